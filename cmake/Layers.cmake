@@ -1,0 +1,46 @@
+# Contraction is off because eager is the reference: a * b + c must round twice.
+add_library(frit_flags INTERFACE)
+target_compile_features(frit_flags INTERFACE cxx_std_20)
+target_compile_options(frit_flags INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
+
+# A layer's include path holds a link to its own folder and nothing else, so including a header of
+# a layer that is not named in USES fails to compile.
+function(frit_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;PRIVATE;EXCLUDE")
+  set(folder ${PROJECT_SOURCE_DIR}/${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  foreach(excluded IN LISTS layer_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX "/${name}/${excluded}/")
+  endforeach()
+
+  set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${folder} ${include_root}/${name} SYMBOLIC)
+
+  add_library(frit_${name} OBJECT ${sources})
+  set_target_properties(frit_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(frit_${name} PUBLIC ${include_root} ${folder}/include)
+  target_link_libraries(frit_${name} PUBLIC frit_flags ${layer_USES} PRIVATE ${layer_PRIVATE})
+endfunction()
+
+# `frit` is what users link. `frit_internal` adds the layers' own headers, for tests and tools.
+function(frit_add_library)
+  list(TRANSFORM ARGN PREPEND frit_ OUTPUT_VARIABLE layers)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  add_library(frit SHARED)
+  add_library(frit::frit ALIAS frit)
+  target_link_libraries(frit PRIVATE ${layers})
+  target_compile_features(frit PUBLIC cxx_std_20)
+  target_include_directories(frit INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/ir/include>
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/frontend/include>)
+  target_link_options(frit PRIVATE
+    LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:-Bsymbolic-functions)
+  set_target_properties(frit PROPERTIES LINK_DEPENDS ${exports})
+
+  list(TRANSFORM ARGN PREPEND ${PROJECT_BINARY_DIR}/layers/ OUTPUT_VARIABLE include_roots)
+  add_library(frit_internal INTERFACE)
+  target_include_directories(frit_internal INTERFACE ${include_roots})
+  target_link_libraries(frit_internal INTERFACE frit frit_flags fmt::fmt)
+endfunction()

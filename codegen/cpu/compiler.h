@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "ir/program.h"
+#include "ir/target.h"
+#include "runtime/executable.h"
+
+namespace frit::codegen::cpu {
+
+ir::Target host_target();
+
+/// Generates, optimises and links every kernel of the program.
+runtime::MachineCode compile(const ir::Program& program);
+
+/// The LLVM IR and the assembly of what `compile` produces.
+std::string llvm_text(const ir::Program& program);
+std::string assembly_text(const ir::Program& program);
+
+}  // namespace frit::codegen::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <frit/dtype.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "ir/tensor_type.h"
+
+namespace frit::runtime {
+
+using Extents = std::vector<std::int64_t>;
+
+/// A strided view of memory: a tensor that has values. Strides count elements and may be zero or
+/// negative; `data` need not be aligned.
+struct Array {
+  DType dtype = DType::f32;
+  Extents sizes;
+  Extents strides;
+  /// The element whose indices are all zero.
+  std::byte* data = nullptr;
+  /// Keeps the memory alive. Views of one allocation share it.
+  std::shared_ptr<void> owner;
+  bool is_number = false;
+  bool read_only = false;
+
+  /// Uninitialised memory for a type with constant sizes and no negative stride.
+  static Array allocate(const ir::TensorType& type);
+  static Array allocate(DType dtype, Extents sizes, Extents strides);
+
+  /// With offset 0.
+  [[nodiscard]] ir::TensorType type() const;
+  /// Another view of this memory, whose offset counts from `data`.
+  [[nodiscard]] Array view(const ir::TensorType& type) const;
+  [[nodiscard]] std::int64_t rank() const { return std::ssize(sizes); }
+  [[nodiscard]] std::int64_t numel() const;
+};
+
+/// False only if no byte belongs to both.
+bool may_overlap(const Array& left, const Array& right);
+
+}  // namespace frit::runtime

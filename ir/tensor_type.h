@@ -40,6 +40,8 @@ Axes stride_order(const TensorType& type);
 bool is_contiguous(const TensorType& type);
 /// Whether some permutation of the axes is contiguous.
 bool is_dense(const TensorType& type);
+/// Compares strides as `is_unit` compares sizes: by their forms, unless layouts must be exact.
+bool same_stride(const SymInt& left, const SymInt& right);
 
 /// Wraps a negative axis and checks the range. As in PyTorch, rank 0 accepts 0 and -1.
 std::int64_t wrap_axis(std::int64_t axis, std::int64_t rank);

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "passes/value.h"
+
+namespace frit::passes {
+
+/// What a decomposition may take as its first parameter, ahead of those of the schema.
+struct Context {
+  Builder& builder;
+  /// What the op's rule inferred. Where that is a half, the decomposition may return f32.
+  std::vector<ir::TensorType> results;
+
+  [[nodiscard]] const ir::TensorType& result() const { return results.at(0); }
+};
+
+/// An op, written in terms of simpler ones: `{"softmax", decomposition<softmax>}`.
+struct Decomposition {
+  /// How its tensors reach the function.
+  enum class Operands : std::uint8_t {
+    /// For arithmetic: the halves become f32, and results are rounded back once.
+    widened,
+    /// For data movement.
+    as_given,
+    /// For pointwise ops: promoted, widened and broadcast.
+    promoted,
+  };
+  using Function = std::vector<Value> (*)(const Context& context, const ir::Call<Value>& call);
+
+  std::string_view op;
+  Function function;
+  Operands operands = Operands::widened;
+};
+
+template <class Function>
+inline constexpr bool takes_context = false;
+template <class Result, class... Rest>
+inline constexpr bool takes_context<Result (*)(const Context&, Rest...)> = true;
+
+/// Adapts `Value f(parameters...)`, which may take a Context first and may return a vector.
+template <auto function>
+std::vector<Value> decomposition(const Context& context, const ir::Call<Value>& call) {
+  if constexpr (takes_context<decltype(function)>) {
+    return {ir::unpack(function, call, context)};
+  } else {
+    return {ir::unpack(function, call)};
+  }
+}
+
+/// Emits the op's decomposition, and checks the results against the op's rule.
+std::vector<Value> apply_decomposition(Builder& builder, const ir::Call<Value>& call);
+
+// One family a file. Each is also listed in table.cpp.
+std::vector<Decomposition> pointwise_decompositions();
+std::vector<Decomposition> factory_decompositions();
+std::vector<Decomposition> random_decompositions();
+
+}  // namespace frit::passes

@@ -38,7 +38,18 @@ struct Array {
   [[nodiscard]] std::int64_t numel() const;
 };
 
+/// The bytes that an array touches, as offsets from its `data`. Empty for an empty array.
+struct ByteRange {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+/// Raises if a size is negative or the range overflows.
+ByteRange byte_range(const Array& array);
+
 /// False only if no byte belongs to both.
 bool may_overlap(const Array& left, const Array& right);
+/// False only if no two elements coincide.
+bool may_overlap_itself(const Array& array);
 
 }  // namespace frit::runtime

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <frit/tensor.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/call.h"
+
+namespace frit::frontend {
+
+/// Records the call in this thread's trace or, if there is none, runs it.
+std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call);
+
+/// Turns public values into an op's arguments, in the order of its schema. A number becomes what
+/// its parameter asks for, and a random op's key is drawn here: callers leave it out.
+class CallBuilder {
+ public:
+  explicit CallBuilder(ir::Op op);
+
+  void push(const Tensor& tensor);
+  void push(const std::vector<Tensor>& tensors);
+  void push(const Operand& operand);
+  void push(const Sizes& sizes);
+  void push(const std::vector<std::int64_t>& integers);
+  void push(const Dims& dims);
+  void push(DType dtype);
+  void push(std::string_view text);
+  void push(std::nullopt_t none);
+  template <detail::ScalarLike Number>
+  void push(const Number& number) {
+    push_scalar(number);
+  }
+  template <class Given>
+  void push(const std::optional<Given>& given) {
+    given ? push(*given) : push(std::nullopt);
+  }
+
+  /// Parameters left out take their defaults.
+  std::vector<Tensor> dispatch();
+
+ private:
+  void push_scalar(const Scalar& scalar);
+
+  ir::Call<Tensor> call_;
+};
+
+/// For ops that give a list or a tuple.
+template <class... Given>
+std::vector<Tensor> dispatch_many(std::string_view name, const Given&... given) {
+  CallBuilder call(ir::op_named(name));
+  (call.push(given), ...);
+  return call.dispatch();
+}
+
+/// `dispatch("sum", x, dims, keepdim)`
+template <class... Given>
+Tensor dispatch(std::string_view name, const Given&... given) {
+  return std::move(dispatch_many(name, given...).front());
+}
+
+/// Copies the result of op `name` into `target`, which must have its sizes and a dtype of at least
+/// its category, and returns the target.
+Tensor write_in_place(std::string_view name, const Tensor& target, const Tensor& result);
+
+/// `dispatch_in_place("add", x, y)` is `add_`.
+template <class... Given>
+Tensor dispatch_in_place(std::string_view name, const Tensor& target, const Given&... given) {
+  return write_in_place(name, target, dispatch(name, target, given...));
+}
+
+}  // namespace frit::frontend

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <frit/compare.h>
+#include <frit/compile.h>
+#include <frit/dtype.h>
+#include <frit/error.h>
+#include <frit/scalar.h>
+#include <frit/size.h>
+#include <frit/tensor.h>

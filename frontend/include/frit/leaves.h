@@ -1,0 +1,116 @@
+#pragma once
+
+// How `Compiled` takes arguments and results apart and puts them together. Not for direct use.
+
+#include <frit/tensor.h>
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace frit::detail {
+
+/// Nested values, flattened.
+struct Leaves {
+  std::vector<Tensor> tensors;
+  std::vector<Scalar> scalars;
+  /// Lengths of containers and plain values, as bytes. Compiled code is tied to all of it.
+  std::string structure;
+};
+
+/// How much of some leaves has been put together again.
+struct LeafReader {
+  Leaves leaves;
+  std::size_t tensors = 0;
+  std::size_t scalars = 0;
+  std::size_t structure = 0;
+};
+
+template <class Type>
+concept Plain = std::is_enum_v<Type> || (std::is_arithmetic_v<Type> && sizeof(Type) <= 8);
+template <class Type>
+concept Optional = std::same_as<Type, std::optional<typename Type::value_type>>;
+template <class Type>
+concept TupleLike = requires { std::tuple_size<Type>::value; };
+template <class Type>
+concept Container =
+    requires(Type items, typename Type::value_type item) { items.insert(items.end(), item); };
+
+template <class Type>
+void flatten(const Type& value, Leaves& leaves) {
+  if constexpr (std::same_as<Type, Tensor>) {
+    leaves.tensors.push_back(value);
+  } else if constexpr (std::same_as<Type, Scalar> || std::same_as<Type, Size>) {
+    leaves.scalars.emplace_back(value);
+  } else if constexpr (Plain<Type>) {
+    leaves.structure.append(reinterpret_cast<const char*>(&value), sizeof(value));
+  } else if constexpr (Optional<Type>) {
+    flatten(value.has_value(), leaves);
+    if (value) {
+      flatten(*value, leaves);
+    }
+  } else if constexpr (TupleLike<Type>) {
+    std::apply([&](const auto&... items) { (flatten(items, leaves), ...); }, value);
+  } else {
+    static_assert(Container<Type>,
+                  "a compiled function takes and returns tensors, numbers, strings, and standard "
+                  "containers, tuples and optionals of them");
+    flatten(value.size(), leaves);
+    for (const typename Type::value_type& item : value) {
+      flatten(item, leaves);
+    }
+  }
+}
+
+template <class Type>
+Type unflatten(LeafReader& reader) {
+  if constexpr (std::same_as<Type, Tensor>) {
+    return std::move(reader.leaves.tensors[reader.tensors++]);
+  } else if constexpr (std::same_as<Type, Scalar>) {
+    return reader.leaves.scalars[reader.scalars++];
+  } else if constexpr (std::same_as<Type, Size>) {
+    return unflatten<Scalar>(reader).to_size();
+  } else if constexpr (Plain<Type>) {
+    Type value{};
+    std::memcpy(&value, reader.leaves.structure.data() + reader.structure, sizeof(value));
+    reader.structure += sizeof(value);
+    return value;
+  } else if constexpr (Optional<Type>) {
+    return unflatten<bool>(reader) ? Type(unflatten<typename Type::value_type>(reader)) : Type();
+  } else if constexpr (TupleLike<Type>) {
+    // Braces fix the order of evaluation.
+    return [&]<std::size_t... index>(std::index_sequence<index...>) {
+      return Type{unflatten<std::remove_cv_t<std::tuple_element_t<index, Type>>>(reader)...};
+    }(std::make_index_sequence<std::tuple_size_v<Type>>());
+  } else {
+    Type items;
+    for (auto count = unflatten<std::size_t>(reader); count > 0; --count) {
+      items.insert(items.end(), unflatten<typename Type::value_type>(reader));
+    }
+    return items;
+  }
+}
+
+template <class... Types>
+Leaves leaves_of(const Types&... values) {
+  Leaves leaves;
+  leaves.tensors.reserve((std::size_t{0} + ... + std::same_as<Types, Tensor>));
+  (flatten(values, leaves), ...);
+  return leaves;
+}
+
+template <class Type>
+Type from_leaves(Leaves leaves) {
+  if constexpr (!std::is_void_v<Type>) {
+    LeafReader reader{std::move(leaves)};
+    return unflatten<Type>(reader);
+  }
+}
+
+}  // namespace frit::detail

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <compare>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace frit {
+
+namespace detail {
+struct Access;
+struct TracedSize;
+}  // namespace detail
+
+/// An int64 that may be symbolic while a function is traced. Arithmetic keeps it symbolic. A
+/// comparison ties the compiled code to its outcome, and conversion to int64 ties it to the value.
+class Size {
+ public:
+  Size() = default;
+  template <std::integral Integer>
+  Size(Integer value) : value_(static_cast<std::int64_t>(value)) {}
+
+  operator std::int64_t() const { return traced_ ? guarded_value() : value_; }
+  [[nodiscard]] bool is_symbolic() const { return traced_ != nullptr; }
+
+  Size& operator+=(const Size& other);
+  Size& operator-=(const Size& other);
+  Size& operator*=(const Size& other);
+  /// Rounds toward zero, as for int64.
+  Size& operator/=(const Size& other);
+  Size& operator%=(const Size& other);
+  Size operator-() const { return Size() -= *this; }
+
+ private:
+  friend detail::Access;
+  [[nodiscard]] std::int64_t guarded_value() const;
+
+  std::int64_t value_ = 0;
+  std::shared_ptr<const detail::TracedSize> traced_;
+};
+
+namespace detail {
+
+template <class Type>
+concept SizeLike = std::same_as<Type, Size> || std::integral<Type>;
+
+// Operators match their operands exactly, so that they win over the built-in ones.
+template <class Left, class Right>
+concept SizePair =
+    SizeLike<Left> && SizeLike<Right> && !(std::integral<Left> && std::integral<Right>);
+
+bool equal(const Size& left, const Size& right);
+bool less(const Size& left, const Size& right);
+
+}  // namespace detail
+
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+Size operator+(const Left& left, const Right& right) {
+  return Size(left) += right;
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+Size operator-(const Left& left, const Right& right) {
+  return Size(left) -= right;
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+Size operator*(const Left& left, const Right& right) {
+  return Size(left) *= right;
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+Size operator/(const Left& left, const Right& right) {
+  return Size(left) /= right;
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+Size operator%(const Left& left, const Right& right) {
+  return Size(left) %= right;
+}
+
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+bool operator==(const Left& left, const Right& right) {
+  return detail::equal(left, right);
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+bool operator!=(const Left& left, const Right& right) {
+  return !detail::equal(left, right);
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+bool operator<(const Left& left, const Right& right) {
+  return detail::less(left, right);
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+bool operator>(const Left& left, const Right& right) {
+  return detail::less(right, left);
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+bool operator<=(const Left& left, const Right& right) {
+  return !detail::less(right, left);
+}
+template <class Left, class Right>
+  requires detail::SizePair<Left, Right>
+bool operator>=(const Left& left, const Right& right) {
+  return !detail::less(left, right);
+}
+
+/// Unlike std::min and std::max, these compare nothing, so one compile serves both outcomes.
+Size min_size(const Size& left, const Size& right);
+Size max_size(const Size& left, const Size& right);
+
+/// Prints a symbolic size as a formula, and leaves it symbolic.
+std::ostream& operator<<(std::ostream& stream, const Size& size);
+
+/// A shape, or any other list of sizes: `{batch, length, 12, 32}`.
+class Sizes : public std::vector<Size> {
+ public:
+  using std::vector<Size>::vector;
+  Sizes(std::vector<Size> sizes) : std::vector<Size>(std::move(sizes)) {}
+  Sizes(const std::vector<std::int64_t>& sizes) : std::vector<Size>(sizes.begin(), sizes.end()) {}
+};
+
+std::ostream& operator<<(std::ostream& stream, const Sizes& sizes);
+
+/// The axes that an op works on: `-1`, `{0, 2}`, or `{}` for the op's default.
+class Dims {
+ public:
+  Dims() = default;
+  template <std::integral Integer>
+    requires(!std::same_as<Integer, bool>)
+  Dims(Integer axis) : Dims({static_cast<std::int64_t>(axis)}) {}
+  Dims(std::initializer_list<std::int64_t> axes) : axes_(axes) {}
+  Dims(std::vector<std::int64_t> axes) : axes_(std::move(axes)) {}
+
+  [[nodiscard]] const std::optional<std::vector<std::int64_t>>& axes() const { return axes_; }
+
+ private:
+  std::optional<std::vector<std::int64_t>> axes_;
+};
+
+}  // namespace frit

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <frit/dtype.h>
+#include <frit/error.h>
+#include <frit/scalar.h>
+#include <frit/size.h>
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+struct DLManagedTensor;
+
+namespace frit {
+
+namespace detail {
+
+struct TensorState;
+
+template <class Element>
+consteval DType element_dtype() {
+  if constexpr (std::same_as<Element, bool>) {
+    return DType::boolean;
+  } else if constexpr (std::same_as<Element, std::uint8_t>) {
+    return DType::u8;
+  } else if constexpr (std::signed_integral<Element> && sizeof(Element) <= 2) {
+    return sizeof(Element) == 1 ? DType::i8 : DType::i16;
+  } else if constexpr (std::signed_integral<Element>) {
+    return sizeof(Element) == 4 ? DType::i32 : DType::i64;
+  } else if constexpr (std::same_as<Element, float> || std::same_as<Element, double>) {
+    return sizeof(Element) == 4 ? DType::f32 : DType::f64;
+  } else {
+    static_assert(requires(Element value) { value.imag(); }, "no dtype has this element type");
+    return element_dtype<typename Element::value_type>() == DType::f32 ? DType::c64 : DType::c128;
+  }
+}
+
+}  // namespace detail
+
+/// The dtype of a C++ type, std::complex included.
+template <class Element>
+inline constexpr DType dtype_of = detail::element_dtype<std::remove_cv_t<Element>>();
+
+/// How `Tensor::wrap` sees the caller's memory.
+struct WrapOptions {
+  /// In elements; they may be zero or negative. Empty stands for contiguous.
+  std::vector<std::int64_t> strides = {};
+  /// Called once, when the last view is dropped or if wrapping fails.
+  std::function<void()> deleter = {};
+  bool read_only = false;
+};
+
+/// A handle to a strided view of memory. Copies share the elements, and a const handle may be
+/// written through. While a function is traced, tensors have types but no values.
+class Tensor {
+ public:
+  /// A handle to nothing. Only `defined` and assignment work on it.
+  Tensor() = default;
+
+  /// A view of the caller's memory, with no copy. `data` is the element whose indices are all zero.
+  static Tensor wrap(void* data, DType dtype, const Sizes& sizes, WrapOptions options = {});
+  /// A pointer to const gives a read-only tensor.
+  template <class Element>
+  static Tensor wrap(Element* data, const Sizes& sizes, WrapOptions options = {}) {
+    options.read_only |= std::is_const_v<Element>;
+    return wrap(const_cast<std::remove_const_t<Element>*>(data), dtype_of<Element>, sizes,
+                std::move(options));
+  }
+
+  /// A contiguous tensor with no memory, for `Compiled::prepare`.
+  static Tensor meta(const Sizes& sizes, DType dtype = DType::f32);
+
+  /// Takes ownership, even when it raises.
+  static Tensor from_dlpack(DLManagedTensor* managed);
+  /// Shares the memory. The caller calls the result's deleter.
+  [[nodiscard]] DLManagedTensor* to_dlpack() const;
+
+  [[nodiscard]] bool defined() const { return state_ != nullptr; }
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] std::int64_t rank() const;
+  /// A negative axis counts from the end.
+  [[nodiscard]] Size size(std::int64_t axis) const;
+  [[nodiscard]] Sizes sizes() const;
+  [[nodiscard]] Sizes strides() const;
+  [[nodiscard]] Size numel() const;
+  [[nodiscard]] bool is_contiguous() const;
+
+  // What follows reads values, and so raises while a function is traced.
+
+  /// The element whose indices are all zero.
+  [[nodiscard]] void* data() const;
+  /// The same, checking the dtype and, unless `Element` is const, that the memory may be written.
+  template <class Element>
+  [[nodiscard]] Element* data() const {
+    return static_cast<Element*>(checked_data(dtype_of<Element>, !std::is_const_v<Element>));
+  }
+
+  /// The only element, converted.
+  template <class Element = double>
+  [[nodiscard]] Element item() const {
+    Element value{};
+    read(&value, dtype_of<Element>, 1);
+    return value;
+  }
+
+  /// The elements in row-major order, converted.
+  template <class Element = double>
+  [[nodiscard]] std::vector<Element> to_vector() const {
+    using Stored = std::conditional_t<std::same_as<Element, bool>, std::uint8_t, Element>;
+    std::vector<Stored> values(readable_count());
+    read(values.data(), dtype_of<Element>, values.size());
+    if constexpr (std::same_as<Element, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+ private:
+  friend detail::Access;
+  [[nodiscard]] void* checked_data(DType dtype, bool writable) const;
+  [[nodiscard]] std::size_t readable_count() const;
+  void read(void* values, DType dtype, std::size_t count) const;
+
+  std::shared_ptr<const detail::TensorState> state_;
+};
+
+/// Prints the type and the values, with long axes cut short; in a trace, the type alone.
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+namespace detail {
+Tensor copy_values(const void* values, DType given, std::size_t count, const Sizes& sizes,
+                   DType dtype);
+}  // namespace detail
+
+/// A new tensor that holds `values` in row-major order.
+template <class Element>
+Tensor tensor(const std::vector<Element>& values, const Sizes& sizes,
+              DType dtype = dtype_of<Element>) {
+  if constexpr (std::same_as<Element, bool>) {
+    return tensor(std::vector<std::uint8_t>(values.begin(), values.end()), sizes, dtype);
+  } else {
+    return detail::copy_values(values.data(), dtype_of<Element>, values.size(), sizes, dtype);
+  }
+}
+template <class Element>
+Tensor tensor(std::initializer_list<Element> values, const Sizes& sizes,
+              DType dtype = dtype_of<Element>) {
+  return detail::copy_values(values.begin(), dtype_of<Element>, values.size(), sizes, dtype);
+}
+
+/// Of rank 1.
+template <class Element>
+Tensor tensor(const std::vector<Element>& values) {
+  return tensor(values, {values.size()});
+}
+template <class Element>
+Tensor tensor(std::initializer_list<Element> values) {
+  return tensor(values, {values.size()});
+}
+
+/// What an op takes where either a tensor or a number will do.
+class Operand {
+ public:
+  Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
+  template <detail::ScalarLike Number>
+  Operand(const Number& number) : scalar_(number) {}
+
+  [[nodiscard]] bool is_tensor() const { return !scalar_.has_value(); }
+  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+  [[nodiscard]] const Scalar& scalar() const { return scalar_.value(); }
+
+ private:
+  Tensor tensor_;
+  std::optional<Scalar> scalar_;
+};
+
+/// Restarts the random numbers of the whole process, eager and compiled alike.
+void manual_seed(std::uint64_t seed);
+
+}  // namespace frit

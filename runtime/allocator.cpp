@@ -1,0 +1,174 @@
+#include "runtime/allocator.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+#include <optional>
+#include <vector>
+
+#include "ir/fail.h"
+
+namespace frit::runtime {
+namespace {
+
+/// Below this, malloc's per-thread caches are quicker than ours and take no lock.
+constexpr std::size_t smallest_cached_bytes = std::size_t{16} << 10;
+constexpr std::size_t largest_bytes = std::size_t{1} << 56;
+constexpr std::size_t max_cached_blocks = 512;
+constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+
+std::size_t round_up(std::size_t value, std::size_t power_of_two) {
+  return (value + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+[[noreturn]] void out_of_memory(std::size_t bytes) {
+  fail(Error::Kind::resource, "out of memory: cannot allocate {} bytes", bytes);
+}
+
+struct Block {
+  void* allocation;
+  std::byte* start;
+  std::size_t capacity;
+};
+
+std::optional<Block> new_block(std::size_t capacity) {
+  if (capacity < huge_page_bytes) {
+    void* allocation = std::aligned_alloc(allocation_alignment, capacity);
+    if (allocation == nullptr) {
+      return std::nullopt;
+    }
+    return Block{allocation, static_cast<std::byte*>(allocation), capacity};
+  }
+  // Streams that start at the same place in their huge pages would fight over the same cache sets.
+  static std::atomic<std::size_t> blocks_made = 0;
+  const std::size_t stagger = blocks_made++ % 16 * (4096 + 4 * allocation_alignment);
+  void* allocation = nullptr;
+  if (posix_memalign(&allocation, huge_page_bytes, capacity + stagger) != 0) {
+    return std::nullopt;
+  }
+  madvise(allocation, capacity + stagger, MADV_HUGEPAGE);
+  return Block{allocation, static_cast<std::byte*>(allocation) + stagger, capacity};
+}
+
+/// Freed blocks, oldest first. Keeping them saves the page faults of fresh memory.
+class BlockCache {
+ public:
+  /// Never destroyed, because tensors in static storage may outlive it.
+  static BlockCache& instance() {
+    static auto* const cache = new BlockCache;
+    return *cache;
+  }
+
+  /// The block that was freed last is the likeliest to be in the processor's caches.
+  std::optional<Block> take(std::size_t capacity) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(blocks_.rbegin(), blocks_.rend(), capacity,  //
+                                         &Block::capacity);
+    if (found == blocks_.rend()) {
+      return std::nullopt;
+    }
+    const Block block = *found;
+    blocks_.erase(std::next(found).base());
+    bytes_ -= capacity;
+    return block;
+  }
+
+  void give(const Block& block) {
+    if (block.capacity > max_cached_bytes) {
+      std::free(block.allocation);
+      return;
+    }
+    const std::lock_guard lock(mutex_);
+    while (blocks_.size() == max_cached_blocks || bytes_ + block.capacity > max_cached_bytes) {
+      free_oldest();
+    }
+    blocks_.push_back(block);
+    bytes_ += block.capacity;
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    while (!blocks_.empty()) {
+      free_oldest();
+    }
+  }
+
+  std::size_t bytes() {
+    const std::lock_guard lock(mutex_);
+    return bytes_;
+  }
+
+ private:
+  BlockCache() {
+    blocks_.reserve(max_cached_blocks);
+    // A child must not inherit the mutex from a thread that does not exist there.
+    const auto lock = [] { instance().mutex_.lock(); };
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork(lock, unlock, unlock);
+  }
+
+  void free_oldest() {
+    std::free(blocks_.front().allocation);
+    bytes_ -= blocks_.front().capacity;
+    blocks_.erase(blocks_.begin());
+  }
+
+  std::mutex mutex_;
+  std::vector<Block> blocks_;
+  std::size_t bytes_ = 0;
+};
+
+std::shared_ptr<std::byte> allocate_small(std::size_t bytes) {
+  auto padded = std::make_shared_for_overwrite<std::byte[]>(bytes + allocation_alignment);
+  const auto address = reinterpret_cast<std::uintptr_t>(padded.get());
+  std::byte* start = padded.get() + (round_up(address, allocation_alignment) - address);
+  return {std::move(padded), start};
+}
+
+std::shared_ptr<std::byte> allocate_large(std::size_t bytes) {
+  // Four size classes to each doubling, so that similar sizes share blocks.
+  const std::size_t capacity = round_up(bytes, std::bit_floor(bytes) / 4);
+  BlockCache& cache = BlockCache::instance();
+  std::optional<Block> block = cache.take(capacity);
+  if (!block) {
+    block = new_block(capacity);
+  }
+  if (!block) {
+    cache.clear();
+    block = new_block(capacity);
+  }
+  if (!block) {
+    out_of_memory(bytes);
+  }
+  return {block->start, [freed = *block](std::byte*) { BlockCache::instance().give(freed); }};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+  if (bytes > largest_bytes) {
+    out_of_memory(bytes);
+  }
+  try {
+    return bytes < smallest_cached_bytes ? allocate_small(bytes) : allocate_large(bytes);
+  } catch (const std::bad_alloc&) {
+    out_of_memory(bytes);
+  }
+}
+
+std::size_t cached_bytes() {
+  return BlockCache::instance().bytes();
+}
+
+void release_cached_memory() {
+  BlockCache::instance().clear();
+}
+
+}  // namespace frit::runtime

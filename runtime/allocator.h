@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace frit::runtime {
+
+inline constexpr std::size_t allocation_alignment = 64;
+
+/// Freed blocks are kept for reuse up to this many bytes; past it, the oldest go back to the
+/// system.
+inline constexpr std::size_t max_cached_bytes = std::size_t{1} << 30;
+
+/// Uninitialised memory, never null. Any thread may call this, and any thread may drop the result.
+/// Raises an error of kind `resource` if there is not enough.
+std::shared_ptr<std::byte> allocate(std::size_t bytes);
+
+std::size_t cached_bytes();
+void release_cached_memory();
+
+}  // namespace frit::runtime

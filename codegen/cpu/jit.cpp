@@ -1,0 +1,274 @@
+#include "codegen/cpu/jit.h"
+
+#include <dlfcn.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/InstCombine/InstCombine.h>
+#include <llvm/Transforms/Scalar/EarlyCSE.h>
+#include <llvm/Transforms/Scalar/LICM.h>
+#include <llvm/Transforms/Scalar/LoopPassManager.h>
+#include <llvm/Transforms/Scalar/SROA.h>
+#include <llvm/Transforms/Scalar/SimplifyCFG.h>
+
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <mutex>
+
+#include "codegen/cpu/compiler.h"
+#include "ir/fail.h"
+
+namespace frit::codegen::cpu {
+namespace {
+
+namespace orc = llvm::orc;
+
+void check(llvm::Error error) {
+  if (error) {
+    fail(Error::Kind::internal, "LLVM failed: {}", llvm::toString(std::move(error)));
+  }
+}
+
+template <class T>
+T checked(llvm::Expected<T> result) {
+  check(result.takeError());
+  return std::move(*result);
+}
+
+/// libgcc has this routine only from GCC 13. A bf16 is returned in the low bits of a float's
+/// register.
+float round_to_bf16(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  return std::bit_cast<float>(std::isnan(value) ? 0x7fc0U : rounded);
+}
+
+/// Resolves what generated code calls. Unlike ORC's own search, dlsym also sees the libraries that
+/// frit depends on when frit itself was loaded privately, as Python loads it.
+class RuntimeSymbols : public orc::DefinitionGenerator {
+ public:
+  llvm::Error tryToGenerate(orc::LookupState& /*state*/, orc::LookupKind /*kind*/,
+                            orc::JITDylib& dylib, orc::JITDylibLookupFlags /*flags*/,
+                            const orc::SymbolLookupSet& wanted) override {
+    orc::SymbolMap found;
+    for (const auto& [symbol, flags] : wanted) {
+      const std::string name = (*symbol).str();
+      void* address = name == "__truncsfbf2" ? reinterpret_cast<void*>(&round_to_bf16)
+                                             : dlsym(RTLD_DEFAULT, name.c_str());
+      if (address != nullptr) {
+        found[symbol] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+      }
+    }
+    return found.empty() ? llvm::Error::success()
+                         : dylib.define(orc::absoluteSymbols(std::move(found)));
+  }
+};
+
+orc::JITTargetMachineBuilder describe_host() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  orc::JITTargetMachineBuilder host = checked(orc::JITTargetMachineBuilder::detectHost());
+  host.setCodeGenOptLevel(llvm::CodeGenOptLevel::Default);
+  host.setRelocationModel(llvm::Reloc::PIC_);
+  host.setCodeModel(llvm::CodeModel::Small);
+  host.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  if (host.getTargetTriple().isX86()) {
+    host.getOptions().MCOptions.OutputAsmVariant = 1;  // Intel syntax
+  }
+  return host;
+}
+
+ir::Target choose_target(const llvm::TargetMachine& machine) {
+  const bool is_x86 = machine.getTargetTriple().isX86();
+  const auto has = [&](const char* feature) {
+    return is_x86 && machine.getMCSubtargetInfo()->checkFeatures(feature);
+  };
+  int bits = 128;
+  if (has("+avx512f,+avx512vl,+avx512bw,+avx512dq")) {
+    bits = 512;
+  } else if (has("+avx")) {
+    bits = 256;
+  }
+  const char* setting = std::getenv("FRIT_VECTOR_BITS");
+  if (const std::string_view text = setting != nullptr ? setting : ""; !text.empty()) {
+    if (text != "128" && text != "256" && text != "512") {
+      fail(Error::Kind::argument, "FRIT_VECTOR_BITS must be 128, 256 or 512, got '{}'", text);
+    }
+    bits = std::stoi(setting);
+  }
+  // Vectors wider than the host's are split by LLVM, so any host can test the widest schedules.
+  return {.vector_bytes = bits / 8, .vector_registers = is_x86 && bits < 512 ? 16 : 32};
+}
+
+/// The process's one JIT session, and target machines to lend: each serves one thread at a time.
+class Backend {
+ public:
+  struct GiveBack {
+    void operator()(llvm::TargetMachine* machine) const {
+      Backend& backend = instance();
+      const std::scoped_lock lock(backend.mutex_);
+      backend.idle_.emplace_back(machine);
+    }
+  };
+  using Machine = std::unique_ptr<llvm::TargetMachine, GiveBack>;
+
+  /// Never destroyed, because compiled functions in users' statics may outlive ours.
+  static Backend& instance() {
+    static auto* const backend = new Backend;
+    return *backend;
+  }
+
+  Machine borrow_machine() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) {
+      return Machine(checked(host_.createTargetMachine()).release());
+    }
+    Machine machine(idle_.back().release());
+    idle_.pop_back();
+    return machine;
+  }
+
+  orc::JITDylib& create_dylib() {
+    orc::JITDylib& dylib =
+        jit_->getExecutionSession().createBareJITDylib(std::to_string(dylibs_++));
+    dylib.addToLinkOrder(jit_->getMainJITDylib());
+    return dylib;
+  }
+
+  [[nodiscard]] orc::LLJIT& jit() const { return *jit_; }
+  [[nodiscard]] ir::Target target() const { return target_; }
+
+ private:
+  Backend() : host_(describe_host()) {
+    idle_.push_back(checked(host_.createTargetMachine()));
+    target_ = choose_target(*idle_.front());
+    jit_ = checked(orc::LLJITBuilder()
+                       .setJITTargetMachineBuilder(host_)
+                       .setDataLayout(idle_.front()->createDataLayout())
+                       .setPlatformSetUp(orc::setUpInactivePlatform)
+                       .create());
+    jit_->getMainJITDylib().addGenerator(std::make_unique<RuntimeSymbols>());
+  }
+
+  orc::JITTargetMachineBuilder host_;
+  ir::Target target_;
+  std::unique_ptr<orc::LLJIT> jit_;
+  std::atomic<std::uint64_t> dylibs_ = 0;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<llvm::TargetMachine>> idle_;
+};
+
+void verify(const llvm::Module& module) {
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  if (llvm::verifyModule(module, &stream)) {
+    fail(Error::Kind::internal, "internal error: generated invalid LLVM IR: {}", problems);
+  }
+}
+
+/// Kernels arrive vectorised, unrolled and mostly hoisted, so little is left to do.
+llvm::FunctionPassManager short_pipeline() {
+  llvm::FunctionPassManager passes;
+  passes.addPass(llvm::SROAPass(llvm::SROAOptions::ModifyCFG));
+  passes.addPass(llvm::EarlyCSEPass());
+  passes.addPass(llvm::InstCombinePass());
+  passes.addPass(llvm::SimplifyCFGPass());
+  passes.addPass(llvm::createFunctionToLoopPassAdaptor(llvm::LICMPass(llvm::LICMOptions()),
+                                                       /*UseMemorySSA=*/true));
+  return passes;
+}
+
+void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+  verify(module);
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+
+  // Left alone, LLVM splits 512-bit vectors on processors whose tuning prefers 256.
+  const std::string vector_bits = std::to_string(8 * host_target().vector_bytes);
+  llvm::FunctionPassManager passes = short_pipeline();
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration()) {
+      function.setDoesNotThrow();
+      function.addFnAttr("prefer-vector-width", vector_bits);
+      function.addFnAttr("min-legal-vector-width", vector_bits);
+      passes.run(function, functions);
+    }
+  }
+}
+
+llvm::SmallString<0> emit(llvm::Module& module, llvm::CodeGenFileType type) {
+  const Backend::Machine machine = Backend::instance().borrow_machine();
+  optimize(module, *machine);
+
+  llvm::SmallString<0> output;
+  {
+    // Assembly is flushed only when the passes are destroyed.
+    llvm::raw_svector_ostream stream(output);
+    llvm::legacy::PassManager passes;
+    const bool refused = machine->addPassesToEmitFile(passes, stream, nullptr, type);
+    ensure(!refused, "LLVM can generate code for the host");
+    passes.run(module);
+  }
+  return output;
+}
+
+}  // namespace
+
+ir::Target host_target() {
+  return Backend::instance().target();
+}
+
+Module::Module(std::string_view name)
+    : context_(std::make_unique<llvm::LLVMContext>()),
+      module_(std::make_unique<llvm::Module>(name, *context_)) {
+  const orc::LLJIT& jit = Backend::instance().jit();
+  module_->setTargetTriple(jit.getTargetTriple());
+  module_->setDataLayout(jit.getDataLayout());
+}
+
+Module::Module(Module&&) noexcept = default;
+Module::~Module() = default;
+
+void Library::Unload::operator()(orc::JITDylib* dylib) const {
+  llvm::consumeError(dylib->getExecutionSession().removeJITDylib(*dylib));
+}
+
+void* Library::address_of(std::string_view name) const {
+  return checked(Backend::instance().jit().lookup(*dylib_, name)).toPtr<void*>();
+}
+
+Library link(Module module) {
+  const llvm::SmallString<0> object = emit(*module, llvm::CodeGenFileType::ObjectFile);
+  Backend& backend = Backend::instance();
+  Library library(backend.create_dylib());
+  check(backend.jit().addObjectFile(*library.dylib_, llvm::MemoryBuffer::getMemBufferCopy(object)));
+  return library;
+}
+
+std::string optimized_text(Module module) {
+  optimize(*module, *Backend::instance().borrow_machine());
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, nullptr);
+  return text;
+}
+
+std::string assembly_text(Module module) {
+  return std::string(emit(*module, llvm::CodeGenFileType::AssemblyFile));
+}
+
+}  // namespace frit::codegen::cpu

@@ -59,6 +59,8 @@ namespace frit::frontend {
 Tensor make_tensor(runtime::Array array);
 Tensor make_tensor(detail::TracedTensor traced);
 
+/// Raises if the tensor is undefined.
+const detail::TensorState& state_of(const Tensor& tensor);
 /// Raises, saying why, if the tensor has no values: it is undefined, meta, or traced.
 const runtime::Array& array_of(const Tensor& tensor);
 /// The same, but accepts a meta tensor.
@@ -71,5 +73,10 @@ Size make_size(const ir::SymInt& value);
 
 /// The rank-0 tensor, with `is_number` set, as which a scalar reaches an op.
 Tensor number_of(const Scalar& scalar);
+/// The same for a rank-0 tensor of bool, i64 or f64.
+Tensor as_number(const Tensor& tensor);
+
+/// Fixes any symbolic size with a guard.
+runtime::Extents extents_of(const Sizes& sizes);
 
 }  // namespace frit::frontend

@@ -1,0 +1,53 @@
+#include "frontend/generator.h"
+
+#include <frit/tensor.h>
+
+#include <atomic>
+
+#include "frontend/sandbox.h"
+#include "frontend/trace.h"
+
+namespace frit {
+namespace {
+
+// SplitMix64: its whole state is a counter, so threads can share it without a lock.
+constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
+
+std::uint64_t mix(std::uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+std::atomic<std::uint64_t>& shared_state() {
+  static std::atomic<std::uint64_t> state = 0;
+  return state;
+}
+
+}  // namespace
+
+void manual_seed(std::uint64_t seed) {
+  if (frontend::Trace::current() != nullptr) {
+    fail(Error::Kind::trace,
+         "manual_seed inside a compiled function would act on its first call only; seed outside it");
+  }
+  shared_state() = mix(seed);
+}
+
+namespace frontend {
+
+std::int64_t next_key() {
+  if (Sandbox* sandbox = Sandbox::current()) {
+    return sandbox->generator().next_key();
+  }
+  return static_cast<std::int64_t>(mix(shared_state() += step));
+}
+
+PrivateGenerator::PrivateGenerator() : state_(shared_state()) {}
+
+std::int64_t PrivateGenerator::next_key() {
+  return static_cast<std::int64_t>(mix(state_ += step));
+}
+
+}  // namespace frontend
+}  // namespace frit

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "frontend/generator.h"
+#include "runtime/array.h"
+
+namespace frit::frontend {
+
+/// A place to run a function without lasting effects. It holds copies of some memory, with the
+/// layouts and overlaps of the originals, and has its own random generator.
+class Sandbox {
+ public:
+  /// Copies `originals`, and those of `neighbours` whose memory is entangled with theirs.
+  Sandbox(std::span<const runtime::Array> originals, std::span<const runtime::Array> neighbours,
+          PrivateGenerator generator);
+  /// Undoes eager writes to memory that was not copied.
+  ~Sandbox();
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+
+  /// While this lives, eager ops on this thread act on the copies, and compiled functions that they
+  /// call run eagerly.
+  class Entered {
+   public:
+    explicit Entered(Sandbox& sandbox);
+    ~Entered();
+    Entered(const Entered&) = delete;
+    Entered& operator=(const Entered&) = delete;
+
+   private:
+    Sandbox* outer_;
+  };
+
+  /// The sandbox that this thread has entered, or null.
+  static Sandbox* current();
+
+  /// The same view of the copy, or the array itself if its memory was not copied.
+  [[nodiscard]] runtime::Array relocated(runtime::Array array) const;
+  void before_write(const runtime::Array& target);
+  PrivateGenerator& generator() { return generator_; }
+
+ private:
+  struct Region {
+    std::byte* begin;
+    std::byte* end;
+    std::shared_ptr<std::byte> copy;
+  };
+  struct Undo {
+    runtime::Array target;
+    runtime::Array saved;
+  };
+
+  std::vector<Region> regions_;
+  std::vector<Undo> undos_;
+  PrivateGenerator generator_;
+};
+
+}  // namespace frit::frontend

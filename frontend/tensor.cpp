@@ -1,0 +1,246 @@
+#include <frit/tensor.h>
+
+#include <utility>
+
+#include "frontend/access.h"
+#include "frontend/dispatch.h"
+#include "frontend/trace.h"
+#include "ir/fail.h"
+#include "ir/guards.h"
+#include "runtime/eager/elements.h"
+
+namespace frit {
+namespace {
+
+using detail::Access;
+using detail::TensorState;
+using frontend::Trace;
+using runtime::Array;
+
+Tensor tensor_holding(auto content) {
+  auto state = std::make_shared<TensorState>();
+  state->content = std::move(content);
+  Tensor tensor;
+  Access::state(tensor) = std::move(state);
+  return tensor;
+}
+
+/// Null unless the tensor is traced. The next op that is recorded may move the type.
+const ir::TensorType* traced_type(const Tensor& tensor) {
+  const auto* traced = std::get_if<detail::TracedTensor>(&frontend::state_of(tensor).content);
+  if (traced == nullptr) {
+    return nullptr;
+  }
+  return &Trace::owning(traced->trace, "tensor").graph().type_of(traced->value);
+}
+
+Sizes public_sizes(const ir::Shape& shape) {
+  Sizes sizes;
+  sizes.reserve(shape.size());
+  for (const ir::SymInt& size : shape) {
+    sizes.push_back(frontend::make_size(size));
+  }
+  return sizes;
+}
+
+/// An array with no memory. Empty strides stand for contiguous ones.
+Array checked_layout(DType dtype, const Sizes& sizes, runtime::Extents strides = {}) {
+  if (std::ssize(sizes) > ir::max_rank) {
+    fail(Error::Kind::resource, "a tensor has at most {} axes, got {}", ir::max_rank, sizes.size());
+  }
+  if (!strides.empty() && strides.size() != sizes.size()) {
+    fail(Error::Kind::shape, "got {} strides for {} sizes", strides.size(), sizes.size());
+  }
+  Array array{dtype, frontend::extents_of(sizes), std::move(strides)};
+  if (array.strides.empty()) {
+    array.strides.resize(sizes.size());
+    // An overflow here is one in the number of elements too, which byte_range reports.
+    std::uint64_t stride = 1;
+    for (std::size_t axis = sizes.size(); axis-- > 0;) {
+      array.strides[axis] = static_cast<std::int64_t>(stride);
+      stride *= std::max<std::int64_t>(array.sizes[axis], 1);
+    }
+  }
+  byte_range(array);
+  return array;
+}
+
+const Array& readable(const Tensor& tensor) {
+  if (Trace::current() != nullptr) {
+    fail(Error::Kind::trace,
+         "cannot read the values of {} while a function is traced: they are not known until the "
+         "compiled code runs, and may differ on each call. Return the tensor and read it outside, "
+         "or choose between values with frit::where",
+         to_string(frontend::type_of(tensor)));
+  }
+  return frontend::array_of(tensor);
+}
+
+}  // namespace
+
+namespace frontend {
+
+Tensor make_tensor(Array array) {
+  return tensor_holding(std::move(array));
+}
+
+Tensor make_tensor(detail::TracedTensor traced) {
+  return tensor_holding(traced);
+}
+
+const TensorState& state_of(const Tensor& tensor) {
+  if (!tensor.defined()) {
+    fail(Error::Kind::argument, "the tensor is undefined: it was never assigned, or was moved from");
+  }
+  return *Access::state(tensor);
+}
+
+const Array& layout_of(const Tensor& tensor) {
+  const TensorState& state = state_of(tensor);
+  if (const auto* array = std::get_if<Array>(&state.content)) {
+    return *array;
+  }
+  if (const auto* meta = std::get_if<detail::MetaTensor>(&state.content)) {
+    return meta->layout;
+  }
+  fail(Error::Kind::trace, "the traced tensor {} has no memory", to_string(type_of(tensor)));
+}
+
+const Array& array_of(const Tensor& tensor) {
+  if (const auto* array = std::get_if<Array>(&state_of(tensor).content)) {
+    return *array;
+  }
+  fail(Error::Kind::argument, "the meta tensor {} has no values: only `prepare` takes one",
+       to_string(layout_of(tensor).type()));
+}
+
+ir::TensorType type_of(const Tensor& tensor) {
+  const ir::TensorType* traced = traced_type(tensor);
+  return traced != nullptr ? *traced : layout_of(tensor).type();
+}
+
+}  // namespace frontend
+
+Tensor Tensor::wrap(void* data, DType dtype, const Sizes& sizes, WrapOptions options) {
+  std::shared_ptr<void> owner(data, [deleter = std::move(options.deleter)](void*) {
+    if (deleter) {
+      deleter();
+    }
+  });
+  Array array = checked_layout(dtype, sizes, std::move(options.strides));
+  if (data == nullptr && array.numel() != 0) {
+    fail(Error::Kind::argument, "cannot wrap a null pointer as {}", to_string(array.type()));
+  }
+  array.data = static_cast<std::byte*>(data);
+  array.owner = std::move(owner);
+  array.read_only = options.read_only;
+  return tensor_holding(std::move(array));
+}
+
+Tensor Tensor::meta(const Sizes& sizes, DType dtype) {
+  return tensor_holding(detail::MetaTensor{checked_layout(dtype, sizes)});
+}
+
+Tensor detail::copy_values(const void* values, DType given, std::size_t count, const Sizes& sizes,
+                           DType dtype) {
+  Array source = checked_layout(given, sizes);
+  if (std::cmp_not_equal(source.numel(), count)) {
+    fail(Error::Kind::shape, "tensor: sizes {} hold {} elements, got {} values",
+         to_string(source.type().sizes), source.numel(), count);
+  }
+  source.data = static_cast<std::byte*>(const_cast<void*>(values));
+  Array copy = Array::allocate(dtype, source.sizes, source.strides);
+  runtime::eager::copy_elements(copy, source);
+  const Tensor tensor = tensor_holding(std::move(copy));
+  // A trace captures the tensor, so writing or returning it must not reach the next call.
+  return Trace::current() != nullptr ? frontend::dispatch("clone", tensor) : tensor;
+}
+
+DType Tensor::dtype() const {
+  const ir::TensorType* traced = traced_type(*this);
+  return traced != nullptr ? traced->dtype : frontend::layout_of(*this).dtype;
+}
+
+std::int64_t Tensor::rank() const {
+  const ir::TensorType* traced = traced_type(*this);
+  return traced != nullptr ? traced->rank() : frontend::layout_of(*this).rank();
+}
+
+Size Tensor::size(std::int64_t axis) const {
+  const std::int64_t count = rank();
+  if (axis < -count || axis >= count) {
+    fail(Error::Kind::index, "size: axis {} is out of range for {}", axis,
+         to_string(frontend::type_of(*this)));
+  }
+  const std::int64_t wrapped = axis < 0 ? axis + count : axis;
+  if (const ir::TensorType* traced = traced_type(*this)) {
+    return frontend::make_size(traced->sizes[wrapped]);
+  }
+  return frontend::layout_of(*this).sizes[wrapped];
+}
+
+Sizes Tensor::sizes() const {
+  const ir::TensorType* traced = traced_type(*this);
+  return traced != nullptr ? public_sizes(traced->sizes) : Sizes(frontend::layout_of(*this).sizes);
+}
+
+Sizes Tensor::strides() const {
+  const ir::TensorType* traced = traced_type(*this);
+  return traced != nullptr ? public_sizes(traced->strides)
+                           : Sizes(frontend::layout_of(*this).strides);
+}
+
+Size Tensor::numel() const {
+  const ir::TensorType* traced = traced_type(*this);
+  return traced != nullptr ? frontend::make_size(traced->numel())
+                           : Size(frontend::layout_of(*this).numel());
+}
+
+bool Tensor::is_contiguous() const {
+  const ir::TensorType type = frontend::type_of(*this);
+  ir::SymInt expected = 1;
+  // Each question is asked only if the forms leave it open, to record as few guards as possible.
+  for (std::int64_t axis = type.rank() - 1; axis >= 0; --axis) {
+    const ir::SymInt& stride = type.strides[axis];
+    const ir::SymInt& size = type.sizes[axis];
+    if (!ir::known_equal(stride, expected) && !ir::guard_equal(size, 1) &&
+        !ir::guard_equal(stride, expected)) {
+      return ir::guard_equal(type.numel(), 0);
+    }
+    expected = expected * size;
+  }
+  return true;
+}
+
+void* Tensor::data() const {
+  return readable(*this).data;
+}
+
+void* Tensor::checked_data(DType dtype, bool writable) const {
+  const Array& array = readable(*this);
+  if (array.dtype != dtype) {
+    fail(Error::Kind::dtype, "data: asked for {} elements of {}", name_of(dtype),
+         to_string(array.type()));
+  }
+  if (writable && array.read_only) {
+    fail(Error::Kind::argument, "data: {} is read-only; ask for const elements",
+         to_string(array.type()));
+  }
+  return array.data;
+}
+
+std::size_t Tensor::readable_count() const {
+  return readable(*this).numel();
+}
+
+void Tensor::read(void* values, DType dtype, std::size_t count) const {
+  const Array& array = readable(*this);
+  if (std::cmp_not_equal(array.numel(), count)) {
+    fail(Error::Kind::shape, "item: needs exactly one element, got {}", to_string(array.type()));
+  }
+  Array target = checked_layout(dtype, array.sizes);
+  target.data = static_cast<std::byte*>(values);
+  runtime::eager::copy_elements(target, array);
+}
+
+}  // namespace frit

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <frit/tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "frontend/access.h"
+#include "ir/graph.h"
+
+namespace frit::frontend {
+
+/// Where a call finds the value of one placeholder.
+struct InputSource {
+  enum class Kind : std::uint8_t { tensor_argument, float_argument, captured, random_key };
+  Kind kind;
+  /// The position among the tensors, or the scalars, of the arguments.
+  std::size_t argument = 0;
+  Tensor captured = {};
+};
+
+/// Records the ops that this thread dispatches, from its construction to its destruction. It needs
+/// a SymbolScope that outlives it.
+class Trace {
+ public:
+  Trace();
+  ~Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+
+  /// This thread's trace, or null.
+  static Trace* current();
+  /// The same, but raises, speaking of `what`, unless that is trace `id`.
+  static Trace& owning(detail::TraceId id, const char* what);
+
+  Tensor add_input(std::string name, const ir::TensorType& type, InputSource source);
+  Tensor add_random_key();
+  std::vector<Tensor> record(const ir::Call<Tensor>& call);
+  /// Captures a tensor that comes from outside the trace.
+  ir::ValueId value_of(const Tensor& tensor);
+  /// Ties the trace to the value of a floating argument.
+  void pin_float(std::size_t argument) { pinned_floats_.insert(argument); }
+
+  /// The graph, inferred again so that all its sizes are in the form that the guards gave them.
+  ir::Graph finish(const std::vector<Tensor>& results);
+
+  [[nodiscard]] detail::TraceId id() const { return id_; }
+  [[nodiscard]] const ir::Graph& graph() const { return graph_; }
+  [[nodiscard]] const std::vector<InputSource>& sources() const { return sources_; }
+  [[nodiscard]] const std::set<std::size_t>& pinned_floats() const { return pinned_floats_; }
+
+ private:
+  detail::TraceId id_;
+  ir::Graph graph_;
+  std::vector<InputSource> sources_;
+  std::unordered_map<const detail::TensorState*, ir::ValueId> captured_;
+  std::size_t random_keys_ = 0;
+  std::set<std::size_t> pinned_floats_;
+};
+
+/// While it lives, each node that this thread records gets its `source` from `locate`.
+class SourceHook {
+ public:
+  explicit SourceHook(std::function<std::string()> locate);
+  ~SourceHook();
+  SourceHook(const SourceHook&) = delete;
+  SourceHook& operator=(const SourceHook&) = delete;
+
+  /// Empty if there is no hook.
+  static std::string current_source();
+
+ private:
+  std::function<std::string()> locate_;
+  const SourceHook* outer_;
+};
+
+/// Applies `convert` to every integer among the arguments of a call.
+void convert_sizes(std::vector<ir::Argument>& arguments,
+                   const std::function<ir::SymInt(const ir::SymInt&)>& convert);
+
+}  // namespace frit::frontend

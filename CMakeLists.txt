@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(frit VERSION 0.1.0 LANGUAGES C CXX)
 
+option(FRIT_BUILD_COMMAND "Build the frit command" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Dependencies.cmake)
@@ -12,6 +14,8 @@ frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nl
 frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen EXCLUDE cli python)
 frit_add_library(ir passes runtime codegen frontend)
+
+include(cmake/Install.cmake)
 
 if(FRIT_BUILD_TESTS)
   enable_testing()

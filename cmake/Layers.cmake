@@ -11,7 +11,8 @@ function(frit_add_layer name)
   set(folder ${PROJECT_SOURCE_DIR}/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
   foreach(excluded IN LISTS layer_EXCLUDE)
-    list(FILTER sources EXCLUDE REGEX "/${name}/${excluded}/")
+    file(GLOB_RECURSE excluded_sources ${folder}/${excluded}/*.cpp)
+    list(REMOVE_ITEM sources ${excluded_sources})
   endforeach()
 
   set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
@@ -30,14 +31,15 @@ function(frit_add_library)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   add_library(frit SHARED)
   add_library(frit::frit ALIAS frit)
-  target_link_libraries(frit PRIVATE ${layers})
+  target_link_libraries(frit PRIVATE "$<BUILD_INTERFACE:${layers}>")
   target_compile_features(frit PUBLIC cxx_std_20)
   target_include_directories(frit INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/ir/include>
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/frontend/include>)
   target_link_options(frit PRIVATE
     LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:-Bsymbolic-functions)
-  set_target_properties(frit PROPERTIES LINK_DEPENDS ${exports})
+  set_target_properties(frit PROPERTIES LINK_DEPENDS ${exports}
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
   list(TRANSFORM ARGN PREPEND ${PROJECT_BINARY_DIR}/layers/ OUTPUT_VARIABLE include_roots)
   add_library(frit_internal INTERFACE)

@@ -30,7 +30,8 @@ struct SavedGraph {
 std::string to_json(const SavedGraph& saved);
 
 /// Validates the text and infers every type again, under a scope of its own. The guards are those
-/// in the text, then any more that inference needed. An error names the place.
+/// in the text, then any more that inference needed. Placeholders come first. Errors name the
+/// place.
 SavedGraph from_json(std::string_view text);
 
 }  // namespace frit::ir

@@ -4,6 +4,14 @@ add_library(frit_test_main OBJECT main.cpp)
 target_include_directories(frit_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(frit_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_link_libraries(frit_test_main PUBLIC doctest::doctest frit_internal)
+# Tests take longer to optimise than to run.
+target_compile_options(frit_test_main PUBLIC $<$<CONFIG:Release>:-O0>)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(frit_test_support STATIC ${support_sources})
+target_link_libraries(frit_test_support PRIVATE frit_test_main)
+set_source_files_properties(support/files.cpp PROPERTIES
+  COMPILE_DEFINITIONS FRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 # One program for each folder that holds C++ tests: tests/ir builds test_ir.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
@@ -12,6 +20,14 @@ list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
   file(GLOB folder_sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${folder_sources})
-  target_link_libraries(test_${folder} PRIVATE frit_test_main)
+  target_link_libraries(test_${folder} PRIVATE frit_test_main frit_test_support)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
+
+add_test(NAME exports
+  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:frit>
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
+add_test(NAME install
+  COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
+          -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
+          -DHAS_COMMAND=${FRIT_BUILD_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/install.cmake)

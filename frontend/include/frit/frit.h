@@ -4,6 +4,7 @@
 #include <frit/compile.h>
 #include <frit/dtype.h>
 #include <frit/error.h>
+#include <frit/io.h>
 #include <frit/scalar.h>
 #include <frit/size.h>
 #include <frit/tensor.h>

@@ -1,0 +1,33 @@
+#include <frit/io.h>
+
+#include "frontend/access.h"
+#include "runtime/npy.h"
+#include "runtime/safetensors.h"
+
+namespace frit {
+
+Tensor load_npy(const std::string& path) {
+  return frontend::make_tensor(runtime::read_npy(path));
+}
+
+void save_npy(const std::string& path, const Tensor& tensor) {
+  runtime::write_npy(path, frontend::array_of(tensor));
+}
+
+NamedTensors load_safetensors(const std::string& path) {
+  NamedTensors tensors;
+  for (auto& [name, array] : runtime::read_safetensors(path)) {
+    tensors.emplace(name, frontend::make_tensor(std::move(array)));
+  }
+  return tensors;
+}
+
+void save_safetensors(const std::string& path, const NamedTensors& tensors) {
+  runtime::NamedArrays arrays;
+  for (const auto& [name, tensor] : tensors) {
+    arrays.emplace(name, frontend::array_of(tensor));
+  }
+  runtime::write_safetensors(path, arrays);
+}
+
+}  // namespace frit

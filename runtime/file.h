@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace frit::runtime {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
+
+/// A regular file, whose size is known before anything is allocated for its contents.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  /// Both raise if the file ends first.
+  void read(std::int64_t offset, std::span<std::byte> bytes) const;
+  [[nodiscard]] std::string read(std::int64_t offset, std::int64_t count) const;
+
+ private:
+  void check_range(std::int64_t offset, std::int64_t count) const;
+
+  FileHandle file_;
+  std::int64_t size_ = 0;
+};
+
+/// A file that replaces what was at its path, whole, on `commit`, and otherwise leaves no trace.
+/// A device or a pipe cannot be replaced, and is written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::filesystem::path& path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  FileHandle file_;
+};
+
+/// Runs `work`, and puts the path in front of any error's message.
+void with_path(const std::filesystem::path& path, const std::function<void()>& work);
+
+/// All of a file or a pipe, which is refused once it passes `max_bytes`.
+std::string read_text(const std::filesystem::path& path, std::size_t max_bytes);
+void write_text(const std::filesystem::path& path, std::string_view text);
+
+}  // namespace frit::runtime

@@ -8,5 +8,8 @@
 namespace frit::ir {
 
 std::vector<OpRow> primitive_rows();
+std::vector<OpRow> pointwise_rows();
+std::vector<OpRow> factory_rows();
+std::vector<OpRow> random_rows();
 
 }  // namespace frit::ir

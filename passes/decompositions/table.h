@@ -11,6 +11,8 @@ namespace frit::passes {
 /// What a decomposition may take as its first parameter, ahead of those of the schema.
 struct Context {
   Builder& builder;
+  /// The call before its operands were converted.
+  const ir::Call<Value>& given;
   /// What the op's rule inferred. Where that is a half, the decomposition may return f32.
   std::vector<ir::TensorType> results;
 
@@ -27,6 +29,8 @@ struct Decomposition {
     as_given,
     /// For pointwise ops: promoted, widened and broadcast.
     promoted,
+    /// For pointwise ops that only choose: promoted and broadcast.
+    selected,
   };
   using Function = std::vector<Value> (*)(const Context& context, const ir::Call<Value>& call);
 
@@ -52,6 +56,9 @@ std::vector<Value> decomposition(const Context& context, const ir::Call<Value>& 
 
 /// Emits the op's decomposition, and checks the results against the op's rule.
 std::vector<Value> apply_decomposition(Builder& builder, const ir::Call<Value>& call);
+
+/// A cast that raises, in the name of `op`, if `x` is a number that an integer dtype cannot hold.
+Value checked_cast(const Value& x, DType dtype, ir::Op op);
 
 // One family a file. Each is also listed in table.cpp.
 std::vector<Decomposition> pointwise_decompositions();

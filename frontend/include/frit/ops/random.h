@@ -1,0 +1,21 @@
+#pragma once
+
+#include <frit/tensor.h>
+
+#include <optional>
+
+// Eager and compiled code draw the same numbers after the same `manual_seed`.
+namespace frit {
+
+/// Uniform in [0, 1).
+Tensor rand(const Sizes& size, DType dtype = DType::f32);
+Tensor rand_like(const Tensor& input, std::optional<DType> dtype = std::nullopt);
+
+/// Normal, with mean 0 and variance 1.
+Tensor randn(const Sizes& size, DType dtype = DType::f32);
+Tensor randn_like(const Tensor& input, std::optional<DType> dtype = std::nullopt);
+
+/// Uniform in [low, high).
+Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype = DType::i64);
+
+}  // namespace frit

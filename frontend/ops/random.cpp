@@ -1,0 +1,30 @@
+#include <frit/ops/random.h>
+
+#include "frontend/dispatch.h"
+
+namespace frit {
+namespace {
+
+using frontend::dispatch;
+
+}  // namespace
+
+Tensor rand(const Sizes& size, DType dtype) {
+  return dispatch("rand", size, dtype);
+}
+Tensor rand_like(const Tensor& input, std::optional<DType> dtype) {
+  return dispatch("rand_like", input, dtype);
+}
+
+Tensor randn(const Sizes& size, DType dtype) {
+  return dispatch("randn", size, dtype);
+}
+Tensor randn_like(const Tensor& input, std::optional<DType> dtype) {
+  return dispatch("randn_like", input, dtype);
+}
+
+Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype) {
+  return dispatch("randint", low, high, size, dtype);
+}
+
+}  // namespace frit

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/call.h"
+
+namespace frit::ir {
+
+/// What is done to an operand before a pointwise op computes.
+struct Conversion {
+  /// If this is a half, the op then computes in f32.
+  DType dtype;
+  /// Whether a number outside `fitting_values` raises, where otherwise it would wrap.
+  bool must_fit = false;
+};
+
+/// One for each operand. The call must have passed its rule.
+std::vector<Conversion> conversions_of(const Call<TensorType>& call);
+
+}  // namespace frit::ir

@@ -1,0 +1,87 @@
+#include "ir/dtypes.h"
+#include "ir/promotion.h"
+#include "passes/decompositions/table.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::SymInt;
+
+template <int value>
+Value constant(const Context& context) {
+  return context.builder.full(context.result().sizes, value, context.result().dtype);
+}
+
+/// The value is the last operand of each op that fills.
+Value full(const Context& context) {
+  const ir::TensorType& result = context.result();
+  const Value value = checked_cast(context.given.operands.back(), result.dtype, context.given.op);
+  return broadcast_to(value, result.sizes);
+}
+
+Value arange(const Context& context, const ir::Argument& first,
+             const std::optional<ir::Argument>& end, const ir::Argument& step) {
+  Builder& builder = context.builder;
+  const ir::Argument start = end ? first : SymInt(0);
+  const DType exact = ir::promote(ir::number_dtype(start), ir::number_dtype(step));
+  const Value index = cast(builder.iota(context.result().sizes[0]), exact);
+  const Value offset = index * builder.number(step);
+  return cast(offset + builder.number(start), context.result().dtype);
+}
+
+// Each half counts from its own end, so both ends are exact.
+Value linspace(const Context& context, double start, double end, const SymInt& steps) {
+  Builder& builder = context.builder;
+  const DType result = context.result().dtype;
+  const DType dtype = ir::is_integer(result) ? DType::f64 : ir::widened(ir::real_dtype(result));
+  const Value first = builder.constant(start, dtype);
+  const Value last = builder.constant(end, dtype);
+  const Value step = (last - first) / ir::max(steps - 1, 1);
+
+  const Value index = builder.iota(steps);
+  const Value near_first = index < ir::max(ir::floor_div(steps, 2), 1);
+  const Value count = cast(where(near_first, index, index - (steps - 1)), dtype);
+  return cast(call("addcmul", where(near_first, first, last), step, count), result);
+}
+
+/// How far each element lies above the main diagonal.
+Value diagonal_of(Builder& builder, const ir::Shape& sizes) {
+  const Value column = builder.iota(sizes, -1);
+  return column - builder.iota(sizes, -2);
+}
+
+Value eye(const Context& context) {
+  return cast(diagonal_of(context.builder, context.result().sizes) == 0, context.result().dtype);
+}
+
+Value tril(const Value& x, const SymInt& diagonal) {
+  return where(diagonal_of(x.builder(), x.sizes()) <= diagonal, x, false);
+}
+
+Value triu(const Value& x, const SymInt& diagonal) {
+  return where(diagonal_of(x.builder(), x.sizes()) >= diagonal, x, false);
+}
+
+}  // namespace
+
+std::vector<Decomposition> factory_decompositions() {
+  using enum Decomposition::Operands;
+  return {
+      {"empty", decomposition<constant<0>>, as_given},
+      {"zeros", decomposition<constant<0>>, as_given},
+      {"ones", decomposition<constant<1>>, as_given},
+      {"full", decomposition<full>, as_given},
+      {"empty_like", decomposition<constant<0>>, as_given},
+      {"zeros_like", decomposition<constant<0>>, as_given},
+      {"ones_like", decomposition<constant<1>>, as_given},
+      {"full_like", decomposition<full>, as_given},
+      {"fill", decomposition<full>, as_given},
+      {"arange", decomposition<arange>, as_given},
+      {"linspace", decomposition<linspace>, as_given},
+      {"eye", decomposition<eye>, as_given},
+      {"tril", decomposition<tril>, as_given},
+      {"triu", decomposition<triu>, as_given},
+  };
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,106 @@
+// These must give eager's bits, so they use only exact primitives and the C library's f64 math.
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "ir/dtypes.h"
+#include "ir/promotion.h"
+#include "passes/decompositions/table.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Shape;
+using ir::SymInt;
+
+/// 64 bits as two i32, which fill twice as many vector lanes as one i64.
+struct Words {
+  Value low;
+  Value high;
+};
+
+Words split(const Value& bits) {
+  return {cast(bits, DType::i32), cast(bits >> 32, DType::i32)};
+}
+
+Value as_unsigned(const Value& word) {
+  return cast(word, DType::i64) & UINT32_MAX;
+}
+
+Value join(const Words& words) {
+  const Value high = cast(words.high, DType::i64) << 32;
+  return high | as_unsigned(words.low);
+}
+
+Value rotate_left(const Value& word, int count) {
+  const Value wrapped = (word >> (32 - count)) & ((1 << count) - 1);
+  return (word << count) | wrapped;
+}
+
+Words threefry(const Value& key, const Shape& sizes) {
+  constexpr std::array rotations = {13, 15, 26, 6, 17, 29, 16, 24};
+  const Words halves = split(key);
+  const std::array keys = {halves.low, halves.high, halves.low ^ halves.high ^ 0x1BD11BDA};
+
+  Words state = split(reshape(key.builder().iota(ir::product(sizes)), sizes));
+  const auto inject = [&](int count) {
+    state = {state.low + keys[count % 3], state.high + (keys[(count + 1) % 3] + count)};
+  };
+  inject(0);
+  for (int round = 0; round < 20; ++round) {
+    state.low = state.low + state.high;
+    state.high = rotate_left(state.high, rotations[round % 8]) ^ state.low;
+    if (round % 4 == 3) {
+      inject(round / 4 + 1);
+    }
+  }
+  return state;
+}
+
+Value random_bits(const Value& key, const Shape& sizes) {
+  return join(threefry(key, sizes));
+}
+
+// No more bits are drawn than the dtype holds, or rounding could reach 1.
+Value uniform(const Context& context, const Value& key) {
+  const DType dtype = context.result().dtype;
+  const int bits = ir::significand_bits(dtype);
+  const Words words = threefry(key, context.result().sizes);
+  const Value drawn = (bits > 32 ? join(words) : words.low) & ((std::int64_t{1} << bits) - 1);
+  return cast(drawn, ir::widened(dtype)) * std::ldexp(1.0, -bits);
+}
+
+// The Box-Muller transform.
+Value normal(const Context& context, const Value& key) {
+  const auto fraction = [](const Value& word) {
+    return (cast(word, DType::f64) + (0x1p31 + 0.5)) * 0x1p-32;
+  };
+  const Words words = threefry(key, context.result().sizes);
+  const Value radius = sqrt(log(fraction(words.low)) * -2);
+  const Value angle = fraction(words.high) * (2 * std::numbers::pi);
+  return cast(radius * call("cos", angle), context.result().dtype);
+}
+
+Value randint(const Context& context, const Value& key, const SymInt& low, const SymInt& high,
+              const Shape& sizes) {
+  const Value drawn = random_bits(key, sizes) & INT64_MAX;
+  const Value count = context.builder.full(sizes, high - low, DType::i64);
+  return cast(call("prim.rem", drawn, count) + low, context.result().dtype);
+}
+
+}  // namespace
+
+std::vector<Decomposition> random_decompositions() {
+  using enum Decomposition::Operands;
+  return {
+      {"random_bits", decomposition<random_bits>, as_given},
+      {"rand", decomposition<uniform>, as_given},
+      {"rand_like", decomposition<uniform>, as_given},
+      {"randn", decomposition<normal>, as_given},
+      {"randn_like", decomposition<normal>, as_given},
+      {"randint", decomposition<randint>, as_given},
+  };
+}
+
+}  // namespace frit::passes

@@ -14,10 +14,7 @@ namespace {
 using Kind = Parameter::Kind;
 
 constexpr std::array families = {
-    primitive_rows,
-    pointwise_rows,
-    factory_rows,
-    random_rows,
+    primitive_rows, view_rows, split_rows, copy_rows, pointwise_rows, factory_rows, random_rows,
 };
 
 /// Sorted by name.

@@ -8,6 +8,9 @@
 namespace frit::ir {
 
 std::vector<OpRow> primitive_rows();
+std::vector<OpRow> view_rows();
+std::vector<OpRow> split_rows();
+std::vector<OpRow> copy_rows();
 std::vector<OpRow> pointwise_rows();
 std::vector<OpRow> factory_rows();
 std::vector<OpRow> random_rows();

@@ -14,9 +14,8 @@ namespace {
 using Operands = Decomposition::Operands;
 
 constexpr std::array families = {
-    pointwise_decompositions,
-    factory_decompositions,
-    random_decompositions,
+    view_decompositions,    copy_decompositions,   pointwise_decompositions,
+    factory_decompositions, random_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

@@ -61,6 +61,8 @@ std::vector<Value> apply_decomposition(Builder& builder, const ir::Call<Value>& 
 Value checked_cast(const Value& x, DType dtype, ir::Op op);
 
 // One family a file. Each is also listed in table.cpp.
+std::vector<Decomposition> view_decompositions();
+std::vector<Decomposition> copy_decompositions();
 std::vector<Decomposition> pointwise_decompositions();
 std::vector<Decomposition> factory_decompositions();
 std::vector<Decomposition> random_decompositions();

@@ -10,6 +10,7 @@ namespace frit::runtime::eager {
 namespace {
 
 constexpr std::array families = {
+    copy_kernels,
     pointwise_kernels,
     factory_kernels,
     random_kernels,

@@ -34,6 +34,7 @@ void kernel(const std::vector<Array>& outs, const ir::Call<Array>& call) {
 }
 
 // One family a file. Each is also listed in run.cpp.
+std::vector<Kernel> copy_kernels();
 std::vector<Kernel> pointwise_kernels();
 std::vector<Kernel> factory_kernels();
 std::vector<Kernel> random_kernels();

@@ -1,0 +1,222 @@
+// Ops that move elements into other memory without changing them.
+
+#include <algorithm>
+
+#include "ir/call.h"
+#include "ir/dtypes.h"
+#include "ir/layout.h"
+#include "ir/ops/rows.h"
+#include "ir/ops/views.h"
+
+namespace frit::ir {
+namespace {
+
+using Types = std::vector<TensorType>;
+
+/// Contiguous, unless every source has its channels last.
+TensorType in_format_of(const Types& sources, DType dtype, Shape sizes) {
+  const auto has_channels_last = [](const TensorType& source) {
+    return channels_last_order(source).has_value();
+  };
+  if (std::ranges::all_of(sources, has_channels_last)) {
+    return TensorType::dense(dtype, std::move(sizes), *channels_last_order(sources.front()));
+  }
+  return TensorType::contiguous(dtype, std::move(sizes));
+}
+
+TensorType flip(const TensorType& input, const Axes& dims) {
+  wrap_axes(dims, input.rank());
+  return TensorType::dense(input.dtype, input.sizes, stride_order(input));
+}
+
+TensorType roll(const TensorType& input, const Shape& shifts, const Axes& dims) {
+  if (shifts.size() != std::max<std::size_t>(dims.size(), 1)) {
+    fail(Error::Kind::argument, "there must be one shift for each axis, got {} for {}",
+         shifts.size(), dims.size());
+  }
+  if (dims.empty()) {
+    return TensorType::contiguous(input.dtype, input.sizes);
+  }
+  for (const std::int64_t dim : dims) {
+    existing_axis(input, dim);
+  }
+  return in_format_of({input}, input.dtype, input.sizes);
+}
+
+TensorType repeat(const TensorType& input, const Shape& repeats) {
+  const std::int64_t added = std::ssize(repeats) - input.rank();
+  if (added < 0) {
+    fail(Error::Kind::argument, "repeats must cover all {} axes, got {}", input.rank(),
+         repeats.size());
+  }
+  Shape sizes;
+  for (const SymInt& count : repeats) {
+    if (guard_less(count, 0)) {
+      fail(Error::Kind::argument, "repeats must not be negative, got {}", example_of(count));
+    }
+    const std::int64_t axis = std::ssize(sizes) - added;
+    sizes.push_back(axis < 0 ? count : count * input.sizes[axis]);
+  }
+  return TensorType::contiguous(input.dtype, sizes);
+}
+
+DType common_dtype(const Types& tensors) {
+  if (tensors.empty()) {
+    fail(Error::Kind::argument, "tensors must not be empty");
+  }
+  DType dtype = tensors.front().dtype;
+  for (const TensorType& tensor : tensors) {
+    dtype = promote(dtype, tensor.dtype);
+  }
+  return dtype;
+}
+
+/// Checks that tensor `position` has the expected sizes on every axis but `free_axis`.
+void check_piece(const Types& tensors, std::size_t position, const Shape& expected,
+                 std::optional<std::int64_t> free_axis) {
+  const TensorType& piece = tensors[position];
+  if (piece.sizes.size() != expected.size()) {
+    fail(Error::Kind::shape, "tensor {} must have {} axes, got {}", position, expected.size(),
+         piece.rank());
+  }
+  for (std::int64_t axis = 0; axis < piece.rank(); ++axis) {
+    if (axis != free_axis && !guard_equal(piece.sizes[axis], expected[axis])) {
+      fail(Error::Kind::shape, "tensor {} must have size {} on axis {}, got {}", position,
+           example_of(expected[axis]), axis, example_of(piece.sizes[axis]));
+    }
+  }
+}
+
+TensorType cat(const Types& tensors, std::int64_t dim) {
+  const DType dtype = common_dtype(tensors);
+  if (std::ranges::min_element(tensors, {}, &TensorType::rank)->rank() == 0) {
+    fail(Error::Kind::shape,
+         "every tensor must have at least one axis; stack joins those of rank 0");
+  }
+  Shape sizes = std::ranges::max_element(tensors, {}, &TensorType::rank)->sizes;
+  // A tensor of shape [0] is a piece of nothing, which fits any others and any axis.
+  const auto is_nothing = [](const TensorType& tensor) {
+    return tensor.rank() == 1 && guard_equal(tensor.sizes[0], 0);
+  };
+  if (dim != 0 && dim != -1 && std::ranges::all_of(tensors, is_nothing)) {
+    return TensorType::contiguous(dtype, {0});
+  }
+  const std::int64_t axis = wrap_axis(dim, std::ssize(sizes));
+  SymInt length = 0;
+  for (std::size_t position = 0; position < tensors.size(); ++position) {
+    if (sizes.size() == 1 || !is_nothing(tensors[position])) {
+      check_piece(tensors, position, sizes, axis);
+      length = length + tensors[position].sizes[axis];
+    }
+  }
+  sizes[axis] = length;
+  return in_format_of(tensors, dtype, sizes);
+}
+
+TensorType stack(const Types& tensors, std::int64_t dim) {
+  const DType dtype = common_dtype(tensors);
+  Shape sizes = tensors.front().sizes;
+  const std::int64_t axis = wrap_axis(dim, std::ssize(sizes) + 1);
+  for (std::size_t position = 1; position < tensors.size(); ++position) {
+    check_piece(tensors, position, sizes, std::nullopt);
+  }
+  sizes.insert(sizes.begin() + axis, tensors.size());
+  return TensorType::contiguous(dtype, sizes);
+}
+
+/// The modes that read the input take one channel axis, and perhaps a batch axis, before those that
+/// they pad.
+void check_padding_mode(const TensorType& input, std::int64_t padded_axes,
+                        const std::string& mode) {
+  if (mode != "reflect" && mode != "replicate" && mode != "circular") {
+    fail(Error::Kind::argument, "mode must be constant, reflect, replicate or circular, got '{}'",
+         mode);
+  }
+  const std::int64_t leading = input.rank() - padded_axes;
+  if (padded_axes < 1 || padded_axes > 3 || leading < 1 || leading > 2) {
+    fail(Error::Kind::unsupported,
+         "mode {} pads 1 to 3 axes that follow 1 or 2 others, got {} of {}", mode, padded_axes,
+         input.rank());
+  }
+}
+
+void check_padding(const SymInt& size, const SymInt& before, const SymInt& after,
+                   const std::string& mode) {
+  const SymInt kept = size + min(before, 0) + min(after, 0);
+  const SymInt widest = max(before, after);
+  const auto require = [&](bool holds, std::string_view rule) {
+    if (!holds) {
+      fail(Error::Kind::shape, "cannot pad an axis of size {} by ({}, {}): {}", example_of(size),
+           example_of(before), example_of(after), rule);
+    }
+  };
+  if (mode == "constant" || mode == "circular") {
+    require(guard_at_most(0, kept), "that removes more than there is");
+  } else {
+    require(guard_less(0, min(size, size + before + after)), "neither side may be empty");
+  }
+  if (mode == "reflect") {
+    require(guard_less(widest, size), "a reflection must be shorter than the axis");
+  } else if (mode == "circular") {
+    require(guard_at_most(widest, kept), "that wraps around more than once");
+  }
+}
+
+TensorType pad(const TensorType& input, const Shape& amounts, const std::string& mode,
+               const std::optional<TensorType>& value) {
+  const std::int64_t padded_axes = std::ssize(amounts) / 2;
+  if (amounts.size() % 2 != 0 || padded_axes > input.rank()) {
+    fail(Error::Kind::argument, "pad must hold a pair for each of at most {} axes, got {} numbers",
+         input.rank(), amounts.size());
+  }
+  if (mode != "constant") {
+    check_padding_mode(input, padded_axes, mode);
+  }
+  if (value && (mode != "constant" || value->rank() != 0)) {
+    fail(Error::Kind::argument, "value must be one number, and only mode constant takes it");
+  }
+  Shape sizes = input.sizes;
+  for (std::int64_t pair = 0; pair < padded_axes; ++pair) {
+    SymInt& size = sizes[input.rank() - 1 - pair];
+    check_padding(size, amounts[2 * pair], amounts[2 * pair + 1], mode);
+    size = size + amounts[2 * pair] + amounts[2 * pair + 1];
+  }
+  if (mode == "circular") {
+    return TensorType::contiguous(input.dtype, sizes);
+  }
+  const auto crops = [](const SymInt& amount) { return provably_nonnegative(-amount); };
+  if (mode == "constant" && std::ranges::all_of(amounts, crops)) {
+    return TensorType::dense(input.dtype, sizes, stride_order(input));
+  }
+  return in_format_of({input}, input.dtype, sizes);
+}
+
+Results copy_into(const TensorType& destination, const TensorType& source) {
+  const Shape sizes = broadcast_shapes(destination.sizes, source.sizes);
+  if (!std::ranges::equal(sizes, destination.sizes, guard_equal)) {
+    fail(Error::Kind::shape, "the source does not broadcast to the destination's shape");
+  }
+  if (!guard_distinct_elements(destination)) {
+    fail(Error::Kind::argument,
+         "elements of the destination may share memory (strides {}); clone it first",
+         to_string(destination.strides));
+  }
+  return Results::views({destination});
+}
+
+}  // namespace
+
+std::vector<OpRow> copy_rows() {
+  return {
+      {"flip(Tensor input, axis[] dims) -> Tensor", rule<flip>},
+      {"roll(Tensor input, int[] shifts, axis[] dims=[]) -> Tensor", rule<roll>},
+      {"repeat(Tensor input, int[] repeats) -> Tensor", rule<repeat>},
+      {"cat(Tensor[] tensors, axis dim=0) -> Tensor", rule<cat>},
+      {"stack(Tensor[] tensors, axis dim=0) -> Tensor", rule<stack>},
+      {"pad(Tensor input, int[] pad, str mode=\"constant\", Operand? value=None) -> Tensor",
+       rule<pad>},
+      {"copy_(Tensor input, Operand src) -> Tensor", rule<copy_into>, {.writes = true}},
+  };
+}
+
+}  // namespace frit::ir

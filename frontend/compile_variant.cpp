@@ -1,0 +1,160 @@
+// From a function and example arguments to a variant: trace, run the passes, generate code.
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "codegen/cpu/compiler.h"
+#include "frontend/access.h"
+#include "frontend/dump.h"
+#include "frontend/variant.h"
+#include "ir/fail.h"
+#include "passes/pipeline.h"
+
+namespace frit::frontend {
+namespace {
+
+using detail::Leaves;
+
+Scalar trace_float(Trace& trace, std::size_t position, Scalar example) {
+  const Tensor value =
+      trace.add_input(fmt::format("scalar{}", position), ir::TensorType::number(DType::f64),
+                      {InputSource::Kind::float_argument, position});
+  detail::Access::traced(example) =
+      std::make_shared<detail::TracedFloat>(detail::TracedFloat{value, {position}});
+  return example;
+}
+
+/// What the body is given in place of the arguments.
+Leaves stand_ins(Trace& trace, const Signature& signature, const Leaves& arguments) {
+  Leaves leaves{.scalars = arguments.scalars, .structure = arguments.structure};
+  for (std::size_t index = 0; index < signature.tensors.size(); ++index) {
+    leaves.tensors.push_back(trace.add_input(fmt::format("arg{}", index),
+                                             signature.tensors[index].type,
+                                             {InputSource::Kind::tensor_argument, index}));
+  }
+  for (std::size_t index = 0; index < signature.scalars.size(); ++index) {
+    const ScalarPattern& pattern = signature.scalars[index];
+    if (pattern.kind == Scalar::Kind::floating) {
+      leaves.scalars[index] = trace_float(trace, index, arguments.scalars[index].to_double());
+    } else if (pattern.integer.symbol) {
+      leaves.scalars[index] = make_size(ir::SymInt::symbol(*pattern.integer.symbol, true));
+    }
+  }
+  return leaves;
+}
+
+void trace_body(const detail::Body& body, const Leaves& arguments, Variant& variant) {
+  Trace trace;
+  const Leaves results = body(stand_ins(trace, variant.signature, arguments));
+  for (const Scalar& scalar : results.scalars) {
+    if (scalar.kind() == Scalar::Kind::integer) {
+      variant.result_scalars.emplace_back(sym_int_of(scalar.to_size()));
+    } else if (scalar.kind() == Scalar::Kind::floating) {
+      variant.result_scalars.emplace_back(Scalar(scalar.to_double()));
+    } else {
+      variant.result_scalars.emplace_back(scalar);
+    }
+  }
+  variant.result_structure = results.structure;
+  variant.traced.graph = trace.finish(results.tensors);
+  variant.sources = trace.sources();
+  for (const std::size_t position : trace.pinned_floats()) {
+    variant.signature.scalars[position].pinned_float = arguments.scalars[position].to_double();
+  }
+}
+
+/// The guards without the symbols that equalities have solved, which a finished trace lacks.
+std::vector<ir::Guard> guards_in_graph_terms(const ir::SymbolScope& scope) {
+  const ir::Replacer solved = [&scope](const ir::Atom& symbol) -> std::optional<ir::SymInt> {
+    return scope.canonical(ir::SymInt::symbol(symbol.id, symbol.bounds.low < 0));
+  };
+  std::vector<ir::Guard> guards;
+  for (const ir::Guard& original : scope.guards()) {
+    const ir::Guard guard{substitute(original.left, solved), original.relation,
+                          substitute(original.right, solved)};
+    const bool is_settled =
+        guard.left == guard.right || (guard.left.is_constant() && guard.right.is_constant());
+    if (!is_settled && std::ranges::find(guards, guard) == guards.end()) {
+      guards.push_back(guard);
+    }
+  }
+  return guards;
+}
+
+void save_symbols(const ir::SymbolScope& scope, Variant& variant) {
+  for (const std::int64_t example : scope.examples()) {
+    variant.traced.symbols.push_back({example});
+  }
+  for (const ScalarPattern& pattern : variant.signature.scalars) {
+    if (pattern.integer.symbol) {
+      variant.traced.symbols[*pattern.integer.symbol].may_be_negative = true;
+    }
+  }
+  variant.traced.guards = guards_in_graph_terms(scope);
+  variant.traced.exact_layouts = scope.exact_layouts;
+}
+
+/// Gives each phase the time since the one before it ended.
+class Stopwatch {
+ public:
+  explicit Stopwatch(std::vector<Stats::Phase>& phases) : phases_(phases) {}
+
+  void end_phase(std::string_view name) {
+    const std::chrono::duration<double> elapsed = Clock::now() - start_;
+    phases_.push_back({std::string(name), elapsed.count()});
+    restart();
+  }
+  void restart() { start_ = Clock::now(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  std::vector<Stats::Phase>& phases_;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+Variant compile_variant(const detail::Body& body, const Leaves& arguments,
+                        const Dynamism& dynamism) {
+  Variant variant;
+  Stopwatch stopwatch(variant.phases);
+  ir::SymbolScope scope;
+  variant.signature = make_signature(arguments, dynamism, scope);
+  trace_body(body, arguments, variant);
+  save_symbols(scope, variant);
+  stopwatch.end_phase("trace");
+
+  // Each stage is written as it ends, so that a compile that fails leaves what led up to it.
+  DumpFolder folder;
+  folder.write_stages(variant, {"graph", "json", "dot"});
+  stopwatch.restart();
+  const auto observe = [&](std::string_view pass, const ir::Graph* graph) {
+    stopwatch.end_phase(pass);
+    if (graph != nullptr) {
+      folder.write_pass(pass, *graph);
+      stopwatch.restart();
+    }
+  };
+  passes::Compilation compilation =
+      passes::run_pipeline(variant.traced.graph, codegen::cpu::host_target(), observe);
+  variant.decomposed = std::move(compilation.decomposed);
+  folder.write_stages(variant, {"decomposed"});
+  folder.write_loops(compilation.program);
+
+  stopwatch.restart();
+  runtime::MachineCode code = codegen::cpu::compile(compilation.program);
+  for (const ir::Destination& destination : compilation.program.boundary.destinations) {
+    if (destination.input) {
+      variant.written_inputs.push_back(*destination.input);
+    }
+  }
+  variant.executable.emplace(std::move(compilation.program), std::move(code));
+  stopwatch.end_phase("codegen");
+
+  variant.guards = scope.guards();
+  folder.write_stages(variant, {"llvm", "asm"});
+  return variant;
+}
+
+}  // namespace frit::frontend

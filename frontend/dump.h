@@ -1,0 +1,28 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "frontend/variant.h"
+
+namespace frit::frontend {
+
+/// The text of one stage: graph, decomposed, loops, llvm, asm, json or dot.
+std::string dump_stage(const Variant& variant, std::string_view stage);
+
+/// A new folder under FRIT_DUMP_DIR for one compile. If that is not set, nothing is written.
+class DumpFolder {
+ public:
+  DumpFolder();
+
+  void write_stages(const Variant& variant, std::initializer_list<std::string_view> names) const;
+  void write_pass(std::string_view pass, const ir::Graph& graph);
+  void write_loops(const ir::Program& program) const;
+
+ private:
+  std::string path_;
+  int passes_ = 0;
+};
+
+}  // namespace frit::frontend

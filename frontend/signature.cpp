@@ -1,0 +1,296 @@
+#include "frontend/signature.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <functional>
+#include <numeric>
+#include <ranges>
+
+#include "frontend/access.h"
+#include "ir/fail.h"
+
+namespace frit::frontend {
+namespace {
+
+using runtime::Array;
+
+/// Returns false, having written the reason if one is wanted.
+template <class... Values>
+bool reject(std::string* reason, fmt::format_string<const Values&...> text,
+            const Values&... values) {
+  if (reason != nullptr) {
+    *reason = fmt::vformat(text, fmt::make_format_args(values...));
+  }
+  return false;
+}
+
+bool bind(const Slot& slot, std::int64_t value, std::span<std::int64_t> symbols) {
+  if (slot.symbol) {
+    symbols[*slot.symbol] = value;
+    return true;
+  }
+  return slot.value == value;
+}
+
+// The stride of a unit axis, and every stride of an empty tensor, is never used, and so never
+// checked.
+
+bool is_packed(const Array& array, const ir::Axes& order) {
+  std::int64_t expected = 1;
+  for (const std::int64_t axis : std::views::reverse(order)) {
+    if (array.sizes[axis] != 1 && array.strides[axis] != expected) {
+      return array.numel() == 0;
+    }
+    expected *= array.sizes[axis];
+  }
+  return true;
+}
+
+bool bind_strides(const TensorPattern& pattern, const Array& array,
+                  std::span<std::int64_t> symbols) {
+  bool fits = true;
+  std::int64_t outer = INT64_MAX;
+  for (const std::int64_t axis : pattern.order) {
+    const Slot& slot = pattern.strides[axis];
+    const std::int64_t stride = array.strides[axis];
+    const std::int64_t magnitude = std::abs(stride);
+    if (slot.symbol) {
+      symbols[*slot.symbol] = magnitude;
+    }
+    if (array.sizes[axis] != 1) {
+      const bool has_form =
+          slot.symbol ? magnitude >= 2 && (stride < 0) == (slot.value < 0) : stride == slot.value;
+      fits = fits && has_form && magnitude <= outer;
+      outer = magnitude;
+    }
+  }
+  return fits || array.numel() == 0;
+}
+
+bool match_tensor(const TensorPattern& pattern, const Array& array, std::size_t position,
+                  std::span<std::int64_t> symbols, std::string* reason) {
+  const ir::TensorType& type = pattern.type;
+  if (array.dtype != type.dtype || array.rank() != type.rank() ||
+      array.is_number != type.is_number) {
+    return reason != nullptr && reject(reason, "tensor {} changed from {} to {}", position,
+                                       to_string(type), to_string(array.type()));
+  }
+  for (std::size_t axis = 0; axis < pattern.sizes.size(); ++axis) {
+    if (!bind(pattern.sizes[axis], array.sizes[axis], symbols)) {
+      return reject(reason, "size {} of tensor {} changed from {} to {}", axis, position,
+                    pattern.sizes[axis].value, array.sizes[axis]);
+    }
+  }
+  if (pattern.strides.empty() ? is_packed(array, pattern.order)
+                              : bind_strides(pattern, array, symbols)) {
+    return true;
+  }
+  return reason != nullptr && reject(reason, "the strides of tensor {} changed from {} to {}",
+                                     position, to_string(type.strides),
+                                     to_string(array.type().strides));
+}
+
+bool match_scalar(const ScalarPattern& pattern, const Scalar& scalar, std::size_t position,
+                  std::span<std::int64_t> symbols, std::string* reason) {
+  if (scalar.kind() != pattern.kind) {
+    return reject(reason, "scalar {} changed between bool, integer and float", position);
+  }
+  if (pattern.kind != Scalar::Kind::floating) {
+    const std::int64_t value = scalar.to_size();
+    return bind(pattern.integer, value, symbols) ||
+           reject(reason, "scalar {} changed from {} to {}", position, pattern.integer.value, value);
+  }
+  const double value = scalar.to_double();
+  const double pinned = pattern.pinned_float.value_or(value);
+  return std::bit_cast<std::uint64_t>(value) == std::bit_cast<std::uint64_t>(pinned) ||
+         reject(reason, "scalar {}, whose value the function reads, changed from {} to {}",
+                position, pinned, value);
+}
+
+ir::Axes layout_order(const Array& array) {
+  ir::Axes order(array.sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (!is_packed(array, order)) {
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](std::int64_t axis) { return std::abs(array.strides[axis]); });
+  }
+  return order;
+}
+
+bool differs(const Slot& slot, std::int64_t value) {
+  return slot.symbol.has_value() || slot.value != value;
+}
+
+class SignatureMaker {
+ public:
+  SignatureMaker(const detail::Leaves& arguments, const Dynamism& dynamism, ir::SymbolScope& scope)
+      : arguments_(arguments), dynamism_(dynamism), scope_(scope) {
+    for (const Signature* signature : dynamism.earlier) {
+      if (signature->tensors.size() == arguments.tensors.size() &&
+          signature->scalars.size() == arguments.scalars.size()) {
+        earlier_.push_back(signature);
+      }
+    }
+  }
+
+  TensorPattern tensor(std::size_t position) {
+    const Array& array = layout_of(arguments_.tensors[position]);
+    TensorPattern pattern{.order = layout_order(array)};
+    ir::Shape sizes;
+    for (std::int64_t axis = 0; axis < array.rank(); ++axis) {
+      const std::int64_t size = array.sizes[axis];
+      const bool changed = any_earlier(position, array, [&](const TensorPattern& earlier) {
+        return differs(earlier.sizes[axis], size);
+      });
+      pattern.sizes.push_back({size});
+      const bool is_dynamic = changed || is_marked(position, axis, array.rank());
+      sizes.push_back(is_dynamic ? make_symbol(pattern.sizes.back(), size) : size);
+    }
+    pattern.type = ir::TensorType::dense(array.dtype, sizes, pattern.order);
+    pattern.type.is_number = array.is_number;
+    if (!is_packed(array, pattern.order)) {
+      add_strides(position, array, pattern);
+    }
+    return pattern;
+  }
+
+  ScalarPattern scalar(std::size_t position) {
+    const Scalar& given = arguments_.scalars[position];
+    ScalarPattern pattern{given.kind()};
+    if (given.kind() != Scalar::Kind::floating) {
+      pattern.integer.value = given.to_size();
+    }
+    const bool changed = std::ranges::any_of(earlier_, [&](const Signature* signature) {
+      const ScalarPattern& earlier = signature->scalars[position];
+      return earlier.kind == given.kind() && differs(earlier.integer, pattern.integer.value);
+    });
+    const bool is_marked =
+        dynamism_.options.dynamic || std::ranges::count(dynamism_.dynamic_scalars, position) > 0;
+    if (given.kind() == Scalar::Kind::integer && (changed || is_marked)) {
+      make_symbol(pattern.integer, pattern.integer.value, /*may_be_negative=*/true);
+    }
+    return pattern;
+  }
+
+ private:
+  ir::SymInt make_symbol(Slot& slot, std::int64_t example, bool may_be_negative = false) {
+    slot.symbol = static_cast<int>(scope_.examples().size());
+    return scope_.make_symbol(example, may_be_negative);
+  }
+
+  [[nodiscard]] bool is_marked(std::size_t position, std::int64_t axis, std::int64_t rank) const {
+    const auto marks_axis = [&](const DynamicAxes& mark) {
+      return mark.tensor == position && (std::ranges::count(mark.axes, axis) > 0 ||
+                                         std::ranges::count(mark.axes, axis - rank) > 0);
+    };
+    return dynamism_.options.dynamic ||
+           position + dynamism_.destinations >= arguments_.tensors.size() ||
+           std::ranges::any_of(dynamism_.options.dynamic_axes, marks_axis);
+  }
+
+  [[nodiscard]] bool any_earlier(std::size_t position, const Array& array,
+                                 const std::function<bool(const TensorPattern&)>& holds) const {
+    return std::ranges::any_of(earlier_, [&](const Signature* signature) {
+      const TensorPattern& earlier = signature->tensors[position];
+      return earlier.type.dtype == array.dtype && earlier.type.rank() == array.rank() &&
+             holds(earlier);
+    });
+  }
+
+  void add_strides(std::size_t position, const Array& array, TensorPattern& pattern) {
+    // Strides tend to follow sizes, so waiting for them to change would cost another compile.
+    const bool sizes_vary = !std::ranges::all_of(pattern.type.sizes, &ir::SymInt::is_constant);
+    for (std::int64_t axis = 0; axis < array.rank(); ++axis) {
+      const std::int64_t stride = array.strides[axis];
+      const bool changed = any_earlier(position, array, [&](const TensorPattern& earlier) {
+        return !earlier.strides.empty() && differs(earlier.strides[axis], stride);
+      });
+      pattern.strides.push_back({stride});
+      pattern.type.strides[axis] = stride;
+      if ((sizes_vary || changed) && std::abs(stride) >= 2) {
+        const ir::SymInt magnitude = make_symbol(pattern.strides.back(), std::abs(stride));
+        pattern.type.strides[axis] = stride < 0 ? -magnitude : magnitude;
+      }
+    }
+  }
+
+  const detail::Leaves& arguments_;
+  const Dynamism& dynamism_;
+  ir::SymbolScope& scope_;
+  std::vector<const Signature*> earlier_;
+};
+
+void check_marks(const detail::Leaves& arguments, const Dynamism& dynamism) {
+  const std::size_t count = arguments.tensors.size() - dynamism.destinations;
+  for (const DynamicAxes& mark : dynamism.options.dynamic_axes) {
+    if (mark.tensor >= count) {
+      fail(Error::Kind::index, "dynamic_axes names tensor {}, but the arguments hold {} tensors",
+           mark.tensor, count);
+    }
+    const Array& array = layout_of(arguments.tensors[mark.tensor]);
+    for (const std::int64_t axis : mark.axes) {
+      if (axis < -array.rank() || axis >= array.rank()) {
+        fail(Error::Kind::index, "dynamic_axes names axis {} of tensor {}, which is {}", axis,
+             mark.tensor, to_string(array.type()));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+bool Signature::match(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
+                      std::string* reason) const {
+  if (arguments.structure != structure || arguments.tensors.size() != tensors.size() ||
+      arguments.scalars.size() != scalars.size()) {
+    return reject(reason,
+                  "the length of a container, or a plain argument, changed (a number that is "
+                  "passed as frit::Scalar may change freely)");
+  }
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    if (!match_tensor(tensors[index], layout_of(arguments.tensors[index]), index, symbols, reason)) {
+      return false;
+    }
+  }
+  for (std::size_t index = 0; index < scalars.size(); ++index) {
+    if (!match_scalar(scalars[index], arguments.scalars[index], index, symbols, reason)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Signature make_signature(const detail::Leaves& arguments, const Dynamism& dynamism,
+                         ir::SymbolScope& scope) {
+  check_marks(arguments, dynamism);
+  SignatureMaker maker(arguments, dynamism, scope);
+  Signature signature{arguments.structure};
+  for (std::size_t index = 0; index < arguments.tensors.size(); ++index) {
+    signature.tensors.push_back(maker.tensor(index));
+  }
+  for (std::size_t index = 0; index < arguments.scalars.size(); ++index) {
+    signature.scalars.push_back(maker.scalar(index));
+  }
+  return signature;
+}
+
+std::string describe_symbol(const Signature& signature, int symbol) {
+  for (std::size_t index = 0; index < signature.tensors.size(); ++index) {
+    const TensorPattern& pattern = signature.tensors[index];
+    for (std::size_t axis = 0; axis < pattern.sizes.size(); ++axis) {
+      if (pattern.sizes[axis].symbol == symbol) {
+        return fmt::format("size {} of tensor {}", axis, index);
+      }
+      if (!pattern.strides.empty() && pattern.strides[axis].symbol == symbol) {
+        return fmt::format("stride {} of tensor {}", axis, index);
+      }
+    }
+  }
+  const auto scalar = std::ranges::find_if(signature.scalars, [symbol](const auto& pattern) {
+    return pattern.integer.symbol == symbol;
+  });
+  return fmt::format("scalar {}", scalar - signature.scalars.begin());
+}
+
+}  // namespace frit::frontend

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <frit/compile.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/guards.h"
+#include "runtime/array.h"
+
+namespace frit::frontend {
+
+/// One size, stride or integer argument: a constant, or a symbol that each call binds.
+struct Slot {
+  /// The value in the example call.
+  std::int64_t value = 0;
+  std::optional<int> symbol = {};
+};
+
+/// The tensors that may stand for one argument.
+struct TensorPattern {
+  /// As it is traced.
+  ir::TensorType type;
+  std::vector<Slot> sizes;
+  /// The axes, outermost first.
+  ir::Axes order;
+  /// Empty if the elements are packed in that order. A symbol stands for a magnitude of at least 2.
+  std::vector<Slot> strides;
+};
+
+struct ScalarPattern {
+  Scalar::Kind kind;
+  /// Of a bool or an integer.
+  Slot integer;
+  /// Set if the trace read this float's value.
+  std::optional<double> pinned_float = {};
+};
+
+/// What one variant asks of the arguments of a call, short of its guards.
+struct Signature {
+  std::string structure;
+  std::vector<TensorPattern> tensors;
+  std::vector<ScalarPattern> scalars;
+
+  /// Binds the symbols. On failure, says why if `reason` is not null.
+  bool match(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
+             std::string* reason) const;
+};
+
+/// What decides which sizes of a new variant are symbolic.
+struct Dynamism {
+  const Options& options;
+  /// Positions of integer arguments that are symbolic from the first compile on.
+  std::span<const std::size_t> dynamic_scalars = {};
+  /// Whatever differs from one of these becomes symbolic.
+  std::span<const Signature* const> earlier = {};
+  /// How many of the last tensors receive results. They take whatever sizes the results have.
+  std::size_t destinations = 0;
+};
+
+/// Makes a symbol in `scope` for each dynamic size, stride and integer.
+Signature make_signature(const detail::Leaves& arguments, const Dynamism& dynamism,
+                         ir::SymbolScope& scope);
+
+/// Such as "size 1 of tensor 0".
+std::string describe_symbol(const Signature& signature, int symbol);
+
+}  // namespace frit::frontend

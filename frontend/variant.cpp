@@ -1,0 +1,173 @@
+// What every call of a compiled function goes through.
+
+#include "frontend/variant.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "frontend/access.h"
+#include "frontend/generator.h"
+#include "frontend/replay.h"
+#include "ir/fail.h"
+
+namespace frit::frontend {
+namespace {
+
+using runtime::Array;
+
+std::string describe_failure(const ir::Guard& guard, const Signature& signature,
+                             std::span<const std::int64_t> symbols) {
+  std::set<int> mentioned;
+  for (const ir::SymInt& side : {guard.left, guard.right}) {
+    ir::for_each_atom(side, [&mentioned](const ir::SymInt& part) {
+      if (part.as_atom()->is_variable()) {
+        mentioned.insert(part.as_atom()->id);
+      }
+    });
+  }
+  std::string text = fmt::format("the guard {} failed", to_string(guard));
+  for (const int symbol : mentioned) {
+    text += fmt::format("; s{} is {}, now {}", symbol, describe_symbol(signature, symbol),
+                        symbols[symbol]);
+  }
+  return text;
+}
+
+template <class Element>
+Array number_array(Element value) {
+  auto memory = std::make_shared<Element>(value);
+  auto* const data = reinterpret_cast<std::byte*>(memory.get());
+  return {.dtype = dtype_of<Element>, .data = data, .owner = std::move(memory), .is_number = true};
+}
+
+/// Sweeps the inputs by address, so that a function that writes hundreds of them stays cheap.
+bool any_written_overlap(std::span<const Array* const> arrays,
+                         std::span<const std::size_t> written) {
+  struct Extent {
+    const std::byte* begin;
+    const std::byte* end;
+    const Array* array;
+    bool is_written;
+  };
+  std::vector<Extent> extents;
+  extents.reserve(arrays.size());
+  for (const Array* array : arrays) {
+    const runtime::ByteRange range = byte_range(*array);
+    extents.push_back({array->data + range.begin, array->data + range.end, array, false});
+  }
+  for (const std::size_t input : written) {
+    extents[input].is_written = true;
+  }
+  std::ranges::sort(extents, {}, &Extent::begin);
+  for (auto low = extents.begin(); low != extents.end(); ++low) {
+    for (auto high = low + 1; high != extents.end() && high->begin < low->end; ++high) {
+      if ((low->is_written || high->is_written) && may_overlap(*low->array, *high->array)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+detail::Leaves results_of(const Variant& variant, std::vector<Tensor> tensors,
+                          std::span<const std::int64_t> symbols) {
+  detail::Leaves results{.tensors = std::move(tensors), .structure = variant.result_structure};
+  for (const auto& scalar : variant.result_scalars) {
+    const auto* size = std::get_if<ir::SymInt>(&scalar);
+    results.scalars.push_back(size != nullptr ? Scalar(evaluate(*size, symbols))
+                                              : std::get<Scalar>(scalar));
+  }
+  return results;
+}
+
+}  // namespace
+
+bool Variant::accepts(const detail::Leaves& arguments, std::vector<std::int64_t>& symbols,
+                      std::string* reason) const {
+  symbols.resize(traced.symbols.size());
+  if (!signature.match(arguments, symbols, reason)) {
+    return false;
+  }
+  for (const ir::Guard& guard : guards) {
+    if (!guard.holds(symbols)) {
+      if (reason != nullptr) {
+        *reason = describe_failure(guard, signature, symbols);
+      }
+      return false;
+    }
+  }
+  return true;
+}
+
+Inputs Variant::inputs_for(const detail::Leaves& arguments) const {
+  Inputs inputs;
+  inputs.arrays.reserve(sources.size());
+  const auto add_number = [&](auto value) {
+    // Room for every input that is still to come, so that no number ever moves.
+    if (inputs.numbers.empty()) {
+      inputs.numbers.reserve(sources.size() - inputs.arrays.size());
+    }
+    inputs.arrays.push_back(&inputs.numbers.emplace_back(number_array(value)));
+  };
+  for (const InputSource& source : sources) {
+    switch (source.kind) {
+      case InputSource::Kind::tensor_argument:
+        inputs.arrays.push_back(&array_of(arguments.tensors[source.argument]));
+        break;
+      case InputSource::Kind::captured:
+        inputs.arrays.push_back(&array_of(source.captured));
+        break;
+      case InputSource::Kind::float_argument:
+        add_number(arguments.scalars[source.argument].to_double());
+        break;
+      case InputSource::Kind::random_key:
+        add_number(next_key());
+        break;
+    }
+  }
+  return inputs;
+}
+
+bool Variant::writes_are_isolated(const Inputs& inputs) const {
+  if (written_inputs.empty()) {
+    return true;
+  }
+  bool overlaps_itself = false;
+  for (const std::size_t input : written_inputs) {
+    const Array& array = *inputs.arrays[input];
+    if (array.read_only) {
+      fail(Error::Kind::argument, "the function writes input '{}', {}, which is read-only memory",
+           input_name(input), to_string(array.type()));
+    }
+    overlaps_itself = overlaps_itself || may_overlap_itself(array);
+  }
+  return !overlaps_itself && !any_written_overlap(inputs.arrays, written_inputs);
+}
+
+detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
+                            int threads) const {
+  std::vector<Array> arrays = executable->run(inputs.arrays, symbols, threads);
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (Array& array : arrays) {
+    tensors.push_back(make_tensor(std::move(array)));
+  }
+  return results_of(*this, std::move(tensors), symbols);
+}
+
+detail::Leaves Variant::run_eagerly(const Inputs& inputs,
+                                    std::span<const std::int64_t> symbols) const {
+  std::vector<Tensor> tensors;
+  for (const Array* array : inputs.arrays) {
+    tensors.push_back(make_tensor(*array));
+  }
+  const ir::Shape values(symbols.begin(), symbols.end());
+  return results_of(*this, replay(traced.graph, tensors, values), symbols);
+}
+
+const std::string& Variant::input_name(std::size_t input) const {
+  return traced.graph.node_of(traced.graph.inputs()[input]).name;
+}
+
+}  // namespace frit::frontend

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <frit/compile.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "frontend/signature.h"
+#include "frontend/trace.h"
+#include "ir/graph_json.h"
+#include "runtime/executable.h"
+
+namespace frit::frontend {
+
+/// The arrays for a variant's placeholders in one call.
+struct Inputs {
+  std::vector<const runtime::Array*> arrays;
+  /// Holds the float arguments and random keys.
+  std::vector<runtime::Array> numbers;
+};
+
+/// One trace of a function, compiled, with the conditions under which it may run.
+struct Variant {
+  Signature signature;
+  /// Those of the trace and of the passes, over all the signature's symbols.
+  std::vector<ir::Guard> guards;
+  std::vector<InputSource> sources;
+
+  /// With the guards of the trace alone, less the symbols that equalities have solved.
+  ir::SavedGraph traced;
+  /// The results other than tensors.
+  std::vector<std::variant<Scalar, ir::SymInt>> result_scalars;
+  std::string result_structure;
+
+  ir::Graph decomposed;
+  std::optional<runtime::Executable> executable;
+  std::vector<std::size_t> written_inputs;
+  std::vector<Stats::Phase> phases;
+
+  /// Whether it serves these arguments. Binds the symbols or, if `reason` is not null, says why not.
+  bool accepts(const detail::Leaves& arguments, std::vector<std::int64_t>& symbols,
+               std::string* reason = nullptr) const;
+
+  /// Draws the random keys. The result points into `arguments`.
+  [[nodiscard]] Inputs inputs_for(const detail::Leaves& arguments) const;
+  /// Whether no written input overlaps itself or another input. Raises if one is read-only.
+  [[nodiscard]] bool writes_are_isolated(const Inputs& inputs) const;
+
+  /// Runs the machine code, which needs isolated writes.
+  [[nodiscard]] detail::Leaves run(const Inputs& inputs, std::span<const std::int64_t> symbols,
+                                   int threads) const;
+  /// Runs the traced graph op by op.
+  [[nodiscard]] detail::Leaves run_eagerly(const Inputs& inputs,
+                                           std::span<const std::int64_t> symbols) const;
+
+  [[nodiscard]] const std::string& input_name(std::size_t input) const;
+};
+
+/// Traces the body on stand-ins for the arguments, and compiles it.
+Variant compile_variant(const detail::Body& body, const detail::Leaves& arguments,
+                        const Dynamism& dynamism);
+
+}  // namespace frit::frontend

@@ -1,0 +1,168 @@
+#include "frontend/variant_cache.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "frontend/sandbox.h"
+#include "ir/fail.h"
+
+namespace frit::frontend {
+namespace {
+
+using detail::Body;
+using detail::Leaves;
+
+void refuse_in_trace(const char* what) {
+  if (Trace::current() != nullptr) {
+    fail(Error::Kind::trace, "cannot {} a compiled function while a function is traced", what);
+  }
+}
+
+void add_time(Stats& stats, const Stats::Phase& phase) {
+  const auto same = std::ranges::find(stats.phases, phase.name, &Stats::Phase::name);
+  if (same == stats.phases.end()) {
+    stats.phases.push_back(phase);
+  } else {
+    same->seconds += phase.seconds;
+  }
+  stats.compile_seconds += phase.seconds;
+}
+
+}  // namespace
+
+VariantCache::VariantCache(Options options, CacheSettings settings)
+    : options_(std::move(options)), settings_(std::move(settings)) {
+  if (options_.threads < 0) {
+    fail(Error::Kind::argument, "threads cannot be negative, got {}", options_.threads);
+  }
+  if (options_.max_variants < 1) {
+    fail(Error::Kind::argument, "max_variants must be at least 1, got {}", options_.max_variants);
+  }
+}
+
+Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t destinations) {
+  if (Trace::current() != nullptr || Sandbox::current() != nullptr) {
+    return body(arguments);
+  }
+  const auto [variant, symbols] = find_or_compile(body, arguments, destinations);
+  if (variant == nullptr) {
+    if (options_.raise_at_max_variants) {
+      throw Error(Error::Kind::resource, limit_message(arguments));
+    }
+    if (!has_warned_.exchange(true)) {
+      const std::string message = limit_message(arguments) + ". Such calls run eagerly.";
+      settings_.warn ? settings_.warn(message) : fmt::print(stderr, "frit: warning: {}\n", message);
+    }
+    ++eager_calls_;
+    return body(arguments);
+  }
+  const Inputs inputs = variant->inputs_for(arguments);
+  if (!variant->writes_are_isolated(inputs)) {
+    ++eager_calls_;
+    return variant->run_eagerly(inputs, symbols);
+  }
+  return variant->run(inputs, symbols, options_.threads);
+}
+
+VariantCache::Match VariantCache::prepare(const Body& body, const Leaves& arguments) {
+  refuse_in_trace("prepare or compare");
+  Match match = find_or_compile(body, arguments, 0);
+  if (match.variant == nullptr) {
+    throw Error(Error::Kind::resource, limit_message(arguments));
+  }
+  return match;
+}
+
+VariantCache::Match VariantCache::find(const Leaves& arguments, bool& is_full) const {
+  Match match;
+  const std::shared_lock lock(mutex_);
+  // Oldest first, because those know the most about their sizes.
+  for (const auto& variant : variants_) {
+    if (variant->accepts(arguments, match.symbols)) {
+      match.variant = variant;
+      break;
+    }
+  }
+  is_full = std::ssize(variants_) >= options_.max_variants;
+  return match;
+}
+
+VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves& arguments,
+                                                  std::size_t destinations) {
+  bool is_full = false;
+  Match match = find(arguments, is_full);
+  if (match.variant != nullptr || is_full) {
+    return match;
+  }
+  const std::lock_guard compiling(compile_mutex_);
+  // Another thread may have compiled it while this one waited.
+  match = find(arguments, is_full);
+  if (match.variant != nullptr || is_full) {
+    return match;
+  }
+
+  std::vector<const Signature*> earlier;
+  for (const auto& variant : variants_) {
+    earlier.push_back(&variant->signature);
+  }
+  std::string reason = why_not_newest(arguments);
+  match.variant = std::make_shared<Variant>(compile_variant(
+      body, arguments, {options_, settings_.dynamic_scalars, earlier, destinations}));
+  ensure(match.variant->accepts(arguments, match.symbols), "a variant accepts its own example");
+
+  const std::lock_guard lock(mutex_);
+  variants_.push_back(match.variant);
+  recompile_reason_ = std::move(reason);
+  return match;
+}
+
+std::string VariantCache::why_not_newest(const Leaves& arguments) const {
+  std::string reason;
+  std::vector<std::int64_t> symbols;
+  const std::shared_lock lock(mutex_);
+  if (!variants_.empty()) {
+    variants_.back()->accepts(arguments, symbols, &reason);
+  }
+  return reason;
+}
+
+std::string VariantCache::limit_message(const Leaves& arguments) const {
+  return fmt::format("a compiled function has reached max_variants ({}) and needs another: {}",
+                     options_.max_variants, why_not_newest(arguments));
+}
+
+std::shared_ptr<const Variant> VariantCache::newest() const {
+  const std::shared_lock lock(mutex_);
+  if (variants_.empty()) {
+    fail(Error::Kind::argument, "nothing has been compiled yet: call or prepare the function first");
+  }
+  return variants_.back();
+}
+
+Stats VariantCache::stats() const {
+  const std::shared_lock lock(mutex_);
+  Stats stats{.eager_calls = eager_calls_, .recompile_reason = recompile_reason_};
+  for (const auto& variant : variants_) {
+    ++stats.compiles;
+    stats.kernels = static_cast<int>(variant->executable->program().steps.size());
+    for (const Stats::Phase& phase : variant->phases) {
+      add_time(stats, phase);
+    }
+  }
+  return stats;
+}
+
+void VariantCache::reset() {
+  refuse_in_trace("reset");
+  // Declared first, so that the deleters of captured tensors run with no lock held.
+  std::vector<std::shared_ptr<const Variant>> dropped;
+  const std::lock_guard compiling(compile_mutex_);
+  const std::lock_guard lock(mutex_);
+  dropped.swap(variants_);
+  recompile_reason_.clear();
+  eager_calls_ = 0;
+  has_warned_ = false;
+}
+
+}  // namespace frit::frontend

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <frit/compile.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <vector>
+
+#include "frontend/variant.h"
+
+namespace frit::frontend {
+
+/// What a binding may set beyond the public options.
+struct CacheSettings {
+  /// Positions of integer arguments that are symbolic from the first compile on.
+  std::vector<std::size_t> dynamic_scalars = {};
+  /// By default, warnings go to the standard error stream.
+  std::function<void(const std::string& message)> warn = {};
+};
+
+/// The variants of one function. It is all of `Compiled` but the C++ signature.
+class VariantCache {
+ public:
+  struct Match {
+    std::shared_ptr<const Variant> variant;
+    std::vector<std::int64_t> symbols;
+  };
+
+  explicit VariantCache(Options options, CacheSettings settings = {});
+
+  /// The last `destinations` tensors of the arguments are there only for the body to write.
+  detail::Leaves call(const detail::Body& body, const detail::Leaves& arguments,
+                      std::size_t destinations = 0);
+  /// The variant that a call would run, compiled now if need be. Raises past `max_variants`.
+  Match prepare(const detail::Body& body, const detail::Leaves& arguments);
+
+  /// Raises if nothing has been compiled.
+  [[nodiscard]] std::shared_ptr<const Variant> newest() const;
+  [[nodiscard]] Stats stats() const;
+  [[nodiscard]] const Options& options() const { return options_; }
+  void reset();
+
+ private:
+  /// The variant is null if there is none. Then `is_full` says whether there may be no more.
+  Match find(const detail::Leaves& arguments, bool& is_full) const;
+  /// The variant is null past `max_variants`.
+  Match find_or_compile(const detail::Body& body, const detail::Leaves& arguments,
+                        std::size_t destinations);
+  [[nodiscard]] std::string why_not_newest(const detail::Leaves& arguments) const;
+  [[nodiscard]] std::string limit_message(const detail::Leaves& arguments) const;
+
+  const Options options_;
+  const CacheSettings settings_;
+  /// Held for a whole compile. Calls that find a variant never take it.
+  std::mutex compile_mutex_;
+  /// Guards the two members below. It is exclusive only for as long as it takes to change them,
+  /// which is done under `compile_mutex_` too.
+  mutable std::shared_mutex mutex_;
+  std::vector<std::shared_ptr<const Variant>> variants_;
+  std::string recompile_reason_;
+  std::atomic<std::int64_t> eager_calls_ = 0;
+  std::atomic<bool> has_warned_ = false;
+};
+
+}  // namespace frit::frontend

@@ -3,6 +3,7 @@
 #include "ir/ops/pointwise.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "ir/dtypes.h"
@@ -344,6 +345,14 @@ TensorType number(const Argument& value) {
   return TensorType::number(number_dtype(value));
 }
 
+TensorType as_number(const TensorType& input) {
+  if (input.rank() != 0) {
+    fail(Error::Kind::shape, "only a tensor of rank 0 can be a number");
+  }
+  constexpr std::array by_category = {DType::boolean, DType::i64, DType::f64, DType::c128};
+  return TensorType::number(by_category.at(static_cast<std::size_t>(category_of(input.dtype))));
+}
+
 TensorType clone(const TensorType& input) {
   return laid_out_like({&input, 1}, input.dtype, input.sizes);
 }
@@ -373,6 +382,7 @@ std::vector<OpRow> pointwise_rows() {
   std::vector<OpRow> rows = {
       // Pointwise ops whose operands are all numbers give a number, with Python's precision.
       {"number(literal value) -> Tensor", rule<number>},
+      {"as_number(Tensor input) -> Tensor", rule<as_number>},
       {"clone(Tensor input) -> Tensor", rule<clone>},
       {"to(Tensor input, dtype dtype, *, bool copy=False) -> Tensor", rule<to>},
   };

@@ -364,6 +364,7 @@ std::vector<Decomposition> pointwise_decompositions() {
   table.push_back({"where", directly<Primitive::select>, Operands::selected});
   table.push_back({"masked_fill", decomposition<masked_fill>, Operands::selected});
   table.push_back({"number", decomposition<number>, Operands::as_given});
+  table.push_back({"as_number", decomposition<convert>, Operands::as_given});
   table.push_back({"clone", decomposition<convert>, Operands::as_given});
   table.push_back({"to", decomposition<convert>, Operands::as_given});
   return table;

@@ -320,6 +320,7 @@ std::vector<Kernel> pointwise_kernels() {
       {"where", on_all([](auto mask, auto x, auto y) { return mask != decltype(x){} ? x : y; })},
       {"masked_fill",
        on_all([](auto x, auto mask, auto value) { return mask != decltype(x){} ? value : x; })},
+      {"as_number", kernel<copy>},
       {"clone", kernel<copy>},
       {"to", kernel<copy>},
       {"prim.cast", kernel<copy>},

@@ -1,0 +1,189 @@
+#include <doctest/doctest.h>
+#include <fmt/core.h>
+#include <frit/frit.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <random>
+#include <string>
+#include <vector>
+
+namespace frit {
+namespace {
+
+using Floats = std::vector<float>;
+using Limits = std::numeric_limits<float>;
+
+constexpr double allowed_ulps = 3.5;
+constexpr double wrong = std::numeric_limits<double>::infinity();
+
+/// The step between sampled bit patterns. FRIT_MATH_STRIDE=1 checks every input, in a minute or
+/// two for each function.
+std::uint64_t stride() {
+  const char* setting = std::getenv("FRIT_MATH_STRIDE");
+  return setting != nullptr ? std::max(std::stoull(setting), 1ULL) : 65'521;
+}
+
+/// Limits of ranges and of formulas, with both signs.
+Floats edge_values() {
+  Floats values = {0,   0.5F,      1,         1.5F,      2,       3,      4,
+                   10,  88.72283F, 88.72284F, 89.41598F, 89.416F, 103.9F, 128,
+                   149, 150,       32768,     16777215,  1e10F};
+  values.insert(values.end(), {Limits::denorm_min(), Limits::min(), Limits::max(),
+                               Limits::infinity(), Limits::quiet_NaN()});
+  for (const float value : Floats(values)) {
+    values.push_back(-value);
+  }
+  return values;
+}
+
+double ulps_between(float actual, double expected) {
+  if (std::isnan(actual) || std::isnan(expected)) {
+    return std::isnan(actual) && std::isnan(expected) ? 0 : wrong;
+  }
+  if (std::signbit(actual) != std::signbit(expected)) {
+    return wrong;
+  }
+  if (std::isinf(actual) || std::isinf(expected)) {
+    return actual == static_cast<float>(expected) ? 0 : wrong;
+  }
+  const int exponent = std::max(std::ilogb(expected), Limits::min_exponent - 1);
+  return std::ldexp(std::abs(actual - expected), Limits::digits - 1 - exponent);
+}
+
+/// The largest error so far, and where it was.
+class WorstError {
+ public:
+  void add(float actual, double expected, float x, float y = 1) {
+    const auto is_limit = [](float value) { return value == 0 || std::isinf(value); };
+    double error = ulps_between(actual, expected);
+    // Whole results at zeros and infinities are special values, and must be exact.
+    if ((is_limit(x) || is_limit(y)) && expected == std::trunc(expected) && actual != expected) {
+      error = wrong;
+    }
+    if (error > ulps_) {
+      ulps_ = error;
+      place_ = fmt::format("({}, {}) gives {} for {}", x, y, actual, expected);
+    }
+  }
+
+  void check(const std::string& name) const {
+    INFO(name, place_);
+    CHECK(ulps_ <= allowed_ulps);
+  }
+
+ private:
+  double ulps_ = 0;
+  std::string place_;
+};
+
+/// Calls `visit` on the sampled floats, in batches.
+template <class Visit>
+void for_samples(const Visit& visit) {
+  const std::uint64_t step = stride();
+  for (std::uint64_t bits = 0; bits <= UINT32_MAX;) {
+    Floats batch;
+    for (; batch.size() < (1U << 20) && bits <= UINT32_MAX; bits += step) {
+      batch.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+    }
+    visit(batch);
+  }
+}
+
+struct Unary {
+  const char* name;
+  Tensor (*function)(const Tensor&);
+  double (*reference)(double);
+  /// A magnitude that results must not pass, even by rounding.
+  float bound = Limits::infinity();
+};
+
+const std::array<Unary, 21> unary_functions = {{
+    {"exp", exp, std::exp},       {"exp2", exp2, std::exp2},    {"expm1", expm1, std::expm1},
+    {"log", log, std::log},       {"log2", log2, std::log2},    {"log10", log10, std::log10},
+    {"log1p", log1p, std::log1p}, {"sin", sin, std::sin, 1},    {"cos", cos, std::cos, 1},
+    {"tan", tan, std::tan},       {"asin", asin, std::asin},    {"acos", acos, std::acos},
+    {"atan", atan, std::atan},    {"sinh", sinh, std::sinh},    {"cosh", cosh, std::cosh},
+    {"tanh", tanh, std::tanh, 1}, {"asinh", asinh, std::asinh}, {"acosh", acosh, std::acosh},
+    {"atanh", atanh, std::atanh}, {"erf", erf, std::erf, 1},    {"erfc", erfc, std::erfc, 2},
+}};
+
+TEST_CASE("compiled functions of one f32 are within 3.5 ULP") {
+  for (const Unary& unary : unary_functions) {
+    const auto compiled = compile(unary.function, {.dynamic = true});
+    WorstError worst;
+    const auto measure = [&](const Floats& xs) {
+      const Floats results = compiled(tensor(xs)).to_vector<float>();
+      for (std::size_t i = 0; i < xs.size(); ++i) {
+        const double expected = unary.reference(xs[i]);
+        worst.add(results[i], std::abs(results[i]) > unary.bound ? wrong : expected, xs[i]);
+      }
+    };
+    measure(edge_values());
+    for_samples(measure);
+    worst.check(unary.name);
+  }
+}
+
+/// `partner(x, u)` gives a telling second operand, from a uniform `u` in [-1, 1).
+template <class Function, class Partner>
+void check_binary(const char* name, Function function, double (*reference)(double, double),
+                  Partner partner) {
+  const auto compiled = compile(function, {.dynamic = true});
+  WorstError worst;
+  const auto measure = [&](const Floats& xs, const Floats& ys) {
+    const Tensor results = compiled(tensor(xs), tensor(ys));
+    const auto* values = results.data<const float>();
+    for (std::size_t i = 0; i < xs.size(); ++i) {
+      worst.add(values[i], reference(xs[i], ys[i]), xs[i], ys[i]);
+    }
+  };
+
+  const Floats edges = edge_values();
+  for (const float y : edges) {
+    measure(edges, Floats(edges.size(), y));
+  }
+  std::mt19937 random(1);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  for_samples([&](const Floats& xs) {
+    Floats ys;
+    for (const float x : xs) {
+      const auto bits = static_cast<std::uint32_t>(random());
+      ys.push_back(bits % 4 == 0 ? std::bit_cast<float>(bits) : partner(x, uniform(random)));
+    }
+    measure(xs, ys);
+  });
+  worst.check(name);
+}
+
+TEST_CASE("compiled functions of two f32 are within 3.5 ULP") {
+  check_binary(
+      "pow", [](const Tensor& x, const Tensor& y) { return pow(x, y); }, std::pow,
+      [](float x, float u) {
+        const float in_range = 150 * u / std::log2(std::abs(x));
+        return x < 0 ? std::round(in_range) : in_range;
+      });
+  check_binary(
+      "atan2", [](const Tensor& y, const Tensor& x) { return atan2(y, x); }, std::atan2,
+      [](float y, float u) { return 4 * u * y; });
+}
+
+TEST_CASE("compiled powers and logarithms of round numbers are exact") {
+  const Floats whole = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  const Floats twos = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024};
+  const Floats tens = {1, 1e1F, 1e2F, 1e3F, 1e4F, 1e5F, 1e6F, 1e7F, 1e8F, 1e9F, 1e10F};
+  const auto run = [](Tensor (*function)(const Tensor&), const Floats& values) {
+    return compile(function)(tensor(values)).to_vector<float>();
+  };
+  CHECK(run(exp2, whole) == twos);
+  CHECK(run(log2, twos) == whole);
+  CHECK(run(log10, tens) == whole);
+  CHECK(run([](const Tensor& y) { return pow(10.0, y); }, whole) == tens);
+}
+
+}  // namespace
+}  // namespace frit

@@ -17,6 +17,12 @@ frit_add_library(ir passes runtime codegen frontend)
 
 include(cmake/Install.cmake)
 
+if(FRIT_BUILD_COMMAND)
+  add_subdirectory(frontend/cli)
+endif()
+if(FRIT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
 if(FRIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

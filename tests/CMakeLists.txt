@@ -17,12 +17,24 @@ set_source_files_properties(support/files.cpp PROPERTIES
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
 list(TRANSFORM sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
+if(NOT FRIT_BUILD_COMMAND)
+  list(REMOVE_ITEM folders cli)
+endif()
 foreach(folder IN LISTS folders)
   file(GLOB folder_sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${folder_sources})
   target_link_libraries(test_${folder} PRIVATE frit_test_main frit_test_support)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
+
+if(FRIT_BUILD_COMMAND)
+  add_dependencies(test_cli frit_command)
+  target_compile_definitions(test_cli PRIVATE FRIT_COMMAND="$<TARGET_FILE:frit_command>")
+endif()
+if(FRIT_BUILD_EXAMPLES)
+  # Both check compiled against eager before they time anything.
+  add_test(NAME demo COMMAND lstm_cell)
+endif()
 
 add_test(NAME exports
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:frit>

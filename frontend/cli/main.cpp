@@ -1,0 +1,105 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <new>
+
+#include "frontend/cli/commands.h"
+
+namespace frit::cli {
+namespace {
+
+void add_shared_options(CLI::App& command, Request& request) {
+  command.add_option("graph", request.graph, "The graph, as JSON")->required()->type_name("FILE");
+  command
+      .add_option("-i,--input", request.inputs,
+                  "FILE.npy (in order), NAME=FILE.npy or FILE.safetensors (by name); repeatable")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+  command.add_flag("--static", request.static_sizes, "Compile for these sizes alone");
+  command.add_option("--threads", request.threads, "Threads to run on; by default, all")
+      ->check(CLI::Range(1, 4096));
+  command.add_option("--seed", request.seed, "Seed of random inputs and random ops");
+}
+
+void add_tolerance_options(CLI::App& command, Tolerance& tolerance) {
+  command
+      .add_option_function<double>(
+          "--atol", [&](double bound) { tolerance.absolute = bound; }, "Absolute tolerance")
+      ->check(CLI::NonNegativeNumber);
+  command
+      .add_option_function<double>(
+          "--rtol", [&](double bound) { tolerance.relative = bound; }, "Relative tolerance")
+      ->check(CLI::NonNegativeNumber);
+}
+
+ExitStatus parse_and_run(int argc, const char* const* argv) {
+  CLI::App app("Compiles and runs tensor graphs.", "frit");
+  app.set_version_flag("--version", "frit " FRIT_VERSION);
+  app.require_subcommand(1);
+
+  Request request;
+  ExitStatus status = success;
+  const auto add_command = [&](const char* name, const char* summary, auto* action) {
+    CLI::App* command = app.add_subcommand(name, summary);
+    add_shared_options(*command, request);
+    command->callback([&, action] { status = action(request); });
+    return command;
+  };
+
+  CLI::App* run = add_command("run", "Run a graph, and print or save its outputs", run_command);
+  run->add_option("-o,--output", request.outputs,
+                  "One FILE.npy for each output, or one FILE.safetensors")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+  run->add_flag("--eager", request.eager, "Run op by op, without compiling");
+
+  CLI::App* compare = add_command("compare", "Check compiled against eager", compare_command);
+  add_tolerance_options(*compare, request.tolerance);
+
+  CLI::App* dump = add_command("dump", "Show one stage of the compile", dump_command);
+  dump->add_option("-s,--stage", request.stage,
+                   "graph (the default), decomposed, loops, llvm, asm, json or dot");
+  dump->add_option("-o,--output", request.outputs, "Write it to a file")
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+
+  CLI::App* bench = add_command("bench", "Check against eager, then time", bench_command);
+  add_tolerance_options(*bench, request.tolerance);
+  bench->add_option("--seconds", request.seconds, "How long to keep calling")
+      ->check(CLI::Range(0.0, 600.0));
+
+  app.footer(
+      "compare, dump and bench make up random values for the inputs that are not given.\n"
+      "Exit status: 0 success, 1 mismatch, 2 bad input, 3 a fault in frit.");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? success : bad_input;
+  }
+  if (!std::cout.flush()) {
+    throw Error(Error::Kind::io, "cannot write to standard output");
+  }
+  return status;
+}
+
+ExitStatus report(const char* message, ExitStatus status) {
+  std::cerr << "frit: " << message << '\n';
+  return status;
+}
+
+}  // namespace
+}  // namespace frit::cli
+
+int main(int argc, char** argv) {
+  using namespace frit::cli;
+  try {
+    return parse_and_run(argc, argv);
+  } catch (const frit::Error& error) {
+    const bool is_ours = error.kind() == frit::Error::Kind::internal;
+    return report(error.what(), is_ours ? internal_fault : bad_input);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", bad_input);
+  } catch (const std::exception& error) {
+    return report(error.what(), internal_fault);
+  }
+}

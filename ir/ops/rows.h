@@ -14,5 +14,9 @@ std::vector<OpRow> copy_rows();
 std::vector<OpRow> pointwise_rows();
 std::vector<OpRow> factory_rows();
 std::vector<OpRow> random_rows();
+std::vector<OpRow> reduction_rows();
+std::vector<OpRow> norm_rows();
+std::vector<OpRow> indexing_rows();
+std::vector<OpRow> product_rows();
 
 }  // namespace frit::ir

@@ -66,5 +66,9 @@ std::vector<Decomposition> copy_decompositions();
 std::vector<Decomposition> pointwise_decompositions();
 std::vector<Decomposition> factory_decompositions();
 std::vector<Decomposition> random_decompositions();
+std::vector<Decomposition> reduction_decompositions();
+std::vector<Decomposition> norm_decompositions();
+std::vector<Decomposition> indexing_decompositions();
+std::vector<Decomposition> product_decompositions();
 
 }  // namespace frit::passes

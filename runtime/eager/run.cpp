@@ -10,10 +10,8 @@ namespace frit::runtime::eager {
 namespace {
 
 constexpr std::array families = {
-    copy_kernels,
-    pointwise_kernels,
-    factory_kernels,
-    random_kernels,
+    copy_kernels,      pointwise_kernels, factory_kernels,  random_kernels,
+    reduction_kernels, norm_kernels,      indexing_kernels, product_kernels,
 };
 
 /// Null if the op has none.

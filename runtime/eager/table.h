@@ -38,5 +38,9 @@ std::vector<Kernel> copy_kernels();
 std::vector<Kernel> pointwise_kernels();
 std::vector<Kernel> factory_kernels();
 std::vector<Kernel> random_kernels();
+std::vector<Kernel> reduction_kernels();
+std::vector<Kernel> norm_kernels();
+std::vector<Kernel> indexing_kernels();
+std::vector<Kernel> product_kernels();
 
 }  // namespace frit::runtime::eager

@@ -7,8 +7,12 @@
 #include <frit/io.h>
 #include <frit/ops/copies.h>
 #include <frit/ops/factories.h>
+#include <frit/ops/indexing.h>
+#include <frit/ops/norms.h>
 #include <frit/ops/pointwise.h>
+#include <frit/ops/products.h>
 #include <frit/ops/random.h>
+#include <frit/ops/reductions.h>
 #include <frit/ops/views.h>
 #include <frit/scalar.h>
 #include <frit/size.h>

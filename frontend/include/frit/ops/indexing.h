@@ -1,0 +1,28 @@
+#pragma once
+
+#include <frit/tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+// Ops that read a tensor at positions given by another, of i64 or i32. An index out of range
+// raises, as does a negative one unless noted.
+namespace frit {
+
+/// For dim 1: result[i][j] = input[i][index[i][j]].
+Tensor gather(const Tensor& input, std::int64_t dim, const Tensor& index);
+Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index);
+/// The row of `weight` for each index in `input`.
+Tensor embedding(const Tensor& input, const Tensor& weight);
+
+/// As `gather`, but the other axes broadcast and negative indices count from the end. With no
+/// `dim`, it is `gather` on both tensors flattened.
+Tensor take_along_dim(const Tensor& input, const Tensor& indices,
+                      std::optional<std::int64_t> dim = {});
+
+/// Python's `input[i, j]` is `index(input, {i, j})`, and `input[:, i]` is `index(input, {i}, 1)`.
+/// The indices broadcast together, and negative ones count from the end.
+Tensor index(const Tensor& input, const std::vector<Tensor>& indices, const Dims& dims = {});
+
+}  // namespace frit

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <frit/tensor.h>
+
+#include <optional>
+
+// Matrix products and attention. Except in `outer`, the operands have one dtype.
+namespace frit {
+
+/// Batch axes broadcast. A vector is a row on the left and a column on the right.
+Tensor matmul(const Tensor& input, const Tensor& other);
+Tensor dot(const Tensor& input, const Tensor& tensor);
+Tensor mm(const Tensor& input, const Tensor& mat2);
+Tensor bmm(const Tensor& input, const Tensor& mat2);
+/// beta * input + alpha * mm(mat1, mat2). A term whose factor is 0 is not read.
+Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, double beta = 1,
+             double alpha = 1);
+/// The weight is [outputs, inputs].
+Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {});
+Tensor outer(const Tensor& input, const Tensor& vec2);
+
+struct AttentionOptions {
+  /// Added to the scores or, if bool, true where a query may attend. It broadcasts to the scores.
+  std::optional<Tensor> attn_mask = {};
+  /// Query i attends to keys 0 to i.
+  bool is_causal = false;
+  /// By default, one over the square root of the query's last size.
+  std::optional<double> scale = {};
+};
+
+/// The operands are [..., length, width]. A query that may attend to nothing gives zeros.
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
+
+}  // namespace frit

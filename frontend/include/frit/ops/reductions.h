@@ -1,0 +1,50 @@
+#pragma once
+
+#include <frit/tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <tuple>
+
+// Reductions and scans. With no `dim`, a reduction covers every axis.
+namespace frit {
+
+/// Integers and bools are summed as i64, unless `dtype` is given.
+Tensor sum(const Tensor& input, const Dims& dim = {}, bool keepdim = false,
+           std::optional<DType> dtype = {});
+Tensor prod(const Tensor& input, const Dims& dim = {}, bool keepdim = false,
+            std::optional<DType> dtype = {});
+Tensor mean(const Tensor& input, const Dims& dim = {}, bool keepdim = false,
+            std::optional<DType> dtype = {});
+
+// In these NaN wins, a tie goes to the first, and an empty axis is an error.
+Tensor amax(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
+Tensor amin(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
+Tensor max(const Tensor& input);
+Tensor min(const Tensor& input);
+/// The values and their indices.
+std::tuple<Tensor, Tensor> max(const Tensor& input, std::int64_t dim, bool keepdim = false);
+std::tuple<Tensor, Tensor> min(const Tensor& input, std::int64_t dim, bool keepdim = false);
+/// With no `dim`, the index counts elements in row-major order.
+Tensor argmax(const Tensor& input, std::optional<std::int64_t> dim = {}, bool keepdim = false);
+Tensor argmin(const Tensor& input, std::optional<std::int64_t> dim = {}, bool keepdim = false);
+
+Tensor any(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
+Tensor all(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
+
+Tensor logsumexp(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
+
+Tensor cumsum(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {});
+Tensor cumprod(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {});
+
+/// The sum of squared deviations over their number less `correction`.
+Tensor var(const Tensor& input, const Dims& dim = {}, double correction = 1, bool keepdim = false);
+Tensor std(const Tensor& input, const Dims& dim = {}, double correction = 1, bool keepdim = false);
+std::tuple<Tensor, Tensor> var_mean(const Tensor& input, const Dims& dim = {},
+                                    double correction = 1, bool keepdim = false);
+
+/// As torch.linalg.vector_norm: `ord` may be 0, negative or infinite.
+Tensor vector_norm(const Tensor& input, double ord = 2, const Dims& dim = {}, bool keepdim = false,
+                   std::optional<DType> dtype = {});
+
+}  // namespace frit

@@ -1,0 +1,29 @@
+#include <frit/ops/indexing.h>
+
+#include "frontend/dispatch.h"
+
+namespace frit {
+
+using frontend::dispatch;
+
+Tensor gather(const Tensor& input, std::int64_t dim, const Tensor& index) {
+  return dispatch("gather", input, dim, index);
+}
+
+Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index) {
+  return dispatch("index_select", input, dim, index);
+}
+
+Tensor embedding(const Tensor& input, const Tensor& weight) {
+  return dispatch("embedding", input, weight);
+}
+
+Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<std::int64_t> dim) {
+  return dispatch("take_along_dim", input, indices, dim);
+}
+
+Tensor index(const Tensor& input, const std::vector<Tensor>& indices, const Dims& dims) {
+  return dispatch("index", input, indices, dims);
+}
+
+}  // namespace frit

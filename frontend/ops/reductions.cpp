@@ -1,0 +1,100 @@
+#include <frit/ops/reductions.h>
+
+#include "frontend/dispatch.h"
+
+namespace frit {
+
+using frontend::dispatch;
+using frontend::dispatch_many;
+
+namespace {
+
+std::tuple<Tensor, Tensor> as_tuple(const std::vector<Tensor>& results) {
+  return {results.at(0), results.at(1)};
+}
+
+}  // namespace
+
+Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  return dispatch("sum", input, dim, keepdim, dtype);
+}
+
+Tensor prod(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  return dispatch("prod", input, dim, keepdim, dtype);
+}
+
+Tensor mean(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  return dispatch("mean", input, dim, keepdim, dtype);
+}
+
+Tensor amax(const Tensor& input, const Dims& dim, bool keepdim) {
+  return dispatch("amax", input, dim, keepdim);
+}
+
+Tensor amin(const Tensor& input, const Dims& dim, bool keepdim) {
+  return dispatch("amin", input, dim, keepdim);
+}
+
+Tensor max(const Tensor& input) {
+  return dispatch("max", input);
+}
+
+Tensor min(const Tensor& input) {
+  return dispatch("min", input);
+}
+
+std::tuple<Tensor, Tensor> max(const Tensor& input, std::int64_t dim, bool keepdim) {
+  return as_tuple(dispatch_many("max.dim", input, dim, keepdim));
+}
+
+std::tuple<Tensor, Tensor> min(const Tensor& input, std::int64_t dim, bool keepdim) {
+  return as_tuple(dispatch_many("min.dim", input, dim, keepdim));
+}
+
+Tensor argmax(const Tensor& input, std::optional<std::int64_t> dim, bool keepdim) {
+  return dispatch("argmax", input, dim, keepdim);
+}
+
+Tensor argmin(const Tensor& input, std::optional<std::int64_t> dim, bool keepdim) {
+  return dispatch("argmin", input, dim, keepdim);
+}
+
+Tensor any(const Tensor& input, const Dims& dim, bool keepdim) {
+  return dispatch("any", input, dim, keepdim);
+}
+
+Tensor all(const Tensor& input, const Dims& dim, bool keepdim) {
+  return dispatch("all", input, dim, keepdim);
+}
+
+Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
+  return dispatch("logsumexp", input, dim, keepdim);
+}
+
+Tensor cumsum(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
+  return dispatch("cumsum", input, dim, dtype);
+}
+
+Tensor cumprod(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
+  return dispatch("cumprod", input, dim, dtype);
+}
+
+Tensor var(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  return dispatch("var", input, dim, correction, keepdim);
+}
+
+Tensor std(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  return dispatch("std", input, dim, correction, keepdim);
+}
+
+std::tuple<Tensor, Tensor> var_mean(const Tensor& input, const Dims& dim, double correction,
+                                    bool keepdim) {
+  return as_tuple(dispatch_many("var_mean", input, dim, correction, keepdim));
+}
+
+Tensor vector_norm(const Tensor& input, double ord, const Dims& dim, bool keepdim,
+                   std::optional<DType> dtype) {
+  return dispatch("vector_norm", input, ord, dim, keepdim, dtype);
+}
+
+}  // namespace frit

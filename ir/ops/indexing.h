@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/tensor_type.h"
+
+namespace frit::ir {
+
+/// What an op does with an index below zero.
+enum class Negatives : std::uint8_t { rejected, wrapped };
+
+/// The text for an index out of range, with "{value}" and "{limit}" left to fill in.
+std::string out_of_range_message(std::string_view op);
+
+/// How `index` arranges its result.
+struct IndexPlan {
+  /// The axis of the input that each index tensor applies to.
+  Axes indexed;
+  /// The broadcast of the index tensors' sizes.
+  Shape index_sizes;
+  /// Where those sizes begin in the result: in place if the indexed axes are adjacent, else first.
+  std::int64_t first = 0;
+  Shape sizes;
+};
+
+IndexPlan plan_index(const Shape& input, const std::vector<Shape>& indices,
+                     const std::optional<Axes>& dims);
+
+}  // namespace frit::ir

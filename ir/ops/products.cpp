@@ -1,0 +1,154 @@
+// Matrix products and attention.
+
+#include <algorithm>
+
+#include "ir/call.h"
+#include "ir/dtypes.h"
+#include "ir/ops/reductions.h"
+#include "ir/ops/rows.h"
+
+namespace frit::ir {
+namespace {
+
+using Optional = std::optional<TensorType>;
+
+void require_same_dtype(const TensorType& left, const TensorType& right) {
+  if (left.dtype != right.dtype) {
+    fail(Error::Kind::dtype, "the operands must have one dtype, got {} and {}", name_of(left.dtype),
+         name_of(right.dtype));
+  }
+}
+
+void require_rank(const TensorType& left, const TensorType& right, std::int64_t rank) {
+  if (left.rank() != rank || right.rank() != rank) {
+    fail(Error::Kind::shape, "the factors must have rank {}, got {} and {}", rank, left.rank(),
+         right.rank());
+  }
+}
+
+void require_expands(std::string_view name, const TensorType& given, const Shape& sizes) {
+  if (!std::ranges::equal(broadcast_shapes(given.sizes, sizes), sizes, guard_equal)) {
+    fail(Error::Kind::shape, "{} must broadcast to {}", name, to_string(sizes));
+  }
+}
+
+Shape batch_of(const TensorType& type) {
+  return sizes_along(type.sizes, axis_range(0, type.rank() - 2));
+}
+
+TensorType transposed(TensorType type) {
+  if (type.rank() >= 2) {
+    std::swap(type.sizes.end()[-2], type.sizes.back());
+  }
+  return TensorType::contiguous(type.dtype, type.sizes);
+}
+
+TensorType matmul(const TensorType& left, const TensorType& right) {
+  if (left.rank() == 0 || right.rank() == 0) {
+    fail(Error::Kind::shape, "the factors must have at least one axis");
+  }
+  require_same_dtype(left, right);
+  if (left.dtype == DType::boolean) {
+    fail(Error::Kind::dtype, "bool is not accepted: cast it to a numeric dtype");
+  }
+  const SymInt& right_depth = right.sizes.end()[right.rank() == 1 ? -1 : -2];
+  if (!guard_equal(left.sizes.back(), right_depth)) {
+    fail(Error::Kind::shape, "the contracted sizes differ: {} and {}",
+         example_of(left.sizes.back()), example_of(right_depth));
+  }
+  Shape sizes = broadcast_shapes(batch_of(left), batch_of(right));
+  if (left.rank() > 1) {
+    sizes.push_back(left.sizes.end()[-2]);
+  }
+  if (right.rank() > 1) {
+    sizes.push_back(right.sizes.back());
+  }
+  return TensorType::contiguous(left.dtype, sizes);
+}
+
+TensorType dot(const TensorType& left, const TensorType& right) {
+  require_rank(left, right, 1);
+  return matmul(left, right);
+}
+
+TensorType mm(const TensorType& left, const TensorType& right) {
+  require_rank(left, right, 2);
+  return matmul(left, right);
+}
+
+TensorType bmm(const TensorType& left, const TensorType& right) {
+  require_rank(left, right, 3);
+  if (!guard_equal(left.sizes[0], right.sizes[0])) {
+    fail(Error::Kind::shape, "the batch sizes differ: {} and {}", example_of(left.sizes[0]),
+         example_of(right.sizes[0]));
+  }
+  return matmul(left, right);
+}
+
+TensorType addmm(const TensorType& input, const TensorType& left, const TensorType& right) {
+  TensorType result = mm(left, right);
+  require_same_dtype(input, result);
+  require_expands("input", input, result.sizes);
+  return result;
+}
+
+TensorType linear(const TensorType& input, const TensorType& weight, const Optional& bias) {
+  if (weight.rank() > 2) {
+    fail(Error::Kind::shape, "weight must be a matrix or a vector, got rank {}", weight.rank());
+  }
+  TensorType result = matmul(input, transposed(weight));
+  if (bias) {
+    require_same_dtype(result, *bias);
+    require_expands("bias", *bias, result.sizes);
+  }
+  return result;
+}
+
+TensorType outer(const TensorType& left, const TensorType& right) {
+  require_rank(left, right, 1);
+  return TensorType::contiguous(promote(left.dtype, right.dtype), {left.sizes[0], right.sizes[0]});
+}
+
+TensorType attention(const TensorType& query, const TensorType& key, const TensorType& value,
+                     const Optional& mask, double dropout_p, bool is_causal) {
+  require_floating(query.dtype);
+  if (std::min({query.rank(), key.rank(), value.rank()}) < 2) {
+    fail(Error::Kind::shape, "query, key and value must have at least two axes");
+  }
+  if (dropout_p != 0) {
+    fail(Error::Kind::unsupported, "dropout_p must be 0, got {}", dropout_p);
+  }
+  const TensorType scores = matmul(query, transposed(key));
+  if (mask) {
+    if (is_causal) {
+      fail(Error::Kind::argument, "give attn_mask or is_causal, not both");
+    }
+    if (mask->dtype != DType::boolean && mask->dtype != DType::f32 && mask->dtype != query.dtype) {
+      fail(Error::Kind::dtype, "attn_mask must be bool, f32 or of the query's dtype, got {}",
+           name_of(mask->dtype));
+    }
+    require_expands("attn_mask", *mask, scores.sizes);
+  }
+  return matmul(scores, value);
+}
+
+}  // namespace
+
+std::vector<OpRow> product_rows() {
+  return {
+      {"matmul(Tensor input, Tensor other) -> Tensor", rule<matmul>},
+      {"dot(Tensor input, Tensor tensor) -> Tensor", rule<dot>},
+      {"mm(Tensor input, Tensor mat2) -> Tensor", rule<mm>},
+      {"bmm(Tensor input, Tensor mat2) -> Tensor", rule<bmm>},
+      {"addmm(Tensor input, Tensor mat1, Tensor mat2, *, float beta=1, float alpha=1) -> Tensor",
+       rule<addmm>},
+      {"linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", rule<linear>},
+      {"outer(Tensor input, Tensor vec2) -> Tensor", rule<outer>},
+      {"scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, "
+       "Tensor? attn_mask=None, float dropout_p=0, bool is_causal=False, *, float? scale=None)"
+       " -> Tensor",
+       rule<attention>},
+  };
+}
+
+}  // namespace frit::ir

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/tensor_type.h"
+
+// What the rules of ops over rows share with their decompositions and eager kernels.
+namespace frit::ir {
+
+/// The axes that `dim` names, ascending: all of them if it is absent or empty, and none at rank 0.
+Axes reduced_axes(const std::optional<Axes>& dim, std::int64_t rank);
+Axes reduced_axes(std::optional<std::int64_t> dim, std::int64_t rank);
+/// For `any` and `all`, where an empty list names no axis.
+Axes listed_axes(const std::optional<Axes>& dim, std::int64_t rank);
+
+/// The axes from `begin` up to `end`.
+Axes axis_range(std::int64_t begin, std::int64_t end);
+/// The axes that are not among `axes`, ascending.
+Axes other_axes(const Axes& axes, std::int64_t rank);
+
+Shape sizes_along(const Shape& sizes, const Axes& axes);
+Shape reduced_sizes(const Shape& sizes, const Axes& axes, bool keepdim);
+
+/// The result of a sum or product: `requested`, or else the input's dtype with integers as i64.
+DType total_dtype(DType input, std::optional<DType> requested);
+
+void require_floating(DType dtype);
+void require_floating_or_complex(DType dtype);
+
+}  // namespace frit::ir

@@ -1,0 +1,119 @@
+// Ops that read a tensor at positions given by another. Indices are checked before they are
+// broadcast, so that each is checked once, and even when the result is empty.
+
+#include "ir/ops/indexing.h"
+
+#include <algorithm>
+
+#include "ir/ops/reductions.h"
+#include "passes/decompositions/reductions.h"
+#include "passes/decompositions/table.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Axes;
+using ir::Negatives;
+
+Value flattened(const Value& x) {
+  return reshape(x, {x.type().numel()});
+}
+
+Value at_least_1d(const Value& x) {
+  return x.rank() == 0 ? flattened(x) : x;
+}
+
+Value take(std::string_view op, const Value& x, const std::vector<Value>& indices,
+           const std::optional<Axes>& dims, Negatives negatives) {
+  std::vector<ir::Shape> shapes;
+  for (const Value& index : indices) {
+    shapes.push_back(index.sizes());
+  }
+  const ir::IndexPlan plan = ir::plan_index(x.sizes(), shapes, dims);
+  const Axes from_indices = ir::axis_range(plan.first, plan.first + std::ssize(plan.index_sizes));
+  const Axes from_input = ir::other_axes(from_indices, std::ssize(plan.sizes));
+
+  std::vector<Value> positions;
+  auto next = from_input.begin();
+  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+    const auto found = std::ranges::find(plan.indexed, axis);
+    if (found == plan.indexed.end()) {
+      positions.push_back(x.builder().iota(plan.sizes, *next++));
+      continue;
+    }
+    const Value& given = indices[found - plan.indexed.begin()];
+    const Value checked = checked_indices(op, given, x.size(axis), negatives);
+    positions.push_back(
+        call("prim.broadcast", broadcast_to(checked, plan.index_sizes), plan.sizes, from_indices));
+  }
+  return call("prim.gather", x, positions);
+}
+
+Value gather(const Value& input, std::int64_t dim, const Value& index) {
+  const Value x = at_least_1d(input);
+  const Value given = at_least_1d(index);
+  if (given.rank() != x.rank()) {  // Only an empty index gets this far.
+    return x.builder().full(index.sizes(), 0, x.dtype());
+  }
+  const std::int64_t axis = ir::wrap_axis(dim, x.rank());
+  const Value checked = checked_indices("gather", given, x.size(axis), Negatives::rejected);
+  return reshape(take_along(x, axis, checked), index.sizes());
+}
+
+Value index_select(const Context& context, const Value& x, std::int64_t dim, const Value& index) {
+  const Value taken = take("index_select", at_least_1d(x), {index}, Axes{dim}, Negatives::rejected);
+  return reshape(taken, context.result().sizes);
+}
+
+Value embedding(const Value& indices, const Value& weight) {
+  return take("embedding", weight, {indices}, Axes{0}, Negatives::rejected);
+}
+
+Value take_along_dim(const Context& context, const Value& x, const Value& indices,
+                     std::optional<std::int64_t> dim) {
+  const std::string_view op = "take_along_dim";
+  if (!dim) {
+    return take(op, flattened(x), {flattened(indices)}, Axes{0}, Negatives::rejected);
+  }
+  const std::int64_t axis = ir::wrap_axis(*dim, x.rank());
+  const Value checked = checked_indices(op, indices, x.size(axis), Negatives::wrapped);
+  ir::Shape sizes = context.result().sizes;
+  sizes[axis] = x.size(axis);
+  return take_along(broadcast_to(x, sizes), axis, broadcast_to(checked, context.result().sizes));
+}
+
+Value index(const Value& x, const std::vector<Value>& indices, const std::optional<Axes>& dims) {
+  return take("index", x, indices, dims, Negatives::wrapped);
+}
+
+}  // namespace
+
+Value checked_indices(std::string_view op, const Value& indices, const ir::SymInt& limit,
+                      Negatives negatives) {
+  const bool wraps = negatives == Negatives::wrapped;
+  const Value given = cast(indices, DType::i64);
+  const Value valid = (given >= (wraps ? -limit : 0)) & (given < limit);
+  const Value checked = call("prim.check", given, valid, ir::out_of_range_message(op), limit);
+  return wraps ? where(checked < 0, checked + limit, checked) : checked;
+}
+
+Value take_along(const Value& x, std::int64_t axis, const Value& indices) {
+  std::vector<Value> positions;
+  for (std::int64_t other = 0; other < x.rank(); ++other) {
+    positions.push_back(other == axis ? indices : x.builder().iota(indices.sizes(), other));
+  }
+  return call("prim.gather", x, positions);
+}
+
+std::vector<Decomposition> indexing_decompositions() {
+  constexpr auto as_given = Decomposition::Operands::as_given;
+  return {
+      {"gather", decomposition<gather>, as_given},
+      {"index_select", decomposition<index_select>, as_given},
+      {"embedding", decomposition<embedding>, as_given},
+      {"take_along_dim", decomposition<take_along_dim>, as_given},
+      {"index", decomposition<index>, as_given},
+  };
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,207 @@
+// Reductions and scans.
+
+#include "passes/decompositions/reductions.h"
+
+#include <cmath>
+#include <limits>
+
+#include "ir/dtypes.h"
+#include "ir/ops/reductions.h"
+#include "passes/decompositions/table.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Axes;
+using ir::Reduction;
+using Dims = std::optional<Axes>;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// The reduction of rows that have one element. A sum starts from +0, which -0 does not survive.
+Value reduce_single(Reduction reduction, const Value& x) {
+  if (ir::finds_position(reduction)) {
+    return x.builder().full(x.sizes(), 0, DType::i64);
+  }
+  return reduction == Reduction::sum ? x + x.builder().constant(0, x.dtype()) : x;
+}
+
+Value squared_magnitude(const Value& x) {
+  const Value real = ir::is_complex(x.dtype()) ? abs(x) : x;
+  return real * real;
+}
+
+template <Reduction reduction>
+Value total(const Context& context, const Value& x, const Dims& dim, bool keepdim) {
+  const Axes axes = ir::reduced_axes(dim, x.rank());
+  return reduce(reduction, summand(x, context.result().dtype), axes, keepdim);
+}
+
+Value average(const Context& context, const Value& x, const Dims& dim, bool keepdim) {
+  return total<Reduction::sum>(context, x, dim, keepdim) /
+         row_length(x, ir::reduced_axes(dim, x.rank()));
+}
+
+template <Reduction reduction>
+Value extreme(const Value& x, const Dims& dim, bool keepdim) {
+  return reduce(reduction, x, ir::reduced_axes(dim, x.rank()), keepdim);
+}
+
+template <Reduction reduction>
+Value overall_extreme(const Value& x) {
+  return extreme<reduction>(x, std::nullopt, false);
+}
+
+template <Reduction reduction>
+Value position(const Context& context, const Value& x, std::optional<std::int64_t> dim) {
+  const Value ordered = x.dtype() == DType::boolean ? cast(x, DType::u8) : x;
+  const Value found = dim ? reduce(reduction, ordered, ir::reduced_axes(dim, x.rank()))
+                          : reduce(reduction, reshape(ordered, {x.type().numel()}), {0});
+  return reshape(found, context.result().sizes);
+}
+
+template <Reduction of_values, Reduction of_positions>
+std::vector<Value> extreme_and_position(const Context& context, const Value& x, std::int64_t dim,
+                                        bool keepdim) {
+  return {extreme<of_values>(x, Axes{dim}, keepdim), position<of_positions>(context, x, dim)};
+}
+
+template <Reduction reduction>
+Value truth(const Context& context, const Value& x, const Dims& dim, bool keepdim) {
+  const Axes axes = ir::listed_axes(dim, x.rank());
+  return cast(reduce(reduction, cast(x, DType::boolean), axes, keepdim), context.result().dtype);
+}
+
+// An infinite maximum is not subtracted, because that would make NaN of a well-defined result.
+Value logsumexp(const Context& context, const Value& input, const Dims& dim) {
+  const Axes axes = ir::reduced_axes(dim, input.rank());
+  const Value x = cast(input, ir::widened(context.result().dtype));
+  const Value peak = reduce(Reduction::max, cast(x, ir::real_dtype(x.dtype())), axes, keep_dims);
+  const Value shift = where(abs(peak) == infinity, 0, peak);
+  const Value total = reduce(Reduction::sum, exp(x - shift), axes, keep_dims);
+  return reshape(log(total) + shift, context.result().sizes);
+}
+
+template <Reduction reduction>
+Value scan(const Context& context, const Value& input, std::int64_t dim) {
+  const Value x = summand(input, context.result().dtype);
+  if (x.rank() == 0) {
+    return reduce_single(reduction, x);
+  }
+  return call("prim.scan", x, ir::name_of(reduction), ir::wrap_axis(dim, x.rank()));
+}
+
+// With no wider dtype to sum in, dividing first avoids overflow and a second pass restores the
+// bits.
+Value refined_mean(const Value& x, const Axes& axes) {
+  const ir::SymInt length = row_length(x, axes);
+  const Value rough = reduce(Reduction::sum, x / length, axes, keep_dims);
+  const Value residual = reduce(Reduction::sum, x - rough, axes, keep_dims) / length;
+  return where(abs(rough) == infinity, rough, rough + residual);
+}
+
+struct Moments {
+  Value variance;
+  Value mean;
+};
+
+// In f64 the squared deviations of narrower values neither cancel, overflow nor underflow.
+Moments moments(const Value& input, const Dims& dim, double correction) {
+  const Axes axes = ir::reduced_axes(dim, input.rank());
+  const Value x = cast(input, ir::promote(input.dtype(), DType::f64));
+  const Value length = x.builder().constant(row_length(x, axes), DType::f64);
+  const Value mean = x.dtype() == input.dtype()
+                         ? refined_mean(x, axes)
+                         : reduce(Reduction::sum, x, axes, keep_dims) / length;
+  const Value squares = reduce(Reduction::sum, squared_magnitude(x - mean), axes, keep_dims);
+  return {squares / where(length == 0, 0, maximum(length - correction, 0)), mean};
+}
+
+Value conform(const Value& x, const ir::TensorType& result) {
+  return reshape(cast(x, result.dtype), result.sizes);
+}
+
+Value variance(const Context& context, const Value& x, const Dims& dim, double correction) {
+  return conform(moments(x, dim, correction).variance, context.result());
+}
+
+Value deviation(const Context& context, const Value& x, const Dims& dim, double correction) {
+  return conform(sqrt(moments(x, dim, correction).variance), context.result());
+}
+
+std::vector<Value> variance_and_mean(const Context& context, const Value& x, const Dims& dim,
+                                     double correction) {
+  const Moments both = moments(x, dim, correction);
+  return {conform(both.variance, context.results[0]), conform(both.mean, context.results[1])};
+}
+
+Value norm(const Value& x, double ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  const Value wide = cast(x, ir::widened(dtype.value_or(x.dtype())));
+  return vector_norm(wide, ord, ir::reduced_axes(dim, x.rank()), keepdim);
+}
+
+}  // namespace
+
+Value reduce(Reduction reduction, const Value& x, const Axes& axes, bool keepdim) {
+  if (axes.empty()) {
+    return reduce_single(reduction, x);
+  }
+  const Value reduced = call("prim.reduce", x, ir::name_of(reduction), axes);
+  return keepdim ? reshape(reduced, ir::reduced_sizes(x.sizes(), axes, true)) : reduced;
+}
+
+ir::SymInt row_length(const Value& x, const Axes& axes) {
+  return ir::product(ir::sizes_along(x.sizes(), axes));
+}
+
+Value summand(const Value& x, DType dtype) {
+  return cast(cast(x, dtype), ir::widened(dtype));
+}
+
+Value vector_norm(const Value& x, double ord, const Axes& axes, bool keepdim) {
+  const auto total = [&](const Value& terms) {
+    return reduce(Reduction::sum, terms, axes, keepdim);
+  };
+  if (std::isinf(ord)) {
+    return reduce(ord > 0 ? Reduction::max : Reduction::min, abs(x), axes, keepdim);
+  }
+  if (ord == 0) {
+    return cast(total(cast(x != 0, DType::i64)), ir::real_dtype(x.dtype()));
+  }
+  if (ord == 1) {
+    return total(abs(x));
+  }
+  if (ord == 2) {
+    return sqrt(total(squared_magnitude(x)));
+  }
+  return call("pow", total(call("pow", abs(x), ord)), 1 / ord);
+}
+
+std::vector<Decomposition> reduction_decompositions() {
+  using enum Reduction;
+  constexpr auto as_given = Decomposition::Operands::as_given;
+  return {
+      {"sum", decomposition<total<sum>>, as_given},
+      {"prod", decomposition<total<prod>>, as_given},
+      {"mean", decomposition<average>, as_given},
+      {"amax", decomposition<extreme<max>>},
+      {"amin", decomposition<extreme<min>>},
+      {"max", decomposition<overall_extreme<max>>},
+      {"min", decomposition<overall_extreme<min>>},
+      {"max.dim", decomposition<extreme_and_position<max, argmax>>},
+      {"min.dim", decomposition<extreme_and_position<min, argmin>>},
+      {"argmax", decomposition<position<argmax>>},
+      {"argmin", decomposition<position<argmin>>},
+      {"any", decomposition<truth<max>>},
+      {"all", decomposition<truth<min>>},
+      {"logsumexp", decomposition<logsumexp>},
+      {"cumsum", decomposition<scan<sum>>, as_given},
+      {"cumprod", decomposition<scan<prod>>, as_given},
+      {"var", decomposition<variance>},
+      {"std", decomposition<deviation>},
+      {"var_mean", decomposition<variance_and_mean>},
+      {"vector_norm", decomposition<norm>},
+  };
+}
+
+}  // namespace frit::passes

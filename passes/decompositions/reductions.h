@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/ops/indexing.h"
+#include "ir/primitive.h"
+#include "passes/value.h"
+
+// Pieces that the reductions, norms, indexing ops and products have in common.
+namespace frit::passes {
+
+/// prim.reduce over ascending axes. Unlike the users' ops it does not promote, accepts empty axes
+/// without a guard, and reduces nothing when given no axis.
+Value reduce(ir::Reduction reduction, const Value& x, const ir::Axes& axes, bool keepdim = false);
+
+/// How many elements a reduction over `axes` combines.
+ir::SymInt row_length(const Value& x, const ir::Axes& axes);
+
+/// `x` rounded to `dtype`, in the dtype in which that is summed.
+Value summand(const Value& x, DType dtype);
+
+Value vector_norm(const Value& x, double ord, const ir::Axes& axes, bool keepdim);
+
+/// Softmax, except that a row of -inf gives zeros.
+Value masked_softmax(const Value& x, const ir::Axes& axes);
+
+/// The indices as i64 in [0, limit). Any out of range make the call raise in the name of `op`.
+Value checked_indices(std::string_view op, const Value& indices, const ir::SymInt& limit,
+                      ir::Negatives negatives);
+
+/// As `gather`, for checked indices.
+Value take_along(const Value& x, std::int64_t axis, const Value& indices);
+
+}  // namespace frit::passes

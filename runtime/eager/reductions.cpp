@@ -1,0 +1,192 @@
+// Reductions and scans.
+
+#include "ir/ops/reductions.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "runtime/eager/rows.h"
+#include "runtime/eager/table.h"
+
+namespace frit::runtime::eager {
+namespace {
+
+using ir::Axes;
+using ir::Reduction;
+using Dims = std::optional<Axes>;
+
+/// Writes `summarise(row)` for each row.
+template <class Wide, class Summarise>
+void reduce_rows(const Array& out, const Array& input, const Axes& axes,
+                 const Summarise& summarise) {
+  std::vector<decltype(summarise(std::span<Wide>()))> results;
+  for (const std::span<Wide> row : Rows<Wide>(input, axes)) {
+    results.push_back(summarise(row));
+  }
+  write_elements(out, results);
+}
+
+/// Replaces each element with the sum or product so far, and gives that of the whole row.
+template <class Wide>
+Wide accumulate(std::span<Wide> row, Reduction reduction) {
+  Accumulator<Wide> total = reduction == Reduction::sum ? 0 : 1;
+  for (Wide& element : row) {
+    const auto term = static_cast<Accumulator<Wide>>(element);
+    total = reduction == Reduction::sum ? total + term : total * term;
+    element = static_cast<Wide>(total);
+  }
+  return static_cast<Wide>(total);
+}
+
+template <Reduction reduction>
+void total(const Array& out, const Array& input, const Dims& dim) {
+  with_wide_type(out.dtype, [&]<class Wide>(Wide) {
+    reduce_rows<Wide>(out, converted(input, out.dtype), ir::reduced_axes(dim, input.rank()),
+                      [](std::span<Wide> row) { return accumulate(row, reduction); });
+  });
+}
+
+void mean(const Array& out, const Array& input, const Dims& dim) {
+  with_inexact_type(out.dtype, [&]<class Wide>(Wide) {
+    reduce_rows<Wide>(out, converted(input, out.dtype), ir::reduced_axes(dim, input.rank()),
+                      [](std::span<Wide> row) {
+                        return sum_of(row, std::identity()) / static_cast<double>(row.size());
+                      });
+  });
+}
+
+template <Reduction reduction>
+void scan(const Array& out, const Array& input, std::int64_t dim) {
+  with_wide_type(out.dtype, [&]<class Wide>(Wide) {
+    Rows<Wide> rows(converted(input, out.dtype), ir::reduced_axes(dim, input.rank()));
+    for (const std::span<Wide> row : rows) {
+      accumulate(row, reduction);
+    }
+    rows.write(out);
+  });
+}
+
+/// The position of the first NaN, or else of the first element that no other beats.
+template <class Beats, class Wide>
+std::int64_t winner_of(std::span<Wide> row) {
+  std::int64_t winner = 0;
+  for (std::int64_t position = 0; position < std::ssize(row); ++position) {
+    if (std::isnan(row[position])) {
+      return position;
+    }
+    winner = Beats()(row[position], row[winner]) ? position : winner;
+  }
+  return winner;
+}
+
+template <class Summarise>
+void reduce_ordered_rows(const Array& out, const Array& input, const Axes& axes,
+                         const Summarise& summarise) {
+  ir::is_floating(input.dtype) ? reduce_rows<double>(out, input, axes, summarise)
+                               : reduce_rows<std::int64_t>(out, input, axes, summarise);
+}
+
+template <class Beats>
+void extreme(const Array& out, const Array& input, const Dims& dim) {
+  reduce_ordered_rows(out, input, ir::reduced_axes(dim, input.rank()),
+                      [](auto row) { return row[winner_of<Beats>(row)]; });
+}
+
+template <class Beats>
+void overall_extreme(const Array& out, const Array& input) {
+  extreme<Beats>(out, input, std::nullopt);
+}
+
+template <class Beats>
+void position(const Array& out, const Array& input, std::optional<std::int64_t> dim) {
+  reduce_ordered_rows(out, input, ir::reduced_axes(dim, input.rank()),
+                      [](auto row) { return winner_of<Beats>(row); });
+}
+
+template <class Beats>
+void extreme_and_position(const std::vector<Array>& outs, const Array& input, std::int64_t dim) {
+  extreme<Beats>(outs[0], input, Axes{dim});
+  position<Beats>(outs[1], input, dim);
+}
+
+/// `any` if `decisive` is true, and `all` if it is false.
+template <bool decisive>
+void truth(const Array& out, const Array& input, const Dims& dim) {
+  reduce_rows<std::int64_t>(
+      out, converted(input, DType::boolean), ir::listed_axes(dim, input.rank()),
+      [](auto row) -> std::int64_t { return (std::ranges::count(row, decisive) > 0) == decisive; });
+}
+
+void logsumexp(const Array& out, const Array& input, const Dims& dim) {
+  with_inexact_type(out.dtype, [&]<class Wide>(Wide) {
+    reduce_rows<Wide>(out, input, ir::reduced_axes(dim, input.rank()), [](std::span<Wide> row) {
+      const double peak = peak_of(row);
+      const double shift = std::isinf(peak) ? 0 : peak;
+      return std::log(sum_of(row, [&](Wide element) { return std::exp(element - shift); })) + shift;
+    });
+  });
+}
+
+template <class Wide>
+double variance_of(std::span<Wide> row, double correction) {
+  const Wide mean = mean_of(row);
+  const double squares = sum_of(row, [&](Wide element) { return std::norm(element - mean); });
+  const double freedom = row.empty() ? 0 : static_cast<double>(row.size()) - correction;
+  return squares / std::max(freedom, 0.0);
+}
+
+template <bool takes_root>
+void spread(const Array& out, const Array& input, const Dims& dim, double correction) {
+  with_inexact_type(input.dtype, [&]<class Wide>(Wide) {
+    reduce_rows<Wide>(out, input, ir::reduced_axes(dim, input.rank()), [&](std::span<Wide> row) {
+      const double variance = variance_of(row, correction);
+      return takes_root ? std::sqrt(variance) : variance;
+    });
+  });
+}
+
+void variance_and_mean(const std::vector<Array>& outs, const Array& input, const Dims& dim,
+                       double correction) {
+  spread<false>(outs[0], input, dim, correction);
+  with_inexact_type(input.dtype, [&]<class Wide>(Wide) {
+    reduce_rows<Wide>(outs[1], input, ir::reduced_axes(dim, input.rank()), mean_of<Wide>);
+  });
+}
+
+void vector_norm(const Array& out, const Array& input, double ord, const Dims& dim) {
+  with_inexact_type(input.dtype, [&]<class Wide>(Wide) {
+    reduce_rows<Wide>(out, input, ir::reduced_axes(dim, input.rank()),
+                      [&](std::span<Wide> row) { return norm_of(row, ord, out.dtype); });
+  });
+}
+
+}  // namespace
+
+std::vector<Kernel> reduction_kernels() {
+  using Larger = std::greater<>;
+  using Smaller = std::less<>;
+  return {
+      {"sum", kernel<total<Reduction::sum>>},
+      {"prod", kernel<total<Reduction::prod>>},
+      {"mean", kernel<mean>},
+      {"amax", kernel<extreme<Larger>>},
+      {"amin", kernel<extreme<Smaller>>},
+      {"max", kernel<overall_extreme<Larger>>},
+      {"min", kernel<overall_extreme<Smaller>>},
+      {"max.dim", kernel<extreme_and_position<Larger>>},
+      {"min.dim", kernel<extreme_and_position<Smaller>>},
+      {"argmax", kernel<position<Larger>>},
+      {"argmin", kernel<position<Smaller>>},
+      {"any", kernel<truth<true>>},
+      {"all", kernel<truth<false>>},
+      {"logsumexp", kernel<logsumexp>},
+      {"cumsum", kernel<scan<Reduction::sum>>},
+      {"cumprod", kernel<scan<Reduction::prod>>},
+      {"var", kernel<spread<false>>},
+      {"std", kernel<spread<true>>},
+      {"var_mean", kernel<variance_and_mean>},
+      {"vector_norm", kernel<vector_norm>},
+  };
+}
+
+}  // namespace frit::runtime::eager

@@ -127,6 +127,11 @@ std::optional<Axes> channels_last_order(const TensorType& type) {
   return order;
 }
 
+std::string example_text(Shape values) {
+  std::ranges::transform(values, values.begin(), example_of);
+  return to_string(values);
+}
+
 ExactLayouts::ExactLayouts() {
   if (SymbolScope* scope = SymbolScope::current()) {
     were_exact_ = std::exchange(scope->exact_layouts, true);

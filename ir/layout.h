@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "ir/tensor_type.h"
 
@@ -23,6 +24,9 @@ bool known_distinct_elements(const TensorType& type);
 
 /// The order that puts axis 1 innermost, if that is how this 4-D or 5-D tensor is laid out.
 std::optional<Axes> channels_last_order(const TensorType& type);
+
+/// Sizes or strides as they are in the example call, so that a trace raises in eager's words.
+std::string example_text(Shape values);
 
 /// Makes every question about layouts record its answer as a guard, for as long as it lives.
 class ExactLayouts {

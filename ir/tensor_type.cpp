@@ -7,6 +7,7 @@
 
 #include "ir/fail.h"
 #include "ir/guards.h"
+#include "ir/layout.h"
 
 namespace frit::ir {
 namespace {
@@ -61,11 +62,6 @@ std::optional<SymInt> broadcast_size(const SymInt& left, const SymInt& right) {
     return right;
   }
   return std::nullopt;
-}
-
-std::string example_text(Shape sizes) {
-  std::ranges::transform(sizes, sizes.begin(), example_of);
-  return to_string(sizes);
 }
 
 }  // namespace

@@ -238,8 +238,8 @@ class Functionalizer {
     if (!ir::guard_distinct_elements(layout)) {
       fail(Error::Kind::unsupported,
            "copy_: cannot compile a write to part of input '{}', whose elements may share memory "
-           "(input {}, strides {}); clone it first",
-           name, to_string(layout), to_string(layout.strides));
+           "(sizes {}, strides {}); clone it first",
+           name, ir::example_text(layout.sizes), ir::example_text(layout.strides));
     }
   }
 

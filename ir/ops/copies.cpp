@@ -1,32 +1,40 @@
 // Ops that move elements into other memory without changing them.
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
 #include "ir/layout.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/views.h"
+#include "ir/promotion.h"
 
 namespace frit::ir {
 namespace {
 
 using Types = std::vector<TensorType>;
 
-/// Contiguous, unless every source has its channels last.
-TensorType in_format_of(const Types& sources, DType dtype, Shape sizes) {
+/// The order of a result's axes in memory: the logical one, unless every source has channels last.
+Axes format_of(const Types& sources, std::int64_t rank) {
   const auto has_channels_last = [](const TensorType& source) {
     return channels_last_order(source).has_value();
   };
   if (std::ranges::all_of(sources, has_channels_last)) {
-    return TensorType::dense(dtype, std::move(sizes), *channels_last_order(sources.front()));
+    return channels_last_order(sources.front()).value();
   }
-  return TensorType::contiguous(dtype, std::move(sizes));
+  Axes order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+TensorType in_format_of(const Types& sources, DType dtype, const Shape& sizes) {
+  return TensorType::dense(dtype, sizes, format_of(sources, std::ssize(sizes)));
 }
 
 TensorType flip(const TensorType& input, const Axes& dims) {
   wrap_axes(dims, input.rank());
-  return TensorType::dense(input.dtype, input.sizes, stride_order(input));
+  return laid_out_like({&input, 1}, input.dtype, input.sizes);
 }
 
 TensorType roll(const TensorType& input, const Shape& shifts, const Axes& dims) {
@@ -120,8 +128,18 @@ TensorType stack(const Types& tensors, std::int64_t dim) {
   for (std::size_t position = 1; position < tensors.size(); ++position) {
     check_piece(tensors, position, sizes, std::nullopt);
   }
+  // A new axis goes just outside the one that follows it.
+  Axes order = format_of(tensors, std::ssize(sizes));
+  if (axis == std::ssize(sizes)) {
+    std::ranges::sort(order);
+  }
+  const auto place = std::ranges::find(order, axis) - order.begin();
+  for (std::int64_t& other : order) {
+    other += other >= axis ? 1 : 0;
+  }
+  order.insert(order.begin() + place, axis);
   sizes.insert(sizes.begin() + axis, tensors.size());
-  return TensorType::contiguous(dtype, sizes);
+  return TensorType::dense(dtype, sizes, order);
 }
 
 /// The modes that read the input take one channel axis, and perhaps a batch axis, before those that
@@ -199,7 +217,7 @@ Results copy_into(const TensorType& destination, const TensorType& source) {
   if (!guard_distinct_elements(destination)) {
     fail(Error::Kind::argument,
          "elements of the destination may share memory (strides {}); clone it first",
-         to_string(destination.strides));
+         example_text(destination.strides));
   }
   return Results::views({destination});
 }

@@ -13,11 +13,6 @@
 namespace frit::ir {
 namespace {
 
-std::string example_text(Shape sizes) {
-  std::ranges::transform(sizes, sizes.begin(), example_of);
-  return to_string(sizes);
-}
-
 Results as_view(TensorType type) {
   type.is_number = false;
   return Results::views({std::move(type)});

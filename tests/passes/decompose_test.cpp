@@ -84,5 +84,21 @@ TEST_CASE("broadcasting against a constant 1 records no guard") {
   CHECK(scope.guards().empty());
 }
 
+TEST_CASE("factories and random ops record no guard on their sizes") {
+  for (const std::int64_t example : {0, 1, 5}) {
+    ir::SymbolScope scope;
+    const ir::SymInt size = scope.make_symbol(example);
+    const auto made = [&](const Value& key) {
+      Builder& builder = key.builder();
+      const Value steps = builder.call("arange", size) + builder.call("linspace", 0.0, 1.0, size);
+      const Value noise = call("randn", key, ir::Shape{size, size});
+      return call("tril", noise * steps) + builder.call("eye", size);
+    };
+    const Graph graph = decomposed(made, TensorType::number(DType::i64));
+    CHECK(graph.type_of(graph.outputs()[0]).sizes == ir::Shape{size, size});
+    CHECK(scope.guards().empty());
+  }
+}
+
 }  // namespace
 }  // namespace frit::passes

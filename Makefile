@@ -48,7 +48,7 @@ bench: configure ## Time the benchmark's workloads. ARGS=--help lists its option
 
 fuzz: configure ## Check PROGRAMS random programs, compiled against eager.
 	$(COMPILE) --target test_fuzz
-	FRIT_FUZZ_PROGRAMS=$(PROGRAMS) $(BUILD)/tests/test_fuzz
+	FRIT_FUZZ_SEEDS=0:$(PROGRAMS) $(BUILD)/tests/test_fuzz
 
 install: configure ## Install the library, its CMake package and the frit command under PREFIX.
 	$(COMPILE) --target frit frit_command

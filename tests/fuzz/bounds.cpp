@@ -1,0 +1,169 @@
+#include "fuzz/bounds.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace frit::fuzz::bounds {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// The gap between 1 and the next number.
+double epsilon_of(const Tensor& tensor) {
+  switch (tensor.dtype()) {
+    case DType::f64:
+      return std::ldexp(1, -52);
+    case DType::f16:
+      return std::ldexp(1, -10);
+    case DType::bf16:
+      return std::ldexp(1, -7);
+    default:
+      return std::ldexp(1, -23);
+  }
+}
+
+/// The largest finite magnitude, in units of the finest power of two that any element needs.
+double steps_of(const Tensor& tensor) {
+  constexpr double finest = 1024;
+  double scale = 1;
+  for (const double value : tensor.to_vector()) {
+    while (std::isfinite(value) && value * scale != std::trunc(value * scale)) {
+      scale *= 2;
+      if (scale > finest) {
+        return infinity;
+      }
+    }
+  }
+  return magnitude_of(tensor) * scale;
+}
+
+/// Whether integers up to `steps` are all representable in the dtype in which `result` is summed.
+bool never_rounds(double steps, const Tensor& result) {
+  return steps <= std::ldexp(1, result.dtype() == DType::f64 ? 53 : 24);
+}
+
+double worst_error(const Trial& trial) {
+  return trial.errors.empty() ? 0 : std::ranges::max(trial.errors);
+}
+
+/// Finite, and far from overflow, so that a small error stays small.
+bool is_tame(const Tensor& tensor, double limit = 1e6) {
+  return std::ranges::all_of(tensor.to_vector(),
+                             [&](double value) { return std::fabs(value) <= limit; });
+}
+
+/// Adds both sides' rounding of the result to an error that the operands pass on.
+std::optional<double> rounded(const Trial& trial, double inherited) {
+  if (!is_floating(trial.result.dtype()) || !is_tame(trial.result) ||
+      !std::ranges::all_of(trial.operands, [](const Tensor& x) { return is_tame(x); })) {
+    return std::nullopt;
+  }
+  const double rounding = epsilon_of(trial.result) * (magnitude_of(trial.result) + inherited);
+  return inherited + rounding + std::numeric_limits<float>::min();
+}
+
+double product_error(const Trial& trial) {
+  const double left = magnitude_of(trial.operands[0]) + trial.errors[0];
+  const double right = magnitude_of(trial.operands[1]) + trial.errors[1];
+  return trial.errors[0] * right + trial.errors[1] * left;
+}
+
+/// What goes into a sum, at worst.
+struct Terms {
+  double count;
+  double steps;
+  double magnitude;
+  double error;
+};
+
+std::optional<double> total(const Trial& trial, const Terms& terms) {
+  const bool is_exact =
+      !is_floating(trial.result.dtype()) || never_rounds(terms.count * terms.steps, trial.result);
+  if (worst_error(trial) == 0 && is_exact) {
+    return 0;
+  }
+  const double largest = terms.count * (terms.magnitude + terms.error);
+  return rounded(trial, terms.count * (terms.error + epsilon_of(trial.result) * largest));
+}
+
+std::optional<double> total_of_first(const Trial& trial, std::int64_t count) {
+  const Tensor& x = trial.operands[0];
+  return total(trial, {static_cast<double>(count), steps_of(x), magnitude_of(x), trial.errors[0]});
+}
+
+std::int64_t longest_axis(const Tensor& tensor) {
+  std::int64_t longest = 1;
+  for (const Size& size : tensor.sizes()) {
+    longest = std::max<std::int64_t>(longest, size);
+  }
+  return longest;
+}
+
+std::int64_t elements_per_result(const Trial& trial) {
+  return trial.operands[0].numel() / max_size(trial.result.numel(), 1);
+}
+
+}  // namespace
+
+double magnitude_of(const Tensor& tensor) {
+  double largest = 0;
+  for (const double value : tensor.to_vector()) {
+    largest = std::isfinite(value) ? std::max(largest, std::fabs(value)) : largest;
+  }
+  return largest;
+}
+
+std::optional<double> exact(const Trial& trial) {
+  return worst_error(trial) == 0 ? std::optional(0.0) : std::nullopt;
+}
+
+std::optional<double> moves(const Trial& trial) {
+  return worst_error(trial);
+}
+
+std::optional<double> adds(const Trial& trial) {
+  return worst_error(trial) == 0 ? 0 : rounded(trial, trial.errors[0] + trial.errors[1]);
+}
+
+std::optional<double> multiplies(const Trial& trial) {
+  return worst_error(trial) == 0 ? 0 : rounded(trial, product_error(trial));
+}
+
+std::optional<double> sums(const Trial& trial) {
+  return total_of_first(trial, elements_per_result(trial));
+}
+
+std::optional<double> scans(const Trial& trial) {
+  return total_of_first(trial, longest_axis(trial.operands[0]));
+}
+
+std::optional<double> contracts(const Trial& trial) {
+  const Tensor& left = trial.operands[0];
+  const Tensor& right = trial.operands[1];
+  return total(trial, {static_cast<double>(left.size(-1)), steps_of(left) * steps_of(right),
+                       magnitude_of(left) * magnitude_of(right), product_error(trial)});
+}
+
+std::optional<double> transcendental(const Trial& trial) {
+  if (worst_error(trial) > 0 || !is_tame(trial.operands[0], 64)) {
+    return std::nullopt;
+  }
+  return rounded(trial, 8 * epsilon_of(trial.result) * std::max(magnitude_of(trial.result), 1.0));
+}
+
+std::optional<double> row_statistic(const Trial& trial) {
+  const Tensor& x = trial.operands[0];
+  const auto length = static_cast<double>(std::max(longest_axis(x), elements_per_result(trial)));
+  if (worst_error(trial) > 0 || steps_of(x) > 64) {
+    return std::nullopt;
+  }
+  // A weight magnifies the error, and a bias may cancel the result but not its error.
+  double scale = std::max(magnitude_of(trial.result), 1.0);
+  for (std::size_t parameter = 1; parameter < trial.operands.size(); ++parameter) {
+    scale += magnitude_of(trial.operands[parameter]);
+  }
+  return rounded(trial, (length + 16) * epsilon_of(trial.result) * scale);
+}
+
+}  // namespace frit::fuzz::bounds

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "fuzz/program.h"
+
+// Worst-case error bounds, worked out from the data of an eager run. Most steps are exact: IEEE
+// arithmetic on any data, and sums of data coarse enough that no order of addition rounds.
+namespace frit::fuzz::bounds {
+
+/// Gives eager's bits, and takes only operands that have them.
+std::optional<double> exact(const Trial& trial);
+/// Each result is an element of an operand, or its negation.
+std::optional<double> moves(const Trial& trial);
+std::optional<double> adds(const Trial& trial);
+std::optional<double> multiplies(const Trial& trial);
+/// Sums or averages the first operand's rows.
+std::optional<double> sums(const Trial& trial);
+std::optional<double> scans(const Trial& trial);
+/// Sums products along the first operand's last axis.
+std::optional<double> contracts(const Trial& trial);
+/// A function of each element alone, good to a few ULP.
+std::optional<double> transcendental(const Trial& trial);
+/// A well-conditioned function of rows of the first operand: softmax, a norm, a variance.
+std::optional<double> row_statistic(const Trial& trial);
+
+/// The largest finite magnitude.
+double magnitude_of(const Tensor& tensor);
+
+}  // namespace frit::fuzz::bounds

@@ -1,0 +1,164 @@
+#include "fuzz/difference.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+#include <unordered_map>
+
+namespace frit::fuzz {
+namespace {
+
+using Difference = std::optional<std::string>;
+
+struct Outcome {
+  Arguments arguments;
+  Tensors results;
+  std::optional<Error> error;
+};
+
+Outcome outcome_of(const Function& function, const Call& call) {
+  Outcome outcome{make_arguments(call), {}, {}};
+  try {
+    outcome.results = function(outcome.arguments.tensors, call.number);
+  } catch (const Error& error) {
+    outcome.error = error;
+  }
+  return outcome;
+}
+
+std::string type_of(const Tensor& tensor) {
+  std::ostringstream text;
+  text << tensor.dtype() << tensor.sizes();
+  return text.str();
+}
+
+bool matches(double expected, double actual, double error) {
+  if (std::isnan(expected)) {
+    return std::isnan(actual);
+  }
+  if (error > 0 && std::isfinite(expected)) {
+    return std::fabs(actual - expected) <= error;
+  }
+  return actual == expected && std::signbit(actual) == std::signbit(expected);
+}
+
+bool matches(std::int64_t expected, std::int64_t actual, double /*error*/) {
+  return actual == expected;
+}
+
+template <class Element>
+Difference compare_elements(const Tensor& eager, const Tensor& compiled, double error) {
+  const std::vector<Element> expected = eager.to_vector<Element>();
+  const std::vector<Element> actual = compiled.to_vector<Element>();
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    if (!matches(expected[index], actual[index], error)) {
+      return fmt::format("element {} of {} is {}, not {} (bound {})", index, type_of(eager),
+                         actual[index], expected[index], error);
+    }
+  }
+  return std::nullopt;
+}
+
+Difference compare_tensors(const Tensor& eager, const Tensor& compiled, double error) {
+  if (type_of(compiled) != type_of(eager)) {
+    return fmt::format("the type is {}, not {}", type_of(compiled), type_of(eager));
+  }
+  return is_floating(eager.dtype()) ? compare_elements<double>(eager, compiled, error)
+                                    : compare_elements<std::int64_t>(eager, compiled, error);
+}
+
+/// Where each element lies, in row-major order.
+std::vector<std::intptr_t> addresses_of(const Tensor& tensor) {
+  std::vector addresses{reinterpret_cast<std::intptr_t>(tensor.data())};
+  for (std::int64_t axis = 0; axis < tensor.rank(); ++axis) {
+    const std::int64_t size = tensor.size(axis);
+    const std::int64_t step = tensor.strides()[axis] * size_of(tensor.dtype());
+    std::vector<std::intptr_t> longer;
+    for (const std::intptr_t address : addresses) {
+      for (std::int64_t index = 0; index < size; ++index) {
+        longer.push_back(address + index * step);
+      }
+    }
+    addresses = std::move(longer);
+  }
+  return addresses;
+}
+
+/// For each element of the storages and then the results, the first that has the same address.
+/// This is all that writes could show of aliasing, whatever the layouts.
+std::vector<std::size_t> sharing_in(const Outcome& outcome) {
+  std::unordered_map<std::intptr_t, std::size_t> first_at;
+  std::vector<std::size_t> sharing;
+  for (const Tensors& tensors : {outcome.arguments.storages, outcome.results}) {
+    for (const Tensor& tensor : tensors) {
+      for (const std::intptr_t address : addresses_of(tensor)) {
+        sharing.push_back(first_at.try_emplace(address, sharing.size()).first->second);
+      }
+    }
+  }
+  return sharing;
+}
+
+/// The rest of a message may hold symbolic sizes, or another of several bad indices.
+std::string op_named_in(const Error& error) {
+  const std::string message = error.what();
+  return message.substr(0, message.find(':'));
+}
+
+Difference compare_errors(const std::optional<Error>& eager, const std::optional<Error>& compiled) {
+  if (eager && compiled && eager->kind() == compiled->kind() &&
+      op_named_in(*eager) == op_named_in(*compiled)) {
+    return std::nullopt;
+  }
+  return fmt::format("eager raised {}, and compiled {}", eager ? eager->what() : "nothing",
+                     compiled ? compiled->what() : "nothing");
+}
+
+Difference compare_outcomes(const Program& program, const Outcome& eager, const Outcome& compiled) {
+  if (eager.error || compiled.error) {
+    return compare_errors(eager.error, compiled.error);
+  }
+  if (compiled.results.size() != eager.results.size()) {
+    return fmt::format("there are {} results", compiled.results.size());
+  }
+  for (std::size_t index = 0; index < eager.results.size(); ++index) {
+    const Slot slot = program.outputs[index];
+    if (const Difference found =
+            compare_tensors(eager.results[index], compiled.results[index], program.errors[slot])) {
+      return fmt::format("result t{}: {}", slot, *found);
+    }
+  }
+  const Tensors& storages = eager.arguments.storages;
+  for (std::size_t index = 0; index < storages.size(); ++index) {
+    if (const Difference found =
+            compare_tensors(storages[index], compiled.arguments.storages[index], 0)) {
+      return fmt::format("storage {}: {}", index, *found);
+    }
+  }
+  if (sharing_in(compiled) != sharing_in(eager)) {
+    return "the results share memory differently";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> find_difference(const Program& program, const Function& candidate) {
+  // Comparing after the last call also shows a result that a later call overwrites.
+  std::vector<Outcome> outcomes;
+  for (const Call& call : program.calls) {
+    outcomes.push_back(outcome_of(candidate, call));
+  }
+  for (std::size_t index = 0; index < outcomes.size(); ++index) {
+    const Outcome eager =
+        outcome_of(std::bind_front(&Program::results, &program), program.calls[index]);
+    if (const Difference found = compare_outcomes(program, eager, outcomes[index])) {
+      return fmt::format("call {}: {}", index, *found);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace frit::fuzz

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "fuzz/program.h"
+
+namespace frit::fuzz {
+
+using Function = std::function<Tensors(const Tensors& inputs, const Scalar& number)>;
+
+/// Makes each of the program's calls eagerly and through `candidate`, and describes the first
+/// difference in errors, results, written inputs or aliasing.
+std::optional<std::string> find_difference(const Program& program, const Function& candidate);
+
+}  // namespace frit::fuzz

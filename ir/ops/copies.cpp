@@ -204,7 +204,8 @@ TensorType pad(const TensorType& input, const Shape& amounts, const std::string&
   }
   const auto crops = [](const SymInt& amount) { return provably_nonnegative(-amount); };
   if (mode == "constant" && std::ranges::all_of(amounts, crops)) {
-    return TensorType::dense(input.dtype, sizes, stride_order(input));
+    const TensorType kept{input.dtype, sizes, input.strides};
+    return laid_out_like({&kept, 1}, input.dtype, sizes);
   }
   return in_format_of({input}, input.dtype, sizes);
 }

@@ -138,6 +138,7 @@ TEST_CASE("pad in each mode") {
   check_values(pad(x, {2, 3}, "reflect"), {1, 9}, {2, 1, 0, 1, 2, 3, 2, 1, 0});
   check_values(pad(x, {2, -1}, "replicate"), {1, 5}, {0, 0, 0, 1, 2});
   check_values(pad(x, {-1, 2}, "circular"), {1, 5}, {1, 2, 3, 1, 2});
+  CHECK(pad(expand(x, {3, 4}), {-1, 0}).is_contiguous());
   check_error(Kind::shape, "shorter than the axis", [&] { return pad(x, {4, 0}, "reflect"); });
   check_error(Kind::shape, "more than there is", [&] { return pad(x, {-3, -2}); });
   check_error(Kind::argument, "got 'edge'", [&] { return pad(x, {1, 1}, "edge"); });

@@ -34,6 +34,7 @@ endif()
 if(FRIT_BUILD_EXAMPLES)
   # Both check compiled against eager before they time anything.
   add_test(NAME demo COMMAND lstm_cell)
+  add_test(NAME bench COMMAND frit_bench --only swiglu,rotary --rounds 1)
 endif()
 
 add_test(NAME exports

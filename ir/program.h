@@ -25,6 +25,8 @@ struct Buffer {
   Kind kind = Kind::temporary;
   /// The number of the input, of the destination, or of the arena slot.
   std::size_t index = 0;
+  /// Bytes from the start of a slot to element 0, which a negative stride puts further in.
+  SymInt origin;
 };
 
 /// The error to raise when a check in a kernel fails. See prim.check.

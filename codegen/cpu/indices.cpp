@@ -1,0 +1,131 @@
+// The part of ValueEmitter that evaluates the index algebra.
+
+#include "codegen/cpu/values.h"
+#include "ir/fail.h"
+
+namespace frit::codegen::cpu {
+namespace {
+
+using ir::Atom;
+using ir::SymInt;
+using llvm::Value;
+
+Value* floor_quotient(Builder& builder, const Atom& atom, Value* dividend, Value* divisor) {
+  llvm::Type* type = dividend->getType();
+  Value* one = llvm::ConstantInt::get(type, 1);
+  if (atom.right.bounds().low < 0) {
+    Value* quotient = emit_primitive(builder, ir::Primitive::div, DType::i64, {dividend, divisor});
+    Value* rest = emit_primitive(builder, ir::Primitive::rem, DType::i64, {dividend, divisor});
+    Value* rounded_up = builder.CreateAnd(builder.CreateIsNotNull(rest),
+                                          builder.CreateIsNeg(builder.CreateXor(rest, divisor)));
+    return builder.CreateSub(quotient, builder.CreateZExt(rounded_up, type));
+  }
+  divisor = builder.CreateBinaryIntrinsic(llvm::Intrinsic::smax, divisor, one);
+  if (atom.left.bounds().low >= 0) {
+    return builder.CreateUDiv(dividend, divisor);
+  }
+  // For a negative dividend, floor(a / b) is ~(~a / b).
+  Value* sign = builder.CreateAShr(dividend, type->getScalarSizeInBits() - 1);
+  return builder.CreateXor(builder.CreateUDiv(builder.CreateXor(dividend, sign), divisor), sign);
+}
+
+}  // namespace
+
+bool fits_32_bits(const SymInt& index) {
+  return index.bounds().low > INT32_MIN && index.bounds().high < INT32_MAX;
+}
+
+bool ValueEmitter::varies(const SymInt& index) {
+  if (step.lanes == 1) {
+    return false;
+  }
+  for (const ir::Term& term : index.terms()) {
+    for (const auto& atom : term.factors) {
+      const bool is_lane = atom->kind == Atom::Kind::axis && atom->id == step.axis.as_atom()->id;
+      if (is_lane || (atom->kind == Atom::Kind::indirect && emit(pool_.at(atom->id)).varies) ||
+          (!atom->is_variable() && (varies(atom->left) || varies(atom->right)))) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// A scalar i64, or with a part a vector of i32 or i64.
+Value* ValueEmitter::atom_value(const Atom& atom, std::optional<int> part) {
+  if (atom.kind == Atom::Kind::symbol) {
+    return entry_load(builder_.getInt64Ty(), arguments_.sizes, atom.id);
+  }
+  if (atom.kind == Atom::Kind::indirect) {
+    return emit(pool_.at(atom.id)).parts[part.value_or(0)];
+  }
+  if (atom.kind == Atom::Kind::axis) {
+    Value* first = axes_.lookup(atom.id);
+    ensure(first != nullptr, "an axis is used inside its loop");
+    if (!part) {
+      return first;
+    }
+    llvm::Type* type = builder_.getIntNTy(fits_32_bits(step.axis) ? 32 : 64);
+    first = builder_.CreateAdd(first, builder_.getInt64(std::int64_t{*part} * step.lanes));
+    return builder_.CreateAdd(
+        builder_.CreateVectorSplat(step.lanes, builder_.CreateTrunc(first, type)),
+        lane_numbers(type, step.lanes));
+  }
+  Value* left = part ? vector_index(atom.left, *part) : scalar_index(atom.left);
+  Value* right = part ? vector_index(atom.right, *part) : scalar_index(atom.right);
+  if (left->getType() != right->getType()) {
+    left = builder_.CreateSExt(left, left->getType()->getWithNewBitWidth(64));
+    right = builder_.CreateSExt(right, left->getType());
+  }
+  if (atom.kind == Atom::Kind::quotient) {
+    return floor_quotient(builder_, atom, left, right);
+  }
+  return builder_.CreateBinaryIntrinsic(
+      atom.kind == Atom::Kind::min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, left, right);
+}
+
+Value* ValueEmitter::scalar_index(const SymInt& index) {
+  Value* sum = nullptr;
+  for (const ir::Term& term : index.terms()) {
+    Value* addend = builder_.getInt64(term.coefficient);
+    for (const auto& atom : term.factors) {
+      addend = builder_.CreateMul(atom_value(*atom, std::nullopt), addend);
+    }
+    sum = sum == nullptr ? addend : builder_.CreateAdd(sum, addend);
+  }
+  Value* constant = builder_.getInt64(index.constant());
+  return sum == nullptr ? constant : builder_.CreateAdd(sum, constant);
+}
+
+/// In i32 if the whole fits, for then it does not matter that the terms may wrap.
+Value* ValueEmitter::vector_index(const SymInt& index, int part) {
+  llvm::Type* type =
+      register_type(builder_, fits_32_bits(index) ? DType::i32 : DType::i64, step.lanes);
+  const auto spread = [&](const SymInt& shared) {
+    return builder_.CreateVectorSplat(
+        step.lanes, builder_.CreateTrunc(scalar_index(shared), type->getScalarType()));
+  };
+  SymInt shared = index.constant();
+  Value* sum = llvm::Constant::getNullValue(type);
+  for (const ir::Term& term : index.terms()) {
+    SymInt scale = term.coefficient;
+    Value* own = nullptr;
+    for (const auto& atom : term.factors) {
+      const SymInt factor(0, {ir::Term{1, {atom}}});
+      if (!varies(factor)) {
+        scale = scale * factor;
+        continue;
+      }
+      Value* lanes = builder_.CreateSExtOrTrunc(atom_value(*atom, part), type);
+      own = own == nullptr ? lanes : builder_.CreateMul(own, lanes);
+    }
+    if (own == nullptr) {
+      shared = shared + scale;
+    } else {
+      sum = builder_.CreateAdd(sum, builder_.CreateMul(own, spread(scale)));
+    }
+  }
+  return builder_.CreateAdd(sum, spread(shared));
+}
+
+}  // namespace frit::codegen::cpu

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <llvm/ADT/DenseMap.h>
+
+#include <optional>
+#include <vector>
+
+#include "codegen/cpu/memory.h"
+#include "ir/loops.h"
+
+namespace frit::codegen::cpu {
+
+/// The value of an expression in one step of a loop: a vector for each part of an unrolled step, or
+/// one scalar if it is the same in all lanes.
+struct Emitted {
+  llvm::SmallVector<llvm::Value*, 4> parts;
+  bool varies = false;
+};
+
+/// The step of the vector loop that is being emitted.
+struct VectorStep {
+  ir::SymInt axis;
+  int lanes = 1;
+  int parts = 1;
+  /// The lanes of the last part that are within the loop. Null stands for all.
+  llvm::Value* tail_mask = nullptr;
+
+  [[nodiscard]] llvm::Value* mask_of(int part) const {
+    return part + 1 == parts ? tail_mask : nullptr;
+  }
+};
+
+/// The parameters of runtime::KernelFunction that expressions use.
+struct KernelArguments {
+  llvm::Value* buffers;
+  llvm::Value* sizes;
+  llvm::Value* scratch;
+  llvm::Value* fault;
+};
+
+/// Emits expressions and indices, each once in a scope.
+class ValueEmitter {
+ public:
+  /// Forgets, when it ends, whatever was emitted while it lived.
+  class Scope {
+   public:
+    explicit Scope(ValueEmitter& values) : values_(values), mark_(values.known_order_.size()) {}
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    ValueEmitter& values_;
+    std::size_t mark_;
+  };
+
+  /// The builder must be in the function's entry block.
+  ValueEmitter(Builder& builder, const ir::ExprPool& pool, KernelArguments arguments);
+
+  /// In a vector loop, `value` is the index of the first lane.
+  void bind_axis(const ir::SymInt& axis, llvm::Value* value) { axes_[axis.as_atom()->id] = value; }
+  void bind_total(std::uint32_t accumulator, Emitted value);
+
+  Emitted emit(ir::Expr value);
+  /// The value in the first lane.
+  llvm::Value* scalar_index(const ir::SymInt& index);
+  /// One part of a value, as a vector if a vector loop is being emitted.
+  llvm::Value* part_of(const Emitted& value, int part);
+  void store(const ir::Store& store, const Emitted& value);
+
+  /// Emits what the loop's own statements would compute afresh in each iteration to no purpose.
+  void hoist_out_of(const ir::Loop& loop);
+
+  /// Has one lane outside vector loops.
+  VectorStep step;
+
+ private:
+  Emitted compute(ir::Expr value);
+  Emitted constant(ir::Expr value);
+  Emitted applied(ir::Expr value);
+  Emitted index_value(ir::Expr value);
+  Emitted load(ir::Expr address);
+  Emitted rarely(ir::Expr value);
+  Emitted checked(ir::Expr value);
+  Access access_of(ir::Expr address, int part);
+
+  bool varies(const ir::SymInt& index);
+  llvm::Value* vector_index(const ir::SymInt& index, int part);
+  llvm::Value* atom_value(const ir::Atom& atom, std::optional<int> part);
+  llvm::Value* buffer(ir::BufferId number);
+  llvm::Value* entry_load(llvm::Type* type, llvm::Value* array, std::size_t position);
+  void remember(int key, Emitted value);
+
+  Builder& builder_;
+  const ir::ExprPool& pool_;
+  KernelArguments arguments_;
+  llvm::BasicBlock* entry_;
+  llvm::DenseMap<int, llvm::Value*> axes_;
+  llvm::DenseMap<std::pair<llvm::Value*, std::size_t>, llvm::Value*> entry_loads_;
+  /// By expression number; an accumulator's total is under -1 less its number.
+  llvm::DenseMap<int, Emitted> known_;
+  std::vector<int> known_order_;
+};
+
+/// Emits `body` under a condition, and leaves the builder after it. `is_rare` moves it out of line.
+void emit_if(Builder& builder, llvm::Value* condition, llvm::function_ref<void()> body,
+             bool is_rare = false);
+
+bool fits_32_bits(const ir::SymInt& index);
+
+}  // namespace frit::codegen::cpu

@@ -1,0 +1,208 @@
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+#include <unordered_set>
+
+#include "ir/dtypes.h"
+#include "ir/loops.h"
+#include "ir/program.h"
+
+namespace frit::ir {
+namespace {
+
+std::string constant_text(Expr value) {
+  if (!is_floating(value->dtype)) {
+    return fmt::format("{}:{}", value->bits, name_of(value->dtype));
+  }
+  const double real = real_value(value);
+  if (std::isnan(real)) {
+    return fmt::format("nan({:#x}):{}", value->bits, name_of(value->dtype));
+  }
+  return value->dtype == DType::f32 ? fmt::format("{}:f32", static_cast<float>(real))
+                                    : fmt::format("{}:f64", real);
+}
+
+std::string name_of(Expr value) {
+  switch (value->kind) {
+    case ExprNode::Kind::constant:
+      return constant_text(value);
+    case ExprNode::Kind::total:
+      return fmt::format("total{}", value->slot);
+    default:
+      return fmt::format("v{}", value->id);
+  }
+}
+
+std::string element_text(Expr load) {
+  const std::string buffer =
+      load->slot == scratch_buffer ? "scratch" : fmt::format("b{}", load->slot);
+  const Expr condition = load->operands[0];
+  return fmt::format("{}[{}]{}", buffer, to_string(load->index),
+                     is_true(condition) ? "" : " if " + name_of(condition));
+}
+
+std::string definition_of(Expr value) {
+  std::vector<std::string> operands;
+  for (const Expr operand : value->operands) {
+    operands.push_back(name_of(operand));
+  }
+  switch (value->kind) {
+    case ExprNode::Kind::index:
+      return to_string(value->index);
+    case ExprNode::Kind::nonnegative:
+      return to_string(value->index) + " >= 0";
+    case ExprNode::Kind::load:
+      return element_text(value);
+    case ExprNode::Kind::check:
+      return fmt::format("check{}({})", value->slot, fmt::join(operands, ", "));
+    case ExprNode::Kind::rarely:
+      return fmt::format("rarely({})", fmt::join(operands, ", "));
+    default:
+      return fmt::format("{}({})", info_of(value->primitive).name, fmt::join(operands, ", "));
+  }
+}
+
+std::string range_text(const SymInt& axis) {
+  return fmt::format("{} < {}", to_string(axis), to_string(extent_of(axis)));
+}
+
+std::string vector_text(int lanes, int unroll) {
+  return lanes == 1 ? "" : fmt::format(" in {} x {} lanes", unroll, lanes);
+}
+
+class NestPrinter {
+ public:
+  std::string print(const LoopNest& nest) {
+    std::vector<std::string> axes;
+    for (const SymInt& axis : nest.parallel) {
+      axes.push_back(range_text(axis));
+    }
+    line(axes.empty() ? "once:" : fmt::format("parallel {}:", fmt::join(axes, ", ")));
+    print(nest.body);
+    return std::move(text_);
+  }
+
+ private:
+  void line(const std::string& content) { text_ += std::string(2 * depth_, ' ') + content + '\n'; }
+
+  void define(const std::vector<Expr>& values) {
+    for (const Expr value : reachable(values)) {
+      const bool named =
+          value->kind == ExprNode::Kind::constant || value->kind == ExprNode::Kind::total;
+      if (!named && defined_.insert(value->id).second) {
+        line(fmt::format("{}: {} = {}", name_of(value), frit::name_of(value->dtype),
+                         definition_of(value)));
+      }
+    }
+  }
+
+  void print(const Block& block) {
+    const auto defined_outside = defined_;
+    ++depth_;
+    for (const Statement& statement : block) {
+      define(values_of(statement));
+      std::visit([this](const auto& kind) { print_one(kind); },
+                 static_cast<const Statement::variant&>(statement));
+    }
+    --depth_;
+    defined_ = defined_outside;
+  }
+
+  void print_one(const Store& store) {
+    const std::string_view how = store.combine ? ir::name_of(*store.combine) : "";
+    line(fmt::format("{} {}= {}", element_text(store.address), how, name_of(store.value)));
+  }
+
+  void print_one(const Evaluate& /*evaluate*/) {}
+
+  void print_one(const Accumulate& step) {
+    line(fmt::format("{} <- {}{}", name_of(step.total), name_of(step.value),
+                     step.position ? " at " + name_of(step.position) : ""));
+  }
+
+  void print_one(const Reduce& reduce) {
+    for (const Accumulator& each : reduce.accumulators) {
+      line(fmt::format("total{} = {}{} of {}{}", each.id, each.is_scan ? "running " : "",
+                       ir::name_of(each.reduction), frit::name_of(each.dtype),
+                       vector_text(each.lanes, each.unroll)));
+    }
+    print(reduce.body);
+  }
+
+  void print_one(const Loop& loop) {
+    line(fmt::format("for {}{}:", range_text(loop.axis), vector_text(loop.lanes, loop.unroll)));
+    print(loop.body);
+  }
+
+  void print_one(const Branch& branch) {
+    line(fmt::format("if {}:", name_of(branch.condition)));
+    print(branch.if_true);
+    line("else:");
+    print(branch.if_false);
+  }
+
+  std::string text_;
+  std::size_t depth_ = 0;
+  std::unordered_set<int> defined_;
+};
+
+std::string buffer_text(const Buffer& buffer) {
+  if (buffer.kind == Buffer::Kind::temporary) {
+    return fmt::format("slot{}", buffer.index);
+  }
+  return fmt::format("{}{}", buffer.kind == Buffer::Kind::input ? "input" : "output", buffer.index);
+}
+
+std::string step_text(const Program& program, const Step& step) {
+  if (const auto* product = std::get_if<Product>(&step)) {
+    const auto operand = [&](const Matrices& matrices) {
+      return fmt::format("{} + {} by {}", buffer_text(program.buffers[matrices.buffer]),
+                         to_string(matrices.offset), to_string(matrices.strides));
+    };
+    return fmt::format("{} = product({}, {}): {}, batch {}, {} x {} x {}",
+                       buffer_text(program.buffers[product->result.buffer]), operand(product->left),
+                       operand(product->right), frit::name_of(product->dtype),
+                       to_string(product->batch), to_string(product->rows),
+                       to_string(product->depth), to_string(product->columns));
+  }
+  const auto& launch = std::get<Launch>(step);
+  std::vector<std::string> arguments;
+  for (const BufferId buffer : launch.buffers) {
+    arguments.push_back(
+        fmt::format("b{}={}", arguments.size(), buffer_text(program.buffers[buffer])));
+  }
+  for (std::size_t symbol = 0; symbol < launch.sizes.size(); ++symbol) {
+    arguments.push_back(fmt::format("s{}={}", symbol, to_string(launch.sizes[symbol])));
+  }
+  return fmt::format("kernel{}({})", launch.kernel, fmt::join(arguments, ", "));
+}
+
+}  // namespace
+
+std::string to_string(const LoopNest& nest) {
+  return NestPrinter().print(nest);
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (std::size_t slot = 0; slot < program.slot_bytes.size(); ++slot) {
+    text += fmt::format("slot{}: {} bytes\n", slot, to_string(program.slot_bytes[slot]));
+  }
+  text += program.steps.empty() ? "no kernel is launched\n" : "";
+  for (const Step& step : program.steps) {
+    text += step_text(program, step) + '\n';
+  }
+  for (const Returned& result : program.boundary.results) {
+    text +=
+        fmt::format("return {} at {}{} + {} by {}\n", to_string(result.type),
+                    result.base == Returned::Base::input ? "a view of input" : "output",
+                    result.index, to_string(result.type.offset), to_string(result.type.strides));
+  }
+  for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
+    text += fmt::format("\nkernel{}\n{}", kernel, to_string(*program.kernels[kernel]));
+  }
+  return text;
+}
+
+}  // namespace frit::ir

@@ -1,0 +1,332 @@
+#include "passes/fuse.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/guards.h"
+#include "passes/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::AxisMap;
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+
+// Bounds on one kernel, which keep compile time linear.
+constexpr std::size_t most_members = 64;
+constexpr std::size_t most_expressions = 1200;
+constexpr std::size_t siblings_considered = 6;
+
+/// A group or a product, with what the sweep knows of it.
+struct Entry {
+  FusedOperation operation;
+  /// Entries run in the order of this. One that was moved ahead of entry n has (n, false).
+  std::pair<std::size_t, bool> rank;
+  std::vector<std::size_t> producers;
+  std::vector<Expr> loads;
+  std::size_t expressions = 0;
+  /// The iterations of its largest member.
+  double work = 0;
+  bool is_closed = false;
+};
+
+double work_of(const Stage& stage) {
+  return typical_points(stage.all_axes());
+}
+
+bool same_extent(const SymInt& left, const SymInt& right) {
+  return ir::known_equal(ir::extent_of(left), ir::extent_of(right));
+}
+
+/// For each outer axis, its value where the elements that `loads` read were written, if they all
+/// agree on it. None if the loads cannot be traced to iterations.
+std::optional<std::vector<std::optional<SymInt>>> rows_read(const Group& group,
+                                                            const std::vector<Expr>& loads) {
+  std::vector<std::optional<SymInt>> rows(group.outer.size());
+  bool is_first = true;
+  for (const Expr load : loads) {
+    const auto producer = std::ranges::find(group.members, load->slot, &Stage::buffer);
+    if (producer == group.members.end()) {
+      continue;
+    }
+    const auto iteration = writing_iteration(*producer, load->index);
+    if (!iteration) {
+      return std::nullopt;
+    }
+    for (std::size_t axis = 0; axis < rows.size(); ++axis) {
+      const SymInt row = ir::substitute(group.outer[axis], ir::replacing(*iteration));
+      rows[axis] = is_first || rows[axis] == row ? std::optional(row) : std::nullopt;
+    }
+    is_first = false;
+  }
+  return rows;
+}
+
+/// If `row` is one of the consumer's axes followed by finer ones, splits `outer` in the same way.
+bool split_to_match(Group& group, std::size_t outer, const SymInt& row, const Stage& consumer,
+                    LoopContext& context) {
+  const SymInt whole = group.outer[outer];
+  for (const SymInt& axis : consumer.axes) {
+    const auto stride = ir::stride_of(row, axis);
+    if (!stride || *stride == 0 || *stride == 1 ||
+        ir::extent_of(axis) * *stride != ir::extent_of(whole)) {
+      continue;
+    }
+    const SymInt finer = row - axis * *stride;
+    const bool has_dependent = std::ranges::any_of(group.members, [&](const Stage& member) {
+      return std::ranges::any_of(extents_of(member.ordered), [&](const SymInt& extent) {
+        return ir::depends_on(extent, whole);
+      });
+    });
+    if (has_dependent || !ir::provably_nonnegative(finer) || !ir::provably_less(finer, *stride)) {
+      continue;
+    }
+    const SymInt high = context.new_axis(ir::extent_of(axis));
+    const SymInt low = context.new_axis(*stride);
+    for (Stage& member : group.members) {
+      split_axis(member, whole, high, low);
+    }
+    group.outer[outer] = low;
+    group.outer.insert(group.outer.begin() + static_cast<std::ptrdiff_t>(outer), high);
+    return true;
+  }
+  return false;
+}
+
+/// Pairs the consumer's axes with the outer axes along which it reads the group's own row.
+std::optional<AxisMap> match_consumer(Group& group, const Stage& consumer,
+                                      const std::vector<Expr>& loads, LoopContext& context) {
+  const auto rows = rows_read(group, loads);
+  if (!rows) {
+    return std::nullopt;
+  }
+  AxisMap shared;
+  for (std::size_t outer = 0; outer < rows->size(); ++outer) {
+    const std::optional<SymInt>& row = (*rows)[outer];
+    if (!row) {
+      continue;
+    }
+    if (contains(consumer.axes, *row)) {
+      const bool is_taken = std::ranges::count(shared, *row, &AxisMap::value_type::first) > 0;
+      if (!is_taken && same_extent(*row, group.outer[outer])) {
+        shared.emplace_back(*row, group.outer[outer]);
+      }
+    } else if (split_to_match(group, outer, *row, consumer, context)) {
+      return match_consumer(group, consumer, loads, context);
+    }
+  }
+  return shared;
+}
+
+/// Pairs the leading axes of a stage and of a group, if both move along them through one buffer.
+std::optional<AxisMap> match_sibling(const Entry& entry, const Stage& stage,
+                                     const std::vector<Expr>& loads) {
+  const auto& group = std::get<Group>(entry.operation);
+  AxisMap shared;
+  for (std::size_t axis = 0; axis < std::min(group.outer.size(), stage.axes.size()); ++axis) {
+    if (!same_extent(stage.axes[axis], group.outer[axis])) {
+      break;
+    }
+    shared.emplace_back(stage.axes[axis], group.outer[axis]);
+  }
+  const auto move_together = [&](Expr own, Expr other) {
+    return own->slot == other->slot && !own->index.is_constant() &&
+           std::ranges::all_of(shared, [&](const auto& pair) {
+             const auto stride = ir::stride_of(own->index, pair.first);
+             return stride && *stride != 0 && stride == ir::stride_of(other->index, pair.second);
+           });
+  };
+  for (const Expr own : loads) {
+    if (std::ranges::any_of(entry.loads, [&](Expr other) { return move_together(own, other); })) {
+      return shared;
+    }
+  }
+  return std::nullopt;
+}
+
+bool leads(const Shape& axes, const Shape& shared) {
+  return std::ranges::all_of(std::span(axes).first(shared.size()),
+                             [&](const SymInt& axis) { return contains(shared, axis); });
+}
+
+/// Whether one kernel over just the shared axes would beat two.
+bool is_worthwhile(const Entry& entry, const Stage& stage, const AxisMap& shared) {
+  const auto& group = std::get<Group>(entry.operation);
+  Shape own;
+  Shape outer;
+  for (const auto& [axis, outer_axis] : shared) {
+    own.push_back(axis);
+    outer.push_back(outer_axis);
+  }
+  const bool keeps_outer = outer.size() == group.outer.size();
+  if (keeps_outer && own.size() == stage.axes.size()) {
+    return true;
+  }
+  const double work = work_of(stage);
+  const double rows = typical_points(outer);
+  const double row_work = std::max(work, entry.work) / rows;
+  if (shared.empty() && !keeps_outer) {
+    const bool is_static = ir::product(extents_of(stage.all_axes())).is_constant() &&
+                           ir::product(extents_of(group.outer)).is_constant();
+    return is_static && row_work <= 4096;
+  }
+  // Saving a small stage's buffer is not worth bending a large one's loops.
+  if (!keeps_outer && work * 8 < entry.work) {
+    return false;
+  }
+  if (!leads(stage.axes, own) || !leads(group.outer, outer)) {
+    constexpr double longest_cached_column = 2048;
+    return entry.work * 8 >= work && row_work <= longest_cached_column && rows >= 8;
+  }
+  return has_enough_parallelism(rows, row_work);
+}
+
+class Fuser {
+ public:
+  explicit Fuser(LoopContext& context) : context_(context) {}
+
+  void add(ir::Product product) {
+    const std::vector<std::size_t> producers =
+        producers_of({product.left.buffer, product.right.buffer});
+    writer_[product.result.buffer] = entries_.size();
+    entries_.push_back({.operation = std::move(product),
+                        .rank = {entries_.size(), true},
+                        .producers = producers,
+                        .is_closed = true});
+  }
+
+  void add(Stage stage) {
+    const std::vector<Expr> loads = stage.loads();
+    std::vector<ir::BufferId> buffers{stage.buffer()};
+    for (const Expr load : loads) {
+      buffers.push_back(load->slot);
+    }
+    const std::vector<std::size_t> producers = producers_of(buffers);
+    // These stay alone, so that they can be done in place or dropped.
+    const bool is_closed =
+        stage.kind == Stage::Kind::update || context_.storages[stage.buffer()].copy_of.has_value();
+    if (is_closed || !join(stage, loads, producers)) {
+      entries_.push_back({.operation = Group{stage.axes, {}},
+                          .rank = {entries_.size(), true},
+                          .is_closed = is_closed});
+      enter(entries_.size() - 1, std::move(stage), producers);
+    }
+  }
+
+  std::vector<FusedOperation> finish() {
+    std::ranges::stable_sort(entries_, {}, &Entry::rank);
+    std::vector<FusedOperation> operations;
+    for (Entry& entry : entries_) {
+      operations.push_back(std::move(entry.operation));
+    }
+    return operations;
+  }
+
+ private:
+  /// The entries that write these buffers, the latest first.
+  [[nodiscard]] std::vector<std::size_t> producers_of(
+      const std::vector<ir::BufferId>& buffers) const {
+    std::vector<std::size_t> producers;
+    for (const ir::BufferId buffer : buffers) {
+      const auto writer = writer_.find(buffer);
+      if (writer != writer_.end() && std::ranges::count(producers, writer->second) == 0) {
+        producers.push_back(writer->second);
+      }
+    }
+    std::ranges::sort(producers, std::greater{}, [&](std::size_t id) { return entries_[id].rank; });
+    return producers;
+  }
+
+  /// Whether `mover` runs ahead of `target`, or is a small kernel that could be moved there.
+  [[nodiscard]] bool can_precede(std::size_t mover, std::size_t target) const {
+    const Entry& moved = entries_[mover];
+    const auto [position, is_unmoved] = entries_[target].rank;
+    if (moved.rank < entries_[target].rank) {
+      return true;
+    }
+    return is_unmoved && !moved.is_closed && moved.work * 8 < entries_[target].work &&
+           std::ranges::all_of(moved.producers, [&, limit = position](std::size_t producer) {
+             return entries_[producer].rank.first < limit;
+           });
+  }
+
+  bool join(Stage& stage, const std::vector<Expr>& loads,
+            const std::vector<std::size_t>& producers) {
+    std::vector<std::size_t> candidates = producers;
+    std::ranges::stable_sort(candidates, std::greater{},
+                             [&](std::size_t id) { return entries_[id].work; });
+    const std::size_t recent = std::min(siblings_considered, entries_.size());
+    for (std::size_t back = 1; back <= recent; ++back) {
+      if (std::ranges::count(producers, entries_.size() - back) == 0) {
+        candidates.push_back(entries_.size() - back);
+      }
+    }
+    const std::size_t expressions = stage.expressions().size();
+    for (const std::size_t target : candidates) {
+      Entry& entry = entries_[target];
+      const auto precedes = [&](std::size_t id) { return id == target || can_precede(id, target); };
+      if (entry.is_closed || entry.expressions + expressions > most_expressions ||
+          !std::ranges::all_of(producers, precedes)) {
+        continue;
+      }
+      auto& group = std::get<Group>(entry.operation);
+      const auto shared = std::ranges::count(producers, target) > 0
+                              ? match_consumer(group, stage, loads, context_)
+                              : match_sibling(entry, stage, loads);
+      if (shared && is_worthwhile(entry, stage, *shared)) {
+        merge(target, std::move(stage), *shared, producers);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void merge(std::size_t target, Stage stage, const AxisMap& shared,
+             const std::vector<std::size_t>& producers) {
+    Entry& entry = entries_[target];
+    for (const std::size_t producer : producers) {
+      if (producer != target && entries_[producer].rank >= entry.rank) {
+        entries_[producer].rank = {entry.rank.first, false};
+      }
+    }
+    Shape& outer = std::get<Group>(entry.operation).outer;
+    outer.clear();
+    for (const auto& [axis, outer_axis] : shared) {
+      outer.push_back(outer_axis);
+    }
+    ir::Rewriter rewrite(context_.pool, ir::replacing(shared));
+    rename(stage, rewrite);
+    enter(target, std::move(stage), producers);
+  }
+
+  void enter(std::size_t target, Stage stage, const std::vector<std::size_t>& producers) {
+    Entry& entry = entries_[target];
+    std::ranges::copy_if(producers, std::back_inserter(entry.producers),
+                         [target](std::size_t producer) { return producer != target; });
+    std::ranges::copy(stage.loads(), std::back_inserter(entry.loads));
+    entry.expressions += stage.expressions().size();
+    entry.work = std::max(entry.work, work_of(stage));
+    writer_[stage.buffer()] = target;
+    std::vector<Stage>& members = std::get<Group>(entry.operation).members;
+    members.push_back(std::move(stage));
+    entry.is_closed = entry.is_closed || members.size() >= most_members;
+  }
+
+  LoopContext& context_;
+  std::vector<Entry> entries_;
+  std::unordered_map<ir::BufferId, std::size_t> writer_;
+};
+
+}  // namespace
+
+std::vector<FusedOperation> fuse(std::vector<Operation> operations, LoopContext& context) {
+  Fuser fuser(context);
+  for (Operation& operation : operations) {
+    std::visit([&fuser](auto& each) { fuser.add(std::move(each)); }, operation);
+  }
+  return fuser.finish();
+}
+
+}  // namespace frit::passes

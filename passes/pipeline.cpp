@@ -1,0 +1,60 @@
+#include "passes/pipeline.h"
+
+#include "ir/verify.h"
+#include "passes/assemble.h"
+#include "passes/cpu_schedule.h"
+#include "passes/decompose.h"
+#include "passes/functionalize.h"
+#include "passes/fuse.h"
+#include "passes/in_place.h"
+#include "passes/lower.h"
+#include "passes/plan_memory.h"
+#include "passes/simplify.h"
+#include "passes/sweeps.h"
+
+namespace frit::passes {
+
+Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
+                         const PassObserver& observe) {
+  const auto finished = [&observe](std::string_view pass, const ir::Graph* graph = nullptr) {
+    if (graph != nullptr) {
+      ir::verify(*graph);
+    }
+    if (observe) {
+      observe(pass, graph);
+    }
+  };
+
+  // First, while types still have eager's strides, which say what aliases what.
+  Functional functional = functionalize(traced);
+  finished("functionalize", &functional.graph);
+  ir::Graph graph = decompose(functional.graph);
+  finished("decompose", &graph);
+  // After decomposition, so that different ops can share their common parts.
+  graph = simplify(graph);
+  finished("simplify", &graph);
+
+  LoopContext context;
+  std::vector<Operation> operations = lower(graph, functional.boundary, context);
+  finished("lower");
+  std::vector<KernelStep> steps = form_kernels(fuse(std::move(operations), context), context);
+  // Only now is the order of reads and writes known.
+  steps = write_in_place(std::move(steps), context);
+  finished("fuse");
+
+  ir::Program program{.boundary = std::move(functional.boundary)};
+  KernelTable kernels(program, context);
+  for (KernelStep& step : steps) {
+    if (auto* kernel = std::get_if<Kernel>(&step)) {
+      program.steps.emplace_back(
+          kernels.launch_of(schedule_for_cpu(std::move(*kernel), target, context)));
+    } else {
+      program.steps.emplace_back(std::get<ir::Product>(std::move(step)));
+    }
+  }
+  plan_memory(program, context);
+  finished("schedule");
+  return {std::move(graph), std::move(program)};
+}
+
+}  // namespace frit::passes

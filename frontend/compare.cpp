@@ -133,8 +133,8 @@ std::string aliasing_of(const Outcome& outcome, std::size_t position, const Reac
   return "in memory of its own";
 }
 
-/// The coarsest dtype in which anything that leads to each node is computed. What is written may
-/// reach any node, so that is returned for the output node and counts for all.
+/// For each node, the coarsest dtype in which anything that leads to it is computed. A write may
+/// reach any later node. The output node's entry covers the writes alone.
 std::vector<DType> precisions_of(const ir::Graph& graph) {
   std::vector<DType> precisions;
   DType written = DType::f64;

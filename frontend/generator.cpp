@@ -31,7 +31,11 @@ void manual_seed(std::uint64_t seed) {
     fail(Error::Kind::trace,
          "manual_seed inside a compiled function would act on its first call only; seed outside it");
   }
-  shared_state() = mix(seed);
+  if (frontend::Sandbox* sandbox = frontend::Sandbox::current()) {
+    sandbox->generator().seed(seed);
+  } else {
+    shared_state() = mix(seed);
+  }
 }
 
 namespace frontend {
@@ -44,6 +48,10 @@ std::int64_t next_key() {
 }
 
 PrivateGenerator::PrivateGenerator() : state_(shared_state()) {}
+
+void PrivateGenerator::seed(std::uint64_t seed) {
+  state_ = mix(seed);
+}
 
 std::int64_t PrivateGenerator::next_key() {
   return static_cast<std::int64_t>(mix(state_ += step));

@@ -12,6 +12,7 @@ std::int64_t next_key();
 class PrivateGenerator {
  public:
   PrivateGenerator();
+  void seed(std::uint64_t seed);
   std::int64_t next_key();
 
  private:

@@ -33,6 +33,7 @@ class Scalar {
   [[nodiscard]] bool is_symbolic() const { return traced_ || integer_.is_symbolic(); }
 
   [[nodiscard]] double to_double() const;
+  operator double() const { return to_double(); }
   /// Stays symbolic. Raises for a float.
   [[nodiscard]] Size to_size() const;
 

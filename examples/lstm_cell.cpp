@@ -36,6 +36,18 @@ double best_milliseconds(int calls, const auto& function) {
   return best;
 }
 
+/// Leaves out the assembler's directives, and with them the tables of constants.
+std::string instructions_of(const std::string& assembly) {
+  std::istringstream lines(assembly);
+  std::string instructions;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("\t.") && !line.starts_with(".LCPI")) {
+      instructions += line + '\n';
+    }
+  }
+  return instructions;
+}
+
 void show(const std::string& title, const std::string& text, int max_lines) {
   std::cout << "\n== " << title << " ==\n";
   std::istringstream lines(text);
@@ -64,7 +76,7 @@ int main(int argc, char** argv) try {
 
   show("The traced graph", compiled.dump("graph"), 30);
   show("The fused loops", compiled.dump("loops"), 40);
-  show("The machine code", compiled.dump("asm"), 40);
+  show("The machine code", instructions_of(compiled.dump("asm")), 40);
 
   const frit::Report report = frit::compare(compiled, gates, cell);
   std::cout << "\n== Compiled against eager ==\n" << report;

@@ -354,6 +354,12 @@ Step normalisation(Draft& draft) {
          return layer_norm(x[0], weight.sizes(), weight);
        }},
       {"rms_norm", [](Args x) { return rms_norm(x[0], {x[0].size(-1)}); }},
+      {"group_norm", [](Args x) { return group_norm(flatten(x[0], 0, -2), 2); }},
+      {"cross_entropy",
+       [](Args x) {
+         const Tensor rows = flatten(x[0], 0, -2);
+         return cross_entropy(rows, argmin(rows, 1), {.reduction = "none"});
+       }},
       {"softmax_rows", [](Args x) { return softmax(x[0], -1); }},
   };
   Choice<> choice = draft.random().among(choices);

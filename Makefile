@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 # Python tools go here. Name an existing environment to use what it has.
 VENV ?= $(BUILD)/venv
-PROGRAMS ?= 100000
+SEEDS ?= 0:100000
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev libxxhash-dev doctest-dev
@@ -46,7 +46,7 @@ bench: configure ## Time the benchmark's workloads. ARGS=--help lists its option
 	$(COMPILE) --target frit_bench
 	$(BUILD)/bench/frit_bench $(ARGS)
 
-fuzz: configure ## Check PROGRAMS random programs, compiled against eager.
+fuzz: configure ## Check random programs against eager, one for each of SEEDS=first:end.
 	$(COMPILE) --target test_fuzz
 	FRIT_FUZZ_SEEDS=0:$(PROGRAMS) $(BUILD)/tests/test_fuzz
 

@@ -36,10 +36,12 @@ void keep_freed_memory() {
 double time_turn(const std::function<void()>& call) {
   std::this_thread::sleep_for(Milliseconds(20));
   std::vector<double> times;
-  for (double total = 0; times.size() < 3 || total < 50; total += times.back()) {
+  double total = 0;
+  while (times.size() < 3 || total < 50) {
     const Clock::time_point start = Clock::now();
     call();
     times.push_back(Milliseconds(Clock::now() - start).count());
+    total += times.back();
   }
   std::ranges::sort(times);
   return (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;

@@ -121,33 +121,45 @@ TEST_CASE("other strides are constant until they change") {
 }
 
 TEST_CASE("is_contiguous is guarded exactly") {
-  const auto function =
-      compile([](const Tensor& x) { return x + (t(x).is_contiguous() ? 1 : 2); }, {.dynamic = true});
+  const auto function = compile([](const Tensor& x) { return x + (t(x).is_contiguous() ? 1 : 2); },
+                                {.dynamic = true});
   for (const Sizes& sizes : {Sizes{2, 3}, Sizes{1, 3}, Sizes{3, 1}, Sizes{0, 3}, Sizes{4, 4}}) {
     check_report(compare(function, counting(sizes)));
   }
 }
 
-TEST_CASE("cached variants give eager's answers on any sequence of layouts") {
+/// Calls one compiled function on many small matrices with random strides and offsets.
+void check_on_random_layouts(const auto& body) {
   const Tensor memory = counting({200});
   std::mt19937 random(2);
   const auto between = [&](int low, int high) { return low + int(random() % (high - low + 1)); };
   for (const bool dynamic : {false, true}) {
-    const auto function = compile([](const Tensor& x) { return std::pair{affine(x), t(x)}; },
-                                  {.dynamic = dynamic, .max_variants = 100});
-    for (int round = 0; round < 60; ++round) {
-      const Tensor x = Tensor::wrap(memory.data<float>() + 100, {between(0, 4), between(0, 4)},
-                                    {.strides = {between(-5, 5), between(-5, 5)}});
-      CAPTURE(x.strides());
-      check_report(compare(function, x));
+    const auto function = compile(body, {.dynamic = dynamic, .max_variants = 100});
+    for (int round = 0; round < 40; ++round) {
+      const Sizes sizes = {between(0, 4), between(0, 4)};
+      const auto matrix = [&] {
+        return Tensor::wrap(memory.data<float>() + between(60, 140), sizes,
+                            {.strides = {between(-5, 5), between(-2, 3)}});
+      };
+      const Tensor x = matrix();
+      const Tensor y = between(0, 1) == 0 ? matrix() : counting(sizes);
+      INFO(printed(sizes), " with strides ", printed(x.strides()), " and ", printed(y.strides()));
+      const Report report = compare(function, x, y);
+      CHECK_MESSAGE(report.ok(), printed(report));
     }
   }
 }
 
+TEST_CASE("cached variants give eager's answers on any sequence of layouts") {
+  check_on_random_layouts([](const Tensor& x, const Tensor& y) { return std::pair{x + y, t(x)}; });
+  check_on_random_layouts([](const Tensor& x, const Tensor& y) { return (x += 1) * y; });
+  check_on_random_layouts([](const Tensor& x, const Tensor&) { return flatten(x); });
+}
+
 TEST_CASE("past the variant limit, a call warns once and runs eagerly, or raises") {
   std::vector<std::string> warnings;
-  frontend::VariantCache cache({.max_variants = 1},
-                               {.warn = [&](const std::string& text) { warnings.push_back(text); }});
+  frontend::VariantCache cache(
+      {.max_variants = 1}, {.warn = [&](const std::string& text) { warnings.push_back(text); }});
   const detail::Body body = [](const detail::Leaves& given) {
     return detail::leaves_of(affine(given.tensors.at(0)));
   };

@@ -59,6 +59,8 @@ class KernelBuilder {
     } else if (stage.kind == Stage::Kind::map) {
       block.emplace_back(ir::Evaluate{placed.result});
     }
+    // Tracing a load back to its iteration needs every axis of the address.
+    placed.stage.axes.insert(placed.stage.axes.begin(), kernel_.outer.begin(), kernel_.outer.end());
     placed_.emplace(stage.buffer(), std::move(placed));
   }
 

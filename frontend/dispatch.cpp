@@ -8,6 +8,7 @@
 #include "frontend/sandbox.h"
 #include "frontend/trace.h"
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "passes/decompose.h"
 #include "runtime/eager/run.h"
 
@@ -83,15 +84,39 @@ void CallBuilder::push(const std::vector<std::int64_t>& integers) {
   call_.push(integers);
 }
 
+void CallBuilder::push(const Dim& dim) {
+  call_.push(position_of(dim));
+}
+
 void CallBuilder::push(const Dims& dims) {
-  push(dims.axes());
+  if (!dims.axes() && call_.op->parameters.at(call_.arguments.size()).accepts_none) {
+    push(std::nullopt);
+    return;
+  }
+  ir::Axes axes;
+  for (const Dim& dim : dims.axes().value_or(std::vector<Dim>())) {
+    axes.push_back(position_of(dim));
+  }
+  call_.push(axes);
+}
+
+std::int64_t CallBuilder::position_of(const Dim& dim) const {
+  const std::optional<std::string>& name = dim.name();
+  if (!name) {
+    return dim.position();
+  }
+  if (call_.operands.empty()) {
+    fail(Error::Kind::argument, "{}: there is no tensor to have an axis '{}'", call_.op->name,
+         *name);
+  }
+  return ir::axis_named(type_of(call_.operands.front()), *name, call_.op->name);
 }
 
 void CallBuilder::push(DType dtype) {
   call_.push(dtype);
 }
 
-void CallBuilder::push(std::string_view text) {
+void CallBuilder::push_text(std::string_view text) {
   call_.push(text);
 }
 

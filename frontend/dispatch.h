@@ -25,9 +25,14 @@ class CallBuilder {
   void push(const Operand& operand);
   void push(const Sizes& sizes);
   void push(const std::vector<std::int64_t>& integers);
+  /// Names are looked up in the first tensor.
+  void push(const Dim& dim);
   void push(const Dims& dims);
   void push(DType dtype);
-  void push(std::string_view text);
+  template <std::convertible_to<std::string_view> Text>
+  void push(const Text& text) {
+    push_text(text);
+  }
   void push(std::nullopt_t none);
   template <detail::ScalarLike Number>
   void push(const Number& number) {
@@ -43,6 +48,8 @@ class CallBuilder {
 
  private:
   void push_scalar(const Scalar& scalar);
+  void push_text(std::string_view text);
+  [[nodiscard]] std::int64_t position_of(const Dim& dim) const;
 
   ir::Call<Tensor> call_;
 };

@@ -7,6 +7,7 @@
 #include "frontend/trace.h"
 #include "ir/fail.h"
 #include "ir/guards.h"
+#include "ir/names.h"
 #include "runtime/eager/elements.h"
 
 namespace frit {
@@ -90,7 +91,8 @@ Tensor make_tensor(detail::TracedTensor traced) {
 
 const TensorState& state_of(const Tensor& tensor) {
   if (!tensor.defined()) {
-    fail(Error::Kind::argument, "the tensor is undefined: it was never assigned, or was moved from");
+    fail(Error::Kind::argument,
+         "the tensor is undefined: it was never assigned, or was moved from");
   }
   return *Access::state(tensor);
 }
@@ -166,7 +168,10 @@ std::int64_t Tensor::rank() const {
   return traced != nullptr ? traced->rank() : frontend::layout_of(*this).rank();
 }
 
-Size Tensor::size(std::int64_t axis) const {
+Size Tensor::size(const Dim& dim) const {
+  const std::optional<std::string>& name = dim.name();
+  const std::int64_t axis =
+      name ? ir::axis_named(frontend::type_of(*this), *name, "size") : dim.position();
   const std::int64_t count = rank();
   if (axis < -count || axis >= count) {
     fail(Error::Kind::index, "size: axis {} is out of range for {}", axis,

@@ -68,6 +68,8 @@ struct Results {
 template <class Operand>
 struct Call;
 using Rule = Results (*)(const Call<TensorType>& call);
+/// Names the axes of one result of a call in which some operand has names.
+using NamesRule = Names (*)(const Call<TensorType>& call, const TensorType& result);
 
 struct OpTraits {
   /// Users also get `name_`, which copies the result into the first operand.
@@ -82,6 +84,8 @@ struct OpTraits {
   bool may_raise = false;
   /// The scalar operation that it applies, after promotion and broadcasting.
   std::optional<Primitive> primitive;
+  /// An op without one refuses operands that have names.
+  NamesRule names = nullptr;
 };
 
 /// One op, as it is written in the table.

@@ -13,6 +13,9 @@ namespace frit::ir {
 
 using Axes = std::vector<std::int64_t>;
 
+/// One identifier for each axis, with "" for an unnamed one; or nothing, if no axis has a name.
+using Names = std::vector<std::string>;
+
 inline constexpr std::int64_t max_rank = 64;
 
 /// All that is known of a tensor but its values. Strides and offset count elements.
@@ -23,6 +26,7 @@ struct TensorType {
   SymInt offset;
   /// A plain number (bool, i64, f64 or c128, of rank 0), which promotes by category alone.
   bool is_number = false;
+  Names names = {};
 
   static TensorType contiguous(DType dtype, Shape sizes);
   /// Without gaps, with the axes laid out in `order`, outermost first.
@@ -51,7 +55,7 @@ Axes wrap_axes(const Axes& axes, std::int64_t rank);
 /// The broadcast of two shapes. Symbolic sizes are guarded equal where their examples allow it.
 Shape broadcast_shapes(const Shape& left, const Shape& right);
 
-/// Such as "f32[s0, 4]".
+/// Such as "f32[s0, 4]", or with names "f32[N=s0, 4]".
 std::string to_string(const TensorType& type);
 
 }  // namespace frit::ir

@@ -75,6 +75,7 @@ bool interleave(const Array& left, const Array& right) {
 Array Array::allocate(const ir::TensorType& type) {
   Array array = allocate(type.dtype, constants(type.sizes), constants(type.strides));
   array.is_number = type.is_number;
+  array.names = type.names;
   return array;
 }
 
@@ -88,7 +89,8 @@ Array Array::allocate(DType dtype, Extents sizes, Extents strides) {
 }
 
 ir::TensorType Array::type() const {
-  return {dtype, {sizes.begin(), sizes.end()}, {strides.begin(), strides.end()}, 0, is_number};
+  return {dtype, {sizes.begin(), sizes.end()}, {strides.begin(), strides.end()}, 0, is_number,
+          names};
 }
 
 Array Array::view(const ir::TensorType& type) const {
@@ -97,6 +99,7 @@ Array Array::view(const ir::TensorType& type) const {
   view.data += type.offset.constant() * element_bytes(view);
   view.is_number = type.is_number;
   view.read_only = read_only;
+  view.names = type.names;
   return view;
 }
 

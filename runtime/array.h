@@ -25,6 +25,7 @@ struct Array {
   std::shared_ptr<void> owner;
   bool is_number = false;
   bool read_only = false;
+  ir::Names names = {};
 
   /// Uninitialised memory for a type with constant sizes and no negative stride.
   static Array allocate(const ir::TensorType& type);

@@ -7,22 +7,22 @@ namespace frit {
 using frontend::dispatch;
 
 Tensor flip(const Tensor& input, const Dims& dims) {
-  return dispatch("flip", input, dims.axes().value_or(ir::Axes{}));
+  return dispatch("flip", input, dims);
 }
 
 Tensor roll(const Tensor& input, const Sizes& shifts, const Dims& dims) {
-  return dispatch("roll", input, shifts, dims.axes().value_or(ir::Axes{}));
+  return dispatch("roll", input, shifts, dims);
 }
 
 Tensor repeat(const Tensor& input, const Sizes& repeats) {
   return dispatch("repeat", input, repeats);
 }
 
-Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
+Tensor cat(const std::vector<Tensor>& tensors, const Dim& dim) {
   return dispatch("cat", tensors, dim);
 }
 
-Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim) {
+Tensor stack(const std::vector<Tensor>& tensors, const Dim& dim) {
   return dispatch("stack", tensors, dim);
 }
 

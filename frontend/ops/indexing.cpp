@@ -6,11 +6,11 @@ namespace frit {
 
 using frontend::dispatch;
 
-Tensor gather(const Tensor& input, std::int64_t dim, const Tensor& index) {
+Tensor gather(const Tensor& input, const Dim& dim, const Tensor& index) {
   return dispatch("gather", input, dim, index);
 }
 
-Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index) {
+Tensor index_select(const Tensor& input, const Dim& dim, const Tensor& index) {
   return dispatch("index_select", input, dim, index);
 }
 
@@ -18,7 +18,7 @@ Tensor embedding(const Tensor& input, const Tensor& weight) {
   return dispatch("embedding", input, weight);
 }
 
-Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<std::int64_t> dim) {
+Tensor take_along_dim(const Tensor& input, const Tensor& indices, const std::optional<Dim>& dim) {
   return dispatch("take_along_dim", input, indices, dim);
 }
 

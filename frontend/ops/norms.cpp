@@ -6,11 +6,11 @@ namespace frit {
 
 using frontend::dispatch;
 
-Tensor softmax(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
+Tensor softmax(const Tensor& input, const Dim& dim, std::optional<DType> dtype) {
   return dispatch("softmax", input, dim, dtype);
 }
 
-Tensor log_softmax(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
+Tensor log_softmax(const Tensor& input, const Dim& dim, std::optional<DType> dtype) {
   return dispatch("log_softmax", input, dim, dtype);
 }
 

@@ -43,19 +43,19 @@ Tensor min(const Tensor& input) {
   return dispatch("min", input);
 }
 
-std::tuple<Tensor, Tensor> max(const Tensor& input, std::int64_t dim, bool keepdim) {
+std::tuple<Tensor, Tensor> max(const Tensor& input, const Dim& dim, bool keepdim) {
   return as_tuple(dispatch_many("max.dim", input, dim, keepdim));
 }
 
-std::tuple<Tensor, Tensor> min(const Tensor& input, std::int64_t dim, bool keepdim) {
+std::tuple<Tensor, Tensor> min(const Tensor& input, const Dim& dim, bool keepdim) {
   return as_tuple(dispatch_many("min.dim", input, dim, keepdim));
 }
 
-Tensor argmax(const Tensor& input, std::optional<std::int64_t> dim, bool keepdim) {
+Tensor argmax(const Tensor& input, const std::optional<Dim>& dim, bool keepdim) {
   return dispatch("argmax", input, dim, keepdim);
 }
 
-Tensor argmin(const Tensor& input, std::optional<std::int64_t> dim, bool keepdim) {
+Tensor argmin(const Tensor& input, const std::optional<Dim>& dim, bool keepdim) {
   return dispatch("argmin", input, dim, keepdim);
 }
 
@@ -71,11 +71,11 @@ Tensor logsumexp(const Tensor& input, const Dims& dim, bool keepdim) {
   return dispatch("logsumexp", input, dim, keepdim);
 }
 
-Tensor cumsum(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
+Tensor cumsum(const Tensor& input, const Dim& dim, std::optional<DType> dtype) {
   return dispatch("cumsum", input, dim, dtype);
 }
 
-Tensor cumprod(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
+Tensor cumprod(const Tensor& input, const Dim& dim, std::optional<DType> dtype) {
   return dispatch("cumprod", input, dim, dtype);
 }
 

@@ -5,6 +5,7 @@
 #include <frit/dtype.h>
 #include <frit/error.h>
 #include <frit/io.h>
+#include <frit/ops/complex.h>
 #include <frit/ops/copies.h>
 #include <frit/ops/factories.h>
 #include <frit/ops/indexing.h>

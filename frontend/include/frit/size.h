@@ -7,6 +7,7 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -133,20 +134,38 @@ class Sizes : public std::vector<Size> {
 
 std::ostream& operator<<(std::ostream& stream, const Sizes& sizes);
 
-/// The axes that an op works on: `-1`, `{0, 2}`, or `{}` for the op's default.
+/// One axis: its position, which counts from the end if negative, or its name.
+class Dim {
+ public:
+  template <std::integral Integer>
+    requires(!std::same_as<Integer, bool>)
+  Dim(Integer position) : position_(static_cast<std::int64_t>(position)) {}
+  Dim(std::string name) : name_(std::move(name)) {}
+  Dim(const char* name) : name_(name) {}
+
+  [[nodiscard]] const std::optional<std::string>& name() const { return name_; }
+  /// Meaningful only if there is no name.
+  [[nodiscard]] std::int64_t position() const { return position_; }
+
+ private:
+  std::int64_t position_ = 0;
+  std::optional<std::string> name_;
+};
+
+/// The axes that an op works on: `-1`, `"C"`, `{0, 2}`, or `{}` for the op's default.
 class Dims {
  public:
   Dims() = default;
-  template <std::integral Integer>
-    requires(!std::same_as<Integer, bool>)
-  Dims(Integer axis) : Dims({static_cast<std::int64_t>(axis)}) {}
-  Dims(std::initializer_list<std::int64_t> axes) : axes_(axes) {}
-  Dims(std::vector<std::int64_t> axes) : axes_(std::move(axes)) {}
+  template <std::convertible_to<Dim> One>
+  Dims(const One& axis) : Dims({Dim(axis)}) {}
+  Dims(std::initializer_list<Dim> axes) : axes_(axes) {}
+  Dims(std::vector<Dim> axes) : axes_(std::move(axes)) {}
+  Dims(const std::vector<std::int64_t>& axes) : axes_(std::in_place, axes.begin(), axes.end()) {}
 
-  [[nodiscard]] const std::optional<std::vector<std::int64_t>>& axes() const { return axes_; }
+  [[nodiscard]] const std::optional<std::vector<Dim>>& axes() const { return axes_; }
 
  private:
-  std::optional<std::vector<std::int64_t>> axes_;
+  std::optional<std::vector<Dim>> axes_;
 };
 
 }  // namespace frit

@@ -12,6 +12,7 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -85,12 +86,16 @@ class Tensor {
   [[nodiscard]] bool defined() const { return state_ != nullptr; }
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] std::int64_t rank() const;
-  /// A negative axis counts from the end.
-  [[nodiscard]] Size size(std::int64_t axis) const;
+  [[nodiscard]] Size size(const Dim& dim) const;
   [[nodiscard]] Sizes sizes() const;
   [[nodiscard]] Sizes strides() const;
   [[nodiscard]] Size numel() const;
   [[nodiscard]] bool is_contiguous() const;
+
+  /// One for each axis, with "" for an unnamed one.
+  [[nodiscard]] std::vector<std::string> names() const;
+  /// A view whose axes have these names: distinct identifiers, or "". `{}` removes all names.
+  [[nodiscard]] Tensor with_names(const std::vector<std::string>& names) const;
 
   // What follows reads values, and so raises while a function is traced.
 
@@ -138,6 +143,8 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 namespace detail {
 Tensor copy_values(const void* values, DType given, std::size_t count, const Sizes& sizes,
                    DType dtype);
+/// A tensor of rank 0 that promotes as a plain complex number.
+Tensor complex_number(const Scalar& real, const Scalar& imag);
 }  // namespace detail
 
 /// A new tensor that holds `values` in row-major order.
@@ -172,6 +179,11 @@ class Operand {
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   template <detail::ScalarLike Number>
   Operand(const Number& number) : scalar_(number) {}
+  /// A std::complex.
+  template <class Complex>
+    requires std::floating_point<typename Complex::value_type> &&
+             requires(Complex number) { number.imag(); }
+  Operand(const Complex& number) : tensor_(detail::complex_number(number.real(), number.imag())) {}
 
   [[nodiscard]] bool is_tensor() const { return !scalar_.has_value(); }
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }

@@ -2,7 +2,6 @@
 
 #include <frit/tensor.h>
 
-#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -16,9 +15,9 @@ Tensor roll(const Tensor& input, const Sizes& shifts, const Dims& dims = {});
 /// Tiles the input, with one count for each axis. Spare counts add leading axes.
 Tensor repeat(const Tensor& input, const Sizes& repeats);
 /// Joins along an existing axis, promoting to a common dtype.
-Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
+Tensor cat(const std::vector<Tensor>& tensors, const Dim& dim = 0);
 /// Joins along a new axis.
-Tensor stack(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
+Tensor stack(const std::vector<Tensor>& tensors, const Dim& dim = 0);
 
 /// Takes the amounts before and after the last axis, then those of the one before it, and so on. A
 /// negative amount removes elements. The modes are "constant" (with `value`, by default 0),

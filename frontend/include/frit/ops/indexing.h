@@ -2,7 +2,6 @@
 
 #include <frit/tensor.h>
 
-#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -11,15 +10,15 @@
 namespace frit {
 
 /// For dim 1: result[i][j] = input[i][index[i][j]].
-Tensor gather(const Tensor& input, std::int64_t dim, const Tensor& index);
-Tensor index_select(const Tensor& input, std::int64_t dim, const Tensor& index);
+Tensor gather(const Tensor& input, const Dim& dim, const Tensor& index);
+Tensor index_select(const Tensor& input, const Dim& dim, const Tensor& index);
 /// The row of `weight` for each index in `input`.
 Tensor embedding(const Tensor& input, const Tensor& weight);
 
 /// As `gather`, but the other axes broadcast and negative indices count from the end. With no
 /// `dim`, it is `gather` on both tensors flattened.
 Tensor take_along_dim(const Tensor& input, const Tensor& indices,
-                      std::optional<std::int64_t> dim = {});
+                      const std::optional<Dim>& dim = {});
 
 /// Python's `input[i, j]` is `index(input, {i, j})`, and `input[:, i]` is `index(input, {i}, 1)`.
 /// The indices broadcast together, and negative ones count from the end.

@@ -10,8 +10,8 @@
 namespace frit {
 
 /// A row that holds nothing but -inf gives NaN.
-Tensor softmax(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {});
-Tensor log_softmax(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {});
+Tensor softmax(const Tensor& input, const Dim& dim, std::optional<DType> dtype = {});
+Tensor log_softmax(const Tensor& input, const Dim& dim, std::optional<DType> dtype = {});
 
 /// Normalises over the last axes, whose sizes are `normalized_shape`.
 Tensor layer_norm(const Tensor& input, const Sizes& normalized_shape,

@@ -2,7 +2,6 @@
 
 #include <frit/tensor.h>
 
-#include <cstdint>
 #include <optional>
 #include <tuple>
 
@@ -23,19 +22,19 @@ Tensor amin(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
 Tensor max(const Tensor& input);
 Tensor min(const Tensor& input);
 /// The values and their indices.
-std::tuple<Tensor, Tensor> max(const Tensor& input, std::int64_t dim, bool keepdim = false);
-std::tuple<Tensor, Tensor> min(const Tensor& input, std::int64_t dim, bool keepdim = false);
+std::tuple<Tensor, Tensor> max(const Tensor& input, const Dim& dim, bool keepdim = false);
+std::tuple<Tensor, Tensor> min(const Tensor& input, const Dim& dim, bool keepdim = false);
 /// With no `dim`, the index counts elements in row-major order.
-Tensor argmax(const Tensor& input, std::optional<std::int64_t> dim = {}, bool keepdim = false);
-Tensor argmin(const Tensor& input, std::optional<std::int64_t> dim = {}, bool keepdim = false);
+Tensor argmax(const Tensor& input, const std::optional<Dim>& dim = {}, bool keepdim = false);
+Tensor argmin(const Tensor& input, const std::optional<Dim>& dim = {}, bool keepdim = false);
 
 Tensor any(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
 Tensor all(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
 
 Tensor logsumexp(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
 
-Tensor cumsum(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {});
-Tensor cumprod(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {});
+Tensor cumsum(const Tensor& input, const Dim& dim, std::optional<DType> dtype = {});
+Tensor cumprod(const Tensor& input, const Dim& dim, std::optional<DType> dtype = {});
 
 /// The sum of squared deviations over their number less `correction`.
 Tensor var(const Tensor& input, const Dims& dim = {}, double correction = 1, bool keepdim = false);

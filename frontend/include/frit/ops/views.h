@@ -18,16 +18,16 @@ Tensor view(const Tensor& input, const Sizes& size);
 /// A view where the strides permit one, else a copy.
 Tensor reshape(const Tensor& input, const Sizes& shape);
 /// Merges the axes from `start_dim` to `end_dim`, both included. May copy, as `reshape` does.
-Tensor flatten(const Tensor& input, std::int64_t start_dim = 0, std::int64_t end_dim = -1);
-Tensor unflatten(const Tensor& input, std::int64_t dim, const Sizes& sizes);
+Tensor flatten(const Tensor& input, const Dim& start_dim = 0, const Dim& end_dim = -1);
+Tensor unflatten(const Tensor& input, const Dim& dim, const Sizes& sizes);
 /// A view if the input is contiguous, else a copy.
 Tensor contiguous(const Tensor& input);
 /// Drops those of the axes, by default of all axes, whose size is 1.
 Tensor squeeze(const Tensor& input, const Dims& dim = {});
-Tensor unsqueeze(const Tensor& input, std::int64_t dim);
+Tensor unsqueeze(const Tensor& input, const Dim& dim);
 
 Tensor permute(const Tensor& input, const Dims& dims);
-Tensor transpose(const Tensor& input, std::int64_t dim0, std::int64_t dim1);
+Tensor transpose(const Tensor& input, const Dim& dim0, const Dim& dim1);
 /// Transposes a matrix, and leaves lower ranks as they are.
 Tensor t(const Tensor& input);
 Tensor movedim(const Tensor& input, const Dims& source, const Dims& destination);
@@ -38,43 +38,43 @@ Tensor expand_as(const Tensor& input, const Tensor& other);
 Tensor broadcast_to(const Tensor& input, const Sizes& size);
 
 /// Python's `start:end:step`, with a positive step. Bounds past the ends are clamped.
-Tensor slice(const Tensor& input, std::int64_t dim, const std::optional<Size>& start = {},
+Tensor slice(const Tensor& input, const Dim& dim, const std::optional<Size>& start = {},
              const std::optional<Size>& end = {}, const Size& step = 1);
-Tensor narrow(const Tensor& input, std::int64_t dim, const Size& start, const Size& length);
-Tensor select(const Tensor& input, std::int64_t dim, const Size& index);
+Tensor narrow(const Tensor& input, const Dim& dim, const Size& start, const Size& length);
+Tensor select(const Tensor& input, const Dim& dim, const Size& index);
 /// Replaces the two axes with a last one. A positive offset lies above the main diagonal.
-Tensor diagonal(const Tensor& input, const Size& offset = 0, std::int64_t dim1 = 0,
-                std::int64_t dim2 = 1);
+Tensor diagonal(const Tensor& input, const Size& offset = 0, const Dim& dim1 = 0,
+                const Dim& dim2 = 1);
 /// Windows of `size` elements, `step` apart, along a new last axis.
-Tensor unfold(const Tensor& input, std::int64_t dimension, const Size& size, const Size& step);
+Tensor unfold(const Tensor& input, const Dim& dimension, const Size& size, const Size& step);
 
 // Splits give at most 2^20 pieces. Compiled code is tied to their number, and not to their sizes.
 // Each unsafe form gives the same views as its safe one.
 
 /// Pieces of ceil(size / chunks) elements, so there may be fewer than `chunks`: 5 in 4 gives 2, 2
 /// and 1. An empty axis gives `chunks` empty pieces.
-std::vector<Tensor> chunk(const Tensor& input, std::int64_t chunks, std::int64_t dim = 0);
-std::vector<Tensor> unsafe_chunk(const Tensor& input, std::int64_t chunks, std::int64_t dim = 0);
+std::vector<Tensor> chunk(const Tensor& input, std::int64_t chunks, const Dim& dim = 0);
+std::vector<Tensor> unsafe_chunk(const Tensor& input, std::int64_t chunks, const Dim& dim = 0);
 /// Pieces of `split_size` elements; the last may be shorter.
-std::vector<Tensor> split(const Tensor& input, const Size& split_size, std::int64_t dim = 0);
-std::vector<Tensor> unsafe_split(const Tensor& input, const Size& split_size, std::int64_t dim = 0);
+std::vector<Tensor> split(const Tensor& input, const Size& split_size, const Dim& dim = 0);
+std::vector<Tensor> unsafe_split(const Tensor& input, const Size& split_size, const Dim& dim = 0);
 std::vector<Tensor> split_with_sizes(const Tensor& input, const Sizes& split_sizes,
-                                     std::int64_t dim = 0);
+                                     const Dim& dim = 0);
 std::vector<Tensor> unsafe_split_with_sizes(const Tensor& input, const Sizes& split_sizes,
-                                            std::int64_t dim = 0);
+                                            const Dim& dim = 0);
 /// Exactly `sections` pieces, whose sizes differ by at most one.
-std::vector<Tensor> tensor_split(const Tensor& input, std::int64_t sections, std::int64_t dim = 0);
+std::vector<Tensor> tensor_split(const Tensor& input, std::int64_t sections, const Dim& dim = 0);
 /// The slices between one index and the next.
-std::vector<Tensor> tensor_split(const Tensor& input, const Sizes& indices, std::int64_t dim = 0);
-std::vector<Tensor> unbind(const Tensor& input, std::int64_t dim = 0);
+std::vector<Tensor> tensor_split(const Tensor& input, const Sizes& indices, const Dim& dim = 0);
+std::vector<Tensor> unbind(const Tensor& input, const Dim& dim = 0);
 
 // A list in braces is a list, even if it holds one number.
 inline std::vector<Tensor> split(const Tensor& input, std::initializer_list<Size> split_sizes,
-                                 std::int64_t dim = 0) {
+                                 const Dim& dim = 0) {
   return split_with_sizes(input, split_sizes, dim);
 }
 inline std::vector<Tensor> tensor_split(const Tensor& input, std::initializer_list<Size> indices,
-                                        std::int64_t dim = 0) {
+                                        const Dim& dim = 0) {
   return tensor_split(input, Sizes(indices), dim);
 }
 

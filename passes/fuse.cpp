@@ -132,14 +132,18 @@ std::optional<AxisMap> match_sibling(const Entry& entry, const Stage& stage,
     shared.emplace_back(stage.axes[axis], group.outer[axis]);
   }
   const auto move_together = [&](Expr own, Expr other) {
-    return own->slot == other->slot && !own->index.is_constant() &&
-           std::ranges::all_of(shared, [&](const auto& pair) {
-             const auto stride = ir::stride_of(own->index, pair.first);
-             return stride && *stride != 0 && stride == ir::stride_of(other->index, pair.second);
-           });
+    bool moves = shared.empty() && !own->index.is_constant();
+    for (const auto& [axis, outer] : shared) {
+      const auto stride = ir::stride_of(own->index, axis);
+      if (!stride || stride != ir::stride_of(other->index, outer)) {
+        return false;
+      }
+      moves = moves || *stride != 0;
+    }
+    return moves;
   };
   for (const Expr own : loads) {
-    if (std::ranges::any_of(entry.loads, [&](Expr other) { return move_together(own, other); })) {
+    if (std::ranges::any_of(entry.loads, [&](Expr other) { return own->slot == other->slot && move_together(own, other); })) {
       return shared;
     }
   }

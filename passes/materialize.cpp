@@ -202,12 +202,17 @@ class Chooser {
     Demand passed = demand;
     ++passed.depth;
     passed.needs_buffer = role == Role::matmul || (is_view(role) && demand.needs_buffer);
+    if (role == Role::gather || role == Role::scatter) {
+      // Nothing is read or written in an empty tensor, so its indices are never evaluated.
+      const ir::SymInt indexed = graph_.type_of(graph_.nodes()[id].call.operands[0]).numel();
+      passed.is_partial = passed.is_partial || ir::known_equal(indexed, 0);
+    }
     const bool is_source = role != Role::gather || position == 0;
     if (role < Role::reshape || !is_source) {
       return passed;
     }
     const bool selects = role == Role::broadcast || role == Role::slice || role == Role::gather;
-    passed.is_partial = demand.is_partial || selects || role == Role::concat;
+    passed.is_partial = passed.is_partial || selects || role == Role::concat;
     passed.contexts.clear();
     for (const auto& [context, count] : demand.contexts) {
       passed.contexts[context_count_++] = selects ? count * growth(id, position) : count;

@@ -26,4 +26,12 @@ Tensor index(const Tensor& input, const std::vector<Tensor>& indices, const Dims
   return dispatch("index", input, indices, dims);
 }
 
+Tensor nonzero(const Tensor& input) {
+  return dispatch("nonzero", input);
+}
+
+Tensor masked_select(const Tensor& input, const Tensor& mask) {
+  return dispatch("masked_select", input, mask);
+}
+
 }  // namespace frit

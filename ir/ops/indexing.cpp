@@ -37,17 +37,24 @@ IndexPlan plan_index(const Shape& input, const std::vector<Shape>& indices,
   return plan;
 }
 
-namespace {
-
 void require_index_dtype(const TensorType& index) {
   if (index.dtype != DType::i64 && index.dtype != DType::i32) {
     fail(Error::Kind::dtype, "indices must be i64 or i32, got {}", name_of(index.dtype));
   }
 }
 
-Shape at_least_1d(const TensorType& type) {
-  return type.rank() == 0 ? Shape{1} : type.sizes;
+void require_index_vector(const TensorType& index) {
+  require_index_dtype(index);
+  if (index.rank() > 1) {
+    fail(Error::Kind::shape, "the index must be a vector, got rank {}", index.rank());
+  }
 }
+
+Shape at_least_1d(const Shape& sizes) {
+  return sizes.empty() ? Shape{1} : sizes;
+}
+
+namespace {
 
 bool fits_within(const Shape& index, const Shape& input, std::int64_t free_axis) {
   return index.size() == input.size() &&
@@ -56,26 +63,21 @@ bool fits_within(const Shape& index, const Shape& input, std::int64_t free_axis)
          });
 }
 
+/// Eager runs such calls without asking their rules.
+[[noreturn]] void sized_by_values() {
+  fail(Error::Kind::trace,
+       "the size of the selection depends on the values of a tensor, which a trace does not have; "
+       "keep the shape with where or masked_fill, or call this outside the compiled function");
+}
+
 TensorType gather(const TensorType& input, std::int64_t dim, const TensorType& index) {
-  const std::int64_t axis = wrap_axis(dim, input.rank());
-  // An empty index reads nothing, so its shape and dtype are free.
-  if (!known_equal(index.numel(), 0)) {
-    require_index_dtype(index);
-  }
-  if (!fits_within(at_least_1d(index), at_least_1d(input), axis) &&
-      !guard_equal(index.numel(), 0)) {
-    fail(Error::Kind::shape,
-         "the index must have the input's rank and be no larger, except along axis {}", axis);
-  }
+  require_gather_index(input, dim, index);
   return TensorType::contiguous(input.dtype, index.sizes);
 }
 
 TensorType index_select(const TensorType& input, std::int64_t dim, const TensorType& index) {
   const std::int64_t axis = wrap_axis(dim, input.rank());
-  require_index_dtype(index);
-  if (index.rank() > 1) {
-    fail(Error::Kind::shape, "the index must be a vector, got rank {}", index.rank());
-  }
+  require_index_vector(index);
   Shape sizes = input.sizes;
   if (input.rank() > 0) {
     sizes[axis] = index.numel();
@@ -112,15 +114,40 @@ TensorType take_along_dim(const TensorType& input, const TensorType& indices,
 
 TensorType index(const TensorType& input, const std::vector<TensorType>& indices,
                  const std::optional<Axes>& dims) {
-  std::vector<Shape> shapes;
-  for (const TensorType& positions : indices) {
-    require_index_dtype(positions);
-    shapes.push_back(positions.sizes);
-  }
-  return TensorType::contiguous(input.dtype, plan_index(input.sizes, shapes, dims).sizes);
+  return TensorType::contiguous(input.dtype, indexed_sizes(input, indices, dims));
+}
+
+Results unknowable(const Call<TensorType>& /*call*/) {
+  sized_by_values();
 }
 
 }  // namespace
+
+void require_gather_index(const TensorType& input, std::int64_t dim, const TensorType& index) {
+  const std::int64_t axis = wrap_axis(dim, input.rank());
+  // An empty index reaches nothing, so its shape and dtype are free.
+  if (!known_equal(index.numel(), 0)) {
+    require_index_dtype(index);
+  }
+  if (!fits_within(at_least_1d(index.sizes), at_least_1d(input.sizes), axis) &&
+      !guard_equal(index.numel(), 0)) {
+    fail(Error::Kind::shape,
+         "the index must have the input's rank and be no larger, except along axis {}", axis);
+  }
+}
+
+Shape indexed_sizes(const TensorType& input, const std::vector<TensorType>& indices,
+                    const std::optional<Axes>& dims) {
+  std::vector<Shape> shapes;
+  for (const TensorType& positions : indices) {
+    if (is_mask(positions.dtype)) {
+      sized_by_values();
+    }
+    require_index_dtype(positions);
+    shapes.push_back(positions.sizes);
+  }
+  return plan_index(input.sizes, shapes, dims).sizes;
+}
 
 std::vector<OpRow> indexing_rows() {
   const OpTraits checked{.may_raise = true};
@@ -132,6 +159,8 @@ std::vector<OpRow> indexing_rows() {
        rule<take_along_dim>, checked},
       // The indices apply to `dims`, which are the leading axes if not given.
       {"index(Tensor input, Tensor[] indices, axis[]? dims=None) -> Tensor", rule<index>, checked},
+      {"nonzero(Tensor input) -> Tensor", unknowable},
+      {"masked_select(Tensor input, Tensor mask) -> Tensor", unknowable},
   };
 }
 

@@ -29,4 +29,20 @@ struct IndexPlan {
 IndexPlan plan_index(const Shape& input, const std::vector<Shape>& indices,
                      const std::optional<Axes>& dims);
 
+/// Whether an index tensor chooses elements by truth, and not by position.
+inline bool is_mask(DType dtype) {
+  return dtype == DType::boolean || dtype == DType::u8;
+}
+
+/// A shape of rank 0 becomes that of a vector.
+Shape at_least_1d(const Shape& sizes);
+
+// Checks that the ops that read at indices share with those that write there.
+void require_index_dtype(const TensorType& index);
+void require_index_vector(const TensorType& index);
+void require_gather_index(const TensorType& input, std::int64_t dim, const TensorType& index);
+/// The sizes of Python's `input[indices]`. Raises for a mask, as they would depend on its values.
+Shape indexed_sizes(const TensorType& input, const std::vector<TensorType>& indices,
+                    const std::optional<Axes>& dims);
+
 }  // namespace frit::ir

@@ -17,6 +17,7 @@ std::vector<OpRow> random_rows();
 std::vector<OpRow> reduction_rows();
 std::vector<OpRow> norm_rows();
 std::vector<OpRow> indexing_rows();
+std::vector<OpRow> scatter_rows();
 std::vector<OpRow> product_rows();
 
 }  // namespace frit::ir

@@ -1,7 +1,7 @@
 // Ops that read a tensor at positions given by another. Indices are checked before they are
 // broadcast, so that each is checked once, and even when the result is empty.
 
-#include "ir/ops/indexing.h"
+#include "passes/decompositions/indexing.h"
 
 #include <algorithm>
 
@@ -15,38 +15,9 @@ namespace {
 using ir::Axes;
 using ir::Negatives;
 
-Value flattened(const Value& x) {
-  return reshape(x, {x.type().numel()});
-}
-
-Value at_least_1d(const Value& x) {
-  return x.rank() == 0 ? flattened(x) : x;
-}
-
 Value take(std::string_view op, const Value& x, const std::vector<Value>& indices,
            const std::optional<Axes>& dims, Negatives negatives) {
-  std::vector<ir::Shape> shapes;
-  for (const Value& index : indices) {
-    shapes.push_back(index.sizes());
-  }
-  const ir::IndexPlan plan = ir::plan_index(x.sizes(), shapes, dims);
-  const Axes from_indices = ir::axis_range(plan.first, plan.first + std::ssize(plan.index_sizes));
-  const Axes from_input = ir::other_axes(from_indices, std::ssize(plan.sizes));
-
-  std::vector<Value> positions;
-  auto next = from_input.begin();
-  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
-    const auto found = std::ranges::find(plan.indexed, axis);
-    if (found == plan.indexed.end()) {
-      positions.push_back(x.builder().iota(plan.sizes, *next++));
-      continue;
-    }
-    const Value& given = indices[found - plan.indexed.begin()];
-    const Value checked = checked_indices(op, given, x.size(axis), negatives);
-    positions.push_back(
-        call("prim.broadcast", broadcast_to(checked, plan.index_sizes), plan.sizes, from_indices));
-  }
-  return call("prim.gather", x, positions);
+  return call("prim.gather", x, positions_at(op, x, indices, dims, negatives));
 }
 
 Value gather(const Value& input, std::int64_t dim, const Value& index) {
@@ -97,12 +68,51 @@ Value checked_indices(std::string_view op, const Value& indices, const ir::SymIn
   return wraps ? where(checked < 0, checked + limit, checked) : checked;
 }
 
-Value take_along(const Value& x, std::int64_t axis, const Value& indices) {
-  std::vector<Value> positions;
-  for (std::int64_t other = 0; other < x.rank(); ++other) {
-    positions.push_back(other == axis ? indices : x.builder().iota(indices.sizes(), other));
+Value flattened(const Value& x) {
+  return reshape(x, {x.type().numel()});
+}
+
+Value at_least_1d(const Value& x) {
+  return x.rank() == 0 ? flattened(x) : x;
+}
+
+std::vector<Value> positions_at(std::string_view op, const Value& x,
+                                const std::vector<Value>& indices, const std::optional<Axes>& dims,
+                                Negatives negatives) {
+  std::vector<ir::Shape> shapes;
+  for (const Value& index : indices) {
+    shapes.push_back(index.sizes());
   }
-  return call("prim.gather", x, positions);
+  const ir::IndexPlan plan = ir::plan_index(x.sizes(), shapes, dims);
+  const Axes from_indices = ir::axis_range(plan.first, plan.first + std::ssize(plan.index_sizes));
+  const Axes from_input = ir::other_axes(from_indices, std::ssize(plan.sizes));
+
+  std::vector<Value> positions;
+  auto next = from_input.begin();
+  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+    const auto found = std::ranges::find(plan.indexed, axis);
+    if (found == plan.indexed.end()) {
+      positions.push_back(x.builder().iota(plan.sizes, *next++));
+      continue;
+    }
+    const Value& given = indices[found - plan.indexed.begin()];
+    const Value checked = checked_indices(op, given, x.size(axis), negatives);
+    positions.push_back(
+        call("prim.broadcast", broadcast_to(checked, plan.index_sizes), plan.sizes, from_indices));
+  }
+  return positions;
+}
+
+std::vector<Value> positions_along(std::int64_t axis, const Value& indices) {
+  std::vector<Value> positions;
+  for (std::int64_t other = 0; other < indices.rank(); ++other) {
+    positions.push_back(other == axis ? indices : indices.builder().iota(indices.sizes(), other));
+  }
+  return positions;
+}
+
+Value take_along(const Value& x, std::int64_t axis, const Value& indices) {
+  return call("prim.gather", x, positions_along(axis, indices));
 }
 
 std::vector<Decomposition> indexing_decompositions() {

@@ -16,7 +16,8 @@ using Operands = Decomposition::Operands;
 constexpr std::array families = {
     view_decompositions,    copy_decompositions,     pointwise_decompositions,
     factory_decompositions, random_decompositions,   reduction_decompositions,
-    norm_decompositions,    indexing_decompositions, product_decompositions,
+    norm_decompositions,    indexing_decompositions, scatter_decompositions,
+    product_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

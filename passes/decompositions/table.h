@@ -69,6 +69,7 @@ std::vector<Decomposition> random_decompositions();
 std::vector<Decomposition> reduction_decompositions();
 std::vector<Decomposition> norm_decompositions();
 std::vector<Decomposition> indexing_decompositions();
+std::vector<Decomposition> scatter_decompositions();
 std::vector<Decomposition> product_decompositions();
 
 }  // namespace frit::passes

@@ -1,6 +1,6 @@
 // Ops that read a tensor at positions given by another. Their results are contiguous.
 
-#include "ir/ops/indexing.h"
+#include "runtime/eager/indexing.h"
 
 #include <cstring>
 
@@ -14,16 +14,6 @@ namespace {
 using ir::Axes;
 using ir::Negatives;
 using Offsets = std::vector<std::int64_t>;
-
-Array flattened(const Array& array) {
-  const Array copy = allocate_contiguous(array.dtype, array.sizes);
-  copy_elements(copy, array);
-  return copy.view(ir::TensorType::contiguous(array.dtype, {array.numel()}));
-}
-
-Array at_least_1d(const Array& array) {
-  return array.rank() == 0 ? flattened(array) : array;
-}
 
 /// How far along `axis` each index leads, once the indices are checked and broadcast to `sizes`.
 Offsets offsets_along(std::string_view op, const Array& input, std::int64_t axis,
@@ -68,6 +58,48 @@ void copy_from(const Array& out, const Array& input, const Offsets& outer, const
   }
 }
 
+void gather(const Array& out, const Array& input, std::int64_t dim, const Array& index) {
+  if (index.numel() > 0) {
+    take_along("gather", out, at_least_1d(input), ir::wrap_axis(dim, input.rank()), index,
+               Negatives::rejected);
+  }
+}
+
+void index_select(const Array& out, const Array& input, std::int64_t dim, const Array& index) {
+  take("index_select", out, at_least_1d(input), {index}, Axes{dim}, Negatives::rejected);
+}
+
+void embedding(const Array& out, const Array& indices, const Array& weight) {
+  take("embedding", out, weight, {indices}, Axes{0}, Negatives::rejected);
+}
+
+void take_along_dim(const Array& out, const Array& input, const Array& indices,
+                    std::optional<std::int64_t> dim) {
+  const std::string_view op = "take_along_dim";
+  if (dim) {
+    take_along(op, out, input, ir::wrap_axis(*dim, input.rank()), indices, Negatives::wrapped);
+  } else {
+    take(op, out, flattened(input), {indices}, Axes{0}, Negatives::rejected);
+  }
+}
+
+void index(const Array& out, const Array& input, const std::vector<Array>& indices,
+           const std::optional<Axes>& dims) {
+  take("index", out, input, indices, dims, Negatives::wrapped);
+}
+
+}  // namespace
+
+Array flattened(const Array& array) {
+  const Array copy = allocate_contiguous(array.dtype, array.sizes);
+  copy_elements(copy, array);
+  return copy.view(ir::TensorType::contiguous(array.dtype, {array.numel()}));
+}
+
+Array at_least_1d(const Array& array) {
+  return array.rank() == 0 ? flattened(array) : array;
+}
+
 void take(std::string_view op, const Array& out, const Array& input,
           const std::vector<Array>& indices, const std::optional<Axes>& dims, Negatives negatives) {
   std::vector<ir::Shape> shapes;
@@ -103,38 +135,6 @@ void take_along(std::string_view op, const Array& out, const Array& input, std::
   add_to(offsets, element_offsets(out.sizes, strides));
   copy_from(out, input, {0}, offsets, {0});
 }
-
-void gather(const Array& out, const Array& input, std::int64_t dim, const Array& index) {
-  if (index.numel() > 0) {
-    take_along("gather", out, at_least_1d(input), ir::wrap_axis(dim, input.rank()), index,
-               Negatives::rejected);
-  }
-}
-
-void index_select(const Array& out, const Array& input, std::int64_t dim, const Array& index) {
-  take("index_select", out, at_least_1d(input), {index}, Axes{dim}, Negatives::rejected);
-}
-
-void embedding(const Array& out, const Array& indices, const Array& weight) {
-  take("embedding", out, weight, {indices}, Axes{0}, Negatives::rejected);
-}
-
-void take_along_dim(const Array& out, const Array& input, const Array& indices,
-                    std::optional<std::int64_t> dim) {
-  const std::string_view op = "take_along_dim";
-  if (dim) {
-    take_along(op, out, input, ir::wrap_axis(*dim, input.rank()), indices, Negatives::wrapped);
-  } else {
-    take(op, out, flattened(input), {indices}, Axes{0}, Negatives::rejected);
-  }
-}
-
-void index(const Array& out, const Array& input, const std::vector<Array>& indices,
-           const std::optional<Axes>& dims) {
-  take("index", out, input, indices, dims, Negatives::wrapped);
-}
-
-}  // namespace
 
 std::vector<Kernel> indexing_kernels() {
   return {

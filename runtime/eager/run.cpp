@@ -4,14 +4,15 @@
 #include <unordered_map>
 
 #include "runtime/eager/elements.h"
+#include "runtime/eager/indexing.h"
 #include "runtime/eager/table.h"
 
 namespace frit::runtime::eager {
 namespace {
 
 constexpr std::array families = {
-    copy_kernels,      pointwise_kernels, factory_kernels,  random_kernels,
-    reduction_kernels, norm_kernels,      indexing_kernels, product_kernels,
+    copy_kernels, pointwise_kernels, factory_kernels, random_kernels,  reduction_kernels,
+    norm_kernels, indexing_kernels,  scatter_kernels, product_kernels,
 };
 
 /// Null if the op has none.
@@ -48,6 +49,9 @@ std::vector<Array> outputs_for(const ir::Call<Array>& call, const ir::Results& r
 }  // namespace
 
 std::vector<Array> run(const ir::Call<Array>& call, Expander expand) {
+  if (std::optional<Array> result = run_if_sized_by_values(call)) {
+    return {*std::move(result)};
+  }
   const auto types = call.map([](const Array& operand) { return operand.type(); });
   const ir::Results results = ir::infer(types);
   std::vector<Array> outs = outputs_for(call, results);

@@ -41,6 +41,7 @@ std::vector<Kernel> random_kernels();
 std::vector<Kernel> reduction_kernels();
 std::vector<Kernel> norm_kernels();
 std::vector<Kernel> indexing_kernels();
+std::vector<Kernel> scatter_kernels();
 std::vector<Kernel> product_kernels();
 
 }  // namespace frit::runtime::eager

@@ -14,6 +14,7 @@
 #include <frit/ops/products.h>
 #include <frit/ops/random.h>
 #include <frit/ops/reductions.h>
+#include <frit/ops/scatter.h>
 #include <frit/ops/views.h>
 #include <frit/scalar.h>
 #include <frit/size.h>

@@ -21,7 +21,16 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices,
                       const std::optional<Dim>& dim = {});
 
 /// Python's `input[i, j]` is `index(input, {i, j})`, and `input[:, i]` is `index(input, {i}, 1)`.
-/// The indices broadcast together, and negative ones count from the end.
+/// The indices broadcast together, and negative ones count from the end. A mask, of bool or u8,
+/// stands for the positions of its true elements, and takes one of `dims` for each of its axes.
 Tensor index(const Tensor& input, const std::vector<Tensor>& indices, const Dims& dims = {});
+
+// The sizes of these results depend on values, as do those of `index` with a mask. Such calls run
+// eagerly, and raise inside a compiled function.
+
+/// The indices of the elements that are not zero, one element to a row, in row-major order.
+Tensor nonzero(const Tensor& input);
+/// The elements where the mask is true, as a vector. The two broadcast together.
+Tensor masked_select(const Tensor& input, const Tensor& mask);
 
 }  // namespace frit

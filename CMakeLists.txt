@@ -3,6 +3,7 @@ project(frit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FRIT_BUILD_COMMAND "Build the frit command" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_BUILD_PYTHON "Build the Python package" OFF)
 option(FRIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Dependencies.cmake)
@@ -19,6 +20,9 @@ include(cmake/Install.cmake)
 
 if(FRIT_BUILD_COMMAND)
   add_subdirectory(frontend/cli)
+endif()
+if(FRIT_BUILD_PYTHON)
+  add_subdirectory(frontend/python)
 endif()
 if(FRIT_BUILD_EXAMPLES)
   add_subdirectory(examples)

@@ -1,6 +1,7 @@
 // Tensors to and from DLPack, without a copy.
 
-#include <dlpack/dlpack.h>
+#include "frontend/dlpack.h"
+
 #include <frit/tensor.h>
 
 #include <memory>
@@ -15,7 +16,14 @@ namespace {
 /// kDLBool, which headers older than DLPack 0.8 lack.
 constexpr std::uint8_t bool_code = 6;
 
-DLDataType dlpack_type(DType dtype) {
+struct Exported {
+  runtime::Array array;
+  DLManagedTensor managed{};
+};
+
+}  // namespace
+
+DLDataType frontend::dlpack_type(DType dtype) {
   std::uint8_t code = kDLInt;
   if (dtype == DType::boolean) {
     code = bool_code;
@@ -29,23 +37,16 @@ DLDataType dlpack_type(DType dtype) {
   return {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
-DType dtype_from(const DLDataType& type) {
+DType frontend::dtype_from_dlpack(const DLDataType& type) {
   for (int number = 0; number <= static_cast<int>(DType::c128); ++number) {
     const DLDataType known = dlpack_type(static_cast<DType>(number));
     if (known.code == type.code && known.bits == type.bits && known.lanes == type.lanes) {
       return static_cast<DType>(number);
     }
   }
-  fail(Error::Kind::dtype, "from_dlpack: no dtype has code {}, {} bits and {} lanes", type.code,
+  fail(Error::Kind::dtype, "no dtype has DLPack code {}, {} bits and {} lanes", type.code,
        type.bits, type.lanes);
 }
-
-struct Exported {
-  runtime::Array array;
-  DLManagedTensor managed{};
-};
-
-}  // namespace
 
 Tensor Tensor::from_dlpack(DLManagedTensor* managed) {
   if (managed == nullptr) {
@@ -70,8 +71,8 @@ Tensor Tensor::from_dlpack(DLManagedTensor* managed) {
     options.strides.assign(given.strides, given.strides + given.ndim);
   }
   void* data = given.data == nullptr ? nullptr : static_cast<char*>(given.data) + given.byte_offset;
-  return wrap(data, dtype_from(given.dtype), Sizes(given.shape, given.shape + given.ndim),
-              std::move(options));
+  return wrap(data, frontend::dtype_from_dlpack(given.dtype),
+              Sizes(given.shape, given.shape + given.ndim), std::move(options));
 }
 
 DLManagedTensor* Tensor::to_dlpack() const {
@@ -85,7 +86,7 @@ DLManagedTensor* Tensor::to_dlpack() const {
   exported->managed.dl_tensor = {.data = first,
                                  .device = {kDLCPU, 0},
                                  .ndim = static_cast<int>(array.rank()),
-                                 .dtype = dlpack_type(array.dtype),
+                                 .dtype = frontend::dlpack_type(array.dtype),
                                  .shape = array.sizes.data(),
                                  .strides = array.strides.data(),
                                  .byte_offset = 0};

@@ -1,6 +1,7 @@
-#include <frit/scalar.h>
+#include "frontend/scalar.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <ostream>
@@ -99,6 +100,10 @@ Tensor frontend::number_of(const Scalar& scalar) {
 
 Tensor frontend::as_number(const Tensor& tensor) {
   return type_of(tensor).is_number ? tensor : dispatch("as_number", tensor);
+}
+
+Scalar frontend::float_power(const Scalar& base, const Scalar& exponent) {
+  return float_arithmetic("pow", [](double a, double b) { return std::pow(a, b); }, base, exponent);
 }
 
 double Scalar::to_double() const {

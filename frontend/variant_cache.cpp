@@ -41,7 +41,8 @@ VariantCache::VariantCache(Options options, CacheSettings settings)
   }
 }
 
-Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t destinations) {
+Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t destinations,
+                          CallDetails* details) {
   if (Trace::current() != nullptr || Sandbox::current() != nullptr) {
     return body(arguments);
   }
@@ -57,12 +58,17 @@ Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t
     ++eager_calls_;
     return body(arguments);
   }
+  int threads = options_.threads;
+  if (details != nullptr) {
+    threads = details->threads.value_or(threads);
+    details->variant = variant;
+  }
   const Inputs inputs = variant->inputs_for(arguments);
   if (!variant->writes_are_isolated(inputs)) {
     ++eager_calls_;
     return variant->run_eagerly(inputs, symbols);
   }
-  return variant->run(inputs, symbols, options_.threads);
+  return variant->run(inputs, symbols, threads);
 }
 
 VariantCache::Match VariantCache::prepare(const Body& body, const Leaves& arguments) {
@@ -135,7 +141,8 @@ std::string VariantCache::limit_message(const Leaves& arguments) const {
 std::shared_ptr<const Variant> VariantCache::newest() const {
   const std::shared_lock lock(mutex_);
   if (variants_.empty()) {
-    fail(Error::Kind::argument, "nothing has been compiled yet: call or prepare the function first");
+    fail(Error::Kind::argument,
+         "nothing has been compiled yet: call or prepare the function first");
   }
   return variants_.back();
 }

@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <string>
 #include <vector>
@@ -24,6 +25,14 @@ struct CacheSettings {
   std::function<void(const std::string& message)> warn = {};
 };
 
+/// What a binding may set and learn in one call.
+struct CallDetails {
+  /// Takes the place of the options' count.
+  std::optional<int> threads = {};
+  /// Is set to the variant that serves the call, if one does.
+  std::shared_ptr<const Variant> variant = {};
+};
+
 /// The variants of one function. It is all of `Compiled` but the C++ signature.
 class VariantCache {
  public:
@@ -36,7 +45,7 @@ class VariantCache {
 
   /// The last `destinations` tensors of the arguments are there only for the body to write.
   detail::Leaves call(const detail::Body& body, const detail::Leaves& arguments,
-                      std::size_t destinations = 0);
+                      std::size_t destinations = 0, CallDetails* details = nullptr);
   /// The variant that a call would run, compiled now if need be. Raises past `max_variants`.
   Match prepare(const detail::Body& body, const detail::Leaves& arguments);
 

@@ -1,0 +1,20 @@
+"""A JIT compiler for tensor programs, whose ops and semantics follow PyTorch's eager mode."""
+
+import os as _os
+
+from frit import _core, _errors, _trees
+from frit._compile import Compiled as Compiled
+from frit._compile import compare as compare
+from frit._compile import compile as compile
+from frit._core import Report as Report
+from frit._core import Stats as Stats
+from frit._creation import *
+from frit._dtypes import *
+from frit._errors import *
+from frit._numbers import *
+from frit._ops import *
+from frit._tensor import Tensor as Tensor
+
+_core.connect(
+    Tensor, Size, Scalar, _errors.BY_KIND, _trees.split, _os.path.dirname(__file__) + _os.sep
+)

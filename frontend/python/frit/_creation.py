@@ -1,0 +1,77 @@
+"""Tensors from Python's data, from other libraries and from files."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from frit import _core, _ops
+from frit._dtypes import DTypeLike, complex64, float32
+from frit._errors import DTypeError
+from frit._table import is_tensor
+from frit._tensor import Tensor
+
+__all__ = [
+    "as_tensor",
+    "load_npy",
+    "load_safetensors",
+    "manual_seed",
+    "save_npy",
+    "save_safetensors",
+    "tensor",
+]
+
+Path = str | os.PathLike[str]
+
+
+def _holds_traced_values(data: object) -> bool:
+    if isinstance(data, list | tuple):
+        return any(map(_holds_traced_values, data))
+    return isinstance(data, _core.Number | Tensor)
+
+
+def tensor(data: Any, dtype: DTypeLike = None) -> Tensor:
+    """A copy of a tensor, a number or nested lists. Python's floats give float32."""
+    if is_tensor(data):
+        source = _core.as_tensor(data)
+        return source.to(source.dtype if dtype is None else dtype, copy=True)
+    if isinstance(data, _core.Number):
+        return _ops.full((), data, dtype=dtype)
+    if _holds_traced_values(data):
+        return _ops.stack([tensor(item, dtype) for item in data])
+    array = np.asarray(data)
+    if array.dtype.kind not in "biufc":
+        raise DTypeError(f"tensor: expected numbers that fit in 64 bits, got {array.dtype} data")
+    if dtype is None and not isinstance(data, np.generic):
+        dtype = {"f": float32, "c": complex64}.get(array.dtype.kind)
+    return tensor(array, dtype)
+
+
+def as_tensor(data: Any, dtype: DTypeLike = None) -> Tensor:
+    """Shares the memory of a NumPy, torch or DLPack tensor that has the dtype, and else copies."""
+    if not is_tensor(data):
+        return tensor(data, dtype)
+    shared = data if isinstance(data, Tensor) else _core.as_tensor(data)
+    return shared if dtype is None else shared.to(dtype)
+
+
+def manual_seed(seed: int) -> None:
+    """Restarts the random numbers of the whole process, eager and compiled alike."""
+    _core.manual_seed(seed % 2**64)
+
+
+def load_npy(path: Path) -> Tensor:
+    return _core.load_npy(os.fspath(path))
+
+
+def save_npy(path: Path, tensor: Any) -> None:
+    _core.save_npy(os.fspath(path), tensor)
+
+
+def load_safetensors(path: Path) -> dict[str, Tensor]:
+    return _core.load_safetensors(os.fspath(path))
+
+
+def save_safetensors(path: Path, tensors: Mapping[str, Any]) -> None:
+    _core.save_safetensors(os.fspath(path), dict(tensors))

@@ -1,0 +1,83 @@
+"""frit's exceptions. Each is also the built-in one that Python code would expect."""
+
+__all__ = [
+    "ArgumentError",
+    "DTypeError",
+    "DivisionError",
+    "Error",
+    "FileError",
+    "FormatError",
+    "InternalError",
+    "OutOfRangeError",
+    "ResourceError",
+    "ShapeError",
+    "TraceError",
+    "UnsupportedError",
+]
+
+
+class Error(RuntimeError):
+    """Everything that frit raises."""
+
+
+class ArgumentError(Error, TypeError, ValueError):
+    """A value that the function does not accept."""
+
+
+class ShapeError(Error, ValueError):
+    """Sizes or strides that do not fit together."""
+
+
+class DTypeError(Error, TypeError):
+    """An element type that the op does not take."""
+
+
+class OutOfRangeError(Error, IndexError):
+    """An axis or an element index out of range."""
+
+
+class DivisionError(Error, ZeroDivisionError):
+    """Integer division by zero."""
+
+
+class TraceError(Error):
+    """Something that cannot be done to a traced value."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """Valid, but not something that frit does."""
+
+
+class FormatError(Error, ValueError):
+    """A file that is malformed."""
+
+
+class FileError(Error, OSError):
+    """A file that cannot be read or written."""
+
+
+class ResourceError(Error):
+    """Memory ran out, or a stated limit was passed."""
+
+
+class InternalError(Error):
+    """A fault in frit."""
+
+
+# In the order of the C++ Error::Kind.
+BY_KIND = (
+    ArgumentError,
+    ShapeError,
+    DTypeError,
+    OutOfRangeError,
+    DivisionError,
+    TraceError,
+    UnsupportedError,
+    FormatError,
+    FileError,
+    ResourceError,
+    InternalError,
+)
+
+for _class in (Error, *BY_KIND):
+    _class.__module__ = "frit"

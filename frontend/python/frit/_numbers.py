@@ -1,0 +1,142 @@
+"""The numbers of a traced function that may differ from call to call. Others are int and float."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from frit import _core
+
+__all__ = ["Scalar", "Size", "sym_max", "sym_min"]
+
+
+def _plain(number: Any) -> Any:
+    """Reads a symbolic number, which ties the compiled code to its value."""
+    if isinstance(number, _core.Number):
+        return number._integer() if isinstance(number, Size) else float(number)
+    return number
+
+
+def _is_integer(number: object) -> bool:
+    return isinstance(number, int | Size)
+
+
+def _on_values(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def applied(left: Any, right: Any) -> Any:
+        if not all(isinstance(side, int | float | _core.Number) for side in (left, right)):
+            return NotImplemented
+        return apply(_plain(left), _plain(right))
+
+    return applied
+
+
+def _floor_divide(left: Any, right: Any) -> Any:
+    if not (_is_integer(left) and _is_integer(right)):
+        return _on_values(operator.floordiv)(left, right)
+    if right == 0:
+        raise ZeroDivisionError("integer division or modulo by zero")
+    return _core.quotient(left, right)
+
+
+def _remainder(left: Any, right: Any) -> Any:
+    if not (_is_integer(left) and _is_integer(right)):
+        return _on_values(operator.mod)(left, right)
+    return left - _floor_divide(left, right) * right
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if _is_integer(base) and _is_integer(exponent) and exponent >= 0:
+        if isinstance(exponent, int) and exponent < 8:
+            return math.prod([base] * exponent)
+        return _plain(base) ** _plain(exponent)
+    return _core.power(base, exponent)
+
+
+def _both_ways(apply: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    return (lambda self, other: apply(self, other)), (lambda self, other: apply(other, self))
+
+
+class _Symbolic(_core.Number):
+    __slots__ = ()
+    # NumPy's scalars then leave their operators to ours.
+    __array_priority__ = 100
+
+    __add__, __radd__ = _both_ways(_core.add)
+    __sub__, __rsub__ = _both_ways(_core.subtract)
+    __mul__, __rmul__ = _both_ways(_core.multiply)
+    __truediv__, __rtruediv__ = _both_ways(_core.divide)
+    __floordiv__, __rfloordiv__ = _both_ways(_floor_divide)
+    __mod__, __rmod__ = _both_ways(_remainder)
+    __pow__, __rpow__ = _both_ways(_power)
+    __lt__, __gt__ = _both_ways(_core.less)
+    __le__, __ge__ = _both_ways(_core.at_most)
+
+    def __eq__(self, other: object) -> Any:
+        return _core.equal(self, other)
+
+    def __hash__(self) -> int:
+        return hash(_plain(self))
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __int__(self) -> int:
+        return int(_plain(self))
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(_plain(self), digits)
+
+    def __format__(self, specification: str) -> str:
+        return format(_plain(self), specification) if specification else repr(self)
+
+
+class Size(_Symbolic):
+    """A symbolic integer: a dynamic size, or an integer argument that has changed.
+
+    Arithmetic keeps it symbolic. A comparison ties the compiled code to its outcome, and `int()`
+    to its value.
+    """
+
+    __slots__ = ()
+
+    def __index__(self) -> int:
+        return self._integer()
+
+    def __abs__(self) -> Any:
+        return sym_max(self, -self)
+
+    __lshift__, __rlshift__ = _both_ways(_on_values(operator.lshift))
+    __rshift__, __rrshift__ = _both_ways(_on_values(operator.rshift))
+    __and__, __rand__ = _both_ways(_on_values(operator.and_))
+    __or__, __ror__ = _both_ways(_on_values(operator.or_))
+    __xor__, __rxor__ = _both_ways(_on_values(operator.xor))
+
+
+class Scalar(_Symbolic):
+    """A float that is an input of the compiled code.
+
+    `+ - * / **` keep it one. Anything else reads it, and ties the compiled code to its value.
+    """
+
+    __slots__ = ()
+
+    def __abs__(self) -> float:
+        return abs(float(self))
+
+
+def sym_min(left: Any, right: Any) -> Any:
+    """`min` that does not compare integers, so that one compile serves both outcomes."""
+    both_integers = _is_integer(left) and _is_integer(right)
+    return _core.smaller(left, right) if both_integers else min(left, right)
+
+
+def sym_max(left: Any, right: Any) -> Any:
+    """`max` that does not compare integers, so that one compile serves both outcomes."""
+    both_integers = _is_integer(left) and _is_integer(right)
+    return _core.larger(left, right) if both_integers else max(left, right)

@@ -1,0 +1,48 @@
+"""A function for each op of the table, and for each in-place form. The build writes their stubs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from frit import _core, _table
+from frit._spellings import SPELLINGS, check_device
+
+
+def _make_function(op: str, in_place: bool) -> Callable[..., Any]:
+    respell = SPELLINGS.get(op)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        name = op
+        if "device" in kwargs:
+            check_device(kwargs.pop("device"))
+        if respell is not None:
+            name, args, kwargs = respell(op, *args, **kwargs)
+        return _table.call(name, args, kwargs, in_place)
+
+    function.__name__ = function.__qualname__ = f"{op}_" if in_place else op
+    function.__module__ = "frit"
+    function.__doc__ = "\n".join(map(str, _table.OVERLOADS[op]))
+    return function
+
+
+class OpMethods(_core.TensorBase):
+    """Each op whose first parameter is `input`, as a method."""
+
+    __slots__ = ()
+
+
+def _define_all() -> dict[str, Callable[..., Any]]:
+    functions = {}
+    for op, overloads in _table.OVERLOADS.items():
+        forms = [_make_function(op, in_place=False)]
+        if any(overload.has_in_place_form for overload in overloads):
+            forms.append(_make_function(op, in_place=True))
+        for function in forms:
+            functions[function.__name__] = function
+            if overloads[0].is_method:
+                setattr(OpMethods, function.__name__, function)
+    return functions
+
+
+FUNCTIONS = _define_all()
+__all__ = list(FUNCTIONS)
+globals().update(FUNCTIONS)

@@ -1,0 +1,102 @@
+"""Splits the arguments and results that are not tensors, numbers or the basic containers.
+
+A value becomes a node, to which compiled code is tied, and children, which are flattened in turn.
+"""
+
+import dataclasses
+import enum
+import struct
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from frit._dtypes import is_dtype
+from frit._errors import ArgumentError
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: Any = field(compare=False)
+    key: Hashable
+
+    def join(self, _children: list[Any]) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True)
+class _Sequence:
+    kind: Any
+
+    def join(self, children: list[Any]) -> Any:
+        return self.kind(*children) if hasattr(self.kind, "_fields") else self.kind(children)
+
+
+@dataclass(frozen=True)
+class _Mapping:
+    kind: Any
+    keys: tuple[_Constant, ...]
+    default_factory: Any
+
+    def join(self, children: list[Any]) -> Any:
+        mapping = self.kind(self.default_factory) if self.kind is defaultdict else self.kind()
+        mapping.update(zip((key.value for key in self.keys), children, strict=True))
+        return mapping
+
+
+@dataclass(frozen=True)
+class _Record:
+    kind: type
+    names: tuple[str, ...]
+
+    def join(self, children: list[Any]) -> Any:
+        record: Any = object.__new__(self.kind)
+        for name, child in zip(self.names, children, strict=True):
+            object.__setattr__(record, name, child)
+        return record
+
+
+@dataclass(frozen=True)
+class _Slice:
+    def join(self, children: list[Any]) -> slice:
+        return slice(*children)
+
+
+def _constant(value: Any) -> _Constant:
+    if isinstance(value, complex):
+        return _Constant(value, struct.pack("dd", value.real, value.imag))
+    try:
+        hash(value)
+    except TypeError:
+        raise ArgumentError(
+            f"a compiled function cannot take a {type(value).__name__}, which may change unseen: "
+            "pass tensors, numbers, hashable values, and tuples, lists, dicts or dataclasses of them"
+        ) from None
+    return _Constant(value, (type(value), value))
+
+
+def _is_plain(value: object) -> bool:
+    plain = enum.Enum | str | bytes | int | complex | range | type
+    return isinstance(value, plain) or value is ... or is_dtype(value)
+
+
+def split(value: Any, is_result: bool) -> tuple[Hashable, tuple[Any, ...]]:
+    kind = type(value)
+    if isinstance(value, tuple):
+        # torch.Size holds nothing but ints, and these may turn symbolic.
+        return _Sequence(tuple if kind.__name__ == "Size" else kind), tuple(value)
+    if kind in (dict, OrderedDict, defaultdict):
+        factory = getattr(value, "default_factory", None)
+        return _Mapping(kind, tuple(map(_constant, value)), factory), tuple(value.values())
+    if dataclasses.is_dataclass(kind):
+        declared = [each.name for each in dataclasses.fields(kind) if hasattr(value, each.name)]
+        names = tuple(dict.fromkeys([*declared, *getattr(value, "__dict__", ())]))
+        return _Record(kind, names), tuple(getattr(value, name) for name in names)
+    if kind is slice:
+        return _Slice(), (value.start, value.stop, value.step)
+    if is_result and not _is_plain(value):
+        raise ArgumentError(
+            f"a compiled function cannot return a {kind.__name__}: return tensors, numbers, "
+            "strings, and tuples, lists, dicts or dataclasses of them"
+        )
+    return _constant(value), ()

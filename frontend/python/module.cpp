@@ -1,0 +1,341 @@
+// frit._core: the bases of Tensor, Size and Scalar, the op table, and errors.
+
+#include <dlpack/dlpack.h>
+#include <frit/io.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <complex>
+#include <cstring>
+#include <sstream>
+
+#include "frontend/access.h"
+#include "frontend/dispatch.h"
+#include "frontend/python/values.h"
+#include "frontend/scalar.h"
+#include "ir/schema.h"
+
+namespace frit::python {
+namespace {
+
+using Kind = ir::Parameter::Kind;
+
+std::string text_of(const auto& value) {
+  std::ostringstream stream;
+  stream << value;
+  return stream.str();
+}
+
+void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    const nb::object text = nb::steal(
+        PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "replace"));
+    const nb::object type = package().error_classes[static_cast<int>(error.kind())];
+    PyErr_SetObject(type.ptr(), text.attr("replace")("frit::", "frit.").ptr());
+  }
+}
+
+nb::tuple tuple_of(const Sizes& sizes) {
+  nb::list items;
+  for (const Size& size : sizes) {
+    items.append(export_scalar(size));
+  }
+  return nb::tuple(items);
+}
+
+Imported need_tensor(nb::handle object) {
+  std::optional<Imported> imported = import_tensor(object);
+  if (!imported) {
+    fail(Error::Kind::argument, "expected a tensor, got {}", nb::inst_name(object).c_str());
+  }
+  return *std::move(imported);
+}
+
+nb::object dlpack_capsule(const Tensor& tensor) {
+  return nb::steal(PyCapsule_New(tensor.to_dlpack(), "dltensor", [](PyObject* capsule) {
+    // A consumer renames the capsule when it takes the tensor over.
+    if (PyCapsule_IsValid(capsule, "dltensor") != 0) {
+      auto* const managed =
+          static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+      managed->deleter(managed);
+    }
+  }));
+}
+
+void bind_tensor(nb::module_& module) {
+  nb::class_<Tensor>(module, "TensorBase")
+      .def_prop_ro("_dtype", [](const Tensor& self) { return static_cast<int>(self.dtype()); })
+      .def_prop_ro("ndim", &Tensor::rank)
+      .def_prop_ro("shape", [](const Tensor& self) { return tuple_of(self.sizes()); })
+      .def_prop_ro("_strides", [](const Tensor& self) { return tuple_of(self.strides()); })
+      .def("numel", [](const Tensor& self) { return export_scalar(self.numel()); })
+      .def("is_contiguous", &Tensor::is_contiguous)
+      .def("numpy", [](const Tensor& self) { return to_library(self, Library::numpy); })
+      .def("torch", [](const Tensor& self) { return to_library(self, Library::torch); })
+      .def("_capsule", dlpack_capsule)
+      .def("__repr__", text_of<Tensor>);
+  module.def("as_tensor",
+             [](nb::handle object) { return wrap_tensor(need_tensor(object).tensor); });
+  module.def("manual_seed", manual_seed);
+  module.def("load_npy", [](const std::string& path) { return wrap_tensor(load_npy(path)); });
+  module.def("save_npy", [](const std::string& path, nb::handle tensor) {
+    save_npy(path, need_tensor(tensor).tensor);
+  });
+  module.def("load_safetensors", [](const std::string& path) {
+    nb::dict tensors;
+    for (const auto& [name, tensor] : load_safetensors(path)) {
+      tensors[nb::cast(name)] = wrap_tensor(tensor);
+    }
+    return tensors;
+  });
+  module.def("save_safetensors", [](const std::string& path, const nb::dict& given) {
+    NamedTensors tensors;
+    for (const auto [name, tensor] : given) {
+      tensors.emplace(nb::cast<std::string>(name), need_tensor(tensor).tensor);
+    }
+    save_safetensors(path, tensors);
+  });
+}
+
+/// Applies one of the integer algebra's functions, which round as Python does.
+Scalar on_sizes(ir::SymInt (*apply)(const ir::SymInt&, const ir::SymInt&), const Scalar& left,
+                const Scalar& right) {
+  return frontend::make_size(
+      apply(frontend::sym_int_of(left.to_size()), frontend::sym_int_of(right.to_size())));
+}
+
+template <auto apply>
+void def_on_numbers(nb::module_& module, const char* name) {
+  module.def(name, [](nb::handle left, nb::handle right) {
+    const std::optional<Scalar> first = import_scalar(left);
+    const std::optional<Scalar> second = import_scalar(right);
+    return first && second ? export_scalar(apply(*first, *second)) : nb::borrow(Py_NotImplemented);
+  });
+}
+
+void bind_numbers(nb::module_& module) {
+  using Given = const Scalar&;
+  nb::class_<Scalar>(module, "Number")
+      .def("__float__", &Scalar::to_double)
+      .def("_integer", [](Given self) -> std::int64_t { return self.to_size(); })
+      .def("__repr__", text_of<Scalar>);
+  def_on_numbers<[](Given a, Given b) { return a + b; }>(module, "add");
+  def_on_numbers<[](Given a, Given b) { return a - b; }>(module, "subtract");
+  def_on_numbers<[](Given a, Given b) { return a * b; }>(module, "multiply");
+  def_on_numbers<[](Given a, Given b) { return a / b; }>(module, "divide");
+  def_on_numbers<frontend::float_power>(module, "power");
+  def_on_numbers<[](Given a, Given b) { return a == b; }>(module, "equal");
+  def_on_numbers<[](Given a, Given b) { return a < b; }>(module, "less");
+  def_on_numbers<[](Given a, Given b) { return a <= b; }>(module, "at_most");
+  def_on_numbers<[](Given a, Given b) { return on_sizes(ir::floor_div, a, b); }>(module,
+                                                                                 "quotient");
+  def_on_numbers<[](Given a, Given b) { return on_sizes(ir::min, a, b); }>(module, "smaller");
+  def_on_numbers<[](Given a, Given b) { return on_sizes(ir::max, a, b); }>(module, "larger");
+}
+
+Tensor complex_number(nb::handle object) {
+  const std::complex<double> value(PyComplex_RealAsDouble(object.ptr()),
+                                   PyComplex_ImagAsDouble(object.ptr()));
+  runtime::Array array = runtime::Array::allocate(ir::TensorType::number(DType::c128));
+  std::memcpy(array.data, &value, sizeof(value));
+  return frontend::make_tensor(std::move(array));
+}
+
+/// One call of an op, given its arguments in the order of its schema.
+class OpCall {
+ public:
+  OpCall(const std::string& name, const nb::list& values) : op_(ir::op_named(name)), builder_(op_) {
+    std::size_t position = op_->traits.random ? 1 : 0;
+    for (const nb::handle value : values) {
+      push(op_->parameters.at(position++), value);
+    }
+  }
+
+  nb::list results() {
+    const std::vector<Tensor> tensors = without_gil([&] { return builder_.dispatch(); });
+    if (op_->traits.writes) {
+      note_write(first_);
+    }
+    nb::list objects;
+    for (const nb::object& object : export_tensors(tensors, library_)) {
+      objects.append(object);
+    }
+    return objects;
+  }
+
+  void store_in_first() {
+    without_gil(
+        [&] { return frontend::write_in_place(op_->name, first_, builder_.dispatch().front()); });
+    note_write(first_);
+  }
+
+ private:
+  /// A trace keeps the GIL, because it asks Python for each node's line.
+  template <class Run>
+  static std::invoke_result_t<Run> without_gil(const Run& run) {
+    std::optional<nb::gil_scoped_release> released;
+    if (frontend::Trace::current() == nullptr) {
+      released.emplace();
+    }
+    return run();
+  }
+
+  void push(const ir::Parameter& parameter, nb::handle value) {
+    const Kind kind = parameter.kind;
+    if (value.is_none()) {
+      builder_.push(std::nullopt);
+    } else if (kind == Kind::dtype) {
+      builder_.push(static_cast<DType>(nb::cast<std::uint8_t>(value)));
+    } else if (nb::isinstance<nb::str>(value)) {
+      const auto text = nb::cast<std::string>(value);
+      kind == Kind::axis || kind == Kind::axes ? builder_.push(Dim(text)) : builder_.push(text);
+    } else if (const std::optional<Scalar> scalar = import_scalar(value)) {
+      builder_.push(*scalar);
+    } else if (PyComplex_Check(value.ptr()) && kind == Kind::operand) {
+      builder_.push(complex_number(value));
+    } else if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value)) {
+      push_list(parameter, value);
+    } else {
+      builder_.push(tensor_from(parameter, value));
+    }
+  }
+
+  void push_list(const ir::Parameter& parameter, nb::handle items) {
+    std::vector<Tensor> tensors;
+    std::vector<Dim> dims;
+    Sizes sizes;
+    for (const nb::handle item : items) {
+      if (parameter.kind == Kind::tensors) {
+        tensors.push_back(tensor_from(parameter, item));
+      } else if (parameter.kind != Kind::axes) {
+        sizes.push_back(size_from(parameter, item));
+      } else if (nb::isinstance<nb::str>(item)) {
+        dims.emplace_back(nb::cast<std::string>(item));
+      } else {
+        dims.emplace_back(static_cast<std::int64_t>(size_from(parameter, item)));
+      }
+    }
+    if (parameter.kind == Kind::tensors) {
+      builder_.push(tensors);
+    } else {
+      parameter.kind == Kind::axes ? builder_.push(Dims(std::move(dims))) : builder_.push(sizes);
+    }
+  }
+
+  [[nodiscard]] Size size_from(const ir::Parameter& parameter, nb::handle value) const {
+    const std::optional<Scalar> scalar = import_scalar(value);
+    if (!scalar || scalar->kind() != Scalar::Kind::integer) {
+      refuse(parameter, value);
+    }
+    return scalar->to_size();
+  }
+
+  Tensor tensor_from(const ir::Parameter& parameter, nb::handle value) {
+    const std::optional<Imported> imported = import_tensor(value);
+    if (!imported) {
+      refuse(parameter, value);
+    }
+    library_ = std::max(library_, imported->library);
+    if (&parameter == &op_->parameters.at(op_->traits.random ? 1 : 0)) {
+      first_ = imported->tensor;
+    }
+    return imported->tensor;
+  }
+
+  [[noreturn]] void refuse(const ir::Parameter& parameter, nb::handle value) const {
+    fail(Error::Kind::argument, "{}: {} must be of type {}, got {}", op_->name, parameter.name,
+         ir::spelling_of(parameter), nb::inst_name(value).c_str());
+  }
+
+  ir::Op op_;
+  frontend::CallBuilder builder_;
+  Library library_ = Library::none;
+  Tensor first_;
+};
+
+nb::object export_default(const ir::Argument& argument) {
+  return std::visit(
+      []<class Value>(const Value& value) -> nb::object {
+        if constexpr (std::same_as<Value, ir::SymInt>) {
+          return nb::cast(value.constant());
+        } else if constexpr (std::same_as<Value, ir::Shape>) {
+          Sizes sizes(value.size());
+          std::ranges::transform(value, sizes.begin(), frontend::make_size);
+          return tuple_of(sizes);
+        } else if constexpr (std::same_as<Value, DType>) {
+          return nb::cast(static_cast<int>(value));
+        } else if constexpr (std::is_arithmetic_v<Value> || std::same_as<Value, std::string>) {
+          return nb::cast(value);
+        } else {
+          return nb::none();
+        }
+      },
+      argument);
+}
+
+nb::list op_rows() {
+  nb::list rows;
+  for (const ir::OpInfo& op : ir::all_ops()) {
+    nb::list parameters;
+    for (const ir::Parameter& parameter :
+         std::span(op.parameters).subspan(op.traits.random ? 1 : 0)) {
+      const nb::object fallback = parameter.default_value ? export_default(*parameter.default_value)
+                                                          : nb::borrow(Py_Ellipsis);
+      parameters.append(nb::make_tuple(parameter.name, ir::spelling_of(parameter),
+                                       parameter.keyword_only, fallback));
+    }
+    nb::list result_names;
+    for (const std::string& name : op.result_names) {
+      result_names.append(name);
+    }
+    rows.append(nb::make_tuple(op.name, parameters, result_names, op.returns_list,
+                               op.traits.has_in_place_form, op.traits.writes));
+  }
+  return rows;
+}
+
+void bind_ops(nb::module_& module) {
+  module.def("op_rows", op_rows);
+  module.def("call", [](const std::string& name, const nb::list& values) {
+    return OpCall(name, values).results();
+  });
+  module.def("call_in_place", [](const std::string& name, const nb::list& values) {
+    OpCall(name, values).store_in_first();
+  });
+  module.def("is_in_body", [] { return BodyScope::current() != nullptr; });
+  module.def(
+      "set_source",
+      [](std::optional<std::string> source) {
+        if (BodyScope* const body = BodyScope::current()) {
+          body->source = std::move(source);
+        }
+      },
+      nb::arg("source").none());
+}
+
+void connect(nb::handle tensor_class, nb::handle size_class, nb::handle scalar_class,
+             nb::handle error_classes, nb::handle split_node, std::string folder) {
+  package() = {tensor_class.inc_ref(),  size_class.inc_ref(), scalar_class.inc_ref(),
+               error_classes.inc_ref(), split_node.inc_ref(), std::move(folder)};
+}
+
+}  // namespace
+}  // namespace frit::python
+
+NB_MODULE(_core, module) {
+  using namespace frit::python;
+  // The package's classes are kept for as long as the process lives.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(raise_in_python);
+  import_numpy();
+  module.def("connect", connect);
+  bind_tensor(module);
+  bind_numbers(module);
+  bind_ops(module);
+  bind_function(module);
+}

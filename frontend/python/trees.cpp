@@ -1,0 +1,173 @@
+#include "frontend/python/trees.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ir/fail.h"
+
+namespace frit::python {
+namespace {
+
+enum class Tag : std::uint8_t { tensor, scalar, none, yes, no, text, tuple, list, dict, node };
+
+using Length = std::uint32_t;
+
+/// Turns a container that holds itself into a RecursionError.
+class Descent {
+ public:
+  Descent() {
+    if (Py_EnterRecursiveCall(" in the arguments or results of a compiled function") != 0) {
+      throw nb::python_error();
+    }
+  }
+  ~Descent() { Py_LeaveRecursiveCall(); }
+  Descent(const Descent&) = delete;
+  Descent& operator=(const Descent&) = delete;
+};
+
+bool has_text_keys(nb::handle dict) {
+  for (const auto [key, item] : nb::borrow<nb::dict>(dict)) {
+    if (!PyUnicode_CheckExact(key.ptr())) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void write(Tag tag, detail::Leaves& leaves) {
+  leaves.structure.push_back(static_cast<char>(tag));
+}
+
+}  // namespace
+
+void Tree::add(nb::handle value) {
+  PyObject* const object = value.ptr();
+  if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
+    write(PyTuple_CheckExact(object) ? Tag::tuple : Tag::list, leaves);
+    add_items(value);
+  } else if (value.is_none()) {
+    write(Tag::none, leaves);
+  } else if (PyBool_Check(object)) {
+    write(object == Py_True ? Tag::yes : Tag::no, leaves);
+  } else if (PyFloat_CheckExact(object) || PyLong_CheckExact(object)) {
+    write(Tag::scalar, leaves);
+    leaves.scalars.push_back(import_scalar(value).value_or(0));
+  } else if (PyUnicode_CheckExact(object)) {
+    add_text(value);
+  } else if (PyDict_CheckExact(object) && has_text_keys(value)) {
+    add_dict(value);
+  } else if (std::optional<Imported> imported = import_tensor(value, gradients)) {
+    write(Tag::tensor, leaves);
+    leaves.tensors.push_back(std::move(imported->tensor));
+    library = std::max(library, imported->library);
+  } else {
+    add_other(value);
+  }
+}
+
+void Tree::add_items(nb::handle items) {
+  const Descent descent;
+  // Adding an item may run Python code, which could change a list.
+  const nb::tuple fixed(items);
+  detail::flatten(static_cast<Length>(fixed.size()), leaves);
+  leaves.tensors.reserve(leaves.tensors.empty() ? fixed.size() : 0);
+  for (const nb::handle item : fixed) {
+    add(item);
+  }
+}
+
+void Tree::add_text(nb::handle text) {
+  Py_ssize_t size = 0;
+  const char* const characters = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (characters == nullptr) {
+    throw nb::python_error();
+  }
+  write(Tag::text, leaves);
+  detail::flatten(size, leaves);
+  leaves.structure.append(characters, size);
+}
+
+void Tree::add_dict(nb::handle dict) {
+  write(Tag::dict, leaves);
+  add_items(nb::borrow<nb::dict>(dict).keys());
+  add_items(nb::borrow<nb::dict>(dict).values());
+}
+
+void Tree::add_other(nb::handle value) {
+  // An enum may be an int too, but must stay an enum.
+  const std::optional<Scalar> scalar = import_scalar(value);
+  if (scalar && !PyLong_Check(value.ptr())) {
+    write(Tag::scalar, leaves);
+    leaves.scalars.push_back(*scalar);
+    return;
+  }
+  const nb::object split = package().split_node(value, role == Role::results);
+  write(Tag::node, leaves);
+  nodes.emplace_back(split[0]);
+  add_items(split[1]);
+}
+
+TreeReader::TreeReader(const detail::Leaves& leaves, std::span<const nb::object> nodes,
+                       Library library)
+    : tensors_(export_tensors(leaves.tensors, library)),
+      scalars_(leaves.scalars),
+      nodes_(nodes),
+      structure_(leaves.structure) {}
+
+nb::object TreeReader::next() {
+  const auto take_first = [](auto& items) {
+    return std::exchange(items, items.subspan(1)).front();
+  };
+  switch (read<Tag>()) {
+    case Tag::tensor:
+      return std::move(tensors_[next_tensor_++]);
+    case Tag::scalar:
+      return export_scalar(take_first(scalars_));
+    case Tag::none:
+      return nb::none();
+    case Tag::yes:
+      return nb::bool_(true);
+    case Tag::no:
+      return nb::bool_(false);
+    case Tag::text: {
+      const auto size = read<Py_ssize_t>();
+      return nb::str(std::exchange(structure_, structure_.substr(size)).data(), size);
+    }
+    case Tag::tuple:
+      return nb::tuple(next_items());
+    case Tag::list:
+      return next_items();
+    case Tag::dict: {
+      const nb::list keys = next_items();
+      const nb::list values = next_items();
+      nb::dict dict;
+      for (std::size_t index = 0; index < keys.size(); ++index) {
+        dict[nb::object(keys[index])] = values[index];
+      }
+      return dict;
+    }
+    case Tag::node: {
+      const nb::object node = take_first(nodes_);
+      return node.attr("join")(next_items());
+    }
+  }
+  fail(Error::Kind::internal, "internal error: a structure holds an unknown tag");
+}
+
+template <class Plain>
+Plain TreeReader::read() {
+  Plain value{};
+  std::memcpy(&value, structure_.data(), sizeof(value));
+  structure_.remove_prefix(sizeof(value));
+  return value;
+}
+
+nb::list TreeReader::next_items() {
+  nb::list items;
+  for (auto count = read<Length>(); count > 0; --count) {
+    items.append(next());
+  }
+  return items;
+}
+
+}  // namespace frit::python

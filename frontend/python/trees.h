@@ -1,0 +1,53 @@
+#pragma once
+
+// Nested Python values to and from the leaves that a compiled function works on.
+
+#include <frit/leaves.h>
+
+#include <span>
+#include <vector>
+
+#include "frontend/python/values.h"
+
+namespace frit::python {
+
+/// Tuples, lists, dicts with string keys and plain values are spelled out in `leaves.structure`.
+/// Anything else is split in Python, into a node and the children from which it builds the value.
+struct Tree {
+  enum class Role : std::uint8_t { arguments, results };
+
+  Role role;
+  Gradients gradients = Gradients::refuse;
+  detail::Leaves leaves = {};
+  std::vector<nb::object> nodes = {};
+  Library library = Library::none;
+
+  void add(nb::handle value);
+
+ private:
+  void add_items(nb::handle items);
+  void add_text(nb::handle text);
+  void add_dict(nb::handle dict);
+  void add_other(nb::handle value);
+};
+
+/// Puts together, in order, the values that were added to a tree.
+class TreeReader {
+ public:
+  TreeReader(const detail::Leaves& leaves, std::span<const nb::object> nodes, Library library);
+
+  nb::object next();
+
+ private:
+  template <class Plain>
+  Plain read();
+  nb::list next_items();
+
+  std::vector<nb::object> tensors_;
+  std::size_t next_tensor_ = 0;
+  std::span<const Scalar> scalars_;
+  std::span<const nb::object> nodes_;
+  std::string_view structure_;
+};
+
+}  // namespace frit::python

@@ -1,0 +1,91 @@
+#pragma once
+
+// How tensors and numbers cross between Python and frit. All of it needs the GIL.
+
+#include <frit/tensor.h>
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "frontend/trace.h"
+
+namespace frit::python {
+
+namespace nb = nanobind;
+
+/// What the Python half of the package gives to this half when it is imported. Never released.
+struct Package {
+  nb::handle tensor_class;
+  nb::handle size_class;
+  nb::handle scalar_class;
+  /// One for each Error::Kind.
+  nb::handle error_classes;
+  nb::handle split_node;
+  std::string folder;
+};
+Package& package();
+
+/// Whose type a tensor has. Results take the greatest among the arguments.
+enum class Library : std::uint8_t { none, numpy, torch, frit };
+
+enum class Gradients : std::uint8_t { refuse, ignore };
+
+struct Imported {
+  Tensor tensor;
+  Library library;
+  /// Whether frit could not address the memory as it was. Such a copy is read-only.
+  bool is_copy = false;
+};
+
+/// Empty if the object is not a tensor. In a trace, the tensor becomes a captured input.
+std::optional<Imported> import_tensor(nb::handle object, Gradients gradients = Gradients::refuse);
+/// Shares the memory. Inside a body the library is always frit.
+std::vector<nb::object> export_tensors(std::span<const Tensor> tensors, Library library);
+nb::object wrap_tensor(Tensor tensor);
+/// Raises, as reading values does, in a trace.
+nb::object to_library(const Tensor& tensor, Library library);
+
+/// Bytes that change when the address, dtype, sizes or strides of a NumPy or torch tensor do.
+std::string layout_key(nb::handle object);
+/// Bumps the version counter, if the memory is a torch tensor's.
+void note_write(const Tensor& target);
+
+/// Empty unless the object is a bool, an int or a float: Python's, NumPy's or a symbolic one.
+std::optional<Scalar> import_scalar(nb::handle object);
+/// A plain Python number unless it is symbolic.
+nb::object export_scalar(const Scalar& scalar);
+
+/// Lives while this thread runs the Python body of a compiled function, traced or not.
+class BodyScope {
+ public:
+  struct Capture {
+    nb::object object;
+    Imported imported;
+  };
+
+  BodyScope();
+  ~BodyScope();
+  BodyScope(const BodyScope&) = delete;
+  BodyScope& operator=(const BodyScope&) = delete;
+
+  /// The outermost, or null.
+  static BodyScope* current();
+
+  /// The NumPy and torch tensors that the trace has met, by identity.
+  std::unordered_map<PyObject*, Capture> captures;
+  /// Stands for the user's line, if set.
+  std::optional<std::string> source;
+
+ private:
+  frontend::SourceHook hook_;
+};
+
+void import_numpy();
+void bind_function(nb::module_& module);
+
+}  // namespace frit::python

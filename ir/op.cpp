@@ -14,8 +14,9 @@ namespace {
 using Kind = Parameter::Kind;
 
 constexpr std::array families = {
-    primitive_rows, view_rows,      split_rows, copy_rows,     pointwise_rows, factory_rows,
-    random_rows,    reduction_rows, norm_rows,  indexing_rows, scatter_rows,   product_rows,
+    primitive_rows, view_rows,    split_rows,     copy_rows,       pointwise_rows,
+    factory_rows,   random_rows,  reduction_rows, norm_rows,       indexing_rows,
+    scatter_rows,   product_rows, window_rows,    resampling_rows,
 };
 
 /// Sorted by name.

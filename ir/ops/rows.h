@@ -16,6 +16,8 @@ std::vector<OpRow> factory_rows();
 std::vector<OpRow> random_rows();
 std::vector<OpRow> reduction_rows();
 std::vector<OpRow> norm_rows();
+std::vector<OpRow> window_rows();
+std::vector<OpRow> resampling_rows();
 std::vector<OpRow> indexing_rows();
 std::vector<OpRow> scatter_rows();
 std::vector<OpRow> product_rows();

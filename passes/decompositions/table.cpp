@@ -17,7 +17,7 @@ constexpr std::array families = {
     view_decompositions,    copy_decompositions,     pointwise_decompositions,
     factory_decompositions, random_decompositions,   reduction_decompositions,
     norm_decompositions,    indexing_decompositions, scatter_decompositions,
-    product_decompositions,
+    product_decompositions, window_decompositions,   resampling_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

@@ -40,6 +40,8 @@ std::vector<Kernel> factory_kernels();
 std::vector<Kernel> random_kernels();
 std::vector<Kernel> reduction_kernels();
 std::vector<Kernel> norm_kernels();
+std::vector<Kernel> window_kernels();
+std::vector<Kernel> resampling_kernels();
 std::vector<Kernel> indexing_kernels();
 std::vector<Kernel> scatter_kernels();
 std::vector<Kernel> product_kernels();

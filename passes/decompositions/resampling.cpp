@@ -1,0 +1,183 @@
+// Ops that read a tensor between its elements, as weighted sums of gathers.
+
+#include "ir/ops/resampling.h"
+
+#include "ir/dtypes.h"
+#include "ir/ops/reductions.h"
+#include "passes/decompositions/reductions.h"
+#include "passes/decompositions/table.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Axes;
+using ir::Outside;
+using ir::Sampling;
+using ir::SymInt;
+
+/// An element along one axis that a point reads. The position is a whole float, maybe outside.
+struct Tap {
+  Value position;
+  Value weight;
+};
+
+std::vector<Tap> taps_around(const Value& point, Sampling sampling) {
+  const Value below = floor(point);
+  const Value fraction = point - below;
+  if (sampling == Sampling::linear) {
+    return {{below, 1 - fraction}, {below + 1, fraction}};
+  }
+  constexpr double a = ir::cubic_slope;
+  const auto inner = [](const Value& d) { return ((a + 2) * d - (a + 3)) * d * d + 1; };
+  const auto outer = [](const Value& d) { return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a; };
+  return {{below - 1, outer(fraction + 1)},
+          {below, inner(fraction)},
+          {below + 1, inner(1 - fraction)},
+          {below + 2, outer(2 - fraction)}};
+}
+
+/// The nearest index that is in range. NaN gives 0.
+Value index_within(const Value& position, const SymInt& size) {
+  const Value bounded = minimum(where(position > 0, position, 0), size);
+  return minimum(cast(bounded, DType::i64), size - 1);
+}
+
+/// Where along an axis of `size` each of `count` results lies.
+Value source_points(Builder& builder, const SymInt& size, const SymInt& count,
+                    std::optional<double> factor, Sampling sampling, bool aligned, DType dtype) {
+  const auto real = [&](const Literal& value) { return builder.constant(value, dtype); };
+  const Value places = cast(builder.iota(count), dtype);
+  if (aligned) {
+    return places * (real(size - 1) / real(ir::max(count - 1, 1)));
+  }
+  Value step = factor ? real(1 / *factor) : real(size) / real(count);
+  if (factor && sampling == Sampling::linear) {
+    step = where(builder.constant(size - count, DType::i64) == 0, 1, step);
+  }
+  if (sampling <= Sampling::nearest_exact) {
+    return (sampling == Sampling::nearest ? places : places + 0.5) * step;
+  }
+  const Value points = (places + 0.5) * step - 0.5;
+  return sampling == Sampling::linear ? maximum(points, 0) : points;
+}
+
+Value resampled(const Value& x, std::int64_t axis, const Value& points, Sampling sampling) {
+  ir::Shape sizes = x.sizes();
+  sizes[axis] = points.size(0);
+  const auto spread = [&](const Value& line) {
+    return call("prim.broadcast", line, sizes, Axes{axis});
+  };
+  const auto read = [&](const Value& position) {
+    return take_along(x, axis, spread(index_within(position, x.size(axis))));
+  };
+  if (sampling <= Sampling::nearest_exact) {
+    return read(points);
+  }
+  std::optional<Value> total;
+  for (const Tap& tap : taps_around(points, sampling)) {
+    const Value term = read(tap.position) * spread(tap.weight);
+    total = total ? *total + term : term;
+  }
+  return total.value_or(x);
+}
+
+Value interpolate(const Context& context, Value x, const std::optional<ir::Shape>& /*size*/,
+                  std::optional<double> factor, const std::string& mode,
+                  std::optional<bool> align_corners) {
+  const ir::Shape& sizes = context.result().sizes;
+  const Sampling sampling = ir::parse_sampling(mode);
+  if (sampling == Sampling::area) {
+    return call(fmt::format("adaptive_avg_pool{}d", x.rank() - 2), x,
+                ir::Shape(sizes.begin() + 2, sizes.end()));
+  }
+  const DType dtype = sampling <= Sampling::nearest_exact ? DType::f32 : x.dtype();
+  for (std::int64_t axis = x.rank() - 1; axis >= 2; --axis) {
+    const Value points = source_points(context.builder, x.size(axis), sizes[axis], factor, sampling,
+                                       align_corners.value_or(false), dtype);
+    x = resampled(x, axis, points, sampling);
+  }
+  return x;
+}
+
+/// Moves a point that is outside an axis of `size` to the one that it reads.
+Value brought_inside(Value point, const SymInt& size, Outside outside, bool aligned) {
+  if (outside == Outside::zeros) {
+    return point;
+  }
+  if (outside == Outside::reflection) {
+    const double edge = aligned ? 0 : -0.5;
+    const SymInt period = 2 * (aligned ? ir::max(size - 1, 1) : size);
+    const Value phase = call("fmod", abs(point - edge), period);
+    point = minimum(phase, period - phase) + edge;
+  }
+  return minimum(maximum(point, 0), size - 1);
+}
+
+std::vector<Tap> grid_taps(const Value& coordinate, const SymInt& size, Sampling sampling,
+                           Outside outside, bool aligned) {
+  const Value scaled = (coordinate + 1) * (aligned ? size - 1 : size) / 2;
+  const Value point = aligned ? scaled : scaled - 0.5;
+  if (sampling == Sampling::cubic) {
+    std::vector<Tap> taps = taps_around(point, sampling);
+    for (Tap& tap : taps) {
+      tap.position = brought_inside(tap.position, size, outside, aligned);
+    }
+    return taps;
+  }
+  const Value inside = brought_inside(point, size, outside, aligned);
+  if (sampling == Sampling::nearest) {
+    return {{call("round", inside), inside.builder().constant(1, inside.dtype())}};
+  }
+  return taps_around(inside, sampling);
+}
+
+/// One tap along each of the axes so far.
+struct Corner {
+  std::vector<Value> indices;
+  Value weight;
+  Value is_inside;
+};
+
+Value grid_sample(const Context& context, const Value& x, const Value& grid,
+                  const std::string& mode, const std::string& padding_mode, bool aligned) {
+  Builder& builder = context.builder;
+  const ir::Shape& sizes = context.result().sizes;
+  const ir::Shape grid_sizes(grid.sizes().begin(), grid.sizes().end() - 1);
+  const auto for_all_channels = [&](const Value& value) {
+    return call("prim.broadcast", broadcast_to(value, grid_sizes), sizes,
+                ir::other_axes({1}, x.rank()));
+  };
+  std::vector<Corner> corners{{{builder.iota(sizes, 0), builder.iota(sizes, 1)},
+                               builder.constant(1, x.dtype()),
+                               builder.constant(true, DType::boolean)}};
+  for (std::int64_t axis = 2; axis < x.rank(); ++axis) {
+    const SymInt& size = x.size(axis);
+    const Value column = call("prim.slice", grid, grid.rank() - 1, x.rank() - 1 - axis, 1);
+    std::vector<Corner> finer;
+    for (const Tap& tap : grid_taps(reshape(column, grid_sizes), size, ir::parse_sampling(mode),
+                                    ir::parse_outside(padding_mode), aligned)) {
+      const Value index = for_all_channels(index_within(tap.position, size));
+      const Value is_inside = (tap.position >= 0) & (tap.position < size);
+      for (const Corner& corner : corners) {
+        finer.push_back({corner.indices, corner.weight * tap.weight, corner.is_inside & is_inside});
+        finer.back().indices.push_back(index);
+      }
+    }
+    corners = std::move(finer);
+  }
+  Value total = builder.constant(0, x.dtype());
+  for (const Corner& corner : corners) {
+    const Value element = call("prim.gather", x, corner.indices);
+    total = total +
+            where(for_all_channels(corner.is_inside), element, 0) * for_all_channels(corner.weight);
+  }
+  return total;
+}
+
+}  // namespace
+
+std::vector<Decomposition> resampling_decompositions() {
+  return {{"interpolate", decomposition<interpolate>}, {"grid_sample", decomposition<grid_sample>}};
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,458 @@
+// Pooling and convolution. A small window is written out, as one strided slice of the padded input
+// for each tap, which fuses with its neighbours. Any other is gathered into axes of its own.
+
+#include "ir/ops/windows.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "ir/dtypes.h"
+#include "ir/ops/reductions.h"
+#include "passes/decompositions/reductions.h"
+#include "passes/decompositions/table.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Axes;
+using ir::Reduction;
+using ir::Shape;
+using ir::SymInt;
+using ir::Window;
+using ir::Windows;
+
+constexpr std::int64_t most_written_out_taps = 49;
+
+SymInt tap_count(const Windows& windows) {
+  return ir::product(ir::extended({}, windows, &Window::taps));
+}
+
+bool is_small(const Windows& windows) {
+  double count = 1;
+  for (const Window& window : windows) {
+    count *= static_cast<double>(window.taps);
+  }
+  return !windows.front().is_adaptive && count <= most_written_out_taps;
+}
+
+/// Rounds toward zero. The divisor is known not to be 0, so nothing is checked.
+Value quotient(const Value& x, const SymInt& divisor) {
+  if (divisor == 1) {
+    return x;
+  }
+  return call("prim.div", x, x.builder().full(x.sizes(), divisor, x.dtype()));
+}
+
+/// A vector, lined up with the axis that has `later` axes after it.
+Value before_axes(const Value& vector, std::size_t later) {
+  Shape sizes(later + 1, 1);
+  sizes.front() = vector.size(0);
+  return reshape(vector, sizes);
+}
+
+Value padded(Value x, const Windows& windows, const Value& fill) {
+  std::int64_t axis = x.rank() - std::ssize(windows);
+  for (const Window& window : windows) {
+    std::vector pieces{x};
+    Shape sizes = x.sizes();
+    if (sizes[axis] = window.padding; sizes[axis] != 0) {
+      pieces.insert(pieces.begin(), broadcast_to(fill, sizes));
+    }
+    if (sizes[axis] = window.padding + window.overhang; sizes[axis] != 0) {
+      pieces.push_back(broadcast_to(fill, sizes));
+    }
+    x = pieces.size() == 1 ? x : call("prim.concat", pieces, axis);
+    ++axis;
+  }
+  return x;
+}
+
+/// What each tap sees at every place, with the taps in row-major order.
+std::vector<Value> taps_of(const Value& x, const Windows& windows, const Value& fill) {
+  std::vector taps{padded(x, windows, fill)};
+  std::int64_t axis = x.rank() - std::ssize(windows);
+  for (const Window& window : windows) {
+    std::vector<Value> finer;
+    for (const Value& coarse : taps) {
+      for (std::int64_t tap = 0; tap < window.taps; ++tap) {
+        finer.push_back(
+            call("prim.slice", coarse, axis, tap * window.dilation, window.places, window.stride));
+      }
+    }
+    taps = std::move(finer);
+    ++axis;
+  }
+  return taps;
+}
+
+/// For each place along one axis, the positions first, first + step and so on, below `end`.
+struct Reach {
+  Value first;
+  Value end;
+  SymInt most_taps;
+  std::int64_t step = 1;
+};
+
+/// Divides `size` among `places`, rounding outward.
+Reach shares(Builder& builder, const SymInt& size, const SymInt& places) {
+  const SymInt parts = ir::max(places, 1);
+  const bool is_static = size.is_constant() && parts.is_constant();
+  const std::int64_t grain = is_static ? std::gcd(size.constant(), parts.constant()) : 1;
+  const Value start = builder.iota(places) * size;
+  return {.first = quotient(start, parts),
+          .end = quotient(start + (size + parts - 1), parts),
+          .most_taps = ir::ceil_div(size + parts - grain, parts)};
+}
+
+Value start_of(Builder& builder, const Window& window) {
+  return builder.iota(window.places) * window.stride - window.padding;
+}
+
+/// The first of a window's taps, from `position` on, that is not in the near padding.
+Value past_padding(const Value& position, const Window& window) {
+  if (window.padding == 0) {
+    return position;
+  }
+  const Value skipped = quotient(maximum(window.dilation - 1 - position, 0), window.dilation);
+  return window.dilation == 1 ? maximum(position, 0) : position + skipped * window.dilation;
+}
+
+/// The elements that each place covers.
+Reach covered(Builder& builder, const Window& window) {
+  if (window.is_adaptive) {
+    return shares(builder, window.size, window.places);
+  }
+  const Value start = start_of(builder, window);
+  return {.first = past_padding(start, window),
+          .end = minimum(start + ((window.taps - 1) * window.dilation + 1), window.size),
+          .most_taps = window.size.is_constant() ? ir::min(window.taps, window.size) : window.taps,
+          .step = window.dilation};
+}
+
+/// The places that cover each element, for a window without dilation.
+Reach covering(Builder& builder, const Window& window) {
+  if (window.is_adaptive) {
+    return shares(builder, window.places, window.size);
+  }
+  const Value next = builder.iota(window.size) + (window.padding + window.stride);
+  return {.first = quotient(maximum(next - window.taps, 0), window.stride),
+          .end = minimum(quotient(next, window.stride), window.places),
+          .most_taps = ir::ceil_div(window.taps, window.stride)};
+}
+
+std::vector<Reach> reaches(Builder& builder, const Windows& windows,
+                           Reach (*reach_of)(Builder&, const Window&)) {
+  std::vector<Reach> found;
+  for (const Window& window : windows) {
+    found.push_back(reach_of(builder, window));
+  }
+  return found;
+}
+
+/// As [leading..., places..., taps...], with `fill` for the taps that a place lacks.
+Value gathered(const Value& x, const std::vector<Reach>& reaches, const Value& fill) {
+  Builder& builder = x.builder();
+  const std::int64_t leading = x.rank() - std::ssize(reaches);
+  Shape sizes = x.sizes();
+  for (std::int64_t axis = leading; axis < x.rank(); ++axis) {
+    sizes[axis] = reaches[axis - leading].first.size(0);
+    sizes.push_back(reaches[axis - leading].most_taps);
+  }
+  std::vector<Value> positions;
+  Value exists = builder.constant(true, DType::boolean);
+  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (axis < leading) {
+      positions.push_back(builder.iota(sizes, axis));
+      continue;
+    }
+    const Reach& reach = reaches[axis - leading];
+    const Value tap = builder.iota(sizes, axis + std::ssize(reaches));
+    const Value position =
+        call("prim.broadcast", reach.first, sizes, Axes{axis}) + tap * reach.step;
+    exists = exists & (position < call("prim.broadcast", reach.end, sizes, Axes{axis}));
+    positions.push_back(minimum(position, x.size(axis) - 1));
+  }
+  return where(exists, call("prim.gather", x, positions), fill);
+}
+
+Value total_over(const Value& x, const std::vector<Reach>& reaches) {
+  const Value terms = gathered(x, reaches, x.builder().constant(0, x.dtype()));
+  return reduce(Reduction::sum, terms, ir::axis_range(x.rank(), terms.rank()));
+}
+
+Value lowest(Builder& builder, DType dtype) {
+  if (ir::is_floating(dtype)) {
+    return builder.constant(-std::numeric_limits<double>::infinity(), dtype);
+  }
+  const std::int64_t least = INT64_MIN >> (64 - 8 * size_of(dtype));
+  return builder.constant(ir::is_signed(dtype) ? least : 0, dtype);
+}
+
+/// Each window's maximum, and the number of the tap that holds it: the last NaN, if there is one,
+/// and otherwise the first of the greatest.
+struct Winner {
+  Value value;
+  Value tap;
+};
+
+Winner compare_taps(const std::vector<Value>& taps) {
+  Builder& builder = taps.front().builder();
+  Winner winner{taps.front(), builder.full(taps.front().sizes(), 0, DType::i32)};
+  for (std::size_t tap = 1; tap < taps.size(); ++tap) {
+    const Value wins = (taps[tap] > winner.value) | isnan(taps[tap]);
+    winner = {where(wins, taps[tap], winner.value), where(wins, tap, winner.tap)};
+  }
+  return winner;
+}
+
+Winner reduce_taps(const Value& windows, const Axes& axes) {
+  Builder& builder = windows.builder();
+  const Value peak = reduce(Reduction::max, windows, axes, keep_dims);
+  const Shape tap_sizes = ir::sizes_along(windows.sizes(), axes);
+  const Value tap = reshape(builder.iota(ir::product(tap_sizes)), tap_sizes);
+  const Value merit = where(isnan(windows), tap, where(windows == peak, ~tap, INT64_MIN));
+  const Value best = reduce(Reduction::max, merit, axes);
+  return {reshape(peak, best.sizes()), where(best < 0, ~best, best)};
+}
+
+/// The tap's number along each axis, as i64.
+std::vector<Value> unravelled(Value tap, const Shape& tap_sizes) {
+  std::vector<Value> coordinates;
+  for (std::size_t axis = tap_sizes.size() - 1; axis > 0; --axis) {
+    const Value outer = quotient(tap, tap_sizes[axis]);
+    coordinates.insert(coordinates.begin(), cast(tap - outer * tap_sizes[axis], DType::i64));
+    tap = outer;
+  }
+  coordinates.insert(coordinates.begin(), cast(tap, DType::i64));
+  return coordinates;
+}
+
+std::vector<Value> max_pool(const Context& context, const Value& x) {
+  Builder& builder = context.builder;
+  const Windows windows = ir::plan_pooling(ir::types_of(context.given)).windows;
+  const Value fill = lowest(builder, x.dtype());
+  const bool is_written_out = is_small(windows);
+  const std::vector<Reach> reach = reaches(builder, windows, covered);
+  Shape tap_sizes;
+  for (std::size_t axis = 0; axis < windows.size(); ++axis) {
+    tap_sizes.push_back(is_written_out ? windows[axis].taps : reach[axis].most_taps);
+  }
+  const Axes tap_axes = ir::axis_range(x.rank(), x.rank() + std::ssize(windows));
+  const Winner winner = is_written_out ? compare_taps(taps_of(x, windows, fill))
+                                       : reduce_taps(gathered(x, reach, fill), tap_axes);
+  if (context.results.size() == 1) {
+    return {winner.value};
+  }
+
+  const std::vector<Value> taps = unravelled(winner.tap, tap_sizes);
+  Value index = builder.constant(0, DType::i64);
+  for (std::size_t axis = 0; axis < windows.size(); ++axis) {
+    const Window& window = windows[axis];
+    const Value origin = is_written_out ? start_of(builder, window) : reach[axis].first;
+    const Value position =
+        before_axes(origin, windows.size() - 1 - axis) + taps[axis] * window.dilation;
+    // Padding wins only in a window with nothing greater, whose first element is then the answer.
+    index = index * window.size + past_padding(position, window);
+  }
+  return {winner.value, index};
+}
+
+Value max_pool_backward(const Context& context, const Value& gradient, const Value& x) {
+  const Windows windows = ir::plan_pooling(ir::types_of(context.given)).windows;
+  Shape plane_sizes = ir::leading_sizes(x.sizes(), windows);
+  std::vector<Value> positions;
+  for (std::int64_t axis = 0; axis < std::ssize(plane_sizes); ++axis) {
+    positions.push_back(context.builder.iota(gradient.sizes(), axis));
+  }
+  plane_sizes.push_back(ir::product(ir::extended({}, windows, &Window::size)));
+  positions.push_back(checked_indices(context.given.op->name, context.given.operands.back(),
+                                      plane_sizes.back(), ir::Negatives::rejected));
+  const Value zeros = context.builder.full(plane_sizes, 0, gradient.dtype());
+  return reshape(call("prim.scatter", zeros, gradient, positions, "sum"), x.sizes());
+}
+
+/// How many elements each place counts along one axis, lined up with it.
+Value counted(Builder& builder, const Window& window, bool counts_padding, std::size_t later) {
+  if (!window.is_adaptive && window.overhang == 0 && (counts_padding || window.padding == 0)) {
+    return builder.constant(window.taps, DType::i64);
+  }
+  if (counts_padding) {
+    const Value room = window.size + window.padding - start_of(builder, window);
+    return before_axes(minimum(room, window.taps), later);
+  }
+  const Reach reach = covered(builder, window);
+  return before_axes(reach.end - reach.first, later);
+}
+
+Value divided(const Value& x, const ir::Pooling& plan) {
+  Builder& builder = x.builder();
+  Value divisor = builder.constant(plan.divisor.value_or(1), DType::i64);
+  for (std::size_t axis = 0; axis < plan.windows.size() && !plan.divisor; ++axis) {
+    const std::size_t later = plan.windows.size() - 1 - axis;
+    divisor = divisor * counted(builder, plan.windows[axis], plan.counts_padding, later);
+  }
+  return call("prim.div", x, broadcast_to(cast(divisor, x.dtype()), x.sizes()));
+}
+
+Value average_pool(const Context& context, const Value& x) {
+  const ir::Pooling plan = ir::plan_pooling(ir::types_of(context.given));
+  if (!is_small(plan.windows)) {
+    return divided(total_over(x, reaches(context.builder, plan.windows, covered)), plan);
+  }
+  const Value zero = context.builder.constant(0, x.dtype());
+  const std::vector<Value> taps = taps_of(x, plan.windows, zero);
+  return divided(std::accumulate(taps.begin(), taps.end(), zero), plan);
+}
+
+Value average_pool_backward(const Context& context, const Value& gradient) {
+  const ir::Pooling plan = ir::plan_pooling(ir::types_of(context.given));
+  return total_over(divided(gradient, plan), reaches(context.builder, plan.windows, covering));
+}
+
+/// The three products between images, filters and feature maps. Each takes and gives tensors in any
+/// shape that has the right elements in the right order.
+class Convolver {
+ public:
+  explicit Convolver(const Context& context)
+      : builder_(context.builder),
+        plan_(ir::plan_convolution(ir::types_of(context.given))),
+        leading_{plan_.batch, plan_.groups, plan_.channels},
+        depth_(plan_.channels * tap_count(plan_.windows)),
+        places_(ir::product(ir::extended({}, plan_.windows, &Window::places))) {}
+
+  [[nodiscard]] const ir::Convolution& plan() const { return plan_; }
+
+  [[nodiscard]] Value feature_maps(const Value& images, const Value& filters) const {
+    if (plan_.groups > 1 && is_small(plan_.windows) && ir::guard_equal(plan_.channels, 1)) {
+      return depthwise(images, filters);
+    }
+    return call("matmul", filter_matrices(filters), columns(images));
+  }
+
+  [[nodiscard]] Value images(const Value& feature_maps, const Value& filters) const {
+    const Value terms =
+        call("matmul", permute(filter_matrices(filters), {0, 2, 1}), map_matrices(feature_maps));
+    Shape sizes = leading_;
+    for (const Window& window : plan_.windows) {
+      sizes.push_back(window.size + 2 * window.padding);
+    }
+    Value images = call("prim.scatter", builder_.full(sizes, 0, terms.dtype()),
+                        reshape(terms, column_sizes()), column_positions(), "sum");
+    std::int64_t axis = std::ssize(leading_);
+    for (const Window& window : plan_.windows) {
+      images = call("prim.slice", images, axis++, window.padding, window.size);
+    }
+    return images;
+  }
+
+  [[nodiscard]] Value filters(const Value& images, const Value& feature_maps) const {
+    const SymInt samples = plan_.batch * places_;
+    const Value maps = permute(map_matrices(feature_maps), {1, 2, 0, 3});
+    const Value patches = permute(columns(images), {1, 0, 3, 2});
+    return call("matmul", reshape(maps, {plan_.groups, plan_.features, samples}),
+                reshape(patches, {plan_.groups, samples, depth_}));
+  }
+
+ private:
+  [[nodiscard]] Value grouped(const Value& images) const {
+    return reshape(images, ir::extended(leading_, plan_.windows, &Window::size));
+  }
+
+  [[nodiscard]] Value filter_matrices(const Value& filters) const {
+    return reshape(filters, {plan_.groups, plan_.features, depth_});
+  }
+
+  [[nodiscard]] Value map_matrices(const Value& feature_maps) const {
+    return reshape(feature_maps, {plan_.batch, plan_.groups, plan_.features, places_});
+  }
+
+  [[nodiscard]] Shape column_sizes() const {
+    const Shape with_taps = ir::extended(leading_, plan_.windows, &Window::taps);
+    return ir::extended(with_taps, plan_.windows, &Window::places);
+  }
+
+  /// Where each element of the columns is in the padded images.
+  [[nodiscard]] std::vector<Value> column_positions() const {
+    const Shape sizes = column_sizes();
+    std::vector positions{builder_.iota(sizes, 0), builder_.iota(sizes, 1),
+                          builder_.iota(sizes, 2)};
+    for (const Window& window : plan_.windows) {
+      const std::int64_t axis = std::ssize(positions);
+      const Value place = builder_.iota(sizes, axis + std::ssize(plan_.windows));
+      positions.push_back(place * window.stride + builder_.iota(sizes, axis) * window.dilation);
+    }
+    return positions;
+  }
+
+  /// For each image and group, a matrix that has one window in each column.
+  [[nodiscard]] Value columns(const Value& images) const {
+    const Value zero = builder_.constant(0, images.dtype());
+    const Value windows =
+        tap_count(plan_.windows) == 1
+            ? taps_of(grouped(images), plan_.windows, zero).front()
+            : call("prim.gather", padded(grouped(images), plan_.windows, zero), column_positions());
+    return reshape(windows, {plan_.batch, plan_.groups, depth_, places_});
+  }
+
+  [[nodiscard]] Value depthwise(const Value& images, const Value& filters) const {
+    const Value weights = filter_matrices(filters);
+    Shape weight_sizes{plan_.groups, plan_.features};
+    weight_sizes.resize(2 + plan_.windows.size(), 1);
+    Value total = builder_.constant(0, images.dtype());
+    std::int64_t number = 0;
+    for (const Value& tap : taps_of(grouped(images), plan_.windows, total)) {
+      const Value weight = reshape(call("prim.slice", weights, 2, number++, 1), weight_sizes);
+      total = call("addcmul", total, tap, weight);
+    }
+    return total;
+  }
+
+  Builder& builder_;
+  ir::Convolution plan_;
+  Shape leading_;
+  SymInt depth_;
+  SymInt places_;
+};
+
+Value convolution(const Context& context, const Value& x, const Value& weight,
+                  const std::optional<Value>& bias) {
+  const Convolver convolver(context);
+  const ir::Convolution& plan = convolver.plan();
+  const Value made =
+      plan.transposed ? convolver.images(x, weight) : convolver.feature_maps(x, weight);
+  const Value result = reshape(made, context.result().sizes);
+  return bias ? result + before_axes(*bias, plan.windows.size()) : result;
+}
+
+std::vector<Value> convolution_backward(const Context& context, const Value& gradient,
+                                        const Value& x, const Value& weight) {
+  const Convolver convolver(context);
+  const bool transposed = convolver.plan().transposed;
+  const Value of_input =
+      transposed ? convolver.feature_maps(gradient, weight) : convolver.images(gradient, weight);
+  const Value of_weight =
+      transposed ? convolver.filters(gradient, x) : convolver.filters(x, gradient);
+  return {reshape(of_input, x.sizes()), reshape(of_weight, weight.sizes()),
+          reduce(Reduction::sum, gradient, ir::other_axes({1}, gradient.rank()))};
+}
+
+}  // namespace
+
+std::vector<Decomposition> window_decompositions() {
+  std::vector<Decomposition> entries;
+  const auto add = [&](ir::WindowOps kind, Decomposition::Function function) {
+    for (const std::string_view name : ir::ops_of(kind)) {
+      entries.push_back({name, function});
+    }
+  };
+  add(ir::WindowOps::max_pool, decomposition<max_pool>);
+  add(ir::WindowOps::max_pool_backward, decomposition<max_pool_backward>);
+  add(ir::WindowOps::average_pool, decomposition<average_pool>);
+  add(ir::WindowOps::average_pool_backward, decomposition<average_pool_backward>);
+  add(ir::WindowOps::convolution, decomposition<convolution>);
+  add(ir::WindowOps::convolution_backward, decomposition<convolution_backward>);
+  return entries;
+}
+
+}  // namespace frit::passes

@@ -102,7 +102,7 @@ void check_input(const ir::Node& placeholder, const Tensor& input, const Binding
   for (SymInt& size : wanted.sizes) {
     size = bound(size, binding.values());
   }
-  if (wanted.dtype == given.dtype &&
+  if (wanted.dtype == given.dtype && (given.names.empty() || given.names == wanted.names) &&
       std::ranges::equal(wanted.sizes, given.sizes, ir::guard_equal)) {
     return;
   }
@@ -112,6 +112,14 @@ void check_input(const ir::Node& placeholder, const Tensor& input, const Binding
   fail(wanted.dtype == given.dtype ? Error::Kind::shape : Error::Kind::dtype,
        "input '{}' must be {}{}, got {}", placeholder.name, to_string(declared),
        is_explained ? "" : ", here " + to_string(wanted.sizes), to_string(given));
+}
+
+/// Files of tensors hold neither names nor plain numbers, so the graph supplies both.
+Tensor as_declared(const Tensor& input, const ir::TensorType& declared) {
+  if (declared.is_number) {
+    return as_number(input);
+  }
+  return type_of(input).names == declared.names ? input : input.with_names(declared.names);
 }
 
 }  // namespace
@@ -128,8 +136,7 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
   for (std::size_t index = 0; index + 1 < nodes.size(); ++index) {
     const ir::Node& node = nodes[index];
     if (node.kind == ir::Node::Kind::placeholder) {
-      const Tensor& input = inputs[next_input++];
-      values[index] = {node.types.front().is_number ? as_number(input) : input};
+      values[index] = {as_declared(inputs[next_input++], node.types.front())};
       continue;
     }
     ir::Call<Tensor> call = node.call.map(tensor_of);

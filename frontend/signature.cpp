@@ -72,7 +72,7 @@ bool match_tensor(const TensorPattern& pattern, const Array& array, std::size_t 
                   std::span<std::int64_t> symbols, std::string* reason) {
   const ir::TensorType& type = pattern.type;
   if (array.dtype != type.dtype || array.rank() != type.rank() ||
-      array.is_number != type.is_number) {
+      array.is_number != type.is_number || array.names != type.names) {
     return reason != nullptr && reject(reason, "tensor {} changed from {} to {}", position,
                                        to_string(type), to_string(array.type()));
   }
@@ -86,9 +86,9 @@ bool match_tensor(const TensorPattern& pattern, const Array& array, std::size_t 
                               : bind_strides(pattern, array, symbols)) {
     return true;
   }
-  return reason != nullptr && reject(reason, "the strides of tensor {} changed from {} to {}",
-                                     position, to_string(type.strides),
-                                     to_string(array.type().strides));
+  return reason != nullptr &&
+         reject(reason, "the strides of tensor {} changed from {} to {}", position,
+                to_string(type.strides), to_string(array.type().strides));
 }
 
 bool match_scalar(const ScalarPattern& pattern, const Scalar& scalar, std::size_t position,
@@ -99,7 +99,8 @@ bool match_scalar(const ScalarPattern& pattern, const Scalar& scalar, std::size_
   if (pattern.kind != Scalar::Kind::floating) {
     const std::int64_t value = scalar.to_size();
     return bind(pattern.integer, value, symbols) ||
-           reject(reason, "scalar {} changed from {} to {}", position, pattern.integer.value, value);
+           reject(reason, "scalar {} changed from {} to {}", position, pattern.integer.value,
+                  value);
   }
   const double value = scalar.to_double();
   const double pinned = pattern.pinned_float.value_or(value);
@@ -149,6 +150,7 @@ class SignatureMaker {
     }
     pattern.type = ir::TensorType::dense(array.dtype, sizes, pattern.order);
     pattern.type.is_number = array.is_number;
+    pattern.type.names = array.names;
     if (!is_packed(array, pattern.order)) {
       add_strides(position, array, pattern);
     }
@@ -249,7 +251,8 @@ bool Signature::match(const detail::Leaves& arguments, std::span<std::int64_t> s
                   "passed as frit::Scalar may change freely)");
   }
   for (std::size_t index = 0; index < tensors.size(); ++index) {
-    if (!match_tensor(tensors[index], layout_of(arguments.tensors[index]), index, symbols, reason)) {
+    if (!match_tensor(tensors[index], layout_of(arguments.tensors[index]), index, symbols,
+                      reason)) {
       return false;
     }
   }

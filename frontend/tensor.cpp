@@ -217,6 +217,26 @@ bool Tensor::is_contiguous() const {
   return true;
 }
 
+std::vector<std::string> Tensor::names() const {
+  return ir::names_of(frontend::type_of(*this));
+}
+
+Tensor Tensor::with_names(const std::vector<std::string>& names) const {
+  const ir::TensorType type = frontend::type_of(*this);
+  ir::Names checked;
+  try {
+    checked = ir::checked_names(names, type.rank());
+  } catch (const Error& error) {
+    fail(error.kind(), "with_names: {} (input {})", error.what(), to_string(type));
+  }
+  if (const auto* meta = std::get_if<detail::MetaTensor>(&state_->content)) {
+    detail::MetaTensor named = *meta;
+    named.layout.names = std::move(checked);
+    return tensor_holding(std::move(named));
+  }
+  return frontend::dispatch("with_names", *this, ir::join_names(checked));
+}
+
 void* Tensor::data() const {
   return readable(*this).data;
 }

@@ -9,6 +9,7 @@
 #include "ir/dtypes.h"
 #include "ir/graph_json.h"
 #include "ir/json.h"
+#include "ir/names.h"
 #include "ir/size_text.h"
 #include "ir/value_names.h"
 
@@ -107,6 +108,18 @@ void check_input_type(const TensorType& type) {
   }
 }
 
+Names read_names(const Json& holder, std::int64_t rank) {
+  const std::optional<Json> json = holder.find("names");
+  if (!json) {
+    return {};
+  }
+  Names names;
+  for (const Json& name : json->elements(max_rank)) {
+    names.push_back(name.kind() == Json::Kind::null ? "" : name.text());
+  }
+  return at_place(*json, [&] { return checked_names(names, rank); });
+}
+
 class Reader {
  public:
   SavedGraph read(const Json& root) && {
@@ -182,7 +195,8 @@ class Reader {
   }
 
   void read_input(const Json& json) {
-    json.allow_only({"id", "name", "dtype", "sizes", "strides", "offset", "number", "comment"});
+    json.allow_only(
+        {"id", "name", "dtype", "sizes", "names", "strides", "offset", "number", "comment"});
     const DType dtype = read_dtype(json.at("dtype"));
     const Shape sizes = read_sizes(json.at("sizes"));
     TensorType type = at_place(json, [&] { return TensorType::contiguous(dtype, sizes); });
@@ -192,6 +206,7 @@ class Reader {
     if (const std::optional<Json> offset = json.find("offset")) {
       type.offset = read_size(*offset);
     }
+    type.names = read_names(json, type.rank());
     type.is_number = optional_flag(json, "number");
     at_place(json, [&] { check_input_type(type); });
 
@@ -289,11 +304,12 @@ class Reader {
     }
     for (std::size_t index = 0; index < results.size(); ++index) {
       const Json& result = results[index];
-      result.allow_only({"dtype", "sizes"});
-      const TensorType stated{read_dtype(result.at("dtype")), read_sizes(result.at("sizes"))};
+      result.allow_only({"dtype", "sizes", "names"});
+      TensorType stated{read_dtype(result.at("dtype")), read_sizes(result.at("sizes"))};
+      stated.names = read_names(result, stated.rank());
       at_place(result, [&] {
         const TensorType& actual = inferred[index];
-        if (stated.dtype != actual.dtype ||
+        if (stated.dtype != actual.dtype || stated.names != actual.names ||
             examples_of(stated.sizes) != examples_of(actual.sizes)) {
           fail(Error::Kind::format, "says {}, but the op gives {}", to_string(stated),
                to_string(actual));

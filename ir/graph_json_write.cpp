@@ -82,6 +82,16 @@ struct WriteArgument {
   }
 };
 
+void add_names(Texts& members, const TensorType& type) {
+  Texts names;
+  for (const std::string& name : type.names) {
+    names.push_back(name.empty() ? "null" : quote(name));
+  }
+  if (!names.empty()) {
+    members.push_back(member("names", array(names)));
+  }
+}
+
 std::string write_input(const Node& node, const std::string& id) {
   const TensorType& type = node.types.front();
   Texts members{member("id", quote(id))};
@@ -90,6 +100,7 @@ std::string write_input(const Node& node, const std::string& id) {
   }
   members.push_back(member("dtype", quote(name_of(type.dtype))));
   members.push_back(member("sizes", write_sizes(type.sizes)));
+  add_names(members, type);
   if (type.strides != TensorType::contiguous(type.dtype, type.sizes).strides) {
     members.push_back(member("strides", write_sizes(type.strides)));
   }
@@ -107,7 +118,9 @@ std::string write_result(const TensorType& type) {
   for (const SymInt& size : type.sizes) {
     sizes.push_back(canonical(size));
   }
-  return object({member("dtype", quote(name_of(type.dtype))), member("sizes", write_sizes(sizes))});
+  Texts members{member("dtype", quote(name_of(type.dtype))), member("sizes", write_sizes(sizes))};
+  add_names(members, type);
+  return object(members);
 }
 
 std::string write_call(const Node& node, const std::string& id, const ValueNames& names) {

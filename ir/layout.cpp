@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "ir/dtypes.h"
 #include "ir/guards.h"
 
 namespace frit::ir {
@@ -42,6 +43,16 @@ TensorType permuted(const TensorType& input, const Axes& order) {
     view.strides.push_back(input.strides[axis]);
   }
   return view;
+}
+
+TensorType as_parts(const TensorType& input) {
+  TensorType parts{real_dtype(input.dtype), input.sizes, input.strides, input.offset * 2};
+  for (SymInt& stride : parts.strides) {
+    stride = stride * 2;
+  }
+  parts.sizes.emplace_back(2);
+  parts.strides.emplace_back(1);
+  return parts;
 }
 
 Axes inverse_permutation(const Axes& order) {

@@ -12,6 +12,9 @@ namespace frit::ir {
 TensorType permuted(const TensorType& input, const Axes& order);
 Axes inverse_permutation(const Axes& order);
 
+/// A complex tensor as a real one, whose last axis holds the two parts. It has no names.
+TensorType as_parts(const TensorType& input);
+
 /// The strides under which `input` reads as `sizes` without a copy, if there are any. Both hold the
 /// same number of elements. Records no guard unless layouts must be exact.
 std::optional<Shape> view_strides(const TensorType& input, const Shape& sizes);

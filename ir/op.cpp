@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "ir/call.h"
+#include "ir/names.h"
 #include "ir/ops/rows.h"
 #include "ir/schema.h"
 
@@ -14,9 +15,9 @@ namespace {
 using Kind = Parameter::Kind;
 
 constexpr std::array families = {
-    primitive_rows, view_rows,    split_rows,     copy_rows,       pointwise_rows,
-    factory_rows,   random_rows,  reduction_rows, norm_rows,       indexing_rows,
-    scatter_rows,   product_rows, window_rows,    resampling_rows,
+    primitive_rows, view_rows,    split_rows,     copy_rows,   pointwise_rows,
+    factory_rows,   random_rows,  reduction_rows, norm_rows,   indexing_rows,
+    scatter_rows,   product_rows, complex_rows,   window_rows, resampling_rows,
 };
 
 /// Sorted by name.
@@ -191,6 +192,7 @@ Results infer(const Call<TensorType>& call) {
   try {
     Results results = call.op->rule(call);
     std::ranges::for_each(results.types, check_sizes);
+    name_results(call, results.types);
     return results;
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}{}", call.op->name, error.what(), describe_operands(call));

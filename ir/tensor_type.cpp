@@ -157,7 +157,13 @@ Shape broadcast_shapes(const Shape& left, const Shape& right) {
 }
 
 std::string to_string(const TensorType& type) {
-  return fmt::format("{}{}", name_of(type.dtype), to_string(type.sizes));
+  std::string axes;
+  for (std::size_t axis = 0; axis < type.sizes.size(); ++axis) {
+    const bool is_named = axis < type.names.size() && !type.names[axis].empty();
+    axes += axis == 0 ? "" : ", ";
+    axes += (is_named ? type.names[axis] + "=" : "") + to_string(type.sizes[axis]);
+  }
+  return fmt::format("{}[{}]", name_of(type.dtype), axes);
 }
 
 }  // namespace frit::ir

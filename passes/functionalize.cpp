@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "ir/dtypes.h"
 #include "ir/layout.h"
 #include "ir/ops/views.h"
 #include "passes/storages.h"
@@ -195,13 +196,26 @@ class Functionalizer {
 
     Storage& storage = storage_of(bases_[destination]);
     const TensorType& base = storage.layout;
-    if (covers_exactly(view, base)) {
-      value = rearranged(value, view, base);
+    const ValueId before = storage.contents.value;
+    // Where only one of the two is complex, the write is made on its parts.
+    if (view.dtype == base.dtype) {
+      value = updated(before, base, value, view);
+    } else if (ir::is_complex(view.dtype)) {
+      value = updated(before, base, emit("view_as_real", value), ir::as_parts(view));
     } else {
-      value = emit("prim.update", storage.contents.value, value, base.strides, view.strides,
-                   view.offset - base.offset);
+      value = updated(emit("view_as_real", before), ir::as_parts(base), value, view);
+      value = emit("view_as_complex", value);
     }
     storage.contents = {value, storage.contents.writes + 1};
+  }
+
+  /// What `base` holds once `value` has been written to `view`.
+  ValueId updated(ValueId before, const TensorType& base, ValueId value, const TensorType& view) {
+    if (covers_exactly(view, base)) {
+      return rearranged(value, view, base);
+    }
+    return emit("prim.update", before, value, base.strides, view.strides,
+                view.offset - base.offset);
   }
 
   /// Undoes the permutations and the reshape that lead from `base` to `view`.

@@ -10,6 +10,7 @@
 #include "passes/lower.h"
 #include "passes/plan_memory.h"
 #include "passes/simplify.h"
+#include "passes/split_complex.h"
 #include "passes/sweeps.h"
 
 namespace frit::passes {
@@ -30,6 +31,11 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
   finished("functionalize", &functional.graph);
   ir::Graph graph = decompose(functional.graph);
   finished("decompose", &graph);
+  // On primitives, of which there are few, so that nothing later needs to know of complex numbers.
+  if (has_complex_values(graph)) {
+    graph = split_complex(graph, functional.boundary);
+    finished("split_complex", &graph);
+  }
   // After decomposition, so that different ops can share their common parts.
   graph = simplify(graph);
   finished("simplify", &graph);

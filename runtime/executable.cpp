@@ -112,7 +112,8 @@ class Run {
                                               static_cast<std::int64_t>(size_of(type.dtype))),
                          .owner = base.owner,
                          .is_number = type.is_number,
-                         .read_only = base.read_only});
+                         .read_only = base.read_only,
+                         .names = type.names});
     }
     return results;
   }

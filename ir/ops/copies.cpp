@@ -6,6 +6,7 @@
 #include "ir/call.h"
 #include "ir/dtypes.h"
 #include "ir/layout.h"
+#include "ir/names.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/views.h"
 #include "ir/promotion.h"
@@ -223,18 +224,29 @@ Results copy_into(const TensorType& destination, const TensorType& source) {
   return Results::views({destination});
 }
 
+/// A write checks names, but leaves its target's as they are.
+Names target_names(const Call<TensorType>& call, const TensorType& result) {
+  unified_names(call, result);
+  return call.operands.front().names;
+}
+
 }  // namespace
 
 std::vector<OpRow> copy_rows() {
   return {
-      {"flip(Tensor input, axis[] dims) -> Tensor", rule<flip>},
-      {"roll(Tensor input, int[] shifts, axis[] dims=[]) -> Tensor", rule<roll>},
-      {"repeat(Tensor input, int[] repeats) -> Tensor", rule<repeat>},
-      {"cat(Tensor[] tensors, axis dim=0) -> Tensor", rule<cat>},
-      {"stack(Tensor[] tensors, axis dim=0) -> Tensor", rule<stack>},
+      {"flip(Tensor input, axis[] dims) -> Tensor", rule<flip>, {.names = leading_names}},
+      {"roll(Tensor input, int[] shifts, axis[] dims=[]) -> Tensor",
+       rule<roll>,
+       {.names = leading_names}},
+      {"repeat(Tensor input, int[] repeats) -> Tensor", rule<repeat>, {.names = trailing_names}},
+      {"cat(Tensor[] tensors, axis dim=0) -> Tensor", rule<cat>, {.names = unified_names}},
+      {"stack(Tensor[] tensors, axis dim=0) -> Tensor", rule<stack>, {.names = inserted_names}},
       {"pad(Tensor input, int[] pad, str mode=\"constant\", Operand? value=None) -> Tensor",
-       rule<pad>},
-      {"copy_(Tensor input, Operand src) -> Tensor", rule<copy_into>, {.writes = true}},
+       rule<pad>,
+       {.names = leading_names}},
+      {"copy_(Tensor input, Operand src) -> Tensor",
+       rule<copy_into>,
+       {.writes = true, .names = target_names}},
   };
 }
 

@@ -5,6 +5,7 @@
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "ir/ops/rows.h"
 #include "ir/promotion.h"
 
@@ -112,7 +113,7 @@ TensorType triangle(const TensorType& input) {
 
 std::vector<OpRow> factory_rows() {
   constexpr OpTraits in_place{.has_in_place_form = true};
-  return {
+  std::vector<OpRow> rows = {
       // Empty tensors hold zeros, so that no result depends on what was in memory.
       {"empty(int[] size, *, dtype? dtype=None) -> Tensor", rule<blank>},
       {"zeros(int[] size, *, dtype? dtype=None) -> Tensor", rule<blank>},
@@ -133,6 +134,7 @@ std::vector<OpRow> factory_rows() {
       {"tril(Tensor input, int diagonal=0) -> Tensor", rule<triangle>, in_place},
       {"triu(Tensor input, int diagonal=0) -> Tensor", rule<triangle>, in_place},
   };
+  return with_names_rule(leading_names, std::move(rows));
 }
 
 }  // namespace frit::ir

@@ -6,6 +6,7 @@
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 
@@ -121,6 +122,17 @@ Results unknowable(const Call<TensorType>& /*call*/) {
   sized_by_values();
 }
 
+Names embedded(const TensorType& input, const TensorType& weight) {
+  Names names = names_of(input);
+  names.push_back(names_of(weight).back());
+  return names;
+}
+
+Names taken(const TensorType& input, const TensorType& /*indices*/,
+            std::optional<std::int64_t> dim) {
+  return dim ? input.names : Names();
+}
+
 }  // namespace
 
 void require_gather_index(const TensorType& input, std::int64_t dim, const TensorType& index) {
@@ -152,11 +164,18 @@ Shape indexed_sizes(const TensorType& input, const std::vector<TensorType>& indi
 std::vector<OpRow> indexing_rows() {
   const OpTraits checked{.may_raise = true};
   return {
-      {"gather(Tensor input, axis dim, Tensor index) -> Tensor", rule<gather>, checked},
-      {"index_select(Tensor input, axis dim, Tensor index) -> Tensor", rule<index_select>, checked},
-      {"embedding(Tensor input, Tensor weight) -> Tensor", rule<embedding>, checked},
+      {"gather(Tensor input, axis dim, Tensor index) -> Tensor",
+       rule<gather>,
+       {.may_raise = true, .names = leading_names}},
+      {"index_select(Tensor input, axis dim, Tensor index) -> Tensor",
+       rule<index_select>,
+       {.may_raise = true, .names = leading_names}},
+      {"embedding(Tensor input, Tensor weight) -> Tensor",
+       rule<embedding>,
+       {.may_raise = true, .names = naming<embedded>}},
       {"take_along_dim(Tensor input, Tensor indices, axis? dim=None) -> Tensor",
-       rule<take_along_dim>, checked},
+       rule<take_along_dim>,
+       {.may_raise = true, .names = naming<taken>}},
       // The indices apply to `dims`, which are the leading axes if not given.
       {"index(Tensor input, Tensor[] indices, axis[]? dims=None) -> Tensor", rule<index>, checked},
       {"nonzero(Tensor input) -> Tensor", unknowable},

@@ -4,6 +4,7 @@
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 
@@ -145,19 +146,27 @@ TensorType cross_entropy(const TensorType& input, const TensorType& target, cons
 
 std::vector<OpRow> norm_rows() {
   return {
-      {"softmax(Tensor input, axis dim, dtype? dtype=None) -> Tensor", rule<softmax>},
-      {"log_softmax(Tensor input, axis dim, dtype? dtype=None) -> Tensor", rule<softmax>},
+      {"softmax(Tensor input, axis dim, dtype? dtype=None) -> Tensor",
+       rule<softmax>,
+       {.names = leading_names}},
+      {"log_softmax(Tensor input, axis dim, dtype? dtype=None) -> Tensor",
+       rule<softmax>,
+       {.names = leading_names}},
       {"layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
        "float eps=1e-05) -> Tensor",
-       rule<layer_norm>},
+       rule<layer_norm>,
+       {.names = leading_names}},
       {"rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None)"
        " -> Tensor",
-       rule<rms_norm>},
+       rule<rms_norm>,
+       {.names = leading_names}},
       {"group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, "
        "float eps=1e-05) -> Tensor",
-       rule<group_norm>},
+       rule<group_norm>,
+       {.names = leading_names}},
       {"normalize(Tensor input, float p=2, axis[] dim=1, float eps=1e-12) -> Tensor",
-       rule<normalize>},
+       rule<normalize>,
+       {.names = leading_names}},
       {"nll_loss(Tensor input, Tensor target, Tensor? weight=None, *, int ignore_index=-100, "
        "str reduction=\"mean\") -> Tensor",
        rule<nll_loss>,

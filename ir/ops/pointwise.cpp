@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "ir/ops/rows.h"
 #include "ir/promotion.h"
 
@@ -175,6 +176,14 @@ DType refine_where(const TypedCall& call, DType promoted) {
   return picks_numbers && !all_numbers(call) ? default_dtype(promoted) : promoted;
 }
 
+DType refine_complex(const TypedCall& call, DType promoted) {
+  const bool are_parts = promoted == DType::f32 || promoted == DType::f64;
+  if (!are_parts || call.operands[0].dtype != call.operands[1].dtype) {
+    fail(Error::Kind::dtype, "both operands must be f32, or both f64");
+  }
+  return promote(promoted, DType::c64);
+}
+
 std::vector<Signature> list_signatures() {
   constexpr std::string_view unary = "Tensor input";
   constexpr std::string_view binary = "Operand input, Operand other";
@@ -220,6 +229,24 @@ std::vector<Signature> list_signatures() {
       {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh", unary, inexact, to_float},
       {"erf erfc", unary, floats, to_float},
       {"atan2 copysign", binary, floats, to_float},
+
+      {.names = "complex",
+       .parameters = "Tensor real, Tensor imag",
+       .domain = inexact,
+       .refine = refine_complex,
+       .has_in_place_form = false},
+      {.names = "polar",
+       .parameters = "Tensor abs, Tensor angle",
+       .domain = inexact,
+       .refine = refine_complex,
+       .has_in_place_form = false},
+      {.names = "angle",
+       .parameters = unary,
+       .domain = inexact,
+       .refine = to_float,
+       .yields = Yields::real,
+       .has_in_place_form = false},
+      {"sgn conj_physical", unary, any_dtype},
 
       {"silu", unary, inexact},
       {"gelu", "Tensor input, *, str approximate='none'", floats, refine_gelu},
@@ -392,7 +419,7 @@ std::vector<OpRow> pointwise_rows() {
          pointwise,
          {.has_in_place_form = signature.has_in_place_form, .may_raise = signature.may_raise}});
   }
-  return rows;
+  return with_names_rule(unified_names, std::move(rows));
 }
 
 }  // namespace frit::ir

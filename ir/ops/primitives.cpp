@@ -194,7 +194,7 @@ std::vector<OpRow> primitive_rows() {
       {"prim.reduce(Tensor input, str reduction, int[] axes) -> Tensor", rule<reduce>},
       // The running sum, prod, min or max along the axis, this element included.
       {"prim.scan(Tensor input, str reduction, int axis) -> Tensor", rule<like>},
-      // [batch..., m, k] by [batch..., k, n], in f32 or f64.
+      // [batch..., m, k] by [batch..., k, n], in f32 or f64, or complex.
       {"prim.matmul(Tensor left, Tensor right) -> Tensor", rule<matmul>},
   };
   for (const PrimitiveInfo& info : all_primitives()) {

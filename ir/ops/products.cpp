@@ -4,6 +4,7 @@
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 
@@ -132,22 +133,66 @@ TensorType attention(const TensorType& query, const TensorType& key, const Tenso
   return matmul(scores, value);
 }
 
+// Names. Those of the contracted axes are dropped, and need not agree.
+
+Names contract(const Names& left, const Names& right) {
+  const auto batch = [](const Names& names) {
+    return Names(names.begin(), names.end() - std::min<std::int64_t>(std::ssize(names), 2));
+  };
+  Names names = unify(batch(left), batch(right));
+  if (left.size() > 1) {
+    names.push_back(left.end()[-2]);
+  }
+  if (right.size() > 1) {
+    names.push_back(right.back());
+  }
+  return names;
+}
+
+Names product_names(const TensorType& left, const TensorType& right) {
+  return contract(names_of(left), names_of(right));
+}
+
+Names addmm_names(const TensorType& input, const TensorType& left, const TensorType& right) {
+  return unify(input.names, product_names(left, right));
+}
+
+Names linear_names(const TensorType& input, const TensorType& weight, const Optional& bias) {
+  Names weights = names_of(weight);
+  std::ranges::reverse(weights);
+  return unify(contract(names_of(input), weights), bias ? bias->names : Names());
+}
+
+Names outer_names(const TensorType& left, const TensorType& right) {
+  return {names_of(left).front(), names_of(right).front()};
+}
+
+Names attention_names(const TensorType& query, const TensorType& key, const TensorType& value) {
+  return contract(product_names(query, key), names_of(value));
+}
+
 }  // namespace
 
 std::vector<OpRow> product_rows() {
   return {
-      {"matmul(Tensor input, Tensor other) -> Tensor", rule<matmul>},
-      {"dot(Tensor input, Tensor tensor) -> Tensor", rule<dot>},
-      {"mm(Tensor input, Tensor mat2) -> Tensor", rule<mm>},
-      {"bmm(Tensor input, Tensor mat2) -> Tensor", rule<bmm>},
+      {"matmul(Tensor input, Tensor other) -> Tensor",
+       rule<matmul>,
+       {.names = naming<product_names>}},
+      {"dot(Tensor input, Tensor tensor) -> Tensor", rule<dot>, {.names = naming<product_names>}},
+      {"mm(Tensor input, Tensor mat2) -> Tensor", rule<mm>, {.names = naming<product_names>}},
+      {"bmm(Tensor input, Tensor mat2) -> Tensor", rule<bmm>, {.names = naming<product_names>}},
       {"addmm(Tensor input, Tensor mat1, Tensor mat2, *, float beta=1, float alpha=1) -> Tensor",
-       rule<addmm>},
-      {"linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", rule<linear>},
-      {"outer(Tensor input, Tensor vec2) -> Tensor", rule<outer>},
+       rule<addmm>,
+       {.names = naming<addmm_names>}},
+      {"linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
+       rule<linear>,
+       {.names = naming<linear_names>}},
+      {"outer(Tensor input, Tensor vec2) -> Tensor", rule<outer>, {.names = naming<outer_names>}},
       {"scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, "
        "Tensor? attn_mask=None, float dropout_p=0, bool is_causal=False, *, float? scale=None)"
        " -> Tensor",
-       rule<attention>},
+       rule<attention>,
+       {.names = naming<attention_names>}},
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "ir/ops/rows.h"
 #include "ir/promotion.h"
 
@@ -78,7 +79,7 @@ TensorType randint(const TensorType& key, const SymInt& low, const SymInt& high,
 
 std::vector<OpRow> random_rows() {
   constexpr OpTraits keyed{.random = true};
-  return {
+  std::vector<OpRow> rows = {
       // Threefry-2x32 with 20 rounds. Key, counter and result each hold word 0 in their low half.
       {"random_bits(Operand key, int[] size) -> Tensor", rule<random_bits>, keyed},
       {"rand(Operand key, int[] size, *, dtype? dtype=None) -> Tensor", rule<continuous>, keyed},
@@ -90,6 +91,7 @@ std::vector<OpRow> random_rows() {
       {"randint(Operand key, int low, int high, int[] size, *, dtype? dtype=None) -> Tensor",
        rule<randint>, keyed},
   };
+  return with_names_rule(leading_names, std::move(rows));
 }
 
 }  // namespace frit::ir

@@ -8,6 +8,7 @@
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
+#include "ir/names.h"
 #include "ir/ops/rows.h"
 
 namespace frit::ir {
@@ -190,7 +191,7 @@ std::vector<OpRow> reduction_rows() {
   const auto* scanning = "(Tensor input, axis dim, *, dtype? dtype=None) -> Tensor";
   const std::string moments =
       "(Tensor input, axis[]? dim=None, *, float correction=1, bool keepdim=False) -> ";
-  return {
+  std::vector<OpRow> rows = {
       row("sum", totalling, rule<total>),
       row("prod", totalling, rule<total>),
       row("mean", totalling, rule<mean>),
@@ -214,6 +215,7 @@ std::vector<OpRow> reduction_rows() {
        "dtype? dtype=None) -> Tensor",
        rule<vector_norm>},
   };
+  return with_names_rule(reduced_names, std::move(rows));
 }
 
 }  // namespace frit::ir

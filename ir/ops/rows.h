@@ -12,6 +12,7 @@ std::vector<OpRow> view_rows();
 std::vector<OpRow> split_rows();
 std::vector<OpRow> copy_rows();
 std::vector<OpRow> pointwise_rows();
+std::vector<OpRow> complex_rows();
 std::vector<OpRow> factory_rows();
 std::vector<OpRow> random_rows();
 std::vector<OpRow> reduction_rows();

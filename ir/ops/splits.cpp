@@ -5,6 +5,7 @@
 #include <array>
 
 #include "ir/call.h"
+#include "ir/names.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/views.h"
 
@@ -153,7 +154,7 @@ std::vector<OpRow> split_rows() {
         {fmt::format("{}(Tensor input, {}axis dim=0) -> Tensor[]", op.name, op.parameters),
          split_views});
   }
-  return rows;
+  return with_names_rule(reduced_names, std::move(rows));
 }
 
 }  // namespace frit::ir

@@ -7,6 +7,8 @@
 
 #include "ir/call.h"
 #include "ir/layout.h"
+#include "ir/names.h"
+#include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 #include "ir/reshape_groups.h"
 
@@ -307,6 +309,65 @@ SymInt slice_bound(const SymInt& bound, const SymInt& size) {
   return min(max(bound + is_negative * size, 0), size);
 }
 
+// Names.
+
+using TypedCall = Call<TensorType>;
+
+Results with_names(TensorType input, const std::string& names) {
+  input.names = checked_names(split_names(names), input.rank());
+  return as_view(std::move(input));
+}
+
+Names given_names(const TypedCall& /*call*/, const TensorType& result) {
+  return result.names;
+}
+
+Names flattened(const TensorType& input, std::int64_t start_dim, std::int64_t end_dim) {
+  const std::int64_t first = wrap_axis(start_dim, input.rank());
+  const std::int64_t last = wrap_axis(end_dim, input.rank());
+  Names names = input.names;
+  if (first < last) {
+    names.erase(names.begin() + first, names.begin() + last);
+    names[first].clear();
+  }
+  return names;
+}
+
+Names unflattened(const TensorType& input, std::int64_t dim, const Shape& sizes) {
+  Names names = input.names;
+  names.insert(names.erase(names.begin() + wrap_axis(dim, input.rank())), sizes.size(), "");
+  return names;
+}
+
+Names squeezed(const TensorType& input, const std::optional<Axes>& dims) {
+  Axes dropped = listed_axes(dims, input.rank());
+  std::erase_if(dropped, [&](std::int64_t axis) { return !guard_equal(input.sizes[axis], 1); });
+  return names_along(input, other_axes(dropped, input.rank()));
+}
+
+Names reordered(const TensorType& input, const Axes& dims) {
+  return names_along(input, wrap_axes(dims, input.rank()));
+}
+
+Names transposed(const TensorType& input, std::int64_t first, std::int64_t second) {
+  return names_along(input, transpose_order(input.rank(), first, second));
+}
+
+Names transposed_matrix(const TensorType& input) {
+  return transposed(input, 0, -1);
+}
+
+Names moved(const TensorType& input, const Axes& sources, const Axes& destinations) {
+  return names_along(input, movedim_order(input.rank(), sources, destinations));
+}
+
+Names off_diagonal(const TensorType& input, const SymInt& /*offset*/, std::int64_t dim1,
+                   std::int64_t dim2) {
+  Names names = names_along(input, other_axes(wrap_axes({dim1, dim2}, input.rank()), input.rank()));
+  names.emplace_back();
+  return names;
+}
+
 }  // namespace
 
 std::int64_t existing_axis(const TensorType& input, std::int64_t axis) {
@@ -371,31 +432,54 @@ Axes movedim_order(std::int64_t rank, const Axes& sources, const Axes& destinati
 }
 
 std::vector<OpRow> view_rows() {
-  const OpTraits may_copy{.may_copy = true};
   return {
-      {"alias(Tensor input) -> Tensor", rule<alias>},
-      {"detach(Tensor input) -> Tensor", rule<alias>},
+      {"alias(Tensor input) -> Tensor", rule<alias>, {.names = leading_names}},
+      {"detach(Tensor input) -> Tensor", rule<alias>, {.names = leading_names}},
+      // The names are separated by commas.
+      {"with_names(Tensor input, str names) -> Tensor", rule<with_names>, {.names = given_names}},
       {"view(Tensor input, int[] size) -> Tensor", rule<view>},
-      {"reshape(Tensor input, int[] shape) -> Tensor", rule<reshape>, may_copy},
-      {"flatten(Tensor input, axis start_dim=0, axis end_dim=-1) -> Tensor", rule<flatten>,
-       may_copy},
-      {"unflatten(Tensor input, axis dim, int[] sizes) -> Tensor", rule<unflatten>},
-      {"contiguous(Tensor input) -> Tensor", rule<contiguous>, may_copy},
-      {"squeeze(Tensor input, axis[]? dim=None) -> Tensor", rule<squeeze>},
-      {"unsqueeze(Tensor input, axis dim) -> Tensor", rule<unsqueeze>},
-      {"permute(Tensor input, axis[] dims) -> Tensor", rule<permute>},
-      {"transpose(Tensor input, axis dim0, axis dim1) -> Tensor", rule<transpose>},
-      {"t(Tensor input) -> Tensor", rule<transpose_matrix>},
-      {"movedim(Tensor input, axis[] source, axis[] destination) -> Tensor", rule<movedim>},
-      {"expand(Tensor input, int[] size) -> Tensor", rule<expand>},
-      {"expand_as(Tensor input, Tensor other) -> Tensor", rule<expand_as>},
-      {"broadcast_to(Tensor input, int[] size) -> Tensor", rule<expand>},
+      {"reshape(Tensor input, int[] shape) -> Tensor", rule<reshape>, {.may_copy = true}},
+      {"flatten(Tensor input, axis start_dim=0, axis end_dim=-1) -> Tensor",
+       rule<flatten>,
+       {.may_copy = true, .names = naming<flattened>}},
+      {"unflatten(Tensor input, axis dim, int[] sizes) -> Tensor",
+       rule<unflatten>,
+       {.names = naming<unflattened>}},
+      {"contiguous(Tensor input) -> Tensor",
+       rule<contiguous>,
+       {.may_copy = true, .names = leading_names}},
+      {"squeeze(Tensor input, axis[]? dim=None) -> Tensor",
+       rule<squeeze>,
+       {.names = naming<squeezed>}},
+      {"unsqueeze(Tensor input, axis dim) -> Tensor", rule<unsqueeze>, {.names = inserted_names}},
+      {"permute(Tensor input, axis[] dims) -> Tensor", rule<permute>, {.names = naming<reordered>}},
+      {"transpose(Tensor input, axis dim0, axis dim1) -> Tensor",
+       rule<transpose>,
+       {.names = naming<transposed>}},
+      {"t(Tensor input) -> Tensor", rule<transpose_matrix>, {.names = naming<transposed_matrix>}},
+      {"movedim(Tensor input, axis[] source, axis[] destination) -> Tensor",
+       rule<movedim>,
+       {.names = naming<moved>}},
+      {"expand(Tensor input, int[] size) -> Tensor", rule<expand>, {.names = trailing_names}},
+      {"expand_as(Tensor input, Tensor other) -> Tensor",
+       rule<expand_as>,
+       {.names = trailing_names}},
+      {"broadcast_to(Tensor input, int[] size) -> Tensor", rule<expand>, {.names = trailing_names}},
       {"slice(Tensor input, axis dim=0, int? start=None, int? end=None, int step=1) -> Tensor",
-       rule<slice>},
-      {"narrow(Tensor input, axis dim, int start, int length) -> Tensor", rule<narrow>},
-      {"select(Tensor input, axis dim, int index) -> Tensor", rule<select>},
-      {"diagonal(Tensor input, int offset=0, axis dim1=0, axis dim2=1) -> Tensor", rule<diagonal>},
-      {"unfold(Tensor input, axis dimension, int size, int step) -> Tensor", rule<unfold>},
+       rule<slice>,
+       {.names = leading_names}},
+      {"narrow(Tensor input, axis dim, int start, int length) -> Tensor",
+       rule<narrow>,
+       {.names = leading_names}},
+      {"select(Tensor input, axis dim, int index) -> Tensor",
+       rule<select>,
+       {.names = reduced_names}},
+      {"diagonal(Tensor input, int offset=0, axis dim1=0, axis dim2=1) -> Tensor",
+       rule<diagonal>,
+       {.names = naming<off_diagonal>}},
+      {"unfold(Tensor input, axis dimension, int size, int step) -> Tensor",
+       rule<unfold>,
+       {.names = leading_names}},
   };
 }
 

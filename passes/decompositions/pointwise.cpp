@@ -191,6 +191,47 @@ Value sign(const Value& x) {
   return x.dtype() == DType::boolean ? x : cast(x > 0, x.dtype()) - cast(x < 0, x.dtype());
 }
 
+Value real_part(const Value& z) {
+  return call("prim.real", z);
+}
+
+Value imaginary_part(const Value& z) {
+  return call("prim.imag", z);
+}
+
+// The operands of these two have been promoted to the dtype of the result.
+Value from_parts(const Value& real, const Value& imag) {
+  return call("prim.complex", real_part(real), real_part(imag));
+}
+
+Value polar(const Value& length, const Value& angle) {
+  const Value re = real_part(length) * call("cos", real_part(angle));
+  return call("prim.complex", re, real_part(length) * call("sin", real_part(angle)));
+}
+
+Value conjugate(const Value& z) {
+  return ir::is_complex(z.dtype()) ? call("prim.complex", real_part(z), -imaginary_part(z)) : z;
+}
+
+Value angle(const Value& z) {
+  if (ir::is_complex(z.dtype())) {
+    return call("atan2", imaginary_part(z), real_part(z));
+  }
+  return where(isnan(z), z, where(z < 0, like(z, std::numbers::pi), 0));
+}
+
+// Dividing by the larger part first keeps the magnitude in range.
+Value direction(const Value& z) {
+  if (!ir::is_complex(z.dtype())) {
+    return sign(z);
+  }
+  const Value larger = maximum(abs(real_part(z)), abs(imaginary_part(z)));
+  const Value re = real_part(z) / larger;
+  const Value im = imaginary_part(z) / larger;
+  const Value length = sqrt(re * re + im * im);
+  return where(larger == 0, 0, call("prim.complex", re / length, im / length));
+}
+
 Value square(const Value& x) {
   return x * x;
 }
@@ -279,7 +320,7 @@ Value is_finite(const Value& x) {
 
 Value is_infinite(const Value& x) {
   if (ir::is_complex(x.dtype())) {
-    fail(Error::Kind::unsupported, "isinf: cannot be compiled for {}", name_of(x.dtype()));
+    return is_infinite(real_part(x)) | is_infinite(imaginary_part(x));
   }
   if (!ir::is_floating(x.dtype())) {
     return x.builder().full(x.sizes(), false, DType::boolean);
@@ -315,6 +356,11 @@ std::vector<Decomposition> pointwise_decompositions() {
       {"addcdiv", decomposition<addcdiv>},
       {"abs", decomposition<magnitude>},
       {"sign", decomposition<sign>},
+      {"sgn", decomposition<direction>},
+      {"complex", decomposition<from_parts>},
+      {"polar", decomposition<polar>},
+      {"conj_physical", decomposition<conjugate>},
+      {"angle", decomposition<angle>},
       {"square", decomposition<square>},
       {"reciprocal", decomposition<reciprocal>},
       {"rsqrt", decomposition<reciprocal_sqrt>},

@@ -40,7 +40,7 @@ Value with_unit_axis(const Value& x, std::int64_t axis) {
 /// The product of two batches of matrices.
 Value multiply(const Value& left, const Value& right) {
   const Shape batch = ir::broadcast_shapes(batch_of(left), batch_of(right));
-  if (ir::is_floating(left.dtype())) {
+  if (!ir::is_integer(left.dtype())) {
     return call("prim.matmul", with_batch(left, batch), with_batch(right, batch));
   }
   const Value terms = with_unit_axis(left, left.rank()) * with_unit_axis(right, right.rank() - 2);

@@ -27,8 +27,10 @@ Value reduce_single(Reduction reduction, const Value& x) {
 }
 
 Value squared_magnitude(const Value& x) {
-  const Value real = ir::is_complex(x.dtype()) ? abs(x) : x;
-  return real * real;
+  if (ir::is_complex(x.dtype())) {
+    return squared_magnitude(call("real", x)) + squared_magnitude(call("imag", x));
+  }
+  return x * x;
 }
 
 template <Reduction reduction>
@@ -38,8 +40,12 @@ Value total(const Context& context, const Value& x, const Dims& dim, bool keepdi
 }
 
 Value average(const Context& context, const Value& x, const Dims& dim, bool keepdim) {
-  return total<Reduction::sum>(context, x, dim, keepdim) /
-         row_length(x, ir::reduced_axes(dim, x.rank()));
+  const Value sum = total<Reduction::sum>(context, x, dim, keepdim);
+  const ir::SymInt length = row_length(x, ir::reduced_axes(dim, x.rank()));
+  if (ir::is_complex(sum.dtype())) {
+    return call("complex", call("real", sum) / length, call("imag", sum) / length);
+  }
+  return sum / length;
 }
 
 template <Reduction reduction>

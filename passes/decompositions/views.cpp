@@ -2,6 +2,7 @@
 
 #include "ir/ops/views.h"
 
+#include "ir/dtypes.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -96,12 +97,34 @@ std::vector<Value> pieces(const Context& context, const ir::Call<Value>& split_c
   return results;
 }
 
+Value real(const Context& context, const Value& z) {
+  return ir::is_complex(z.dtype()) ? call("prim.real", z) : reshaped(context, z);
+}
+
+Value imag(const Value& z) {
+  return call("prim.imag", z);
+}
+
+Value conj(const Value& z) {
+  return call("conj_physical", z);
+}
+
+Value view_as_real(const Value& z) {
+  return call("stack", std::vector{call("prim.real", z), imag(z)}, -1);
+}
+
+Value view_as_complex(const Value& pairs) {
+  const Value re = call("select", pairs, -1, 0);
+  return call("prim.complex", re, call("select", pairs, -1, 1));
+}
+
 }  // namespace
 
 std::vector<Decomposition> view_decompositions() {
   std::vector<Decomposition> table = {
       {"alias", decomposition<reshaped>},
       {"detach", decomposition<reshaped>},
+      {"with_names", decomposition<reshaped>},
       {"view", decomposition<reshaped>},
       {"reshape", decomposition<reshaped>},
       {"flatten", decomposition<reshaped>},
@@ -121,6 +144,11 @@ std::vector<Decomposition> view_decompositions() {
       {"select", decomposition<select>},
       {"diagonal", decomposition<diagonal>},
       {"unfold", decomposition<unfold>},
+      {"real", decomposition<real>},
+      {"imag", decomposition<imag>},
+      {"conj", decomposition<conj>},
+      {"view_as_real", decomposition<view_as_real>},
+      {"view_as_complex", decomposition<view_as_complex>},
       {"chunk", pieces},
       {"unsafe_chunk", pieces},
       {"split", pieces},

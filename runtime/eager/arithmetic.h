@@ -28,6 +28,28 @@ inline Integer times(Integer a, Integer b) {
   return static_cast<Integer>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
 }
 
+/// As in PyTorch, and unlike in C, a product that is NaN is not searched for lost infinities.
+template <class Part>
+std::complex<Part> times(std::complex<Part> a, std::complex<Part> b) {
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+}
+
+template <class Wide>
+Wide divided(Wide a, Wide b) {
+  return a / b;
+}
+/// The same holds for a quotient. No product of two doubles overflows a long double.
+inline Complex divided(Complex a, Complex b) {
+  using Long = std::complex<long double>;
+  if (b == 0.0) {
+    return a / 0.0;
+  }
+  if (std::isinf(b.real()) || std::isinf(b.imag())) {
+    return times(a, Complex(std::isnan(b.real()) || std::isnan(b.imag()) ? NAN : 0));
+  }
+  return Complex(times(Long(a), std::conj(Long(b))) / std::norm(Long(b)));
+}
+
 template <class Wide>
 Wide negative(Wide a) {
   return -a;
@@ -102,6 +124,9 @@ template <class Wide>
 Wide power(Wide base, Wide exponent) {
   return exponent == Wide{0} ? Wide{1} : std::pow(base, exponent);
 }
+inline Complex power(Complex base, Complex exponent) {
+  return exponent == 0.0 ? 1 : std::exp(times(exponent, std::log(base)));
+}
 inline Integer power(Integer base, Integer exponent) {
   if (exponent < 0 && base != 1 && base != -1) {
     return 0;
@@ -140,6 +165,30 @@ Wide greater(Wide a, Wide b) {
   return a > b || std::isnan(a) ? a : b;
 }
 
+template <class Wide>
+Wide direction(Wide a) {
+  return (a > 0 ? 1 : 0) - (a < 0 ? 1 : 0);
+}
+inline Complex direction(Complex z) {
+  const Complex scaled = z / greater(std::abs(z.real()), std::abs(z.imag()));
+  return z == 0.0 ? 0 : scaled / std::abs(scaled);
+}
+
+inline double phase(double a) {
+  return std::isnan(a) ? a : (a < 0 ? std::numbers::pi : 0);
+}
+inline double phase(Complex z) {
+  return std::arg(z);
+}
+
+template <class Wide>
+Wide conjugate(Wide a) {
+  return a;
+}
+inline Complex conjugate(Complex z) {
+  return std::conj(z);
+}
+
 // What the C library lacks for complex numbers.
 using std::exp2, std::expm1, std::log1p, std::log2;
 
@@ -151,8 +200,8 @@ inline Complex log2(Complex z) {
 }
 inline Complex expm1(Complex z) {
   const double half_sine = std::sin(z.imag() / 2);
-  return {std::expm1(z.real()) * std::cos(z.imag()) - 2 * half_sine * half_sine,
-          std::exp(z).imag()};
+  const double small = std::expm1(z.real()) * std::cos(z.imag()) - 2 * half_sine * half_sine;
+  return {std::abs(z.real()) < 1 ? small : std::exp(z).real() - 1, std::exp(z).imag()};
 }
 inline Complex log1p(Complex z) {
   const Complex sum = 1.0 + z;

@@ -67,6 +67,22 @@ void sub(const Outs& outs, const Call& call) {
   }
 }
 
+/// Each step of a product of c64 is rounded to f32.
+void multiply(const Outs& outs, const Call& call) {
+  using Narrow = std::complex<float>;
+  const Elementwise elementwise(outs[0], call);
+  if (outs[0].dtype == DType::c64) {
+    elementwise.apply<Complex>(
+        [](Complex x, Complex y) { return Complex(times(Narrow(x), Narrow(y))); });
+  } else {
+    apply_to_all(elementwise, [](auto x, auto y) { return times(x, y); });
+  }
+}
+
+void square(const Outs& outs, const Call& call) {
+  multiply(outs, ir::make_call<Array>("mul", call.operands[0], call.operands[0]));
+}
+
 /// With a value of 1 if none was given.
 Elementwise with_value(const Outs& outs, const Call& call) {
   Elementwise elementwise(outs[0], call);
@@ -84,7 +100,7 @@ void addcmul(const Outs& outs, const Call& call) {
 
 void addcdiv(const Outs& outs, const Call& call) {
   with_value(outs, call).apply<float, double, Complex>([](auto x, auto a, auto b, auto value) {
-    return x + value * a / b;
+    return x + divided(times(value, a), b);
   });
 }
 
@@ -113,7 +129,7 @@ void quotient(const Outs& outs, const Call& call) {
   } else if (rounding_mode == "trunc") {
     divide(outs, call, [](auto x, auto y) { return trunc_divide(x, y); });
   } else {
-    exactly([](auto x, auto y) { return x / y; })(outs, call);
+    exactly([](auto x, auto y) { return divided(x, y); })(outs, call);
   }
 }
 
@@ -125,19 +141,20 @@ void trunc_rest(const Outs& outs, const Call& call) {
   divide(outs, call, [](auto x, auto y) { return trunc_remainder(x, y); });
 }
 
-constexpr auto reciprocal = []<class Wide>(Wide x) { return Wide{1} / x; };
+constexpr auto reciprocal = []<class Wide>(Wide x) { return divided(Wide{1}, x); };
 constexpr auto square_root = [](auto x) { return std::sqrt(x); };
 constexpr auto reciprocal_root = [](auto x) { return reciprocal(std::sqrt(x)); };
 
 /// How PyTorch raises a float to some numbers without calling pow. Null for the others.
 Kernel::Function shortcut_for(Complex exponent) {
   const std::pair<double, Kernel::Function> shortcuts[] = {
-      {2, exactly([](auto x) { return x * x; })},
-      {3, exactly([](auto x) { return x * x * x; })},
+      {1, exactly([](auto x) { return x; })},
+      {2, exactly([](auto x) { return times(x, x); })},
+      {3, exactly([](auto x) { return times(times(x, x), x); })},
       {0.5, exactly(square_root)},
       {-0.5, exactly(reciprocal_root)},
       {-1, exactly(reciprocal)},
-      {-2, exactly([](auto x) { return reciprocal(x * x); })},
+      {-2, exactly([](auto x) { return reciprocal(times(x, x)); })},
   };
   for (const auto& [known, function] : shortcuts) {
     if (exponent == known) {
@@ -219,6 +236,10 @@ constexpr auto softplus = [](auto x, auto beta, auto threshold) {
   return x * beta > threshold ? x : std::log1p(std::exp(x * beta)) / beta;
 };
 
+constexpr auto polar = [](Complex length, Complex angle) {
+  return length.real() * Complex(std::cos(angle.real()), std::sin(angle.real()));
+};
+
 void bitwise_not(const Outs& outs, const Call& call) {
   Elementwise elementwise(outs[0], call);
   elementwise.append(-1);  // All of the dtype's bits, which for bool is one.
@@ -238,7 +259,7 @@ std::vector<Kernel> pointwise_kernels() {
   return {
       {"add", add},
       {"sub", sub},
-      {"mul", on_all([](auto x, auto y) { return times(x, y); })},
+      {"mul", multiply},
       {"div", quotient},
       {"floor_divide", floor_quotient},
       {"remainder", floor_rest},
@@ -250,9 +271,14 @@ std::vector<Kernel> pointwise_kernels() {
 
       {"neg", on_all([](auto x) { return negative(x); })},
       {"abs", on_all([](auto x) { return magnitude(x); })},
-      {"sign", on_reals([](auto x) { return (x > 0 ? 1 : 0) - (x < 0 ? 1 : 0); })},
+      {"sign", on_reals([](auto x) { return direction(x); })},
       {"copysign", over<double>([](double x, double y) { return std::copysign(x, y); })},
-      {"square", on_all([](auto x) { return times(x, x); })},
+      {"sgn", on_all([](auto x) { return direction(x); })},
+      {"angle", in_double([](auto x) { return phase(x); })},
+      {"conj_physical", on_all([](auto x) { return conjugate(x); })},
+      {"complex", over<Complex>([](Complex x, Complex y) { return Complex(x.real(), y.real()); })},
+      {"polar", over<Complex>(polar)},
+      {"square", square},
       {"reciprocal", exactly(reciprocal)},
       {"sqrt", exactly(square_root)},
       {"rsqrt", exactly(reciprocal_root)},
@@ -284,8 +310,8 @@ std::vector<Kernel> pointwise_kernels() {
       {"erf", over<double>([](double x) { return std::erf(x); })},
       {"erfc", over<double>([](double x) { return std::erfc(x); })},
 
-      {"sigmoid", in_double([](auto x) { return 1.0 / (1.0 + std::exp(-x)); })},
-      {"silu", in_double([](auto x) { return x / (1.0 + std::exp(-x)); })},
+      {"sigmoid", in_double([](auto x) { return reciprocal(1.0 + std::exp(-x)); })},
+      {"silu", in_double([](auto x) { return divided(x, 1.0 + std::exp(-x)); })},
       {"gelu", gelu},
       {"softplus", over<float, double>(softplus)},
       {"relu", on_reals([](auto x) { return x < 0 ? 0 : x; })},

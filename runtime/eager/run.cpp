@@ -1,6 +1,7 @@
 #include "runtime/eager/run.h"
 
 #include <array>
+#include <functional>
 #include <unordered_map>
 
 #include "runtime/eager/elements.h"
@@ -66,7 +67,13 @@ std::vector<Array> run(const ir::Call<Array>& call, Expander expand) {
   if (call.op->is_primitive()) {
     fail(Error::Kind::unsupported, "{}: the primitive does not run eagerly", call.op->name);
   }
-  const std::vector<Array> values = run(expand(types), call.operands, expand);
+  // The outputs have their names already, and the parts of a decomposition might refuse them.
+  const ir::Call<Array> unnamed = call.map([](Array operand) {
+    operand.names.clear();
+    return operand;
+  });
+  const std::vector<Array> values =
+      run(expand(unnamed.map(std::mem_fn(&Array::type))), unnamed.operands, expand);
   for (std::size_t index = 0; index < outs.size(); ++index) {
     copy_elements(outs[index], values.at(index));
   }

@@ -1,0 +1,194 @@
+#include "passes/split_complex.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/dtypes.h"
+#include "ir/layout.h"
+#include "passes/complex_math.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Node;
+using ir::Primitive;
+
+/// What stands for one value of the old graph.
+struct Parts {
+  Value real;
+  std::optional<Value> imag = {};
+
+  Parts(Value value) : real(std::move(value)) {}
+  Parts(Complex value) : real(std::move(value.re)), imag(std::move(value.im)) {}
+
+  [[nodiscard]] Complex complex() const { return {real, imag.value()}; }
+};
+
+using SplitCall = ir::Call<Parts>;
+
+/// The primitives that only move or add elements, and so treat each part on its own.
+constexpr std::array<std::string_view, 11> linear_primitives = {
+    "prim.reshape", "prim.permute", "prim.broadcast", "prim.slice",  "prim.concat", "prim.gather",
+    "prim.update",  "prim.select",  "prim.scatter",   "prim.reduce", "prim.scan",
+};
+
+Value zeros_like(const Value& x) {
+  return x.builder().full(x.sizes(), 0, x.dtype());
+}
+
+Complex unpacked(const Value& pairs) {
+  return {call("select", pairs, -1, 0), call("select", pairs, -1, 1)};
+}
+
+Value packed(const Complex& z) {
+  return call("stack", std::vector{z.re, z.im}, -1);
+}
+
+/// The one reduction that the call names, if any.
+std::optional<ir::Reduction> reduction_of(const SplitCall& call) {
+  for (const ir::Argument& argument : call.arguments) {
+    if (const auto* name = std::get_if<std::string>(&argument)) {
+      return ir::parse_reduction(*name);
+    }
+  }
+  return std::nullopt;
+}
+
+class Splitter {
+ public:
+  ir::Graph run(const ir::Graph& decomposed) && {
+    std::vector<Parts> parts;
+    const auto parts_of = [&parts](ir::ValueId value) { return parts[value.node]; };
+    for (const Node& node : decomposed.nodes()) {
+      builder_.set_source(node.source);
+      if (node.kind == Node::Kind::placeholder) {
+        parts.push_back(input(node));
+      } else if (node.kind == Node::Kind::call) {
+        parts.push_back(split(node.call.map(parts_of), node.types.front().dtype));
+      } else {
+        output(node.call.map(parts_of).operands);
+      }
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  Parts input(const Node& node) {
+    const ir::TensorType& type = node.types.front();
+    if (!ir::is_complex(type.dtype)) {
+      return builder_.placeholder(node.name, type);
+    }
+    return unpacked(builder_.placeholder(node.name, ir::as_parts(type)));
+  }
+
+  void output(const std::vector<Parts>& results) {
+    std::vector<ir::ValueId> values;
+    values.reserve(results.size());
+    for (const Parts& result : results) {
+      values.push_back((result.imag ? packed(result.complex()) : result.real).id());
+    }
+    graph_.add_output(std::move(values));
+  }
+
+  Value on_real_parts(const SplitCall& call) {
+    return builder_.emit(call.map([](const Parts& x) { return x.real; })).front();
+  }
+
+  /// Real operands, such as indices, serve both parts.
+  Complex on_each_part(const SplitCall& call) {
+    const auto imaginary = call.map([](const Parts& x) { return x.imag.value_or(x.real); });
+    return {on_real_parts(call), builder_.emit(imaginary).front()};
+  }
+
+  Parts split(const SplitCall& call, DType result) {
+    const auto is_complex = [](const Parts& x) { return x.imag.has_value(); };
+    if (!ir::is_complex(result) && std::ranges::none_of(call.operands, is_complex)) {
+      return on_real_parts(call);
+    }
+    const std::string& name = call.op->name;
+    if (name == "prim.constant") {
+      const Value real = builder_.constant(call.arguments.front(), ir::real_dtype(result));
+      return Complex{real, zeros_like(real)};
+    }
+    const Parts& first = call.operands.front();
+    const Parts& last = call.operands.back();
+    if (name == "prim.real" || name == "prim.imag") {
+      return name == "prim.real" ? first.real : first.complex().im;
+    }
+    if (name == "prim.complex") {
+      return Complex{first.real, last.real};
+    }
+    if (name == "prim.matmul") {
+      return matrix_product(first.complex(), last.complex());
+    }
+    if (std::ranges::count(linear_primitives, name) > 0) {
+      return linear(call);
+    }
+    if (const auto primitive = call.op->traits.primitive) {
+      return primitive == Primitive::cast ? converted(first, result)
+                                          : scalar(*primitive, first.complex(), last.complex());
+    }
+    fail(Error::Kind::unsupported, "{}: cannot be compiled for complex numbers", name);
+  }
+
+  Complex linear(const SplitCall& call) {
+    const auto reduction = reduction_of(call);
+    if (!reduction || reduction == ir::Reduction::sum) {
+      return on_each_part(call);
+    }
+    if (reduction != ir::Reduction::prod || call.operands.size() != 1) {
+      fail(Error::Kind::unsupported, "{}: cannot compile the {} of complex numbers", call.op->name,
+           ir::name_of(*reduction));
+    }
+    const auto accumulate = [&](const Value& terms, ir::Reduction how) {
+      return passes::call(call.op->name, terms, ir::name_of(how), call.arguments.back());
+    };
+    return product_along(call.operands.front().complex(), accumulate);
+  }
+
+  static Parts converted(const Parts& x, DType dtype) {
+    if (dtype == DType::boolean) {
+      return (x.real != 0) | (x.complex().im != 0);
+    }
+    const Value real = cast(x.real, ir::real_dtype(dtype));
+    if (!ir::is_complex(dtype)) {
+      return real;
+    }
+    return Complex{real, x.imag ? cast(*x.imag, real.dtype()) : zeros_like(real)};
+  }
+
+  static Parts scalar(Primitive primitive, const Complex& z, const Complex& w) {
+    if (primitive == Primitive::eq) {
+      return (z.re == w.re) & (z.im == w.im);
+    }
+    if (primitive == Primitive::ne) {
+      return (z.re != w.re) | (z.im != w.im);
+    }
+    return apply_complex(primitive, z, w);
+  }
+
+  ir::Graph graph_{ir::Graph::Form::functional};
+  Builder builder_{graph_, Builder::Mode::decompose};
+};
+
+void store_as_parts(ir::TensorType& type) {
+  if (ir::is_complex(type.dtype)) {
+    type = ir::as_parts(type);
+  }
+}
+
+}  // namespace
+
+bool has_complex_values(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) {
+    return std::ranges::any_of(node.types, ir::is_complex, &ir::TensorType::dtype);
+  });
+}
+
+ir::Graph split_complex(const ir::Graph& decomposed, ir::Boundary& boundary) {
+  std::ranges::for_each(boundary.inputs, store_as_parts);
+  std::ranges::for_each(boundary.destinations, store_as_parts, &ir::Destination::type);
+  return Splitter().run(decomposed);
+}
+
+}  // namespace frit::passes

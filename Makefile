@@ -8,21 +8,26 @@ VENV ?= $(BUILD)/venv
 SEEDS ?= 0:100000
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev libxxhash-dev doctest-dev
+  nlohmann-json3-dev libcli11-dev libxxhash-dev doctest-dev libdlpack-dev
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
+BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
+TEST_WHEELS = pytest torch ml_dtypes
 MINILM_WHEELS = torch transformers huggingface_hub safetensors
 
 FOLDERS = ir passes runtime codegen frontend examples bench tests
 SOURCES = $(shell find $(FOLDERS) -name '*.cpp')
 HEADERS = $(shell find $(FOLDERS) -name '*.h')
-TYPED_PYTHON = $(shell find $(filter-out tests,$(FOLDERS)) -name '*.py')
+# The package is checked as built, where it has the stubs of the ops.
+TYPED_SCRIPTS = $(filter-out frontend/python/frit/%, \
+  $(shell find $(filter-out tests,$(FOLDERS)) -name '*.py'))
 
 PYTHON = $(VENV)/bin/python
 PIP_INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
+PACKAGE = $(abspath $(BUILD))/python
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: help demo test minilm bench fuzz install lint format configure lint-tools
+.PHONY: help demo python test minilm bench fuzz install lint format configure lint-tools
 .NOTPARALLEL:
 
 help: ## List these targets.
@@ -32,9 +37,18 @@ demo: configure ## Compile an LSTM cell, check it, time it and show its code.
 	$(COMPILE) --target lstm_cell
 	$(BUILD)/examples/lstm_cell
 
-test: configure ## Build everything and run the tests.
+python: configure $(PYTHON) ## Build the Python package in BUILD/python, for use through PYTHONPATH.
+	@scripts/apt-install python3-dev
+	$(PIP_INSTALL) $(BUILD_WHEELS)
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DFRIT_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(abspath $(PYTHON))
+	$(COMPILE) --target frit_python
+
+test: python ## Build everything and run the tests.
 	$(COMPILE)
+	$(PIP_INSTALL) $(TEST_WHEELS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --timeout 900
+	PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet
 
 minilm: configure $(PYTHON) ## Fetch all-MiniLM-L6-v2 and check its embeddings against transformers'.
 	$(COMPILE) --target minilm
@@ -55,11 +69,11 @@ install: configure ## Install the library, its CMake package and the frit comman
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 # The build is GCC's, so clang-tidy is told where GCC keeps omp.h.
-lint: configure lint-tools ## Check formatting, and run clang-tidy, ruff and mypy.
+lint: python lint-tools ## Check formatting, and run clang-tidy, ruff and mypy.
 	@clang-format-22 --dry-run --Werror $(SOURCES) $(HEADERS)
 	$(PYTHON) -m ruff format --check $(FOLDERS)
 	$(PYTHON) -m ruff check $(FOLDERS)
-	$(PYTHON) -m mypy $(TYPED_PYTHON)
+	$(PYTHON) -m mypy $(PACKAGE)/frit $(TYPED_SCRIPTS)
 	@echo "clang-tidy on $(words $(SOURCES)) files"
 	@printf '%s\n' $(SOURCES) | xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p $(BUILD) \
 	  --extra-arg=-idirafter$(shell g++ -print-file-name=include)

@@ -7,8 +7,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <complex>
-#include <cstring>
 #include <sstream>
 
 #include "frontend/access.h"
@@ -73,6 +71,11 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("ndim", &Tensor::rank)
       .def_prop_ro("shape", [](const Tensor& self) { return tuple_of(self.sizes()); })
       .def_prop_ro("_strides", [](const Tensor& self) { return tuple_of(self.strides()); })
+      .def_prop_ro("_names", &Tensor::names)
+      .def("_with_names",
+           [](const Tensor& self, const std::vector<std::string>& names) {
+             return wrap_tensor(self.with_names(names));
+           })
       .def("numel", [](const Tensor& self) { return export_scalar(self.numel()); })
       .def("is_contiguous", &Tensor::is_contiguous)
       .def("numpy", [](const Tensor& self) { return to_library(self, Library::numpy); })
@@ -138,14 +141,6 @@ void bind_numbers(nb::module_& module) {
   def_on_numbers<[](Given a, Given b) { return on_sizes(ir::max, a, b); }>(module, "larger");
 }
 
-Tensor complex_number(nb::handle object) {
-  const std::complex<double> value(PyComplex_RealAsDouble(object.ptr()),
-                                   PyComplex_ImagAsDouble(object.ptr()));
-  runtime::Array array = runtime::Array::allocate(ir::TensorType::number(DType::c128));
-  std::memcpy(array.data, &value, sizeof(value));
-  return frontend::make_tensor(std::move(array));
-}
-
 /// One call of an op, given its arguments in the order of its schema.
 class OpCall {
  public:
@@ -197,7 +192,8 @@ class OpCall {
     } else if (const std::optional<Scalar> scalar = import_scalar(value)) {
       builder_.push(*scalar);
     } else if (PyComplex_Check(value.ptr()) && kind == Kind::operand) {
-      builder_.push(complex_number(value));
+      builder_.push(detail::complex_number(PyComplex_RealAsDouble(value.ptr()),
+                                           PyComplex_ImagAsDouble(value.ptr())));
     } else if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value)) {
       push_list(parameter, value);
     } else {

@@ -2,6 +2,7 @@
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <dlpack/dlpack.h>
+#include <nanobind/stl/string.h>
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
@@ -49,6 +50,10 @@ nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+std::string attribute_text(nb::handle object, const char* name) {
+  return nb::cast<std::string>(checked(PyObject_Str(nb::getattr(object, name).ptr())));
+}
+
 std::int64_t width_of(DType dtype) {
   return static_cast<std::int64_t>(size_of(dtype));
 }
@@ -90,7 +95,7 @@ DType numpy_dtype(nb::handle object) {
   if (known != numpy_types.end()) {
     return static_cast<DType>(known - numpy_types.begin());
   }
-  const std::string name = nb::str(object.attr("dtype")).c_str();
+  const std::string name = attribute_text(object, "dtype");
   if (name != "bfloat16") {
     fail(Error::Kind::dtype, "frit has no dtype for NumPy's {}", name);
   }
@@ -227,7 +232,7 @@ Array torch_layout(const Torch& torch, nb::handle object) {
   }
   if (given.device.device_type != kDLCPU) {
     fail(Error::Kind::unsupported, "only CPU tensors are taken, got one on {}",
-         nb::str(object.attr("device")).c_str());
+         attribute_text(object, "device"));
   }
   if (given.ndim > ir::max_rank) {
     fail(Error::Kind::resource, "a tensor has at most {} axes, got {}", ir::max_rank, given.ndim);

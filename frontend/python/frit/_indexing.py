@@ -30,14 +30,13 @@ class _Selection:
             return None
         return index[(..., *[None] * (self.view.ndim - axis - index.ndim))]
 
-    def integer_indices(self) -> tuple[list[Tensor], list[int]]:
-        tensors: list[Tensor] = []
-        axes: list[int] = []
-        for axis, index in self.indices.items():
-            parts = _ops.FUNCTIONS["nonzero"](index).unbind(1) if _is_mask(index) else [index]
-            tensors += parts
-            axes += range(axis, axis + len(parts))
-        return tensors, axes
+    def axes(self) -> list[int]:
+        pairs = self.indices.items()
+        return [axis + step for axis, index in pairs for step in range(_axes_taken(index))]
+
+    def selected_rank(self) -> int:
+        ranks = (1 if _is_mask(index) else index.ndim for index in self.indices.values())
+        return self.view.ndim - len(self.axes()) + max(ranks, default=0)
 
 
 def _is_mask(index: Tensor) -> bool:
@@ -117,7 +116,7 @@ def _select(tensor: Tensor, key: Any) -> _Selection:
 def get_item(tensor: Tensor, key: Any) -> Tensor:
     selection = _select(tensor, key)
     if selection.indices:
-        return _ops.index(selection.view, *selection.integer_indices())
+        return _ops.index(selection.view, list(selection.indices.values()), selection.axes())
     return tensor.alias() if selection.view is tensor else selection.view
 
 
@@ -134,17 +133,11 @@ def set_item(tensor: Tensor, key: Any, value: Any) -> None:
     view = selection.view
     value = _core.as_tensor(value) if is_tensor(value) else value
     is_single = not is_tensor(value) or value.ndim == 0
+    if not is_single:
+        value = _without_leading_units(value, selection.selected_rank())
     if not selection.indices:
-        if is_single:
-            view.fill_(value)
-        else:
-            view.copy_(_without_leading_units(value, view.ndim))
+        (view.fill_ if is_single else view.copy_)(value)
     elif is_single and (mask := selection.only_mask()) is not None:
-        # This needs no size that depends on the mask's values.
         view.masked_fill_(mask, value)
     else:
-        tensors, axes = selection.integer_indices()
-        if not is_single:
-            rank = view.ndim - len(axes) + max(index.ndim for index in tensors)
-            value = _without_leading_units(value, rank)
-        view.copy_(_ops.FUNCTIONS["index_put"](view, tensors, value, dims=axes))
+        view.index_put_(list(selection.indices.values()), value, dims=selection.axes())

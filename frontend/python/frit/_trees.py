@@ -70,7 +70,7 @@ def _constant(value: Any) -> _Constant:
     except TypeError:
         raise ArgumentError(
             f"a compiled function cannot take a {type(value).__name__}, which may change unseen: "
-            "pass tensors, numbers, hashable values, and tuples, lists, dicts or dataclasses of them"
+            "pass tensors, hashable values, and tuples, lists, dicts or dataclasses of them"
         ) from None
     return _Constant(value, (type(value), value))
 

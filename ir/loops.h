@@ -34,6 +34,11 @@ struct Evaluate {
   Expr value;
 };
 
+/// Asks for an element's cache line ahead of its use. The address need not be valid.
+struct Prefetch {
+  Expr address;
+};
+
 struct Accumulate {
   /// Names the accumulator. For a scan, this is also the value after this step.
   Expr total;
@@ -74,7 +79,7 @@ struct Branch {
   Block if_false;
 };
 
-struct Statement : std::variant<Store, Evaluate, Accumulate, Reduce, Loop, Branch> {
+struct Statement : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch> {
   using variant::variant;
 };
 

@@ -116,6 +116,8 @@ class NestPrinter {
 
   void print_one(const Evaluate& /*evaluate*/) {}
 
+  void print_one(const Prefetch& prefetch) { line("prefetch " + element_text(prefetch.address)); }
+
   void print_one(const Accumulate& step) {
     line(fmt::format("{} <- {}{}", name_of(step.total), name_of(step.value),
                      step.position ? " at " + name_of(step.position) : ""));

@@ -80,6 +80,8 @@ Block Rewriter::operator()(const Block& block) {
       }
     } else if (const auto* evaluate = std::get_if<Evaluate>(&statement)) {
       result.emplace_back(Evaluate{rewrite(evaluate->value)});
+    } else if (const auto* prefetch = std::get_if<Prefetch>(&statement)) {
+      result.emplace_back(Prefetch{rewrite(prefetch->address)});
     } else if (const auto* step = std::get_if<Accumulate>(&statement)) {
       result.emplace_back(
           Accumulate{rewrite(step->total), rewrite(step->value), rewrite(step->position)});

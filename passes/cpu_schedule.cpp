@@ -7,6 +7,7 @@
 #include "passes/coalesce.h"
 #include "passes/estimates.h"
 #include "passes/partition.h"
+#include "passes/prefetch.h"
 #include "passes/vector_plan.h"
 
 namespace frit::passes {
@@ -19,8 +20,10 @@ using ir::SymInt;
 
 /// The most elements of a pointwise kernel in one item.
 constexpr std::int64_t pointwise_tile = 8192;
-/// The sides of a tile that is read by rows from one buffer and by columns from another.
-constexpr std::int64_t transposed_tile = 64;
+/// A tile that is read by rows from one buffer and by columns from another. It is as high as a
+/// cache line holds floats, and as long as the first-level cache can hold those lines.
+constexpr std::int64_t transposed_tile_length = 256;
+constexpr std::int64_t transposed_tile_height = 16;
 /// The most additions into one floating accumulator before it is emptied into an f64 one. This is
 /// what bounds the error of a long sum.
 constexpr std::int64_t longest_chain = 256;
@@ -223,8 +226,8 @@ class Scheduler {
     if (has_loops) {
       move_inside(schedule, vector, vector.step());
     } else if (const auto across = transposed_axis(schedule.body, vector.axis)) {
-      move_inside(schedule, vector, std::max<std::int64_t>(transposed_tile, vector.step()));
-      move_inside(schedule, {*across}, transposed_tile);
+      move_inside(schedule, vector, transposed_tile_length);
+      move_inside(schedule, {*across}, transposed_tile_height);
     } else {
       move_inside(schedule, vector, pointwise_tile);
     }
@@ -240,6 +243,7 @@ class Scheduler {
 Schedule schedule_for_cpu(Kernel kernel, const ir::Target& target, LoopContext& context) {
   coalesce_axes(kernel, context);
   const VectorPlan plan = plan_vectors(kernel, target);
+  add_prefetches(kernel, plan);
   Schedule schedule = Scheduler(std::move(kernel), context).run(plan);
   schedule.body = partition(schedule.parallel, std::move(schedule.body), context);
   return schedule;

@@ -80,7 +80,7 @@ void split_divided_axes(Stage& stage, LoopContext& context) {
 /// How many steps of the outermost reduced axis make one partial reduction, or none to leave it.
 std::optional<std::int64_t> partial_length(const Stage& stage) {
   constexpr double partial_work = 16384;
-  constexpr double streams_at_once = 16;
+  constexpr double streams_at_once = 32;
   constexpr double cached_elements = 262144;
   const double rows = typical_points(stage.axes);
   const double length = typical_points(stage.ordered);

@@ -145,16 +145,26 @@ Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate
     instructions = std::max(instructions, own);
     registers = std::max(registers, held);
   }
-  int unroll = instructions <= 48 ? 4 : 2;
-  unroll = instructions > 200 ? 1 : unroll;
+  int unroll = instructions <= 160 ? 4 : 2;
+  unroll = instructions > 400 ? 1 : unroll;
   while (unroll > 1 && registers * unroll > target.vector_registers / 2) {
     unroll /= 2;
   }
   return {candidate.axis, candidate.lanes, unroll};
 }
 
+/// Lanes share their inner loops, so no inner extent may depend on the vector axis.
+Shape with_shared_loops(Shape axes, std::span<const Sweep> sweeps) {
+  for (const Sweep& sweep : sweeps) {
+    for (const SymInt& extent : extents_of(sweep.all_axes())) {
+      std::erase_if(axes, [&](const SymInt& axis) { return ir::depends_on(extent, axis); });
+    }
+  }
+  return axes;
+}
+
 Shape vectorizable_axes(const Sweep& sweep) {
-  Shape axes = sweep.axes;
+  Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
   const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
     return !each.is_scan || each.reduction == ir::Reduction::sum;
   });
@@ -194,7 +204,7 @@ VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
     best += least;
   }
   const int lanes = lanes_for(kernel.sweeps, target);
-  for (const SymInt& axis : kernel.outer) {
+  for (const SymInt& axis : with_shared_loops(kernel.outer, kernel.sweeps)) {
     const Candidate candidate{axis, lanes, true};
     double cost = 0;
     for (const Sweep& sweep : kernel.sweeps) {

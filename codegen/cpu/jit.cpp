@@ -6,6 +6,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/InstCombine/InstCombine.h>
@@ -15,6 +16,7 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
@@ -73,6 +75,10 @@ class RuntimeSymbols : public orc::DefinitionGenerator {
 orc::JITTargetMachineBuilder describe_host() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
+  // Kernels arrive with their vectors interleaved, which the scheduler would undo to save
+  // registers.
+  const std::array options{"frit", "-enable-misched=false"};
+  llvm::cl::ParseCommandLineOptions(options.size(), options.data());
   orc::JITTargetMachineBuilder host = checked(orc::JITTargetMachineBuilder::detectHost());
   host.setCodeGenOptLevel(llvm::CodeGenOptLevel::Default);
   host.setRelocationModel(llvm::Reloc::PIC_);

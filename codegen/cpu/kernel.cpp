@@ -208,6 +208,8 @@ class KernelEmitter {
       }
       if (const auto* store = std::get_if<ir::Store>(&statement)) {
         stores.push_back(store);
+      } else if (const auto* prefetch = std::get_if<ir::Prefetch>(&statement)) {
+        values_.prefetch(prefetch->address);
       } else if (const auto* step = std::get_if<ir::Accumulate>(&statement)) {
         totals_.at(step->total->slot).add(*step);
       } else if (const auto* loop = std::get_if<ir::Loop>(&statement)) {

@@ -243,6 +243,20 @@ void ValueEmitter::store(const ir::Store& store, const Emitted& value) {
   }
 }
 
+void ValueEmitter::prefetch(Expr address) {
+  constexpr int line_bytes = 64;
+  constexpr int all_caches = 3;
+  const int bytes = step.parts * step.lanes * static_cast<int>(size_of(address->dtype));
+  Value* first = element_pointer(builder_, address->dtype, buffer(address->slot),
+                                 scalar_index(address->index));
+  for (int offset = 0; offset < bytes; offset += line_bytes) {
+    builder_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {first->getType()},
+        {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), first, offset), builder_.getInt32(0),
+         builder_.getInt32(all_caches), builder_.getInt32(1)});
+  }
+}
+
 Emitted ValueEmitter::rarely(Expr value) {
   const Emitted condition = emit(value->operands[0]);
   Emitted result = emit(value->operands[2]);

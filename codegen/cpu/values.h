@@ -67,6 +67,7 @@ class ValueEmitter {
   /// One part of a value, as a vector if a vector loop is being emitted.
   llvm::Value* part_of(const Emitted& value, int part);
   void store(const ir::Store& store, const Emitted& value);
+  void prefetch(ir::Expr address);
 
   /// Emits what the loop's own statements would compute afresh in each iteration to no purpose.
   void hoist_out_of(const ir::Loop& loop);

@@ -45,14 +45,12 @@ TEST_CASE("pointwise ops, views and reductions over rows share one kernel") {
         return layer_norm(x + skip, {x.size(-1)}, weight, weight);
       },
       randn({40, 77}), randn({40, 77}), randn({77}));
-  check_kernels(
-      1, [](const Tensor& x) { return cumsum(softmax(x, -1), -1); }, randn({20, 101}));
+  check_kernels(1, [](const Tensor& x) { return cumsum(softmax(x, -1), -1); }, randn({20, 101}));
 }
 
 TEST_CASE("a reshape between a reduction and its consumer does not part them") {
-  const auto compiled = compile([](const Tensor& x, const Tensor& weight) {
-    return silu(group_norm(x, 4, weight, weight));
-  });
+  const auto compiled = compile(
+      [](const Tensor& x, const Tensor& weight) { return silu(group_norm(x, 4, weight, weight)); });
   check_report(compare(compiled, randn({5, 12, 7, 9}), randn({12})));
   CHECK_EQ(compiled.stats().kernels, 1);
 }
@@ -123,6 +121,13 @@ TEST_CASE("long sums keep their error bound, whatever the axis and the thread co
     const auto terms = static_cast<double>(std::int64_t{sizes[0]});
     CHECK_LE(std::fabs(serial[0] - (terms * term)),
              128 * std::numeric_limits<float>::epsilon() * terms * term);
+  }
+}
+
+TEST_CASE("the last part of a split reduction stops at the end") {
+  const auto count = compile([](const Tensor& x) { return sum(ones_like(x)); }, {.dynamic = true});
+  for (const std::int64_t size : {100'003, 49'188, 5}) {
+    CHECK_EQ(count(zeros({size})).to_vector()[0], size);
   }
 }
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "passes/vector_plan.h"
+
+namespace frit::passes {
+
+/// A kernel of several sweeps waits for memory in its first and last, and leaves memory idle in
+/// between. This has the sweep that computes most fetch what the others are about to need: this
+/// row of the later ones, and the next row of the earlier ones.
+void add_prefetches(Kernel& kernel, const VectorPlan& plan);
+
+}  // namespace frit::passes

@@ -6,9 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <sstream>
 
@@ -16,7 +14,9 @@
 #include "frontend/compare.h"
 #include "frontend/compare_values.h"
 #include "frontend/dump.h"
+#include "frontend/python/guards.h"
 #include "frontend/python/trees.h"
+#include "frontend/sandbox.h"
 #include "ir/fail.h"
 
 namespace frit::python {
@@ -26,92 +26,8 @@ using detail::Leaves;
 using frontend::InputSource;
 using namespace nb::literals;
 
-/// Ends a structure, to say which of a function's snapshots, nodes or result nodes goes with it.
-using Id = std::uint16_t;
-constexpr Id unknown_id = UINT16_MAX;
-
-bool is_same_value(PyObject* left, PyObject* right) {
-  if (left == right || left == nullptr || Py_TYPE(left) != Py_TYPE(right)) {
-    return left == right;
-  }
-  if (PyFloat_CheckExact(left)) {
-    return std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(left)) ==
-           std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(right));
-  }
-  return (PyLong_CheckExact(left) || PyUnicode_CheckExact(left)) &&
-         PyObject_RichCompareBool(left, right, Py_EQ) == 1;
-}
-
-/// A guard is (namespace, name, value), (cell, None, value) or (tensor, None, its layout key). An
-/// unbound name has no value.
-bool holds(nb::handle guard) {
-  PyObject* const holder = PyTuple_GET_ITEM(guard.ptr(), 0);
-  PyObject* current = nullptr;
-  if (PyDict_Check(holder)) {
-    current = PyDict_GetItem(holder, PyTuple_GET_ITEM(guard.ptr(), 1));
-  } else if (PyCell_Check(holder)) {
-    current = PyCell_GET(holder);
-  } else {
-    const auto key = nb::borrow<nb::bytes>(PyTuple_GET_ITEM(guard.ptr(), 2));
-    return layout_key(holder) == std::string_view(key.c_str(), key.size());
-  }
-  return PyTuple_GET_SIZE(guard.ptr()) == 2
-             ? current == nullptr
-             : is_same_value(current, PyTuple_GET_ITEM(guard.ptr(), 2));
-}
-
-bool all_hold(nb::handle snapshot) {
-  for (const nb::handle guard : nb::borrow<nb::list>(snapshot)) {
-    if (!holds(guard)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-/// Whether only the trace still refers to the memory of this captured array or torch tensor.
-bool is_temporary(nb::handle object, Library library) {
-  // The scope holds one reference, and the tensor that wraps the memory another.
-  if (Py_REFCNT(object.ptr()) > 2) {
-    return false;
-  }
-  if (library == Library::torch) {
-    return object.attr("_base").is_none();
-  }
-  const nb::object base = nb::getattr(object, "base", nb::bool_(false));
-  return base.is_none() || (Py_REFCNT(base.ptr()) == 2 && base.type().is(object.type()) &&
-                            base.attr("base").is_none());
-}
-
-/// An array that NumPy made during the trace is made once, not on each call. To write or return it
-/// would carry one call's values into the next.
-void refuse_escaping_temporaries(const BodyScope& scope, std::span<const Tensor> results) {
-  frontend::Trace& trace = *frontend::Trace::current();
-  std::vector<ir::ValueId> escaping;
-  for (const Tensor& result : results) {
-    escaping.push_back(trace.value_of(result));
-  }
-  const ir::Graph& graph = trace.graph();
-  for (const ir::Node& node : graph.nodes()) {
-    if (node.kind == ir::Node::Kind::call && node.call.op->traits.writes) {
-      escaping.push_back(node.call.operands.front());
-    }
-  }
-  for (ir::ValueId& value : escaping) {
-    while (graph.node_of(value).is_view) {
-      value = graph.node_of(value).call.operands.front();
-    }
-  }
-  for (const auto& [identity, capture] : scope.captures) {
-    if (is_temporary(capture.object, capture.imported.library) &&
-        std::ranges::count(escaping, trace.value_of(capture.imported.tensor)) > 0) {
-      fail(Error::Kind::trace,
-           "the function makes a {} and then writes or returns it, so every call would share its "
-           "memory; make it with frit.tensor or frit.zeros",
-           nb::inst_name(capture.object).c_str());
-    }
-  }
-}
+/// Ends a structure, to say which snapshot, node or result nodes go with it.
+using Id = std::uint32_t;
 
 void warn(const std::string& message) {
   const nb::gil_scoped_acquire gil;
@@ -178,7 +94,6 @@ class Function {
     }
     snapshots_ = nb::list();
     node_ids_ = nb::dict();
-    traces_ = 0;
   }
 
   [[nodiscard]] const frontend::VariantCache& cache() const { return cache_; }
@@ -203,6 +118,8 @@ class Function {
     nb::object snapshot = {};
     /// Set if the body has run, and its results were not kept in a variant.
     std::optional<std::vector<nb::object>> result_nodes = {};
+    /// Whether the body simply runs, as a part of a trace or of the eager side of a comparison.
+    bool is_inlined = frontend::Trace::current() || frontend::Sandbox::current();
     bool is_compared = false;
   };
 
@@ -211,7 +128,7 @@ class Function {
     call.arguments.add(args);
     call.arguments.add(kwargs.is_none() || PyDict_GET_SIZE(kwargs.ptr()) == 0 ? nb::none()
                                                                               : kwargs);
-    if (BodyScope::current() == nullptr) {
+    if (!call.is_inlined) {
       for (const nb::object& node : call.arguments.nodes) {
         detail::flatten(id_of_node(node), call.arguments.leaves);
       }
@@ -222,38 +139,36 @@ class Function {
     return call;
   }
 
-  /// Once no more variants can be made, nothing new is remembered.
-  [[nodiscard]] bool is_full() const { return traces_ >= cache_.options().max_variants; }
-
-  static Id checked_id(std::size_t id) {
-    if (id >= unknown_id) {
-      fail(Error::Kind::resource,
-           "a compiled function tells apart at most {} objects and sets of captured values", id);
-    }
-    return static_cast<Id>(id);
+  /// Once no more variants can be made, new ids are not remembered.
+  [[nodiscard]] bool is_full() const {
+    return cache_.stats().compiles >= cache_.options().max_variants;
   }
 
   Id id_of_node(const nb::object& node) {
-    const nb::object id = is_full()
-                              ? node_ids_.attr("get")(node, unknown_id)
-                              : node_ids_.attr("setdefault")(node, checked_id(node_ids_.size()));
-    return nb::cast<Id>(id);
+    const nb::object known = node_ids_.attr("get")(node);
+    if (!known.is_none()) {
+      return nb::cast<Id>(known);
+    }
+    const Id id = next_id_++;
+    return is_full() ? id : nb::cast<Id>(node_ids_.attr("setdefault")(node, id));
   }
 
   Id find_snapshot(Call& call) {
     const nb::list snapshots = snapshots_;
-    for (std::size_t index = snapshots.size(); index-- > 0;) {
-      call.snapshot = snapshots[index];
-      if (all_hold(call.snapshot)) {
-        return static_cast<Id>(index);
+    for (Py_ssize_t index = PyList_GET_SIZE(snapshots.ptr()); index-- > 0;) {
+      PyObject* const pair = PyList_GET_ITEM(snapshots.ptr(), index);
+      if (all_hold(PyTuple_GET_ITEM(pair, 1))) {
+        call.snapshot = nb::borrow(PyTuple_GET_ITEM(pair, 1));
+        return nb::cast<Id>(nb::handle(PyTuple_GET_ITEM(pair, 0)));
       }
     }
     if (is_full()) {
-      return unknown_id;
+      return next_id_++;
     }
     call.snapshot = take_snapshot_(body_);
-    snapshots_.append(call.snapshot);
-    return checked_id(snapshots_.size() - 1);
+    const Id id = next_id_++;
+    snapshots_.append(nb::make_tuple(id, call.snapshot));
+    return id;
   }
 
   Leaves run(Call& call, frontend::CallDetails& details) {
@@ -276,8 +191,11 @@ class Function {
   }
 
   Leaves run_body(Call& call, const Leaves& arguments) {
-    const bool is_compiling = BodyScope::current() == nullptr && frontend::Trace::current();
-    const BodyScope scope;
+    const bool is_compiling = !call.is_inlined && frontend::Trace::current() != nullptr;
+    std::optional<BodyScope> scope;
+    if (!call.is_inlined) {
+      scope.emplace();
+    }
     Tree results{Tree::Role::results};
     {
       TreeReader reader(arguments, call.arguments.nodes, Library::frit);
@@ -286,8 +204,7 @@ class Function {
       results.add(kwargs.is_none() ? body_(*args) : body_(*args, **kwargs));
     }
     if (is_compiling) {
-      guard_captures(scope, results.leaves, call.snapshot);
-      ++traces_;
+      guard_captures(*BodyScope::current(), results.leaves.tensors, call.snapshot);
     }
     if (is_compiling || call.is_compared) {
       keep_nodes(results);
@@ -295,18 +212,6 @@ class Function {
       call.result_nodes = std::move(results.nodes);
     }
     return std::move(results.leaves);
-  }
-
-  static void guard_captures(const BodyScope& scope, const Leaves& results, nb::handle snapshot) {
-    refuse_escaping_temporaries(scope, results.tensors);
-    if (!snapshot.is_valid()) {
-      return;
-    }
-    for (const auto& [identity, capture] : scope.captures) {
-      const std::string key = layout_key(capture.object);
-      nb::borrow<nb::list>(snapshot).append(
-          nb::make_tuple(capture.object, nb::none(), nb::bytes(key.data(), key.size())));
-    }
   }
 
   void keep_nodes(Tree& results) {
@@ -317,8 +222,7 @@ class Function {
     if (PySequence_Contains(result_nodes_.ptr(), nodes.ptr()) != 1) {
       result_nodes_.append(nodes);
     }
-    detail::flatten(checked_id(nb::cast<std::size_t>(result_nodes_.attr("index")(nodes))),
-                    results.leaves);
+    detail::flatten(nb::cast<Id>(result_nodes_.attr("index")(nodes)), results.leaves);
   }
 
   nb::object results_of(Call& call, const Leaves& results, Library library) const {
@@ -344,11 +248,12 @@ class Function {
   nb::object body_;
   /// Gives the guards on the body's globals and cells. None if nothing is to be guarded.
   nb::object take_snapshot_;
+  /// Pairs of an id and a list of guards.
   nb::list snapshots_;
   nb::dict node_ids_;
   /// Lists of nodes. It outlives `reset`, because another thread's call may be about to read it.
   nb::list result_nodes_;
-  int traces_ = 0;
+  Id next_id_ = 0;
   frontend::VariantCache cache_;
 };
 

@@ -377,7 +377,7 @@ std::optional<Imported> import_foreign(nb::handle object, Gradients gradients) {
   return std::nullopt;
 }
 
-BodyScope*& outermost_body() {
+BodyScope*& innermost_body() {
   thread_local BodyScope* scope = nullptr;
   return scope;
 }
@@ -526,20 +526,14 @@ nb::object export_scalar(const Scalar& scalar) {
   return scalar.kind() == Scalar::Kind::boolean ? nb::cast(value != 0) : nb::cast(value);
 }
 
-BodyScope::BodyScope() : hook_(users_line) {
-  if (outermost_body() == nullptr) {
-    outermost_body() = this;
-  }
-}
+BodyScope::BodyScope() : hook_(users_line), outer_(std::exchange(innermost_body(), this)) {}
 
 BodyScope::~BodyScope() {
-  if (outermost_body() == this) {
-    outermost_body() = nullptr;
-  }
+  innermost_body() = outer_;
 }
 
 BodyScope* BodyScope::current() {
-  return outermost_body();
+  return innermost_body();
 }
 
 }  // namespace frit::python

@@ -73,7 +73,7 @@ class BodyScope {
   BodyScope(const BodyScope&) = delete;
   BodyScope& operator=(const BodyScope&) = delete;
 
-  /// The outermost, or null.
+  /// The innermost, or null.
   static BodyScope* current();
 
   /// The NumPy and torch tensors that the trace has met, by identity.
@@ -83,6 +83,7 @@ class BodyScope {
 
  private:
   frontend::SourceHook hook_;
+  BodyScope* outer_;
 };
 
 void import_numpy();

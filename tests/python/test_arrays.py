@@ -110,6 +110,14 @@ def test_tensors_without_strided_cpu_memory_are_refused(given):
         frit.compile(twice)(given)
 
 
+def test_any_dlpack_producer_is_taken():
+    class Foreign:
+        def __dlpack__(self, **options):
+            return matrix().__dlpack__(**options)
+
+    np.testing.assert_array_equal(frit.compile(twice)(Foreign()), matrix() * 2)
+
+
 def test_no_gradient_is_lost_under_no_grad():
     with torch.no_grad():
         assert frit.compile(twice)(torch.ones(1, requires_grad=True)).tolist() == [2]

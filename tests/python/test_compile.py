@@ -89,6 +89,19 @@ def test_floats_are_inputs():
     assert compiles(scale) == 2
 
 
+@pytest.mark.parametrize("make", [ones, torch.ones])
+def test_symbolic_numbers_combine_with_captured_tensors(make):
+    weight = make(3)
+
+    @frit.compile(dynamic=True)
+    def mix(x, rate):
+        return (rate * weight + (weight - rate)) * x.shape[0] / np.sqrt(x.shape[0])
+
+    assert [mix(ones(4), rate)[0] for rate in (0.5, 2.0)] == [2, 2]
+    weight[0] = 3
+    assert (mix(ones(4), 2.0)[0], compiles(mix)) == (14, 1)
+
+
 def test_a_float_that_is_read_is_guarded():
     choose = frit.compile(lambda x, level: x + 1 if level > 0 else x * round(level))
     assert [choose(ones(1), level).item() for level in (0.5, -2.2, 0.5)] == [2, -2, 2]
@@ -167,7 +180,7 @@ def test_captured_tensors_are_live(make):
 
 def test_a_captured_tensor_that_moves_is_noticed():
     weight = torch.ones(3)
-    weigh = frit.compile(lambda x: x * weight)
+    weigh = frit.compile(lambda x: x * weight[:])
     weigh(ones())
     weight.data = torch.full((3,), 2.0)
     assert weigh(ones()).tolist() == [2] * 3
@@ -176,7 +189,18 @@ def test_a_captured_tensor_that_moves_is_noticed():
         weigh(ones())
 
 
-@pytest.mark.parametrize("zeros", [np.zeros, torch.zeros, lambda size: np.zeros(size + 1)[1:]])
+@pytest.mark.parametrize("view", [lambda w: w.data, lambda w: w[:], lambda w: w.numpy()])
+def test_a_captured_tensor_is_written_through_its_views(view):
+    weight = torch.zeros(3)
+    update = frit.compile(lambda x: frit.add_(view(weight), x))
+    update(ones())
+    update(ones())
+    assert weight.tolist() == [2] * 3
+
+
+@pytest.mark.parametrize(
+    "zeros", [np.zeros, torch.zeros, lambda n: np.zeros(n)[:], lambda n: torch.zeros(n)[:]]
+)
 def test_an_array_made_while_tracing_cannot_carry_values_between_calls(zeros):
     def total(x):
         result = zeros(3)
@@ -243,6 +267,15 @@ def test_past_max_variants():
         strict(ones(), "b")
 
 
+def test_a_function_that_runs_eagerly_may_call_a_compiled_one():
+    inner = frit.compile(lambda x, mode: Pair(x * int(mode), mode))
+    outer = frit.compile(lambda x, mode, tag: inner(x, mode).left.sum(dim=0), max_variants=1)
+    outer(ones(), Mode.first, "compiled")
+    with pytest.warns(RuntimeWarning):
+        totals = [outer(ones(), mode, "eager").item() for mode in [*Mode, *Mode]]
+    assert (totals, compiles(inner)) == ([3, 6, 3, 6], 2)
+
+
 @pytest.mark.parametrize("options", [{"fast": True}, {"threads": -1}, {"max_variants": 0}])
 def test_bad_options(options):
     with pytest.raises(frit.ArgumentError, match=next(iter(options))):
@@ -256,6 +289,12 @@ def test_an_error_points_at_the_users_line():
     with pytest.raises(ValueError, match=r"chunks must be at least 1, got 0") as raised:
         frit.compile(broken)(ones())
     assert any(entry.name == "broken" for entry in raised.traceback)
+
+
+def test_an_error_in_a_kernel_names_the_op():
+    pick = frit.compile(lambda x, index: x.index_select(0, index))
+    with pytest.raises(IndexError, match=r"index_select.*7"):
+        pick(ones(), np.array([7]))
 
 
 def test_the_users_own_exception_passes_through():

@@ -123,7 +123,8 @@ def test_in_place_form(sample):
 
 
 def test_every_op_has_samples():
-    assert OVERLOADS.keys() - {each.op for each in SAMPLES if not each.must_raise} == set()
+    untested = OVERLOADS.keys() - {each.op for each in SAMPLES if not each.must_raise}
+    assert not untested, f"no samples for {sorted(untested)}"
 
 
 @pytest.mark.parametrize("name", EAGER_ONLY)

@@ -54,6 +54,7 @@ def test_in_place_operators_write_through_views(apply):
     [
         lambda x, i: abs(-x) @ (+x).mT,
         lambda x, i: x[0].T,
+        lambda x, i: (x * 2j).imag + (x + 1j).real,
         lambda x, i: x.view(x.shape[0] * x.size(1), -1),
         lambda x, i: x.permute(2, 0, 1).reshape(x.numel() // 2, 2),
         lambda x, i: x[:1].expand(5, -1, -1).repeat(1, 2, 1),
@@ -191,6 +192,13 @@ def test_dtypes_equal_their_counterparts():
     assert dtype == frit.float32 == torch.float32 == dtype == np.float32
     assert dtype != np.dtype("float64")
     assert dtype.itemsize == 4
+
+
+def test_axes_may_have_names():
+    x = frit.ones(2, 3).rename("N", None)
+    assert (x.names, x.size("N"), x.rename(None).names) == (("N", None), 2, (None, None))
+    for function in (frit.sum, frit.compile(frit.sum)):
+        assert function(x, ["N"]).tolist() == function(x, "N").tolist() == [2] * 3
 
 
 def test_reading_values():

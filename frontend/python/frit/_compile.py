@@ -77,7 +77,7 @@ def compare(
     torch.compile and is compared with PyTorch's eager.
     """
     if isinstance(function, MethodType) and isinstance(function.__func__, Compiled):
-        function, args = function.__func__, (function.__self__, *args)
+        return function.__func__._compare((function.__self__, *args), kwargs, atol, rtol)
     if isinstance(function, Compiled):
         return function._compare(args, kwargs, atol, rtol)
     if _is_from_torch([function, args, kwargs]):

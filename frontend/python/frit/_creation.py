@@ -9,6 +9,7 @@ import numpy as np
 from frit import _core, _ops
 from frit._dtypes import DTypeLike, complex64, float32
 from frit._errors import DTypeError
+from frit._numbers import Scalar, Size
 from frit._table import is_tensor
 from frit._tensor import Tensor
 
@@ -36,8 +37,9 @@ def tensor(data: Any, dtype: DTypeLike = None) -> Tensor:
     if is_tensor(data):
         source = _core.as_tensor(data)
         return source.to(source.dtype if dtype is None else dtype, copy=True)
-    if isinstance(data, _core.Number):
-        return _ops.full((), data, dtype=dtype)
+    if isinstance(data, Size | Scalar):
+        number: Tensor = _ops.full((), data, dtype=dtype)
+        return number
     if _holds_traced_values(data):
         return _ops.stack([tensor(item, dtype) for item in data])
     array = np.asarray(data)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from frit import _core
 
 # (namespace, name, value) or (cell, None, value), without the value if there is none.
@@ -64,3 +66,19 @@ def take_snapshot(body: object) -> list[Guard]:
         else:
             pending += _called_through(value)
     return guards
+
+
+def is_sole_owner(tensor: Any) -> bool:
+    """Whether this NumPy or torch tensor is the only way to its memory."""
+    is_array = isinstance(tensor, np.ndarray)
+    if not is_array and not hasattr(tensor, "untyped_storage"):
+        return False
+    base = tensor.base if is_array else tensor._base
+    # A base is referred to by the view, by the name above and by getrefcount's parameter.
+    if base is not None and sys.getrefcount(base) > 3:
+        return False
+    if is_array:
+        return base is None or (isinstance(base, np.ndarray) and base.base is None)
+    storage = tensor.untyped_storage()
+    users: int = sys.modules["torch"]._C._storage_Use_Count(storage._cdata)
+    return bool(storage.resizable()) and users <= (2 if base is None else 3)

@@ -71,7 +71,7 @@ def _axes_taken(item: Any) -> int:
 def _sliced(view: Tensor, axis: int, item: slice) -> Tensor:
     if item.start is None and item.stop is None and item.step is None:
         return view
-    return _ops.slice(view, axis, item.start, item.stop, 1 if item.step is None else item.step)
+    return view.slice(axis, item.start, item.stop, 1 if item.step is None else item.step)
 
 
 def _check_mask(view: Tensor, axis: int, mask: Tensor) -> None:

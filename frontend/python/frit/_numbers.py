@@ -52,24 +52,46 @@ def _power(base: Any, exponent: Any) -> Any:
     return _core.power(base, exponent)
 
 
-def _both_ways(apply: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
-    return (lambda self, other: apply(self, other)), (lambda self, other: apply(other, self))
+def _is_tensor(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__")
+
+
+def _both_ways(name: str, on_numbers: Callable[[Any, Any], Any] | None = None) -> tuple[Any, Any]:
+    """An operator and its reflection. By default, it reads the numbers."""
+    plain = getattr(operator, name)
+
+    def apply(left: Any, right: Any) -> Any:
+        if any(isinstance(side, _core.TensorBase) for side in (left, right)):
+            return NotImplemented
+        if _is_tensor(left) or _is_tensor(right):
+            return plain(*_captured((left, right)))
+        return (on_numbers or _on_values(plain))(left, right)
+
+    return apply, lambda self, other: apply(other, self)
+
+
+def _captured(values: tuple[Any, ...]) -> list[Any]:
+    return [_core.as_tensor(each) if _is_tensor(each) else each for each in values]
 
 
 class _Symbolic(_core.Number):
     __slots__ = ()
-    # NumPy's scalars then leave their operators to ours.
-    __array_priority__ = 100
 
-    __add__, __radd__ = _both_ways(_core.add)
-    __sub__, __rsub__ = _both_ways(_core.subtract)
-    __mul__, __rmul__ = _both_ways(_core.multiply)
-    __truediv__, __rtruediv__ = _both_ways(_core.divide)
-    __floordiv__, __rfloordiv__ = _both_ways(_floor_divide)
-    __mod__, __rmod__ = _both_ways(_remainder)
-    __pow__, __rpow__ = _both_ways(_power)
-    __lt__, __gt__ = _both_ways(_core.less)
-    __le__, __ge__ = _both_ways(_core.at_most)
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if any(isinstance(each, _core.TensorBase) for each in inputs):
+            return NotImplemented
+        given = _captured(inputs) if any(map(_is_tensor, inputs)) else map(_plain, inputs)
+        return getattr(ufunc, method)(*given, **kwargs)
+
+    __add__, __radd__ = _both_ways("add", _core.add)
+    __sub__, __rsub__ = _both_ways("sub", _core.subtract)
+    __mul__, __rmul__ = _both_ways("mul", _core.multiply)
+    __truediv__, __rtruediv__ = _both_ways("truediv", _core.divide)
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv", _floor_divide)
+    __mod__, __rmod__ = _both_ways("mod", _remainder)
+    __pow__, __rpow__ = _both_ways("pow", _power)
+    __lt__, __gt__ = _both_ways("lt", _core.less)
+    __le__, __ge__ = _both_ways("le", _core.at_most)
 
     def __eq__(self, other: object) -> Any:
         return _core.equal(self, other)
@@ -111,11 +133,11 @@ class Size(_Symbolic):
     def __abs__(self) -> Any:
         return sym_max(self, -self)
 
-    __lshift__, __rlshift__ = _both_ways(_on_values(operator.lshift))
-    __rshift__, __rrshift__ = _both_ways(_on_values(operator.rshift))
-    __and__, __rand__ = _both_ways(_on_values(operator.and_))
-    __or__, __ror__ = _both_ways(_on_values(operator.or_))
-    __xor__, __rxor__ = _both_ways(_on_values(operator.xor))
+    __lshift__, __rlshift__ = _both_ways("lshift")
+    __rshift__, __rrshift__ = _both_ways("rshift")
+    __and__, __rand__ = _both_ways("and_")
+    __or__, __ror__ = _both_ways("or_")
+    __xor__, __rxor__ = _both_ways("xor")
 
 
 class Scalar(_Symbolic):

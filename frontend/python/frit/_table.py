@@ -13,7 +13,8 @@ from frit._dtypes import as_dtype, is_dtype
 from frit._errors import ArgumentError
 from frit._numbers import Size
 
-_INTERNAL = ("number", "as_number")
+# `Tensor.rename` stands for with_names.
+_INTERNAL = ("number", "as_number", "with_names")
 _LIST_KINDS = ("int[]", "axis[]")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 

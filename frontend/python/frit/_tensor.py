@@ -95,6 +95,14 @@ class Tensor(_ops.OpMethods):
     def mT(self) -> "Tensor":
         return self.transpose(-2, -1)
 
+    @property
+    def real(self) -> "Tensor":
+        return _ops.real(self)
+
+    @property
+    def imag(self) -> "Tensor":
+        return _ops.imag(self)
+
     def to(self, *targets: Any, copy: builtins.bool = False, **named: Any) -> "Tensor":
         """Takes a dtype or a tensor that has it, and the device "cpu"."""
         check_device(named.pop("device", None))
@@ -117,7 +125,7 @@ class Tensor(_ops.OpMethods):
     def reshape_as(self, other: Any) -> "Tensor":
         return self.reshape(tuple(other.shape))
 
-    def where(self, condition: Any, other: Any) -> "Tensor":
+    def where(self, condition: Any, other: Any) -> Any:
         return _ops.where(condition, self, other)
 
     def zero_(self) -> Self:

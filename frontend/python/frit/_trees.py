@@ -18,7 +18,7 @@ from frit._errors import ArgumentError
 @dataclass(frozen=True)
 class _Constant:
     value: Any = field(compare=False)
-    key: Hashable
+    key: object
 
     def join(self, _children: list[Any]) -> Any:
         return self.value

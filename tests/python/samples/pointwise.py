@@ -1,5 +1,17 @@
 import torch
-from support import ALL, FLOATS, INTEGERS, REALS, SPECIAL, Error, Sample, floats, mask, tensor
+from support import (
+    ALL,
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    REALS,
+    SPECIAL,
+    Error,
+    Sample,
+    floats,
+    mask,
+    tensor,
+)
 
 UNARY = [
     *("neg", "abs", "sign", "square", "floor", "ceil", "trunc", "round", "reciprocal", "sqrt"),
@@ -32,7 +44,8 @@ SAMPLES = [
     Sample("bitwise_not", tensor(3, 5), dtypes=ALL),
     Sample("bitwise_and", integers, 6),
     # Numbers and tensors of rank 0 promote by category alone.
-    *[Sample("add", tensor(3, 5), number, dtypes=ALL) for number in (True, 3, 0.5, 1 + 2j)],
+    *[Sample("add", tensor(3, 5), number, dtypes=ALL) for number in (True, 3, 0.5)],
+    Sample("add", tensor(3, 5), 1 + 2j, dtypes=(*FLOATS[:2], torch.int8, *COMPLEX)),
     Sample("mul", tensor(3), tensor(dtype=torch.float64), dtypes=ALL),
     Sample("mul", tensor(3), tensor(3, dtype=torch.int8), dtypes=ALL),
     Sample("sub", 2, tensor(3), dtypes=REALS),

@@ -49,26 +49,48 @@ struct Launch {
   SymInt scratch_bytes;
 };
 
-/// A batch of matrices in a buffer. There is a stride for each batch axis, then rows and columns.
-struct Matrices {
+/// A tensor in a buffer.
+struct Strided {
   BufferId buffer = 0;
   SymInt offset;
   Shape strides;
 };
 
-/// result = left * right, in f32 or f64. The result is contiguous.
+/// prim.matmul, of a left and a right matrix.
 struct Product {
-  DType dtype = DType::f32;
-  Shape batch;
   SymInt rows;
   SymInt columns;
   SymInt depth;
-  Matrices left;
-  Matrices right;
-  Matrices result;
 };
 
-using Step = std::variant<Launch, Product>;
+/// prim.sort, of a row of keys.
+struct Sort {
+  SymInt length;
+  SymInt count;
+};
+
+/// Work for which the runtime has code of its own, done once for each element of a batch.
+struct Routine {
+  std::variant<Product, Sort> work;
+  /// Of the operands.
+  DType dtype = DType::f32;
+  Shape batch;
+  /// The batch axes come first in each.
+  std::vector<Strided> operands;
+  /// Filled in row-major order.
+  BufferId result = 0;
+
+  [[nodiscard]] std::vector<BufferId> reads() const {
+    std::vector<BufferId> buffers;
+    buffers.reserve(operands.size());
+    for (const Strided& operand : operands) {
+      buffers.push_back(operand.buffer);
+    }
+    return buffers;
+  }
+};
+
+using Step = std::variant<Launch, Routine>;
 
 /// A compiled function, short of machine code.
 struct Program {

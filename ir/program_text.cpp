@@ -156,17 +156,28 @@ std::string buffer_text(const Buffer& buffer) {
   return fmt::format("{}{}", buffer.kind == Buffer::Kind::input ? "input" : "output", buffer.index);
 }
 
+std::string routine_text(const Program& program, const Routine& routine) {
+  std::vector<std::string> operands;
+  for (const Strided& operand : routine.operands) {
+    operands.push_back(fmt::format("{} + {} by {}", buffer_text(program.buffers[operand.buffer]),
+                                   to_string(operand.offset), to_string(operand.strides)));
+  }
+  const auto text = [&](std::string_view name, const std::string& sizes) {
+    return fmt::format(
+        "{} = {}({}): {}, batch {}, {}", buffer_text(program.buffers[routine.result]), name,
+        fmt::join(operands, ", "), frit::name_of(routine.dtype), to_string(routine.batch), sizes);
+  };
+  if (const auto* sort = std::get_if<Sort>(&routine.work)) {
+    return text("sort", fmt::format("{} of {}", to_string(sort->count), to_string(sort->length)));
+  }
+  const auto& product = std::get<Product>(routine.work);
+  return text("product", fmt::format("{} x {} x {}", to_string(product.rows),
+                                     to_string(product.depth), to_string(product.columns)));
+}
+
 std::string step_text(const Program& program, const Step& step) {
-  if (const auto* product = std::get_if<Product>(&step)) {
-    const auto operand = [&](const Matrices& matrices) {
-      return fmt::format("{} + {} by {}", buffer_text(program.buffers[matrices.buffer]),
-                         to_string(matrices.offset), to_string(matrices.strides));
-    };
-    return fmt::format("{} = product({}, {}): {}, batch {}, {} x {} x {}",
-                       buffer_text(program.buffers[product->result.buffer]), operand(product->left),
-                       operand(product->right), frit::name_of(product->dtype),
-                       to_string(product->batch), to_string(product->rows),
-                       to_string(product->depth), to_string(product->columns));
+  if (const auto* routine = std::get_if<Routine>(&step)) {
+    return routine_text(program, *routine);
   }
   const auto& launch = std::get<Launch>(step);
   std::vector<std::string> arguments;

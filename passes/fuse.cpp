@@ -19,7 +19,7 @@ constexpr std::size_t most_members = 64;
 constexpr std::size_t most_expressions = 1200;
 constexpr std::size_t siblings_considered = 6;
 
-/// A group or a product, with what the sweep knows of it.
+/// A group or a routine, with what the sweep knows of it.
 struct Entry {
   FusedOperation operation;
   /// Entries run in the order of this. One that was moved ahead of entry n has (n, false).
@@ -143,7 +143,9 @@ std::optional<AxisMap> match_sibling(const Entry& entry, const Stage& stage,
     return moves;
   };
   for (const Expr own : loads) {
-    if (std::ranges::any_of(entry.loads, [&](Expr other) { return own->slot == other->slot && move_together(own, other); })) {
+    if (std::ranges::any_of(entry.loads, [&](Expr other) {
+          return own->slot == other->slot && move_together(own, other);
+        })) {
       return shared;
     }
   }
@@ -191,11 +193,10 @@ class Fuser {
  public:
   explicit Fuser(LoopContext& context) : context_(context) {}
 
-  void add(ir::Product product) {
-    const std::vector<std::size_t> producers =
-        producers_of({product.left.buffer, product.right.buffer});
-    writer_[product.result.buffer] = entries_.size();
-    entries_.push_back({.operation = std::move(product),
+  void add(ir::Routine routine) {
+    const std::vector<std::size_t> producers = producers_of(routine.reads());
+    writer_[routine.result] = entries_.size();
+    entries_.push_back({.operation = std::move(routine),
                         .rank = {entries_.size(), true},
                         .producers = producers,
                         .is_closed = true});

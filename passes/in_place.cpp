@@ -28,8 +28,8 @@ std::vector<const ir::Block*> blocks_in(const Kernel& kernel) {
 }
 
 std::vector<BufferId> reads_of(const KernelStep& step) {
-  if (const auto* product = std::get_if<ir::Product>(&step)) {
-    return {product->left.buffer, product->right.buffer};
+  if (const auto* routine = std::get_if<ir::Routine>(&step)) {
+    return routine->reads();
   }
   std::vector<BufferId> buffers;
   for (const ir::Block* block : blocks_in(std::get<Kernel>(step))) {
@@ -41,8 +41,8 @@ std::vector<BufferId> reads_of(const KernelStep& step) {
 }
 
 std::vector<BufferId> writes_of(const KernelStep& step) {
-  if (const auto* product = std::get_if<ir::Product>(&step)) {
-    return {product->result.buffer};
+  if (const auto* routine = std::get_if<ir::Routine>(&step)) {
+    return {routine->result};
   }
   std::vector<BufferId> buffers;
   for (const ir::Block* block : blocks_in(std::get<Kernel>(step))) {

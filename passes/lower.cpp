@@ -103,7 +103,7 @@ class Lowering {
       layout.strides = canonical_sizes(graph_.node_of(value).call.get<Shape>(2));
       return layout;
     }
-    if (is_op(value, "prim.matmul")) {
+    if (is_op(value, "prim.matmul") || is_op(value, "prim.sort")) {
       return TensorType::contiguous(layout.dtype, layout.sizes);
     }
     return std::nullopt;
@@ -173,8 +173,8 @@ class Lowering {
         return update(value);
       case Role::scatter:
         return scatter(value);
-      case Role::matmul:
-        return product(value);
+      case Role::routine:
+        return routine(value);
       default:
         const Shape index = context_.new_index(elements_.sizes_of(value));
         return finish({.value = elements_.at(value, index)}, value, index);
@@ -297,29 +297,29 @@ class Lowering {
     return buffer;
   }
 
-  std::optional<ir::Matrices> as_strided(ValueId value) {
+  std::optional<ir::Strided> as_strided(ValueId value) {
     const Shape index = context_.new_index(elements_.sizes_of(value));
     const Expr load = elements_.at(value, index);
     if (load->kind != ir::ExprNode::Kind::load || load->operands.size() > 1 ||
         !ir::is_true(load->operands[0])) {
       return std::nullopt;
     }
-    ir::Matrices matrices{.buffer = load->slot};
+    ir::Strided strided{.buffer = load->slot};
     for (const SymInt& axis : index) {
       const auto stride = axis.is_constant() ? SymInt(0) : ir::stride_of(load->index, axis);
       const auto varies = [&](const SymInt& other) { return ir::depends_on(*stride, other); };
       if (!stride || std::ranges::any_of(axes_in(index), varies)) {
         return std::nullopt;
       }
-      matrices.strides.push_back(*stride);
+      strided.strides.push_back(*stride);
     }
-    matrices.offset = load->index - dot(index, matrices.strides);
-    return matrices;
+    strided.offset = load->index - dot(index, strided.strides);
+    return strided;
   }
 
-  ir::Matrices matrices_of(ValueId value) {
-    if (auto matrices = as_strided(value)) {
-      return *matrices;
+  ir::Strided in_memory(ValueId value) {
+    if (auto strided = as_strided(value)) {
+      return *strided;
     }
     const auto layout =
         TensorType::contiguous(graph_.type_of(value).dtype, elements_.sizes_of(value));
@@ -328,20 +328,24 @@ class Lowering {
     return {buffer, 0, layout.strides};
   }
 
-  BufferId product(ValueId value) {
+  BufferId routine(ValueId value) {
     const std::vector<ValueId>& operands = graph_.node_of(value).call.operands;
     const Shape sizes = elements_.sizes_of(value);
+    const SymInt consumed = elements_.sizes_of(operands[0]).back();
     const BufferId buffer = storage_for(value, logical_order(value));
-    const DType dtype = graph_.type_of(value).dtype;
-    ir::Product product{.dtype = dtype,
-                        .batch = Shape(sizes.begin(), sizes.end() - 2),
-                        .rows = sizes.end()[-2],
-                        .columns = sizes.back(),
-                        .depth = elements_.sizes_of(operands[0]).back(),
-                        .left = matrices_of(operands[0]),
-                        .right = matrices_of(operands[1]),
-                        .result = {buffer, 0, TensorType::contiguous(dtype, sizes).strides}};
-    operations_.emplace_back(std::move(product));
+    ir::Routine routine{.dtype = graph_.type_of(operands[0]).dtype, .result = buffer};
+    if (is_op(value, "prim.sort")) {
+      routine.work = ir::Sort{.length = consumed, .count = sizes.back()};
+      routine.batch.assign(sizes.begin(), sizes.end() - 1);
+    } else {
+      routine.work =
+          ir::Product{.rows = sizes.end()[-2], .columns = sizes.back(), .depth = consumed};
+      routine.batch.assign(sizes.begin(), sizes.end() - 2);
+    }
+    for (const ValueId operand : operands) {
+      routine.operands.push_back(in_memory(operand));
+    }
+    operations_.emplace_back(std::move(routine));
     return buffer;
   }
 

@@ -41,7 +41,8 @@ Role role_of(const ir::Graph& graph, const ir::Node& node) {
       {"prim.slice", Role::slice},       {"prim.concat", Role::concat},
       {"prim.gather", Role::gather},     {"prim.reduce", Role::reduce},
       {"prim.scan", Role::scan},         {"prim.update", Role::update},
-      {"prim.scatter", Role::scatter},   {"prim.matmul", Role::matmul},
+      {"prim.scatter", Role::scatter},   {"prim.matmul", Role::routine},
+      {"prim.sort", Role::routine},
   };
   if (node.kind != ir::Node::Kind::call) {
     return node.kind == ir::Node::Kind::placeholder ? Role::input : Role::output;
@@ -201,7 +202,7 @@ class Chooser {
     const Role role = result_.roles[id];
     Demand passed = demand;
     ++passed.depth;
-    passed.needs_buffer = role == Role::matmul || (is_view(role) && demand.needs_buffer);
+    passed.needs_buffer = role == Role::routine || (is_view(role) && demand.needs_buffer);
     if (role == Role::gather || role == Role::scatter) {
       // Nothing is read or written in an empty tensor, so its indices are never evaluated.
       const ir::SymInt indexed = graph_.type_of(graph_.nodes()[id].call.operands[0]).numel();

@@ -30,7 +30,8 @@ enum class Role : std::uint8_t {
   wide_concat,
   update,
   scatter,
-  matmul,
+  /// A product or a sort, which the runtime carries out.
+  routine,
 };
 
 struct Materialization {

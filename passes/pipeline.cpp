@@ -55,7 +55,7 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
       program.steps.emplace_back(
           kernels.launch_of(schedule_for_cpu(std::move(*kernel), target, context)));
     } else {
-      program.steps.emplace_back(std::get<ir::Product>(std::move(step)));
+      program.steps.emplace_back(std::get<ir::Routine>(std::move(step)));
     }
   }
   plan_memory(program, context);

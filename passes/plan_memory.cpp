@@ -33,8 +33,10 @@ Span span_of(const ir::TensorType& layout) {
 }
 
 std::vector<BufferId> buffers_of(const ir::Step& step) {
-  if (const auto* product = std::get_if<ir::Product>(&step)) {
-    return {product->left.buffer, product->right.buffer, product->result.buffer};
+  if (const auto* routine = std::get_if<ir::Routine>(&step)) {
+    std::vector<BufferId> buffers = routine->reads();
+    buffers.push_back(routine->result);
+    return buffers;
   }
   return std::get<ir::Launch>(step).buffers;
 }

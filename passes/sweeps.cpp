@@ -204,9 +204,10 @@ std::vector<std::size_t> last_users(const std::vector<FusedOperation>& operation
                                     std::size_t buffer_count) {
   std::vector<std::size_t> last(buffer_count);
   for (std::size_t index = 0; index < operations.size(); ++index) {
-    if (const auto* product = std::get_if<ir::Product>(&operations[index])) {
-      last[product->left.buffer] = index;
-      last[product->right.buffer] = index;
+    if (const auto* routine = std::get_if<ir::Routine>(&operations[index])) {
+      for (const BufferId buffer : routine->reads()) {
+        last[buffer] = index;
+      }
       continue;
     }
     for (const Stage& member : std::get<Group>(operations[index]).members) {
@@ -231,8 +232,8 @@ std::vector<KernelStep> form_kernels(std::vector<FusedOperation> operations, Loo
   const std::vector<std::size_t> last = last_users(operations, context.storages.size());
   std::vector<KernelStep> steps;
   for (FusedOperation& operation : operations) {
-    if (auto* product = std::get_if<ir::Product>(&operation)) {
-      steps.emplace_back(std::move(*product));
+    if (auto* routine = std::get_if<ir::Routine>(&operation)) {
+      steps.emplace_back(std::move(*routine));
       continue;
     }
     auto& group = std::get<Group>(operation);

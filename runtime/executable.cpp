@@ -7,6 +7,7 @@
 #include "ir/fail.h"
 #include "runtime/allocator.h"
 #include "runtime/product.h"
+#include "runtime/sort.h"
 #include "runtime/threads.h"
 
 namespace frit::runtime {
@@ -77,25 +78,40 @@ class Run {
     }
   }
 
-  void multiply(const ir::Product& product, const ProductKernels& kernels) {
+  /// Only a product has kernels.
+  void perform(const ir::Routine& routine, const ProductKernels* kernels) {
     numbers_.clear();
-    append(product.batch);
-    append(product.left.strides);
-    append(product.right.strides);
+    append(routine.batch);
+    for (const ir::Strided& operand : routine.operands) {
+      append(operand.strides);
+    }
     const std::span<const std::int64_t> numbers = numbers_;
-    const std::size_t batch = product.batch.size();
-    const auto first_element = [&](const ir::Matrices& matrices) {
-      return address_of(matrices.buffer) +
-             (value_of(matrices.offset) * static_cast<std::int64_t>(size_of(product.dtype)));
+    const std::size_t batch = routine.batch.size();
+    const auto first_element = [&](std::size_t position) {
+      const ir::Strided& operand = routine.operands[position];
+      return address_of(operand.buffer) +
+             (value_of(operand.offset) * static_cast<std::int64_t>(size_of(routine.dtype)));
     };
+    if (const auto* sort = std::get_if<ir::Sort>(&routine.work)) {
+      const SortCall call{.dtype = routine.dtype,
+                          .batch = numbers.first(batch),
+                          .length = value_of(sort->length),
+                          .count = value_of(sort->count),
+                          .keys = first_element(0),
+                          .strides = numbers.last(batch + 1),
+                          .result = address_of(routine.result)};
+      sort_rows(call, threads_);
+      return;
+    }
+    const auto& product = std::get<ir::Product>(routine.work);
     const ProductCall call{.batch = numbers.first(batch),
                            .rows = value_of(product.rows),
                            .columns = value_of(product.columns),
                            .depth = value_of(product.depth),
-                           .left = {first_element(product.left), numbers.subspan(batch, batch + 2)},
-                           .right = {first_element(product.right), numbers.last(batch + 2)},
-                           .result = first_element(product.result)};
-    runtime::multiply(kernels, call, threads_);
+                           .left = {first_element(0), numbers.subspan(batch, batch + 2)},
+                           .right = {first_element(1), numbers.last(batch + 2)},
+                           .result = address_of(routine.result)};
+    multiply(*kernels, call, threads_);
   }
 
   std::vector<Array> results() {
@@ -180,7 +196,7 @@ std::vector<Array> Executable::run(std::span<const Array* const> inputs,
     if (const auto* launch = std::get_if<ir::Launch>(&program_.steps[index])) {
       run.launch(*launch, code_.kernels[launch->kernel]);
     } else {
-      run.multiply(std::get<ir::Product>(program_.steps[index]), *code_.products[index]);
+      run.perform(std::get<ir::Routine>(program_.steps[index]), code_.products[index]);
     }
   }
   return run.results();

@@ -35,8 +35,10 @@ runtime::MachineCode compile(const ir::Program& program) {
     code.owner = std::move(library);
   }
   for (const ir::Step& step : program.steps) {
-    const auto* product = std::get_if<ir::Product>(&step);
-    code.products.push_back(product != nullptr ? &product_kernels(product->dtype) : nullptr);
+    const auto* routine = std::get_if<ir::Routine>(&step);
+    const bool multiplies =
+        routine != nullptr && std::holds_alternative<ir::Product>(routine->work);
+    code.products.push_back(multiplies ? &product_kernels(routine->dtype) : nullptr);
   }
   return code;
 }

@@ -45,4 +45,12 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const LossOption
                   options.reduction, label_smoothing);
 }
 
+Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
+  return dispatch("_cdist_forward", x1, x2, p);
+}
+
+Tensor pdist(const Tensor& input, double p) {
+  return dispatch("_pdist_forward", input, p);
+}
+
 }  // namespace frit

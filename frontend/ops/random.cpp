@@ -26,5 +26,8 @@ Tensor randn_like(const Tensor& input, std::optional<DType> dtype) {
 Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype) {
   return dispatch("randint", low, high, size, dtype);
 }
+Tensor randperm(const Size& n, DType dtype) {
+  return dispatch("randperm", n, dtype);
+}
 
 }  // namespace frit

@@ -97,4 +97,24 @@ Tensor vector_norm(const Tensor& input, double ord, const Dims& dim, bool keepdi
   return dispatch("vector_norm", input, ord, dim, keepdim, dtype);
 }
 
+std::tuple<Tensor, Tensor> sort(const Tensor& input, const Dim& dim, bool descending) {
+  return as_tuple(dispatch_many("sort", input, dim, descending));
+}
+
+Tensor argsort(const Tensor& input, const Dim& dim, bool descending) {
+  return dispatch("argsort", input, dim, descending);
+}
+
+std::tuple<Tensor, Tensor> topk(const Tensor& input, const Size& k, const Dim& dim, bool largest) {
+  return as_tuple(dispatch_many("topk", input, k, dim, largest));
+}
+
+std::tuple<Tensor, Tensor> cummax(const Tensor& input, const Dim& dim) {
+  return as_tuple(dispatch_many("cummax", input, dim));
+}
+
+std::tuple<Tensor, Tensor> cummin(const Tensor& input, const Dim& dim) {
+  return as_tuple(dispatch_many("cummin", input, dim));
+}
+
 }  // namespace frit

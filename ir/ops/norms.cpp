@@ -142,6 +142,40 @@ TensorType cross_entropy(const TensorType& input, const TensorType& target, cons
   return loss(promote(input.dtype, target.dtype), samples, reduction);
 }
 
+void require_points(const TensorType& points, double p) {
+  require_floating(points.dtype);
+  if (points.rank() < 2) {
+    fail(Error::Kind::shape, "the points must be the rows of a matrix, got rank {}", points.rank());
+  }
+  if (!(p >= 0)) {
+    fail(Error::Kind::argument, "p must not be negative, got {}", p);
+  }
+}
+
+TensorType cdist(const TensorType& left, const TensorType& right, double p) {
+  require_points(left, p);
+  require_points(right, p);
+  if (left.dtype != right.dtype) {
+    fail(Error::Kind::dtype, "the points must have one dtype");
+  }
+  if (!guard_equal(left.sizes.back(), right.sizes.back())) {
+    fail(Error::Kind::shape, "the points must have the same number of coordinates");
+  }
+  Shape sizes = broadcast_shapes(Shape(left.sizes.begin(), left.sizes.end() - 2),
+                                 Shape(right.sizes.begin(), right.sizes.end() - 2));
+  sizes.insert(sizes.end(), {left.sizes.end()[-2], right.sizes.end()[-2]});
+  return TensorType::contiguous(left.dtype, sizes);
+}
+
+TensorType pdist(const TensorType& input, double p) {
+  require_points(input, p);
+  if (input.rank() > 2) {
+    fail(Error::Kind::shape, "the points must not be batched, got rank {}", input.rank());
+  }
+  const SymInt& count = input.sizes[0];
+  return TensorType::contiguous(input.dtype, {floor_div(count * max(count - 1, 0), 2)});
+}
+
 }  // namespace
 
 std::vector<OpRow> norm_rows() {
@@ -175,6 +209,10 @@ std::vector<OpRow> norm_rows() {
        "str reduction=\"mean\", float label_smoothing=0) -> Tensor",
        rule<cross_entropy>,
        {.may_raise = true}},
+      // Distances always come from differences, so `compute_mode` changes nothing.
+      {"_cdist_forward(Tensor x1, Tensor x2, float p=2, int? compute_mode=None) -> Tensor",
+       rule<cdist>},
+      {"_pdist_forward(Tensor input, float p=2) -> Tensor", rule<pdist>},
   };
 }
 

@@ -145,6 +145,13 @@ TensorType matmul(const TensorType& left, const TensorType& right) {
   return TensorType::contiguous(left.dtype, expected);
 }
 
+TensorType sort(TensorType keys, const SymInt& count) {
+  ensure(keys.rank() > 0 && (keys.dtype == DType::i32 || keys.dtype == DType::i64),
+         "keys are rows of i32 or i64");
+  keys.sizes.back() = count;
+  return TensorType::contiguous(DType::i64, keys.sizes);
+}
+
 OpRow scalar_row(const PrimitiveInfo& info) {
   const OpTraits traits{.primitive = info.primitive};
   if (info.primitive == Primitive::cast || info.primitive == Primitive::bitcast) {
@@ -196,6 +203,8 @@ std::vector<OpRow> primitive_rows() {
       {"prim.scan(Tensor input, str reduction, int axis) -> Tensor", rule<like>},
       // [batch..., m, k] by [batch..., k, n], in f32 or f64, or complex.
       {"prim.matmul(Tensor left, Tensor right) -> Tensor", rule<matmul>},
+      // Where the `count` least keys lie along the last axis, in order, with ties by position.
+      {"prim.sort(Tensor keys, int count) -> Tensor", rule<sort>},
   };
   for (const PrimitiveInfo& info : all_primitives()) {
     rows.push_back(scalar_row(info));

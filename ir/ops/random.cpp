@@ -75,6 +75,10 @@ TensorType randint(const TensorType& key, const SymInt& low, const SymInt& high,
   return result;
 }
 
+TensorType randperm(const TensorType& key, const SymInt& count, MaybeDType dtype) {
+  return randint(key, 0, max(count, 1), {count}, dtype);
+}
+
 }  // namespace
 
 std::vector<OpRow> random_rows() {
@@ -90,6 +94,7 @@ std::vector<OpRow> random_rows() {
        rule<continuous_like>, keyed},
       {"randint(Operand key, int low, int high, int[] size, *, dtype? dtype=None) -> Tensor",
        rule<randint>, keyed},
+      {"randperm(Operand key, int n, *, dtype? dtype=None) -> Tensor", rule<randperm>, keyed},
   };
   return with_names_rule(leading_names, std::move(rows));
 }

@@ -1,4 +1,4 @@
-// Reductions and scans.
+// Reductions, scans and sorts.
 
 #include "ir/ops/reductions.h"
 
@@ -10,6 +10,7 @@
 #include "ir/dtypes.h"
 #include "ir/names.h"
 #include "ir/ops/rows.h"
+#include "ir/promotion.h"
 
 namespace frit::ir {
 
@@ -105,10 +106,14 @@ TensorType mean(const TensorType& input, const Dims& dim, bool keepdim,
   return total(input, dim, keepdim, dtype);
 }
 
-TensorType winners(const TensorType& input, const Axes& axes, bool keepdim) {
-  if (is_complex(input.dtype)) {
+void require_ordered(DType dtype) {
+  if (is_complex(dtype)) {
     fail(Error::Kind::dtype, "complex numbers have no order");
   }
+}
+
+TensorType winners(const TensorType& input, const Axes& axes, bool keepdim) {
+  require_ordered(input.dtype);
   require_elements(input, axes);
   return reduced(input.dtype, input, axes, keepdim);
 }
@@ -174,6 +179,46 @@ TensorType vector_norm(const TensorType& input, double ord, const Dims& dim, boo
   return reduced(real_dtype(dtype), input, axes, keepdim);
 }
 
+std::int64_t ordered_axis(const TensorType& input, std::int64_t dim) {
+  require_ordered(input.dtype);
+  return wrap_axis(dim, input.rank());
+}
+
+Types and_indices(const TensorType& values) {
+  return {values, {DType::i64, values.sizes, values.strides}};
+}
+
+Types sort(const TensorType& input, std::int64_t dim) {
+  ordered_axis(input, dim);
+  return and_indices(laid_out_like({&input, 1}, input.dtype, input.sizes));
+}
+
+TensorType argsort(const TensorType& input, std::int64_t dim) {
+  return sort(input, dim).back();
+}
+
+Types topk(const TensorType& input, const SymInt& k, std::int64_t dim) {
+  const std::int64_t axis = ordered_axis(input, dim);
+  if (input.dtype == DType::boolean) {
+    fail(Error::Kind::dtype, "bool is not accepted: cast it to an integer dtype");
+  }
+  const SymInt length = input.rank() == 0 ? 1 : input.sizes[axis];
+  if (guard_less(k, 0) || guard_less(length, k)) {
+    fail(Error::Kind::argument, "k must be from 0 to {}, got {}", example_of(length),
+         example_of(k));
+  }
+  Shape sizes = input.sizes;
+  if (input.rank() > 0) {
+    sizes[axis] = k;
+  }
+  return and_indices(TensorType::contiguous(input.dtype, sizes));
+}
+
+Types running_extreme(const TensorType& input, std::int64_t dim) {
+  ordered_axis(input, dim);
+  return and_indices(TensorType::contiguous(input.dtype, input.sizes));
+}
+
 OpRow row(std::string_view name, std::string_view signature, Rule rule) {
   return {fmt::format("{}{}", name, signature), rule};
 }
@@ -214,6 +259,17 @@ std::vector<OpRow> reduction_rows() {
       {"vector_norm(Tensor input, float ord=2, axis[]? dim=None, bool keepdim=False, *, "
        "dtype? dtype=None) -> Tensor",
        rule<vector_norm>},
+      // Ties always keep their order, so `stable` and `sorted` change nothing.
+      {"sort(Tensor input, axis dim=-1, bool descending=False, *, bool? stable=None) "
+       "-> (Tensor values, Tensor indices)",
+       rule<sort>},
+      {"argsort(Tensor input, axis dim=-1, bool descending=False, *, bool? stable=None) -> Tensor",
+       rule<argsort>},
+      {"topk(Tensor input, int k, axis dim=-1, bool largest=True, bool sorted=True) "
+       "-> (Tensor values, Tensor indices)",
+       rule<topk>},
+      {"cummax(Tensor input, axis dim) -> (Tensor values, Tensor indices)", rule<running_extreme>},
+      {"cummin(Tensor input, axis dim) -> (Tensor values, Tensor indices)", rule<running_extreme>},
   };
   return with_names_rule(reduced_names, std::move(rows));
 }

@@ -7,6 +7,7 @@
 
 #include "ir/dtypes.h"
 #include "ir/layout.h"
+#include "ir/names.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
@@ -223,7 +224,8 @@ TensorType embedding_dense_backward(const TensorType& grad, const TensorType& in
 }  // namespace
 
 std::vector<OpRow> scatter_rows() {
-  const OpTraits checked{.has_in_place_form = true, .may_raise = true};
+  const OpTraits checked{.has_in_place_form = true, .may_raise = true, .names = leading_names};
+  const OpTraits named{.names = leading_names};
   return {
       {"scatter(Tensor input, axis dim, Tensor index, Operand src, *, str? reduce=None) -> Tensor",
        rule<scatter>, checked},
@@ -246,15 +248,17 @@ std::vector<OpRow> scatter_rows() {
        rule<index_reduce>, checked},
       {"index_fill(Tensor input, axis dim, Tensor index, Operand value) -> Tensor",
        rule<index_fill>, checked},
-      {"masked_scatter(Tensor input, Tensor mask, Tensor source) -> Tensor", rule<masked_scatter>,
-       checked},
+      {"masked_scatter(Tensor input, Tensor mask, Tensor source) -> Tensor",
+       rule<masked_scatter>,
+       {.has_in_place_form = true, .may_raise = true, .names = trailing_names}},
       {"slice_scatter(Tensor input, Tensor src, axis dim=0, int? start=None, int? end=None, "
        "int step=1) -> Tensor",
-       view_scatter},
-      {"select_scatter(Tensor input, Tensor src, axis dim, int index) -> Tensor", view_scatter},
+       view_scatter, named},
+      {"select_scatter(Tensor input, Tensor src, axis dim, int index) -> Tensor", view_scatter,
+       named},
       {"diagonal_scatter(Tensor input, Tensor src, int offset=0, axis dim1=0, axis dim2=1) "
        "-> Tensor",
-       view_scatter},
+       view_scatter, named},
       {"embedding_dense_backward(Tensor grad_output, Tensor indices, int num_weights, "
        "int padding_idx=-1, bool scale_grad_by_freq=False) -> Tensor",
        rule<embedding_dense_backward>,

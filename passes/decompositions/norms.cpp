@@ -1,6 +1,7 @@
 // Softmax, the normalisation layers, and the losses over classes. Each is meant to fuse into one
 // kernel, so whatever can be computed once a row is, and elements are multiplied, never divided.
 
+#include <cmath>
 #include <limits>
 
 #include "ir/dtypes.h"
@@ -201,6 +202,26 @@ Value cross_entropy(const Context& context, const Value& input, const Value& tar
   return combine(context, losses, targets, reduction);
 }
 
+/// Points with no coordinates are no distance apart, although the infinity norm refuses them.
+Value distances(const Value& left, const Value& right, double p) {
+  const bool is_empty = std::isinf(p) && ir::guard_equal(left.size(-1), 0);
+  return call("vector_norm", left - right, is_empty ? 1.0 : p, -1);
+}
+
+Value cdist(const Value& left, const Value& right, double p) {
+  return distances(call("unsqueeze", left, -2), call("unsqueeze", right, -3), p);
+}
+
+// Counted from the end, the pairs of the last r + 1 points are the first r * (r + 1) / 2.
+Value pdist(const Context& context, const Value& x, double p) {
+  const Value pair = context.builder.call("arange", context.result().sizes[0] - 1, -1, -1);
+  const Value row = call("to", (sqrt(call("to", pair, DType::f64) * 8 + 1) - 1) / 2, DType::i64);
+  const Value column = pair - ((row * (row + 1)) >> 1);
+  const ir::SymInt last = x.size(0) - 1;
+  return distances(call("index_select", x, 0, (last - 1) - row),
+                   call("index_select", x, 0, last - column), p);
+}
+
 }  // namespace
 
 Value masked_softmax(const Value& x, const Axes& axes) {
@@ -221,6 +242,8 @@ std::vector<Decomposition> norm_decompositions() {
       {"normalize", decomposition<normalize>},
       {"nll_loss", decomposition<nll_loss>},
       {"cross_entropy", decomposition<cross_entropy>},
+      {"_cdist_forward", decomposition<cdist>},
+      {"_pdist_forward", decomposition<pdist>},
   };
 }
 

@@ -89,6 +89,11 @@ Value randint(const Context& context, const Value& key, const SymInt& low, const
   return cast(call("prim.rem", drawn, count) + low, context.result().dtype);
 }
 
+// Among draws of 64 bits, ties are too rare to bias the order.
+Value randperm(const Context& context, const Value& key, const SymInt& count) {
+  return call("to", call("argsort", call("random_bits", key, count)), context.result().dtype);
+}
+
 }  // namespace
 
 std::vector<Decomposition> random_decompositions() {
@@ -100,6 +105,7 @@ std::vector<Decomposition> random_decompositions() {
       {"randn", decomposition<normal>, as_given},
       {"randn_like", decomposition<normal>, as_given},
       {"randint", decomposition<randint>, as_given},
+      {"randperm", decomposition<randperm>, as_given},
   };
 }
 

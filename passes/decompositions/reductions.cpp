@@ -1,4 +1,4 @@
-// Reductions and scans.
+// Reductions, scans and sorts.
 
 #include "passes/decompositions/reductions.h"
 
@@ -15,6 +15,7 @@ namespace {
 using ir::Axes;
 using ir::Reduction;
 using Dims = std::optional<Axes>;
+using Values = std::vector<Value>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
@@ -146,6 +147,58 @@ Value norm(const Value& x, double ord, const Dims& dim, bool keepdim, std::optio
   return vector_norm(wide, ord, ir::reduced_axes(dim, x.rank()), keepdim);
 }
 
+/// Integers that are ordered as the elements are, with the two zeros equal and NaN greatest.
+Value keys_of(const Value& x) {
+  const bool is_wide = size_of(x.dtype()) == 8;
+  const DType dtype = is_wide ? DType::i64 : DType::i32;
+  if (!ir::is_floating(x.dtype())) {
+    return cast(x, dtype);
+  }
+  const std::int64_t greatest = is_wide ? INT64_MAX : INT32_MAX;
+  const Value wide = cast(x, ir::widened(x.dtype()));
+  const Value bits = call("prim.bitcast", wide, dtype);
+  return where(isnan(wide), greatest, where(bits < 0, -(bits & greatest), bits));
+}
+
+Values with_values(const Value& x, std::int64_t axis, const Value& positions) {
+  return {take_along(x, axis, positions), positions};
+}
+
+Values already_ordered(const Value& x) {
+  return {x, x.builder().constant(0, DType::i64)};
+}
+
+Values topk(const Value& x, const ir::SymInt& k, std::int64_t dim, bool largest) {
+  if (x.rank() == 0) {
+    return already_ordered(x);
+  }
+  const std::int64_t axis = ir::wrap_axis(dim, x.rank());
+  const Value keys = keys_of(call("movedim", x, axis, -1));
+  const Value positions = call("prim.sort", largest ? ~keys : keys, k);
+  return with_values(x, axis, call("movedim", positions, -1, axis));
+}
+
+Values sort(const Value& x, std::int64_t dim, bool descending) {
+  return topk(x, x.rank() == 0 ? 1 : x.size(dim), dim, descending);
+}
+
+Value argsort(const Value& x, std::int64_t dim, bool descending) {
+  return sort(x, dim, descending).back();
+}
+
+/// The position that holds the extreme so far is the latest that equalled it, or was NaN.
+template <Reduction reduction>
+Values running_extreme(const Value& x, std::int64_t dim) {
+  if (x.rank() == 0) {
+    return already_ordered(x);
+  }
+  const std::int64_t axis = ir::wrap_axis(dim, x.rank());
+  const Value wide = cast(x, x.dtype() == DType::boolean ? DType::u8 : ir::widened(x.dtype()));
+  const Value leads = (wide == call("prim.scan", wide, ir::name_of(reduction), axis)) | isnan(wide);
+  const Value marks = where(leads, x.builder().iota(x.sizes(), axis), 0);
+  return with_values(x, axis, call("prim.scan", marks, ir::name_of(Reduction::max), axis));
+}
+
 }  // namespace
 
 Value reduce(Reduction reduction, const Value& x, const Axes& axes, bool keepdim) {
@@ -207,6 +260,11 @@ std::vector<Decomposition> reduction_decompositions() {
       {"std", decomposition<deviation>},
       {"var_mean", decomposition<variance_and_mean>},
       {"vector_norm", decomposition<norm>},
+      {"sort", decomposition<sort>, as_given},
+      {"argsort", decomposition<argsort>, as_given},
+      {"topk", decomposition<topk>, as_given},
+      {"cummax", decomposition<running_extreme<max>>, as_given},
+      {"cummin", decomposition<running_extreme<min>>, as_given},
   };
 }
 

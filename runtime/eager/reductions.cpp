@@ -1,9 +1,10 @@
-// Reductions and scans.
+// Reductions, scans and sorts.
 
 #include "ir/ops/reductions.h"
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
@@ -14,6 +15,8 @@ namespace {
 using ir::Axes;
 using ir::Reduction;
 using Dims = std::optional<Axes>;
+using Outputs = std::vector<Array>;
+using Positions = std::vector<std::int64_t>;
 
 /// Writes `summarise(row)` for each row.
 template <class Wide, class Summarise>
@@ -160,6 +163,67 @@ void vector_norm(const Array& out, const Array& input, double ord, const Dims& d
   });
 }
 
+/// Writes the elements at the first of the positions that `choose(row)` gives, and those positions.
+template <class Wide, class Choose>
+void choose_from(const Outputs& outs, const Array& input, const ir::Axes& axes,
+                 const Choose& choose) {
+  std::vector<Wide> values;
+  Positions indices;
+  for (const std::span<Wide> row : Rows<Wide>(input, axes)) {
+    Positions chosen = choose(row);
+    chosen.resize(length_along(outs[0], axes));
+    for (const std::int64_t position : chosen) {
+      values.push_back(row[position]);
+      indices.push_back(position);
+    }
+  }
+  write_elements(with_axes_last(outs[0], axes), values);
+  write_elements(with_axes_last(outs[1], axes), indices);
+}
+
+template <class Choose>
+void choose_along(const Outputs& outs, const Array& input, std::int64_t dim, const Choose& choose) {
+  const ir::Axes axes = ir::reduced_axes(dim, input.rank());
+  ir::is_floating(input.dtype) ? choose_from<double>(outs, input, axes, choose)
+                               : choose_from<std::int64_t>(outs, input, axes, choose);
+}
+
+void sort(const Outputs& outs, const Array& input, std::int64_t dim, bool descending) {
+  choose_along(outs, input, dim, [descending](auto row) {
+    Positions order(row.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](std::int64_t first, std::int64_t second) {
+      const auto low = row[descending ? second : first];
+      const auto high = row[descending ? first : second];
+      return low < high || (std::isnan(high) && !std::isnan(low));
+    });
+    return order;
+  });
+}
+
+void argsort(const Array& out, const Array& input, std::int64_t dim, bool descending) {
+  sort({allocate_contiguous(input.dtype, input.sizes), out}, input, dim, descending);
+}
+
+void topk(const Outputs& outs, const Array& input, std::int64_t /*k*/, std::int64_t dim,
+          bool largest) {
+  sort(outs, input, dim, largest);
+}
+
+template <bool greatest>
+void running_extreme(const Outputs& outs, const Array& input, std::int64_t dim) {
+  choose_along(outs, input, dim, [](auto row) {
+    Positions leaders;
+    std::int64_t leader = 0;
+    for (std::int64_t position = 0; position < std::ssize(row); ++position) {
+      const bool leads = greatest ? row[position] >= row[leader] : row[position] <= row[leader];
+      leader = leads || std::isnan(row[position]) ? position : leader;
+      leaders.push_back(leader);
+    }
+    return leaders;
+  });
+}
+
 }  // namespace
 
 std::vector<Kernel> reduction_kernels() {
@@ -186,6 +250,11 @@ std::vector<Kernel> reduction_kernels() {
       {"std", kernel<spread<true>>},
       {"var_mean", kernel<variance_and_mean>},
       {"vector_norm", kernel<vector_norm>},
+      {"sort", kernel<sort>},
+      {"argsort", kernel<argsort>},
+      {"topk", kernel<topk>},
+      {"cummax", kernel<running_extreme<true>>},
+      {"cummin", kernel<running_extreme<false>>},
   };
 }
 

@@ -41,4 +41,9 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const LossOptions& op
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options = {},
                      double label_smoothing = 0);
 
+/// The p-norm distance from each row of `x1` to each row of `x2`. Leading axes broadcast.
+Tensor cdist(const Tensor& x1, const Tensor& x2, double p = 2);
+/// The same between rows i < j of one matrix, as a vector in row-major order.
+Tensor pdist(const Tensor& input, double p = 2);
+
 }  // namespace frit

@@ -17,5 +17,7 @@ Tensor randn_like(const Tensor& input, std::optional<DType> dtype = std::nullopt
 
 /// Uniform in [low, high).
 Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype = DType::i64);
+/// The numbers below `n`, in random order.
+Tensor randperm(const Size& n, DType dtype = DType::i64);
 
 }  // namespace frit

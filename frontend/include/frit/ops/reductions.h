@@ -5,7 +5,7 @@
 #include <optional>
 #include <tuple>
 
-// Reductions and scans. With no `dim`, a reduction covers every axis.
+// Reductions, scans and sorts. With no `dim`, a reduction covers every axis.
 namespace frit {
 
 /// Integers and bools are summed as i64, unless `dtype` is given.
@@ -45,5 +45,18 @@ std::tuple<Tensor, Tensor> var_mean(const Tensor& input, const Dims& dim = {},
 /// As torch.linalg.vector_norm: `ord` may be 0, negative or infinite.
 Tensor vector_norm(const Tensor& input, double ord = 2, const Dims& dim = {}, bool keepdim = false,
                    std::optional<DType> dtype = {});
+
+// These give values and their indices. NaN is the greatest value, the two zeros are equal, and
+// ties keep their order.
+std::tuple<Tensor, Tensor> sort(const Tensor& input, const Dim& dim = -1, bool descending = false);
+/// The indices of `sort`.
+Tensor argsort(const Tensor& input, const Dim& dim = -1, bool descending = false);
+/// The first `k` of `sort`, which descends if `largest`.
+std::tuple<Tensor, Tensor> topk(const Tensor& input, const Size& k, const Dim& dim = -1,
+                                bool largest = true);
+
+// The extreme so far. NaN wins, and a tie goes to the latest.
+std::tuple<Tensor, Tensor> cummax(const Tensor& input, const Dim& dim);
+std::tuple<Tensor, Tensor> cummin(const Tensor& input, const Dim& dim);
 
 }  // namespace frit

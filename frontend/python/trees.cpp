@@ -131,7 +131,7 @@ nb::object TreeReader::next() {
       return nb::bool_(false);
     case Tag::text: {
       const auto size = read<Py_ssize_t>();
-      return nb::str(std::exchange(structure_, structure_.substr(size)).data(), size);
+      return nb::str(std::exchange(structure_, structure_.subspan(size)).data(), size);
     }
     case Tag::tuple:
       return nb::tuple(next_items());
@@ -158,7 +158,7 @@ template <class Plain>
 Plain TreeReader::read() {
   Plain value{};
   std::memcpy(&value, structure_.data(), sizeof(value));
-  structure_.remove_prefix(sizeof(value));
+  structure_ = structure_.subspan(sizeof(value));
   return value;
 }
 

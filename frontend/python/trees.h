@@ -47,7 +47,7 @@ class TreeReader {
   std::size_t next_tensor_ = 0;
   std::span<const Scalar> scalars_;
   std::span<const nb::object> nodes_;
-  std::string_view structure_;
+  std::span<const char> structure_;
 };
 
 }  // namespace frit::python

@@ -226,7 +226,7 @@ const Torch& need_torch() {
 }
 
 Array torch_layout(const Torch& torch, nb::handle object) {
-  DLTensor given{};
+  DLTensor given{.device = {kDLCPU, 0}};
   if (torch.exchange->describe(object.ptr(), &given) != 0) {
     throw nb::python_error();
   }
@@ -271,20 +271,18 @@ Imported import_torch(const Torch& torch, nb::handle object, bool is_copy = fals
 nb::object new_torch_tensor(const Torch& torch, Array array) {
   struct Exported {
     Array array;
-    VersionedTensor managed{};
+    VersionedTensor managed = {
+        .version = {1, 0},
+        .context = this,
+        .deleter = [](VersionedTensor* self) { delete static_cast<Exported*>(self->context); },
+        .tensor = {.data = array.data,
+                   .device = {kDLCPU, 0},
+                   .ndim = static_cast<int>(array.rank()),
+                   .dtype = frontend::dlpack_type(array.dtype),
+                   .shape = array.sizes.data(),
+                   .strides = array.strides.data()}};
   };
   auto* const exported = new Exported{std::move(array)};
-  Array& kept = exported->array;
-  exported->managed = {
-      .version = {1, 0},
-      .context = exported,
-      .deleter = [](VersionedTensor* self) { delete static_cast<Exported*>(self->context); },
-      .tensor = {.data = kept.data,
-                 .device = {kDLCPU, 0},
-                 .ndim = static_cast<int>(kept.rank()),
-                 .dtype = frontend::dlpack_type(kept.dtype),
-                 .shape = kept.sizes.data(),
-                 .strides = kept.strides.data()}};
   PyObject* result = nullptr;
   if (torch.exchange->from_managed(&exported->managed, &result) != 0) {
     throw nb::python_error();
@@ -317,15 +315,8 @@ class TorchExporter {
       return new_torch_tensor(torch_, std::move(copy));
     }
     const nb::object base = base_of(array);
-    if (base.is_valid()) {
-      const Array layout = torch_layout(torch_, base);
-      if (layout.dtype == array.dtype && layout.numel() != 0) {
-        const std::int64_t offset = nb::cast<std::int64_t>(base.attr("storage_offset")()) +
-                                    ((array.data - layout.data) / width_of(array.dtype));
-        return base.attr("as_strided")(list_of(array.sizes), list_of(array.strides), offset);
-      }
-    }
-    return new_torch_tensor(torch_, array);
+    const nb::object view = base.is_valid() ? view_of(base, array) : nb::object();
+    return view.is_valid() ? view : new_torch_tensor(torch_, array);
   }
 
  private:
@@ -336,6 +327,30 @@ class TorchExporter {
   };
 
   static std::byte* end_of(const Array& array) { return array.data + byte_range(array).end; }
+
+  /// Null if PyTorch cannot express the view.
+  [[nodiscard]] nb::object view_of(const nb::object& base, const Array& array) const {
+    const Array layout = torch_layout(torch_, base);
+    if (layout.numel() == 0 || ir::real_dtype(layout.dtype) != ir::real_dtype(array.dtype)) {
+      return {};
+    }
+    if (ir::is_complex(layout.dtype) && !ir::is_complex(array.dtype)) {
+      return view_of(torch_.module.attr("view_as_real")(base), array);
+    }
+    const std::int64_t offset = nb::cast<std::int64_t>(base.attr("storage_offset")()) +
+                                ((array.data - layout.data) / width_of(layout.dtype));
+    if (layout.dtype == array.dtype) {
+      return base.attr("as_strided")(list_of(array.sizes), list_of(array.strides), offset);
+    }
+    if (offset % 2 != 0) {
+      return {};
+    }
+    Array parts{layout.dtype, array.sizes, array.strides, array.data};
+    std::ranges::for_each(parts.strides, [](std::int64_t& stride) { stride *= 2; });
+    parts.sizes.push_back(2);
+    parts.strides.push_back(1);
+    return torch_.module.attr("view_as_complex")(view_of(base, parts));
+  }
 
   nb::object base_of(const Array& array) {
     if (const nb::handle owner = owner_of(array, Library::torch); owner.is_valid()) {
@@ -351,8 +366,9 @@ class TorchExporter {
     Allocation& allocation = allocations_[start];
     if (!allocation.flat.is_valid()) {
       const std::int64_t bytes = std::max(allocation.end, end_of(array)) - start;
-      allocation.flat = new_torch_tensor(
-          torch_, {array.dtype, {bytes / width_of(array.dtype)}, {1}, start, array.owner});
+      const DType dtype = ir::real_dtype(array.dtype);
+      allocation.flat =
+          new_torch_tensor(torch_, {dtype, {bytes / width_of(dtype)}, {1}, start, array.owner});
     }
     return allocation.flat;
   }

@@ -158,6 +158,16 @@ def test_views_of_one_result_share_a_storage():
     assert high.storage_offset() == 2
 
 
+def test_complex_and_real_views_share_a_storage():
+    def views(x):
+        z = x * 1j
+        return z.imag, z, z.real
+
+    results = frit.compile(views)(torch.tensor([1.0, 2.0]))
+    assert [each.tolist() for each in results] == [[1, 2], [1j, 2j], [0, 0]]
+    assert len({each.untyped_storage().data_ptr() for each in results}) == 1
+
+
 def test_writes_bump_the_version():
     for function in both_ways(increment):
         weight, factor = torch.ones(2, requires_grad=True), torch.ones(2)

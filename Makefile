@@ -62,7 +62,7 @@ bench: configure ## Time the benchmark's workloads. ARGS=--help lists its option
 
 fuzz: configure ## Check random programs against eager, one for each of SEEDS=first:end.
 	$(COMPILE) --target test_fuzz
-	FRIT_FUZZ_SEEDS=0:$(PROGRAMS) $(BUILD)/tests/test_fuzz
+	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz
 
 install: configure ## Install the library, its CMake package and the frit command under PREFIX.
 	$(COMPILE) --target frit frit_command

@@ -85,8 +85,6 @@ struct Demand {
   /// Evaluations for each element, by context: one stage, through one path of index maps.
   std::map<int, double> contexts;
   int depth = 0;
-  /// Some consumer may skip some of its elements.
-  bool is_partial = false;
   /// Some consumer reads it from memory by strides.
   bool needs_buffer = false;
 };
@@ -168,8 +166,8 @@ class Chooser {
   [[nodiscard]] bool should_store(std::size_t id) const {
     const Role role = result_.roles[id];
     const Demand& demand = demands_[id];
-    if (role == Role::check && (demand.is_partial || demand.contexts.empty())) {
-      return true;  // Eager would check every element.
+    if (role == Role::check) {
+      return true;  // Eager checks every element, even those that no consumer reads.
     }
     if (role >= Role::reduce || demand.depth > deepest_inlining) {
       return true;
@@ -206,14 +204,12 @@ class Chooser {
     if (role == Role::gather || role == Role::scatter) {
       // Nothing is read or written in an empty tensor, so its indices are never evaluated.
       const ir::SymInt indexed = graph_.type_of(graph_.nodes()[id].call.operands[0]).numel();
-      passed.is_partial = passed.is_partial || ir::known_equal(indexed, 0);
-    }
+      }
     const bool is_source = role != Role::gather || position == 0;
     if (role < Role::reshape || !is_source) {
       return passed;
     }
     const bool selects = role == Role::broadcast || role == Role::slice || role == Role::gather;
-    passed.is_partial = passed.is_partial || selects || role == Role::concat;
     passed.contexts.clear();
     for (const auto& [context, count] : demand.contexts) {
       passed.contexts[context_count_++] = selects ? count * growth(id, position) : count;
@@ -224,7 +220,6 @@ class Chooser {
   static void merge(Demand& demand, const Demand& more) {
     demand.contexts.insert(more.contexts.begin(), more.contexts.end());
     demand.depth = std::max(demand.depth, more.depth);
-    demand.is_partial = demand.is_partial || more.is_partial;
     demand.needs_buffer = demand.needs_buffer || more.needs_buffer;
   }
 

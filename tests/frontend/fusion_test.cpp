@@ -140,6 +140,16 @@ TEST_CASE("large transposes, column reductions and wide concats are right") {
                           randn({5, 11, 19}));
 }
 
+TEST_CASE("an index is checked even where the gathered value does not depend on it") {
+  const auto compiled = compile([](const Tensor& ids) { return embedding(ids, ones({4, 3})); });
+  testing::check_error(Error::Kind::index, "embedding",
+                       [&] { return compiled(testing::make({2}, {1, 4}, DType::i64)); });
+}
+
+TEST_CASE("many symbolic axes do not overflow the cost models") {
+  testing::check_compiled([](const Tensor& x) { return sum(x * 2, 3); }, randn(Sizes(14, 2)));
+}
+
 TEST_CASE("a chain of thousands of ops compiles") {
   const auto compiled = compile([](Tensor x) {
     for (int step = 0; step < 1500; ++step) {

@@ -1,7 +1,7 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22 /usr/lib/llvm-19)
+find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 
 llvm_map_components_to_libnames(frit_llvm_archives orcjit passes native)
 add_library(frit_llvm INTERFACE)

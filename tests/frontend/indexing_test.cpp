@@ -97,6 +97,14 @@ TEST_CASE("compiled: an index out of range raises as in eager") {
   }
 }
 
+TEST_CASE("compiled: an index is checked even if the element does not depend on it") {
+  const auto lookup = compile(
+      [](const Tensor& x, const Tensor& i) { return index_select(expand(x, {3, 2}), 0, i); });
+  check_values(lookup(counting({2}), at({2}, {2, 0})), {2, 2}, {0, 1, 0, 1});
+  check_error(Error::Kind::index, "index 3",
+              [&] { return lookup(counting({2}), at({2}, {0, 3})); });
+}
+
 TEST_CASE("compiled: lookups") {
   const auto lookups = [](const Tensor& x, const Tensor& i) {
     const Tensor row = select(i, 0, 0);

@@ -13,6 +13,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 double epsilon_of(const Tensor& tensor) {
   switch (tensor.dtype()) {
     case DType::f64:
+    case DType::c128:
       return std::ldexp(1, -52);
     case DType::f16:
       return std::ldexp(1, -10);
@@ -27,7 +28,7 @@ double epsilon_of(const Tensor& tensor) {
 double steps_of(const Tensor& tensor) {
   constexpr double finest = 1024;
   double scale = 1;
-  for (const double value : tensor.to_vector()) {
+  for (const double value : parts_of(tensor)) {
     while (std::isfinite(value) && value * scale != std::trunc(value * scale)) {
       scale *= 2;
       if (scale > finest) {
@@ -40,7 +41,18 @@ double steps_of(const Tensor& tensor) {
 
 /// Whether integers up to `steps` are all representable in the dtype in which `result` is summed.
 bool never_rounds(double steps, const Tensor& result) {
-  return steps <= std::ldexp(1, result.dtype() == DType::f64 ? 53 : 24);
+  return steps <=
+         std::ldexp(1, result.dtype() == DType::f64 || result.dtype() == DType::c128 ? 53 : 24);
+}
+
+bool involves_complex(const Trial& trial) {
+  return is_complex(trial.result.dtype()) ||
+         std::ranges::any_of(trial.operands, is_complex, &Tensor::dtype);
+}
+
+/// How many real products make each part of one product.
+double products_per_part(const Trial& trial) {
+  return involves_complex(trial) ? 2 : 1;
 }
 
 double worst_error(const Trial& trial) {
@@ -49,13 +61,13 @@ double worst_error(const Trial& trial) {
 
 /// Finite, and far from overflow, so that a small error stays small.
 bool is_tame(const Tensor& tensor, double limit = 1e6) {
-  return std::ranges::all_of(tensor.to_vector(),
+  return std::ranges::all_of(parts_of(tensor),
                              [&](double value) { return std::fabs(value) <= limit; });
 }
 
 /// Adds both sides' rounding of the result to an error that the operands pass on.
 std::optional<double> rounded(const Trial& trial, double inherited) {
-  if (!is_floating(trial.result.dtype()) || !is_tame(trial.result) ||
+  if (!is_inexact(trial.result.dtype()) || !is_tame(trial.result) ||
       !std::ranges::all_of(trial.operands, [](const Tensor& x) { return is_tame(x); })) {
     return std::nullopt;
   }
@@ -66,7 +78,11 @@ std::optional<double> rounded(const Trial& trial, double inherited) {
 double product_error(const Trial& trial) {
   const double left = magnitude_of(trial.operands[0]) + trial.errors[0];
   const double right = magnitude_of(trial.operands[1]) + trial.errors[1];
-  return trial.errors[0] * right + trial.errors[1] * left;
+  const double inherited = trial.errors[0] * right + trial.errors[1] * left;
+  // The two products of a complex part may cancel, and leave their rounding errors.
+  return involves_complex(trial) && inherited > 0
+             ? 2 * (inherited + epsilon_of(trial.result) * left * right)
+             : inherited;
 }
 
 /// What goes into a sum, at worst.
@@ -79,7 +95,7 @@ struct Terms {
 
 std::optional<double> total(const Trial& trial, const Terms& terms) {
   const bool is_exact =
-      !is_floating(trial.result.dtype()) || never_rounds(terms.count * terms.steps, trial.result);
+      !is_inexact(trial.result.dtype()) || never_rounds(terms.count * terms.steps, trial.result);
   if (worst_error(trial) == 0 && is_exact) {
     return 0;
   }
@@ -108,7 +124,7 @@ std::int64_t elements_per_result(const Trial& trial) {
 
 double magnitude_of(const Tensor& tensor) {
   double largest = 0;
-  for (const double value : tensor.to_vector()) {
+  for (const double value : parts_of(tensor)) {
     largest = std::isfinite(value) ? std::max(largest, std::fabs(value)) : largest;
   }
   return largest;
@@ -116,6 +132,14 @@ double magnitude_of(const Tensor& tensor) {
 
 std::optional<double> exact(const Trial& trial) {
   return worst_error(trial) == 0 ? std::optional(0.0) : std::nullopt;
+}
+
+std::optional<double> exact_if_real(const Trial& trial) {
+  return involves_complex(trial) ? transcendental(trial) : exact(trial);
+}
+
+std::optional<double> measures(const Trial& trial) {
+  return involves_complex(trial) ? transcendental(trial) : moves(trial);
 }
 
 std::optional<double> moves(const Trial& trial) {
@@ -141,8 +165,13 @@ std::optional<double> scans(const Trial& trial) {
 std::optional<double> contracts(const Trial& trial) {
   const Tensor& left = trial.operands[0];
   const Tensor& right = trial.operands[1];
-  return total(trial, {static_cast<double>(left.size(-1)), steps_of(left) * steps_of(right),
-                       magnitude_of(left) * magnitude_of(right), product_error(trial)});
+  // Which parts of a complex product an infinity turns to NaN depends on the order of the work.
+  if (involves_complex(trial) && !(is_tame(left) && is_tame(right))) {
+    return std::nullopt;
+  }
+  return total(trial, {static_cast<double>(left.size(-1)) * products_per_part(trial),
+                       steps_of(left) * steps_of(right), magnitude_of(left) * magnitude_of(right),
+                       product_error(trial)});
 }
 
 std::optional<double> transcendental(const Trial& trial) {

@@ -10,6 +10,10 @@ namespace frit::fuzz::bounds {
 
 /// Gives eager's bits, and takes only operands that have them.
 std::optional<double> exact(const Trial& trial);
+/// The same, but good to a few ULP of the magnitude where a complex number is involved.
+std::optional<double> exact_if_real(const Trial& trial);
+/// The magnitude of each element.
+std::optional<double> measures(const Trial& trial);
 /// Each result is an element of an operand, or its negation.
 std::optional<double> moves(const Trial& trial);
 std::optional<double> adds(const Trial& trial);

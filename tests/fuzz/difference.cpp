@@ -50,6 +50,9 @@ bool matches(std::int64_t expected, std::int64_t actual, double /*error*/) {
 
 template <class Element>
 Difference compare_elements(const Tensor& eager, const Tensor& compiled, double error) {
+  if (is_complex(eager.dtype())) {
+    return compare_elements<double>(view_as_real(eager), view_as_real(compiled), error);
+  }
   const std::vector<Element> expected = eager.to_vector<Element>();
   const std::vector<Element> actual = compiled.to_vector<Element>();
   for (std::size_t index = 0; index < expected.size(); ++index) {
@@ -65,12 +68,15 @@ Difference compare_tensors(const Tensor& eager, const Tensor& compiled, double e
   if (type_of(compiled) != type_of(eager)) {
     return fmt::format("the type is {}, not {}", type_of(compiled), type_of(eager));
   }
-  return is_floating(eager.dtype()) ? compare_elements<double>(eager, compiled, error)
-                                    : compare_elements<std::int64_t>(eager, compiled, error);
+  return is_inexact(eager.dtype()) ? compare_elements<double>(eager, compiled, error)
+                                   : compare_elements<std::int64_t>(eager, compiled, error);
 }
 
 /// Where each element lies, in row-major order.
 std::vector<std::intptr_t> addresses_of(const Tensor& tensor) {
+  if (is_complex(tensor.dtype())) {
+    return addresses_of(view_as_real(tensor));
+  }
   std::vector addresses{reinterpret_cast<std::intptr_t>(tensor.data())};
   for (std::int64_t axis = 0; axis < tensor.rank(); ++axis) {
     const std::int64_t size = tensor.size(axis);

@@ -23,6 +23,12 @@ Tensor random_tensor(Random& random, const Integers& sizes, DType dtype,
 }
 
 Tensor make_storage(Random& random, const Input& input, bool has_special_values) {
+  if (is_complex(input.dtype)) {
+    Input part = input;
+    part.dtype = ir::real_dtype(input.dtype);
+    const Tensor real = make_storage(random, part, has_special_values);
+    return complex(real, make_storage(random, part, has_special_values));
+  }
   Integers sizes;
   for (const std::int64_t axis : input.order) {
     const std::int64_t size = axis == input.repeated_axis ? 1 : input.sizes[axis];
@@ -35,8 +41,9 @@ Tensor make_storage(Random& random, const Input& input, bool has_special_values)
     return random_tensor<double>(random, sizes, input.dtype,
                                  {NAN, INFINITY, -INFINITY, -0.0, 0.5, -2.5});
   }
-  return random_tensor<std::int64_t>(random, sizes, input.dtype,
-                                     {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, 200});
+  return random_tensor<std::int64_t>(
+      random, sizes, input.dtype,
+      {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, INT16_MIN, INT16_MAX, INT8_MIN, INT8_MAX, 200});
 }
 
 Tensor view_of(const Tensor& storage, const Input& input) {
@@ -55,6 +62,14 @@ Tensor view_of(const Tensor& storage, const Input& input) {
 
 bool is_floating(DType dtype) {
   return ir::is_floating(dtype);
+}
+
+bool is_complex(DType dtype) {
+  return ir::is_complex(dtype);
+}
+
+std::vector<double> parts_of(const Tensor& tensor) {
+  return (is_complex(tensor.dtype()) ? view_as_real(tensor) : tensor).to_vector();
 }
 
 Arguments make_arguments(const Call& call) {

@@ -12,10 +12,19 @@
 namespace frit::fuzz {
 
 /// The dtypes of inputs and casts. One that is listed twice is chosen twice as often.
-inline constexpr std::array dtypes = {DType::f32, DType::f32, DType::f32, DType::f64,
-                                      DType::i32, DType::i64, DType::u8,  DType::boolean};
+inline constexpr std::array dtypes = {DType::f32, DType::f32,  DType::f32, DType::f32,
+                                      DType::f32, DType::f64,  DType::f16, DType::bf16,
+                                      DType::c64, DType::c128, DType::i8,  DType::i16,
+                                      DType::i32, DType::i64,  DType::u8,  DType::boolean};
 
 bool is_floating(DType dtype);
+bool is_complex(DType dtype);
+inline bool is_inexact(DType dtype) {
+  return is_floating(dtype) || is_complex(dtype);
+}
+
+/// The elements in row-major order, with the parts of a complex one side by side.
+std::vector<double> parts_of(const Tensor& tensor);
 
 using Tensors = std::vector<Tensor>;
 using Integers = std::vector<std::int64_t>;

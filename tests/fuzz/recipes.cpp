@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 
 #include "fuzz/bounds.h"
 #include "fuzz/generator.h"
@@ -74,14 +75,14 @@ bool have_small_product(const Tensor& left, const Tensor& right) {
 Step unary(Draft& draft) {
   static const Choice<> choices[] = {
       {"neg", [](Args x) { return -x[0]; }, bounds::moves},
-      {"abs", [](Args x) { return abs(x[0]); }, bounds::moves},
+      {"abs", [](Args x) { return abs(x[0]); }, bounds::measures},
       {"relu", [](Args x) { return relu(x[0]); }, bounds::moves},
       {"clamp", [](Args x) { return clamp(x[0], 0, 3); }, bounds::moves},
       {"clone", [](Args x) { return clone(x[0]); }, bounds::moves},
       {"sign", [](Args x) { return sign(x[0]); }},
       {"square", [](Args x) { return square(x[0]); }},
-      {"sqrt", [](Args x) { return sqrt(x[0]); }},
-      {"reciprocal", [](Args x) { return reciprocal(x[0]); }},
+      {"sqrt", [](Args x) { return sqrt(x[0]); }, bounds::exact_if_real},
+      {"reciprocal", [](Args x) { return reciprocal(x[0]); }, bounds::exact_if_real},
       {"floor", [](Args x) { return floor(x[0]); }},
       {"round", [](Args x) { return round(x[0]); }},
       {"isnan", [](Args x) { return isnan(x[0]); }},
@@ -114,6 +115,24 @@ Step transcendental(Draft& draft) {
   return step_of(choice, {draft.pick()});
 }
 
+Step complex_parts(Draft& draft) {
+  static const Choice<> choices[] = {
+      {"real", [](Args x) { return real(x[0]); }, bounds::moves},
+      {"imag", [](Args x) { return imag(x[0]); }, bounds::moves},
+      {"conj", [](Args x) { return conj(x[0]); }, bounds::moves},
+      {"view_as_real", [](Args x) { return view_as_real(x[0]); }, bounds::moves},
+      {"view_as_complex", [](Args x) { return view_as_complex(stack({x[0], -x[0]}, -1)); },
+       bounds::moves},
+      {"rotate", [](Args x) { return x[0] * std::complex(0.0, 1.0); }},
+      {"complex", [](Args x) { return complex(x[0], x[0] + 1); }},
+      {"isinf", [](Args x) { return isinf(x[0]); }},
+      {"sgn", [](Args x) { return sgn(x[0]); }, bounds::exact_if_real},
+      {"angle", [](Args x) { return angle(x[0]); }, bounds::exact_if_real},
+  };
+  const Choice<> choice = draft.random().among(choices);
+  return step_of(choice, {draft.pick([](const Tensor& x) { return is_inexact(x.dtype()); })});
+}
+
 Step convert(Draft& draft) {
   const DType dtype = draft.random().among(dtypes);
   return step_of(Choice<DType>{"to", [](Args x, DType target) { return to(x[0], target); }},
@@ -125,10 +144,10 @@ Step binary(Draft& draft) {
       {"add", [](Args x) { return x[0] + x[1]; }, bounds::adds},
       {"sub", [](Args x) { return x[0] - x[1]; }, bounds::adds},
       {"mul", [](Args x) { return x[0] * x[1]; }, bounds::multiplies},
-      {"div", [](Args x) { return x[0] / x[1]; }},
+      {"div", [](Args x) { return x[0] / x[1]; }, bounds::exact_if_real},
       {"floor_divide", [](Args x) { return floor_divide(x[0], x[1]); }},
       {"remainder", [](Args x) { return x[0] % where(x[1] == 0, 3, x[1]); }},
-      {"add_alpha", [](Args x) { return add(x[0], x[1], 2); }},
+      {"add_alpha", [](Args x) { return add(x[0], x[1], 2); }, bounds::exact_if_real},
       {"maximum", [](Args x) { return maximum(x[0], x[1]); }},
       {"minimum", [](Args x) { return minimum(x[0], x[1]); }},
       {"eq", [](Args x) { return x[0] == x[1]; }},
@@ -153,7 +172,7 @@ Step with_literal(Draft& draft) {
       {"add_literal", [](Args x, Scalar k) { return x[0] + k; }},
       {"rsub_literal", [](Args x, Scalar k) { return k - x[0]; }},
       {"mul_literal", [](Args x, Scalar k) { return x[0] * k; }},
-      {"div_literal", [](Args x, Scalar k) { return x[0] / k; }},
+      {"div_literal", [](Args x, Scalar k) { return x[0] / k; }, bounds::exact_if_real},
       {"fmod_literal", [](Args x, Scalar k) { return fmod(x[0], k); }},
       {"gt_literal", [](Args x, Scalar k) { return x[0] > k; }},
   };
@@ -298,6 +317,9 @@ Tensor without_negative_zero(const Tensor& x) {
 
 /// Factors whose product does not round.
 Tensor factors_of(const Tensor& x) {
+  if (is_complex(x.dtype())) {
+    return sign(real(x)) * std::complex(0.0, 1.0);
+  }
   return holds_floats(x) ? sign(x) : x;
 }
 
@@ -305,7 +327,8 @@ Step reduction(Draft& draft) {
   static const Choice<Dims, bool> choices[] = {
       {"sum", [](Args x, Dims d, bool keep) { return sum(x[0], d, keep); }, bounds::sums},
       {"mean", [](Args x, Dims d, bool keep) { return mean(x[0], d, keep); }, bounds::sums},
-      {"prod", [](Args x, Dims d, bool keep) { return prod(factors_of(x[0]), d, keep); }},
+      {"prod", [](Args x, Dims d, bool keep) { return prod(factors_of(x[0]), d, keep); },
+       bounds::exact_if_real},
       {"amax", [](Args x, Dims d, bool keep) { return without_negative_zero(amax(x[0], d, keep)); },
        bounds::moves},
       {"amin", [](Args x, Dims d, bool keep) { return without_negative_zero(amin(x[0], d, keep)); },
@@ -333,7 +356,8 @@ Step along_axis(Draft& draft) {
       {"argmin_flat", [](Args x, Axis) { return argmin(x[0]); }},
       {"min_indices", [](Args x, Axis a) { return std::get<1>(min(x[0], a, true)); }},
       {"cumsum", [](Args x, Axis a) { return cumsum(x[0], a); }, bounds::scans},
-      {"cumprod", [](Args x, Axis a) { return cumprod(factors_of(x[0]), a); }},
+      {"cumprod", [](Args x, Axis a) { return cumprod(factors_of(x[0]), a); },
+       bounds::exact_if_real},
       {"softmax", [](Args x, Axis a) { return softmax(x[0], a); }, bounds::row_statistic},
       {"log_softmax", [](Args x, Axis a) { return log_softmax(x[0], a); }, bounds::row_statistic},
       {"normalize", [](Args x, Axis a) { return normalize(x[0], 2, a); }, bounds::row_statistic},
@@ -428,9 +452,10 @@ Step product(Draft& draft) {
 
 const std::vector<Recipe>& recipes() {
   static const std::vector<Recipe> table = {
-      {6, unary},      {2, transcendental}, {3, convert},       {12, binary}, {3, with_literal},
-      {14, rearrange}, {2, padding},        {3, join},          {4, write},   {3, write_alone},
-      {7, reduction},  {5, along_axis},     {2, normalisation}, {4, lookup},  {6, product},
+      {6, unary},         {2, transcendental}, {3, convert},   {12, binary},
+      {3, with_literal},  {14, rearrange},     {2, padding},   {3, join},
+      {4, write},         {3, write_alone},    {7, reduction}, {5, along_axis},
+      {2, normalisation}, {4, lookup},         {6, product},   {4, complex_parts},
   };
   return table;
 }

@@ -66,7 +66,10 @@ bool covers_exactly(const TensorType& view, const TensorType& base) {
 
 /// Whether a result that is a view of a temporary is better stored without the rest of it.
 bool stands_alone(const TensorType& view, const TensorType& base) {
-  return !ir::known_equal(view.numel(), base.numel()) && ir::known_distinct_elements(view) &&
+  const auto bytes = [](const TensorType& type) {
+    return type.numel() * static_cast<std::int64_t>(size_of(type.dtype));
+  };
+  return !ir::known_equal(bytes(view), bytes(base)) && ir::known_distinct_elements(view) &&
          std::ranges::all_of(view.strides, ir::provably_nonnegative);
 }
 

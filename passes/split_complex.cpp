@@ -36,12 +36,49 @@ Value zeros_like(const Value& x) {
   return x.builder().full(x.sizes(), 0, x.dtype());
 }
 
-Complex unpacked(const Value& pairs) {
-  return {call("select", pairs, -1, 0), call("select", pairs, -1, 1)};
+// In memory, a complex tensor is a real one with a last axis of 2. But a c64 that is written is one
+// i64 word, real part first, so that a kernel stores whole vectors instead of every other element.
+
+constexpr std::int64_t part_bits = 32;
+
+void lay_out(ir::TensorType& type, bool is_written) {
+  if (type.dtype == DType::c64 && is_written) {
+    type.dtype = DType::i64;
+  } else if (ir::is_complex(type.dtype)) {
+    type = ir::as_parts(type);
+  }
 }
 
-Value packed(const Complex& z) {
-  return call("stack", std::vector{z.re, z.im}, -1);
+void lay_out(ir::Boundary& boundary) {
+  for (ir::Destination& destination : boundary.destinations) {
+    lay_out(destination.type, true);
+    if (destination.input) {
+      lay_out(boundary.inputs[*destination.input], true);
+    }
+  }
+  for (ir::TensorType& input : boundary.inputs) {
+    lay_out(input, false);
+  }
+}
+
+Complex unpacked(const Value& stored) {
+  if (stored.dtype() != DType::i64) {
+    return {call("select", stored, -1, 0), call("select", stored, -1, 1)};
+  }
+  const auto part = [](const Value& bits) {
+    return call("prim.bitcast", cast(bits, DType::i32), DType::f32);
+  };
+  return {part(stored), part(stored >> part_bits)};
+}
+
+Value packed(const Complex& z, DType stored) {
+  if (stored != DType::i64) {
+    return call("stack", std::vector{z.re, z.im}, -1);
+  }
+  const auto bits = [](const Value& part) {
+    return cast(call("prim.bitcast", part, DType::i32), DType::i64);
+  };
+  return (bits(z.re) & UINT32_MAX) | (bits(z.im) << part_bits);
 }
 
 /// The one reduction that the call names, if any.
@@ -56,6 +93,8 @@ std::optional<ir::Reduction> reduction_of(const SplitCall& call) {
 
 class Splitter {
  public:
+  explicit Splitter(const ir::Boundary& boundary) : boundary_(boundary) {}
+
   ir::Graph run(const ir::Graph& decomposed) && {
     std::vector<Parts> parts;
     const auto parts_of = [&parts](ir::ValueId value) { return parts[value.node]; };
@@ -74,18 +113,16 @@ class Splitter {
 
  private:
   Parts input(const Node& node) {
-    const ir::TensorType& type = node.types.front();
-    if (!ir::is_complex(type.dtype)) {
-      return builder_.placeholder(node.name, type);
-    }
-    return unpacked(builder_.placeholder(node.name, ir::as_parts(type)));
+    const Value stored = builder_.placeholder(node.name, boundary_.inputs[graph_.inputs().size()]);
+    return ir::is_complex(node.types.front().dtype) ? Parts(unpacked(stored)) : Parts(stored);
   }
 
   void output(const std::vector<Parts>& results) {
     std::vector<ir::ValueId> values;
     values.reserve(results.size());
     for (const Parts& result : results) {
-      values.push_back((result.imag ? packed(result.complex()) : result.real).id());
+      const DType stored = boundary_.destinations[values.size()].type.dtype;
+      values.push_back((result.imag ? packed(result.complex(), stored) : result.real).id());
     }
     graph_.add_output(std::move(values));
   }
@@ -167,15 +204,10 @@ class Splitter {
     return apply_complex(primitive, z, w);
   }
 
+  const ir::Boundary& boundary_;
   ir::Graph graph_{ir::Graph::Form::functional};
   Builder builder_{graph_, Builder::Mode::decompose};
 };
-
-void store_as_parts(ir::TensorType& type) {
-  if (ir::is_complex(type.dtype)) {
-    type = ir::as_parts(type);
-  }
-}
 
 }  // namespace
 
@@ -186,9 +218,8 @@ bool has_complex_values(const ir::Graph& graph) {
 }
 
 ir::Graph split_complex(const ir::Graph& decomposed, ir::Boundary& boundary) {
-  std::ranges::for_each(boundary.inputs, store_as_parts);
-  std::ranges::for_each(boundary.destinations, store_as_parts, &ir::Destination::type);
-  return Splitter().run(decomposed);
+  lay_out(boundary);
+  return Splitter(boundary).run(decomposed);
 }
 
 }  // namespace frit::passes

@@ -89,6 +89,15 @@ TEST_CASE("names: each op passes them on, eager and compiled") {
       x);
 }
 
+TEST_CASE("names: pooling gives them to both the values and the indices") {
+  const auto pool = [](const Tensor& x) { return max_pool3d_with_indices(x, {2}); };
+  const Tensor x = named({1, 2, 4, 4, 4}, "N,C,D,H,W");
+  const auto [values, indices] = pool(x);
+  CHECK_EQ(names_of(values), "N,C,D,H,W");
+  CHECK_EQ(names_of(indices), "N,C,D,H,W");
+  check_compiled(pool, x);
+}
+
 TEST_CASE("names: a clash raises") {
   const Tensor x = named({3, 3}, "N,C");
   check_error(Error::Kind::shape, "add: the names 'N' and 'C' clash at axis -2",

@@ -12,7 +12,8 @@ BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
-TEST_WHEELS = pytest torch ml_dtypes
+TEST_WHEELS = pytest torch ml_dtypes expecttest
+BENCH_WHEELS = torch transformers jax
 MINILM_WHEELS = torch transformers huggingface_hub safetensors
 
 FOLDERS = ir passes runtime codegen frontend examples bench tests
@@ -27,11 +28,11 @@ PIP_INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
 PACKAGE = $(abspath $(BUILD))/python
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: help demo python test minilm bench fuzz install lint format configure lint-tools
+.PHONY: help demo python test conformance minilm bench bench-cpp fuzz install lint format configure lint-tools
 .NOTPARALLEL:
 
 help: ## List these targets.
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
 
 demo: configure ## Compile an LSTM cell, check it, time it and show its code.
 	$(COMPILE) --target lstm_cell
@@ -56,7 +57,15 @@ minilm: configure $(PYTHON) ## Fetch all-MiniLM-L6-v2 and check its embeddings a
 	$(PYTHON) examples/minilm_reference.py $(BUILD)/minilm-data
 	$(BUILD)/examples/minilm $(BUILD)/minilm-data/model.safetensors $(BUILD)/minilm-data/batches.safetensors
 
-bench: configure ## Time the benchmark's workloads. ARGS=--help lists its options.
+conformance: python ## Run PyTorch's operator samples through the backend. ARGS=--help lists options.
+	$(PIP_INSTALL) $(TEST_WHEELS)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) tests/python/backend/conformance.py $(ARGS)
+
+bench: python ## Race frit against PyTorch's eager mode and Inductor. ARGS=--help lists options.
+	$(PIP_INSTALL) $(BENCH_WHEELS)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/race.py $(ARGS)
+
+bench-cpp: configure ## Time compiled C++ against frit's eager mode. ARGS=--help lists options.
 	$(COMPILE) --target frit_bench
 	$(BUILD)/bench/frit_bench $(ARGS)
 

@@ -1,0 +1,100 @@
+"""What the backend uses of the rest of the package."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+import frit
+from frit import _core, _table
+from frit._dtypes import as_dtype
+
+# A traced tensor or number, or None for an absent operand.
+Value = Any
+
+# The ops are chosen by name and given ATen's arguments, which no stub can check.
+ops: Any = frit
+
+DTYPES = {
+    dtype: as_dtype(dtype)
+    for dtype in (
+        *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+        *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+        *(torch.complex64, torch.complex128),
+    )
+}
+
+# Dynamo's guards leave frit few reasons for another variant, so this is only a backstop.
+MOST_VARIANTS = 256
+
+
+def dtype_for(dtype: torch.dtype) -> Any:
+    if dtype not in DTYPES:
+        raise frit.UnsupportedError(f"frit does not take {dtype}")
+    return DTYPES[dtype]
+
+
+def parameters_of(op: str) -> dict[str, _table.Parameter]:
+    """Of all the overloads of one of frit's ops. Empty if there is no such op."""
+    overloads = _table.OVERLOADS.get(op, ())
+    return {given.name: given for overload in overloads for given in overload.parameters}
+
+
+def call(op: str, arguments: dict[str, Any]) -> Any:
+    return _table.call(op, (), arguments)
+
+
+def compile_body(
+    body: Callable[..., Any], dynamic_axes: Mapping[int, list[int]], number_count: int
+) -> Callable[..., Any]:
+    call_flat = _core.Function(
+        body,
+        dynamic_axes=list(dynamic_axes.items()),
+        dynamic_scalars=list(range(number_count)),
+        max_variants=MOST_VARIANTS,
+    ).call_flat
+    thread_count = torch.get_num_threads
+
+    def region(*inputs: Any) -> Any:
+        return call_flat(inputs, thread_count())
+
+    return region
+
+
+def eager_body(body: Callable[..., Any]) -> Callable[..., Any]:
+    def wrap(given: Any) -> Any:
+        return frit.as_tensor(given.detach()) if isinstance(given, torch.Tensor) else given
+
+    def eager_region(*inputs: Any) -> Any:
+        return [result.torch() for result in body(*map(wrap, inputs))]
+
+    return eager_region
+
+
+class TraceAbandonedError(Exception):
+    pass
+
+
+def trace_only(body: Callable[[], None]) -> None:
+    """Runs `body` in a trace, where ops check their operands and compute nothing."""
+
+    def abandon() -> None:
+        body()
+        raise TraceAbandonedError
+
+    with contextlib.suppress(TraceAbandonedError):
+        _core.Function(abandon).prepare()
+
+
+def locate_at(node: fx.Node) -> None:
+    """Makes dumps show the user's line for the ops that follow."""
+    frames: Sequence[tuple[str, str]] = re.findall(
+        r'File "(.*)", line (\d+)', node.stack_trace or ""
+    )
+    library = os.path.dirname(torch.__file__) + os.sep
+    own = [frame for frame in frames if not frame[0].startswith(library)] or frames
+    _core.set_source(f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else node.name)

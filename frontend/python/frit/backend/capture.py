@@ -1,0 +1,78 @@
+"""From Dynamo's graph, through AOTAutograd, to a function for each ATen graph."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+
+from frit.backend.decompositions import decompositions
+from frit.backend.nodes import is_tensor, value_of
+from frit.backend.options import Options, parse_options
+from frit.backend.overlap import Boxed, refuse_overlap
+from frit.backend.program import build_program
+from frit.backend.splits import make_splits_safe
+from frit.backend.updates import rejoin_updates
+
+
+def compile_graph(
+    captured: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
+) -> Callable[..., Any]:
+    """The backend that `torch.compile(..., backend="frit")` calls. No mode changes what it does."""
+    settings = parse_options(options or {})
+    for module in captured.modules():
+        if isinstance(module, fx.GraphModule):
+            make_splits_safe(module.graph)
+            rejoin_updates(module.graph)
+            module.recompile()
+    backend = aot_autograd(
+        fw_compiler=functools.partial(compile_forward, settings, may_freeze=False),
+        inference_compiler=functools.partial(compile_forward, settings, may_freeze=True),
+        bw_compiler=functools.partial(compile_backward, settings),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=decompositions(),
+        keep_inference_input_mutations=True,
+    )
+    compiled: Callable[..., Any] = backend(captured, example_inputs)
+    return compiled
+
+
+def compile_forward(
+    options: Options, module: fx.GraphModule, _examples: Sequence[Any], may_freeze: bool
+) -> Boxed:
+    metadata = TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    first = len(metadata.tokens)  # Tokens that order effects come before the function's inputs.
+    written = {first + at for at, info in enumerate(metadata.input_info) if info.mutates_data}
+    static = {first + at for at in metadata.static_input_indices} - written
+    parameters = [inputs[at] for at in static] if options.freeze and may_freeze else []
+    run = boxed(build_program(module, options.fallback, parameters))
+    if written:
+        run = refuse_overlap(run, [at for at, node in enumerate(inputs) if is_plain(node)], written)
+    return mark_boxed(run)
+
+
+def compile_backward(options: Options, module: fx.GraphModule, _examples: Sequence[Any]) -> Boxed:
+    return mark_boxed(boxed(build_program(module, options.fallback, parameters=[])))
+
+
+def is_plain(node: fx.Node) -> bool:
+    return is_tensor(node) and value_of(node).layout == torch.strided
+
+
+def boxed(program: Callable[..., Any]) -> Boxed:
+    return lambda inputs: program(*inputs)
+
+
+def mark_boxed(run: Boxed) -> Boxed:
+    run.__dict__["_boxed_call"] = True
+    return run

@@ -1,0 +1,38 @@
+"""Which of PyTorch's decompositions serve for the ops that frit does not have."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import _decomp
+
+from frit.backend.mapping import implementation, name_of
+from frit.backend.nodes import UNDECLARED_VIEWS, aten
+
+# Beyond those that lead to Core ATen.
+ADDED = """
+    _addmm_activation _batch_norm_no_update _batch_norm_with_update_functional
+    _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training native_batch_norm batch_norm_backward
+    addmv as_strided_copy bucketize dist narrow_copy permute_copy unbind_copy
+    tril_indices triu_indices
+"""
+
+# These accept data that eager refuses: probabilities outside [0, 1], and negative classes.
+LEFT_OUT = """
+    bernoulli binary_cross_entropy multi_margin_loss multilabel_margin_loss_forward
+"""
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    added = [getattr(aten, name) for name in ADDED.split() if hasattr(aten, name)]
+    table = _decomp._core_aten_decompositions_post_autograd() | _decomp.get_decompositions(added)
+    return {op: function for op, function in table.items() if is_wanted(op)}
+
+
+def is_wanted(op: torch._ops.OpOverload) -> bool:
+    if op.is_view or op in UNDECLARED_VIEWS or op._schema.is_mutable:
+        return False
+    return name_of(op).partition(".")[0] not in LEFT_OUT.split() and implementation(op) is None

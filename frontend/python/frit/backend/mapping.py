@@ -1,0 +1,122 @@
+"""From an ATen call to frit ops.
+
+An op runs frit's op of the same name, with arguments matched by name, unless `lowerings.py` has a
+function for it.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+from frit import UnsupportedError
+from frit.backend import bridge
+from frit.backend.lowerings import LOWERINGS
+from frit.backend.nodes import is_operator, value_of
+
+RENAMED_OPS = {
+    "__lshift__": "bitwise_left_shift",
+    "__rshift__": "bitwise_right_shift",
+    "_adaptive_avg_pool2d": "adaptive_avg_pool2d",
+    "_adaptive_avg_pool2d_backward": "adaptive_avg_pool2d_backward",
+    "_adaptive_avg_pool3d": "adaptive_avg_pool3d",
+    "_adaptive_avg_pool3d_backward": "adaptive_avg_pool3d_backward",
+    "_conj": "conj",
+    "_conj_physical": "conj",
+    "_neg_view": "neg",
+    "_to_copy": "to",
+    "clamp_max": "clamp",
+    "clamp_min": "clamp",
+    "lift_fresh": "alias",
+    "lift_fresh_copy": "clone",
+    "linalg_vector_norm": "vector_norm",
+    "prims::convert_element_type": "to",
+    "true_divide": "div",
+}
+RENAMED_PARAMETERS = {"self": "input", "a": "input"}
+
+# Inside a region, a value need not have the storage that PyTorch would give it.
+SEE_STORAGE = {"as_strided", "as_strided_copy"}
+
+# These say where and how a result is stored, which its value in the trace settles.
+PLACEMENT = {"device", "implicit", "layout", "memory_format", "non_blocking", "pin_memory"}
+
+
+def name_of(op: torch._ops.OpOverload) -> str:
+    """Such as "max.dim", "relu" or "prims::iota"."""
+    return str(op.name()).removeprefix("aten::")
+
+
+@functools.cache
+def implementation(op: torch._ops.OpOverload) -> Callable[..., Any] | None:
+    """A function that takes ATen's arguments as keywords."""
+    overload = name_of(op)
+    name = overload.partition(".")[0]
+    if op._schema.is_mutable or name in SEE_STORAGE:
+        return None
+    if lowering := LOWERINGS.get(overload) or LOWERINGS.get(name):
+        return lowering
+    row = RENAMED_OPS.get(name, name)
+    return functools.partial(call_row, op, row) if bridge.parameters_of(row) else None
+
+
+def call_row(op: torch._ops.OpOverload, row: str, /, **given: Any) -> Any:
+    defaults = {keyword(argument): argument.default_value for argument in op._schema.arguments}
+    parameters = bridge.parameters_of(row)
+    arguments = {}
+    for name, value in given.items():
+        if name not in parameters:
+            if value is not None and not is_default(value, defaults[name]):
+                raise UnsupportedError(f"frit's {row} has no parameter {name}")
+        elif value is not None or parameters[name].accepts_none:
+            arguments[name] = value
+    return bridge.call(row, arguments)
+
+
+def is_default(value: Any, default: Any) -> bool:
+    return isinstance(value, bool | int | float | str | list) and bool(value == default)
+
+
+def keyword(argument: Any) -> str:
+    return str(RENAMED_PARAMETERS.get(argument.name, argument.name))
+
+
+def arguments_of(node: fx.Node) -> dict[str, Any]:
+    """The arguments of an ATen call by keyword, defaults included."""
+    arguments = {}
+    for position, argument in enumerate(node.target._schema.arguments):
+        if position < len(node.args):
+            arguments[keyword(argument)] = node.args[position]
+        else:
+            arguments[keyword(argument)] = node.kwargs.get(argument.name, argument.default_value)
+    if "layout" in arguments and "dtype" in arguments:
+        arguments["dtype"] = value_of(node).dtype  # A factory's default is PyTorch's setting.
+    return {name: value for name, value in arguments.items() if name not in PLACEMENT}
+
+
+def lower(node: fx.Node, value_for: Callable[[fx.Node], Any]) -> Any:
+    """Applies a node's op to frit values."""
+    function = implementation(node.target) if is_operator(node) else None
+    if function is None:
+        raise UnsupportedError("frit has no such op")
+
+    def convert(argument: Any) -> Any:
+        if isinstance(argument, fx.Node):
+            return value_for(argument)
+        if isinstance(argument, list | tuple):
+            return [convert(item) for item in argument]
+        return bridge.dtype_for(argument) if isinstance(argument, torch.dtype) else argument
+
+    results = function(**{name: convert(value) for name, value in arguments_of(node).items()})
+    if not getattr(function, "is_widened", False):
+        return results
+    expected = value_of(node)
+    if isinstance(expected, torch.Tensor):
+        return rounded(results, expected)
+    return [rounded(*pair) for pair in zip(results, expected, strict=True)]
+
+
+def rounded(result: Any, expected: torch.Tensor | None) -> Any:
+    return None if expected is None else bridge.ops.to(result, bridge.dtype_for(expected.dtype))

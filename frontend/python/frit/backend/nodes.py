@@ -1,0 +1,122 @@
+"""Questions about the nodes of an ATen graph."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._pytree import tree_leaves
+
+aten = torch.ops.aten
+
+# These alias their input, although their schemas do not say so.
+UNDECLARED_VIEWS = (
+    aten._unsafe_view.default,
+    aten.unsafe_split.Tensor,
+    aten.unsafe_split_with_sizes.default,
+)
+
+
+def value_of(node: fx.Node) -> Any:
+    """What the node gave in the trace: fake tensors or symbolic numbers."""
+    return node.meta.get("val")
+
+
+def tensors_of(node: fx.Node) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value_of(node)) if isinstance(leaf, torch.Tensor)]
+
+
+def is_tensor(node: fx.Node) -> bool:
+    return isinstance(value_of(node), torch.Tensor)
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, int | torch.SymInt) and not isinstance(value, bool)
+
+
+def symbolic_form(size: Any) -> Any:
+    """The SymPy expression of a size, or None if it is constant."""
+    if isinstance(size, torch.SymInt) and size.node.expr.free_symbols:
+        return size.node.expr
+    return None
+
+
+def is_operator(node: fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload)
+
+
+def is_item(node: fx.Node) -> bool:
+    return node.target is operator.getitem
+
+
+def is_view(node: fx.Node) -> bool:
+    if is_item(node):
+        return is_view(node.args[0])
+    return is_operator(node) and (node.target.is_view or node.target in UNDECLARED_VIEWS)
+
+
+def is_write(node: fx.Node) -> bool:
+    return node.target is aten.copy_.default
+
+
+def is_random(node: fx.Node) -> bool:
+    return is_operator(node) and torch.Tag.nondeterministic_seeded in node.target.tags
+
+
+def has_data_dependent_size(node: fx.Node) -> bool:
+    return bool(node.meta.get("unbacked_bindings")) and bool(tensors_of(node))
+
+
+def base_of(node: fx.Node) -> fx.Node:
+    while is_view(node) or is_write(node):
+        node = node.args[0]
+    return node
+
+
+def dense_order(value: torch.Tensor) -> list[int] | None:
+    """The axes from outermost to innermost, if the tensor has no gaps and no overlap."""
+    order = [axis for axis in range(value.dim()) if statically_known_true(value.size(axis) == 1)]
+    rest = [axis for axis in reversed(range(value.dim())) if axis not in order]
+    if statically_known_true(value.numel() == 0):
+        return list(range(value.dim()))
+    inner: list[int] = []
+    step = 1
+    while rest:
+        fitting = (axis for axis in rest if is_same_stride(value.stride(axis), step))
+        if (axis := next(fitting, None)) is None:
+            return None
+        rest.remove(axis)
+        inner.insert(0, axis)
+        step = step * value.size(axis)
+    return list(range(value.dim())) if inner == sorted(inner) else order + inner
+
+
+def is_same_stride(stride: Any, step: Any) -> bool:
+    if statically_known_true(stride == step):
+        return True
+    # Strides are products of max(1, size), which differ from these only in an empty tensor.
+    form = symbolic_form(stride)
+    if form is None or symbolic_form(step) is None:
+        return False
+    plain = form.replace(is_at_least_one, lambda part: math.prod(part.args))
+    return bool(plain.expand() == symbolic_form(step).expand())
+
+
+def is_at_least_one(form: Any) -> bool:
+    return form.func.__name__ == "Max" and len(form.args) == 2 and 1 in form.args
+
+
+def ancestors(start: Iterable[fx.Node], passes: Callable[[fx.Node], bool]) -> set[fx.Node]:
+    """The given nodes, and those that they reach through the inputs of nodes that pass."""
+    found = set(start)
+    waiting = list(found)
+    while waiting:
+        node = waiting.pop()
+        if passes(node):
+            unseen = [source for source in node.all_input_nodes if source not in found]
+            found.update(unseen)
+            waiting.extend(unseen)
+    return found

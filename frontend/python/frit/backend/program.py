@@ -1,0 +1,147 @@
+"""Turns an ATen graph into a Python function that calls frit's regions."""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import torch
+from torch import fx
+
+from frit.backend.freezing import frozen_nodes, remembering
+from frit.backend.nodes import ancestors, aten, dense_order, is_item, is_write, value_of
+from frit.backend.placement import Place, place_nodes
+from frit.backend.region import Region
+from frit.backend.sizes import Symbols, resolve_layout_queries
+
+Places = Mapping[fx.Node, Place]
+IN_FRIT = (Place.COMPILED, Place.EAGER)
+
+
+@dataclasses.dataclass
+class Group:
+    """Nodes that frit runs in one call."""
+
+    members: list[fx.Node]
+    prepare: Callable[[Region], Callable[..., Any]]
+
+
+def build_program(
+    module: fx.GraphModule, may_fall_back: bool, parameters: Collection[fx.Node]
+) -> Callable[..., Any]:
+    """What depends only on `parameters` may be computed once."""
+    graph = module.graph
+    tidy(graph)
+    places = place_nodes(graph, may_fall_back)
+    frozen = frozen_nodes(graph, places, parameters)
+    groups = group_nodes(graph, places, frozen)
+
+    order = {node: position for position, node in enumerate(graph.nodes)}
+    contents = [region_contents(group, places, order) for group in groups]
+    roots = [node for node in graph.nodes if places[node] is Place.BETWEEN]
+    roots += [source for _, sources in contents for source in sources]
+    outside = ancestors(roots, lambda node: places[node] not in IN_FRIT)
+
+    calls = {}
+    for group, (nodes, sources) in zip(groups, contents, strict=True):
+        region = Region(nodes, sources, [node for node in group.members if node in outside])
+        last = next(node for node in reversed(group.members) if not is_item(node))
+        if group.members is frozen:  # It runs first, since any other part may read it.
+            last = graph.find_nodes(op="placeholder")[-1]
+        calls[last] = region, group.prepare(region)
+
+    writer = Writer()
+    for node in graph.nodes:
+        if node.op == "placeholder" or (node in outside and places[node] not in IN_FRIT):
+            writer.copy(node)
+        if node in calls:
+            writer.call(*calls[node])
+    program: Callable[..., Any] = fx.GraphModule(module, writer.graph).forward
+    return program
+
+
+def tidy(graph: fx.Graph) -> None:
+    for node in list(graph.nodes):
+        if node.target is aten._assert_tensor_metadata.default:  # Tracing has checked it.
+            graph.erase_node(node)
+        elif is_write(node):
+            node.replace_all_uses_with(node.args[0])
+    resolve_layout_queries(graph)
+
+
+def group_nodes(graph: fx.Graph, places: Places, frozen: list[fx.Node]) -> list[Group]:
+    """Regions are unbroken runs of nodes, so effects and writes keep their order."""
+    groups = [Group(frozen, lambda region: remembering(region.compile()))]
+    group_of = dict.fromkeys(frozen, groups[0])
+    current = None
+    for node in graph.nodes:
+        place = places[node]
+        if place is Place.BETWEEN:
+            current = None
+        if place not in IN_FRIT or node in group_of:
+            continue
+        if is_item(node):
+            group = group_of[node.args[0]]
+        elif place is Place.EAGER:
+            groups.append(group := Group([], Region.eager))
+            current = None
+        elif current is None:
+            groups.append(group := Group([], Region.compile))
+            current = group
+        else:
+            group = current
+        group.members.append(node)
+        group_of[node] = group
+    return [group for group in groups if group.members]
+
+
+def region_contents(
+    group: Group, places: Places, order: Mapping[fx.Node, int]
+) -> tuple[list[fx.Node], list[fx.Node]]:
+    """The nodes to run, with the views and sizes that they need, and the nodes that those read."""
+    members = set(group.members)
+
+    def is_inside(node: fx.Node) -> bool:
+        return node in members or places[node] is Place.ANYWHERE
+
+    reached = sorted(ancestors(members, is_inside), key=order.__getitem__)
+    return [n for n in reached if is_inside(n)], [n for n in reached if not is_inside(n)]
+
+
+def with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
+    """For the rare result with gaps, such as that of `empty_strided`."""
+    result = tensor.new_empty_strided(tensor.shape, strides)
+    steps = tuple(slice(None) if stride else slice(1) for stride in strides)
+    result[steps].copy_(tensor[steps])
+    return result
+
+
+class Writer:
+    """Writes the Python function's graph. What reads a region's results waits until it has run."""
+
+    def __init__(self) -> None:
+        self.graph = fx.Graph()
+        self.symbols = Symbols(self.graph)
+        self.copies: dict[fx.Node, fx.Node] = {}
+        self.waiting: list[fx.Node] = []
+
+    def copy(self, node: fx.Node) -> None:
+        if all(source in self.copies for source in node.all_input_nodes):
+            self.copies[node] = self.graph.node_copy(node, self.copies.__getitem__)
+            self.symbols.add(value_of(node), self.copies[node])
+        else:
+            self.waiting.append(node)
+
+    def call(self, region: Region, function: Callable[..., Any]) -> None:
+        inputs = [self.copies[node] for node in region.inputs]
+        results = self.graph.call_function(function, tuple(inputs))
+        for position, node in enumerate(region.outputs):
+            result = self.graph.call_function(operator.getitem, (results, position))
+            if dense_order(value_of(node)) is None:
+                strides = [self.symbols.compute(stride) for stride in value_of(node).stride()]
+                if None not in strides:
+                    result = self.graph.call_function(with_strides, (result, strides))
+            self.copies[node] = result
+        waiting, self.waiting = self.waiting, []
+        for node in waiting:
+            self.copy(node)

@@ -1,0 +1,68 @@
+"""Keeps writes through the unsafe splits, whose pieces AOTAutograd takes for copies."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import fx
+
+SAFE_FORMS = {
+    "unsafe_chunk": "chunk",
+    "unsafe_split": "split",
+    "unsafe_split_with_sizes": "split_with_sizes",
+}
+
+
+def split_into_views(method: str, input: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Cuts with `narrow`, because autograd forbids writes to the results of `split`."""
+    dim = args[1] if len(args) > 1 else kwargs.get("dim", 0)
+    pieces, start = [], 0
+    for piece in getattr(input.detach(), method)(*args, **kwargs):
+        pieces.append(input.narrow(dim, start, piece.size(dim)))
+        start = start + piece.size(dim)
+    return tuple(pieces)
+
+
+def safe_form(node: fx.Node) -> str | None:
+    if node.op == "call_method":
+        return SAFE_FORMS.get(node.target)
+    if node.op != "call_function":
+        return None
+    target = getattr(node.target, "overloadpacket", node.target)
+    for name, safe in SAFE_FORMS.items():
+        if any(target is getattr(owner, name) for owner in (torch, torch.Tensor, torch.ops.aten)):
+            return safe
+    return None
+
+
+def storage_of(node: fx.Node) -> Any:
+    value = node.meta.get("example_value")
+    is_strided = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    return value.untyped_storage() if is_strided else None
+
+
+def is_private(base: fx.Node) -> bool:
+    """Whether the split is the only way to reach the memory of `base`."""
+    storage = storage_of(base)
+    while base.op != "placeholder" and len(base.users) == 1:
+        aliases = [node for node in base.all_input_nodes if storage_of(node) is storage]
+        if not aliases:
+            return base.target is not operator.getitem
+        base = aliases[0]
+    return False
+
+
+def may_stay_unsafe(base: fx.Node) -> bool:
+    # Views share a version, so writing one piece would spoil what another saved for backward.
+    return bool(base.meta["example_value"].requires_grad) and is_private(base)
+
+
+def make_splits_safe(graph: fx.Graph) -> None:
+    for node in filter(safe_form, list(graph.nodes)):
+        kwargs = dict(node.kwargs)
+        base, *args = node.args or [kwargs.pop("input" if "input" in kwargs else "self")]
+        if not may_stay_unsafe(base):
+            with graph.inserting_before(node):
+                safe = graph.call_function(split_into_views, (safe_form(node), base, *args), kwargs)
+            node.replace_all_uses_with(safe, propagate_meta=True)
+            graph.erase_node(node)

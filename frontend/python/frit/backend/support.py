@@ -1,0 +1,136 @@
+"""Finds the nodes that frit cannot run, by tracing each op on stand-ins for its operands."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from frit import Error, Tensor, UnsupportedError
+from frit.backend import bridge
+from frit.backend.mapping import implementation, lower
+from frit.backend.nodes import (
+    aten,
+    dense_order,
+    has_data_dependent_size,
+    is_item,
+    is_operator,
+    is_write,
+    tensors_of,
+    value_of,
+)
+
+# Stands for a number that only the data will tell. It is not 0 or 1, which are special sizes.
+SOME_NUMBER = 4
+
+
+def find_refusals(nodes: Iterable[fx.Node]) -> dict[fx.Node, str]:
+    """Gives the reason for each node that is refused."""
+    reasons: dict[Hashable, str | None] = {}
+    refusals = {}
+
+    def try_each() -> None:
+        for node in nodes:
+            key = call_key(node)
+            if key not in reasons:
+                reasons[key] = refusal(node)
+            if reason := reasons[key]:
+                refusals[node] = reason
+
+    bridge.trace_only(try_each)
+    return refusals
+
+
+def call_key(node: fx.Node) -> Hashable:
+    """Is equal for calls that must fare alike, such as those of repeated layers."""
+
+    if node.target is aten.as_strided_scatter.default:
+        return (node,)
+
+    def describe(source: fx.Node) -> Any:
+        value = value_of(source)
+        if isinstance(value, torch.Tensor):
+            return value.dtype, value.device, value.layout, value.shape
+        return value
+
+    arguments = fx.map_arg((node.args, node.kwargs), describe)
+    return node.target, repr(arguments), tuple(used_results(node))
+
+
+def used_results(node: fx.Node) -> list[int]:
+    return [user.args[1] for user in node.users if is_item(user)]
+
+
+def refusal(node: fx.Node) -> str | None:
+    try:
+        check(node)
+    except Error as error:
+        return str(error).splitlines()[0]
+    return None
+
+
+def check(node: fx.Node) -> None:
+    if not is_operator(node) or not (is_write(node) or implementation(node.target)):
+        raise UnsupportedError("frit has no such op")
+    for source in (*node.all_input_nodes, node):
+        for tensor in tensors_of(source):
+            if tensor.device.type != "cpu":
+                raise UnsupportedError(f"frit does not take tensors on {tensor.device}")
+            if tensor.layout != torch.strided or tensor.is_nested:
+                raise UnsupportedError(f"frit does not take {tensor.layout} or nested tensors")
+            bridge.dtype_for(tensor.dtype)
+    if node.target is aten.as_strided_scatter.default and not fills_storage(node.args[0]):
+        raise UnsupportedError("frit does not take an input that is not contiguous")
+    if is_write(node) or has_data_dependent_size(node):
+        return
+    results, expected = lower(node, stand_in), value_of(node)
+    if isinstance(expected, torch.Tensor):
+        check_result(results, expected)
+    elif isinstance(results, Tensor) or len(results) != len(expected):
+        raise UnsupportedError("frit's op has other results")
+    else:
+        for position in used_results(node):
+            check_result(results[position], expected[position])
+
+
+def fills_storage(node: fx.Node) -> bool:
+    value = value_of(node)
+    is_whole = statically_known_true(
+        value.untyped_storage().nbytes() == value.numel() * value.itemsize
+    )
+    return is_whole and dense_order(value) == list(range(value.dim()))
+
+
+def check_result(result: Any, expected: torch.Tensor | None) -> None:
+    if expected is None:
+        return
+    wanted = (bridge.dtype_for(expected.dtype), [example(size) for size in expected.shape])
+    if not isinstance(result, Tensor):
+        raise UnsupportedError("frit's op has other results")
+    if (got := (result.dtype, list(result.shape))) != wanted:
+        raise UnsupportedError(f"frit would give {got[0]}{got[1]} for {wanted[0]}{wanted[1]}")
+
+
+def stand_in(node: fx.Node) -> Any:
+    value = value_of(node)
+    if isinstance(value, torch.Tensor):
+        sizes = [example(size) for size in value.shape]
+        return bridge.ops.empty(sizes, dtype=bridge.dtype_for(value.dtype))
+    if not isinstance(value, int | float | torch.SymInt | torch.SymFloat | torch.SymBool):
+        raise UnsupportedError(f"frit does not take a {type(value).__name__}")
+    return example(value)
+
+
+def example(number: Any) -> Any:
+    """The value of a symbolic number in the traced call. Reading it adds no guard."""
+    if isinstance(number, int | float):
+        return number
+    if number.node.hint is not None:
+        return number.node.hint
+    shape_env = number.node.shape_env
+    known = getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val
+    form = number.node.expr
+    return number.node.pytype(
+        form.subs({symbol: known.get(symbol, SOME_NUMBER) for symbol in form.free_symbols})
+    )

@@ -90,16 +90,31 @@ Tensor adaptive_avg_pool3d(const Tensor& input, const PerAxis& output_size) {
   return dispatch("adaptive_avg_pool3d", input, output_size);
 }
 
-std::tuple<Tensor, Tensor> adaptive_max_pool1d(const Tensor& input, const PerAxis& output_size) {
-  return as_pair(dispatch_many("adaptive_max_pool1d", input, output_size));
+Tensor adaptive_max_pool1d(const Tensor& input, const PerAxis& output_size) {
+  return dispatch("adaptive_max_pool1d", input, output_size);
 }
 
-std::tuple<Tensor, Tensor> adaptive_max_pool2d(const Tensor& input, const PerAxis& output_size) {
-  return as_pair(dispatch_many("adaptive_max_pool2d", input, output_size));
+Tensor adaptive_max_pool2d(const Tensor& input, const PerAxis& output_size) {
+  return dispatch("adaptive_max_pool2d", input, output_size);
 }
 
-std::tuple<Tensor, Tensor> adaptive_max_pool3d(const Tensor& input, const PerAxis& output_size) {
-  return as_pair(dispatch_many("adaptive_max_pool3d", input, output_size));
+Tensor adaptive_max_pool3d(const Tensor& input, const PerAxis& output_size) {
+  return dispatch("adaptive_max_pool3d", input, output_size);
+}
+
+std::tuple<Tensor, Tensor> adaptive_max_pool1d_with_indices(const Tensor& input,
+                                                            const PerAxis& output_size) {
+  return as_pair(dispatch_many("adaptive_max_pool1d_with_indices", input, output_size));
+}
+
+std::tuple<Tensor, Tensor> adaptive_max_pool2d_with_indices(const Tensor& input,
+                                                            const PerAxis& output_size) {
+  return as_pair(dispatch_many("adaptive_max_pool2d_with_indices", input, output_size));
+}
+
+std::tuple<Tensor, Tensor> adaptive_max_pool3d_with_indices(const Tensor& input,
+                                                            const PerAxis& output_size) {
+  return as_pair(dispatch_many("adaptive_max_pool3d_with_indices", input, output_size));
 }
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,

@@ -8,6 +8,7 @@
 
 #include "ir/dtypes.h"
 #include "ir/layout.h"
+#include "ir/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/windows.h"
@@ -102,9 +103,8 @@ TensorType interpolate(const TensorType& input, const std::optional<Shape>& size
 TensorType grid_sample(const TensorType& input, const TensorType& grid, const std::string& mode,
                        const std::string& padding_mode) {
   parse_outside(padding_mode);
-  if (mode != "nearest" && mode != "bilinear" && (mode != "bicubic" || input.rank() != 4)) {
-    fail(Error::Kind::argument, "mode must be nearest, bilinear or, at rank 4, bicubic, got {:?}",
-         mode);
+  if (mode != "nearest" && mode != "bilinear" && mode != "bicubic") {
+    fail(Error::Kind::argument, "mode must be nearest, bilinear or bicubic, got {:?}", mode);
   }
   require_floating(input.dtype);
   if (grid.dtype != input.dtype) {
@@ -122,10 +122,6 @@ TensorType grid_sample(const TensorType& input, const TensorType& grid, const st
   Shape sizes(grid.sizes.begin(), grid.sizes.end() - 1);
   sizes.insert(sizes.begin() + 1, input.sizes[1]);
   return TensorType::contiguous(input.dtype, sizes);
-}
-
-Names names_of_input(const Call<TensorType>& call, const TensorType& /*result*/) {
-  return call.operands.front().names;
 }
 
 }  // namespace
@@ -149,11 +145,11 @@ std::vector<OpRow> resampling_rows() {
       {"interpolate(Tensor input, int[]? size=None, float? scale_factor=None, "
        "str mode=\"nearest\", bool? align_corners=None) -> Tensor",
        rule<interpolate>,
-       {.names = names_of_input}},
+       {.names = leading_names}},
       {"grid_sample(Tensor input, Tensor grid, str mode=\"bilinear\", str padding_mode=\"zeros\", "
-       "bool align_corners=False) -> Tensor",
+       "bool? align_corners=None) -> Tensor",
        rule<grid_sample>,
-       {.names = names_of_input}},
+       {.names = leading_names}},
   };
 }
 

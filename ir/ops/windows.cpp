@@ -8,6 +8,7 @@
 
 #include "ir/dtypes.h"
 #include "ir/layout.h"
+#include "ir/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 
@@ -287,10 +288,6 @@ Results convolve(const TypedCall& call) {
                      TensorType::contiguous(input.dtype, {made})};
 }
 
-Names names_of_input(const TypedCall& call, const TensorType& /*result*/) {
-  return input_of(call).names;
-}
-
 /// In `schema`, "{}" stands for each rank from `lowest_rank` to 3.
 struct Family {
   WindowOps kind;
@@ -305,8 +302,10 @@ constexpr auto families = std::to_array<Family>({
     {WindowOps::max_pool, 1,
      "max_pool{}d_with_indices(Tensor input, int[] kernel_size, int[]? stride=None, "
      "int[] padding=0, int[] dilation=1, bool ceil_mode=False) -> (Tensor values, Tensor indices)"},
+    {WindowOps::max_pool, 1, "adaptive_max_pool{}d(Tensor input, int[] output_size) -> Tensor"},
     {WindowOps::max_pool, 1,
-     "adaptive_max_pool{}d(Tensor input, int[] output_size) -> (Tensor values, Tensor indices)"},
+     "adaptive_max_pool{}d_with_indices(Tensor input, int[] output_size)"
+     " -> (Tensor values, Tensor indices)"},
     {WindowOps::max_pool_backward, 2,
      "max_pool{}d_with_indices_backward(Tensor grad_output, Tensor input, int[] kernel_size, "
      "int[] stride, int[] padding, int[] dilation, bool ceil_mode, Tensor indices) -> Tensor"},
@@ -439,7 +438,7 @@ std::vector<OpRow> window_rows() {
     const Rule rule = family.kind < WindowOps::convolution ? pool : convolve;
     const OpTraits traits{
         .may_raise = family.kind == WindowOps::max_pool_backward,
-        .names = family.kind == WindowOps::convolution_backward ? nullptr : names_of_input};
+        .names = family.kind == WindowOps::convolution_backward ? nullptr : leading_names};
     for (std::string& schema : schemas_of(family)) {
       rows.push_back({std::move(schema), rule, traits});
     }

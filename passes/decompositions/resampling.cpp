@@ -139,7 +139,9 @@ struct Corner {
 };
 
 Value grid_sample(const Context& context, const Value& x, const Value& grid,
-                  const std::string& mode, const std::string& padding_mode, bool aligned) {
+                  const std::string& mode, const std::string& padding_mode,
+                  std::optional<bool> align_corners) {
+  const bool aligned = align_corners.value_or(false);
   Builder& builder = context.builder;
   const ir::Shape& sizes = context.result().sizes;
   const ir::Shape grid_sizes(grid.sizes().begin(), grid.sizes().end() - 1);

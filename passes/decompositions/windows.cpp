@@ -22,7 +22,7 @@ using ir::SymInt;
 using ir::Window;
 using ir::Windows;
 
-constexpr std::int64_t most_written_out_taps = 49;
+constexpr std::int64_t most_written_out_taps = 32;
 
 SymInt tap_count(const Windows& windows) {
   return ir::product(ir::extended({}, windows, &Window::taps));
@@ -54,15 +54,14 @@ Value before_axes(const Value& vector, std::size_t later) {
 Value padded(Value x, const Windows& windows, const Value& fill) {
   std::int64_t axis = x.rank() - std::ssize(windows);
   for (const Window& window : windows) {
-    std::vector pieces{x};
-    Shape sizes = x.sizes();
-    if (sizes[axis] = window.padding; sizes[axis] != 0) {
-      pieces.insert(pieces.begin(), broadcast_to(fill, sizes));
+    const auto border = [&](std::int64_t length) {
+      Shape sizes = x.sizes();
+      sizes[axis] = length;
+      return broadcast_to(fill, sizes);
+    };
+    if (const std::int64_t after = window.padding + window.overhang; after > 0) {
+      x = call("prim.concat", std::vector{border(window.padding), x, border(after)}, axis);
     }
-    if (sizes[axis] = window.padding + window.overhang; sizes[axis] != 0) {
-      pieces.push_back(broadcast_to(fill, sizes));
-    }
-    x = pieces.size() == 1 ? x : call("prim.concat", pieces, axis);
     ++axis;
   }
   return x;

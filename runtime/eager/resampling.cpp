@@ -169,11 +169,12 @@ std::vector<Tap> plane_taps(const Array& input, const double* point, const Probi
 }
 
 void grid_sample(const Array& out, const Array& input, const Array& grid, const std::string& mode,
-                 const std::string& padding_mode, bool aligned) {
+                 const std::string& padding_mode, std::optional<bool> align_corners) {
   if (out.numel() == 0) {
     return;
   }
-  const Probing how{ir::parse_sampling(mode), ir::parse_outside(padding_mode), aligned};
+  const Probing how{ir::parse_sampling(mode), ir::parse_outside(padding_mode),
+                    align_corners.value_or(false)};
   const std::vector<double> values = read_elements<double>(input);
   const std::vector<double> points = read_elements<double>(grid);
   const std::int64_t channels = input.sizes[1];

@@ -25,12 +25,12 @@ TEST_CASE("max pooling gives the first of a tie, the last NaN, and never the pad
   check_values(values, {1, 5}, {-inf, 2, nan, nan, 3});
   check_values(indices, {1, 5}, {0, 2, 5, 6, 7});
   check_compiled(pool, x);
-  check_compiled([](const Tensor& input) { return adaptive_max_pool1d(input, 3); }, x);
+  check_compiled([](const Tensor& input) { return adaptive_max_pool1d_with_indices(input, 3); }, x);
   check_compiled([](const Tensor& input) { return max_pool1d_with_indices(input, 60, {1, 30}); },
                  x);
 }
 
-TEST_CASE("max pooling with indices fuses with its producer") {
+TEST_CASE("max pooling in three dimensions compiles with its producer") {
   const auto pool = [](const Tensor& x) {
     return max_pool3d_with_indices(relu(x), 3, {.stride = 2, .padding = 1});
   };

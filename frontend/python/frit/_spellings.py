@@ -12,6 +12,14 @@ from frit._table import is_tensor
 Call = tuple[str, tuple[Any, ...], dict[str, Any]]
 
 
+def _adaptive_pool(name: str, input: Any, output_size: Any, return_indices: bool = False) -> Call:
+    if isinstance(output_size, list | tuple) and len(output_size) <= len(input.shape):
+        pairs = zip(output_size, input.shape[len(input.shape) - len(output_size) :], strict=True)
+        output_size = [own if size is None else size for size, own in pairs]
+    has_indices = return_indices and name.startswith("adaptive_max")
+    return (f"{name}_with_indices" if has_indices else name), (input, output_size), {}
+
+
 def _arange(name: str, *args: Any, **kwargs: Any) -> Call:
     if not args and "start" not in kwargs and "end" in kwargs:
         args = (0,)
@@ -21,6 +29,24 @@ def _arange(name: str, *args: Any, **kwargs: Any) -> Call:
 def _extreme(name: str, *args: Any, **kwargs: Any) -> Call:
     has_other = "other" in kwargs or (len(args) == 2 and is_tensor(args[1]))
     return (f"{name}imum" if has_other else name), args, kwargs
+
+
+def _interpolate(name: str, input: Any, *args: Any, **kwargs: Any) -> Call:
+    """The row has one factor for all axes. Whole factors that differ come to the same as sizes."""
+    factors = kwargs.get("scale_factor")
+    if isinstance(factors, list | tuple) and len(factors) == len(input.shape) - 2:
+        if len(set(factors)) == 1:
+            kwargs["scale_factor"] = factors[0]
+        elif kwargs.get("size") is None and all(float(each).is_integer() for each in factors):
+            pairs = zip(input.shape[2:], kwargs.pop("scale_factor"), strict=True)
+            kwargs["size"] = [size * int(factor) for size, factor in pairs]
+    return name, (input, *args), kwargs
+
+
+def _max_pool(name: str, *args: Any, return_indices: bool = False, **kwargs: Any) -> Call:
+    if len(args) == 7:
+        args, return_indices = args[:6], args[6]
+    return (f"{name}_with_indices" if return_indices else name), args, kwargs
 
 
 def _moments(name: str, *args: Any, **kwargs: Any) -> Call:
@@ -51,7 +77,10 @@ def _split(name: str, *args: Any, **kwargs: Any) -> Call:
 
 
 SPELLINGS: dict[str, Callable[..., Call]] = {
+    **{f"adaptive_{kind}_pool{n}d": _adaptive_pool for kind in ("avg", "max") for n in (1, 2, 3)},
+    **{f"max_pool{n}d": _max_pool for n in (1, 2, 3)},
     "arange": _arange,
+    "interpolate": _interpolate,
     "max": _extreme,
     "min": _extreme,
     "randint": _randint,

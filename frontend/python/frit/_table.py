@@ -48,7 +48,8 @@ class Parameter:
             case "int" | "axis":
                 return is_integer(value) or (self.kind == "axis" and isinstance(value, str))
             case "int[]" | "axis[]":
-                return is_list or is_integer(value) or isinstance(value, str)
+                is_name = self.kind == "axis[]" and isinstance(value, str)
+                return is_list or is_integer(value) or is_name
             case "Tensor[]":
                 return is_list
             case "float" | "literal":

@@ -71,10 +71,15 @@ Tensor avg_pool3d(const Tensor& input, const PerAxis& kernel_size,
 Tensor adaptive_avg_pool1d(const Tensor& input, const PerAxis& output_size);
 Tensor adaptive_avg_pool2d(const Tensor& input, const PerAxis& output_size);
 Tensor adaptive_avg_pool3d(const Tensor& input, const PerAxis& output_size);
-/// The values and their indices.
-std::tuple<Tensor, Tensor> adaptive_max_pool1d(const Tensor& input, const PerAxis& output_size);
-std::tuple<Tensor, Tensor> adaptive_max_pool2d(const Tensor& input, const PerAxis& output_size);
-std::tuple<Tensor, Tensor> adaptive_max_pool3d(const Tensor& input, const PerAxis& output_size);
+Tensor adaptive_max_pool1d(const Tensor& input, const PerAxis& output_size);
+Tensor adaptive_max_pool2d(const Tensor& input, const PerAxis& output_size);
+Tensor adaptive_max_pool3d(const Tensor& input, const PerAxis& output_size);
+std::tuple<Tensor, Tensor> adaptive_max_pool1d_with_indices(const Tensor& input,
+                                                            const PerAxis& output_size);
+std::tuple<Tensor, Tensor> adaptive_max_pool2d_with_indices(const Tensor& input,
+                                                            const PerAxis& output_size);
+std::tuple<Tensor, Tensor> adaptive_max_pool3d_with_indices(const Tensor& input,
+                                                            const PerAxis& output_size);
 
 struct ConvOptions {
   PerAxis stride = 1;
@@ -114,7 +119,7 @@ struct InterpolateOptions {
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options);
 
 struct GridSampleOptions {
-  /// "nearest", "bilinear" or, for two spatial axes, "bicubic".
+  /// "nearest", "bilinear" or "bicubic".
   std::string mode = "bilinear";
   /// "zeros", "border" or "reflection".
   std::string padding_mode = "zeros";

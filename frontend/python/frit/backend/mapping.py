@@ -27,6 +27,8 @@ RENAMED_OPS = {
     "_conj_physical": "conj",
     "_neg_view": "neg",
     "_to_copy": "to",
+    "adaptive_max_pool2d": "adaptive_max_pool2d_with_indices",
+    "adaptive_max_pool3d": "adaptive_max_pool3d_with_indices",
     "clamp_max": "clamp",
     "clamp_min": "clamp",
     "lift_fresh": "alias",

@@ -75,6 +75,7 @@ def train_as_rank(rank, rendezvous):
         return nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.04)
 
     torch.set_num_threads(1)
+    dist._DEFAULT_FIRST_BUCKET_BYTES = 1 << 14
     dist.init_process_group("gloo", init_method=f"file://{rendezvous}", rank=rank, world_size=2)
     check_training(lambda model: compiled(distributed(model), fullgraph=False), distributed, rank)
     dist.destroy_process_group()
@@ -94,7 +95,7 @@ def test_two_processes_follow_eagers_loss_curve(tmp_path):
     finally:
         for rank in ranks:
             rank.kill()
-    assert all(any(tmp_path.glob(f"dumps{rank}/*")) for rank in range(2))
+    assert all(len(list(tmp_path.glob(f"dumps{rank}/*"))) > 2 for rank in range(2))
 
 
 if __name__ == "__main__":

@@ -233,9 +233,9 @@ std::vector<Value> max_pool(const Context& context, const Value& x) {
   const Value fill = lowest(builder, x.dtype());
   const bool is_written_out = is_small(windows);
   const std::vector<Reach> reach = reaches(builder, windows, covered);
-  Shape tap_sizes;
+  Shape tap_sizes(windows.size());
   for (std::size_t axis = 0; axis < windows.size(); ++axis) {
-    tap_sizes.push_back(is_written_out ? windows[axis].taps : reach[axis].most_taps);
+    tap_sizes[axis] = is_written_out ? windows[axis].taps : reach[axis].most_taps;
   }
   const Axes tap_axes = ir::axis_range(x.rank(), x.rank() + std::ssize(windows));
   const Winner winner = is_written_out ? compare_taps(taps_of(x, windows, fill))

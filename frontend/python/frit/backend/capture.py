@@ -53,7 +53,8 @@ def compile_forward(
     inputs = module.graph.find_nodes(op="placeholder")
     first = len(metadata.tokens)  # Tokens that order effects come before the function's inputs.
     written = {first + at for at, info in enumerate(metadata.input_info) if info.mutates_data}
-    static = {first + at for at in metadata.static_input_indices} - written
+    # Versions of PyTorch disagree on whether these positions count the tokens.
+    static = set() if first else set(metadata.static_input_indices) - written
     parameters = [inputs[at] for at in static] if options.freeze and may_freeze else []
     run = boxed(build_program(module, options.fallback, parameters))
     if written:

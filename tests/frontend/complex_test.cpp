@@ -140,7 +140,7 @@ TEST_CASE("complex: division does not overflow") {
   for (const DType dtype : complex_dtypes) {
     const double huge = dtype == DType::c64 ? 3e38 : 1.5e308;
     const Tensor z = make_complex({{huge, huge}, {1e-30, -1e-30}, {1e30, 1e20}}, dtype);
-    check_both([](const Tensor& x) { return x / x; }, z, {1, 1, 1});
+    check_both([](const Tensor& x) { return div(x, x); }, z, {1, 1, 1});
     const Tensor points = grid({0, 1e-15, 0.7, 3, 1e20}, dtype);
     check_close(compile(divide)(points, points), divide(points, points), points);
   }

@@ -195,8 +195,8 @@ def test_dtypes_equal_their_counterparts():
 
 
 def test_axes_may_have_names():
-    x = frit.ones(2, 3).rename("N", None)
-    assert (x.names, x.size("N"), x.rename(None).names) == (("N", None), 2, (None, None))
+    x = frit.ones(2, 3).with_names("N", None)
+    assert (x.names, x.size("N"), x.with_names().names) == (("N", None), 2, (None, None))
     for function in (frit.sum, frit.compile(frit.sum)):
         assert function(x, ["N"]).tolist() == function(x, "N").tolist() == [2] * 3
 

@@ -13,7 +13,7 @@ from frit._dtypes import as_dtype, is_dtype
 from frit._errors import ArgumentError
 from frit._numbers import Size
 
-# `Tensor.rename` stands for with_names.
+# `Tensor.with_names` takes its names one by one, unlike the row.
 _INTERNAL = ("number", "as_number", "with_names")
 _LIST_KINDS = ("int[]", "axis[]")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}

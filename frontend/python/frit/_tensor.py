@@ -61,9 +61,9 @@ class Tensor(_ops.OpMethods):
     def names(self) -> tuple[str | None, ...]:
         return tuple(name or None for name in self._names)
 
-    def rename(self, *names: str | None) -> "Tensor":
-        """A view with one name, or None, for each axis. `rename(None)` removes all names."""
-        return self._with_names([] if names == (None,) else [name or "" for name in names])
+    def with_names(self, *names: str | None) -> "Tensor":
+        """A view with one name, or None, for each axis. Giving none removes all names."""
+        return self._with_names([name or "" for name in names])
 
     def dim(self) -> builtins.int:
         return self.ndim
@@ -243,4 +243,4 @@ class Tensor(_ops.OpMethods):
 
 
 def _restore(values: Any, dtype: _dtypes.dtype, names: tuple[str | None, ...]) -> Tensor:
-    return _core.as_tensor(values).to(dtype, copy=True).rename(*names)
+    return _core.as_tensor(values).to(dtype, copy=True).with_names(*names)

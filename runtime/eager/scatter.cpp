@@ -133,6 +133,7 @@ void scatter_reduce(const Array& out, const Array& input, std::int64_t dim, cons
 Array targets_at(std::string_view op, const Array& input, const std::vector<Array>& indices,
                  const std::optional<Axes>& dims, Negatives negatives) {
   std::vector<ir::Shape> shapes;
+  shapes.reserve(indices.size());
   for (const Array& index : indices) {
     shapes.push_back(index.type().sizes);
   }

@@ -61,4 +61,8 @@ struct Recipe {
 
 const std::vector<Recipe>& recipes();
 
+// In scatter_recipes.cpp.
+Step scattering(Draft& draft);
+Step ordering(Draft& draft);
+
 }  // namespace frit::fuzz

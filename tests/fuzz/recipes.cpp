@@ -452,10 +452,10 @@ Step product(Draft& draft) {
 
 const std::vector<Recipe>& recipes() {
   static const std::vector<Recipe> table = {
-      {6, unary},         {2, transcendental}, {3, convert},   {12, binary},
-      {3, with_literal},  {14, rearrange},     {2, padding},   {3, join},
-      {4, write},         {3, write_alone},    {7, reduction}, {5, along_axis},
-      {2, normalisation}, {4, lookup},         {6, product},   {4, complex_parts},
+      {6, unary},         {2, transcendental}, {3, convert},       {12, binary}, {3, with_literal},
+      {14, rearrange},    {2, padding},        {3, join},          {4, write},   {3, write_alone},
+      {7, reduction},     {5, along_axis},     {2, normalisation}, {4, lookup},  {6, product},
+      {4, complex_parts}, {5, scattering},     {3, ordering},
   };
   return table;
 }

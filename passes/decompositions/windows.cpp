@@ -28,12 +28,18 @@ SymInt tap_count(const Windows& windows) {
   return ir::product(ir::extended({}, windows, &Window::taps));
 }
 
-bool is_small(const Windows& windows) {
+/// Strided taps whose padding starts at a symbolic position become masked gathers, which take far
+/// longer to compile than the clamped positions of a gathered window.
+bool suits_slices(const Windows& windows) {
   double count = 1;
   for (const Window& window : windows) {
+    const bool is_padded = window.padding + window.overhang > 0;
+    if (window.is_adaptive || (is_padded && window.stride > 1 && !window.size.is_constant())) {
+      return false;
+    }
     count *= static_cast<double>(window.taps);
   }
-  return !windows.front().is_adaptive && count <= most_written_out_taps;
+  return count <= most_written_out_taps;
 }
 
 /// Rounds toward zero. The divisor is known not to be 0, so nothing is checked.
@@ -231,7 +237,7 @@ std::vector<Value> max_pool(const Context& context, const Value& x) {
   Builder& builder = context.builder;
   const Windows windows = ir::plan_pooling(ir::types_of(context.given)).windows;
   const Value fill = lowest(builder, x.dtype());
-  const bool is_written_out = is_small(windows);
+  const bool is_written_out = suits_slices(windows);
   const std::vector<Reach> reach = reaches(builder, windows, covered);
   Shape tap_sizes(windows.size());
   for (std::size_t axis = 0; axis < windows.size(); ++axis) {
@@ -296,7 +302,7 @@ Value divided(const Value& x, const ir::Pooling& plan) {
 
 Value average_pool(const Context& context, const Value& x) {
   const ir::Pooling plan = ir::plan_pooling(ir::types_of(context.given));
-  if (!is_small(plan.windows)) {
+  if (!suits_slices(plan.windows)) {
     return divided(total_over(x, reaches(context.builder, plan.windows, covered)), plan);
   }
   const Value zero = context.builder.constant(0, x.dtype());
@@ -323,7 +329,7 @@ class Convolver {
   [[nodiscard]] const ir::Convolution& plan() const { return plan_; }
 
   [[nodiscard]] Value feature_maps(const Value& images, const Value& filters) const {
-    if (plan_.groups > 1 && is_small(plan_.windows) && ir::guard_equal(plan_.channels, 1)) {
+    if (plan_.groups > 1 && suits_slices(plan_.windows) && ir::guard_equal(plan_.channels, 1)) {
       return depthwise(images, filters);
     }
     return call("matmul", filter_matrices(filters), columns(images));

@@ -1,7 +1,6 @@
 #include "passes/elements.h"
 
 #include <algorithm>
-#include <set>
 
 #include "ir/dtypes.h"
 #include "ir/reshape_groups.h"
@@ -57,27 +56,6 @@ Expr first_position(const std::vector<Expr>& values, Expr best) {
   return position;
 }
 
-std::set<int> checks_in(Expr root) {
-  std::set<int> ids;
-  for (const Expr value : ir::reachable({&root, 1})) {
-    if (value->kind == ir::ExprNode::Kind::check) {
-      ids.insert(value->id);
-    }
-  }
-  return ids;
-}
-
-/// A source that is the same all along an axis never reads its index, whose checks must still run.
-Expr keeping_checks(Expr value, Expr index) {
-  const std::set<int> wanted = checks_in(index);
-  if (wanted.empty() || std::ranges::includes(checks_in(value), wanted)) {
-    return value;
-  }
-  const Expr zero = value->pool->index(0);
-  const Expr always = ir::apply(Primitive::le, {zero, index});
-  return ir::select(always, value, ir::cast(index, value->dtype));
-}
-
 }  // namespace
 
 Shape canonical_sizes(Shape sizes) {
@@ -122,7 +100,9 @@ Expr Elements::compute(ValueId value, Site& site) {
     case Role::short_reduce:
       return short_reduction(node, site);
     case Role::gather:
-      return gathered(node, site);
+      return at(operands[0],
+                indirect_index(operands[0], node.call.get<std::vector<ValueId>>(1), site),
+                both(site.condition, has_elements(operands[0])));
     default:
       return at(operands[0], viewed_index(value, site.index), site.condition);
   }
@@ -137,17 +117,6 @@ Expr Elements::scalar(const ir::Node& node, Site& site) {
                              .dtype = node.types[0].dtype,
                              .primitive = node.call.op->traits.primitive.value_or(Primitive::cast),
                              .operands = std::move(operands)});
-}
-
-Expr Elements::gathered(const ir::Node& node, Site& site) {
-  const ValueId source = node.call.operands[0];
-  const auto indices = node.call.get<std::vector<ValueId>>(1);
-  Expr value =
-      at(source, indirect_index(source, indices, site), both(site.condition, has_elements(source)));
-  for (const ValueId index : indices) {
-    value = keeping_checks(value, at(index, site));
-  }
-  return value;
 }
 
 Expr Elements::checked(ValueId value, Site& site) {

@@ -50,7 +50,6 @@ class Elements {
                            Site& site);
   ir::Expr compute(ir::ValueId value, Site& site);
   ir::Expr scalar(const ir::Node& node, Site& site);
-  ir::Expr gathered(const ir::Node& node, Site& site);
   ir::Expr checked(ir::ValueId value, Site& site);
   ir::Expr concatenated(const ir::Node& node, const Site& site);
   ir::Expr short_reduction(const ir::Node& node, const Site& site);

@@ -15,6 +15,8 @@ using ir::Shape;
 using ir::SymInt;
 using Kind = ir::ExprNode::Kind;
 
+/// The emitter loads strides up to this as whole vectors, and shuffles them.
+constexpr std::int64_t widest_shuffled_stride = 4;
 constexpr double cost_of_masked_tail = 4;
 constexpr double cost_of_joining_lanes = 12;
 
@@ -49,7 +51,7 @@ struct Candidate {
   bool is_outer = false;
 };
 
-double access_cost(Expr access, const Candidate& candidate,
+double access_cost(Expr access, bool is_load, const Candidate& candidate,
                    const std::unordered_set<int>& varying) {
   if (candidate.is_outer && access->slot == ir::scratch_buffer) {
     return 1;
@@ -60,7 +62,12 @@ double access_cost(Expr access, const Candidate& candidate,
   if (!stride || is_indirect) {
     return 3.0 * candidate.lanes;
   }
-  return *stride == 0 || *stride == 1 || *stride == -1 ? 1 : 1.5 * candidate.lanes;
+  if (*stride == 0 || *stride == 1 || *stride == -1) {
+    return 1;
+  }
+  const bool is_shuffled = is_load && stride->is_constant() && stride->constant() > 1 &&
+                           stride->constant() <= widest_shuffled_stride;
+  return is_shuffled ? 1.5 * static_cast<double>(stride->constant()) : 1.5 * candidate.lanes;
 }
 
 /// The cost of one vector iteration. What does not change in the innermost loop is left out.
@@ -70,11 +77,11 @@ double iteration_cost(const Work& work, const Candidate& candidate, const SymInt
   double cost = 1;
   for (const Expr value : work.values) {
     if (repeated.contains(value->id)) {
-      cost += value->kind == Kind::load ? access_cost(value, candidate, varying) : cost_of(value);
+      cost += value->kind == Kind::load ? access_cost(value, true, candidate, varying) : cost_of(value);
     }
   }
   for (const Expr address : work.stores) {
-    cost += 1.5 * access_cost(address, candidate, varying);
+    cost += 1.5 * access_cost(address, false, candidate, varying);
   }
   return cost;
 }

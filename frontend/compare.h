@@ -6,8 +6,8 @@
 
 namespace frit::frontend {
 
-/// Runs the variant that `prepare` gives against the body. What `prepare` raises counts as raised by
-/// the compiled side.
+/// Runs the variant that `prepare` gives against the body. What `prepare` raises counts as raised
+/// by the compiled side.
 Report compare_variant(const std::function<VariantCache::Match()>& prepare,
                        const detail::Body& body, const detail::Leaves& arguments,
                        const Tolerance& tolerance, int threads);

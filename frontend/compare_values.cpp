@@ -94,7 +94,8 @@ class Tally {
     const bool is_finite = error < infinity;
     const double bound = row_.absolute_tolerance + row_.relative_tolerance * std::abs(eager);
     row_.absolute_error = std::max(row_.absolute_error, error);
-    row_.relative_error = std::max(row_.relative_error, is_finite ? error / std::abs(eager) : error);
+    row_.relative_error =
+        std::max(row_.relative_error, is_finite ? error / std::abs(eager) : error);
     row_.ulp_error = std::max(row_.ulp_error, is_finite ? error / ulp : error);
     if ((!is_finite || error > bound) && position != last_mismatch_) {
       ++row_.mismatches;

@@ -28,8 +28,9 @@ std::atomic<std::uint64_t>& shared_state() {
 
 void manual_seed(std::uint64_t seed) {
   if (frontend::Trace::current() != nullptr) {
-    fail(Error::Kind::trace,
-         "manual_seed inside a compiled function would act on its first call only; seed outside it");
+    fail(
+        Error::Kind::trace,
+        "manual_seed inside a compiled function would act on its first call only; seed outside it");
   }
   if (frontend::Sandbox* sandbox = frontend::Sandbox::current()) {
     sandbox->generator().seed(seed);

@@ -40,7 +40,8 @@ void print_from(std::ostream& stream, const Array& array, std::int64_t axis, std
   const std::int64_t size = array.sizes[axis];
   const std::int64_t step = array.strides[axis] * static_cast<std::int64_t>(size_of(array.dtype));
   const bool is_cut = array.numel() > most_printed_whole && size > 2 * printed_at_each_end;
-  const std::string separator = axis + 1 == array.rank() ? ", " : ",\n" + std::string(axis + 1, ' ');
+  const std::string separator =
+      axis + 1 == array.rank() ? ", " : ",\n" + std::string(axis + 1, ' ');
   stream << '[';
   for (std::int64_t index = 0; index < size; ++index) {
     stream << (index > 0 ? separator : "");

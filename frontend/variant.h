@@ -42,7 +42,8 @@ struct Variant {
   std::vector<std::size_t> written_inputs;
   std::vector<Stats::Phase> phases;
 
-  /// Whether it serves these arguments. Binds the symbols or, if `reason` is not null, says why not.
+  /// Whether it serves these arguments. Binds the symbols or, if `reason` is not null, says why
+  /// not.
   bool accepts(const detail::Leaves& arguments, std::vector<std::int64_t>& symbols,
                std::string* reason = nullptr) const;
 

@@ -204,7 +204,7 @@ class Chooser {
     if (role == Role::gather || role == Role::scatter) {
       // Nothing is read or written in an empty tensor, so its indices are never evaluated.
       const ir::SymInt indexed = graph_.type_of(graph_.nodes()[id].call.operands[0]).numel();
-      }
+    }
     const bool is_source = role != Role::gather || position == 0;
     if (role < Role::reshape || !is_source) {
       return passed;

@@ -107,6 +107,19 @@ std::vector<Piece> pieces_of(const SymInt& axis, const std::vector<Change>& chan
   return pieces;
 }
 
+/// Edges run seldom and are full of masks, so they are not worth the compile time of unrolling.
+Block rolled_up(Block block) {
+  for (ir::Statement& statement : block) {
+    if (auto* loop = std::get_if<ir::Loop>(&statement)) {
+      loop->unroll = 1;
+    }
+    for (Block* inner : ir::blocks_of(statement)) {
+      *inner = rolled_up(std::move(*inner));
+    }
+  }
+  return block;
+}
+
 class Partitioner {
  public:
   Partitioner(Shape parallel, LoopContext& context)
@@ -123,7 +136,7 @@ class Partitioner {
     if (pieces.empty()) {
       return branch(std::move(body), level + 1);
     }
-    Block chain = all_long ? branch(settle(body, pieces.back()), level + 1) : body;
+    Block chain = all_long ? branch(settle(body, pieces.back()), level + 1) : rolled_up(body);
     for (const Piece& piece : std::span(pieces).first(pieces.size() - (all_long ? 1 : 0))) {
       if (piece.is_long) {
         const Expr inside =
@@ -188,9 +201,12 @@ class Partitioner {
     for (const Piece& piece : pieces) {
       const SymInt axis = context_.new_axis(piece.end - piece.begin);
       ir::Rewriter shift(context_.pool, ir::replacing({{loop.axis, piece.begin + axis}}));
-      ir::Loop part{axis, loop.lanes, piece.is_long ? loop.unroll : 1,
-                    shift(settle(loop.body, piece))};
-      result.emplace_back(piece.is_long ? with_inner_cuts(std::move(part)) : std::move(part));
+      ir::Loop part{axis, loop.lanes, loop.unroll, shift(settle(loop.body, piece))};
+      if (piece.is_long) {
+        result.emplace_back(with_inner_cuts(std::move(part)));
+      } else {
+        result.push_back(rolled_up({std::move(part)}).front());
+      }
     }
     if (pieces.empty()) {
       result.emplace_back(with_inner_cuts(std::move(loop)));

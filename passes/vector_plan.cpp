@@ -77,7 +77,8 @@ double iteration_cost(const Work& work, const Candidate& candidate, const SymInt
   double cost = 1;
   for (const Expr value : work.values) {
     if (repeated.contains(value->id)) {
-      cost += value->kind == Kind::load ? access_cost(value, true, candidate, varying) : cost_of(value);
+      cost +=
+          value->kind == Kind::load ? access_cost(value, true, candidate, varying) : cost_of(value);
     }
   }
   for (const Expr address : work.stores) {

@@ -105,20 +105,18 @@ Value* load_raw(Builder& builder, const Access& access) {
     return builder.CreateVectorReverse(load_adjacent(builder, reversed(builder, access)));
   }
   llvm::Type* type = memory_type(builder, access.dtype, access.lanes);
-  if (access.mask != nullptr) {
-    return builder.CreateMaskedGather(type, lane_pointers(builder, access), unaligned,
-                                      vector_mask(builder, access),
-                                      llvm::Constant::getNullValue(type));
-  }
-  if (stride && *stride > 1 &&
+  if (access.mask == nullptr && stride && *stride > 1 &&
       *stride <= std::min<std::int64_t>(widest_shuffled_stride, access.lanes)) {
     return load_and_shuffle(builder, access, static_cast<int>(*stride));
   }
+  // LLVM would expand a masked gather into a branch for each lane, which is slow to compile.
+  Value* mask = vector_mask(builder, access);
   Value* result = llvm::PoisonValue::get(type);
   for (int lane = 0; lane < access.lanes; ++lane) {
-    Value* element = builder.CreateAlignedLoad(type->getScalarType(),
-                                               lane_pointer(builder, access, lane), unaligned);
-    result = builder.CreateInsertElement(result, element, lane);
+    const Access one{.dtype = access.dtype,
+                     .base = lane_pointer(builder, access, lane),
+                     .mask = mask == nullptr ? nullptr : builder.CreateExtractElement(mask, lane)};
+    result = builder.CreateInsertElement(result, load_adjacent(builder, one), lane);
   }
   return result;
 }

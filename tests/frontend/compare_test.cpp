@@ -87,8 +87,8 @@ TEST_CASE("compare checks count, type, aliasing, writes and errors of the cached
   check_problem(against_copy([](const Tensor& y) { return y; }), "a view of arg0");
   check_problem(against_copy([](const Tensor& y) { return (y += 1) - 1; }), "written arg0");
   check_problem(against_copy([](const Tensor& y) { return y + ones({3}); }), "did not raise");
-  check_problem(compare_stale(same, [](const Tensor& y) { return std::vector{t(y)}; }, x),
-                "strides [1, 2]");
+  check_problem(
+      compare_stale(same, [](const Tensor& y) { return std::vector{t(y)}; }, x), "strides [1, 2]");
   check_values(x, {2, 2}, {1, 1, 1, 1});
 
   const Report both = compare(compile([](const Tensor& y) { return y + ones({3}); }), x);

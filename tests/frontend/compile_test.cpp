@@ -69,9 +69,8 @@ TEST_CASE("arguments and results may be nested") {
 }
 
 TEST_CASE("a floating scalar is an input, through arithmetic too") {
-  const auto function = compile([](const Tensor& x, const Scalar& rate) {
-    return x * (1 - rate / 3) + rate * x.size(0);
-  });
+  const auto function = compile(
+      [](const Tensor& x, const Scalar& rate) { return x * (1 - rate / 3) + rate * x.size(0); });
   for (const double rate : {0.1, 0.7, -0.0}) {
     check_values(function(ones({1}, DType::f64), rate), {1}, {(1 - rate / 3) + rate});
   }
@@ -80,15 +79,15 @@ TEST_CASE("a floating scalar is an input, through arithmetic too") {
 }
 
 TEST_CASE("a scalar whose value is read is guarded, as plain parameters are") {
-  const auto reads = compile([](const Tensor& x, const Scalar& a, const Scalar& b) {
-    return a * 2 > 1 ? x + b : x - b;
-  });
+  const auto reads = compile(
+      [](const Tensor& x, const Scalar& a, const Scalar& b) { return a * 2 > 1 ? x + b : x - b; });
   check_values(reads(zeros({}), 1.0, 5.0), {}, {5});
   check_values(reads(zeros({}), 1.0, 6.0), {}, {6});
   CHECK(reads.stats().compiles == 1);
   check_values(reads(zeros({}), 0.0, 6.0), {}, {-6});
 
-  const auto plain = compile([](const Tensor& x, double a, bool flip) { return x + (flip ? -a : a); });
+  const auto plain =
+      compile([](const Tensor& x, double a, bool flip) { return x + (flip ? -a : a); });
   check_values(plain(zeros({}), 1, false), {}, {1});
   check_values(plain(zeros({}), 2, false), {}, {2});
   check_values(plain(zeros({}), 2, true), {}, {-2});
@@ -109,9 +108,8 @@ TEST_CASE("captured tensors are read and written on every call") {
 }
 
 TEST_CASE("a tensor made from values is fresh on each call") {
-  const auto function = compile([](const Tensor& x) {
-    return std::array{tensor({1.F, 2.F}) += x, tensor({5.F})};
-  });
+  const auto function =
+      compile([](const Tensor& x) { return std::array{tensor({1.F, 2.F}) += x, tensor({5.F})}; });
   function(ones({2}))[1] += 1;
   const auto results = function(ones({2}));
   check_values(results[0], {2}, {2, 3});
@@ -213,7 +211,9 @@ TEST_CASE("traced values raise once their trace is over") {
     scalar = rate;
   };
   compile(leak, {.dynamic = true})(ones({2}), 0.5);
-  const auto stale = [](const auto& action) { check_error(Kind::trace, "after its trace", action); };
+  const auto stale = [](const auto& action) {
+    check_error(Kind::trace, "after its trace", action);
+  };
   stale([&] { return tensor + 1; });
   stale([&] { return tensor.sizes(); });
   stale([&] { return size + 1; });

@@ -16,7 +16,7 @@ TEST_WHEELS = pytest torch ml_dtypes expecttest
 BENCH_WHEELS = torch transformers jax
 MINILM_WHEELS = torch transformers huggingface_hub safetensors
 
-FOLDERS = ir passes runtime codegen frontend examples bench tests
+FOLDERS = ir passes runtime codegen frontend examples bench tests tools
 SOURCES = $(shell find $(FOLDERS) -name '*.cpp')
 HEADERS = $(shell find $(FOLDERS) -name '*.h')
 # The package is checked as built, where it has the stubs of the ops.

@@ -47,7 +47,7 @@ def minimax(basis: Samples, target: Samples) -> Samples:
         solution = np.linalg.lstsq(basis / scale * root[:, None], target * root)[0] / scale
         emphasis *= np.abs(basis @ solution - target)
         emphasis = np.maximum(emphasis / emphasis.max(), 1e-20)
-    return solution
+    return np.asarray(solution, dtype=np.float64)
 
 
 def solve(fit: Fit) -> tuple[list[float], float]:

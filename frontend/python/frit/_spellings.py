@@ -45,7 +45,7 @@ def _interpolate(name: str, input: Any, *args: Any, **kwargs: Any) -> Call:
 
 def _max_pool(name: str, *args: Any, return_indices: bool = False, **kwargs: Any) -> Call:
     if len(args) == 7:
-        args, return_indices = args[:6], args[6]
+        args, return_indices = args[:-1], args[-1]
     return (f"{name}_with_indices" if return_indices else name), args, kwargs
 
 

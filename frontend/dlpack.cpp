@@ -18,7 +18,7 @@ constexpr std::uint8_t bool_code = 6;
 
 struct Exported {
   runtime::Array array;
-  DLManagedTensor managed{};
+  DLManagedTensor managed{.dl_tensor = {.device = {kDLCPU, 0}}};
 };
 
 }  // namespace

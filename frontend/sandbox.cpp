@@ -58,9 +58,10 @@ std::shared_ptr<std::byte> memory_like(const Cluster& cluster) {
   const std::size_t bytes = cluster.end - cluster.begin;
   const std::size_t skew =
       reinterpret_cast<std::uintptr_t>(cluster.begin) % runtime::allocation_alignment;
-  const std::shared_ptr<std::byte> memory = runtime::allocate(skew + bytes);
-  std::memset(memory.get() + skew, 0, bytes);
-  return {memory, memory.get() + skew};
+  std::shared_ptr<std::byte> memory = runtime::allocate(skew + bytes);
+  std::byte* const first = memory.get() + skew;
+  std::memset(first, 0, bytes);
+  return {std::move(memory), first};
 }
 
 }  // namespace

@@ -159,6 +159,7 @@ detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> 
 detail::Leaves Variant::run_eagerly(const Inputs& inputs,
                                     std::span<const std::int64_t> symbols) const {
   std::vector<Tensor> tensors;
+  tensors.reserve(inputs.arrays.size());
   for (const Array* array : inputs.arrays) {
     tensors.push_back(make_tensor(*array));
   }

@@ -109,6 +109,7 @@ VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves
   }
 
   std::vector<const Signature*> earlier;
+  earlier.reserve(variants_.size());
   for (const auto& variant : variants_) {
     earlier.push_back(&variant->signature);
   }

@@ -123,7 +123,7 @@ std::optional<Axes> channels_last_order(const TensorType& type) {
   if (type.rank() != 4 && type.rank() != 5) {
     return std::nullopt;
   }
-  const Axes order = type.rank() == 4 ? Axes{0, 2, 3, 1} : Axes{0, 2, 3, 4, 1};
+  Axes order = type.rank() == 4 ? Axes{0, 2, 3, 1} : Axes{0, 2, 3, 4, 1};
   const std::int64_t channel_stride = estimate(type.strides[1]);
   std::int64_t reach = 1;
   for (const std::int64_t axis : std::views::reverse(order)) {

@@ -158,6 +158,7 @@ std::string buffer_text(const Buffer& buffer) {
 
 std::string routine_text(const Program& program, const Routine& routine) {
   std::vector<std::string> operands;
+  operands.reserve(routine.operands.size());
   for (const Strided& operand : routine.operands) {
     operands.push_back(fmt::format("{} + {} by {}", buffer_text(program.buffers[operand.buffer]),
                                    to_string(operand.offset), to_string(operand.strides)));
@@ -181,6 +182,7 @@ std::string step_text(const Program& program, const Step& step) {
   }
   const auto& launch = std::get<Launch>(step);
   std::vector<std::string> arguments;
+  arguments.reserve(launch.buffers.size());
   for (const BufferId buffer : launch.buffers) {
     arguments.push_back(
         fmt::format("b{}={}", arguments.size(), buffer_text(program.buffers[buffer])));

@@ -27,6 +27,7 @@ struct Cut {
 /// Cut k lies before axis k.
 std::vector<Cut> cuts_of(std::span<const SymInt> sizes) {
   std::vector<Cut> cuts;
+  cuts.reserve(sizes.size());
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
     cuts.push_back({product(sizes.first(axis)), product(sizes.subspan(axis))});
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "ir/dtypes.h"
 #include "passes/coalesce.h"
@@ -50,9 +51,9 @@ void append(Block& block, Block more) {
 }
 
 Block nested(std::span<const SymInt> axes, const std::optional<Vectorized>& vector, Block body) {
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    ir::Loop loop{.axis = *axis, .body = std::move(body)};
-    if (vector && vector->axis == *axis) {
+  for (const SymInt& axis : std::views::reverse(axes)) {
+    ir::Loop loop{.axis = axis, .body = std::move(body)};
+    if (vector && vector->axis == axis) {
       loop.lanes = vector->lanes;
       loop.unroll = vector->unroll;
     }
@@ -220,7 +221,7 @@ class Scheduler {
     schedule.item_cost = schedule.item_cost * longest(ir::extent_of(tiling.within));
   }
 
-  void vectorize_rows(Schedule& schedule, Vectorized vector) {
+  void vectorize_rows(Schedule& schedule, const Vectorized& vector) {
     const bool has_loops = std::ranges::any_of(
         kernel_.sweeps, [](const Sweep& sweep) { return !sweep.all_axes().empty(); });
     if (has_loops) {

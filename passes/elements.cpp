@@ -1,6 +1,7 @@
 #include "passes/elements.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/dtypes.h"
 #include "ir/reshape_groups.h"
@@ -110,6 +111,7 @@ Expr Elements::compute(ValueId value, Site& site) {
 
 Expr Elements::scalar(const ir::Node& node, Site& site) {
   std::vector<Expr> operands;
+  operands.reserve(node.call.operands.size());
   for (const ValueId operand : node.call.operands) {
     operands.push_back(at(operand, site));
   }
@@ -175,8 +177,8 @@ Expr Elements::concatenated(const ir::Node& node, const Site& site) {
     index[axis] = index[axis] - length;
   }
   Expr value = choices.back().second;
-  for (auto choice = choices.rbegin(); choice != choices.rend(); ++choice) {
-    value = ir::select(choice->first, choice->second, value);
+  for (const auto& [is_chosen, piece] : std::views::reverse(choices)) {
+    value = ir::select(is_chosen, piece, value);
   }
   return value;
 }

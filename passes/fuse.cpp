@@ -223,6 +223,7 @@ class Fuser {
   std::vector<FusedOperation> finish() {
     std::ranges::stable_sort(entries_, {}, &Entry::rank);
     std::vector<FusedOperation> operations;
+    operations.reserve(entries_.size());
     for (Entry& entry : entries_) {
       operations.push_back(std::move(entry.operation));
     }

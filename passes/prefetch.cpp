@@ -44,7 +44,7 @@ ir::Prefetch prefetch_of(Expr access, const SymInt& offset) {
 std::optional<SymInt> row_start(Expr access, const Sweep& sweep, const SymInt& row) {
   const Shape axes = sweep.all_axes();
   const auto layout = ir::TensorType::contiguous(access->dtype, extents_of(axes));
-  const SymInt start = access->index - dot(axes, layout.strides);
+  SymInt start = access->index - dot(axes, layout.strides);
   const auto moves = [&](const SymInt& axis) { return ir::depends_on(start, axis); };
   if (std::ranges::any_of(axes, moves) || !moves(row)) {
     return std::nullopt;

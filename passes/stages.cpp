@@ -1,6 +1,7 @@
 #include "passes/stages.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/guards.h"
 
@@ -123,10 +124,10 @@ std::optional<ir::AxisMap> writing_iteration(const Stage& producer, const SymInt
   }
   ir::AxisMap iteration;
   SymInt rest = offset;
-  for (auto each = minor_first.rbegin(); each != minor_first.rend(); ++each) {
-    const SymInt coordinate = ir::floor_div(rest, each->second);
-    rest = rest - coordinate * each->second;
-    iteration.emplace_back(each->first, coordinate);
+  for (const auto& [axis, step] : std::views::reverse(minor_first)) {
+    const SymInt coordinate = ir::floor_div(rest, step);
+    rest = rest - coordinate * step;
+    iteration.emplace_back(axis, coordinate);
   }
   return iteration;
 }

@@ -131,7 +131,8 @@ ByteRange byte_range(const Array& array) {
   if (is_empty) {
     return {};
   }
-  if (overflows || __builtin_sub_overflow_p(range.end, range.begin, std::int64_t{0})) {
+  std::int64_t span = 0;
+  if (overflows || __builtin_sub_overflow(range.end, range.begin, &span)) {
     fail(Error::Kind::resource, "{} is too large: its size overflows", to_string(array.type()));
   }
   return range;

@@ -149,6 +149,7 @@ std::optional<Split> split_of(const Call<TensorType>& call) {
 
 std::vector<OpRow> split_rows() {
   std::vector<OpRow> rows;
+  rows.reserve(split_ops.size());
   for (const SplitOp& op : split_ops) {
     rows.push_back(
         {fmt::format("{}(Tensor input, {}axis dim=0) -> Tensor[]", op.name, op.parameters),

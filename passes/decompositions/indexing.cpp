@@ -80,6 +80,7 @@ std::vector<Value> positions_at(std::string_view op, const Value& x,
                                 const std::vector<Value>& indices, const std::optional<Axes>& dims,
                                 Negatives negatives) {
   std::vector<ir::Shape> shapes;
+  shapes.reserve(indices.size());
   for (const Value& index : indices) {
     shapes.push_back(index.sizes());
   }
@@ -105,6 +106,7 @@ std::vector<Value> positions_at(std::string_view op, const Value& x,
 
 std::vector<Value> positions_along(std::int64_t axis, const Value& indices) {
   std::vector<Value> positions;
+  positions.reserve(indices.rank());
   for (std::int64_t other = 0; other < indices.rank(); ++other) {
     positions.push_back(other == axis ? indices : indices.builder().iota(indices.sizes(), other));
   }

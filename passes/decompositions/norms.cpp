@@ -179,7 +179,7 @@ Value cross_entropy(const Context& context, const Value& input, const Value& tar
                     const std::string& reduction, double smoothing) {
   const Value x = cast(input, ir::widened(context.result().dtype));
   const Axes axes{class_axis(x)};
-  const ir::SymInt class_count = x.size(axes[0]);
+  const ir::SymInt& class_count = x.size(axes[0]);
   const auto uniform_share = [&] {
     return smoothing / context.builder.constant(class_count, x.dtype());
   };

@@ -78,6 +78,7 @@ Value unfold(const Context& context, const Value& x, std::int64_t dim, const Sym
   }
   const Shape& sizes = context.result().sizes;
   std::vector<Value> indices;
+  indices.reserve(x.rank());
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     indices.push_back(context.builder.iota(sizes, axis));
   }

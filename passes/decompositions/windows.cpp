@@ -267,6 +267,7 @@ Value max_pool_backward(const Context& context, const Value& gradient, const Val
   const Windows windows = ir::plan_pooling(ir::types_of(context.given)).windows;
   Shape plane_sizes = ir::leading_sizes(x.sizes(), windows);
   std::vector<Value> positions;
+  positions.reserve(std::ssize(plane_sizes));
   for (std::int64_t axis = 0; axis < std::ssize(plane_sizes); ++axis) {
     positions.push_back(context.builder.iota(gradient.sizes(), axis));
   }

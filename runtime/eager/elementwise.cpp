@@ -62,6 +62,7 @@ bool Elementwise::run(Loop<Wide> body) const {
   const std::int64_t length = std::min(max_run_length, arrays_.front().numel());
   std::vector<Wide> values(length * arrays_.size());
   std::vector<Wide*> columns;
+  columns.reserve(arrays_.size());
   for (std::size_t index = 0; index < arrays_.size(); ++index) {
     columns.push_back(values.data() + index * length);
   }

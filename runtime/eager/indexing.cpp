@@ -103,6 +103,7 @@ Array at_least_1d(const Array& array) {
 void take(std::string_view op, const Array& out, const Array& input,
           const std::vector<Array>& indices, const std::optional<Axes>& dims, Negatives negatives) {
   std::vector<ir::Shape> shapes;
+  shapes.reserve(indices.size());
   for (const Array& index : indices) {
     shapes.push_back(index.type().sizes);
   }

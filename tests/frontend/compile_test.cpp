@@ -53,11 +53,12 @@ TEST_CASE("a compiled function is traced once, and its copies share that") {
 }
 
 TEST_CASE("arguments and results may be nested") {
-  const auto function = compile([](const std::map<std::string, Tensor>& named,
-                                   const std::vector<Tensor>& list, std::optional<Tensor> bias) {
-    const Tensor total = named.at("a") + list.back() + bias.value_or(zeros({}));
-    return std::tuple{std::vector{total, -total}, total.size(0) * 2, std::string("done")};
-  });
+  const auto function =
+      compile([](const std::map<std::string, Tensor>& named, const std::vector<Tensor>& list,
+                 const std::optional<Tensor>& bias) {
+        const Tensor total = named.at("a") + list.back() + bias.value_or(zeros({}));
+        return std::tuple{std::vector{total, -total}, total.size(0) * 2, std::string("done")};
+      });
   const auto [tensors, size, text] = function({{"a", ones({2})}}, {zeros({1}), ones({2})}, {});
   check_values(tensors.at(1), {2}, {-2, -2});
   CHECK(size == 4);
@@ -237,6 +238,7 @@ TEST_CASE("concurrent callers compile once, and a compile does not block a warm 
 
   std::array<double, 4> results{};
   std::vector<std::jthread> threads;
+  threads.reserve(results.size());
   for (double& result : results) {
     threads.emplace_back([&] { result = function(ones({1, 1})).item(); });
   }
@@ -284,6 +286,7 @@ TEST_CASE("a dumped graph runs again on other sizes, eagerly and compiled") {
   function(ones({3}), ones({3}), 0.5);
   const ir::SavedGraph saved = ir::from_json(function.dump("json"));
   std::vector<std::int64_t> examples;
+  examples.reserve(saved.symbols.size());
   for (const ir::SavedSymbol& symbol : saved.symbols) {
     examples.push_back(symbol.example);
   }

@@ -326,7 +326,7 @@ TEST_CASE("an exponent that is an input takes the shortcuts of a constant one") 
 
 TEST_CASE("compiled code raises eager's errors") {
   const Tensor x = tensor({1, 0});
-  const auto rest = compile([](const Tensor& a) { return a % a; });
+  const auto rest = compile([](const Tensor& a) { return remainder(a, a); });
   check_error(Kind::arithmetic, "remainder: integer division by zero", [&] { return rest(x); });
   const auto inverse = compile([](const Tensor& a) { return pow(a, -1); });
   check_error(Kind::arithmetic, "negative number", [&] { return inverse(x); });

@@ -154,6 +154,7 @@ Difference compare_outcomes(const Program& program, const Outcome& eager, const 
 std::optional<std::string> find_difference(const Program& program, const Function& candidate) {
   // Comparing after the last call also shows a result that a later call overwrites.
   std::vector<Outcome> outcomes;
+  outcomes.reserve(program.calls.size());
   for (const Call& call : program.calls) {
     outcomes.push_back(outcome_of(candidate, call));
   }

@@ -25,7 +25,7 @@ struct Choice {
 
 template <class... Parameters>
 Step step_of(const Choice<Parameters...>& choice, std::vector<Slot> operands,
-             std::type_identity_t<Parameters>... parameters) {
+             const std::type_identity_t<Parameters>&... parameters) {
   const auto apply = [=](Args x) { return choice.function(x, parameters...); };
   return {choice.name, std::move(operands), apply, choice.bound};
 }
@@ -168,15 +168,15 @@ Step binary(Draft& draft) {
 }
 
 Step with_literal(Draft& draft) {
-  static const Choice<Scalar> choices[] = {
-      {"add_literal", [](Args x, Scalar k) { return x[0] + k; }},
-      {"rsub_literal", [](Args x, Scalar k) { return k - x[0]; }},
-      {"mul_literal", [](Args x, Scalar k) { return x[0] * k; }},
-      {"div_literal", [](Args x, Scalar k) { return x[0] / k; }, bounds::exact_if_real},
-      {"fmod_literal", [](Args x, Scalar k) { return fmod(x[0], k); }},
-      {"gt_literal", [](Args x, Scalar k) { return x[0] > k; }},
+  static const Choice<const Scalar&> choices[] = {
+      {"add_literal", [](Args x, const Scalar& k) { return x[0] + k; }},
+      {"rsub_literal", [](Args x, const Scalar& k) { return k - x[0]; }},
+      {"mul_literal", [](Args x, const Scalar& k) { return x[0] * k; }},
+      {"div_literal", [](Args x, const Scalar& k) { return x[0] / k; }, bounds::exact_if_real},
+      {"fmod_literal", [](Args x, const Scalar& k) { return fmod(x[0], k); }},
+      {"gt_literal", [](Args x, const Scalar& k) { return x[0] > k; }},
   };
-  const Choice<Scalar> choice = draft.random().among(choices);
+  const Choice<const Scalar&> choice = draft.random().among(choices);
   const auto literal = draft.random().among<Scalar>({0, 1, -1, 2, 3, 0.0, 1.0, 0.5, true});
   return step_of(choice, {draft.pick()}, literal);
 }
@@ -324,22 +324,25 @@ Tensor factors_of(const Tensor& x) {
 }
 
 Step reduction(Draft& draft) {
-  static const Choice<Dims, bool> choices[] = {
-      {"sum", [](Args x, Dims d, bool keep) { return sum(x[0], d, keep); }, bounds::sums},
-      {"mean", [](Args x, Dims d, bool keep) { return mean(x[0], d, keep); }, bounds::sums},
-      {"prod", [](Args x, Dims d, bool keep) { return prod(factors_of(x[0]), d, keep); },
+  static const Choice<const Dims&, bool> choices[] = {
+      {"sum", [](Args x, const Dims& d, bool keep) { return sum(x[0], d, keep); }, bounds::sums},
+      {"mean", [](Args x, const Dims& d, bool keep) { return mean(x[0], d, keep); }, bounds::sums},
+      {"prod", [](Args x, const Dims& d, bool keep) { return prod(factors_of(x[0]), d, keep); },
        bounds::exact_if_real},
-      {"amax", [](Args x, Dims d, bool keep) { return without_negative_zero(amax(x[0], d, keep)); },
+      {"amax",
+       [](Args x, const Dims& d, bool keep) { return without_negative_zero(amax(x[0], d, keep)); },
        bounds::moves},
-      {"amin", [](Args x, Dims d, bool keep) { return without_negative_zero(amin(x[0], d, keep)); },
+      {"amin",
+       [](Args x, const Dims& d, bool keep) { return without_negative_zero(amin(x[0], d, keep)); },
        bounds::moves},
-      {"any", [](Args x, Dims d, bool keep) { return any(x[0], d, keep); }},
-      {"all", [](Args x, Dims d, bool keep) { return all(x[0], d, keep); }},
-      {"var", [](Args x, Dims d, bool keep) { return var(x[0], d, 0, keep); },
+      {"any", [](Args x, const Dims& d, bool keep) { return any(x[0], d, keep); }},
+      {"all", [](Args x, const Dims& d, bool keep) { return all(x[0], d, keep); }},
+      {"var", [](Args x, const Dims& d, bool keep) { return var(x[0], d, 0, keep); },
        bounds::row_statistic},
-      {"logsumexp", [](Args x, Dims d, bool keep) { return logsumexp(x[0], d, keep); },
+      {"logsumexp", [](Args x, const Dims& d, bool keep) { return logsumexp(x[0], d, keep); },
        bounds::row_statistic},
-      {"vector_norm", [](Args x, Dims d, bool keep) { return vector_norm(x[0], 2, d, keep); },
+      {"vector_norm",
+       [](Args x, const Dims& d, bool keep) { return vector_norm(x[0], 2, d, keep); },
        bounds::row_statistic},
   };
   Random& random = draft.random();

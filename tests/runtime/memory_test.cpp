@@ -60,6 +60,7 @@ TEST_CASE("the cache of freed memory is bounded") {
 TEST_CASE("threads never get the same block at once") {
   std::array<int, 4> clashes{};
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int id = 0; id < 4; ++id) {
     threads.emplace_back([id, &clashes] {
       for (int round = 0; round < 500; ++round) {

@@ -107,8 +107,8 @@ Leaves leaves_of(const Types&... values) {
 
 template <class Type>
 Type from_leaves(Leaves leaves) {
+  LeafReader reader{std::move(leaves)};
   if constexpr (!std::is_void_v<Type>) {
-    LeafReader reader{std::move(leaves)};
     return unflatten<Type>(reader);
   }
 }

@@ -26,7 +26,7 @@ set_target_properties(frit_python_module PROPERTIES
 
 file(GLOB python_sources CONFIGURE_DEPENDS frit/*.py)
 add_custom_command(OUTPUT ${package}/_ops.pyi
-  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${root} ${Python_EXECUTABLE} -P
+  COMMAND ${CMAKE_COMMAND} -E env --modify PYTHONPATH=path_list_prepend:${root} ${Python_EXECUTABLE} -P
           ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package}/_ops.pyi
   DEPENDS frit_python_module frit write_stubs.py ${python_sources})
 add_custom_target(frit_python ALL DEPENDS ${package}/_ops.pyi)

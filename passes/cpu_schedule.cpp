@@ -96,10 +96,7 @@ class Scheduler {
   }
 
   static SymInt row_cost(const Sweep& sweep, const std::optional<Vectorized>& vector) {
-    int instructions = 2;
-    for (const Expr value : ir::expressions_in(sweep.body)) {
-      instructions += cost_of(value);
-    }
+    const int instructions = 2 + instructions_in(sweep);
     const int each = std::max(instructions / (vector ? vector->lanes : 1), 1);
     return longest(ir::product(extents_of(sweep.all_axes()))) * each;
   }

@@ -16,14 +16,6 @@ constexpr double fewest_elements = 65536;
 /// Longer rows would push each other out of it.
 constexpr double longest_row = 49152;
 
-int instructions_in(const Sweep& sweep) {
-  int instructions = 0;
-  for (const Expr value : ir::expressions_in(sweep.body)) {
-    instructions += cost_of(value);
-  }
-  return instructions;
-}
-
 /// The loads and stores that go to memory, at addresses that do not come from data.
 std::vector<Expr> plain_accesses(const Sweep& sweep) {
   std::vector<Expr> accesses = ir::expressions_in(sweep.body);

@@ -20,6 +20,14 @@ constexpr std::int64_t widest_shuffled_stride = 4;
 constexpr double cost_of_masked_tail = 4;
 constexpr double cost_of_joining_lanes = 12;
 
+/// Roughly the instructions that one vector of the expression takes, its operands aside.
+int cost_of(Expr value) {
+  if (value->kind == Kind::apply) {
+    return ir::info_of(value->primitive).cost;
+  }
+  return value->kind == Kind::constant || value->kind == Kind::total ? 0 : 1;
+}
+
 /// A block's expressions and the addresses that it stores to.
 struct Work {
   std::vector<Expr> values;
@@ -108,10 +116,7 @@ double sweep_cost(const Sweep& sweep, const Candidate& candidate) {
 }
 
 double scalar_cost(const Sweep& sweep) {
-  double each = 2;
-  for (const Expr value : ir::expressions_in(sweep.body)) {
-    each += cost_of(value);
-  }
+  const double each = 2 + instructions_in(sweep);
   return each * typical_points(sweep.all_axes());
 }
 
@@ -140,17 +145,13 @@ Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate
   int instructions = 0;
   int registers = 0;
   for (const Sweep& sweep : sweeps) {
-    int own = 0;
-    for (const Expr value : ir::expressions_in(sweep.body)) {
-      own += cost_of(value);
-    }
     int held = 0;
     for (const ir::Accumulator& accumulator : sweep.accumulators) {
       const int bytes = static_cast<int>(size_of(accumulator.dtype)) * candidate.lanes;
       const bool is_pair = accumulator.reduction >= ir::Reduction::min;
       held += std::max(bytes / target.vector_bytes, 1) * (is_pair ? 2 : 1);
     }
-    instructions = std::max(instructions, own);
+    instructions = std::max(instructions, instructions_in(sweep));
     registers = std::max(registers, held);
   }
   int unroll = instructions <= 160 ? 4 : 2;
@@ -184,11 +185,12 @@ Shape vectorizable_axes(const Sweep& sweep) {
 
 }  // namespace
 
-int cost_of(Expr value) {
-  if (value->kind == Kind::apply) {
-    return ir::info_of(value->primitive).cost;
+int instructions_in(const Sweep& sweep) {
+  int instructions = 0;
+  for (const Expr value : ir::expressions_in(sweep.body)) {
+    instructions += cost_of(value);
   }
-  return value->kind == Kind::constant || value->kind == Kind::total ? 0 : 1;
+  return instructions;
 }
 
 VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {

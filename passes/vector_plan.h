@@ -27,7 +27,7 @@ struct VectorPlan {
 /// Chooses the vector axes with the fewest estimated instructions, by strides and extents.
 VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target);
 
-/// Roughly the instructions that one vector of the expression takes, its operands aside.
-int cost_of(ir::Expr value);
+/// Roughly the instructions that one vector of the sweep's body takes.
+int instructions_in(const Sweep& sweep);
 
 }  // namespace frit::passes

@@ -18,8 +18,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
-#include <cmath>
 #include <cstdlib>
 #include <mutex>
 
@@ -43,14 +41,6 @@ T checked(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
-/// libgcc has this routine only from GCC 13. A bf16 is returned in the low bits of a float's
-/// register.
-float round_to_bf16(float value) {
-  const auto bits = std::bit_cast<std::uint32_t>(value);
-  const std::uint32_t rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
-  return std::bit_cast<float>(std::isnan(value) ? 0x7fc0U : rounded);
-}
-
 /// Resolves what generated code calls. Unlike ORC's own search, dlsym also sees the libraries that
 /// frit depends on when frit itself was loaded privately, as Python loads it.
 class RuntimeSymbols : public orc::DefinitionGenerator {
@@ -61,8 +51,7 @@ class RuntimeSymbols : public orc::DefinitionGenerator {
     orc::SymbolMap found;
     for (const auto& [symbol, flags] : wanted) {
       const std::string name = (*symbol).str();
-      void* address = name == "__truncsfbf2" ? reinterpret_cast<void*>(&round_to_bf16)
-                                             : dlsym(RTLD_DEFAULT, name.c_str());
+      void* address = dlsym(RTLD_DEFAULT, name.c_str());
       if (address != nullptr) {
         found[symbol] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
       }

@@ -17,9 +17,9 @@ std::vector<ir::ValueId> ids_of(const std::vector<Value>& values) {
 
 }  // namespace
 
-ir::Graph decompose(const ir::Graph& functional) {
+ir::Graph decompose(const ir::Graph& functional, const ir::Target& target) {
   ir::Graph graph(ir::Graph::Form::functional);
-  Builder builder(graph, Builder::Mode::decompose);
+  Builder builder(graph, Builder::Mode::decompose, target);
   std::vector<std::vector<Value>> results;
   const auto replacement = [&](ir::ValueId value) { return results[value.node][value.result]; };
 

@@ -2,11 +2,12 @@
 
 #include "ir/call.h"
 #include "ir/graph.h"
+#include "ir/target.h"
 
 namespace frit::passes {
 
 /// Rewrites a functional graph in primitives alone.
-ir::Graph decompose(const ir::Graph& functional);
+ir::Graph decompose(const ir::Graph& functional, const ir::Target& target = {});
 
 /// One level of one call's decomposition, with a placeholder for each operand. It is the
 /// `runtime::eager::Expander` by which eager runs the ops that have no kernel.

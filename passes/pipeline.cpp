@@ -29,7 +29,7 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
   // First, while types still have eager's strides, which say what aliases what.
   Functional functional = functionalize(traced);
   finished("functionalize", &functional.graph);
-  ir::Graph graph = decompose(functional.graph);
+  ir::Graph graph = decompose(functional.graph, target);
   finished("decompose", &graph);
   // On primitives, of which there are few, so that nothing later needs to know of complex numbers.
   if (has_complex_values(graph)) {

@@ -10,6 +10,7 @@
 
 #include "ir/call.h"
 #include "ir/graph.h"
+#include "ir/target.h"
 
 // The vocabulary of decompositions. Operators and helpers promote and broadcast as users' ops do.
 namespace frit::passes {
@@ -91,7 +92,8 @@ class Builder {
   /// What becomes of a call that is not a primitive.
   enum class Mode : std::uint8_t { decompose, record };
 
-  Builder(ir::Graph& graph, Mode mode) : graph_(graph), mode_(mode) {}
+  Builder(ir::Graph& graph, Mode mode, ir::Target target = {})
+      : graph_(graph), mode_(mode), target_(target) {}
 
   /// Defaults may be left out, and a literal may be given for an `Operand` parameter.
   std::vector<Value> emit(ir::Call<Value> call);
@@ -112,12 +114,14 @@ class Builder {
   Value iota(const ir::Shape& sizes, std::int64_t axis);
 
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
+  [[nodiscard]] const ir::Target& target() const { return target_; }
   /// Given to every node from now on.
   void set_source(std::string source) { source_ = std::move(source); }
 
  private:
   ir::Graph& graph_;
   Mode mode_;
+  ir::Target target_;
   std::string source_;
 };
 

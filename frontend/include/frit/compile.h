@@ -34,6 +34,9 @@ struct Options {
   int max_variants = 16;
   /// Makes that an error instead.
   bool raise_at_max_variants = false;
+  /// Computes once what depends only on captured tensors, and packs them for matrix products. That
+  /// is done again when a frit op writes one of them, but no other write is seen.
+  bool freeze = false;
 };
 
 struct Stats {

@@ -6,6 +6,7 @@ JOBS ?= $(shell nproc)
 # Python tools go here. Name an existing environment to use what it has.
 VENV ?= $(BUILD)/venv
 SEEDS ?= 0:100000
+ONLY ?= *
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev
@@ -28,7 +29,7 @@ PIP_INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
 PACKAGE = $(abspath $(BUILD))/python
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: help demo python test conformance minilm bench bench-cpp fuzz install lint format configure lint-tools
+.PHONY: help demo python test conformance minilm bench bench-cpp fuzz math-sweep install lint format configure lint-tools
 .NOTPARALLEL:
 
 help: ## List these targets.
@@ -72,6 +73,10 @@ bench-cpp: configure ## Time compiled C++ against frit's eager mode. ARGS=--help
 fuzz: configure ## Check random programs against eager, one for each of SEEDS=first:end.
 	$(COMPILE) --target test_fuzz
 	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz
+
+math-sweep: configure ## Check transcendentals on all 2^32 floats, a minute each. ONLY=exp,log picks some.
+	$(COMPILE) --target test_codegen
+	FRIT_MATH_STRIDE=1 $(BUILD)/tests/test_codegen --test-case='*3.5 ULP' --subcase='$(ONLY)'
 
 install: configure ## Install the library, its CMake package and the frit command under PREFIX.
 	$(COMPILE) --target frit frit_command

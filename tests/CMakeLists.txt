@@ -7,6 +7,9 @@ target_link_libraries(frit_test_main PUBLIC doctest::doctest frit_internal)
 # Tests take longer to optimise than to run.
 target_compile_options(frit_test_main PUBLIC $<$<CONFIG:Release>:-O0>)
 
+# But not the one that can visit every f32.
+set_source_files_properties(codegen/vector_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(frit_test_support STATIC ${support_sources})
 target_link_libraries(frit_test_support PRIVATE frit_test_main)

@@ -21,8 +21,7 @@ using Limits = std::numeric_limits<float>;
 constexpr double allowed_ulps = 3.5;
 constexpr double wrong = std::numeric_limits<double>::infinity();
 
-/// The step between sampled bit patterns. FRIT_MATH_STRIDE=1 checks every input, in a minute or
-/// two for each function.
+/// The step between sampled bit patterns. `make math-sweep` sets it to 1.
 std::uint64_t stride() {
   const char* setting = std::getenv("FRIT_MATH_STRIDE");
   return setting != nullptr ? std::max(std::stoull(setting), 1ULL) : 65'521;
@@ -59,6 +58,11 @@ double ulps_between(float actual, double expected) {
 class WorstError {
  public:
   void add(float actual, double expected, float x, float y = 1) {
+    const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
+    const bool are_nans = std::isnan(actual) && std::isnan(expected);
+    if (are_nans || bits(actual) == bits(static_cast<float>(expected))) {
+      return;
+    }
     const auto is_limit = [](float value) { return value == 0 || std::isinf(value); };
     double error = ulps_between(actual, expected);
     // Whole results at zeros and infinities are special values, and must be exact.
@@ -73,6 +77,9 @@ class WorstError {
 
   void check(const std::string& name) const {
     INFO(name, place_);
+    if (stride() == 1) {
+      fmt::print("{:6} {:.2f} ULP: {}\n", name, ulps_, place_);
+    }
     CHECK(ulps_ <= allowed_ulps);
   }
 
@@ -85,10 +92,12 @@ class WorstError {
 template <class Visit>
 void for_samples(const Visit& visit) {
   const std::uint64_t step = stride();
+  Floats batch;
   for (std::uint64_t bits = 0; bits <= UINT32_MAX;) {
-    Floats batch;
-    for (; batch.size() < (1U << 20) && bits <= UINT32_MAX; bits += step) {
-      batch.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+    batch.resize(std::min<std::uint64_t>((UINT32_MAX - bits) / step + 1, 1U << 14));
+    for (float& value : batch) {
+      value = std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+      bits += step;
     }
     visit(batch);
   }
@@ -112,20 +121,27 @@ const std::array<Unary, 21> unary_functions = {{
     {"atanh", atanh, std::atanh}, {"erf", erf, std::erf, 1},    {"erfc", erfc, std::erfc, 2},
 }};
 
+void check_unary(const Unary& unary) {
+  const auto compiled = compile(unary.function, {.dynamic = true, .threads = 1});
+  WorstError worst;
+  const auto measure = [&](const Floats& xs) {
+    const Tensor results = compiled(tensor(xs));
+    const auto* values = results.data<const float>();
+    for (std::size_t i = 0; i < xs.size(); ++i) {
+      const double expected = unary.reference(xs[i]);
+      worst.add(values[i], std::abs(values[i]) > unary.bound ? wrong : expected, xs[i]);
+    }
+  };
+  measure(edge_values());
+  for_samples(measure);
+  worst.check(unary.name);
+}
+
 TEST_CASE("compiled functions of one f32 are within 3.5 ULP") {
   for (const Unary& unary : unary_functions) {
-    const auto compiled = compile(unary.function, {.dynamic = true});
-    WorstError worst;
-    const auto measure = [&](const Floats& xs) {
-      const Floats results = compiled(tensor(xs)).to_vector<float>();
-      for (std::size_t i = 0; i < xs.size(); ++i) {
-        const double expected = unary.reference(xs[i]);
-        worst.add(results[i], std::abs(results[i]) > unary.bound ? wrong : expected, xs[i]);
-      }
-    };
-    measure(edge_values());
-    for_samples(measure);
-    worst.check(unary.name);
+    SUBCASE(unary.name) {
+      check_unary(unary);
+    }
   }
 }
 
@@ -133,7 +149,7 @@ TEST_CASE("compiled functions of one f32 are within 3.5 ULP") {
 template <class Function, class Partner>
 void check_binary(const char* name, Function function, double (*reference)(double, double),
                   Partner partner) {
-  const auto compiled = compile(function, {.dynamic = true});
+  const auto compiled = compile(function, {.dynamic = true, .threads = 1});
   WorstError worst;
   const auto measure = [&](const Floats& xs, const Floats& ys) {
     const Tensor results = compiled(tensor(xs), tensor(ys));
@@ -161,15 +177,19 @@ void check_binary(const char* name, Function function, double (*reference)(doubl
 }
 
 TEST_CASE("compiled functions of two f32 are within 3.5 ULP") {
-  check_binary(
-      "pow", [](const Tensor& x, const Tensor& y) { return pow(x, y); }, std::pow,
-      [](float x, float u) {
-        const float in_range = 150 * u / std::log2(std::abs(x));
-        return x < 0 ? std::round(in_range) : in_range;
-      });
-  check_binary(
-      "atan2", [](const Tensor& y, const Tensor& x) { return atan2(y, x); }, std::atan2,
-      [](float y, float u) { return 4 * u * y; });
+  SUBCASE("pow") {
+    check_binary(
+        "pow", [](const Tensor& x, const Tensor& y) { return pow(x, y); }, std::pow,
+        [](float x, float u) {
+          const float in_range = 150 * u / std::log2(std::abs(x));
+          return x < 0 ? std::round(in_range) : in_range;
+        });
+  }
+  SUBCASE("atan2") {
+    check_binary(
+        "atan2", [](const Tensor& y, const Tensor& x) { return atan2(y, x); }, std::atan2,
+        [](float y, float u) { return 4 * u * y; });
+  }
 }
 
 TEST_CASE("compiled powers and logarithms of round numbers are exact") {

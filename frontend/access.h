@@ -34,6 +34,7 @@ struct TracedFloat {
 struct TracedTensor {
   TraceId trace;
   ir::ValueId value;
+  Device device = {};
 };
 
 /// Has a layout, but no memory.

@@ -29,9 +29,9 @@ Scalar trace_float(Trace& trace, std::size_t position, Scalar example) {
 Leaves stand_ins(Trace& trace, const Signature& signature, const Leaves& arguments) {
   Leaves leaves{.scalars = arguments.scalars, .structure = arguments.structure};
   for (std::size_t index = 0; index < signature.tensors.size(); ++index) {
-    leaves.tensors.push_back(trace.add_input(fmt::format("arg{}", index),
-                                             signature.tensors[index].type,
-                                             {InputSource::Kind::tensor_argument, index}));
+    leaves.tensors.push_back(trace.add_input(
+        fmt::format("arg{}", index), signature.tensors[index].type,
+        {InputSource::Kind::tensor_argument, index}, signature.tensors[index].device));
   }
   for (std::size_t index = 0; index < signature.scalars.size(); ++index) {
     const ScalarPattern& pattern = signature.scalars[index];

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontend/access.h"
+#include "frontend/devices.h"
 #include "frontend/generator.h"
 #include "frontend/sandbox.h"
 #include "frontend/trace.h"
@@ -51,8 +52,9 @@ std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call) {
   if (!std::ranges::all_of(call.operands, &Tensor::defined)) {
     fail(Error::Kind::argument, "{}: got an undefined tensor", call.op->name);
   }
+  const Device device = device_of(call);
   Trace* const trace = Trace::current();
-  return trace != nullptr ? trace->record(call) : run_eagerly(call);
+  return trace != nullptr ? trace->record(call, device) : run_eagerly(call);
 }
 
 CallBuilder::CallBuilder(ir::Op op) : call_{op} {

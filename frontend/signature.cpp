@@ -71,6 +71,10 @@ bool bind_strides(const TensorPattern& pattern, const Array& array,
 bool match_tensor(const TensorPattern& pattern, const Array& array, std::size_t position,
                   std::span<std::int64_t> symbols, std::string* reason) {
   const ir::TensorType& type = pattern.type;
+  if (array.device != pattern.device) {
+    return reason != nullptr && reject(reason, "tensor {} moved from {} to {}", position,
+                                       to_string(pattern.device), to_string(array.device));
+  }
   if (array.dtype != type.dtype || array.rank() != type.rank() ||
       array.is_number != type.is_number || array.names != type.names) {
     return reason != nullptr && reject(reason, "tensor {} changed from {} to {}", position,
@@ -137,7 +141,7 @@ class SignatureMaker {
 
   TensorPattern tensor(std::size_t position) {
     const Array& array = layout_of(arguments_.tensors[position]);
-    TensorPattern pattern{.order = layout_order(array)};
+    TensorPattern pattern{.order = layout_order(array), .device = array.device};
     ir::Shape sizes;
     for (std::int64_t axis = 0; axis < array.rank(); ++axis) {
       const std::int64_t size = array.sizes[axis];

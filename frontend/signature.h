@@ -30,6 +30,7 @@ struct TensorPattern {
   ir::Axes order;
   /// Empty if the elements are packed in that order. A symbol stands for a magnitude of at least 2.
   std::vector<Slot> strides;
+  Device device = {};
 };
 
 struct ScalarPattern {

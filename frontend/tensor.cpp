@@ -136,11 +136,14 @@ Tensor Tensor::wrap(void* data, DType dtype, const Sizes& sizes, WrapOptions opt
   array.data = static_cast<std::byte*>(data);
   array.owner = std::move(owner);
   array.read_only = options.read_only;
+  array.device = options.device;
   return tensor_holding(std::move(array));
 }
 
-Tensor Tensor::meta(const Sizes& sizes, DType dtype) {
-  return tensor_holding(detail::MetaTensor{checked_layout(dtype, sizes)});
+Tensor Tensor::meta(const Sizes& sizes, DType dtype, Device device) {
+  Array layout = checked_layout(dtype, sizes);
+  layout.device = device;
+  return tensor_holding(detail::MetaTensor{std::move(layout)});
 }
 
 Tensor detail::copy_values(const void* values, DType given, std::size_t count, const Sizes& sizes,
@@ -215,6 +218,11 @@ bool Tensor::is_contiguous() const {
     expected = expected * size;
   }
   return true;
+}
+
+Device Tensor::device() const {
+  const auto* traced = std::get_if<detail::TracedTensor>(&frontend::state_of(*this).content);
+  return traced != nullptr ? traced->device : frontend::layout_of(*this).device;
 }
 
 std::vector<std::string> Tensor::names() const {

@@ -51,10 +51,12 @@ Trace& Trace::owning(detail::TraceId id, const char* what) {
   return *trace;
 }
 
-Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSource source) {
+Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSource source,
+                        Device device) {
+  use_device(device);
   const ir::ValueId value = graph_.add_placeholder(std::move(name), type);
   sources_.push_back(std::move(source));
-  return make_tensor(detail::TracedTensor{id_, value});
+  return make_tensor(detail::TracedTensor{id_, value, device});
 }
 
 Tensor Trace::add_random_key() {
@@ -70,20 +72,21 @@ ir::ValueId Trace::value_of(const Tensor& tensor) {
   }
   if (!captured_.contains(&state)) {
     add_input(fmt::format("captured{}", captured_.size()), array_of(tensor).type(),
-              {.kind = InputSource::Kind::captured, .captured = tensor});
+              {.kind = InputSource::Kind::captured, .captured = tensor}, tensor.device());
     captured_.emplace(&state, graph_.inputs().back());
   }
   return captured_.at(&state);
 }
 
-std::vector<Tensor> Trace::record(const ir::Call<Tensor>& call) {
+std::vector<Tensor> Trace::record(const ir::Call<Tensor>& call, Device device) {
+  use_device(device);
   ir::Call<ir::ValueId> node{call.op, {}, call.arguments};
   for (const Tensor& operand : call.operands) {
     node.operands.push_back(value_of(operand));
   }
   std::vector<Tensor> results;
   for (const ir::ValueId value : graph_.add_call(std::move(node), SourceHook::current_source())) {
-    results.push_back(make_tensor(detail::TracedTensor{id_, value}));
+    results.push_back(make_tensor(detail::TracedTensor{id_, value, device}));
   }
   return results;
 }
@@ -112,6 +115,17 @@ ir::Graph Trace::finish(const std::vector<Tensor>& results) {
   }
   rebuilt.add_output(std::move(outputs));
   return rebuilt;
+}
+
+void Trace::use_device(Device device) {
+  if (!device.is_gpu()) {
+    return;
+  }
+  if (device_.is_gpu() && device_ != device) {
+    fail(Error::Kind::device, "a compiled function runs on one GPU, but this one uses {} and {}",
+         to_string(device_), to_string(device));
+  }
+  device_ = device;
 }
 
 SourceHook::SourceHook(std::function<std::string()> locate)

@@ -38,9 +38,11 @@ class Trace {
   /// The same, but raises, speaking of `what`, unless that is trace `id`.
   static Trace& owning(detail::TraceId id, const char* what);
 
-  Tensor add_input(std::string name, const ir::TensorType& type, InputSource source);
+  Tensor add_input(std::string name, const ir::TensorType& type, InputSource source,
+                   Device device = {});
   Tensor add_random_key();
-  std::vector<Tensor> record(const ir::Call<Tensor>& call);
+  /// `device` is where the results are.
+  std::vector<Tensor> record(const ir::Call<Tensor>& call, Device device);
   /// Captures a tensor that comes from outside the trace.
   ir::ValueId value_of(const Tensor& tensor);
   /// Ties the trace to the value of a floating argument.
@@ -50,12 +52,18 @@ class Trace {
   ir::Graph finish(const std::vector<Tensor>& results);
 
   [[nodiscard]] detail::TraceId id() const { return id_; }
+  /// The GPU that any value is on, or else the CPU. The whole function runs there.
+  [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<InputSource>& sources() const { return sources_; }
   [[nodiscard]] const std::set<std::size_t>& pinned_floats() const { return pinned_floats_; }
 
  private:
+  /// Raises at a second GPU.
+  void use_device(Device device);
+
   detail::TraceId id_;
+  Device device_;
   ir::Graph graph_;
   std::vector<InputSource> sources_;
   std::unordered_map<const detail::TensorState*, ir::ValueId> captured_;

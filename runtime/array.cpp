@@ -100,6 +100,7 @@ Array Array::view(const ir::TensorType& type) const {
   view.is_number = type.is_number;
   view.read_only = read_only;
   view.names = type.names;
+  view.device = device;
   return view;
 }
 
@@ -141,7 +142,7 @@ ByteRange byte_range(const Array& array) {
 bool may_overlap(const Array& left, const Array& right) {
   const ByteRange first = byte_range(left);
   const ByteRange second = byte_range(right);
-  if (first.begin == first.end || second.begin == second.end) {
+  if (left.device != right.device || first.begin == first.end || second.begin == second.end) {
     return false;
   }
   const std::int64_t shift = distance(left, right);

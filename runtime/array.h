@@ -1,5 +1,6 @@
 #pragma once
 
+#include <frit/device.h>
 #include <frit/dtype.h>
 
 #include <cstddef>
@@ -26,8 +27,10 @@ struct Array {
   bool is_number = false;
   bool read_only = false;
   ir::Names names = {};
+  /// On a GPU, `data` is an address that only that device can read.
+  Device device = {};
 
-  /// Uninitialised memory for a type with constant sizes and no negative stride.
+  /// Uninitialised CPU memory for a type with constant sizes and no negative stride.
   static Array allocate(const ir::TensorType& type);
   static Array allocate(DType dtype, Extents sizes, Extents strides);
 

@@ -1,25 +1,32 @@
 #include <frit/ops/factories.h>
 
+#include "frontend/devices.h"
 #include "frontend/dispatch.h"
 
 namespace frit {
 namespace {
 
+using frontend::DefaultDevice;
 using frontend::dispatch;
 using frontend::dispatch_in_place;
 
 }  // namespace
 
-Tensor empty(const Sizes& size, DType dtype) {
+Tensor empty(const Sizes& size, DType dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("empty", size, dtype);
 }
-Tensor zeros(const Sizes& size, DType dtype) {
+Tensor zeros(const Sizes& size, DType dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("zeros", size, dtype);
 }
-Tensor ones(const Sizes& size, DType dtype) {
+Tensor ones(const Sizes& size, DType dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("ones", size, dtype);
 }
-Tensor full(const Sizes& size, const Scalar& fill_value, std::optional<DType> dtype) {
+Tensor full(const Sizes& size, const Scalar& fill_value, std::optional<DType> dtype,
+            std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("full", size, fill_value, dtype);
 }
 
@@ -37,20 +44,24 @@ Tensor full_like(const Tensor& input, const Scalar& fill_value, std::optional<DT
 }
 
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
-              std::optional<DType> dtype) {
+              std::optional<DType> dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("arange", start, end, step, dtype);
 }
-Tensor arange(const Scalar& end, std::optional<DType> dtype) {
-  return arange(0, end, 1, dtype);
+Tensor arange(const Scalar& end, std::optional<DType> dtype, std::optional<Device> device) {
+  return arange(0, end, 1, dtype, device);
 }
-Tensor linspace(double start, double end, const Size& steps, DType dtype) {
+Tensor linspace(double start, double end, const Size& steps, DType dtype,
+                std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("linspace", start, end, steps, dtype);
 }
-Tensor eye(const Size& n, const Size& m, DType dtype) {
+Tensor eye(const Size& n, const Size& m, DType dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("eye", n, m, dtype);
 }
-Tensor eye(const Size& n, DType dtype) {
-  return eye(n, n, dtype);
+Tensor eye(const Size& n, DType dtype, std::optional<Device> device) {
+  return eye(n, n, dtype, device);
 }
 
 Tensor tril(const Tensor& input, const Size& diagonal) {

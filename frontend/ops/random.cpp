@@ -1,32 +1,39 @@
 #include <frit/ops/random.h>
 
+#include "frontend/devices.h"
 #include "frontend/dispatch.h"
 
 namespace frit {
 namespace {
 
+using frontend::DefaultDevice;
 using frontend::dispatch;
 
 }  // namespace
 
-Tensor rand(const Sizes& size, DType dtype) {
+Tensor rand(const Sizes& size, DType dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("rand", size, dtype);
 }
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype) {
   return dispatch("rand_like", input, dtype);
 }
 
-Tensor randn(const Sizes& size, DType dtype) {
+Tensor randn(const Sizes& size, DType dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("randn", size, dtype);
 }
 Tensor randn_like(const Tensor& input, std::optional<DType> dtype) {
   return dispatch("randn_like", input, dtype);
 }
 
-Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype) {
+Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype,
+               std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("randint", low, high, size, dtype);
 }
-Tensor randperm(const Size& n, DType dtype) {
+Tensor randperm(const Size& n, DType dtype, std::optional<Device> device) {
+  const DefaultDevice scope(device);
   return dispatch("randperm", n, dtype);
 }
 

@@ -2,8 +2,10 @@
 
 #include <frit/compare.h>
 #include <frit/compile.h>
+#include <frit/device.h>
 #include <frit/dtype.h>
 #include <frit/error.h>
+#include <frit/gpu.h>
 #include <frit/io.h>
 #include <frit/ops/complex.h>
 #include <frit/ops/copies.h>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <frit/device.h>
 #include <frit/dtype.h>
 #include <frit/error.h>
 #include <frit/scalar.h>
@@ -56,6 +57,8 @@ struct WrapOptions {
   /// Called once, when the last view is dropped or if wrapping fails.
   std::function<void()> deleter = {};
   bool read_only = false;
+  /// Whose memory it is.
+  Device device = {};
 };
 
 /// A handle to a strided view of memory. Copies share the elements, and a const handle may be
@@ -76,7 +79,7 @@ class Tensor {
   }
 
   /// A contiguous tensor with no memory, for `Compiled::prepare`.
-  static Tensor meta(const Sizes& sizes, DType dtype = DType::f32);
+  static Tensor meta(const Sizes& sizes, DType dtype = DType::f32, Device device = {});
 
   /// Takes ownership, even when it raises.
   static Tensor from_dlpack(DLManagedTensor* managed);
@@ -92,6 +95,10 @@ class Tensor {
   [[nodiscard]] Size numel() const;
   [[nodiscard]] bool is_contiguous() const;
 
+  [[nodiscard]] Device device() const;
+  /// This tensor if it is on `device`, and otherwise a copy there.
+  [[nodiscard]] Tensor to(Device device) const;
+
   /// One for each axis, with "" for an unnamed one.
   [[nodiscard]] std::vector<std::string> names() const;
   /// A view whose axes have these names: distinct identifiers, or "". `{}` removes all names.
@@ -99,7 +106,7 @@ class Tensor {
 
   // What follows reads values, and so raises while a function is traced.
 
-  /// The element whose indices are all zero.
+  /// The element whose indices are all zero. On a GPU, an address in the device's memory.
   [[nodiscard]] void* data() const;
   /// The same, checking the dtype and, unless `Element` is const, that the memory may be written.
   template <class Element>

@@ -3,6 +3,7 @@
 __all__ = [
     "ArgumentError",
     "DTypeError",
+    "DeviceError",
     "DivisionError",
     "Error",
     "FileError",
@@ -60,6 +61,10 @@ class ResourceError(Error):
     """Memory ran out, or a stated limit was passed."""
 
 
+class DeviceError(Error):
+    """Mixed devices, or a GPU or its libraries missing or failing."""
+
+
 class InternalError(Error):
     """A fault in frit."""
 
@@ -76,6 +81,7 @@ BY_KIND = (
     FormatError,
     FileError,
     ResourceError,
+    DeviceError,
     InternalError,
 )
 

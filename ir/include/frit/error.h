@@ -20,6 +20,7 @@ class Error : public std::runtime_error {
     format,       ///< A file or graph that is malformed.
     io,           ///< A file that cannot be read or written.
     resource,     ///< Memory ran out, or a stated limit was passed.
+    device,       ///< Mixed devices, or a GPU or its libraries missing or failing.
     internal,     ///< A fault in frit.
   };
 

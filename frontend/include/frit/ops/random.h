@@ -8,16 +8,20 @@
 namespace frit {
 
 /// Uniform in [0, 1).
-Tensor rand(const Sizes& size, DType dtype = DType::f32);
+Tensor rand(const Sizes& size, DType dtype = DType::f32,
+            std::optional<Device> device = std::nullopt);
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype = std::nullopt);
 
 /// Normal, with mean 0 and variance 1.
-Tensor randn(const Sizes& size, DType dtype = DType::f32);
+Tensor randn(const Sizes& size, DType dtype = DType::f32,
+             std::optional<Device> device = std::nullopt);
 Tensor randn_like(const Tensor& input, std::optional<DType> dtype = std::nullopt);
 
 /// Uniform in [low, high).
-Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype = DType::i64);
+Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype = DType::i64,
+               std::optional<Device> device = std::nullopt);
 /// The numbers below `n`, in random order.
-Tensor randperm(const Size& n, DType dtype = DType::i64);
+Tensor randperm(const Size& n, DType dtype = DType::i64,
+                std::optional<Device> device = std::nullopt);
 
 }  // namespace frit

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <frit/device.h>
+#include <frit/dtype.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace frit::runtime::gpu {
+
+// Handles, whose types are never defined. A null stream is the device's default one.
+using Stream = struct StreamHandle*;
+using Event = struct EventHandle*;
+using Module = struct ModuleHandle*;
+using Kernel = struct KernelHandle*;
+using Graph = struct GraphHandle*;
+
+struct Properties {
+  std::string name;
+  /// As the vendor's compiler names it: "sm_90" or "gfx942".
+  std::string architecture;
+  int warp_lanes = 32;
+  int multiprocessors = 1;
+};
+
+/// The shape of one launch. No count is 0.
+struct Grid {
+  std::array<std::uint32_t, 3> blocks = {1, 1, 1};
+  std::array<std::uint32_t, 3> threads = {1, 1, 1};
+  std::uint32_t shared_bytes = 0;
+};
+
+/// A batch of matrices. Element (i, j) of matrix b is number b * batch_stride + i * leading + j
+/// or, if transposed, b * batch_stride + j * leading + i. Lines never overlap.
+struct Matrices {
+  const std::byte* data = nullptr;
+  bool transposed = false;
+  std::int64_t leading = 1;
+  std::int64_t batch_stride = 0;
+};
+
+/// result = left * right, in f32 or f64 at full precision. Every extent and `leading` is from 1 to
+/// INT32_MAX.
+struct Gemm {
+  DType dtype = DType::f32;
+  std::int64_t batch = 1;
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+  std::int64_t depth = 1;
+  Matrices left;
+  Matrices right;
+  /// Its matrices are in row-major order with no gaps, `result_stride` elements apart.
+  std::byte* result = nullptr;
+  std::int64_t result_stride = 0;
+  /// Device memory that the library may use, so that it never allocates.
+  std::span<std::byte> workspace;
+};
+
+/// One GPU, as thin as its vendor's libraries allow. Any thread may call it. A call that takes a
+/// stream only queues work. Failures raise errors of kind `device`.
+class Driver {
+ public:
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  [[nodiscard]] virtual const Properties& properties() const = 0;
+
+  /// Aligned to 256 bytes. Null if there is not enough.
+  virtual std::byte* allocate(std::size_t bytes) = 0;
+  /// No queued work may use the memory.
+  virtual void release(std::byte* memory) = 0;
+  /// Host memory that kernels and copies reach at the same address. Null if there is not enough.
+  virtual std::byte* allocate_pinned(std::size_t bytes) = 0;
+  virtual void release_pinned(std::byte* memory) = 0;
+  /// Each side is this device's memory, or host memory that stays as it is until the copy is done.
+  virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream stream) = 0;
+  virtual void zero(std::byte* memory, std::size_t bytes, Stream stream) = 0;
+
+  /// The image is what the compiler for `architecture` gave.
+  virtual Module load(const std::string& image) = 0;
+  /// No queued work may use the module.
+  virtual void unload(Module module) = 0;
+  virtual Kernel find_kernel(Module module, const std::string& name) = 0;
+  /// `arguments` points to each of the kernel's parameters, which are read before this returns.
+  virtual void launch(Kernel kernel, const Grid& grid, std::span<void*> arguments,
+                      Stream stream) = 0;
+  virtual void multiply(const Gemm& gemm, Stream stream) = 0;
+
+  /// The stream does not wait for the default one, nor that for it.
+  virtual Stream create_stream() = 0;
+  virtual void destroy_stream(Stream stream) = 0;
+  virtual void synchronize(Stream stream) = 0;
+  /// Waits for every stream.
+  virtual void synchronize() = 0;
+
+  /// Marks the work that has been queued on the stream so far.
+  virtual Event record_event(Stream stream) = 0;
+  virtual bool is_done(Event event) = 0;
+  /// The stream's later work waits for the event; the caller does not.
+  virtual void wait(Stream stream, Event event) = 0;
+  /// The event need not be done.
+  virtual void destroy_event(Event event) = 0;
+
+  /// From here to `end_capture`, the stream records its work and does not run it. It is not the
+  /// default stream.
+  virtual void begin_capture(Stream stream) = 0;
+  virtual Graph end_capture(Stream stream) = 0;
+  virtual bool is_capturing(Stream stream) = 0;
+  virtual void launch_graph(Graph graph, Stream stream) = 0;
+  /// Launches of it that are queued still run.
+  virtual void destroy_graph(Graph graph) = 0;
+};
+
+/// Makes `driver` serve a device, in place of the vendor's, until the process ends. Raises if the
+/// device has been used.
+void install_driver(Device device, std::unique_ptr<Driver> driver);
+
+}  // namespace frit::runtime::gpu

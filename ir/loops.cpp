@@ -42,6 +42,9 @@ std::vector<Expr> values_of(const Statement& statement) {
   if (const auto* branch = std::get_if<Branch>(&statement)) {
     return {branch->condition};
   }
+  if (const auto* search = std::get_if<Search>(&statement)) {
+    return {search->condition};
+  }
   return {};
 }
 

@@ -15,6 +15,8 @@ namespace frit::ir {
 
 /// Memory private to one thread, which holds what one sweep over a row leaves for the next.
 inline constexpr BufferId scratch_buffer = std::numeric_limits<BufferId>::max();
+/// On a GPU, scratch belongs to a block of threads, and so does this, which is on the chip.
+inline constexpr BufferId shared_buffer = scratch_buffer - 1;
 
 struct Statement;
 
@@ -25,7 +27,7 @@ struct Store {
   /// The load that would read this element. Nothing is stored where its condition fails.
   Expr address;
   Expr value;
-  /// If set, the value is combined with the element that is there.
+  /// If set, the value is combined with the element that is there; on a GPU, atomically.
   std::optional<Reduction> combine;
 };
 
@@ -40,7 +42,8 @@ struct Prefetch {
 };
 
 struct Accumulate {
-  /// Names the accumulator. For a scan, this is also the value after this step.
+  /// Names the accumulator. For a scan, this is also the value after this step or, on a GPU, just
+  /// before this thread's part in it.
   Expr total;
   Expr value;
   /// For an arg-reduction, the logical index of the value; otherwise null.
@@ -55,6 +58,9 @@ struct Accumulator {
   /// Partial totals, for when a vector loop inside feeds it: `unroll` vectors of `lanes`.
   int lanes = 1;
   int unroll = 1;
+  /// On a GPU, the threads that share it, and how far apart they are. Both are powers of two.
+  int threads = 1;
+  int thread_stride = 1;
 };
 
 /// Starts accumulators. Their totals can be read after it.
@@ -79,16 +85,31 @@ struct Branch {
   Block if_false;
 };
 
-struct Statement : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch> {
+/// Waits for the other threads of a GPU's block, and sees what they have stored.
+struct Barrier {};
+
+/// Finds by bisection the number of points of `axis` at which a condition holds. They come first.
+struct Search {
+  /// Of kind `total`. It can be read after this statement.
+  Expr count;
+  SymInt axis;
+  Expr condition;
+};
+
+struct Statement
+    : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch, Barrier, Search> {
   using variant::variant;
 };
 
 /// A scheduled kernel. Its buffers, symbols and checks are numbered from 0.
 struct LoopNest {
   /// Each point of these axes is one item, independent of the others. The last axis runs fastest.
+  /// On a GPU there are two, the item and the thread within its block, and all the threads of a
+  /// block go through the same statements.
   Shape parallel;
   Block body;
   std::unique_ptr<ExprPool> pool;
+  std::int64_t shared_bytes = 0;
 };
 
 inline const SymInt& extent_of(const SymInt& axis) {

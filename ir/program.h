@@ -42,11 +42,15 @@ struct Launch {
   /// The values of the kernel's own symbols.
   Shape sizes;
   std::vector<Failure> failures;
-  /// The kernel takes any range of [0, items).
+  /// A CPU kernel takes any range of [0, items). On a GPU an item is one block's work, and the
+  /// blocks stride over the items, so that a grid of any size from 1 to `items` is right.
   SymInt items;
   /// Roughly the instructions in one item, from which the grain is chosen.
   SymInt item_cost;
+  /// For each thread of a CPU, or each block of a GPU's grid. There it is a multiple of 16.
   SymInt scratch_bytes;
+  /// The threads in each block of a GPU's grid.
+  int block_threads = 0;
 };
 
 /// A tensor in a buffer.

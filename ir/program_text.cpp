@@ -28,15 +28,22 @@ std::string name_of(Expr value) {
     case ExprNode::Kind::constant:
       return constant_text(value);
     case ExprNode::Kind::total:
-      return fmt::format("total{}", value->slot);
+      return value->index == 0 ? fmt::format("total{}", value->slot)
+                               : fmt::format("total{}[{}]", value->slot, to_string(value->index));
     default:
       return fmt::format("v{}", value->id);
   }
 }
 
+std::string buffer_name(BufferId buffer) {
+  if (buffer < shared_buffer) {
+    return fmt::format("b{}", buffer);
+  }
+  return buffer == scratch_buffer ? "scratch" : "shared";
+}
+
 std::string element_text(Expr load) {
-  const std::string buffer =
-      load->slot == scratch_buffer ? "scratch" : fmt::format("b{}", load->slot);
+  const std::string buffer = buffer_name(load->slot);
   const Expr condition = load->operands[0];
   return fmt::format("{}[{}]{}", buffer, to_string(load->index),
                      is_true(condition) ? "" : " if " + name_of(condition));
@@ -74,6 +81,9 @@ std::string vector_text(int lanes, int unroll) {
 class NestPrinter {
  public:
   std::string print(const LoopNest& nest) {
+    if (nest.shared_bytes > 0) {
+      line(fmt::format("shared: {} bytes", nest.shared_bytes));
+    }
     std::vector<std::string> axes;
     for (const SymInt& axis : nest.parallel) {
       axes.push_back(range_text(axis));
@@ -128,6 +138,9 @@ class NestPrinter {
       line(fmt::format("total{} = {}{} of {}{}", each.id, each.is_scan ? "running " : "",
                        ir::name_of(each.reduction), frit::name_of(each.dtype),
                        vector_text(each.lanes, each.unroll)));
+      if (each.threads > 1) {
+        line(fmt::format("  across {} threads, {} apart", each.threads, each.thread_stride));
+      }
     }
     print(reduce.body);
   }
@@ -135,6 +148,13 @@ class NestPrinter {
   void print_one(const Loop& loop) {
     line(fmt::format("for {}{}:", range_text(loop.axis), vector_text(loop.lanes, loop.unroll)));
     print(loop.body);
+  }
+
+  void print_one(const Barrier& /*barrier*/) { line("barrier"); }
+
+  void print_one(const Search& search) {
+    line(fmt::format("{} = count of {} where {}", name_of(search.count), range_text(search.axis),
+                     name_of(search.condition)));
   }
 
   void print_one(const Branch& branch) {

@@ -90,6 +90,11 @@ Block Rewriter::operator()(const Block& block) {
     } else if (const auto* loop = std::get_if<Loop>(&statement)) {
       result.emplace_back(
           Loop{rewrite(loop->axis), loop->lanes, loop->unroll, rewrite(loop->body)});
+    } else if (const auto* search = std::get_if<Search>(&statement)) {
+      result.emplace_back(
+          Search{rewrite(search->count), rewrite(search->axis), rewrite(search->condition)});
+    } else if (std::holds_alternative<Barrier>(statement)) {
+      result.push_back(statement);
     } else {
       const auto& branch = std::get<Branch>(statement);
       result.emplace_back(

@@ -33,7 +33,7 @@ ir::Launch KernelTable::launch_of(const Schedule& schedule) {
     return ir::SymInt::symbol(static_cast<int>(id), may_be_negative);
   };
   const auto renumber_slot = [&](ir::ExprNode& node) {
-    if (node.kind == ir::ExprNode::Kind::load && node.slot != ir::scratch_buffer) {
+    if (node.kind == ir::ExprNode::Kind::load && node.slot < ir::shared_buffer) {
       node.slot = number_of(launch.buffers, node.slot);
     } else if (node.kind == ir::ExprNode::Kind::check) {
       node.slot = number_of(checks, node.slot);
@@ -46,6 +46,7 @@ ir::Launch KernelTable::launch_of(const Schedule& schedule) {
   ir::Rewriter rewrite(context_.pool, *nest->pool, renumber, renumber_slot);
   nest->parallel = rewrite(schedule.parallel);
   nest->body = rewrite(schedule.body);
+  nest->shared_bytes = schedule.shared_bytes;
   for (const std::uint32_t check : checks) {
     launch.failures.push_back(context_.failures[check]);
   }

@@ -11,6 +11,7 @@ struct Schedule {
   ir::Block body;
   ir::SymInt item_cost;
   ir::SymInt scratch_bytes;
+  std::int64_t shared_bytes = 0;
 };
 
 /// Orders, tiles and vectorises a kernel's loops for a CPU.

@@ -40,7 +40,7 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
   graph = simplify(graph);
   finished("simplify", &graph);
 
-  LoopContext context;
+  LoopContext context{.target = target};
   std::vector<Operation> operations = lower(graph, functional.boundary, context);
   finished("lower");
   std::vector<KernelStep> steps = form_kernels(fuse(std::move(operations), context), context);

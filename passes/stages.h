@@ -9,6 +9,7 @@
 #include "ir/loops.h"
 #include "ir/program.h"
 #include "ir/rewrite.h"
+#include "ir/target.h"
 
 namespace frit::passes {
 
@@ -58,6 +59,7 @@ struct LoopContext {
   std::vector<Storage> storages;
   std::vector<ir::Failure> failures;
   int axis_count = 0;
+  ir::Target target;
 
   ir::SymInt new_axis(const ir::SymInt& extent) { return ir::SymInt::axis(axis_count++, extent); }
   /// An axis for each size, but 0 for a size of 1.

@@ -2,6 +2,7 @@
 
 #include <frit/error.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -73,9 +74,32 @@ struct Sort {
   SymInt count;
 };
 
+/// prim.attention or its backward, with their operands. The last batch axis is the query heads.
+struct Attention {
+  /// What does not depend on sizes. See the primitive.
+  struct Rules {
+    enum class Bias : std::uint8_t { none, real, boolean };
+    Bias bias = Bias::none;
+    /// Set if there is an operand `allowed`.
+    std::optional<double> fill;
+    bool is_causal = false;
+    std::optional<double> scale;
+    bool zeroes_masked_rows = true;
+    bool is_backward = false;
+  };
+  Rules rules;
+  SymInt key_heads;
+  SymInt queries;
+  SymInt keys;
+  SymInt width;
+  SymInt value_width;
+  /// All of the results, in any layout. Those that nothing reads, but for the first, are left out.
+  std::array<std::optional<Strided>, 3> results;
+};
+
 /// Work for which the runtime has code of its own, done once for each element of a batch.
 struct Routine {
-  std::variant<Product, Sort> work;
+  std::variant<Product, Sort, Attention> work;
   /// Of the operands.
   DType dtype = DType::f32;
   Shape batch;
@@ -89,6 +113,18 @@ struct Routine {
     buffers.reserve(operands.size());
     for (const Strided& operand : operands) {
       buffers.push_back(operand.buffer);
+    }
+    return buffers;
+  }
+
+  [[nodiscard]] std::vector<BufferId> writes() const {
+    std::vector<BufferId> buffers{result};
+    if (const auto* attention = std::get_if<Attention>(&work)) {
+      for (const std::optional<Strided>& each : attention->results) {
+        if (each && each->buffer != result) {
+          buffers.push_back(each->buffer);
+        }
+      }
     }
     return buffers;
   }

@@ -183,13 +183,23 @@ std::string routine_text(const Program& program, const Routine& routine) {
     operands.push_back(fmt::format("{} + {} by {}", buffer_text(program.buffers[operand.buffer]),
                                    to_string(operand.offset), to_string(operand.strides)));
   }
+  std::vector<std::string> results;
+  for (const BufferId buffer : routine.writes()) {
+    results.push_back(buffer_text(program.buffers[buffer]));
+  }
   const auto text = [&](std::string_view name, const std::string& sizes) {
-    return fmt::format(
-        "{} = {}({}): {}, batch {}, {}", buffer_text(program.buffers[routine.result]), name,
-        fmt::join(operands, ", "), frit::name_of(routine.dtype), to_string(routine.batch), sizes);
+    return fmt::format("{} = {}({}): {}, batch {}, {}", fmt::join(results, ", "), name,
+                       fmt::join(operands, ", "), frit::name_of(routine.dtype),
+                       to_string(routine.batch), sizes);
   };
   if (const auto* sort = std::get_if<Sort>(&routine.work)) {
     return text("sort", fmt::format("{} of {}", to_string(sort->count), to_string(sort->length)));
+  }
+  if (const auto* attention = std::get_if<Attention>(&routine.work)) {
+    const Attention::Rules& rules = attention->rules;
+    return text(rules.is_backward ? "attention_backward" : "attention",
+                fmt::format("{} queries on {} keys{}", to_string(attention->queries),
+                            to_string(attention->keys), rules.is_causal ? ", causal" : ""));
   }
   const auto& product = std::get<Product>(routine.work);
   return text("product", fmt::format("{} x {} x {}", to_string(product.rows),

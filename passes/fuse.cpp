@@ -195,7 +195,9 @@ class Fuser {
 
   void add(ir::Routine routine) {
     const std::vector<std::size_t> producers = producers_of(routine.reads());
-    writer_[routine.result] = entries_.size();
+    for (const ir::BufferId buffer : routine.writes()) {
+      writer_[buffer] = entries_.size();
+    }
     entries_.push_back({.operation = std::move(routine),
                         .rank = {entries_.size(), true},
                         .producers = producers,

@@ -42,7 +42,7 @@ std::vector<BufferId> reads_of(const KernelStep& step) {
 
 std::vector<BufferId> writes_of(const KernelStep& step) {
   if (const auto* routine = std::get_if<ir::Routine>(&step)) {
-    return {routine->result};
+    return routine->writes();
   }
   std::vector<BufferId> buffers;
   for (const ir::Block* block : blocks_in(std::get<Kernel>(step))) {

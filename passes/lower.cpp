@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "passes/elements.h"
+#include "passes/lower_attention.h"
 #include "passes/materialize.h"
 #include "passes/stage_axes.h"
 
@@ -174,7 +175,10 @@ class Lowering {
       case Role::scatter:
         return scatter(value);
       case Role::routine:
-        return routine(value);
+        if (is_op(value, "prim.further_result")) {
+          return further_result(value);
+        }
+        return is_attention(graph_.node_of(value)) ? attention(value) : routine(value);
       default:
         const Shape index = context_.new_index(elements_.sizes_of(value));
         return finish({.value = elements_.at(value, index)}, value, index);
@@ -349,6 +353,30 @@ class Lowering {
     return buffer;
   }
 
+  ir::Strided attention_result(ValueId value) {
+    const BufferId buffer = storage_for(value, tokens_before_heads(logical_order(value)));
+    return {buffer, 0, context_.storages[buffer].layout.strides};
+  }
+
+  BufferId attention(ValueId value) {
+    const ir::Node& node = graph_.node_of(value);
+    ir::Routine routine = attention_routine(graph_, node, attention_result(value));
+    for (const ValueId operand : node.call.operands) {
+      routine.operands.push_back(in_memory(operand));
+    }
+    const BufferId buffer = routine.result;
+    operation_of_.emplace(value.node, operations_.size());
+    operations_.emplace_back(std::move(routine));
+    return buffer;
+  }
+
+  BufferId further_result(ValueId value) {
+    const auto& call = graph_.node_of(value).call;
+    auto& routine = std::get<ir::Routine>(operations_[operation_of_.at(call.operands[0].node)]);
+    auto& result = std::get<ir::Attention>(routine.work).results.at(call.get<std::int64_t>(2));
+    return result.emplace(attention_result(value)).buffer;
+  }
+
   const ir::Graph& graph_;
   const ir::Boundary& boundary_;
   LoopContext& context_;
@@ -356,6 +384,8 @@ class Lowering {
   Elements elements_;
   std::unordered_map<std::uint32_t, BufferId> assigned_;
   std::vector<Operation> operations_;
+  /// For the nodes that may have further results.
+  std::unordered_map<std::uint32_t, std::size_t> operation_of_;
 };
 
 }  // namespace

@@ -35,14 +35,24 @@ bool is_short_reduce(const ir::Graph& graph, const ir::Node& node) {
 
 Role role_of(const ir::Graph& graph, const ir::Node& node) {
   static const std::unordered_map<std::string_view, Role> by_name{
-      {"prim.constant", Role::constant}, {"prim.iota", Role::iota},
-      {"prim.check", Role::check},       {"prim.reshape", Role::reshape},
-      {"prim.permute", Role::permute},   {"prim.broadcast", Role::broadcast},
-      {"prim.slice", Role::slice},       {"prim.concat", Role::concat},
-      {"prim.gather", Role::gather},     {"prim.reduce", Role::reduce},
-      {"prim.scan", Role::scan},         {"prim.update", Role::update},
-      {"prim.scatter", Role::scatter},   {"prim.matmul", Role::routine},
+      {"prim.constant", Role::constant},
+      {"prim.iota", Role::iota},
+      {"prim.check", Role::check},
+      {"prim.reshape", Role::reshape},
+      {"prim.permute", Role::permute},
+      {"prim.broadcast", Role::broadcast},
+      {"prim.slice", Role::slice},
+      {"prim.concat", Role::concat},
+      {"prim.gather", Role::gather},
+      {"prim.reduce", Role::reduce},
+      {"prim.scan", Role::scan},
+      {"prim.update", Role::update},
+      {"prim.scatter", Role::scatter},
+      {"prim.matmul", Role::routine},
       {"prim.sort", Role::routine},
+      {"prim.attention", Role::routine},
+      {"prim.attention_backward", Role::routine},
+      {"prim.further_result", Role::routine},
   };
   if (node.kind != ir::Node::Kind::call) {
     return node.kind == ir::Node::Kind::placeholder ? Role::input : Role::output;

@@ -35,7 +35,7 @@ Span span_of(const ir::TensorType& layout) {
 std::vector<BufferId> buffers_of(const ir::Step& step) {
   if (const auto* routine = std::get_if<ir::Routine>(&step)) {
     std::vector<BufferId> buffers = routine->reads();
-    buffers.push_back(routine->result);
+    std::ranges::copy(routine->writes(), std::back_inserter(buffers));
     return buffers;
   }
   return std::get<ir::Launch>(step).buffers;

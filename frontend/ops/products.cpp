@@ -38,7 +38,7 @@ Tensor outer(const Tensor& input, const Tensor& vec2) {
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   return dispatch("scaled_dot_product_attention", query, key, value, options.attn_mask,
-                  /*dropout_p=*/0.0, options.is_causal, options.scale);
+                  options.dropout_p, options.is_causal, options.scale);
 }
 
 }  // namespace frit

@@ -152,6 +152,19 @@ TensorType sort(TensorType keys, const SymInt& count) {
   return TensorType::contiguous(DType::i64, keys.sizes);
 }
 
+TensorType attention(const TensorType& query, const TensorType& key, const TensorType& value) {
+  ensure(query.rank() >= 3 && key.rank() == query.rank() && value.rank() == query.rank(),
+         "attention has heads of matrices");
+  ensure(key.dtype == query.dtype && value.dtype == query.dtype, "attention is in one dtype");
+  Shape sizes = query.sizes;
+  sizes.back() = value.sizes.back();
+  return TensorType::contiguous(query.dtype, sizes);
+}
+
+TensorType further_result(const TensorType& first, const Shape& sizes) {
+  return TensorType::contiguous(first.dtype, sizes);
+}
+
 OpRow scalar_row(const PrimitiveInfo& info) {
   const OpTraits traits{.primitive = info.primitive};
   if (info.primitive == Primitive::cast || info.primitive == Primitive::bitcast) {
@@ -205,6 +218,22 @@ std::vector<OpRow> primitive_rows() {
       {"prim.matmul(Tensor left, Tensor right) -> Tensor", rule<matmul>},
       // Where the `count` least keys lie along the last axis, in order, with ties by position.
       {"prim.sort(Tensor keys, int count) -> Tensor", rule<sort>},
+      // softmax(query * transposed(key) * scale + bias) * value, for [batch..., heads, length,
+      // width] in f32 or f64. Consecutive query heads share a head of keys and values, if those
+      // have fewer. The masks have the scores' shape. A bias of bools adds -inf where it is false.
+      // Then `fill` replaces the scores that are not allowed, and -inf those of keys past the query
+      // if causal. The scale is by default 1 / sqrt(width). A row of -inf has weights of 0 or NaN.
+      // Further result 1 is the log of each row's sum of exp(score), or 0 for a row of -inf.
+      {"prim.attention(Tensor query, Tensor key, Tensor value, Tensor? bias, bool is_causal, "
+       "float? scale, Tensor? allowed=None, float fill=0, bool zeroes_masked_rows=True) -> Tensor",
+       rule<attention>},
+      // The gradient of the query. Further results 1 and 2 are those of the key and the value.
+      {"prim.attention_backward(Tensor query, Tensor key, Tensor value, Tensor? bias, "
+       "bool is_causal, float? scale, Tensor gradient, Tensor result, Tensor log_totals) -> Tensor",
+       rule<like>},
+      // Another result of the call that gave `first`.
+      {"prim.further_result(Tensor first, int[] sizes, int number) -> Tensor",
+       rule<further_result>},
   };
   for (const PrimitiveInfo& info : all_primitives()) {
     rows.push_back(scalar_row(info));

@@ -26,6 +26,10 @@ struct AttentionOptions {
   bool is_causal = false;
   /// By default, one over the square root of the query's last size.
   std::optional<double> scale = {};
+  /// Keys and values may have fewer heads, on axis -3. Consecutive query heads then share one.
+  bool enable_gqa = false;
+  /// The probability with which each weight is dropped.
+  double dropout_p = 0;
 };
 
 /// The operands are [..., length, width]. A query that may attend to nothing gives zeros.

@@ -24,8 +24,8 @@ double epsilon_of(const Tensor& tensor) {
   }
 }
 
-/// The largest finite magnitude, in units of the finest power of two that any element needs.
-double steps_of(const Tensor& tensor) {
+/// The power of two that makes all finite elements whole, or infinity if it is large.
+double grain_of(const Tensor& tensor) {
   constexpr double finest = 1024;
   double scale = 1;
   for (const double value : parts_of(tensor)) {
@@ -36,7 +36,17 @@ double steps_of(const Tensor& tensor) {
       }
     }
   }
-  return magnitude_of(tensor) * scale;
+  return scale;
+}
+
+/// The largest finite magnitude, in units of the finest power of two that any element needs.
+double steps_of(const Tensor& tensor) {
+  return magnitude_of(tensor) * grain_of(tensor);
+}
+
+/// The epsilon of the dtype that the work for `result` is done in.
+double working_epsilon(const Tensor& result) {
+  return std::min(epsilon_of(result), std::ldexp(1, -23));
 }
 
 /// Whether integers up to `steps` are all representable in the dtype in which `result` is summed.
@@ -108,6 +118,28 @@ std::optional<double> total_of_first(const Trial& trial, std::int64_t count) {
   return total(trial, {static_cast<double>(count), steps_of(x), magnitude_of(x), trial.errors[0]});
 }
 
+std::optional<double> total_of_products(const Trial& trial, std::int64_t count) {
+  const Tensor& left = trial.operands[0];
+  const Tensor& right = trial.operands[1];
+  // Which parts of a complex product an infinity turns to NaN depends on the order of the work.
+  if (involves_complex(trial) && !(is_tame(left) && is_tame(right))) {
+    return std::nullopt;
+  }
+  Terms terms{.count = static_cast<double>(count) * products_per_part(trial),
+              .steps = 0,
+              .magnitude = magnitude_of(left) * magnitude_of(right),
+              .error = product_error(trial)};
+  double grain = grain_of(left) * grain_of(right);
+  if (trial.operands.size() > 2) {
+    terms.count += 1;
+    terms.magnitude = std::max(terms.magnitude, magnitude_of(trial.operands[2]));
+    terms.error = std::max(terms.error, trial.errors[2]);
+    grain *= grain_of(trial.operands[2]);
+  }
+  terms.steps = terms.magnitude * grain;
+  return total(trial, terms);
+}
+
 std::int64_t longest_axis(const Tensor& tensor) {
   std::int64_t longest = 1;
   for (const Size& size : tensor.sizes()) {
@@ -128,6 +160,10 @@ double magnitude_of(const Tensor& tensor) {
     largest = std::isfinite(value) ? std::max(largest, std::fabs(value)) : largest;
   }
   return largest;
+}
+
+std::optional<double> independent(const Trial& /*trial*/) {
+  return 0;
 }
 
 std::optional<double> exact(const Trial& trial) {
@@ -162,16 +198,41 @@ std::optional<double> scans(const Trial& trial) {
   return total_of_first(trial, longest_axis(trial.operands[0]));
 }
 
+std::optional<double> pools(const Trial& trial) {
+  return total_of_first(trial, trial.operands[0].numel());
+}
+
 std::optional<double> contracts(const Trial& trial) {
-  const Tensor& left = trial.operands[0];
-  const Tensor& right = trial.operands[1];
-  // Which parts of a complex product an infinity turns to NaN depends on the order of the work.
-  if (involves_complex(trial) && !(is_tame(left) && is_tame(right))) {
+  return total_of_products(trial, trial.operands[0].size(-1));
+}
+
+std::optional<double> convolves(const Trial& trial) {
+  return total_of_products(trial, min_size(trial.operands[0].numel(), trial.operands[1].numel()));
+}
+
+std::optional<double> blends(const Trial& trial) {
+  const double rounding = 64 * working_epsilon(trial.result) * magnitude_of(trial.operands[0]);
+  const bool has_exact_points = trial.errors.size() == 1 || trial.errors[1] == 0;
+  return has_exact_points ? rounded(trial, 4 * trial.errors[0] + rounding) : std::nullopt;
+}
+
+std::optional<double> attends(const Trial& trial) {
+  if (worst_error(trial) > 0) {
     return std::nullopt;
   }
-  return total(trial, {static_cast<double>(left.size(-1)) * products_per_part(trial),
-                       steps_of(left) * steps_of(right), magnitude_of(left) * magnitude_of(right),
-                       product_error(trial)});
+  // A mask may hold -inf, which is no threat to the bound.
+  const Trial unmasked{{trial.operands.begin(), trial.operands.begin() + 3}, {}, trial.result};
+  const Tensor& query = trial.operands[0];
+  const Tensor& key = trial.operands[1];
+  const auto width = static_cast<double>(query.size(-1));
+  const double score = width * magnitude_of(query) * magnitude_of(key);
+  if (!never_rounds(score * grain_of(query) * grain_of(key), trial.result)) {
+    return std::nullopt;
+  }
+  // An error in a score is a relative error in its weight.
+  const double roundings = 4 * score + static_cast<double>(key.size(-2)) + 32;
+  return rounded(unmasked,
+                 roundings * working_epsilon(trial.result) * magnitude_of(trial.operands[2]));
 }
 
 std::optional<double> transcendental(const Trial& trial) {

@@ -8,6 +8,8 @@
 // arithmetic on any data, and sums of data coarse enough that no order of addition rounds.
 namespace frit::fuzz::bounds {
 
+/// Reads only the sizes and dtypes of its operands.
+std::optional<double> independent(const Trial& trial);
 /// Gives eager's bits, and takes only operands that have them.
 std::optional<double> exact(const Trial& trial);
 /// The same, but good to a few ULP of the magnitude where a complex number is involved.
@@ -21,8 +23,16 @@ std::optional<double> multiplies(const Trial& trial);
 /// Sums or averages the first operand's rows.
 std::optional<double> sums(const Trial& trial);
 std::optional<double> scans(const Trial& trial);
-/// Sums products along the first operand's last axis.
+/// Sums or averages windows of the first operand.
+std::optional<double> pools(const Trial& trial);
+/// Sums products along the first operand's last axis, and adds the third operand if there is one.
 std::optional<double> contracts(const Trial& trial);
+/// The same over windows. No sum has more terms than one of the first two operands has elements.
+std::optional<double> convolves(const Trial& trial);
+/// Mixes a few elements of the first operand, with weights that are good to a few ULP.
+std::optional<double> blends(const Trial& trial);
+/// Of a query, a key, a value and perhaps a mask, with a scale of at most 1.
+std::optional<double> attends(const Trial& trial);
 /// A function of each element alone, good to a few ULP.
 std::optional<double> transcendental(const Trial& trial);
 /// A well-conditioned function of rows of the first operand: softmax, a norm, a variance.

@@ -20,6 +20,7 @@ struct Outcome {
 
 Outcome outcome_of(const Function& function, const Call& call) {
   Outcome outcome{make_arguments(call), {}, {}};
+  manual_seed(call.data_seed);
   try {
     outcome.results = function(outcome.arguments.tensors, call.number);
   } catch (const Error& error) {

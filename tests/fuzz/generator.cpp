@@ -68,11 +68,12 @@ std::vector<Call> draw_calls(Random& random) {
     axes.push_back(draw_axes(random, axes.empty() ? Integers{} : axes.front()));
     draw_layout(random, input, std::ssize(axes.back()));
   }
-  const bool has_special_values = random.one_in(4);
+  // Rare special values leave most of a sum or a product finite.
+  const std::int64_t special_rarity = random.among({0, 0, 0, 0, 0, 8, 8, 150});
   std::vector<Call> calls;
   for (int number = 0; number < call_count; ++number) {
     const Integers sizes = draw_sizes(random);
-    Call call{inputs, random.among({-2.0, 0.0, 0.5, 1.0, 3.0}), random.bits(), has_special_values};
+    Call call{inputs, random.among({-2.0, 0.0, 0.5, 1.0, 3.0}), random.bits(), special_rarity};
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       Input& input = call.inputs[index];
       for (const std::int64_t axis : axes[index]) {
@@ -123,7 +124,8 @@ std::optional<double> useful_bound(const Step& step, const Trial& trial) {
 
 }  // namespace
 
-Draft::Draft(Random& random, std::vector<Call> calls) : random_(random) {
+Draft::Draft(Random& random, std::vector<Call> calls, std::int64_t step_limit)
+    : random_(random), step_limit_(step_limit) {
   program_.calls = std::move(calls);
   program_.dynamic = random.one_in(2);
   program_.errors.resize(program_.calls.front().inputs.size());
@@ -133,13 +135,18 @@ Draft::Draft(Random& random, std::vector<Call> calls) : random_(random) {
 void Draft::replay() {
   slots_.clear();
   for (const Call& call : program_.calls) {
+    manual_seed(call.data_seed);
     slots_.push_back(program_.run(make_arguments(call).tensors, call.number));
   }
 }
 
 Slot Draft::pick_slot(const std::function<bool(const Tensors&, Slot)>& suits) {
   std::vector<Slot> suitable;
+  const Slot first_step = slots_[0].size() - program_.steps.size();
   for (Slot slot = 0; slot < slots_[0].size(); ++slot) {
+    if (slot >= first_step && program_.steps[slot - first_step].is_parameter) {
+      continue;
+    }
     if (std::ranges::all_of(slots_, [&](const Tensors& slots) { return suits(slots, slot); })) {
       suitable.push_back(slot);
     }
@@ -167,6 +174,9 @@ std::int64_t Draft::pick_axis(Slot slot) {
 }
 
 void Draft::consider(const Step& step) {
+  if (step_count() == step_limit_) {
+    return;
+  }
   Tensors results;
   double error = 0;
   bool is_usable = true;
@@ -201,6 +211,18 @@ void Draft::consider(const Step& step) {
   for (std::size_t call = 0; call < slots_.size() && !fails; ++call) {
     slots_[call].push_back(results[call]);
   }
+  if (step.draws && !fails) {
+    replay();
+  }
+}
+
+Slot Draft::keep(const Step& step) {
+  const Slot slot = program_.errors.size();
+  consider(step);
+  if (program_.errors.size() == slot || raises_) {
+    throw Unsuitable{};
+  }
+  return slot;
 }
 
 Program Draft::finish() {
@@ -221,12 +243,12 @@ Program Draft::finish() {
 }
 
 Program generate(std::uint64_t seed, std::int64_t step_limit) {
-  constexpr int max_attempts = 20 * max_steps;
+  constexpr int max_attempts = 300;
   Random random(seed);
-  Draft draft(random, draw_calls(random));
-  const std::int64_t wanted = std::min(random.between(2, max_steps), step_limit);
+  Draft draft(random, draw_calls(random), step_limit);
+  const std::int64_t wanted = std::min(random.between(2, max_steps / 2), step_limit);
   for (int attempts = 0; attempts < max_attempts; ++attempts) {
-    if (draft.step_count() == wanted || draft.raises()) {
+    if (draft.step_count() >= wanted || draft.raises()) {
       break;
     }
     try {

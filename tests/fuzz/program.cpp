@@ -10,39 +10,36 @@ namespace frit::fuzz {
 namespace {
 
 template <class Element>
-Tensor random_tensor(Random& random, const Integers& sizes, DType dtype,
+Tensor random_tensor(Random& random, const Integers& sizes, DType dtype, std::int64_t rarity,
                      const std::vector<Element>& specials) {
   const std::int64_t lowest = ir::is_signed(dtype) ? -4 : 0;
   const std::int64_t highest = dtype == DType::boolean ? 1 : 4;
   std::vector<Element> values(Tensor::meta(sizes).numel());
   for (Element& value : values) {
-    const bool is_special = !specials.empty() && random.one_in(8);
+    const bool is_special = rarity > 0 && random.one_in(rarity);
     value = is_special ? random.among(specials) : Element(random.between(lowest, highest));
   }
   return tensor(values, sizes, dtype);
 }
 
-Tensor make_storage(Random& random, const Input& input, bool has_special_values) {
+Tensor make_storage(Random& random, const Input& input, std::int64_t rarity) {
   if (is_complex(input.dtype)) {
     Input part = input;
     part.dtype = ir::real_dtype(input.dtype);
-    const Tensor real = make_storage(random, part, has_special_values);
-    return complex(real, make_storage(random, part, has_special_values));
+    const Tensor real = make_storage(random, part, rarity);
+    return complex(real, make_storage(random, part, rarity));
   }
   Integers sizes;
   for (const std::int64_t axis : input.order) {
     const std::int64_t size = axis == input.repeated_axis ? 1 : input.sizes[axis];
     sizes.push_back(axis == input.spaced_axis ? 2 * size + 1 : size);
   }
-  if (!has_special_values) {
-    return random_tensor<double>(random, sizes, input.dtype, {});
-  }
   if (is_floating(input.dtype)) {
-    return random_tensor<double>(random, sizes, input.dtype,
+    return random_tensor<double>(random, sizes, input.dtype, rarity,
                                  {NAN, INFINITY, -INFINITY, -0.0, 0.5, -2.5});
   }
   return random_tensor<std::int64_t>(
-      random, sizes, input.dtype,
+      random, sizes, input.dtype, rarity,
       {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, INT16_MIN, INT16_MAX, INT8_MIN, INT8_MAX, 200});
 }
 
@@ -80,7 +77,7 @@ Arguments make_arguments(const Call& call) {
       arguments.tensors.push_back(arguments.tensors.front());
       continue;
     }
-    arguments.storages.push_back(make_storage(random, input, call.has_special_values));
+    arguments.storages.push_back(make_storage(random, input, call.special_rarity));
     arguments.tensors.push_back(view_of(arguments.storages.back(), input));
   }
   return arguments;

@@ -55,6 +55,10 @@ struct Step {
   std::function<Tensor(const Operands&)> apply;
   ErrorBound bound;
   bool writes = false;
+  /// Its values depend on the random ops that came before it.
+  bool draws = false;
+  /// A view of a captured tensor that all programs share, so only its own recipe may use it.
+  bool is_parameter = false;
 };
 
 /// How to make one tensor argument.
@@ -75,8 +79,9 @@ struct Call {
   std::vector<Input> inputs;
   double number = 0;
   std::uint64_t data_seed = 0;
-  /// Otherwise the data are small integers, whose sums are exact in any order.
-  bool has_special_values = false;
+  /// The data are small integers, whose sums are exact in any order. Unless this is 0, one in so
+  /// many is NaN, infinite, -0, a fraction or an extreme integer instead.
+  std::int64_t special_rarity = 0;
 };
 
 struct Arguments {

@@ -85,6 +85,13 @@ Step unary(Draft& draft) {
       {"reciprocal", [](Args x) { return reciprocal(x[0]); }, bounds::exact_if_real},
       {"floor", [](Args x) { return floor(x[0]); }},
       {"round", [](Args x) { return round(x[0]); }},
+      {"ceil", [](Args x) { return ceil(x[0]); }},
+      {"trunc", [](Args x) { return trunc(x[0]); }},
+      {"hardtanh", [](Args x) { return hardtanh(x[0], 0, 2); }, bounds::moves},
+      {"leaky_relu", [](Args x) { return leaky_relu(x[0], 0.25); }},
+      {"isfinite", [](Args x) { return isfinite(x[0]); }},
+      {"triu", [](Args x) { return triu(x[0], 1); }, bounds::moves},
+      {"add_eye", [](Args x) { return x[0] + eye(x[0].size(-2), x[0].size(-1), x[0].dtype()); }},
       {"isnan", [](Args x) { return isnan(x[0]); }},
       {"logical_not", [](Args x) { return logical_not(x[0]); }},
       {"bitwise_not", [](Args x) { return ~x[0]; }},
@@ -113,6 +120,42 @@ Step transcendental(Draft& draft) {
   Choice<> choice = draft.random().among(choices);
   choice.bound = bounds::transcendental;
   return step_of(choice, {draft.pick()});
+}
+
+Step real_transcendental(Draft& draft) {
+  static const Choice<> choices[] = {
+      {"cos", [](Args x) { return cos(x[0]); }},
+      {"atan", [](Args x) { return atan(x[0]); }},
+      {"atan2", [](Args x) { return atan2(x[0], 1 - x[0]); }},
+      {"asinh", [](Args x) { return asinh(x[0]); }},
+      {"cosh", [](Args x) { return cosh(x[0]); }},
+      {"exp2", [](Args x) { return exp2(x[0]); }},
+      {"expm1", [](Args x) { return expm1(x[0]); }},
+      {"log2", [](Args x) { return log2(abs(x[0]) + 1); }},
+      {"rsqrt", [](Args x) { return rsqrt(abs(x[0]) + 1); }},
+      {"pow", [](Args x) { return pow(abs(x[0]), 1.5); }},
+      {"erfc", [](Args x) { return erfc(x[0]); }},
+      {"elu", [](Args x) { return elu(x[0]); }},
+      {"softplus", [](Args x) { return softplus(x[0]); }},
+      {"gelu_tanh", [](Args x) { return gelu(x[0], "tanh"); }},
+  };
+  Choice<> choice = draft.random().among(choices);
+  choice.bound = bounds::transcendental;
+  return step_of(choice, {draft.pick(holds_floats)});
+}
+
+Step drawn(Draft& draft) {
+  static const Choice<> choices[] = {
+      {"rand_like", [](Args x) { return rand_like(x[0]); }},
+      {"randn_like", [](Args x) { return randn_like(x[0]); }},
+      {"randint", [](Args x) { return randint(0, 2, x[0].sizes(), x[0].dtype()); }},
+      {"dropout", [](Args x) { return x[0] * (rand(x[0].sizes()) > 0.5); }},
+      {"shuffle", [](Args x) { return index_select(x[0], 0, randperm(x[0].size(0))); }},
+  };
+  const Choice<> choice = draft.random().among(choices);
+  Step step = step_of(choice, {draft.pick()});
+  step.draws = true;
+  return step;
 }
 
 Step complex_parts(Draft& draft) {
@@ -153,6 +196,12 @@ Step binary(Draft& draft) {
       {"eq", [](Args x) { return x[0] == x[1]; }},
       {"lt", [](Args x) { return x[0] < x[1]; }},
       {"ge", [](Args x) { return x[0] >= x[1]; }},
+      {"copysign", [](Args x) { return copysign(x[0], where(isnan(x[1]), 1, x[1])); }},
+      {"clamp_between", [](Args x) { return clamp(x[0], x[1], 2); }},
+      {"addcmul", [](Args x) { return addcmul(x[0], x[1], x[0]); }, bounds::exact_if_real},
+      {"lerp", [](Args x) { return lerp(x[0], x[1], 0.25); }, bounds::exact_if_real},
+      {"logical_or", [](Args x) { return logical_or(x[0], x[1]); }},
+      {"bitwise_or", [](Args x) { return x[0] | x[1]; }},
       {"bitwise_and", [](Args x) { return x[0] & x[1]; }},
       {"bitwise_xor", [](Args x) { return x[0] ^ x[1]; }},
       {"left_shift", [](Args x) { return x[0] << x[1]; }},
@@ -339,6 +388,8 @@ Step reduction(Draft& draft) {
       {"all", [](Args x, const Dims& d, bool keep) { return all(x[0], d, keep); }},
       {"var", [](Args x, const Dims& d, bool keep) { return var(x[0], d, 0, keep); },
        bounds::row_statistic},
+      {"std", [](Args x, const Dims& d, bool keep) { return frit::std(x[0], d, 0, keep); },
+       bounds::row_statistic},
       {"logsumexp", [](Args x, const Dims& d, bool keep) { return logsumexp(x[0], d, keep); },
        bounds::row_statistic},
       {"vector_norm",
@@ -455,10 +506,31 @@ Step product(Draft& draft) {
 
 const std::vector<Recipe>& recipes() {
   static const std::vector<Recipe> table = {
-      {6, unary},         {2, transcendental}, {3, convert},       {12, binary}, {3, with_literal},
-      {14, rearrange},    {2, padding},        {3, join},          {4, write},   {3, write_alone},
-      {7, reduction},     {5, along_axis},     {2, normalisation}, {4, lookup},  {6, product},
-      {4, complex_parts}, {5, scattering},     {3, ordering},
+      {6, unary},
+      {2, transcendental},
+      {3, convert},
+      {12, binary},
+      {3, with_literal},
+      {14, rearrange},
+      {2, padding},
+      {3, join},
+      {4, write},
+      {3, write_alone},
+      {7, reduction},
+      {5, along_axis},
+      {2, normalisation},
+      {4, lookup},
+      {6, product},
+      {4, complex_parts},
+      {5, scattering},
+      {3, ordering},
+      {1, real_transcendental},
+      {1, drawn},
+      {4, dense_layer},
+      {2, attention},
+      {3, convolution},
+      {3, pooling},
+      {1, resampling},
   };
   return table;
 }

@@ -65,6 +65,15 @@ const std::vector<ScatterChoice>& scatter_choices() {
              scatter_reduce(s.target, s.axis, s.indices, s.values, "amax", false));
        }},
       {"index_add", [](S s) { return index_add(s.target, s.axis, s.vector(), s.slices(), 2); }},
+      {"index_amin",
+       [](S s) {
+         return without_negative_zero(
+             index_reduce(s.target, s.axis, s.vector(), s.slices(), "amin"));
+       }},
+      {"select_scatter",
+       [](S s) { return select_scatter(s.target, select(s.values, s.axis, 0), s.axis, -1); }},
+      {"diagonal_scatter",
+       [](S s) { return diagonal_scatter(s.target, diagonal(s.values, 1, 0, -1), 1, 0, -1); }},
       {"index_fill", [](S s) { return index_fill(s.target, s.axis, s.vector() - 1, 1); }},
       {"index_put", [](S s) { return index_put(s.target, {s.vector()}, 1, true, s.axis); }},
       {"masked_scatter", [](S s) { return masked_scatter(s.target, s.indices > 0, s.values); }},

@@ -9,7 +9,11 @@ Each operator ends as one of:
 
 import argparse
 import collections
+import contextlib
 import copy
+import dataclasses
+import gc
+import itertools
 import logging
 import random
 import sys
@@ -23,6 +27,8 @@ from torch.utils._pytree import tree_leaves
 from frit.backend import compile_graph
 
 VERDICTS = ("uncaptured", "right", "refused", "wrong")  # An operator gets the last that applies.
+MODES = ("static", "dynamic")
+CASES_IN_A_GRAPH = 12
 DTYPES = {
     "bool": torch.bool,
     "u8": torch.uint8,
@@ -41,23 +47,55 @@ DTYPES = {
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 1.6e-2, torch.float32: 2e-5, torch.float64: 1e-9}
 
 
+@dataclasses.dataclass
 class Run:
-    """One call on copies of a sample."""
+    """The results of a call on a copy of a sample, with that copy, or else the error."""
 
-    def __init__(self, function, sample):
-        given = copy.deepcopy((sample.input, sample.args, sample.kwargs))
-        self.error, self.leaves = None, []
-        torch.manual_seed(0)
-        state = torch.get_rng_state()
-        try:
-            self.leaves = tree_leaves((function(given[0], *given[1], **given[2]), given))
-        except Exception as error:
-            self.error = error
-        self.is_random = not torch.equal(state, torch.get_rng_state())
+    leaves: list = dataclasses.field(default_factory=list)
+    error: Exception | None = None
 
 
-def difference(got, expected, has_values):
-    """Says how two runs differ, if they do."""
+@dataclasses.dataclass
+class Case:
+    """One sample, and what eager makes of it."""
+
+    dtype: str
+    sample: object
+    expected: Run
+    has_values: bool
+
+
+def run_all(function, samples):
+    """Calls `function` once on copies of all the samples, and gives a run for each."""
+    given = copy.deepcopy([(sample.input, sample.args, sample.kwargs) for sample in samples])
+    torch.manual_seed(0)
+    try:
+        return [Run(tree_leaves(pair)) for pair in zip(function(given), given, strict=True)]
+    except Exception as error:
+        return [Run(error=error)] * len(samples)
+
+
+def on_each(op):
+    function = op.op
+
+    def apply(given):
+        return [function(first, *args, **kwargs) for first, args, kwargs in given]
+
+    return apply
+
+
+def make_case(op, dtype, sample):
+    torch.manual_seed(0)
+    state = torch.get_rng_state()
+    (expected,) = run_all(on_each(op), [sample])
+    is_random = not torch.equal(state, torch.get_rng_state())
+    has_values = not (is_random or op.has_nondeterministic_output or "empty" in op.name)
+    return Case(dtype, sample, expected, has_values)
+
+
+def difference(got, case):
+    """Says how a run differs from eager's, if it does."""
+    expected = case.expected
     if got.error or expected.error:
         agree = got.error and expected.error
         return None if agree else f"raised {got.error!r}, and eager {expected.error!r}"
@@ -65,7 +103,7 @@ def difference(got, expected, has_values):
         return f"{len(got.leaves)} results, and eager {len(expected.leaves)}"
     try:
         for ours, theirs in zip(got.leaves, expected.leaves, strict=True):
-            assert_same(ours, theirs, has_values)
+            assert_same(ours, theirs, case.has_values)
     except AssertionError as error:
         return str(error)
     return None
@@ -87,78 +125,135 @@ def assert_same(got, expected, has_values):
         torch.testing.assert_close(got, expected, equal_nan=True, **bounds)
 
 
-def through(backend, function, dynamic, **settings):
-    def call(*args, **kwargs):
-        return function(*args, **kwargs)
-
+def through(backend, op, cases, dynamic, **settings):
     torch.compiler.reset()
-    return torch.compile(call, backend=backend, fullgraph=True, dynamic=dynamic, **settings)
+    compiled = torch.compile(
+        on_each(op), backend=backend, fullgraph=True, dynamic=dynamic, **settings
+    )
+    return run_all(compiled, [case.sample for case in cases])
 
 
-def judge_sample(op, sample, dynamic):
-    function = op.op
-    try:
-        expected = Run(function, sample)
-    except (RuntimeError, NotImplementedError) as error:
-        return "uncaptured", f"the sample cannot be copied: {error}"
-    has_values = not (expected.is_random or op.has_nondeterministic_output)
-    has_values = has_values and "empty" not in op.name
-    ours = Run(through(compile_graph, function, dynamic, options={"fallback": False}), sample)
-    if "fallback to PyTorch is off" in str(ours.error):
-        return "refused", str(ours.error).partition("frit cannot run ")[2].partition(", and the")[0]
-    if (problem := difference(ours, expected, has_values)) is None:
-        return ("uncaptured", "eager raises") if expected.error else ("right", "")
-    captured = Run(through("aot_eager", function, dynamic), sample)
-    if reason := difference(captured, expected, has_values):
+def refusal_in(run):
+    if "fallback to PyTorch is off" not in str(run.error):
+        return None
+    return str(run.error).partition("frit cannot run ")[2].partition(", and the fallback")[0]
+
+
+def judge_alone(op, case, dynamic):
+    (ours,) = through(compile_graph, op, [case], dynamic, options={"fallback": False})
+    if reason := refusal_in(ours):
+        return "refused", reason
+    if (problem := difference(ours, case)) is None:
+        return ("uncaptured", "eager raises") if case.expected.error else ("right", "")
+    (captured,) = through("aot_eager", op, [case], dynamic)
+    if reason := difference(captured, case):
         return "uncaptured", reason
-    return "wrong", f"{problem} on {sample.summary()}"
+    return "wrong", f"{problem} on {case.sample.summary()}"
 
 
-def judge(op, dtypes, dynamic, samples, seed):
-    outcomes = [("uncaptured", "no sample")]
-    for dtype in dtypes:
-        if op.supports_dtype(dtype, "cpu"):
-            offered = list(op.sample_inputs("cpu", dtype))
-            chosen = random.Random(f"{seed} {op.full_name}").sample(
-                offered, min(samples, len(offered))
-            )
-            outcomes += [judge_sample(op, sample, dynamic) for sample in chosen]
-    return max(reversed(outcomes), key=lambda outcome: VERDICTS.index(outcome[0]))
+def judge_together(op, cases, dynamic):
+    """Capturing costs far more than an op does, so cases share a graph. Any that fail go alone."""
+    runs = through(compile_graph, op, cases, dynamic, options={"fallback": False})
+    verdict = "right", ""
+    if reason := refusal_in(runs[0]):
+        verdict = "refused", reason
+        # What frit does take of these cases must still be right.
+        runs = through(compile_graph, op, cases, dynamic, options={"fallback": True})
+    return [
+        judge_alone(op, case, dynamic) if difference(run, case) else verdict
+        for run, case in zip(runs, cases, strict=True)
+    ]
+
+
+def draw_cases(op, options, chance):
+    dtypes = [name for name in options.dtypes if op.supports_dtype(DTYPES[name], "cpu")]
+    cases = []
+    for name in chance.sample(dtypes, min(options.most_dtypes, len(dtypes))):
+        torch.manual_seed(options.seed)
+        # `sample_inputs` gives the same, but spends most of its time inspecting the stack.
+        offered = list(op.sample_inputs_func(op, "cpu", DTYPES[name], False))
+        for sample in chance.sample(offered, min(options.samples, len(offered))):
+            with contextlib.suppress(RuntimeError, NotImplementedError):  # It cannot be copied.
+                cases.append(make_case(op, name, sample))
+    return cases
+
+
+def judge(op, mode, options):
+    """Gives each case with its verdict and the reason."""
+    cases = draw_cases(op, options, random.Random(f"{options.seed} {mode} {op.full_name}"))
+    dynamic = mode == "dynamic"
+    outcomes = [(case, *judge_alone(op, case, dynamic)) for case in cases if case.expected.error]
+    valid = [case for case in cases if not case.expected.error]
+    for start in range(0, len(valid), CASES_IN_A_GRAPH):
+        batch = valid[start : start + CASES_IN_A_GRAPH]
+        verdicts = judge_together(op, batch, dynamic)
+        outcomes += [(case, *verdict) for case, verdict in zip(batch, verdicts, strict=True)]
+    return outcomes
 
 
 def call_unseeded(op, *args, **kwargs):
-    """Replaces the wrapper of random operators, which Dynamo cannot capture. `Run` seeds them."""
+    """Replaces the wrapper of random operators, which Dynamo cannot capture."""
     return op(*args, **kwargs)
 
 
-def main(arguments=None):
+def parse_arguments(arguments):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", nargs="+", help="operators, by OpInfo's names")
     parser.add_argument("--slice", type=int, help="take this many operators, chosen by the seed")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--dtypes", nargs="+", choices=[*DTYPES, "all"], default=["f32"])
-    parser.add_argument("--dynamic", action="store_true", help="compile with symbolic sizes")
-    parser.add_argument("--samples", type=int, default=2, help="for each operator and dtype")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES))
+    parser.add_argument(
+        "--most-dtypes", type=int, default=len(DTYPES), help="for each operator and mode"
+    )
+    parser.add_argument("--samples", type=int, default=1, help="for each operator, mode and dtype")
     options = parser.parse_args(arguments)
     if unknown := set(options.only or ()) - {op.full_name for op in op_info.op_db}:
         parser.error(f"no operator is named {', '.join(sorted(unknown))}")
-    dtypes = [DTYPES[name] for name in (DTYPES if "all" in options.dtypes else options.dtypes)]
+    return options
+
+
+def report(op, outcomes):
+    """Prints the operator's verdict, with each distinct reason for it."""
+    verdict = max((outcome[2] for outcome in outcomes), key=VERDICTS.index, default="uncaptured")
+    print(f"{verdict:11}{op.full_name}")
+    reasons = collections.defaultdict(list)
+    for mode, case, own_verdict, reason in outcomes:
+        if own_verdict == verdict and reason:
+            reasons[mode, " ".join(reason.split())[:400]].append(case.dtype)
+    for (mode, reason), dtypes in reasons.items():
+        print(f"    {mode} {' '.join(dtypes)}: {reason}")
+    sys.stdout.flush()
+    return verdict
+
+
+def summary(counts):
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS)
+
+
+def main(arguments=None):
+    options = parse_arguments(arguments)
     ops = [op for op in op_info.op_db if not options.only or op.full_name in options.only]
     if options.slice is not None:
         ops = random.Random(options.seed).sample(ops, min(options.slice, len(ops)))
 
     op_info.wrapper_set_seed = call_unseeded
-    counts = collections.Counter()
+    gc.freeze()  # Or each collection would walk all that PyTorch has imported.
+    operators = collections.Counter()
+    cases = collections.defaultdict(collections.Counter)
     for op in ops:
-        verdict, reason = judge(op, dtypes, options.dynamic, options.samples, options.seed)
-        counts[verdict] += 1
-        print(f"{verdict:11}{op.full_name:45}{' '.join(reason.split())[:300]}".rstrip(), flush=True)
-    captured = counts.total() - counts["uncaptured"]
-    print(", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS))
-    print(f"{counts['right'] / max(captured, 1):.0%} of the captured operators are right")
-    return counts
+        outcomes = [(mode, *each) for mode in options.modes for each in judge(op, mode, options)]
+        operators[report(op, outcomes)] += 1
+        for mode, case, verdict, _ in outcomes:
+            cases[mode, case.dtype][verdict] += 1
+    for mode, dtype in itertools.product(options.modes, options.dtypes):
+        print(f"{mode} {dtype} cases: {summary(cases[mode, dtype])}")
+    print(f"operators: {summary(operators)}")
+    captured = operators.total() - operators["uncaptured"]
+    print(f"{operators['right'] / max(captured, 1):.0%} of the captured operators are right")
+    return operators
 
 
 if __name__ == "__main__":

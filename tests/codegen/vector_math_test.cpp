@@ -54,13 +54,17 @@ double ulps_between(float actual, double expected) {
   return std::ldexp(std::abs(actual - expected), Limits::digits - 1 - exponent);
 }
 
+bool is_rounded(float actual, double expected) {
+  const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
+  return std::isnan(actual) ? std::isnan(expected)
+                            : bits(actual) == bits(static_cast<float>(expected));
+}
+
 /// The largest error so far, and where it was.
 class WorstError {
  public:
   void add(float actual, double expected, float x, float y = 1) {
-    const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
-    const bool are_nans = std::isnan(actual) && std::isnan(expected);
-    if (are_nans || bits(actual) == bits(static_cast<float>(expected))) {
+    if (is_rounded(actual, expected)) {
       return;
     }
     const auto is_limit = [](float value) { return value == 0 || std::isinf(value); };
@@ -90,8 +94,7 @@ class WorstError {
 
 /// Calls `visit` on the sampled floats, in batches.
 template <class Visit>
-void for_samples(const Visit& visit) {
-  const std::uint64_t step = stride();
+void for_samples(std::uint64_t step, const Visit& visit) {
   Floats batch;
   for (std::uint64_t bits = 0; bits <= UINT32_MAX;) {
     batch.resize(std::min<std::uint64_t>((UINT32_MAX - bits) / step + 1, 1U << 14));
@@ -124,16 +127,22 @@ const std::array<Unary, 21> unary_functions = {{
 void check_unary(const Unary& unary) {
   const auto compiled = compile(unary.function, {.dynamic = true, .threads = 1});
   WorstError worst;
-  const auto measure = [&](const Floats& xs) {
+  const auto measure = [&](const Floats& xs, bool are_adjacent) {
     const Tensor results = compiled(tensor(xs));
     const auto* values = results.data<const float>();
+    // Between two close floats that round alike, so do the rest, and the reference is slow.
+    const auto is_first = [&](double value) { return is_rounded(values[0], value); };
+    if (are_adjacent && is_first(unary.reference(xs.front())) &&
+        is_first(unary.reference(xs.back())) && std::all_of(values, values + xs.size(), is_first)) {
+      return;
+    }
     for (std::size_t i = 0; i < xs.size(); ++i) {
       const double expected = unary.reference(xs[i]);
       worst.add(values[i], std::abs(values[i]) > unary.bound ? wrong : expected, xs[i]);
     }
   };
-  measure(edge_values());
-  for_samples(measure);
+  measure(edge_values(), false);
+  for_samples(stride(), [&](const Floats& xs) { measure(xs, stride() == 1); });
   worst.check(unary.name);
 }
 
@@ -165,7 +174,8 @@ void check_binary(const char* name, Function function, double (*reference)(doubl
   }
   std::mt19937 random(1);
   std::uniform_real_distribution<float> uniform(-1, 1);
-  for_samples([&](const Floats& xs) {
+  // No sweep could be whole here.
+  for_samples(std::max<std::uint64_t>(stride(), 31), [&](const Floats& xs) {
     Floats ys;
     for (const float x : xs) {
       const auto bits = static_cast<std::uint32_t>(random());

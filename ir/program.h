@@ -13,6 +13,7 @@
 
 #include "ir/boundary.h"
 #include "ir/sym_int.h"
+#include "ir/window.h"
 
 namespace frit::ir {
 
@@ -61,11 +62,39 @@ struct Strided {
   Shape strides;
 };
 
-/// prim.matmul, of a left and a right matrix.
+/// A pointwise kernel that finishes each tile of a product while it is in cache. The product's rows
+/// fall into bands, and the items are [tile of columns, band, tile of rows in the band].
+struct Epilogue {
+  static constexpr std::size_t most_buffers = 16;
+
+  Launch launch;
+  /// Which of the kernel's buffers holds the sums, in rows of `tile_columns`. Only the rows of the
+  /// items at hand exist. The launch names the result in its place.
+  std::size_t sums = 0;
+  std::int64_t tile_rows = 1;
+  std::int64_t tile_columns = 1;
+  /// Only tiles of several rows need bands, at whose ends they stop.
+  std::optional<SymInt> band_rows;
+};
+
+/// A left and a right matrix multiplied. A GPU's products have only the three sizes.
 struct Product {
   SymInt rows;
   SymInt columns;
   SymInt depth;
+
+  /// The right matrix's dtype, if it is a half.
+  std::optional<DType> narrow_right;
+  /// The right operand is in panels: see prim.packed_matmul.
+  bool is_packed = false;
+  /// If there are windows, this is a prim.convolution, and has its operands.
+  Windows windows;
+  std::int64_t groups = 1;
+  bool is_transposed = false;
+  /// The routine's result is then what this stores, in any layout.
+  std::optional<Epilogue> epilogue;
+  /// It runs at the same time as the step before it, which is also a product.
+  bool joins_previous = false;
 };
 
 /// prim.sort, of a row of keys.
@@ -113,6 +142,14 @@ struct Routine {
     buffers.reserve(operands.size());
     for (const Strided& operand : operands) {
       buffers.push_back(operand.buffer);
+    }
+    if (const auto* product = std::get_if<Product>(&work);
+        product != nullptr && product->epilogue) {
+      for (const BufferId buffer : product->epilogue->launch.buffers) {
+        if (buffer != result) {
+          buffers.push_back(buffer);
+        }
+      }
     }
     return buffers;
   }

@@ -190,9 +190,13 @@ class Partitioner {
   }
 
   ir::Loop with_inner_cuts(ir::Loop loop) {
-    enclosing_.push_back(loop.axis);
+    const std::size_t depth = enclosing_.size();
+    // All lanes run an inner loop together, so its bounds cannot depend on a vector axis.
+    if (loop.lanes == 1) {
+      enclosing_.push_back(loop.axis);
+    }
     loop.body = cut_loops(std::move(loop.body));
-    enclosing_.pop_back();
+    enclosing_.resize(depth);
     return loop;
   }
 

@@ -38,6 +38,13 @@ TEST_CASE("max pooling in three dimensions compiles with its producer") {
   check_report(compare(compiled, wavy({2, 3, 6, 8, 36})));
 }
 
+TEST_CASE("windows that start in the padding differ from lane to lane") {
+  const auto convolve = [](const Tensor& x, const Tensor& weight) {
+    return conv2d(x, weight, {}, {.stride = 2, .padding = 1, .dilation = {2, 3}});
+  };
+  check_compiled(convolve, counting({1, 4, 5, 5}), counting({1, 4, 2, 3}));
+}
+
 TEST_CASE("average pooling counts padding, but not what ceil mode adds") {
   const Tensor x = counting({1, 4}, DType::f32, 3, 3);
   AvgPoolOptions options{.stride = 2, .padding = 1, .ceil_mode = true};

@@ -9,7 +9,7 @@ SEEDS ?= 0:100000
 ONLY ?= *
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev
+  nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"

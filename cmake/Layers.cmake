@@ -36,7 +36,8 @@ function(frit_add_library)
   target_include_directories(frit INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/ir/include>
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/frontend/include>)
-  target_link_options(frit PRIVATE
+  # The build id keeps one build from reading another's kernels in the disk cache.
+  target_link_options(frit PRIVATE LINKER:--build-id
     LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:-Bsymbolic-functions)
   set_target_properties(frit PROPERTIES LINK_DEPENDS ${exports}
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -143,7 +143,7 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
   folder.write_loops(compilation.program);
 
   stopwatch.restart();
-  runtime::MachineCode code = codegen::cpu::compile(compilation.program);
+  runtime::MachineCode code = codegen::cpu::compile(compilation.program, dynamism.options.threads);
   for (const ir::Destination& destination : compilation.program.boundary.destinations) {
     if (destination.input) {
       variant.written_inputs.push_back(*destination.input);

@@ -19,10 +19,8 @@ using frontend::Trace;
 using runtime::Array;
 
 Tensor tensor_holding(auto content) {
-  auto state = std::make_shared<TensorState>();
-  state->content = std::move(content);
   Tensor tensor;
-  Access::state(tensor) = std::move(state);
+  Access::state(tensor) = std::make_shared<TensorState>(std::move(content));
   return tensor;
 }
 
@@ -42,6 +40,10 @@ Sizes public_sizes(const ir::Shape& shape) {
     sizes.push_back(frontend::make_size(size));
   }
   return sizes;
+}
+
+Sizes public_sizes(const runtime::Extents& extents) {
+  return Sizes(extents.begin(), extents.end());
 }
 
 /// An array with no memory. Empty strides stand for contiguous ones.
@@ -189,13 +191,14 @@ Size Tensor::size(const Dim& dim) const {
 
 Sizes Tensor::sizes() const {
   const ir::TensorType* traced = traced_type(*this);
-  return traced != nullptr ? public_sizes(traced->sizes) : Sizes(frontend::layout_of(*this).sizes);
+  return traced != nullptr ? public_sizes(traced->sizes)
+                           : public_sizes(frontend::layout_of(*this).sizes);
 }
 
 Sizes Tensor::strides() const {
   const ir::TensorType* traced = traced_type(*this);
   return traced != nullptr ? public_sizes(traced->strides)
-                           : Sizes(frontend::layout_of(*this).strides);
+                           : public_sizes(frontend::layout_of(*this).strides);
 }
 
 Size Tensor::numel() const {
@@ -271,7 +274,7 @@ void Tensor::read(void* values, DType dtype, std::size_t count) const {
   if (std::cmp_not_equal(array.numel(), count)) {
     fail(Error::Kind::shape, "item: needs exactly one element, got {}", to_string(array.type()));
   }
-  Array target = checked_layout(dtype, array.sizes);
+  Array target = checked_layout(dtype, public_sizes(array.sizes));
   target.data = static_cast<std::byte*>(values);
   runtime::eager::copy_elements(target, array);
 }

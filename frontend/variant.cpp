@@ -50,7 +50,7 @@ bool any_written_overlap(std::span<const Array* const> arrays,
     const Array* array;
     bool is_written;
   };
-  std::vector<Extent> extents;
+  detail::SmallVector<Extent, 16> extents;
   extents.reserve(arrays.size());
   for (const Array* array : arrays) {
     const runtime::ByteRange range = byte_range(*array);
@@ -60,8 +60,8 @@ bool any_written_overlap(std::span<const Array* const> arrays,
     extents[input].is_written = true;
   }
   std::ranges::sort(extents, {}, &Extent::begin);
-  for (auto low = extents.begin(); low != extents.end(); ++low) {
-    for (auto high = low + 1; high != extents.end() && high->begin < low->end; ++high) {
+  for (const Extent* low = extents.begin(); low != extents.end(); ++low) {
+    for (const Extent* high = low + 1; high != extents.end() && high->begin < low->end; ++high) {
       if ((low->is_written || high->is_written) && may_overlap(*low->array, *high->array)) {
         return true;
       }
@@ -70,9 +70,9 @@ bool any_written_overlap(std::span<const Array* const> arrays,
   return false;
 }
 
-detail::Leaves results_of(const Variant& variant, std::vector<Tensor> tensors,
-                          std::span<const std::int64_t> symbols) {
-  detail::Leaves results{.tensors = std::move(tensors), .structure = variant.result_structure};
+/// All of the results but the tensors.
+detail::Leaves plain_results(const Variant& variant, std::span<const std::int64_t> symbols) {
+  detail::Leaves results{.structure = variant.result_structure};
   for (const auto& scalar : variant.result_scalars) {
     const auto* size = std::get_if<ir::SymInt>(&scalar);
     results.scalars.push_back(size != nullptr ? Scalar(evaluate(*size, symbols))
@@ -83,7 +83,7 @@ detail::Leaves results_of(const Variant& variant, std::vector<Tensor> tensors,
 
 }  // namespace
 
-bool Variant::accepts(const detail::Leaves& arguments, std::vector<std::int64_t>& symbols,
+bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
                       std::string* reason) const {
   symbols.resize(traced.symbols.size());
   if (!signature.match(arguments, symbols, reason)) {
@@ -147,13 +147,11 @@ bool Variant::writes_are_isolated(const Inputs& inputs) const {
 
 detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
                             int threads) const {
-  std::vector<Array> arrays = executable->run(inputs.arrays, symbols, threads);
-  std::vector<Tensor> tensors;
-  tensors.reserve(arrays.size());
-  for (Array& array : arrays) {
-    tensors.push_back(make_tensor(std::move(array)));
+  detail::Leaves results = plain_results(*this, symbols);
+  for (Array& array : executable->run(inputs.arrays, symbols, threads)) {
+    results.tensors.push_back(make_tensor(std::move(array)));
   }
-  return results_of(*this, std::move(tensors), symbols);
+  return results;
 }
 
 detail::Leaves Variant::run_eagerly(const Inputs& inputs,
@@ -164,7 +162,9 @@ detail::Leaves Variant::run_eagerly(const Inputs& inputs,
     tensors.push_back(make_tensor(*array));
   }
   const ir::Shape values(symbols.begin(), symbols.end());
-  return results_of(*this, replay(traced.graph, tensors, values), symbols);
+  detail::Leaves results = plain_results(*this, symbols);
+  results.tensors = replay(traced.graph, tensors, values);
+  return results;
 }
 
 const std::string& Variant::input_name(std::size_t input) const {

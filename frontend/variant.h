@@ -17,9 +17,12 @@
 
 namespace frit::frontend {
 
+/// The values of a variant's symbols in one call.
+using Symbols = detail::SmallVector<std::int64_t, 16>;
+
 /// The arrays for a variant's placeholders in one call.
 struct Inputs {
-  std::vector<const runtime::Array*> arrays;
+  detail::SmallVector<const runtime::Array*, 16> arrays;
   /// Holds the float arguments and random keys.
   std::vector<runtime::Array> numbers;
 };
@@ -44,7 +47,7 @@ struct Variant {
 
   /// Whether it serves these arguments. Binds the symbols or, if `reason` is not null, says why
   /// not.
-  bool accepts(const detail::Leaves& arguments, std::vector<std::int64_t>& symbols,
+  bool accepts(const detail::Leaves& arguments, Symbols& symbols,
                std::string* reason = nullptr) const;
 
   /// Draws the random keys. The result points into `arguments`.

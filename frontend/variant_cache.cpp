@@ -126,7 +126,7 @@ VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves
 
 std::string VariantCache::why_not_newest(const Leaves& arguments) const {
   std::string reason;
-  std::vector<std::int64_t> symbols;
+  Symbols symbols;
   const std::shared_lock lock(mutex_);
   if (!variants_.empty()) {
     variants_.back()->accepts(arguments, symbols, &reason);

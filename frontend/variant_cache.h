@@ -38,7 +38,7 @@ class VariantCache {
  public:
   struct Match {
     std::shared_ptr<const Variant> variant;
-    std::vector<std::int64_t> symbols;
+    Symbols symbols;
   };
 
   explicit VariantCache(Options options, CacheSettings settings = {});

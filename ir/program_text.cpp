@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <set>
 #include <unordered_set>
 
 #include "ir/dtypes.h"
@@ -75,7 +76,7 @@ std::string range_text(const SymInt& axis) {
 }
 
 std::string vector_text(int lanes, int unroll) {
-  return lanes == 1 ? "" : fmt::format(" in {} x {} lanes", unroll, lanes);
+  return lanes == 1 && unroll == 1 ? "" : fmt::format(" in {} x {} lanes", unroll, lanes);
 }
 
 class NestPrinter {
@@ -86,21 +87,38 @@ class NestPrinter {
     }
     std::vector<std::string> axes;
     for (const SymInt& axis : nest.parallel) {
+      note_ranges(axis);
       axes.push_back(range_text(axis));
     }
     line(axes.empty() ? "once:" : fmt::format("parallel {}:", fmt::join(axes, ", ")));
     print(nest.body);
+    for (const std::string& note : notes_) {
+      line(note);
+    }
     return std::move(text_);
   }
 
  private:
   void line(const std::string& content) { text_ += std::string(2 * depth_, ' ') + content + '\n'; }
 
+  /// Code may rely on the range of a variable, which its name does not show.
+  void note_ranges(const SymInt& index) {
+    for_each_atom(index, [this](const SymInt& part) {
+      const Atom& atom = *part.as_atom();
+      if (atom.kind == Atom::Kind::symbol && atom.bounds.low < 0) {
+        notes_.insert(fmt::format("where {} may be negative", to_string(part)));
+      } else if (atom.kind == Atom::Kind::indirect) {
+        notes_.insert("where " + range_text(part));
+      }
+    });
+  }
+
   void define(const std::vector<Expr>& values) {
     for (const Expr value : reachable(values)) {
       const bool named =
           value->kind == ExprNode::Kind::constant || value->kind == ExprNode::Kind::total;
       if (!named && defined_.insert(value->id).second) {
+        note_ranges(value->index);
         line(fmt::format("{}: {} = {}", name_of(value), frit::name_of(value->dtype),
                          definition_of(value)));
       }
@@ -120,6 +138,7 @@ class NestPrinter {
   }
 
   void print_one(const Store& store) {
+    note_ranges(store.address->index);
     const std::string_view how = store.combine ? ir::name_of(*store.combine) : "";
     line(fmt::format("{} {}= {}", element_text(store.address), how, name_of(store.value)));
   }
@@ -146,6 +165,7 @@ class NestPrinter {
   }
 
   void print_one(const Loop& loop) {
+    note_ranges(loop.axis);
     line(fmt::format("for {}{}:", range_text(loop.axis), vector_text(loop.lanes, loop.unroll)));
     print(loop.body);
   }
@@ -167,6 +187,7 @@ class NestPrinter {
   std::string text_;
   std::size_t depth_ = 0;
   std::unordered_set<int> defined_;
+  std::set<std::string> notes_;
 };
 
 std::string buffer_text(const Buffer& buffer) {

@@ -2,6 +2,7 @@
 
 #include <frit/device.h>
 #include <frit/dtype.h>
+#include <frit/small_vector.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -12,7 +13,7 @@
 
 namespace frit::runtime {
 
-using Extents = std::vector<std::int64_t>;
+using Extents = detail::SmallVector<std::int64_t, 5>;
 
 /// A strided view of memory: a tensor that has values. Strides count elements and may be zero or
 /// negative; `data` need not be aligned.

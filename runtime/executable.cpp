@@ -114,8 +114,8 @@ class Run {
     multiply(*kernels, call, threads_);
   }
 
-  std::vector<Array> results() {
-    std::vector<Array> results;
+  Executable::Results results() {
+    Executable::Results results;
     results.reserve(program_.boundary.results.size());
     for (const ir::Returned& returned : program_.boundary.results) {
       const ir::TensorType& type = returned.type;
@@ -189,8 +189,8 @@ class Run {
 Executable::Executable(ir::Program program, MachineCode code)
     : program_(std::move(program)), code_(std::move(code)) {}
 
-std::vector<Array> Executable::run(std::span<const Array* const> inputs,
-                                   std::span<const std::int64_t> symbols, int threads) const {
+Executable::Results Executable::run(std::span<const Array* const> inputs,
+                                    std::span<const std::int64_t> symbols, int threads) const {
   Run run(program_, inputs, symbols, threads);
   for (std::size_t index = 0; index < program_.steps.size(); ++index) {
     if (const auto* launch = std::get_if<ir::Launch>(&program_.steps[index])) {

@@ -30,17 +30,19 @@ struct MachineCode {
   /// One for each step; null for those that are not products.
   std::vector<const ProductKernels*> products;
   /// The code is freed when this is dropped.
-  std::shared_ptr<void> owner;
+  std::shared_ptr<const void> owner;
 };
 
 /// A program with its machine code. Any number of threads may run it at once.
 class Executable {
  public:
+  using Results = detail::SmallVector<Array, 4>;
+
   Executable(ir::Program program, MachineCode code);
 
   /// The inputs must pass the guards. A thread count of 0 stands for OpenMP's own.
-  [[nodiscard]] std::vector<Array> run(std::span<const Array* const> inputs,
-                                       std::span<const std::int64_t> symbols, int threads) const;
+  [[nodiscard]] Results run(std::span<const Array* const> inputs,
+                            std::span<const std::int64_t> symbols, int threads) const;
 
   [[nodiscard]] const ir::Program& program() const { return program_; }
 

@@ -90,7 +90,7 @@ struct ProductKernels {
  public:
   struct Code {
     Microkernel kernel = nullptr;
-    std::shared_ptr<void> owner;
+    std::shared_ptr<const void> owner;
   };
   using Generator = std::function<Code(MicrokernelShape)>;
 
@@ -119,7 +119,7 @@ struct ProductKernels {
   Generator generator_;
   mutable std::array<std::atomic<Microkernel>, slot_count> slots_{};
   mutable std::mutex mutex_;
-  mutable std::vector<std::shared_ptr<void>> owners_;
+  mutable std::vector<std::shared_ptr<const void>> owners_;
 };
 
 }  // namespace frit::runtime

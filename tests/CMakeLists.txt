@@ -47,3 +47,7 @@ add_test(NAME install
   COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
           -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
           -DHAS_COMMAND=${FRIT_BUILD_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/install.cmake)
+
+# No test touches the user's kernel cache. The test programs make a cache of their own.
+get_directory_property(all_tests TESTS)
+set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT FRIT_CACHE_MB=0)

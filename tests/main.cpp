@@ -1,2 +1,14 @@
-#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
+
+#include <cstdlib>
+
+#include "support/files.h"
+
+int main(int count, char** arguments) {
+  // Every run starts cold, and leaves the user's own cache alone.
+  const frit::testing::ScratchFolder cache;
+  setenv("FRIT_CACHE_DIR", cache.path().c_str(), 1);
+  unsetenv("FRIT_CACHE_MB");
+  return doctest::Context(count, arguments).run();
+}

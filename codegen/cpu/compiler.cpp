@@ -2,38 +2,63 @@
 
 #include <fmt/core.h>
 
-#include <optional>
+#include <atomic>
+#include <future>
+#include <limits>
 
 #include "codegen/cpu/jit.h"
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/product_kernels.h"
+#include "runtime/threads.h"
 
 namespace frit::codegen::cpu {
 namespace {
 
-std::string kernel_name(std::size_t number) {
-  return fmt::format("kernel{}", number);
+using Libraries = std::vector<std::shared_ptr<const Library>>;
+
+constexpr const char* kernel_name = "kernel";
+
+/// These threads are not OpenMP's, which would spin while they wait for the longest kernel.
+Libraries libraries_of(const ir::Program& program, int threads) {
+  Libraries libraries(program.kernels.size());
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t number = next++; number < libraries.size(); number = next++) {
+      const ir::LoopNest& nest = *program.kernels[number];
+      libraries[number] = library_for(
+          to_string(nest), [&](Module& module) { emit_kernel(module, kernel_name, nest); });
+    }
+  };
+  const int workers =
+      runtime::worker_count(std::ssize(libraries), std::numeric_limits<int>::max(), threads);
+  std::vector<std::future<void>> helpers(workers - 1);
+  for (std::future<void>& helper : helpers) {
+    helper = std::async(std::launch::async | std::launch::deferred, work);
+  }
+  work();
+  for (std::future<void>& helper : helpers) {
+    helper.get();
+  }
+  return libraries;
 }
 
 Module module_of(const ir::Program& program) {
   Module module("frit");
   for (std::size_t number = 0; number < program.kernels.size(); ++number) {
-    emit_kernel(module, kernel_name(number), *program.kernels[number]);
+    emit_kernel(module, fmt::format("{}{}", kernel_name, number), *program.kernels[number]);
   }
   return module;
 }
 
 }  // namespace
 
-runtime::MachineCode compile(const ir::Program& program) {
+runtime::MachineCode compile(const ir::Program& program, int threads) {
   runtime::MachineCode code;
-  if (!program.kernels.empty()) {
-    auto library = std::make_shared<Library>(link(module_of(program)));
-    for (std::size_t number = 0; number < program.kernels.size(); ++number) {
-      code.kernels.push_back(library->find<runtime::KernelFunction>(kernel_name(number)));
-    }
-    code.owner = std::move(library);
+  auto libraries = std::make_shared<Libraries>(libraries_of(program, threads));
+  for (const auto& library : *libraries) {
+    code.kernels.push_back(library->find<runtime::KernelFunction>(kernel_name));
   }
+  code.owner = std::move(libraries);
   for (const ir::Step& step : program.steps) {
     const auto* routine = std::get_if<ir::Routine>(&step);
     const bool multiplies =

@@ -10,8 +10,8 @@ namespace frit::codegen::cpu {
 
 ir::Target host_target();
 
-/// Generates, optimises and links every kernel of the program.
-runtime::MachineCode compile(const ir::Program& program);
+/// Finds or generates every kernel of the program. A thread count of 0 stands for OpenMP's own.
+runtime::MachineCode compile(const ir::Program& program, int threads = 0);
 
 /// The LLVM IR and the assembly of what `compile` produces.
 std::string llvm_text(const ir::Program& program);

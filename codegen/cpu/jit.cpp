@@ -1,10 +1,9 @@
 #include "codegen/cpu/jit.h"
 
-#include <dlfcn.h>
-#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
@@ -41,26 +40,6 @@ T checked(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
-/// Resolves what generated code calls. Unlike ORC's own search, dlsym also sees the libraries that
-/// frit depends on when frit itself was loaded privately, as Python loads it.
-class RuntimeSymbols : public orc::DefinitionGenerator {
- public:
-  llvm::Error tryToGenerate(orc::LookupState& /*state*/, orc::LookupKind /*kind*/,
-                            orc::JITDylib& dylib, orc::JITDylibLookupFlags /*flags*/,
-                            const orc::SymbolLookupSet& wanted) override {
-    orc::SymbolMap found;
-    for (const auto& [symbol, flags] : wanted) {
-      const std::string name = (*symbol).str();
-      void* address = dlsym(RTLD_DEFAULT, name.c_str());
-      if (address != nullptr) {
-        found[symbol] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
-      }
-    }
-    return found.empty() ? llvm::Error::success()
-                         : dylib.define(orc::absoluteSymbols(std::move(found)));
-  }
-};
-
 orc::JITTargetMachineBuilder describe_host() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
@@ -79,13 +58,13 @@ orc::JITTargetMachineBuilder describe_host() {
   return host;
 }
 
-ir::Target choose_target(const llvm::TargetMachine& machine) {
-  const bool is_x86 = machine.getTargetTriple().isX86();
+ir::Target choose_target(const orc::JITTargetMachineBuilder& host) {
+  const bool is_x86 = host.getTargetTriple().isX86();
   const auto has = [&](const char* feature) {
-    return is_x86 && machine.getMCSubtargetInfo()->checkFeatures(feature);
+    return is_x86 && llvm::is_contained(host.getFeatures().getFeatures(), feature);
   };
   int bits = 128;
-  if (has("+avx512f,+avx512vl,+avx512bw,+avx512dq")) {
+  if (has("+avx512f") && has("+avx512vl") && has("+avx512bw") && has("+avx512dq")) {
     bits = 512;
   } else if (has("+avx")) {
     bits = 256;
@@ -101,7 +80,7 @@ ir::Target choose_target(const llvm::TargetMachine& machine) {
   return {.vector_bytes = bits / 8, .vector_registers = is_x86 && bits < 512 ? 16 : 32};
 }
 
-/// The process's one JIT session, and target machines to lend: each serves one thread at a time.
+/// The host, and target machines to lend: each serves one thread at a time.
 class Backend {
  public:
   struct GiveBack {
@@ -129,32 +108,17 @@ class Backend {
     return machine;
   }
 
-  orc::JITDylib& create_dylib() {
-    orc::JITDylib& dylib =
-        jit_->getExecutionSession().createBareJITDylib(std::to_string(dylibs_++));
-    dylib.addToLinkOrder(jit_->getMainJITDylib());
-    return dylib;
-  }
-
-  [[nodiscard]] orc::LLJIT& jit() const { return *jit_; }
   [[nodiscard]] ir::Target target() const { return target_; }
+  [[nodiscard]] const std::string& description() const { return description_; }
+
+  std::atomic<std::int64_t> modules_generated = 0;
 
  private:
-  Backend() : host_(describe_host()) {
-    idle_.push_back(checked(host_.createTargetMachine()));
-    target_ = choose_target(*idle_.front());
-    jit_ = checked(orc::LLJITBuilder()
-                       .setJITTargetMachineBuilder(host_)
-                       .setDataLayout(idle_.front()->createDataLayout())
-                       .setPlatformSetUp(orc::setUpInactivePlatform)
-                       .create());
-    jit_->getMainJITDylib().addGenerator(std::make_unique<RuntimeSymbols>());
-  }
-
-  orc::JITTargetMachineBuilder host_;
-  ir::Target target_;
-  std::unique_ptr<orc::LLJIT> jit_;
-  std::atomic<std::uint64_t> dylibs_ = 0;
+  orc::JITTargetMachineBuilder host_ = describe_host();
+  ir::Target target_ = choose_target(host_);
+  std::string description_ =
+      fmt::format("LLVM {} {} {} {} {}", LLVM_VERSION_STRING, host_.getTargetTriple().str(),
+                  host_.getCPU(), host_.getFeatures().getString(), target_.vector_bytes);
   std::mutex mutex_;
   std::vector<std::unique_ptr<llvm::TargetMachine>> idle_;
 };
@@ -230,28 +194,27 @@ ir::Target host_target() {
 Module::Module(std::string_view name)
     : context_(std::make_unique<llvm::LLVMContext>()),
       module_(std::make_unique<llvm::Module>(name, *context_)) {
-  const orc::LLJIT& jit = Backend::instance().jit();
-  module_->setTargetTriple(jit.getTargetTriple());
-  module_->setDataLayout(jit.getDataLayout());
+  const Backend::Machine machine = Backend::instance().borrow_machine();
+  // A string in LLVM 19, and a Triple in LLVM 22.
+  using Triple = std::remove_cvref_t<decltype(module_->getTargetTriple())>;
+  module_->setTargetTriple(Triple(machine->getTargetTriple().str()));
+  module_->setDataLayout(machine->createDataLayout());
 }
 
 Module::Module(Module&&) noexcept = default;
 Module::~Module() = default;
 
-void Library::Unload::operator()(orc::JITDylib* dylib) const {
-  llvm::consumeError(dylib->getExecutionSession().removeJITDylib(*dylib));
+std::int64_t modules_generated() {
+  return Backend::instance().modules_generated;
 }
 
-void* Library::address_of(std::string_view name) const {
-  return checked(Backend::instance().jit().lookup(*dylib_, name)).toPtr<void*>();
+const std::string& host_description() {
+  return Backend::instance().description();
 }
 
-Library link(Module module) {
-  const llvm::SmallString<0> object = emit(*module, llvm::CodeGenFileType::ObjectFile);
-  Backend& backend = Backend::instance();
-  Library library(backend.create_dylib());
-  check(backend.jit().addObjectFile(*library.dylib_, llvm::MemoryBuffer::getMemBufferCopy(object)));
-  return library;
+std::string object_file(Module module) {
+  ++Backend::instance().modules_generated;
+  return std::string(emit(*module, llvm::CodeGenFileType::ObjectFile));
 }
 
 std::string optimized_text(Module module) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -7,14 +10,12 @@
 namespace llvm {
 class LLVMContext;
 class Module;
-namespace orc {
-class JITDylib;
-}
 }  // namespace llvm
 
 namespace frit::codegen::cpu {
 
-/// An LLVM module for the host, with a context of its own, so that threads can each build one.
+/// An LLVM module for the host, with a context of its own, so that threads can each build one. It
+/// may call the C and math libraries and hold constants, but no variables.
 class Module {
  public:
   explicit Module(std::string_view name);
@@ -31,32 +32,39 @@ class Module {
   std::unique_ptr<llvm::Module> module_;
 };
 
-/// The machine code of one module, which is freed when this is dropped.
+/// The machine code of one module, ready to run. It is freed when this is dropped.
 class Library {
  public:
-  /// The address of a function with external linkage: `find<KernelFunction>("kernel_0")`.
+  explicit Library(std::string_view object_file);
+
+  /// The address of a function with external linkage: `find<KernelFunction>("kernel")`.
   template <class Pointer>
   [[nodiscard]] Pointer find(std::string_view name) const {
     return reinterpret_cast<Pointer>(address_of(name));
   }
 
  private:
-  struct Unload {
-    void operator()(llvm::orc::JITDylib* dylib) const;
-  };
-
-  friend Library link(Module module);
-  explicit Library(llvm::orc::JITDylib& dylib) : dylib_(&dylib) {}
   [[nodiscard]] void* address_of(std::string_view name) const;
 
-  std::unique_ptr<llvm::orc::JITDylib, Unload> dylib_;
+  std::shared_ptr<void> pages_;
+  std::map<std::string, void*, std::less<>> addresses_;
 };
 
-/// Verifies, optimises and compiles a module, which may call the C and math libraries. Floating
-/// operations are never contracted. Any number of threads may link at once.
-Library link(Module module);
+/// The code that `write` puts in a module. `write` runs only if neither this process nor the disk
+/// cache has code for the key, so the key must spell out all that it reads, apart from the host.
+/// Any number of threads may ask at once.
+std::shared_ptr<const Library> library_for(std::string_view key,
+                                           const std::function<void(Module&)>& write);
 
-/// The optimised IR and the assembly of what `link` would produce.
+/// How many modules have been through LLVM's code generator in this process.
+std::int64_t modules_generated();
+
+/// All that decides the code of a module but the module: LLVM's version and the processor.
+const std::string& host_description();
+
+/// Verifies, optimises and compiles a module. Floating operations are never contracted.
+std::string object_file(Module module);
+/// The optimised IR and the assembly of the same.
 std::string optimized_text(Module module);
 std::string assembly_text(Module module);
 

@@ -461,9 +461,11 @@ class MicrokernelWriter {
 };
 
 runtime::ProductKernels::Code generate(Tiling tiling, MicrokernelShape shape) {
-  Module module(kernel_name);
-  MicrokernelWriter(module, tiling, shape).write();
-  auto library = std::make_shared<Library>(link(std::move(module)));
+  const std::string key = fmt::format(
+      "product {} {} {} {}: {} {} {} {}", tiling.element_bytes, tiling.lanes, tiling.panel_vectors,
+      tiling.inner_rows, static_cast<int>(shape.kind), shape.rows, shape.width, shape.ragged);
+  const auto library =
+      library_for(key, [&](Module& module) { MicrokernelWriter(module, tiling, shape).write(); });
   return {library->find<runtime::Microkernel>(kernel_name), library};
 }
 

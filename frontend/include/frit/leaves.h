@@ -2,6 +2,7 @@
 
 // How `Compiled` takes arguments and results apart and puts them together. Not for direct use.
 
+#include <frit/small_vector.h>
 #include <frit/tensor.h>
 
 #include <array>
@@ -12,21 +13,20 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace frit::detail {
 
 /// Nested values, flattened.
 struct Leaves {
-  std::vector<Tensor> tensors;
-  std::vector<Scalar> scalars;
+  SmallVector<Tensor, 8> tensors;
+  SmallVector<Scalar, 4> scalars;
   /// Lengths of containers and plain values, as bytes. Compiled code is tied to all of it.
   std::string structure;
 };
 
 /// How much of some leaves has been put together again.
 struct LeafReader {
-  Leaves leaves;
+  Leaves& leaves;
   std::size_t tensors = 0;
   std::size_t scalars = 0;
   std::size_t structure = 0;
@@ -107,7 +107,7 @@ Leaves leaves_of(const Types&... values) {
 
 template <class Type>
 Type from_leaves(Leaves leaves) {
-  LeafReader reader{std::move(leaves)};
+  LeafReader reader{leaves};
   if constexpr (!std::is_void_v<Type>) {
     return unflatten<Type>(reader);
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/program.h"
-#include "runtime/array.h"
+#include "runtime/frame.h"
 
 namespace frit::runtime {
 
@@ -36,8 +36,6 @@ struct MachineCode {
 /// A program with its machine code. Any number of threads may run it at once.
 class Executable {
  public:
-  using Results = detail::SmallVector<Array, 4>;
-
   Executable(ir::Program program, MachineCode code);
 
   /// The inputs must pass the guards. A thread count of 0 stands for OpenMP's own.

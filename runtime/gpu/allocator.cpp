@@ -35,7 +35,11 @@ std::shared_ptr<std::byte> Allocator::allocate(std::size_t bytes, Stream stream)
   if (bytes > SIZE_MAX / 2) {
     return nullptr;
   }
-  const std::size_t size = block_size(bytes);
+  const bool is_exact = driver_.properties().checks_bounds;
+  const std::size_t size = is_exact ? std::max<std::size_t>(bytes, 1) : block_size(bytes);
+  if (is_exact && cached_bytes() != 0) {
+    release_cached();
+  }
   Block block = take_cached(size, stream);
   if (block.data == nullptr) {
     block = {caches_too_much() ? nullptr : driver_.allocate(size), size, stream};

@@ -25,6 +25,8 @@ struct Properties {
   std::string architecture;
   int warp_lanes = 32;
   int multiprocessors = 1;
+  /// Whether the device catches accesses outside a block. Blocks are then exact and never reused.
+  bool checks_bounds = false;
 };
 
 /// The shape of one launch. No count is 0.

@@ -1,0 +1,72 @@
+#pragma once
+
+// The two uses of host memory that a GPU can reach, by which frit avoids waiting for it.
+
+#include <frit/error.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "runtime/gpu/driver.h"
+
+namespace frit::runtime {
+struct Fault;
+}  // namespace frit::runtime
+
+namespace frit::runtime::gpu {
+
+/// One record, in which the first check to fail on a device leaves its number and value.
+class Faults {
+ public:
+  explicit Faults(Driver& driver);
+
+  [[nodiscard]] Fault* record() const { return record_; }
+  /// The `first_check` for a launch with these failures, whose limits are constants. The numbers
+  /// keep their meaning for ever, since a fault may be seen after its function has been dropped.
+  std::int64_t number(const std::vector<ir::Failure>& failures);
+
+  [[nodiscard]] bool has_fault() const;
+  /// Clears the record, which no kernel may be writing.
+  std::optional<Error> take();
+
+ private:
+  Fault* record_;
+  std::mutex mutex_;
+  std::map<std::string, std::int64_t> numbers_;
+  std::vector<ir::Failure> failures_;
+};
+
+/// Carries a few bytes to a device. A copy from ordinary memory might wait for the stream.
+class Staging {
+ public:
+  static constexpr std::size_t slot_bytes = 4096;
+
+  explicit Staging(Driver& driver);
+
+  /// At most `slot_bytes`. If the stream is captured, its graph keeps the slot for ever.
+  void upload(std::byte* to, std::span<const std::byte> bytes, Stream stream, bool is_captured);
+
+ private:
+  struct Busy {
+    std::byte* slot;
+    Event copied;
+  };
+
+  void add_slots();
+
+  Driver& driver_;
+  std::mutex mutex_;
+  std::vector<std::byte*> free_;
+  /// Oldest first.
+  std::deque<Busy> busy_;
+};
+
+}  // namespace frit::runtime::gpu

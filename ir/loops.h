@@ -104,8 +104,8 @@ struct Statement
 /// A scheduled kernel. Its buffers, symbols and checks are numbered from 0.
 struct LoopNest {
   /// Each point of these axes is one item, independent of the others. The last axis runs fastest.
-  /// On a GPU there are two, the item and the thread within its block, and all the threads of a
-  /// block go through the same statements.
+  /// On a GPU the first is the item, and the others number the threads of a block, which all
+  /// go through the same statements.
   Shape parallel;
   Block body;
   std::unique_ptr<ExprPool> pool;

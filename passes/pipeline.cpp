@@ -1,11 +1,14 @@
 #include "passes/pipeline.h"
 
+#include <algorithm>
+
 #include "ir/verify.h"
 #include "passes/assemble.h"
 #include "passes/cpu_schedule.h"
 #include "passes/decompose.h"
 #include "passes/functionalize.h"
 #include "passes/fuse.h"
+#include "passes/gpu/schedule.h"
 #include "passes/in_place.h"
 #include "passes/lower.h"
 #include "passes/plan_memory.h"
@@ -51,7 +54,10 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
   ir::Program program{.boundary = std::move(functional.boundary)};
   KernelTable kernels(program, context);
   for (KernelStep& step : steps) {
-    if (auto* kernel = std::get_if<Kernel>(&step)) {
+    if (!target.is_cpu()) {
+      std::ranges::move(gpu::schedule(std::move(step), kernels, context),
+                        std::back_inserter(program.steps));
+    } else if (auto* kernel = std::get_if<Kernel>(&step)) {
       program.steps.emplace_back(
           kernels.launch_of(schedule_for_cpu(std::move(*kernel), target, context)));
     } else {

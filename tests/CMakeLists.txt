@@ -13,6 +13,9 @@ set_source_files_properties(codegen/vector_math_test.cpp PROPERTIES COMPILE_OPTI
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(frit_test_support STATIC ${support_sources})
 target_link_libraries(frit_test_support PRIVATE frit_test_main)
+# Every access of an emulated kernel goes through these.
+set_source_files_properties(support/emulated_memory.cpp support/emulated_threads.cpp PROPERTIES
+  COMPILE_OPTIONS -O2)
 set_source_files_properties(support/files.cpp PROPERTIES
   COMPILE_DEFINITIONS FRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 

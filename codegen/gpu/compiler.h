@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/program.h"
 #include "ir/target.h"
@@ -43,6 +44,9 @@ std::string kernel_name(std::size_t number);
 /// Blocks and the grid have one dimension, and there is no dynamic shared memory. No buffer needs
 /// to be zeroed.
 std::string source_text(const ir::Program& program, const Architecture& architecture);
+
+/// The source relies on these for IEEE arithmetic with no contraction.
+std::vector<std::string> options_for(const Architecture& architecture);
 
 /// What the vendor's driver loads: a CUBIN from NVRTC, or a code object from hiprtc. The compiler
 /// is loaded on first use, and what it makes is cached on disk.

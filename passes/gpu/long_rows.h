@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "passes/stages.h"
+
+// A block takes a whole row, so a few long rows must be cut into parts to fill a GPU.
+namespace frit::passes::gpu {
+
+/// As `passes::has_enough_parallelism`.
+bool has_enough_blocks(double rows, double row_work);
+
+/// How many steps of the outermost ordered axis make one part, or none to leave the stage whole.
+std::optional<std::int64_t> partial_length(const Stage& stage);
+
+/// Cuts a scan or an arg-reduction into stages over parts, if it needs that. Others stay.
+std::vector<Stage> split_in_order(Stage stage, LoopContext& context);
+
+}  // namespace frit::passes::gpu

@@ -1,0 +1,355 @@
+#include "passes/gpu/thread_plan.h"
+
+#include <bit>
+#include <cmath>
+
+#include "passes/estimates.h"
+#include "passes/gpu/accesses.h"
+#include "passes/gpu/restructure.h"
+
+namespace frit::passes::gpu {
+namespace {
+
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+
+constexpr int usual_block = 256;
+/// Whole warps on every GPU, as shuffles need.
+constexpr int smallest_team_block = 64;
+/// It leaves each thread 128 registers, where the largest block leaves 64.
+constexpr int largest_roomy_block = 512;
+constexpr int largest_block = 1024;
+/// About half of what a large GPU holds at once.
+constexpr double threads_to_fill_gpu = 131072;
+/// Bounds an unrolled body, and with it registers and compile time.
+constexpr int most_instructions = 2400;
+/// The cost of an access that has a memory transaction to itself.
+constexpr double scattered_bytes = 64;
+
+/// The least power of two that is at least `wanted`, or `most` if that is less.
+int power_of_two(double wanted, int most) {
+  const double count = std::clamp(std::ceil(wanted), 1.0, static_cast<double>(most));
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)));
+}
+
+bool has_variable(const SymInt& value, ir::Atom::Kind kind) {
+  bool found = false;
+  ir::for_each_atom(value, [&](const SymInt& atom) { found |= atom.as_atom()->kind == kind; });
+  return found;
+}
+
+/// The extent or, for that of a tile, the longest that it gets.
+SymInt uniform_extent(const SymInt& axis) {
+  const SymInt& extent = ir::extent_of(axis);
+  if (!has_variable(extent, ir::Atom::Kind::axis)) {
+    return extent;
+  }
+  if (extent.bounds().high != INT64_MAX) {
+    return extent.bounds().high;
+  }
+  return ir::substitute(extent, [](const ir::Atom& variable) {
+    return variable.kind == ir::Atom::Kind::axis ? std::optional<SymInt>(0) : std::nullopt;
+  });
+}
+
+double typical_vectors(const Spread& spread) {
+  return std::max(typical(ir::product(spread.vector_extents())), 1.0);
+}
+
+Shape ending_with(Shape axes, const SymInt& last) {
+  std::ranges::stable_partition(axes, [&](const SymInt& axis) { return axis != last; });
+  return axes;
+}
+
+/// What the planner needs to know of a sweep.
+struct Traffic {
+  explicit Traffic(const Sweep& sweep) : points(typical_points(sweep.all_axes())) {
+    const std::vector<Expr> values = ir::expressions_in(sweep.body);
+    for (const Expr value : values) {
+      instructions += value->kind == ir::ExprNode::Kind::apply ? info_of(value->primitive).cost : 1;
+    }
+    accesses = loads_among(values);
+    for (const ir::Statement& statement : sweep.body) {
+      if (const auto* store = std::get_if<ir::Store>(&statement)) {
+        accesses.push_back(store->address);
+        has_atomics = has_atomics || store->combine.has_value();
+      }
+    }
+    std::erase_if(accesses, [](Expr access) { return access->slot == ir::scratch_buffer; });
+  }
+
+  /// The bytes that one point moves, if neighbouring threads are neighbours along the axis.
+  [[nodiscard]] double bytes_along(const SymInt& axis) const {
+    double total = 0;
+    for (const Expr access : accesses) {
+      const auto stride = ir::stride_of(access->index, axis);
+      const bool is_gather =
+          std::ranges::any_of(std::span(access->operands).subspan(1),
+                              [&](Expr coordinate) { return varies_along(coordinate, axis); });
+      const double bytes =
+          (stride ? std::abs(typical(*stride)) : 2) * static_cast<double>(size_of(access->dtype));
+      total += is_gather ? scattered_bytes : std::min(bytes, scattered_bytes);
+    }
+    return total;
+  }
+
+  /// The same, allowing for the threads that a short axis leaves to start elsewhere.
+  [[nodiscard]] double cost_along(const SymInt& axis) const {
+    const double waste = scattered_bytes / typical_points({&axis, 1});
+    return points * (bytes_along(axis) + (waste * static_cast<double>(accesses.size())));
+  }
+
+  /// How many neighbours along the axis fill one widest access. None if no access runs along it.
+  [[nodiscard]] std::optional<int> lanes_along(const SymInt& axis, int vector_bytes) const {
+    std::int64_t widest = 0;
+    for (const Expr access : accesses) {
+      const auto stride = ir::stride_of(access->index, axis);
+      // Complex numbers and pairs have a stride of 2.
+      if (stride && stride->is_constant() && stride->constant() >= -1 && stride->constant() <= 2) {
+        widest = std::max<std::int64_t>(
+            widest, std::abs(stride->constant()) * static_cast<int>(size_of(access->dtype)));
+      }
+    }
+    if (widest == 0) {
+      return std::nullopt;
+    }
+    const int lanes = has_atomics ? 1 : std::max(vector_bytes / static_cast<int>(widest), 1);
+    return std::min(lanes, static_cast<int>(std::bit_floor(static_cast<unsigned>(most_copies()))));
+  }
+
+  [[nodiscard]] int most_copies() const { return std::max(most_instructions / instructions, 1); }
+
+  double points;
+  int instructions = 1;
+  bool has_atomics = false;
+  /// Of global memory.
+  std::vector<Expr> accesses;
+};
+
+/// The last of those that cost least.
+SymInt cheapest(const Shape& axes, const auto& cost) {
+  return *std::ranges::min_element(axes.rbegin(), axes.rend(), {}, cost);
+}
+
+class Planner {
+ public:
+  Planner(const Kernel& kernel, LoopContext& context) : kernel_(kernel), context_(context) {
+    plan_.rows.axes = kernel.outer.empty() ? Shape{context.new_axis(1)} : kernel.outer;
+    for (const Sweep& sweep : kernel.sweeps) {
+      traffic_.emplace_back(sweep);
+      plan_.sweeps.push_back({{.axes = sweep.axes}, {.axes = sweep.ordered}});
+      longest_ = std::max(longest_, traffic_.back().points);
+      is_serial_ = is_serial_ || (sweep.accumulators.empty() && !sweep.ordered.empty());
+      has_loops_ = has_loops_ || !sweep.all_axes().empty();
+    }
+  }
+
+  ThreadPlan run() {
+    const SymInt across = cheapest(plan_.rows.axes, [&](const SymInt& axis) {
+      double bytes = 0;
+      for (const Traffic& traffic : traffic_) {
+        bytes += traffic.points * traffic.bytes_along(axis);
+      }
+      return bytes;
+    });
+    double cost_across = 0;
+    double cost_along = 0;
+    for (std::size_t index = 0; index < traffic_.size(); ++index) {
+      if (const auto axis = fastest_axis(index)) {
+        cost_across += traffic_[index].cost_along(across);
+        cost_along += traffic_[index].cost_along(*axis);
+      }
+    }
+    if (has_loops_ && !is_serial_ && cost_along <= cost_across) {
+      plan_along_rows();
+    } else {
+      plan_across_rows(across);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  [[nodiscard]] std::optional<SymInt> fastest_axis(std::size_t index) const {
+    const Shape axes = kernel_.sweeps[index].all_axes();
+    if (axes.empty()) {
+      return std::nullopt;
+    }
+    return cheapest(axes, [&](const SymInt& axis) { return traffic_[index].bytes_along(axis); });
+  }
+
+  /// Lines that would start at odd addresses are better done in scalars. A symbolic length is
+  /// given the benefit of the doubt, as the kernel tests the addresses.
+  static int fitted_lanes(int lanes, const SymInt& axis, bool is_only_axis) {
+    const SymInt& extent = ir::extent_of(axis);
+    const bool is_long_run = is_only_axis && typical(extent) >= usual_block;
+    while (!is_long_run && !has_variable(extent, ir::Atom::Kind::symbol) &&
+           !is_multiple_of(extent, lanes)) {
+      lanes /= 2;
+    }
+    return lanes;
+  }
+
+  /// All long sweeps get the same lanes, so that a thread meets the same elements in each.
+  [[nodiscard]] int lanes_along_rows() const {
+    std::optional<int> lanes;
+    for (std::size_t index = 0; index < traffic_.size(); ++index) {
+      const auto axis = fastest_axis(index);
+      if (!axis || !is_long(index)) {
+        continue;
+      }
+      const auto own = traffic_[index].lanes_along(*axis, context_.target.vector_bytes);
+      const bool is_only_axis =
+          kernel_.outer.empty() && kernel_.sweeps[index].all_axes().size() == 1;
+      if (own) {
+        lanes = fitted_lanes(std::min(*own, lanes.value_or(*own)), *axis, is_only_axis);
+      }
+    }
+    return lanes.value_or(1);
+  }
+
+  [[nodiscard]] bool is_long(std::size_t index) const {
+    return traffic_[index].points * 4 >= longest_;
+  }
+
+  [[nodiscard]] int teams_in_block(double rows, int fewest) const {
+    const int teams = power_of_two(rows, std::max(usual_block / plan_.team, fewest));
+    return plan_.team == 1 ? teams : std::max(teams, smallest_team_block / plan_.team);
+  }
+
+  void plan_along_rows() {
+    constexpr int narrowest_warp = 32;
+    const int lanes = lanes_along_rows();
+    const double vectors = longest_ / lanes;
+    const double rows = typical_points(plan_.rows.axes);
+    // A team within one warp needs no barrier, and each thread should have a few loads in flight.
+    const double within_warp =
+        std::min<double>(vectors > 8 ? vectors / 2 : vectors, narrowest_warp);
+    const double for_registers = vectors / std::clamp(16 / lanes, 2, 8);
+    const double for_occupancy = std::min(threads_to_fill_gpu / rows / 2, vectors);
+    const bool may_be_largest = longest_ > longest_register_row && rows < usual_block;
+    plan_.team = power_of_two(std::max({within_warp, for_registers, for_occupancy}),
+                              may_be_largest ? largest_block : largest_roomy_block);
+    plan_.rows.threads = teams_in_block(rows, 1);
+    plan_.rows.thread_stride = plan_.team;
+
+    for (std::size_t index = 0; index < traffic_.size(); ++index) {
+      SweepPlan& sweep = plan_.sweeps[index];
+      const auto axis = fastest_axis(index);
+      const bool is_ordered = !axis || contains(sweep.ordered.axes, *axis);
+      Spread& fast = is_ordered ? sweep.ordered : sweep.axes;
+      Spread& slow = is_ordered ? sweep.axes : sweep.ordered;
+      if (axis) {
+        fast.axes = ending_with(fast.axes, *axis);
+        fast.lanes = is_long(index) ? lanes : 1;
+      }
+      fast.threads =
+          slow.axes.empty() ? plan_.team : power_of_two(typical_vectors(fast), plan_.team);
+      slow.threads = plan_.team / fast.threads;
+      slow.thread_stride = fast.threads;
+      unroll_sweep(index);
+    }
+  }
+
+  void plan_across_rows(const SymInt& axis) {
+    Spread& rows = plan_.rows;
+    rows.axes = ending_with(rows.axes, axis);
+    std::optional<int> lanes;
+    int most_copies = most_instructions;
+    for (const Traffic& traffic : traffic_) {
+      if (const auto own = traffic.lanes_along(axis, context_.target.vector_bytes)) {
+        lanes = std::min(*own, lanes.value_or(*own));
+      }
+      most_copies = std::min(most_copies, traffic.most_copies());
+    }
+    rows.lanes = fitted_lanes(lanes.value_or(1), axis, rows.axes.size() == 1 && !has_loops_);
+    if (has_loops_) {
+      // Each lane has accumulators of its own, and few rows are better spread over more threads.
+      const bool has_spare_work = typical_points(rows.axes) * longest_ >= threads_to_fill_gpu;
+      rows.lanes = std::min(rows.lanes, has_spare_work ? 8 : 1);
+    }
+    const double vectors = typical_vectors(rows);
+    // A warp should read at least a whole cache line from each of the rows that it visits.
+    const int narrowest = power_of_two(vectors, std::max(32 / rows.lanes, 8));
+    if (!is_serial_) {
+      plan_.team = power_of_two(std::min(threads_to_fill_gpu / vectors, longest_ / 16),
+                                std::min(largest_roomy_block / narrowest, usual_block));
+    }
+    rows.threads = teams_in_block(vectors, narrowest);
+    if (!has_loops_) {
+      const int wanted = std::min(rows.lanes == 1 ? 4 : 2, most_copies / rows.lanes);
+      while (rows.unroll * 2 <= wanted && vectors >= threads_to_fill_gpu * rows.unroll * 2) {
+        rows.unroll *= 2;
+      }
+    }
+
+    for (std::size_t index = 0; index < traffic_.size(); ++index) {
+      SweepPlan& sweep = plan_.sweeps[index];
+      sweep.axes.threads = sweep.ordered.axes.empty() && !sweep.axes.axes.empty()
+                               ? plan_.team
+                               : power_of_two(typical_vectors(sweep.axes) / 2, plan_.team);
+      sweep.ordered.threads = plan_.team / sweep.axes.threads;
+      sweep.ordered.thread_stride = rows.threads;
+      sweep.axes.thread_stride = rows.threads * sweep.ordered.threads;
+      if (!is_serial_) {
+        unroll_sweep(index);
+      }
+    }
+  }
+
+  /// One trip, if the registers can hold it; otherwise enough to keep memory busy.
+  void unroll_sweep(std::size_t index) {
+    SweepPlan& sweep = plan_.sweeps[index];
+    Spread& inner = sweep.ordered.axes.empty() ? sweep.axes : sweep.ordered;
+    const int lanes = plan_.rows.lanes * sweep.axes.lanes * sweep.ordered.lanes;
+    const int elements = plan_.team == largest_block ? 16 : 32;
+    const int most = std::max(std::min(elements, traffic_[index].most_copies()) / lanes, 1);
+    const SymInt steps = inner.trips();
+    if (steps.is_constant() && steps.constant() <= most) {
+      inner.unroll = std::max(static_cast<int>(steps.constant()), 1);
+    } else {
+      inner.unroll = std::min(power_of_two(std::min(typical(steps), 16.0 / lanes), 4), most);
+    }
+  }
+
+  const Kernel& kernel_;
+  LoopContext& context_;
+  std::vector<Traffic> traffic_;
+  /// The points of a row in its longest sweep.
+  double longest_ = 1;
+  bool is_serial_ = false;
+  bool has_loops_ = false;
+  ThreadPlan plan_;
+};
+
+}  // namespace
+
+Shape Spread::vector_extents() const {
+  Shape extents;
+  std::ranges::transform(axes, std::back_inserter(extents), uniform_extent);
+  if (!extents.empty()) {
+    extents.back() = ir::ceil_div(extents.back(), lanes);
+  }
+  return extents;
+}
+
+SymInt Spread::trips() const {
+  return ir::ceil_div(ir::product(vector_extents()), threads * unroll);
+}
+
+ThreadPlan plan_threads(const Kernel& kernel, LoopContext& context) {
+  return Planner(kernel, context).run();
+}
+
+bool is_multiple_of(const SymInt& value, std::int64_t factor) {
+  const auto divides_term = [factor](const ir::Term& term) {
+    return term.coefficient % factor == 0 ||
+           std::ranges::any_of(term.factors, [factor](const auto& atom) {
+             return atom->kind >= ir::Atom::Kind::min && is_multiple_of(atom->left, factor) &&
+                    is_multiple_of(atom->right, factor);
+           });
+  };
+  return value.constant() % factor == 0 && std::ranges::all_of(value.terms(), divides_term);
+}
+
+}  // namespace frit::passes::gpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "passes/sweeps.h"
+
+namespace frit::passes::gpu {
+
+/// How the points of some axes are dealt out. In each trip, every thread takes `unroll` vectors of
+/// `lanes` neighbours along the last axis, and the vectors of neighbouring threads are neighbours.
+struct Spread {
+  ir::Shape axes;
+  /// How many threads share the axes, and how far apart they are. Both are powers of two.
+  int threads = 1;
+  int thread_stride = 1;
+  int lanes = 1;
+  int unroll = 1;
+
+  /// The same for every row, and so perhaps more than the axes' own. The last counts vectors.
+  [[nodiscard]] ir::Shape vector_extents() const;
+  [[nodiscard]] ir::SymInt trips() const;
+};
+
+struct SweepPlan {
+  Spread axes;
+  Spread ordered;
+};
+
+/// Each row is done by a team of threads, and a block has `rows.threads` teams.
+struct ThreadPlan {
+  /// One trip over the rows is one item.
+  Spread rows;
+  int team = 1;
+  std::vector<SweepPlan> sweeps;
+
+  [[nodiscard]] int block_threads() const { return rows.threads * team; }
+};
+
+/// Lays neighbouring threads along memory: along the rows, or across them for columns, short rows
+/// and pointwise kernels.
+ThreadPlan plan_threads(const Kernel& kernel, LoopContext& context);
+
+bool is_multiple_of(const ir::SymInt& value, std::int64_t factor);
+
+}  // namespace frit::passes::gpu

@@ -1,11 +1,14 @@
 #include "frontend/compare.h"
 
+#include <frit/gpu.h>
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
 #include "frontend/access.h"
 #include "frontend/compare_values.h"
+#include "frontend/devices.h"
 #include "frontend/sandbox.h"
 #include "ir/dtypes.h"
 #include "ir/fail.h"
@@ -77,6 +80,13 @@ Outcome observe(const Sandbox& sandbox, const Reachable& reachable,
   for (const Array& input : reachable.arrays) {
     outcome.inputs.push_back(sandbox.relocated(input));
   }
+  std::vector<Array*> arrays;
+  for (std::vector<Array>* list : {&outcome.results, &outcome.inputs}) {
+    for (Array& array : *list) {
+      arrays.push_back(&array);
+    }
+  }
+  bring_to_cpu(arrays);
   return outcome;
 }
 
@@ -90,8 +100,10 @@ Leaves run_compiled(Sandbox& sandbox, const VariantCache::Match& match, const Le
   for (const Array*& array : inputs.arrays) {
     array = &copies.emplace_back(sandbox.relocated(*array));
   }
-  return variant.writes_are_isolated(inputs) ? variant.run(inputs, match.symbols, threads)
-                                             : variant.run_eagerly(inputs, match.symbols);
+  Leaves results = variant.writes_are_isolated(inputs) ? variant.run(inputs, match.symbols, threads)
+                                                       : variant.run_eagerly(inputs, match.symbols);
+  synchronize(variant.device);
+  return results;
 }
 
 void compare_errors(const Outcome& eager, const Outcome& compiled, Report& report) {
@@ -159,7 +171,7 @@ double least_scale_of(const Reachable& reachable) {
   std::optional<double> largest;
   for (const Array& array : reachable.arrays) {
     if (largest < 1.0 && ir::category_of(array.dtype) >= ir::Category::floating) {
-      largest = std::max(largest.value_or(0), largest_magnitude(array));
+      largest = std::max(largest.value_or(0), largest_magnitude(moved_to({}, array)));
     }
   }
   return std::min(largest.value_or(1), 1.0);
@@ -240,7 +252,8 @@ Report compare_variant(const std::function<VariantCache::Match()>& prepare,
 
   const Reachable reachable = reachable_from(arguments, match.variant.get());
   const PrivateGenerator generator;
-  Sandbox compiled_side(reachable.to_copy, reachable.arrays, generator);
+  Sandbox compiled_side(reachable.to_copy, reachable.arrays, generator,
+                        Sandbox::Place::same_device);
   Sandbox eager_side(reachable.to_copy, reachable.arrays, generator);
   if (!compiled.error) {
     compiled = observe(compiled_side, reachable,

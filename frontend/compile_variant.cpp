@@ -6,7 +6,9 @@
 
 #include "codegen/cpu/compiler.h"
 #include "frontend/access.h"
+#include "frontend/devices.h"
 #include "frontend/dump.h"
+#include "frontend/gpu_code.h"
 #include "frontend/variant.h"
 #include "ir/fail.h"
 #include "passes/pipeline.h"
@@ -46,6 +48,7 @@ Leaves stand_ins(Trace& trace, const Signature& signature, const Leaves& argumen
 
 void trace_body(const detail::Body& body, const Leaves& arguments, Variant& variant) {
   Trace trace;
+  const DefaultDevice scope(device_of(arguments));
   const Leaves results = body(stand_ins(trace, variant.signature, arguments));
   for (const Scalar& scalar : results.scalars) {
     if (scalar.kind() == Scalar::Kind::integer) {
@@ -59,6 +62,10 @@ void trace_body(const detail::Body& body, const Leaves& arguments, Variant& vari
   variant.result_structure = results.structure;
   variant.traced.graph = trace.finish(results.tensors);
   variant.sources = trace.sources();
+  variant.device = trace.device();
+  for (const Tensor& result : results.tensors) {
+    variant.result_devices.push_back(result.device());
+  }
   for (const std::size_t position : trace.pinned_floats()) {
     variant.signature.scalars[position].pinned_float = arguments.scalars[position].to_double();
   }
@@ -93,6 +100,17 @@ void save_symbols(const ir::SymbolScope& scope, Variant& variant) {
   }
   variant.traced.guards = guards_in_graph_terms(scope);
   variant.traced.exact_layouts = scope.exact_layouts;
+}
+
+void refuse_cpu_writes(const Variant& variant, const Leaves& arguments) {
+  for (const std::size_t input : variant.written_inputs) {
+    const InputSource& source = variant.sources[input];
+    const bool is_argument = source.kind == InputSource::Kind::tensor_argument;
+    if (!(is_argument ? arguments.tensors[source.argument] : source.captured).device().is_gpu()) {
+      fail(Error::Kind::device, "a function that runs on {} cannot write '{}', which is on the CPU",
+           to_string(variant.device), variant.input_name(input));
+    }
+  }
 }
 
 /// Gives each phase the time since the one before it ended.
@@ -136,24 +154,33 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
       stopwatch.restart();
     }
   };
-  passes::Compilation compilation =
-      passes::run_pipeline(variant.traced.graph, codegen::cpu::host_target(), observe);
+  const bool is_on_gpu = variant.device.is_gpu();
+  const ir::Target target = is_on_gpu ? target_of(variant.device) : codegen::cpu::host_target();
+  passes::Compilation compilation = passes::run_pipeline(variant.traced.graph, target, observe);
   variant.decomposed = std::move(compilation.decomposed);
   folder.write_stages(variant, {"decomposed"});
   folder.write_loops(compilation.program);
 
   stopwatch.restart();
-  runtime::MachineCode code = codegen::cpu::compile(compilation.program, dynamism.options.threads);
   for (const ir::Destination& destination : compilation.program.boundary.destinations) {
     if (destination.input) {
       variant.written_inputs.push_back(*destination.input);
     }
   }
-  variant.executable.emplace(std::move(compilation.program), std::move(code));
+  if (is_on_gpu) {
+    refuse_cpu_writes(variant, arguments);
+    variant.gpu_executable = load_on(variant.device, std::move(compilation.program));
+  } else {
+    runtime::MachineCode code =
+        codegen::cpu::compile(compilation.program, dynamism.options.threads);
+    variant.executable.emplace(std::move(compilation.program), std::move(code));
+  }
   stopwatch.end_phase("codegen");
 
   variant.guards = scope.guards();
-  folder.write_stages(variant, {"llvm", "asm"});
+  if (!is_on_gpu) {
+    folder.write_stages(variant, {"llvm", "asm"});
+  }
   return variant;
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
-// Which device an op runs on.
+// Which device an op runs on, and how values get from one to another.
 
+#include <frit/leaves.h>
 #include <frit/tensor.h>
 
 #include <optional>
 
 #include "ir/call.h"
+#include "runtime/array.h"
 
 namespace frit::frontend {
 
@@ -25,7 +27,13 @@ class DefaultDevice {
   Device outer_;
 };
 
-/// Where a call runs and its results are. CPU tensors of rank 0 mix with any; others raise.
+/// Where a call runs and its results are. As in PyTorch, the CPU's tensors mix with a GPU's only if
+/// they have rank 0, are indices or are copied by `copy_`.
 Device device_of(const ir::Call<Tensor>& call);
+/// That of the first tensor that is on a GPU, or else the CPU.
+Device device_of(const detail::Leaves& arguments);
+
+/// The array itself if it is on the device, and otherwise a copy with no gaps.
+runtime::Array moved_to(Device device, const runtime::Array& array);
 
 }  // namespace frit::frontend

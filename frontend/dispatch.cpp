@@ -6,12 +6,11 @@
 #include "frontend/access.h"
 #include "frontend/devices.h"
 #include "frontend/generator.h"
+#include "frontend/gpu_eager.h"
 #include "frontend/sandbox.h"
 #include "frontend/trace.h"
 #include "ir/dtypes.h"
 #include "ir/names.h"
-#include "passes/decompose.h"
-#include "runtime/eager/run.h"
 
 namespace frit::frontend {
 namespace {
@@ -21,7 +20,8 @@ using Kind = ir::Parameter::Kind;
 
 std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
   Sandbox* const sandbox = Sandbox::current();
-  const ir::Call<Array> arrays = call.map([sandbox](const Tensor& operand) {
+  const Device device = sandbox != nullptr && sandbox->is_on_cpu() ? Device() : device_of(call);
+  ir::Call<Array> arrays = call.map([sandbox](const Tensor& operand) {
     return sandbox != nullptr ? sandbox->relocated(array_of(operand)) : array_of(operand);
   });
   if (call.op->traits.writes) {
@@ -33,9 +33,12 @@ std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
     if (sandbox != nullptr) {
       sandbox->before_write(target);
     }
+    if (Array& source = arrays.operands.back(); source.device.is_gpu() || source.rank() > 0) {
+      source = moved_to(device, source);
+    }
   }
   std::vector<Tensor> results;
-  for (Array& result : runtime::eager::run(arrays, passes::expand_once)) {
+  for (Array& result : run_on(device, arrays)) {
     results.push_back(make_tensor(std::move(result)));
   }
   return results;
@@ -52,9 +55,8 @@ std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call) {
   if (!std::ranges::all_of(call.operands, &Tensor::defined)) {
     fail(Error::Kind::argument, "{}: got an undefined tensor", call.op->name);
   }
-  const Device device = device_of(call);
   Trace* const trace = Trace::current();
-  return trace != nullptr ? trace->record(call, device) : run_eagerly(call);
+  return trace != nullptr ? trace->record(call, device_of(call)) : run_eagerly(call);
 }
 
 CallBuilder::CallBuilder(ir::Op op) : call_{op} {

@@ -9,6 +9,7 @@
 #include "frontend/access.h"
 #include "ir/dtypes.h"
 #include "ir/fail.h"
+#include "runtime/gpu/allocator.h"
 
 namespace frit {
 namespace {
@@ -48,6 +49,28 @@ DType frontend::dtype_from_dlpack(const DLDataType& type) {
        type.bits, type.lanes);
 }
 
+DLDevice frontend::dlpack_device(Device device) {
+  const DLDeviceType gpu = device.kind() == Device::Kind::cuda ? kDLCUDA : kDLROCM;
+  return {device.is_gpu() ? gpu : kDLCPU, device.index()};
+}
+
+Device frontend::device_from_dlpack(const DLDevice& device) {
+  switch (device.device_type) {
+    case kDLCPU:
+    case kDLCUDAHost:
+    case kDLROCMHost:
+      return {};
+    case kDLCUDA:
+      return {Device::Kind::cuda, device.device_id};
+    case kDLROCM:
+      return {Device::Kind::hip, device.device_id};
+    default:
+      fail(Error::Kind::unsupported,
+           "only CPU, CUDA and ROCm memory is taken, got DLPack device type {}",
+           static_cast<int>(device.device_type));
+  }
+}
+
 Tensor Tensor::from_dlpack(DLManagedTensor* managed) {
   if (managed == nullptr) {
     fail(Error::Kind::argument, "from_dlpack: got a null pointer");
@@ -58,15 +81,11 @@ Tensor Tensor::from_dlpack(DLManagedTensor* managed) {
     }
   });
   const DLTensor& given = managed->dl_tensor;
-  if (given.device.device_type != kDLCPU) {
-    fail(Error::Kind::unsupported, "from_dlpack: only CPU memory is taken, got device type {}",
-         static_cast<int>(given.device.device_type));
-  }
   if (given.ndim < 0 || given.ndim > ir::max_rank || (given.ndim > 0 && given.shape == nullptr)) {
     fail(Error::Kind::shape, "from_dlpack: needs a shape of 0 to {} axes, got {}", ir::max_rank,
          given.ndim);
   }
-  WrapOptions options{.deleter = [owner] {}};
+  WrapOptions options{.deleter = [owner] {}, .device = frontend::device_from_dlpack(given.device)};
   if (given.strides != nullptr) {
     options.strides.assign(given.strides, given.strides + given.ndim);
   }
@@ -83,8 +102,9 @@ DLManagedTensor* Tensor::to_dlpack() const {
     fail(Error::Kind::argument, "to_dlpack: DLManagedTensor cannot mark {} read-only; clone it",
          to_string(array.type()));
   }
+  runtime::gpu::Allocator::note_export(array);
   exported->managed.dl_tensor = {.data = first,
-                                 .device = {kDLCPU, 0},
+                                 .device = frontend::dlpack_device(array.device),
                                  .ndim = static_cast<int>(array.rank()),
                                  .dtype = frontend::dlpack_type(array.dtype),
                                  .shape = array.sizes.data(),

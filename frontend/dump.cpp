@@ -25,6 +25,14 @@ std::string graph_with_guards(const Variant& variant) {
   return text;
 }
 
+const ir::Program& cpu_program(const Variant& variant) {
+  if (variant.device.is_gpu()) {
+    fail(Error::Kind::argument, "dump: this stage is the CPU's, but the function runs on {}",
+         to_string(variant.device));
+  }
+  return variant.program();
+}
+
 struct Stage {
   std::string_view name;
   std::string_view file;
@@ -34,11 +42,11 @@ struct Stage {
 constexpr std::array<Stage, 7> stages = {{
     {"graph", "graph.txt", graph_with_guards},
     {"decomposed", "decomposed.txt", [](const Variant& of) { return to_string(of.decomposed); }},
-    {"loops", "loops.txt", [](const Variant& of) { return to_string(of.executable->program()); }},
+    {"loops", "loops.txt", [](const Variant& of) { return to_string(of.program()); }},
     {"llvm", "kernels.ll",
-     [](const Variant& of) { return codegen::cpu::llvm_text(of.executable->program()); }},
+     [](const Variant& of) { return codegen::cpu::llvm_text(cpu_program(of)); }},
     {"asm", "kernels.s",
-     [](const Variant& of) { return codegen::cpu::assembly_text(of.executable->program()); }},
+     [](const Variant& of) { return codegen::cpu::assembly_text(cpu_program(of)); }},
     {"json", "graph.json", [](const Variant& of) { return to_json(of.traced); }},
     {"dot", "graph.dot", [](const Variant& of) { return to_dot(of.traced.graph); }},
 }};

@@ -1,6 +1,7 @@
 #include <frit/io.h>
 
 #include "frontend/access.h"
+#include "frontend/devices.h"
 #include "runtime/npy.h"
 #include "runtime/safetensors.h"
 
@@ -11,7 +12,7 @@ Tensor load_npy(const std::string& path) {
 }
 
 void save_npy(const std::string& path, const Tensor& tensor) {
-  runtime::write_npy(path, frontend::array_of(tensor));
+  runtime::write_npy(path, frontend::moved_to({}, frontend::array_of(tensor)));
 }
 
 NamedTensors load_safetensors(const std::string& path) {
@@ -25,7 +26,7 @@ NamedTensors load_safetensors(const std::string& path) {
 void save_safetensors(const std::string& path, const NamedTensors& tensors) {
   runtime::NamedArrays arrays;
   for (const auto& [name, tensor] : tensors) {
-    arrays.emplace(name, frontend::array_of(tensor));
+    arrays.emplace(name, frontend::moved_to({}, frontend::array_of(tensor)));
   }
   runtime::write_safetensors(path, arrays);
 }

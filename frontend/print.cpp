@@ -7,6 +7,7 @@
 #include <string>
 
 #include "frontend/access.h"
+#include "frontend/devices.h"
 #include "frontend/trace.h"
 #include "runtime/eager/elements.h"
 
@@ -61,6 +62,9 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
     return stream << "<undefined>";
   }
   stream << to_string(frontend::type_of(tensor));
+  if (tensor.device().is_gpu()) {
+    stream << " on " << tensor.device();
+  }
   if (frontend::Trace::current() != nullptr) {
     return stream << " <traced>";
   }
@@ -72,7 +76,8 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
     return stream << " []";
   }
   stream << (array->rank() > 1 ? '\n' : ' ');
-  print_from(stream, *array, 0, array->data);
+  const Array values = frontend::moved_to({}, *array);
+  print_from(stream, values, 0, values.data);
   return stream;
 }
 

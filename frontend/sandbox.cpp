@@ -8,6 +8,7 @@
 
 #include "runtime/allocator.h"
 #include "runtime/eager/elements.h"
+#include "runtime/gpu/context.h"
 
 namespace frit::frontend {
 namespace {
@@ -53,28 +54,39 @@ std::vector<Cluster> clusters_of(std::span<const Array> originals,
   return clusters;
 }
 
-/// Zeroed memory with the same alignment, since a kernel's faults may depend on that.
-std::shared_ptr<std::byte> memory_like(const Cluster& cluster) {
-  const std::size_t bytes = cluster.end - cluster.begin;
-  const std::size_t skew =
-      reinterpret_cast<std::uintptr_t>(cluster.begin) % runtime::allocation_alignment;
-  std::shared_ptr<std::byte> memory = runtime::allocate(skew + bytes);
-  std::byte* const first = memory.get() + skew;
-  std::memset(first, 0, bytes);
-  return {std::move(memory), first};
+/// Bytes with the same alignment, since a kernel's faults may depend on that.
+Array memory_like(const Cluster& cluster, Device device) {
+  const auto skew = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(cluster.begin) %
+                                              runtime::allocation_alignment);
+  const runtime::Extents sizes = {skew + (cluster.end - cluster.begin)};
+  Array memory = device.is_gpu() ? runtime::gpu::Queue(device).allocate_array(DType::u8, sizes, {1})
+                                 : Array::allocate(DType::u8, sizes, {1});
+  memory.data += skew;
+  memory.sizes[0] -= skew;
+  return memory;
 }
 
 }  // namespace
 
 Sandbox::Sandbox(std::span<const Array> originals, std::span<const Array> neighbours,
-                 PrivateGenerator generator)
-    : generator_(generator) {
+                 PrivateGenerator generator, Place place)
+    : generator_(generator), place_(place) {
+  // No address is both the CPU's and a GPU's, so each cluster is on one device.
   for (const Cluster& cluster : clusters_of(originals, neighbours)) {
-    if (cluster.must_copy) {
-      regions_.push_back({cluster.begin, cluster.end, memory_like(cluster)});
-      for (const Array* array : cluster.arrays) {
-        runtime::eager::copy_elements(relocated(*array), *array);
-      }
+    const Device from = cluster.arrays.front()->device;
+    const Device to = is_on_cpu() ? Device() : from;
+    if (!cluster.must_copy && from == to) {
+      continue;
+    }
+    const Array copy = memory_like(cluster, to);
+    regions_.push_back({cluster.begin, cluster.end, copy});
+    if (from.is_gpu()) {
+      runtime::gpu::copy_bytes(to, copy.data, from, cluster.begin, copy.numel());
+      continue;
+    }
+    std::memset(copy.data, 0, copy.numel());
+    for (const Array* array : cluster.arrays) {
+      runtime::eager::copy_elements(relocated(*array), *array);
     }
   }
 }
@@ -101,15 +113,20 @@ Array Sandbox::relocated(Array array) const {
   if (after != regions_.begin() && range.begin != range.end) {
     const Region& region = *std::prev(after);
     if (region.begin <= array.data + range.begin && array.data + range.end <= region.end) {
-      array.data = region.copy.get() + (array.data - region.begin);
-      array.owner = region.copy;
+      array.data = region.copy.data + (array.data - region.begin);
+      array.owner = region.copy.owner;
+      array.device = region.copy.device;
     }
   }
-  return array;
+  return is_on_cpu() && array.device.is_gpu() ? runtime::gpu::copy_to({}, array) : array;
 }
 
 void Sandbox::before_write(const Array& target) {
-  const auto holds_target = [&](const Region& region) { return region.copy == target.owner; };
+  // Only a traced graph runs on a GPU here, and all that it writes has been copied or is its own.
+  if (target.device.is_gpu()) {
+    return;
+  }
+  const auto holds_target = [&](const Region& region) { return region.copy.owner == target.owner; };
   const auto saves_target = [&](const Undo& undo) {
     return undo.target.data == target.data && undo.target.type() == target.type();
   };
@@ -117,6 +134,19 @@ void Sandbox::before_write(const Array& target) {
     const Array saved = runtime::eager::allocate_contiguous(target.dtype, target.sizes);
     runtime::eager::copy_elements(saved, target);
     undos_.push_back({target, saved});
+  }
+}
+
+void bring_to_cpu(std::span<Array* const> arrays) {
+  std::vector<Array> on_gpu;
+  for (const Array* array : arrays) {
+    if (array->device.is_gpu()) {
+      on_gpu.push_back(*array);
+    }
+  }
+  const Sandbox copies(on_gpu, {}, {});
+  for (Array* array : arrays) {
+    *array = copies.relocated(*array);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -14,9 +15,12 @@ namespace frit::frontend {
 /// layouts and overlaps of the originals, and has its own random generator.
 class Sandbox {
  public:
+  /// Where the copies of a GPU's memory are. On the CPU, every op runs there too.
+  enum class Place : std::uint8_t { same_device, cpu };
+
   /// Copies `originals`, and those of `neighbours` whose memory is entangled with theirs.
   Sandbox(std::span<const runtime::Array> originals, std::span<const runtime::Array> neighbours,
-          PrivateGenerator generator);
+          PrivateGenerator generator, Place place = Place::cpu);
   /// Undoes eager writes to memory that was not copied.
   ~Sandbox();
   Sandbox(const Sandbox&) = delete;
@@ -38,7 +42,9 @@ class Sandbox {
   /// The sandbox that this thread has entered, or null.
   static Sandbox* current();
 
-  /// The same view of the copy, or the array itself if its memory was not copied.
+  [[nodiscard]] bool is_on_cpu() const { return place_ == Place::cpu; }
+  /// The same view of the copy. If its memory was not copied, the array itself, unless that would
+  /// bring a GPU's memory to the CPU's ops.
   [[nodiscard]] runtime::Array relocated(runtime::Array array) const;
   void before_write(const runtime::Array& target);
   PrivateGenerator& generator() { return generator_; }
@@ -47,7 +53,7 @@ class Sandbox {
   struct Region {
     std::byte* begin;
     std::byte* end;
-    std::shared_ptr<std::byte> copy;
+    runtime::Array copy;
   };
   struct Undo {
     runtime::Array target;
@@ -57,6 +63,10 @@ class Sandbox {
   std::vector<Region> regions_;
   std::vector<Undo> undos_;
   PrivateGenerator generator_;
+  Place place_;
 };
+
+/// Replaces the arrays that are on a GPU with copies on the CPU, which overlap as they did.
+void bring_to_cpu(std::span<runtime::Array* const> arrays);
 
 }  // namespace frit::frontend

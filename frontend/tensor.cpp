@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "frontend/access.h"
+#include "frontend/devices.h"
 #include "frontend/dispatch.h"
 #include "frontend/trace.h"
 #include "ir/fail.h"
@@ -135,6 +136,10 @@ Tensor Tensor::wrap(void* data, DType dtype, const Sizes& sizes, WrapOptions opt
   if (data == nullptr && array.numel() != 0) {
     fail(Error::Kind::argument, "cannot wrap a null pointer as {}", to_string(array.type()));
   }
+  if (options.device.is_gpu() && reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0) {
+    fail(Error::Kind::argument, "cannot wrap {} on {}: its elements are not aligned",
+         to_string(array.type()), to_string(options.device));
+  }
   array.data = static_cast<std::byte*>(data);
   array.owner = std::move(owner);
   array.read_only = options.read_only;
@@ -158,7 +163,8 @@ Tensor detail::copy_values(const void* values, DType given, std::size_t count, c
   source.data = static_cast<std::byte*>(const_cast<void*>(values));
   Array copy = Array::allocate(dtype, source.sizes, source.strides);
   runtime::eager::copy_elements(copy, source);
-  const Tensor tensor = tensor_holding(std::move(copy));
+  const Tensor tensor =
+      tensor_holding(frontend::moved_to(frontend::DefaultDevice::current(), copy));
   // A trace captures the tensor, so writing or returning it must not reach the next call.
   return Trace::current() != nullptr ? frontend::dispatch("clone", tensor) : tensor;
 }
@@ -276,7 +282,7 @@ void Tensor::read(void* values, DType dtype, std::size_t count) const {
   }
   Array target = checked_layout(dtype, public_sizes(array.sizes));
   target.data = static_cast<std::byte*>(values);
-  runtime::eager::copy_elements(target, array);
+  runtime::eager::copy_elements(target, frontend::moved_to({}, array));
 }
 
 }  // namespace frit

@@ -7,9 +7,12 @@
 #include <set>
 
 #include "frontend/access.h"
+#include "frontend/devices.h"
 #include "frontend/generator.h"
 #include "frontend/replay.h"
+#include "frontend/sandbox.h"
 #include "ir/fail.h"
+#include "runtime/gpu/executable.h"
 
 namespace frit::frontend {
 namespace {
@@ -81,6 +84,21 @@ detail::Leaves plain_results(const Variant& variant, std::span<const std::int64_
   return results;
 }
 
+runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
+                            std::span<const std::int64_t> symbols) {
+  runtime::Results results = variant.gpu_executable->run(inputs.arrays, symbols);
+  std::vector<Array*> misplaced;
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    if (results[index].device != variant.result_devices[index]) {
+      misplaced.push_back(&results[index]);
+    }
+  }
+  if (!misplaced.empty()) {
+    bring_to_cpu(misplaced);
+  }
+  return results;
+}
+
 }  // namespace
 
 bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
@@ -148,7 +166,8 @@ bool Variant::writes_are_isolated(const Inputs& inputs) const {
 detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
                             int threads) const {
   detail::Leaves results = plain_results(*this, symbols);
-  for (Array& array : executable->run(inputs.arrays, symbols, threads)) {
+  for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)
+                                      : executable->run(inputs.arrays, symbols, threads)) {
     results.tensors.push_back(make_tensor(std::move(array)));
   }
   return results;
@@ -158,13 +177,20 @@ detail::Leaves Variant::run_eagerly(const Inputs& inputs,
                                     std::span<const std::int64_t> symbols) const {
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.arrays.size());
+  // The graph does not say where its values are, so all that might not mix goes to the device.
+  const DefaultDevice scope(device);
   for (const Array* array : inputs.arrays) {
-    tensors.push_back(make_tensor(*array));
+    tensors.push_back(make_tensor(array->rank() > 0 ? moved_to(device, *array) : *array));
   }
   const ir::Shape values(symbols.begin(), symbols.end());
   detail::Leaves results = plain_results(*this, symbols);
   results.tensors = replay(traced.graph, tensors, values);
+  std::ranges::transform(results.tensors, result_devices, results.tensors.begin(), &Tensor::to);
   return results;
+}
+
+const ir::Program& Variant::program() const {
+  return device.is_gpu() ? gpu_executable->program() : executable->program();
 }
 
 const std::string& Variant::input_name(std::size_t input) const {

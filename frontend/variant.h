@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,10 @@
 #include "frontend/trace.h"
 #include "ir/graph_json.h"
 #include "runtime/executable.h"
+
+namespace frit::runtime::gpu {
+class Executable;
+}  // namespace frit::runtime::gpu
 
 namespace frit::frontend {
 
@@ -39,9 +44,14 @@ struct Variant {
   /// The results other than tensors.
   std::vector<std::variant<Scalar, ir::SymInt>> result_scalars;
   std::string result_structure;
+  /// Where all of it runs, and where each of the tensors that it returns belongs.
+  Device device;
+  std::vector<Device> result_devices;
 
   ir::Graph decomposed;
+  /// One of these two is set.
   std::optional<runtime::Executable> executable;
+  std::shared_ptr<const runtime::gpu::Executable> gpu_executable;
   std::vector<std::size_t> written_inputs;
   std::vector<Stats::Phase> phases;
 
@@ -62,6 +72,7 @@ struct Variant {
   [[nodiscard]] detail::Leaves run_eagerly(const Inputs& inputs,
                                            std::span<const std::int64_t> symbols) const;
 
+  [[nodiscard]] const ir::Program& program() const;
   [[nodiscard]] const std::string& input_name(std::size_t input) const;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "frontend/devices.h"
 #include "frontend/sandbox.h"
 #include "ir/fail.h"
 
@@ -56,6 +57,7 @@ Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t
       settings_.warn ? settings_.warn(message) : fmt::print(stderr, "frit: warning: {}\n", message);
     }
     ++eager_calls_;
+    const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   }
   int threads = options_.threads;
@@ -153,7 +155,7 @@ Stats VariantCache::stats() const {
   Stats stats{.eager_calls = eager_calls_, .recompile_reason = recompile_reason_};
   for (const auto& variant : variants_) {
     ++stats.compiles;
-    stats.kernels = static_cast<int>(variant->executable->program().steps.size());
+    stats.kernels = static_cast<int>(variant->program().steps.size());
     for (const Stats::Phase& phase : variant->phases) {
       add_time(stats, phase);
     }

@@ -6,16 +6,11 @@
 #include "ir/ops/scatter.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/indexing.h"
-#include "runtime/eager/run.h"
 
 namespace frit::runtime::eager {
 namespace {
 
 using ir::Axes;
-
-Array run_one(const ir::Call<Array>& call) {
-  return run(call, nullptr).front();
-}
 
 /// Each column is contiguous, as in PyTorch.
 Array nonzero(const Array& input) {
@@ -48,7 +43,7 @@ struct Unmasked {
   Axes added;
 };
 
-Unmasked unmask(const Array& input, const std::vector<Array>& given,
+Unmasked unmask(RunOne run_one, const Array& input, const std::vector<Array>& given,
                 const std::optional<Axes>& dims) {
   Unmasked result{input, {}, {}};
   for (Array index : given) {
@@ -63,7 +58,7 @@ Unmasked unmask(const Array& input, const std::vector<Array>& given,
       }
       result.input = run_one(ir::make_call<Array>("unsqueeze", result.input, next));
       result.added.push_back(next);
-      index = flattened(index);
+      index = run_one(ir::make_call<Array>("unsqueeze", index, 0));
     }
     const Axes listed = dims.value_or(ir::axis_range(0, result.input.rank()));
     if (next + index.rank() > std::ssize(listed)) {
@@ -71,7 +66,7 @@ Unmasked unmask(const Array& input, const std::vector<Array>& given,
     }
     const Axes covered(listed.begin() + next, listed.begin() + next + index.rank());
     ir::masked_axes(result.input.type().sizes, index.type().sizes, covered);
-    const Array positions = nonzero(index);
+    const Array positions = run_one(ir::make_call<Array>("nonzero", index));
     for (std::int64_t axis = 0; axis < index.rank(); ++axis) {
       result.indices.push_back(run_one(ir::make_call<Array>("select", positions, 1, axis)));
     }
@@ -89,10 +84,11 @@ auto in_name_of(ir::Op op, const Action& action) {
   }
 }
 
-Array index_by_masks(const ir::Call<Array>& call) {
+Array index_by_masks(RunOne run_one, const ir::Call<Array>& call) {
   const auto dims = call.get<std::optional<Axes>>(call.arguments.size() - 1);
-  const auto [input, indices, added] = in_name_of(
-      call.op, [&] { return unmask(call.operands[0], call.get<std::vector<Array>>(1), dims); });
+  const auto [input, indices, added] = in_name_of(call.op, [&] {
+    return unmask(run_one, call.operands[0], call.get<std::vector<Array>>(1), dims);
+  });
   if (call.op->name == "index") {
     return run_one(ir::make_call<Array>("index", input, indices, dims));
   }
@@ -101,7 +97,7 @@ Array index_by_masks(const ir::Call<Array>& call) {
   return run_one(ir::make_call<Array>("squeeze", result, added));
 }
 
-Array masked_select(const ir::Call<Array>& call) {
+Array masked_select(RunOne run_one, const ir::Call<Array>& call) {
   const Array& input = call.operands[0];
   const Array& mask = call.operands[1];
   const ir::Shape sizes = in_name_of(call.op, [&] {
@@ -118,13 +114,13 @@ Array masked_select(const ir::Call<Array>& call) {
 
 }  // namespace
 
-std::optional<Array> run_if_sized_by_values(const ir::Call<Array>& call) {
+std::optional<Array> run_if_sized_by_values(const ir::Call<Array>& call, RunOne run_one) {
   const std::string_view name = call.op->name;
   if (name == "nonzero") {
     return nonzero(call.operands[0]);
   }
   if (name == "masked_select") {
-    return masked_select(call);
+    return masked_select(run_one, call);
   }
   if (name != "index" && name != "index_put") {
     return std::nullopt;
@@ -134,7 +130,7 @@ std::optional<Array> run_if_sized_by_values(const ir::Call<Array>& call) {
   if (has_kernel || std::ranges::none_of(indices, ir::is_mask, &Array::dtype)) {
     return std::nullopt;
   }
-  return index_by_masks(call);
+  return index_by_masks(run_one, call);
 }
 
 }  // namespace frit::runtime::eager

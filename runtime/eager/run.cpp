@@ -51,7 +51,8 @@ std::vector<Array> outputs_for(const ir::Call<Array>& call, const ir::Results& r
 }  // namespace
 
 std::vector<Array> run(const ir::Call<Array>& call, Expander expand) {
-  if (std::optional<Array> result = run_if_sized_by_values(call)) {
+  const RunOne run_one = [](const ir::Call<Array>& part) { return run(part, nullptr).front(); };
+  if (std::optional<Array> result = run_if_sized_by_values(call, run_one)) {
     return {*std::move(result)};
   }
   const auto types = call.map([](const Array& operand) { return operand.type(); });

@@ -9,6 +9,7 @@
 #include "runtime/eager/elementwise.h"
 #include "runtime/eager/indexing.h"
 #include "runtime/eager/rows.h"
+#include "runtime/eager/run.h"
 #include "runtime/eager/table.h"
 
 namespace frit::runtime::eager {
@@ -147,7 +148,7 @@ Array targets_at(std::string_view op, const Array& input, const std::vector<Arra
 Array targets_under(const Array& input, const Array& mask, const std::optional<Axes>& dims) {
   const ir::Call<Array> call =
       ir::make_call<Array>("index", numbered(input.sizes), std::vector{mask}, dims);
-  return run_if_sized_by_values(call).value();
+  return run(call, nullptr).front();
 }
 
 [[noreturn]] void fail_count(std::string_view message, std::int64_t chosen, std::int64_t values) {

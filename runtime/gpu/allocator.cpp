@@ -113,7 +113,7 @@ void Allocator::note_use(std::span<const Array* const> arrays, Stream stream) {
 
 void Allocator::note_export(const Array& array) {
   if (auto* const returner = std::get_deleter<Returner>(array.owner)) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(returner->allocator->mutex_);
     returner->block.is_exported = true;
   }
 }

@@ -31,7 +31,7 @@ class Allocator {
   /// To be called once work that uses the arrays has been queued. Others' memory is passed over.
   void note_use(std::span<const Array* const> arrays, Stream stream);
   /// Another library may use the array on streams that frit cannot see. Its block is not reused.
-  void note_export(const Array& array);
+  static void note_export(const Array& array);
 
   /// Waits for the device, and gives every freed block back to the driver.
   void release_cached();

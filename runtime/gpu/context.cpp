@@ -59,6 +59,10 @@ void borrow_from(Device::Kind kind, const Lender& lender) {
 }
 
 void* exchange_stream_setting(Device device, void* setting) {
+  // The allocator tells streams apart by their handles, and this one is another in each thread.
+  if (setting == reinterpret_cast<void*>(2)) {
+    fail(Error::Kind::unsupported, "the per-thread default stream is not taken; create a stream");
+  }
   return std::exchange(stream_setting(device), setting);
 }
 

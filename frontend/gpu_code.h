@@ -1,0 +1,18 @@
+#pragma once
+
+#include <frit/device.h>
+
+#include <memory>
+
+#include "ir/target.h"
+#include "runtime/gpu/executable.h"
+
+namespace frit::frontend {
+
+/// Raises if the driver or the device is missing.
+ir::Target target_of(Device gpu);
+
+/// Compiles a program that was scheduled for the device's target, and loads it there.
+std::shared_ptr<const runtime::gpu::Executable> load_on(Device gpu, ir::Program program);
+
+}  // namespace frit::frontend

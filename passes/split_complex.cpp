@@ -173,14 +173,34 @@ class Splitter {
     if (!reduction || reduction == ir::Reduction::sum) {
       return on_each_part(call);
     }
-    if (reduction != ir::Reduction::prod || call.operands.size() != 1) {
+    if (reduction != ir::Reduction::prod) {
       fail(Error::Kind::unsupported, "{}: cannot compile the {} of complex numbers", call.op->name,
            ir::name_of(*reduction));
+    }
+    if (call.op->name == "prim.scatter") {
+      return scattered_product(call);
     }
     const auto accumulate = [&](const Value& terms, ir::Reduction how) {
       return passes::call(call.op->name, terms, ir::name_of(how), call.arguments.back());
     };
     return product_along(call.operands.front().complex(), accumulate);
+  }
+
+  Complex scattered_product(const SplitCall& call) {
+    const Complex base = call.operands[0].complex();
+    const Complex values = call.operands[1].complex();
+    std::vector<Value> positions;
+    for (const Parts& position : call.get<std::vector<Parts>>(2)) {
+      positions.push_back(position.real);
+    }
+    const auto accumulate = [&](const Value& terms, ir::Reduction how) {
+      const Value start = builder_.full(base.re.sizes(), how == ir::Reduction::prod, terms.dtype());
+      return passes::call("prim.scatter", start, terms, positions, ir::name_of(how));
+    };
+    const Complex product = apply_complex(Primitive::mul, base, product_along(values, accumulate));
+    const Value ones = builder_.full(values.re.sizes(), 1, DType::i64);
+    const Value is_reached = accumulate(ones, ir::Reduction::sum) > 0;
+    return {where(is_reached, product.re, base.re), where(is_reached, product.im, base.im)};
   }
 
   static Parts converted(const Parts& x, DType dtype) {

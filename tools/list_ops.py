@@ -22,6 +22,35 @@ in-place form has its op's name with an underscore added.
 | Op | Parameters | Results | In place |
 |---|---|---|---|"""
 
+MISSING = """
+## Missing
+
+The `torch.compile` backend leaves these to PyTorch. Of them, only `_fft_r2c` and `_fft_c2r` are
+core. `make conformance` names each operator that is refused, with the reason.
+
+| Family | Ops |
+|---|---|
+| Fourier transforms | `torch.fft`, `stft`, `istft` |
+| Linear algebra | Whatever factors, solves, inverts or finds eigenvalues; `matrix_exp` |
+| Special functions | Bessel's J, Y and K, `airy_ai`, `zeta`, `igamma`, orthogonal polynomials |
+| Counting | `unique`, `unique_consecutive`, histograms, `segment_reduce` |
+| Images | Antialiased resizing, fractional max pooling, the gradient of `grid_sample` |
+| Others | `gcd`, `lcm`, `logcumsumexp`, `ctc_loss`, random ops that are given a `generator` |
+| Tensors | complex32, float8, unsigned integers wider than u8; sparse, nested and quantised |
+
+An op that runs through the backend but has no row above has no C++ or Python function.
+
+## Where PyTorch disagrees with itself
+
+- For a window of nothing but -inf, `max_pool3d` gives the index of its first element. So does
+  PyTorch, except that its channels-last kernel leaves the depth out of that index.
+- Nearest `interpolate` reads element `floor(i / factor)`. So does PyTorch, except that its kernel
+  for small images ignores a factor such as 1.1 or 2.01 where the size stays the same or doubles.
+- `conv3d` keeps a channels-last layout, except in f64. PyTorch keeps it or not by the library that
+  it picks for the sizes and the processor. The backend gives the strides that PyTorch traced.
+- Among equal elements, `topk`, `kthvalue`, `median` and `mode` choose as a stable sort does.
+  PyTorch does not say which it chooses."""
+
 
 def describe(parameter: Parameter) -> str:
     default = "" if parameter.default is ... else f"={parameter.default!r}"
@@ -71,10 +100,12 @@ def main() -> None:
         paragraph(
             f"PyTorch {version} tags {len(core)} ops as core. {len(core) - len(missing)} have a "
             "row above, give or take a leading underscore. The `torch.compile` backend expresses "
-            "the others in those rows, or leaves them to PyTorch:"
+            "the others in those rows, but for the FFTs. Sizes, strides and views of storage "
+            "compute nothing, so PyTorch supplies them between compiled regions:"
         )
     )
     print(paragraph(listed(missing) + "."))
+    print(MISSING)
 
 
 if __name__ == "__main__":

@@ -230,6 +230,21 @@ Names target_names(const Call<TensorType>& call, const TensorType& result) {
   return call.operands.front().names;
 }
 
+TensorType bitcast(const TensorType& input, DType dtype) {
+  const auto is_plain = [](DType each) { return is_floating(each) || is_integer(each); };
+  if (size_of(dtype) != size_of(input.dtype) || !is_plain(dtype) || !is_plain(input.dtype)) {
+    fail(Error::Kind::dtype, "cannot read {} as {}", name_of(input.dtype), name_of(dtype));
+  }
+  return TensorType::contiguous(dtype, input.sizes);
+}
+
+TensorType require(const TensorType& condition) {
+  if (condition.dtype != DType::boolean) {
+    fail(Error::Kind::dtype, "the condition must be bool, got {}", name_of(condition.dtype));
+  }
+  return TensorType::contiguous(DType::boolean, condition.sizes);
+}
+
 }  // namespace
 
 std::vector<OpRow> copy_rows() {
@@ -247,6 +262,10 @@ std::vector<OpRow> copy_rows() {
       {"copy_(Tensor input, Operand src) -> Tensor",
        rule<copy_into>,
        {.writes = true, .names = target_names}},
+      // These two serve the lowerings of the torch.compile backend. The second copies its
+      // condition, and raises with the message unless all of it holds.
+      {"bitcast(Tensor input, dtype dtype) -> Tensor", rule<bitcast>},
+      {"require(Tensor condition, str message) -> Tensor", rule<require>, {.may_raise = true}},
   };
 }
 

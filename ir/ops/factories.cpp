@@ -79,7 +79,7 @@ TensorType arange(const Argument& first, const std::optional<Argument>& second,
   const auto [lowest, highest] =
       std::minmax({number_dtype(start), number_dtype(end), number_dtype(step)});
   const DType result = dtype.value_or(default_dtype(highest));
-  if (lowest == DType::boolean || result == DType::boolean || is_complex(result)) {
+  if (lowest == DType::boolean || result == DType::boolean) {
     fail(Error::Kind::dtype, "does not take {}",
          name_of(lowest == DType::boolean ? lowest : result));
   }

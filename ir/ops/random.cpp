@@ -21,7 +21,7 @@ TensorType random_bits(const TensorType& key, const Shape& sizes) {
 TensorType continuous(const TensorType& key, const Shape& sizes, MaybeDType dtype) {
   TensorType result = random_bits(key, sizes);
   result.dtype = dtype.value_or(default_float);
-  if (!is_floating(result.dtype)) {
+  if (!is_floating(result.dtype) && !is_complex(result.dtype)) {
     fail(Error::Kind::dtype, "does not take {}", name_of(result.dtype));
   }
   return result;

@@ -154,20 +154,24 @@ TensorType laid_out(DType dtype, const Shape& sizes, bool channels_last) {
   return TensorType::dense(dtype, sizes, order);
 }
 
-/// As in PyTorch, where a sequence is pooled as an image of one row.
+/// As in PyTorch, where a sequence is an image of one row.
+bool has_channels_last(TensorType type) {
+  if (type.rank() == 3) {
+    type.strides.insert(type.strides.begin() + 2, type.sizes[2] * type.strides[2]);
+    type.sizes.insert(type.sizes.begin() + 2, 1);
+  }
+  return channels_last_order(type).has_value();
+}
+
 bool pools_channels_last(const TypedCall& call) {
-  TensorType input = input_of(call);
+  const TensorType& input = input_of(call);
   const std::int64_t count = rank_in_name(call);
   const std::string& name = call.op->name;
   if (input.rank() != count + 2 || name == "max_pool1d" ||
       (count == 3 && !name.starts_with("max_pool"))) {
     return false;
   }
-  if (count == 1) {
-    input.strides.insert(input.strides.begin() + 2, input.sizes[2] * input.strides[2]);
-    input.sizes.insert(input.sizes.begin() + 2, 1);
-  }
-  return channels_last_order(input).has_value();
+  return has_channels_last(input);
 }
 
 void require_poolable(const TypedCall& call) {
@@ -277,8 +281,8 @@ Results convolve(const TypedCall& call) {
   }
 
   const bool keeps_layout =
-      input.rank() == weight.rank() && (input.rank() == 4 || widened(input.dtype) == DType::f32);
-  const bool is_last = keeps_layout && (channels_last_order(input) || channels_last_order(weight));
+      input.rank() == weight.rank() && (input.rank() <= 4 || widened(input.dtype) == DType::f32);
+  const bool is_last = keeps_layout && (channels_last_order(input) || has_channels_last(weight));
   if (!is_backward(call)) {
     return laid_out(input.dtype, sizes, is_last);
   }

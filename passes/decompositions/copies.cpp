@@ -125,14 +125,24 @@ Value pad(const Context& context, Value x, const Shape& amounts, const std::stri
   return call("prim.gather", x, indices);
 }
 
+Value bitcast(const Value& x, DType dtype) {
+  return call("prim.bitcast", x, dtype);
+}
+
+Value require(const Value& condition, const std::string& message) {
+  call("prim.check", cast(condition, DType::i64), condition, message);
+  return condition;
+}
+
 }  // namespace
 
 std::vector<Decomposition> copy_decompositions() {
   constexpr auto as_given = Decomposition::Operands::as_given;
   return {
-      {"flip", decomposition<flip>, as_given},     {"roll", decomposition<roll>, as_given},
-      {"repeat", decomposition<repeat>, as_given}, {"cat", decomposition<cat>, as_given},
-      {"stack", decomposition<stack>, as_given},   {"pad", decomposition<pad>, as_given},
+      {"flip", decomposition<flip>, as_given},       {"roll", decomposition<roll>, as_given},
+      {"repeat", decomposition<repeat>, as_given},   {"cat", decomposition<cat>, as_given},
+      {"stack", decomposition<stack>, as_given},     {"pad", decomposition<pad>, as_given},
+      {"bitcast", decomposition<bitcast>, as_given}, {"require", decomposition<require>, as_given},
   };
 }
 

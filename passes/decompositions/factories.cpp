@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ir/dtypes.h"
 #include "ir/promotion.h"
 #include "passes/decompositions/table.h"
@@ -34,8 +36,8 @@ Value linspace(const Context& context, double start, double end, const SymInt& s
   Builder& builder = context.builder;
   const DType result = context.result().dtype;
   const DType dtype = ir::is_integer(result) ? DType::f64 : ir::widened(ir::real_dtype(result));
-  const Value first = builder.constant(start, dtype);
-  const Value last = builder.constant(end, dtype);
+  const Value first = builder.constant(ir::is_integer(result) ? std::trunc(start) : start, dtype);
+  const Value last = builder.constant(ir::is_integer(result) ? std::trunc(end) : end, dtype);
   const Value step = (last - first) / ir::max(steps - 1, 1);
 
   const Value index = builder.iota(steps);

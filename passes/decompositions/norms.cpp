@@ -51,9 +51,12 @@ Value log_softmax(const Context& context, const Value& input, std::int64_t dim) 
 
 // The mean's rounding error shows as the mean of the deviations, which is summed in the same sweep
 // as their squares. Taking it out keeps rows far from zero accurate, and makes constant rows zero.
+// So the first mean can be rough, and scale its terms to keep their sum from overflowing.
 Value standardize(const Value& x, const Axes& axes, double eps) {
-  const Value deviations = x - row_mean(x, axes);
-  const Value residual = row_mean(deviations, axes);
+  const Value share = 1 / x.builder().constant(row_length(x, axes), x.dtype());
+  const Value deviations = x - row_sum(x * share, axes);
+  const Value drift = row_mean(deviations, axes);
+  const Value residual = where(call("isfinite", drift), drift, 0);
   const Value mean_square = row_mean(deviations * deviations, axes);
   const double largest = x.dtype() == DType::f64 ? Double::max() : Single::max();
   const Value variance = maximum(mean_square - minimum(residual * residual, largest), 0);

@@ -217,7 +217,8 @@ Value angle(const Value& z) {
   if (ir::is_complex(z.dtype())) {
     return call("atan2", imaginary_part(z), real_part(z));
   }
-  return where(isnan(z), z, where(z < 0, like(z, std::numbers::pi), 0));
+  const Value is_negative = call("copysign", like(z, 1), z) < 0;
+  return where(isnan(z), z, where(is_negative, like(z, std::numbers::pi), 0));
 }
 
 // Dividing by the larger part first keeps the magnitude in range.

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ir/dtypes.h"
+#include "ir/layout.h"
 #include "ir/promotion.h"
 #include "passes/decompositions/table.h"
 
@@ -63,23 +64,38 @@ Value random_bits(const Value& key, const Shape& sizes) {
 }
 
 // No more bits are drawn than the dtype holds, or rounding could reach 1.
-Value uniform(const Context& context, const Value& key) {
-  const DType dtype = context.result().dtype;
-  const int bits = ir::significand_bits(dtype);
-  const Words words = threefry(key, context.result().sizes);
+Value uniform(const Value& key, const ir::TensorType& type) {
+  const int bits = ir::significand_bits(type.dtype);
+  const Words words = threefry(key, type.sizes);
   const Value drawn = (bits > 32 ? join(words) : words.low) & ((std::int64_t{1} << bits) - 1);
-  return cast(drawn, ir::widened(dtype)) * std::ldexp(1.0, -bits);
+  return cast(drawn, ir::widened(type.dtype)) * std::ldexp(1.0, -bits);
 }
 
 // The Box-Muller transform.
-Value normal(const Context& context, const Value& key) {
+Value normal(const Value& key, const ir::TensorType& type, double variance) {
   const auto fraction = [](const Value& word) {
     return (cast(word, DType::f64) + (0x1p31 + 0.5)) * 0x1p-32;
   };
-  const Words words = threefry(key, context.result().sizes);
-  const Value radius = sqrt(log(fraction(words.low)) * -2);
+  const Words words = threefry(key, type.sizes);
+  const Value radius = sqrt(log(fraction(words.low)) * (-2 * variance));
   const Value angle = fraction(words.high) * (2 * std::numbers::pi);
-  return cast(radius * call("cos", angle), context.result().dtype);
+  return cast(radius * call("cos", angle), type.dtype);
+}
+
+Value from_parts(const Value& parts) {
+  return call("complex", call("select", parts, -1, 0), call("select", parts, -1, 1));
+}
+
+Value rand(const Context& context, const Value& key) {
+  const ir::TensorType& type = context.result();
+  return ir::is_complex(type.dtype) ? from_parts(uniform(key, ir::as_parts(type)))
+                                    : uniform(key, type);
+}
+
+Value randn(const Context& context, const Value& key) {
+  const ir::TensorType& type = context.result();
+  return ir::is_complex(type.dtype) ? from_parts(normal(key, ir::as_parts(type), 0.5))
+                                    : normal(key, type, 1);
 }
 
 Value randint(const Context& context, const Value& key, const SymInt& low, const SymInt& high,
@@ -100,10 +116,10 @@ std::vector<Decomposition> random_decompositions() {
   using enum Decomposition::Operands;
   return {
       {"random_bits", decomposition<random_bits>, as_given},
-      {"rand", decomposition<uniform>, as_given},
-      {"rand_like", decomposition<uniform>, as_given},
-      {"randn", decomposition<normal>, as_given},
-      {"randn_like", decomposition<normal>, as_given},
+      {"rand", decomposition<rand>, as_given},
+      {"rand_like", decomposition<rand>, as_given},
+      {"randn", decomposition<randn>, as_given},
+      {"randn_like", decomposition<randn>, as_given},
       {"randint", decomposition<randint>, as_given},
       {"randperm", decomposition<randperm>, as_given},
   };

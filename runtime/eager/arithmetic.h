@@ -175,7 +175,7 @@ inline Complex direction(Complex z) {
 }
 
 inline double phase(double a) {
-  return std::isnan(a) ? a : (a < 0 ? std::numbers::pi : 0);
+  return std::isnan(a) ? a : (std::signbit(a) ? std::numbers::pi : 0);
 }
 inline double phase(Complex z) {
   return std::arg(z);

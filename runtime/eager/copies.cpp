@@ -190,13 +190,26 @@ void copy_into(const Array& out, const Array& /*destination*/, const Array& sour
   copy_elements(out, staged);
 }
 
+void bitcast(const Array& out, const Array& input) {
+  Array bits = input;
+  bits.dtype = out.dtype;
+  copy_elements(out, bits);
+}
+
+void require(const Array& out, const Array& condition, const std::string& message) {
+  if (std::ranges::count(read_elements<std::int64_t>(condition), 0) > 0) {
+    throw Error(Error::Kind::arithmetic, message);
+  }
+  copy_elements(out, condition);
+}
+
 }  // namespace
 
 std::vector<Kernel> copy_kernels() {
   return {
-      {"flip", kernel<flip>},       {"roll", kernel<roll>},   {"repeat", kernel<repeat>},
-      {"cat", kernel<cat>},         {"stack", kernel<stack>}, {"pad", kernel<pad>},
-      {"copy_", kernel<copy_into>},
+      {"flip", kernel<flip>},       {"roll", kernel<roll>},       {"repeat", kernel<repeat>},
+      {"cat", kernel<cat>},         {"stack", kernel<stack>},     {"pad", kernel<pad>},
+      {"copy_", kernel<copy_into>}, {"bitcast", kernel<bitcast>}, {"require", kernel<require>},
   };
 }
 

@@ -86,6 +86,8 @@ void space_evenly(const Array& out, Wide start, Wide end) {
 void linspace(const Array& out, double start, double end) {
   if (ir::widened(ir::real_dtype(out.dtype)) == DType::f32) {
     space_evenly(out, static_cast<float>(start), static_cast<float>(end));
+  } else if (ir::is_integer(out.dtype)) {
+    space_evenly(out, std::trunc(start), std::trunc(end));
   } else {
     space_evenly(out, start, end);
   }

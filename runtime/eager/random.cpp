@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/layout.h"
 #include "ir/promotion.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/table.h"
@@ -50,9 +51,14 @@ void random_bits(const Array& out, const Array& key) {
   draw(out, key, [](std::uint64_t bits) { return static_cast<std::int64_t>(bits); });
 }
 
+/// Each part of a complex number is a draw of its own.
+Array reals_of(const Array& out) {
+  return ir::is_complex(out.dtype) ? out.view(ir::as_parts(out.type())) : out;
+}
+
 void uniform(const Array& out, const Array& key) {
-  const std::uint64_t levels = std::uint64_t{1} << ir::significand_bits(out.dtype);
-  draw(out, key, [levels](std::uint64_t bits) {
+  const std::uint64_t levels = std::uint64_t{1} << ir::significand_bits(ir::real_dtype(out.dtype));
+  draw(reals_of(out), key, [levels](std::uint64_t bits) {
     return static_cast<double>(bits & (levels - 1)) / static_cast<double>(levels);
   });
 }
@@ -63,8 +69,9 @@ double fraction(std::uint64_t bits) {
 }
 
 void normal(const Array& out, const Array& key) {
-  draw(out, key, [](std::uint64_t bits) {
-    const double radius = std::sqrt(-2 * std::log(fraction(bits)));
+  const double variance = ir::is_complex(out.dtype) ? 0.5 : 1;
+  draw(reals_of(out), key, [variance](std::uint64_t bits) {
+    const double radius = std::sqrt(-2 * variance * std::log(fraction(bits)));
     return radius * std::cos(2 * std::numbers::pi * fraction(bits >> 32));
   });
 }

@@ -93,7 +93,7 @@ TEST_CASE("complex: known values") {
   check_both([](const Tensor& x) { return conj(x); }, z, {{3, -4}, {0, 2}, 0});
   check_both([](const Tensor& x) { return sgn(x); }, z, {{0.6, 0.8}, -i, 0});
   check_both([](const Tensor& x) { return angle(x); }, z, {std::atan2(4, 3), -pi / 2, 0});
-  check_both([](const Tensor& x) { return angle(-imag(x)); }, z, {pi, 0, 0});
+  check_both([](const Tensor& x) { return angle(-imag(x)); }, z, {pi, 0, pi});
   check_both([](const Tensor& x) { return sqrt(x); }, z, {{2, 1}, {1, -1}, 0});
   check_both([](const Tensor& x) { return polar(abs(x), angle(x)); }, z, {{3, 4}, {0, -2}, 0});
   check_both([](const Tensor& x) { return complex(imag(x), real(x)); }, z, {{4, 3}, -2, 0});

@@ -120,9 +120,11 @@ TEST_CASE("compiled: layer_norm does not cancel far from zero") {
   const auto compiled = compile(plain);
   const Tensor noisy = sin(counting({2, 1001})) + 1e6;
   check_same(compiled(noisy), plain(noisy), 1e-5);
-  for (const double constant : {0.1, 1e6 + 0.3, 1e30}) {
+  for (const double constant : {0.1, 1e6 + 0.3, 1e30, 3e38}) {
     check_same(compiled(counting({2, 1001}, DType::f32, constant, 0)), zeros({2, 1001}));
   }
+  const Tensor vast = counting({2, 1001}, DType::f32, -1e37, 3e34);
+  check_same(compiled(vast), plain(vast));
 }
 
 TEST_CASE("compiled: softmax and the norms serve empty rows without another compile") {

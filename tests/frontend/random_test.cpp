@@ -34,6 +34,19 @@ TEST_CASE("a seed repeats its numbers, and each call draws new ones") {
   CHECK(rand({8}).to_vector() == first);
 }
 
+TEST_CASE("complex draws have a variance of 1, and the same bits when compiled") {
+  const auto draw = [](const Tensor& z) {
+    return view_as_real(stack({randn_like(z), rand_like(z)}));
+  };
+  const Tensor z = zeros({100, 200}, DType::c64);
+  manual_seed(2);
+  const Tensor parts = draw(z);
+  CHECK(std::abs(moment(select(parts, 0, 0), 2) - 0.5) < 0.02);
+  CHECK(std::abs(moment(select(parts, 0, 1), 1) - 0.5) < 0.01);
+  manual_seed(2);
+  check_same(compile(draw)(z), parts);
+}
+
 // The bounds are five standard errors.
 TEST_CASE("rand and randn have the right moments") {
   manual_seed(1);

@@ -14,7 +14,7 @@ from frit._errors import ArgumentError
 from frit._numbers import Size
 
 # `Tensor.with_names` takes its names one by one, unlike the row.
-_INTERNAL = ("number", "as_number", "with_names")
+_INTERNAL = ("number", "as_number", "with_names", "bitcast", "require")
 _LIST_KINDS = ("int[]", "axis[]")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 

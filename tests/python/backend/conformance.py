@@ -1,7 +1,8 @@
 """Runs PyTorch's operator samples (OpInfo) through the backend, with the fallback off.
 
 Each operator ends as one of:
-  right       every sample gave eager's values, writes, strides and errors
+  right       every sample gave eager's values, writes, strides and errors; or, where eager's own
+              rounding errors exceed the tolerance, the values that eager gives in f64
   refused     frit said that it cannot run some sample, and got the others right
   wrong       frit gave another answer, or an error where eager gave none
   uncaptured  PyTorch itself cannot capture any sample, or changes its answer in capturing
@@ -12,6 +13,7 @@ import collections
 import contextlib
 import copy
 import dataclasses
+import functools
 import gc
 import itertools
 import logging
@@ -43,6 +45,8 @@ DTYPES = {
     "c64": torch.complex64,
     "c128": torch.complex128,
 }
+# Which of several equal elements these choose is unspecified. Their axis is this argument.
+FREE_TIES = {"topk": 1, "kthvalue": 1, "median": 0, "nanmedian": 0, "mode": 0}
 # Relative to an element plus the result's mean magnitude, by the real dtype.
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 1.6e-2, torch.float32: 2e-5, torch.float64: 1e-9}
 
@@ -63,6 +67,19 @@ class Case:
     sample: object
     expected: Run
     has_values: bool
+    function: object
+
+    @functools.cached_property
+    def exact(self):
+        """Eager's run on the same values in f64."""
+        return run_all(self.function, [self.sample.transform(in_f64)])[0]
+
+
+def in_f64(given):
+    if isinstance(given, torch.Tensor) and (given.is_floating_point() or given.is_complex()):
+        return given.to(torch.promote_types(given.dtype, torch.float64))
+    is_inexact = isinstance(given, torch.dtype) and (given.is_floating_point or given.is_complex)
+    return torch.promote_types(given, torch.float64) if is_inexact else given
 
 
 def run_all(function, samples):
@@ -75,11 +92,26 @@ def run_all(function, samples):
         return [Run(error=error)] * len(samples)
 
 
+def what_indices_choose(source, indices, axis):
+    """The chosen elements, and whether any is chosen twice."""
+    along = indices if indices.dim() == source.dim() else indices.unsqueeze(axis)
+    ones = torch.ones_like(along)
+    counts = torch.zeros_like(source, dtype=torch.int64).scatter_add(axis, along, ones)
+    return source.gather(axis, along).view_as(indices), (counts > 1).any()
+
+
 def on_each(op):
-    function = op.op
+    function, axis_position = op.op, FREE_TIES.get(op.full_name)
+
+    def apply_once(first, args, kwargs):
+        results = function(first, *args, **kwargs)
+        if axis_position is None or isinstance(results, torch.Tensor):
+            return results
+        axis = args[axis_position] if len(args) > axis_position else kwargs.get("dim", -1)
+        return results[0], *what_indices_choose(first, results[1], axis)
 
     def apply(given):
-        return [function(first, *args, **kwargs) for first, args, kwargs in given]
+        return [apply_once(*each) for each in given]
 
     return apply
 
@@ -90,7 +122,7 @@ def make_case(op, dtype, sample):
     (expected,) = run_all(on_each(op), [sample])
     is_random = not torch.equal(state, torch.get_rng_state())
     has_values = not (is_random or op.has_nondeterministic_output or "empty" in op.name)
-    return Case(dtype, sample, expected, has_values)
+    return Case(dtype, sample, expected, has_values, on_each(op))
 
 
 def difference(got, case):
@@ -109,6 +141,23 @@ def difference(got, case):
     return None
 
 
+def is_more_exact(got, case):
+    """Some of eager's kernels round after every step, or cancel. Then its f64 kernel decides."""
+    if got.error or not case.has_values or len(got.leaves) != len(case.exact.leaves):
+        return False
+    try:
+        for ours, theirs, exact in zip(
+            got.leaves, case.expected.leaves, case.exact.leaves, strict=True
+        ):
+            is_tensor = isinstance(theirs, torch.Tensor)
+            assert_same(ours, theirs, has_values=not is_tensor)
+            if is_tensor:
+                assert_close(ours, exact.to(ours.dtype))
+    except (AssertionError, ValueError):
+        return False
+    return True
+
+
 def assert_same(got, expected, has_values):
     if isinstance(expected, bool | int | float | complex):
         got, expected = torch.tensor(got), torch.tensor(expected)
@@ -118,11 +167,15 @@ def assert_same(got, expected, has_values):
     if expected.layout == torch.strided:
         assert layout(got) == layout(expected), f"strides {got.stride()}, not {expected.stride()}"
     if has_values:
-        tolerance, scale = TOLERANCES.get(expected.dtype.to_real(), 0), 0
-        if tolerance and expected.numel() > 0 and expected.layout == torch.strided:
-            scale = max(expected.abs().double().nan_to_num(0, 0).mean().item(), 1)
-        bounds = {"rtol": tolerance, "atol": tolerance * scale}
-        torch.testing.assert_close(got, expected, equal_nan=True, **bounds)
+        assert_close(got, expected)
+
+
+def assert_close(got, expected):
+    tolerance, scale = TOLERANCES.get(expected.dtype.to_real(), 0), 0
+    if tolerance and expected.numel() > 0 and expected.layout == torch.strided:
+        scale = max(expected.abs().double().nan_to_num(0, 0).mean().item(), 1)
+    bounds = {"rtol": tolerance, "atol": tolerance * scale}
+    torch.testing.assert_close(got, expected, equal_nan=True, **bounds)
 
 
 def through(backend, op, cases, dynamic, **settings):
@@ -145,6 +198,8 @@ def judge_alone(op, case, dynamic):
         return "refused", reason
     if (problem := difference(ours, case)) is None:
         return ("uncaptured", "eager raises") if case.expected.error else ("right", "")
+    if is_more_exact(ours, case):
+        return "right", "differs from eager in this dtype, and agrees with eager in f64"
     (captured,) = through("aot_eager", op, [case], dynamic)
     if reason := difference(captured, case):
         return "uncaptured", reason

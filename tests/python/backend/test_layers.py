@@ -55,6 +55,10 @@ def test_batch_norm_updates_its_statistics():
     check(function, randn(4, 3, 5), randn(3), torch.rand(3))
 
 
+def test_batch_norm_in_inference():
+    check(F.batch_norm, randn(4, 3, 5), randn(3), torch.rand(3), randn(3), randn(3))
+
+
 def test_a_masked_row_attends_to_nothing():
     mask = torch.tensor([[0.0, -math.inf], [-math.inf, -math.inf]])
     check(F.scaled_dot_product_attention, randn(2, 3), randn(2, 3), randn(2, 3), mask)

@@ -197,7 +197,7 @@ def test_a_thread_follows_torchs_thread_count():
 
 
 def with_missing_op(x):
-    return torch.lgamma(torch.lgamma(x.exp()[1:]) + 2).sin() * x.size(0)
+    return torch.special.airy_ai(torch.special.airy_ai(x.exp()[1:]) + 2).sin() * x.size(0)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -206,12 +206,14 @@ def test_a_missing_op_runs_in_pytorch_with_one_warning(dynamic, dumps):
         assert_like_eager(
             compiled(with_missing_op, dynamic, fallback=True), with_missing_op, randn(6)
         )
-    assert ["aten.lgamma" in str(w.message) for w in caught if "frit:" in str(w.message)] == [True]
+    assert [
+        "aten.special_airy_ai" in str(w.message) for w in caught if "frit:" in str(w.message)
+    ] == [True]
     assert len(dumps()) == 3
 
 
 def test_without_fallback_a_missing_op_is_an_error():
-    with pytest.raises(RuntimeError, match=r"aten\.lgamma.*fallback"):
+    with pytest.raises(RuntimeError, match=r"aten\.special_airy_ai.*fallback"):
         compiled(with_missing_op)(randn(6))
 
 

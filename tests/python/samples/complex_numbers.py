@@ -15,6 +15,7 @@ SAMPLES = [
     Error("polar", tensor(3), tensor(3), dtypes=(torch.int32,)),
     Sample("conj", tensor(3, 5), dtypes=ALL, reference=conjugate),
     *[Sample(op, tensor(3, 5), dtypes=ALL) for op in ("angle", "sgn", "real", "imag")],
+    Sample("angle", torch.tensor([0.0, -0.0, -1.0, torch.nan])),
     Sample("conj_physical", tensor(3, 5), dtypes=COMPLEX),
     Sample("view_as_real", tensor(5, 3, view=torch.t), dtypes=ALL),
     Sample("view_as_complex", tensor(3, 2), dtypes=WIDE),

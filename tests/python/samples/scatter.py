@@ -37,6 +37,10 @@ SAMPLES = [
         for how in ("sum", "prod", "mean", "amax", "amin")
         for own in (True, False)
     ),
+    *(
+        Sample("scatter_reduce", matrix, 1, colliding, source, how, dtypes=COMPLEX)
+        for how in ("sum", "prod", "mean")
+    ),
     Error("scatter_reduce", matrix, 1, colliding, source, "median"),
     Sample("index_put", transposed, [distinct], tensor(4), dtypes=ALL),
     Sample("index_put", matrix, [indices(2, 1, low=-3, below=3), columns], tensor(7), True),

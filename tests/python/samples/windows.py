@@ -82,6 +82,7 @@ SAMPLES = [
     Error("avg_pool2d", X, 2, divisor_override=0),
     Error("adaptive_max_pool2d", tensor(2, 3, 0, 4), 2),
     Sample("conv2d", images(2, view=channels_last), tensor(5, 3, 1, 1), dtypes=WIDE),
+    Sample("conv1d", images(1), tensor(5, 3, 2, view=channels_last), dtypes=WIDE),
     Sample("conv2d", images(2, batch=(0,)), tensor(5, 3, 3, 3)),
     Sample("conv1d", images(1, batch=()), tensor(2, 3, 2), dtypes=(torch.int64, COMPLEX[1])),
     Sample("convolution", X, tensor(3, 2, 3, 3), None, *STRIDED, True, [1, 0], 1),

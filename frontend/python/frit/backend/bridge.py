@@ -48,6 +48,16 @@ def call(op: str, arguments: dict[str, Any]) -> Any:
     return _table.call(op, (), arguments)
 
 
+def bitcast(input: Value, dtype: Any) -> Value:
+    """The same bits as another dtype of the same width."""
+    return _core.call("bitcast", [input, dtype.value])[0]
+
+
+def raise_unless(condition: Value, message: str) -> None:
+    """Makes the call raise unless every element is true."""
+    _core.call("require", [condition, message])
+
+
 def compile_body(
     body: Callable[..., Any], dynamic_axes: Mapping[int, list[int]], number_count: int
 ) -> Callable[..., Any]:

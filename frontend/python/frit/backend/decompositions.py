@@ -19,10 +19,8 @@ ADDED = """
     tril_indices triu_indices
 """
 
-# These accept data that eager refuses: probabilities outside [0, 1], and negative classes.
-LEFT_OUT = """
-    bernoulli binary_cross_entropy multi_margin_loss multilabel_margin_loss_forward
-"""
+# These accept negative classes, which eager refuses.
+LEFT_OUT = "multi_margin_loss multilabel_margin_loss_forward"
 
 
 @functools.cache
@@ -33,6 +31,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 def is_wanted(op: torch._ops.OpOverload) -> bool:
+    if op is aten._native_batch_norm_legit.default:
+        return True  # Inference decomposes to it, and then it writes nothing.
     if op.is_view or op in UNDECLARED_VIEWS or op._schema.is_mutable:
         return False
     return name_of(op).partition(".")[0] not in LEFT_OUT.split() and implementation(op) is None

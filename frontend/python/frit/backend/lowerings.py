@@ -13,14 +13,17 @@ import torch
 
 from frit import Tensor, UnsupportedError
 from frit.backend import bridge
-from frit.backend.bridge import Value, ops
+from frit.backend.bridge import Value, ops, raise_unless
 
 Lowering = Callable[..., Any]
 LOWERINGS: dict[str, Lowering] = {}
 
 F32, F64, I64, BOOL = map(bridge.dtype_for, (torch.float32, torch.float64, torch.int64, torch.bool))
 HALVES = tuple(map(bridge.dtype_for, (torch.float16, torch.bfloat16)))
-MASKS = (BOOL, bridge.dtype_for(torch.uint8))
+COMPLEX = tuple(map(bridge.dtype_for, (torch.complex64, torch.complex128)))
+U8, I8, I16, I32 = map(bridge.dtype_for, (torch.uint8, torch.int8, torch.int16, torch.int32))
+INTEGERS = (U8, I8, I16, I32, I64)
+MASKS = (BOOL, U8)
 REDUCTIONS = ("none", "mean", "sum")
 
 
@@ -53,6 +56,12 @@ def rounds_results(function: Lowering) -> Lowering:
     return function
 
 
+def sees_results(function: Lowering) -> Lowering:
+    """The function also takes `results`, which are PyTorch's fake tensors."""
+    function.__dict__["sees_results"] = True
+    return function
+
+
 def require(holds: bool, feature: str) -> None:
     if not holds:
         raise UnsupportedError(f"frit does not take {feature}")
@@ -62,9 +71,17 @@ def require(holds: bool, feature: str) -> None:
 
 
 @lowers("view", "view_copy", "_unsafe_view", "_reshape_alias")
-def view(input: Value, size: list[int] | None = None, **_: Any) -> Value:
-    require(size is not None, "a view as another dtype")
-    return ops.reshape(input, size)
+def view(input: Value, size: list[int] | None = None, dtype: Any = None, **_: Any) -> Value:
+    return ops.reshape(input, size) if dtype is None else bridge.bitcast(input, dtype)
+
+
+@lowers("resize")
+@sees_results
+def resize(input: Value, size: list[int], results: torch.Tensor) -> Value:
+    """The input fills its storage, in order: `support.py` refuses any other."""
+    require(results.is_contiguous(), "this memory format")
+    kept = ops.flatten(input)[: math.prod(size)]
+    return ops.reshape(ops.pad(kept, [0, math.prod(size) - kept.shape[0]]), size)
 
 
 @lowers("prims::broadcast_in_dim")
@@ -156,10 +173,18 @@ def grid_sampler(
     return ops.grid_sample(input, grid, mode, padding, align_corners)
 
 
+@lowers("addmm")
+def addmm(input: Value, mat1: Value, mat2: Value, beta: complex, alpha: complex) -> Value:
+    if not (isinstance(beta, complex) or isinstance(alpha, complex)):
+        return ops.addmm(input, mat1, mat2, beta=beta, alpha=alpha)
+    product = ops.mm(mat1, mat2) * alpha
+    return product if beta == 0 else product + input * beta
+
+
 @lowers("addbmm")
 def addbmm(input: Value, batch1: Value, batch2: Value, beta: float, alpha: float) -> Value:
     rows = ops.flatten(ops.transpose(batch1, 0, 1), 1, 2)
-    return ops.addmm(input, rows, ops.flatten(batch2, 0, 1), beta=beta, alpha=alpha)
+    return addmm(input, rows, ops.flatten(batch2, 0, 1), beta, alpha)
 
 
 # Factories.
@@ -178,6 +203,19 @@ def scalar_tensor(s: float, dtype: Any) -> Value:
 @lowers("arange")
 def arange(end: float, dtype: Any, start: float = 0, step: float = 1) -> Value:
     return ops.arange(start, end, step, dtype=dtype)
+
+
+@lowers("linspace")
+def linspace(start: Value, end: Value, steps: int, dtype: Any) -> Value:
+    if not any(isinstance(each, Tensor | complex) for each in (start, end)):
+        return ops.linspace(start, end, steps, dtype=dtype)
+    working = F64 if dtype in INTEGERS else F32 if dtype in HALVES else dtype
+    first, last = (ops.to(ops.full([], each, dtype=dtype), working) for each in (start, end))
+    places = ops.arange(steps)
+    is_early = places < ops.sym_max(steps // 2, 1)
+    counts = ops.to(ops.where(is_early, places, places - (steps - 1)), working)
+    step = (last - first) / ops.sym_max(steps - 1, 1)
+    return ops.to(ops.addcmul(ops.where(is_early, first, last), step, counts), dtype)
 
 
 @lowers("prims::iota")
@@ -219,55 +257,6 @@ def elu(input: Value, alpha: float, scale: float, input_scale: float) -> Value:
     if scale == input_scale == 1:
         return ops.elu(input, alpha)
     return ops.where(input <= 0, ops.expm1(input * input_scale) * (alpha * scale), input * scale)
-
-
-# Random ops.
-
-
-def uniform_like(input: Value) -> Value:
-    return ops.rand(input.shape, dtype=F64 if input.dtype == F64 else F32)
-
-
-@lowers("randint")
-def randint(high: int, size: list[int], dtype: Any, low: int = 0, generator: Any = None) -> Value:
-    require(generator is None, "a generator")
-    return ops.randint(low, high, size, dtype=dtype)
-
-
-@lowers("randint_like")
-def randint_like(input: Value, **arguments: Any) -> Value:
-    return randint(size=input.shape, **arguments)
-
-
-@lowers("bernoulli.p")
-def bernoulli(input: Value, p: float, generator: Any) -> Value:
-    require(generator is None, "a generator")
-    require(0 <= p <= 1, "a probability outside [0, 1]")
-    return ops.to(uniform_like(input) < p, input.dtype)
-
-
-@lowers("uniform")
-@widened
-def uniform(input: Value, to: float, generator: Any, **start: float) -> Value:
-    require(generator is None, "a generator")
-    require(start["from"] <= to, "an empty range")
-    return uniform_like(input) * (to - start["from"]) + start["from"]
-
-
-@lowers("normal_functional")
-@widened
-def normal(input: Value, mean: float, std: float, generator: Any) -> Value:
-    require(generator is None, "a generator")
-    require(std >= 0, "a negative deviation")
-    return ops.randn_like(input) * std + mean
-
-
-@lowers("native_dropout")
-def dropout(input: Value, p: float, train: bool | None) -> tuple[Value, Value]:
-    if train is False:
-        return input, ops.ones_like(input, dtype=BOOL)
-    kept = uniform_like(input) >= p
-    return input * kept * (0.0 if p == 1 else 1 / (1 - p)), kept
 
 
 # Softmax, norms and losses. What only the backward pass reads is dropped when nothing does.
@@ -320,6 +309,19 @@ def nll_loss(
     has_total = REDUCTIONS[reduction] != "none" or len(input.shape) == 1
     total_weight = total(ops.full_like(input, -1), "sum") if has_total else ops.zeros([])
     return total(input, REDUCTIONS[reduction]), total_weight
+
+
+@lowers("binary_cross_entropy")
+@widened
+def binary_cross_entropy(input: Value, target: Value, weight: Value, reduction: int) -> Value:
+    is_valid = (ops.minimum(input, target) >= 0) & (ops.maximum(input, target) <= 1)
+    raise_unless(is_valid, "binary_cross_entropy: a probability is outside [0, 1]")
+    of_false, of_true = ops.clamp(ops.log1p(-input), -100), ops.clamp(ops.log(input), -100)
+    losses = (target - 1) * of_false - target * of_true
+    if weight is not None:
+        losses = losses * weight
+    how = REDUCTIONS[reduction]
+    return losses if how == "none" else getattr(ops, how)(losses)
 
 
 # Attention. Keys and values may have fewer heads than queries.

@@ -12,7 +12,9 @@ import torch
 from torch import fx
 
 from frit import UnsupportedError
-from frit.backend import bridge
+
+# Importing a family of lowerings registers them.
+from frit.backend import bridge, distributions, resamplings, selections, special_functions  # noqa: F401
 from frit.backend.lowerings import LOWERINGS
 from frit.backend.nodes import is_operator, value_of
 
@@ -111,7 +113,10 @@ def lower(node: fx.Node, value_for: Callable[[fx.Node], Any]) -> Any:
             return [convert(item) for item in argument]
         return bridge.dtype_for(argument) if isinstance(argument, torch.dtype) else argument
 
-    results = function(**{name: convert(value) for name, value in arguments_of(node).items()})
+    arguments = {name: convert(value) for name, value in arguments_of(node).items()}
+    if getattr(function, "sees_results", False):
+        arguments["results"] = value_of(node)
+    results = function(**arguments)
     if not getattr(function, "is_widened", False):
         return results
     expected = value_of(node)

@@ -67,6 +67,8 @@ def is_random(node: fx.Node) -> bool:
 
 
 def has_data_dependent_size(node: fx.Node) -> bool:
+    if node.target in (aten.nonzero.default, aten.masked_select.default):
+        return True  # Even of an empty input, for which PyTorch knows the size.
     return bool(node.meta.get("unbacked_bindings")) and bool(tensors_of(node))
 
 

@@ -45,6 +45,7 @@ BOOKKEEPING = (
     aten._local_scalar_dense.default,
     aten.sym_constrain_range.default,
     aten.sym_constrain_range_for_size.default,
+    aten.sym_is_contiguous.default,
 )
 
 

@@ -24,6 +24,9 @@ from frit.backend.nodes import (
 # Stands for a number that only the data will tell. It is not 0 or 1, which are special sizes.
 SOME_NUMBER = 4
 
+# These take the elements of their input in the order in which they are stored.
+READ_STORAGE = (aten.as_strided_scatter.default, aten.resize.default)
+
 
 def find_refusals(nodes: Iterable[fx.Node]) -> dict[fx.Node, str]:
     """Gives the reason for each node that is refused."""
@@ -45,7 +48,7 @@ def find_refusals(nodes: Iterable[fx.Node]) -> dict[fx.Node, str]:
 def call_key(node: fx.Node) -> Hashable:
     """Is equal for calls that must fare alike, such as those of repeated layers."""
 
-    if node.target is aten.as_strided_scatter.default:
+    if node.target in READ_STORAGE:
         return (node,)
 
     def describe(source: fx.Node) -> Any:
@@ -80,7 +83,7 @@ def check(node: fx.Node) -> None:
             if tensor.layout != torch.strided or tensor.is_nested:
                 raise UnsupportedError(f"frit does not take {tensor.layout} or nested tensors")
             bridge.dtype_for(tensor.dtype)
-    if node.target is aten.as_strided_scatter.default and not fills_storage(node.args[0]):
+    if node.target in READ_STORAGE and not fills_storage(node.args[0]):
         raise UnsupportedError("frit does not take an input that is not contiguous")
     if is_write(node) or has_data_dependent_size(node):
         return

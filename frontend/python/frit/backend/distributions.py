@@ -1,0 +1,164 @@
+"""Lowerings of the random ops, from frit's uniform and normal draws."""
+
+import functools
+import math
+from typing import Any
+
+from frit import Tensor
+from frit.backend.bridge import Value, ops, raise_unless
+from frit.backend.lowerings import (
+    BOOL,
+    COMPLEX,
+    F32,
+    F64,
+    Lowering,
+    lowers,
+    require,
+    wide,
+    widened,
+)
+from frit.backend.selections import bisect
+
+
+def draws(function: Lowering) -> Lowering:
+    """All draws come from frit's own generator."""
+
+    @functools.wraps(function)
+    def drawing(generator: Any = None, **arguments: Any) -> Any:
+        require(generator is None, "a generator")
+        return function(**arguments)
+
+    return drawing
+
+
+def uniform_like(input: Value) -> Value:
+    return ops.rand(input.shape, dtype=input.dtype if input.dtype in (F64, *COMPLEX) else F32)
+
+
+def exponential_like(input: Value) -> Value:
+    """Never 0, since users divide by it and take its logarithm."""
+    half_step = 2.0 ** (-54 if input.dtype == F64 else -25)
+    return -ops.log1p(-ops.clamp(uniform_like(input), half_step))
+
+
+def shifted(values: Value, offset: Value) -> Value:
+    """The offset applies to both parts of a complex number."""
+    if values.dtype in COMPLEX:
+        return ops.complex(ops.real(values) + offset, ops.imag(values) + offset)
+    return values + offset
+
+
+@lowers("randint")
+@draws
+def randint(high: int, size: list[int], dtype: Any, low: int = 0) -> Value:
+    return ops.randint(low, high, size, dtype=dtype)
+
+
+@lowers("randint_like")
+def randint_like(input: Value, **arguments: Any) -> Value:
+    return randint(size=input.shape, **arguments)
+
+
+@lowers("bernoulli")
+@draws
+def bernoulli(input: Value, p: Value = None) -> Value:
+    chance = wide(input if p is None else p)
+    if isinstance(chance, Tensor):
+        raise_unless((chance >= 0) & (chance <= 1), "bernoulli: a probability is outside [0, 1]")
+    else:
+        require(0 <= chance <= 1, "a probability outside [0, 1]")
+    return ops.to(uniform_like(input) < chance, input.dtype)
+
+
+@lowers("uniform")
+@widened
+@draws
+def uniform(input: Value, to: float, **start: float) -> Value:
+    require(start["from"] <= to, "an empty range")
+    return shifted(uniform_like(input) * (to - start["from"]), start["from"])
+
+
+@lowers("normal_functional")
+@widened
+@draws
+def normal_like(input: Value, mean: float, std: float) -> Value:
+    require(std >= 0, "a negative deviation")
+    return shifted(ops.randn_like(input) * std, mean)
+
+
+@lowers("normal")
+@widened
+@draws
+def normal(mean: Value, std: Value, size: list[int] | None = None, dtype: Any = None) -> Value:
+    if not isinstance(std, Tensor):
+        require(std >= 0, "a negative deviation")
+    else:
+        raise_unless(std >= 0, "normal: a deviation is negative")
+    if size is not None:
+        return shifted(ops.randn_like(wide(ops.empty(size, dtype=dtype))) * std, mean)
+    return ops.randn_like(mean + std) * std + mean
+
+
+@lowers("log_normal")
+@widened
+@draws
+def log_normal(input: Value, mean: float, std: float) -> Value:
+    require(std > 0, "a deviation that is not positive")
+    return ops.exp(ops.randn_like(input) * std + mean)
+
+
+@lowers("exponential")
+@widened
+@draws
+def exponential(input: Value, lambd: float) -> Value:
+    require(lambd > 0 and input.dtype in (F32, F64), "this rate or dtype")
+    return exponential_like(input) / lambd
+
+
+@lowers("geometric")
+@widened
+@draws
+def geometric(input: Value, p: float) -> Value:
+    require(0 < p < 1, "a probability outside (0, 1)")
+    return ops.ceil(exponential_like(input) / -math.log1p(-p))
+
+
+@lowers("cauchy")
+@widened
+@draws
+def cauchy(input: Value, median: float, sigma: float) -> Value:
+    require(sigma > 0 and input.dtype in (F32, F64), "this scale or dtype")
+    return ops.tan((uniform_like(input) - 0.5) * math.pi) * sigma + median
+
+
+@lowers("multinomial")
+@draws
+def multinomial(input: Value, num_samples: int, replacement: bool) -> Value:
+    weights = wide(input)
+    is_valid = ops.all(ops.isfinite(weights) & (weights >= 0), -1) & ops.any(weights > 0, -1)
+    raise_unless(is_valid, "multinomial: weights must be finite, not negative and not all 0")
+    if not replacement:  # The first to arrive, when each comes at the rate of its weight.
+        return ops.topk(weights / exponential_like(weights), num_samples).indices
+    totals = ops.cumsum(weights, -1, dtype=F64)
+    marks = ops.rand([*input.shape[:-1], num_samples], dtype=F64) * totals[..., -1:]
+    return bisect(totals, marks, right=True)
+
+
+@lowers("native_dropout")
+def dropout(input: Value, p: float, train: bool | None) -> tuple[Value, Value]:
+    if train is False:
+        return input, ops.ones_like(input, dtype=BOOL)
+    kept = uniform_like(ops.real(input)) >= p
+    return input * kept * (0.0 if p == 1 else 1 / (1 - p)), kept
+
+
+@lowers("rrelu_with_noise_functional")
+@widened
+@draws
+def rrelu(
+    input: Value, noise: Value, lower: float, upper: float, training: bool
+) -> tuple[Value, Value]:
+    if not training:
+        return ops.leaky_relu(input, (lower + upper) / 2), noise
+    slopes = ops.where(input <= 0, uniform_like(input) * (upper - lower) + lower, 1)
+    return input * slopes, slopes

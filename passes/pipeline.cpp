@@ -12,6 +12,7 @@
 #include "passes/in_place.h"
 #include "passes/lower.h"
 #include "passes/plan_memory.h"
+#include "passes/recognize_attention.h"
 #include "passes/simplify.h"
 #include "passes/split_complex.h"
 #include "passes/sweeps.h"
@@ -41,6 +42,10 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
   }
   // After decomposition, so that different ops can share their common parts.
   graph = simplify(graph);
+  // On simplified primitives, where the many ways to write it have become few.
+  if (target.is_cpu()) {
+    graph = recognize_attention(std::move(graph));
+  }
   finished("simplify", &graph);
 
   LoopContext context{.target = target};

@@ -4,6 +4,7 @@
 
 #include "ir/fail.h"
 #include "runtime/allocator.h"
+#include "runtime/attention.h"
 #include "runtime/product.h"
 #include "runtime/sort.h"
 #include "runtime/threads.h"
@@ -107,8 +108,11 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
   for (std::size_t index = 0; index < program_.steps.size(); ++index) {
     if (const auto* launch = std::get_if<ir::Launch>(&program_.steps[index])) {
       run.launch(*launch, code_.kernels[launch->kernel]);
+    } else if (const auto& routine = std::get<ir::Routine>(program_.steps[index]);
+               std::holds_alternative<ir::Attention>(routine.work)) {
+      attend(code_.attention(routine.dtype), routine, run.frame(), threads);
     } else {
-      run.perform(std::get<ir::Routine>(program_.steps[index]), code_.products[index]);
+      run.perform(routine, code_.products[index]);
     }
   }
   return run.frame().results(inputs);

@@ -22,6 +22,7 @@ using KernelFunction = void (*)(std::byte* const* buffers, const std::int64_t* s
                                 std::int64_t begin, std::int64_t end, std::byte* scratch,
                                 Fault* fault);
 
+struct AttentionKernels;
 struct ProductKernels;
 
 struct MachineCode {
@@ -29,6 +30,8 @@ struct MachineCode {
   std::vector<KernelFunction> kernels;
   /// One for each step; null for those that are not products.
   std::vector<const ProductKernels*> products;
+  /// Gives those of a dtype.
+  const AttentionKernels& (*attention)(DType) = nullptr;
   /// The code is freed when this is dropped.
   std::shared_ptr<const void> owner;
 };

@@ -6,6 +6,7 @@
 #include <future>
 #include <limits>
 
+#include "codegen/cpu/attention_kernels.h"
 #include "codegen/cpu/jit.h"
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/product_kernels.h"
@@ -59,6 +60,7 @@ runtime::MachineCode compile(const ir::Program& program, int threads) {
     code.kernels.push_back(library->find<runtime::KernelFunction>(kernel_name));
   }
   code.owner = std::move(libraries);
+  code.attention = attention_kernels;
   for (const ir::Step& step : program.steps) {
     const auto* routine = std::get_if<ir::Routine>(&step);
     const bool multiplies =

@@ -37,8 +37,10 @@ Tensor outer(const Tensor& input, const Tensor& vec2) {
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
-  return dispatch("scaled_dot_product_attention", query, key, value, options.attn_mask,
-                  options.dropout_p, options.is_causal, options.scale);
+  const bool drops = options.dropout_p != 0;
+  return dispatch(drops ? "attention_with_dropout" : "scaled_dot_product_attention", query, key,
+                  value, options.attn_mask, options.dropout_p, options.is_causal, options.scale,
+                  options.enable_gqa);
 }
 
 }  // namespace frit

@@ -1,6 +1,7 @@
 // Matrix products and attention.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/call.h"
 #include "ir/dtypes.h"
@@ -110,20 +111,30 @@ TensorType outer(const TensorType& left, const TensorType& right) {
   return TensorType::contiguous(promote(left.dtype, right.dtype), {left.sizes[0], right.sizes[0]});
 }
 
-TensorType attention(const TensorType& query, const TensorType& key, const TensorType& value,
-                     const Optional& mask, double dropout_p, bool is_causal) {
+/// Keys or values, with each head repeated for the query heads that share it.
+TensorType for_each_query_head(TensorType shared, const TensorType& query) {
+  if (std::min(shared.rank(), query.rank()) < 3) {
+    fail(Error::Kind::shape, "query, key and value must have heads, on axis -3");
+  }
+  const SymInt& wanted = query.sizes.end()[-3];
+  SymInt& heads = shared.sizes.end()[-3];
+  if (!guard_equal(heads, wanted) &&
+      (guard_equal(heads, 0) || !guard_equal(floor_div(wanted, heads) * heads, wanted))) {
+    fail(Error::Kind::shape, "the heads of key and value must divide the query's {}, got {}",
+         example_of(wanted), example_of(heads));
+  }
+  heads = wanted;
+  return shared;
+}
+
+TensorType attend(const TensorType& query, const TensorType& key, const TensorType& value,
+                  const Optional& mask) {
   require_floating(query.dtype);
   if (std::min({query.rank(), key.rank(), value.rank()}) < 2) {
     fail(Error::Kind::shape, "query, key and value must have at least two axes");
   }
-  if (dropout_p != 0) {
-    fail(Error::Kind::unsupported, "dropout_p must be 0, got {}", dropout_p);
-  }
   const TensorType scores = matmul(query, transposed(key));
   if (mask) {
-    if (is_causal) {
-      fail(Error::Kind::argument, "give attn_mask or is_causal, not both");
-    }
     if (mask->dtype != DType::boolean && mask->dtype != DType::f32 && mask->dtype != query.dtype) {
       fail(Error::Kind::dtype, "attn_mask must be bool, f32 or of the query's dtype, got {}",
            name_of(mask->dtype));
@@ -131,6 +142,67 @@ TensorType attention(const TensorType& query, const TensorType& key, const Tenso
     require_expands("attn_mask", *mask, scores.sizes);
   }
   return matmul(scores, value);
+}
+
+TensorType attention(const TensorType& query, const TensorType& key, const TensorType& value,
+                     const Optional& mask, double dropout_p, bool is_causal,
+                     std::optional<double> /*scale*/, bool enable_gqa) {
+  if (dropout_p != 0) {
+    fail(Error::Kind::argument, "dropout_p must be 0, got {}: use attention_with_dropout",
+         dropout_p);
+  }
+  if (mask && is_causal) {
+    fail(Error::Kind::argument, "give attn_mask or is_causal, not both");
+  }
+  if (!enable_gqa) {
+    return attend(query, key, value, mask);
+  }
+  return attend(query, for_each_query_head(key, query), for_each_query_head(value, query), mask);
+}
+
+TensorType attention_with_dropout(const TensorType& /*seed*/, const TensorType& query,
+                                  const TensorType& key, const TensorType& value,
+                                  const Optional& mask, double dropout_p, bool is_causal,
+                                  std::optional<double> scale, bool enable_gqa) {
+  if (std::isnan(dropout_p) || dropout_p < 0 || dropout_p > 1) {
+    fail(Error::Kind::argument, "dropout_p must be in [0, 1], got {}", dropout_p);
+  }
+  return attention(query, key, value, mask, 0, is_causal, scale, enable_gqa);
+}
+
+void require_sizes(std::string_view name, const TensorType& given, const Shape& sizes) {
+  if (!std::ranges::equal(given.sizes, sizes, guard_equal)) {
+    fail(Error::Kind::shape, "{} must have shape {}, got {}", name, to_string(sizes),
+         to_string(given.sizes));
+  }
+}
+
+/// Unlike in `attention`, only the mask broadcasts.
+std::vector<TensorType> attention_with_logsumexp(const TensorType& query, const TensorType& key,
+                                                 const TensorType& value, const Optional& mask) {
+  const TensorType keys = for_each_query_head(key, query);
+  const TensorType result = attend(query, keys, for_each_query_head(value, query), mask);
+  if (!std::ranges::equal(batch_of(keys), batch_of(query), guard_equal) ||
+      !std::ranges::equal(batch_of(key), batch_of(value), guard_equal)) {
+    fail(Error::Kind::shape, "the batch sizes must agree, and so must the heads of key and value");
+  }
+  const Shape rows(result.sizes.begin(), result.sizes.end() - 1);
+  return {result, TensorType::contiguous(widened(query.dtype), rows)};
+}
+
+std::vector<TensorType> attention_backward(const TensorType& gradient, const TensorType& query,
+                                           const TensorType& key, const TensorType& value,
+                                           const TensorType& result, const TensorType& log_totals,
+                                           const Optional& mask) {
+  const std::vector<TensorType> forward = attention_with_logsumexp(query, key, value, mask);
+  require_sizes("grad_out", gradient, forward[0].sizes);
+  require_sizes("out", result, forward[0].sizes);
+  require_sizes("logsumexp", log_totals, forward[1].sizes);
+  require_same_dtype(gradient, forward[0]);
+  require_same_dtype(result, forward[0]);
+  require_same_dtype(log_totals, forward[1]);
+  const auto like = [](const TensorType& x) { return TensorType::contiguous(x.dtype, x.sizes); };
+  return {like(query), like(key), like(value)};
 }
 
 // Names. Those of the contracted axes are dropped, and need not agree.
@@ -171,9 +243,17 @@ Names attention_names(const TensorType& query, const TensorType& key, const Tens
   return contract(product_names(query, key), names_of(value));
 }
 
+Names dropout_names(const TensorType& /*seed*/, const TensorType& query, const TensorType& key,
+                    const TensorType& value) {
+  return attention_names(query, key, value);
+}
+
 }  // namespace
 
 std::vector<OpRow> product_rows() {
+  const std::string attention_parameters =
+      "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0, "
+      "bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor";
   return {
       {"matmul(Tensor input, Tensor other) -> Tensor",
        rule<matmul>,
@@ -188,11 +268,21 @@ std::vector<OpRow> product_rows() {
        rule<linear>,
        {.names = naming<linear_names>}},
       {"outer(Tensor input, Tensor vec2) -> Tensor", rule<outer>, {.names = naming<outer_names>}},
-      {"scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, "
-       "Tensor? attn_mask=None, float dropout_p=0, bool is_causal=False, *, float? scale=None)"
-       " -> Tensor",
+      {"scaled_dot_product_attention(" + attention_parameters,
        rule<attention>,
        {.names = naming<attention_names>}},
+      // What the front ends call when dropout_p is not 0, since only then is a seed drawn.
+      {"attention_with_dropout(Operand seed, " + attention_parameters,
+       rule<attention_with_dropout>,
+       {.random = true, .names = naming<dropout_names>}},
+      // The two passes of training. Heads may be grouped, and a mask may come with is_causal.
+      {"attention_with_logsumexp(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, "
+       "bool is_causal=False, *, float? scale=None) -> (Tensor output, Tensor logsumexp)",
+       rule<attention_with_logsumexp>},
+      {"attention_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor out, "
+       "Tensor logsumexp, Tensor? attn_mask=None, bool is_causal=False, *, float? scale=None)"
+       " -> (Tensor grad_query, Tensor grad_key, Tensor grad_value)",
+       rule<attention_backward>},
   };
 }
 

@@ -227,13 +227,6 @@ Value pdist(const Context& context, const Value& x, double p) {
 
 }  // namespace
 
-Value masked_softmax(const Value& x, const Axes& axes) {
-  const Value peak = row_max(x, axes);
-  const Value is_masked = peak == -Double::infinity();
-  const Value weights = exp(x - where(is_masked, 0, peak));
-  return weights * where(is_masked, 0, 1 / row_sum(weights, axes));
-}
-
 std::vector<Decomposition> norm_decompositions() {
   constexpr auto as_given = Decomposition::Operands::as_given;
   return {

@@ -21,9 +21,6 @@ Value summand(const Value& x, DType dtype);
 
 Value vector_norm(const Value& x, double ord, const ir::Axes& axes, bool keepdim);
 
-/// Softmax, except that a row of -inf gives zeros.
-Value masked_softmax(const Value& x, const ir::Axes& axes);
-
 /// The indices as i64 in [0, limit). Any out of range make the call raise in the name of `op`.
 Value checked_indices(std::string_view op, const Value& indices, const ir::SymInt& limit,
                       ir::Negatives negatives);

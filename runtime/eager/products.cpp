@@ -93,9 +93,25 @@ Array scores_of(const Array& query, const Array& key) {
   return scores;
 }
 
-void attention(const Array& out, const Array& query, const Array& key, const Array& value,
+/// A copy in which each head is repeated for the query heads that share it.
+Array for_each_query_head(Array shared, const Array& query) {
+  Extents sizes = shared.sizes;
+  sizes.end()[-3] = query.sizes.end()[-3];
+  const std::int64_t group = sizes.end()[-3] / std::max<std::int64_t>(shared.sizes.end()[-3], 1);
+  shared.sizes.insert(shared.sizes.end() - 2, group);
+  shared.strides.insert(shared.strides.end() - 2, 0);
+  Array repeated = allocate_contiguous(shared.dtype, sizes);
+  write_elements(repeated, read_elements<double>(shared));
+  return repeated;
+}
+
+void attention(const Array& out, const Array& query, Array key, Array value,
                const std::optional<Array>& mask, double /*dropout_p*/, bool is_causal,
-               std::optional<double> scale) {
+               std::optional<double> scale, bool enable_gqa) {
+  if (enable_gqa) {
+    key = for_each_query_head(key, query);
+    value = for_each_query_head(value, query);
+  }
   constexpr double excluded = -std::numeric_limits<double>::infinity();
   const auto width = static_cast<double>(std::max<std::int64_t>(query.sizes.back(), 1));
   const double factor = scale.value_or(1 / std::sqrt(width));

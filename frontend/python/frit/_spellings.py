@@ -26,6 +26,11 @@ def _arange(name: str, *args: Any, **kwargs: Any) -> Call:
     return name, args, kwargs
 
 
+def _attention(name: str, *args: Any, **kwargs: Any) -> Call:
+    dropout_p = args[4] if len(args) > 4 else kwargs.get("dropout_p", 0)
+    return (name if dropout_p == 0 else "attention_with_dropout"), args, kwargs
+
+
 def _extreme(name: str, *args: Any, **kwargs: Any) -> Call:
     has_other = "other" in kwargs or (len(args) == 2 and is_tensor(args[1]))
     return (f"{name}imum" if has_other else name), args, kwargs
@@ -84,6 +89,7 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
     "max": _extreme,
     "min": _extreme,
     "randint": _randint,
+    "scaled_dot_product_attention": _attention,
     "split": _split,
     "std": _moments,
     "unsafe_split": _split,

@@ -3,6 +3,28 @@ from support import ALL, FLOATS, Error, Sample, mask, tensor
 
 heads = tensor(2, 3, 5, 4, low=-1, high=1)
 keys = tensor(2, 3, 6, 4, low=-1, high=1)
+shared = tensor(2, 1, 6, 4, low=-1, high=1)
+logs = tensor(2, 3, 5, low=1, high=2)
+aten = torch.ops.aten
+
+
+def with_logsumexp(query, key, value, attn_mask=None, is_causal=False, scale=None):
+    results = aten._scaled_dot_product_flash_attention_for_cpu(
+        query, key, value, 0, is_causal, attn_mask=attn_mask, scale=scale
+    )
+    return tuple(result.contiguous() for result in results)
+
+
+def backward(*tensors, attn_mask=None, is_causal=False):
+    results = aten._scaled_dot_product_flash_attention_for_cpu_backward(
+        *tensors, 0, is_causal, attn_mask=attn_mask
+    )
+    return tuple(result.contiguous() for result in results)
+
+
+def with_dropout(*args, **kwargs):
+    return torch.nn.functional.scaled_dot_product_attention(*args, **kwargs)
+
 
 SAMPLES = [
     Sample("matmul", tensor(3, 4), tensor(4, 5), dtypes=ALL),
@@ -33,4 +55,47 @@ SAMPLES = [
     Sample("scaled_dot_product_attention", heads, keys, keys, tensor(2, 1, 5, 6), scale=0.3),
     Sample("scaled_dot_product_attention", heads, keys, keys, is_causal=True),
     Error("scaled_dot_product_attention", heads, tensor(2, 3, 6, 5), keys),
+    Sample("scaled_dot_product_attention", tensor(2, 6, 5, 4), keys, keys, enable_gqa=True),
+    Sample("scaled_dot_product_attention", tensor(2, 6, 5, 4), keys, shared, enable_gqa=True),
+    Error("scaled_dot_product_attention", tensor(2, 4, 5, 4), keys, keys, enable_gqa=True),
+    Sample("scaled_dot_product_attention", heads, keys, keys, dropout_p=1.0),
+    Sample(
+        "attention_with_dropout", heads, keys, keys, None, 0.5, reference=with_dropout, values=False
+    ),
+    Error("attention_with_dropout", heads, keys, keys, None, 1.5, reference=with_dropout),
+    Sample(
+        "attention_with_logsumexp", heads, keys, keys, reference=with_logsumexp, dtypes=FLOATS[:2]
+    ),
+    Sample(
+        "attention_with_logsumexp",
+        heads,
+        shared,
+        shared,
+        tensor(5, 6),
+        True,
+        reference=with_logsumexp,
+    ),
+    Sample(
+        "attention_backward",
+        heads,
+        heads,
+        keys,
+        keys,
+        heads,
+        logs,
+        reference=backward,
+        dtypes=FLOATS[:2],
+    ),
+    Sample(
+        "attention_backward",
+        heads,
+        heads,
+        shared,
+        shared,
+        heads,
+        logs,
+        is_causal=True,
+        attn_mask=tensor(5, 6),
+        reference=backward,
+    ),
 ]

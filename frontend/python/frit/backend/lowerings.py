@@ -324,91 +324,19 @@ def binary_cross_entropy(input: Value, target: Value, weight: Value, reduction: 
     return losses if how == "none" else getattr(ops, how)(losses)
 
 
-# Attention. Keys and values may have fewer heads than queries.
-
-
-def for_each_query_head(shared: Value, query: Value) -> Value:
-    batch, heads, *rest = shared.shape
-    if heads == query.shape[1]:
-        return shared
-    copies = [batch, heads, query.shape[1] // heads, *rest]
-    return ops.flatten(ops.expand(ops.unsqueeze(shared, 2), copies), 1, 2)
-
-
-def summed_over_query_heads(gradient: Value, shared: Value) -> Value:
-    heads, query_heads = shared.shape[1], gradient.shape[1]
-    if heads == query_heads:
-        return gradient
-    return ops.sum(ops.unflatten(gradient, 1, [heads, query_heads // heads]), 2)
-
-
-def transposed(matrices: Value) -> Value:
-    return ops.transpose(matrices, -1, -2)
-
-
-def scaled(scores: Value, query: Value, scale: float | None) -> Value:
-    if scale is None:
-        return scores * ops.rsqrt(ops.full([], query.shape[-1], dtype=F64))
-    return scores * scale
-
-
-def attention_scores(
-    query: Value, key: Value, is_causal: bool, mask: Value, scale: float | None
-) -> Value:
-    scores = scaled(ops.matmul(query, transposed(key)), query, scale)
-    if is_causal:
-        scores = ops.where(ops.tril(ops.ones(scores.shape[-2:], dtype=BOOL)), scores, -math.inf)
-    return scores if mask is None else scores + mask
+# Attention.
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu")
-@widened
-def attention(
-    query: Value,
-    key: Value,
-    value: Value,
-    dropout_p: float,
-    is_causal: bool,
-    attn_mask: Value,
-    scale: float | None,
-) -> tuple[Value, Value]:
-    key, value = (for_each_query_head(shared, query) for shared in (key, value))
-    if is_causal and attn_mask is not None:
-        is_past = ops.tril(ops.ones([query.shape[-2], key.shape[-2]], dtype=BOOL))
-        attn_mask, is_causal = ops.where(is_past, attn_mask, -math.inf), False
-    result = ops.scaled_dot_product_attention(
-        query, key, value, attn_mask, dropout_p, is_causal, scale=scale
-    )
-    log_total = ops.logsumexp(attention_scores(query, key, is_causal, attn_mask, scale), -1)
-    return result, ops.where(log_total == -math.inf, 0, log_total)
+def attention(dropout_p: float, **arguments: Any) -> Any:
+    require(dropout_p == 0, "dropout here")
+    return ops.attention_with_logsumexp(**arguments)
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
-@widened
-def attention_backward(
-    grad_out: Value,
-    query: Value,
-    key: Value,
-    value: Value,
-    out: Value,
-    logsumexp: Value,
-    dropout_p: float,
-    is_causal: bool,
-    attn_mask: Value,
-    scale: float | None,
-) -> tuple[Value, Value, Value]:
+def attention_backward(dropout_p: float, **arguments: Any) -> Any:
     require(dropout_p == 0, "dropout here")
-    keys, values = (for_each_query_head(shared, query) for shared in (key, value))
-    scores = attention_scores(query, keys, is_causal, attn_mask, scale)
-    weights = ops.exp(scores - ops.unsqueeze(logsumexp, -1))
-    grad_weights = ops.matmul(grad_out, transposed(values))
-    centred = grad_weights - ops.sum(grad_out * out, -1, keepdim=True)
-    grad_scores = scaled(weights * centred, query, scale)
-    return (
-        ops.matmul(grad_scores, keys),
-        summed_over_query_heads(ops.matmul(transposed(grad_scores), query), key),
-        summed_over_query_heads(ops.matmul(transposed(weights), grad_out), value),
-    )
+    return ops.attention_backward(**arguments)
 
 
 @lowers("_safe_softmax")

@@ -1,0 +1,193 @@
+#include "runtime/attention.h"
+
+#include <frit/frit.h>
+
+#include <cstring>
+#include <limits>
+#include <random>
+
+#include "codegen/cpu/attention_kernels.h"
+#include "frontend/access.h"
+#include "frontend/dispatch.h"
+#include "runtime/allocator.h"
+#include "support/tensors.h"
+
+namespace frit::testing {
+namespace {
+
+using frontend::dispatch_many;
+using Bias = ir::Attention::Rules::Bias;
+using Tensors = std::vector<Tensor>;
+using Count = std::int64_t;
+
+constexpr double inf = std::numeric_limits<double>::infinity();
+
+/// A random call, which the routine and eager both carry out.
+class Problem {
+ public:
+  Problem(unsigned seed, DType dtype) : random_(seed), dtype_(dtype) {
+    manual_seed(seed);
+    const Count batch = among({1, 1, 2});
+    const Count key_heads = among({1, 2});
+    const Count heads = key_heads * among({1, 1, 3});
+    const Count queries = among({0, 1, 1, 1, 2, 7, 16, 21, 70});
+    const Count keys = among({0, 1, 3, 8, 21, 70, 140, 290});
+    const Count width = among({0, 3, 16, 16, 16, 21});
+    const Count value_width = among({0, 1, 16, 16, 19, 80});
+    query_ = operand({batch, heads, queries, width});
+    key_ = operand({batch, key_heads, keys, width});
+    value_ = operand({batch, key_heads, keys, value_width});
+    gradient_ = operand({batch, heads, queries, value_width});
+    rules_.is_causal = among({0, 0, 1}) == 1;
+    rules_.bias = static_cast<Bias>(among({0, 1, 2}));
+    if (rules_.bias != Bias::none) {
+      mask_ = expand(draw_mask(queries, keys), {batch, heads, queries, keys});
+    }
+  }
+
+  [[nodiscard]] Tensors expected() const {
+    const auto wide = [](const Tensor& x) { return to(x, DType::f64); };
+    const auto mask = rules_.bias == Bias::real ? std::optional(wide(*mask_)) : mask_;
+    Tensors results = dispatch_many("attention_with_logsumexp", wide(query_), wide(key_),
+                                    wide(value_), mask, rules_.is_causal);
+    for (const Tensor& each :
+         dispatch_many("attention_backward", wide(gradient_), wide(query_), wide(key_),
+                       wide(value_), results[0], results[1], mask, rules_.is_causal)) {
+      results.push_back(each);
+    }
+    return results;
+  }
+
+  /// The result, the logs and the three gradients.
+  Tensors actual(const runtime::AttentionKernels& kernels, int threads) {
+    const Tensor result = scrambled(full_like(gradient_, 7));
+    const Tensor logs = full({query_.size(0), query_.size(1), query_.size(2)}, 7, dtype_);
+    const Tensors gradients = {scrambled(full_like(query_, 7)), scrambled(full_like(key_, 7)),
+                               scrambled(full_like(value_, 7))};
+    Tensors operands = {query_, key_, value_};
+    if (mask_) {
+      operands.push_back(*mask_);
+    }
+    perform(kernels, operands, {result, logs}, threads);
+    operands.insert(operands.end(), {gradient_, result, logs});
+    perform(kernels, operands, gradients, threads);
+    return {result, logs, gradients[0], gradients[1], gradients[2]};
+  }
+
+ private:
+  Count among(std::initializer_list<Count> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+
+  /// The same values, now and then with other strides.
+  Tensor scrambled(const Tensor& x) {
+    const Count axis = among({-1, -1, -1, -1, 1, 2});
+    return axis < 0 ? x : transpose(contiguous(transpose(x, axis, axis + 1)), axis, axis + 1);
+  }
+
+  /// Now and then it holds a NaN, which skipping a block must not hide.
+  Tensor operand(const Sizes& sizes) {
+    const Tensor x = randn(sizes, dtype_);
+    if (x.numel() > 0 && random_() % 12 == 0) {
+      const auto position = static_cast<Count>(random_() % Count{x.numel()});
+      copy_(select(flatten(x), 0, position), full({}, NAN, dtype_));
+    }
+    return scrambled(x);
+  }
+
+  /// A band that leaves the first queries nothing, or padding, or noise.
+  Tensor draw_mask(Count queries, Count keys) {
+    const Tensor distance = arange(keys) - (unsqueeze(arange(queries), 1) * 3);
+    const Tensors choices = {(distance < -2) & (distance > -60), arange(keys) < keys / 2,
+                             rand({queries, keys}) > 0.3, rand({queries, 1}) > 0.3};
+    const Tensor& allowed = choices[random_() % choices.size()];
+    return rules_.bias == Bias::boolean ? allowed
+                                        : where(allowed, randn(allowed.sizes(), dtype_), -inf);
+  }
+
+  void perform(const runtime::AttentionKernels& kernels, const Tensors& operands,
+               const Tensors& results, int threads) const {
+    ir::Program program;
+    std::vector<const runtime::Array*> arrays;
+    const auto strided = [&](const Tensor& x) {
+      const runtime::Array& array = frontend::array_of(x);
+      program.buffers.push_back({ir::Buffer::Kind::input, arrays.size(), 0});
+      arrays.push_back(&array);
+      return ir::Strided{.buffer = static_cast<ir::BufferId>(arrays.size() - 1),
+                         .strides = {array.strides.begin(), array.strides.end()}};
+    };
+    const auto& query = frontend::array_of(query_).sizes;
+    const auto& value = frontend::array_of(value_).sizes;
+    ir::Attention work{rules_, value[1], query[2], value[2], query[3], value[3], {}};
+    work.rules.is_backward = results.size() == 3;
+    std::ranges::transform(results, work.results.begin(), strided);
+    ir::Routine routine{.work = work, .dtype = dtype_, .batch = {query[0], query[1]}};
+    std::ranges::transform(operands, std::back_inserter(routine.operands), strided);
+    runtime::attend(kernels, routine, runtime::Frame(program, arrays, {}, runtime::Memory()),
+                    threads);
+  }
+
+  std::mt19937 random_;
+  DType dtype_;
+  ir::Attention::Rules rules_;
+  Tensor query_;
+  Tensor key_;
+  Tensor value_;
+  Tensor gradient_;
+  std::optional<Tensor> mask_;
+};
+
+bool same_bits(const Tensor& left, const Tensor& right) {
+  return std::ranges::equal(left.to_vector(), right.to_vector(), [](double a, double b) {
+    return a == b || (std::isnan(a) && std::isnan(b));
+  });
+}
+
+TEST_CASE("blocked attention and its gradients agree with eager, for each size of vector") {
+  const std::vector<ir::Target> targets = {{32, 16}, {64, 32}, {16, 32}};
+  unsigned seed = 0;
+  for (const ir::Target& target : targets) {
+    for (const DType dtype : {DType::f32, DType::f64}) {
+      const auto kernels = codegen::cpu::make_attention_kernels(dtype, target);
+      const int rounds = dtype == DType::f32 ? 60 : 20;
+      for (int round = 0; round < rounds; ++round) {
+        ++seed;
+        CAPTURE(seed);
+        Problem problem(seed, dtype);
+        const Tensors expected = problem.expected();
+        const Tensors serial = problem.actual(kernels, 1);
+        const Tensors parallel = round % 4 == 0 ? problem.actual(kernels, 3) : serial;
+        for (std::size_t result = 0; result < expected.size(); ++result) {
+          CAPTURE(result);
+          check_values(serial[result], expected[result].sizes(), expected[result].to_vector(),
+                       dtype == DType::f32 ? 2e-5 : 1e-13);
+          CHECK(same_bits(serial[result], parallel[result]));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("the memory of attention grows linearly with the length") {
+  const auto train = compile(
+      [](const Tensor& x) {
+        const Tensors forward = dispatch_many("attention_with_logsumexp", x, x, x);
+        const Tensor written_out = matmul(softmax(matmul(x, transpose(x, -1, -2)) * 0.25, -1), x);
+        return dispatch_many("attention_backward", written_out, x, x, x, forward[0], forward[1]);
+      },
+      {.dynamic = true, .threads = 1});
+  // All that a call allocates ends up in the allocator's cache.
+  const auto bytes_for = [&](Count length) {
+    const Tensor x = randn({1, length, 16});
+    runtime::release_cached_memory();
+    static_cast<void>(train(x));
+    return runtime::cached_bytes();
+  };
+  const std::size_t shorter = bytes_for(1024);
+  CHECK_GT(shorter, 0);
+  CHECK_LT(shorter, sizeof(float) * 1024 * 1024 / 4);
+  CHECK_LE(bytes_for(4096), 4 * shorter);
+}
+
+}  // namespace
+}  // namespace frit::testing

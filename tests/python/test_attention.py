@@ -1,0 +1,133 @@
+"""What becomes one attention routine, and that it keeps the answers of what was written."""
+
+import math
+
+import pytest
+import torch
+from torch import randn
+
+import frit
+
+QUERY, KEY, VALUE = randn(2, 3, 40, 16), randn(2, 3, 50, 16), randn(2, 3, 50, 8)
+# The first query sees nothing, and no query sees the last keys.
+HIDDEN = torch.ones(40, 50, dtype=torch.bool).triu()
+BIAS = randn(3, 40, 50).masked_fill(HIDDEN, -math.inf)
+
+
+def dots(q, k):
+    return q @ k.transpose(-1, -2)
+
+
+def safe_softmax(scores):
+    return scores.softmax(-1).masked_fill((scores == -math.inf).all(-1, keepdim=True), 0)
+
+
+def softmax_by_hand(scores):
+    powers = (scores - scores.amax(-1, keepdim=True)).exp()
+    return powers / powers.sum(-1, keepdim=True)
+
+
+def flattened(q, k, hidden, bias):
+    scores = q.flatten(0, 1).bmm(k.flatten(0, 1).transpose(1, 2))
+    return (scores.view(*q.shape[:2], *scores.shape[1:]) + bias).softmax(-1)
+
+
+RECOGNISED = {
+    "plain": lambda q, k, hidden, bias: dots(q, k).softmax(-1),
+    "divided": lambda q, k, hidden, bias: (dots(q, k) / 3).softmax(-1),
+    "biased": lambda q, k, hidden, bias: (bias + 0.3 * dots(q, k)).softmax(-1),
+    "filled": lambda q, k, hidden, bias: dots(q, k).masked_fill(hidden, -math.inf).softmax(-1),
+    "finite": lambda q, k, hidden, bias: (dots(q, k) + bias).masked_fill(hidden, -1e9).softmax(-1),
+    "late_scale": lambda q, k, hidden, bias: (dots(q, k) * bias[0, 1, 0]).softmax(-1),
+    "safe": lambda q, k, hidden, bias: safe_softmax(dots(q, k) + bias),
+    "by_hand": lambda q, k, hidden, bias: softmax_by_hand(dots(q, k) * 0.5),
+    "flattened": flattened,
+}
+OTHERS = {
+    "other_axis": lambda q, k, hidden, bias: dots(q, k).softmax(-2),
+    "capped": lambda q, k, hidden, bias: dots(q, k).tanh().softmax(-1),
+    "row_scales": lambda q, k, hidden, bias: (dots(q, k) * q[..., :1]).softmax(-1),
+}
+
+
+def steps_of(function, *arguments, dynamic=False):
+    """Checks the function against PyTorch, and gives the text of its program."""
+    compiled = frit.compile(function, dynamic=dynamic)
+    results = compiled(*arguments)
+    torch.testing.assert_close(results, function(*arguments), rtol=1e-4, atol=2e-5, equal_nan=True)
+    return compiled.dump("loops")
+
+
+def attending(weigh):
+    return lambda q, k, v, hidden, bias: weigh(q, k, hidden, bias) @ v
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", RECOGNISED)
+def test_written_out_attention_is_recognised(name, dynamic):
+    steps = steps_of(attending(RECOGNISED[name]), QUERY, KEY, VALUE, HIDDEN, BIAS, dynamic=dynamic)
+    assert "attention(" in steps
+    assert "product(" not in steps
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_what_only_resembles_attention_is_left(name):
+    assert "attention(" not in steps_of(attending(OTHERS[name]), QUERY, KEY, VALUE, HIDDEN, BIAS)
+
+
+def test_weights_that_are_returned_are_stored():
+    def function(q, k, v):
+        weights = dots(q, k).softmax(-1)
+        return weights @ v, weights
+
+    assert "attention(" not in steps_of(function, QUERY, KEY, VALUE)
+
+
+@pytest.mark.parametrize("special", [math.nan, math.inf])
+@pytest.mark.parametrize("name", ["biased", "filled", "finite", "safe"])
+def test_hidden_keys_and_values_spoil_what_they_would(name, special):
+    for position in range(3):
+        operands = [QUERY.clone(), KEY.clone(), VALUE.clone()]
+        operands[position][1, 2, 0 if position == 0 else -1, 3] = special
+        steps_of(attending(RECOGNISED[name]), *operands, HIDDEN, BIAS)
+
+
+@pytest.mark.parametrize("queries, keys", [(1, 50), (40, 0), (0, 50)])
+def test_few_queries_and_keys(queries, keys):
+    operands = QUERY[0, 0, :queries], KEY[0, 0, :keys], VALUE[0, 0, :keys]
+    masks = HIDDEN[40 - queries :, :keys], BIAS[0, 40 - queries :, :keys]
+    for name in ("filled", "finite"):
+        steps_of(attending(RECOGNISED[name]), *operands, *masks)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_repeated_heads_and_merged_heads_cost_no_copy(batch, dynamic):
+    def repeated(x):
+        batch, heads, *rest = x.shape
+        return x[:, :, None].expand(batch, heads, 3, *rest).reshape(batch, heads * 3, *rest)
+
+    def function(q, k, v, weight):
+        attended = dots(q, repeated(k)).softmax(-1) @ repeated(v)
+        return attended.transpose(1, 2).flatten(2) @ weight
+
+    operands = randn(batch, 6, 20, 16), randn(batch, 2, 30, 16), randn(batch, 2, 30, 8)
+    steps = steps_of(function, *operands, randn(48, 5), dynamic=dynamic)
+    assert "attention(" in steps
+    assert "kernel" not in steps
+
+
+def test_dropout_drops_and_rescales_weights():
+    def weights(q, k, identity, probability):
+        return frit.scaled_dot_product_attention(q, k, identity, dropout_p=probability)
+
+    identity = torch.eye(50)
+    expected = (dots(QUERY, KEY) / 4).softmax(-1) / 0.75
+    draws = []
+    for function in (weights, frit.compile(weights)):
+        frit.manual_seed(5)
+        draws.append(torch.from_dlpack(function(QUERY, KEY, identity, 0.25)))
+    torch.testing.assert_close(*draws)
+    is_kept = draws[0] != 0
+    assert abs(is_kept.float().mean() - 0.75) < 0.02
+    torch.testing.assert_close(draws[0], expected * is_kept)

@@ -8,6 +8,7 @@
 #include "frontend/access.h"
 #include "frontend/devices.h"
 #include "frontend/dump.h"
+#include "frontend/frozen.h"
 #include "frontend/gpu_code.h"
 #include "frontend/variant.h"
 #include "ir/fail.h"
@@ -113,6 +114,18 @@ void refuse_cpu_writes(const Variant& variant, const Leaves& arguments) {
   }
 }
 
+std::vector<bool> freezable(const std::vector<InputSource>& sources, const Dynamism& dynamism) {
+  std::vector<bool> flags;
+  flags.reserve(sources.size());
+  for (const InputSource& source : sources) {
+    const bool is_parameter = source.kind == InputSource::Kind::tensor_argument &&
+                              std::ranges::binary_search(dynamism.parameters, source.argument);
+    flags.push_back(is_parameter ||
+                    (dynamism.options.freeze && source.kind == InputSource::Kind::captured));
+  }
+  return flags;
+}
+
 /// Gives each phase the time since the one before it ended.
 class Stopwatch {
  public:
@@ -156,7 +169,8 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
   };
   const bool is_on_gpu = variant.device.is_gpu();
   const ir::Target target = is_on_gpu ? target_of(variant.device) : codegen::cpu::host_target();
-  passes::Compilation compilation = passes::run_pipeline(variant.traced.graph, target, observe);
+  passes::Compilation compilation = passes::run_pipeline(variant.traced.graph, target, observe,
+                                                         freezable(variant.sources, dynamism));
   variant.decomposed = std::move(compilation.decomposed);
   folder.write_stages(variant, {"decomposed"});
   folder.write_loops(compilation.program);
@@ -174,6 +188,12 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
     runtime::MachineCode code =
         codegen::cpu::compile(compilation.program, dynamism.options.threads);
     variant.executable.emplace(std::move(compilation.program), std::move(code));
+  }
+  if (auto& setup = compilation.setup) {
+    runtime::MachineCode code = codegen::cpu::compile(*setup, dynamism.options.threads);
+    variant.frozen =
+        std::make_shared<Frozen>(runtime::Executable(*std::move(setup), std::move(code)),
+                                 std::move(compilation.frozen_inputs));
   }
   stopwatch.end_phase("codegen");
 

@@ -5,6 +5,7 @@
 
 #include "frontend/access.h"
 #include "frontend/devices.h"
+#include "frontend/frozen.h"
 #include "frontend/generator.h"
 #include "frontend/gpu_eager.h"
 #include "frontend/sandbox.h"
@@ -36,6 +37,7 @@ std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
     if (Array& source = arrays.operands.back(); source.device.is_gpu() || source.rank() > 0) {
       source = moved_to(device, source);
     }
+    note_write(target);
   }
   std::vector<Tensor> results;
   for (Array& result : run_on(device, arrays)) {

@@ -61,6 +61,8 @@ struct Dynamism {
   std::span<const Signature* const> earlier = {};
   /// How many of the last tensors receive results. They take whatever sizes the results have.
   std::size_t destinations = 0;
+  /// Ascending positions of tensor arguments that are frozen, as captured ones can be.
+  std::span<const std::size_t> parameters = {};
 };
 
 /// Makes a symbol in `scope` for each dynamic size, stride and integer.

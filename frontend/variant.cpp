@@ -8,6 +8,7 @@
 
 #include "frontend/access.h"
 #include "frontend/devices.h"
+#include "frontend/frozen.h"
 #include "frontend/generator.h"
 #include "frontend/replay.h"
 #include "frontend/sandbox.h"
@@ -99,6 +100,19 @@ runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
   return results;
 }
 
+runtime::Results run_on_cpu(const Variant& variant, const Inputs& inputs,
+                            std::span<const std::int64_t> symbols, int threads) {
+  if (variant.frozen == nullptr) {
+    return variant.executable->run(inputs.arrays, symbols, threads);
+  }
+  const auto values = variant.frozen->values_for(inputs.arrays, symbols, threads);
+  auto arrays = inputs.arrays;
+  for (const Array& value : *values) {
+    arrays.push_back(&value);
+  }
+  return variant.executable->run(arrays, symbols, threads);
+}
+
 }  // namespace
 
 bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
@@ -166,8 +180,11 @@ bool Variant::writes_are_isolated(const Inputs& inputs) const {
 detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
                             int threads) const {
   detail::Leaves results = plain_results(*this, symbols);
+  for (const std::size_t input : written_inputs) {
+    note_write(*inputs.arrays[input]);
+  }
   for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)
-                                      : executable->run(inputs.arrays, symbols, threads)) {
+                                      : run_on_cpu(*this, inputs, symbols, threads)) {
     results.tensors.push_back(make_tensor(std::move(array)));
   }
   return results;

@@ -22,6 +22,8 @@ class Executable;
 
 namespace frit::frontend {
 
+class Frozen;
+
 /// The values of a variant's symbols in one call.
 using Symbols = detail::SmallVector<std::int64_t, 16>;
 
@@ -52,6 +54,8 @@ struct Variant {
   /// One of these two is set.
   std::optional<runtime::Executable> executable;
   std::shared_ptr<const runtime::gpu::Executable> gpu_executable;
+  /// Gives the executable's inputs past those of the sources, if it has any.
+  std::shared_ptr<const Frozen> frozen;
   std::vector<std::size_t> written_inputs;
   std::vector<Stats::Phase> phases;
 

@@ -117,7 +117,8 @@ VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves
   }
   std::string reason = why_not_newest(arguments);
   match.variant = std::make_shared<Variant>(compile_variant(
-      body, arguments, {options_, settings_.dynamic_scalars, earlier, destinations}));
+      body, arguments,
+      {options_, settings_.dynamic_scalars, earlier, destinations, settings_.parameters}));
   ensure(match.variant->accepts(arguments, match.symbols), "a variant accepts its own example");
 
   const std::lock_guard lock(mutex_);

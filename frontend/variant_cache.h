@@ -23,6 +23,8 @@ struct CacheSettings {
   std::vector<std::size_t> dynamic_scalars = {};
   /// By default, warnings go to the standard error stream.
   std::function<void(const std::string& message)> warn = {};
+  /// Ascending positions of tensor arguments that are frozen, as captured ones can be.
+  std::vector<std::size_t> parameters = {};
 };
 
 /// What a binding may set and learn in one call.

@@ -79,6 +79,8 @@ struct Epilogue {
 
 /// A left and a right matrix multiplied. A GPU's products have only the three sizes.
 struct Product {
+  static constexpr std::size_t most_joined = 4;
+
   SymInt rows;
   SymInt columns;
   SymInt depth;
@@ -137,15 +139,17 @@ struct Routine {
   /// Filled in row-major order.
   BufferId result = 0;
 
+  /// Null for other work.
+  [[nodiscard]] const Product* product() const { return std::get_if<Product>(&work); }
+
   [[nodiscard]] std::vector<BufferId> reads() const {
     std::vector<BufferId> buffers;
     buffers.reserve(operands.size());
     for (const Strided& operand : operands) {
       buffers.push_back(operand.buffer);
     }
-    if (const auto* product = std::get_if<Product>(&work);
-        product != nullptr && product->epilogue) {
-      for (const BufferId buffer : product->epilogue->launch.buffers) {
+    if (const Product* own = product(); own != nullptr && own->epilogue) {
+      for (const BufferId buffer : own->epilogue->launch.buffers) {
         if (buffer != result) {
           buffers.push_back(buffer);
         }
@@ -168,6 +172,11 @@ struct Routine {
 };
 
 using Step = std::variant<Launch, Routine>;
+
+inline bool joins_previous(const Step& step) {
+  const auto* routine = std::get_if<Routine>(&step);
+  return routine != nullptr && routine->product() != nullptr && routine->product()->joins_previous;
+}
 
 /// A compiled function, short of machine code.
 struct Program {

@@ -197,6 +197,19 @@ std::string buffer_text(const Buffer& buffer) {
   return fmt::format("{}{}", buffer.kind == Buffer::Kind::input ? "input" : "output", buffer.index);
 }
 
+std::string launch_text(const Program& program, const Launch& launch) {
+  std::vector<std::string> arguments;
+  arguments.reserve(launch.buffers.size());
+  for (const BufferId buffer : launch.buffers) {
+    arguments.push_back(
+        fmt::format("b{}={}", arguments.size(), buffer_text(program.buffers[buffer])));
+  }
+  for (std::size_t symbol = 0; symbol < launch.sizes.size(); ++symbol) {
+    arguments.push_back(fmt::format("s{}={}", symbol, to_string(launch.sizes[symbol])));
+  }
+  return fmt::format("kernel{}({})", launch.kernel, fmt::join(arguments, ", "));
+}
+
 std::string routine_text(const Program& program, const Routine& routine) {
   std::vector<std::string> operands;
   operands.reserve(routine.operands.size());
@@ -223,25 +236,22 @@ std::string routine_text(const Program& program, const Routine& routine) {
                             to_string(attention->keys), rules.is_causal ? ", causal" : ""));
   }
   const auto& product = std::get<Product>(routine.work);
-  return text("product", fmt::format("{} x {} x {}", to_string(product.rows),
-                                     to_string(product.depth), to_string(product.columns)));
+  std::string details =
+      fmt::format("{} x {} x {}{}", to_string(product.rows), to_string(product.depth),
+                  to_string(product.columns), product.is_packed ? ", packed" : "");
+  details += product.joins_previous ? ", with the step before" : "";
+  if (const auto& epilogue = product.epilogue) {
+    details +=
+        fmt::format("\n  each tile of {} x {} sums is b{} to {}", epilogue->tile_rows,
+                    epilogue->tile_columns, epilogue->sums, launch_text(program, epilogue->launch));
+  }
+  return text(product.windows.empty() ? "product" : "convolution", details);
 }
 
 std::string step_text(const Program& program, const Step& step) {
-  if (const auto* routine = std::get_if<Routine>(&step)) {
-    return routine_text(program, *routine);
-  }
-  const auto& launch = std::get<Launch>(step);
-  std::vector<std::string> arguments;
-  arguments.reserve(launch.buffers.size());
-  for (const BufferId buffer : launch.buffers) {
-    arguments.push_back(
-        fmt::format("b{}={}", arguments.size(), buffer_text(program.buffers[buffer])));
-  }
-  for (std::size_t symbol = 0; symbol < launch.sizes.size(); ++symbol) {
-    arguments.push_back(fmt::format("s{}={}", symbol, to_string(launch.sizes[symbol])));
-  }
-  return fmt::format("kernel{}({})", launch.kernel, fmt::join(arguments, ", "));
+  const auto* routine = std::get_if<Routine>(&step);
+  return routine != nullptr ? routine_text(program, *routine)
+                            : launch_text(program, std::get<Launch>(step));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "passes/elements.h"
 #include "passes/lower_attention.h"
+#include "passes/lower_product.h"
 #include "passes/materialize.h"
 #include "passes/stage_axes.h"
 
@@ -104,7 +105,8 @@ class Lowering {
       layout.strides = canonical_sizes(graph_.node_of(value).call.get<Shape>(2));
       return layout;
     }
-    if (is_op(value, "prim.matmul") || is_op(value, "prim.sort")) {
+    if (is_product(graph_.node_of(value)) || is_op(value, "prim.sort") ||
+        is_op(value, "prim.contiguous")) {
       return TensorType::contiguous(layout.dtype, layout.sizes);
     }
     return std::nullopt;
@@ -170,6 +172,11 @@ class Lowering {
         return scan(value);
       case Role::wide_concat:
         return wide_concat(value);
+      case Role::contiguous: {
+        const BufferId buffer = storage_for(value, logical_order(value));
+        map_into(buffer, graph_.node_of(value).call.operands[0]);
+        return buffer;
+      }
       case Role::update:
         return update(value);
       case Role::scatter:
@@ -321,8 +328,10 @@ class Lowering {
     return strided;
   }
 
-  ir::Strided in_memory(ValueId value) {
-    if (auto strided = as_strided(value)) {
+  ir::Strided in_memory(ValueId value, bool needs_contiguous_rows = false) {
+    const auto strided = as_strided(value);
+    if (strided && (!needs_contiguous_rows || strided->strides.back() == 1 ||
+                    elements_.sizes_of(value).back() == 1)) {
       return *strided;
     }
     const auto layout =
@@ -333,21 +342,21 @@ class Lowering {
   }
 
   BufferId routine(ValueId value) {
-    const std::vector<ValueId>& operands = graph_.node_of(value).call.operands;
-    const Shape sizes = elements_.sizes_of(value);
-    const SymInt consumed = elements_.sizes_of(operands[0]).back();
-    const BufferId buffer = storage_for(value, logical_order(value));
-    ir::Routine routine{.dtype = graph_.type_of(operands[0]).dtype, .result = buffer};
-    if (is_op(value, "prim.sort")) {
-      routine.work = ir::Sort{.length = consumed, .count = sizes.back()};
-      routine.batch.assign(sizes.begin(), sizes.end() - 1);
+    const ir::Node& node = graph_.node_of(value);
+    const std::vector<ValueId>& operands = node.call.operands;
+    ir::Routine routine{.dtype = graph_.type_of(operands[0]).dtype};
+    if (is_product(node)) {
+      routine = product_routine(graph_, node);
     } else {
+      const Shape sizes = elements_.sizes_of(value);
       routine.work =
-          ir::Product{.rows = sizes.end()[-2], .columns = sizes.back(), .depth = consumed};
-      routine.batch.assign(sizes.begin(), sizes.end() - 2);
+          ir::Sort{.length = elements_.sizes_of(operands[0]).back(), .count = sizes.back()};
+      routine.batch.assign(sizes.begin(), sizes.end() - 1);
     }
+    const BufferId buffer = routine.result = storage_for(value, logical_order(value));
     for (const ValueId operand : operands) {
-      routine.operands.push_back(in_memory(operand));
+      const bool needs_rows = routine.operands.empty() && wants_channels_last(routine);
+      routine.operands.push_back(in_memory(operand, needs_rows));
     }
     operations_.emplace_back(std::move(routine));
     return buffer;

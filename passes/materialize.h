@@ -28,6 +28,7 @@ enum class Role : std::uint8_t {
   scan,
   /// A concat of too many pieces to choose among at each element.
   wide_concat,
+  contiguous,
   update,
   scatter,
   /// A product or a sort, which the runtime carries out.

@@ -6,6 +6,8 @@
 #include "passes/assemble.h"
 #include "passes/cpu_schedule.h"
 #include "passes/decompose.h"
+#include "passes/epilogues.h"
+#include "passes/freeze.h"
 #include "passes/functionalize.h"
 #include "passes/fuse.h"
 #include "passes/gpu/schedule.h"
@@ -19,9 +21,48 @@
 
 namespace frit::passes {
 
+namespace {
+
+ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir::Target& target,
+                         const PassObserver& finished) {
+  LoopContext context{.target = target};
+  ir::Program program{.boundary = std::move(boundary)};
+  KernelTable kernels(program, context);
+  std::vector<Operation> operations = lower(graph, program.boundary, context);
+  finished("lower", nullptr);
+  // Ahead of fusion, which could bury a pointwise stage in a kernel that is not.
+  if (target.is_cpu()) {
+    operations = attach_epilogues(std::move(operations), target, context, kernels);
+  }
+  std::vector<KernelStep> steps = form_kernels(fuse(std::move(operations), context), context);
+  // Only now is the order of reads and writes known.
+  steps = write_in_place(std::move(steps), context);
+  finished("fuse", nullptr);
+
+  for (KernelStep& step : steps) {
+    if (!target.is_cpu()) {
+      std::ranges::move(gpu::schedule(std::move(step), kernels, context),
+                        std::back_inserter(program.steps));
+    } else if (auto* kernel = std::get_if<Kernel>(&step)) {
+      program.steps.emplace_back(
+          kernels.launch_of(schedule_for_cpu(std::move(*kernel), target, context)));
+    } else {
+      program.steps.emplace_back(std::get<ir::Routine>(std::move(step)));
+    }
+  }
+  if (target.is_cpu()) {
+    join_sibling_products(program.steps, context);
+  }
+  plan_memory(program, context);
+  finished("schedule", nullptr);
+  return program;
+}
+
+}  // namespace
+
 Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
-                         const PassObserver& observe) {
-  const auto finished = [&observe](std::string_view pass, const ir::Graph* graph = nullptr) {
+                         const PassObserver& observe, std::vector<bool> may_freeze) {
+  const PassObserver finished = [&observe](std::string_view pass, const ir::Graph* graph) {
     if (graph != nullptr) {
       ir::verify(*graph);
     }
@@ -48,30 +89,17 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
   }
   finished("simplify", &graph);
 
-  LoopContext context{.target = target};
-  std::vector<Operation> operations = lower(graph, functional.boundary, context);
-  finished("lower");
-  std::vector<KernelStep> steps = form_kernels(fuse(std::move(operations), context), context);
-  // Only now is the order of reads and writes known.
-  steps = write_in_place(std::move(steps), context);
-  finished("fuse");
-
-  ir::Program program{.boundary = std::move(functional.boundary)};
-  KernelTable kernels(program, context);
-  for (KernelStep& step : steps) {
-    if (!target.is_cpu()) {
-      std::ranges::move(gpu::schedule(std::move(step), kernels, context),
-                        std::back_inserter(program.steps));
-    } else if (auto* kernel = std::get_if<Kernel>(&step)) {
-      program.steps.emplace_back(
-          kernels.launch_of(schedule_for_cpu(std::move(*kernel), target, context)));
-    } else {
-      program.steps.emplace_back(std::get<ir::Routine>(std::move(step)));
-    }
+  Compilation compilation;
+  // After simplification, so that a weight that is used twice is packed once.
+  if (auto split = split_frozen(graph, functional.boundary, std::move(may_freeze), target)) {
+    graph = std::move(split->rest);
+    finished("freeze", &graph);
+    compilation.setup = make_program(split->setup, std::move(split->boundary), target, finished);
+    compilation.frozen_inputs = std::move(split->frozen_inputs);
   }
-  plan_memory(program, context);
-  finished("schedule");
-  return {std::move(graph), std::move(program)};
+  compilation.program = make_program(graph, std::move(functional.boundary), target, finished);
+  compilation.decomposed = std::move(graph);
+  return compilation;
 }
 
 }  // namespace frit::passes

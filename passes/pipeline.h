@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "ir/boundary.h"
 #include "ir/graph.h"
@@ -14,14 +16,19 @@ struct Compilation {
   /// Functional, simplified, and made of primitives alone.
   ir::Graph decomposed;
   ir::Program program;
+  /// Takes the function's inputs, and gives those that `program` has after them.
+  std::optional<ir::Program> setup;
+  /// The inputs on which the setup's results may depend.
+  std::vector<std::size_t> frozen_inputs;
 };
 
 /// Told the name of each pass as it ends, with its result if that is a graph.
 using PassObserver = std::function<void(std::string_view pass, const ir::Graph* graph)>;
 
 /// Runs every pass on a traced graph, under the SymbolScope of its trace, to which guards may be
-/// added. The program assumes that no written input overlaps another input.
+/// added. The program assumes that no written input overlaps another input. What depends only
+/// on inputs that `may_freeze` marks, and that are not written, goes into the setup.
 Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
-                         const PassObserver& observe);
+                         const PassObserver& observe, std::vector<bool> may_freeze = {});
 
 }  // namespace frit::passes

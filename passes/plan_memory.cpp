@@ -80,14 +80,19 @@ void plan_memory(ir::Program& program, const LoopContext& context) {
   std::ranges::transform(storages, std::back_inserter(places), &Storage::place);
   std::vector<std::vector<std::size_t>> ending(program.steps.size());
   std::vector<std::size_t> free;
+  std::vector<std::size_t> released;
   for (std::size_t step = 0; step < program.steps.size(); ++step) {
+    if (!joins_previous(program.steps[step])) {
+      free.insert(free.end(), released.begin(), released.end());
+      released.clear();
+    }
     for (const BufferId home : starting[step]) {
       const Span span = span_of(storages[home].layout);
       places[home].index = take_slot(free, program.slot_bytes, span.bytes);
       places[home].origin = span.origin;
       ending[last_use[home].value_or(step)].push_back(places[home].index);
     }
-    free.insert(free.end(), ending[step].begin(), ending[step].end());
+    released.insert(released.end(), ending[step].begin(), ending[step].end());
   }
   for (const Storage& storage : storages) {
     program.buffers.push_back(places[storage.home]);

@@ -5,7 +5,7 @@
 #include "ir/fail.h"
 #include "runtime/allocator.h"
 #include "runtime/attention.h"
-#include "runtime/product.h"
+#include "runtime/product_steps.h"
 #include "runtime/sort.h"
 #include "runtime/threads.h"
 
@@ -48,38 +48,18 @@ class Run {
     }
   }
 
-  /// Only a product has kernels.
-  void perform(const ir::Routine& routine, const ProductKernels* kernels) {
-    numbers_.clear();
-    append(routine.batch);
-    for (const ir::Strided& operand : routine.operands) {
-      append(operand.strides);
-    }
-    const std::span<const std::int64_t> numbers = numbers_;
-    const std::size_t batch = routine.batch.size();
-    const auto first_element = [&](std::size_t position) {
-      return frame_.address_of(routine.operands[position], routine.dtype);
-    };
-    if (const auto* sort = std::get_if<ir::Sort>(&routine.work)) {
-      const SortCall call{.dtype = routine.dtype,
-                          .batch = numbers.first(batch),
-                          .length = frame_.value_of(sort->length),
-                          .count = frame_.value_of(sort->count),
-                          .keys = first_element(0),
-                          .strides = numbers.last(batch + 1),
-                          .result = frame_.address_of(routine.result)};
-      sort_rows(call, threads_);
-      return;
-    }
-    const auto& product = std::get<ir::Product>(routine.work);
-    const ProductCall call{.batch = numbers.first(batch),
-                           .rows = frame_.value_of(product.rows),
-                           .columns = frame_.value_of(product.columns),
-                           .depth = frame_.value_of(product.depth),
-                           .left = {first_element(0), numbers.subspan(batch, batch + 2)},
-                           .right = {first_element(1), numbers.last(batch + 2)},
-                           .result = frame_.address_of(routine.result)};
-    multiply(*kernels, call, threads_);
+  void sort(const ir::Routine& routine) const {
+    const auto& sort = std::get<ir::Sort>(routine.work);
+    const Extents batch = frame_.values_of(routine.batch);
+    const Extents strides = frame_.values_of(routine.operands[0].strides);
+    sort_rows({.dtype = routine.dtype,
+               .batch = batch,
+               .length = frame_.value_of(sort.length),
+               .count = frame_.value_of(sort.count),
+               .keys = frame_.address_of(routine.operands[0], routine.dtype),
+               .strides = strides,
+               .result = frame_.address_of(routine.result)},
+              threads_);
   }
 
  private:
@@ -111,8 +91,10 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
     } else if (const auto& routine = std::get<ir::Routine>(program_.steps[index]);
                std::holds_alternative<ir::Attention>(routine.work)) {
       attend(code_.attention(routine.dtype), routine, run.frame(), threads);
+    } else if (routine.product() != nullptr) {
+      index += perform_products(program_, code_, index, run.frame(), threads) - 1;
     } else {
-      run.perform(routine, code_.products[index]);
+      run.sort(routine);
     }
   }
   return run.frame().results(inputs);

@@ -63,9 +63,10 @@ runtime::MachineCode compile(const ir::Program& program, int threads) {
   code.attention = attention_kernels;
   for (const ir::Step& step : program.steps) {
     const auto* routine = std::get_if<ir::Routine>(&step);
-    const bool multiplies =
-        routine != nullptr && std::holds_alternative<ir::Product>(routine->work);
-    code.products.push_back(multiplies ? &product_kernels(routine->dtype) : nullptr);
+    const ir::Product* product = routine != nullptr ? routine->product() : nullptr;
+    code.products.push_back(product != nullptr
+                                ? &product_kernels(product->narrow_right.value_or(routine->dtype))
+                                : nullptr);
   }
   return code;
 }

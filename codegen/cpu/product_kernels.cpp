@@ -1,58 +1,47 @@
 #include "codegen/cpu/product_kernels.h"
 
-#include <llvm/ADT/Sequence.h>
-#include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/Module.h>
+#include <fmt/core.h>
 
 #include "codegen/cpu/compiler.h"
-#include "codegen/cpu/jit.h"
+#include "codegen/cpu/microkernel_writer.h"
+#include "ir/dtypes.h"
 #include "ir/fail.h"
 
 namespace frit::codegen::cpu {
 namespace {
 
-using llvm::Value;
+using runtime::DepthRun;
 using runtime::MicrokernelShape;
 using runtime::Strip;
 using runtime::Tiling;
-using Values = std::vector<Value*>;
-
-constexpr const char* kernel_name = "microkernel";
-constexpr int cache_line = 64;
-
-/// Shuffles are cheapest when they stay within each 16 bytes of a vector: a quad.
-constexpr int quad_bytes = 16;
+using Kind = MicrokernelShape::Kind;
 
 /// Writes one microkernel. See MicrokernelShape for what each kind does.
-class MicrokernelWriter {
+class ProductWriter : MicrokernelWriter {
  public:
-  MicrokernelWriter(const Module& module, Tiling tiling, MicrokernelShape shape)
-      : builder_(module.context()),
+  ProductWriter(const Module& module, Tiling tiling, MicrokernelShape shape)
+      : MicrokernelWriter(module, tiling.element_bytes, tiling.lanes),
         tiling_(tiling),
         shape_(shape),
-        quad_(quad_bytes / tiling.element_bytes),
-        vector_bytes_(tiling.lanes * tiling.element_bytes),
-        element_(tiling.element_bytes == 4 ? builder_.getFloatTy() : builder_.getDoubleTy()),
-        vector_(llvm::FixedVectorType::get(element_, tiling.lanes)),
-        zero_(llvm::Constant::getNullValue(vector_)),
-        function_(llvm::Function::Create(
-            llvm::FunctionType::get(builder_.getVoidTy(), {builder_.getPtrTy()}, false),
-            llvm::Function::ExternalLinkage, kernel_name, *module)) {}
+        right_bytes_(shape.kind == Kind::outer ? tiling.element_bytes : tiling.right_bytes),
+        right_(pointer_at(offsetof(Strip, right))),
+        right_panel_step_(integer_at(offsetof(Strip, right_panel_step))),
+        right_step_(integer_at(offsetof(Strip, right_step))),
+        panels_(integer_at(offsetof(Strip, panels))) {}
 
   void write() {
-    builder_.SetInsertPoint(new_block());
-    read_strip();
     switch (shape_.kind) {
-      case MicrokernelShape::Kind::outer:
+      case Kind::outer:
+      case Kind::widening_outer:
         write_outer();
         break;
-      case MicrokernelShape::Kind::inner:
+      case Kind::inner:
         write_inner();
         break;
-      case MicrokernelShape::Kind::copy:
+      case Kind::copy:
         write_copy();
         break;
-      case MicrokernelShape::Kind::transpose:
+      case Kind::transpose:
         write_transpose();
         break;
     }
@@ -60,71 +49,137 @@ class MicrokernelWriter {
   }
 
  private:
+  // Fields are read where they are used, so that they hold no register during the inner loop.
   void write_outer() {
-    Value* last_mask = mask_of_last_vector();
-    const Values left_rows = rows_of(left_, left_row_step_, shape_.rows);
-    repeat(panels_, [&](Value* panel) {
-      Value* right = advance(right_, panel, right_panel_step_);
-      Value* result = advance(result_, panel, integer(tiling_.panel_bytes()));
-      const Values result_rows = rows_of(result, result_step_, shape_.rows);
-      std::vector<Place> places;
-      for (Value* row : result_rows) {
-        for (int part = 0; part < shape_.width; ++part) {
-          places.push_back({advance(row, part * vector_bytes_), mask_of(part, last_mask)});
+    repeat(panels_, [&](Value* tile) {
+      Value* first_panel = builder_.CreateMul(tile, integer(shape_.panels));
+      Value* right = advance(right_, first_panel, right_panel_step_);
+      Values sums(static_cast<std::size_t>(shape_.rows) * vectors(), zero_);
+      sums.push_back(advance(pointer_at(offsetof(Strip, upcoming)), first_panel,
+                             integer_at(offsetof(Strip, upcoming_panel_step))));
+      const auto add = [&](Value* run, Values& partial) { add_run(run, right, partial); };
+      sums = iterate_any(integer_at(offsetof(Strip, run_count)), sums, add);
+      sums.pop_back();
+
+      Value* last_mask = mask_of_last_vector();
+      std::vector<Place> places(sums.size());
+      for (int row = 0; Value* start : row_pointers(offsetof(Strip, result))) {
+        Value* result = advance(start, first_panel, integer(tiling_.panel_bytes()));
+        for (int part = 0; part < vectors(); ++part) {
+          const int sum = holds_left() ? part * shape_.rows + row : row * vectors() + part;
+          places[sum] = {advance(result, part * vector_bytes_), mask_of(part, last_mask)};
         }
-        for (int line = 0; line < shape_.width * vector_bytes_; line += cache_line) {
-          prefetch(advance(row, line));
-        }
+        ++row;
       }
-      const Values sums =
-          iterate(depth_, Values(places.size(), zero_), [&](Value* k, Values& partial) {
-            Value* right_row = advance(right, k, right_step_);
-            Values rights;
-            for (int part = 0; part < shape_.width; ++part) {
-              rights.push_back(load(vector_, {advance(right_row, part * vector_bytes_)}));
-            }
-            add_products(partial, rights, [&](int row) {
-              Value* left = load(element_, {advance(left_rows[row], k, left_depth_step_)});
-              return builder_.CreateVectorSplat(tiling_.lanes, left);
-            });
-          });
       write_results(sums, places);
     });
   }
 
+  /// `state` is the sums, and then the address to prefetch.
+  void add_run(Value* number, Value* right, Values& state) {
+    Value* run = advance(pointer_at(offsetof(Strip, runs)), number, integer(sizeof(DepthRun)));
+    const auto field = [&](int offset) {
+      return load(builder_.getInt64Ty(), {advance(run, offset)});
+    };
+    Value* depth = field(offsetof(DepthRun, depth));
+    Value* left_step = integer_at(offsetof(Strip, left_depth_step));
+    Value* upcoming_step = integer_at(offsetof(Strip, upcoming_step));
+    Value* upcoming_panel_step = integer_at(offsetof(Strip, upcoming_panel_step));
+    Values left_rows = row_pointers(offsetof(Strip, left));
+    for (Value*& row : left_rows) {
+      row = advance(row, field(offsetof(DepthRun, left_offset)));
+    }
+    right = advance(right, field(offsetof(DepthRun, first)), right_step_);
+
+    // Unrolling needs constant steps, or the addresses would not fit in registers.
+    const int packed_step = tiling_.panel_columns * right_bytes_;
+    Value* is_dense = builder_.CreateAnd(builder_.CreateICmpEQ(left_step, integer(element_bytes_)),
+                                         builder_.CreateICmpEQ(right_step_, integer(packed_step)));
+    Value* rounds = builder_.CreateSelect(
+        is_dense, builder_.CreateUDiv(depth, integer(Strip::unroll)), integer(0));
+    state = iterate_any(rounds, state, [&](Value* round, Values& sums) {
+      Value* upcoming = sums.back();
+      sums.pop_back();
+      Value* offset =
+          builder_.CreateMul(round, integer(std::int64_t{Strip::unroll} * element_bytes_));
+      Value* panel_row = advance(right, round, integer(std::int64_t{Strip::unroll} * packed_step));
+      for (int step = 0; step < Strip::unroll; ++step) {
+        const auto left = [&](int row) {
+          return advance(advance(left_rows[row], offset), step * element_bytes_);
+        };
+        add_outer_product(sums, left, panel_row, step * packed_step);
+      }
+      for (Value* panel : rows_of(upcoming, upcoming_panel_step, shape_.panels)) {
+        prefetch(panel, Cache::second);
+      }
+      sums.push_back(advance(upcoming, upcoming_step));
+    });
+
+    Value* upcoming = state.back();
+    state.pop_back();
+    Value* done = builder_.CreateMul(rounds, integer(Strip::unroll));
+    state = iterate_any(builder_.CreateSub(depth, done), state, [&](Value* step, Values& sums) {
+      Value* k = builder_.CreateAdd(done, step);
+      const auto left = [&](int row) { return advance(left_rows[row], k, left_step); };
+      add_outer_product(sums, left, advance(right, k, right_step_), 0);
+    });
+    state.push_back(upcoming);
+  }
+
+  void add_outer_product(Values& sums, llvm::function_ref<Value*(int row)> left_address,
+                         Value* panel_row, int offset) {
+    const auto left = [&](int row) { return broadcast(left_address(row)); };
+    const auto right = [&](int part) {
+      Value* panel = advance(panel_row, integer(part / shape_.width), right_panel_step_);
+      const int within = offset + part % shape_.width * lanes_ * right_bytes_;
+      return read_right(lanes_, {advance(panel, within)});
+    };
+    Values held;
+    for (int index = 0; index < (holds_left() ? shape_.rows : vectors()); ++index) {
+      held.push_back(holds_left() ? left(index) : right(index));
+    }
+    add_products(sums, held, [&](int index) { return holds_left() ? right(index) : left(index); });
+  }
+
+  [[nodiscard]] int vectors() const { return shape_.width * shape_.panels; }
+  /// The shorter side of a tile stays in registers.
+  [[nodiscard]] bool holds_left() const { return shape_.rows < vectors(); }
+
   void write_inner() {
-    Value* whole_vectors = builder_.CreateUDiv(depth_, integer(tiling_.lanes));
-    Value* tail_mask = first_lanes(builder_.CreateURem(depth_, integer(tiling_.lanes)));
-    const Values left_rows = rows_of(left_, left_row_step_, shape_.rows);
+    Value* depth = integer_at(offsetof(Strip, depth));
+    Value* upcoming = pointer_at(offsetof(Strip, upcoming));
+    Value* whole_vectors = builder_.CreateUDiv(depth, integer(lanes_));
+    Value* tail_mask = first_lanes(builder_.CreateURem(depth, integer(lanes_)));
+    const Values left_rows = row_pointers(offsetof(Strip, left));
+    const int right_vector_bytes = lanes_ * right_bytes_;
     repeat(panels_, [&](Value* panel) {
       Value* right = advance(right_, panel, right_panel_step_);
       const Values right_columns = rows_of(right, right_step_, shape_.width);
       const auto add_vector = [&](Value* k, Values& partial, Value* mask) {
-        const auto read = [&](Value* start) {
-          return load(vector_, {advance(start, k, integer(vector_bytes_)), mask});
-        };
         Values lefts;
         for (Value* row : left_rows) {
-          lefts.push_back(read(row));
+          lefts.push_back(load(vector_, {advance(row, k, integer(vector_bytes_)), mask}));
         }
-        add_products(partial, lefts, [&](int column) { return read(right_columns[column]); });
+        add_products(partial, lefts, [&](int column) {
+          Value* address = advance(right_columns[column], k, integer(right_vector_bytes));
+          return read_right(lanes_, {address, mask});
+        });
       };
       Values sums(left_rows.size() * right_columns.size(), zero_);
       sums = iterate(whole_vectors, sums, [&](Value* k, Values& partial) {
-        prefetch(advance(upcoming_, k, integer(2 * vector_bytes_)));
+        prefetch(advance(upcoming, k, integer(2 * right_vector_bytes)));
         add_vector(k, partial, nullptr);
       });
       if (shape_.ragged) {
         add_vector(whole_vectors, sums, tail_mask);
       }
-      write_dot_products(sums,
-                         advance(result_, panel, integer(shape_.width * tiling_.element_bytes)));
+      write_dot_products(sums, builder_.CreateMul(panel, integer(shape_.width * element_bytes_)));
     });
   }
 
   /// `sums` holds a vector of partial sums for each row of each column.
-  void write_dot_products(const Values& sums, Value* result) {
-    const Values result_rows = rows_of(result, result_step_, shape_.rows);
+  void write_dot_products(const Values& sums, Value* offset) {
+    const Values result_rows = row_pointers(offsetof(Strip, result));
     Values totals;
     std::vector<Place> places;
     for (int row = 0; row < shape_.rows; ++row) {
@@ -135,7 +190,7 @@ class MicrokernelWriter {
           group[column] = sums[(first + column) * shape_.rows + row];
         }
         totals.push_back(slice(sum_each(group), 0, count));
-        places.push_back({advance(result_rows[row], first * tiling_.element_bytes)});
+        places.push_back({advance(advance(result_rows[row], offset), first * element_bytes_)});
       }
     }
     write_results(totals, places);
@@ -143,15 +198,18 @@ class MicrokernelWriter {
 
   void write_copy() {
     Value* last_mask = mask_of_last_vector();
-    repeat(depth_, [&](Value* k) {
+    Value* result = pointer_at(offsetof(Strip, result));
+    Value* packed_step = integer_at(offsetof(Strip, packed_panel_step));
+    repeat(integer_at(offsetof(Strip, depth)), [&](Value* k) {
       Value* source_row = advance(right_, k, right_step_);
-      Value* packed_row = advance(result_, k, integer(tiling_.panel_bytes()));
+      Value* packed_row = advance(result, k, integer(tiling_.panel_bytes()));
       repeat(panels_, [&](Value* panel) {
         Value* source = advance(source_row, panel, right_panel_step_);
-        Value* packed = advance(packed_row, panel, result_step_);
+        Value* packed = advance(packed_row, panel, packed_step);
+        prefetch(advance(source, integer(rows_prefetched_ahead), right_step_));
         for (int part = 0; part < shape_.width; ++part) {
-          const Place from{advance(source, part * vector_bytes_), mask_of(part, last_mask)};
-          store(load(vector_, from), {advance(packed, part * vector_bytes_)});
+          const Place from{advance(source, part * lanes_ * right_bytes_), mask_of(part, last_mask)};
+          store(read_right(lanes_, from), {advance(packed, part * vector_bytes_)});
         }
       });
     });
@@ -159,23 +217,29 @@ class MicrokernelWriter {
 
   /// Columns past the edge repeat the last one, and the last step of depth overlaps the one before.
   void write_transpose() {
-    Value* last_column = builder_.CreateSub(columns_, integer(1));
-    Value* last_k = builder_.CreateSub(depth_, integer(quad_));
+    Value* depth = integer_at(offsetof(Strip, depth));
+    Value* column_count = integer_at(offsetof(Strip, columns));
+    Value* result = pointer_at(offsetof(Strip, result));
+    Value* packed_step = integer_at(offsetof(Strip, packed_panel_step));
+    Value* last_column = builder_.CreateSub(column_count, integer(1));
+    Value* last_k = builder_.CreateSub(depth, integer(quad_));
     repeat(panels_, [&](Value* panel) {
       Value* source = advance(right_, panel, right_panel_step_);
-      Value* packed_panel = advance(result_, panel, result_step_);
-      repeat(steps_in(columns_, tiling_.lanes), [&](Value* part) {
-        Value* first_column = builder_.CreateMul(part, integer(tiling_.lanes));
+      Value* packed_panel = advance(result, panel, packed_step);
+      repeat(steps_in(column_count, lanes_), [&](Value* part) {
+        Value* first_column = builder_.CreateMul(part, integer(lanes_));
         Values columns;
-        for (int lane = 0; lane < tiling_.lanes; ++lane) {
+        for (int lane = 0; lane < lanes_; ++lane) {
           Value* column = lesser(builder_.CreateAdd(first_column, integer(lane)), last_column);
           columns.push_back(advance(source, column, right_step_));
         }
         Value* packed = advance(packed_panel, part, integer(vector_bytes_));
-        repeat(steps_in(depth_, quad_), [&](Value* step) {
+        repeat(steps_in(depth, quad_), [&](Value* step) {
           Value* k = lesser(builder_.CreateMul(step, integer(quad_)), last_k);
           Value* packed_row = advance(packed, k, integer(tiling_.panel_bytes()));
-          const Values rows = read_transposed(columns, k);
+          const Values rows = transposed([&](int lane) {
+            return read_right(quad_, {advance(columns[lane], k, integer(right_bytes_))});
+          });
           for (int row = 0; row < quad_; ++row) {
             store(rows[row], {advance(packed_row, row * tiling_.panel_bytes())});
           }
@@ -184,74 +248,24 @@ class MicrokernelWriter {
     });
   }
 
-  /// A quad's worth of vectors, each with one element of every column. The loads put each quad in
-  /// its final place, which leaves only shuffles within quads.
-  Values read_transposed(const Values& columns, Value* k) {
-    auto* quad_type = llvm::FixedVectorType::get(element_, quad_);
-    Values vectors;
-    for (int first = 0; first < quad_; ++first) {
-      Values quads;
-      for (int lane = first; lane < tiling_.lanes; lane += quad_) {
-        quads.push_back(
-            load(quad_type, {advance(columns[lane], k, integer(tiling_.element_bytes))}));
-      }
-      vectors.push_back(concatenate(quads));
+  /// Elements of the right factor, widened if they are halves.
+  Value* read_right(int count, Place place) {
+    auto* wide = llvm::FixedVectorType::get(element_, count);
+    if (right_bytes_ == element_bytes_) {
+      return load(wide, place);
     }
-    for (int done = 1; done < quad_; done *= 2) {
-      Values zipped;
-      for (int pair = 0; pair < quad_ / 2; ++pair) {
-        for (const int half : {0, quad_ / 2}) {
-          zipped.push_back(shuffle_quads(vectors[pair], vectors[pair + quad_ / 2], [&](int lane) {
-            return lane % 2 * quad_ + half + lane / 2;
-          }));
-        }
-      }
-      vectors = zipped;
+    Value* bits = load(wide->getWithNewType(builder_.getInt16Ty()), place);
+    if (tiling_.right_dtype == DType::f16) {
+      llvm::Type* halves = wide->getWithNewType(builder_.getHalfTy());
+      return builder_.CreateFPExt(builder_.CreateBitCast(bits, halves), wide);
     }
-    return vectors;
+    Value* extended = builder_.CreateZExt(bits, wide->getWithNewType(builder_.getInt32Ty()));
+    return builder_.CreateBitCast(builder_.CreateShl(extended, 16), wide);
   }
-
-  /// A quad that holds the sum of the lanes of each vector, all added in the same order.
-  Value* sum_each(Values vectors) {
-    while (vectors.size() > 1) {
-      Values halved;
-      for (std::size_t pair = 0; pair < vectors.size(); pair += 2) {
-        const auto alternate = [&](int parity) {
-          return shuffle_quads(vectors[pair], vectors[pair + 1],
-                               [&](int lane) { return 2 * lane + parity; });
-        };
-        Value* even = alternate(0);
-        halved.push_back(builder_.CreateFAdd(even, alternate(1)));
-      }
-      vectors = halved;
-    }
-    Value* sums = vectors.front();
-    for (int half = tiling_.lanes / 2; half >= quad_; half /= 2) {
-      Value* low = slice(sums, 0, half);
-      sums = builder_.CreateFAdd(low, slice(sums, half, half));
-    }
-    return sums;
-  }
-
-  /// sums[i, j] += next(i) * held[j], which keeps only one of `next` in a register at a time.
-  void add_products(Values& sums, const Values& held, llvm::function_ref<Value*(int)> next) {
-    for (std::size_t first = 0; first < sums.size(); first += held.size()) {
-      Value* factor = next(static_cast<int>(first / held.size()));
-      for (std::size_t j = 0; j < held.size(); ++j) {
-        sums[first + j] = builder_.CreateIntrinsic(llvm::Intrinsic::fma, {vector_},
-                                                   {factor, held[j], sums[first + j]});
-      }
-    }
-  }
-
-  struct Place {
-    Value* address;
-    Value* mask = nullptr;
-  };
 
   /// The one way out for sums, while they are still in registers.
   void write_results(const Values& sums, const std::vector<Place>& places) {
-    const Values totals = when(accumulate_, sums, [&](Values& partial) {
+    const Values totals = when(integer_at(offsetof(Strip, accumulate)), sums, [&](Values& partial) {
       for (std::size_t i = 0; i < sums.size(); ++i) {
         partial[i] = builder_.CreateFAdd(sums[i], load(sums[i]->getType(), places[i]));
       }
@@ -261,228 +275,74 @@ class MicrokernelWriter {
     }
   }
 
-  // Control flow.
-
-  llvm::BasicBlock* new_block() {
-    return llvm::BasicBlock::Create(builder_.getContext(), "", function_);
-  }
-
-  /// Runs `body(index, values)` for each index below `count`, which is at least 1.
-  Values iterate(Value* count, Values values, llvm::function_ref<void(Value*, Values&)> body) {
-    llvm::BasicBlock* before = builder_.GetInsertBlock();
-    llvm::BasicBlock* head = new_block();
-    builder_.CreateBr(head);
-    builder_.SetInsertPoint(head);
-    llvm::PHINode* index = phi_of(integer(0), before);
-    std::vector<llvm::PHINode*> carried;
-    for (Value*& value : values) {
-      value = carried.emplace_back(phi_of(value, before));
-    }
-    body(index, values);
-    Value* next = builder_.CreateNSWAdd(index, integer(1));
-    index->addIncoming(next, builder_.GetInsertBlock());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      carried[i]->addIncoming(values[i], builder_.GetInsertBlock());
-    }
-    llvm::BasicBlock* after = new_block();
-    builder_.CreateCondBr(builder_.CreateICmpNE(next, count), head, after);
-    builder_.SetInsertPoint(after);
-    return values;
-  }
-
-  void repeat(Value* count, llvm::function_ref<void(Value*)> body) {
-    iterate(count, {}, [&](Value* index, Values& /*values*/) { body(index); });
-  }
-
-  /// Runs `body(values)` if `flag` is not zero.
-  Values when(Value* flag, const Values& values, llvm::function_ref<void(Values&)> body) {
-    llvm::BasicBlock* before = builder_.GetInsertBlock();
-    llvm::BasicBlock* taken = new_block();
-    llvm::BasicBlock* after = new_block();
-    builder_.CreateCondBr(builder_.CreateIsNotNull(flag), taken, after);
-    builder_.SetInsertPoint(taken);
-    Values merged = values;
-    body(merged);
-    taken = builder_.GetInsertBlock();
-    builder_.CreateBr(after);
-    builder_.SetInsertPoint(after);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      llvm::PHINode* phi = phi_of(values[i], before);
-      phi->addIncoming(merged[i], taken);
-      merged[i] = phi;
-    }
-    return merged;
-  }
-
-  llvm::PHINode* phi_of(Value* value, llvm::BasicBlock* from) {
-    llvm::PHINode* phi = builder_.CreatePHI(value->getType(), 2);
-    phi->addIncoming(value, from);
-    return phi;
-  }
-
-  // Memory.
-
-  void read_strip() {
-    const auto field = [&](llvm::Type* type, int offset) {
-      return builder_.CreateLoad(type, advance(function_->getArg(0), offset));
-    };
-    llvm::Type* pointer = builder_.getPtrTy();
-    llvm::Type* count = builder_.getInt64Ty();
-    left_ = field(pointer, offsetof(Strip, left));
-    left_row_step_ = field(count, offsetof(Strip, left_row_step));
-    left_depth_step_ = field(count, offsetof(Strip, left_depth_step));
-    right_ = field(pointer, offsetof(Strip, right));
-    right_panel_step_ = field(count, offsetof(Strip, right_panel_step));
-    right_step_ = field(count, offsetof(Strip, right_step));
-    result_ = field(pointer, offsetof(Strip, result));
-    result_step_ = field(count, offsetof(Strip, result_step));
-    depth_ = field(count, offsetof(Strip, depth));
-    panels_ = field(count, offsetof(Strip, panels));
-    columns_ = field(count, offsetof(Strip, columns));
-    accumulate_ = field(count, offsetof(Strip, accumulate));
-    upcoming_ = field(pointer, offsetof(Strip, upcoming));
-  }
-
-  Value* advance(Value* address, int bytes) {
-    return builder_.CreatePtrAdd(address, integer(bytes));
-  }
-  Value* advance(Value* address, Value* index, Value* step) {
-    return builder_.CreatePtrAdd(address, builder_.CreateMul(index, step));
-  }
-
-  Values rows_of(Value* first, Value* step, int count) {
+  Values row_pointers(int offset) {
     Values rows;
-    for (int row = 0; row < count; ++row) {
-      rows.push_back(advance(first, integer(row), step));
+    for (int row = 0; row < shape_.rows; ++row) {
+      rows.push_back(pointer_at(offset + row * static_cast<int>(sizeof(void*))));
     }
     return rows;
   }
 
-  Value* load(llvm::Type* type, Place place) {
-    if (place.mask != nullptr) {
-      return builder_.CreateMaskedLoad(type, place.address, llvm::Align(1), place.mask, zero_);
-    }
-    return builder_.CreateAlignedLoad(type, place.address, llvm::Align(1));
-  }
-
-  void store(Value* value, Place place) {
-    if (place.mask != nullptr) {
-      builder_.CreateMaskedStore(value, place.address, llvm::Align(1), place.mask);
-    } else {
-      builder_.CreateAlignedStore(value, place.address, llvm::Align(1));
-    }
-  }
-
-  void prefetch(Value* address) {
-    Value* for_reading = builder_.getInt32(0);
-    Value* keep_close = builder_.getInt32(3);
-    Value* as_data = builder_.getInt32(1);
-    builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
-                             {address, for_reading, keep_close, as_data});
-  }
-
-  // Integers and masks.
-
-  Value* integer(std::int64_t value) { return builder_.getInt64(value); }
-  Value* lesser(Value* a, Value* b) {
-    return builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b);
-  }
-  Value* steps_in(Value* extent, int step) {
-    return builder_.CreateUDiv(builder_.CreateAdd(extent, integer(step - 1)), integer(step));
-  }
-
-  Value* first_lanes(Value* count) {
-    llvm::Type* lane = builder_.getIntNTy(8 * tiling_.element_bytes);
-    Value* lanes = builder_.CreateStepVector(llvm::FixedVectorType::get(lane, tiling_.lanes));
-    return builder_.CreateICmpSLT(
-        lanes, builder_.CreateVectorSplat(tiling_.lanes, builder_.CreateTrunc(count, lane)));
-  }
-
   Value* mask_of_last_vector() {
-    return shape_.ragged ? first_lanes(builder_.CreateURem(columns_, integer(tiling_.lanes)))
-                         : nullptr;
+    if (!shape_.ragged) {
+      return nullptr;
+    }
+    return first_lanes(builder_.CreateURem(integer_at(offsetof(Strip, columns)), integer(lanes_)));
   }
   Value* mask_of(int part, Value* last_mask) const {
     return part == shape_.width - 1 ? last_mask : nullptr;
   }
 
-  // Shuffles.
+  /// The rows of a source that is being packed are too far apart for the processor to follow.
+  static constexpr int rows_prefetched_ahead = 8;
 
-  Value* slice(Value* vector, int first, int count) {
-    return builder_.CreateShuffleVector(vector, llvm::to_vector(llvm::seq(first, first + count)));
-  }
-
-  Value* concatenate(Values parts) {
-    for (int lanes = 2 * quad_; parts.size() > 1; lanes *= 2) {
-      Values joined;
-      for (std::size_t pair = 0; pair < parts.size(); pair += 2) {
-        joined.push_back(builder_.CreateShuffleVector(parts[pair], parts[pair + 1],
-                                                      llvm::to_vector(llvm::seq(0, lanes))));
-      }
-      parts = joined;
-    }
-    return parts.front();
-  }
-
-  /// Shuffles every quad alike: `pick(lane)` counts through the quad of `a` and then that of `b`.
-  Value* shuffle_quads(Value* a, Value* b, llvm::function_ref<int(int)> pick) {
-    std::vector<int> sources;
-    for (int lane = 0; lane < tiling_.lanes; ++lane) {
-      const int picked = pick(lane % quad_);
-      sources.push_back(picked / quad_ * tiling_.lanes + lane / quad_ * quad_ + picked % quad_);
-    }
-    return builder_.CreateShuffleVector(a, b, sources);
-  }
-
-  llvm::IRBuilder<> builder_;
   Tiling tiling_;
   MicrokernelShape shape_;
-  int quad_;
-  int vector_bytes_;
-  llvm::Type* element_;
-  llvm::Type* vector_;
-  Value* zero_;
-  llvm::Function* function_;
-
-  // The fields of the Strip.
-  Value* left_ = nullptr;
-  Value* left_row_step_ = nullptr;
-  Value* left_depth_step_ = nullptr;
-  Value* right_ = nullptr;
-  Value* right_panel_step_ = nullptr;
-  Value* right_step_ = nullptr;
-  Value* result_ = nullptr;
-  Value* result_step_ = nullptr;
-  Value* depth_ = nullptr;
-  Value* panels_ = nullptr;
-  Value* columns_ = nullptr;
-  Value* accumulate_ = nullptr;
-  Value* upcoming_ = nullptr;
+  int right_bytes_;
+  Value* right_;
+  Value* right_panel_step_;
+  Value* right_step_;
+  Value* panels_;
 };
 
 runtime::ProductKernels::Code generate(Tiling tiling, MicrokernelShape shape) {
-  const std::string key = fmt::format(
-      "product {} {} {} {}: {} {} {} {}", tiling.element_bytes, tiling.lanes, tiling.panel_vectors,
-      tiling.inner_rows, static_cast<int>(shape.kind), shape.rows, shape.width, shape.ragged);
+  // Whatever the right factor was, panels that have been packed are in the dtype of the sums.
+  const DType read =
+      shape.kind == Kind::outer ? ir::widened(tiling.right_dtype) : tiling.right_dtype;
+  const std::string key = fmt::format("product {} {} {} {}", name_of(read), tiling.lanes,
+                                      tiling.panel_columns, shape.number());
   const auto library =
-      library_for(key, [&](Module& module) { MicrokernelWriter(module, tiling, shape).write(); });
-  return {library->find<runtime::Microkernel>(kernel_name), library};
+      library_for(key, [&](Module& module) { ProductWriter(module, tiling, shape).write(); });
+  return {library->find<runtime::Microkernel>(MicrokernelWriter::kernel_name), library};
+}
+
+/// Never destroyed, because compiled functions in users' statics may outlive ours.
+template <DType right>
+const runtime::ProductKernels& host_kernels() {
+  static const auto* const kernels = new auto(make_product_kernels(right, host_target()));
+  return *kernels;
 }
 
 }  // namespace
 
-runtime::ProductKernels make_product_kernels(DType dtype, ir::Target target) {
-  ensure(dtype == DType::f32 || dtype == DType::f64, "a product is in f32 or f64");
-  const Tiling tiling(dtype == DType::f32 ? 4 : 8, target);
+runtime::ProductKernels make_product_kernels(DType right, ir::Target target) {
+  ensure(ir::is_floating(right), "a product is of real floats");
+  const Tiling tiling(right, target);
   return {tiling, [tiling](MicrokernelShape shape) { return generate(tiling, shape); }};
 }
 
-const runtime::ProductKernels& product_kernels(DType dtype) {
-  ensure(dtype == DType::f32 || dtype == DType::f64, "a product is in f32 or f64");
-  // Never destroyed, because compiled functions in users' statics may outlive ours.
-  static const auto* const singles = new auto(make_product_kernels(DType::f32, host_target()));
-  static const auto* const doubles = new auto(make_product_kernels(DType::f64, host_target()));
-  return dtype == DType::f32 ? *singles : *doubles;
+const runtime::ProductKernels& product_kernels(DType right) {
+  switch (right) {
+    case DType::f16:
+      return host_kernels<DType::f16>();
+    case DType::bf16:
+      return host_kernels<DType::bf16>();
+    case DType::f32:
+      return host_kernels<DType::f32>();
+    default:
+      ensure(right == DType::f64, "a product is of real floats");
+      return host_kernels<DType::f64>();
+  }
 }
 
 }  // namespace frit::codegen::cpu

@@ -7,10 +7,10 @@
 
 namespace frit::codegen::cpu {
 
-/// The process's microkernels for products in f32 or f64, sized for the host.
-const runtime::ProductKernels& product_kernels(DType dtype);
+/// The process's microkernels for a dtype of the right factor, sized for the host.
+const runtime::ProductKernels& product_kernels(DType right);
 
 /// Microkernels sized for any target. They run on the host, if slowly.
-runtime::ProductKernels make_product_kernels(DType dtype, ir::Target target);
+runtime::ProductKernels make_product_kernels(DType right, ir::Target target);
 
 }  // namespace frit::codegen::cpu

@@ -50,10 +50,10 @@ void rethrow_as_error(const nb::python_error& error) {
 class Function {
  public:
   Function(nb::object body, nb::object take_snapshot, Options options,
-           std::vector<std::size_t> dynamic_scalars)
+           frontend::CacheSettings settings)
       : body_(std::move(body)),
         take_snapshot_(std::move(take_snapshot)),
-        cache_(std::move(options), {std::move(dynamic_scalars), warn}) {}
+        cache_(std::move(options), std::move(settings)) {}
 
   nb::object call(nb::handle args, nb::handle kwargs) {
     Call call = begin(args, kwargs, Gradients::refuse);
@@ -261,13 +261,14 @@ using Marks = std::vector<std::pair<std::size_t, std::vector<std::int64_t>>>;
 
 void construct(Function* self, nb::object body, nb::object take_snapshot, bool dynamic, int threads,
                const Marks& dynamic_axes, std::vector<std::size_t> dynamic_scalars,
-               int max_variants, bool raise_at_max_variants) {
-  Options options{dynamic, threads, {}, max_variants, raise_at_max_variants};
+               int max_variants, bool raise_at_max_variants, bool freeze,
+               std::vector<std::size_t> parameters) {
+  Options options{dynamic, threads, {}, max_variants, raise_at_max_variants, freeze};
   for (const auto& [tensor, axes] : dynamic_axes) {
     options.dynamic_axes.push_back({tensor, axes});
   }
   new (self) Function(std::move(body), std::move(take_snapshot), std::move(options),
-                      std::move(dynamic_scalars));
+                      {std::move(dynamic_scalars), warn, std::move(parameters)});
 }
 
 Report::Row compare_values(std::string name, nb::handle eager, nb::handle compiled,
@@ -352,7 +353,7 @@ void bind_function(nb::module_& module) {
       .def("__init__", construct, "body"_a, nb::kw_only(), "take_snapshot"_a = nb::none(),
            "dynamic"_a = false, "threads"_a = 0, "dynamic_axes"_a = nb::tuple(),
            "dynamic_scalars"_a = nb::tuple(), "max_variants"_a = Options().max_variants,
-           "raise_at_max_variants"_a = false)
+           "raise_at_max_variants"_a = false, "freeze"_a = false, "parameters"_a = nb::tuple())
       .def("__call__", [](Function& self, const nb::args& args,
                           const nb::kwargs& kwargs) { return self.call(args, kwargs); })
       .def("call_flat", &Function::call_flat)

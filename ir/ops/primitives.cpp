@@ -136,13 +136,30 @@ TensorType reduce(TensorType input, const std::string& name, const Axes& axes) {
 }
 
 TensorType matmul(const TensorType& left, const TensorType& right) {
-  ensure(left.rank() >= 2 && left.dtype == right.dtype, "a product has matrices of one dtype");
+  ensure(left.rank() >= 2 && left.dtype == widened(right.dtype),
+         "a product has matrices of one dtype, or a half on the right");
   Shape expected = left.sizes;
   expected.end()[-2] = left.sizes.back();
   expected.back() = right.sizes.at(left.rank() - 1);
   ensure_same_sizes(expected, right.sizes);
   expected.end()[-2] = left.sizes.end()[-2];
   return TensorType::contiguous(left.dtype, expected);
+}
+
+TensorType packed_matmul(const TensorType& left, const TensorType& panels, const SymInt& columns) {
+  ensure(left.rank() == 2 && panels.rank() == 3 && guard_equal(left.sizes[1], panels.sizes[1]),
+         "panels are as deep as the left matrix");
+  return TensorType::contiguous(left.dtype, {left.sizes[0], columns});
+}
+
+TensorType convolution(const TensorType& images, const TensorType& panels,
+                       const std::optional<TensorType>& /*padding_terms*/, const SymInt& features,
+                       Shape places) {
+  ensure(images.rank() == std::ssize(places) + 2 && panels.rank() == 4,
+         "images have samples, spatial axes and channels, and each group has panels");
+  places.insert(places.begin(), images.sizes[0]);
+  places.push_back(panels.sizes[0] * features);
+  return TensorType::contiguous(images.dtype, places);
 }
 
 TensorType sort(TensorType keys, const SymInt& count) {
@@ -214,8 +231,24 @@ std::vector<OpRow> primitive_rows() {
       {"prim.reduce(Tensor input, str reduction, int[] axes) -> Tensor", rule<reduce>},
       // The running sum, prod, min or max along the axis, this element included.
       {"prim.scan(Tensor input, str reduction, int axis) -> Tensor", rule<like>},
-      // [batch..., m, k] by [batch..., k, n], in f32 or f64, or complex.
+      // The input, which is stored in row-major order.
+      {"prim.contiguous(Tensor input) -> Tensor", rule<like>},
+      // [batch..., m, k] by [batch..., k, n], in f32 or f64, or complex. On a CPU, the right matrix
+      // of a product in f32 may be a half.
       {"prim.matmul(Tensor left, Tensor right) -> Tensor", rule<matmul>},
+      // The same for one right matrix in contiguous panels, [n / width, k, width], which have the
+      // target's width. The last is filled up with zeros.
+      {"prim.packed_matmul(Tensor left, Tensor panels, int columns) -> Tensor",
+       rule<packed_matmul>},
+      // [samples, sizes..., groups * channels] to [samples, places..., groups * features]. Each
+      // group
+      // has panels of depth [taps..., channels]. Taps that fall outside an image are left out, and
+      // add their padding terms instead: [taps, groups, features], contiguous, and each 0 or NaN.
+      // Transposed, it is the places that the windows see, as they move over the result.
+      {"prim.convolution(Tensor images, Tensor panels, Tensor? padding_terms, int features, "
+       "int[] places, int[] taps, int[] strides, int[] dilations, int[] padding, "
+       "bool is_transposed) -> Tensor",
+       rule<convolution>},
       // Where the `count` least keys lie along the last axis, in order, with ties by position.
       {"prim.sort(Tensor keys, int count) -> Tensor", rule<sort>},
       // softmax(query * transposed(key) * scale + bias) * value, for [batch..., heads, length,

@@ -6,6 +6,7 @@
 #include "ir/ops/reductions.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"
+#include "passes/panels.h"
 
 namespace frit::passes {
 namespace {
@@ -41,7 +42,8 @@ Value with_unit_axis(const Value& x, std::int64_t axis) {
 Value multiply(const Value& left, const Value& right) {
   const Shape batch = ir::broadcast_shapes(batch_of(left), batch_of(right));
   if (!ir::is_integer(left.dtype())) {
-    return call("prim.matmul", with_batch(left, batch), with_batch(right, batch));
+    const Value factor = left.builder().target().is_cpu() ? unwidened(right) : right;
+    return call("prim.matmul", with_batch(left, batch), with_batch(factor, batch));
   }
   const Value terms = with_unit_axis(left, left.rank()) * with_unit_axis(right, right.rank() - 2);
   return reduce(ir::Reduction::sum, terms, {terms.rank() - 2});

@@ -14,10 +14,11 @@ namespace {
 using Operands = Decomposition::Operands;
 
 constexpr std::array families = {
-    view_decompositions,    copy_decompositions,     pointwise_decompositions,
-    factory_decompositions, random_decompositions,   reduction_decompositions,
-    norm_decompositions,    indexing_decompositions, scatter_decompositions,
-    product_decompositions, window_decompositions,   resampling_decompositions,
+    view_decompositions,       copy_decompositions,     pointwise_decompositions,
+    factory_decompositions,    random_decompositions,   reduction_decompositions,
+    norm_decompositions,       indexing_decompositions, scatter_decompositions,
+    product_decompositions,    window_decompositions,   convolution_decompositions,
+    resampling_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

@@ -69,6 +69,7 @@ std::vector<Decomposition> random_decompositions();
 std::vector<Decomposition> reduction_decompositions();
 std::vector<Decomposition> norm_decompositions();
 std::vector<Decomposition> window_decompositions();
+std::vector<Decomposition> convolution_decompositions();
 std::vector<Decomposition> resampling_decompositions();
 std::vector<Decomposition> indexing_decompositions();
 std::vector<Decomposition> scatter_decompositions();

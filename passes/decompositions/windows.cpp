@@ -1,4 +1,4 @@
-// Pooling and convolution. A small window is written out, as one strided slice of the padded input
+// Pooling. A small window is written out, as one strided slice of the padded input
 // for each tap, which fuses with its neighbours. Any other is gathered into axes of its own.
 
 #include "ir/ops/windows.h"
@@ -10,6 +10,7 @@
 #include "ir/dtypes.h"
 #include "ir/ops/reductions.h"
 #include "passes/decompositions/reductions.h"
+#include "passes/decompositions/sliding.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -24,71 +25,12 @@ using ir::Windows;
 
 constexpr std::int64_t most_written_out_taps = 32;
 
-SymInt tap_count(const Windows& windows) {
-  return ir::product(ir::extended({}, windows, &Window::taps));
-}
-
-/// Strided taps whose padding starts at a symbolic position become masked gathers, which take far
-/// longer to compile than the clamped positions of a gathered window.
-bool suits_slices(const Windows& windows) {
-  double count = 1;
-  for (const Window& window : windows) {
-    const bool is_padded = window.padding + window.overhang > 0;
-    if (window.is_adaptive || (is_padded && window.stride > 1 && !window.size.is_constant())) {
-      return false;
-    }
-    count *= static_cast<double>(window.taps);
-  }
-  return count <= most_written_out_taps;
-}
-
 /// Rounds toward zero. The divisor is known not to be 0, so nothing is checked.
 Value quotient(const Value& x, const SymInt& divisor) {
   if (divisor == 1) {
     return x;
   }
   return call("prim.div", x, x.builder().full(x.sizes(), divisor, x.dtype()));
-}
-
-/// A vector, lined up with the axis that has `later` axes after it.
-Value before_axes(const Value& vector, std::size_t later) {
-  Shape sizes(later + 1, 1);
-  sizes.front() = vector.size(0);
-  return reshape(vector, sizes);
-}
-
-Value padded(Value x, const Windows& windows, const Value& fill) {
-  std::int64_t axis = x.rank() - std::ssize(windows);
-  for (const Window& window : windows) {
-    const auto border = [&](std::int64_t length) {
-      Shape sizes = x.sizes();
-      sizes[axis] = length;
-      return broadcast_to(fill, sizes);
-    };
-    if (const std::int64_t after = window.padding + window.overhang; after > 0) {
-      x = call("prim.concat", std::vector{border(window.padding), x, border(after)}, axis);
-    }
-    ++axis;
-  }
-  return x;
-}
-
-/// What each tap sees at every place, with the taps in row-major order.
-std::vector<Value> taps_of(const Value& x, const Windows& windows, const Value& fill) {
-  std::vector taps{padded(x, windows, fill)};
-  std::int64_t axis = x.rank() - std::ssize(windows);
-  for (const Window& window : windows) {
-    std::vector<Value> finer;
-    for (const Value& coarse : taps) {
-      for (std::int64_t tap = 0; tap < window.taps; ++tap) {
-        finer.push_back(
-            call("prim.slice", coarse, axis, tap * window.dilation, window.places, window.stride));
-      }
-    }
-    taps = std::move(finer);
-    ++axis;
-  }
-  return taps;
 }
 
 /// For each place along one axis, the positions first, first + step and so on, below `end`.
@@ -316,134 +258,60 @@ Value average_pool_backward(const Context& context, const Value& gradient) {
   return total_over(divided(gradient, plan), reaches(context.builder, plan.windows, covering));
 }
 
-/// The three products between images, filters and feature maps. Each takes and gives tensors in any
-/// shape that has the right elements in the right order.
-class Convolver {
- public:
-  explicit Convolver(const Context& context)
-      : builder_(context.builder),
-        plan_(ir::plan_convolution(ir::types_of(context.given))),
-        leading_{plan_.batch, plan_.groups, plan_.channels},
-        depth_(plan_.channels * tap_count(plan_.windows)),
-        places_(ir::product(ir::extended({}, plan_.windows, &Window::places))) {}
-
-  [[nodiscard]] const ir::Convolution& plan() const { return plan_; }
-
-  [[nodiscard]] Value feature_maps(const Value& images, const Value& filters) const {
-    if (plan_.groups > 1 && suits_slices(plan_.windows) && ir::guard_equal(plan_.channels, 1)) {
-      return depthwise(images, filters);
-    }
-    return call("matmul", filter_matrices(filters), columns(images));
-  }
-
-  [[nodiscard]] Value images(const Value& feature_maps, const Value& filters) const {
-    const Value terms =
-        call("matmul", permute(filter_matrices(filters), {0, 2, 1}), map_matrices(feature_maps));
-    Shape sizes = leading_;
-    for (const Window& window : plan_.windows) {
-      sizes.push_back(window.size + 2 * window.padding);
-    }
-    Value images = call("prim.scatter", builder_.full(sizes, 0, terms.dtype()),
-                        reshape(terms, column_sizes()), column_positions(), "sum");
-    std::int64_t axis = std::ssize(leading_);
-    for (const Window& window : plan_.windows) {
-      images = call("prim.slice", images, axis++, window.padding, window.size);
-    }
-    return images;
-  }
-
-  [[nodiscard]] Value filters(const Value& images, const Value& feature_maps) const {
-    const SymInt samples = plan_.batch * places_;
-    const Value maps = permute(map_matrices(feature_maps), {1, 2, 0, 3});
-    const Value patches = permute(columns(images), {1, 0, 3, 2});
-    return call("matmul", reshape(maps, {plan_.groups, plan_.features, samples}),
-                reshape(patches, {plan_.groups, samples, depth_}));
-  }
-
- private:
-  [[nodiscard]] Value grouped(const Value& images) const {
-    return reshape(images, ir::extended(leading_, plan_.windows, &Window::size));
-  }
-
-  [[nodiscard]] Value filter_matrices(const Value& filters) const {
-    return reshape(filters, {plan_.groups, plan_.features, depth_});
-  }
-
-  [[nodiscard]] Value map_matrices(const Value& feature_maps) const {
-    return reshape(feature_maps, {plan_.batch, plan_.groups, plan_.features, places_});
-  }
-
-  [[nodiscard]] Shape column_sizes() const {
-    const Shape with_taps = ir::extended(leading_, plan_.windows, &Window::taps);
-    return ir::extended(with_taps, plan_.windows, &Window::places);
-  }
-
-  /// Where each element of the columns is in the padded images.
-  [[nodiscard]] std::vector<Value> column_positions() const {
-    const Shape sizes = column_sizes();
-    std::vector positions{builder_.iota(sizes, 0), builder_.iota(sizes, 1),
-                          builder_.iota(sizes, 2)};
-    for (const Window& window : plan_.windows) {
-      const std::int64_t axis = std::ssize(positions);
-      const Value place = builder_.iota(sizes, axis + std::ssize(plan_.windows));
-      positions.push_back(place * window.stride + builder_.iota(sizes, axis) * window.dilation);
-    }
-    return positions;
-  }
-
-  /// For each image and group, a matrix that has one window in each column.
-  [[nodiscard]] Value columns(const Value& images) const {
-    const Value zero = builder_.constant(0, images.dtype());
-    const Value windows =
-        tap_count(plan_.windows) == 1
-            ? taps_of(grouped(images), plan_.windows, zero).front()
-            : call("prim.gather", padded(grouped(images), plan_.windows, zero), column_positions());
-    return reshape(windows, {plan_.batch, plan_.groups, depth_, places_});
-  }
-
-  [[nodiscard]] Value depthwise(const Value& images, const Value& filters) const {
-    const Value weights = filter_matrices(filters);
-    Shape weight_sizes{plan_.groups, plan_.features};
-    weight_sizes.resize(2 + plan_.windows.size(), 1);
-    Value total = builder_.constant(0, images.dtype());
-    std::int64_t number = 0;
-    for (const Value& tap : taps_of(grouped(images), plan_.windows, total)) {
-      const Value weight = reshape(call("prim.slice", weights, 2, number++, 1), weight_sizes);
-      total = call("addcmul", total, tap, weight);
-    }
-    return total;
-  }
-
-  Builder& builder_;
-  ir::Convolution plan_;
-  Shape leading_;
-  SymInt depth_;
-  SymInt places_;
-};
-
-Value convolution(const Context& context, const Value& x, const Value& weight,
-                  const std::optional<Value>& bias) {
-  const Convolver convolver(context);
-  const ir::Convolution& plan = convolver.plan();
-  const Value made =
-      plan.transposed ? convolver.images(x, weight) : convolver.feature_maps(x, weight);
-  const Value result = reshape(made, context.result().sizes);
-  return bias ? result + before_axes(*bias, plan.windows.size()) : result;
-}
-
-std::vector<Value> convolution_backward(const Context& context, const Value& gradient,
-                                        const Value& x, const Value& weight) {
-  const Convolver convolver(context);
-  const bool transposed = convolver.plan().transposed;
-  const Value of_input =
-      transposed ? convolver.feature_maps(gradient, weight) : convolver.images(gradient, weight);
-  const Value of_weight =
-      transposed ? convolver.filters(gradient, x) : convolver.filters(x, gradient);
-  return {reshape(of_input, x.sizes()), reshape(of_weight, weight.sizes()),
-          reduce(Reduction::sum, gradient, ir::other_axes({1}, gradient.rank()))};
-}
-
 }  // namespace
+
+/// Strided taps whose padding starts at a symbolic position become masked gathers, which take far
+/// longer to compile than the clamped positions of a gathered window.
+bool suits_slices(const Windows& windows) {
+  double count = 1;
+  for (const Window& window : windows) {
+    const bool is_padded = window.padding + window.overhang > 0;
+    if (window.is_adaptive || (is_padded && window.stride > 1 && !window.size.is_constant())) {
+      return false;
+    }
+    count *= static_cast<double>(window.taps);
+  }
+  return count <= most_written_out_taps;
+}
+
+Value before_axes(const Value& vector, std::size_t later) {
+  Shape sizes(later + 1, 1);
+  sizes.front() = vector.size(0);
+  return reshape(vector, sizes);
+}
+
+Value padded(Value x, const Windows& windows, const Value& fill) {
+  std::int64_t axis = x.rank() - std::ssize(windows);
+  for (const Window& window : windows) {
+    const auto border = [&](std::int64_t length) {
+      Shape sizes = x.sizes();
+      sizes[axis] = length;
+      return broadcast_to(fill, sizes);
+    };
+    if (const std::int64_t after = window.padding + window.overhang; after > 0) {
+      x = call("prim.concat", std::vector{border(window.padding), x, border(after)}, axis);
+    }
+    ++axis;
+  }
+  return x;
+}
+
+std::vector<Value> taps_of(const Value& x, const Windows& windows, const Value& fill) {
+  std::vector taps{padded(x, windows, fill)};
+  std::int64_t axis = x.rank() - std::ssize(windows);
+  for (const Window& window : windows) {
+    std::vector<Value> finer;
+    for (const Value& coarse : taps) {
+      for (std::int64_t tap = 0; tap < window.taps; ++tap) {
+        finer.push_back(
+            call("prim.slice", coarse, axis, tap * window.dilation, window.places, window.stride));
+      }
+    }
+    taps = std::move(finer);
+    ++axis;
+  }
+  return taps;
+}
 
 std::vector<Decomposition> window_decompositions() {
   std::vector<Decomposition> entries;
@@ -456,8 +324,6 @@ std::vector<Decomposition> window_decompositions() {
   add(ir::WindowOps::max_pool_backward, decomposition<max_pool_backward>);
   add(ir::WindowOps::average_pool, decomposition<average_pool>);
   add(ir::WindowOps::average_pool_backward, decomposition<average_pool_backward>);
-  add(ir::WindowOps::convolution, decomposition<convolution>);
-  add(ir::WindowOps::convolution_backward, decomposition<convolution_backward>);
   return entries;
 }
 

@@ -100,10 +100,11 @@ void check_product(const runtime::ProductKernels& kernels, Case c, std::mt19937&
   constexpr T untouched = 12345;
   const auto product_on = [&](int threads) {
     std::vector<T> result(count + margin, untouched);
-    runtime::multiply(kernels,
-                      {std::span(&c.batch, 1), c.rows, c.columns, c.depth, left.factor(),
-                       right.factor(), reinterpret_cast<std::byte*>(result.data())},
-                      threads);
+    const runtime::ProductCall call{&kernels,       std::span(&c.batch, 1),
+                                    c.rows,         c.columns,
+                                    c.depth,        left.factor(),
+                                    right.factor(), reinterpret_cast<std::byte*>(result.data())};
+    runtime::multiply({&call, 1}, threads);
     return result;
   };
 
@@ -181,15 +182,14 @@ TEST_CASE("a product millions deep keeps its accuracy") {
   const std::array<int64_t, 2> left_strides = {1, 0};
   const std::array<int64_t, 2> right_strides = {0, 1};
   std::vector<float> result(32);
-  runtime::multiply(product_kernels(DType::f32),
-                    {{},
-                     1,
-                     32,
-                     depth,
-                     {std::as_bytes(std::span(ones)).data(), left_strides},
-                     {std::as_bytes(std::span(tenths)).data(), right_strides},
-                     reinterpret_cast<std::byte*>(result.data())},
-                    1);
+  const runtime::ProductCall call{.kernels = &product_kernels(DType::f32),
+                                  .rows = 1,
+                                  .columns = 32,
+                                  .depth = depth,
+                                  .left = {std::as_bytes(std::span(ones)).data(), left_strides},
+                                  .right = {std::as_bytes(std::span(tenths)).data(), right_strides},
+                                  .result = reinterpret_cast<std::byte*>(result.data())};
+  runtime::multiply({&call, 1}, 1);
   CHECK(result.back() == doctest::Approx(depth * 0.1).epsilon(std::sqrt(depth) * 0x1p-23));
 }
 

@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     threads: int
     max_variants: int
     raise_at_max_variants: bool
+    freeze: bool
 
 
 class Compiled(_core.Function):
@@ -51,6 +52,8 @@ def compile(function: Any = None, /, **options: Unpack[Options]) -> Any:
     threads: 0 stands for OpenMP's own count.
     max_variants: a call that would need more variants warns, once, and runs eagerly.
     raise_at_max_variants: makes that an error instead.
+    freeze: computes once what depends only on captured tensors, and packs them for products. Of
+        later writes to them, only frit's own are seen.
     """
     if function is None:
         return functools.partial(Compiled, **options)

@@ -59,12 +59,16 @@ def raise_unless(condition: Value, message: str) -> None:
 
 
 def compile_body(
-    body: Callable[..., Any], dynamic_axes: Mapping[int, list[int]], number_count: int
+    body: Callable[..., Any],
+    dynamic_axes: Mapping[int, list[int]],
+    number_count: int,
+    parameters: Sequence[int],
 ) -> Callable[..., Any]:
     call_flat = _core.Function(
         body,
         dynamic_axes=list(dynamic_axes.items()),
         dynamic_scalars=list(range(number_count)),
+        parameters=parameters,
         max_variants=MOST_VARIANTS,
     ).call_flat
     thread_count = torch.get_num_threads

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit.backend.freezing import frozen_nodes, remembering
 from frit.backend.nodes import ancestors, aten, dense_order, is_item, is_write, value_of
 from frit.backend.placement import Place, place_nodes
 from frit.backend.region import Region
@@ -33,8 +32,7 @@ def build_program(
     graph = module.graph
     tidy(graph)
     places = place_nodes(graph, may_fall_back)
-    frozen = frozen_nodes(graph, places, parameters)
-    groups = group_nodes(graph, places, frozen)
+    groups = group_nodes(graph, places, set(parameters))
 
     order = {node: position for position, node in enumerate(graph.nodes)}
     contents = [region_contents(group, places, order) for group in groups]
@@ -46,8 +44,6 @@ def build_program(
     for group, (nodes, sources) in zip(groups, contents, strict=True):
         region = Region(nodes, sources, [node for node in group.members if node in outside])
         last = next(node for node in reversed(group.members) if not is_item(node))
-        if group.members is frozen:  # It runs first, since any other part may read it.
-            last = graph.find_nodes(op="placeholder")[-1]
         calls[last] = region, group.prepare(region)
 
     writer = Writer()
@@ -69,16 +65,16 @@ def tidy(graph: fx.Graph) -> None:
     resolve_layout_queries(graph)
 
 
-def group_nodes(graph: fx.Graph, places: Places, frozen: list[fx.Node]) -> list[Group]:
+def group_nodes(graph: fx.Graph, places: Places, parameters: set[fx.Node]) -> list[Group]:
     """Regions are unbroken runs of nodes, so effects and writes keep their order."""
-    groups = [Group(frozen, lambda region: remembering(region.compile()))]
-    group_of = dict.fromkeys(frozen, groups[0])
+    groups: list[Group] = []
+    group_of: dict[fx.Node, Group] = {}
     current = None
     for node in graph.nodes:
         place = places[node]
         if place is Place.BETWEEN:
             current = None
-        if place not in IN_FRIT or node in group_of:
+        if place not in IN_FRIT:
             continue
         if is_item(node):
             group = group_of[node.args[0]]
@@ -86,13 +82,13 @@ def group_nodes(graph: fx.Graph, places: Places, frozen: list[fx.Node]) -> list[
             groups.append(group := Group([], Region.eager))
             current = None
         elif current is None:
-            groups.append(group := Group([], Region.compile))
+            groups.append(group := Group([], lambda region: region.compile(parameters)))
             current = group
         else:
             group = current
         group.members.append(node)
         group_of[node] = group
-    return [group for group in groups if group.members]
+    return groups
 
 
 def region_contents(

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import fx
 
 from frit.backend import bridge
 from frit.backend.bridge import Value, ops
+from frit.backend.freezing import with_lasting_parameters
 from frit.backend.mapping import lower
 from frit.backend.nodes import (
     dense_order,
@@ -49,13 +50,15 @@ class Region:
         self.sizes = [node for node in numbers if symbolic_form(value_of(node)) in shown]
         self.inputs = self.tensors + [node for node in numbers if node not in self.sizes]
 
-    def compile(self) -> Callable[..., Any]:
+    def compile(self, parameters: Collection[fx.Node]) -> Callable[..., Any]:
         dynamic_axes = {
             position: [axis for axis, size in enumerate(shape) if symbolic_form(size) is not None]
             for position, shape in enumerate(value_of(node).shape for node in self.tensors)
         }
         numbers = len(self.inputs) - len(self.tensors)
-        return self.seeded(bridge.compile_body(self.interpret, dynamic_axes, numbers))
+        frozen = [at for at, node in enumerate(self.tensors) if node in parameters]
+        run = bridge.compile_body(self.interpret, dynamic_axes, numbers, frozen)
+        return self.seeded(with_lasting_parameters(run, frozen) if frozen else run)
 
     def eager(self) -> Callable[..., Any]:
         return self.seeded(bridge.eager_body(self.interpret))

@@ -1,0 +1,137 @@
+#include "products.h"
+
+#include <fmt/core.h>
+#include <frit/frit.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "codegen/cpu/product_kernels.h"
+#include "runtime/threads.h"
+
+namespace frit::bench {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// The median call in so many seconds.
+double seconds_for(const std::function<void()>& call, double patience) {
+  std::vector<double> times;
+  for (double total = 0; total < patience; total += times.back()) {
+    const auto start = Clock::now();
+    call();
+    times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+/// In FLOP/s: every thread runs a full register tile on one row of operands, so only FMAs count.
+double measure_peak(int threads) {
+  constexpr int rows = runtime::Tiling::outer_rows;
+  const runtime::ProductKernels& kernels = codegen::cpu::product_kernels(DType::f32);
+  const int columns = kernels.tiling.panel_columns;
+  const runtime::Microkernel tile =
+      kernels[{.rows = rows, .width = columns / kernels.tiling.lanes}];
+  constexpr runtime::DepthRun run{.depth = 1'000'000};
+  const auto spin = [&](std::int64_t /*begin*/, std::int64_t /*end*/, int /*worker*/) {
+    alignas(64) std::array<std::byte, 256> memory{};
+    runtime::Strip strip{.right = memory.data(), .runs = &run, .run_count = 1, .panels = 1};
+    strip.left.fill(memory.data());
+    strip.result.fill(memory.data());
+    tile(&strip);
+  };
+  const auto spin_all = [&] { runtime::parallel_for(threads, run.depth, threads, spin); };
+  return 2.0 * rows * columns * run.depth * threads / seconds_for(spin_all, 0.2);
+}
+
+struct Layer {
+  std::string name;
+  double flops = 0;
+  std::function<std::function<void()>(int threads)> prepare;
+};
+
+/// Takes turns among enough copies of the weight that, as in a network, it comes from memory.
+Layer layer_of(std::string name, double flops, const Sizes& input_sizes, const Sizes& weight_sizes,
+               bool freeze, const std::function<Tensor(const Tensor&, const Tensor&)>& apply) {
+  const auto prepare = [=](int threads) {
+    constexpr std::int64_t total_elements = 16 << 20;
+    const std::int64_t each = Tensor::meta(weight_sizes).numel();
+    const auto make_weight = compile([&] { return full(weight_sizes, 0.001); });
+    std::vector<Compiled<Tensor(Tensor)>> copies;
+    while (std::ssize(copies) < std::min<std::int64_t>(total_elements / each, 24)) {
+      const auto body = [apply, weight = make_weight()](const Tensor& x) {
+        return apply(x, weight);
+      };
+      copies.emplace_back(body, Options{.threads = threads, .freeze = freeze});
+    }
+    Tensor x = ones(input_sizes);
+    for (const auto& copy : copies) {
+      copy(x);
+    }
+    return [copies, x, turn = std::size_t{0}]() mutable { copies[turn++ % copies.size()](x); };
+  };
+  return {std::move(name), flops, prepare};
+}
+
+Layer product(std::int64_t rows, std::int64_t depth, std::int64_t columns, bool freeze = true) {
+  return layer_of(fmt::format("{} {}x{}x{}", freeze ? "linear" : "matmul", rows, depth, columns),
+                  2.0 * static_cast<double>(rows * depth * columns), {rows, depth},
+                  {depth, columns}, freeze,
+                  [](const Tensor& x, const Tensor& w) { return relu(matmul(x, w)); });
+}
+
+/// Its FLOPs count the taps in the padding too, as is usual, though they are skipped.
+Layer filter(std::int64_t size, std::int64_t channels, std::int64_t features, std::int64_t taps,
+             std::int64_t stride = 1) {
+  const std::int64_t places = size / stride;
+  const ConvOptions options{.stride = stride, .padding = taps / 2};
+  return layer_of(
+      fmt::format("conv {0}x{0}/{1} {2}->{3} on {4}x{4}", taps, stride, channels, features, size),
+      2.0 * static_cast<double>(places * places * taps * taps * channels * features),
+      {1, size, size, channels}, {features, channels, taps, taps}, true,
+      [options](const Tensor& x, const Tensor& w) {
+        return relu(conv2d(permute(x, {0, 3, 1, 2}), w, {}, options));
+      });
+}
+
+std::vector<Layer> all_layers() {
+  return {product(1024, 1024, 1024, false),
+          product(256, 768, 3072, false),
+          product(256, 768, 3072),
+          product(256, 3072, 768),
+          product(256, 384, 384),
+          product(256, 384, 1536),
+          product(128, 768, 2304),
+          product(32, 576, 576),
+          product(32, 576, 1536),
+          product(8, 768, 3072),
+          product(1, 768, 3072),
+          filter(224, 3, 64, 7, 2),
+          filter(56, 64, 64, 3),
+          filter(56, 64, 128, 3, 2),
+          filter(28, 128, 128, 3),
+          filter(14, 256, 256, 3),
+          filter(7, 512, 512, 3),
+          filter(56, 24, 144, 1)};
+}
+
+}  // namespace
+
+void time_products(int threads) {
+  constexpr double seconds_each = 0.2;
+  threads = threads > 0 ? threads : static_cast<int>(std::thread::hardware_concurrency());
+  const double peak = measure_peak(threads);
+  fmt::print("peak: {:.0f} GFLOP/s on {} threads\n", peak / 1e9, threads);
+  for (const Layer& layer : all_layers()) {
+    const double seconds = seconds_for(layer.prepare(threads), seconds_each);
+    fmt::print("{:30}{:9.3f} ms{:7.0f} GFLOP/s{:6.0f}%\n", layer.name, seconds * 1e3,
+               layer.flops / seconds / 1e9, 100 * layer.flops / seconds / peak);
+  }
+}
+
+}  // namespace frit::bench

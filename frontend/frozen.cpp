@@ -1,0 +1,142 @@
+#include "frontend/frozen.h"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+namespace frit::frontend {
+
+using runtime::Array;
+
+namespace {
+
+struct Memory {
+  const std::byte* begin;
+  const std::byte* end;
+
+  explicit Memory(const Array& array) {
+    const runtime::ByteRange range = byte_range(array);
+    begin = array.data + range.begin;
+    end = array.data + range.end;
+  }
+};
+
+/// The process's entries, which every write is checked against.
+struct Watched {
+  std::atomic<bool> has_entries = false;
+  std::shared_mutex mutex;
+  std::vector<Frozen::Entry*> entries;
+};
+
+Watched& watched() {
+  // Never destroyed, because compiled functions in users' statics may outlive ours.
+  static auto* const service = new Watched;
+  return *service;
+}
+
+}  // namespace
+
+class Frozen::Entry {
+ public:
+  Entry(std::span<const Array* const> inputs, std::span<const std::size_t> frozen) {
+    for (const std::size_t position : frozen) {
+      const Array& array = *inputs[position];
+      sources_.push_back(
+          {position, array.data, array.owner, array.owner != nullptr, Memory(array)});
+    }
+    const std::lock_guard lock(watched().mutex);
+    watched().entries.push_back(this);
+    watched().has_entries = true;
+  }
+
+  ~Entry() {
+    const std::lock_guard lock(watched().mutex);
+    std::erase(watched().entries, this);
+    watched().has_entries = !watched().entries.empty();
+  }
+
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+
+  [[nodiscard]] bool serves(std::span<const Array* const> inputs) const {
+    return !is_outdated_ && std::ranges::all_of(sources_, [&](const Source& source) {
+      const Array& array = *inputs[source.position];
+      return array.data == source.data && !source.owner.owner_before(array.owner) &&
+             !array.owner.owner_before(source.owner);
+    });
+  }
+
+  [[nodiscard]] bool is_useless() const {
+    return is_outdated_ || std::ranges::any_of(sources_, [](const Source& source) {
+             return source.is_owned && source.owner.expired();
+           });
+  }
+
+  void note_write(Memory written) {
+    const auto overlaps = [&](const Source& source) {
+      return written.begin < source.memory.end && source.memory.begin < written.end;
+    };
+    if (std::ranges::any_of(sources_, overlaps)) {
+      is_outdated_ = true;
+    }
+  }
+
+  runtime::Results values;
+
+ private:
+  struct Source {
+    std::size_t position;
+    const std::byte* data;
+    /// Tells the tensor from a later one at the same address.
+    std::weak_ptr<void> owner;
+    bool is_owned;
+    Memory memory;
+  };
+
+  std::vector<Source> sources_;
+  std::atomic<bool> is_outdated_ = false;
+};
+
+Frozen::Frozen(runtime::Executable setup, std::vector<std::size_t> inputs)
+    : setup_(std::move(setup)), inputs_(std::move(inputs)) {}
+
+std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array* const> inputs,
+                                                           std::span<const std::int64_t> symbols,
+                                                           int threads) const {
+  const auto find = [&]() -> std::shared_ptr<const runtime::Results> {
+    for (const auto& entry : entries_) {
+      if (entry->serves(inputs)) {
+        return {entry, &entry->values};
+      }
+    }
+    return nullptr;
+  };
+  {
+    const std::shared_lock lock(mutex_);
+    if (auto values = find()) {
+      return values;
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  if (auto values = find()) {
+    return values;
+  }
+  std::erase_if(entries_, [](const auto& entry) { return entry->is_useless(); });
+  const auto entry = std::make_shared<Entry>(inputs, inputs_);
+  entry->values = setup_.run(inputs, symbols, threads);
+  entries_.push_back(entry);
+  return {entry, &entry->values};
+}
+
+void note_write(const Array& array) {
+  if (!watched().has_entries) {
+    return;
+  }
+  const Memory written(array);
+  const std::shared_lock lock(watched().mutex);
+  for (Frozen::Entry* entry : watched().entries) {
+    entry->note_write(written);
+  }
+}
+
+}  // namespace frit::frontend

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <shared_mutex>
+#include <span>
+#include <vector>
+
+#include "runtime/executable.h"
+
+namespace frit::frontend {
+
+/// What a variant computes once from its frozen inputs. It is computed again when they are other
+/// tensors, or have been written. Any number of threads may ask at once.
+class Frozen {
+ public:
+  /// The results for one set of frozen tensors.
+  class Entry;
+
+  /// `inputs` are the positions of the frozen ones.
+  Frozen(runtime::Executable setup, std::vector<std::size_t> inputs);
+
+  /// The arrays that follow a call's own inputs.
+  [[nodiscard]] std::shared_ptr<const runtime::Results> values_for(
+      std::span<const runtime::Array* const> inputs, std::span<const std::int64_t> symbols,
+      int threads) const;
+
+ private:
+  runtime::Executable setup_;
+  std::vector<std::size_t> inputs_;
+  mutable std::shared_mutex mutex_;
+  mutable std::vector<std::shared_ptr<const Entry>> entries_;
+};
+
+/// Outdates whatever was computed once from this memory.
+void note_write(const runtime::Array& array);
+
+}  // namespace frit::frontend

@@ -1,0 +1,72 @@
+#include "passes/lower_product.h"
+
+#include <algorithm>
+
+#include "passes/elements.h"
+#include "passes/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+ir::Windows windows_of(const ir::Call<ir::ValueId>& call, const ir::Shape& images,
+                       const ir::Shape& result) {
+  const auto taps = call.get<ir::Axes>(5);
+  const auto strides = call.get<ir::Axes>(6);
+  const auto dilations = call.get<ir::Axes>(7);
+  const auto padding = call.get<ir::Axes>(8);
+  ir::Windows windows;
+  for (std::size_t axis = 0; axis < taps.size(); ++axis) {
+    windows.push_back({.size = images[axis + 1],
+                       .places = result[axis + 1],
+                       .taps = taps[axis],
+                       .stride = strides[axis],
+                       .dilation = dilations[axis],
+                       .padding = padding[axis]});
+  }
+  return windows;
+}
+
+}  // namespace
+
+bool is_product(const ir::Node& node) {
+  const ir::Op op = node.call.op;
+  return op != nullptr && (op->name == "prim.matmul" || op->name == "prim.packed_matmul" ||
+                           op->name == "prim.convolution");
+}
+
+ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node) {
+  const ir::TensorType& right = graph.type_of(node.call.operands[1]);
+  const ir::Shape left = canonical_sizes(graph.type_of(node.call.operands[0]).sizes);
+  const ir::Shape result = canonical_sizes(node.types.front().sizes);
+  ir::Routine routine{.dtype = node.types.front().dtype};
+  ir::Product product{.rows = result.end()[-2],
+                      .columns = result.back(),
+                      .depth = ir::canonical(right.sizes.end()[-2]),
+                      .is_packed = node.call.op->name != "prim.matmul"};
+  if (right.dtype != routine.dtype) {
+    product.narrow_right = right.dtype;
+  }
+  if (node.call.op->name == "prim.convolution") {
+    product.rows = ir::product(std::span(result).first(result.size() - 1));
+    product.windows = windows_of(node.call, left, result);
+    product.groups = right.sizes.front().constant();
+    product.is_transposed = node.call.get<bool>(9);
+  } else {
+    routine.batch.assign(result.begin(), result.end() - 2);
+  }
+  routine.work = std::move(product);
+  return routine;
+}
+
+bool wants_channels_last(const ir::Routine& routine) {
+  // A tile reads a cache line from each plane, and so few stay in cache for the next tile.
+  constexpr double most_planes_in_place = 32;
+  const ir::Product* product = routine.product();
+  if (product == nullptr || product->windows.empty()) {
+    return false;
+  }
+  return typical(product->depth) > most_planes_in_place ||
+         std::ranges::any_of(product->windows, [](const auto& window) { return window.taps > 1; });
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/program.h"
+
+namespace frit::passes {
+
+/// Whether the node is a prim.matmul, a prim.packed_matmul or a prim.convolution.
+bool is_product(const ir::Node& node);
+
+/// Its routine, but for the operands and the result.
+ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node);
+
+/// Whether this is a convolution that gains more from contiguous channels than a copy costs.
+bool wants_channels_last(const ir::Routine& routine);
+
+}  // namespace frit::passes

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+
+#include "ir/program.h"
+#include "runtime/executable.h"
+#include "runtime/frame.h"
+
+namespace frit::runtime {
+
+/// Performs the product at step `first` and those that join it. Returns how many steps that was.
+std::size_t perform_products(const ir::Program& program, const MachineCode& code, std::size_t first,
+                             const Frame& frame, int threads);
+
+}  // namespace frit::runtime

@@ -1,0 +1,230 @@
+#include <unistd.h>
+
+#include <cmath>
+
+#include "runtime/products/job.h"
+
+namespace frit::runtime::products {
+namespace {
+
+using Kind = MicrokernelShape::Kind;
+using Source = Panels::Source;
+
+// Up to these numbers of rows, packing the right factor costs more than it saves.
+constexpr int64_t most_dotted_rows = 32;
+constexpr int64_t most_streamed_rows = 12;
+
+/// The depth of a layer, such that the lines that one tile reads stay in the first cache.
+constexpr int64_t layer_bytes = 2048;
+/// Processors prefetch along only so many rows at once.
+constexpr int64_t streamed_layer_depth = 12;
+
+int64_t second_cache_bytes() {
+  static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 * 1024);
+  return bytes;
+}
+
+void aim(Strip& strip, Lines left, Sums sums) {
+  for (int row = 0; row < left.count; ++row) {
+    strip.left[row] = left.data + row * left.step;
+    strip.result[row] = sums.row(row);
+  }
+  strip.left_depth_step = left.depth_step;
+}
+
+/// Both factors are contiguous along depth.
+void take_dots(const ProductKernels& kernels, Lines left, Lines right, Sums sums, Strip strip) {
+  constexpr int64_t width = Tiling::inner_columns;
+  const Tiling& tiling = kernels.tiling;
+  // With several tiles of rows, each panel serves them all while it is in the first cache.
+  const int64_t most_panels = left.count <= tiling.inner_rows ? right.count : 1;
+  const bool ragged = strip.depth % tiling.lanes != 0;
+  strip.right_panel_step = width * right.step;
+  strip.right_step = right.step;
+  for (int64_t column = 0; column < right.count; column += strip.panels * strip.columns) {
+    const int64_t remaining = right.count - column;
+    strip.columns = std::min(width, remaining);
+    strip.panels = std::clamp<int64_t>(remaining / width, 1, most_panels);
+    strip.right = right.data + column * right.step;
+    // Each tile prefetches two columns that are yet to come.
+    strip.upcoming = reinterpret_cast<std::uintptr_t>(strip.right) + strip.right_panel_step;
+    for (int64_t row = 0, tile = 0; row < left.count; ++tile) {
+      const int rows = next_tile_rows(left.count - row, tiling.inner_rows);
+      aim(strip, left.part(row, row + rows),
+          {sums.row(row) + column * tiling.element_bytes, sums.step});
+      kernels[{Kind::inner, rows, static_cast<int>(strip.columns), ragged}](&strip);
+      strip.upcoming += tile < 1 ? 2 * right.step : 0;
+      row += rows;
+    }
+  }
+}
+
+}  // namespace
+
+int64_t deepest_packed_layer(const Tiling& tiling) {
+  return layer_bytes * 5 / 4 / tiling.element_bytes;
+}
+
+// Rounding errors grow with both the depth of layers and their number.
+Layers::Layers(int64_t whole, int64_t deepest)
+    : depth(whole),
+      count(std::max<int64_t>(
+          ceil_div(whole, std::max(deepest, static_cast<int64_t>(std::sqrt(whole) / 4))), 1)) {}
+
+Multiplier::Multiplier(const ProductCall& call, Lines left, Lines right)
+    : call_(call),
+      tiling_(call.kernels->tiling),
+      finishes_rows_(!call.epilogue || call.epilogue->tile_rows == 1),
+      takes_dots_(suits_dots(left, right)),
+      source_(source_for(left, right)),
+      layers_(call.depth, deepest_layer(left, right)) {}
+
+bool Multiplier::suits_dots(Lines left, Lines right) const {
+  const bool is_thin = left.count <= most_dotted_rows || 2 * right.count <= tiling_.lanes;
+  // Adding up the lanes of each dot product must cost less than the packing that it saves.
+  const int64_t least_depth = tiling_.lanes * std::min(left.count, right.count);
+  return !call_.is_packed && finishes_rows_ && is_thin && right.depth_step == tiling_.right_bytes &&
+         call_.depth >= least_depth;
+}
+
+Source Multiplier::source_for(Lines left, Lines right) const {
+  if (call_.is_packed) {
+    return Source::packed;
+  }
+  const bool streams = left.count <= most_streamed_rows && right.step == tiling_.right_bytes;
+  return streams && finishes_rows_ ? Source::streamed : Source::unpacked;
+}
+
+int64_t Multiplier::deepest_layer(Lines left, Lines right) const {
+  const int64_t depth = layer_bytes / tiling_.element_bytes;
+  // A single tile of rows reads each column once, and long runs suit memory best.
+  if (takes_dots_) {
+    return left.count <= tiling_.inner_rows ? 8 * depth : depth * 3 / 2;
+  }
+  if (source_ == Source::packed) {
+    return left.count <= Tiling::outer_rows ? 2 * depth : deepest_packed_layer(tiling_);
+  }
+  const bool is_wide = right.count * tiling_.right_bytes > 8 * cache_line;
+  return source_ == Source::streamed && is_wide ? streamed_layer_depth : depth;
+}
+
+int64_t Multiplier::widest_block() const {
+  const int64_t column_bytes = std::max<int64_t>(layers_.start(1), 1) * tiling_.element_bytes;
+  return second_cache_bytes() / 2 / column_bytes;
+}
+
+void Multiplier::operator()(const Piece& piece, int64_t total_rows) const {
+  const bool keeps_one_tile = !takes_dots_ && finishes_rows_ && layers_.count == 1;
+  Outlet outlet(call_, piece, total_rows, keeps_one_tile ? Tiling::outer_rows : piece.rows);
+  for (int64_t layer = 0; layer < layers_.count; ++layer) {
+    if (takes_dots_) {
+      const int64_t k = layers_.start(layer);
+      multiply_by_dots(piece.left.from_depth(k), piece.right.from_depth(k),
+                       layers_.start(layer + 1) - k, outlet.sums_from(0), layer > 0);
+    } else {
+      multiply_by_tiles(piece, layer, outlet);
+    }
+  }
+  if (takes_dots_ || !finishes_rows_) {
+    outlet.finish(outlet.sums_from(0), 0, piece.rows);
+  }
+}
+
+void Multiplier::multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& outlet) const {
+  const int64_t k = layers_.start(layer);
+  const DepthRun run{.depth = layers_.start(layer + 1) - k};
+  Panels panels(*call_.kernels, source_, piece.right.from_depth(k), run.depth, piece.rows,
+                layer > 0);
+  if (const std::byte* upcoming = layers_.upcoming(piece, layer);
+      source_ == Source::packed && upcoming != nullptr) {
+    panels.prefetch(upcoming, ceil_div(piece.rows, Tiling::outer_rows) * run.depth);
+  }
+  // Rows that take a cache line for each element would not stay in the first cache.
+  const bool packs_left = std::abs(piece.left.depth_step) > cache_line && run.depth > 64 &&
+                          piece.right.count >= 2 * int64_t{tiling_.panel_columns} &&
+                          tiling_.panel_columns >= Tiling::outer_rows && !tiling_.widens();
+  const bool finishes = finishes_rows_ && layer + 1 == layers_.count;
+  const Sums kept = outlet.sums_from(0);
+  for (int64_t row = 0; row < piece.rows;) {
+    const int rows = next_tile_rows(piece.rows - row, Tiling::outer_rows);
+    Lines left = piece.left.from_depth(k).part(row, row + rows);
+    if (packs_left && (left.step == tiling_.element_bytes)) {
+      std::byte* const packed = room_for(Room::left, run.depth * tiling_.panel_bytes());
+      pack(*call_.kernels, left, run.depth, packed, 0);
+      left = {packed, rows, tiling_.element_bytes, tiling_.panel_bytes()};
+    }
+    const Sums sums =
+        finishes && layer == 0 ? outlet.sums_from(row) : Sums{kept.row(row), kept.step};
+    aim(panels.tile(), left, sums);
+    panels.multiply(rows, {&run, 1});
+    if (finishes) {
+      outlet.finish(sums, row, rows);
+    }
+    row += rows;
+  }
+}
+
+void Multiplier::multiply_by_dots(Lines left, Lines right, int64_t depth, Sums sums,
+                                  bool accumulate) const {
+  const Strip strip{.depth = depth, .accumulate = accumulate};
+  const int element = tiling_.element_bytes;
+  if (left.depth_step == element) {
+    take_dots(*call_.kernels, left, right, sums, strip);
+    return;
+  }
+  const int64_t row_bytes = depth * element;
+  std::byte* const gathered = room_for(Room::left, most_dotted_rows * row_bytes);
+  for (int64_t row = 0; row < left.count; row += most_dotted_rows) {
+    const Lines rows = left.part(row, std::min(left.count, row + most_dotted_rows));
+    gather(rows, depth, element, gathered, row_bytes, element);
+    take_dots(*call_.kernels, {gathered, rows.count, row_bytes, element}, right,
+              {sums.row(row), sums.step}, strip);
+  }
+}
+
+Outlet::Outlet(const ProductCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows)
+    : piece_(piece),
+      epilogue_(call.epilogue),
+      element_(call.kernels->tiling.element_bytes),
+      total_rows_(total_rows) {
+  if (epilogue_) {
+    const int64_t width = epilogue_->tile_columns;
+    sums_.step = ceil_div(piece.right.count, width) * width * element_;
+    sums_.data = room_for(Room::sums, kept_rows * sums_.step);
+  } else {
+    sums_ = {call.result + (piece.row * call.columns + piece.column) * element_,
+             call.columns * element_};
+  }
+}
+
+Sums Outlet::sums_from(int64_t first) const {
+  return epilogue_ ? sums_ : Sums{sums_.row(first), sums_.step};
+}
+
+void Outlet::finish(Sums sums, int64_t first, int64_t count) {
+  if (!epilogue_) {
+    return;
+  }
+  const int64_t width = epilogue_->tile_columns;
+  const int64_t tile_step = width * element_;
+  const int64_t height = epilogue_->tile_rows;
+  const int64_t band_rows = epilogue_->band_rows.value_or(total_rows_);
+  const int64_t band_tiles = ceil_div(band_rows, height);
+  const int64_t row_tiles = total_rows_ / band_rows * band_tiles;
+  // The kernel knows one step between rows. With any other, it gets them one at a time.
+  const int64_t at_once = sums.step == tile_step ? count : 1;
+  for (int64_t column = 0; column < piece_.right.count; column += width) {
+    for (int64_t done = 0; done < count; done += at_once) {
+      const int64_t row = piece_.row + first + done;
+      const int64_t item = (piece_.column + column) / width * row_tiles +
+                           row / band_rows * band_tiles + row % band_rows / height;
+      const auto start = reinterpret_cast<std::uintptr_t>(sums.row(done) + column * element_);
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): row 0 would be outside the memory.
+      epilogue_->buffers[epilogue_->sums] = reinterpret_cast<std::byte*>(start - row * tile_step);
+      epilogue_->kernel(epilogue_->buffers.data(), epilogue_->sizes, item,
+                        item + ceil_div(at_once, height), nullptr, nullptr);
+    }
+  }
+}
+
+}  // namespace frit::runtime::products

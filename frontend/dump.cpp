@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "codegen/cpu/compiler.h"
+#include "frontend/gpu_dump.h"
 #include "ir/fail.h"
 #include "ir/graph_dot.h"
 #include "ir/graph_text.h"
@@ -55,8 +56,8 @@ const Stage& stage_named(std::string_view name) {
   const auto* stage = std::ranges::find(stages, name, &Stage::name);
   if (stage == stages.end()) {
     fail(Error::Kind::argument,
-         "dump: there is no stage '{}'; the stages are graph, decomposed, loops, llvm, asm, json "
-         "and dot",
+         "dump: there is no stage '{}'; the stages are graph, decomposed, loops, llvm, asm, json, "
+         "dot, cuda, hip and ptx",
          name);
   }
   return *stage;
@@ -73,7 +74,9 @@ std::string dump_stage(const Variant& variant, std::string_view stage) {
   for (const ir::Guard& guard : variant.guards) {
     scope.assume(guard);
   }
-  return stage_named(stage).text(variant);
+  scope.exact_layouts = variant.traced.exact_layouts;
+  std::optional<std::string> text = dump_gpu_stage(variant, stage);
+  return text ? std::move(*text) : stage_named(stage).text(variant);
 }
 
 DumpFolder::DumpFolder() {

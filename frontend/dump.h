@@ -8,7 +8,7 @@
 
 namespace frit::frontend {
 
-/// The text of one stage: graph, decomposed, loops, llvm, asm, json or dot.
+/// The text of one stage: graph, decomposed, loops, llvm, asm, json, dot, cuda, hip or ptx.
 std::string dump_stage(const Variant& variant, std::string_view stage);
 
 /// A new folder under FRIT_DUMP_DIR for one compile. If that is not set, nothing is written.

@@ -6,6 +6,7 @@
 
 #include "ir/guards.h"
 #include "passes/estimates.h"
+#include "passes/gpu/long_rows.h"
 
 namespace frit::passes {
 namespace {
@@ -165,6 +166,10 @@ ir::Axes order_by_loads(const Shape& index, Expr value) {
 
 std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {
   split_divided_axes(stage, context);
+  const bool is_cpu = context.target.is_cpu();
+  if (!is_cpu && (stage.kind == Stage::Kind::scan || stage.position)) {
+    return gpu::split_in_order(std::move(stage), context);
+  }
   // An arg-reduction keeps its logical order, in which a later value never wins a tie.
   if (stage.kind != Stage::Kind::reduce || stage.position || stage.ordered.empty()) {
     return {std::move(stage)};
@@ -172,7 +177,7 @@ std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {
   const Shape reduced = stage.ordered;
   std::ranges::transform(order_by_loads(reduced, stage.value), stage.ordered.begin(),
                          [&](std::int64_t axis) { return reduced[axis]; });
-  const auto length = partial_length(stage);
+  const auto length = is_cpu ? partial_length(stage) : gpu::partial_length(stage);
   if (length && typical(ir::extent_of(stage.ordered.front())) > static_cast<double>(*length)) {
     return split_reduction(std::move(stage), *length, context);
   }

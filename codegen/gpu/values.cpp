@@ -317,7 +317,7 @@ Index ValueWriter::index(const SymInt& index) {
 }
 
 Index ValueWriter::name_index(const SymInt& key, const Index& definition) {
-  Index named{new_name("i"), !fits_32_bits(key)};
+  Index named{new_name("n"), !fits_32_bits(key)};
   line(fmt::format("const {} {} = {};", named.type(), named.text,
                    converted(definition, named.is_wide)));
   bind(key, named);

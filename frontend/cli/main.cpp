@@ -57,7 +57,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
 
   CLI::App* dump = add_command("dump", "Show one stage of the compile", dump_command);
   dump->add_option("-s,--stage", request.stage,
-                   "graph (the default), decomposed, loops, llvm, asm, json or dot");
+                   "graph (the default), decomposed, loops, llvm, asm, json, dot, cuda, hip or "
+                   "ptx. The last three take an architecture, as in ptx:sm_80");
   dump->add_option("-o,--output", request.outputs, "Write it to a file")
       ->expected(1)
       ->allow_extra_args(false)

@@ -305,8 +305,18 @@ class ThreadCode {
   Block sweep_code(const Sweep& sweep, const SweepPlan& plan, const Points& rows) {
     const SymInt outer_trip = trip_of(plan.axes);
     const SymInt inner_trip = trip_of(plan.ordered);
-    const Points lines = sweep.axes.empty() ? rows : points_of(plan.axes, outer_trip, rows);
-    const Points points = points_of(plan.ordered, inner_trip, lines);
+    // A pass over a long row starts where the last one ended, which is likeliest to be in cache.
+    const bool may_turn = sweep.ordered.empty() ||
+                          (!sweep.accumulators.empty() && !sweep.accumulators.front().is_scan);
+    const bool is_backward = may_turn && ended_at_back_;
+    if (outer_trip != 0 || inner_trip != 0) {
+      ended_at_back_ = !is_backward;
+    }
+    const auto turned = [&](const SymInt& trip) {
+      return is_backward && trip != 0 ? ir::extent_of(trip) - 1 - trip : trip;
+    };
+    const Points lines = sweep.axes.empty() ? rows : points_of(plan.axes, turned(outer_trip), rows);
+    const Points points = points_of(plan.ordered, turned(inner_trip), lines);
 
     ir::Reduce reduce;
     Block body;
@@ -447,6 +457,7 @@ class ThreadCode {
   SymInt row_in_item_;
   std::vector<Expr> loads_;
   bool reads_own_stores_ = false;
+  bool ended_at_back_ = false;
   /// The parts of the thread's number, by their stride in it.
   std::map<int, SymInt> pieces_;
   std::deque<Point> points_;

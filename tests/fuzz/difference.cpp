@@ -1,6 +1,7 @@
 #include "fuzz/difference.h"
 
 #include <fmt/core.h>
+#include <frit/gpu.h>
 
 #include <algorithm>
 #include <cmath>
@@ -18,11 +19,12 @@ struct Outcome {
   std::optional<Error> error;
 };
 
-Outcome outcome_of(const Function& function, const Call& call) {
-  Outcome outcome{make_arguments(call), {}, {}};
+Outcome outcome_of(const Function& function, const Call& call, Device device = {}) {
+  Outcome outcome{make_arguments(call, device), {}, {}};
   manual_seed(call.data_seed);
   try {
     outcome.results = function(outcome.arguments.tensors, call.number);
+    synchronize(device);
   } catch (const Error& error) {
     outcome.error = error;
   }
@@ -69,8 +71,9 @@ Difference compare_tensors(const Tensor& eager, const Tensor& compiled, double e
   if (type_of(compiled) != type_of(eager)) {
     return fmt::format("the type is {}, not {}", type_of(compiled), type_of(eager));
   }
-  return is_inexact(eager.dtype()) ? compare_elements<double>(eager, compiled, error)
-                                   : compare_elements<std::int64_t>(eager, compiled, error);
+  const Tensor actual = compiled.to(Device());
+  return is_inexact(eager.dtype()) ? compare_elements<double>(eager, actual, error)
+                                   : compare_elements<std::int64_t>(eager, actual, error);
 }
 
 /// Where each element lies, in row-major order.
@@ -152,12 +155,13 @@ Difference compare_outcomes(const Program& program, const Outcome& eager, const 
 
 }  // namespace
 
-std::optional<std::string> find_difference(const Program& program, const Function& candidate) {
+std::optional<std::string> find_difference(const Program& program, const Function& candidate,
+                                           Device device) {
   // Comparing after the last call also shows a result that a later call overwrites.
   std::vector<Outcome> outcomes;
   outcomes.reserve(program.calls.size());
   for (const Call& call : program.calls) {
-    outcomes.push_back(outcome_of(candidate, call));
+    outcomes.push_back(outcome_of(candidate, call, device));
   }
   for (std::size_t index = 0; index < outcomes.size(); ++index) {
     const Outcome eager =

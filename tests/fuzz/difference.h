@@ -12,6 +12,7 @@ using Function = std::function<Tensors(const Tensors& inputs, const Scalar& numb
 
 /// Makes each of the program's calls eagerly and through `candidate`, and describes the first
 /// difference in errors, results, written inputs or aliasing.
-std::optional<std::string> find_difference(const Program& program, const Function& candidate);
+std::optional<std::string> find_difference(const Program& program, const Function& candidate,
+                                           Device device = {});
 
 }  // namespace frit::fuzz

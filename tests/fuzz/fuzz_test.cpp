@@ -11,20 +11,21 @@
 
 #include "fuzz/difference.h"
 #include "fuzz/generator.h"
+#include "support/emulated_gpu.h"
 
 namespace frit::fuzz {
 namespace {
 
 struct Seeds {
   std::uint64_t first = 0;
-  std::uint64_t end = 200;
+  std::uint64_t end = 0;
   bool are_printed = false;
 };
 
-Seeds chosen_seeds() {
+Seeds chosen_seeds(std::uint64_t usual_end) {
   const char* setting = std::getenv("FRIT_FUZZ_SEEDS");
   if (setting == nullptr) {
-    return {};
+    return {.end = usual_end};
   }
   const std::string text = setting;
   const std::uint64_t first = std::stoull(text);
@@ -33,11 +34,11 @@ Seeds chosen_seeds() {
           true};
 }
 
-std::optional<std::string> failure_of(const Program& program) {
+std::optional<std::string> failure_of(const Program& program, Device device) {
   const auto compiled = compile(
       [&](const Tensors& inputs, const Scalar& number) { return program.results(inputs, number); },
       {.dynamic = program.dynamic});
-  const std::optional<std::string> difference = find_difference(program, compiled);
+  const std::optional<std::string> difference = find_difference(program, compiled, device);
   if (!difference) {
     return std::nullopt;
   }
@@ -46,28 +47,37 @@ std::optional<std::string> failure_of(const Program& program) {
 }
 
 /// The failure of the shortest prefix that has one, if the whole program fails.
-std::optional<std::string> shortest_failure(std::uint64_t seed) {
+std::optional<std::string> shortest_failure(std::uint64_t seed, Device device) {
   const Program whole = generate(seed);
-  std::optional<std::string> failure = failure_of(whole);
+  std::optional<std::string> failure = failure_of(whole, device);
   for (std::int64_t steps = 1; failure && steps < std::ssize(whole.steps); ++steps) {
-    if (std::optional<std::string> shorter = failure_of(generate(seed, steps))) {
+    if (std::optional<std::string> shorter = failure_of(generate(seed, steps), device)) {
       return shorter;
     }
   }
   return failure;
 }
 
-TEST_CASE("random programs give the same compiled as eager") {
-  const Seeds seeds = chosen_seeds();
+void check_seeds(const Seeds& seeds, Device (*device_for)(std::uint64_t seed)) {
   REQUIRE_LT(seeds.first, seeds.end);
   for (std::uint64_t seed = seeds.first; seed < seeds.end; ++seed) {
     if (seeds.are_printed) {
       fmt::print(stderr, "seed {}\r", seed);
     }
     CAPTURE(seed);
-    const std::optional<std::string> failure = shortest_failure(seed);
+    const std::optional<std::string> failure = shortest_failure(seed, device_for(seed));
     CHECK_MESSAGE(!failure, "FRIT_FUZZ_SEEDS=", seed, ": ", failure.value_or(""));
   }
+}
+
+TEST_CASE("random programs give the same compiled as eager") {
+  check_seeds(chosen_seeds(200), [](std::uint64_t) { return Device(); });
+}
+
+TEST_CASE("random programs give the same on a GPU as eager on the CPU") {
+  check_seeds(chosen_seeds(24), [](std::uint64_t seed) {
+    return testing::gpu_for_tests(seed % 2 == 0 ? Device::Kind::cuda : Device::Kind::hip);
+  });
 }
 
 TEST_CASE("the comparison notices wrong values, writes, aliasing and errors") {

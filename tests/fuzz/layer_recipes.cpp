@@ -41,7 +41,7 @@ Slot parameter(Draft& draft, Slot like, const std::function<Sizes(const Tensor&)
     for (const Size& size : sizes) {
       count = count * size;
     }
-    return view(narrow(pool, 0, start, count), sizes);
+    return view(narrow(pool, 0, start, count).to(x[0].device()), sizes);
   };
   return draft.keep({.name = "parameter",
                      .operands = {like},

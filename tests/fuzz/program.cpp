@@ -69,7 +69,7 @@ std::vector<double> parts_of(const Tensor& tensor) {
   return (is_complex(tensor.dtype()) ? view_as_real(tensor) : tensor).to_vector();
 }
 
-Arguments make_arguments(const Call& call) {
+Arguments make_arguments(const Call& call, Device device) {
   Random random(call.data_seed);
   Arguments arguments;
   for (const Input& input : call.inputs) {
@@ -77,7 +77,7 @@ Arguments make_arguments(const Call& call) {
       arguments.tensors.push_back(arguments.tensors.front());
       continue;
     }
-    arguments.storages.push_back(make_storage(random, input, call.special_rarity));
+    arguments.storages.push_back(make_storage(random, input, call.special_rarity).to(device));
     arguments.tensors.push_back(view_of(arguments.storages.back(), input));
   }
   return arguments;

@@ -91,7 +91,7 @@ struct Arguments {
 };
 
 /// Fresh tensors, which hold the same values each time.
-Arguments make_arguments(const Call& call);
+Arguments make_arguments(const Call& call, Device device = {});
 
 struct Program {
   std::vector<Step> steps;

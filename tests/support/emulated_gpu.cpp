@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <list>
@@ -411,6 +412,14 @@ void install_emulated_gpus() {
       gpu::install_driver(kind, make_emulated_driver(kind));
     }
   });
+}
+
+Device gpu_for_tests(Device::Kind kind) {
+  if (const char* real = std::getenv("FRIT_TEST_GPU")) {
+    return real;
+  }
+  install_emulated_gpus();
+  return kind;
 }
 
 }  // namespace frit::testing

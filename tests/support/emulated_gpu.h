@@ -18,4 +18,7 @@ std::unique_ptr<runtime::gpu::Driver> make_emulated_driver(Device::Kind kind);
 /// Makes "cuda" and "hip" emulated devices, if they are not yet.
 void install_emulated_gpus();
 
+/// The real GPU that FRIT_TEST_GPU names, if it is set, and otherwise the emulated one of the kind.
+Device gpu_for_tests(Device::Kind kind);
+
 }  // namespace frit::testing

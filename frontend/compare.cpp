@@ -261,6 +261,7 @@ Report compare_variant(const std::function<VariantCache::Match()>& prepare,
   }
   const Outcome eager = observe(eager_side, reachable, [&] {
     const Sandbox::Entered entered(eager_side);
+    const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   });
 

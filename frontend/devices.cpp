@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "frontend/access.h"
-#include "frontend/dispatch.h"
 #include "frontend/gpu_eager.h"
 #include "frontend/sandbox.h"
 #include "frontend/trace.h"
@@ -109,9 +108,12 @@ Tensor Tensor::to(Device device) const {
   if (Trace* const trace = Trace::current()) {
     return trace->record(ir::make_call<Tensor>("clone", *this), device).front();
   }
-  const Sandbox* const sandbox = Sandbox::current();
+  Sandbox* const sandbox = Sandbox::current();
   if (sandbox != nullptr && sandbox->is_on_cpu()) {
-    return dispatch("clone", *this);
+    const runtime::Array copy =
+        run_one(ir::make_call<runtime::Array>("clone", sandbox->relocated(array_of(*this))));
+    sandbox->pretend(copy, device);
+    return make_tensor(copy);
   }
   const runtime::Array& array = array_of(*this);
   return make_tensor(moved_to(device, sandbox != nullptr ? sandbox->relocated(array) : array));

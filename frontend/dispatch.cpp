@@ -21,7 +21,8 @@ using Kind = ir::Parameter::Kind;
 
 std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
   Sandbox* const sandbox = Sandbox::current();
-  const Device device = sandbox != nullptr && sandbox->is_on_cpu() ? Device() : device_of(call);
+  const Device device = device_of(call);
+  const Device worker = sandbox != nullptr && sandbox->is_on_cpu() ? Device() : device;
   ir::Call<Array> arrays = call.map([sandbox](const Tensor& operand) {
     return sandbox != nullptr ? sandbox->relocated(array_of(operand)) : array_of(operand);
   });
@@ -35,12 +36,15 @@ std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
       sandbox->before_write(target);
     }
     if (Array& source = arrays.operands.back(); source.device.is_gpu() || source.rank() > 0) {
-      source = moved_to(device, source);
+      source = moved_to(worker, source);
     }
     note_write(target);
   }
   std::vector<Tensor> results;
-  for (Array& result : run_on(device, arrays)) {
+  for (Array& result : run_on(worker, arrays)) {
+    if (worker != device) {
+      sandbox->pretend(result, device);
+    }
     results.push_back(make_tensor(std::move(result)));
   }
   return results;

@@ -121,6 +121,17 @@ Array Sandbox::relocated(Array array) const {
   return is_on_cpu() && array.device.is_gpu() ? runtime::gpu::copy_to({}, array) : array;
 }
 
+void Sandbox::pretend(const Array& array, Device device) {
+  if (device != array.device) {
+    pretended_.emplace(array.owner, device);
+  }
+}
+
+Device Sandbox::pretended_device(const Array& array) const {
+  const auto found = pretended_.find(array.owner);
+  return found != pretended_.end() ? found->second : array.device;
+}
+
 void Sandbox::before_write(const Array& target) {
   // Only a traced graph runs on a GPU here, and all that it writes has been copied or is its own.
   if (target.device.is_gpu()) {

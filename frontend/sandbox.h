@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -46,6 +47,9 @@ class Sandbox {
   /// The same view of the copy. If its memory was not copied, the array itself, unless that would
   /// bring a GPU's memory to the CPU's ops.
   [[nodiscard]] runtime::Array relocated(runtime::Array array) const;
+  /// Has the CPU's array, and all its views, pass for one on `device` while the sandbox is entered.
+  void pretend(const runtime::Array& array, Device device);
+  [[nodiscard]] Device pretended_device(const runtime::Array& array) const;
   void before_write(const runtime::Array& target);
   PrivateGenerator& generator() { return generator_; }
 
@@ -64,6 +68,7 @@ class Sandbox {
   std::vector<Undo> undos_;
   PrivateGenerator generator_;
   Place place_;
+  std::map<std::weak_ptr<void>, Device, std::owner_less<>> pretended_;
 };
 
 /// Replaces the arrays that are on a GPU with copies on the CPU, which overlap as they did.

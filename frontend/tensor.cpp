@@ -5,6 +5,7 @@
 #include "frontend/access.h"
 #include "frontend/devices.h"
 #include "frontend/dispatch.h"
+#include "frontend/sandbox.h"
 #include "frontend/trace.h"
 #include "ir/fail.h"
 #include "ir/guards.h"
@@ -163,10 +164,12 @@ Tensor detail::copy_values(const void* values, DType given, std::size_t count, c
   source.data = static_cast<std::byte*>(const_cast<void*>(values));
   Array copy = Array::allocate(dtype, source.sizes, source.strides);
   runtime::eager::copy_elements(copy, source);
-  const Tensor tensor =
-      tensor_holding(frontend::moved_to(frontend::DefaultDevice::current(), copy));
+  const Device device = frontend::DefaultDevice::current();
+  if (Trace::current() == nullptr) {
+    return tensor_holding(std::move(copy)).to(device);
+  }
   // A trace captures the tensor, so writing or returning it must not reach the next call.
-  return Trace::current() != nullptr ? frontend::dispatch("clone", tensor) : tensor;
+  return frontend::dispatch("clone", tensor_holding(frontend::moved_to(device, copy)));
 }
 
 DType Tensor::dtype() const {
@@ -230,8 +233,12 @@ bool Tensor::is_contiguous() const {
 }
 
 Device Tensor::device() const {
-  const auto* traced = std::get_if<detail::TracedTensor>(&frontend::state_of(*this).content);
-  return traced != nullptr ? traced->device : frontend::layout_of(*this).device;
+  if (const auto* traced = std::get_if<detail::TracedTensor>(&frontend::state_of(*this).content)) {
+    return traced->device;
+  }
+  const Array& array = frontend::layout_of(*this);
+  const frontend::Sandbox* const sandbox = frontend::Sandbox::current();
+  return sandbox != nullptr ? sandbox->pretended_device(array) : array.device;
 }
 
 std::vector<std::string> Tensor::names() const {

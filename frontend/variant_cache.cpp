@@ -45,6 +45,7 @@ VariantCache::VariantCache(Options options, CacheSettings settings)
 Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t destinations,
                           CallDetails* details) {
   if (Trace::current() != nullptr || Sandbox::current() != nullptr) {
+    const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   }
   const auto [variant, symbols] = find_or_compile(body, arguments, destinations);

@@ -33,6 +33,8 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
 
+add_subdirectory(driver/mock)
+
 if(FRIT_BUILD_COMMAND)
   add_dependencies(test_cli frit_command)
   target_compile_definitions(test_cli PRIVATE FRIT_COMMAND="$<TARGET_FILE:frit_command>")

@@ -275,7 +275,7 @@ Report::Row compare_values(std::string name, nb::handle eager, nb::handle compil
                            std::optional<double> absolute, std::optional<double> relative) {
   const auto array_from = [](nb::handle object) {
     const std::optional<Imported> imported = import_tensor(object, Gradients::ignore);
-    return frontend::array_of(imported ? imported->tensor : Tensor());
+    return frontend::array_of(imported ? imported->tensor.to({}) : Tensor());
   };
   const runtime::Array wanted = array_from(eager);
   const runtime::Array actual = array_from(compiled);

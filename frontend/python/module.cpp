@@ -11,6 +11,7 @@
 
 #include "frontend/access.h"
 #include "frontend/dispatch.h"
+#include "frontend/python/gpu.h"
 #include "frontend/python/values.h"
 #include "frontend/scalar.h"
 #include "ir/schema.h"
@@ -172,16 +173,6 @@ class OpCall {
   }
 
  private:
-  /// A trace keeps the GIL, because it asks Python for each node's line.
-  template <class Run>
-  static std::invoke_result_t<Run> without_gil(const Run& run) {
-    std::optional<nb::gil_scoped_release> released;
-    if (frontend::Trace::current() == nullptr) {
-      released.emplace();
-    }
-    return run();
-  }
-
   void push(const ir::Parameter& parameter, nb::handle value) {
     const Kind kind = parameter.kind;
     if (value.is_none()) {
@@ -335,5 +326,6 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_numbers(module);
   bind_ops(module);
+  bind_devices(module);
   bind_function(module);
 }

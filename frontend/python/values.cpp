@@ -11,10 +11,13 @@
 
 #include "frontend/access.h"
 #include "frontend/dlpack.h"
+#include "frontend/gpu_eager.h"
+#include "frontend/python/gpu.h"
 #include "frontend/sandbox.h"
 #include "ir/dtypes.h"
 #include "ir/fail.h"
 #include "runtime/eager/elements.h"
+#include "runtime/gpu/allocator.h"
 
 namespace frit::python {
 namespace {
@@ -25,6 +28,8 @@ using runtime::Array;
 struct Owner {
   PyObject* object;
   Library library;
+  /// Whether frit made the object, and no one else has seen it.
+  bool is_fresh = false;
 
   void operator()(void* /*data*/) const {
     if (Py_IsInitialized() != 0) {
@@ -149,6 +154,10 @@ PyArray_Descr* numpy_descriptor(DType dtype) {
 }
 
 nb::object export_ndarray(const Array& array) {
+  if (array.device.is_gpu()) {
+    fail(Error::Kind::device, "NumPy cannot hold {} on {}; call .cpu() first",
+         to_string(array.type()), to_string(array.device));
+  }
   std::array<npy_intp, ir::max_rank> strides;
   std::ranges::transform(array.strides, strides.begin(),
                          [&](std::int64_t stride) { return stride * width_of(array.dtype); });
@@ -185,6 +194,7 @@ struct ExchangeTable {
   void* to_managed;
   int (*from_managed)(VersionedTensor* tensor, PyObject** object);
   int (*describe)(PyObject* object, DLTensor* tensor);
+  int (*current_stream)(DLDeviceType type, std::int32_t index, void** stream);
 };
 
 struct Torch {
@@ -230,17 +240,14 @@ Array torch_layout(const Torch& torch, nb::handle object) {
   if (torch.exchange->describe(object.ptr(), &given) != 0) {
     throw nb::python_error();
   }
-  if (given.device.device_type != kDLCPU) {
-    fail(Error::Kind::unsupported, "only CPU tensors are taken, got one on {}",
-         attribute_text(object, "device"));
-  }
   if (given.ndim > ir::max_rank) {
     fail(Error::Kind::resource, "a tensor has at most {} axes, got {}", ir::max_rank, given.ndim);
   }
   Array array{.dtype = frontend::dtype_from_dlpack(given.dtype),
               .sizes = {given.shape, given.shape + given.ndim},
               .strides = {given.strides, given.strides + given.ndim},
-              .data = static_cast<std::byte*>(given.data) + given.byte_offset};
+              .data = static_cast<std::byte*>(given.data) + given.byte_offset,
+              .device = frontend::device_from_dlpack(given.device)};
   if (given.data == nullptr && array.numel() != 0) {
     fail(Error::Kind::unsupported, "this {} has no memory", nb::inst_name(object).c_str());
   }
@@ -263,6 +270,9 @@ Imported import_torch(const Torch& torch, nb::handle object, bool is_copy = fals
       (ir::is_complex(array.dtype) && object.attr("is_conj")().is(Py_True))) {
     return import_torch(torch, object.attr("resolve_conj")().attr("resolve_neg")(), true);
   }
+  if (array.device.is_gpu()) {
+    borrow_from_torch(array.device.kind());
+  }
   array.owner = share(object, Library::torch, array.data);
   array.read_only = is_copy;
   return {frontend::make_tensor(std::move(array)), Library::torch, is_copy};
@@ -276,18 +286,24 @@ nb::object new_torch_tensor(const Torch& torch, Array array) {
         .context = this,
         .deleter = [](VersionedTensor* self) { delete static_cast<Exported*>(self->context); },
         .tensor = {.data = array.data,
-                   .device = {kDLCPU, 0},
+                   .device = frontend::dlpack_device(array.device),
                    .ndim = static_cast<int>(array.rank()),
                    .dtype = frontend::dlpack_type(array.dtype),
                    .shape = array.sizes.data(),
                    .strides = array.strides.data()}};
   };
+  const Device device = array.device;
+  runtime::gpu::Allocator::note_export(array);
   auto* const exported = new Exported{std::move(array)};
   PyObject* result = nullptr;
   if (torch.exchange->from_managed(&exported->managed, &result) != 0) {
     throw nb::python_error();
   }
-  return nb::steal(result);
+  nb::object tensor = nb::steal(result);
+  if (device.is_gpu()) {
+    borrow_from_torch(device.kind());
+  }
+  return tensor;
 }
 
 /// PyTorch has neither negative strides nor read-only tensors.
@@ -310,9 +326,15 @@ class TorchExporter {
 
   nb::object operator()(const Array& array) {
     if (!torch_can_share(array)) {
+      if (array.device.is_gpu()) {
+        return (*this)(without_gil([&] { return frontend::packed(array); }));
+      }
       Array copy = runtime::eager::allocate_contiguous(array.dtype, array.sizes);
       runtime::eager::copy_elements(copy, array);
       return new_torch_tensor(torch_, std::move(copy));
+    }
+    if (nb::object fresh = take_fresh(array); fresh.is_valid()) {
+      return fresh;
     }
     const nb::object base = base_of(array);
     const nb::object view = base.is_valid() ? view_of(base, array) : nb::object();
@@ -327,6 +349,28 @@ class TorchExporter {
   };
 
   static std::byte* end_of(const Array& array) { return array.data + byte_range(array).end; }
+
+  /// The very tensor that was allocated for the array, since autograd restricts views. Null if
+  /// there is none.
+  [[nodiscard]] nb::object take_fresh(const Array& array) const {
+    Owner* const owner = std::get_deleter<Owner>(array.owner);
+    if (owner == nullptr || !owner->is_fresh) {
+      return {};
+    }
+    const nb::handle tensor = owner->object;
+    const Array layout = torch_layout(torch_, tensor);
+    if (layout.dtype != array.dtype) {
+      return {};
+    }
+    owner->is_fresh = false;
+    if (layout.data != array.data || layout.sizes != array.sizes ||
+        layout.strides != array.strides) {
+      const std::int64_t offset =
+          layout.numel() == 0 ? 0 : (array.data - layout.data) / width_of(array.dtype);
+      tensor.attr("as_strided_")(list_of(array.sizes), list_of(array.strides), offset);
+    }
+    return nb::borrow(tensor);
+  }
 
   /// Null if PyTorch cannot express the view.
   [[nodiscard]] nb::object view_of(const nb::object& base, const Array& array) const {
@@ -367,8 +411,12 @@ class TorchExporter {
     if (!allocation.flat.is_valid()) {
       const std::int64_t bytes = std::max(allocation.end, end_of(array)) - start;
       const DType dtype = ir::real_dtype(array.dtype);
-      allocation.flat =
-          new_torch_tensor(torch_, {dtype, {bytes / width_of(dtype)}, {1}, start, array.owner});
+      allocation.flat = new_torch_tensor(torch_, {.dtype = dtype,
+                                                  .sizes = {bytes / width_of(dtype)},
+                                                  .strides = {1},
+                                                  .data = start,
+                                                  .owner = array.owner,
+                                                  .device = array.device});
     }
     return allocation.flat;
   }
@@ -376,6 +424,15 @@ class TorchExporter {
   const Torch& torch_ = need_torch();
   std::unordered_map<void*, Allocation> allocations_;
 };
+
+Device announced_device(nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack_device__")) {
+    return {};
+  }
+  const nb::object pair = object.attr("__dlpack_device__")();
+  const auto number = [&pair](int position) { return static_cast<int>(nb::int_(pair[position])); };
+  return frontend::device_from_dlpack({static_cast<DLDeviceType>(number(0)), number(1)});
+}
 
 std::optional<Imported> import_foreign(nb::handle object, Gradients gradients) {
   if (PyArray_Check(object.ptr())) {
@@ -388,6 +445,9 @@ std::optional<Imported> import_foreign(nb::handle object, Gradients gradients) {
     return import_torch(*torch, object);
   }
   if (nb::hasattr(object.type(), "__dlpack__")) {
+    if (const Device device = announced_device(object); device.is_gpu()) {
+      return Imported{import_through_dlpack(object, device), Library::frit};
+    }
     return import_ndarray(nb::module_::import_("numpy").attr("from_dlpack")(object));
   }
   return std::nullopt;
@@ -461,7 +521,10 @@ std::vector<nb::object> export_tensors(std::span<const Tensor> tensors, Library 
     TorchExporter exporter(tensors);
     std::ranges::transform(tensors, objects.begin(), std::ref(exporter), frontend::array_of);
   } else if (library == Library::numpy) {
-    std::ranges::transform(tensors, objects.begin(), export_ndarray, frontend::array_of);
+    std::ranges::transform(tensors, objects.begin(), [](const Tensor& tensor) {
+      return tensor.device().is_gpu() ? wrap_tensor(tensor)
+                                      : export_ndarray(frontend::array_of(tensor));
+    });
   } else {
     std::ranges::transform(tensors, objects.begin(), wrap_tensor);
   }
@@ -476,6 +539,30 @@ nb::object to_library(const Tensor& tensor, Library library) {
   static_cast<void>(tensor.data());
   const Array& array = frontend::array_of(tensor);
   return library == Library::torch ? TorchExporter({})(array) : export_ndarray(array);
+}
+
+void* torch_stream(Device gpu) {
+  const DLDevice device = frontend::dlpack_device(gpu);
+  void* stream = nullptr;
+  if (find_torch()->exchange->current_stream(device.device_type, device.device_id, &stream) != 0) {
+    const nb::gil_scoped_acquire gil;
+    throw nb::python_error();
+  }
+  return stream;
+}
+
+void allocate_in_torch(Array& layout) {
+  // In the order of DType.
+  static constexpr std::array dtype_names = {"bool",    "uint8",   "int8",      "int16",
+                                             "int32",   "int64",   "float16",   "bfloat16",
+                                             "float32", "float64", "complex64", "complex128"};
+  const Torch& torch = need_torch();
+  const nb::object tensor = torch.module.attr("empty_strided")(
+      list_of(layout.sizes), list_of(layout.strides),
+      nb::arg("dtype") = torch.module.attr(dtype_names.at(static_cast<std::size_t>(layout.dtype))),
+      nb::arg("device") = fmt::format("cuda:{}", layout.device.index()));
+  layout.data = torch_layout(torch, tensor).data;
+  layout.owner = {layout.data, Owner{tensor.inc_ref().ptr(), Library::torch, true}};
 }
 
 std::string layout_key(nb::handle object) {

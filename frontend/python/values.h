@@ -50,6 +50,11 @@ nb::object wrap_tensor(Tensor tensor);
 /// Raises, as reading values does, in a trace.
 nb::object to_library(const Tensor& tensor, Library library);
 
+/// PyTorch's current stream for this thread. This alone does not need the GIL.
+void* torch_stream(Device gpu);
+/// Sets `data` and `owner` to those of a new torch tensor, which the first export then returns.
+void allocate_in_torch(runtime::Array& layout);
+
 /// Bytes that change when the address, dtype, sizes or strides of a NumPy or torch tensor do.
 std::string layout_key(nb::handle object);
 /// Bumps the version counter, if the memory is a torch tensor's.
@@ -85,6 +90,16 @@ class BodyScope {
   frontend::SourceHook hook_;
   BodyScope* outer_;
 };
+
+/// A trace keeps the GIL, because it asks Python for each node's line.
+template <class Run>
+std::invoke_result_t<Run> without_gil(const Run& run) {
+  std::optional<nb::gil_scoped_release> released;
+  if (frontend::Trace::current() == nullptr) {
+    released.emplace();
+  }
+  return run();
+}
 
 void import_numpy();
 void bind_function(nb::module_& module);

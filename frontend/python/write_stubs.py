@@ -70,6 +70,9 @@ def signatures(op: str, is_method: bool, classes: dict[str, str]) -> Iterator[st
         tensor = "_Array" if is_method else "Tensor"
         positional = [declare(each, tensor) for each in parameters if not each.keyword_only]
         keywords = [declare(each, tensor) for each in parameters if each.keyword_only]
+        is_factory = not overload.is_method or op.endswith("_like")
+        if is_factory and any(each.kind == "dtype" for each in parameters):
+            keywords.append("device: Any = None")
         result = result_of(overload, classes)
         yield f"({', '.join(head + positional + ['*'] * bool(keywords) + keywords)}) -> {result}"
         if overload.gathers_integers:

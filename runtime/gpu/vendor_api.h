@@ -54,6 +54,7 @@ class Entry {
  public:
   Entry(Symbol symbol) : symbol_(symbol) {}
 
+  [[nodiscard]] const char* name() const { return symbol_.name; }
   [[nodiscard]] bool exists() const { return symbol_.address != nullptr; }
 
   /// Raises unless the call succeeds.

@@ -177,9 +177,12 @@ def test_bad_arguments_raise_type_error(call, message):
         call(frit.ones(3))
 
 
-def test_only_the_cpu_is_a_device():
-    with pytest.raises(NotImplementedError, match="cuda"):
-        frit.zeros(3, device="cuda")
+def test_devices_are_named():
+    assert frit.zeros(3, device=torch.device("cpu")).device == "cpu"
+    with pytest.raises(ValueError, match="got 'tpu'"):
+        frit.zeros(3, device="tpu")
+    with pytest.raises(frit.DeviceError, match="cannot use cuda:200"):
+        frit.zeros(3).to("cuda:200")
 
 
 @pytest.mark.parametrize("data", [1.5, [[1, 2]], [True], [1j], [], np.float64(2), np.ones(2)])

@@ -9,6 +9,7 @@ from frit._compile import compile as compile
 from frit._core import Report as Report
 from frit._core import Stats as Stats
 from frit._creation import *
+from frit._devices import *
 from frit._dtypes import *
 from frit._errors import *
 from frit._numbers import *

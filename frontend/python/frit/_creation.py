@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _ops
+from frit._devices import DeviceLike
 from frit._dtypes import DTypeLike, complex64, float32
 from frit._errors import DTypeError
 from frit._numbers import Scalar, Size
@@ -32,30 +33,29 @@ def _holds_traced_values(data: object) -> bool:
     return isinstance(data, _core.Number | Tensor)
 
 
-def tensor(data: Any, dtype: DTypeLike = None) -> Tensor:
+def tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
     """A copy of a tensor, a number or nested lists. Python's floats give float32."""
     if is_tensor(data):
-        source = _core.as_tensor(data)
-        return source.to(source.dtype if dtype is None else dtype, copy=True)
+        return _core.as_tensor(data).to(dtype=dtype, device=device, copy=True)
     if isinstance(data, Size | Scalar):
-        number: Tensor = _ops.full((), data, dtype=dtype)
+        number: Tensor = _ops.full((), data, dtype=dtype, device=device)
         return number
     if _holds_traced_values(data):
-        return _ops.stack([tensor(item, dtype) for item in data])
+        return _ops.stack([tensor(item, dtype, device) for item in data])
     array = np.asarray(data)
     if array.dtype.kind not in "biufc":
         raise DTypeError(f"tensor: expected numbers that fit in 64 bits, got {array.dtype} data")
     if dtype is None and not isinstance(data, np.generic):
         dtype = {"f": float32, "c": complex64}.get(array.dtype.kind)
-    return tensor(array, dtype)
+    return tensor(array, dtype, _core.default_device() if device is None else device)
 
 
-def as_tensor(data: Any, dtype: DTypeLike = None) -> Tensor:
-    """Shares the memory of a NumPy, torch or DLPack tensor that has the dtype, and else copies."""
+def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
+    """Shares the memory of a NumPy, torch or DLPack tensor where it can, and else copies."""
     if not is_tensor(data):
-        return tensor(data, dtype)
+        return tensor(data, dtype, device)
     shared = data if isinstance(data, Tensor) else _core.as_tensor(data)
-    return shared if dtype is None else shared.to(dtype)
+    return shared if dtype is None and device is None else shared.to(dtype=dtype, device=device)
 
 
 def manual_seed(seed: int) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from frit import _core, _table
-from frit._spellings import SPELLINGS, check_device
+from frit._devices import make_on
+from frit._spellings import SPELLINGS
 
 
 def _make_function(op: str, in_place: bool) -> Callable[..., Any]:
@@ -12,8 +13,8 @@ def _make_function(op: str, in_place: bool) -> Callable[..., Any]:
 
     def function(*args: Any, **kwargs: Any) -> Any:
         name = op
-        if "device" in kwargs:
-            check_device(kwargs.pop("device"))
+        if (device := kwargs.pop("device", None)) is not None:
+            return make_on(device, lambda: function(*args, **kwargs))
         if respell is not None:
             name, args, kwargs = respell(op, *args, **kwargs)
         return _table.call(name, args, kwargs, in_place)

@@ -6,7 +6,6 @@ Each takes a name and arguments, and gives the name and arguments of a row.
 from collections.abc import Callable
 from typing import Any
 
-from frit._errors import UnsupportedError
 from frit._table import is_tensor
 
 Call = tuple[str, tuple[Any, ...], dict[str, Any]]
@@ -96,8 +95,3 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
     "var": _moments,
     "var_mean": _moments,
 }
-
-
-def check_device(device: object) -> None:
-    if device is not None and str(device) != "cpu":
-        raise UnsupportedError(f"the only device is 'cpu', got '{device}'")

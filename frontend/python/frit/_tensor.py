@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from frit import _core, _dtypes, _indexing, _interop, _ops
+from frit._devices import DeviceLike, as_device, dlpack_device
 from frit._errors import ArgumentError, OutOfRangeError, ShapeError
-from frit._spellings import check_device
 from frit._table import is_tensor
 
 _Operator = Callable[["Tensor", Any], "Tensor"]
 _NUMBERS = (int, float, complex, np.number, np.bool_, _core.Number)
-_DLPACK_CPU = 1
 
 
 def _operator(op: str, reflected: bool = False) -> _Operator:
@@ -36,6 +35,7 @@ def _cast(dtype: _dtypes.dtype) -> Callable[["Tensor"], "Tensor"]:
 
 def _factory(op: str) -> Callable[..., "Tensor"]:
     def make(self: "Tensor", *args: Any, dtype: _dtypes.DTypeLike = None, **kwargs: Any) -> Any:
+        kwargs["device"] = kwargs.get("device") or self.device
         return _ops.FUNCTIONS[op](*args, dtype=self.dtype if dtype is None else dtype, **kwargs)
 
     return make
@@ -51,7 +51,9 @@ class Tensor(_ops.OpMethods):
     __array_function__ = _interop.array_function
     __torch_function__: Any = staticmethod(_interop.torch_function)
 
-    device = "cpu"
+    @property
+    def device(self) -> str:
+        return _core.device_of(self)
 
     @property
     def dtype(self) -> _dtypes.dtype:
@@ -104,17 +106,28 @@ class Tensor(_ops.OpMethods):
         return _ops.imag(self)
 
     def to(self, *targets: Any, copy: builtins.bool = False, **named: Any) -> "Tensor":
-        """Takes a dtype or a tensor that has it, and the device "cpu"."""
-        check_device(named.pop("device", None))
+        """Takes a dtype, a device, or a tensor that has both."""
+        device: DeviceLike = named.pop("device", None)
         dtype = named.pop("dtype", None)
         if named:
             raise ArgumentError(f"to: has no parameter named '{next(iter(named))}'")
         for target in targets:
-            if is_tensor(target) or _dtypes.is_dtype(target):
-                dtype = target.dtype if is_tensor(target) else target
+            if is_tensor(target):
+                dtype, device = target.dtype, getattr(target, "device", "cpu")
+            elif _dtypes.is_dtype(target):
+                dtype = target
             else:
-                check_device(target)
-        return _ops.to(self, self.dtype if dtype is None else dtype, copy=copy)
+                device = target
+        dtype = self.dtype if dtype is None else dtype
+        if device is None or (name := as_device(device)) == self.device:
+            return _ops.to(self, dtype, copy=copy)
+        return _ops.to(_core.to_device(self, name), dtype)
+
+    def cpu(self) -> "Tensor":
+        return self.to(device="cpu")
+
+    def cuda(self, index: builtins.int = 0) -> "Tensor":
+        return self.to(device=f"cuda:{index}")
 
     def type_as(self, other: Any) -> "Tensor":
         return self.to(other.dtype)
@@ -193,7 +206,8 @@ class Tensor(_ops.OpMethods):
     # What follows reads values, and so raises while a function is traced.
 
     def _readable(self) -> Any:
-        return (self.to(_dtypes.float32) if self.dtype is _dtypes.bfloat16 else self).numpy()
+        here = self if self.device == "cpu" else self.cpu()
+        return (here.to(_dtypes.float32) if self.dtype is _dtypes.bfloat16 else here).numpy()
 
     def tolist(self) -> Any:
         return self._readable().tolist()
@@ -219,14 +233,29 @@ class Tensor(_ops.OpMethods):
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Any:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
-    def __dlpack__(self, *, copy: builtins.bool | None = None, **_options: Any) -> Any:
-        return (self.clone() if copy else self)._capsule()
+    def __dlpack__(
+        self,
+        *,
+        stream: builtins.int | None = None,
+        dl_device: tuple[builtins.int, builtins.int] | None = None,
+        copy: builtins.bool | None = None,
+        **_options: Any,
+    ) -> Any:
+        """The consumer's stream, by default the default one, waits for frit's queued work."""
+        source = self.clone() if copy else self
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if copy is False or tuple(dl_device) != dlpack_device("cpu"):
+                raise BufferError(f"a tensor on {self.device} cannot be shared with {dl_device}")
+            source = self.cpu()
+        capsule = source._capsule()
+        _core.order_for_consumer(source, stream or 0)
+        return capsule
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
-        return (_DLPACK_CPU, 0)
+        return dlpack_device(self.device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._readable(), self.dtype, self.names)
+        return _restore, (self._readable(), self.dtype, self.names, self.device)
 
     bool = _cast(_dtypes.bool)
     byte = _cast(_dtypes.uint8)
@@ -242,5 +271,7 @@ class Tensor(_ops.OpMethods):
     cdouble = _cast(_dtypes.complex128)
 
 
-def _restore(values: Any, dtype: _dtypes.dtype, names: tuple[str | None, ...]) -> Tensor:
-    return _core.as_tensor(values).to(dtype, copy=True).with_names(*names)
+def _restore(
+    values: Any, dtype: _dtypes.dtype, names: tuple[str | None, ...], device: str
+) -> Tensor:
+    return _core.as_tensor(values).to(dtype, copy=True).to(device=device).with_names(*names)

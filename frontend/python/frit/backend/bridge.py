@@ -11,6 +11,7 @@ from torch import fx
 
 import frit
 from frit import _core, _table
+from frit._devices import as_device
 from frit._dtypes import as_dtype
 
 # A traced tensor or number, or None for an absent operand.
@@ -77,6 +78,19 @@ def compile_body(
         return call_flat(inputs, thread_count())
 
     return region
+
+
+def run_on(
+    device: torch.device, body: Callable[..., tuple[Value, ...]], inputs: Sequence[Value]
+) -> tuple[Value, ...]:
+    """Runs `body` with every tensor that it takes, makes and returns on one device."""
+    name = as_device(device)
+
+    def moved(value: Value) -> Value:
+        is_elsewhere = isinstance(value, frit.Tensor) and value.device != name
+        return _core.to_device(value, name) if is_elsewhere else value
+
+    return tuple(map(moved, _core.with_default_device(name, lambda: body(*map(moved, inputs)))))
 
 
 def eager_body(body: Callable[..., Any]) -> Callable[..., Any]:

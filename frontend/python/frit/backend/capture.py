@@ -11,7 +11,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
 from frit.backend.decompositions import decompositions
-from frit.backend.nodes import is_tensor, value_of
+from frit.backend.nodes import device_of, is_tensor, value_of
 from frit.backend.options import Options, parse_options
 from frit.backend.overlap import Boxed, refuse_overlap
 from frit.backend.program import build_program
@@ -55,6 +55,7 @@ def compile_forward(
     written = {first + at for at, info in enumerate(metadata.input_info) if info.mutates_data}
     # Versions of PyTorch disagree on whether these positions count the tokens.
     static = set() if first else set(metadata.static_input_indices) - written
+    static = {at for at in static if device_of(inputs[at]).type == "cpu"}
     parameters = [inputs[at] for at in static] if options.freeze and may_freeze else []
     run = boxed(build_program(module, options.fallback, parameters))
     if written:

@@ -19,6 +19,14 @@ UNDECLARED_VIEWS = (
     aten.unsafe_split_with_sizes.default,
 )
 
+# The ops that may copy between devices, with the position of their source.
+TRANSFERS = {
+    aten._to_copy.default: 0,
+    aten.copy.default: 1,
+    aten.copy_.default: 1,
+    torch.ops.prims.device_put.default: 0,
+}
+
 
 def value_of(node: fx.Node) -> Any:
     """What the node gave in the trace: fake tensors or symbolic numbers."""
@@ -27,6 +35,24 @@ def value_of(node: fx.Node) -> Any:
 
 def tensors_of(node: fx.Node) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value_of(node)) if isinstance(leaf, torch.Tensor)]
+
+
+def device_of(node: fx.Node) -> torch.device:
+    """Where a call runs: the first device among its results and operands that is not the CPU."""
+    devices = (
+        each.device for source in (node, *node.all_input_nodes) for each in tensors_of(source)
+    )
+    return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+
+
+def is_transfer(node: fx.Node) -> bool:
+    """Whether it copies a tensor from one device to another."""
+    if node.target not in TRANSFERS:
+        return False
+    source = node.args[TRANSFERS[node.target]]
+    return isinstance(source, fx.Node) and any(
+        each.device != value_of(node).device for each in tensors_of(source)
+    )
 
 
 def is_tensor(node: fx.Node) -> bool:

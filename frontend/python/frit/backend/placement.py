@@ -13,6 +13,7 @@ from frit.backend.nodes import (
     is_integer,
     is_item,
     is_operator,
+    is_transfer,
     is_view,
     tensors_of,
     value_of,
@@ -50,7 +51,7 @@ BOOKKEEPING = (
 
 
 def place_nodes(graph: fx.Graph, may_fall_back: bool) -> dict[fx.Node, Place]:
-    calls = [node for node in graph.nodes if is_computation(node)]
+    calls = [node for node in graph.nodes if is_computation(node) and not is_transfer(node)]
     refusals = find_refusals(calls)
     report({node: why for node, why in refusals.items() if not is_view(node)}, may_fall_back)
     places: dict[fx.Node, Place] = {}
@@ -65,7 +66,7 @@ def place_nodes(graph: fx.Graph, may_fall_back: bool) -> dict[fx.Node, Place]:
             places[node] = Place.ON_DEMAND if of_input else Place.BETWEEN
         elif not is_computation(node):
             places[node] = Place.ANYWHERE if is_size_arithmetic(node) else Place.ON_DEMAND
-        elif node in refusals:
+        elif node in refusals or is_transfer(node):
             places[node] = Place.BETWEEN
         elif is_view(node):
             places[node] = Place.ANYWHERE

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit.backend.nodes import ancestors, aten, dense_order, is_item, is_write, value_of
+from frit.backend.nodes import ancestors, aten, dense_order, device_of, is_item, is_write, value_of
 from frit.backend.placement import Place, place_nodes
 from frit.backend.region import Region
 from frit.backend.sizes import Symbols, resolve_layout_queries
@@ -66,7 +66,7 @@ def tidy(graph: fx.Graph) -> None:
 
 
 def group_nodes(graph: fx.Graph, places: Places, parameters: set[fx.Node]) -> list[Group]:
-    """Regions are unbroken runs of nodes, so effects and writes keep their order."""
+    """Regions are unbroken runs of nodes on one device, so effects and writes keep their order."""
     groups: list[Group] = []
     group_of: dict[fx.Node, Group] = {}
     current = None
@@ -81,7 +81,7 @@ def group_nodes(graph: fx.Graph, places: Places, parameters: set[fx.Node]) -> li
         elif place is Place.EAGER:
             groups.append(group := Group([], Region.eager))
             current = None
-        elif current is None:
+        elif current is None or device_of(node) != device_of(current.members[0]):
             groups.append(group := Group([], lambda region: region.compile(parameters)))
             current = group
         else:

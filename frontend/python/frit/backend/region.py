@@ -14,6 +14,7 @@ from frit.backend.freezing import with_lasting_parameters
 from frit.backend.mapping import lower
 from frit.backend.nodes import (
     dense_order,
+    device_of,
     is_item,
     is_random,
     is_tensor,
@@ -42,6 +43,8 @@ class Region:
         self, nodes: Sequence[fx.Node], sources: Sequence[fx.Node], outputs: Sequence[fx.Node]
     ) -> None:
         self.nodes, self.outputs = nodes, outputs
+        # Only views and sizes may be elsewhere, and those come before the nodes that read them.
+        self.device = device_of(nodes[-1])
         self.tensors = [source for source in sources if is_tensor(source)]
         numbers = [source for source in sources if not is_tensor(source)]
         shown = {symbolic_form(size) for node in self.tensors for size in value_of(node).shape}
@@ -74,6 +77,9 @@ class Region:
         return draw
 
     def interpret(self, *inputs: Value) -> tuple[Value, ...]:
+        return bridge.run_on(self.device, self.interpret_on_device, inputs)
+
+    def interpret_on_device(self, *inputs: Value) -> tuple[Value, ...]:
         values = dict(zip(self.inputs, inputs, strict=True))
         self.share_sizes(values)
         writes = []

@@ -13,6 +13,7 @@ from frit.backend.mapping import implementation, lower
 from frit.backend.nodes import (
     aten,
     dense_order,
+    device_of,
     has_data_dependent_size,
     is_item,
     is_operator,
@@ -76,10 +77,14 @@ def refusal(node: fx.Node) -> str | None:
 def check(node: fx.Node) -> None:
     if not is_operator(node) or not (is_write(node) or implementation(node.target)):
         raise UnsupportedError("frit has no such op")
+    device = device_of(node)
+    if device.type not in ("cpu", "cuda"):
+        raise UnsupportedError(f"frit does not take tensors on {device}")
     for source in (*node.all_input_nodes, node):
         for tensor in tensors_of(source):
-            if tensor.device.type != "cpu":
-                raise UnsupportedError(f"frit does not take tensors on {tensor.device}")
+            is_cpu_number = source is not node and tensor.device.type == "cpu" and tensor.dim() == 0
+            if tensor.device != device and not is_cpu_number:
+                raise UnsupportedError(f"frit does not mix {tensor.device} and {device}")
             if tensor.layout != torch.strided or tensor.is_nested:
                 raise UnsupportedError(f"frit does not take {tensor.layout} or nested tensors")
             bridge.dtype_for(tensor.dtype)

@@ -1,0 +1,21 @@
+#pragma once
+
+// GPU tensors in Python: PyTorch's streams and memory, and DLPack's rules for streams.
+
+#include <frit/tensor.h>
+#include <nanobind/nanobind.h>
+
+namespace frit::python {
+
+namespace nb = nanobind;
+
+/// From now on, work for GPUs of this kind goes to PyTorch's current stream, and their memory comes
+/// from its allocator. It is called whenever such a tensor crosses between the two.
+void borrow_from_torch(Device::Kind kind);
+
+/// Takes a GPU's tensor from any library, whose queued work then precedes frit's.
+Tensor import_through_dlpack(nb::handle object, Device gpu);
+
+void bind_devices(nb::module_& module);
+
+}  // namespace frit::python

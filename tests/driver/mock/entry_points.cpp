@@ -1,0 +1,408 @@
+// The parts of libcuda, libamdhip64, cuBLAS and hipBLAS that frit uses, over a MockMachine. They
+// refuse what the vendors' manuals say that the real ones refuse. Nothing here is shared with
+// frit's own declarations of them.
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <utility>
+
+#include "machine.h"
+
+namespace {
+
+namespace gpu = frit::runtime::gpu;
+using frit::testing::MockMachine;
+using Kind = frit::Device::Kind;
+using Graph = std::vector<MockMachine::Work>;
+
+constexpr int invalid_value = 1;
+constexpr int out_of_memory = 2;
+constexpr int invalid_device = 101;
+constexpr int invalid_context = 201;
+constexpr int not_ready = 600;
+constexpr int unsupported_in_capture = 900;
+
+void require(bool holds, int code = invalid_value) {
+  if (!holds) {
+    throw MockMachine::Status{code};
+  }
+}
+
+/// This thread's stack of CUDA contexts. The only context is the machine's address.
+std::vector<void*>& contexts() {
+  thread_local std::vector<void*> stack;
+  return stack;
+}
+
+template <class... Parameters>
+int anywhere(Kind kind, const char* name, void (*body)(MockMachine&, Parameters...),
+             auto... arguments) {
+  MockMachine& machine = MockMachine::of(kind);
+  return machine.enter(name, [&] { body(machine, arguments...); });
+}
+
+int in_context(Kind kind, const char* name, auto body, auto... arguments) {
+  const bool is_current = kind == Kind::hip || !contexts().empty();
+  return is_current ? anywhere(kind, name, body, arguments...) : invalid_context;
+}
+
+template <class Handle, class... Arguments>
+Handle* make_handle(MockMachine& machine, Arguments... arguments) {
+  ++machine.live_handles;
+  return new Handle{std::move(arguments)...};
+}
+
+template <class Handle>
+void destroy_handle(MockMachine& machine, void* handle) {
+  require(handle != nullptr);
+  --machine.live_handles;
+  delete static_cast<Handle*>(handle);
+}
+
+// Devices
+
+void init(MockMachine& /*machine*/, unsigned flags) {
+  require(flags == 0);
+}
+void device_count(MockMachine& /*machine*/, int* count) {
+  *count = 1;
+}
+void get_device(MockMachine& /*machine*/, int* device, int ordinal) {
+  require(ordinal == 0, invalid_device);
+  *device = 0;
+}
+void device_name(MockMachine& /*machine*/, char* name, int length, int /*device*/) {
+  std::snprintf(name, length, "mock GPU");
+}
+void attribute(MockMachine& machine, int* value, int which, int /*device*/) {
+  const std::map<int, int> cuda = {{10, 32}, {16, 2}, {75, 9}, {76, 0}};
+  const std::map<int, int> hip = {{87, 64}, {63, 2}};
+  const auto& values = &machine == &MockMachine::of(Kind::cuda) ? cuda : hip;
+  require(values.contains(which));
+  *value = values.at(which);
+}
+void hip_properties(MockMachine& /*machine*/, void* record, int /*device*/) {
+  std::memset(record, 0xff, 1472);
+  std::snprintf(static_cast<char*>(record) + 1160, 256, "gfx90a:sramecc+:xnack-");
+}
+void primary_context(MockMachine& machine, void** context, int /*device*/) {
+  *context = &machine;
+}
+void current_context(MockMachine& /*machine*/, void** context) {
+  *context = contexts().empty() ? nullptr : contexts().back();
+}
+void push_context(MockMachine& machine, void* context) {
+  require(context == &machine, invalid_context);
+  contexts().push_back(context);
+}
+void pop_context(MockMachine& machine, void** context) {
+  current_context(machine, context);
+  contexts().pop_back();
+}
+void current_device(MockMachine& /*machine*/, int* device) {
+  *device = 0;
+}
+void set_device(MockMachine& /*machine*/, int device) {
+  require(device == 0, invalid_device);
+}
+void synchronize(MockMachine& machine) {
+  machine.run_all();
+}
+
+// Memory
+
+void allocate(MockMachine& machine, void** memory, std::size_t bytes) {
+  require(bytes != 0);
+  require(bytes <= machine.free_bytes, out_of_memory);
+  machine.free_bytes -= bytes;
+  *memory = machine.device->allocate(bytes);
+  machine.allocations[*memory] = bytes;
+}
+void release(MockMachine& machine, void* memory) {
+  require(machine.allocations.contains(memory));
+  machine.free_bytes += machine.allocations.extract(memory).mapped();
+  machine.device->release(static_cast<std::byte*>(memory));
+}
+void allocate_pinned(MockMachine& machine, void** memory, std::size_t bytes, unsigned flags) {
+  constexpr unsigned mapped = 2;
+  require((flags & mapped) != 0);
+  *memory = machine.device->allocate_pinned(bytes);
+}
+void release_pinned(MockMachine& machine, void* memory) {
+  machine.device->release_pinned(static_cast<std::byte*>(memory));
+}
+void copy(MockMachine& machine, std::byte* to, const std::byte* from, std::size_t bytes,
+          void* stream) {
+  machine.enqueue(stream, [=, &machine] { machine.device->copy(to, from, bytes, nullptr); });
+}
+void hip_copy(MockMachine& machine, std::byte* to, const std::byte* from, std::size_t bytes,
+              int direction, void* stream) {
+  require(direction == 4);
+  copy(machine, to, from, bytes, stream);
+}
+void fill(MockMachine& machine, std::byte* memory, unsigned char value, std::size_t bytes,
+          void* stream) {
+  require(value == 0);
+  machine.enqueue(stream, [=, &machine] { machine.device->zero(memory, bytes, nullptr); });
+}
+
+// Kernels, whose images are the emulator's: source.
+
+struct Function {
+  gpu::Kernel kernel;
+  std::size_t parameters;
+};
+struct Module {
+  std::string source;
+  gpu::Module module;
+  std::list<Function> functions = {};
+};
+
+void load(MockMachine& machine, void** module, const char* image) {
+  *module = make_handle<Module>(machine, image, machine.device->load(image));
+}
+void unload(MockMachine& machine, void* module) {
+  require(machine.is_idle());
+  machine.device->unload(static_cast<Module*>(module)->module);
+  destroy_handle<Module>(machine, module);
+}
+void find_function(MockMachine& machine, void** function, Module* module, const char* name) {
+  const gpu::Kernel kernel = machine.device->find_kernel(module->module, name);
+  const char* const start = std::strstr(module->source.c_str(), (std::string(name) + '(').c_str());
+  const std::size_t commas = std::count(start, std::strchr(start, ')'), ',');
+  *function = &module->functions.emplace_back(Function{kernel, commas + 1});
+}
+void launch(MockMachine& machine, Function* function, gpu::Grid grid, void* stream,
+            void** arguments, void** extra) {
+  require(extra == nullptr && std::ranges::min(grid.blocks) > 0);
+  std::vector<std::uint64_t> words(function->parameters);
+  for (std::size_t index = 0; index < words.size(); ++index) {
+    std::memcpy(&words[index], arguments[index], sizeof(words[index]));
+  }
+  machine.enqueue(stream, [=, &machine, kernel = function->kernel]() mutable {
+    std::vector<void*> pointers(words.size());
+    std::ranges::transform(words, pointers.begin(), [](std::uint64_t& word) { return &word; });
+    machine.device->launch(kernel, grid, pointers, nullptr);
+  });
+}
+
+// Streams, events and graphs
+
+void create_stream(MockMachine& machine, void** stream, unsigned flags) {
+  require(flags == 1);
+  *stream = machine.create_stream();
+}
+void destroy_stream(MockMachine& /*machine*/, void* stream) {
+  require(stream != nullptr);
+}
+void synchronize_stream(MockMachine& machine, void* stream) {
+  require(!machine.stream(stream).is_capturing, unsupported_in_capture);
+  MockMachine::run_until(MockMachine::end_of(machine.stream(stream)));
+}
+void create_event(MockMachine& machine, void** event, unsigned /*flags*/) {
+  *event = make_handle<MockMachine::Event>(machine);
+}
+void record_event(MockMachine& machine, MockMachine::Event* event, void* stream) {
+  require(!machine.stream(stream).is_capturing, unsupported_in_capture);
+  *event = MockMachine::end_of(machine.stream(stream));
+}
+void query_event(MockMachine& /*machine*/, MockMachine::Event* event) {
+  require(event->stream->done >= event->position, not_ready);
+}
+void wait_for_event(MockMachine& machine, void* stream, MockMachine::Event* event, unsigned flags) {
+  require(flags == 0);
+  machine.enqueue(stream, [mark = *event] { MockMachine::run_until(mark); });
+}
+void begin_capture(MockMachine& machine, void* stream, int /*mode*/) {
+  require(stream != nullptr && !std::exchange(machine.stream(stream).is_capturing, true),
+          unsupported_in_capture);
+}
+void end_capture(MockMachine& machine, void* stream, void** graph) {
+  require(std::exchange(machine.stream(stream).is_capturing, false));
+  *graph = make_handle<Graph>(machine);
+  static_cast<Graph*>(*graph)->swap(machine.stream(stream).captured);
+}
+void capture_status(MockMachine& machine, void* stream, int* status) {
+  *status = machine.stream(stream).is_capturing ? 1 : 0;
+}
+void instantiate(MockMachine& machine, void** ready, Graph* graph, unsigned long long flags) {
+  require(flags == 0);
+  *ready = make_handle<Graph>(machine);
+  *static_cast<Graph*>(*ready) = *graph;
+}
+void launch_graph(MockMachine& machine, Graph* graph, void* stream) {
+  require(!machine.stream(stream).is_capturing, unsupported_in_capture);
+  for (const MockMachine::Work& work : *graph) {
+    machine.enqueue(stream, work);
+  }
+}
+
+// BLAS
+
+struct Blas {
+  void* stream = nullptr;
+  void* workspace = nullptr;
+};
+
+/// In column-major order.
+template <class Real>
+struct Factor {
+  int form;
+  const Real* data;
+  int leading;
+  long long stride;
+};
+
+void create_blas(MockMachine& /*machine*/, Blas** handle) {
+  *handle = new Blas;
+}
+void set_stream(MockMachine& /*machine*/, Blas* handle, void* stream) {
+  *handle = {stream};
+}
+void set_workspace(MockMachine& /*machine*/, Blas* handle, void* memory, std::size_t /*bytes*/) {
+  require(memory != nullptr && reinterpret_cast<std::uintptr_t>(memory) % 256 == 0);
+  handle->workspace = memory;
+}
+
+template <class Real>
+void gemm(MockMachine& machine, Blas* handle, std::array<int, 4> extents, const Real* alpha,
+          Factor<Real> a, Factor<Real> b, const Real* beta, Real* c, int c_leading,
+          long long c_stride) {
+  const auto [m, n, k, batch] = extents;
+  const bool is_cuda = &machine == &MockMachine::of(Kind::cuda);
+  const int as_is = is_cuda ? 0 : 111;
+  require(*alpha == 1 && *beta == 0 && (handle->workspace != nullptr || !is_cuda));
+  require((a.form == as_is || a.form == as_is + 1) && (b.form == as_is || b.form == as_is + 1));
+  require(a.leading >= (a.form == as_is ? m : k) && b.leading >= (b.form == as_is ? k : n));
+  require(c_leading >= m && a.stride >= 0 && b.stride >= 0);
+  const auto at = [as_is](const Factor<Real>& factor, int matrix, int row, int column) {
+    const int place =
+        factor.form == as_is ? row + (column * factor.leading) : column + (row * factor.leading);
+    return factor.data[(matrix * factor.stride) + place];
+  };
+  machine.enqueue(handle->stream, [=, m = m, n = n, k = k, batch = batch] {
+    for (int place = 0; place < batch * m * n; ++place) {
+      const int matrix = place / (m * n);
+      const int row = place % m;
+      const int column = place / m % n;
+      Real total = 0;
+      for (int step = 0; step < k; ++step) {
+        total += at(a, matrix, row, step) * at(b, matrix, step, column);
+      }
+      c[(matrix * c_stride) + row + (column * c_leading)] = total;
+    }
+  });
+}
+
+int error_text(int code, const char** text) {
+  *text = code == invalid_value ? "mock invalid value" : "mock failure";
+  return 0;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
+#define ENTRY(kind, how, name, body, parameters, ...)               \
+  extern "C" int name parameters {                                  \
+    return how(Kind::kind, #name, body __VA_OPT__(, ) __VA_ARGS__); \
+  }
+#define BOTH(how, cuda_name, hip_name, ...) \
+  ENTRY(cuda, how, cuda_name, __VA_ARGS__) ENTRY(hip, how, hip_name, __VA_ARGS__)
+#define GEMMS(Real, cuda_name, hip_name, cuda_batched, hip_batched)                             \
+  BOTH(in_context, cuda_name, hip_name, gemm<Real>,                                             \
+       (Blas * handle, int a_form, int b_form, int m, int n, int k, const Real* alpha,          \
+        const Real* a, int lda, const Real* b, int ldb, const Real* beta, Real* c, int ldc),    \
+       handle, std::array{m, n, k, 1}, alpha, Factor<Real>{a_form, a, lda, 0},                  \
+       Factor<Real>{b_form, b, ldb, 0}, beta, c, ldc, 0)                                        \
+  BOTH(in_context, cuda_batched, hip_batched, gemm<Real>,                                       \
+       (Blas * handle, int a_form, int b_form, int m, int n, int k, const Real* alpha,          \
+        const Real* a, int lda, long long a_stride, const Real* b, int ldb, long long b_stride, \
+        const Real* beta, Real* c, int ldc, long long c_stride, int batch),                     \
+       handle, std::array{m, n, k, batch}, alpha, Factor<Real>{a_form, a, lda, a_stride},       \
+       Factor<Real>{b_form, b, ldb, b_stride}, beta, c, ldc, c_stride)
+
+// clang-format off
+BOTH(anywhere, cuInit, hipInit, init, (unsigned flags), flags)
+BOTH(anywhere, cuDeviceGetCount, hipGetDeviceCount, device_count, (int* count), count)
+BOTH(anywhere, cuDeviceGet, hipDeviceGet, get_device, (int* device, int ordinal), device, ordinal)
+BOTH(anywhere, cuDeviceGetName, hipDeviceGetName, device_name,
+     (char* name, int length, int device), name, length, device)
+BOTH(anywhere, cuDeviceGetAttribute, hipDeviceGetAttribute, attribute,
+     (int* value, int which, int device), value, which, device)
+ENTRY(hip, anywhere, hipGetDevicePropertiesR0600, hip_properties, (void* to, int of), to, of)
+ENTRY(hip, anywhere, hipGetDevice, current_device, (int* device), device)
+ENTRY(hip, anywhere, hipSetDevice, set_device, (int device), device)
+ENTRY(cuda, anywhere, cuDevicePrimaryCtxRetain, primary_context, (void** to, int of), to, of)
+ENTRY(cuda, anywhere, cuCtxGetCurrent, current_context, (void** context), context)
+ENTRY(cuda, anywhere, cuCtxPushCurrent_v2, push_context, (void* context), context)
+ENTRY(cuda, in_context, cuCtxPopCurrent_v2, pop_context, (void** context), context)
+BOTH(in_context, cuCtxSynchronize, hipDeviceSynchronize, synchronize, ())
+
+BOTH(in_context, cuMemAlloc_v2, hipMalloc, allocate, (void** to, std::size_t bytes), to, bytes)
+BOTH(in_context, cuMemFree_v2, hipFree, release, (void* memory), memory)
+BOTH(in_context, cuMemHostAlloc, hipHostMalloc, allocate_pinned,
+     (void** to, std::size_t bytes, unsigned flags), to, bytes, flags)
+BOTH(in_context, cuMemFreeHost, hipHostFree, release_pinned, (void* memory), memory)
+ENTRY(cuda, in_context, cuMemcpyAsync, copy,
+      (std::byte* to, const std::byte* from, std::size_t bytes, void* on), to, from, bytes, on)
+ENTRY(hip, in_context, hipMemcpyAsync, hip_copy,
+      (std::byte* to, const std::byte* from, std::size_t bytes, int way, void* on),
+      to, from, bytes, way, on)
+BOTH(in_context, cuMemsetD8Async, hipMemsetD8Async, fill,
+     (std::byte* to, unsigned char value, std::size_t bytes, void* on), to, value, bytes, on)
+
+BOTH(in_context, cuModuleLoadData, hipModuleLoadData, load, (void** to, const char* of), to, of)
+BOTH(in_context, cuModuleUnload, hipModuleUnload, unload, (void* module), module)
+BOTH(in_context, cuModuleGetFunction, hipModuleGetFunction, find_function,
+     (void** to, Module* module, const char* name), to, module, name)
+BOTH(in_context, cuLaunchKernel, hipModuleLaunchKernel, launch,
+     (Function* function, unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty,
+      unsigned tz, unsigned shared, void* on, void** arguments, void** extra),
+     function, gpu::Grid{{bx, by, bz}, {tx, ty, tz}, shared}, on, arguments, extra)
+
+BOTH(in_context, cuStreamCreate, hipStreamCreateWithFlags, create_stream,
+     (void** to, unsigned flags), to, flags)
+BOTH(in_context, cuStreamDestroy_v2, hipStreamDestroy, destroy_stream, (void* stream), stream)
+BOTH(in_context, cuStreamSynchronize, hipStreamSynchronize, synchronize_stream, (void* on), on)
+BOTH(in_context, cuStreamWaitEvent, hipStreamWaitEvent, wait_for_event,
+     (void* on, MockMachine::Event* event, unsigned flags), on, event, flags)
+BOTH(in_context, cuEventCreate, hipEventCreateWithFlags, create_event,
+     (void** to, unsigned flags), to, flags)
+BOTH(in_context, cuEventRecord, hipEventRecord, record_event,
+     (MockMachine::Event* event, void* on), event, on)
+BOTH(in_context, cuEventQuery, hipEventQuery, query_event, (MockMachine::Event* event), event)
+BOTH(in_context, cuEventDestroy_v2, hipEventDestroy, destroy_handle<MockMachine::Event>,
+     (void* event), event)
+
+BOTH(in_context, cuStreamBeginCapture_v2, hipStreamBeginCapture, begin_capture,
+     (void* on, int mode), on, mode)
+BOTH(in_context, cuStreamEndCapture, hipStreamEndCapture, end_capture,
+     (void* on, void** to), on, to)
+BOTH(in_context, cuStreamIsCapturing, hipStreamIsCapturing, capture_status,
+     (void* on, int* status), on, status)
+BOTH(in_context, cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags, instantiate,
+     (void** to, Graph* graph, unsigned long long flags), to, graph, flags)
+BOTH(in_context, cuGraphLaunch, hipGraphLaunch, launch_graph, (Graph* graph, void* on), graph, on)
+BOTH(in_context, cuGraphDestroy, hipGraphDestroy, destroy_handle<Graph>, (void* graph), graph)
+BOTH(in_context, cuGraphExecDestroy, hipGraphExecDestroy, destroy_handle<Graph>,
+     (void* graph), graph)
+
+BOTH(in_context, cublasCreate_v2, hipblasCreate, create_blas, (Blas** handle), handle)
+BOTH(in_context, cublasSetStream_v2, hipblasSetStream, set_stream,
+     (Blas* handle, void* stream), handle, stream)
+ENTRY(cuda, in_context, cublasSetWorkspace_v2, set_workspace,
+      (Blas* handle, void* memory, std::size_t bytes), handle, memory, bytes)
+GEMMS(float, cublasSgemm_v2, hipblasSgemm, cublasSgemmStridedBatched, hipblasSgemmStridedBatched)
+GEMMS(double, cublasDgemm_v2, hipblasDgemm, cublasDgemmStridedBatched, hipblasDgemmStridedBatched)
+
+extern "C" {
+int cuGetErrorName(int code, const char** text) { return error_text(code, text); }
+int cuGetErrorString(int code, const char** text) { return error_text(code, text); }
+int hipDrvGetErrorName(int code, const char** text) { return error_text(code, text); }
+int hipDrvGetErrorString(int code, const char** text) { return error_text(code, text); }
+int hipGetLastError() { return std::exchange(MockMachine::of(Kind::hip).last_failure, 0); }
+}
+// clang-format on
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)

@@ -1,0 +1,85 @@
+"""frit's own tensors on a GPU."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gpus import GPU, IS_REAL, has_gpu  # noqa: F401
+
+import frit
+
+
+def test_tensors_move_and_are_read():
+    x = frit.tensor([[1, 2], [3, 4]], device=GPU)
+    assert (x.device, x.cpu().device, x.T.device) == (GPU, "cpu", GPU)
+    assert x.T.tolist() == [[1, 3], [2, 4]]
+    assert int(x[1, 0]) == 3
+    assert f"on {GPU}" in repr(x)
+    assert frit.ones(1).to(x).device == pickle.loads(pickle.dumps(x)).device == GPU
+    assert frit.zeros_like(frit.ones(2), device=GPU).device == x.new_zeros(2).device == GPU
+    assert x[[1, 0]].tolist() == [[3, 4], [1, 2]]
+    with pytest.raises(frit.DeviceError, match=r"call \.cpu\(\) first"):
+        x.numpy()
+    with pytest.raises(frit.DeviceError, match="add: the tensors must be on one device"):
+        x + np.ones((2, 2))
+
+
+def test_a_function_follows_its_arguments():
+    @frit.compile
+    def shifted(x, by):
+        return (x + frit.arange(3) + frit.tensor([1.0, 2.0, 3.0])) * by
+
+    x = frit.ones(3)
+    assert shifted(x.to(GPU), 2.0).device == GPU
+    assert shifted(x.to(GPU), 3.0).tolist() == shifted(x, 3.0).tolist() == [6, 12, 18]
+    assert frit.compare(shifted, x.to(GPU), 0.5)
+    assert shifted.stats().compiles == 2
+
+
+def test_past_max_variants_the_body_runs_on_the_gpu():
+    @frit.compile(max_variants=1)
+    def counted(x):
+        return frit.arange(x.shape[0])
+
+    counted(frit.ones(2))
+    with pytest.warns(RuntimeWarning, match="max_variants"):
+        result = counted(frit.ones(3).to(GPU))
+    assert (result.device, result.tolist()) == (GPU, [0, 1, 2])
+
+
+def test_a_bad_index_is_raised_at_the_next_synchronisation():
+    x = frit.tensor([[1, 2], [3, 4]], device=GPU)
+    x[[0, 2]]
+    with pytest.raises(IndexError, match=r"index.* 2"):
+        frit.synchronize(GPU)
+    frit.synchronize(GPU)
+
+
+def test_dlpack_shares_memory_and_names_the_stream():
+    x = frit.tensor([1, 2], device=GPU)
+    streams = []
+
+    class Producer:
+        def __dlpack_device__(self):
+            return x.__dlpack_device__()
+
+        def __dlpack__(self, stream):
+            streams.append(stream)
+            return x.__dlpack__(stream=stream)
+
+    shared = frit.as_tensor(Producer())
+    shared.copy_(frit.tensor([5, 6]))
+    assert (shared.device, x.tolist()) == (GPU, [5, 6])
+    assert streams == [1 if GPU.startswith("cuda") else 0]
+    assert np.from_dlpack(x, device="cpu").tolist() == [5, 6]
+    with pytest.raises(BufferError):
+        x.__dlpack__(dl_device=(1, 0), copy=False)
+
+
+@pytest.mark.skipif(IS_REAL, reason="test_torch.py uses the real thing")
+def test_torch_lends_its_stream_and_memory():
+    script = Path(__file__).with_name("pretend_cuda.py")
+    subprocess.run([sys.executable, script], check=True, timeout=600)

@@ -1,0 +1,127 @@
+"""PyTorch's tensors on a real GPU: sharing, streams, graphs and the backend."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from gpus import IS_REAL
+
+import frit
+from frit.backend import compile_graph
+
+pytestmark = pytest.mark.skipif(not IS_REAL, reason="FRIT_TEST_GPU names no GPU")
+DEVICE = "cuda"
+
+
+def randn(*sizes):
+    return torch.randn(*sizes, device=DEVICE)
+
+
+def compiled(function, **settings):
+    torch.compiler.reset()
+    return torch.compile(function, backend=compile_graph, options={"fallback": False}, **settings)
+
+
+def layers(x, w, by):
+    return ((x * by).tanh() @ w).softmax(-1) @ w
+
+
+def keep_busy():
+    """Whatever fails to wait for the current stream now runs too early."""
+    torch.cuda._sleep(100_000_000)
+
+
+def test_memory_is_shared_both_ways():
+    x = randn(5, 3)
+    assert frit.as_tensor(x).torch().data_ptr() == x.data_ptr()
+    ours = frit.arange(4, device=x.device)
+    torch.from_dlpack(ours).add_(1)
+    assert ours.tolist() == [1, 2, 3, 4]
+
+
+def test_results_come_from_torchs_allocator():
+    x = randn(1 << 20)
+    before = torch.cuda.memory_allocated()
+    result = frit.compile(lambda x: x + 1)(x)
+    assert torch.cuda.memory_allocated() - before == result.nbytes
+
+
+def test_work_follows_the_current_stream():
+    function, x, w = frit.compile(layers), randn(64, 64), randn(64, 64)
+    function(x, w, 1.0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        keep_busy()
+        x.add_(1)
+        torch.testing.assert_close(function(x, w, 2.0), layers(x, w, 2.0), rtol=1e-4, atol=1e-4)
+
+
+def test_replayed_calls_do_not_wait_and_see_new_values():
+    function, x, w = frit.compile(layers), randn(64, 64), randn(64, 64)
+    totals = torch.zeros(2, 64, 64, device=DEVICE)
+
+    def loop():
+        for step in range(12):
+            x.add_(0.1)
+            totals[0] += function(x, w, step / 4)
+            totals[1] += layers(x, w, step / 4)
+
+    loop()
+    keep_busy()
+    slept = torch.cuda.current_stream().record_event()
+    loop()
+    assert not slept.query()
+    torch.testing.assert_close(*totals, rtol=1e-4, atol=1e-3)
+
+
+def test_the_user_may_capture_a_call():
+    function, x, w = frit.compile(layers), randn(64, 64), randn(64, 64)
+    function(x, w, 2.0)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = function(x, w, 2.0)
+    function(x, w, 5.0)
+    x.add_(1)
+    graph.replay()
+    torch.testing.assert_close(result, layers(x, w, 2.0), rtol=1e-4, atol=1e-4)
+
+
+def test_products_do_not_round_to_tf32():
+    x, w = randn(512, 512), randn(512, 512)
+    error = frit.matmul(x, w) - x.double() @ w.double()
+    assert error.abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_backend_mixes_devices_as_eager_does(dynamic):
+    def function(x, step, table):
+        y = x * (step + 1) + torch.arange(x.shape[1], device=x.device) + table.to(x.device)
+        x.add_(1)
+        return y, y.sum().cpu() * 2
+
+    arguments = randn(5, 7), torch.tensor(2.0), torch.ones(7)
+    own = copy.deepcopy(arguments)
+    results = compiled(function, dynamic=dynamic)(*own)
+    torch.testing.assert_close((results, own), (function(*arguments), arguments))
+
+
+def test_the_backend_trains():
+    nn = torch.nn
+    model = nn.Sequential(
+        nn.Conv2d(2, 4, 3), nn.GELU(), nn.Flatten(), nn.LayerNorm(64), nn.Linear(64, 5)
+    ).to(DEVICE, torch.float64)
+    x, labels = randn(8, 2, 6, 6).double(), torch.randint(5, (8,), device=DEVICE)
+    gradients = [
+        torch.autograd.grad(F.cross_entropy(run(x).mul_(2), labels), list(model.parameters()))
+        for run in (compiled(model), model)
+    ]
+    torch.testing.assert_close(*gradients)
+
+
+def test_more_than_two_billion_elements():
+    if torch.cuda.mem_get_info()[0] < 30 << 30:
+        pytest.skip("needs 30 GB of GPU memory")
+    x = torch.zeros(2**31 + 5, dtype=torch.int8, device=DEVICE)
+    x[-1] = 3
+    result, best = frit.compile(lambda x: (x + 1, x.argmax()))(x)
+    assert (result[[0, -2, -1]].tolist(), best.item()) == ([1, 1, 4], len(x) - 1)

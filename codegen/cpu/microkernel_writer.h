@@ -131,7 +131,7 @@ class MicrokernelWriter {
       return builder_.CreateMaskedLoad(type, place.address, llvm::Align(1), place.mask,
                                        llvm::Constant::getNullValue(type));
     }
-    return builder_.CreateAlignedLoad(type, place.address, llvm::Align(1));
+    return builder_.CreateAlignedLoad(type, place.address, llvm::Align(1), keeps_load_order_);
   }
 
   Value* broadcast(Value* address) {
@@ -246,6 +246,8 @@ class MicrokernelWriter {
   llvm::Type* element_;
   llvm::Type* vector_;
   Value* zero_;
+  /// For a tile that fills the registers, where a load that was moved up would spill a sum.
+  bool keeps_load_order_ = false;
 
  private:
   llvm::BasicBlock* new_block() {

@@ -87,7 +87,8 @@ class ProductWriter : MicrokernelWriter {
     Value* upcoming_panel_step = integer_at(offsetof(Strip, upcoming_panel_step));
     Values left_rows = row_pointers(offsetof(Strip, left));
     for (Value*& row : left_rows) {
-      row = advance(row, field(offsetof(DepthRun, left_offset)));
+      // Frozen, the sum is opaque, and all the rows come to share one index register.
+      row = builder_.CreateFreeze(advance(row, field(offsetof(DepthRun, left_offset))));
     }
     right = advance(right, field(offsetof(DepthRun, first)), right_step_);
 
@@ -134,11 +135,13 @@ class ProductWriter : MicrokernelWriter {
       const int within = offset + part % shape_.width * lanes_ * right_bytes_;
       return read_right(lanes_, {advance(panel, within)});
     };
+    keeps_load_order_ = true;
     Values held;
     for (int index = 0; index < (holds_left() ? shape_.rows : vectors()); ++index) {
       held.push_back(holds_left() ? left(index) : right(index));
     }
     add_products(sums, held, [&](int index) { return holds_left() ? right(index) : left(index); });
+    keeps_load_order_ = false;
   }
 
   [[nodiscard]] int vectors() const { return shape_.width * shape_.panels; }

@@ -18,8 +18,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// The median call in so many seconds.
-double seconds_for(const std::function<void()>& call, double patience) {
+/// Of the calls in so many seconds, the quickest first.
+std::vector<double> times_of(const std::function<void()>& call, double patience) {
   std::vector<double> times;
   for (double total = 0; total < patience; total += times.back()) {
     const auto start = Clock::now();
@@ -27,26 +27,36 @@ double seconds_for(const std::function<void()>& call, double patience) {
     times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
   }
   std::ranges::sort(times);
-  return times[times.size() / 2];
+  return times;
 }
 
-/// In FLOP/s: every thread runs a full register tile on one row of operands, so only FMAs count.
+/// In FLOP/s: the best that every thread does with a full register tile on operands in its first
+/// cache, where only the FMAs take time.
 double measure_peak(int threads) {
   constexpr int rows = runtime::Tiling::outer_rows;
+  constexpr std::int64_t depth = 128;
   const runtime::ProductKernels& kernels = codegen::cpu::product_kernels(DType::f32);
-  const int columns = kernels.tiling.panel_columns;
-  const runtime::Microkernel tile =
-      kernels[{.rows = rows, .width = columns / kernels.tiling.lanes}];
-  constexpr runtime::DepthRun run{.depth = 1'000'000};
+  const runtime::Tiling& tiling = kernels.tiling;
+  const auto tile = kernels[{.rows = rows, .width = tiling.panel_columns / tiling.lanes}];
+  const std::vector<runtime::DepthRun> runs(500, {.depth = depth});
+  const Tensor operands = zeros({depth, tiling.panel_columns});
+  const auto* memory = reinterpret_cast<const std::byte*>(operands.data<const float>());
   const auto spin = [&](std::int64_t /*begin*/, std::int64_t /*end*/, int /*worker*/) {
-    alignas(64) std::array<std::byte, 256> memory{};
-    runtime::Strip strip{.right = memory.data(), .runs = &run, .run_count = 1, .panels = 1};
-    strip.left.fill(memory.data());
-    strip.result.fill(memory.data());
+    std::vector<std::byte> sums(tiling.panel_bytes());
+    runtime::Strip strip{.left_depth_step = sizeof(float),
+                         .right = memory,
+                         .right_step = tiling.panel_bytes(),
+                         .runs = runs.data(),
+                         .run_count = std::ssize(runs),
+                         .panels = 1,
+                         .upcoming = reinterpret_cast<std::uintptr_t>(memory)};
+    strip.left.fill(memory);
+    strip.result.fill(sums.data());
     tile(&strip);
   };
-  const auto spin_all = [&] { runtime::parallel_for(threads, run.depth, threads, spin); };
-  return 2.0 * rows * columns * run.depth * threads / seconds_for(spin_all, 0.2);
+  const auto spin_all = [&] { runtime::parallel_for(threads, 1'000'000, threads, spin); };
+  const auto steps = static_cast<double>(depth * std::ssize(runs) * threads);
+  return 2 * steps * rows * tiling.panel_columns / times_of(spin_all, 1).front();
 }
 
 struct Layer {
@@ -128,7 +138,8 @@ void time_products(int threads) {
   const double peak = measure_peak(threads);
   fmt::print("peak: {:.0f} GFLOP/s on {} threads\n", peak / 1e9, threads);
   for (const Layer& layer : all_layers()) {
-    const double seconds = seconds_for(layer.prepare(threads), seconds_each);
+    const std::vector<double> times = times_of(layer.prepare(threads), seconds_each);
+    const double seconds = times[times.size() / 2];
     fmt::print("{:30}{:9.3f} ms{:7.0f} GFLOP/s{:6.0f}%\n", layer.name, seconds * 1e3,
                layer.flops / seconds / 1e9, 100 * layer.flops / seconds / peak);
   }

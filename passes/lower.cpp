@@ -67,6 +67,9 @@ class Lowering {
     for (const auto& [node, buffer] : assigned_) {
       required[node] = true;
     }
+    if (context_.target.is_cpu()) {
+      require_epilogue_ends(graph_, required);
+    }
     plan_ = choose_stored(graph_, required);
     for (std::uint32_t node = 0; node < required.size(); ++node) {
       if (plan_.stored[node]) {

@@ -58,6 +58,41 @@ ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node) {
   return routine;
 }
 
+void require_epilogue_ends(const ir::Graph& graph, std::vector<bool>& required) {
+  const std::vector<ir::Node>& nodes = graph.nodes();
+  const auto is_named = [](const ir::Node& node, std::initializer_list<std::string_view> names) {
+    return node.call.op != nullptr && std::ranges::count(names, node.call.op->name) > 0;
+  };
+  const auto is_scalar = [](const ir::Node& node) {
+    return node.call.op != nullptr && node.call.op->traits.primitive;
+  };
+  const auto is_one_to_one = [&](const ir::Node& node) {
+    return is_scalar(node) || is_named(node, {"prim.reshape", "prim.permute"});
+  };
+  std::vector<bool> ends_chain(nodes.size());
+  for (const ir::Node& node : nodes) {
+    for (const ir::ValueId operand : node.call.operands) {
+      ends_chain[operand.node] = ends_chain[operand.node] || !is_one_to_one(node);
+    }
+  }
+  // For each node of a chain, the last that computes anything.
+  std::vector<std::optional<std::size_t>> computed_at(nodes.size());
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    const ir::Node& node = nodes[id];
+    if (is_product(node)) {
+      computed_at[id] = id;
+    }
+    for (const ir::ValueId operand : node.call.operands) {
+      const auto source = computed_at[operand.node];
+      if (source && is_one_to_one(node) && !ends_chain[operand.node]) {
+        computed_at[id] = is_scalar(node) ? id : *source;
+      } else if (source && is_named(node, {"prim.concat", "prim.slice", "prim.gather"})) {
+        required[*source] = true;
+      }
+    }
+  }
+}
+
 bool wants_channels_last(const ir::Routine& routine) {
   // A tile reads a cache line from each plane, and so few stay in cache for the next tile.
   constexpr double most_planes_in_place = 32;

@@ -11,6 +11,10 @@ bool is_product(const ir::Node& node);
 /// Its routine, but for the operands and the result.
 ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node);
 
+/// Marks the nodes that are best stored by a product's epilogue: those that end a pointwise chain
+/// from it, and would otherwise be computed inside a window, a pad or a gather.
+void require_epilogue_ends(const ir::Graph& graph, std::vector<bool>& required);
+
 /// Whether this is a convolution that gains more from contiguous channels than a copy costs.
 bool wants_channels_last(const ir::Routine& routine);
 

@@ -19,7 +19,7 @@ using namespace products;
 constexpr int64_t packed_block_rows = 288;
 constexpr int64_t packed_block_columns = 64;
 /// Each block packs its own columns, so these are taller.
-constexpr int64_t unpacked_block_rows = 1056;
+constexpr int64_t unpacked_block_rows = 528;
 
 int64_t count_of(std::span<const int64_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies{});

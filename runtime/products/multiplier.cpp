@@ -62,7 +62,7 @@ void take_dots(const ProductKernels& kernels, Lines left, Lines right, Sums sums
 }  // namespace
 
 int64_t deepest_packed_layer(const Tiling& tiling) {
-  return layer_bytes * 5 / 4 / tiling.element_bytes;
+  return layer_bytes * 3 / 2 / tiling.element_bytes;
 }
 
 // Rounding errors grow with both the depth of layers and their number.

@@ -162,6 +162,15 @@ TEST_CASE("a chain of convolutions converts its layout once each way") {
   }
 }
 
+TEST_CASE("an activation that a window reads is the epilogue of the convolution before it") {
+  const Tensor weight = whole_numbers({16, 3, 3, 3});
+  const Tensor bias = whole_numbers({16});
+  const auto stem = [&](const Tensor& x) {
+    return max_pool2d(relu(conv2d(x, weight, bias)), 3, {.stride = 2, .padding = 1});
+  };
+  CHECK(count_of(check_layer(stem, whole_numbers({1, 3, 12, 12})), "each tile of 1 x") == 1);
+}
+
 TEST_CASE("convolutions of random geometry are exact") {
   std::mt19937 random(7);
   const auto pick = [&](std::initializer_list<std::int64_t> choices) {

@@ -39,6 +39,10 @@ def test_special_functions_against_f64(name):
     torch.testing.assert_close(single, exact.float(), rtol=1e-6, atol=floor, equal_nan=True)
 
 
+def test_trigamma_at_its_poles():
+    check(lambda x: torch.polygamma(1, x), torch.arange(-9, 3), rtol=1e-5, atol=0)
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
 def test_the_parts_of_floats(dtype):
     def function(x, exponents):

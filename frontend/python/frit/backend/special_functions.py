@@ -95,16 +95,17 @@ def cotangent_derivative(n: int) -> list[float]:
 
 
 @lowers("digamma", "polygamma")
-@in_f64
-def polygamma(x: Value, n: int = 0) -> Value:
+@rounds_results
+def polygamma(input: Value, n: int = 0) -> Value:
     require(0 <= n <= 8, "an order above 8")
+    x = ops.to(input, F64)
     # PyTorch's digamma alone tells the two zeros apart.
     direct = polygamma_of_positive(n, ops.where(x < 0, 1 - x, ops.abs(x) if n else x))
-    # At order 1 PyTorch does not reduce the angle, which leaves its poles finite.
-    turns = x if n == 1 else x - ops.round(x)
-    poles = polynomial(cotangent_derivative(n), 1 / ops.tan(turns * math.pi)) * math.pi ** (n + 1)
-    if n == 0:
-        poles = ops.where(turns == 0, math.nan, poles)
+    angle = (x - ops.round(x)) * math.pi
+    # At a pole, PyTorch's digamma is NaN, and its trigamma is finite because pi * x is rounded.
+    if n < 2:
+        angle = ops.where(angle == 0, floating(input) * math.pi if n else math.nan, angle)
+    poles = polynomial(cotangent_derivative(n), 1 / ops.tan(angle)) * math.pi ** (n + 1)
     return ops.where(x < 0, (-direct if n % 2 else direct) - poles, direct)
 
 

@@ -48,6 +48,16 @@ Shape permuted(const Shape& index, const ir::Axes& order) {
   return result;
 }
 
+/// The layout whose permutation by `order` is the given one.
+TensorType unpermuted(const TensorType& layout, const ir::Axes& order) {
+  TensorType source = layout;
+  for (std::size_t axis = 0; axis < order.size(); ++axis) {
+    source.sizes[order[axis]] = layout.sizes[axis];
+    source.strides[order[axis]] = layout.strides[axis];
+  }
+  return source;
+}
+
 class Lowering {
  public:
   Lowering(const ir::Graph& graph, const ir::Boundary& boundary, LoopContext& context)
@@ -115,6 +125,15 @@ class Lowering {
     return std::nullopt;
   }
 
+  /// Attention can write its results in any layout, where a permutation could only copy them.
+  [[nodiscard]] bool is_permuted_attention(ValueId value) const {
+    if (!is_op(value, "prim.permute")) {
+      return false;
+    }
+    const ValueId source = graph_.node_of(value).call.operands[0];
+    return is_attention(graph_.node_of(source)) || is_op(source, "prim.further_result");
+  }
+
   /// Lets the nodes behind the outputs write straight to their destinations, and returns the
   /// outputs that need a copy.
   std::vector<std::size_t> assign_destinations() {
@@ -125,6 +144,11 @@ class Lowering {
       while (is_op(value, "prim.reshape") && is_row_major(layout)) {
         value = graph_.node_of(value).call.operands[0];
         layout = TensorType::contiguous(layout.dtype, elements_.sizes_of(value));
+      }
+      if (is_permuted_attention(value)) {
+        const auto& call = graph_.node_of(value).call;
+        layout = unpermuted(layout, call.get<ir::Axes>(1));
+        value = call.operands[0];
       }
       const auto fixed = fixed_layout(value);
       const bool is_input = graph_.node_of(value).kind == ir::Node::Kind::placeholder;

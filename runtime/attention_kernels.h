@@ -21,19 +21,23 @@ struct AttentionKernelShape {
     scatter,    ///< Takes Transposition.
     copy,       ///< Takes RowCopy.
   };
+  /// Those of different kinds may share a bit.
   enum Flag : std::uint8_t {
-    has_bias = 1,
-    has_gate = 2,
     /// All lanes belong to one query.
-    single = 4,
+    single = 1,
+    has_bias = 2,
+    has_gate = 4,
+    /// The left factor's step between rows, or along depth, is one element.
+    adjacent_rows = 2,
+    adjacent_depth = 4,
     /// The source holds bools, which become 0 if true and -inf if false.
-    boolean = 8,
+    boolean = 2,
     /// Rows end in a partial vector.
-    ragged = 16,
+    ragged = 2,
   };
   static constexpr int most_rows = 6;
   static constexpr int most_width = 8;
-  static constexpr int flag_sets = 32;
+  static constexpr int flag_sets = 8;
   /// Only products have more than one row.
   static constexpr int count = (static_cast<int>(Kind::copy) + most_rows) * most_width * flag_sets;
 

@@ -203,10 +203,14 @@ class Panels {
   /// For any number of rows. Tiles of few rows wait on their sums, so a short rest is evened out.
   void multiply(ProductTiles tiles, std::int64_t rows, int vectors) const {
     constexpr int full = KernelShape::most_rows;
+    const unsigned flags = tiles.left_row_step == bytes ? unsigned{KernelShape::adjacent_rows}
+                                                        : flag_if(tiles.left_depth_step == bytes,
+                                                                  KernelShape::adjacent_depth);
     const auto take = [&](std::int64_t count, int height) {
       if (count > 0 && height > 0) {
         tiles.tiles = count;
-        run({.kind = KernelShape::Kind::products, .rows = height, .width = vectors}, tiles);
+        run({.kind = KernelShape::Kind::products, .rows = height, .width = vectors, .flags = flags},
+            tiles);
         tiles.left += count * height * tiles.left_row_step;
         tiles.result = static_cast<std::byte*>(tiles.result) + (count * height * tiles.result_step);
       }

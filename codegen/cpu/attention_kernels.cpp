@@ -50,8 +50,12 @@ class TileWriter : MicrokernelWriter {
  private:
   void write_products() {
     Value* left = pointer_at(offsetof(ProductTiles, left));
-    Value* row_step = integer_at(offsetof(ProductTiles, left_row_step));
-    Value* depth_step = integer_at(offsetof(ProductTiles, left_depth_step));
+    const auto step_at = [&](Shape::Flag adjacent, int offset) {
+      return shape_.is(adjacent) ? integer(element_bytes_) : integer_at(offset);
+    };
+    Value* row_step = step_at(Shape::adjacent_rows, offsetof(ProductTiles, left_row_step));
+    Value* depth_step = step_at(Shape::adjacent_depth, offsetof(ProductTiles, left_depth_step));
+    Value* depth = integer_at(offsetof(ProductTiles, depth));
     Value* right = pointer_at(offsetof(ProductTiles, right));
     Value* right_step = integer_at(offsetof(ProductTiles, right_step));
     repeat(integer_at(offsetof(ProductTiles, tiles)), [&](Value* tile) {
@@ -66,9 +70,24 @@ class TileWriter : MicrokernelWriter {
         add_products(partial, rights,
                      [&](int row) { return broadcast(advance(left_rows[row], k, depth_step)); });
       };
-      const Values zeros(left_rows.size() * shape_.width, zero_);
-      store_tile(iterate_any(integer_at(offsetof(ProductTiles, depth)), zeros, add_step),
-                 first_row);
+      Values sums(left_rows.size() * shape_.width, zero_);
+      Value* done = integer(0);
+      if (shape_.is(Shape::adjacent_depth) && !shape_.is(Shape::single)) {
+        // Unrolled, the steps share the arithmetic of the rows' addresses.
+        constexpr int unrolled = 4;
+        Value* groups = builder_.CreateUDiv(depth, integer(unrolled));
+        sums = iterate_any(groups, sums, [&](Value* group, Values& partial) {
+          Value* first = builder_.CreateMul(group, integer(unrolled));
+          for (int step = 0; step < unrolled; ++step) {
+            add_step(builder_.CreateAdd(first, integer(step)), partial);
+          }
+        });
+        done = builder_.CreateMul(groups, integer(unrolled));
+      }
+      sums = iterate_any(builder_.CreateSub(depth, done), sums, [&](Value* k, Values& partial) {
+        add_step(builder_.CreateAdd(done, k), partial);
+      });
+      store_tile(sums, first_row);
     });
   }
 

@@ -131,3 +131,10 @@ def test_dropout_drops_and_rescales_weights():
     is_kept = draws[0] != 0
     assert abs(is_kept.float().mean() - 0.75) < 0.02
     torch.testing.assert_close(draws[0], expected * is_kept)
+
+
+def test_a_result_with_merged_heads_is_written_in_place():
+    def function(q, k, v):
+        return (dots(q, k).softmax(-1) @ v).transpose(1, 2).flatten(2)
+
+    assert "kernel" not in steps_of(function, QUERY, KEY, VALUE)

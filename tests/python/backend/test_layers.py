@@ -30,6 +30,11 @@ LAYERS = {
     "masked_attention": (masked_attention, [(2, 3, 5, 4)] * 3),
     "grouped_attention": (grouped_attention, [(2, 4, 5, 8), (2, 2, 5, 8), (2, 2, 5, 8)]),
     "cross_entropy": (loss, [(5, 4)]),
+    "losses_by_row": (
+        lambda x: F.nll_loss(x, torch.tensor([2, -100, 0]), reduction="none"),
+        [(3, 4)],
+    ),
+    "loss_of_one": (lambda x: F.nll_loss(x, torch.tensor(2), reduction="none"), [(4,)]),
     "activations": (lambda x: F.selu(x) + F.gelu(x) * F.silu(1 - x), [(7, 3)]),
     "slices": (lambda x: F.pad(x[1:, ::2] * x[0, 1], (1, 2), value=3), [(4, 6)]),
     "indexing": (lambda x: x[:, torch.tensor([2, 0, 2])], [(2, 3, 4)]),

@@ -311,6 +311,32 @@ def nll_loss(
     return total(input, REDUCTIONS[reduction]), total_weight
 
 
+@lowers("nll_loss_backward")
+@widened
+def nll_loss_backward(
+    grad_output: Value,
+    input: Value,
+    target: Value,
+    weight: Value,
+    reduction: int,
+    ignore_index: int,
+    total_weight: Value,
+) -> Value:
+    """A choice fuses with the gradient of the softmax, where a scatter would need a buffer."""
+    classes = input.shape[-1]
+    rows = [*input.shape[:-1], 1]
+    target = ops.reshape(ops.to(target, I64), rows)
+    is_ignored = target == ignore_index
+    is_valid = is_ignored | ((target >= 0) & (target < classes))
+    raise_unless(is_valid, "nll_loss_backward: a target is out of range")
+    if REDUCTIONS[reduction] == "mean":
+        grad_output = grad_output / total_weight
+    has_rows = REDUCTIONS[reduction] == "none" and len(rows) > 1
+    gradient = -ops.reshape(grad_output, rows if has_rows else [])
+    is_chosen = (ops.arange(classes) == target) & ~is_ignored
+    return ops.where(is_chosen, gradient if weight is None else gradient * weight, 0)
+
+
 @lowers("binary_cross_entropy")
 @widened
 def binary_cross_entropy(input: Value, target: Value, weight: Value, reduction: int) -> Value:

@@ -168,6 +168,7 @@ class Convolver {
     Shape sizes{plan_.groups, plan_.features};
     sizes.resize(2 + plan_.windows.size(), 1);
     std::vector<Value> weights;
+    weights.reserve(taps_.constant());
     for (std::int64_t tap = 0; tap < taps_.constant(); ++tap) {
       weights.push_back(reshape(call("prim.slice", by_tap, 0, tap, 1), sizes));
     }

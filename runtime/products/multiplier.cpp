@@ -219,7 +219,7 @@ void Outlet::finish(Sums sums, int64_t first, int64_t count) {
       const int64_t item = (piece_.column + column) / width * row_tiles +
                            row / band_rows * band_tiles + row % band_rows / height;
       const auto start = reinterpret_cast<std::uintptr_t>(sums.row(done) + column * element_);
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): row 0 would be outside the memory.
+      // As an integer, because row 0 would lie outside the memory.
       epilogue_->buffers[epilogue_->sums] = reinterpret_cast<std::byte*>(start - row * tile_step);
       epilogue_->kernel(epilogue_->buffers.data(), epilogue_->sizes, item,
                         item + ceil_div(at_once, height), nullptr, nullptr);

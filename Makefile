@@ -30,7 +30,7 @@ PIP_INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
 PACKAGE = $(abspath $(BUILD))/python
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: help demo python test conformance minilm models bench bench-training bench-cpp gpu-bundle fuzz math-sweep install lint format configure lint-tools
+.PHONY: help demo python test conformance minilm models bench bench-training bench-cpp bench-latency bench-scaling gpu-bundle fuzz math-sweep install lint format configure lint-tools
 .NOTPARALLEL:
 
 help: ## List these targets.
@@ -78,6 +78,14 @@ bench-training: python ## The same for a training step of a small transformer.
 bench-cpp: configure ## Time compiled C++ against frit's eager mode. ARGS=--help lists options.
 	$(COMPILE) --target frit_bench
 	$(BUILD)/bench/frit_bench $(ARGS)
+
+bench-latency: python ## Time first calls and call overhead beside the peers. ARGS=--help lists options.
+	$(PIP_INSTALL) $(BENCH_WHEELS)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/latency.py $(ARGS)
+
+bench-scaling: configure ## Time compiles of 1,000 to 100,000 nodes. ARGS=--help lists options.
+	$(COMPILE) --target frit_scaling
+	$(BUILD)/bench/frit_scaling $(ARGS)
 
 gpu-bundle: python ## Pack the GPU tests and benchmark for a machine with no LLVM and no network.
 	$(COMPILE) --target test_driver test_gpu_code

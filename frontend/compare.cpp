@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <unordered_set>
 
 #include "frontend/access.h"
 #include "frontend/compare_values.h"
@@ -39,19 +40,20 @@ struct Reachable {
 };
 
 Reachable reachable_from(const Leaves& arguments, const Variant* variant) {
-  const auto is_written = [variant](std::size_t input) {
-    return variant != nullptr && std::ranges::count(variant->written_inputs, input) > 0;
-  };
+  std::unordered_set<std::size_t> written;
+  if (variant != nullptr) {
+    written.insert(variant->written_inputs.begin(), variant->written_inputs.end());
+  }
   Reachable reachable;
   for (std::size_t index = 0; index < arguments.tensors.size(); ++index) {
     reachable.add(fmt::format("arg{}", index), array_of(arguments.tensors[index]), true,
-                  is_written(index));
+                  written.contains(index));
   }
   for (std::size_t index = 0; variant != nullptr && index < variant->sources.size(); ++index) {
     const InputSource& source = variant->sources[index];
     if (source.kind == InputSource::Kind::captured) {
       reachable.add(variant->input_name(index), array_of(source.captured), false,
-                    is_written(index));
+                    written.contains(index));
     }
   }
   return reachable;

@@ -14,6 +14,7 @@
 #include "frontend/sandbox.h"
 #include "ir/fail.h"
 #include "runtime/gpu/executable.h"
+#include "runtime/workspace.h"
 
 namespace frit::frontend {
 namespace {
@@ -38,11 +39,9 @@ std::string describe_failure(const ir::Guard& guard, const Signature& signature,
   return text;
 }
 
-template <class Element>
-Array number_array(Element value) {
-  auto memory = std::make_shared<Element>(value);
-  auto* const data = reinterpret_cast<std::byte*>(memory.get());
-  return {.dtype = dtype_of<Element>, .data = data, .owner = std::move(memory), .is_number = true};
+bool is_number(const InputSource& source) {
+  return source.kind == InputSource::Kind::float_argument ||
+         source.kind == InputSource::Kind::random_key;
 }
 
 /// Sweeps the inputs by address, so that a function that writes hundreds of them stays cheap.
@@ -115,6 +114,39 @@ runtime::Results run_on_cpu(const Variant& variant, const Inputs& inputs,
 
 }  // namespace
 
+Inputs::Inputs(std::span<const InputSource> sources, const detail::Leaves& arguments) {
+  constexpr std::size_t number_bytes = 8;
+  const auto count = static_cast<std::size_t>(std::ranges::count_if(sources, is_number));
+  const auto memory = count == 0 ? nullptr : runtime::allocate_temporary(count * number_bytes);
+  // So that no number ever moves.
+  numbers_.reserve(count);
+  const auto add_number = [&]<class Element>(Element value) {
+    static_assert(sizeof(Element) == number_bytes);
+    std::byte* const data = memory.get() + (numbers_.size() * number_bytes);
+    std::memcpy(data, &value, number_bytes);
+    numbers_.push_back(
+        {.dtype = dtype_of<Element>, .data = data, .owner = memory, .is_number = true});
+    arrays.push_back(&numbers_.back());
+  };
+  arrays.reserve(sources.size());
+  for (const InputSource& source : sources) {
+    switch (source.kind) {
+      case InputSource::Kind::tensor_argument:
+        arrays.push_back(&array_of(arguments.tensors[source.argument]));
+        break;
+      case InputSource::Kind::captured:
+        arrays.push_back(&array_of(source.captured));
+        break;
+      case InputSource::Kind::float_argument:
+        add_number(arguments.scalars[source.argument].to_double());
+        break;
+      case InputSource::Kind::random_key:
+        add_number(next_key());
+        break;
+    }
+  }
+}
+
 bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
                       std::string* reason) const {
   symbols.resize(traced.symbols.size());
@@ -133,32 +165,7 @@ bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
 }
 
 Inputs Variant::inputs_for(const detail::Leaves& arguments) const {
-  Inputs inputs;
-  inputs.arrays.reserve(sources.size());
-  const auto add_number = [&](auto value) {
-    // Room for every input that is still to come, so that no number ever moves.
-    if (inputs.numbers.empty()) {
-      inputs.numbers.reserve(sources.size() - inputs.arrays.size());
-    }
-    inputs.arrays.push_back(&inputs.numbers.emplace_back(number_array(value)));
-  };
-  for (const InputSource& source : sources) {
-    switch (source.kind) {
-      case InputSource::Kind::tensor_argument:
-        inputs.arrays.push_back(&array_of(arguments.tensors[source.argument]));
-        break;
-      case InputSource::Kind::captured:
-        inputs.arrays.push_back(&array_of(source.captured));
-        break;
-      case InputSource::Kind::float_argument:
-        add_number(arguments.scalars[source.argument].to_double());
-        break;
-      case InputSource::Kind::random_key:
-        add_number(next_key());
-        break;
-    }
-  }
-  return inputs;
+  return {sources, arguments};
 }
 
 bool Variant::writes_are_isolated(const Inputs& inputs) const {

@@ -28,10 +28,17 @@ class Frozen;
 using Symbols = detail::SmallVector<std::int64_t, 16>;
 
 /// The arrays for a variant's placeholders in one call.
-struct Inputs {
+class Inputs {
+ public:
+  Inputs(std::span<const InputSource> sources, const detail::Leaves& arguments);
+  Inputs(const Inputs&) = delete;
+  Inputs& operator=(const Inputs&) = delete;
+
   detail::SmallVector<const runtime::Array*, 16> arrays;
-  /// Holds the float arguments and random keys.
-  std::vector<runtime::Array> numbers;
+
+ private:
+  /// The float arguments and random keys.
+  detail::SmallVector<runtime::Array, 4> numbers_;
 };
 
 /// One trace of a function, compiled, with the conditions under which it may run.

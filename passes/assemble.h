@@ -2,6 +2,7 @@
 
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/program.h"
 #include "passes/cpu_schedule.h"
@@ -21,6 +22,8 @@ class KernelTable {
   ir::Program& program_;
   const LoopContext& context_;
   std::unordered_map<std::string, std::size_t> numbers_;
+  /// The texts that the kernels would have if their offsets were arguments.
+  std::unordered_set<std::string> general_forms_;
 };
 
 }  // namespace frit::passes

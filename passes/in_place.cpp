@@ -83,9 +83,12 @@ bool may_overwrite(const KernelStep& step, BufferId old, BufferId fresh) {
                              [](const auto& from, const auto& to) { return std::pair(from, to); });
     }
     for (const Expr load : loads_in(*blocks[block])) {
+      if (load->slot != old) {
+        continue;
+      }
       const bool is_safe = block <= storing && !may_revisit &&
                            ir::substitute(load->index, ir::replacing(same_point)) == address->index;
-      if (load->slot == old && !is_safe) {
+      if (!is_safe) {
         return false;
       }
     }
@@ -102,7 +105,8 @@ class Planner {
         last_read_(home_.size(), -1),
         writers_(home_.size()),
         is_written_input_(home_.size()),
-        is_dropped_(steps_.size()) {
+        is_dropped_(steps_.size()),
+        is_taken_(home_.size()) {
     std::iota(home_.begin(), home_.end(), 0);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       for (const BufferId buffer : reads_of(steps_[index])) {
@@ -182,7 +186,7 @@ class Planner {
       place = is_temporary ? storage.place : place;
       home_[buffer] = root;
       is_dropped_[writers[0]] = true;
-      is_taken_.push_back(root);
+      is_taken_[root] = true;
     }
   }
 
@@ -191,7 +195,7 @@ class Planner {
     if (root == input) {
       return true;
     }
-    if (writers_[root].empty() || std::ranges::count(is_taken_, input) > 0 ||
+    if (writers_[root].empty() || is_taken_[input] ||
         !is_dead(input, root, writers_[root].front())) {
       return false;
     }
@@ -206,7 +210,7 @@ class Planner {
   std::vector<std::vector<std::size_t>> writers_;
   std::vector<bool> is_written_input_;
   std::vector<bool> is_dropped_;
-  std::vector<BufferId> is_taken_;
+  std::vector<bool> is_taken_;
 };
 
 }  // namespace

@@ -19,6 +19,8 @@ constexpr double cost_of_storing = 6;
 /// These bound the size of one expression, and the depth to which lowering recurses.
 constexpr std::size_t most_contexts = 48;
 constexpr int deepest_inlining = 200;
+/// An index may double in size at each reshape that splits or joins axes.
+constexpr int depth_of_regrouping = deepest_inlining / 7;
 
 bool is_short_reduce(const ir::Graph& graph, const ir::Node& node) {
   const ir::Shape& sizes = graph.type_of(node.call.operands[0]).sizes;
@@ -147,6 +149,15 @@ class Chooser {
     return elements_of(node.types[0]) / elements_of(graph_.type_of(node.call.operands[position]));
   }
 
+  [[nodiscard]] bool regroups(std::size_t reshape) const {
+    const ir::Node& node = graph_.nodes()[reshape];
+    ir::Shape from = graph_.type_of(node.call.operands[0]).sizes;
+    ir::Shape to = node.types[0].sizes;
+    std::erase(from, 1);
+    std::erase(to, 1);
+    return from != to;
+  }
+
   [[nodiscard]] Cost cost_of(std::size_t id) const {
     const Role role = result_.roles[id];
     const ir::Node& node = graph_.nodes()[id];
@@ -212,7 +223,7 @@ class Chooser {
   Demand demand_on_operand(std::size_t id, std::size_t position, const Demand& demand) {
     const Role role = result_.roles[id];
     Demand passed = demand;
-    ++passed.depth;
+    passed.depth += role == Role::reshape && regroups(id) ? depth_of_regrouping : 1;
     passed.needs_buffer = role == Role::routine || (is_view(role) && demand.needs_buffer);
     if (role == Role::gather || role == Role::scatter) {
       // Nothing is read or written in an empty tensor, so its indices are never evaluated.

@@ -49,8 +49,10 @@ std::size_t take_slot(std::vector<std::size_t>& free, ir::Shape& slot_bytes, con
     return slot_bytes.size() - 1;
   }
   const double wanted = typical(bytes);
+  // To look at every free slot would be quadratic.
+  const auto considered = std::min<std::ptrdiff_t>(std::ssize(free), 128);
   const auto nearest = std::ranges::min_element(
-      free.rbegin(), free.rend(), {},
+      free.rbegin(), free.rbegin() + considered, {},
       [&](std::size_t slot) { return std::abs(typical(slot_bytes[slot]) - wanted); });
   const std::size_t slot = *nearest;
   free.erase(std::next(nearest).base());

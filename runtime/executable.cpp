@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "ir/fail.h"
-#include "runtime/allocator.h"
 #include "runtime/attention.h"
 #include "runtime/product_steps.h"
 #include "runtime/sort.h"
 #include "runtime/threads.h"
+#include "runtime/workspace.h"
 
 namespace frit::runtime {
 namespace {
@@ -34,8 +34,9 @@ class Run {
     const std::int64_t cost = std::max<std::int64_t>(frame_.value_of(launch.item_cost), 1);
     const int workers = worker_count(items, cost, threads_);
     const std::int64_t scratch_bytes = memory_.padded(frame_.value_of(launch.scratch_bytes));
-    const auto scratch =
-        scratch_bytes == 0 ? nullptr : allocate((ir::SymInt(scratch_bytes) * workers).constant());
+    const auto scratch = scratch_bytes == 0
+                             ? nullptr
+                             : allocate_temporary((ir::SymInt(scratch_bytes) * workers).constant());
     faults_.assign(workers, {});
     parallel_for(items, cost, workers, [&](std::int64_t begin, std::int64_t end, int worker) {
       kernel(buffers_.data(), numbers_.data(), begin, end, scratch.get() + (worker * scratch_bytes),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/allocator.h"
+#include "runtime/workspace.h"
 
 namespace frit::runtime {
 namespace {
@@ -28,7 +29,7 @@ Array Memory::allocate_array(DType dtype, Extents sizes, Extents strides) const 
 }
 
 std::shared_ptr<std::byte> Memory::allocate_bytes(std::size_t bytes) const {
-  return allocate(bytes);
+  return allocate_temporary(bytes);
 }
 
 std::int64_t Memory::alignment() const {

@@ -4,9 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <utility>
-#include <vector>
 
 namespace frit::runtime {
 
@@ -29,21 +27,19 @@ class LazyKernels {
   }
 
  private:
+  /// Takes no lock, which a forked child could inherit. The generator shares equal code.
   Function generate(Shape shape) const {
-    const std::scoped_lock lock(mutex_);
+    Code code = generator_(shape);
     std::atomic<Function>& slot = slots_[shape.number()];
-    if (slot.load() == nullptr) {
-      Code code = generator_(shape);
-      owners_.push_back(std::move(code.owner));
-      slot.store(code.kernel);
+    if (Function none = nullptr; slot.compare_exchange_strong(none, code.kernel)) {
+      owners_[shape.number()] = std::move(code.owner);
     }
     return slot.load();
   }
 
   Generator generator_;
   mutable std::array<std::atomic<Function>, Shape::count> slots_{};
-  mutable std::mutex mutex_;
-  mutable std::vector<std::shared_ptr<const void>> owners_;
+  mutable std::array<std::shared_ptr<const void>, Shape::count> owners_;
 };
 
 }  // namespace frit::runtime

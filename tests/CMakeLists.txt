@@ -43,6 +43,11 @@ if(FRIT_BUILD_EXAMPLES)
   # Both check compiled against eager before they time anything.
   add_test(NAME demo COMMAND lstm_cell)
   add_test(NAME bench COMMAND frit_bench --only swiglu,rotary --rounds 1)
+  # What recursed on the depth of a graph would overflow this stack.
+  add_test(NAME deep_graphs COMMAND sh -c "ulimit -s 512 && exec \"$0\" \"$@\""
+    $<TARGET_FILE:frit_scaling> --nodes 12000 --rounds 1 --only chain,written_rows,unrolled_loop)
+  # This never ends if index expressions grow with the length of a chain of views.
+  add_test(NAME view_chain COMMAND frit_scaling --nodes 400 --rounds 1 --only view_chain)
 endif()
 
 add_test(NAME exports

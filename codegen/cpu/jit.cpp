@@ -4,6 +4,7 @@
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
@@ -169,6 +170,31 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   }
 }
 
+/// LLVM's code generator, less what would be wasted on the module.
+class CodeGenerator : public llvm::legacy::PassManager {
+ public:
+  explicit CodeGenerator(const llvm::Module& module)
+      : has_plain_addresses_(llvm::any_of(module, [](const llvm::Function& function) {
+          return function.hasFnAttribute("frit-plain-addresses");
+        })) {}
+
+  void add(llvm::Pass* given) override {
+    std::unique_ptr<llvm::Pass> pass(given);
+    if (!has_plain_addresses_ || !reduces_strength(*pass)) {
+      PassManager::add(pass.release());
+    }
+  }
+
+ private:
+  static bool reduces_strength(const llvm::Pass& pass) {
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass.getPassID());
+    const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
+    return name == "loop-reduce" || name == "canon-freeze";
+  }
+
+  bool has_plain_addresses_;
+};
+
 llvm::SmallString<0> emit(llvm::Module& module, llvm::CodeGenFileType type) {
   const Backend::Machine machine = Backend::instance().borrow_machine();
   optimize(module, *machine);
@@ -177,7 +203,7 @@ llvm::SmallString<0> emit(llvm::Module& module, llvm::CodeGenFileType type) {
   {
     // Assembly is flushed only when the passes are destroyed.
     llvm::raw_svector_ostream stream(output);
-    llvm::legacy::PassManager passes;
+    CodeGenerator passes(module);
     const bool refused = machine->addPassesToEmitFile(passes, stream, nullptr, type);
     ensure(!refused, "LLVM can generate code for the host");
     passes.run(module);

@@ -250,6 +250,9 @@ void emit_kernel(Module& module, const std::string& name, const ir::LoopNest& ne
       builder.getVoidTy(), {pointer, pointer, integer, integer, pointer, pointer}, false);
   auto* function = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, name, *module);
   function->setDoesNotThrow();
+  // Loop strength reduction would take a third of the compile, to save an addition or two in a
+  // step.
+  function->addFnAttr("frit-plain-addresses");
   const std::array names{"buffers", "sizes", "begin", "end", "scratch", "fault"};
   for (llvm::Argument& argument : function->args()) {
     argument.setName(names.at(argument.getArgNo()));

@@ -257,6 +257,21 @@ class Function {
   frontend::VariantCache cache_;
 };
 
+/// The type's call slot, which saves what nanobind spends on packing the arguments again.
+PyObject* call_slot(PyObject* self, PyObject* args, PyObject* kwargs) noexcept {
+  try {
+    if (!nb::inst_ready(self)) {
+      throw nb::type_error("this compiled function was never initialised");
+    }
+    const nb::handle keywords = kwargs != nullptr ? kwargs : Py_None;
+    return nb::inst_ptr<Function>(self)->call(args, keywords).release().ptr();
+  } catch (...) {
+    // Only a function that nanobind has bound turns exceptions into Python's.
+    const auto raise = [thrown = std::current_exception()] { std::rethrow_exception(thrown); };
+    return PyObject_CallNoArgs(nb::cpp_function(raise).ptr());
+  }
+}
+
 using Marks = std::vector<std::pair<std::size_t, std::vector<std::int64_t>>>;
 
 void construct(Function* self, nb::object body, nb::object take_snapshot, bool dynamic, int threads,
@@ -347,15 +362,15 @@ void bind_report(nb::module_& module) {
 void bind_function(nb::module_& module) {
   bind_stats(module);
   bind_report(module);
-  static const std::array<PyType_Slot, 2> slots = {
-      {{Py_tp_traverse, reinterpret_cast<void*>(Function::traverse)}, {0, nullptr}}};
+  static const std::array<PyType_Slot, 3> slots = {
+      {{Py_tp_call, reinterpret_cast<void*>(call_slot)},
+       {Py_tp_traverse, reinterpret_cast<void*>(Function::traverse)},
+       {0, nullptr}}};
   nb::class_<Function>(module, "Function", nb::type_slots(slots.data()))
       .def("__init__", construct, "body"_a, nb::kw_only(), "take_snapshot"_a = nb::none(),
            "dynamic"_a = false, "threads"_a = 0, "dynamic_axes"_a = nb::tuple(),
            "dynamic_scalars"_a = nb::tuple(), "max_variants"_a = Options().max_variants,
            "raise_at_max_variants"_a = false, "freeze"_a = false, "parameters"_a = nb::tuple())
-      .def("__call__", [](Function& self, const nb::args& args,
-                          const nb::kwargs& kwargs) { return self.call(args, kwargs); })
       .def("call_flat", &Function::call_flat)
       .def("prepare", [](Function& self, const nb::args& args,
                          const nb::kwargs& kwargs) { self.prepare(args, kwargs); })

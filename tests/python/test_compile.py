@@ -347,3 +347,8 @@ def test_many_threads_share_a_function():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda size: total(ones(size), size).item(), range(200)))
     assert results == [size * (size + 1) for size in range(200)]
+
+
+def test_an_uninitialised_function_raises():
+    with pytest.raises(TypeError, match="never initialised"):
+        frit.Compiled.__new__(frit.Compiled)()

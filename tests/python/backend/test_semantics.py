@@ -169,6 +169,15 @@ def test_random_ops_follow_torchs_seed():
     assert integers.unique().tolist() == [0, 1, 2]
 
 
+def test_attention_without_dropout_draws_no_random_number():
+    attend = compiled(lambda x: F.scaled_dot_product_attention(x, x, x))
+    x = randn(1, 2, 4, 8)
+    attend(x)
+    state = torch.get_rng_state()
+    attend(x)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
 def test_dropouts_gradient_uses_its_mask():
     x = torch.ones(99, requires_grad=True)
     result = compiled(lambda x: F.dropout(x, 0.5))(x)

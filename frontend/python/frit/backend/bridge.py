@@ -1,6 +1,7 @@
 """What the backend uses of the rest of the package."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -39,6 +40,7 @@ def dtype_for(dtype: torch.dtype) -> Any:
     return DTYPES[dtype]
 
 
+@functools.cache
 def parameters_of(op: str) -> dict[str, _table.Parameter]:
     """Of all the overloads of one of frit's ops. Empty if there is no such op."""
     overloads = _table.OVERLOADS.get(op, ())
@@ -67,7 +69,7 @@ def compile_body(
 ) -> Callable[..., Any]:
     call_flat = _core.Function(
         body,
-        dynamic_axes=list(dynamic_axes.items()),
+        dynamic_axes=[(position, axes) for position, axes in dynamic_axes.items() if axes],
         dynamic_scalars=list(range(number_count)),
         parameters=parameters,
         max_variants=MOST_VARIANTS,

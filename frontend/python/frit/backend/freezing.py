@@ -1,5 +1,6 @@
 """Tells frit when parameters are unchanged, so that it keeps what it has computed from them."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,9 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 import frit
+
+# These are mapped over hundreds of parameters in every call, with no Python in between.
+STAMPS = (id, torch.Tensor.data_ptr, operator.attrgetter("_version"))
 
 
 def with_lasting_parameters(
@@ -18,10 +22,12 @@ def with_lasting_parameters(
 
     def frozen_region(*inputs: Any) -> Any:
         parameters = [inputs[position] for position in positions]
-        # Inference tensors count no versions, so they are new in every call.
-        if any(map(torch.Tensor.is_inference, parameters)):
+        try:
+            stamps = [list(map(stamp, parameters)) for stamp in STAMPS]
+        except RuntimeError:  # Inference tensors count no versions, so they are new in every call.
+            stamps = None
+        if stamps is None:
             return run(*inputs)
-        stamps = [(id(tensor), tensor.data_ptr(), tensor._version) for tensor in parameters]
         known, wrapped = entries.get(parameters[0], (None, None))
         if stamps != known:
             wrapped = [frit.as_tensor(tensor.detach()) for tensor in parameters]

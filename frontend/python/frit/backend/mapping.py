@@ -67,7 +67,7 @@ def implementation(op: torch._ops.OpOverload) -> Callable[..., Any] | None:
 
 
 def call_row(op: torch._ops.OpOverload, row: str, /, **given: Any) -> Any:
-    defaults = {keyword(argument): argument.default_value for argument in op._schema.arguments}
+    defaults = {name: default for name, _, default in schema_of(op)}
     parameters = bridge.parameters_of(row)
     arguments = {}
     for name, value in given.items():
@@ -83,18 +83,21 @@ def is_default(value: Any, default: Any) -> bool:
     return isinstance(value, bool | int | float | str | list) and bool(value == default)
 
 
-def keyword(argument: Any) -> str:
-    return str(RENAMED_PARAMETERS.get(argument.name, argument.name))
+@functools.cache
+def schema_of(op: torch._ops.OpOverload) -> list[tuple[str, str, Any]]:
+    """Each parameter's name in frit, its name in ATen, and its default. PyTorch's own is slow."""
+    return [
+        (RENAMED_PARAMETERS.get(each.name, each.name), each.name, each.default_value)
+        for each in op._schema.arguments
+    ]
 
 
 def arguments_of(node: fx.Node) -> dict[str, Any]:
     """The arguments of an ATen call by keyword, defaults included."""
-    arguments = {}
-    for position, argument in enumerate(node.target._schema.arguments):
-        if position < len(node.args):
-            arguments[keyword(argument)] = node.args[position]
-        else:
-            arguments[keyword(argument)] = node.kwargs.get(argument.name, argument.default_value)
+    arguments = {
+        name: node.args[position] if position < len(node.args) else node.kwargs.get(given, default)
+        for position, (name, given, default) in enumerate(schema_of(node.target))
+    }
     if "layout" in arguments and "dtype" in arguments:
         arguments["dtype"] = value_of(node).dtype  # A factory's default is PyTorch's setting.
     return {name: value for name, value in arguments.items() if name not in PLACEMENT}

@@ -89,7 +89,13 @@ def is_write(node: fx.Node) -> bool:
 
 
 def is_random(node: fx.Node) -> bool:
-    return is_operator(node) and torch.Tag.nondeterministic_seeded in node.target.tags
+    if not is_operator(node) or torch.Tag.nondeterministic_seeded not in node.target.tags:
+        return False
+    # Attention has the tag even where it drops nothing.
+    parameters = node.target._schema.arguments
+    given = {each.name: each.default_value for each in parameters}
+    given |= dict(zip(given, node.args, strict=False)) | node.kwargs
+    return bool(given.get("dropout_p") != 0)
 
 
 def has_data_dependent_size(node: fx.Node) -> bool:

@@ -88,7 +88,7 @@ bench-scaling: configure ## Time compiles of 1,000 to 100,000 nodes. ARGS=--help
 	$(BUILD)/bench/frit_scaling $(ARGS)
 
 gpu-bundle: python ## Pack the GPU tests and benchmark for a machine with no LLVM and no network.
-	$(COMPILE) --target test_driver test_gpu_code
+	$(COMPILE) --target test_driver test_gpu_code test_fuzz
 	scripts/pack-gpu-bundle $(BUILD) $(PYTHON)
 
 fuzz: configure ## Check random programs against eager, one for each of SEEDS=first:end.

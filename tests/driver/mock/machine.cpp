@@ -25,6 +25,10 @@ int MockMachine::enter(const std::string& name, const std::function<void()>& bod
   ++calls_[name];
   try {
     if (planted_.second != 0 && name.find(planted_.first) != std::string::npos) {
+      // A wait reports the failure of work that has ended.
+      if (name.find("Synchronize") != std::string::npos) {
+        body();
+      }
       throw Status{std::exchange(planted_.second, 0)};
     }
     body();

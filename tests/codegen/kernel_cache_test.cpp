@@ -226,6 +226,7 @@ TEST_CASE("a kernel is generated once while anything holds it") {
   {
     std::vector<Compiled<Tensor(Tensor)>> copies(4);
     std::vector<std::jthread> threads;
+    threads.reserve(copies.size());
     for (auto& copy : copies) {
       threads.emplace_back([&] { (copy = compile(function)).prepare(x); });
     }

@@ -18,7 +18,7 @@ def with_lasting_parameters(
 ) -> Callable[..., Any]:
     """Gives `run` the same frit tensor for each parameter until one is replaced or written."""
     # Modules of one class share a graph, so each gets an entry, which goes when it does.
-    entries: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+    entries: Any = WeakIdKeyDictionary()
 
     def frozen_region(*inputs: Any) -> Any:
         parameters = [inputs[position] for position in positions]

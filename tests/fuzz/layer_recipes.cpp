@@ -299,11 +299,11 @@ Step max_pooling(Draft& draft, const Geometry& geometry, const std::string& suff
                          geometry.dilation, ceil_mode);
   };
   // Which of two zeros is the greater is not specified.
-  const Step values{name, {input}, [=](Args x) { return both(x[0])[0] + 0; }, bounds::moves};
+  Step values{name, {input}, [=](Args x) { return both(x[0])[0] + 0; }, bounds::moves};
   if (random.one_in(2)) {
     return values;
   }
-  const Step indices{name + "[1]", {input}, [=](Args x) { return both(x[0])[1]; }, bounds::exact};
+  Step indices{name + "[1]", {input}, [=](Args x) { return both(x[0])[1]; }, bounds::exact};
   const Slot gradient = gradient_of(draft, values);
   if (suffix == "1d" || random.one_in(2)) {
     return indices;
@@ -327,7 +327,7 @@ Step average_pooling(Draft& draft, Geometry geometry, const std::string& suffix)
     return dispatch(op, tensors..., geometry.taps, geometry.stride, geometry.padding, ceil_mode,
                     counts_padding, divisor);
   };
-  const Step forward{name, {input}, [=](Args x) { return call(name, x[0]); }, bounds::pools};
+  Step forward{name, {input}, [=](Args x) { return call(name, x[0]); }, bounds::pools};
   if (suffix == "1d" || !random.one_in(4)) {
     return forward;
   }

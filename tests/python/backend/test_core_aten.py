@@ -137,8 +137,8 @@ def call_of(op):
 def apply(op, name, arguments, keywords):
     if name == "resize_":  # Dynamo does not let a graph resize its inputs.
         arguments = arguments[0] * 2, *arguments[1:]
-    if name == "sym_is_contiguous":  # Dynamo takes it only as this method.
-        return arguments[0].is_contiguous()
+    if name.startswith("sym_"):  # Dynamo takes these only as methods.
+        return getattr(arguments[0], name.removeprefix("sym_"))(*arguments[1:])
     if name == "scatter_reduce":  # A text among the arguments could not be compared.
         arguments = *arguments, "prod"
     results = op(*arguments, **keywords)

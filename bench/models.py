@@ -65,12 +65,14 @@ def peak_of(call: Callable[[], Any]) -> float:
 
 
 def compiled(function: Callable[..., Any], options: Options) -> Callable[..., Any]:
-    return torch.compile(function, backend="frit", fullgraph=True, options=options)
+    ours: Callable[..., Any]
+    ours = torch.compile(function, backend="frit", fullgraph=True, options=options)
+    return ours
 
 
 def largest_error(actual: Tensor, expected: Tensor) -> float:
     """As a share of the mean magnitude. Raises if any is past 1e-4 of that and of its own."""
-    scale = expected.abs().mean().item()
+    scale = float(expected.abs().mean())
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4 * scale)
     return float((actual - expected).abs().max()) / scale
 

@@ -41,4 +41,4 @@ void check_entry(const runtime::gpu::Entry<Ours...>& entry, const std::string& n
 #define FRIT_TEXT_OF(name) #name
 #define CHECK_ENTRY(entry, function)                        \
   frit::testing::check_entry(entry, FRIT_TEXT_OF(function), \
-                             static_cast<decltype(&function)>(nullptr))
+                             static_cast<decltype(&(function))>(nullptr))

@@ -31,7 +31,7 @@ int calls_of(Device device, const std::string& part, const auto& action) {
 /// One for all the tests, since the emulator takes a while to compile it.
 const auto& scaled() {
   static const auto function =
-      compile([](const Tensor& x, Scalar by) { return x * by; }, {.dynamic = true});
+      compile([](const Tensor& x, const Scalar& by) { return x * by; }, {.dynamic = true});
   return function;
 }
 
@@ -232,6 +232,7 @@ TEST_SUITE("mock" * doctest::skip(has_real_gpu())) {
     synchronize(gpu);
     std::vector<int> wrong(3);
     std::vector<std::jthread> threads;
+    threads.reserve(wrong.size());
     for (int number = 0; number < std::ssize(wrong); ++number) {
       threads.emplace_back([&, number] {
         const StreamScope scope(gpu, Context::of(gpu).driver().create_stream());

@@ -17,6 +17,8 @@ TEST_WHEELS = pytest torch ml_dtypes expecttest
 BENCH_WHEELS = torch transformers jax
 MODEL_WHEELS = torch transformers timm
 MINILM_WHEELS = torch transformers huggingface_hub safetensors
+NVRTC_WHEEL = "nvidia-cuda-nvrtc>=13,<14"
+HIPRTC_PACKAGE = hip-runtime-amd=6.3.3
 
 FOLDERS = ir passes runtime codegen frontend examples bench tests tools
 SOURCES = $(shell find $(FOLDERS) -name '*.cpp')
@@ -30,6 +32,14 @@ PIP_INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
 PACKAGE = $(abspath $(BUILD))/python
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
+# The tests use the GPU compilers that `make gpu-compilers` has installed, or else the system's.
+GPU_COMPILERS = $(abspath $(BUILD))/gpu-compilers
+NVRTC = $(GPU_COMPILERS)/nvrtc/nvidia/cu13/lib/libnvrtc.so.13
+HIPRTC = $(GPU_COMPILERS)/hiprtc/lib/libhiprtc.so.6
+export FRIT_NVRTC ?= $(shell test -e $(NVRTC) && echo $(NVRTC))
+export FRIT_HIPRTC ?= $(shell test -e $(HIPRTC) && echo $(HIPRTC))
+
+.PHONY: gpu-compilers gpu-sweep
 .PHONY: help demo python test conformance minilm models bench bench-training bench-cpp bench-latency bench-scaling gpu-bundle fuzz math-sweep install lint format configure lint-tools
 .NOTPARALLEL:
 
@@ -93,11 +103,22 @@ gpu-bundle: python ## Pack the GPU tests and benchmark for a machine with no LLV
 
 fuzz: configure ## Check random programs against eager, one for each of SEEDS=first:end.
 	$(COMPILE) --target test_fuzz
-	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz
+	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz --test-case-exclude='*on a GPU*'
 
 math-sweep: configure ## Check transcendentals on all 2^32 floats, a minute each. ONLY=exp,log picks some.
 	$(COMPILE) --target test_codegen
 	FRIT_MATH_STRIDE=1 $(BUILD)/tests/test_codegen --test-case='*3.5 ULP' --subcase='$(ONLY)'
+
+gpu-compilers: $(PYTHON) ## Install NVRTC and hiprtc in BUILD, for the tests. Needs micromamba.
+	test -e $(NVRTC) || $(PIP_INSTALL) --target $(GPU_COMPILERS)/nvrtc $(NVRTC_WHEEL)
+	test -e $(HIPRTC) || micromamba create --yes --quiet --prefix $(GPU_COMPILERS)/hiprtc \
+	  --channel conda-forge $(HIPRTC_PACKAGE)
+
+gpu-sweep: python gpu-compilers ## Check every op's GPU code, then SEEDS on the emulated GPUs.
+	$(COMPILE)
+	$(PIP_INSTALL) $(TEST_WHEELS)
+	FRIT_GPU_SWEEP=1 PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet tests/python/gpu
+	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz --test-case='*on a GPU*'
 
 install: configure ## Install the library, its CMake package and the frit command under PREFIX.
 	$(COMPILE) --target frit frit_command

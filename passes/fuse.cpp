@@ -5,6 +5,7 @@
 
 #include "ir/guards.h"
 #include "passes/estimates.h"
+#include "passes/gpu/long_rows.h"
 
 namespace frit::passes {
 namespace {
@@ -189,6 +190,20 @@ bool is_worthwhile(const Entry& entry, const Stage& stage, const AxisMap& shared
   return has_enough_parallelism(rows, row_work);
 }
 
+/// Whether the kernel would have too few rows for a GPU's blocks, or too many parameters.
+bool overloads_gpu(const Entry& entry, const Stage& stage, const AxisMap& shared) {
+  constexpr std::size_t most_loads = 400;
+  double rows = 1;
+  for (const auto& [axis, outer_axis] : shared) {
+    rows *= typical_points({&axis, 1});
+  }
+  const bool lengthens_rows =
+      shared.size() < std::max(std::get<Group>(entry.operation).outer.size(), stage.axes.size());
+  const double row_work = std::max(work_of(stage), entry.work) / rows;
+  return (lengthens_rows && !gpu::has_enough_blocks(rows, row_work)) ||
+         entry.loads.size() + stage.loads().size() > most_loads;
+}
+
 class Fuser {
  public:
   explicit Fuser(LoopContext& context) : context_(context) {}
@@ -283,6 +298,9 @@ class Fuser {
       const auto shared = std::ranges::count(producers, target) > 0
                               ? match_consumer(group, stage, loads, context_)
                               : match_sibling(entry, stage, loads);
+      if (shared && !context_.target.is_cpu() && overloads_gpu(entry, stage, *shared)) {
+        continue;
+      }
       if (shared && is_worthwhile(entry, stage, *shared)) {
         merge(target, std::move(stage), *shared, producers);
         return true;

@@ -308,7 +308,10 @@ class Planner {
     if (steps.is_constant() && steps.constant() <= most) {
       inner.unroll = std::max(static_cast<int>(steps.constant()), 1);
     } else {
-      inner.unroll = std::min(power_of_two(std::min(typical(steps), 16.0 / lanes), 4), most);
+      // A scan holds its running totals in f64.
+      const auto& accumulators = kernel_.sweeps[index].accumulators;
+      const double in_flight = !accumulators.empty() && accumulators.front().is_scan ? 8 : 16;
+      inner.unroll = std::min(power_of_two(std::min(typical(steps), in_flight / lanes), 4), most);
     }
   }
 

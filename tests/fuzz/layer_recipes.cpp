@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <map>
+#include <thread>
 
 #include "frontend/dispatch.h"
 #include "fuzz/bounds.h"
@@ -31,9 +32,23 @@ const Tensor& pool_of(DType dtype, bool has_special_values) {
   return pool;
 }
 
+/// One copy for each GPU, so that parameters overlap there as they do on the CPU.
+Tensor pool_on(Device device, const Tensor& pool) {
+  if (!device.is_gpu()) {
+    return pool;
+  }
+  static std::map<std::pair<const Tensor*, std::string>, Tensor> copies;
+  Tensor& copy = copies[{&pool, to_string(device)}];
+  if (!copy.defined()) {
+    // This thread may be tracing, and would only record the move.
+    std::thread([&] { copy = pool.to(device); }).join();
+  }
+  return copy;
+}
+
 /// A captured tensor in the dtype of `like`, whose sizes follow from it.
 Slot parameter(Draft& draft, Slot like, const std::function<Sizes(const Tensor&)>& sizes_for) {
-  const Tensor pool = pool_of(draft.dtype(like), draft.random().one_in(8));
+  const Tensor* pool = &pool_of(draft.dtype(like), draft.random().one_in(8));
   const Count start = draft.random().between(0, 64);
   const auto apply = [=](Args x) {
     const Sizes sizes = sizes_for(x[0]);
@@ -41,7 +56,7 @@ Slot parameter(Draft& draft, Slot like, const std::function<Sizes(const Tensor&)
     for (const Size& size : sizes) {
       count = count * size;
     }
-    return view(narrow(pool, 0, start, count).to(x[0].device()), sizes);
+    return view(narrow(pool_on(x[0].device(), *pool), 0, start, count), sizes);
   };
   return draft.keep({.name = "parameter",
                      .operands = {like},

@@ -1,5 +1,6 @@
 """The ops' samples on a GPU, eager and compiled, against PyTorch on the CPU."""
 
+import os
 import random
 
 import pytest
@@ -13,7 +14,8 @@ import frit
 
 VALID = [sample for sample in SAMPLES if not sample.must_raise]
 # The emulator compiles each with g++.
-CHOSEN = VALID if IS_REAL else random.Random(0).sample(VALID, 6)
+TAKES_ALL = IS_REAL or "FRIT_GPU_SWEEP" in os.environ
+CHOSEN = VALID if TAKES_ALL else random.Random(0).sample(VALID, 6)
 
 
 def on_gpu(function, sample, dtype):
@@ -31,7 +33,7 @@ def test_op(sample):
     modes = {"eager": op}
     if sample.op not in EAGER_ONLY:
         modes["dynamic"] = frit.compile(op, dynamic=True)
-    for dtype in sample.dtypes if IS_REAL else sample.dtypes[:1]:
+    for dtype in sample.dtypes if TAKES_ALL else sample.dtypes[:1]:
         args, kwargs = sample.make(dtype)
         try:
             results = (sample.reference or in_torch(sample.op))(*args, **kwargs)

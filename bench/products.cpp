@@ -109,8 +109,15 @@ Layer filter(std::int64_t size, std::int64_t channels, std::int64_t features, st
       });
 }
 
+/// As for the gradient of a weight, both factors run across depth.
+Layer transposed_product(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
+  return layer_of(fmt::format("transposed {}x{}x{}", rows, depth, columns),
+                  2.0 * static_cast<double>(rows * depth * columns), {depth, rows}, {depth, columns}, false,
+                  [](const Tensor& x, const Tensor& w) { return matmul(transpose(x, 0, 1), w); });
+}
+
 std::vector<Layer> all_layers() {
-  return {product(1024, 1024, 1024, false),
+  return {transposed_product(1024, 1024, 256), product(1024, 1024, 256, false), product(1024, 1024, 1024, false),
           product(256, 768, 3072, false),
           product(256, 768, 3072),
           product(256, 3072, 768),

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "runtime/products/job.h"
 
@@ -30,6 +31,39 @@ void aim(Strip& strip, Lines left, Sums sums) {
     strip.result[row] = sums.row(row);
   }
   strip.left_depth_step = left.depth_step;
+}
+
+template <int RowBytes>
+void copy_tiles(Lines rows, int64_t depth, std::byte* to, int64_t tiles, int64_t tile_step) {
+  constexpr int64_t prefetched_ahead = 16;
+  for (int64_t k = 0; k < depth; ++k) {
+    const std::byte* const source = rows.from_depth(k).data;
+    const auto ahead = reinterpret_cast<std::uintptr_t>(source) + prefetched_ahead * rows.depth_step;
+    for (int64_t at = 0; at < tiles * RowBytes; at += cache_line) {
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
+    }
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      std::memcpy(to + tile * tile_step + k * RowBytes, source + tile * RowBytes, RowBytes);
+    }
+  }
+}
+
+/// Copies the next few tiles of rows that lie side by side, so that whole cache lines are used.
+/// Each of the lines that it returns is a tile, with a full tile's room for each step of depth.
+Lines pack_tiles(Lines rows, int64_t depth) {
+  constexpr int height = Tiling::outer_rows;
+  constexpr int64_t most_tiles = 8;
+  const int64_t tile_step = depth * height * rows.step + cache_line;
+  std::byte* const room = room_for(Room::left, most_tiles * tile_step);
+  // The last two tiles may both be short.
+  const int64_t tiles = std::min(rows.count / height - (rows.count % height == 0 ? 0 : 1), most_tiles);
+  if (tiles <= 0) {
+    gather(rows.part(0, next_tile_rows(rows.count, height)), depth, static_cast<int>(rows.step), room,
+           rows.step, height * rows.step);
+    return {room, 1, tile_step};
+  }
+  (rows.step == 4 ? copy_tiles<height * 4> : copy_tiles<height * 8>)(rows, depth, room, tiles, tile_step);
+  return {room, tiles, tile_step};
 }
 
 /// Both factors are contiguous along depth.
@@ -140,18 +174,21 @@ void Multiplier::multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& ou
     panels.prefetch(upcoming, ceil_div(piece.rows, Tiling::outer_rows) * run.depth);
   }
   // Rows that take a cache line for each element would not stay in the first cache.
-  const bool packs_left = std::abs(piece.left.depth_step) > cache_line && run.depth > 64 &&
-                          piece.right.count >= 2 * int64_t{tiling_.panel_columns} &&
-                          tiling_.panel_columns >= Tiling::outer_rows && !tiling_.widens();
+  const bool packs_left = piece.left.step == tiling_.element_bytes && run.depth > 64 &&
+                          std::abs(piece.left.depth_step) > cache_line &&
+                          piece.right.count >= 2 * int64_t{tiling_.panel_columns};
+  Lines packed;
   const bool finishes = finishes_rows_ && layer + 1 == layers_.count;
   const Sums kept = outlet.sums_from(0);
   for (int64_t row = 0; row < piece.rows;) {
     const int rows = next_tile_rows(piece.rows - row, Tiling::outer_rows);
     Lines left = piece.left.from_depth(k).part(row, row + rows);
-    if (packs_left && (left.step == tiling_.element_bytes)) {
-      std::byte* const packed = room_for(Room::left, run.depth * tiling_.panel_bytes());
-      pack(*call_.kernels, left, run.depth, packed, 0);
-      left = {packed, rows, tiling_.element_bytes, tiling_.panel_bytes()};
+    if (packs_left) {
+      if (packed.count == 0) {
+        packed = pack_tiles(piece.left.from_depth(k).part(row, piece.rows), run.depth);
+      }
+      left = {packed.data, rows, left.step, Tiling::outer_rows * left.step};
+      packed = packed.part(1, packed.count);
     }
     const Sums sums =
         finishes && layer == 0 ? outlet.sums_from(row) : Sums{kept.row(row), kept.step};

@@ -191,10 +191,10 @@ class NestPrinter {
 };
 
 std::string buffer_text(const Buffer& buffer) {
-  if (buffer.kind == Buffer::Kind::temporary) {
-    return fmt::format("slot{}", buffer.index);
-  }
-  return fmt::format("{}{}", buffer.kind == Buffer::Kind::input ? "input" : "output", buffer.index);
+  constexpr std::array kinds{"input", "output", "slot"};
+  const std::string name =
+      fmt::format("{}{}", kinds.at(static_cast<int>(buffer.kind)), buffer.index);
+  return buffer.origin == 0 ? name : fmt::format("{}@{}", name, to_string(buffer.origin));
 }
 
 std::string launch_text(const Program& program, const Launch& launch) {

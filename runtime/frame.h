@@ -44,8 +44,9 @@ class Frame {
     if (buffer.kind == ir::Buffer::Kind::temporary) {
       return arena_.get() + slot_starts_[buffer.index] + value_of(buffer.origin);
     }
-    return buffer.kind == ir::Buffer::Kind::input ? inputs_[buffer.index]->data
-                                                  : destinations_[buffer.index].data;
+    return buffer.kind == ir::Buffer::Kind::input
+               ? inputs_[buffer.index]->data
+               : destinations_[buffer.index].data + value_of(buffer.origin);
   }
   /// The element whose indices are all zero.
   [[nodiscard]] std::byte* address_of(const ir::Strided& tensor, DType dtype) const {

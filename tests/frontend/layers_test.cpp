@@ -99,6 +99,24 @@ TEST_CASE("products of one input run together, unless one needs the other") {
   CHECK(count_of(check_layer(gated, x), "with the step before") == 0);
 }
 
+TEST_CASE("temporaries share memory by offset, and borrow a result that is not yet written") {
+  const Tensor up = whole_numbers({128, 32});
+  const Tensor down = whole_numbers({32, 128});
+  const Tensor wide = whole_numbers({512, 32});
+  const auto layers = [&](Tensor x) {
+    for (int layer = 0; layer < 3; ++layer) {
+      x = clamp(linear(relu(linear(x, up)), down) + x, -2, 2);
+    }
+    return x;
+  };
+  const auto predict = [&](const Tensor& x) { return linear(layers(x), wide); };
+  const Tensor x = whole_numbers({10, 32});
+  CHECK(check_layer(predict, x).starts_with("slot0: 1280 bytes\noutput0"));
+  // No more than is live at once: a hidden layer, and the input and output around it.
+  CHECK(check_layer(layers, x).starts_with("slot0: 6400 bytes\n"));
+  check_layer(predict, x, true);
+}
+
 TEST_CASE("half weights are widened by the product itself") {
   for (const DType dtype : {DType::f16, DType::bf16}) {
     const Tensor weight = whole_numbers({75, 50}, dtype);

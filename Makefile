@@ -17,7 +17,7 @@ TEST_WHEELS = pytest torch ml_dtypes expecttest
 BENCH_WHEELS = torch transformers jax
 MODEL_WHEELS = torch transformers timm
 MINILM_WHEELS = torch transformers huggingface_hub safetensors
-NVRTC_WHEEL = "nvidia-cuda-nvrtc>=13,<14"
+NVRTC_WHEEL = nvidia-cuda-nvrtc==13.5.79
 HIPRTC_PACKAGE = hip-runtime-amd=6.3.3
 
 FOLDERS = ir passes runtime codegen frontend examples bench tests tools

@@ -328,6 +328,7 @@ Index ValueWriter::sum_of(const SymInt& terms) {
   Index sum{.is_wide = !fits_32_bits(terms)};
   for (const ir::Term& term : terms.terms()) {
     std::vector<std::string> factors;
+    factors.reserve(term.factors.size() + 1);
     for (const auto& factor : term.factors) {
       factors.push_back(converted(index(SymInt(0, {ir::Term{1, {factor}}})), sum.is_wide));
     }

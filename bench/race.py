@@ -2,6 +2,7 @@
 
     race.py kernels                                            # frit against eager and Inductor
     race.py kernels --contenders eager,inductor,xla,frit       # XLA too; needs jax
+    race.py applied --chart applied.svg                        # other fields, and a chart
     race.py layers --contenders eager,inductor,autotune,frit   # Inductor's max-autotune too
     race.py models --only resnet18 --dynamic
 
@@ -20,6 +21,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 CACHES = tempfile.TemporaryDirectory()
@@ -28,7 +30,9 @@ os.environ["FRIT_CACHE_DIR"] = f"{CACHES.name}/frit"
 os.environ["TORCHINDUCTOR_FREEZING"] = "1"
 os.environ["KMP_BLOCKTIME"] = "10"
 
+import applied_workloads  # noqa: E402, F401
 import torch  # noqa: E402
+from chart import write_chart  # noqa: E402
 from torch._inductor.cpu_vec_isa import pick_vec_isa  # noqa: E402
 from torch.utils._pytree import tree_leaves  # noqa: E402
 from workloads import SUITES, Work, Workload  # noqa: E402
@@ -142,6 +146,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--dynamic", action="store_true", help="compile with symbolic sizes (XLA stays static)"
     )
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
     parser.add_argument("--geomean", type=float, default=0, help="exit 1 below this mean speed-up")
     parser.add_argument(
         "--worst", type=float, default=0, help="exit 1 if any workload is below this"
@@ -178,6 +183,9 @@ def main() -> int:
         print(f"{name:26}{''.join(cells)}{ratios[name]:13.2f}x", flush=True)
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
     print(f"{judged}: {mean:.2f}x the best peer (geomean); worst {ratios[worst]:.2f}x on {worst}")
+    if options.chart:
+        title = f"{options.suite}: {judged} against the best of {', '.join(peers)}"
+        write_chart(options.chart, f"{title} ({mean:.2f}x by geometric mean)", ratios)
     return int(mean < options.geomean or ratios[worst] < options.worst)
 
 

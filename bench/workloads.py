@@ -1,7 +1,8 @@
 """The work on which frit is compared with its peers.
 
-A workload builds `(function, arguments)` in PyTorch. Three suites:
-kernels (bound by fusion), layers (bound by matrix products), models (whole networks).
+A workload builds `(function, arguments)` in PyTorch. The suites:
+kernels (bound by fusion), layers (bound by matrix products), models (whole networks),
+and applied (applied_workloads.py).
 """
 
 import math
@@ -14,12 +15,12 @@ from torch import Tensor, nn, rand, randn
 
 Work = tuple[Callable[..., Any], tuple[Tensor, ...]]
 Workload = Callable[[], Work]
-SUITES: dict[str, dict[str, Workload]] = {"kernels": {}, "layers": {}, "models": {}}
+SUITES: dict[str, dict[str, Workload]] = {}
 
 
 def suite(name: str) -> Callable[[Workload], Workload]:
     def add(build: Workload) -> Workload:
-        SUITES[name][build.__name__] = build
+        SUITES.setdefault(name, {})[build.__name__] = build
         return build
 
     return add

@@ -7,8 +7,8 @@
 
 namespace frit::codegen {
 
-/// An f32 transcendental primitive written in exact ones, within 3.5 ULP for all inputs and with
-/// the C library's special values. There is none for other primitives and dtypes.
+/// A transcendental primitive written in exact ones, within 3.5 ULP and with the C library's
+/// special values. There is none for other primitives, nor for `erfc` of f64.
 ///
 /// An expansion may hold the primitive itself as the slow arm of a `rarely`, where it stands for a
 /// call of the C library, so it must not be expanded again.

@@ -13,6 +13,7 @@
 #include "frontend/variant.h"
 #include "ir/fail.h"
 #include "passes/pipeline.h"
+#include "passes/short_axes.h"
 
 namespace frit::frontend {
 namespace {
@@ -154,6 +155,10 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
   variant.signature = make_signature(arguments, dynamism, scope);
   trace_body(body, arguments, variant);
   save_symbols(scope, variant);
+  // A size that changes after all costs one more compile, and no more.
+  if (dynamism.earlier.empty()) {
+    passes::pin_short_axes(variant.traced.graph);
+  }
   stopwatch.end_phase("trace");
 
   // Each stage is written as it ends, so that a compile that fails leaves what led up to it.

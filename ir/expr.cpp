@@ -1,6 +1,7 @@
 #include "ir/expr.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "ir/dtypes.h"
@@ -110,9 +111,29 @@ Expr fold_logic(Primitive primitive, Expr left, Expr right) {
   return left.is(right) ? left : Expr();
 }
 
+bool is_cast_from(Expr value, DType dtype) {
+  return value->kind == Kind::apply && value->primitive == Primitive::cast &&
+         value->operands[0]->dtype == dtype;
+}
+
+/// Whether an f32 is a half's value but for its sign, or one of two such, or zero.
+bool needs_no_rounding(Expr value, DType half) {
+  const auto fits = [half](Expr each) {
+    return is_cast_from(each, half) || (is_constant(each) && each->bits == 0);
+  };
+  constexpr std::array choices{Primitive::neg, Primitive::abs, Primitive::min, Primitive::max};
+  return fits(value) ||
+         (value->kind == Kind::apply && std::ranges::count(choices, value->primitive) > 0 &&
+          std::ranges::all_of(value->operands, fits));
+}
+
 Expr fold_cast(Expr value, DType dtype) {
   if (value->dtype == dtype) {
     return value;
+  }
+  if (dtype == DType::f32 && is_half(value->dtype) && is_cast_from(value, dtype) &&
+      needs_no_rounding(value->operands[0], value->dtype)) {
+    return value->operands[0];
   }
   if (!is_constant(value) || is_half(dtype)) {
     return {};
@@ -144,6 +165,11 @@ Expr fold_primitive(const ExprNode& node, ExprPool& pool) {
   }
   if (node.primitive == Primitive::cast) {
     return fold_cast(operands[0], node.dtype);
+  }
+  const bool negates = node.primitive == Primitive::neg || node.primitive == Primitive::abs;
+  if (negates && operands[0]->kind == Kind::index && multiplies_safely(operands[0]->index, 1)) {
+    const SymInt& index = operands[0]->index;
+    return pool.index(node.primitive == Primitive::neg ? -index : max(index, -index));
   }
   if (operands.size() == 1) {
     const bool inverts = node.primitive == Primitive::bit_not && node.dtype == DType::boolean;

@@ -70,7 +70,7 @@ struct Reduce {
 };
 
 /// Runs `axis` from 0 to its extent, `unroll` vectors of `lanes` at a time. Vector loops do not
-/// nest.
+/// nest, but for a pair around the lone store of a load: a copy that transposes in registers.
 struct Loop {
   SymInt axis;
   int lanes = 1;

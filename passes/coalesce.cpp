@@ -27,10 +27,8 @@ Shape indices_in(std::span<const Sweep> sweeps) {
 bool can_merge(const SymInt& high, const SymInt& low, std::span<const Sweep> sweeps,
                const Shape& indices) {
   for (const Sweep& sweep : sweeps) {
-    for (const SymInt& extent : extents_of(sweep.all_axes())) {
-      if (ir::depends_on(extent, high) || ir::depends_on(extent, low)) {
-        return false;
-      }
+    if (has_extent_along(sweep, high) || has_extent_along(sweep, low)) {
+      return false;
     }
   }
   return std::ranges::all_of(indices, [&](const SymInt& index) {
@@ -72,6 +70,11 @@ void coalesce(Shape& axes, std::span<Sweep> sweeps, LoopContext& context) {
 }
 
 }  // namespace
+
+bool has_extent_along(const Sweep& sweep, const SymInt& axis) {
+  return std::ranges::any_of(extents_of(sweep.all_axes()),
+                             [&](const SymInt& extent) { return ir::depends_on(extent, axis); });
+}
 
 void coalesce_axes(Kernel& kernel, LoopContext& context) {
   coalesce(kernel.outer, kernel.sweeps, context);

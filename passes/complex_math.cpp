@@ -81,23 +81,18 @@ Complex quotient(const Complex& dividend, const Complex& divisor) {
   return {(top.re + top.im * ratio) / length, (top.im - top.re * ratio) / length};
 }
 
-Value length_of(const Complex& z) {
-  return sqrt(z.re * z.re + z.im * z.im);
-}
-
-// The squares of f32 fit f64. Those of f64 are scaled by a power of two until they do.
+// The parts are scaled by a power of two until their squares neither overflow nor underflow.
 Value magnitude(const Complex& z) {
-  if (z.re.dtype() == DType::f32) {
-    return where(has_infinite_part(z), infinity,
-                 cast(length_of(converted(z, DType::f64)), DType::f32));
-  }
-  const Value larger = larger_part(z);
+  const double limit = by_precision(z.re, 0x1p50, 0x1p500);
+  const double scale = by_precision(z.re, 0x1p90, 0x1p600);
+  const Value extent = abs(z.re) + abs(z.im);
   const auto power = [&](double for_huge) {
-    return where(larger > 0x1p500, for_huge,
-                 where(larger < 0x1p-500, 1 / for_huge, like(larger, 1)));
+    return where(extent > limit, for_huge,
+                 where(extent < 1 / limit, 1 / for_huge, like(extent, 1)));
   };
-  return where(has_infinite_part(z), infinity,
-               length_of(scaled(z, power(0x1p-600))) * power(0x1p600));
+  const Complex w = scaled(z, power(1 / scale));
+  const Value length = sqrt(call("prim.fma", w.re, w.re, w.im * w.im));
+  return where(has_infinite_part(z), infinity, length * power(scale));
 }
 
 // The larger part of the root comes from a sum that cannot cancel, and the other from that.

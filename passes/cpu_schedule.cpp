@@ -4,11 +4,15 @@
 #include <map>
 #include <ranges>
 
+#include "ir/accesses.h"
 #include "ir/dtypes.h"
+#include "ir/guards.h"
 #include "passes/coalesce.h"
 #include "passes/estimates.h"
 #include "passes/partition.h"
 #include "passes/prefetch.h"
+#include "passes/short_axes.h"
+#include "passes/transposes.h"
 #include "passes/vector_plan.h"
 
 namespace frit::passes {
@@ -20,11 +24,11 @@ using ir::Shape;
 using ir::SymInt;
 
 /// The most elements of a pointwise kernel in one item.
-constexpr std::int64_t pointwise_tile = 8192;
-/// A tile that is read by rows from one buffer and by columns from another. It is as high as a
-/// cache line holds floats, and as long as the first-level cache can hold those lines.
-constexpr std::int64_t transposed_tile_length = 256;
-constexpr std::int64_t transposed_tile_height = 16;
+constexpr std::int64_t pointwise_tile = 2048;
+/// A tile that is read by rows from one buffer and by columns from another.
+constexpr std::int64_t transposed_tile_side = 128;
+/// Past this many elements, a kernel is likely to wait for memory.
+constexpr double cached_elements = 1048576;
 /// The most additions into one floating accumulator before it is emptied into an f64 one. This is
 /// what bounds the error of a long sum.
 constexpr std::int64_t longest_chain = 256;
@@ -46,8 +50,13 @@ Tiling tile_axis(const SymInt& axis, std::int64_t length, LoopContext& context) 
   return {tile, within, tile * length + within};
 }
 
-void append(Block& block, Block more) {
-  std::ranges::move(more, std::back_inserter(block));
+void keep_tiles(Shape& axes, const SymInt& axis, const Tiling& tiling) {
+  const auto place = std::ranges::find(axes, axis);
+  if (tiling.tile) {
+    *place = *tiling.tile;
+  } else {
+    axes.erase(place);
+  }
 }
 
 Block nested(std::span<const SymInt> axes, const std::optional<Vectorized>& vector, Block body) {
@@ -60,6 +69,22 @@ Block nested(std::span<const SymInt> axes, const std::optional<Vectorized>& vect
     body = {std::move(loop)};
   }
   return body;
+}
+
+/// One of `axes` along which some access that is strided along `axis` is contiguous.
+std::optional<SymInt> transposed_axis(const Block& body, const SymInt& axis, const Shape& axes) {
+  for (const Expr access : ir::accesses_in(body)) {
+    const auto stride = ir::stride_of(access->index, axis);
+    if (!stride || std::abs(typical(*stride)) <= ir::widest_shuffled_stride) {
+      continue;
+    }
+    for (const SymInt& other : axes) {
+      if (ir::stride_of(access->index, other) == SymInt(1)) {
+        return other;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 bool is_float_sum(const ir::Accumulator& accumulator) {
@@ -101,10 +126,26 @@ class Scheduler {
     return longest(ir::product(extents_of(sweep.all_axes()))) * each;
   }
 
-  Block loops_of(Sweep sweep, const std::optional<Vectorized>& vector) {
+  /// Moves all but the tiles of one of a sweep's axes innermost, and returns what is left of it.
+  SymInt tile_sweep(Sweep& sweep, const SymInt& axis, std::int64_t length) {
+    const Tiling tiling = tile_axis(axis, length, context_);
+    keep_tiles(sweep.axes, axis, tiling);
+    sweep.axes.push_back(tiling.within);
+    sweep.body = ir::Rewriter(context_.pool, ir::replacing({{axis, tiling.whole}}))(sweep.body);
+    return tiling.within;
+  }
+
+  Block loops_of(Sweep sweep, std::optional<Vectorized> vector) {
     if (vector) {
       std::ranges::stable_partition(sweep.axes,
                                     [&](const SymInt& axis) { return axis != vector->axis; });
+    }
+    if (vector && sweep.ordered.empty() && sweep.after.empty()) {
+      const auto across = transposed_axis(sweep.body, vector->axis, sweep.axes);
+      if (across && !has_extent_along(sweep, *across)) {
+        tile_sweep(sweep, *across, transposed_tile_side);
+        vector->axis = tile_sweep(sweep, vector->axis, transposed_tile_side);
+      }
     }
     Block body = sweep.accumulators.empty() ? nested(sweep.ordered, vector, std::move(sweep.body))
                                             : reduction_loops(sweep, vector);
@@ -112,7 +153,26 @@ class Scheduler {
     return nested(sweep.axes, vector, std::move(body));
   }
 
-  Block reduction_loops(Sweep& sweep, const std::optional<Vectorized>& vector) {
+  /// Guards that an arg-reduction's positions fit 32 bits, which fill half as many registers.
+  void bound_positions(Sweep& sweep, std::optional<Vectorized>& vector) {
+    constexpr std::int64_t most = INT32_MAX - 1;
+    const SymInt axis = sweep.ordered.empty() ? 0 : sweep.ordered.back();
+    if (axis == 0 || ir::extent_of(axis).bounds().high <= most ||
+        std::ranges::none_of(sweep.accumulators, ir::finds_position, &ir::Accumulator::reduction) ||
+        longest(ir::extent_of(axis)) != ir::extent_of(axis) ||
+        !ir::guard_at_most(ir::extent_of(axis), most)) {
+      return;
+    }
+    sweep.ordered.back() = context_.new_axis(ir::min(ir::extent_of(axis), most));
+    sweep.body =
+        ir::Rewriter(context_.pool, ir::replacing({{axis, sweep.ordered.back()}}))(sweep.body);
+    if (vector && vector->axis == axis) {
+      vector->axis = sweep.ordered.back();
+    }
+  }
+
+  Block reduction_loops(Sweep& sweep, std::optional<Vectorized> vector) {
+    bound_positions(sweep, vector);
     const bool joins_lanes = vector && contains(sweep.ordered, vector->axis);
     for (ir::Accumulator& accumulator : sweep.accumulators) {
       if (accumulator.is_scan && accumulator.reduction <= ir::Reduction::prod &&
@@ -177,32 +237,15 @@ class Scheduler {
     return {ir::Reduce{sweep.accumulators, nested(outer, std::nullopt, std::move(block))}};
   }
 
-  /// Another outer axis, along which some access that is strided along `axis` is contiguous.
-  [[nodiscard]] std::optional<SymInt> transposed_axis(const Block& body, const SymInt& axis) const {
-    for (const auto& values : {ir::expressions_in(body), ir::stores_in(body)}) {
-      for (const Expr value : values) {
-        const auto stride = ir::stride_of(value->index, axis);
-        if (value->kind != ir::ExprNode::Kind::load || !stride || std::abs(typical(*stride)) < 16) {
-          continue;
-        }
-        for (const SymInt& other : kernel_.outer) {
-          if (ir::stride_of(value->index, other) == SymInt(1)) {
-            return other;
-          }
-        }
-      }
-    }
-    return std::nullopt;
-  }
-
-  /// Moves all but the tiles of a parallel axis into a loop around the body.
-  void move_inside(Schedule& schedule, Vectorized vector, std::int64_t length) {
+  /// Moves all but the tiles of a parallel axis into a loop around the body, and returns its axis.
+  SymInt move_inside(Schedule& schedule, Vectorized vector, std::int64_t length) {
     const Tiling tiling = tile_axis(vector.axis, length, context_);
-    const auto place = std::ranges::find(schedule.parallel, vector.axis);
-    if (tiling.tile) {
-      *place = *tiling.tile;
-    } else {
-      schedule.parallel.erase(place);
+    keep_tiles(schedule.parallel, vector.axis, tiling);
+    // Items are cheap only along the last axis, so one that is likely to have a lone tile goes
+    // first.
+    if (tiling.tile && typical(ir::extent_of(*tiling.tile)) <= 1) {
+      std::ranges::stable_partition(schedule.parallel,
+                                    [&](const SymInt& axis) { return axis == tiling.tile; });
     }
     // Rows that run side by side interleave their scratch.
     const auto interleave = [&](ir::ExprNode& node) {
@@ -216,6 +259,7 @@ class Scheduler {
     schedule.body = nested({&tiling.within, 1}, vector, rewrite(schedule.body));
     schedule.scratch_bytes = schedule.scratch_bytes * length;
     schedule.item_cost = schedule.item_cost * longest(ir::extent_of(tiling.within));
+    return tiling.within;
   }
 
   void vectorize_rows(Schedule& schedule, const Vectorized& vector) {
@@ -223,9 +267,13 @@ class Scheduler {
         kernel_.sweeps, [](const Sweep& sweep) { return !sweep.all_axes().empty(); });
     if (has_loops) {
       move_inside(schedule, vector, vector.step());
-    } else if (const auto across = transposed_axis(schedule.body, vector.axis)) {
-      move_inside(schedule, vector, transposed_tile_length);
-      move_inside(schedule, {*across}, transposed_tile_height);
+    } else if (const auto across = transposed_axis(schedule.body, vector.axis, kernel_.outer)) {
+      const SymInt along = move_inside(schedule, vector, transposed_tile_side);
+      const SymInt down = move_inside(schedule, {*across}, transposed_tile_side);
+      if (typical_points(kernel_.outer) > cached_elements) {
+        Block& tile = std::get<ir::Loop>(std::get<ir::Loop>(schedule.body[0]).body[0]).body;
+        tile = with_next_tile_prefetched(std::move(tile), down, along, transposed_tile_side);
+      }
     } else {
       move_inside(schedule, vector, pointwise_tile);
     }
@@ -240,10 +288,12 @@ class Scheduler {
 
 Schedule schedule_for_cpu(Kernel kernel, const ir::Target& target, LoopContext& context) {
   coalesce_axes(kernel, context);
+  unroll_short_axes(kernel, context);
   const VectorPlan plan = plan_vectors(kernel, target);
   add_prefetches(kernel, plan);
   Schedule schedule = Scheduler(std::move(kernel), context).run(plan);
   schedule.body = partition(schedule.parallel, std::move(schedule.body), context);
+  stage_transposes(schedule, context);
   return schedule;
 }
 

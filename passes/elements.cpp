@@ -101,9 +101,7 @@ Expr Elements::compute(ValueId value, Site& site) {
     case Role::short_reduce:
       return short_reduction(node, site);
     case Role::gather:
-      return at(operands[0],
-                indirect_index(operands[0], node.call.get<std::vector<ValueId>>(1), site),
-                both(site.condition, has_elements(operands[0])));
+      return gathered(node, site);
     default:
       return at(operands[0], viewed_index(value, site.index), site.condition);
   }
@@ -130,6 +128,21 @@ Expr Elements::checked(ValueId value, Site& site) {
   }
   const Expr input = at(call.operands[0], site);
   return ir::check(input, at(call.operands[1], site), number);
+}
+
+Expr Elements::gathered(const ir::Node& node, Site& site) {
+  const ValueId source = node.call.operands[0];
+  const Shape sizes = sizes_of(source);
+  Shape index = indirect_index(source, node.call.get<std::vector<ValueId>>(1), site);
+  // An empty tensor is not read. A loop along one of its own axes sees to that for that axis.
+  Expr condition = site.condition;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    const ir::Atom* atom = index[axis].as_atom();
+    if (atom == nullptr || atom->kind != ir::Atom::Kind::axis || atom->left != sizes[axis]) {
+      condition = both(condition, context_.pool.nonnegative(sizes[axis] - 1));
+    }
+  }
+  return at(source, std::move(index), condition);
 }
 
 Shape Elements::viewed_index(ValueId view, const Shape& index) const {

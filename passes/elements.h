@@ -51,6 +51,7 @@ class Elements {
   ir::Expr compute(ir::ValueId value, Site& site);
   ir::Expr scalar(const ir::Node& node, Site& site);
   ir::Expr checked(ir::ValueId value, Site& site);
+  ir::Expr gathered(const ir::Node& node, Site& site);
   ir::Expr concatenated(const ir::Node& node, const Site& site);
   ir::Expr short_reduction(const ir::Node& node, const Site& site);
   [[nodiscard]] ir::Shape viewed_index(ir::ValueId view, const ir::Shape& index) const;

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "ir/accesses.h"
 #include "ir/guards.h"
 #include "passes/coalesce.h"
 #include "passes/cpu_schedule.h"
@@ -195,7 +196,7 @@ class Attacher {
     }
     const Schedule schedule =
         schedule_tiles(*std::move(kernel), sums->slot, epilogue, target_, context_);
-    if (schedule.scratch_bytes != 0) {
+    if (schedule.scratch_bytes.bounds().high > ir::epilogue_scratch_bytes) {
       return std::nullopt;
     }
     epilogue.launch = kernels_.launch_of(schedule);

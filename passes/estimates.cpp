@@ -4,19 +4,25 @@
 #include <cmath>
 
 #include "ir/guards.h"
-#include "ir/loops.h"
+#include "ir/rewrite.h"
 
 namespace frit::passes {
 
 namespace {
 
+std::int64_t smallest_trusted() {
+  const auto is_large = [](std::int64_t example) { return example >= 48; };
+  return std::ranges::any_of(ir::SymbolScope::current()->examples(), is_large) ? 2 : 32;
+}
+
 double typical_atom(const ir::Atom& atom) {
-  constexpr std::int64_t smallest_trusted = 32;
   switch (atom.kind) {
     case ir::Atom::Kind::symbol: {
-      const std::int64_t example = ir::example_of(ir::SymInt::symbol(atom.id));
       const bool is_size = atom.bounds.low == 0;
-      return static_cast<double>(is_size ? std::max(example, smallest_trusted) : example);
+      const ir::SymInt value = ir::canonical(ir::SymInt::symbol(atom.id, !is_size));
+      const std::int64_t example = ir::example_of(value);
+      const bool may_grow = is_size && !value.is_constant();
+      return static_cast<double>(may_grow ? std::max(example, smallest_trusted()) : example);
     }
     case ir::Atom::Kind::quotient: {
       const double divisor = typical(atom.right);
@@ -52,6 +58,25 @@ double typical_points(std::span<const ir::SymInt> axes) {
     points *= std::max(typical(ir::extent_of(axis)), 1.0);
   }
   return points;
+}
+
+std::optional<ir::SymInt> interior_stride(const ir::SymInt& index, const ir::SymInt& axis) {
+  if (auto stride = ir::stride_of(index, axis)) {
+    return stride;
+  }
+  bool is_divided = false;
+  ir::for_each_atom(index, [&](const ir::SymInt& atom) {
+    is_divided = is_divided ||
+                 (atom.as_atom()->kind == ir::Atom::Kind::quotient && ir::depends_on(atom, axis));
+  });
+  const auto at = [&](double position) {
+    const ir::AxisMap place{{axis, static_cast<std::int64_t>(position)}};
+    return typical(ir::substitute(index, ir::replacing(place)));
+  };
+  const double middle = (typical_points({&axis, 1}) - 1) / 2;
+  const double stride = is_divided ? 0 : at(middle + 1) - at(middle);
+  const bool is_known = !is_divided && std::abs(stride) < 0x1p53;
+  return is_known ? std::optional<ir::SymInt>(static_cast<std::int64_t>(stride)) : std::nullopt;
 }
 
 bool has_enough_parallelism(double rows, double row_work) {

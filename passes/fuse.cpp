@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/guards.h"
 #include "passes/estimates.h"
@@ -31,6 +32,8 @@ struct Entry {
   /// The iterations of its largest member.
   double work = 0;
   bool is_closed = false;
+  /// Whether another entry reads or writes what it writes.
+  bool has_consumers = false;
 };
 
 double work_of(const Stage& stage) {
@@ -210,6 +213,9 @@ class Fuser {
 
   void add(ir::Routine routine) {
     const std::vector<std::size_t> producers = producers_of(routine.reads());
+    for (const std::size_t producer : producers) {
+      entries_[producer].has_consumers = true;
+    }
     for (const ir::BufferId buffer : routine.writes()) {
       writer_[buffer] = entries_.size();
     }
@@ -242,7 +248,10 @@ class Fuser {
     std::vector<FusedOperation> operations;
     operations.reserve(entries_.size());
     for (Entry& entry : entries_) {
-      operations.push_back(std::move(entry.operation));
+      const auto* group = std::get_if<Group>(&entry.operation);
+      if (group == nullptr || !group->members.empty()) {
+        operations.push_back(std::move(entry.operation));
+      }
     }
     return operations;
   }
@@ -302,11 +311,44 @@ class Fuser {
         continue;
       }
       if (shared && is_worthwhile(entry, stage, *shared)) {
-        merge(target, std::move(stage), *shared, producers);
+        std::vector<std::size_t> others = producers;
+        std::erase_if(others, [&](std::size_t id) { return absorb(id, target, stage, *shared); });
+        merge(target, std::move(stage), *shared, others);
         return true;
       }
     }
     return false;
+  }
+
+  /// Moves a group that nothing reads yet into `target`, if the stage that is joining that has the
+  /// same rows as both.
+  bool absorb(std::size_t source, std::size_t target, const Stage& stage, const AxisMap& shared) {
+    Entry& from = entries_[source];
+    const Entry& to = entries_[target];
+    if (!context_.target.is_cpu() || from.is_closed || from.has_consumers || from.rank >= to.rank ||
+        from.work * 8 < to.work ||
+        from.expressions + to.expressions + stage.expressions().size() > most_expressions) {
+      return false;
+    }
+    auto& group = std::get<Group>(from.operation);
+    const auto own = match_consumer(group, stage, stage.loads(), context_);
+    const auto axes = &AxisMap::value_type::first;
+    if (!own || !std::ranges::equal(*own, shared, {}, axes, axes) ||
+        !is_worthwhile(from, stage, *own) ||
+        group.members.size() + std::get<Group>(to.operation).members.size() >= most_members) {
+      return false;
+    }
+    AxisMap same_row;
+    for (std::size_t axis = 0; axis < shared.size(); ++axis) {
+      same_row.emplace_back((*own)[axis].second, shared[axis].second);
+    }
+    ir::Rewriter rewrite(context_.pool, ir::replacing(same_row));
+    for (Stage& member : std::exchange(group.members, {})) {
+      rename(member, rewrite);
+      enter(target, std::move(member), std::exchange(from.producers, {}));
+    }
+    from.is_closed = true;
+    return true;
   }
 
   void merge(std::size_t target, Stage stage, const AxisMap& shared,
@@ -329,8 +371,12 @@ class Fuser {
 
   void enter(std::size_t target, Stage stage, const std::vector<std::size_t>& producers) {
     Entry& entry = entries_[target];
-    std::ranges::copy_if(producers, std::back_inserter(entry.producers),
-                         [target](std::size_t producer) { return producer != target; });
+    for (const std::size_t producer : producers) {
+      if (producer != target) {
+        entry.producers.push_back(producer);
+        entries_[producer].has_consumers = true;
+      }
+    }
     std::ranges::copy(stage.loads(), std::back_inserter(entry.loads));
     entry.expressions += stage.expressions().size();
     entry.work = std::max(entry.work, work_of(stage));

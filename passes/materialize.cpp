@@ -16,8 +16,11 @@ constexpr std::int64_t largest_written_out_window = 32;
 constexpr std::size_t most_selected_pieces = 8;
 /// The instructions for each element that a store and its loads are worth.
 constexpr double cost_of_storing = 6;
+/// The same, where a tensor that is too large for a core's own cache passes between kernels.
+constexpr double cost_of_memory = 24;
+constexpr double cached_elements = 131072;
 /// These bound the size of one expression, and the depth to which lowering recurses.
-constexpr std::size_t most_contexts = 48;
+constexpr std::size_t most_contexts = 64;
 constexpr int deepest_inlining = 200;
 /// An index may double in size at each reshape that splits or joins axes.
 constexpr int depth_of_regrouping = deepest_inlining / 7;
@@ -102,6 +105,11 @@ struct Demand {
   int depth = 0;
   /// Some consumer reads it from memory by strides.
   bool needs_buffer = false;
+  /// Bit n is set if some consumer reduces along axis n.
+  std::uint64_t reduced_axes = 0;
+  /// No one kernel is likely to hold it and its consumers: they read their neighbours' elements, or
+  /// reduce along different axes.
+  bool is_scattered = false;
 };
 
 class Chooser {
@@ -215,7 +223,10 @@ class Chooser {
       evaluations += count;
     }
     const double each = cost.instructions + (2 * std::max(cost.reads - 1, 0.0));
-    return each > 1 && (evaluations - 1) * each > cost_of_storing;
+    const bool goes_to_memory =
+        demand.is_scattered && elements_of(graph_.nodes()[id].types[0]) > cached_elements;
+    const double limit = goes_to_memory ? cost_of_memory : cost_of_storing;
+    return each > 1 && (evaluations - 1) * each > limit;
   }
 
   Demand new_stage() { return {.contexts = {{context_count_++, 1.0}}}; }
@@ -228,6 +239,14 @@ class Chooser {
     if (role == Role::gather || role == Role::scatter) {
       // Nothing is read or written in an empty tensor, so its indices are never evaluated.
       const ir::SymInt indexed = graph_.type_of(graph_.nodes()[id].call.operands[0]).numel();
+    }
+    passed.is_scattered = passed.is_scattered || role == Role::slice || role == Role::gather;
+    if (role == Role::reduce) {
+      for (const std::int64_t axis : graph_.nodes()[id].call.get<ir::Axes>(2)) {
+        passed.reduced_axes |= std::uint64_t{1} << axis;
+      }
+    } else if (role >= Role::reshape) {
+      passed.reduced_axes = 0;
     }
     const bool is_source = role != Role::gather || position == 0;
     if (role < Role::reshape || !is_source) {
@@ -245,6 +264,10 @@ class Chooser {
     demand.contexts.insert(more.contexts.begin(), more.contexts.end());
     demand.depth = std::max(demand.depth, more.depth);
     demand.needs_buffer = demand.needs_buffer || more.needs_buffer;
+    const bool reduce_apart = demand.reduced_axes != 0 && more.reduced_axes != 0 &&
+                              demand.reduced_axes != more.reduced_axes;
+    demand.is_scattered = demand.is_scattered || more.is_scattered || reduce_apart;
+    demand.reduced_axes |= more.reduced_axes;
   }
 
   const ir::Graph& graph_;

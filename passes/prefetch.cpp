@@ -1,7 +1,9 @@
 #include "passes/prefetch.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "ir/accesses.h"
 #include "passes/estimates.h"
 
 namespace frit::passes {
@@ -16,13 +18,14 @@ constexpr double fewest_elements = 65536;
 /// Longer rows would push each other out of it.
 constexpr double longest_row = 49152;
 
+/// How far ahead along a row a walk down the rows fetches.
+constexpr std::int64_t strip_lead_bytes = 256;
+
 /// The loads and stores that go to memory, at addresses that do not come from data.
-std::vector<Expr> plain_accesses(const Sweep& sweep) {
-  std::vector<Expr> accesses = ir::expressions_in(sweep.body);
-  std::ranges::copy(ir::stores_in(sweep.body), std::back_inserter(accesses));
+std::vector<Expr> plain_accesses(const ir::Block& block) {
+  std::vector<Expr> accesses = ir::accesses_in(block);
   std::erase_if(accesses, [](Expr access) {
-    return access->kind != ir::ExprNode::Kind::load || access->operands.size() > 1 ||
-           access->slot == ir::scratch_buffer;
+    return access->operands.size() > 1 || access->slot == ir::scratch_buffer;
   });
   return accesses;
 }
@@ -44,20 +47,42 @@ std::optional<SymInt> row_start(Expr access, const Sweep& sweep, const SymInt& r
   return start;
 }
 
-/// Rows that run side by side walk down a narrow strip, which hardware prefetchers do not follow.
-void prefetch_next_strip(Kernel& kernel, const Vectorized& vector) {
+/// Whether each step of the sweep's inner loop takes the access to another row of memory.
+bool walks_down(Expr access, const Sweep& sweep, const SymInt& vector_axis, bool is_across_rows) {
+  if (access->slot == ir::scratch_buffer ||
+      ir::stride_of(access->index, vector_axis) != SymInt(1)) {
+    return false;
+  }
+  const SymInt inner = sweep.all_axes().back();
+  if (access->operands.size() == 1) {
+    return std::abs(typical(ir::stride_of(access->index, inner).value_or(0))) >= 16;
+  }
+  const auto is_read_along = [&](const SymInt& axis) {
+    return std::ranges::any_of(ir::reachable(std::span(access->operands).subspan(1)),
+                               [&](Expr value) { return ir::depends_on(value->index, axis); });
+  };
+  return !is_across_rows && is_read_along(inner) && !is_read_along(vector_axis);
+}
+
+/// A vector loop around another walks down a narrow strip, which hardware prefetchers do not
+/// follow.
+void prefetch_next_strips(Kernel& kernel, const VectorPlan& plan) {
   std::vector<ir::BufferId> seen;
-  for (Sweep& sweep : kernel.sweeps) {
+  for (std::size_t index = 0; index < kernel.sweeps.size(); ++index) {
+    Sweep& sweep = kernel.sweeps[index];
+    const auto& vector = plan.across_rows ? plan.across_rows : plan.within_sweeps[index];
     const double length = typical_points(sweep.all_axes());
-    if (length < 8 || length * typical_points(kernel.outer) < fewest_elements) {
+    if (!vector || length < 8 || length * typical_points(kernel.outer) < fewest_elements ||
+        (!plan.across_rows && (sweep.ordered.empty() || contains(sweep.ordered, vector->axis)))) {
       continue;
     }
-    for (const Expr access : plain_accesses(sweep)) {
-      if (ir::stride_of(access->index, vector.axis) == SymInt(1) &&
-          ir::depends_on(access->index, sweep.all_axes().back()) &&
+    for (const Expr access : ir::accesses_in(sweep.body)) {
+      if (walks_down(access, sweep, vector->axis, plan.across_rows.has_value()) &&
           std::ranges::count(seen, access->slot) == 0) {
         seen.push_back(access->slot);
-        sweep.body.emplace_back(prefetch_of(access, access->index + vector.step()));
+        const auto lead = strip_lead_bytes / static_cast<std::int64_t>(size_of(access->dtype));
+        sweep.body.emplace_back(
+            prefetch_of(access, access->index + std::max<std::int64_t>(lead, vector->step())));
       }
     }
   }
@@ -90,7 +115,7 @@ void prefetch_next_row(Kernel& kernel, const VectorPlan& plan) {
   ir::Block prefetches;
   for (const std::size_t index : looping) {
     const Sweep& sweep = kernel.sweeps[index];
-    for (const Expr access : plain_accesses(sweep)) {
+    for (const Expr access : plain_accesses(sweep.body)) {
       auto start = row_start(access, sweep, row);
       if (!start || std::ranges::count(seen, access->slot) > 0) {
         continue;
@@ -108,11 +133,25 @@ void prefetch_next_row(Kernel& kernel, const VectorPlan& plan) {
 }  // namespace
 
 void add_prefetches(Kernel& kernel, const VectorPlan& plan) {
-  if (plan.across_rows) {
-    prefetch_next_strip(kernel, *plan.across_rows);
-  } else {
+  prefetch_next_strips(kernel, plan);
+  if (!plan.across_rows) {
     prefetch_next_row(kernel, plan);
   }
+}
+
+ir::Block with_next_tile_prefetched(ir::Block body, const SymInt& across, const SymInt& along,
+                                    std::int64_t side) {
+  for (const Expr access : plain_accesses(body)) {
+    const SymInt stride = ir::stride_of(access->index, along).value_or(0);
+    if (stride == 1 && ir::depends_on(access->index, across)) {
+      body.emplace_back(prefetch_of(access, access->index + side));
+    } else if (stride != 0 && ir::stride_of(access->index, across) == SymInt(1)) {
+      // With the axes exchanged, it goes through the same elements along memory.
+      const SymInt exchanged = access->index + ((across - along) * (stride - 1));
+      body.emplace_back(prefetch_of(access, exchanged + (stride * side)));
+    }
+  }
+  return body;
 }
 
 }  // namespace frit::passes

@@ -9,4 +9,8 @@ namespace frit::passes {
 /// row of the later ones, and the next row of the earlier ones.
 void add_prefetches(Kernel& kernel, const VectorPlan& plan);
 
+/// For a square tile whose successor lies further `along`, fetches that one while this is in hand.
+ir::Block with_next_tile_prefetched(ir::Block body, const ir::SymInt& across,
+                                    const ir::SymInt& along, std::int64_t side);
+
 }  // namespace frit::passes

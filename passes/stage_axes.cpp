@@ -25,7 +25,7 @@ std::vector<std::vector<double>> load_strides(const Shape& index, Expr value) {
     }
     std::vector<double>& strides = all.emplace_back();
     for (const SymInt& axis : index) {
-      const auto stride = axis.is_constant() ? std::nullopt : ir::stride_of(load->index, axis);
+      const auto stride = axis.is_constant() ? std::nullopt : interior_stride(load->index, axis);
       strides.push_back(stride ? std::abs(typical(*stride)) : 0);
     }
   }
@@ -78,6 +78,17 @@ void split_divided_axes(Stage& stage, LoopContext& context) {
   }
 }
 
+/// The most elements that any load passes over in the course of one total.
+double span_of(const Stage& stage) {
+  double span = 0;
+  for (const std::vector<double>& strides : load_strides(stage.ordered, stage.value)) {
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+      span = std::max(span, strides[axis] * typical_points({&stage.ordered[axis], 1}));
+    }
+  }
+  return span;
+}
+
 /// How many steps of the outermost reduced axis make one partial reduction, or none to leave it.
 std::optional<std::int64_t> partial_length(const Stage& stage) {
   constexpr double partial_work = 16384;
@@ -88,7 +99,7 @@ std::optional<std::int64_t> partial_length(const Stage& stage) {
   const double inner = length / typical_points({stage.ordered.data(), 1});
   const Shape all = stage.all_axes();
   const bool is_by_columns = contains(stage.axes, all[order_by_loads(all, stage.value).back()]);
-  if (is_by_columns && rows >= 64 && length >= 512 && rows * length > cached_elements) {
+  if (is_by_columns && rows >= 64 && length >= 512 && span_of(stage) > cached_elements) {
     // Walking down whole columns would fetch a cache line or two from each of thousands of pages.
     return std::ceil(streams_at_once / inner);
   }
@@ -130,6 +141,40 @@ std::vector<Stage> split_reduction(Stage stage, std::int64_t length, LoopContext
   for (Stage& rest : shape_stage(std::move(total), context)) {
     stages.push_back(std::move(rest));
   }
+  return stages;
+}
+
+/// For a reduction of everything, how many of its axes lead to a row, if it reads a value that was
+/// computed for each row.
+std::optional<std::size_t> row_axis_count(const Stage& stage, const LoopContext& context) {
+  for (const Expr load : stage.axes.empty() ? stage.loads() : std::vector<Expr>()) {
+    const auto moves = [&](const SymInt& axis) { return ir::depends_on(load->index, axis); };
+    const auto row = std::ranges::find_if_not(stage.ordered, moves);
+    const std::span leading(stage.ordered.begin(), row);
+    if (context.storages[load->slot].place.kind != ir::Buffer::Kind::input &&
+        row != stage.ordered.end() && std::none_of(row, stage.ordered.end(), moves) &&
+        typical_points(leading) >= 16) {
+      return leading.size();
+    }
+  }
+  return std::nullopt;
+}
+
+/// Reduces each row first, which can then be done by the kernel that has the row in hand.
+std::vector<Stage> split_by_rows(Stage stage, std::size_t row_axes, LoopContext& context) {
+  const auto row = stage.ordered.begin() + static_cast<std::ptrdiff_t>(row_axes);
+  const Shape sizes = extents_of({stage.ordered.begin(), row});
+  const ir::BufferId partials =
+      context.new_storage(ir::TensorType::contiguous(stage.value->dtype, sizes));
+  Stage total = stage;
+  total.ordered = context.new_index(sizes);
+  total.value = context.element(partials, total.ordered);
+
+  stage.axes.assign(stage.ordered.begin(), row);
+  stage.ordered.erase(stage.ordered.begin(), row);
+  stage.address = context.element(partials, stage.axes);
+  std::vector<Stage> stages = shape_stage(std::move(total), context);
+  stages.insert(stages.begin(), std::move(stage));
   return stages;
 }
 
@@ -177,6 +222,9 @@ std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {
   const Shape reduced = stage.ordered;
   std::ranges::transform(order_by_loads(reduced, stage.value), stage.ordered.begin(),
                          [&](std::int64_t axis) { return reduced[axis]; });
+  if (const auto row_axes = row_axis_count(stage, context); row_axes && is_cpu) {
+    return split_by_rows(std::move(stage), *row_axes, context);
+  }
   const auto length = is_cpu ? partial_length(stage) : gpu::partial_length(stage);
   if (length && typical(ir::extent_of(stage.ordered.front())) > static_cast<double>(*length)) {
     return split_reduction(std::move(stage), *length, context);

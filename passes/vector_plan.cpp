@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "ir/accesses.h"
 #include "ir/dtypes.h"
+#include "passes/coalesce.h"
 #include "passes/estimates.h"
 
 namespace frit::passes {
@@ -15,10 +18,11 @@ using ir::Shape;
 using ir::SymInt;
 using Kind = ir::ExprNode::Kind;
 
-/// The emitter loads strides up to this as whole vectors, and shuffles them.
-constexpr std::int64_t widest_shuffled_stride = 4;
 constexpr double cost_of_masked_tail = 4;
 constexpr double cost_of_joining_lanes = 12;
+constexpr double cost_of_transposing = 3;
+/// Longer rows are summed in blocks, which are not transposed.
+constexpr std::int64_t longest_transposed_row = 256;
 
 /// Roughly the instructions that one vector of the expression takes, its operands aside.
 int cost_of(Expr value) {
@@ -59,38 +63,49 @@ struct Candidate {
   bool is_outer = false;
 };
 
-double access_cost(Expr access, bool is_load, const Candidate& candidate,
+/// Whether a row is short enough for stage_transposes, and the access runs along it.
+bool runs_along_short_row(Expr access, const Shape& row) {
+  return row.size() == 1 && ir::extent_of(row[0]).bounds().high <= longest_transposed_row &&
+         ir::is_true(access->operands[0]) && ir::stride_of(access->index, row[0]) == SymInt(1);
+}
+
+double access_cost(Expr access, const Candidate& candidate, const Shape& row,
                    const std::unordered_set<int>& varying) {
   if (candidate.is_outer && access->slot == ir::scratch_buffer) {
     return 1;
   }
-  const auto stride = ir::stride_of(access->index, candidate.axis);
+  const auto stride = interior_stride(access->index, candidate.axis);
   const bool is_indirect = std::any_of(access->operands.begin() + 1, access->operands.end(),
                                        [&](Expr index) { return varying.contains(index->id); });
   if (!stride || is_indirect) {
-    return 3.0 * candidate.lanes;
+    return 2.0 * candidate.lanes;
   }
   if (*stride == 0 || *stride == 1 || *stride == -1) {
     return 1;
   }
-  const bool is_shuffled = is_load && stride->is_constant() && stride->constant() > 1 &&
-                           stride->constant() <= widest_shuffled_stride;
-  return is_shuffled ? 1.5 * static_cast<double>(stride->constant()) : 1.5 * candidate.lanes;
+  if (stride->is_constant() && std::abs(stride->constant()) <= ir::widest_shuffled_stride) {
+    return 1.0 + static_cast<double>(std::abs(stride->constant()));
+  }
+  const bool is_transposed = candidate.is_outer && runs_along_short_row(access, row);
+  // Lanes that are far apart each need a cache line, where an index often stays close by.
+  const bool is_far = std::abs(typical(*stride)) >= 64;
+  return is_transposed ? cost_of_transposing : (is_far ? 2.5 : 1.5) * candidate.lanes;
 }
 
 /// The cost of one vector iteration. What does not change in the innermost loop is left out.
-double iteration_cost(const Work& work, const Candidate& candidate, const SymInt& innermost) {
+double iteration_cost(const Work& work, const Candidate& candidate, const Shape& axes,
+                      const SymInt& innermost) {
   const auto varying = work.varying(candidate.axis, candidate.is_outer);
   const auto repeated = innermost == candidate.axis ? varying : work.varying(innermost, false);
   double cost = 1;
   for (const Expr value : work.values) {
     if (repeated.contains(value->id)) {
       cost +=
-          value->kind == Kind::load ? access_cost(value, true, candidate, varying) : cost_of(value);
+          value->kind == Kind::load ? access_cost(value, candidate, axes, varying) : cost_of(value);
     }
   }
   for (const Expr address : work.stores) {
-    cost += 1.5 * access_cost(address, false, candidate, varying);
+    cost += 1.5 * access_cost(address, candidate, axes, varying);
   }
   return cost;
 }
@@ -104,7 +119,7 @@ double sweep_cost(const Sweep& sweep, const Candidate& candidate) {
     const bool is_vector_last = !candidate.is_outer && contains(sweep.axes, candidate.axis) &&
                                 axes.size() == sweep.axes.size();
     const SymInt& innermost = axes.empty() || is_vector_last ? candidate.axis : axes.back();
-    const double each = iteration_cost(Work(block), candidate, innermost);
+    const double each = iteration_cost(Work(block), candidate, axes, innermost);
     return typical_points(axes) / extent * ((vectors * each) + tail);
   };
   const double body = cost(sweep.body, sweep.all_axes());
@@ -139,35 +154,56 @@ int lanes_for(std::span<const Sweep> sweeps, const ir::Target& target) {
   return target.vector_bytes / static_cast<int>(has_32_bits ? 4 : widest);
 }
 
-/// Independent vectors hide the latency of accumulators and polynomials, until registers run out.
-Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate,
-                       const ir::Target& target) {
-  int instructions = 0;
-  int registers = 0;
-  for (const Sweep& sweep : sweeps) {
-    int held = 0;
-    for (const ir::Accumulator& accumulator : sweep.accumulators) {
-      const int bytes = static_cast<int>(size_of(accumulator.dtype)) * candidate.lanes;
-      const bool is_pair = accumulator.reduction >= ir::Reduction::min;
-      held += std::max(bytes / target.vector_bytes, 1) * (is_pair ? 2 : 1);
+/// The instructions on the longest chain of the sweep's body, each of which waits for the last.
+int longest_chain_in(const Sweep& sweep) {
+  std::unordered_map<int, int> chains;
+  int longest = 0;
+  for (const Expr value : ir::expressions_in(sweep.body)) {
+    int before = 0;
+    for (const Expr operand : value->operands) {
+      before = std::max(before, chains[operand->id]);
     }
-    instructions = std::max(instructions, instructions_in(sweep));
-    registers = std::max(registers, held);
+    longest = std::max(longest, chains[value->id] = before + cost_of(value));
   }
-  int unroll = instructions <= 160 ? 4 : 2;
-  unroll = instructions > 400 ? 1 : unroll;
-  while (unroll > 1 && registers * unroll > target.vector_registers / 2) {
+  return longest;
+}
+
+/// Independent vectors hide the latency of accumulators and polynomials, until registers run out.
+/// A body with short chains of its own to overlap needs fewer, and has fewer registers to spare.
+int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
+  int held = 0;
+  for (const ir::Accumulator& accumulator : sweep.accumulators) {
+    const int bytes =
+        accumulator.is_scan ? 0 : static_cast<int>(size_of(accumulator.dtype)) * lanes;
+    held += std::max(bytes / target.vector_bytes, 1) *
+            (ir::finds_position(accumulator.reduction) ? 2 : 1);
+  }
+  const int instructions = instructions_in(sweep);
+  const int chain = longest_chain_in(sweep);
+  const bool is_wide = instructions > 24 && chain <= 32 && 4 * instructions >= 7 * chain;
+  int unroll = instructions > 160 || is_wide ? 2 : 4;
+  unroll = instructions > (is_wide ? 200 : 400) ? 1 : unroll;
+  while (unroll > 1 && 4 * held * unroll > 3 * target.vector_registers) {
     unroll /= 2;
   }
-  return {candidate.axis, candidate.lanes, unroll};
+  return unroll;
+}
+
+Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate,
+                       const ir::Target& target) {
+  Vectorized vector{candidate.axis, candidate.lanes, 4};
+  for (const Sweep& sweep : sweeps) {
+    vector.unroll = std::min(vector.unroll, unroll_for(sweep, candidate.lanes, target));
+  }
+  return vector;
 }
 
 /// Lanes share their inner loops, so no inner extent may depend on the vector axis.
 Shape with_shared_loops(Shape axes, std::span<const Sweep> sweeps) {
   for (const Sweep& sweep : sweeps) {
-    for (const SymInt& extent : extents_of(sweep.all_axes())) {
-      std::erase_if(axes, [&](const SymInt& axis) { return ir::depends_on(extent, axis); });
-    }
+    std::erase_if(axes, [&](const SymInt& axis) {
+      return ir::extent_of(axis) == 1 || has_extent_along(sweep, axis);
+    });
   }
   return axes;
 }
@@ -175,7 +211,8 @@ Shape with_shared_loops(Shape axes, std::span<const Sweep> sweeps) {
 Shape vectorizable_axes(const Sweep& sweep) {
   Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
   const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
-    return !each.is_scan || each.reduction == ir::Reduction::sum;
+    // The product of some lanes may overflow where the running one does not.
+    return !each.is_scan || each.reduction != ir::Reduction::prod;
   });
   if (!sweep.ordered.empty() && !sweep.accumulators.empty() && lanes_can_join) {
     axes.push_back(sweep.ordered.back());

@@ -7,9 +7,11 @@ Then check every input, with FRIT_MATH_STRIDE=1 test_codegen -sf='*vector_math*'
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import mpmath as mp  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
 
@@ -119,15 +121,85 @@ def error_functions() -> Iterator[Fit]:
     yield Fit("wide_erfc", formula, 10, t, y / t, t / y, np.float64)
 
 
+@dataclass
+class PreciseFit:
+    """As `Fit`, for f64. `sample(x)` gives the variable, the target and the weight."""
+
+    name: str
+    terms: int
+    low: float
+    high: float
+    sample: Callable[[Any], tuple[Any, Any, Any]]
+
+
+def solve_precisely(fit: PreciseFit) -> tuple[list[float], float]:
+    """Least squares at Chebyshev nodes, which is within a small factor of minimax."""
+    samples = [fit.sample(mp.mpf(x)) for x in nodes(fit.low, fit.high, 80)]
+    basis = mp.matrix([[w * v**power for power in range(fit.terms)] for v, _, w in samples])
+    remainder = mp.matrix([w * target for _, target, w in samples])
+    normal, projected = basis.T * basis, basis.T * remainder
+    coefficients = []
+    for term in range(fit.terms):
+        coefficients.append(float(mp.lu_solve(normal[term:, term:], projected[term:, 0])[0]))
+        projected -= coefficients[-1] * normal[:, term]
+    return coefficients, float(mp.norm(remainder - basis * mp.matrix(coefficients), mp.inf))
+
+
+def precise_fits() -> Iterator[PreciseFit]:
+    def series(function: Any, power: int, step: int) -> Callable[[Any], tuple[Any, Any, Any]]:
+        """function(x) = x + x^power P(x^step)"""
+        return lambda x: (x**step, (function(x) - x) / x**power, x**power / function(x))
+
+    def exp2_ratio(x: Any) -> tuple[Any, Any, Any]:
+        y = x / mp.tanh(x * mp.ln2 / 2)
+        return x * x, y, 1 / y
+
+    def erf_slope(x: Any) -> tuple[Any, Any, Any]:
+        return x, mp.log(mp.erfc(x), 2) / x, x * mp.ln2 * mp.erfc(x) / mp.erf(x)
+
+    edge = 0.3467
+    yield PreciseFit("exp", 11, -edge, edge, lambda x: (x, mp.expm1(x) / x, x / mp.exp(x)))
+    yield PreciseFit("expm1", 10, -edge, edge, series(mp.expm1, 2, 1))
+    yield PreciseFit("exp2", 11, -0.5, 0.5, lambda x: (x, (2**x - 1) / x, x / 2**x))
+    yield PreciseFit("exp2_ratio", 6, 0, 0.5, exp2_ratio)
+    yield PreciseFit("sinh", 5, 0, edge, series(mp.sinh, 3, 2))
+    yield PreciseFit("cosh", 5, 0, edge, lambda x: (x * x, (mp.cosh(x) - 1) / x**2, x**2))
+    yield PreciseFit("tanh", 6, 0, edge / 2, series(mp.tanh, 3, 2))
+    yield PreciseFit("log1p", 20, math.sqrt(0.5) - 1, math.sqrt(2) - 1, series(mp.log1p, 2, 1))
+    yield PreciseFit("sin", 8, 0, math.pi / 2 + 1e-6, series(mp.sin, 3, 2))
+    yield PreciseFit("tan", 14, 0, math.pi / 4 + 1e-6, series(mp.tan, 3, 2))
+    yield PreciseFit("asin", 12, 0, 0.5, series(mp.asin, 3, 2))
+    yield PreciseFit("atan", 20, 0, 1, series(mp.atan, 3, 2))
+    yield PreciseFit("erf", 25, 0, 6, erf_slope)
+
+
+def print_array(name: str, formula: str, literals: Iterator[str], error: float) -> None:
+    print(f"/// {formula}, to a relative error of {error:.1e}.")
+    print(f"inline constexpr std::array {name} = {{{', '.join(literals)}}};\n")
+
+
 def main() -> None:
+    mp.mp.dps = 80
+    fits = (*exponentials(), *logarithms(), *circular(), *error_functions())
+    formulas = {fit.name: fit.formula for fit in fits}
+    shared = [fit.name for fit in precise_fits()]
+    closing = f"inline constexpr Set all = {{{', '.join(shared)}}};\n"
+
     print("// Written by tools/fit_polynomials.py. Coefficients start with the constant term.")
-    print("#pragma once\n\n#include <array>\n\nnamespace frit::codegen::polynomials {\n")
-    for fit in (*exponentials(), *logarithms(), *circular(), *error_functions()):
+    print("#pragma once\n\n#include <array>\n#include <span>\n")
+    print(
+        "namespace frit::codegen::polynomials {\n\n/// Those that both dtypes have.\nstruct Set {"
+    )
+    print(*(f"  std::span<const double> {name};" for name in shared), "};\n", sep="\n")
+    print("namespace f32 {\n")
+    for fit in fits:
         coefficients, error = solve(fit)
-        literals = ", ".join(str(fit.dtype(value)) for value in coefficients)
-        print(f"/// {fit.formula}, to a relative error of {error:.1e}.")
-        print(f"inline constexpr std::array {fit.name} = {{{literals}}};\n")
-    print("}  // namespace frit::codegen::polynomials")
+        print_array(fit.name, fit.formula, (str(fit.dtype(each)) for each in coefficients), error)
+    print(f"{closing}\n}}  // namespace f32\n\nnamespace f64 {{\n")
+    for precise in precise_fits():
+        coefficients, error = solve_precisely(precise)
+        print_array(precise.name, formulas[precise.name], map(str, coefficients), error)
+    print(f"{closing}\n}}  // namespace f64\n}}  // namespace frit::codegen::polynomials")
 
 
 if __name__ == "__main__":

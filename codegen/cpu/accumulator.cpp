@@ -87,23 +87,26 @@ RunningTotal::State RunningTotal::join(State first, State second) {
           builder_.CreateSelect(wins, second.position, first.position)};
 }
 
-/// Prefix sums within the vector by doubling shifts, then the carry from earlier vectors, which has
+/// A scan within the vector by doubling shifts, then the carry from earlier vectors, which has
 /// the accumulator's wider dtype.
 Value* RunningTotal::scan_lanes(Value* values, DType dtype) {
   const int lanes = lanes_of(values);
-  const auto add = [this](DType type, Value* first, Value* second) {
-    return emit_combine(builder_, Reduction::sum, type, first, second);
-  };
   for (int distance = 1; distance < lanes; distance *= 2) {
     const auto shifted = llvm::createSequentialMask(lanes - distance, lanes, 0);
-    values =
-        add(dtype, values, builder_.CreateShuffleVector(identity(dtype, lanes), values, shifted));
+    Value* earlier = builder_.CreateShuffleVector(identity(dtype, lanes), values, shifted);
+    values = continued(earlier, values, dtype);
   }
   Value* carry = load(0).value;
   Value* last = builder_.CreateExtractElement(values, lanes - 1);
-  save(0, {add(accumulator_.dtype, carry, emit_cast(builder_, last, dtype, accumulator_.dtype))});
-  carry = emit_cast(builder_, carry, accumulator_.dtype, dtype);
-  return add(dtype, builder_.CreateVectorSplat(lanes, carry), values);
+  const DType wide = accumulator_.dtype;
+  save(0, {continued(carry, emit_cast(builder_, last, dtype, wide), wide)});
+  carry = emit_cast(builder_, carry, wide, dtype);
+  return continued(builder_.CreateVectorSplat(lanes, carry), values, dtype);
+}
+
+/// Of equals, which may be the two zeros, a scan keeps the later.
+Value* RunningTotal::continued(Value* earlier, Value* later, DType dtype) {
+  return emit_combine(builder_, accumulator_.reduction, dtype, later, earlier);
 }
 
 void RunningTotal::add(const ir::Accumulate& step) {
@@ -128,7 +131,9 @@ void RunningTotal::add(const ir::Accumulate& step) {
       state = {builder_.CreateSelect(wins, value, state.value),
                builder_.CreateSelect(wins, here, state.position)};
     } else {
-      state = join(state, {emit_cast(builder_, value, dtype, accumulator_.dtype)});
+      value = emit_cast(builder_, value, dtype, accumulator_.dtype);
+      state = accumulator_.is_scan ? State{continued(state.value, value, accumulator_.dtype)}
+                                   : join(state, {value});
     }
     save(part, state);
     running.parts.push_back(state.value);

@@ -33,6 +33,7 @@ class RunningTotal {
   State load(std::size_t part);
   void save(std::size_t part, State state);
   llvm::Value* scan_lanes(llvm::Value* values, DType dtype);
+  llvm::Value* continued(llvm::Value* earlier, llvm::Value* later, DType dtype);
 
   Builder& builder_;
   ValueEmitter& values_;

@@ -397,7 +397,7 @@ class ScoreWriter : MicrokernelWriter {
     constexpr int taylor_degree = 13;
     std::vector<double> coefficients{1};
     if (element_bytes_ == 4) {
-      std::ranges::copy(polynomials::exp2, std::back_inserter(coefficients));
+      std::ranges::copy(polynomials::f32::exp2, std::back_inserter(coefficients));
       return coefficients;
     }
     for (int degree = 1; degree <= taylor_degree; ++degree) {

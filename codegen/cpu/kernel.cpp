@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "codegen/cpu/accumulator.h"
 #include "codegen/cpu/values.h"
 #include "codegen/vector_math.h"
+#include "ir/fail.h"
 #include "ir/rewrite.h"
 
 namespace frit::codegen::cpu {
@@ -18,15 +20,42 @@ namespace {
 using ir::SymInt;
 using llvm::Value;
 
+/// What the value may leave when divided by `factor`, which is a power of two. Empty if unknown.
+std::set<std::int64_t> residues_of(const SymInt& value, std::int64_t factor) {
+  std::set<std::int64_t> sums{value.constant() & (factor - 1)};
+  for (const ir::Term& term : value.terms()) {
+    if (term.coefficient % factor == 0) {
+      continue;
+    }
+    const ir::Atom& atom = *term.factors.front();
+    if (term.factors.size() > 1 || atom.kind < ir::Atom::Kind::min) {
+      return {};
+    }
+    const std::set<std::int64_t> earlier = std::exchange(sums, {});
+    for (const SymInt* side : {&atom.left, &atom.right}) {
+      const std::set<std::int64_t> own = residues_of(*side * term.coefficient, factor);
+      if (own.empty()) {
+        return {};
+      }
+      for (const std::int64_t first : earlier) {
+        for (const std::int64_t second : own) {
+          sums.insert((first + second) & (factor - 1));
+        }
+      }
+    }
+  }
+  return sums;
+}
+
 bool is_multiple_of(const SymInt& value, std::int64_t factor) {
-  const auto divides_term = [factor](const ir::Term& term) {
-    return term.coefficient % factor == 0 ||
-           std::ranges::any_of(term.factors, [factor](const auto& atom) {
-             return atom->kind >= ir::Atom::Kind::min && is_multiple_of(atom->left, factor) &&
-                    is_multiple_of(atom->right, factor);
-           });
-  };
-  return value.constant() % factor == 0 && std::ranges::all_of(value.terms(), divides_term);
+  return residues_of(value, factor) == std::set<std::int64_t>{0};
+}
+
+/// The length of what whole steps leave of the extent, if only one is possible but for 0.
+std::optional<int> known_rest(const SymInt& extent, std::int64_t step) {
+  std::set<std::int64_t> residues = residues_of(extent, step);
+  residues.erase(0);
+  return residues.size() == 1 ? std::optional<int>(*residues.begin()) : std::nullopt;
 }
 
 DType position_dtype(const ir::Block& body) {
@@ -130,13 +159,12 @@ class KernelEmitter {
     if (is_multiple_of(size, std::int64_t{loop.lanes} * loop.unroll)) {
       return;
     }
-    if (size.is_constant()) {
-      const auto rest =
-          static_cast<int>(size.constant() % (std::int64_t{loop.lanes} * loop.unroll));
-      const int last = rest % loop.lanes;
-      values_.step = {loop.axis, loop.lanes, (rest + loop.lanes - 1) / loop.lanes,
+    if (const auto rest = known_rest(size, std::int64_t{loop.lanes} * loop.unroll)) {
+      const int last = *rest % loop.lanes;
+      values_.step = {loop.axis, loop.lanes, (*rest + loop.lanes - 1) / loop.lanes,
                       last == 0 ? nullptr : first_lanes(loop.lanes, builder_.getInt64(last))};
-      iterate(loop.axis, loop.body, done);
+      emit_if(builder_, builder_.CreateICmpSLT(done, extent),
+              [&] { iterate(loop.axis, loop.body, done); });
       return;
     }
     // Masks are slow enough to be worth another copy of a short body, but not of a long one.
@@ -156,7 +184,56 @@ class KernelEmitter {
     }
   }
 
+  /// Steps along the axis, and moves the last step back to end with it. It is at least a step long.
+  void overlapping_steps(const SymInt& axis, int length, llvm::function_ref<void()> body) {
+    Value* extent = values_.scalar_index(ir::extent_of(axis));
+    Value* last = builder_.CreateSub(extent, builder_.getInt64(length));
+    const bool overlaps = !is_multiple_of(ir::extent_of(axis), length);
+    repeat(builder_.getInt64(0), extent, [&](Value* position) {
+      values_.bind_axis(
+          axis, overlaps ? builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, position, last)
+                         : position);
+      body();
+      return builder_.CreateNSWAdd(position, builder_.getInt64(length));
+    });
+  }
+
+  void emit_transpose(const ir::Loop& outer, const ir::Loop& inner) {
+    const auto& copy = std::get<ir::Store>(inner.body.front());
+    const bool reads_along_inner = ir::stride_of(copy.value->index, inner.axis) == SymInt(1);
+    const auto vectors_of = [&](ir::Expr address, bool is_along_inner) {
+      const SymInt& across = is_along_inner ? outer.axis : inner.axis;
+      return Access{
+          .dtype = address->dtype,
+          .lanes = is_along_inner ? inner.lanes : outer.lanes,
+          .base = values_.pointer_to(address),
+          .stride = values_.scalar_index(ir::stride_of(address->index, across).value_or(0))};
+    };
+    const auto fills_step = [&](const ir::Loop& loop) {
+      return builder_.CreateICmpSGE(values_.scalar_index(ir::extent_of(loop.axis)),
+                                    builder_.getInt64(loop.lanes));
+    };
+    Value* fits = builder_.CreateAnd(fills_step(outer), fills_step(inner));
+    emit_if(builder_, fits, [&] {
+      overlapping_steps(outer.axis, outer.lanes, [&] {
+        overlapping_steps(inner.axis, inner.lanes, [&] {
+          const Access source = vectors_of(copy.value, reads_along_inner);
+          emit_transposed_copy(builder_, source, vectors_of(copy.address, !reads_along_inner));
+        });
+      });
+    });
+    emit_if(builder_, builder_.CreateNot(fits), [&] {
+      emit_loop({.axis = outer.axis, .body = {ir::Loop{.axis = inner.axis, .body = inner.body}}});
+    });
+  }
+
   void emit_loop(const ir::Loop& loop) {
+    const auto* inner = loop.body.empty() ? nullptr : std::get_if<ir::Loop>(&loop.body.front());
+    if (loop.lanes > 1 && inner != nullptr && inner->lanes > 1) {
+      emit_transpose(loop, *inner);
+      return;
+    }
+    ensure(!values_.varies(ir::extent_of(loop.axis)), "all lanes share an inner loop");
     Value* extent = values_.scalar_index(ir::extent_of(loop.axis));
     // Nothing is hoisted past this test, as an empty tensor has no element to load.
     emit_if(builder_, builder_.CreateICmpSGT(extent, builder_.getInt64(0)), [&] {
@@ -197,11 +274,8 @@ class KernelEmitter {
 
   void emit_block(const ir::Block& block) {
     std::vector<const ir::Store*> stores;
-    const auto flush = [&] {
-      for (const ir::Store* store : std::exchange(stores, {})) {
-        values_.store(*store, values_.emit(store->value));
-      }
-    };
+    const auto flush = [&] { values_.store_all(std::exchange(stores, {})); };
+    values_.note_loads(block);
     for (const ir::Statement& statement : block) {
       for (const ir::Expr value : ir::values_of(statement)) {
         values_.emit(value);
@@ -221,6 +295,9 @@ class KernelEmitter {
       } else if (const auto* branch = std::get_if<ir::Branch>(&statement)) {
         flush();
         emit_branch(*branch);
+      }
+      if (!ir::blocks_of(statement).empty()) {
+        values_.note_loads(block);
       }
     }
     flush();

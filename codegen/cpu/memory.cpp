@@ -5,14 +5,14 @@
 
 #include <optional>
 
+#include "ir/accesses.h"
+
 namespace frit::codegen::cpu {
 namespace {
 
 using llvm::Value;
 
 constexpr llvm::Align unaligned;
-/// Up to this stride, loading everything and shuffling beats loading lane by lane.
-constexpr std::int64_t widest_shuffled_stride = 4;
 
 llvm::Type* memory_type(Builder& builder, DType dtype, int lanes) {
   return register_type(builder, dtype == DType::boolean ? DType::u8 : dtype, lanes);
@@ -66,8 +66,33 @@ Value* zeros(Builder& builder) {
   return global;
 }
 
+/// The number of lanes that take part, if they are known to be the first ones. A shorter vector
+/// then does without the mask, which many processors are slow at, or lack for narrow elements.
+std::optional<int> leading_lanes(const Access& access) {
+  const auto* mask = llvm::dyn_cast_or_null<llvm::Constant>(access.mask);
+  if (mask == nullptr || lanes_of(mask) == 1) {
+    return std::nullopt;
+  }
+  int count = 0;
+  for (int lane = 0; lane < access.lanes; ++lane) {
+    if (mask->getAggregateElement(lane)->isOneValue() && count++ != lane) {
+      return std::nullopt;
+    }
+  }
+  return count == 0 ? std::nullopt : std::optional(count);
+}
+
 Value* load_adjacent(Builder& builder, const Access& access) {
   llvm::Type* type = memory_type(builder, access.dtype, access.lanes);
+  if (const auto count = leading_lanes(access); count && size_of(access.dtype) < 4) {
+    llvm::Type* shorter = llvm::FixedVectorType::get(type->getScalarType(), *count);
+    llvm::SmallVector<int> picks;
+    for (int lane = 0; lane < access.lanes; ++lane) {
+      picks.push_back(std::min(lane, *count));
+    }
+    return builder.CreateShuffleVector(builder.CreateAlignedLoad(shorter, access.base, unaligned),
+                                       llvm::Constant::getNullValue(shorter), picks);
+  }
   if (access.mask != nullptr && lanes_of(access.mask) > 1) {
     return builder.CreateMaskedLoad(type, access.base, unaligned, access.mask,
                                     llvm::Constant::getNullValue(type));
@@ -78,20 +103,29 @@ Value* load_adjacent(Builder& builder, const Access& access) {
   return builder.CreateAlignedLoad(type, pointer, unaligned);
 }
 
-/// The last vector is moved back, so that nothing past the last lane's element is read.
+/// Nothing past the last lane's last field is read: the last vector is moved back, or masked.
 Value* load_and_shuffle(Builder& builder, const Access& access, int stride) {
-  const int last_start = (stride - 1) * (access.lanes - 1);
+  const bool is_masked = access.mask != nullptr && lanes_of(access.mask) > 1;
+  const int overhang = is_masked ? 0 : stride - access.fields;
+  const int last_start = (stride - 1) * access.lanes;
   llvm::SmallVector<Value*> vectors;
-  for (int vector = 0; vector < stride; ++vector) {
+  for (int start = 0; start <= last_start; start += access.lanes) {
     Access part = access;
-    const int start = vector + 1 < stride ? vector * access.lanes : last_start;
-    part.base = element_pointer(builder, access.dtype, access.base, builder.getInt64(start));
+    part.base = element_pointer(builder, access.dtype, access.base,
+                                builder.getInt64(start < last_start ? start : start - overhang));
+    if (is_masked) {
+      llvm::SmallVector<int> owners;
+      for (int position = start; position < start + access.lanes; ++position) {
+        owners.push_back(position % stride < access.fields ? position / stride : access.lanes);
+      }
+      Value* none = llvm::Constant::getNullValue(access.mask->getType());
+      part.mask = builder.CreateShuffleVector(access.mask, none, owners);
+    }
     vectors.push_back(load_adjacent(builder, part));
   }
-  llvm::SmallVector<int> picks;
-  for (int lane = 0; lane < access.lanes; ++lane) {
-    const int position = lane * stride;
-    picks.push_back(position < (stride - 1) * access.lanes ? position : position + stride - 1);
+  llvm::SmallVector<int> picks = llvm::createStrideMask(access.field, stride, access.lanes);
+  for (int& position : picks) {
+    position += position < last_start ? 0 : overhang;
   }
   return builder.CreateShuffleVector(llvm::concatenateVectors(builder, vectors), picks);
 }
@@ -105,8 +139,7 @@ Value* load_raw(Builder& builder, const Access& access) {
     return builder.CreateVectorReverse(load_adjacent(builder, reversed(builder, access)));
   }
   llvm::Type* type = memory_type(builder, access.dtype, access.lanes);
-  if (access.mask == nullptr && stride && *stride > 1 &&
-      *stride <= std::min<std::int64_t>(widest_shuffled_stride, access.lanes)) {
+  if (stride && is_shuffled(*stride, access.lanes)) {
     return load_and_shuffle(builder, access, static_cast<int>(*stride));
   }
   // LLVM would expand a masked gather into a branch for each lane, which is slow to compile.
@@ -128,6 +161,10 @@ void store_raw(Builder& builder, const Access& access, Value* value) {
   } else if (access.lanes == 1) {
     builder.CreateMaskedStore(builder.CreateVectorSplat(1, value), access.base, unaligned,
                               vector_mask(builder, access));
+  } else if (const auto count = leading_lanes(access); count && stride == 1) {
+    builder.CreateAlignedStore(
+        builder.CreateShuffleVector(value, llvm::createSequentialMask(0, *count, 0)), access.base,
+        unaligned);
   } else if (stride == 1) {
     builder.CreateMaskedStore(value, access.base, unaligned, vector_mask(builder, access));
   } else if (stride == -1) {
@@ -143,7 +180,26 @@ void store_raw(Builder& builder, const Access& access, Value* value) {
   }
 }
 
+/// Alternate elements of one half of `first` and of `second`, within each run of `side` lanes.
+Value* zipped(Builder& builder, Value* first, Value* second, int side, int half) {
+  const int lanes = lanes_of(first);
+  llvm::SmallVector<int> picks;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const int within = lane % side;
+    picks.push_back(lane - within + (half * side / 2) + (within / 2) + (within % 2 * lanes));
+  }
+  return builder.CreateShuffleVector(first, second, picks);
+}
+
+Value* to_memory(Builder& builder, Value* value, DType dtype) {
+  return dtype == DType::boolean ? emit_cast(builder, value, DType::boolean, DType::u8) : value;
+}
+
 }  // namespace
+
+bool is_shuffled(std::int64_t stride, int lanes) {
+  return stride > 1 && stride <= std::min<std::int64_t>(ir::widest_shuffled_stride, lanes);
+}
 
 Value* element_pointer(Builder& builder, DType dtype, Value* base, Value* offset) {
   return builder.CreateGEP(memory_type(builder, dtype, 1), base, offset);
@@ -155,9 +211,53 @@ Value* emit_load(Builder& builder, const Access& access) {
 }
 
 void emit_store(Builder& builder, const Access& access, Value* value) {
-  const bool is_bool = access.dtype == DType::boolean;
-  store_raw(builder, access,
-            is_bool ? emit_cast(builder, value, DType::boolean, DType::u8) : value);
+  store_raw(builder, access, to_memory(builder, value, access.dtype));
+}
+
+void emit_interleaved_store(Builder& builder, const Access& access, llvm::ArrayRef<Value*> fields) {
+  const auto count = static_cast<int>(fields.size());
+  Value* joined = to_memory(builder, llvm::concatenateVectors(builder, fields), access.dtype);
+  const llvm::SmallVector<int> picks = llvm::createInterleaveMask(access.lanes, count);
+  const llvm::SmallVector<int> owners = llvm::createReplicatedMask(count, access.lanes);
+  Value* mask = vector_mask(builder, access);
+  for (int start = 0; start < count * access.lanes; start += access.lanes) {
+    const auto part = [&](Value* vector, llvm::ArrayRef<int> order) {
+      return builder.CreateShuffleVector(vector, order.slice(start, access.lanes));
+    };
+    store_raw(builder,
+              {.dtype = access.dtype,
+               .lanes = access.lanes,
+               .base = element_pointer(builder, access.dtype, access.base, builder.getInt64(start)),
+               .stride = builder.getInt64(1),
+               .mask = mask == nullptr ? nullptr : part(mask, owners)},
+              part(joined, picks));
+  }
+}
+
+// Each register takes rows that are `side` apart, so that the loads do all that crosses its parts.
+void emit_transposed_copy(Builder& builder, const Access& source, const Access& target) {
+  const int side = source.lanes;
+  llvm::SmallVector<Value*> vectors;
+  for (int vector = 0; vector < side; ++vector) {
+    llvm::SmallVector<Value*> rows;
+    for (int row = vector; row < target.lanes; row += side) {
+      rows.push_back(load_adjacent(
+          builder,
+          {.dtype = source.dtype, .lanes = side, .base = lane_pointer(builder, source, row)}));
+    }
+    vectors.push_back(rows.size() == 1 ? rows[0] : llvm::concatenateVectors(builder, rows));
+  }
+  for (int round = 1; round < side; round *= 2) {
+    llvm::SmallVector<Value*> next;
+    for (int vector = 0; vector < side; ++vector) {
+      next.push_back(
+          zipped(builder, vectors[vector / 2], vectors[(vector + side) / 2], side, vector % 2));
+    }
+    vectors = std::move(next);
+  }
+  for (int vector = 0; vector < side; ++vector) {
+    builder.CreateAlignedStore(vectors[vector], lane_pointer(builder, target, vector), unaligned);
+  }
 }
 
 Value* lane_numbers(llvm::Type* type, int lanes) {

@@ -60,16 +60,23 @@ Value* call_library(Builder& builder, Primitive primitive, DType dtype, Operands
   return builder.CreateCall(vector, operands);
 }
 
+/// A select between the two sides of its comparison is one instruction on x86.
+Value* extremum(Builder& builder, llvm::CmpInst::Predicate beats, Value* first, Value* last) {
+  // Against a bound that is neither NaN nor 0, it does not matter which side wins a tie.
+  const auto* bound = llvm::dyn_cast<llvm::Constant>(last);
+  if (bound != nullptr && bound->isFiniteNonZeroFP()) {
+    return builder.CreateSelect(builder.CreateFCmp(beats, last, first), last, first);
+  }
+  return builder.CreateSelect(
+      builder.CreateFCmpUNO(first, first), first,
+      builder.CreateSelect(builder.CreateFCmp(beats, first, last), first, last));
+}
+
 Value* float_primitive(Builder& builder, Primitive primitive, Operands operands) {
   Value* first = operands.front();
   Value* last = operands.back();
   const auto intrinsic = [&](llvm::Intrinsic::ID id) {
     return builder.CreateIntrinsic(id, {first->getType()}, operands);
-  };
-  // The inner select is one instruction on x86.
-  const auto extremum = [&](Value* first_wins) {
-    return builder.CreateSelect(builder.CreateFCmpUNO(first, first), first,
-                                builder.CreateSelect(first_wins, first, last));
   };
   switch (primitive) {
     case Primitive::neg:
@@ -87,9 +94,9 @@ Value* float_primitive(Builder& builder, Primitive primitive, Operands operands)
     case Primitive::rem:
       return builder.CreateFRem(first, last);
     case Primitive::min:
-      return extremum(builder.CreateFCmpOLT(first, last));
+      return extremum(builder, llvm::CmpInst::FCMP_OLT, first, last);
     case Primitive::max:
-      return extremum(builder.CreateFCmpOGT(first, last));
+      return extremum(builder, llvm::CmpInst::FCMP_OGT, first, last);
     case Primitive::fma:
       return intrinsic(llvm::Intrinsic::fma);
     case Primitive::sqrt:
@@ -117,6 +124,25 @@ Value* float_primitive(Builder& builder, Primitive primitive, Operands operands)
   }
 }
 
+/// No processor divides vectors of integers, but a float with bits to spare truncates exactly.
+Value* quotient_of(Builder& builder, bool is_signed, Value* dividend, Value* divisor) {
+  llvm::Type* type = dividend->getType();
+  const unsigned width = type->getScalarSizeInBits();
+  if (lanes_of(dividend) == 1 || width == 64 || llvm::isa<llvm::Constant>(divisor)) {
+    return is_signed ? builder.CreateSDiv(dividend, divisor)
+                     : builder.CreateUDiv(dividend, divisor);
+  }
+  llvm::Type* word = type->getWithNewBitWidth(32);
+  llvm::Type* real =
+      type->getWithNewType(width == 32 ? builder.getDoubleTy() : builder.getFloatTy());
+  const auto widened = [&](Value* value) {
+    return builder.CreateSIToFP(builder.CreateIntCast(value, word, is_signed), real);
+  };
+  Value* numerator = widened(dividend);
+  Value* ratio = builder.CreateFDiv(numerator, widened(divisor));
+  return builder.CreateTrunc(builder.CreateFPToSI(ratio, word), type);
+}
+
 /// Divides by 1 where the hardware would trap, and then puts in the defined result.
 Value* divide(Builder& builder, Primitive primitive, bool is_signed, Value* dividend,
               Value* divisor) {
@@ -126,11 +152,10 @@ Value* divide(Builder& builder, Primitive primitive, bool is_signed, Value* divi
                              : llvm::ConstantInt::getFalse(by_zero->getType());
   Value* safe =
       builder.CreateSelect(builder.CreateOr(by_zero, negates), integer_like(divisor, 1), divisor);
+  Value* quotient = quotient_of(builder, is_signed, dividend, safe);
   if (primitive == Primitive::rem) {
-    return is_signed ? builder.CreateSRem(dividend, safe) : builder.CreateURem(dividend, safe);
+    return builder.CreateSub(dividend, builder.CreateMul(quotient, safe));
   }
-  Value* quotient =
-      is_signed ? builder.CreateSDiv(dividend, safe) : builder.CreateUDiv(dividend, safe);
   quotient = builder.CreateSelect(negates, builder.CreateNeg(dividend), quotient);
   return builder.CreateSelect(by_zero, zero, quotient);
 }
@@ -198,12 +223,19 @@ Value* integer_primitive(Builder& builder, Primitive primitive, DType dtype, Ope
   }
 }
 
+/// Keeps LLVM from moving a select or a comparison across a change of width, which would have its
+/// mask packed or unpacked too.
+Value* fenced(Builder& builder, Value* value) {
+  return llvm::isa<llvm::Constant>(value) ? value
+                                          : builder.CreateArithmeticFence(value, value->getType());
+}
+
 Value* widen_half(Builder& builder, Value* bits, DType dtype) {
   llvm::Type* type = bits->getType();
   llvm::Type* wide = type->getWithNewType(builder.getFloatTy());
   if (dtype == DType::f16) {
-    return builder.CreateFPExt(
-        builder.CreateBitCast(bits, type->getWithNewType(builder.getHalfTy())), wide);
+    Value* half = builder.CreateBitCast(bits, type->getWithNewType(builder.getHalfTy()));
+    return fenced(builder, builder.CreateFPExt(half, wide));
   }
   return builder.CreateBitCast(
       builder.CreateShl(builder.CreateZExt(bits, type->getWithNewBitWidth(32)), 16), wide);
@@ -221,8 +253,9 @@ Value* round_to_half(Builder& builder, Value* value, DType dtype) {
   Value* bias = builder.CreateAdd(builder.CreateAnd(builder.CreateLShr(bits, 16), 1),
                                   integer_like(bits, 0x7fff));
   Value* rounded =
-      builder.CreateSelect(builder.CreateFCmpUNO(value, value), integer_like(bits, 0x7fc00000),
-                           builder.CreateAdd(bits, bias));
+      builder.CreateSelect(builder.CreateFCmpUNO(value, value), llvm::ConstantFP::getQNaN(type),
+                           builder.CreateBitCast(builder.CreateAdd(bits, bias), type));
+  rounded = builder.CreateBitCast(fenced(builder, rounded), bits->getType());
   return builder.CreateTrunc(builder.CreateLShr(rounded, 16), narrow);
 }
 
@@ -233,8 +266,8 @@ Value* truncate_to_integer(Builder& builder, Value* value, DType dtype) {
   Value* limit = llvm::ConstantFP::get(value->getType(), std::ldexp(1.0, width - 1));
   Value* fits =
       builder.CreateFCmpOLT(builder.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value), limit);
-  Value* lowest = llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(width));
-  Value* result = builder.CreateSelect(fits, builder.CreateFPToSI(value, wide), lowest);
+  Value* bounded = builder.CreateSelect(fits, value, builder.CreateFNeg(limit));
+  Value* result = builder.CreateFPToSI(fenced(builder, bounded), wide);
   return builder.CreateTrunc(result, register_type(builder, dtype, lanes));
 }
 

@@ -31,6 +31,25 @@ Value* both(Builder& builder, Value* first, Value* second) {
   return builder.CreateAnd(first, second);
 }
 
+/// How many elements after `from` the other access is, if they are alike but for that.
+std::optional<std::int64_t> distance_between(Expr from, Expr to) {
+  if (from->slot != to->slot || from->dtype != to->dtype ||
+      !from->operands[0].is(to->operands[0])) {
+    return std::nullopt;
+  }
+  const SymInt distance = to->index - from->index;
+  return distance.is_constant() ? std::optional(distance.constant()) : std::nullopt;
+}
+
+/// What the block's own statements evaluate.
+std::vector<Expr> roots_of(const ir::Block& block) {
+  std::vector<Expr> roots;
+  for (const ir::Statement& statement : block) {
+    std::ranges::copy(ir::values_of(statement), std::back_inserter(roots));
+  }
+  return roots;
+}
+
 }  // namespace
 
 void emit_if(Builder& builder, Value* condition, llvm::function_ref<void()> body, bool is_rare) {
@@ -84,6 +103,11 @@ Value* ValueEmitter::entry_load(llvm::Type* type, Value* array, std::size_t posi
 Value* ValueEmitter::buffer(ir::BufferId number) {
   return number == ir::scratch_buffer ? arguments_.scratch
                                       : entry_load(builder_.getPtrTy(), arguments_.buffers, number);
+}
+
+Value* ValueEmitter::pointer_to(Expr address) {
+  return element_pointer(builder_, address->dtype, buffer(address->slot),
+                         scalar_index(address->index));
 }
 
 Value* ValueEmitter::part_of(const Emitted& value, int part) {
@@ -203,12 +227,50 @@ Access ValueEmitter::access_of(Expr address, int part) {
   return access;
 }
 
+std::optional<int> ValueEmitter::shuffled_stride(Expr address) {
+  if (step.lanes == 1 || address->operands.size() > 1) {
+    return std::nullopt;
+  }
+  const auto stride = ir::stride_of(address->index, step.axis);
+  const bool fits = stride && stride->is_constant() && is_shuffled(stride->constant(), step.lanes);
+  return fits ? std::optional<int>(stride->constant()) : std::nullopt;
+}
+
+void ValueEmitter::note_loads(const ir::Block& block) {
+  reach_.clear();
+  if (step.lanes == 1) {
+    return;
+  }
+  std::vector<Expr> loads = ir::reachable(roots_of(block));
+  std::erase_if(loads,
+                [&](Expr value) { return value->kind != Kind::load || !shuffled_stride(value); });
+  for (const Expr load : loads) {
+    auto& [before, after] = reach_[load->id];
+    for (const Expr other : loads) {
+      const std::int64_t distance = distance_between(load, other).value_or(0);
+      before = std::max(before, -distance);
+      after = std::max(after, distance);
+    }
+  }
+}
+
 Emitted ValueEmitter::load(Expr address) {
   const bool index_varies = varies(address->index);
+  // Whatever lies between two elements that are read can be read too.
+  std::int64_t field = 0;
+  std::int64_t fields = 1;
+  if (const auto stride = shuffled_stride(address)) {
+    const auto [before, after] = reach_.lookup(address->id);
+    field = std::min(before, std::max(before % *stride, *stride - 1 - after));
+    fields = std::min<std::int64_t>(field + 1 + after, *stride);
+  }
   Emitted result{.varies = index_varies || emit(address->operands[0]).varies};
   for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
     Access access = access_of(address, part);
     if (index_varies) {
+      access.base = element_pointer(builder_, access.dtype, access.base, builder_.getInt64(-field));
+      access.field = static_cast<int>(field);
+      access.fields = static_cast<int>(fields);
       result.parts.push_back(emit_load(builder_, access));
       continue;
     }
@@ -231,7 +293,34 @@ Emitted ValueEmitter::load(Expr address) {
   return result;
 }
 
-void ValueEmitter::store(const ir::Store& store, const Emitted& value) {
+void ValueEmitter::store_all(std::vector<const ir::Store*> stores) {
+  while (!stores.empty()) {
+    const ir::Store& first = *stores.front();
+    std::vector<const ir::Store*> fields;
+    for (int field = 0; field < shuffled_stride(first.address).value_or(0); ++field) {
+      const auto found = std::ranges::find_if(stores, [&](const ir::Store* other) {
+        return !other->combine && distance_between(first.address, other->address) == field;
+      });
+      fields.push_back(found == stores.end() ? nullptr : *found);
+    }
+    if (fields.empty() || std::ranges::count(fields, nullptr) > 0) {
+      store(first);
+      stores.erase(stores.begin());
+      continue;
+    }
+    for (int part = 0; part < step.parts; ++part) {
+      llvm::SmallVector<Value*> vectors;
+      for (const ir::Store* field : fields) {
+        vectors.push_back(part_of(emit(field->value), part));
+      }
+      emit_interleaved_store(builder_, access_of(first.address, part), vectors);
+    }
+    std::erase_if(stores, [&](const auto* each) { return std::ranges::count(fields, each) > 0; });
+  }
+}
+
+void ValueEmitter::store(const ir::Store& store) {
+  const Emitted value = emit(store.value);
   for (int part = 0; part < step.parts; ++part) {
     const Access access = access_of(store.address, part);
     Value* stored = part_of(value, part);
@@ -247,8 +336,7 @@ void ValueEmitter::prefetch(Expr address) {
   constexpr int line_bytes = 64;
   constexpr int all_caches = 3;
   const int bytes = step.parts * step.lanes * static_cast<int>(size_of(address->dtype));
-  Value* first = element_pointer(builder_, address->dtype, buffer(address->slot),
-                                 scalar_index(address->index));
+  Value* first = pointer_to(address);
   for (int offset = 0; offset < bytes; offset += line_bytes) {
     builder_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {first->getType()},
@@ -325,10 +413,8 @@ Emitted ValueEmitter::checked(Expr value) {
 }
 
 void ValueEmitter::hoist_out_of(const ir::Loop& loop) {
-  std::vector<Expr> pending;
-  for (const ir::Statement& statement : loop.body) {
-    std::ranges::copy(ir::values_of(statement), std::back_inserter(pending));
-  }
+  note_loads(loop.body);
+  std::vector<Expr> pending = roots_of(loop.body);
   llvm::DenseSet<int> changing;
   for (const Expr value : ir::reachable(pending)) {
     const bool is_unfinished =

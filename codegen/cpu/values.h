@@ -62,12 +62,20 @@ class ValueEmitter {
   void bind_total(std::uint32_t accumulator, Emitted value);
 
   Emitted emit(ir::Expr value);
+  /// Whether the lanes of the current step differ in it.
+  bool varies(const ir::SymInt& index);
   /// The value in the first lane.
   llvm::Value* scalar_index(const ir::SymInt& index);
+  /// The element of the first lane.
+  llvm::Value* pointer_to(ir::Expr address);
   /// One part of a value, as a vector if a vector loop is being emitted.
   llvm::Value* part_of(const Emitted& value, int part);
-  void store(const ir::Store& store, const Emitted& value);
+  /// Those that fill the gaps between each other's lanes are done as one.
+  void store_all(std::vector<const ir::Store*> stores);
   void prefetch(ir::Expr address);
+
+  /// Lets the loads of the block's own statements, which all run if one does, share their vectors.
+  void note_loads(const ir::Block& block);
 
   /// Emits what the loop's own statements would compute afresh in each iteration to no purpose.
   void hoist_out_of(const ir::Loop& loop);
@@ -83,9 +91,11 @@ class ValueEmitter {
   Emitted load(ir::Expr address);
   Emitted rarely(ir::Expr value);
   Emitted checked(ir::Expr value);
+  void store(const ir::Store& store);
   Access access_of(ir::Expr address, int part);
+  /// The distance between the lanes of an access, if that is shuffled.
+  std::optional<int> shuffled_stride(ir::Expr address);
 
-  bool varies(const ir::SymInt& index);
   llvm::Value* vector_index(const ir::SymInt& index, int part);
   llvm::Value* atom_value(const ir::Atom& atom, std::optional<int> part);
   llvm::Value* buffer(ir::BufferId number);
@@ -101,6 +111,8 @@ class ValueEmitter {
   /// By expression number; an accumulator's total is under -1 less its number.
   llvm::DenseMap<int, Emitted> known_;
   std::vector<int> known_order_;
+  /// By the number of a load, how far before and after it the furthest of its like read.
+  llvm::DenseMap<int, std::pair<std::int64_t, std::int64_t>> reach_;
 };
 
 /// Emits `body` under a condition, and leaves the builder after it. `is_rare` moves it out of line.

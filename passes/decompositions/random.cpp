@@ -1,6 +1,7 @@
-// These must give eager's bits, so they use only exact primitives and the C library's f64 math.
+// These must give eager's bits, so they use only exact primitives.
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -71,15 +72,40 @@ Value uniform(const Value& key, const ir::TensorType& type) {
   return cast(drawn, ir::widened(type.dtype)) * std::ldexp(1.0, -bits);
 }
 
+/// By the series for atanh, on a mantissa between sqrt(1/2) and sqrt(2).
+Value logarithm(const Value& x) {
+  constexpr auto lowest = std::bit_cast<std::int64_t>(std::numbers::sqrt2 / 2);
+  const Value bits = call("prim.bitcast", x, DType::i64);
+  const Value exponent = (bits - lowest) >> 52;
+  const Value mantissa = call("prim.bitcast", bits - (exponent << 52), DType::f64);
+  const Value ratio = (mantissa - 1) / (mantissa + 1);
+  const Value square = ratio * ratio;
+  Value series = square * (2.0 / 19) + 2.0 / 17;
+  for (int power = 15; power > 0; power -= 2) {
+    series = series * square + 2.0 / power;
+  }
+  return cast(cast(exponent, DType::i32), DType::f64) * std::numbers::ln2 + ratio * series;
+}
+
+/// By Taylor's series, within a quarter turn of zero.
+Value sine(const Value& angle) {
+  const Value square = angle * angle;
+  Value series = square * (-1.0 / (20 * 21)) + 1;
+  for (int power = 19; power > 1; power -= 2) {
+    series = series * (square * (-1.0 / (power * (power - 1)))) + 1;
+  }
+  return angle * series;
+}
+
 // The Box-Muller transform.
 Value normal(const Value& key, const ir::TensorType& type, double variance) {
   const auto fraction = [](const Value& word) {
     return (cast(word, DType::f64) + (0x1p31 + 0.5)) * 0x1p-32;
   };
   const Words words = threefry(key, type.sizes);
-  const Value radius = sqrt(log(fraction(words.low)) * (-2 * variance));
-  const Value angle = fraction(words.high) * (2 * std::numbers::pi);
-  return cast(radius * call("cos", angle), type.dtype);
+  const Value radius = sqrt(logarithm(fraction(words.low)) * (-2 * variance));
+  const Value turns = abs(fraction(words.high) - 0.5) - 0.25;
+  return cast(radius * sine(turns * (2 * std::numbers::pi)), type.dtype);
 }
 
 Value from_parts(const Value& parts) {

@@ -112,16 +112,38 @@ struct Moments {
   Value mean;
 };
 
-// In f64 the squared deviations of narrower values neither cancel, overflow nor underflow.
+/// The first element of each row if it is finite, and otherwise 0.
+Value sample_of(const Value& x, const Axes& axes) {
+  const ir::Shape sizes = ir::reduced_sizes(x.sizes(), axes, true);
+  std::vector<Value> positions;
+  positions.reserve(sizes.size());
+  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+    positions.push_back(x.builder().iota(sizes, axis));
+  }
+  const Value first = positions.empty() ? x : call("prim.gather", x, positions);
+  return where(abs(first) < infinity, first, 0);
+}
+
+// In f64 the squared deviations of narrower values neither overflow nor underflow. Taken from one
+// of the elements they sum to at most the row's length times those from the mean, and f64 has the
+// bits to spare for that, so one pass is enough.
 Moments moments(const Value& input, const Dims& dim, double correction) {
   const Axes axes = ir::reduced_axes(dim, input.rank());
+  const auto total = [&](const Value& terms) {
+    return reduce(Reduction::sum, terms, axes, keep_dims);
+  };
   const Value x = cast(input, ir::promote(input.dtype(), DType::f64));
   const Value length = x.builder().constant(row_length(x, axes), DType::f64);
-  const Value mean = x.dtype() == input.dtype()
-                         ? refined_mean(x, axes)
-                         : reduce(Reduction::sum, x, axes, keep_dims) / length;
-  const Value squares = reduce(Reduction::sum, squared_magnitude(x - mean), axes, keep_dims);
-  return {squares / where(length == 0, 0, maximum(length - correction, 0)), mean};
+  const Value divisor = where(length == 0, 0, maximum(length - correction, 0));
+  if (x.dtype() == input.dtype() || ir::is_complex(x.dtype())) {
+    const Value mean = x.dtype() == input.dtype() ? refined_mean(x, axes) : total(x) / length;
+    return {total(squared_magnitude(x - mean)) / divisor, mean};
+  }
+  const Value sample = sample_of(x, axes);
+  const Value deviations = x - sample;
+  const Value excess = total(deviations) / length;
+  const Value squares = total(deviations * deviations) - excess * excess * length;
+  return {maximum(squares, 0) / divisor, sample + excess};
 }
 
 Value conform(const Value& x, const ir::TensorType& result) {
@@ -194,9 +216,9 @@ Values running_extreme(const Value& x, std::int64_t dim) {
   }
   const std::int64_t axis = ir::wrap_axis(dim, x.rank());
   const Value wide = cast(x, x.dtype() == DType::boolean ? DType::u8 : ir::widened(x.dtype()));
-  const Value leads = (wide == call("prim.scan", wide, ir::name_of(reduction), axis)) | isnan(wide);
-  const Value marks = where(leads, x.builder().iota(x.sizes(), axis), 0);
-  return with_values(x, axis, call("prim.scan", marks, ir::name_of(Reduction::max), axis));
+  const Value extremes = call("prim.scan", wide, ir::name_of(reduction), axis);
+  const Value marks = where((wide == extremes) | isnan(wide), x.builder().iota(x.sizes(), axis), 0);
+  return {cast(extremes, x.dtype()), call("prim.scan", marks, ir::name_of(Reduction::max), axis)};
 }
 
 }  // namespace

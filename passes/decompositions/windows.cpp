@@ -260,13 +260,10 @@ Value average_pool_backward(const Context& context, const Value& gradient) {
 
 }  // namespace
 
-/// Strided taps whose padding starts at a symbolic position become masked gathers, which take far
-/// longer to compile than the clamped positions of a gathered window.
 bool suits_slices(const Windows& windows) {
   double count = 1;
   for (const Window& window : windows) {
-    const bool is_padded = window.padding + window.overhang > 0;
-    if (window.is_adaptive || (is_padded && window.stride > 1 && !window.size.is_constant())) {
+    if (window.is_adaptive) {
       return false;
     }
     count *= static_cast<double>(window.taps);

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -68,11 +69,35 @@ double fraction(std::uint64_t bits) {
   return (static_cast<std::int32_t>(bits) + 0.5) / 0x1p32 + 0.5;
 }
 
+// The C library's last bits vary, so these two are series that any device can follow exactly.
+
+double logarithm(double x) {
+  const auto bits = std::bit_cast<std::int64_t>(x);
+  const std::int64_t exponent = (bits - std::bit_cast<std::int64_t>(std::numbers::sqrt2 / 2)) >> 52;
+  const auto mantissa = std::bit_cast<double>(bits - (exponent << 52));
+  const double ratio = (mantissa - 1) / (mantissa + 1);
+  double series = 0;
+#pragma GCC unroll 10
+  for (int power = 19; power > 0; power -= 2) {
+    series = (series * (ratio * ratio)) + (2.0 / power);
+  }
+  return (static_cast<double>(exponent) * std::numbers::ln2) + (ratio * series);
+}
+
+double sine(double angle) {
+  double series = 1;
+#pragma GCC unroll 10
+  for (int power = 21; power > 1; power -= 2) {
+    series = (series * (angle * angle * (-1.0 / (power * (power - 1))))) + 1;
+  }
+  return angle * series;
+}
+
 void normal(const Array& out, const Array& key) {
   const double variance = ir::is_complex(out.dtype) ? 0.5 : 1;
   draw(reals_of(out), key, [variance](std::uint64_t bits) {
-    const double radius = std::sqrt(-2 * variance * std::log(fraction(bits)));
-    return radius * std::cos(2 * std::numbers::pi * fraction(bits >> 32));
+    const double radius = std::sqrt(-2 * variance * logarithm(fraction(bits)));
+    return radius * sine(2 * std::numbers::pi * (std::abs(fraction(bits >> 32) - 0.5) - 0.25));
   });
 }
 

@@ -1,8 +1,10 @@
 #include <unistd.h>
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
+#include "ir/accesses.h"
 #include "runtime/products/job.h"
 
 namespace frit::runtime::products {
@@ -38,7 +40,8 @@ void copy_tiles(Lines rows, int64_t depth, std::byte* to, int64_t tiles, int64_t
   constexpr int64_t prefetched_ahead = 16;
   for (int64_t k = 0; k < depth; ++k) {
     const std::byte* const source = rows.from_depth(k).data;
-    const auto ahead = reinterpret_cast<std::uintptr_t>(source) + prefetched_ahead * rows.depth_step;
+    const auto ahead =
+        reinterpret_cast<std::uintptr_t>(source) + prefetched_ahead * rows.depth_step;
     for (int64_t at = 0; at < tiles * RowBytes; at += cache_line) {
       __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
     }
@@ -56,13 +59,15 @@ Lines pack_tiles(Lines rows, int64_t depth) {
   const int64_t tile_step = depth * height * rows.step + cache_line;
   std::byte* const room = room_for(Room::left, most_tiles * tile_step);
   // The last two tiles may both be short.
-  const int64_t tiles = std::min(rows.count / height - (rows.count % height == 0 ? 0 : 1), most_tiles);
+  const int64_t tiles =
+      std::min(rows.count / height - (rows.count % height == 0 ? 0 : 1), most_tiles);
   if (tiles <= 0) {
-    gather(rows.part(0, next_tile_rows(rows.count, height)), depth, static_cast<int>(rows.step), room,
-           rows.step, height * rows.step);
+    gather(rows.part(0, next_tile_rows(rows.count, height)), depth, static_cast<int>(rows.step),
+           room, rows.step, height * rows.step);
     return {room, 1, tile_step};
   }
-  (rows.step == 4 ? copy_tiles<height * 4> : copy_tiles<height * 8>)(rows, depth, room, tiles, tile_step);
+  (rows.step == 4 ? copy_tiles<height * 4> : copy_tiles<height * 8>)(rows, depth, room, tiles,
+                                                                     tile_step);
   return {room, tiles, tile_step};
 }
 
@@ -250,6 +255,7 @@ void Outlet::finish(Sums sums, int64_t first, int64_t count) {
   const int64_t row_tiles = total_rows_ / band_rows * band_tiles;
   // The kernel knows one step between rows. With any other, it gets them one at a time.
   const int64_t at_once = sums.step == tile_step ? count : 1;
+  alignas(64) std::array<std::byte, ir::epilogue_scratch_bytes> scratch;
   for (int64_t column = 0; column < piece_.right.count; column += width) {
     for (int64_t done = 0; done < count; done += at_once) {
       const int64_t row = piece_.row + first + done;
@@ -259,7 +265,7 @@ void Outlet::finish(Sums sums, int64_t first, int64_t count) {
       // As an integer, because row 0 would lie outside the memory.
       epilogue_->buffers[epilogue_->sums] = reinterpret_cast<std::byte*>(start - row * tile_step);
       epilogue_->kernel(epilogue_->buffers.data(), epilogue_->sizes, item,
-                        item + ceil_div(at_once, height), nullptr, nullptr);
+                        item + ceil_div(at_once, height), scratch.data(), nullptr);
     }
   }
 }

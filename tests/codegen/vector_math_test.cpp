@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <limits>
+#include <numbers>
 #include <random>
 #include <string>
 #include <vector>
@@ -40,7 +41,9 @@ Floats edge_values() {
   return values;
 }
 
-double ulps_between(float actual, double expected) {
+template <class Real, class Wider>
+double ulps_between(Real actual, Wider expected) {
+  using Format = std::numeric_limits<Real>;
   if (std::isnan(actual) || std::isnan(expected)) {
     return std::isnan(actual) && std::isnan(expected) ? 0 : wrong;
   }
@@ -48,10 +51,11 @@ double ulps_between(float actual, double expected) {
     return wrong;
   }
   if (std::isinf(actual) || std::isinf(expected)) {
-    return actual == static_cast<float>(expected) ? 0 : wrong;
+    return actual == static_cast<Real>(expected) ? 0 : wrong;
   }
-  const int exponent = std::max(std::ilogb(expected), Limits::min_exponent - 1);
-  return std::ldexp(std::abs(actual - expected), Limits::digits - 1 - exponent);
+  const int exponent = std::max(std::ilogb(expected), Format::min_exponent - 1);
+  return static_cast<double>(
+      std::ldexp(std::abs(actual - expected), Format::digits - 1 - exponent));
 }
 
 bool is_rounded(float actual, double expected) {
@@ -151,6 +155,96 @@ TEST_CASE("compiled functions of one f32 are within 3.5 ULP") {
     SUBCASE(unary.name) {
       check_unary(unary);
     }
+  }
+}
+
+/// Any bits, magnitudes around 1, the ranges where functions overflow, and the ends of formulas.
+std::vector<double> f64_samples() {
+  using Format = std::numeric_limits<double>;
+  std::vector<double> xs{0, 0.5, 1, 709.78, 709.79, 710.47, 710.48, 745, 746, 1024, 1074, 0x1p30};
+  xs.insert(xs.end(), {Format::denorm_min(), Format::min(), Format::max(), Format::infinity(),
+                       Format::quiet_NaN()});
+  std::mt19937_64 random(1);
+  std::uniform_real_distribution<double> uniform(0, 1);
+  for (std::uint64_t count = 0; count < std::min<std::uint64_t>((1U << 27) / stride(), 400'000);
+       ++count) {
+    const double near_one = std::ldexp(uniform(random), -static_cast<int>(random() % 53));
+    xs.insert(xs.end(),
+              {std::bit_cast<double>(random()), std::exp2((uniform(random) * 72) - 40),
+               uniform(random) * 2, uniform(random) * 7, uniform(random) * 1100, 1 - near_one,
+               1 + near_one,
+               static_cast<double>(random() >> (35 + (count % 28))) * std::numbers::pi / 2});
+  }
+  for (const double x : std::vector(xs)) {
+    xs.push_back(-x);
+  }
+  return xs;
+}
+
+template <class Real>
+void check_samples(const std::string& name, const std::vector<Real>& xs, const auto& function,
+                   const auto& reference) {
+  const Tensor results = compile(function, {.threads = 1})(tensor(xs));
+  const auto* values = results.template data<const Real>();
+  std::pair<double, Real> worst;
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    const long double expected = reference(xs[i]);
+    const bool is_rounded = values[i] == static_cast<Real>(expected) &&
+                            std::signbit(values[i]) == std::signbit(expected);
+    if (const double error = ulps_between(values[i], expected);
+        !is_rounded && error > worst.first) {
+      worst = {error, xs[i]};
+    }
+  }
+  const std::string found = fmt::format("{:6} {:.2f} ULP at {}", name, worst.first, worst.second);
+  if (stride() == 1) {
+    fmt::print("{}\n", found);
+  }
+  CHECK_MESSAGE(worst.first <= allowed_ulps, found);
+}
+
+TEST_CASE("compiled functions of f64 are as close, where they are sampled") {
+  struct Wide {
+    const char* name;
+    Tensor (*function)(const Tensor&);
+    long double (*reference)(long double);
+  };
+  const std::array<Wide, 20> functions = {{
+      {"exp", exp, std::exp},       {"exp2", exp2, std::exp2},    {"expm1", expm1, std::expm1},
+      {"log", log, std::log},       {"log2", log2, std::log2},    {"log10", log10, std::log10},
+      {"log1p", log1p, std::log1p}, {"sin", sin, std::sin},       {"cos", cos, std::cos},
+      {"tan", tan, std::tan},       {"asin", asin, std::asin},    {"acos", acos, std::acos},
+      {"atan", atan, std::atan},    {"sinh", sinh, std::sinh},    {"cosh", cosh, std::cosh},
+      {"tanh", tanh, std::tanh},    {"asinh", asinh, std::asinh}, {"acosh", acosh, std::acosh},
+      {"atanh", atanh, std::atanh}, {"erf", erf, std::erf},
+  }};
+  const std::vector<double> xs = f64_samples();
+  for (const Wide& wide : functions) {
+    check_samples(wide.name, xs, wide.function, wide.reference);
+  }
+  check_samples(
+      "atan2", xs, [](const Tensor& x) { return atan2(x, 1 - x); },
+      [](double x) { return std::atan2(static_cast<long double>(x), 1 - x); });
+  for (const double y : {0.37, -2.5, 7.0, 2001.5, -3e15, std::numeric_limits<double>::infinity()}) {
+    check_samples(
+        fmt::format("x^{}", y), xs, [y](const Tensor& x) { return pow(x, y); },
+        [y](long double x) { return std::pow(x, y); });
+  }
+  check_samples(
+      "x^-x", xs, [](const Tensor& x) { return pow(x, -x); },
+      [](long double x) { return std::pow(x, -x); });
+}
+
+TEST_CASE("whole powers, which are multiplied out, keep the bound") {
+  Floats xs = edge_values();
+  for (int step = 0; step < 20'000; ++step) {
+    xs.push_back(std::exp2((static_cast<float>(step) / 250) - 40) * (step % 3 == 0 ? -1.F : 1.F));
+  }
+  for (const int exponent : {4, 5, -3, 12, -32}) {
+    const auto power = [exponent](const Tensor& x) { return pow(x, exponent); };
+    const auto reference = [exponent](long double x) { return std::pow(x, exponent); };
+    check_samples(fmt::format("x^{}", exponent), xs, power, reference);
+    check_samples(fmt::format("x^{}", exponent), f64_samples(), power, reference);
   }
 }
 

@@ -1,0 +1,189 @@
+// The CPU's schedules for awkward layouts, at sizes that leave tails.
+
+#include <frit/frit.h>
+
+#include <limits>
+
+#include "support/tensors.h"
+
+namespace frit {
+namespace {
+
+using testing::check_compiled;
+using testing::check_report;
+using Tensors = std::vector<Tensor>;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+Tensor noise(const Sizes& sizes, DType dtype = DType::f32) {
+  return to(rand(sizes) * 100, dtype);
+}
+
+/// Checks the function with static sizes, and returns its loops.
+std::string checked_loops(const auto& function, const auto&... arguments) {
+  const auto compiled = compile(function);
+  check_report(compare(compiled, arguments...));
+  return compiled.dump("loops");
+}
+
+bool mentions(const std::string& text, std::string_view word) {
+  return text.find(word) != std::string::npos;
+}
+
+TEST_CASE("transposes of every width go through tiles") {
+  const auto turn = [](const Tensor& x) { return contiguous(t(x)); };
+  for (const DType dtype : {DType::boolean, DType::u8, DType::bf16, DType::f32, DType::f64}) {
+    CAPTURE(dtype);
+    CHECK(mentions(checked_loops(turn, noise({131, 70}, dtype)), "scratch"));
+  }
+  const auto compiled = compile(turn, {.dynamic = true});
+  for (const Sizes& sizes :
+       {Sizes{131, 70}, Sizes{3, 200}, Sizes{200, 2}, Sizes{8, 4}, Sizes{0, 9}}) {
+    check_report(compare(compiled, noise(sizes)));
+  }
+}
+
+TEST_CASE("transposes beside pads, reductions and writes are right") {
+  check_compiled(
+      [](const Tensor& x) { return contiguous(permute(pad(x, {1, 2, 1, 0}), {0, 2, 3, 1})); },
+      noise({2, 19, 5, 37}));
+  check_compiled(
+      [](const Tensor& x) { return contiguous(transpose(x - amax(x, {1, 2}, true), 1, 2)); },
+      noise({5, 133, 67}));
+  check_compiled([](const Tensor& x, const Tensor& y) { add_(x, t(y)); }, noise({67, 133}),
+                 noise({133, 67}));
+}
+
+TEST_CASE("short rows run side by side") {
+  for (const std::int64_t length : {5, 10, 13}) {
+    const auto both = [](const Tensor& x) { return Tensors{softmax(x, 1), cumprod(x, 1)}; };
+    CHECK(mentions(checked_loops(both, randn({75, length})), "scratch"));
+  }
+  check_compiled([](const Tensor& x) { return div_(x, sum(x, 1, true)); }, noise({75, 11}));
+  check_compiled(
+      [](const Tensor& x) {
+        const Tensor weights = exp(x);
+        return Tensors{weights, weights / sum(weights, 1, true)};
+      },
+      randn({75, 6}));
+}
+
+TEST_CASE("a short innermost axis is written out") {
+  for (const auto& [count, dtype] :
+       {std::pair{2, DType::f64}, {3, DType::u8}, {3, DType::f32}, {4, DType::f16}}) {
+    CAPTURE(count);
+    const auto mix = [](const Tensor& x, const Tensor& scale) {
+      Tensors parts = unbind(x * scale, 1);
+      parts.push_back(parts.front() + parts.back());
+      return stack(Tensors(parts.begin() + 1, parts.end()), 1);
+    };
+    CHECK_FALSE(
+        mentions(checked_loops(mix, noise({77, count}, dtype), noise({count}, dtype)), " if "));
+  }
+}
+
+TEST_CASE("reductions and scans beside a short axis keep their totals apart") {
+  const Tensor points = randn({203, 3});
+  checked_loops([](const Tensor& x) { return Tensors{sum(x, 0), argmax(x, 0), cumsum(x, 0)}; },
+                points);
+  checked_loops([](const Tensor& x) { return softmax(x, 0); }, points);
+  checked_loops([](const Tensor& x) { return softmax(tanh(x), 1); }, points);
+  checked_loops(
+      [](const Tensor& x) {
+        const Tensor apart = unsqueeze(x, 0) - unsqueeze(x, 1);
+        return sum(apart * rsqrt(sum(apart * apart, -1, true) + 1), 1);
+      },
+      points);
+}
+
+TEST_CASE("strided loads stop at the tensor's last element") {
+  for (const std::int64_t step : {2, 3, 4}) {
+    check_compiled(
+        [step](const Tensor& x) {
+          return slice(x, 1, 0, -1, step) * slice(x, 1, 1, std::nullopt, step);
+        },
+        noise({3, (39 * step) + 2}));
+  }
+}
+
+TEST_CASE("a symbolic short axis of a large tensor is guarded, until it changes") {
+  const auto compiled =
+      compile([](const Tensor& x) { return x / sum(x, 1, true); }, {.dynamic = true});
+  for (const auto& [sizes, compiles] : {std::pair{Sizes{12000, 3}, 1},
+                                        {Sizes{50, 3}, 1},
+                                        {Sizes{12000, 4}, 2},
+                                        {Sizes{7, 100}, 2}}) {
+    check_report(compare(compiled, noise(sizes)));
+    CHECK_EQ(compiled.stats().compiles, compiles);
+  }
+}
+
+TEST_CASE("the interior of a clamped or reflected axis loads by strides") {
+  for (const std::string mode : {"replicate", "reflect", "circular"}) {
+    CAPTURE(mode);
+    const auto blur = [mode](const Tensor& x) {
+      const Tensor p = pad(x, {2, 1, 1, 1}, mode);
+      return slice(slice(p, 1, 2), 2, 3) + slice(slice(p, 1, 0, -2), 2, 0, -3);
+    };
+    const std::string loops = checked_loops(blur, noise({2, 30, 75}));
+    CHECK_MESSAGE(mentions(loops, mode == "circular" ? " < 72 in " : " < 71 in "), loops);
+    const auto compiled = compile(blur, {.dynamic = true});
+    for (const Sizes& sizes : {Sizes{2, 30, 75}, Sizes{1, 2, 3}, Sizes{0, 5, 9}}) {
+      check_report(compare(compiled, noise(sizes)));
+    }
+  }
+}
+
+TEST_CASE("a window that slides over padding is right in every lane") {
+  check_compiled(
+      [](const Tensor& x, const Tensor& taps) {
+        return sum(unfold(pad(x, {10, 4}), -1, 11, 1) * taps, -1);
+      },
+      randn({2, 333}), randn({11}));
+}
+
+TEST_CASE("running extremes in lanes keep NaN and the later zero") {
+  const Tensor special = testing::make({1, 12}, {-1, -0.0, 0, -0.0, -2, 0, -0.0, 1, 1, NAN, 5, 0});
+  for (const Tensor& x : {special, -special, randn({2, 77}), noise({2, 77}, DType::i16)}) {
+    checked_loops(
+        [](const Tensor& values) {
+          const auto [highest, high_places] = cummax(values, 1);
+          const auto [lowest, low_places] = cummin(values, 1);
+          return Tensors{1 / highest, high_places, 1 / lowest, low_places};
+        },
+        x);
+  }
+}
+
+TEST_CASE("rows that were normalised apart share the kernel that compares them") {
+  const auto compiled = compile(
+      [](const Tensor& x, const Tensor& y) { return sum(softmax(x, 1) * log_softmax(y, 1)); });
+  check_report(compare(compiled, randn({90, 70}), randn({90, 70})));
+  CHECK_EQ(compiled.stats().kernels, 2);
+}
+
+TEST_CASE("variance in one pass survives outliers, offsets and infinities") {
+  const auto moments = compile([](const Tensor& x) { return var_mean(x, 1); });
+  const Tensor x = randn({5, 3001});
+  add_(select(x, 0, 0), 1e7);
+  fill_(select(select(x, 0, 1), 0, 0), 3e18);
+  fill_(select(select(x, 0, 2), 0, 0), infinity);
+  fill_(select(x, 0, 3), 0.1);
+  for (const Tensor& row : split(x, 1)) {
+    check_report(compare(moments, row));
+  }
+}
+
+TEST_CASE("integers that are divided as floats come out whole") {
+  for (const DType dtype : {DType::u8, DType::i16, DType::i32}) {
+    const Tensor extremes = tensor(std::vector<std::int64_t>{
+        INT32_MIN, INT32_MAX, INT32_MAX - 2, INT16_MIN + 1, INT16_MAX, -1, 1, 3, -7, 255, 46341});
+    const Tensor divisors = to(extremes | 1, dtype);
+    checked_loops(
+        [](const Tensor& x, const Tensor& y) { return Tensors{floor_divide(x, y), fmod(x, y)}; },
+        unsqueeze(to(extremes, dtype), 1), divisors);
+  }
+}
+
+}  // namespace
+}  // namespace frit

@@ -13,7 +13,7 @@ BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
-TEST_WHEELS = pytest torch ml_dtypes expecttest
+TEST_WHEELS = pytest pytest-xdist torch ml_dtypes expecttest
 BENCH_WHEELS = torch transformers jax
 MODEL_WHEELS = torch transformers timm
 MINILM_WHEELS = torch transformers huggingface_hub safetensors
@@ -39,8 +39,12 @@ HIPRTC = $(GPU_COMPILERS)/hiprtc/lib/libhiprtc.so.6
 export FRIT_NVRTC ?= $(shell test -e $(NVRTC) && echo $(NVRTC))
 export FRIT_HIPRTC ?= $(shell test -e $(HIPRTC) && echo $(HIPRTC))
 
-.PHONY: gpu-compilers gpu-sweep
-.PHONY: help demo python test conformance minilm models bench bench-training bench-cpp bench-latency bench-scaling gpu-bundle fuzz math-sweep install lint format configure lint-tools
+# What ccache needs to take precompiled headers.
+export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_file_ctime
+
+.PHONY: help demo python test conformance minilm models fuzz math-sweep install lint format
+.PHONY: bench bench-training bench-cpp bench-latency bench-scaling
+.PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .NOTPARALLEL:
 
 help: ## List these targets.
@@ -50,18 +54,16 @@ demo: configure ## Compile an LSTM cell, check it, time it and show its code.
 	$(COMPILE) --target lstm_cell
 	$(BUILD)/examples/lstm_cell
 
-python: configure $(PYTHON) ## Build the Python package in BUILD/python, for use through PYTHONPATH.
-	@scripts/apt-install python3-dev
-	$(PIP_INSTALL) $(BUILD_WHEELS)
-	@cmake -S . -B $(BUILD) --log-level=WARNING -DFRIT_BUILD_PYTHON=ON \
-	  -DPython_EXECUTABLE=$(abspath $(PYTHON))
+python: configure-python ## Build the Python package in BUILD/python, for use through PYTHONPATH.
 	$(COMPILE) --target frit_python
 
-test: python ## Build everything and run the tests.
-	$(COMPILE)
-	$(PIP_INSTALL) $(TEST_WHEELS)
+# PyTorch downloads during the build. Threads that spin would starve the tests beside them.
+test: export OMP_WAIT_POLICY = passive
+test: configure-python ## Build everything and run the tests.
+	$(PIP_INSTALL) $(TEST_WHEELS) & $(COMPILE); built=$$?; wait $$! && exit $$built
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --timeout 900
-	PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet
+	PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 \
+	  --dist loadfile
 
 minilm: configure $(PYTHON) ## Fetch all-MiniLM-L6-v2 and run it from C++, checking its embeddings.
 	$(COMPILE) --target minilm
@@ -105,7 +107,7 @@ fuzz: configure ## Check random programs against eager, one for each of SEEDS=fi
 	$(COMPILE) --target test_fuzz
 	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz --test-case-exclude='*on a GPU*'
 
-math-sweep: configure ## Check transcendentals on all 2^32 floats, a minute each. ONLY=exp,log picks some.
+math-sweep: configure ## Check transcendentals on all 2^32 floats (25 minutes). ONLY=exp,log picks some.
 	$(COMPILE) --target test_codegen
 	FRIT_MATH_STRIDE=1 $(BUILD)/tests/test_codegen --test-case='*3.5 ULP' --subcase='$(ONLY)'
 
@@ -124,7 +126,8 @@ install: configure ## Install the library, its CMake package and the frit comman
 	$(COMPILE) --target frit frit_command
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
-# The build is GCC's, so clang-tidy is told where GCC keeps omp.h.
+# The build is GCC's, so clang-tidy is told where GCC keeps omp.h, and to pass over its
+# precompiled headers.
 lint: python lint-tools ## Check formatting, and run clang-tidy, ruff and mypy.
 	@clang-format-22 --dry-run --Werror $(SOURCES) $(HEADERS)
 	$(PYTHON) -m ruff format --check $(FOLDERS)
@@ -132,7 +135,7 @@ lint: python lint-tools ## Check formatting, and run clang-tidy, ruff and mypy.
 	$(PYTHON) -m mypy $(PACKAGE)/frit $(TYPED_SCRIPTS)
 	@echo "clang-tidy on $(words $(SOURCES)) files"
 	@printf '%s\n' $(SOURCES) | xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p $(BUILD) \
-	  --extra-arg=-idirafter$(shell g++ -print-file-name=include)
+	  --extra-arg=-idirafter$(shell g++ -print-file-name=include) --extra-arg=-Wno-ignored-gch
 
 format: lint-tools ## Format the C++ and the Python.
 	@clang-format-22 -i $(SOURCES) $(HEADERS)
@@ -144,6 +147,12 @@ configure:
 	  -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
 	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld \
 	  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+
+configure-python: configure $(PYTHON)
+	@scripts/apt-install python3-dev
+	$(PIP_INSTALL) $(BUILD_WHEELS)
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DFRIT_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(abspath $(PYTHON))
 
 lint-tools: $(PYTHON)
 	@scripts/apt-install $(LINT_PACKAGES)

@@ -4,6 +4,16 @@ target_compile_features(frit_flags INTERFACE cxx_std_20)
 target_compile_options(frit_flags INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 
+# Parsing these is a third of the time that a file takes to compile.
+function(frit_precompile_standard_headers target)
+  set(headers algorithm array atomic cmath deque functional map memory mutex numeric optional ranges
+    span string unordered_map unordered_set variant vector fmt/core.h)
+  list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+  # Without this, ccache cannot tell which precompiled header a file used.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+endfunction()
+
 # A layer's include path holds a link to its own folder and nothing else, so including a header of
 # a layer that is not named in USES fails to compile.
 function(frit_add_layer name)
@@ -23,6 +33,7 @@ function(frit_add_layer name)
   set_target_properties(frit_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE CXX)
   target_include_directories(frit_${name} PUBLIC ${include_root} ${folder}/include)
   target_link_libraries(frit_${name} PUBLIC frit_flags ${layer_USES} PRIVATE ${layer_PRIVATE})
+  frit_precompile_standard_headers(frit_${name})
 endfunction()
 
 # `frit` is what users link. `frit_internal` adds the layers' own headers, for tests and tools.

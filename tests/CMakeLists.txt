@@ -8,7 +8,8 @@ target_link_libraries(frit_test_main PUBLIC doctest::doctest frit_internal)
 target_compile_options(frit_test_main PUBLIC $<$<CONFIG:Release>:-O0>)
 
 # But not the one that can visit every f32.
-set_source_files_properties(codegen/vector_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(codegen/vector_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2
+  SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(frit_test_support STATIC ${support_sources})
@@ -30,6 +31,10 @@ foreach(folder IN LISTS folders)
   file(GLOB folder_sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${folder_sources})
   target_link_libraries(test_${folder} PRIVATE frit_test_main frit_test_support)
+  list(LENGTH folder_sources count)
+  if(count GREATER 4)
+    frit_precompile_standard_headers(test_${folder})
+  endif()
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
 

@@ -27,7 +27,7 @@ struct Buffer {
   Kind kind = Kind::temporary;
   /// The number of the input, of the destination, or of the arena slot.
   std::size_t index = 0;
-  /// Bytes from the start of a slot to element 0, which a negative stride puts further in.
+  /// Bytes to element 0 from the start of a slot, or of a destination that a temporary borrows.
   SymInt origin;
 };
 

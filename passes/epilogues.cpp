@@ -196,7 +196,8 @@ class Attacher {
     }
     const Schedule schedule =
         schedule_tiles(*std::move(kernel), sums->slot, epilogue, target_, context_);
-    if (schedule.scratch_bytes.bounds().high > ir::epilogue_scratch_bytes) {
+    const std::int64_t lent = epilogue.tile_rows > 1 ? ir::epilogue_scratch_bytes : 0;
+    if (schedule.scratch_bytes.bounds().high > lent) {
       return std::nullopt;
     }
     epilogue.launch = kernels_.launch_of(schedule);

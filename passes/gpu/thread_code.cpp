@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "ir/accesses.h"
 #include "ir/combine.h"
 #include "ir/fail.h"
 #include "passes/gpu/accesses.h"
@@ -137,10 +138,6 @@ class Point {
 };
 
 using Points = std::vector<Point*>;
-
-void append(Block& block, Block more) {
-  std::ranges::move(more, std::back_inserter(block));
-}
 
 class ThreadCode {
  public:

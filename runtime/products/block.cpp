@@ -41,7 +41,7 @@ std::byte* room_for(Room purpose, int64_t bytes) {
   struct alignas(cache_line) Line {
     std::byte bytes[cache_line];
   };
-  thread_local std::array<std::vector<Line>, 3> rooms;
+  thread_local std::array<std::vector<Line>, 4> rooms;
   std::vector<Line>& lines = rooms[static_cast<std::size_t>(purpose)];
   lines.resize(std::max<std::size_t>(lines.size(), ceil_div(bytes, cache_line)));
   return reinterpret_cast<std::byte*>(lines.data());

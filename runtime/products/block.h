@@ -32,7 +32,7 @@ inline int next_tile_rows(int64_t remaining, int most) {
 }
 
 /// Memory that a thread keeps from one product to the next. It moves when it grows.
-enum class Room : std::uint8_t { right, left, sums };
+enum class Room : std::uint8_t { right, left, sums, scratch };
 std::byte* room_for(Room purpose, int64_t bytes);
 
 /// A factor seen as lines that run along depth: rows of the left one, or columns of the right one.

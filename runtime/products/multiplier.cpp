@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -255,7 +254,8 @@ void Outlet::finish(Sums sums, int64_t first, int64_t count) {
   const int64_t row_tiles = total_rows_ / band_rows * band_tiles;
   // The kernel knows one step between rows. With any other, it gets them one at a time.
   const int64_t at_once = sums.step == tile_step ? count : 1;
-  alignas(64) std::array<std::byte, ir::epilogue_scratch_bytes> scratch;
+  std::byte* const scratch =
+      height > 1 ? room_for(Room::scratch, ir::epilogue_scratch_bytes) : nullptr;
   for (int64_t column = 0; column < piece_.right.count; column += width) {
     for (int64_t done = 0; done < count; done += at_once) {
       const int64_t row = piece_.row + first + done;
@@ -265,7 +265,7 @@ void Outlet::finish(Sums sums, int64_t first, int64_t count) {
       // As an integer, because row 0 would lie outside the memory.
       epilogue_->buffers[epilogue_->sums] = reinterpret_cast<std::byte*>(start - row * tile_step);
       epilogue_->kernel(epilogue_->buffers.data(), epilogue_->sizes, item,
-                        item + ceil_div(at_once, height), scratch.data(), nullptr);
+                        item + ceil_div(at_once, height), scratch, nullptr);
     }
   }
 }

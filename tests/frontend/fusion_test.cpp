@@ -105,9 +105,10 @@ TEST_CASE("repeated layers share their code and their memory") {
     return x;
   });
   check_report(compare(compiled, randn({9, 16}), randn({16, 16}) * 0.2));
-  CHECK_EQ(compiled.stats().kernels, 12);
+  CHECK_EQ(compiled.stats().kernels, 6);  // Each tanh is its product's epilogue.
   CHECK_FALSE(mentions(compiled.dump("loops"), "kernel1"));
-  CHECK_FALSE(mentions(compiled.dump("loops"), "slot2"));
+  CHECK(mentions(compiled.dump("loops"), "slot0: 1152 bytes"));
+  CHECK_FALSE(mentions(compiled.dump("loops"), "slot1"));
 }
 
 TEST_CASE("long sums keep their error bound, whatever the axis and the thread count") {

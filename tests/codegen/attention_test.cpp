@@ -176,17 +176,18 @@ TEST_CASE("the memory of attention grows linearly with the length") {
         return dispatch_many("attention_backward", written_out, x, x, x, forward[0], forward[1]);
       },
       {.dynamic = true, .threads = 1});
-  // All that a call allocates ends up in the allocator's cache.
+  // All that a call allocates ends up in the allocator's cache, once the arena is too large for
+  // the thread to keep.
   const auto bytes_for = [&](Count length) {
     const Tensor x = randn({1, length, 16});
     runtime::release_cached_memory();
     static_cast<void>(train(x));
     return runtime::cached_bytes();
   };
-  const std::size_t shorter = bytes_for(1024);
+  const std::size_t shorter = bytes_for(2048);
   CHECK_GT(shorter, 0);
-  CHECK_LT(shorter, sizeof(float) * 1024 * 1024 / 4);
-  CHECK_LE(bytes_for(4096), 4 * shorter);
+  CHECK_LT(shorter, sizeof(float) * 2048 * 2048 / 8);
+  CHECK_LE(bytes_for(8192), 4 * shorter);
 }
 
 }  // namespace

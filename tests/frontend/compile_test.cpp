@@ -275,7 +275,7 @@ TEST_CASE("every stage can be dumped") {
   CHECK(contains(function.dump("llvm"), "define"));
   CHECK(contains(function.dump("asm"), "ret"));
   CHECK(contains(function.dump("dot"), "digraph"));
-  check_error(Kind::argument, "no stage 'ptx'", [&] { return function.dump("ptx"); });
+  check_error(Kind::argument, "no stage 'wasm'", [&] { return function.dump("wasm"); });
 }
 
 TEST_CASE("a dumped graph runs again on other sizes, eagerly and compiled") {

@@ -112,7 +112,7 @@ TEST_CASE("DLPack carries dtype, layout and ownership") {
   check_values(Tensor::from_dlpack(&managed), {2}, {2, 3});
   managed.dl_tensor.dtype.lanes = 4;
   check_error(Kind::dtype, "4 lanes", [&] { return Tensor::from_dlpack(&managed); });
-  managed.dl_tensor.device.device_type = kDLCUDA;
+  managed.dl_tensor.device.device_type = kDLVulkan;
   check_error(Kind::unsupported, "only CPU", [&] { return Tensor::from_dlpack(&managed); });
   CHECK(releases == 3);
 }

@@ -21,10 +21,12 @@ using Clock = std::chrono::steady_clock;
 /// Of the calls in so many seconds, the quickest first.
 std::vector<double> times_of(const std::function<void()>& call, double patience) {
   std::vector<double> times;
-  for (double total = 0; total < patience; total += times.back()) {
+  double total = 0;
+  while (total < patience) {
     const auto start = Clock::now();
     call();
     times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    total += times.back();
   }
   std::ranges::sort(times);
   return times;
@@ -112,12 +114,15 @@ Layer filter(std::int64_t size, std::int64_t channels, std::int64_t features, st
 /// As for the gradient of a weight, both factors run across depth.
 Layer transposed_product(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
   return layer_of(fmt::format("transposed {}x{}x{}", rows, depth, columns),
-                  2.0 * static_cast<double>(rows * depth * columns), {depth, rows}, {depth, columns}, false,
+                  2.0 * static_cast<double>(rows * depth * columns), {depth, rows},
+                  {depth, columns}, false,
                   [](const Tensor& x, const Tensor& w) { return matmul(transpose(x, 0, 1), w); });
 }
 
 std::vector<Layer> all_layers() {
-  return {transposed_product(1024, 1024, 256), product(1024, 1024, 256, false), product(1024, 1024, 1024, false),
+  return {transposed_product(1024, 1024, 256),
+          product(1024, 1024, 256, false),
+          product(1024, 1024, 1024, false),
           product(256, 768, 3072, false),
           product(256, 768, 3072),
           product(256, 3072, 768),

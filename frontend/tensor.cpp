@@ -133,7 +133,7 @@ Tensor Tensor::wrap(void* data, DType dtype, const Sizes& sizes, WrapOptions opt
       deleter();
     }
   });
-  Array array = checked_layout(dtype, sizes, std::move(options.strides));
+  Array array = checked_layout(dtype, sizes, options.strides);
   if (data == nullptr && array.numel() != 0) {
     fail(Error::Kind::argument, "cannot wrap a null pointer as {}", to_string(array.type()));
   }

@@ -150,10 +150,10 @@ class Ranges {
       end = next->second;
       remove_gap(next);
     }
-    if (auto before = by_start_.lower_bound(start);
-        before != by_start_.begin() && (--before)->second == start) {
-      start = before->first;
-      remove_gap(before);
+    const auto after = by_start_.lower_bound(start);
+    if (after != by_start_.begin() && std::prev(after)->second == start) {
+      start = std::prev(after)->first;
+      remove_gap(std::prev(after));
     }
     by_start_.emplace(start, end);
     by_length_.emplace(end - start, start);

@@ -108,6 +108,7 @@ class Unroller {
     if (axis == axes.end()) {
       return false;
     }
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the list is about to change.
     const SymInt unrolled = *axis;
     const std::vector<Sweep> originals(sweeps.begin(), sweeps.end());
     for (Sweep& sweep : sweeps) {

@@ -225,7 +225,7 @@ void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
   };
 
   Outlet outlet(call_, piece, total_rows, piece.rows);
-  const Sums sums = outlet.sums_from(0);
+  const Sums sums = outlet.sums();
   for (int64_t layer = 0; layer < layers_.count; ++layer) {
     const int64_t k = layers_.start(layer);
     const int64_t end = layers_.start(layer + 1);

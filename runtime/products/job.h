@@ -28,8 +28,7 @@ class Outlet {
   /// Rows of sums are kept until they are finished. `kept_rows` is the most there are at a time.
   Outlet(const ProductCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows);
 
-  /// For the piece's rows from `first` on. Those before it must be finished.
-  [[nodiscard]] Sums sums_from(int64_t first) const;
+  [[nodiscard]] Sums sums() const { return sums_; }
   /// Runs the epilogue, if there is one, on rows of the piece.
   void finish(Sums sums, int64_t first, int64_t count);
 
@@ -72,6 +71,8 @@ class Multiplier {
   [[nodiscard]] bool suits_dots(Lines left, Lines right) const;
   [[nodiscard]] Panels::Source source_for(Lines left, Lines right) const;
   [[nodiscard]] int64_t deepest_layer(Lines left, Lines right) const;
+  /// Whether each tile is finished before the next starts, which can then reuse its sums.
+  [[nodiscard]] bool keeps_one_tile() const;
   void multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& outlet) const;
   void multiply_by_dots(Lines left, Lines right, int64_t depth, Sums sums, bool accumulate) const;
 

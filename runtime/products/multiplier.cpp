@@ -151,20 +151,23 @@ int64_t Multiplier::widest_block() const {
   return second_cache_bytes() / 2 / column_bytes;
 }
 
+bool Multiplier::keeps_one_tile() const {
+  return call_.epilogue && !takes_dots_ && finishes_rows_ && layers_.count == 1;
+}
+
 void Multiplier::operator()(const Piece& piece, int64_t total_rows) const {
-  const bool keeps_one_tile = !takes_dots_ && finishes_rows_ && layers_.count == 1;
-  Outlet outlet(call_, piece, total_rows, keeps_one_tile ? Tiling::outer_rows : piece.rows);
+  Outlet outlet(call_, piece, total_rows, keeps_one_tile() ? Tiling::outer_rows : piece.rows);
   for (int64_t layer = 0; layer < layers_.count; ++layer) {
     if (takes_dots_) {
       const int64_t k = layers_.start(layer);
       multiply_by_dots(piece.left.from_depth(k), piece.right.from_depth(k),
-                       layers_.start(layer + 1) - k, outlet.sums_from(0), layer > 0);
+                       layers_.start(layer + 1) - k, outlet.sums(), layer > 0);
     } else {
       multiply_by_tiles(piece, layer, outlet);
     }
   }
   if (takes_dots_ || !finishes_rows_) {
-    outlet.finish(outlet.sums_from(0), 0, piece.rows);
+    outlet.finish(outlet.sums(), 0, piece.rows);
   }
 }
 
@@ -183,7 +186,7 @@ void Multiplier::multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& ou
                           piece.right.count >= 2 * int64_t{tiling_.panel_columns};
   Lines packed;
   const bool finishes = finishes_rows_ && layer + 1 == layers_.count;
-  const Sums kept = outlet.sums_from(0);
+  const Sums kept = outlet.sums();
   for (int64_t row = 0; row < piece.rows;) {
     const int rows = next_tile_rows(piece.rows - row, Tiling::outer_rows);
     Lines left = piece.left.from_depth(k).part(row, row + rows);
@@ -194,8 +197,7 @@ void Multiplier::multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& ou
       left = {packed.data, rows, left.step, Tiling::outer_rows * left.step};
       packed = packed.part(1, packed.count);
     }
-    const Sums sums =
-        finishes && layer == 0 ? outlet.sums_from(row) : Sums{kept.row(row), kept.step};
+    const Sums sums{kept.row(keeps_one_tile() ? 0 : row), kept.step};
     aim(panels.tile(), left, sums);
     panels.multiply(rows, {&run, 1});
     if (finishes) {
@@ -236,10 +238,6 @@ Outlet::Outlet(const ProductCall& call, const Piece& piece, int64_t total_rows, 
     sums_ = {call.result + (piece.row * call.columns + piece.column) * element_,
              call.columns * element_};
   }
-}
-
-Sums Outlet::sums_from(int64_t first) const {
-  return epilogue_ ? sums_ : Sums{sums_.row(first), sums_.step};
 }
 
 void Outlet::finish(Sums sums, int64_t first, int64_t count) {

@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(frit VERSION 0.1.0 LANGUAGES C CXX)
+
+file(STRINGS frontend/include/frit/version.h frit_version REGEX "^#define FRIT_VERSION_")
+list(TRANSFORM frit_version REPLACE ".* " "")
+list(JOIN frit_version . frit_version)
+project(frit VERSION ${frit_version} LANGUAGES C CXX)
 
 option(FRIT_BUILD_COMMAND "Build the frit command" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})

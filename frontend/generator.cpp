@@ -1,6 +1,6 @@
 #include "frontend/generator.h"
 
-#include <frit/tensor.h>
+#include <frit/ops/random.h>
 
 #include <atomic>
 

@@ -78,11 +78,11 @@ bool detail::less(const Size& left, const Size& right) {
   return ir::guard_less(sym_int_of(left), sym_int_of(right));
 }
 
-Size min_size(const Size& left, const Size& right) {
+Size sym_min(const Size& left, const Size& right) {
   return make_size(ir::min(sym_int_of(left), sym_int_of(right)));
 }
 
-Size max_size(const Size& left, const Size& right) {
+Size sym_max(const Size& left, const Size& right) {
   return make_size(ir::max(sym_int_of(left), sym_int_of(right)));
 }
 

@@ -209,7 +209,8 @@ detail::Leaves Variant::run_eagerly(const Inputs& inputs,
   const ir::Shape values(symbols.begin(), symbols.end());
   detail::Leaves results = plain_results(*this, symbols);
   results.tensors = replay(traced.graph, tensors, values);
-  std::ranges::transform(results.tensors, result_devices, results.tensors.begin(), &Tensor::to);
+  std::ranges::transform(results.tensors, result_devices, results.tensors.begin(),
+                         [](const Tensor& result, Device device) { return result.to(device); });
   return results;
 }
 

@@ -2,7 +2,6 @@ find_package(CLI11 REQUIRED)
 
 add_executable(frit_command commands.cpp inputs.cpp main.cpp)
 target_link_libraries(frit_command PRIVATE frit_internal CLI11::CLI11)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
 
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(frit_command PROPERTIES

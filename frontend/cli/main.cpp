@@ -1,3 +1,5 @@
+#include <frit/version.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <new>
@@ -33,7 +35,7 @@ void add_tolerance_options(CLI::App& command, Tolerance& tolerance) {
 
 ExitStatus parse_and_run(int argc, const char* const* argv) {
   CLI::App app("Compiles and runs tensor graphs.", "frit");
-  app.set_version_flag("--version", "frit " FRIT_VERSION);
+  app.set_version_flag("--version", "frit " + std::string(version()));
   app.require_subcommand(1);
 
   Request request;

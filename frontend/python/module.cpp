@@ -2,6 +2,8 @@
 
 #include <dlpack/dlpack.h>
 #include <frit/io.h>
+#include <frit/ops/random.h>
+#include <frit/version.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -322,6 +324,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_in_python);
   import_numpy();
+  module.attr("version") = std::string(frit::version());
   module.def("connect", connect);
   bind_tensor(module);
   bind_numbers(module);

@@ -64,7 +64,7 @@ TEST_CASE("arithmetic on sizes, and printing them, records no guard") {
       [&](const Tensor& x) {
         const Size length = x.size(0);
         texts.push_back(printed(length + 1));
-        return std::tuple{ones({length / 2 + 1, min_size(length, 3)}) * (length * 0.5), length % 4};
+        return std::tuple{ones({length / 2 + 1, sym_min(length, 3)}) * (length * 0.5), length % 4};
       },
       {.dynamic = true});
   for (const int length : {5, 0, 1, 8}) {

@@ -149,7 +149,7 @@ std::int64_t longest_axis(const Tensor& tensor) {
 }
 
 std::int64_t elements_per_result(const Trial& trial) {
-  return trial.operands[0].numel() / max_size(trial.result.numel(), 1);
+  return trial.operands[0].numel() / sym_max(trial.result.numel(), 1);
 }
 
 }  // namespace
@@ -207,7 +207,7 @@ std::optional<double> contracts(const Trial& trial) {
 }
 
 std::optional<double> convolves(const Trial& trial) {
-  return total_of_products(trial, min_size(trial.operands[0].numel(), trial.operands[1].numel()));
+  return total_of_products(trial, sym_min(trial.operands[0].numel(), trial.operands[1].numel()));
 }
 
 std::optional<double> blends(const Trial& trial) {

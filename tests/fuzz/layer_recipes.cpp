@@ -209,7 +209,7 @@ struct Images {
     x = channels_last ? movedim(x, -1, -rank - 1) : x;
     for (Count axis = -rank - 1; axis < 0; ++axis) {
       const Size size = x.size(axis);
-      const Size missing = axis < -rank ? (max_size(size, 1) + groups - 1) / groups * groups - size
+      const Size missing = axis < -rank ? (sym_max(size, 1) + groups - 1) / groups * groups - size
                                         : least[rank + axis] - size;
       if (missing > 0) {
         Sizes sizes = x.sizes();

@@ -447,7 +447,7 @@ Step normalisation(Draft& draft) {
 
 /// Indices made of any data. Unless `may_stray`, they are in range when there is any range.
 Tensor indices_from(const Tensor& data, const Size& limit, bool may_stray) {
-  return may_stray ? to(data, DType::i64) : to(data, DType::i64) % max_size(limit, 1);
+  return may_stray ? to(data, DType::i64) : to(data, DType::i64) % sym_max(limit, 1);
 }
 
 Step lookup(Draft& draft) {
@@ -485,7 +485,7 @@ bool share_last_axis(const Tensor& left, const Tensor& right) {
   if (!has_axes(right) || left.size(-1) != right.size(-1) || left.dtype() != right.dtype()) {
     return false;
   }
-  const auto rows = [](const Tensor& x) { return x.numel() / max_size(x.size(-1), 1); };
+  const auto rows = [](const Tensor& x) { return x.numel() / sym_max(x.size(-1), 1); };
   return left.numel() > 0 ? left.numel() * rows(right) <= 40 * max_elements
                           : !has_matrices(right) || right.size(-2) <= 130;
 }

@@ -102,7 +102,7 @@ Step scattering(Draft& draft) {
   const bool may_stray = random.one_in(6);
   const auto apply = [=](const Operands& x) {
     const Tensor whole = to(x[1], DType::i64);
-    const Tensor indices = may_stray ? whole : whole % max_size(x[0].size(axis), 1);
+    const Tensor indices = may_stray ? whole : whole % sym_max(x[0].size(axis), 1);
     // Values that follow from their indices would hide the order of the writes.
     return choice.function({x[0], axis, indices, to(flip(x[1], axis), x[0].dtype())});
   };
@@ -118,7 +118,7 @@ Step ordering(Draft& draft) {
   static const Choice choices[] = {
       {"sort", [](X x, Axis a) { return sort(x, a); }},
       {"sort_descending", [](X x, Axis a) { return sort(x, a, true); }},
-      {"topk", [](X x, Axis a) { return topk(x, min_size(x.size(a), 2), a); }},
+      {"topk", [](X x, Axis a) { return topk(x, sym_min(x.size(a), 2), a); }},
       {"cummax", [](X x, Axis a) { return cummax(x, a); }},
       {"cummin", [](X x, Axis a) { return cummin(x, a); }},
   };

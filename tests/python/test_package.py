@@ -27,7 +27,7 @@ assert not {"torch", "ml_dtypes"} & sys.modules.keys()
 def test_the_build_folder_has_the_wheels_metadata():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     built = metadata.distribution("frit")
-    assert built.version == project["version"]
+    assert built.version == frit.__version__
     points = {point.group: {point.name: point.value} for point in built.entry_points}
     assert points == project["entry-points"]
 

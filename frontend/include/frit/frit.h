@@ -1,5 +1,7 @@
 #pragma once
 
+// All of frit. Nothing in namespace frit::detail is for direct use.
+
 #include <frit/compare.h>
 #include <frit/compile.h>
 #include <frit/device.h>
@@ -22,3 +24,4 @@
 #include <frit/scalar.h>
 #include <frit/size.h>
 #include <frit/tensor.h>
+#include <frit/version.h>

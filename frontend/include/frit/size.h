@@ -118,8 +118,8 @@ bool operator>=(const Left& left, const Right& right) {
 }
 
 /// Unlike std::min and std::max, these compare nothing, so one compile serves both outcomes.
-Size min_size(const Size& left, const Size& right);
-Size max_size(const Size& left, const Size& right);
+Size sym_min(const Size& left, const Size& right);
+Size sym_max(const Size& left, const Size& right);
 
 /// Prints a symbolic size as a formula, and leaves it symbolic.
 std::ostream& operator<<(std::ostream& stream, const Size& size);

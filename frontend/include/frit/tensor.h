@@ -98,6 +98,8 @@ class Tensor {
   [[nodiscard]] Device device() const;
   /// This tensor if it is on `device`, and otherwise a copy there.
   [[nodiscard]] Tensor to(Device device) const;
+  /// This tensor if it has `dtype`, and otherwise a converted copy.
+  [[nodiscard]] Tensor to(DType dtype) const;
 
   /// One for each axis, with "" for an unnamed one.
   [[nodiscard]] std::vector<std::string> names() const;
@@ -200,8 +202,5 @@ class Operand {
   Tensor tensor_;
   std::optional<Scalar> scalar_;
 };
-
-/// Restarts the random numbers of the whole process, eager and compiled alike.
-void manual_seed(std::uint64_t seed);
 
 }  // namespace frit

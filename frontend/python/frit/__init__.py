@@ -16,6 +16,8 @@ from frit._numbers import *
 from frit._ops import *
 from frit._tensor import Tensor as Tensor
 
+__version__ = _core.version
+
 _core.connect(
     Tensor, Size, Scalar, _errors.BY_KIND, _trees.split, _os.path.dirname(__file__) + _os.sep
 )

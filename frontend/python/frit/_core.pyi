@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from frit._tensor import Tensor
 
+version: str
+
 class TensorBase:
     @property
     def ndim(self) -> int: ...

@@ -2,10 +2,14 @@
 
 #include <frit/tensor.h>
 
+#include <cstdint>
 #include <optional>
 
 // Eager and compiled code draw the same numbers after the same `manual_seed`.
 namespace frit {
+
+/// Restarts the random numbers of the whole process.
+void manual_seed(std::uint64_t seed);
 
 /// Uniform in [0, 1).
 Tensor rand(const Sizes& size, DType dtype = DType::f32,

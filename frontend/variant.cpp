@@ -100,16 +100,17 @@ runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
 }
 
 runtime::Results run_on_cpu(const Variant& variant, const Inputs& inputs,
-                            std::span<const std::int64_t> symbols, int threads) {
+                            std::span<const std::int64_t> symbols, int threads,
+                            std::span<double> step_seconds) {
   if (variant.frozen == nullptr) {
-    return variant.executable->run(inputs.arrays, symbols, threads);
+    return variant.executable->run(inputs.arrays, symbols, threads, step_seconds);
   }
   const auto values = variant.frozen->values_for(inputs.arrays, symbols, threads);
   auto arrays = inputs.arrays;
   for (const Array& value : *values) {
     arrays.push_back(&value);
   }
-  return variant.executable->run(arrays, symbols, threads);
+  return variant.executable->run(arrays, symbols, threads, step_seconds);
 }
 
 }  // namespace
@@ -185,13 +186,13 @@ bool Variant::writes_are_isolated(const Inputs& inputs) const {
 }
 
 detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
-                            int threads) const {
+                            int threads, std::span<double> step_seconds) const {
   detail::Leaves results = plain_results(*this, symbols);
   for (const std::size_t input : written_inputs) {
     note_write(*inputs.arrays[input]);
   }
   for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)
-                                      : run_on_cpu(*this, inputs, symbols, threads)) {
+                                      : run_on_cpu(*this, inputs, symbols, threads, step_seconds)) {
     results.tensors.push_back(make_tensor(std::move(array)));
   }
   return results;

@@ -23,6 +23,7 @@ class Executable;
 namespace frit::frontend {
 
 class Frozen;
+class LastTimings;
 
 /// The values of a variant's symbols in one call.
 using Symbols = detail::SmallVector<std::int64_t, 16>;
@@ -66,6 +67,13 @@ struct Variant {
   std::vector<std::size_t> written_inputs;
   std::vector<Stats::Phase> phases;
 
+  /// Why the variant before it could not serve. Empty for the first.
+  std::string recompile_reason;
+  /// With `traced`, what the passes were given, so that an explanation can run them again.
+  std::size_t guards_before_passes = 0;
+  std::vector<bool> may_freeze;
+  std::shared_ptr<LastTimings> last_timings;
+
   /// Whether it serves these arguments. Binds the symbols or, if `reason` is not null, says why
   /// not.
   bool accepts(const detail::Leaves& arguments, Symbols& symbols,
@@ -76,9 +84,9 @@ struct Variant {
   /// Whether no written input overlaps itself or another input. Raises if one is read-only.
   [[nodiscard]] bool writes_are_isolated(const Inputs& inputs) const;
 
-  /// Runs the machine code, which needs isolated writes.
+  /// Runs the machine code, which needs isolated writes. On a CPU it can time each step.
   [[nodiscard]] detail::Leaves run(const Inputs& inputs, std::span<const std::int64_t> symbols,
-                                   int threads) const;
+                                   int threads, std::span<double> step_seconds = {}) const;
   /// Runs the traced graph op by op.
   [[nodiscard]] detail::Leaves run_eagerly(const Inputs& inputs,
                                            std::span<const std::int64_t> symbols) const;

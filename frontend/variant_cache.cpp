@@ -116,15 +116,15 @@ VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves
   for (const auto& variant : variants_) {
     earlier.push_back(&variant->signature);
   }
-  std::string reason = why_not_newest(arguments);
-  match.variant = std::make_shared<Variant>(compile_variant(
+  const auto variant = std::make_shared<Variant>(compile_variant(
       body, arguments,
       {options_, settings_.dynamic_scalars, earlier, destinations, settings_.parameters}));
+  variant->recompile_reason = why_not_newest(arguments);
+  match.variant = variant;
   ensure(match.variant->accepts(arguments, match.symbols), "a variant accepts its own example");
 
   const std::lock_guard lock(mutex_);
   variants_.push_back(match.variant);
-  recompile_reason_ = std::move(reason);
   return match;
 }
 
@@ -152,11 +152,17 @@ std::shared_ptr<const Variant> VariantCache::newest() const {
   return variants_.back();
 }
 
+std::vector<std::shared_ptr<const Variant>> VariantCache::variants() const {
+  const std::shared_lock lock(mutex_);
+  return variants_;
+}
+
 Stats VariantCache::stats() const {
   const std::shared_lock lock(mutex_);
-  Stats stats{.eager_calls = eager_calls_, .recompile_reason = recompile_reason_};
+  Stats stats{.eager_calls = eager_calls_};
   for (const auto& variant : variants_) {
     ++stats.compiles;
+    stats.recompile_reason = variant->recompile_reason;
     stats.kernels = static_cast<int>(variant->program().steps.size());
     for (const Stats::Phase& phase : variant->phases) {
       add_time(stats, phase);
@@ -172,7 +178,6 @@ void VariantCache::reset() {
   const std::lock_guard compiling(compile_mutex_);
   const std::lock_guard lock(mutex_);
   dropped.swap(variants_);
-  recompile_reason_.clear();
   eager_calls_ = 0;
   has_warned_ = false;
 }

@@ -53,6 +53,8 @@ class VariantCache {
 
   /// Raises if nothing has been compiled.
   [[nodiscard]] std::shared_ptr<const Variant> newest() const;
+  /// Oldest first.
+  [[nodiscard]] std::vector<std::shared_ptr<const Variant>> variants() const;
   [[nodiscard]] Stats stats() const;
   [[nodiscard]] const Options& options() const { return options_; }
   void reset();
@@ -70,11 +72,10 @@ class VariantCache {
   const CacheSettings settings_;
   /// Held for a whole compile. Calls that find a variant never take it.
   std::mutex compile_mutex_;
-  /// Guards the two members below. It is exclusive only for as long as it takes to change them,
+  /// Guards the member below. It is exclusive only for as long as it takes to change that,
   /// which is done under `compile_mutex_` too.
   mutable std::shared_mutex mutex_;
   std::vector<std::shared_ptr<const Variant>> variants_;
-  std::string recompile_reason_;
   std::atomic<std::int64_t> eager_calls_ = 0;
   std::atomic<bool> has_warned_ = false;
 };

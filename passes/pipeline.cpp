@@ -61,7 +61,8 @@ ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir
 }  // namespace
 
 Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
-                         const PassObserver& observe, std::vector<bool> may_freeze) {
+                         const PassObserver& observe, std::vector<bool> may_freeze,
+                         Record* /*record*/) {
   const PassObserver finished = [&observe](std::string_view pass, const ir::Graph* graph) {
     if (graph != nullptr) {
       ir::verify(*graph);

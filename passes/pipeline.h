@@ -12,6 +12,8 @@
 
 namespace frit::passes {
 
+struct Record;
+
 struct Compilation {
   /// Functional, simplified, and made of primitives alone.
   ir::Graph decomposed;
@@ -27,8 +29,10 @@ using PassObserver = std::function<void(std::string_view pass, const ir::Graph* 
 
 /// Runs every pass on a traced graph, under the SymbolScope of its trace, to which guards may be
 /// added. The program assumes that no written input overlaps another input. What depends only
-/// on inputs that `may_freeze` marks, and that are not written, goes into the setup.
+/// on inputs that `may_freeze` marks, and that are not written, goes into the setup. If there is a
+/// `record`, the passes note their decisions in it.
 Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
-                         const PassObserver& observe, std::vector<bool> may_freeze = {});
+                         const PassObserver& observe, std::vector<bool> may_freeze = {},
+                         Record* record = nullptr);
 
 }  // namespace frit::passes

@@ -13,6 +13,8 @@
 
 namespace frit::passes {
 
+struct Decisions;
+
 /// One loop nest that fills one buffer, before fusion.
 struct Stage {
   enum class Kind : std::uint8_t {
@@ -60,6 +62,8 @@ struct LoopContext {
   std::vector<ir::Failure> failures;
   int axis_count = 0;
   ir::Target target;
+  /// Where the passes note what they decide. Null unless an explanation was asked for.
+  Decisions* decisions = nullptr;
 
   ir::SymInt new_axis(const ir::SymInt& extent) { return ir::SymInt::axis(axis_count++, extent); }
   /// An axis for each size, but 0 for a size of 1.

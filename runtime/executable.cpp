@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "ir/fail.h"
 #include "runtime/attention.h"
@@ -11,6 +12,25 @@
 
 namespace frit::runtime {
 namespace {
+
+/// Stores how long it lived, if it is given a place for that.
+class StepTimer {
+ public:
+  explicit StepTimer(double* seconds)
+      : seconds_(seconds), start_(seconds == nullptr ? Clock::time_point() : Clock::now()) {}
+  StepTimer(const StepTimer&) = delete;
+  StepTimer& operator=(const StepTimer&) = delete;
+  ~StepTimer() {
+    if (seconds_ != nullptr) {
+      *seconds_ = std::chrono::duration<double>(Clock::now() - start_).count();
+    }
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  double* seconds_;
+  Clock::time_point start_;
+};
 
 /// One call.
 class Run {
@@ -84,9 +104,10 @@ Executable::Executable(ir::Program program, MachineCode code)
     : program_(std::move(program)), code_(std::move(code)) {}
 
 Results Executable::run(std::span<const Array* const> inputs, std::span<const std::int64_t> symbols,
-                        int threads) const {
+                        int threads, std::span<double> step_seconds) const {
   Run run(program_, inputs, symbols, threads);
   for (std::size_t index = 0; index < program_.steps.size(); ++index) {
+    const StepTimer timer(step_seconds.empty() ? nullptr : &step_seconds[index]);
     if (const auto* launch = std::get_if<ir::Launch>(&program_.steps[index])) {
       run.launch(*launch, code_.kernels[launch->kernel]);
     } else if (const auto& routine = std::get<ir::Routine>(program_.steps[index]);

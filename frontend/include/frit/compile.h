@@ -123,6 +123,7 @@ class Compiled<Result(Parameters...)> {
 
   /// One stage of the newest variant: graph, decomposed, loops, llvm, asm, json or dot; or its
   /// GPU code: cuda, hip or ptx, for which an architecture may be named, as in "ptx:sm_80".
+  /// The stage "html" is a page that explains every variant, with the last `profile` of each.
   [[nodiscard]] std::string dump(std::string_view stage) const { return function_.dump(stage); }
   [[nodiscard]] Stats stats() const { return function_.stats(); }
   /// Drops every variant, with the tensors that it captured, and the statistics.

@@ -21,6 +21,7 @@
 #include <frit/ops/scatter.h>
 #include <frit/ops/views.h>
 #include <frit/ops/windows.h>
+#include <frit/profile.h>
 #include <frit/scalar.h>
 #include <frit/size.h>
 #include <frit/tensor.h>

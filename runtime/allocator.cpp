@@ -24,6 +24,8 @@ constexpr std::size_t largest_bytes = std::size_t{1} << 56;
 constexpr std::size_t max_cached_blocks = 512;
 constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
+std::atomic<Allocator> allocator_replacement = nullptr;
+
 std::size_t round_up(std::size_t value, std::size_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
@@ -156,6 +158,9 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   if (bytes > largest_bytes) {
     out_of_memory(bytes);
   }
+  if (const Allocator replacement = allocator_replacement.load(std::memory_order_relaxed)) {
+    return replacement(bytes);
+  }
   try {
     return bytes < smallest_cached_bytes ? allocate_small(bytes) : allocate_large(bytes);
   } catch (const std::bad_alloc&) {
@@ -169,6 +174,14 @@ std::size_t cached_bytes() {
 
 void release_cached_memory() {
   BlockCache::instance().clear();
+}
+
+void replace_allocator(Allocator replacement) {
+  allocator_replacement = replacement;
+}
+
+bool is_allocator_replaced() {
+  return allocator_replacement.load(std::memory_order_relaxed) != nullptr;
 }
 
 }  // namespace frit::runtime

@@ -18,4 +18,11 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes);
 std::size_t cached_bytes();
 void release_cached_memory();
 
+using Allocator = std::shared_ptr<std::byte> (*)(std::size_t bytes);
+
+/// Until it is given null, `replacement` serves every allocation of the process and no block is
+/// reused. Sanitizers do not see generated code, so the fuzzer puts guard pages around its memory.
+void replace_allocator(Allocator replacement);
+bool is_allocator_replaced();
+
 }  // namespace frit::runtime

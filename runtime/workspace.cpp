@@ -56,8 +56,8 @@ class Workspace {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_temporary(std::size_t bytes) {
-  Workspace* const workspace =
-      bytes <= Workspace::largest_kept_bytes ? Workspace::of_this_thread() : nullptr;
+  const bool is_kept = bytes <= Workspace::largest_kept_bytes && !is_allocator_replaced();
+  Workspace* const workspace = is_kept ? Workspace::of_this_thread() : nullptr;
   return workspace != nullptr ? workspace->lend(bytes) : allocate(bytes);
 }
 

@@ -18,6 +18,9 @@ frit_add_layer(passes USES frit_ir)
 frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
 frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen EXCLUDE cli python)
+# See runtime/fork.cpp.
+target_link_options(frit_runtime INTERFACE
+  LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
 frit_add_library(ir passes runtime codegen frontend)
 
 include(cmake/Install.cmake)

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <mutex>
+#include <shared_mutex>
 
 namespace frit::frontend {
 
@@ -24,7 +26,7 @@ struct Memory {
 /// The process's entries, which every write is checked against.
 struct Watched {
   std::atomic<bool> has_entries = false;
-  std::shared_mutex mutex;
+  runtime::ForkSafeMutex mutex;
   std::vector<Frozen::Entry*> entries;
 };
 
@@ -44,12 +46,14 @@ class Frozen::Entry {
       sources_.push_back(
           {position, array.data, array.owner, array.owner != nullptr, Memory(array)});
     }
+    const runtime::ForkDelay delay;
     const std::lock_guard lock(watched().mutex);
     watched().entries.push_back(this);
     watched().has_entries = true;
   }
 
   ~Entry() {
+    const runtime::ForkDelay delay;
     const std::lock_guard lock(watched().mutex);
     std::erase(watched().entries, this);
     watched().has_entries = !watched().entries.empty();
@@ -104,6 +108,7 @@ std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array
                                                            std::span<const std::int64_t> symbols,
                                                            int threads) const {
   const auto find = [&]() -> std::shared_ptr<const runtime::Results> {
+    const std::shared_lock lock(mutex_);
     for (const auto& entry : entries_) {
       if (entry->serves(inputs)) {
         return {entry, &entry->values};
@@ -111,20 +116,22 @@ std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array
     }
     return nullptr;
   };
-  {
-    const std::shared_lock lock(mutex_);
-    if (auto values = find()) {
-      return values;
-    }
-  }
-  const std::lock_guard lock(mutex_);
+  const auto change_entries = [&](const auto& change) {
+    const runtime::ForkDelay delay;
+    const std::lock_guard lock(mutex_);
+    change();
+  };
   if (auto values = find()) {
     return values;
   }
-  std::erase_if(entries_, [](const auto& entry) { return entry->is_useless(); });
+  const std::lock_guard setting_up(setup_mutex_);
+  if (auto values = find()) {
+    return values;
+  }
+  change_entries([&] { std::erase_if(entries_, std::mem_fn(&Entry::is_useless)); });
   const auto entry = std::make_shared<Entry>(inputs, inputs_);
   entry->values = setup_.run(inputs, symbols, threads);
-  entries_.push_back(entry);
+  change_entries([&] { entries_.push_back(entry); });
   return {entry, &entry->values};
 }
 

@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <shared_mutex>
 #include <span>
 #include <vector>
 
 #include "runtime/executable.h"
+#include "runtime/fork.h"
 
 namespace frit::frontend {
 
@@ -29,7 +29,9 @@ class Frozen {
  private:
   runtime::Executable setup_;
   std::vector<std::size_t> inputs_;
-  mutable std::shared_mutex mutex_;
+  /// Held while the setup runs. `mutex_` guards the entries.
+  mutable runtime::ForkSafeMutex setup_mutex_;
+  mutable runtime::ForkSafeMutex mutex_;
   mutable std::vector<std::shared_ptr<const Entry>> entries_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <mutex>
+#include <shared_mutex>
 #include <utility>
 
 #include "frontend/devices.h"
@@ -123,18 +125,27 @@ VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves
   match.variant = variant;
   ensure(match.variant->accepts(arguments, match.symbols), "a variant accepts its own example");
 
+  const runtime::ForkDelay delay;
   const std::lock_guard lock(mutex_);
   variants_.push_back(match.variant);
   return match;
 }
 
 std::string VariantCache::why_not_newest(const Leaves& arguments) const {
+  std::shared_lock lock(mutex_);
+  if (variants_.empty()) {
+    return {};
+  }
+  const std::shared_ptr<const Variant> variant = variants_.back();
+  lock.unlock();
+
+  const std::string& structure = variant->signature.structure;
+  if (settings_.describe_change && structure != arguments.structure) {
+    return settings_.describe_change(structure, arguments.structure);
+  }
   std::string reason;
   Symbols symbols;
-  const std::shared_lock lock(mutex_);
-  if (!variants_.empty()) {
-    variants_.back()->accepts(arguments, symbols, &reason);
-  }
+  variant->accepts(arguments, symbols, &reason);
   return reason;
 }
 
@@ -176,6 +187,7 @@ void VariantCache::reset() {
   // Declared first, so that the deleters of captured tensors run with no lock held.
   std::vector<std::shared_ptr<const Variant>> dropped;
   const std::lock_guard compiling(compile_mutex_);
+  const runtime::ForkDelay delay;
   const std::lock_guard lock(mutex_);
   dropped.swap(variants_);
   eager_calls_ = 0;

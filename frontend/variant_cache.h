@@ -7,13 +7,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <vector>
 
 #include "frontend/variant.h"
+#include "runtime/fork.h"
 
 namespace frit::frontend {
 
@@ -25,6 +24,9 @@ struct CacheSettings {
   std::function<void(const std::string& message)> warn = {};
   /// Ascending positions of tensor arguments that are frozen, as captured ones can be.
   std::vector<std::size_t> parameters = {};
+  /// Says how the structure of a call's arguments differs from that of a variant's.
+  std::function<std::string(const std::string& known, const std::string& given)> describe_change =
+      {};
 };
 
 /// What a binding may set and learn in one call.
@@ -71,10 +73,10 @@ class VariantCache {
   const Options options_;
   const CacheSettings settings_;
   /// Held for a whole compile. Calls that find a variant never take it.
-  std::mutex compile_mutex_;
+  runtime::ForkSafeMutex compile_mutex_;
   /// Guards the member below. It is exclusive only for as long as it takes to change that,
   /// which is done under `compile_mutex_` too.
-  mutable std::shared_mutex mutex_;
+  mutable runtime::ForkSafeMutex mutex_;
   std::vector<std::shared_ptr<const Variant>> variants_;
   std::atomic<std::int64_t> eager_calls_ = 0;
   std::atomic<bool> has_warned_ = false;

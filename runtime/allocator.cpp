@@ -1,6 +1,5 @@
 #include "runtime/allocator.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "ir/fail.h"
+#include "runtime/fork.h"
 
 namespace frit::runtime {
 namespace {
@@ -70,6 +70,7 @@ class BlockCache {
 
   /// The block that was freed last is the likeliest to be in the processor's caches.
   std::optional<Block> take(std::size_t capacity) {
+    const ForkDelay delay;
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find(blocks_.rbegin(), blocks_.rend(), capacity,  //
                                          &Block::capacity);
@@ -87,6 +88,7 @@ class BlockCache {
       std::free(block.allocation);
       return;
     }
+    const ForkDelay delay;
     const std::lock_guard lock(mutex_);
     while (blocks_.size() == max_cached_blocks || bytes_ + block.capacity > max_cached_bytes) {
       free_oldest();
@@ -96,6 +98,7 @@ class BlockCache {
   }
 
   void clear() {
+    const ForkDelay delay;
     const std::lock_guard lock(mutex_);
     while (!blocks_.empty()) {
       free_oldest();
@@ -103,18 +106,13 @@ class BlockCache {
   }
 
   std::size_t bytes() {
+    const ForkDelay delay;
     const std::lock_guard lock(mutex_);
     return bytes_;
   }
 
  private:
-  BlockCache() {
-    blocks_.reserve(max_cached_blocks);
-    // A child must not inherit the mutex from a thread that does not exist there.
-    const auto lock = [] { instance().mutex_.lock(); };
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork(lock, unlock, unlock);
-  }
+  BlockCache() { blocks_.reserve(max_cached_blocks); }
 
   void free_oldest() {
     std::free(blocks_.front().allocation);

@@ -1,12 +1,13 @@
 #include "runtime/threads.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <exception>
+
+#include "runtime/fork.h"
 
 namespace frit::runtime {
 namespace {
@@ -16,11 +17,6 @@ constexpr double least_work_per_worker = 20'000;
 constexpr double least_work_per_chunk = 60'000;
 constexpr double most_chunks_per_worker = 8;
 constexpr int most_workers = 256;
-
-/// libgomp's pool does not survive a fork, and a child that used it would hang.
-std::atomic<bool> is_forked_child = false;
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 
 double work_of(std::int64_t items, std::int64_t item_cost) {
   return static_cast<double>(items) * static_cast<double>(std::max<std::int64_t>(item_cost, 1));
@@ -79,7 +75,8 @@ class Shares {
 int worker_count(std::int64_t items, std::int64_t item_cost, int threads) {
   const double worthwhile =
       std::min(work_of(items, item_cost) / least_work_per_worker, static_cast<double>(items));
-  if (threads == 1 || worthwhile < 2 || is_forked_child || omp_in_parallel() != 0) {
+  // libgomp's pool does not survive a fork, and a child that used it would hang.
+  if (threads == 1 || worthwhile < 2 || is_forked_child() || omp_in_parallel() != 0) {
     return 1;
   }
   return static_cast<int>(std::min<double>(worthwhile, team_size(threads)));

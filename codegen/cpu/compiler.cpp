@@ -10,6 +10,7 @@
 #include "codegen/cpu/jit.h"
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/product_kernels.h"
+#include "runtime/fork.h"
 #include "runtime/threads.h"
 
 namespace frit::codegen::cpu {
@@ -72,10 +73,12 @@ runtime::MachineCode compile(const ir::Program& program, int threads) {
 }
 
 std::string llvm_text(const ir::Program& program) {
+  const runtime::ForkDelay delay;
   return optimized_text(module_of(program));
 }
 
 std::string assembly_text(const ir::Program& program) {
+  const runtime::ForkDelay delay;
   return assembly_text(module_of(program));
 }
 

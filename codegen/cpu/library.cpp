@@ -4,18 +4,17 @@
 #include <dlfcn.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/Object/ObjectFile.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <unordered_map>
 
 #include "codegen/cpu/jit.h"
 #include "codegen/disk_cache.h"
 #include "ir/fail.h"
+#include "runtime/fork.h"
 
 namespace frit::codegen::cpu {
 namespace {
@@ -105,8 +104,9 @@ class Libraries {
 
   std::shared_ptr<const Library> get(const std::string& key,
                                      const std::function<std::string()>& make_object) {
+    // LLVM takes locks of its own.
+    const runtime::ForkDelay delay;
     const std::shared_ptr<Entry> entry = entry_for(key);
-    const std::shared_lock holding_off_forks = hold_off_forks();
     const std::scoped_lock loading(entry->mutex);
     if (!entry->library) {
       entry->library.emplace(make_object());
@@ -126,38 +126,8 @@ class Libraries {
     std::optional<Library> library;
   };
 
-  struct Locks {
-    /// Keeps new loads from starving a fork.
-    std::mutex turnstile;
-    std::shared_mutex loads;
-    std::mutex entries;
-  };
-
-  /// A fork waits for the loads under way, so that the child inherits no lock of ours or of LLVM's
-  /// from a thread that does not exist there.
-  Libraries() {
-    const auto before = [] {
-      Locks& locks = instance().locks_;
-      locks.turnstile.lock();
-      locks.loads.lock();
-      locks.entries.lock();
-    };
-    const auto in_parent = [] {
-      Locks& locks = instance().locks_;
-      locks.entries.unlock();
-      locks.loads.unlock();
-      locks.turnstile.unlock();
-    };
-    pthread_atfork(before, in_parent, [] { std::construct_at(&instance().locks_); });
-  }
-
-  std::shared_lock<std::shared_mutex> hold_off_forks() {
-    const std::scoped_lock turn(locks_.turnstile);
-    return std::shared_lock(locks_.loads);
-  }
-
   std::shared_ptr<Entry> entry_for(const std::string& key) {
-    const std::scoped_lock lock(locks_.entries);
+    const std::scoped_lock lock(mutex_);
     std::weak_ptr<Entry>& known = entries_[key];
     std::shared_ptr<Entry> entry = known.lock();
     if (entry == nullptr) {
@@ -167,14 +137,15 @@ class Libraries {
   }
 
   void forget(const std::string& key) {
-    const std::scoped_lock lock(locks_.entries);
+    const runtime::ForkDelay delay;
+    const std::scoped_lock lock(mutex_);
     // Another thread may have asked for the key again since its last holder let go.
     if (const auto found = entries_.find(key); found != entries_.end() && found->second.expired()) {
       entries_.erase(found);
     }
   }
 
-  Locks locks_;
+  std::mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<Entry>> entries_;
 };
 

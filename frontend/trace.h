@@ -47,6 +47,10 @@ class Trace {
   ir::ValueId value_of(const Tensor& tensor);
   /// Ties the trace to the value of a floating argument.
   void pin_float(std::size_t argument) { pinned_floats_.insert(argument); }
+  /// Says that the function has read strides, so its graph holds only for these inputs' layouts.
+  void pin_layouts() { pins_layouts_ = true; }
+  /// Names the placeholder of an argument or a captured tensor.
+  void name_input(const Tensor& input, std::string name);
 
   /// The graph, inferred again so that all its sizes are in the form that the guards gave them.
   ir::Graph finish(const std::vector<Tensor>& results);
@@ -57,6 +61,7 @@ class Trace {
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<InputSource>& sources() const { return sources_; }
   [[nodiscard]] const std::set<std::size_t>& pinned_floats() const { return pinned_floats_; }
+  [[nodiscard]] bool pins_layouts() const { return pins_layouts_; }
 
  private:
   /// Raises at a second GPU.
@@ -69,6 +74,9 @@ class Trace {
   std::unordered_map<const detail::TensorState*, ir::ValueId> captured_;
   std::size_t random_keys_ = 0;
   std::set<std::size_t> pinned_floats_;
+  bool pins_layouts_ = false;
+  /// By node.
+  std::unordered_map<std::uint32_t, std::string> given_names_;
 };
 
 /// While it lives, each node that this thread records gets its `source` from `locate`.

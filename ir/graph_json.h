@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,8 @@
 
 // The file form of a graph, which docs/graph-format.md specifies.
 namespace frit::ir {
+
+struct Interface;
 
 struct SavedSymbol {
   std::int64_t example = 0;
@@ -25,6 +28,8 @@ struct SavedGraph {
   std::vector<Guard> guards;
   /// See SymbolScope::exact_layouts.
   bool exact_layouts = false;
+  /// How the graph is called. If null, it takes its placeholders and returns its outputs.
+  std::shared_ptr<const Interface> interface = {};
 };
 
 std::string to_json(const SavedGraph& saved);

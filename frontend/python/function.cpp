@@ -278,7 +278,7 @@ void construct(Function* self, nb::object body, nb::object take_snapshot, bool d
                const Marks& dynamic_axes, std::vector<std::size_t> dynamic_scalars,
                int max_variants, bool raise_at_max_variants, bool freeze,
                std::vector<std::size_t> parameters) {
-  Options options{dynamic, threads, {}, max_variants, raise_at_max_variants, freeze};
+  Options options{dynamic, {}, threads, max_variants, raise_at_max_variants, freeze};
   for (const auto& [tensor, axes] : dynamic_axes) {
     options.dynamic_axes.push_back({tensor, axes});
   }

@@ -27,9 +27,9 @@ struct Options {
   /// Makes every size of the arguments symbolic at once. Otherwise a size is static until it
   /// changes.
   bool dynamic = false;
+  std::vector<DynamicAxes> dynamic_axes = {};
   /// 0 stands for OpenMP's own count.
   int threads = 0;
-  std::vector<DynamicAxes> dynamic_axes = {};
   /// A call that would need more variants than this warns, once, and runs eagerly.
   int max_variants = 16;
   /// Makes that an error instead.
@@ -77,6 +77,8 @@ class Function {
   void call_into(const Body& body, Leaves arguments, const Leaves& results) const;
   void prepare(const Body& body, const Leaves& arguments) const;
   [[nodiscard]] std::string dump(std::string_view stage) const;
+  void save(const std::string& path, const std::vector<std::string>& names, LeafNamer of_arguments,
+            LeafNamer of_results) const;
   [[nodiscard]] Stats stats() const;
   void reset() const;
 
@@ -125,6 +127,13 @@ class Compiled<Result(Parameters...)> {
   /// GPU code: cuda, hip or ptx, for which an architecture may be named, as in "ptx:sm_80".
   /// The stage "html" is a page that explains every variant, with the last `profile` of each.
   [[nodiscard]] std::string dump(std::string_view stage) const { return function_.dump(stage); }
+  /// Writes the newest variant, with the tensors that it captured, as one file for `frit::load`.
+  /// `names` are those of the parameters, which are otherwise arg0, arg1 and so on.
+  void save(const std::string& path, const std::vector<std::string>& names = {}) const {
+    function_.save(path, names,
+                   detail::named_leaves<std::tuple<std::remove_cvref_t<Parameters>...>>,
+                   detail::named_leaves<Result>);
+  }
   [[nodiscard]] Stats stats() const { return function_.stats(); }
   /// Drops every variant, with the tensors that it captured, and the statistics.
   void reset() const { function_.reset(); }

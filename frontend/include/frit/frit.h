@@ -9,6 +9,7 @@
 #include <frit/error.h>
 #include <frit/gpu.h>
 #include <frit/io.h>
+#include <frit/model.h>
 #include <frit/ops/complex.h>
 #include <frit/ops/copies.h>
 #include <frit/ops/factories.h>

@@ -7,12 +7,14 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace frit::detail {
 
@@ -41,6 +43,9 @@ concept TupleLike = requires { std::tuple_size<Type>::value; };
 template <class Type>
 concept Container =
     requires(Type items, typename Type::value_type item) { items.insert(items.end(), item); };
+template <class Type>
+concept TextKeyed =
+    std::same_as<typename Type::key_type, std::string> && requires { typename Type::mapped_type; };
 
 template <class Type>
 void flatten(const Type& value, Leaves& leaves) {
@@ -112,5 +117,58 @@ Type from_leaves(Leaves leaves) {
     return unflatten<Type>(reader);
   }
 }
+
+/// One tensor or number among nested values, as a saved function knows it.
+struct NamedLeaf {
+  enum class Kind : std::uint8_t { tensor, scalar, plain };
+  /// The positions and string keys that lead to it, each after a dot.
+  std::string path;
+  Kind kind;
+  /// Of a plain number.
+  Scalar value = {};
+};
+using NamedLeaves = std::vector<NamedLeaf>;
+
+template <class Type>
+void name_leaves(const Type& value, const std::string& path, NamedLeaves& named) {
+  std::size_t position = 0;
+  const auto name_item = [&](const auto& item) {
+    name_leaves(item, path + "." + std::to_string(position++), named);
+  };
+  if constexpr (std::same_as<Type, Tensor>) {
+    named.push_back({path, NamedLeaf::Kind::tensor});
+  } else if constexpr (std::same_as<Type, Scalar> || std::same_as<Type, Size>) {
+    named.push_back({path, NamedLeaf::Kind::scalar});
+  } else if constexpr (std::is_enum_v<Type>) {
+    name_leaves(static_cast<std::int64_t>(value), path, named);
+  } else if constexpr (Plain<Type>) {
+    named.push_back({path, NamedLeaf::Kind::plain, value});
+  } else if constexpr (Optional<Type>) {
+    if (value) {
+      name_leaves(*value, path, named);
+    }
+  } else if constexpr (TupleLike<Type>) {
+    std::apply([&](const auto&... items) { (name_item(items), ...); }, value);
+  } else if constexpr (TextKeyed<Type>) {
+    for (const auto& [key, item] : value) {
+      name_leaves(item, std::string(path).append(".").append(key), named);
+    }
+  } else if constexpr (!std::same_as<Type, std::string>) {
+    for (const typename Type::value_type& item : value) {
+      name_item(item);
+    }
+  }
+}
+
+/// Puts the leaves together as a `Type`, and lists them in order.
+template <class Type>
+NamedLeaves named_leaves(Leaves leaves) {
+  NamedLeaves named;
+  if constexpr (!std::is_void_v<Type>) {
+    name_leaves(from_leaves<Type>(std::move(leaves)), "", named);
+  }
+  return named;
+}
+using LeafNamer = NamedLeaves (*)(Leaves leaves);
 
 }  // namespace frit::detail

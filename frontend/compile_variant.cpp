@@ -10,6 +10,7 @@
 #include "frontend/dump.h"
 #include "frontend/frozen.h"
 #include "frontend/gpu_code.h"
+#include "frontend/tampering.h"
 #include "frontend/variant.h"
 #include "ir/fail.h"
 #include "passes/pipeline.h"
@@ -145,7 +146,27 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+passes::Compilation run_passes(const Variant& variant, const passes::PassObserver& observe) {
+  const ir::Target target =
+      variant.device.is_gpu() ? target_of(variant.device) : codegen::cpu::host_target();
+  const auto run = [&](const ir::Graph& graph) {
+    return passes::run_pipeline(graph, target, observe, variant.may_freeze);
+  };
+  const Tampering* const tampering = current_tampering();
+  if (tampering == nullptr) {
+    return run(variant.traced.graph);
+  }
+  passes::Compilation compilation = run(tampering->with_graph(variant.traced.graph));
+  tampering->with_program(compilation.program);
+  return compilation;
+}
+
 }  // namespace
+
+const Tampering*& current_tampering() {
+  thread_local const Tampering* tampering = nullptr;
+  return tampering;
+}
 
 Variant compile_variant(const detail::Body& body, const Leaves& arguments,
                         const Dynamism& dynamism) {
@@ -159,12 +180,23 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
   if (dynamism.earlier.empty()) {
     passes::pin_short_axes(variant.traced.graph);
   }
+  variant.may_freeze = freezable(variant.sources, dynamism);
   stopwatch.end_phase("trace");
+  compile_traced(variant, dynamism.options.threads);
+  if (variant.device.is_gpu()) {
+    refuse_cpu_writes(variant, arguments);
+  }
+  return variant;
+}
+
+void compile_traced(Variant& variant, int threads) {
+  const ir::SymbolScope& scope = *ir::SymbolScope::current();
+  variant.guards_before_passes = scope.guards().size();
 
   // Each stage is written as it ends, so that a compile that fails leaves what led up to it.
   DumpFolder folder;
   folder.write_stages(variant, {"graph", "json", "dot"});
-  stopwatch.restart();
+  Stopwatch stopwatch(variant.phases);
   const auto observe = [&](std::string_view pass, const ir::Graph* graph) {
     stopwatch.end_phase(pass);
     if (graph != nullptr) {
@@ -173,9 +205,7 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
     }
   };
   const bool is_on_gpu = variant.device.is_gpu();
-  const ir::Target target = is_on_gpu ? target_of(variant.device) : codegen::cpu::host_target();
-  passes::Compilation compilation = passes::run_pipeline(variant.traced.graph, target, observe,
-                                                         freezable(variant.sources, dynamism));
+  passes::Compilation compilation = run_passes(variant, observe);
   variant.decomposed = std::move(compilation.decomposed);
   folder.write_stages(variant, {"decomposed"});
   folder.write_loops(compilation.program);
@@ -187,15 +217,13 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
     }
   }
   if (is_on_gpu) {
-    refuse_cpu_writes(variant, arguments);
     variant.gpu_executable = load_on(variant.device, std::move(compilation.program));
   } else {
-    runtime::MachineCode code =
-        codegen::cpu::compile(compilation.program, dynamism.options.threads);
+    runtime::MachineCode code = codegen::cpu::compile(compilation.program, threads);
     variant.executable.emplace(std::move(compilation.program), std::move(code));
   }
   if (auto& setup = compilation.setup) {
-    runtime::MachineCode code = codegen::cpu::compile(*setup, dynamism.options.threads);
+    runtime::MachineCode code = codegen::cpu::compile(*setup, threads);
     variant.frozen =
         std::make_shared<Frozen>(runtime::Executable(*std::move(setup), std::move(code)),
                                  std::move(compilation.frozen_inputs));
@@ -206,7 +234,6 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
   if (!is_on_gpu) {
     folder.write_stages(variant, {"llvm", "asm"});
   }
-  return variant;
 }
 
 }  // namespace frit::frontend

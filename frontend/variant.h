@@ -98,5 +98,8 @@ struct Variant {
 /// Traces the body on stand-ins for the arguments, and compiles it.
 Variant compile_variant(const detail::Body& body, const detail::Leaves& arguments,
                         const Dynamism& dynamism);
+/// The part of that which follows tracing. It needs `traced`, `device` and `may_freeze`, and runs
+/// under the SymbolScope of the graph's symbols.
+void compile_traced(Variant& variant, int threads);
 
 }  // namespace frit::frontend

@@ -4,12 +4,17 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 namespace frit {
+
+namespace detail {
+struct Reproducer;
+}  // namespace detail
 
 /// An element passes if |compiled - eager| <= absolute + relative * |eager|. A bound that is left
 /// out follows from the tensor's dtype and magnitude. Integers and bools must always be equal.
@@ -39,16 +44,52 @@ struct Report {
     double worst_compiled = 0;
   };
 
+  /// Where a mismatch begins.
+  struct Cause {
+    enum class Kind : std::uint8_t {
+      /// The op differs when it is compiled alone.
+      op,
+      /// The op differs only when it is compiled together with some that come before it.
+      fusion,
+      /// The op differs as little as rounding does, and the result is sensitive to that.
+      rounding,
+      /// The compiled code does what was traced, but the function now does something else.
+      trace,
+      /// No part of the program was found that shows the difference.
+      whole_program,
+    };
+    /// The largest errors in the first tensor that differs.
+    struct Errors {
+      double eager = 0;
+      double compiled = 0;
+    };
+
+    Kind kind = Kind::whole_program;
+    /// The op's name, and its line in `dump("graph")`. Both are empty if no op is named.
+    std::string op = {};
+    std::string node = {};
+    /// The line of the program that made the op, if it is known.
+    std::string source = {};
+    std::string explanation = {};
+    /// Against a run of the same graph in f64, if that would be more exact.
+    std::optional<Errors> from_f64 = {};
+  };
+
   std::vector<Row> rows;
   /// Differences other than values: in count, dtype, sizes, aliasing, or what was raised.
   std::vector<std::string> problems;
   /// The message of the error that both sides raised, if they did.
   std::string shared_error;
+  std::optional<Cause> cause = {};
+  std::shared_ptr<const detail::Reproducer> reproducer = {};
 
   [[nodiscard]] bool ok() const;
+  /// Writes the graph that differs and its inputs, for `frit minimize`: given "case.json", that
+  /// file and "case.safetensors". Raises if compiled code matched its graph.
+  void save(const std::string& path) const;
 };
 
-/// Prints a table.
+/// Prints a table, and the cause.
 std::ostream& operator<<(std::ostream& stream, const Report& report);
 
 namespace detail {
@@ -64,7 +105,8 @@ struct CompiledAccess {
 }  // namespace detail
 
 /// Runs the variant that a call would run, and the function eagerly, each on copies of the
-/// arguments and with the same random numbers. The caller's tensors are left as they were.
+/// arguments and with the same random numbers. The caller's tensors are left as they were. Only
+/// after a mismatch does it compile more, to find the cause.
 template <class Result, class... Parameters>
 Report compare(const Tolerance& tolerance, const Compiled<Result(Parameters...)>& compiled,
                const std::type_identity_t<Parameters>&... arguments) {

@@ -310,9 +310,11 @@ void bind_ops(nb::module_& module) {
 }
 
 void connect(nb::handle tensor_class, nb::handle size_class, nb::handle scalar_class,
-             nb::handle error_classes, nb::handle split_node, std::string folder) {
+             nb::handle error_classes, nb::handle split_node, nb::handle describe_line,
+             std::string folder) {
   package() = {tensor_class.inc_ref(),  size_class.inc_ref(), scalar_class.inc_ref(),
-               error_classes.inc_ref(), split_node.inc_ref(), std::move(folder)};
+               error_classes.inc_ref(), split_node.inc_ref(), describe_line.inc_ref(),
+               std::move(folder)};
 }
 
 }  // namespace

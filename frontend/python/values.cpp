@@ -458,7 +458,7 @@ BodyScope*& innermost_body() {
   return scope;
 }
 
-/// Such as "model.py:12": the innermost frame that is not the package's own.
+/// Such as "model.py:12: y = gelu(x)": the innermost frame that is not the package's own.
 std::string users_line() {
   if (BodyScope::current()->source) {
     return *BodyScope::current()->source;
@@ -470,7 +470,7 @@ std::string users_line() {
     const nb::bytes encoded(path.attr("encode")("utf-8", "replace"));
     const std::string_view file = encoded.c_str();
     if (!file.starts_with(package().folder)) {
-      return fmt::format("{}:{}", file.substr(file.rfind('/') + 1), PyFrame_GetLineNumber(frame));
+      return nb::str(package().describe_line(path, PyFrame_GetLineNumber(frame))).c_str();
     }
     held = nb::steal(as_object(PyFrame_GetBack(frame)));
   }

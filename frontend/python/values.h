@@ -26,6 +26,7 @@ struct Package {
   /// One for each Error::Kind.
   nb::handle error_classes;
   nb::handle split_node;
+  nb::handle describe_line;
   std::string folder;
 };
 Package& package();

@@ -44,7 +44,8 @@ def test_wrapping_dumping_and_comparing():
     assert (gate.__name__, gate.__doc__) == ("gate", "Halves the last axis.")
     assert (compiles(gate), gate.stats().kernels) == (1, 1)
     assert gate.stats().compile_seconds == pytest.approx(sum(gate.stats().phases.values()))
-    assert f"test_compile.py:{gate.__wrapped__.__code__.co_firstlineno + 4}" in gate.dump("graph")
+    line = gate.__wrapped__.__code__.co_firstlineno + 4
+    assert f"test_compile.py:{line}: return frit.silu(a) * b" in gate.dump("graph")
     assert "ret" in gate.dump("asm")
     assert frit.compare(gate, ones(8)).ok
     assert frit.compare(gate.__wrapped__, x=ones(8)).ok

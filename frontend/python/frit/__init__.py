@@ -2,7 +2,7 @@
 
 import os as _os
 
-from frit import _core, _errors, _trees
+from frit import _core, _errors, _sources, _trees
 from frit._compile import Compiled as Compiled
 from frit._compile import compare as compare
 from frit._compile import compile as compile
@@ -19,5 +19,11 @@ from frit._tensor import Tensor as Tensor
 __version__ = _core.version
 
 _core.connect(
-    Tensor, Size, Scalar, _errors.BY_KIND, _trees.split, _os.path.dirname(__file__) + _os.sep
+    Tensor,
+    Size,
+    Scalar,
+    _errors.BY_KIND,
+    _trees.split,
+    _sources.describe_line,
+    _os.path.dirname(__file__) + _os.sep,
 )

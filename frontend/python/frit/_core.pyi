@@ -92,6 +92,7 @@ def connect(
     scalar_class: type,
     error_classes: tuple[type, ...],
     split_node: Callable[[Any, bool], Any],
+    describe_line: Callable[[str, int], str],
     folder: str,
     /,
 ) -> None: ...

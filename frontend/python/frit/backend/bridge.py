@@ -14,6 +14,7 @@ import frit
 from frit import _core, _table
 from frit._devices import as_device
 from frit._dtypes import as_dtype
+from frit._sources import describe_line
 
 # A traced tensor or number, or None for an absent operand.
 Value = Any
@@ -122,9 +123,18 @@ def trace_only(body: Callable[[], None]) -> None:
 
 def locate_at(node: fx.Node) -> None:
     """Makes dumps show the user's line for the ops that follow."""
-    frames: Sequence[tuple[str, str]] = re.findall(
-        r'File "(.*)", line (\d+)', node.stack_trace or ""
-    )
+    _core.set_source(source_of(node) or node.name)
+
+
+def source_of(node: fx.Node) -> str:
+    frame = users_frame(node.stack_trace or "")
+    return describe_line(*frame) if frame else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def users_frame(stack_trace: str) -> tuple[str, int] | None:
+    """The innermost frame that is not PyTorch's, if there is one."""
+    frames: Sequence[tuple[str, str]] = re.findall(r'File "(.*)", line (\d+)', stack_trace)
     library = os.path.dirname(torch.__file__) + os.sep
     own = [frame for frame in frames if not frame[0].startswith(library)] or frames
-    _core.set_source(f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else node.name)
+    return (own[-1][0], int(own[-1][1])) if own else None

@@ -65,12 +65,20 @@ std::string key_of(Device device, ir::Call<Array> call) {
   return key;
 }
 
-VariantCache& function_for(const std::string& key) {
+/// Floats are part of a key, so there is no end of keys. Past a limit, all are forgotten.
+std::shared_ptr<VariantCache> function_for(const std::string& key) {
+  constexpr std::size_t max_functions = 4096;
   // Never destroyed, so that it is still there for the destructors of other statics.
-  static auto& functions = *new std::unordered_map<std::string, VariantCache>;
+  static auto& functions = *new std::unordered_map<std::string, std::shared_ptr<VariantCache>>;
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  return functions.try_emplace(key, Options{.max_variants = INT_MAX}).first->second;
+  if (const auto found = functions.find(key); found != functions.end()) {
+    return found->second;
+  }
+  if (functions.size() == max_functions) {
+    functions.clear();
+  }
+  return functions[key] = std::make_shared<VariantCache>(Options{.max_variants = INT_MAX});
 }
 
 /// The body's arguments are the operands and sizes of `call`, and what it writes overlaps nothing.
@@ -88,7 +96,7 @@ std::vector<Array> run_compiled(Device device, const ir::Call<Array>& call, cons
     const DefaultDevice scope(device);
     return body(given);
   };
-  const auto [variant, symbols] = function_for(key).prepare(on_device, arguments);
+  const auto [variant, symbols] = function_for(key)->prepare(on_device, arguments);
   std::vector<Array> results;
   for (const Tensor& result : variant->run(variant->inputs_for(arguments), symbols, 1).tensors) {
     results.push_back(array_of(result));

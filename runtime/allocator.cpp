@@ -24,14 +24,34 @@ constexpr std::size_t largest_bytes = std::size_t{1} << 56;
 constexpr std::size_t max_cached_blocks = 512;
 constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
-std::atomic<Allocator> allocator_replacement = nullptr;
-
 std::size_t round_up(std::size_t value, std::size_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
 [[noreturn]] void out_of_memory(std::size_t bytes) {
   fail(Error::Kind::resource, "out of memory: cannot allocate {} bytes", bytes);
+}
+
+#ifdef __SANITIZE_ADDRESS__
+std::shared_ptr<std::byte> allocate_exactly(std::size_t bytes) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, allocation_alignment, bytes) != 0) {
+    out_of_memory(bytes);
+  }
+  return {static_cast<std::byte*>(memory), std::free};
+}
+constexpr Allocator default_replacement = allocate_exactly;
+#else
+constexpr Allocator default_replacement = nullptr;
+#endif
+
+std::atomic<Allocator> allocator_replacement = default_replacement;
+
+/// Touches no page, so it costs two system calls.
+bool can_map(std::size_t bytes) {
+  void* const pages =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages != MAP_FAILED && munmap(pages, bytes) == 0;
 }
 
 struct Block {
@@ -166,6 +186,15 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   }
 }
 
+void require_free_memory(std::size_t bytes) {
+  if (!can_map(bytes)) {
+    release_cached_memory();
+    if (!can_map(bytes)) {
+      out_of_memory(bytes);
+    }
+  }
+}
+
 std::size_t cached_bytes() {
   return BlockCache::instance().bytes();
 }
@@ -175,7 +204,7 @@ void release_cached_memory() {
 }
 
 void replace_allocator(Allocator replacement) {
-  allocator_replacement = replacement;
+  allocator_replacement = replacement != nullptr ? replacement : default_replacement;
 }
 
 bool is_allocator_replaced() {

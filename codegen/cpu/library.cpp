@@ -14,10 +14,14 @@
 #include "codegen/cpu/jit.h"
 #include "codegen/disk_cache.h"
 #include "ir/fail.h"
+#include "runtime/allocator.h"
 #include "runtime/fork.h"
 
 namespace frit::codegen::cpu {
 namespace {
+
+/// LLVM ends the process if it runs out of memory. One kernel takes it a few megabytes.
+constexpr std::size_t bytes_for_llvm = std::size_t{32} << 20;
 
 /// Puts all sections in one mapping, which ends up executable and read-only. The system merges
 /// such neighbours, so thousands of kernels do not exhaust its table of mappings.
@@ -109,6 +113,7 @@ class Libraries {
     const std::shared_ptr<Entry> entry = entry_for(key);
     const std::scoped_lock loading(entry->mutex);
     if (!entry->library) {
+      runtime::require_free_memory(bytes_for_llvm);
       entry->library.emplace(make_object());
     }
     return {entry, &*entry->library};

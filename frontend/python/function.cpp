@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstring>
+#include <functional>
 #include <sstream>
 
 #include "frontend/access.h"
@@ -28,6 +29,19 @@ using namespace nb::literals;
 
 /// Ends a structure, to say which snapshot, node or result nodes go with it.
 using Id = std::uint32_t;
+
+Id first_id(std::string_view ids) {
+  Id id = 0;
+  std::memcpy(&id, ids.data(), sizeof(id));
+  return id;
+}
+
+/// Takes the positional and keyword arguments off a call's structure, which leaves its ids.
+std::string spell_arguments(std::string_view& structure) {
+  const std::string args = spell_next(structure);
+  const std::string kwargs = spell_next(structure);
+  return kwargs == "None" ? args : fmt::format("{} with {}", args, kwargs);
+}
 
 void warn(const std::string& message) {
   const nb::gil_scoped_acquire gil;
@@ -53,7 +67,7 @@ class Function {
            frontend::CacheSettings settings)
       : body_(std::move(body)),
         take_snapshot_(std::move(take_snapshot)),
-        cache_(std::move(options), std::move(settings)) {}
+        cache_(std::move(options), describing_changes(std::move(settings))) {}
 
   nb::object call(nb::handle args, nb::handle kwargs) {
     Call call = begin(args, kwargs, Gradients::refuse);
@@ -121,10 +135,61 @@ class Function {
     /// Whether the body simply runs, as a part of a trace or of the eager side of a comparison.
     bool is_inlined = frontend::Trace::current() || frontend::Sandbox::current();
     bool is_compared = false;
+    /// Ids from this one on were made for the call.
+    Id first_new_id = 0;
   };
 
+  frontend::CacheSettings describing_changes(frontend::CacheSettings settings) {
+    settings.describe_change = std::bind_front(&Function::describe_change, this);
+    return settings;
+  }
+
+  [[nodiscard]] std::string describe_change(std::string_view known, std::string_view given) const {
+    const std::string before = spell_arguments(known);
+    if (const std::string now = spell_arguments(given); now != before) {
+      return fmt::format("the arguments changed from {:.300} to {:.300}", before, now);
+    }
+    while (!known.empty() && first_id(known) == first_id(given)) {
+      known.remove_prefix(sizeof(Id));
+      given.remove_prefix(sizeof(Id));
+    }
+    const nb::gil_scoped_acquire gil;
+    const auto is_changed = [&](nb::handle id) {
+      return !known.empty() && nb::cast<Id>(id) == first_id(known);
+    };
+    for (const nb::handle pair : nb::tuple(snapshots_)) {
+      if (is_changed(pair[0])) {
+        return describe_failure(pair[1]);
+      }
+    }
+    for (const nb::handle pair : node_ids_.items()) {
+      if (is_changed(pair[1])) {
+        return fmt::format("an argument changed from {:.300}", nb::str(pair[0]).c_str());
+      }
+    }
+    return "the arguments changed";
+  }
+
+  /// After a trace has failed. Otherwise a function that keeps failing would keep all it was given.
+  void forget_new_ids(const Call& call) {
+    const auto is_new = [&](nb::handle id) { return nb::cast<Id>(id) >= call.first_new_id; };
+    for (const nb::object& node : call.arguments.nodes) {
+      if (node_ids_.contains(node) && is_new(node_ids_[node])) {
+        nb::del(node_ids_[node]);
+      }
+    }
+    // Another thread may be reading the list, so it is replaced.
+    nb::list kept;
+    for (const nb::handle pair : snapshots_) {
+      if (!call.snapshot.is(pair[1]) || !is_new(pair[0])) {
+        kept.append(pair);
+      }
+    }
+    snapshots_ = kept;
+  }
+
   Call begin(nb::handle args, nb::handle kwargs, Gradients gradients) {
-    Call call{{Tree::Role::arguments, gradients}};
+    Call call{.arguments = {Tree::Role::arguments, gradients}, .first_new_id = next_id_};
     call.arguments.add(args);
     call.arguments.add(kwargs.is_none() || PyDict_GET_SIZE(kwargs.ptr()) == 0 ? nb::none()
                                                                               : kwargs);
@@ -155,7 +220,8 @@ class Function {
 
   Id find_snapshot(Call& call) {
     const nb::list snapshots = snapshots_;
-    for (Py_ssize_t index = PyList_GET_SIZE(snapshots.ptr()); index-- > 0;) {
+    const Py_ssize_t count = PyList_GET_SIZE(snapshots.ptr());
+    for (Py_ssize_t index = count; index-- > 0;) {
       PyObject* const pair = PyList_GET_ITEM(snapshots.ptr(), index);
       if (all_hold(PyTuple_GET_ITEM(pair, 1))) {
         call.snapshot = nb::borrow(PyTuple_GET_ITEM(pair, 1));
@@ -166,6 +232,10 @@ class Function {
       return next_id_++;
     }
     call.snapshot = take_snapshot_(body_);
+    // Another thread may have taken the same one meanwhile, and each would be compiled for.
+    if (!snapshots.is(snapshots_) || PyList_GET_SIZE(snapshots.ptr()) != count) {
+      return find_snapshot(call);
+    }
     const Id id = next_id_++;
     snapshots_.append(nb::make_tuple(id, call.snapshot));
     return id;
@@ -182,6 +252,9 @@ class Function {
       try {
         return run_body(call, arguments);
       } catch (const nb::python_error& error) {
+        if (!call.is_inlined && frontend::Trace::current() != nullptr) {
+          forget_new_ids(call);
+        }
         if (call.is_compared) {
           rethrow_as_error(error);
         }
@@ -227,8 +300,8 @@ class Function {
 
   nb::object results_of(Call& call, const Leaves& results, Library library) const {
     if (!call.result_nodes) {
-      Id id = 0;
-      std::memcpy(&id, &results.structure[results.structure.size() - sizeof(id)], sizeof(id));
+      const std::string_view structure = results.structure;
+      const Id id = first_id(structure.substr(structure.size() - sizeof(Id)));
       call.result_nodes.emplace();
       for (const nb::handle node : nb::borrow<nb::list>(result_nodes_[id])) {
         call.result_nodes->push_back(nb::borrow(node));

@@ -20,7 +20,7 @@ bool is_same_value(PyObject* left, PyObject* right) {
          PyObject_RichCompareBool(left, right, Py_EQ) == 1;
 }
 
-/// A guard is (namespace, name, value), (cell, None, value) or (tensor, None, its layout key). An
+/// A guard is (namespace, name, value), (cell, name, value) or (tensor, None, its layout key). An
 /// unbound name has no value.
 bool holds(nb::handle guard) {
   PyObject* const holder = PyTuple_GET_ITEM(guard.ptr(), 0);
@@ -85,6 +85,21 @@ bool all_hold(nb::handle guards) {
     }
   }
   return true;
+}
+
+std::string describe_failure(nb::handle guards) {
+  for (const nb::handle guard : nb::tuple(guards)) {
+    if (holds(guard)) {
+      continue;
+    }
+    if (guard[1].is_none()) {
+      return "a captured tensor moved, or changed its layout";
+    }
+    return fmt::format("the {} '{}' changed",
+                       nb::isinstance<nb::dict>(guard[0]) ? "global" : "closure variable",
+                       nb::str(guard[1]).c_str());
+  }
+  return "something that the function captures changed";
 }
 
 void guard_captures(const BodyScope& scope, std::span<const Tensor> results, nb::handle snapshot) {

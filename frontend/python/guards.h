@@ -9,6 +9,8 @@
 namespace frit::python {
 
 bool all_hold(nb::handle guards);
+/// Names the first guard that does not hold.
+std::string describe_failure(nb::handle guards);
 
 /// Ends a trace. Adds guards on the memory of the tensors that it captured, if there is a snapshot,
 /// and raises if it writes or returns one that would wrongly be shared by all calls.

@@ -1,5 +1,7 @@
 #include "frontend/python/trees.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -36,6 +38,20 @@ bool has_text_keys(nb::handle dict) {
 
 void write(Tag tag, detail::Leaves& leaves) {
   leaves.structure.push_back(static_cast<char>(tag));
+}
+
+template <class Plain>
+Plain take(std::string_view& structure) {
+  Plain value{};
+  std::memcpy(&value, structure.data(), sizeof(value));
+  structure.remove_prefix(sizeof(value));
+  return value;
+}
+
+std::vector<std::string> spell_items(std::string_view& structure) {
+  std::vector<std::string> items(take<Length>(structure));
+  std::ranges::generate(items, [&] { return spell_next(structure); });
+  return items;
 }
 
 }  // namespace
@@ -118,7 +134,7 @@ nb::object TreeReader::next() {
   const auto take_first = [](auto& items) {
     return std::exchange(items, items.subspan(1)).front();
   };
-  switch (read<Tag>()) {
+  switch (take<Tag>(structure_)) {
     case Tag::tensor:
       return std::move(tensors_[next_tensor_++]);
     case Tag::scalar:
@@ -130,8 +146,8 @@ nb::object TreeReader::next() {
     case Tag::no:
       return nb::bool_(false);
     case Tag::text: {
-      const auto size = read<Py_ssize_t>();
-      return nb::str(std::exchange(structure_, structure_.subspan(size)).data(), size);
+      const auto size = take<Py_ssize_t>(structure_);
+      return nb::str(std::exchange(structure_, structure_.substr(size)).data(), size);
     }
     case Tag::tuple:
       return nb::tuple(next_items());
@@ -154,20 +170,46 @@ nb::object TreeReader::next() {
   fail(Error::Kind::internal, "internal error: a structure holds an unknown tag");
 }
 
-template <class Plain>
-Plain TreeReader::read() {
-  Plain value{};
-  std::memcpy(&value, structure_.data(), sizeof(value));
-  structure_ = structure_.subspan(sizeof(value));
-  return value;
-}
-
 nb::list TreeReader::next_items() {
   nb::list items;
-  for (auto count = read<Length>(); count > 0; --count) {
+  for (auto count = take<Length>(structure_); count > 0; --count) {
     items.append(next());
   }
   return items;
+}
+
+std::string spell_next(std::string_view& structure) {
+  switch (take<Tag>(structure)) {
+    case Tag::tensor:
+      return "tensor";
+    case Tag::scalar:
+      return "number";
+    case Tag::none:
+      return "None";
+    case Tag::yes:
+      return "True";
+    case Tag::no:
+      return "False";
+    case Tag::text: {
+      const auto size = take<Py_ssize_t>(structure);
+      return fmt::format("'{}'", std::exchange(structure, structure.substr(size)).substr(0, size));
+    }
+    case Tag::tuple:
+      return fmt::format("({})", fmt::join(spell_items(structure), ", "));
+    case Tag::list:
+      return fmt::format("[{}]", fmt::join(spell_items(structure), ", "));
+    case Tag::dict: {
+      std::vector<std::string> entries = spell_items(structure);
+      const std::vector<std::string> values = spell_items(structure);
+      for (std::size_t index = 0; index < entries.size(); ++index) {
+        entries[index] += ": " + values[index];
+      }
+      return fmt::format("{{{}}}", fmt::join(entries, ", "));
+    }
+    case Tag::node:
+      return fmt::format("object({})", fmt::join(spell_items(structure), ", "));
+  }
+  fail(Error::Kind::internal, "internal error: a structure holds an unknown tag");
 }
 
 }  // namespace frit::python

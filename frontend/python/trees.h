@@ -5,6 +5,8 @@
 #include <frit/leaves.h>
 
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "frontend/python/values.h"
@@ -39,15 +41,16 @@ class TreeReader {
   nb::object next();
 
  private:
-  template <class Plain>
-  Plain read();
   nb::list next_items();
 
   std::vector<nb::object> tensors_;
   std::size_t next_tensor_ = 0;
   std::span<const Scalar> scalars_;
   std::span<const nb::object> nodes_;
-  std::span<const char> structure_;
+  std::string_view structure_;
 };
+
+/// Takes one value off the front of a structure, and spells it: "(tensor, [number], 'mean')".
+std::string spell_next(std::string_view& structure);
 
 }  // namespace frit::python

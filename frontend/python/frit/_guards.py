@@ -11,7 +11,7 @@ import numpy as np
 
 from frit import _core
 
-# (namespace, name, value) or (cell, None, value), without the value if there is none.
+# (namespace, name, value) or (cell, name, value), without the value if there is none.
 Guard = tuple[Any, ...]
 
 _LIBRARIES = sys.stdlib_module_names | {"frit", "numpy", "torch"}
@@ -31,11 +31,11 @@ def _guards_of(function: FunctionType) -> Iterator[Guard]:
     if str(namespace.get("__name__")).partition(".")[0] not in _LIBRARIES:
         for name in dict.fromkeys(_global_names(function.__code__)):
             yield (namespace, name, namespace[name]) if name in namespace else (namespace, name)
-    for cell in function.__closure__ or ():
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
-            yield (cell, None, cell.cell_contents)
+            yield (cell, name, cell.cell_contents)
         except ValueError:
-            yield (cell, None)
+            yield (cell, name)
 
 
 def _called_through(value: object) -> list[object]:

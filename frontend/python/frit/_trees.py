@@ -23,6 +23,9 @@ class _Constant:
     def join(self, _children: list[Any]) -> Any:
         return self.value
 
+    def __str__(self) -> str:
+        return repr(self.value)
+
 
 @dataclass(frozen=True)
 class _Sequence:

@@ -523,6 +523,20 @@ Term atan2(Term y, Term x) {
   return flip_sign(select(bits_of(x) < 0, pi - angle, angle), y);
 }
 
+/// Where the squares would overflow or lose digits, the sides are first scaled by a power of two.
+Term hypot(Term x, Term y) {
+  const bool is_f32 = x.dtype() == DType::f32;
+  const double limit = is_f32 ? 0x1p100 : 0x1p1000;
+  const double scale = is_f32 ? 0x1p90 : 0x1p600;
+  const Term square = fma(x, x, y * y);
+  const Term is_small = square < 1 / limit;
+  const Term factor = select(is_small, x.constant(scale), 1 / scale);
+  const Term length = sqrt(fma(x * factor, x * factor, (y * factor) * (y * factor))) / factor;
+  const Term careful = select((abs(x) == infinity) | (abs(y) == infinity), infinity, length);
+  const Term is_extreme = is_small | apply(Primitive::bit_not, square < limit);
+  return Term(ir::rarely(is_extreme.expr(), careful.expr(), sqrt(square).expr()));
+}
+
 struct Expansion {
   Primitive primitive;
   Term (*expand)(Term);
@@ -558,6 +572,9 @@ std::optional<ir::Expr> expand_math(Primitive primitive, std::span<const ir::Exp
   }
   if (primitive == Primitive::atan2) {
     return atan2(first, Term(operands[1])).expr();
+  }
+  if (primitive == Primitive::hypot) {
+    return hypot(first, Term(operands[1])).expr();
   }
   for (const Expansion& expansion : unary_expansions) {
     if (expansion.primitive == primitive) {

@@ -29,6 +29,8 @@ struct Store {
   Expr value;
   /// If set, the value is combined with the element that is there; on a GPU, atomically.
   std::optional<Reduction> combine;
+  /// It goes past a CPU's caches where it can, which saves fetching the line that it overwrites.
+  bool is_streamed = false;
 };
 
 /// Computes a value here, for its checks or because later loops share it.
@@ -76,6 +78,8 @@ struct Loop {
   int lanes = 1;
   int unroll = 1;
   Block body;
+  /// A point may run twice, so the last vector can move back to end with the axis, with no mask.
+  bool may_repeat = false;
 };
 
 /// The condition is the same in every lane.

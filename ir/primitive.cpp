@@ -53,6 +53,7 @@ constexpr auto primitives = std::to_array<PrimitiveInfo>({
     {acos, "acos", 1, 30},
     {atan, "atan", 1, 28},
     {atan2, "atan2", 2, 40},
+    {hypot, "hypot", 2, 14},
     {sinh, "sinh", 1, 30},
     {cosh, "cosh", 1, 25},
     {tanh, "tanh", 1, 22},

@@ -64,6 +64,7 @@ enum class Primitive : std::uint8_t {
   acos,
   atan,
   atan2,
+  hypot,
   sinh,
   cosh,
   tanh,

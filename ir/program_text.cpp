@@ -140,7 +140,8 @@ class NestPrinter {
   void print_one(const Store& store) {
     note_ranges(store.address->index);
     const std::string_view how = store.combine ? ir::name_of(*store.combine) : "";
-    line(fmt::format("{} {}= {}", element_text(store.address), how, name_of(store.value)));
+    line(fmt::format("{} {}= {}{}", element_text(store.address), how, name_of(store.value),
+                     store.is_streamed ? " streamed" : ""));
   }
 
   void print_one(const Evaluate& /*evaluate*/) {}
@@ -166,7 +167,8 @@ class NestPrinter {
 
   void print_one(const Loop& loop) {
     note_ranges(loop.axis);
-    line(fmt::format("for {}{}:", range_text(loop.axis), vector_text(loop.lanes, loop.unroll)));
+    line(fmt::format("for {}{}{}:", range_text(loop.axis), vector_text(loop.lanes, loop.unroll),
+                     loop.may_repeat ? ", overlapping" : ""));
     print(loop.body);
   }
 

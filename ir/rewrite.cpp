@@ -76,7 +76,8 @@ Block Rewriter::operator()(const Block& block) {
     if (const auto* store = std::get_if<Store>(&statement)) {
       // An address whose condition never holds has folded to a constant.
       if (const Expr address = rewrite(store->address); address->kind == ExprNode::Kind::load) {
-        result.emplace_back(Store{address, rewrite(store->value), store->combine});
+        result.emplace_back(
+            Store{address, rewrite(store->value), store->combine, store->is_streamed});
       }
     } else if (const auto* evaluate = std::get_if<Evaluate>(&statement)) {
       result.emplace_back(Evaluate{rewrite(evaluate->value)});
@@ -88,8 +89,8 @@ Block Rewriter::operator()(const Block& block) {
     } else if (const auto* reduce = std::get_if<Reduce>(&statement)) {
       result.emplace_back(Reduce{reduce->accumulators, rewrite(reduce->body)});
     } else if (const auto* loop = std::get_if<Loop>(&statement)) {
-      result.emplace_back(
-          Loop{rewrite(loop->axis), loop->lanes, loop->unroll, rewrite(loop->body)});
+      result.emplace_back(Loop{rewrite(loop->axis), loop->lanes, loop->unroll, rewrite(loop->body),
+                               loop->may_repeat});
     } else if (const auto* search = std::get_if<Search>(&statement)) {
       result.emplace_back(
           Search{rewrite(search->count), rewrite(search->axis), rewrite(search->condition)});

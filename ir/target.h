@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 namespace frit::ir {
 
 /// What schedules need to know of the processor.
@@ -8,6 +10,8 @@ struct Target {
   int vector_registers = 16;
   /// The threads in a GPU's warp. It is 0 for a CPU.
   int warp_lanes = 0;
+  /// Of the last cache that a CPU's core sees.
+  std::int64_t cache_bytes = std::int64_t{32} << 20;
 
   [[nodiscard]] bool is_cpu() const { return warp_lanes == 0; }
   /// The columns of a product's right factor that are packed side by side. With six rows, their

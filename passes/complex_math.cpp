@@ -81,18 +81,8 @@ Complex quotient(const Complex& dividend, const Complex& divisor) {
   return {(top.re + top.im * ratio) / length, (top.im - top.re * ratio) / length};
 }
 
-// The parts are scaled by a power of two until their squares neither overflow nor underflow.
 Value magnitude(const Complex& z) {
-  const double limit = by_precision(z.re, 0x1p50, 0x1p500);
-  const double scale = by_precision(z.re, 0x1p90, 0x1p600);
-  const Value extent = abs(z.re) + abs(z.im);
-  const auto power = [&](double for_huge) {
-    return where(extent > limit, for_huge,
-                 where(extent < 1 / limit, 1 / for_huge, like(extent, 1)));
-  };
-  const Complex w = scaled(z, power(1 / scale));
-  const Value length = sqrt(call("prim.fma", w.re, w.re, w.im * w.im));
-  return where(has_infinite_part(z), infinity, length * power(scale));
+  return call("prim.hypot", z.re, z.im);
 }
 
 // The larger part of the root comes from a sum that cannot cancel, and the other from that.

@@ -236,10 +236,6 @@ class Chooser {
     Demand passed = demand;
     passed.depth += role == Role::reshape && regroups(id) ? depth_of_regrouping : 1;
     passed.needs_buffer = role == Role::routine || (is_view(role) && demand.needs_buffer);
-    if (role == Role::gather || role == Role::scatter) {
-      // Nothing is read or written in an empty tensor, so its indices are never evaluated.
-      const ir::SymInt indexed = graph_.type_of(graph_.nodes()[id].call.operands[0]).numel();
-    }
     passed.is_scattered = passed.is_scattered || role == Role::slice || role == Role::gather;
     if (role == Role::reduce) {
       for (const std::int64_t axis : graph_.nodes()[id].call.get<ir::Axes>(2)) {

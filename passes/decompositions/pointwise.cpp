@@ -400,7 +400,8 @@ std::vector<Decomposition> pointwise_decompositions() {
     table.push_back({name, by_name});
   }
   for (const ir::PrimitiveInfo& info : ir::all_primitives()) {
-    if (ir::is_transcendental(info.primitive) && info.primitive != Primitive::pow) {
+    const bool is_an_op = info.primitive != Primitive::pow && info.primitive != Primitive::hypot;
+    if (ir::is_transcendental(info.primitive) && is_an_op) {
       table.push_back({info.name, by_name});
     }
   }

@@ -130,6 +130,7 @@ UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(
 UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tan)
 UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh)
 UNARY(atanh) UNARY(erf) UNARY(erfc) BINARY(fmod) BINARY(copysign) BINARY(atan2) BINARY(pow)
+BINARY(hypot)
 float fmaf(float, float, float) noexcept;
 double fma(double, double, double) noexcept;
 }

@@ -12,8 +12,6 @@ namespace {
 
 constexpr std::size_t max_characters = 65536;
 constexpr int max_nesting = 64;
-/// Multiplying out can make a short text exponentially large.
-constexpr std::size_t max_factors = 4096;
 
 bool is_digit(char letter) {
   return letter >= '0' && letter <= '9';
@@ -52,20 +50,6 @@ void append_term(std::string& sum, std::string term) {
   } else {
     sum += " + " + term;
   }
-}
-
-/// Stops counting soon after the limit.
-std::size_t count_factors(const SymInt& size) {
-  std::size_t count = 0;
-  for (const Term& term : size.terms()) {
-    for (const auto& atom : term.factors) {
-      count += 1 + count_factors(atom->left) + count_factors(atom->right);
-      if (count > max_factors) {
-        return count;
-      }
-    }
-  }
-  return count;
 }
 
 class Parser {
@@ -221,8 +205,8 @@ class Parser {
   }
 
   void check_factors(std::size_t count) const {
-    if (count > max_factors) {
-      refuse_size(fmt::format("has more than {} factors when multiplied out", max_factors));
+    if (count > max_spelled_factors) {
+      refuse_size(fmt::format("has more than {} factors when multiplied out", max_spelled_factors));
     }
   }
 
@@ -231,7 +215,7 @@ class Parser {
   }
 
   [[nodiscard]] SymInt limited(SymInt value) const {
-    check_factors(count_factors(value));
+    check_factors(value.factor_count());
     return value;
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <map>
 #include <string>
@@ -11,6 +12,9 @@
 // Sizes and guards as graph files spell them. The grammar is a subset of Python's and is frozen,
 // whereas SymInt's normal form and its `to_string` are free to change.
 namespace frit::ir {
+
+/// Multiplying out can make a short text exponentially large.
+inline constexpr std::size_t max_spelled_factors = 4096;
 
 using SymbolNames = std::map<std::string, SymInt, std::less<>>;
 

@@ -14,12 +14,22 @@ struct SymInt::Sum {
   std::vector<Term> terms;
   Interval bounds;
   std::size_t hash = 0;
+  std::size_t factor_count = 0;
 };
 
 namespace {
 
 [[noreturn]] void overflow() {
   fail(Error::Kind::resource, "a size overflows 64 bits");
+}
+
+/// A few ops can make a form exponentially large.
+void check_factor_count(std::size_t count) {
+  constexpr std::size_t max_factors = std::size_t{1} << 16;
+  if (count > max_factors) {
+    fail(Error::Kind::resource, "a symbolic size has more than {} factors when multiplied out",
+         max_factors);
+  }
 }
 
 std::int64_t checked_add(std::int64_t left, std::int64_t right) {
@@ -197,8 +207,10 @@ SymInt::SymInt(std::int64_t constant, std::vector<Term> terms) : constant_(const
     sum.hash = hash_of(sum.hash, term.coefficient);
     for (const AtomPtr& factor : term.factors) {
       sum.hash = hash_of(sum.hash, factor->hash);
+      sum.factor_count += 1 + factor->left.factor_count() + factor->right.factor_count();
     }
   }
+  check_factor_count(sum.factor_count);
   if (!sum.terms.empty()) {
     sum_ = std::make_shared<const Sum>(std::move(sum));
   }
@@ -241,6 +253,10 @@ std::size_t SymInt::hash() const {
   return hash_of(constant_, sum_ ? sum_->hash : 0);
 }
 
+std::size_t SymInt::factor_count() const {
+  return sum_ ? sum_->factor_count : 0;
+}
+
 bool operator==(const SymInt& left, const SymInt& right) {
   if (left.sum_ == right.sum_) {
     return left.constant_ == right.constant_;
@@ -270,6 +286,8 @@ SymInt operator*(const SymInt& left, const SymInt& right) {
   if (left == 1 || right == 1) {
     return left == 1 ? right : left;
   }
+  check_factor_count(left.terms().size() * right.factor_count());
+  check_factor_count(right.terms().size() * left.factor_count());
   std::vector<Term> terms;
   append_scaled(terms, left, right.constant());
   append_scaled(terms, right, left.constant());

@@ -52,6 +52,8 @@ class SymInt {
   [[nodiscard]] const Atom* as_atom() const;
   [[nodiscard]] Interval bounds() const;
   [[nodiscard]] std::size_t hash() const;
+  /// The factors of all terms, those inside atoms included: a measure of what work on it costs.
+  [[nodiscard]] std::size_t factor_count() const;
 
   friend bool operator==(const SymInt& left, const SymInt& right);
 
@@ -77,7 +79,7 @@ struct Atom {
 
 using Shape = std::vector<SymInt>;
 
-// Arithmetic on constants raises when it overflows.
+// Arithmetic raises when a constant overflows, or a form would have more than 2^16 factors.
 SymInt operator+(const SymInt& left, const SymInt& right);
 SymInt operator-(const SymInt& left, const SymInt& right);
 SymInt operator*(const SymInt& left, const SymInt& right);

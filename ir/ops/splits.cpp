@@ -12,11 +12,15 @@
 namespace frit::ir {
 namespace {
 
+/// A graph keeps the type of each piece, and a file may ask for any number in a few bytes.
+constexpr std::int64_t max_graph_pieces = std::int64_t{1} << 16;
+
 /// Fixes the number of pieces.
 std::int64_t guard_count(const SymInt& count) {
-  if (example_of(count) > max_pieces) {
+  const std::int64_t limit = SymbolScope::current() != nullptr ? max_graph_pieces : max_pieces;
+  if (example_of(count) > limit) {
     fail(Error::Kind::resource, "there would be {} pieces, and the limit is {}", example_of(count),
-         max_pieces);
+         limit);
   }
   return guard_value(count);
 }

@@ -48,8 +48,8 @@ Tensor diagonal(const Tensor& input, const Size& offset = 0, const Dim& dim1 = 0
 /// Windows of `size` elements, `step` apart, along a new last axis.
 Tensor unfold(const Tensor& input, const Dim& dimension, const Size& size, const Size& step);
 
-// Splits give at most 2^20 pieces. Compiled code is tied to their number, and not to their sizes.
-// Each unsafe form gives the same views as its safe one.
+// Splits give at most 2^20 pieces, or 2^16 in a compiled function, which is tied to their number
+// and not to their sizes. Each unsafe form gives the same views as its safe one.
 
 /// Pieces of ceil(size / chunks) elements, so there may be fewer than `chunks`: 5 in 4 gives 2, 2
 /// and 1. An empty axis gives `chunks` empty pieces.

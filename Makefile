@@ -13,6 +13,7 @@ BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
+PACKING_WHEELS = scikit-build-core auditwheel patchelf
 TEST_WHEELS = pytest pytest-xdist torch ml_dtypes expecttest
 BENCH_WHEELS = torch transformers jax
 MODEL_WHEELS = torch transformers timm
@@ -43,6 +44,7 @@ export FRIT_HIPRTC ?= $(shell test -e $(HIPRTC) && echo $(HIPRTC))
 export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 .PHONY: help demo python test conformance minilm models fuzz math-sweep install lint format
+.PHONY: wheel test-install
 .PHONY: bench bench-training bench-cpp bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .NOTPARALLEL:
@@ -125,6 +127,22 @@ gpu-sweep: python gpu-compilers ## Check every op's GPU code, then SEEDS on the 
 install: configure ## Install the library, its CMake package and the frit command under PREFIX.
 	$(COMPILE) --target frit frit_command
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+# auditwheel adds the libraries that other machines may lack, under new names. For why libgomp must
+# keep its own, see cmake/Wheel.cmake.
+wheel: $(PYTHON) ## Build a wheel in dist/ that needs no compiler, LLVM or other package of the build.
+	@scripts/apt-install $(BUILD_PACKAGES) python3-dev
+	$(PIP_INSTALL) $(BUILD_WHEELS) $(PACKING_WHEELS)
+	rm -rf $(BUILD)/wheel
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(PYTHON) -m pip wheel . --verbose --no-deps \
+	  --no-build-isolation --wheel-dir $(BUILD)/wheel
+	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m auditwheel repair $(BUILD)/wheel/*.whl \
+	  --exclude libgomp.so.1 --wheel-dir dist
+
+test-install: $(PYTHON) ## Try each way to install the last commit. ARGS="wheel pip prefix fetch" picks.
+	@scripts/apt-install $(BUILD_PACKAGES) python3-dev git
+	$(PIP_INSTALL) torch
+	tests/package/try-routes $(abspath $(VENV)) $(ARGS)
 
 # The build is GCC's, so clang-tidy is told where GCC keeps omp.h, and to pass over its
 # precompiled headers.

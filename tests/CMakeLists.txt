@@ -1,5 +1,3 @@
-find_package(doctest REQUIRED)
-
 add_library(frit_test_main OBJECT main.cpp)
 target_include_directories(frit_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(frit_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
@@ -58,6 +56,13 @@ endif()
 add_test(NAME exports
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:frit>
           -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
+add_test(NAME dependencies
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
+          -DGENERATOR=${CMAKE_GENERATOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/dependencies.cmake)
+add_test(NAME subproject
+  COMMAND ${CMAKE_COMMAND} -DBUILD=${CMAKE_CURRENT_BINARY_DIR}/subproject
+          -DOPTION=-DFETCHCONTENT_SOURCE_DIR_FRIT=${PROJECT_SOURCE_DIR}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/package/subproject.cmake)
 add_test(NAME install
   COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DGENERATOR=${CMAKE_GENERATOR}
           -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}

@@ -8,6 +8,11 @@
 #include "runtime/eager/indexing.h"
 #include "runtime/eager/table.h"
 
+// A project that builds frit inside its own tree passes its flags down.
+#if __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__)
+#error "frit needs IEEE arithmetic. Give -ffast-math or -Ofast to your own targets only."
+#endif
+
 namespace frit::runtime::eager {
 namespace {
 

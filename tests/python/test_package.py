@@ -32,6 +32,11 @@ def test_the_build_folder_has_the_wheels_metadata():
     assert points == project["entry-points"]
 
 
+def test_the_package_starts_the_command():
+    command = [sys.executable, "-m", "frit", "--version"]
+    assert subprocess.check_output(command, text=True) == f"frit {frit.__version__}\n"
+
+
 def test_every_op_has_a_stub():
     stub = ast.parse(Path(frit.__file__).with_name("_ops.pyi").read_text())
     declared = {node.name for node in stub.body if isinstance(node, ast.FunctionDef)}

@@ -8,6 +8,6 @@ int main() {
     return frit::silu(halves[0]) * halves[1];
   });
   const frit::Report report = frit::compare(gate, frit::randn({8, 64}));
-  std::cout << report;
+  std::cout << "frit " << frit::version() << '\n' << report;
   return report.ok() && gate.stats().compiles == 1 ? 0 : 1;
 }

@@ -1,14 +1,22 @@
-// Loads object files, and shares them by key. Each has its own linker and pages, so no session
-// outlives a load, and threads do not wait for each other.
+// Links object files through ORC, and shares them by key. Each has a session and pages of its own,
+// so threads do not wait for each other, and nothing but the pages outlives a load.
 
 #include <dlfcn.h>
-#include <llvm/ExecutionEngine/RuntimeDyld.h>
-#include <llvm/Object/ObjectFile.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/Orc/ObjectFileInterface.h>
+#include <llvm/ExecutionEngine/Orc/RTDyldObjectLinkingLayer.h>
 #include <sys/mman.h>
+#if LLVM_VERSION_MAJOR >= 21
+#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+#endif
+#if LLVM_VERSION_MAJOR >= 20
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#endif
 
 #include <algorithm>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <unordered_map>
 
 #include "codegen/cpu/jit.h"
@@ -23,34 +31,29 @@ namespace {
 /// LLVM ends the process if it runs out of memory. One kernel takes it a few megabytes.
 constexpr std::size_t bytes_for_llvm = std::size_t{32} << 20;
 
+namespace orc = llvm::orc;
+
+std::shared_ptr<void> map_pages(std::size_t bytes) {
+  void* const start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) {
+    fail(Error::Kind::resource, "out of memory: cannot map {} bytes of machine code", bytes);
+  }
+  return {start, [bytes](void* pages) { munmap(pages, bytes); }};
+}
+
 /// Puts all sections in one mapping, which ends up executable and read-only. The system merges
 /// such neighbours, so thousands of kernels do not exhaust its table of mappings.
 class Sections : public llvm::RuntimeDyld::MemoryManager {
  public:
-  bool needsToReserveAllocationSpace() override { return true; }
-
-  void reserveAllocationSpace(std::uintptr_t code, llvm::Align code_alignment,
-                              std::uintptr_t constants, llvm::Align constants_alignment,
-                              std::uintptr_t tables, llvm::Align tables_alignment) override {
-    bytes_ = code + code_alignment.value() + constants + constants_alignment.value() + tables +
-             tables_alignment.value();
-    for (const llvm::Align alignment : {code_alignment, constants_alignment, tables_alignment}) {
-      bytes_ += spare_sections * alignment.value();
-    }
-    void* const start = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    if (start == MAP_FAILED) {
-      fail(Error::Kind::resource, "out of memory: cannot map {} bytes of machine code", bytes_);
-    }
-    pages_.reset(start, [bytes = bytes_](void* pages) { munmap(pages, bytes); });
-  }
+  explicit Sections(std::span<std::uint8_t> pages) : pages_(pages) {}
 
   std::uint8_t* allocateCodeSection(std::uintptr_t bytes, unsigned alignment, unsigned /*id*/,
                                     llvm::StringRef /*name*/) override {
     const std::size_t start = llvm::alignTo(used_, std::max(alignment, 1U));
     used_ = start + bytes;
-    ensure(used_ <= bytes_, "the sections fit the space that was asked for");
-    return static_cast<std::uint8_t*>(pages_.get()) + start;
+    ensure(used_ <= pages_.size(), "the sections fit the pages");
+    return pages_.data() + start;
   }
 
   std::uint8_t* allocateDataSection(std::uintptr_t bytes, unsigned alignment, unsigned id,
@@ -65,37 +68,70 @@ class Sections : public llvm::RuntimeDyld::MemoryManager {
                         std::size_t /*bytes*/) override {}
   void deregisterEHFrames() override {}
 
-  bool finalizeMemory(std::string* /*message*/) override {
-    auto* const start = static_cast<char*>(pages_.get());
-    if (mprotect(start, bytes_, PROT_READ | PROT_EXEC) != 0) {
-      fail(Error::Kind::resource, "the system does not let this process run generated code");
-    }
-    __builtin___clear_cache(start, start + bytes_);
-    return false;
-  }
-
-  [[nodiscard]] const std::shared_ptr<void>& pages() const { return pages_; }
+  bool finalizeMemory(std::string* /*message*/) override { return false; }
 
  private:
-  /// LLVM's sums allow for aligning a section after one of its own kind only.
-  static constexpr std::size_t spare_sections = 8;
-
-  std::shared_ptr<void> pages_;
-  std::size_t bytes_ = 0;
+  std::span<std::uint8_t> pages_;
   std::size_t used_ = 0;
 };
 
 /// Resolves what generated code calls. dlsym also sees the libraries that frit depends on when frit
 /// itself was loaded privately, as Python loads it.
-class RuntimeSymbols : public llvm::LegacyJITSymbolResolver {
+class RuntimeSymbols : public orc::DefinitionGenerator {
  public:
-  llvm::JITSymbol findSymbolInLogicalDylib(const std::string& /*name*/) override { return nullptr; }
-
-  llvm::JITSymbol findSymbol(const std::string& name) override {
-    return {llvm::pointerToJITTargetAddress(dlsym(RTLD_DEFAULT, name.c_str())),
-            llvm::JITSymbolFlags::Exported};
+  llvm::Error tryToGenerate(orc::LookupState& /*state*/, orc::LookupKind /*kind*/,
+                            orc::JITDylib& dylib, orc::JITDylibLookupFlags /*flags*/,
+                            const orc::SymbolLookupSet& wanted) override {
+    orc::SymbolMap found;
+    for (const auto& [name, flags] : wanted) {
+      if (void* const address = dlsym(RTLD_DEFAULT, (*name).str().c_str())) {
+        found[name] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+      }
+    }
+    return dylib.define(orc::absoluteSymbols(std::move(found)));
   }
 };
+
+using Addresses = std::map<std::string, void*, std::less<>>;
+
+llvm::Expected<Addresses> link_in(orc::ExecutionSession& session, orc::ObjectLayer& layer,
+                                  std::string_view object_file) {
+  auto object = llvm::MemoryBuffer::getMemBufferCopy(object_file);
+  auto interface = orc::getObjectFileInterface(session, *object);
+  if (!interface) {
+    return interface.takeError();
+  }
+  orc::SymbolLookupSet names;
+  for (const auto& [name, flags] : interface->SymbolFlags) {
+    names.add(name);
+  }
+  orc::JITDylib& dylib = session.createBareJITDylib("frit");
+  dylib.addGenerator(std::make_unique<RuntimeSymbols>());
+  if (llvm::Error error = layer.add(dylib, std::move(object), std::move(*interface))) {
+    return error;
+  }
+  auto symbols = session.lookup(orc::makeJITDylibSearchOrder(&dylib), names);
+  if (!symbols) {
+    return symbols.takeError();
+  }
+  Addresses addresses;
+  for (const auto& [name, symbol] : *symbols) {
+    addresses.emplace((*name).str(), symbol.getAddress().toPtr<void*>());
+  }
+  return addresses;
+}
+
+Addresses link(std::string_view object_file, std::span<std::uint8_t> pages) {
+  orc::ExecutionSession session(llvm::cantFail(orc::SelfExecutorProcessControl::Create(
+      nullptr, std::make_unique<orc::InPlaceTaskDispatcher>())));
+  orc::RTDyldObjectLinkingLayer layer(
+      session, [pages](const auto&... /*object*/) { return std::make_unique<Sections>(pages); });
+  llvm::Expected<Addresses> addresses = link_in(session, layer, object_file);
+  if (llvm::Error error = llvm::joinErrors(addresses.takeError(), session.endSession())) {
+    fail(Error::Kind::internal, "LLVM failed: {}", llvm::toString(std::move(error)));
+  }
+  return std::move(*addresses);
+}
 
 /// The libraries that somebody holds, by key.
 class Libraries {
@@ -157,25 +193,16 @@ class Libraries {
 }  // namespace
 
 Library::Library(std::string_view object_file) {
-  auto object = llvm::object::ObjectFile::createELFObjectFile({object_file, "frit"});
-  if (!object) {
-    fail(Error::Kind::internal, "LLVM failed: {}", llvm::toString(object.takeError()));
+  // A file's headers and relocations are longer than the stubs that they lead to. Pages that stay
+  // untouched cost no memory.
+  const std::size_t bytes = 2 * object_file.size();
+  pages_ = map_pages(bytes);
+  addresses_ = link(object_file, {static_cast<std::uint8_t*>(pages_.get()), bytes});
+  if (mprotect(pages_.get(), bytes, PROT_READ | PROT_EXEC) != 0) {
+    fail(Error::Kind::resource, "the system does not let this process run generated code");
   }
-  Sections sections;
-  RuntimeSymbols symbols;
-  llvm::RuntimeDyld linker(sections, symbols);
-  if (linker.loadObject(**object) != nullptr) {
-    linker.finalizeWithMemoryManagerLocking();
-  }
-  if (linker.hasError()) {
-    fail(Error::Kind::internal, "LLVM failed: {}", linker.getErrorString().str());
-  }
-  pages_ = sections.pages();
-  for (const auto& [name, symbol] : linker.getSymbolTable()) {
-    if (symbol.getFlags().isExported()) {
-      addresses_.emplace(name.str(), linker.getSymbolLocalAddress(name));
-    }
-  }
+  auto* const start = static_cast<char*>(pages_.get());
+  __builtin___clear_cache(start, start + bytes);
 }
 
 void* Library::address_of(std::string_view name) const {

@@ -22,6 +22,11 @@ void refuse_in_trace(const char* what) {
   }
 }
 
+bool counts_as_kernel(const ir::Step& step) {
+  const auto* launch = std::get_if<ir::Launch>(&step);
+  return launch == nullptr || !launch->is_alternative;
+}
+
 void add_time(Stats& stats, const Stats::Phase& phase) {
   const auto same = std::ranges::find(stats.phases, phase.name, &Stats::Phase::name);
   if (same == stats.phases.end()) {
@@ -174,7 +179,8 @@ Stats VariantCache::stats() const {
   for (const auto& variant : variants_) {
     ++stats.compiles;
     stats.recompile_reason = variant->recompile_reason;
-    stats.kernels = static_cast<int>(variant->program().steps.size());
+    stats.kernels =
+        static_cast<int>(std::ranges::count_if(variant->program().steps, counts_as_kernel));
     for (const Stats::Phase& phase : variant->phases) {
       add_time(stats, phase);
     }

@@ -21,6 +21,14 @@ inline std::vector<Expr> accesses_in(const Block& block) {
   return accesses;
 }
 
+/// Whether the block adds to an accumulator that was started outside it.
+inline bool feeds_total(const Block& block) {
+  return std::ranges::any_of(block, [](const Statement& statement) {
+    const auto* loop = std::get_if<Loop>(&statement);
+    return loop ? feeds_total(loop->body) : std::holds_alternative<Accumulate>(statement);
+  });
+}
+
 inline void append(Block& block, Block more) {
   std::ranges::move(more, std::back_inserter(block));
 }

@@ -290,14 +290,6 @@ Block rolled_up(Block block) {
   return block;
 }
 
-/// Whether the block adds to an accumulator that was started outside it.
-bool feeds_total(const Block& block) {
-  return std::ranges::any_of(block, [](const ir::Statement& statement) {
-    const auto* loop = std::get_if<ir::Loop>(&statement);
-    return loop ? feeds_total(loop->body) : std::holds_alternative<ir::Accumulate>(statement);
-  });
-}
-
 /// For code that is all but never run.
 Block in_scalars(Block block) {
   for (ir::Statement& statement : block) {
@@ -316,27 +308,20 @@ class Partitioner {
   Partitioner(Shape parallel, LoopContext& context)
       : enclosing_(std::move(parallel)), parallel_count_(enclosing_.size()), context_(context) {}
 
-  /// Where many loads ask that a tensor is not empty, it is asked once for all.
+  /// Where accesses ask that a tensor is not empty, it is asked once for all.
   Block run(Block body) {
-    constexpr int fewest_conditional_loads = 3;
     Expr is_filled = context_.pool.truth(true);
     Piece filled;
-    int loads = 0;
     for (const Expr access : ir::accesses_in(body)) {
-      bool asks = false;
       for (const Expr part : ir::reachable({access->operands.data(), 1})) {
         const SymInt size = part->index + 1;
         if (part->kind == Kind::nonnegative && size.bounds().low == 0 && is_known_in(size, {}) &&
-            ir::example_of(size) > 0) {
-          asks = true;
-          if (filled.settled.emplace(part->index, true).second) {
-            is_filled = ir::apply(ir::Primitive::bit_and, {is_filled, part});
-          }
+            ir::example_of(size) > 0 && filled.settled.emplace(part->index, true).second) {
+          is_filled = ir::apply(ir::Primitive::bit_and, {is_filled, part});
         }
       }
-      loads += asks ? 1 : 0;
     }
-    if (loads < fewest_conditional_loads) {
+    if (filled.settled.empty()) {
       return branch(std::move(body), 0);
     }
     Block usual = branch(settle(body, filled), 0);

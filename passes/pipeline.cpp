@@ -4,7 +4,7 @@
 
 #include "ir/verify.h"
 #include "passes/assemble.h"
-#include "passes/cpu_schedule.h"
+#include "passes/cpu_launches.h"
 #include "passes/decompose.h"
 #include "passes/epilogues.h"
 #include "passes/freeze.h"
@@ -44,8 +44,7 @@ ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir
       std::ranges::move(gpu::schedule(std::move(step), kernels, context),
                         std::back_inserter(program.steps));
     } else if (auto* kernel = std::get_if<Kernel>(&step)) {
-      program.steps.emplace_back(
-          kernels.launch_of(schedule_for_cpu(std::move(*kernel), target, context)));
+      add_cpu_launches(std::move(*kernel), kernels, context, program.steps);
     } else {
       program.steps.emplace_back(std::get<ir::Routine>(std::move(step)));
     }

@@ -21,11 +21,17 @@ constexpr double longest_row = 49152;
 /// How far ahead along a row a walk down the rows fetches.
 constexpr std::int64_t strip_lead_bytes = 256;
 
-/// The loads and stores that go to memory, at addresses that do not come from data.
+/// The loads and stores that go through the caches, at addresses that do not come from data.
 std::vector<Expr> plain_accesses(const ir::Block& block) {
   std::vector<Expr> accesses = ir::accesses_in(block);
-  std::erase_if(accesses, [](Expr access) {
-    return access->operands.size() > 1 || access->slot == ir::scratch_buffer;
+  const auto is_streamed = [&](Expr access) {
+    return std::ranges::any_of(block, [&](const ir::Statement& statement) {
+      const auto* store = std::get_if<ir::Store>(&statement);
+      return store != nullptr && store->is_streamed && store->address.is(access);
+    });
+  };
+  std::erase_if(accesses, [&](Expr access) {
+    return access->operands.size() > 1 || access->slot == ir::scratch_buffer || is_streamed(access);
   });
   return accesses;
 }

@@ -20,7 +20,7 @@ using Kind = ir::ExprNode::Kind;
 
 constexpr double cost_of_masked_tail = 4;
 constexpr double cost_of_joining_lanes = 12;
-constexpr double cost_of_transposing = 3;
+constexpr double cost_of_transposing = 4;
 /// Longer rows are summed in blocks, which are not transposed.
 constexpr std::int64_t longest_transposed_row = 256;
 
@@ -180,7 +180,10 @@ int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
   }
   const int instructions = instructions_in(sweep);
   const int chain = longest_chain_in(sweep);
-  const bool is_wide = instructions > 24 && chain <= 32 && 4 * instructions >= 7 * chain;
+  const bool has_many_streams =
+      sweep.accumulators.empty() && ir::accesses_in(sweep.body).size() > 4;
+  const bool is_wide =
+      chain <= 32 && (has_many_streams || (instructions > 24 && 4 * instructions >= 7 * chain));
   int unroll = instructions > 160 || is_wide ? 2 : 4;
   unroll = instructions > (is_wide ? 200 : 400) ? 1 : unroll;
   while (unroll > 1 && 4 * held * unroll > 3 * target.vector_registers) {

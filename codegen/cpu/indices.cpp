@@ -1,5 +1,7 @@
 // The part of ValueEmitter that evaluates the index algebra.
 
+#include <algorithm>
+
 #include "codegen/cpu/values.h"
 #include "ir/fail.h"
 
@@ -60,7 +62,7 @@ Value* ValueEmitter::atom_value(const Atom& atom, std::optional<int> part) {
     return emit(pool_.at(atom.id)).parts[part.value_or(0)];
   }
   if (atom.kind == Atom::Kind::axis) {
-    Value* first = axes_.lookup(atom.id);
+    Value* first = axes_.lookup(atom.id).first;
     ensure(first != nullptr, "an axis is used inside its loop");
     if (!part) {
       return first;
@@ -84,17 +86,93 @@ Value* ValueEmitter::atom_value(const Atom& atom, std::optional<int> part) {
       atom.kind == Atom::Kind::min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, left, right);
 }
 
+int ValueEmitter::depth_of(const Atom& atom) const {
+  if (atom.kind == Atom::Kind::axis) {
+    const bool is_vector = step.lanes > 1 && atom.id == step.axis.as_atom()->id;
+    return axes_.lookup(atom.id).second + (is_vector ? bindings_ + 1 : 0);
+  }
+  if (atom.is_variable()) {
+    return atom.kind == Atom::Kind::indirect ? bindings_ + 1 : 0;
+  }
+  int depth = 0;
+  for (const SymInt* side : {&atom.left, &atom.right}) {
+    for (const ir::Term& term : side->terms()) {
+      for (const auto& factor : term.factors) {
+        depth = std::max(depth, depth_of(*factor));
+      }
+    }
+  }
+  return depth;
+}
+
+// Products of sizes are summed before they multiply an axis, so that a loop does one product.
+llvm::SmallVector<Value*, 4> ValueEmitter::addends_by_loop(const SymInt& index) {
+  struct Product {
+    int depth = 0;
+    /// The deepest factor, and the rest.
+    Value* moving = nullptr;
+    Value* scale = nullptr;
+  };
+  llvm::SmallVector<Product, 8> products;
+  for (const ir::Term& term : index.terms()) {
+    const auto depth = [this](const auto& atom) { return depth_of(*atom); };
+    const auto deepest = std::ranges::max_element(term.factors, {}, depth);
+    Value* scale = builder_.getInt64(term.coefficient);
+    for (const auto& atom : term.factors) {
+      if (&atom != &*deepest) {
+        scale = builder_.CreateMul(atom_value(*atom, std::nullopt), scale);
+      }
+    }
+    Value* moving = atom_value(**deepest, std::nullopt);
+    auto* const same = std::ranges::find(products, moving, &Product::moving);
+    if (same == products.end()) {
+      products.push_back({depth(*deepest), moving, scale});
+    } else {
+      same->scale = builder_.CreateAdd(same->scale, scale);
+    }
+  }
+  std::ranges::stable_sort(products, {}, &Product::depth);
+  llvm::SmallVector<Value*, 4> addends;
+  for (std::size_t place = 0; place < products.size(); ++place) {
+    const auto& [depth, moving, scale] = products[place];
+    Value* addend = scale == builder_.getInt64(1) ? moving : builder_.CreateMul(moving, scale);
+    if (place > 0 && products[place - 1].depth == depth) {
+      addend = builder_.CreateAdd(addends.pop_back_val(), addend);
+    }
+    addends.push_back(addend);
+  }
+  return addends;
+}
+
 Value* ValueEmitter::scalar_index(const SymInt& index) {
   Value* sum = nullptr;
-  for (const ir::Term& term : index.terms()) {
-    Value* addend = builder_.getInt64(term.coefficient);
-    for (const auto& atom : term.factors) {
-      addend = builder_.CreateMul(atom_value(*atom, std::nullopt), addend);
-    }
+  for (Value* addend : addends_by_loop(index)) {
     sum = sum == nullptr ? addend : builder_.CreateAdd(sum, addend);
   }
   Value* constant = builder_.getInt64(index.constant());
   return sum == nullptr ? constant : builder_.CreateAdd(sum, constant);
+}
+
+bool ValueEmitter::has_close_lanes(const SymInt& index) {
+  constexpr std::int64_t longest_stride = 1 << 16;
+  const auto stride = fits_32_bits(index) ? std::nullopt : ir::stride_of(index, step.axis);
+  return stride && stride->is_constant() && stride->constant() >= -longest_stride &&
+         stride->constant() <= longest_stride && !varies(index - (*stride * step.axis));
+}
+
+Value* ValueEmitter::saturated_index(const SymInt& index, int part) {
+  constexpr std::int64_t far = 1 << 30;
+  const std::int64_t stride = ir::stride_of(index, step.axis).value_or(0).constant();
+  Value* first = scalar_index(index);
+  first = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, first, builder_.getInt64(far));
+  first = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, first, builder_.getInt64(-far));
+  llvm::SmallVector<llvm::Constant*> distances;
+  for (int lane = part * step.lanes; lane < (part + 1) * step.lanes; ++lane) {
+    distances.push_back(llvm::ConstantInt::getSigned(builder_.getInt32Ty(), lane * stride));
+  }
+  return builder_.CreateAdd(
+      builder_.CreateVectorSplat(step.lanes, builder_.CreateTrunc(first, builder_.getInt32Ty())),
+      llvm::ConstantVector::get(distances));
 }
 
 /// In i32 if the whole fits, for then it does not matter that the terms may wrap.

@@ -19,6 +19,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <fstream>
 #include <mutex>
 
 #include "codegen/cpu/compiler.h"
@@ -59,11 +60,21 @@ orc::JITTargetMachineBuilder describe_host() {
   return host;
 }
 
+bool has_x86_feature(const orc::JITTargetMachineBuilder& host, const char* feature) {
+  return host.getTargetTriple().isX86() &&
+         llvm::is_contained(host.getFeatures().getFeatures(), feature);
+}
+
+/// The C library would give the sum over a socket, of which an AMD core sees a small part.
+std::int64_t last_cache_bytes() {
+  std::int64_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
+  return kibibytes > 0 ? kibibytes << 10 : ir::Target().cache_bytes;
+}
+
 ir::Target choose_target(const orc::JITTargetMachineBuilder& host) {
   const bool is_x86 = host.getTargetTriple().isX86();
-  const auto has = [&](const char* feature) {
-    return is_x86 && llvm::is_contained(host.getFeatures().getFeatures(), feature);
-  };
+  const auto has = [&](const char* feature) { return has_x86_feature(host, feature); };
   int bits = 128;
   if (has("+avx512f") && has("+avx512vl") && has("+avx512bw") && has("+avx512dq")) {
     bits = 512;
@@ -78,7 +89,9 @@ ir::Target choose_target(const orc::JITTargetMachineBuilder& host) {
     bits = std::stoi(setting);
   }
   // Vectors wider than the host's are split by LLVM, so any host can test the widest schedules.
-  return {.vector_bytes = bits / 8, .vector_registers = is_x86 && bits < 512 ? 16 : 32};
+  return {.vector_bytes = bits / 8,
+          .vector_registers = is_x86 && bits < 512 ? 16 : 32,
+          .cache_bytes = last_cache_bytes()};
 }
 
 /// The host, and target machines to lend: each serves one thread at a time.
@@ -112,11 +125,17 @@ class Backend {
   [[nodiscard]] ir::Target target() const { return target_; }
   [[nodiscard]] const std::string& description() const { return description_; }
 
+  [[nodiscard]] bool masks_elements_of(std::size_t bytes) const {
+    return bytes < 4 ? has_avx512bw_ : has_avx_;
+  }
+
   std::atomic<std::int64_t> modules_generated = 0;
 
  private:
   orc::JITTargetMachineBuilder host_ = describe_host();
   ir::Target target_ = choose_target(host_);
+  bool has_avx_ = has_x86_feature(host_, "+avx");
+  bool has_avx512bw_ = has_x86_feature(host_, "+avx512bw");
   std::string description_ =
       fmt::format("LLVM {} {} {} {} {}", LLVM_VERSION_STRING, host_.getTargetTriple().str(),
                   host_.getCPU(), host_.getFeatures().getString(), target_.vector_bytes);
@@ -236,6 +255,10 @@ std::int64_t modules_generated() {
 
 const std::string& host_description() {
   return Backend::instance().description();
+}
+
+bool host_masks_elements_of(std::size_t bytes) {
+  return Backend::instance().masks_elements_of(bytes);
 }
 
 std::string object_file(Module module) {

@@ -62,6 +62,9 @@ std::int64_t modules_generated();
 /// All that decides the code of a module but the module: LLVM's version and the processor.
 const std::string& host_description();
 
+/// Whether the host loads and stores vectors of such elements under a mask in one instruction.
+bool host_masks_elements_of(std::size_t bytes);
+
 /// Verifies, optimises and compiles a module. Floating operations are never contracted.
 std::string object_file(Module module);
 /// The optimised IR and the assembly of the same.

@@ -167,21 +167,48 @@ class KernelEmitter {
               [&] { iterate(loop.axis, loop.body, done); });
       return;
     }
+    const bool is_ragged = !is_multiple_of(size, loop.lanes);
+    if (is_ragged && loop.may_repeat) {
+      emit_overlapping_rest(loop, done, extent);
+      return;
+    }
     // Masks are slow enough to be worth another copy of a short body, but not of a long one.
-    const bool needs_mask = !is_multiple_of(size, loop.lanes);
-    if (!needs_mask || loop.unroll > 2) {
+    if (!is_ragged || loop.unroll > 2) {
       done = whole_steps(loop, 1, done, extent);
     }
-    if (needs_mask) {
+    if (is_ragged) {
       emit_if(builder_, builder_.CreateICmpSLT(done, extent), [&] {
         repeat(done, extent, [&](Value* position) {
-          values_.step = {loop.axis, loop.lanes, 1,
-                          first_lanes(loop.lanes, builder_.CreateSub(extent, position))};
-          iterate(loop.axis, loop.body, position);
+          masked_step(loop, position, extent);
           return builder_.CreateNSWAdd(position, builder_.getInt64(loop.lanes));
         });
       });
     }
+  }
+
+  void masked_step(const ir::Loop& loop, Value* position, Value* extent) {
+    Value* mask = first_lanes(loop.lanes, builder_.CreateSub(extent, position));
+    values_.step = {loop.axis, loop.lanes, 1, mask};
+    iterate(loop.axis, loop.body, position);
+  }
+
+  /// Only an axis that is shorter than one vector needs a mask.
+  void emit_overlapping_rest(const ir::Loop& loop, Value* done, Value* extent) {
+    const ir::Interval bounds = ir::extent_of(loop.axis).bounds();
+    Value* last = builder_.CreateSub(extent, builder_.getInt64(loop.lanes));
+    Value* is_long = bounds.low >= loop.lanes ? builder_.getTrue() : builder_.CreateIsNotNeg(last);
+    if (bounds.high >= loop.lanes) {
+      emit_if(builder_, builder_.CreateAnd(builder_.CreateICmpSLT(done, extent), is_long), [&] {
+        repeat(done, extent, [&](Value* position) {
+          values_.step = {loop.axis, loop.lanes, 1};
+          iterate(loop.axis, loop.body,
+                  builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, position, last));
+          return builder_.CreateNSWAdd(position, builder_.getInt64(loop.lanes));
+        });
+      });
+    }
+    emit_if(builder_, builder_.CreateNot(is_long),
+            [&] { masked_step(loop, builder_.getInt64(0), extent); });
   }
 
   /// Steps along the axis, and moves the last step back to end with it. It is at least a step long.
@@ -308,6 +335,15 @@ class KernelEmitter {
   std::map<std::uint32_t, RunningTotal> totals_;
 };
 
+bool has_streamed_store(const ir::Block& body) {
+  bool found = false;
+  ir::for_each_statement(body, [&found](const ir::Statement& statement) {
+    const auto* store = std::get_if<ir::Store>(&statement);
+    found = found || (store != nullptr && store->is_streamed);
+  });
+  return found;
+}
+
 ir::Expr inline_math(ir::ExprNode& node) {
   const bool is_math =
       node.kind == ir::ExprNode::Kind::apply && ir::is_transcendental(node.primitive);
@@ -339,6 +375,10 @@ void emit_kernel(Module& module, const std::string& name, const ir::LoopNest& ne
                                   function->getArg(5)};
   KernelEmitter(builder, pool, arguments)
       .emit_items(nest.parallel, body, function->getArg(2), function->getArg(3));
+  // Streamed stores are weakly ordered, and another thread may read them next.
+  if (has_streamed_store(body)) {
+    builder.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
+  }
   builder.CreateRetVoid();
 }
 

@@ -5,6 +5,8 @@
 
 #include <optional>
 
+#include "codegen/cpu/jit.h"
+#include "codegen/cpu/values.h"
 #include "ir/accesses.h"
 
 namespace frit::codegen::cpu {
@@ -28,20 +30,73 @@ Value* vector_mask(Builder& builder, const Access& access) {
   return is_shared ? builder.CreateVectorSplat(access.lanes, access.mask) : access.mask;
 }
 
-Value* lane_pointer(Builder& builder, const Access& access, int lane) {
-  Value* offset = access.offsets != nullptr
-                      ? builder.CreateExtractElement(access.offsets, lane)
-                      : builder.CreateMul(access.stride, builder.getInt64(lane));
+Value* lane_pointer(Builder& builder, const Access& access, Value* lane) {
+  Value* offset = access.offsets != nullptr ? builder.CreateExtractElement(access.offsets, lane)
+                                            : builder.CreateMul(access.stride, lane);
   return element_pointer(builder, access.dtype, access.base, offset);
 }
 
-Value* lane_pointers(Builder& builder, const Access& access) {
-  Value* offsets = access.offsets;
-  if (offsets == nullptr) {
-    offsets = builder.CreateMul(builder.CreateVectorSplat(access.lanes, access.stride),
-                                lane_numbers(builder.getInt64Ty(), access.lanes));
-  }
-  return element_pointer(builder, access.dtype, access.base, offsets);
+Value* lane_pointer(Builder& builder, const Access& access, int lane) {
+  return lane_pointer(builder, access, builder.getInt64(lane));
+}
+
+Value* bits_of_mask(Builder& builder, Value* mask) {
+  return builder.CreateZExt(builder.CreateBitCast(mask, builder.getIntNTy(lanes_of(mask))),
+                            builder.getInt64Ty());
+}
+
+/// A loop over the set bits, lowest first. For a mask that the host cannot apply, LLVM would write
+/// a branch for each lane, which is slow to compile.
+void for_each_lane(Builder& builder, Value* bits, llvm::function_ref<void(Value* lane)> body) {
+  emit_if(builder, builder.CreateIsNotNull(bits), [&] {
+    llvm::BasicBlock* before = builder.GetInsertBlock();
+    auto* head = llvm::BasicBlock::Create(builder.getContext(), "lane", before->getParent());
+    auto* done = llvm::BasicBlock::Create(builder.getContext(), "done", before->getParent());
+    builder.CreateBr(head);
+    builder.SetInsertPoint(head);
+    llvm::PHINode* left = builder.CreatePHI(bits->getType(), 2);
+    body(builder.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left, builder.getTrue()));
+    Value* next = builder.CreateAnd(left, builder.CreateSub(left, builder.getInt64(1)));
+    left->addIncoming(bits, before);
+    left->addIncoming(next, head);
+    builder.CreateCondBr(builder.CreateIsNotNull(next), head, done);
+    builder.SetInsertPoint(done);
+  });
+}
+
+/// Holds the value, so that a loop can reach its lanes.
+Value* on_stack(Builder& builder, Value* value) {
+  llvm::BasicBlock& entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
+  Value* slot = Builder(&entry, entry.begin()).CreateAlloca(value->getType());
+  builder.CreateStore(value, slot);
+  return slot;
+}
+
+void copy_element(Builder& builder, DType dtype, Value* from, Value* to) {
+  Value* element = builder.CreateAlignedLoad(memory_type(builder, dtype, 1), from, unaligned);
+  builder.CreateAlignedStore(element, to, unaligned);
+}
+
+/// Of adjacent elements. If all lanes take part, they are read in place.
+Value* load_by_lanes(Builder& builder, const Access& access, llvm::Type* type) {
+  Value* slot = on_stack(builder, llvm::Constant::getNullValue(type));
+  Value* is_whole = builder.CreateAndReduce(access.mask);
+  Value* bits =
+      builder.CreateSelect(is_whole, builder.getInt64(0), bits_of_mask(builder, access.mask));
+  for_each_lane(builder, bits, [&](Value* lane) {
+    copy_element(builder, access.dtype, element_pointer(builder, access.dtype, access.base, lane),
+                 element_pointer(builder, access.dtype, slot, lane));
+  });
+  return builder.CreateAlignedLoad(type, builder.CreateSelect(is_whole, access.base, slot),
+                                   unaligned);
+}
+
+void store_by_lanes(Builder& builder, const Access& access, Value* value) {
+  Value* slot = on_stack(builder, value);
+  for_each_lane(builder, bits_of_mask(builder, vector_mask(builder, access)), [&](Value* lane) {
+    copy_element(builder, access.dtype, element_pointer(builder, access.dtype, slot, lane),
+                 lane_pointer(builder, access, lane));
+  });
 }
 
 /// The same elements with the lanes in the other order, for a stride of -1.
@@ -56,9 +111,9 @@ Access reversed(Builder& builder, Access access) {
 
 /// Where a load whose condition fails is pointed, which is cheaper than a branch or a mask.
 Value* zeros(Builder& builder) {
-  constexpr int widest_vector = 128;
+  constexpr int longest_step = 512;
   llvm::Module& module = *builder.GetInsertBlock()->getModule();
-  llvm::Type* type = llvm::ArrayType::get(builder.getInt8Ty(), widest_vector);
+  llvm::Type* type = llvm::ArrayType::get(builder.getInt8Ty(), longest_step);
   auto* global = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal("zeros", type));
   global->setInitializer(llvm::Constant::getNullValue(type));
   global->setConstant(true);
@@ -94,12 +149,14 @@ Value* load_adjacent(Builder& builder, const Access& access) {
                                        llvm::Constant::getNullValue(shorter), picks);
   }
   if (access.mask != nullptr && lanes_of(access.mask) > 1) {
+    if (!host_masks_elements_of(size_of(access.dtype))) {
+      return load_by_lanes(builder, access, type);
+    }
     return builder.CreateMaskedLoad(type, access.base, unaligned, access.mask,
                                     llvm::Constant::getNullValue(type));
   }
-  Value* pointer = access.mask == nullptr
-                       ? access.base
-                       : builder.CreateSelect(access.mask, access.base, zeros(builder));
+  Value* pointer =
+      access.mask == nullptr ? access.base : or_zeros(builder, access.mask, access.base);
   return builder.CreateAlignedLoad(type, pointer, unaligned);
 }
 
@@ -165,13 +222,15 @@ void store_raw(Builder& builder, const Access& access, Value* value) {
     builder.CreateAlignedStore(
         builder.CreateShuffleVector(value, llvm::createSequentialMask(0, *count, 0)), access.base,
         unaligned);
-  } else if (stride == 1) {
+  } else if (stride == 1 && lanes_of(access.mask) == 1) {
+    emit_if(builder, access.mask,
+            [&] { builder.CreateAlignedStore(value, access.base, unaligned); });
+  } else if (stride == 1 && host_masks_elements_of(size_of(access.dtype))) {
     builder.CreateMaskedStore(value, access.base, unaligned, vector_mask(builder, access));
   } else if (stride == -1) {
     store_raw(builder, reversed(builder, access), builder.CreateVectorReverse(value));
   } else if (access.mask != nullptr) {
-    builder.CreateMaskedScatter(value, lane_pointers(builder, access), unaligned,
-                                vector_mask(builder, access));
+    store_by_lanes(builder, access, value);
   } else {
     for (int lane = 0; lane < access.lanes; ++lane) {
       builder.CreateAlignedStore(builder.CreateExtractElement(value, lane),
@@ -205,6 +264,10 @@ Value* element_pointer(Builder& builder, DType dtype, Value* base, Value* offset
   return builder.CreateGEP(memory_type(builder, dtype, 1), base, offset);
 }
 
+Value* or_zeros(Builder& builder, Value* condition, Value* pointer) {
+  return builder.CreateSelect(condition, pointer, zeros(builder));
+}
+
 Value* emit_load(Builder& builder, const Access& access) {
   Value* raw = load_raw(builder, access);
   return access.dtype == DType::boolean ? builder.CreateIsNotNull(raw) : raw;
@@ -212,6 +275,35 @@ Value* emit_load(Builder& builder, const Access& access) {
 
 void emit_store(Builder& builder, const Access& access, Value* value) {
   store_raw(builder, access, to_memory(builder, value, access.dtype));
+}
+
+void emit_streamed_stores(Builder& builder, llvm::ArrayRef<Access> accesses,
+                          llvm::ArrayRef<Value*> vectors) {
+  constexpr std::int64_t line_bytes = 64;
+  constexpr std::int64_t shortest_bytes = 16;
+  const Access& first = accesses.front();
+  const auto bytes = static_cast<std::int64_t>(first.lanes * size_of(first.dtype));
+  Value* streams = builder.getFalse();
+  if (constant_stride(first) == 1 && accesses.back().mask == nullptr && bytes >= shortest_bytes &&
+      bytes * std::ssize(accesses) % line_bytes == 0) {
+    Value* address = builder.CreatePtrToInt(first.base, builder.getInt64Ty());
+    streams = builder.CreateIsNull(builder.CreateAnd(address, line_bytes - 1));
+  }
+  emit_if(builder, streams, [&] {
+    llvm::Metadata* one = llvm::ConstantAsMetadata::get(builder.getInt32(1));
+    for (const auto& [access, vector] : llvm::zip(accesses, vectors)) {
+      builder
+          .CreateAlignedStore(to_memory(builder, vector, access.dtype), access.base,
+                              llvm::Align(std::min(bytes, line_bytes)))
+          ->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                        llvm::MDNode::get(builder.getContext(), one));
+    }
+  });
+  emit_if(builder, builder.CreateNot(streams), [&] {
+    for (const auto& [access, vector] : llvm::zip(accesses, vectors)) {
+      emit_store(builder, access, vector);
+    }
+  });
 }
 
 void emit_interleaved_store(Builder& builder, const Access& access, llvm::ArrayRef<Value*> fields) {

@@ -25,9 +25,16 @@ bool is_shuffled(std::int64_t stride, int lanes);
 
 llvm::Value* element_pointer(Builder& builder, DType dtype, llvm::Value* base, llvm::Value* offset);
 
+/// The pointer, or if the condition fails one to as many zeros as a loop's step can read.
+llvm::Value* or_zeros(Builder& builder, llvm::Value* condition, llvm::Value* pointer);
+
 /// Lanes that take no part touch no memory, and read as 0.
 llvm::Value* emit_load(Builder& builder, const Access& access);
 void emit_store(Builder& builder, const Access& access, llvm::Value* value);
+
+/// Stores the vectors of one step, and sends them past the caches if they fill whole lines.
+void emit_streamed_stores(Builder& builder, llvm::ArrayRef<Access> accesses,
+                          llvm::ArrayRef<llvm::Value*> vectors);
 
 /// Stores the fields of each lane side by side. There are as many as the stride.
 void emit_interleaved_store(Builder& builder, const Access& access,

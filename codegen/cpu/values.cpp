@@ -31,6 +31,21 @@ Value* both(Builder& builder, Value* first, Value* second) {
   return builder.CreateAnd(first, second);
 }
 
+/// Adjacent vectors that are all read or all not need only one choice of pointer between them.
+void share_condition(Builder& builder, llvm::MutableArrayRef<Access> accesses) {
+  const auto* stride = llvm::dyn_cast_or_null<llvm::ConstantInt>(accesses.front().stride);
+  Value* condition = accesses.back().mask;
+  if (stride == nullptr || !stride->isOne() || condition == nullptr || lanes_of(condition) > 1) {
+    return;
+  }
+  Value* base = or_zeros(builder, condition, accesses.front().base);
+  for (Access& access : accesses) {
+    access.mask = nullptr;
+    access.base = base;
+    base = element_pointer(builder, access.dtype, base, builder.getInt64(access.lanes));
+  }
+}
+
 /// How many elements after `from` the other access is, if they are alike but for that.
 std::optional<std::int64_t> distance_between(Expr from, Expr to) {
   if (from->slot != to->slot || from->dtype != to->dtype ||
@@ -106,8 +121,16 @@ Value* ValueEmitter::buffer(ir::BufferId number) {
 }
 
 Value* ValueEmitter::pointer_to(Expr address) {
-  return element_pointer(builder_, address->dtype, buffer(address->slot),
-                         scalar_index(address->index));
+  return pointer_to(address, address->index);
+}
+
+/// A step for each loop, so that an inner one starts from a pointer that was made outside it.
+Value* ValueEmitter::pointer_to(Expr address, const SymInt& index) {
+  Value* pointer = buffer(address->slot);
+  for (Value* addend : addends_by_loop(index)) {
+    pointer = element_pointer(builder_, address->dtype, pointer, addend);
+  }
+  return element_pointer(builder_, address->dtype, pointer, builder_.getInt64(index.constant()));
 }
 
 Value* ValueEmitter::part_of(const Emitted& value, int part) {
@@ -188,6 +211,12 @@ Emitted ValueEmitter::applied(Expr value) {
 
 Emitted ValueEmitter::index_value(Expr value) {
   Emitted result{.varies = varies(value->index)};
+  if (result.varies && value->kind == Kind::nonnegative && has_close_lanes(value->index)) {
+    for (int part = 0; part < step.parts; ++part) {
+      result.parts.push_back(builder_.CreateIsNotNeg(saturated_index(value->index, part)));
+    }
+    return result;
+  }
   for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
     Value* index = result.varies ? vector_index(value->index, part) : scalar_index(value->index);
     result.parts.push_back(
@@ -198,33 +227,34 @@ Emitted ValueEmitter::index_value(Expr value) {
   return result;
 }
 
-Access ValueEmitter::access_of(Expr address, int part) {
-  Access access{.dtype = address->dtype, .lanes = step.lanes};
+llvm::SmallVector<Access, 4> ValueEmitter::accesses_of(Expr address) {
   const Emitted condition = emit(address->operands[0]);
-  if (!ir::is_true(address->operands[0])) {
-    access.mask = condition.parts[condition.varies ? part : 0];
+  SymInt own = 0;
+  for (const ir::Term& term : step.lanes > 1 ? address->index.terms() : std::span<ir::Term>()) {
+    const SymInt addend(0, {term});
+    own = varies(addend) ? own + addend : own;
   }
-  access.mask = both(builder_, access.mask, step.mask_of(part));
+  const auto stride = step.lanes > 1 ? ir::stride_of(own, step.axis) : std::nullopt;
+  const bool is_strided = stride && !varies(*stride) && own == *stride * step.axis;
+  Value* base = pointer_to(address, is_strided ? address->index : address->index - own);
 
-  SymInt shared = address->index;
-  if (step.lanes > 1) {
-    SymInt own = 0;
-    for (const ir::Term& term : address->index.terms()) {
-      const SymInt addend(0, {term});
-      own = varies(addend) ? own + addend : own;
+  llvm::SmallVector<Access, 4> accesses;
+  for (int part = 0; part < step.parts; ++part) {
+    Access access{.dtype = address->dtype, .lanes = step.lanes, .base = base};
+    if (!ir::is_true(address->operands[0])) {
+      access.mask = condition.parts[condition.varies ? part : 0];
     }
-    const auto stride = ir::stride_of(own, step.axis);
-    if (stride && !varies(*stride) && own == *stride * step.axis) {
+    access.mask = both(builder_, access.mask, step.mask_of(part));
+    if (is_strided) {
       access.stride = scalar_index(*stride);
-      shared = shared + *stride * (part * step.lanes);
-    } else {
+      Value* offset = builder_.CreateMul(access.stride, builder_.getInt64(part * step.lanes));
+      access.base = element_pointer(builder_, access.dtype, base, offset);
+    } else if (step.lanes > 1) {
       access.offsets = vector_index(own, part);
-      shared = shared - own;
     }
+    accesses.push_back(access);
   }
-  access.base =
-      element_pointer(builder_, access.dtype, buffer(address->slot), scalar_index(shared));
-  return access;
+  return accesses;
 }
 
 std::optional<int> ValueEmitter::shuffled_stride(Expr address) {
@@ -265,8 +295,10 @@ Emitted ValueEmitter::load(Expr address) {
     fields = std::min<std::int64_t>(field + 1 + after, *stride);
   }
   Emitted result{.varies = index_varies || emit(address->operands[0]).varies};
+  llvm::SmallVector<Access, 4> accesses = accesses_of(address);
+  share_condition(builder_, accesses);
   for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
-    Access access = access_of(address, part);
+    Access access = accesses[part];
     if (index_varies) {
       access.base = element_pointer(builder_, access.dtype, access.base, builder_.getInt64(-field));
       access.field = static_cast<int>(field);
@@ -308,12 +340,13 @@ void ValueEmitter::store_all(std::vector<const ir::Store*> stores) {
       stores.erase(stores.begin());
       continue;
     }
+    const llvm::SmallVector<Access, 4> accesses = accesses_of(first.address);
     for (int part = 0; part < step.parts; ++part) {
       llvm::SmallVector<Value*> vectors;
       for (const ir::Store* field : fields) {
         vectors.push_back(part_of(emit(field->value), part));
       }
-      emit_interleaved_store(builder_, access_of(first.address, part), vectors);
+      emit_interleaved_store(builder_, accesses[part], vectors);
     }
     std::erase_if(stores, [&](const auto* each) { return std::ranges::count(fields, each) > 0; });
   }
@@ -321,8 +354,17 @@ void ValueEmitter::store_all(std::vector<const ir::Store*> stores) {
 
 void ValueEmitter::store(const ir::Store& store) {
   const Emitted value = emit(store.value);
+  const llvm::SmallVector<Access, 4> accesses = accesses_of(store.address);
+  if (store.is_streamed && store.address->slot != ir::scratch_buffer) {
+    llvm::SmallVector<Value*, 4> vectors;
+    for (int part = 0; part < step.parts; ++part) {
+      vectors.push_back(part_of(value, part));
+    }
+    emit_streamed_stores(builder_, accesses, vectors);
+    return;
+  }
   for (int part = 0; part < step.parts; ++part) {
-    const Access access = access_of(store.address, part);
+    const Access& access = accesses[part];
     Value* stored = part_of(value, part);
     if (store.combine) {
       stored =

@@ -58,7 +58,9 @@ class ValueEmitter {
   ValueEmitter(Builder& builder, const ir::ExprPool& pool, KernelArguments arguments);
 
   /// In a vector loop, `value` is the index of the first lane.
-  void bind_axis(const ir::SymInt& axis, llvm::Value* value) { axes_[axis.as_atom()->id] = value; }
+  void bind_axis(const ir::SymInt& axis, llvm::Value* value) {
+    axes_[axis.as_atom()->id] = {value, ++bindings_};
+  }
   void bind_total(std::uint32_t accumulator, Emitted value);
 
   Emitted emit(ir::Expr value);
@@ -92,11 +94,21 @@ class ValueEmitter {
   Emitted rarely(ir::Expr value);
   Emitted checked(ir::Expr value);
   void store(const ir::Store& store);
-  Access access_of(ir::Expr address, int part);
+  /// One for each part of the step.
+  llvm::SmallVector<Access, 4> accesses_of(ir::Expr address);
   /// The distance between the lanes of an access, if that is shuffled.
   std::optional<int> shuffled_stride(ir::Expr address);
 
+  /// The index less its constant, as one sum for each loop along which it moves, outermost first.
+  llvm::SmallVector<llvm::Value*, 4> addends_by_loop(const ir::SymInt& index);
+  /// Greater for what changes in a deeper loop, and 0 for what never does.
+  int depth_of(const ir::Atom& atom) const;
+  llvm::Value* pointer_to(ir::Expr address, const ir::SymInt& index);
   llvm::Value* vector_index(const ir::SymInt& index, int part);
+  /// Whether the index needs 64 bits, but steps from lane to lane by a small constant.
+  bool has_close_lanes(const ir::SymInt& index);
+  /// Of such an index, a vector of i32 with the same signs.
+  llvm::Value* saturated_index(const ir::SymInt& index, int part);
   llvm::Value* atom_value(const ir::Atom& atom, std::optional<int> part);
   llvm::Value* buffer(ir::BufferId number);
   llvm::Value* entry_load(llvm::Type* type, llvm::Value* array, std::size_t position);
@@ -106,7 +118,9 @@ class ValueEmitter {
   const ir::ExprPool& pool_;
   KernelArguments arguments_;
   llvm::BasicBlock* entry_;
-  llvm::DenseMap<int, llvm::Value*> axes_;
+  /// Each with the count of bindings up to its own.
+  llvm::DenseMap<int, std::pair<llvm::Value*, int>> axes_;
+  int bindings_ = 0;
   llvm::DenseMap<std::pair<llvm::Value*, std::size_t>, llvm::Value*> entry_loads_;
   /// By expression number; an accumulator's total is under -1 less its number.
   llvm::DenseMap<int, Emitted> known_;

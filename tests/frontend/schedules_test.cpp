@@ -155,6 +155,45 @@ TEST_CASE("running extremes in lanes keep NaN and the later zero") {
   }
 }
 
+TEST_CASE("one compile serves short rows side by side, and long ones in turn") {
+  const auto compiled = compile([](const Tensor& x) { return softmax(x, 1); }, {.dynamic = true});
+  for (const Sizes& sizes : {Sizes{2003, 21}, Sizes{37, 64}, Sizes{37, 65}, Sizes{3, 9001},
+                             Sizes{70, 1}, Sizes{5, 3}, Sizes{9, 0}, Sizes{0, 9}}) {
+    check_report(compare(compiled, randn(sizes)));
+  }
+  CHECK(mentions(compiled.dump("loops"), "kernel1"));
+  CHECK_EQ(compiled.stats().compiles, 1);
+  CHECK_EQ(compiled.stats().kernels, 1);
+}
+
+TEST_CASE("the last vector overlaps the one before, unless that would apply a write twice") {
+  for (const DType dtype : {DType::u8, DType::f16, DType::f32}) {
+    const auto fresh =
+        compile([](const Tensor& x, const Tensor& y) { return x + y; }, {.dynamic = true});
+    const auto in_place =
+        compile([](const Tensor& x, const Tensor& y) { add_(x, y); }, {.dynamic = true});
+    for (const std::int64_t length : {131, 65, 33, 32, 31, 9, 8, 7, 2}) {
+      check_report(compare(fresh, noise({3, length}, dtype), noise({length}, dtype)));
+      check_report(compare(in_place, noise({3, length}, dtype), noise({length}, dtype)));
+    }
+    CHECK(mentions(fresh.dump("loops"), "overlapping"));
+    CHECK_FALSE(mentions(in_place.dump("loops"), "overlapping"));
+  }
+}
+
+TEST_CASE("results that outgrow the caches are streamed, however their rows are aligned") {
+  for (const DType dtype : {DType::u8, DType::bf16, DType::f32, DType::f64}) {
+    const auto compiled =
+        compile([](const Tensor& x, const Tensor& y) { return x * y; }, {.dynamic = true});
+    compiled.prepare(Tensor::meta({1 << 16, 1 << 16}, dtype), Tensor::meta({1 << 16}, dtype));
+    CHECK(mentions(compiled.dump("loops"), "streamed"));
+    for (const std::int64_t length : {4096, 2100, 257, 5}) {
+      check_report(compare(compiled, noise({17, length}, dtype), noise({length}, dtype)));
+    }
+    CHECK_EQ(compiled.stats().compiles, 1);
+  }
+}
+
 TEST_CASE("rows that were normalised apart share the kernel that compares them") {
   const auto compiled = compile(
       [](const Tensor& x, const Tensor& y) { return sum(softmax(x, 1) * log_softmax(y, 1)); });

@@ -10,6 +10,7 @@
 #include "frontend/dump.h"
 #include "frontend/frozen.h"
 #include "frontend/gpu_code.h"
+#include "frontend/save.h"
 #include "frontend/tampering.h"
 #include "frontend/variant.h"
 #include "ir/fail.h"
@@ -49,7 +50,8 @@ Leaves stand_ins(Trace& trace, const Signature& signature, const Leaves& argumen
   return leaves;
 }
 
-void trace_body(const detail::Body& body, const Leaves& arguments, Variant& variant) {
+/// Says whether the body read strides.
+bool trace_body(const detail::Body& body, const Leaves& arguments, Variant& variant) {
   Trace trace;
   const DefaultDevice scope(device_of(arguments));
   const Leaves results = body(stand_ins(trace, variant.signature, arguments));
@@ -72,6 +74,7 @@ void trace_body(const detail::Body& body, const Leaves& arguments, Variant& vari
   for (const std::size_t position : trace.pinned_floats()) {
     variant.signature.scalars[position].pinned_float = arguments.scalars[position].to_double();
   }
+  return trace.pins_layouts();
 }
 
 /// The guards without the symbols that equalities have solved, which a finished trace lacks.
@@ -174,8 +177,9 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
   Stopwatch stopwatch(variant.phases);
   ir::SymbolScope scope;
   variant.signature = make_signature(arguments, dynamism, scope);
-  trace_body(body, arguments, variant);
+  const bool reads_layouts = trace_body(body, arguments, variant);
   save_symbols(scope, variant);
+  add_interface(variant, reads_layouts);
   // A size that changes after all costs one more compile, and no more.
   if (dynamism.earlier.empty()) {
     passes::pin_short_axes(variant.traced.graph);

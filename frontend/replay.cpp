@@ -2,23 +2,19 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "frontend/access.h"
 #include "frontend/dispatch.h"
 #include "frontend/trace.h"
 #include "ir/fail.h"
+#include "ir/layout.h"
+#include "ir/size_text.h"
 
 namespace frit::frontend {
 namespace {
 
 using ir::SymInt;
-
-SymInt bound(const SymInt& value, std::span<const SymInt> symbols) {
-  return ir::substitute(value, [symbols](const ir::Atom& variable) -> std::optional<SymInt> {
-    ensure(std::cmp_less(variable.id, symbols.size()), "every symbol of a graph has a value");
-    return symbols[variable.id];
-  });
-}
 
 /// For each node, the last node that reads one of its results.
 std::vector<std::size_t> last_uses(const ir::Graph& graph) {
@@ -31,28 +27,29 @@ std::vector<std::size_t> last_uses(const ir::Graph& graph) {
   return last;
 }
 
-/// The values that some inputs give to a graph's symbols.
+/// The values that a call gives to a graph's symbols.
 class Binding {
  public:
   Binding(const ir::Graph& graph, std::span<const Tensor> inputs,
-          std::span<const std::int64_t> examples)
-      : values_(examples.begin(), examples.end()), origins_(examples.size(), Origin::example) {
+          std::span<const GivenInteger> integers, const ir::Shape& examples)
+      : values_(examples), origins_(examples.size()) {
     for (std::size_t index = 0; index < inputs.size(); ++index) {
-      bind(graph.type_of(graph.inputs()[index]).sizes, type_of(inputs[index]).sizes, Origin::size);
+      const ir::Node& node = graph.node_of(graph.inputs()[index]);
+      bind_axes(node.types.front().sizes, type_of(inputs[index]).sizes, Kind::size, node.name);
+    }
+    for (const GivenInteger& integer : integers) {
+      bind(integer.form, integer.value, {Kind::integer, integer.name});
     }
     for (std::size_t index = 0; index < inputs.size(); ++index) {
-      bind(graph.type_of(graph.inputs()[index]).strides, type_of(inputs[index]).strides,
-           Origin::stride);
+      const ir::Node& node = graph.node_of(graph.inputs()[index]);
+      bind_axes(node.types.front().strides, type_of(inputs[index]).strides, Kind::stride,
+                node.name);
     }
   }
 
   [[nodiscard]] const ir::Shape& values() const { return values_; }
 
-  /// Guards on strides are passed over, since replaying infers every layout again.
   [[nodiscard]] bool satisfies(const ir::Guard& guard) const {
-    if (mentions_stride(guard.left) || mentions_stride(guard.right)) {
-      return true;
-    }
     const SymInt left = bound(guard.left, values_);
     const SymInt right = bound(guard.right, values_);
     if (guard.relation == ir::Guard::Relation::at_most) {
@@ -61,34 +58,71 @@ class Binding {
     return ir::guard_equal(left, right) == (guard.relation == ir::Guard::Relation::equal);
   }
 
-  [[nodiscard]] std::string describe(const ir::Guard& guard) const {
-    return fmt::format("{}, but its sides are {} and {}", to_string(guard),
-                       ir::example_of(bound(guard.left, values_)),
-                       ir::example_of(bound(guard.right, values_)));
+  [[nodiscard]] bool mentions_stride(const ir::Guard& guard) const {
+    return std::ranges::any_of(symbols_in({guard.left, guard.right}), [this](int symbol) {
+      return origins_.at(symbol).kind == Kind::stride;
+    });
+  }
+
+  /// Such as "; s0, size 1 of 'x', is 7", for each symbol in the forms.
+  [[nodiscard]] std::string describe_symbols(const ir::Shape& forms) const {
+    std::string text;
+    for (const int symbol : symbols_in(forms)) {
+      text += fmt::format("; s{}, {}, is {}", symbol, describe(origins_.at(symbol)),
+                          ir::example_of(values_[symbol]));
+    }
+    return text;
   }
 
  private:
-  enum class Origin : std::uint8_t { example, size, stride };
+  enum class Kind : std::uint8_t { example, size, stride, integer };
+  struct Origin {
+    Kind kind = Kind::example;
+    std::string_view input = {};
+    std::size_t axis = 0;
+  };
 
-  void bind(const ir::Shape& forms, const ir::Shape& given, Origin origin) {
+  static std::string describe(const Origin& origin) {
+    if (origin.kind == Kind::example) {
+      return "which no input gives";
+    }
+    if (origin.kind == Kind::integer) {
+      return fmt::format("the input '{}'", origin.input);
+    }
+    return fmt::format("{} {} of '{}'", origin.kind == Kind::size ? "size" : "stride", origin.axis,
+                       origin.input);
+  }
+
+  static std::set<int> symbols_in(const ir::Shape& forms) {
+    std::set<int> symbols;
+    for (const SymInt& form : forms) {
+      ir::for_each_atom(form, [&](const SymInt& part) {
+        if (part.as_atom()->is_variable()) {
+          symbols.insert(part.as_atom()->id);
+        }
+      });
+    }
+    return symbols;
+  }
+
+  void bind_axes(const ir::Shape& forms, const ir::Shape& given, Kind kind, std::string_view name) {
     for (std::size_t axis = 0; axis < std::min(forms.size(), given.size()); ++axis) {
-      const bool is_negated = origin == Origin::stride && forms[axis].as_atom() == nullptr;
-      const SymInt form = is_negated ? -forms[axis] : forms[axis];
-      const ir::Atom* atom = form.as_atom();
-      if (atom != nullptr && atom->is_variable() && origins_.at(atom->id) == Origin::example) {
-        values_[atom->id] = is_negated ? -given[axis] : given[axis];
-        origins_[atom->id] = origin;
-      }
+      const int sign = kind == Kind::stride && forms[axis].as_atom() == nullptr ? -1 : 1;
+      bind(sign * forms[axis], sign * given[axis], {kind, name, axis});
     }
   }
 
-  [[nodiscard]] bool mentions_stride(const SymInt& value) const {
-    bool found = false;
-    ir::for_each_atom(value, [&](const SymInt& part) {
-      const ir::Atom& atom = *part.as_atom();
-      found = found || (atom.is_variable() && origins_.at(atom.id) == Origin::stride);
-    });
-    return found;
+  void bind(const SymInt& form, const SymInt& given, const Origin& origin) {
+    const ir::Atom* atom = form.as_atom();
+    if (atom == nullptr || !atom->is_variable() || origins_.at(atom->id).kind != Kind::example) {
+      return;
+    }
+    if (origin.kind == Kind::integer && atom->bounds.low >= 0 && ir::guard_less(given, 0)) {
+      fail(Error::Kind::argument, "input '{}' cannot be negative, got {}", origin.input,
+           ir::example_of(given));
+    }
+    values_[atom->id] = given;
+    origins_[atom->id] = origin;
   }
 
   ir::Shape values_;
@@ -114,6 +148,22 @@ void check_input(const ir::Node& placeholder, const Tensor& input, const Binding
        is_explained ? "" : ", here " + to_string(wanted.sizes), to_string(given));
 }
 
+/// The stride of a unit axis, and every stride of an empty tensor, is never used.
+void check_strides(const ir::Node& placeholder, const Tensor& input, const Binding& binding) {
+  const ir::Shape& declared = placeholder.types.front().strides;
+  const ir::TensorType given = type_of(input);
+  for (std::size_t axis = 0; axis < declared.size(); ++axis) {
+    if (!ir::guard_equal(bound(declared[axis], binding.values()), given.strides[axis]) &&
+        !ir::guard_equal(given.sizes[axis], 1) && !ir::guard_equal(given.numel(), 0)) {
+      fail(Error::Kind::shape,
+           "the graph needs input '{}' to have the strides {}, because the function read strides "
+           "as it was traced; got {}{}",
+           placeholder.name, to_string(declared), ir::example_text(given.strides),
+           binding.describe_symbols(declared));
+    }
+  }
+}
+
 /// Files of tensors hold neither names nor plain numbers, so the graph supplies both.
 Tensor as_declared(const Tensor& input, const ir::TensorType& declared) {
   if (declared.is_number) {
@@ -123,6 +173,13 @@ Tensor as_declared(const Tensor& input, const ir::TensorType& declared) {
 }
 
 }  // namespace
+
+SymInt bound(const SymInt& value, std::span<const SymInt> symbols) {
+  return ir::substitute(value, [symbols](const ir::Atom& variable) -> std::optional<SymInt> {
+    ensure(std::cmp_less(variable.id, symbols.size()), "every symbol of a graph has a value");
+    return symbols[variable.id];
+  });
+}
 
 std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
                            std::span<const SymInt> symbols) {
@@ -153,22 +210,43 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
 }
 
 std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> inputs,
-                              std::span<const std::int64_t> examples,
-                              std::span<const ir::Guard> guards) {
+                              std::span<const GivenInteger> integers,
+                              std::span<const ir::Guard> guards, bool fixed_layouts,
+                              ir::Shape& symbols) {
   if (inputs.size() != graph.inputs().size()) {
     fail(Error::Kind::argument, "the graph takes {} inputs, got {}", graph.inputs().size(),
          inputs.size());
   }
-  const Binding binding(graph, inputs, examples);
+  const Binding binding(graph, inputs, integers, symbols);
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    check_input(graph.node_of(graph.inputs()[index]), inputs[index], binding);
-  }
-  for (const ir::Guard& guard : guards) {
-    if (!binding.satisfies(guard)) {
-      fail(Error::Kind::shape, "the graph needs {}", binding.describe(guard));
+    const ir::Node& placeholder = graph.node_of(graph.inputs()[index]);
+    check_input(placeholder, inputs[index], binding);
+    if (fixed_layouts) {
+      check_strides(placeholder, inputs[index], binding);
     }
   }
-  return replay(graph, inputs, binding.values());
+  for (const auto& [name, form, value] : integers) {
+    if (!ir::guard_equal(bound(form, binding.values()), value)) {
+      fail(Error::Kind::argument, "input '{}' must be {}, got {}{}", name, to_string(form),
+           ir::example_of(value), binding.describe_symbols({form}));
+    }
+  }
+  for (const ir::Guard& guard : guards) {
+    // Replaying infers every layout again, so only the function itself can rely on strides.
+    if ((fixed_layouts || !binding.mentions_stride(guard)) && !binding.satisfies(guard)) {
+      fail(Error::Kind::shape, "the graph needs {}{}", ir::spell(guard),
+           binding.describe_symbols({guard.left, guard.right}));
+    }
+  }
+  symbols = binding.values();
+  return replay(graph, inputs, symbols);
+}
+
+std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> inputs,
+                              std::span<const std::int64_t> examples,
+                              std::span<const ir::Guard> guards) {
+  ir::Shape symbols(examples.begin(), examples.end());
+  return run_graph(graph, inputs, {}, guards, /*fixed_layouts=*/false, symbols);
 }
 
 }  // namespace frit::frontend

@@ -48,6 +48,12 @@ Sizes public_sizes(const runtime::Extents& extents) {
   return Sizes(extents.begin(), extents.end());
 }
 
+void note_layout_read(const Tensor& tensor) {
+  if (traced_type(tensor) != nullptr) {
+    frontend::Trace::current()->pin_layouts();
+  }
+}
+
 /// An array with no memory. Empty strides stand for contiguous ones.
 Array checked_layout(DType dtype, const Sizes& sizes, runtime::Extents strides = {}) {
   if (std::ssize(sizes) > ir::max_rank) {
@@ -205,6 +211,7 @@ Sizes Tensor::sizes() const {
 }
 
 Sizes Tensor::strides() const {
+  note_layout_read(*this);
   const ir::TensorType* traced = traced_type(*this);
   return traced != nullptr ? public_sizes(traced->strides)
                            : public_sizes(frontend::layout_of(*this).strides);
@@ -217,6 +224,7 @@ Size Tensor::numel() const {
 }
 
 bool Tensor::is_contiguous() const {
+  note_layout_read(*this);
   const ir::TensorType type = frontend::type_of(*this);
   ir::SymInt expected = 1;
   // Each question is asked only if the forms leave it open, to record as few guards as possible.

@@ -91,13 +91,17 @@ std::vector<Tensor> Trace::record(const ir::Call<Tensor>& call, Device device) {
   return results;
 }
 
+void Trace::name_input(const Tensor& input, std::string name) {
+  given_names_.emplace(value_of(input).node, std::move(name));
+}
+
 ir::Graph Trace::finish(const std::vector<Tensor>& results) {
   std::vector<ir::ValueId> outputs;
   outputs.reserve(results.size());
   for (const Tensor& result : results) {
     outputs.push_back(value_of(result));
   }
-  if (ir::SymbolScope::current()->guards().empty()) {
+  if (ir::SymbolScope::current()->guards().empty() && given_names_.empty()) {
     graph_.add_output(std::move(outputs));
     return std::move(graph_);
   }
@@ -105,7 +109,9 @@ ir::Graph Trace::finish(const std::vector<Tensor>& results) {
   ir::Graph rebuilt;
   for (const ir::Node& node : graph_.nodes()) {
     if (node.kind == ir::Node::Kind::placeholder) {
-      rebuilt.add_placeholder(node.name, node.types.front());
+      const auto given = given_names_.find(rebuilt.nodes().size());
+      rebuilt.add_placeholder(given != given_names_.end() ? given->second : node.name,
+                              node.types.front());
       continue;
     }
     ir::Call<ir::ValueId> call = node.call;

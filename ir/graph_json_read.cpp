@@ -5,9 +5,11 @@
 #include <cmath>
 #include <limits>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/dtypes.h"
 #include "ir/graph_json.h"
+#include "ir/interface.h"
 #include "ir/json.h"
 #include "ir/names.h"
 #include "ir/size_text.h"
@@ -120,6 +122,40 @@ Names read_names(const Json& holder, std::int64_t rank) {
   return at_place(*json, [&] { return checked_names(names, rank); });
 }
 
+std::ptrdiff_t count_keys(const Json& json, std::initializer_list<const char*> keys) {
+  return std::ranges::count_if(keys, [&](const char* key) { return json.find(key).has_value(); });
+}
+
+std::optional<Interface::Weight> read_weight(const Json& input) {
+  if (count_keys(input, {"weight", "start"}) == 0) {
+    return std::nullopt;
+  }
+  Interface::Weight weight{input.at("weight").text()};
+  if (const std::optional<Json> start = input.find("start")) {
+    weight.start = start->integer();
+  }
+  return weight;
+}
+
+/// Checks that a placeholder has a type which its source can give.
+void check_source(const Json& json, const Interface::Input& input, const TensorType& type) {
+  if (count_keys(json, {"value", "weight", "random"}) > 1) {
+    json.refuse("an input has at most one of value, weight and random");
+  }
+  const auto is_number = [&](DType dtype) { return type.is_number && type.dtype == dtype; };
+  if (input.value && !(is_number(DType::f64) && std::holds_alternative<double>(*input.value))) {
+    json.refuse("only an f64 number has both an id and a value, and that value is a float");
+  }
+  if (input.is_random_key && !is_number(DType::i64)) {
+    json.refuse("a random key is an i64 number");
+  }
+  const bool is_static = std::ranges::all_of(type.sizes, &SymInt::is_constant) &&
+                         std::ranges::all_of(type.strides, &SymInt::is_constant);
+  if (input.weight && (!is_static || type.offset != 0)) {
+    json.refuse("a weight has constant sizes and strides, and no offset");
+  }
+}
+
 class Reader {
  public:
   SavedGraph read(const Json& root) && {
@@ -128,16 +164,18 @@ class Reader {
       fail(Error::Kind::unsupported, "format: this version of frit reads format {}, not {}",
            newest_format, format);
     }
-    root.allow_only(
-        {"format", "comment", "symbols", "guards", "exact_layouts", "inputs", "nodes", "outputs"});
+    root.allow_only({"format", "comment", "symbols", "guards", "exact_layouts", "fixed_layouts",
+                     "isolated_writes", "inputs", "nodes", "outputs", "returns"});
     saved_.exact_layouts = scope_.exact_layouts = optional_flag(root, "exact_layouts");
+    interface_.fixed_layouts = optional_flag(root, "fixed_layouts");
+    interface_.isolated_writes = optional_flag(root, "isolated_writes");
 
     for (const Json& symbol : optional_elements(root, "symbols", max_symbols)) {
       read_symbol(symbol);
     }
     // Inputs come before guards, which would merge the symbols that they must each give a value.
     for (const Json& input : root.at("inputs").elements(max_values)) {
-      read_input(input);
+      interface_.inputs.push_back(input.find("id") ? read_input(input) : read_plain_input(input));
     }
     for (const Json& guard : optional_elements(root, "guards", max_guards)) {
       read_guard(guard);
@@ -146,7 +184,11 @@ class Reader {
       read_node(node);
     }
     saved_.graph.add_output(read_values(root.at("outputs")));
+    if (const std::optional<Json> returns = root.find("returns")) {
+      interface_.returns = read_result(*returns);
+    }
     saved_.guards = scope_.guards();
+    saved_.interface = std::make_shared<Interface>(std::move(interface_));
     return std::move(saved_);
   }
 
@@ -194,9 +236,28 @@ class Reader {
     return sizes;
   }
 
-  void read_input(const Json& json) {
-    json.allow_only(
-        {"id", "name", "dtype", "sizes", "names", "strides", "offset", "number", "comment"});
+  [[nodiscard]] std::optional<Argument> read_plain_value(const Json& holder) const {
+    if (const std::optional<Json> text = holder.find("text")) {
+      return text->text();
+    }
+    const std::optional<Json> value = holder.find("value");
+    if (!value) {
+      return std::nullopt;
+    }
+    return value->kind() == Json::Kind::null ? None{} : read_number(*value);
+  }
+
+  [[nodiscard]] Interface::Input read_plain_input(const Json& json) const {
+    if (count_keys(json, {"value", "text"}) != 1 || json.find("dtype")) {
+      json.refuse(R"("id" is missing; only an input with one of "value" and "text" needs none)");
+    }
+    json.allow_only({"name", "value", "text", "comment"});
+    return {.name = json.at("name").text(), .value = read_plain_value(json)};
+  }
+
+  Interface::Input read_input(const Json& json) {
+    json.allow_only({"id", "name", "dtype", "sizes", "names", "strides", "offset", "number",
+                     "value", "weight", "start", "random", "comment"});
     const DType dtype = read_dtype(json.at("dtype"));
     const Shape sizes = read_sizes(json.at("sizes"));
     TensorType type = at_place(json, [&] { return TensorType::contiguous(dtype, sizes); });
@@ -211,8 +272,54 @@ class Reader {
     at_place(json, [&] { check_input_type(type); });
 
     const Json id = json.at("id");
-    saved_.graph.add_placeholder(json.find("name").value_or(id).text(), std::move(type));
+    Interface::Input input{json.find("name").value_or(id).text(), saved_.graph.inputs().size(),
+                           read_plain_value(json), read_weight(json),
+                           optional_flag(json, "random")};
+    check_source(json, input, type);
+    saved_.graph.add_placeholder(input.name, std::move(type));
     define(id);
+    return input;
+  }
+
+  /// Recurses no deeper than JSON may nest.
+  [[nodiscard]] Interface::Result read_result(const Json& json) const {
+    using enum Interface::Result::Kind;
+    json.allow_only({"name", "output", "value", "text", "tuple", "list", "dict"});
+    if (count_keys(json, {"output", "value", "text", "tuple", "list", "dict"}) != 1) {
+      json.refuse("a result has exactly one of output, value, text, tuple, list and dict");
+    }
+    const std::optional<Json> name = json.find("name");
+    Interface::Result result{.name = name ? name->text() : ""};
+    if (const std::optional<Json> position = json.find("output")) {
+      result.kind = output;
+      result.output = position->integer();
+      if (result.output >= saved_.graph.outputs().size()) {
+        position->refuse(fmt::format("is {}, but the graph has {} outputs", position->integer(),
+                                     saved_.graph.outputs().size()));
+      }
+    } else if (std::optional<Argument> plain = read_plain_value(json)) {
+      result.kind = value;
+      result.value = std::move(*plain);
+    }
+    for (const auto& [key, kind] : {std::pair{"tuple", tuple}, {"list", list}, {"dict", dict}}) {
+      if (const std::optional<Json> items = json.find(key)) {
+        result.kind = kind;
+        result.items = read_items(*items, kind == dict);
+      }
+    }
+    return result;
+  }
+
+  [[nodiscard]] std::vector<Interface::Result> read_items(const Json& json, bool are_keyed) const {
+    std::vector<Interface::Result> items;
+    std::unordered_set<std::string> keys;
+    for (const Json& item : json.elements(max_values)) {
+      items.push_back(read_result(item));
+      if ((are_keyed || item.find("name")) && !keys.insert(item.at("name").text()).second) {
+        item.refuse(fmt::format("{} names two items", excerpt(items.back().name)));
+      }
+    }
+    return items;
   }
 
   void read_node(const Json& json) {
@@ -360,6 +467,7 @@ class Reader {
 
   SymbolScope scope_;
   SavedGraph saved_;
+  Interface interface_;
   SymbolNames symbols_;
   std::unordered_map<std::string, std::uint32_t> nodes_;
   std::size_t result_count_ = 0;

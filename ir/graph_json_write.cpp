@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ir/graph_json.h"
+#include "ir/interface.h"
 #include "ir/json.h"
 #include "ir/node_text.h"
 #include "ir/size_text.h"
@@ -92,12 +93,21 @@ void add_names(Texts& members, const TensorType& type) {
   }
 }
 
-std::string write_input(const Node& node, const std::string& id) {
-  const TensorType& type = node.types.front();
-  Texts members{member("id", quote(id))};
-  if (node.name != id) {
-    members.push_back(member("name", quote(node.name)));
+std::string write_plain_value(const Argument& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    return member("text", quote(*text));
   }
+  if (const auto* integer = std::get_if<SymInt>(&value)) {
+    return member("value", write_size(*integer));
+  }
+  if (const auto* real = std::get_if<double>(&value)) {
+    return member("value", write_real(*real));
+  }
+  const auto* flag = std::get_if<bool>(&value);
+  return member("value", flag != nullptr ? fmt::format("{}", *flag) : "null");
+}
+
+void add_type(Texts& members, const TensorType& type) {
   members.push_back(member("dtype", quote(name_of(type.dtype))));
   members.push_back(member("sizes", write_sizes(type.sizes)));
   add_names(members, type);
@@ -109,6 +119,62 @@ std::string write_input(const Node& node, const std::string& id) {
   }
   if (type.is_number) {
     members.push_back(member("number", "true"));
+  }
+}
+
+std::string write_input(const Interface::Input& input, const Graph& graph,
+                        const ValueNames& names) {
+  Texts members{member("name", quote(input.name))};
+  if (input.placeholder) {
+    const ValueId placeholder = graph.inputs().at(*input.placeholder);
+    const std::string id = names.of_value(placeholder);
+    if (input.name == id) {
+      members.clear();
+    }
+    members.insert(members.begin(), member("id", quote(id)));
+    add_type(members, graph.type_of(placeholder));
+  }
+  if (input.value) {
+    members.push_back(write_plain_value(*input.value));
+  }
+  if (input.weight) {
+    members.push_back(member("weight", quote(input.weight->stored)));
+    if (input.weight->start) {
+      members.push_back(member("start", std::to_string(*input.weight->start)));
+    }
+  }
+  if (input.is_random_key) {
+    members.push_back(member("random", "true"));
+  }
+  return object(members);
+}
+
+std::string write_returned(const Interface::Result& result, bool is_keyed) {
+  using enum Interface::Result::Kind;
+  Texts members;
+  if (is_keyed || !result.name.empty()) {
+    members.push_back(member("name", quote(result.name)));
+  }
+  Texts items;
+  for (const Interface::Result& item : result.items) {
+    items.push_back(write_returned(item, result.kind == dict));
+  }
+  switch (result.kind) {
+    case output:
+      members.push_back(member("output", std::to_string(result.output)));
+      break;
+    case value:
+      members.push_back(write_plain_value(result.value));
+      break;
+    case tuple:
+      members.push_back(member("tuple", array(items)));
+      break;
+    case list:
+      members.push_back(member("list", array(items)));
+      break;
+    case dict:
+      members.push_back(member("dict", array(items)));
+      break;
   }
   return object(members);
 }
@@ -172,28 +238,41 @@ std::string to_json(const SavedGraph& saved) {
 
   const Graph& graph = saved.graph;
   const ValueNames names(graph);
+  const Interface interface = interface_of(saved);
   Texts inputs;
+  for (const Interface::Input& input : interface.inputs) {
+    inputs.push_back(write_input(input, graph, names));
+  }
   Texts calls;
   for (std::size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
-    if (node.kind == Node::Kind::placeholder) {
-      inputs.push_back(write_input(node, names.of_node(index)));
-    } else if (node.kind == Node::Kind::call) {
+    if (node.kind == Node::Kind::call) {
       calls.push_back(write_call(node, names.of_node(index), names));
     }
   }
 
-  std::string text = "{\n  \"format\": 1,\n";
+  std::string text = "{\n  \"format\": 1";
+  const auto add = [&text](std::string_view key, std::string_view value) {
+    text += ",\n  " + member(key, value);
+  };
   if (!symbols.empty()) {
-    text += fmt::format("  \"symbols\": {},\n  \"guards\": {},\n", tall_array(symbols),
-                        tall_array(guards));
+    add("symbols", tall_array(symbols));
+    add("guards", tall_array(guards));
   }
-  if (saved.exact_layouts) {
-    text += "  \"exact_layouts\": true,\n";
+  for (const auto& [key, is_set] : {std::pair{"exact_layouts", saved.exact_layouts},
+                                    {"fixed_layouts", interface.fixed_layouts},
+                                    {"isolated_writes", interface.isolated_writes}}) {
+    if (is_set) {
+      add(key, "true");
+    }
   }
-  return text + fmt::format("  \"inputs\": {},\n  \"nodes\": {},\n  \"outputs\": {}\n}}\n",
-                            tall_array(inputs), tall_array(calls),
-                            array(write_values(graph.outputs(), names)));
+  add("inputs", tall_array(inputs));
+  add("nodes", tall_array(calls));
+  add("outputs", array(write_values(graph.outputs(), names)));
+  if (interface.returns) {
+    add("returns", write_returned(*interface.returns, false));
+  }
+  return text + "\n}\n";
 }
 
 }  // namespace frit::ir

@@ -84,7 +84,7 @@ void check_tiling(const std::vector<Entry>& entries, std::int64_t data_bytes) {
   }
 }
 
-NamedArrays read_arrays(const InputFile& file) {
+NamedArrays read_arrays(const InputFile& file, Metadata* metadata) {
   const std::uint64_t length = from_little_endian(file.read(0, length_bytes));
   if (length > ir::max_json_bytes) {
     fail(Error::Kind::format,
@@ -98,6 +98,10 @@ NamedArrays read_arrays(const InputFile& file) {
   for (const std::string& name : header.keys()) {
     if (name != metadata_key) {
       entries.push_back(read_entry(name, header.at(name)));
+    } else if (const ir::Json texts = header.at(name); metadata != nullptr) {
+      for (const std::string& key : texts.keys()) {
+        metadata->emplace(key, texts.at(key).text());
+      }
     }
   }
   std::ranges::sort(entries, {}, &Entry::range);
@@ -130,7 +134,16 @@ std::string describe(const std::string& name, const Array& array, std::int64_t b
                      shape, begin, end);
 }
 
-void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays) {
+std::string describe(const Metadata& metadata) {
+  std::string members;
+  for (const auto& [key, text] : metadata) {
+    members += fmt::format("{}{}:{}", members.empty() ? "" : ",", ir::quote(key), ir::quote(text));
+  }
+  return members.empty() ? "" : fmt::format(R"("{}":{{{}}})", metadata_key, members);
+}
+
+void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays,
+                  const Metadata& metadata) {
   // With the widest elements first, every tensor is aligned for readers that map the file.
   std::vector<const NamedArrays::value_type*> order;
   for (const auto& named : arrays) {
@@ -139,7 +152,7 @@ void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays) 
   std::ranges::stable_sort(order, std::greater(),
                            [](const auto* named) { return size_of(named->second.dtype); });
 
-  std::string members;
+  std::string members = describe(metadata);
   std::int64_t offset = 0;
   for (const auto* named : order) {
     const auto& [name, array] = *named;
@@ -149,6 +162,10 @@ void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays) 
   }
   std::string header = "{" + members + "}";
   header.append(-header.size() % length_bytes, ' ');
+  if (header.size() > ir::max_json_bytes) {
+    fail(Error::Kind::resource, "the header would take {} bytes; the limit is {}", header.size(),
+         ir::max_json_bytes);
+  }
 
   OutputFile file(path);
   file.write(to_little_endian(header.size(), length_bytes) + header);
@@ -160,14 +177,15 @@ void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays) 
 
 }  // namespace
 
-NamedArrays read_safetensors(const std::filesystem::path& path) {
+NamedArrays read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
   NamedArrays arrays;
-  with_path(path, [&] { arrays = read_arrays(InputFile(path)); });
+  with_path(path, [&] { arrays = read_arrays(InputFile(path), metadata); });
   return arrays;
 }
 
-void write_safetensors(const std::filesystem::path& path, const NamedArrays& arrays) {
-  with_path(path, [&] { write_arrays(path, arrays); });
+void write_safetensors(const std::filesystem::path& path, const NamedArrays& arrays,
+                       const Metadata& metadata) {
+  with_path(path, [&] { write_arrays(path, arrays, metadata); });
 }
 
 }  // namespace frit::runtime

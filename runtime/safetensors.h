@@ -10,10 +10,13 @@ namespace frit::runtime {
 
 using NamedArrays = std::map<std::string, Array>;
 
-/// The file's metadata is ignored.
-NamedArrays read_safetensors(const std::filesystem::path& path);
+using Metadata = std::map<std::string, std::string>;
+
+/// The file's metadata is ignored unless there is a place for it.
+NamedArrays read_safetensors(const std::filesystem::path& path, Metadata* metadata = nullptr);
 
 /// The format has no c128, so that raises.
-void write_safetensors(const std::filesystem::path& path, const NamedArrays& arrays);
+void write_safetensors(const std::filesystem::path& path, const NamedArrays& arrays,
+                       const Metadata& metadata = {});
 
 }  // namespace frit::runtime

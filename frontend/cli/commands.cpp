@@ -7,8 +7,6 @@
 #include <iostream>
 
 #include "frontend/cli/inputs.h"
-#include "frontend/replay.h"
-#include "ir/json.h"
 #include "runtime/file.h"
 
 namespace frit::cli {
@@ -16,50 +14,39 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-ir::SavedGraph load_graph(const std::string& path) {
-  const std::string text = runtime::read_text(path, ir::max_json_bytes);
-  ir::SavedGraph saved;
-  runtime::with_path(path, [&] { saved = ir::from_json(text); });
-  return saved;
-}
-
-/// The axes that are symbolic in the file stay so.
-Options options_for(const ir::Graph& graph, const Request& request) {
+Model load_model(const Request& request) {
+  frontend::ModelFile file = frontend::read_model(request.graph);
   Options options{.threads = request.threads};
-  for (std::size_t index = 0; index < graph.inputs().size() && !request.static_sizes; ++index) {
-    const ir::TensorType& type = graph.type_of(graph.inputs()[index]);
-    DynamicAxes symbolic{index};
-    for (std::int64_t axis = 0; axis < type.rank(); ++axis) {
-      if (!type.sizes[axis].is_constant()) {
-        symbolic.axes.push_back(axis);
-      }
+  const auto has_symbols = [](const ir::Shape& sizes) {
+    return !std::ranges::all_of(sizes, &ir::SymInt::is_constant);
+  };
+  for (const ir::ValueId input : file.saved.graph.inputs()) {
+    if (request.static_sizes && has_symbols(file.saved.graph.type_of(input).sizes)) {
+      // Any marks take the place of the file's, and this one marks nothing.
+      options.dynamic_axes = {DynamicAxes{}};
     }
-    options.dynamic_axes.push_back(symbolic);
   }
-  return options;
+  return detail::ModelAccess::make(std::move(file), std::move(options));
 }
 
-/// A graph file as a function, eager and compiled.
+/// A model or a graph file as a function, eager and compiled.
 struct GraphFunction {
   explicit GraphFunction(const Request& request)
-      : saved(load_graph(request.graph)),
-        compiled([this](const Tensors& inputs) { return eager(inputs); },
-                 options_for(saved.graph, request)) {
+      : compiled(load_model(request)), state(detail::ModelAccess::state(compiled)) {
     manual_seed(request.seed);
   }
-  GraphFunction(const GraphFunction&) = delete;
-  GraphFunction& operator=(const GraphFunction&) = delete;
 
-  [[nodiscard]] Tensors eager(const Tensors& inputs) const {
-    return frontend::run_graph(saved.graph, inputs, example_symbols(saved), saved.guards);
+  [[nodiscard]] Tensors eager(const Given& given) const {
+    return state.outputs_of(state.body(state.leaves_of(given)));
   }
 
-  [[nodiscard]] Tensors given_or_random_inputs(const Request& request) const {
-    return with_random_inputs(saved, load_inputs(saved.graph, request.inputs), request.seed);
+  [[nodiscard]] Model::Inputs given_or_random_inputs(const Request& request) const {
+    return by_name(state,
+                   with_random_inputs(state, load_inputs(state, request.inputs), request.seed));
   }
 
-  ir::SavedGraph saved;
-  Compiled<Tensors(Tensors)> compiled;
+  Model compiled;
+  const detail::ModelState& state;
 };
 
 bool is_safetensors(const std::string& path) {
@@ -76,14 +63,17 @@ void check_output_paths(const std::vector<std::string>& paths, std::size_t resul
   }
 }
 
-void write_results(const std::vector<std::string>& paths, const Tensors& results) {
+void write_results(const std::vector<std::string>& paths, const std::vector<std::string>& names,
+                   const Tensors& results) {
   NamedTensors bundle;
   for (std::size_t index = 0; index < results.size(); ++index) {
-    const std::string name = fmt::format("output{}", index);
+    const std::string& name = names[index];
     if (paths.empty()) {
       std::cout << name << ": " << results[index] << '\n';
     } else if (is_safetensors(paths.front())) {
-      bundle.emplace(name, results[index]);
+      if (!bundle.emplace(name, results[index]).second) {
+        fail(Error::Kind::argument, "two outputs are named '{}'; save them as .npy files", name);
+      }
     } else {
       save_npy(paths[index], results[index]);
     }
@@ -108,7 +98,7 @@ double median_milliseconds(double seconds, const std::function<void()>& call) {
 }
 
 /// Inputs that eager and compiled both refuse are bad input, and no evidence of a match.
-Report compare_or_raise(const GraphFunction& function, const Tensors& inputs,
+Report compare_or_raise(const GraphFunction& function, const Model::Inputs& inputs,
                         const Tolerance& tolerance) {
   Report report = compare(tolerance, function.compiled, inputs);
   if (!report.shared_error.empty()) {
@@ -121,12 +111,13 @@ Report compare_or_raise(const GraphFunction& function, const Tensors& inputs,
 
 ExitStatus run_command(const Request& request) {
   const GraphFunction function(request);
-  const ir::Graph& graph = function.saved.graph;
-  check_output_paths(request.outputs, graph.outputs().size());
-  const Tensors inputs = load_inputs(graph, request.inputs);
-  require_inputs(graph, inputs);
-  write_results(request.outputs,
-                request.eager ? function.eager(inputs) : function.compiled(inputs));
+  const std::vector<std::string> names = function.compiled.output_names();
+  check_output_paths(request.outputs, names.size());
+  const Given given = load_inputs(function.state, request.inputs);
+  require_inputs(function.state, given);
+  write_results(
+      request.outputs, names,
+      request.eager ? function.eager(given) : function.compiled(by_name(function.state, given)));
   return success;
 }
 
@@ -152,7 +143,7 @@ ExitStatus dump_command(const Request& request) {
 
 ExitStatus bench_command(const Request& request) {
   const GraphFunction function(request);
-  const Tensors inputs = function.given_or_random_inputs(request);
+  const Model::Inputs inputs = function.given_or_random_inputs(request);
   if (const Report report = compare_or_raise(function, inputs, request.tolerance); !report.ok()) {
     std::cout << report;
     return mismatch;

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <complex>
 #include <random>
 
 #include "frontend/access.h"
-#include "frontend/replay.h"
+#include "frontend/sandbox.h"
 #include "ir/dtypes.h"
 #include "ir/json.h"
 #include "ir/node_text.h"
@@ -16,24 +17,32 @@
 namespace frit::cli {
 namespace {
 
-/// An input's name if that tells it from the others, and otherwise what dumps call it.
-std::vector<std::string> input_names(const ir::Graph& graph) {
-  std::map<std::string, int> uses;
-  for (const ir::ValueId input : graph.inputs()) {
-    ++uses[graph.node_of(input).name];
+using detail::ModelState;
+using Input = ir::Interface::Input;
+
+template <class Number>
+std::optional<Scalar> parse_as(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional<Scalar>(number) : std::nullopt;
+}
+
+Operand number_or_file(const std::string& text) {
+  if (text == "true" || text == "false") {
+    return text == "true";
   }
-  const ir::ValueNames printed(graph);
-  std::vector<std::string> names;
-  for (const ir::ValueId input : graph.inputs()) {
-    const std::string& name = graph.node_of(input).name;
-    names.push_back(name.empty() || uses[name] > 1 ? printed.of_value(input) : name);
+  for (const auto parse : {parse_as<std::int64_t>, parse_as<double>}) {
+    if (const std::optional<Scalar> number = parse(text)) {
+      return *number;
+    }
   }
-  return names;
+  return load_npy(text);
 }
 
 class InputList {
  public:
-  explicit InputList(const ir::Graph& graph) : names_(input_names(graph)), inputs_(names_.size()) {}
+  explicit InputList(const ModelState& model)
+      : arguments_(model.arguments), given_(arguments_.size()) {}
 
   /// False if the source is a path that names no input.
   bool add_by_name(const std::string& source) {
@@ -41,9 +50,10 @@ class InputList {
       add_all(source);
       return true;
     }
-    for (std::size_t index = 0; index < names_.size(); ++index) {
-      if (source.starts_with(names_[index] + "=")) {
-        set(index, load_npy(source.substr(names_[index].size() + 1)));
+    for (std::size_t index = 0; index < arguments_.size(); ++index) {
+      const std::string prefix = arguments_[index].name + "=";
+      if (source.starts_with(prefix)) {
+        set(index, number_or_file(source.substr(prefix.size())));
         return true;
       }
     }
@@ -51,23 +61,25 @@ class InputList {
   }
 
   void add_next(const std::string& path) {
-    const auto open = std::ranges::find_if_not(inputs_, &Tensor::defined);
-    if (open == inputs_.end()) {
-      fail(Error::Kind::argument, "{}: no input is left for it; the graph has {}", path,
-           inputs_.size());
+    for (std::size_t index = 0; index < arguments_.size(); ++index) {
+      if (!given_[index] && frontend::is_tensor_or_number(arguments_[index].value)) {
+        set(index, load_npy(path));
+        return;
+      }
     }
-    *open = load_npy(path);
+    fail(Error::Kind::argument, "{}: no input is left for it; the graph has {}", path,
+         arguments_.size());
   }
 
-  [[nodiscard]] const std::vector<Tensor>& inputs() const { return inputs_; }
+  [[nodiscard]] const Given& given() const { return given_; }
 
  private:
   /// Files of weights often hold more than a graph uses, so only a file with no match is an error.
   void add_all(const std::string& path) {
     const NamedTensors tensors = load_safetensors(path);
     bool matched = false;
-    for (std::size_t index = 0; index < names_.size(); ++index) {
-      if (const auto found = tensors.find(names_[index]); found != tensors.end()) {
+    for (std::size_t index = 0; index < arguments_.size(); ++index) {
+      if (const auto found = tensors.find(arguments_[index].name); found != tensors.end()) {
         set(index, found->second);
         matched = true;
       }
@@ -77,29 +89,36 @@ class InputList {
     }
   }
 
-  void set(std::size_t index, Tensor tensor) {
-    if (inputs_[index].defined()) {
-      fail(Error::Kind::argument, "input {} is given twice", ir::excerpt(names_[index]));
+  void set(std::size_t index, Operand value) {
+    if (std::exchange(given_[index], std::move(value))) {
+      fail(Error::Kind::argument, "input {} is given twice", ir::excerpt(arguments_[index].name));
     }
-    inputs_[index] = std::move(tensor);
   }
 
-  std::vector<std::string> names_;
-  std::vector<Tensor> inputs_;
+  const std::vector<Input>& arguments_;
+  Given given_;
 };
 
-std::vector<std::int64_t> symbols_for(const ir::SavedGraph& saved,
-                                      const std::vector<Tensor>& given) {
-  std::vector<std::int64_t> symbols = example_symbols(saved);
-  for (std::size_t index = 0; index < given.size(); ++index) {
-    const ir::TensorType& type = saved.graph.type_of(saved.graph.inputs()[index]);
-    if (!given[index].defined() || given[index].rank() != type.rank()) {
-      continue;
+std::vector<std::int64_t> symbols_for(const ModelState& model, const Given& given) {
+  std::vector<std::int64_t> symbols(model.saved.symbols.size());
+  std::ranges::transform(model.saved.symbols, symbols.begin(), &ir::SavedSymbol::example);
+  const auto bind = [&symbols](const ir::SymInt& form, std::int64_t value) {
+    const ir::Atom* atom = form.as_atom();
+    if (atom != nullptr && atom->kind == ir::Atom::Kind::symbol) {
+      symbols.at(atom->id) = value;
     }
-    for (std::int64_t axis = 0; axis < type.rank(); ++axis) {
-      const ir::Atom* atom = type.sizes[axis].as_atom();
-      if (atom != nullptr && atom->kind == ir::Atom::Kind::symbol) {
-        symbols.at(atom->id) = given[index].size(axis);
+  };
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    const Input& input = model.arguments[index];
+    const std::optional<Operand>& value = given[index];
+    const ir::SymInt* const integer = frontend::varying_integer(input);
+    if (value && integer != nullptr && !value->is_tensor()) {
+      bind(*integer, value->scalar().to_size());
+    } else if (value && input.placeholder && value->is_tensor()) {
+      const ir::Shape& forms = model.type_of(input).sizes;
+      const Sizes sizes = value->tensor().sizes();
+      for (std::size_t axis = 0; axis < forms.size() && forms.size() == sizes.size(); ++axis) {
+        bind(forms[axis], sizes[axis]);
       }
     }
   }
@@ -141,21 +160,28 @@ Tensor random_values(std::int64_t count, DType dtype, IntegerRange range, std::m
 }
 
 /// Keeps the order of the axes in memory, which decides what code is compiled.
-Tensor random_tensor(const ir::TensorType& type, IntegerRange range, std::mt19937_64& engine) {
-  const ir::TensorType layout = ir::TensorType::dense(type.dtype, type.sizes, stride_order(type));
+Tensor random_tensor(ir::TensorType layout, bool keeps_strides, IntegerRange range,
+                     std::mt19937_64& engine) {
+  if (!keeps_strides) {
+    layout = ir::TensorType::dense(layout.dtype, layout.sizes, stride_order(layout));
+  }
   // Allocating first turns an absurd size into a clear error.
-  const std::int64_t count = runtime::Array::allocate(layout).numel();
-  const Tensor values = random_values(count, type.dtype, range, engine);
+  const runtime::ByteRange bytes = byte_range(runtime::Array::allocate(layout));
+  const auto width = static_cast<std::int64_t>(size_of(layout.dtype));
+  const Tensor values =
+      random_values((bytes.end - bytes.begin) / width, layout.dtype, range, engine);
+  layout.offset = -bytes.begin / width;
   return frontend::make_tensor(frontend::array_of(values).view(layout));
 }
 
 /// Whether the graph's indices and divisors are valid for these inputs.
-bool passes_checks(const ir::SavedGraph& saved, std::vector<Tensor> inputs) {
-  for (Tensor& input : inputs) {
-    input = clone(input);
-  }
+bool passes_checks(const ModelState& model, const Given& given) {
+  const detail::Leaves leaves = model.leaves_of(given);
+  // It undoes what the graph writes.
+  frontend::Sandbox sandbox({}, {}, {});
+  const frontend::Sandbox::Entered entered(sandbox);
   try {
-    frontend::run_graph(saved.graph, inputs, example_symbols(saved), saved.guards);
+    model.body(leaves);
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::index && error.kind() != Error::Kind::arithmetic) {
       throw;
@@ -167,8 +193,8 @@ bool passes_checks(const ir::SavedGraph& saved, std::vector<Tensor> inputs) {
 
 }  // namespace
 
-std::vector<Tensor> load_inputs(const ir::Graph& graph, const std::vector<std::string>& sources) {
-  InputList list(graph);
+Given load_inputs(const ModelState& model, const std::vector<std::string>& sources) {
+  InputList list(model);
   std::vector<std::string> unnamed;
   for (const std::string& source : sources) {
     if (!list.add_by_name(source)) {
@@ -178,15 +204,15 @@ std::vector<Tensor> load_inputs(const ir::Graph& graph, const std::vector<std::s
   for (const std::string& path : unnamed) {
     list.add_next(path);
   }
-  return list.inputs();
+  return list.given();
 }
 
-void require_inputs(const ir::Graph& graph, const std::vector<Tensor>& inputs) {
-  const std::vector<std::string> names = input_names(graph);
+void require_inputs(const ModelState& model, const Given& given) {
   std::vector<std::string> missing;
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (!inputs[index].defined()) {
-      missing.push_back(ir::excerpt(names[index]));
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    const Input& input = model.arguments[index];
+    if (!given[index] && (!input.value || frontend::varying_integer(input) != nullptr)) {
+      missing.push_back(ir::excerpt(input.name));
     }
   }
   if (!missing.empty()) {
@@ -194,33 +220,43 @@ void require_inputs(const ir::Graph& graph, const std::vector<Tensor>& inputs) {
   }
 }
 
-std::vector<Tensor> with_random_inputs(const ir::SavedGraph& saved,
-                                       const std::vector<Tensor>& given, std::uint64_t seed) {
+Given with_random_inputs(const ModelState& model, const Given& given, std::uint64_t seed) {
   // Integers may be indices or divisors, so their range narrows until the graph accepts them.
   constexpr std::array<IntegerRange, 5> ranges{{{0, 99}, {1, 99}, {0, 7}, {0, 1}, {0, 0}}};
-  const std::vector<std::int64_t> symbols = symbols_for(saved, given);
+  const std::vector<std::int64_t> symbols = symbols_for(model, given);
+  const bool keeps_strides = model.saved.interface->fixed_layouts;
   std::mt19937_64 engine(seed);
-  std::vector<Tensor> inputs = given;
+  Given inputs = given;
   for (const IntegerRange range : ranges) {
     bool drew_integers = false;
     for (std::size_t index = 0; index < inputs.size(); ++index) {
-      const ir::TensorType& type = saved.graph.type_of(saved.graph.inputs()[index]);
-      if (!given[index].defined()) {
-        inputs[index] = random_tensor(concrete(type, symbols), range, engine);
+      const Input& input = model.arguments[index];
+      if (given[index]) {
+        continue;
+      }
+      if (const ir::SymInt* integer = frontend::varying_integer(input)) {
+        inputs[index] = evaluate(*integer, symbols);
+      } else if (!input.value) {
+        const ir::TensorType type = concrete(model.type_of(input), symbols);
+        inputs[index] = random_tensor(type, keeps_strides, range, engine);
         drew_integers = drew_integers || ir::is_integer(type.dtype);
       }
     }
-    if (!drew_integers || passes_checks(saved, inputs)) {
+    if (!drew_integers || passes_checks(model, inputs)) {
       break;
     }
   }
   return inputs;
 }
 
-std::vector<std::int64_t> example_symbols(const ir::SavedGraph& saved) {
-  std::vector<std::int64_t> examples(saved.symbols.size());
-  std::ranges::transform(saved.symbols, examples.begin(), &ir::SavedSymbol::example);
-  return examples;
+Model::Inputs by_name(const ModelState& model, const Given& given) {
+  Model::Inputs inputs;
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    if (const std::optional<Operand>& value = given[index]) {
+      inputs.items.emplace_back(model.arguments[index].name, *value);
+    }
+  }
+  return inputs;
 }
 
 }  // namespace frit::cli

@@ -1,27 +1,29 @@
 #pragma once
 
-#include <frit/tensor.h>
+#include <frit/model.h>
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "ir/graph_json.h"
+#include "frontend/model.h"
 
 namespace frit::cli {
 
-/// One tensor for each input of the graph; undefined where no file gives it. A source is
-/// FILE.safetensors, matched by name; NAME=FILE.npy; or FILE.npy, for the first input left.
-std::vector<Tensor> load_inputs(const ir::Graph& graph, const std::vector<std::string>& sources);
+/// A value for each of a model's arguments; empty where there is none yet.
+using Given = detail::ModelState::Given;
 
-/// Raises, naming the inputs that are undefined.
-void require_inputs(const ir::Graph& graph, const std::vector<Tensor>& inputs);
+/// A source is FILE.safetensors, matched by name; NAME=FILE.npy; NAME=NUMBER; or FILE.npy, for the
+/// first input left.
+Given load_inputs(const detail::ModelState& model, const std::vector<std::string>& sources);
 
-/// Replaces the undefined inputs with random ones, whose symbolic sizes follow the other inputs or
-/// else the graph's examples.
-std::vector<Tensor> with_random_inputs(const ir::SavedGraph& saved,
-                                       const std::vector<Tensor>& given, std::uint64_t seed);
+/// Raises, naming the inputs that are missing and that the file does not fix.
+void require_inputs(const detail::ModelState& model, const Given& given);
 
-std::vector<std::int64_t> example_symbols(const ir::SavedGraph& saved);
+/// Fills in what is missing with random values. Symbolic sizes and integers follow the inputs that
+/// are given, or else the graph's examples.
+Given with_random_inputs(const detail::ModelState& model, const Given& given, std::uint64_t seed);
+
+Model::Inputs by_name(const detail::ModelState& model, const Given& given);
 
 }  // namespace frit::cli

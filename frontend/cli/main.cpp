@@ -10,10 +10,13 @@ namespace frit::cli {
 namespace {
 
 void add_shared_options(CLI::App& command, Request& request) {
-  command.add_option("graph", request.graph, "The graph, as JSON")->required()->type_name("FILE");
+  command.add_option("graph", request.graph, "A saved model, or a graph as JSON")
+      ->required()
+      ->type_name("FILE");
   command
       .add_option("-i,--input", request.inputs,
-                  "FILE.npy (in order), NAME=FILE.npy or FILE.safetensors (by name); repeatable")
+                  "FILE.npy (in order), NAME=FILE.npy, NAME=NUMBER or FILE.safetensors (by name); "
+                  "repeatable")
       ->allow_extra_args(false)
       ->type_name("FILE");
   command.add_flag("--static", request.static_sizes, "Compile for these sizes alone");

@@ -18,6 +18,7 @@
 #include "frontend/python/guards.h"
 #include "frontend/python/trees.h"
 #include "frontend/sandbox.h"
+#include "frontend/save.h"
 #include "ir/fail.h"
 
 namespace frit::python {
@@ -108,6 +109,28 @@ class Function {
     }
     snapshots_ = nb::list();
     node_ids_ = nb::dict();
+  }
+
+  /// A saver for the newest variant, and outlines of its args, kwargs and results.
+  nb::tuple outline() {
+    frontend::Saver saver(cache_.newest());
+    const Leaves arguments = saver.argument_outline();
+    std::string_view ids = arguments.structure;
+    spell_arguments(ids);
+    std::vector<nb::object> nodes;
+    for (; !ids.empty(); ids.remove_prefix(sizeof(Id))) {
+      for (const auto [node, id] : node_ids_) {
+        if (nb::cast<Id>(id) == first_id(ids)) {
+          nodes.push_back(nb::borrow(node));
+        }
+      }
+    }
+    TreeReader reader(arguments, nodes, Library::frit);
+    const nb::object args = reader.next();
+    const nb::object kwargs = reader.next();
+    Call call{{Tree::Role::arguments}};
+    const nb::object results = results_of(call, saver.result_outline(), Library::frit);
+    return nb::make_tuple(std::move(saver), args, kwargs, results);
   }
 
   [[nodiscard]] const frontend::VariantCache& cache() const { return cache_; }
@@ -460,6 +483,7 @@ void bind_function(nb::module_& module) {
           },
           "stage"_a, nb::call_guard<nb::gil_scoped_release>())
       .def("stats", [](const Function& self) { return self.cache().stats(); })
+      .def("_outline", &Function::outline)
       .def("reset", &Function::reset);
 }
 

@@ -333,4 +333,5 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_devices(module);
   bind_function(module);
+  bind_model(module);
 }

@@ -104,5 +104,6 @@ std::invoke_result_t<Run> without_gil(const Run& run) {
 
 void import_numpy();
 void bind_function(nb::module_& module);
+void bind_model(nb::module_& module);
 
 }  // namespace frit::python

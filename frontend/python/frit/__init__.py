@@ -12,6 +12,9 @@ from frit._creation import *
 from frit._devices import *
 from frit._dtypes import *
 from frit._errors import *
+from frit._model import Model as Model
+from frit._model import export as export
+from frit._model import load as load
 from frit._numbers import *
 from frit._ops import *
 from frit._tensor import Tensor as Tensor

@@ -7,8 +7,11 @@ from types import MethodType
 from typing import Any, TypedDict, Unpack, overload
 
 from frit import _core
+from frit._creation import Path
 from frit._errors import ArgumentError
 from frit._guards import take_snapshot
+from frit._model import Model
+from frit._saving import named_arguments, save
 
 
 class Options(TypedDict, total=False):
@@ -35,6 +38,12 @@ class Compiled(_core.Function):
         settings["dynamic_axes"] = list(options.get("dynamic_axes", {}).items())
         super().__init__(function, take_snapshot=take_snapshot, **settings)
         functools.update_wrapper(self, function, updated=())
+
+    def save(self, path: Path) -> None:
+        """Writes the newest variant, with the tensors that it captured, as a file for `load`."""
+        saver, args, kwargs, results = self._outline()
+        function = self.__dict__["__wrapped__"]
+        save(saver, path, named_arguments(function, args, kwargs or {}), results)
 
     def __get__(self, instance: object, _owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -81,7 +90,7 @@ def compare(
     """
     if isinstance(function, MethodType) and isinstance(function.__func__, Compiled):
         return function.__func__._compare((function.__self__, *args), kwargs, atol, rtol)
-    if isinstance(function, Compiled):
+    if isinstance(function, Compiled | Model):
         return function._compare(args, kwargs, atol, rtol)
     if _is_from_torch([function, args, kwargs]):
         backend = importlib.import_module("frit.backend")

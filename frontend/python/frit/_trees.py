@@ -78,9 +78,14 @@ def _constant(value: Any) -> _Constant:
     return _Constant(value, (type(value), value))
 
 
-def _is_plain(value: object) -> bool:
+def is_plain(value: object) -> bool:
     plain = enum.Enum | str | bytes | int | complex | range | type
     return isinstance(value, plain) or value is ... or is_dtype(value)
+
+
+def field_names(record: Any) -> tuple[str, ...]:
+    declared = [each.name for each in dataclasses.fields(record) if hasattr(record, each.name)]
+    return tuple(dict.fromkeys([*declared, *getattr(record, "__dict__", ())]))
 
 
 def split(value: Any, is_result: bool) -> tuple[Hashable, tuple[Any, ...]]:
@@ -92,12 +97,11 @@ def split(value: Any, is_result: bool) -> tuple[Hashable, tuple[Any, ...]]:
         factory = getattr(value, "default_factory", None)
         return _Mapping(kind, tuple(map(_constant, value)), factory), tuple(value.values())
     if dataclasses.is_dataclass(kind):
-        declared = [each.name for each in dataclasses.fields(kind) if hasattr(value, each.name)]
-        names = tuple(dict.fromkeys([*declared, *getattr(value, "__dict__", ())]))
+        names = field_names(value)
         return _Record(kind, names), tuple(getattr(value, name) for name in names)
     if kind is slice:
         return _Slice(), (value.start, value.stop, value.step)
-    if is_result and not _is_plain(value):
+    if is_result and not is_plain(value):
         raise ArgumentError(
             f"a compiled function cannot return a {kind.__name__}: return tensors, numbers, "
             "strings, and tuples, lists, dicts or dataclasses of them"

@@ -1,0 +1,161 @@
+"""`export` and `load`."""
+
+import collections
+import importlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from frit import _core
+from frit._creation import Path
+from frit._errors import ArgumentError
+from frit._saving import Tree, as_text, items_of, leaves_of
+
+# Makes a result of a call's tensors and numbers.
+Builder = Callable[[list[Any], list[Any]], Any]
+
+
+class Options(TypedDict, total=False):
+    dynamic_axes: Mapping[int, Sequence[int]]
+    threads: int
+    max_variants: int
+    raise_at_max_variants: bool
+
+
+class Record(dict[str, Any]):
+    """A dict whose items are attributes too, as those of a dataclass or a ModelOutput were."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def _builder_of(tree: Tree) -> Builder:
+    _, kind, content = tree
+    if kind == "tensor":
+        return lambda tensors, _: tensors[content]
+    if kind == "number":
+        return lambda _, numbers: numbers[content]
+    if kind == "constant":
+        return lambda _tensors, _numbers: content
+    names = [name for name, _, _ in content]
+    items = [_builder_of(item) for item in content]
+    join: Any = list if kind == "list" else tuple
+    if kind == "dict":
+        return lambda *flat: Record(zip(names, [item(*flat) for item in items], strict=True))
+    if kind == "tuple" and any(names):
+        join = collections.namedtuple("Results", names, rename=True)._make  # type: ignore[attr-defined]
+    return lambda *flat: join([item(*flat) for item in items])
+
+
+class Model:
+    """What `load` gives. It is called as the saved function was, and raises outside its guards.
+
+    The leaves of a nested argument may also be given one by one, by position or by their names.
+    """
+
+    __module__ = "frit"
+
+    def __init__(self, path: Path, **options: Unpack[Options]) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            known = ", ".join(Options.__annotations__)
+            raise ArgumentError(f"load: has no option '{min(unknown)}'; it has {known}")
+        settings: dict[str, Any] = {**options}
+        settings["dynamic_axes"] = list(options.get("dynamic_axes", {}).items())
+        self._model = _core.Model(os.fspath(path), **settings)
+        self._arguments = self._model.arguments()
+        self._constants = self._model.constants()
+        self._build = _builder_of(self._model.returns())
+
+    @property
+    def input_names(self) -> list[str]:
+        """Of the tensors and numbers that it takes."""
+        return self._model.input_names
+
+    @property
+    def output_names(self) -> list[str]:
+        """Of the tensors and numbers that it returns, as C++ and the command know them."""
+        return self._model.output_names
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._build(*self._model.call(self._inputs_of(args, kwargs)))
+
+    def prepare(self, /, *args: Any, **kwargs: Any) -> None:
+        """Compiles for arguments like these, without running."""
+        self._model.prepare(self._inputs_of(args, kwargs))
+
+    def dump(self, stage: str) -> str:
+        """As for a compiled function. The stage "json" is the file's graph, and needs no call."""
+        return self._model.dump(stage)
+
+    def stats(self) -> _core.Stats:
+        return self._model.stats()
+
+    def _compare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], atol: float | None, rtol: float | None
+    ) -> _core.Report:
+        return self._model.compare(self._inputs_of(args, kwargs), atol, rtol)
+
+    def _inputs_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        inputs: dict[str, Any] = {}
+
+        def add(parameter: str, value: Any) -> None:
+            for name, leaf in leaves_of(parameter, value):
+                if name in inputs:
+                    raise ArgumentError(f"input '{name}' is given twice")
+                inputs[name] = leaf
+
+        left = (name for name in self._arguments if name not in inputs)
+        for value in args:
+            if (name := next(left, None)) is None:
+                raise ArgumentError(f"the model takes fewer than {len(args)} positional arguments")
+            add(name.partition(".")[0] if items_of(value) else name, value)
+        for name, value in kwargs.items():
+            add(name, value)
+        for name in self._constants.keys() & inputs.keys():
+            saved, given = self._constants[name], inputs.pop(name)
+            if given is not saved and (saved is None or as_text(given) != saved):
+                raise ArgumentError(f"the model was saved for '{name}' = {saved!r}, got {given!r}")
+        return inputs
+
+
+def load(path: Path, **options: Unpack[Options]) -> Model:
+    """Reads what `export` or a compiled function's `save` wrote. It needs no PyTorch.
+
+    The options are `compile`'s. Weights are always frozen, and the sizes that are symbolic in the
+    file are so in the compiled code, unless `dynamic_axes` names others.
+    """
+    return Model(path, **options)
+
+
+def export(
+    model: Callable[..., Any],
+    example_inputs: Any,
+    path: Path,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic: bool = False,
+    dynamic_axes: Mapping[Any, Sequence[int]] | None = None,
+    dynamic_shapes: Any = None,
+) -> None:
+    """Writes a PyTorch module or function, with its weights, as one file for `load`.
+
+    example_inputs: a tuple of positional arguments, a mapping of keyword ones, or one tensor.
+    kwargs: keyword arguments, beside positional ones.
+
+    Sizes are fixed, unless one of these frees them:
+    dynamic: every size and integer that the model does not fix itself.
+    dynamic_axes: some axes of each tensor, which goes by its name or its position among them.
+    dynamic_shapes: as for `torch.export.export`.
+    """
+    keywords = dict(kwargs or {})
+    if isinstance(example_inputs, Mapping):
+        args, keywords = (), dict(**example_inputs, **keywords)
+    else:
+        is_many = isinstance(example_inputs, tuple | list)
+        args = tuple(example_inputs) if is_many else (example_inputs,)
+    if dynamic + (dynamic_axes is not None) + (dynamic_shapes is not None) > 1:
+        raise ArgumentError("export: give only one of dynamic, dynamic_axes and dynamic_shapes")
+    exporting = importlib.import_module("frit.backend.exporting")
+    exporting.export(model, args, keywords, path, dynamic, dynamic_axes or {}, dynamic_shapes)

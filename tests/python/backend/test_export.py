@@ -1,0 +1,211 @@
+import copy
+import json
+import math
+import struct
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn, randn
+from torch.export import Dim
+from torch.testing import assert_close
+from torch.utils import _pytree as pytree
+
+import frit
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.frit"
+
+
+@pytest.fixture
+def exported(path):
+    def export_and_load(model, example_inputs, **options):
+        frit.export(model, example_inputs, path, **options)
+        return frit.load(path)
+
+    with torch.no_grad():
+        yield export_and_load
+
+
+def stored_names(path):
+    with open(path, "rb") as file:
+        (length,) = struct.unpack("<Q", file.read(8))
+        return json.loads(file.read(length)).keys() - {"__metadata__"}
+
+
+class Output(dict):
+    """Registered as the transformers library registers its outputs."""
+
+
+pytree.register_pytree_node(
+    Output,
+    lambda output: (list(output.values()), list(output)),
+    lambda values, keys: Output(zip(keys, values, strict=True)),
+    flatten_with_keys_fn=lambda output: (
+        [(pytree.MappingKey(key), value) for key, value in output.items()],
+        list(output),
+    ),
+)
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(11, 8)
+        self.places = nn.Parameter(randn(8, 16).t())
+        self.mix = nn.Linear(8, 24)
+        self.head = nn.Linear(8, 11, bias=False)
+        self.head.weight = self.words.weight
+        self.unused = nn.Linear(2, 2)
+        self.gain = randn(8)
+        self.register_buffer("calls", torch.zeros(()), persistent=False)
+
+    def forward(self, ids, mask=None, mode="plain", **_):
+        self.calls += 1
+        x = self.words(ids) * torch.tensor([2.0]) + self.places[: ids.shape[1]]
+        heads = self.mix(x).unflatten(-1, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+        mixed = F.scaled_dot_product_attention(*heads, attn_mask=mask[:, None, None])
+        x = F.layer_norm(x + mixed.transpose(1, 2).flatten(2), [8]) * self.gain
+        return Output(logits=self.head(x), more=(self.calls * 1, None, ids.shape[1]))
+
+
+def tokens(batch, length):
+    mask = torch.rand(batch, length) < 0.7
+    mask[:, 0] = True
+    return {"mask": mask, "ids": torch.randint(11, (batch, length))}
+
+
+SIZES = {0: Dim("batch"), 1: Dim("length", max=16)}
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"dynamic_axes": {"ids": [0, -1], 1: [0, 1]}},
+        {"dynamic_shapes": {"ids": SIZES, "mask": SIZES}},
+    ],
+)
+def test_a_model_keeps_its_names_weights_and_state(exported, path, sizes):
+    eager = Encoder()
+    model = exported(eager, tokens(2, 5), **sizes)
+    assert eager.calls == 0
+    assert model.input_names == ["ids", "mask"]
+    assert model.output_names == ["logits", "more.0", "more.2"]
+    assert len(stored_names(path)) == 7
+    assert {"mix.weight", "places", "gain", "calls"} < stored_names(path)
+    for shape in [(3, 7), (1, 16), (2, 2)]:
+        given = tokens(*shape)
+        assert_close(dict(model(**given)), dict(eager(**given)))
+    assert model.stats().compiles == 1
+    assert_close(model(given["ids"], given["mask"]).logits, eager(**given)["logits"])
+    with pytest.raises(frit.ShapeError, match=r"the graph needs .*16.*size 1 of 'ids', is 17"):
+        model(**tokens(2, 17))
+
+
+def test_a_network_takes_any_batch_and_picture(exported):
+    eager = nn.Sequential(
+        nn.Conv2d(3, 4, 3, padding=1),
+        nn.BatchNorm2d(4),
+        nn.ReLU(inplace=True),
+        nn.Upsample(scale_factor=2.0),
+        nn.MaxPool2d(3, 2),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Dropout(),
+    ).to(memory_format=torch.channels_last)
+    eager(randn(4, 3, 5, 5))
+    model = exported(eager.eval(), randn(2, 3, 6, 8), dynamic=True)
+    for images in (randn(1, 3, 6, 8), randn(3, 3, 9, 7)):
+        assert_close(model(images), eager(images))
+
+
+def test_branches_on_sizes_are_guarded_even_at_one(exported):
+    def function(x):
+        return x * 2 if x.shape[0] == 1 or x.shape[0] % 3 == 0 else x + 1
+
+    model = exported(function, randn(4), dynamic=True)
+    assert model(torch.ones(5)).tolist() == [2] * 5
+    for size in (1, 6):
+        with pytest.raises(frit.ShapeError, match=f"the graph needs .*size 0 of 'x', is {size}"):
+            model(randn(size))
+
+
+def test_ranges_and_relations_are_guarded(exported):
+    half = Dim("half", min=2, max=5)
+    shapes = ({0: 2 * half}, {0: 2 * half + 1})
+    model = exported(lambda x, y: x.sum() + y, (randn(6), randn(7)), dynamic_shapes=shapes)
+    assert model(torch.ones(4), torch.ones(5)).tolist() == [5] * 5
+    for sizes in [(2, 3), (12, 13), (5, 6), (4, 7)]:
+        with pytest.raises(frit.ShapeError):
+            model(*map(randn, sizes))
+
+
+def test_numbers_among_the_arguments(exported):
+    def function(x, count, scale, *, negates):
+        middle = math.ceil(x.shape[0] / 2)
+        y = x[:middle] * scale / x.shape[0] ** 0.5 + count
+        return -y if negates else y
+
+    model = exported(function, (randn(6), 3, 0.5), kwargs={"negates": True}, dynamic=True)
+    x = randn(9)
+    assert_close(model(x, 5, 0.5, negates=True), function(x, 5, 0.5, negates=True))
+    with pytest.raises(frit.ArgumentError, match=r"'scale' = 0.5, got 0.25"):
+        model(x, 5, 0.25)
+    with pytest.raises(frit.ArgumentError, match="'negates' = true, got false"):
+        model(x, 5, negates=False)
+
+
+def test_written_inputs_are_written_and_must_be_apart(exported):
+    def function(x, y):
+        x.unsafe_chunk(2)[1].mul_(2)
+        return x + y
+
+    same = randn(4)
+    model = exported(function, (same, same))
+    arguments = (randn(4), randn(4))
+    expected = copy.deepcopy(arguments)
+    assert_close((model(*arguments), arguments), (function(*expected), expected))
+    with pytest.raises(frit.ArgumentError, match="writes 'x', and needs it to be apart from 'y'"):
+        model(same, same)
+
+
+def test_random_ops_and_assertions_run_on_every_call(exported):
+    def function(x):
+        torch._assert_async((x > 0).all(), "x must be positive")
+        return F.dropout(x)
+
+    x = torch.ones(64)
+    model = exported(function, x)
+    first, second = model(x), model(x)
+    assert set(first.tolist()) == {0, 2}
+    assert not torch.equal(first, second)
+    with pytest.raises(frit.Error, match="x must be positive"):
+        model(-x)
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        (lambda x: torch.linalg.eigvalsh(x), "_linalg_eigh"),
+        (lambda x: x[x > 0], "index.Tensor .*depends on the data"),
+        (lambda x: x * x.sum().item(), "_local_scalar_dense"),
+        (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), "cond"),
+    ],
+)
+def test_what_frit_cannot_run_is_named(path, function, name):
+    with pytest.raises(frit.UnsupportedError, match=f"frit cannot run .*{name}"):
+        frit.export(function, randn(3, 3), path)
+    assert not path.exists()
+
+
+def test_bad_requests(path):
+    with pytest.raises(frit.ArgumentError, match=r"names 'y', but the tensors are \['x'\]"):
+        frit.export(lambda x: x, randn(3), path, dynamic_axes={"y": [0]})
+    with pytest.raises(frit.OutOfRangeError, match="whose rank is 1"):
+        frit.export(lambda x: x, randn(3), path, dynamic_axes={"x": [1]})
+    with pytest.raises(frit.ArgumentError, match="only one of"):
+        frit.export(lambda x: x, randn(3), path, dynamic=True, dynamic_axes={})
+    with pytest.raises(frit.ArgumentError, match="has a save method"):
+        frit.export(frit.compile(lambda x: x), randn(3), path)

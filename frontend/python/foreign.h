@@ -1,0 +1,62 @@
+#pragma once
+
+// NumPy's and PyTorch's tensors, for values.cpp to choose between. All of it needs the GIL.
+
+#include "frontend/python/values.h"
+
+namespace frit::python {
+
+/// The deleter of memory that a Python object owns. It also leads back from an array to the object.
+struct Owner {
+  PyObject* object;
+  Library library;
+  /// Whether frit made the object, and no one else has seen it.
+  bool is_fresh = false;
+
+  void operator()(void* /*data*/) const {
+    if (Py_IsInitialized() != 0) {
+      const nb::gil_scoped_acquire gil;
+      Py_DECREF(object);
+    }
+  }
+};
+
+inline std::shared_ptr<void> share(nb::handle object, Library library, std::byte* data) {
+  return {data, Owner{object.inc_ref().ptr(), library}};
+}
+
+inline nb::handle owner_of(const runtime::Array& array, Library library) {
+  const Owner* owner = std::get_deleter<Owner>(array.owner);
+  return owner != nullptr && owner->library == library ? owner->object : nullptr;
+}
+
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) {
+    throw nb::python_error();
+  }
+  return nb::steal(result);
+}
+
+inline bool is_instance(nb::handle object, nb::handle type) {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
+
+inline std::int64_t width_of(DType dtype) {
+  return static_cast<std::int64_t>(size_of(dtype));
+}
+
+bool is_ndarray(nb::handle object);
+bool is_numpy_float(nb::handle object);
+/// Bools count.
+bool is_numpy_integer(nb::handle object);
+Imported import_ndarray(nb::handle object, bool is_copy = false);
+nb::object export_ndarray(const runtime::Array& array);
+
+/// False until the program has imported torch.
+bool is_torch_tensor(nb::handle object);
+Imported import_torch_tensor(nb::handle object, Gradients gradients);
+/// Tensors that share memory come to share a storage.
+void export_torch_tensors(std::span<const Tensor> tensors, std::span<nb::object> objects);
+void increment_torch_version(nb::handle tensor);
+
+}  // namespace frit::python

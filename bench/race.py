@@ -5,6 +5,7 @@
     race.py applied --chart applied.svg                        # other fields, and a chart
     race.py layers --contenders eager,inductor,autotune,frit   # Inductor's max-autotune too
     race.py models --only resnet18 --dynamic
+    race.py kernels --contenders frit,frit_dynamic             # symbolic sizes against static ones
 
 Contenders take turns within one process, so a ratio holds on a noisy machine. Peers get their
 best ordinary set-up: Inductor freezes weights, and malloc keeps freed blocks, so nobody is timed
@@ -39,8 +40,10 @@ from workloads import SUITES, Work, Workload  # noqa: E402
 
 ROUNDS, SECONDS_A_TURN = 7, 0.05
 HALF_TOLERANCE = {torch.bfloat16: 2e-2, torch.float16: 2e-3}
+FRIT = {"backend": "frit", "options": {"fallback": False, "freeze": True}}
 SETTINGS: dict[str, dict[str, Any]] = {
-    "frit": {"backend": "frit", "options": {"fallback": False, "freeze": True}},
+    "frit": FRIT,
+    "frit_dynamic": {**FRIT, "dynamic": True},
     "autotune": {"backend": "inductor", "mode": "max-autotune"},
 }
 Function = Callable[..., Any]
@@ -66,8 +69,8 @@ def make(build: Workload, seed: int) -> Work:
 
 def bind(contender: str, function: Function, arguments: tuple[Any, ...], dynamic: bool) -> Function:
     if contender != "eager":
-        settings = SETTINGS.get(contender, {"backend": contender})
-        function = torch.compile(function, fullgraph=True, dynamic=dynamic, **settings)
+        settings = {"dynamic": dynamic, **SETTINGS.get(contender, {"backend": contender})}
+        function = torch.compile(function, fullgraph=True, **settings)
     return lambda: function(*arguments)
 
 
@@ -81,7 +84,7 @@ def check(contender: str, actual: Any, expected: Any) -> None:
         torch.testing.assert_close(
             got, want, rtol=tolerance, atol=tolerance * scale, equal_nan=True
         )
-        if contender == "frit" and want.dtype in HALF_TOLERANCE:
+        if contender.startswith("frit") and want.dtype in HALF_TOLERANCE:
             identical = (got == want).float().mean()
             assert identical > 0.99, "halves must round after each op, as in eager"
 

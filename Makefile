@@ -7,10 +7,12 @@ JOBS ?= $(shell nproc)
 VENV ?= $(BUILD)/venv
 SEEDS ?= 0:100000
 ONLY ?= *
+SECONDS_EACH ?= 120
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev
 LINT_PACKAGES = clang-format-22 clang-tidy-22
+SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
 PACKING_WHEELS = scikit-build-core auditwheel patchelf
@@ -47,6 +49,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: wheel test-install
 .PHONY: bench bench-training bench-cpp bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
+.PHONY: scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
 help: ## List these targets.
@@ -116,6 +119,22 @@ fuzz: configure ## Check random programs against eager, one for each of SEEDS=fi
 	$(COMPILE) --target test_fuzz
 	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz --test-case-exclude='*on a GPU*'
 
+scale: configure ## Check tensors of 2^32 elements (9 GB) and 10,000 different functions.
+	$(COMPILE) --target test_serving
+	$(BUILD)/tests/test_serving --no-skip --test-case='at scale*'
+
+sanitize: configure-asan ## Run the C++ tests under AddressSanitizer and UBSan, built with clang.
+	cmake --build $(BUILD)/asan --parallel $(JOBS)
+	ctest --test-dir $(BUILD)/asan --parallel $(JOBS) --output-on-failure
+
+sanitize-threads: configure-tsan ## Run the concurrent tests under ThreadSanitizer.
+	cmake --build $(BUILD)/tsan --parallel $(JOBS) --target test_serving
+	$(BUILD)/tsan/tests/test_serving --source-file='*threads_test.cpp'
+
+fuzz-readers: configure-asan ## Fuzz the graph, .npy and safetensors readers, for SECONDS_EACH.
+	cmake --build $(BUILD)/asan --parallel $(JOBS) --target fuzz_readers
+	tests/readers/run $(BUILD)/asan $(SECONDS_EACH)
+
 math-sweep: configure ## Check transcendentals on all 2^32 floats (25 minutes). ONLY=exp,log picks some.
 	$(COMPILE) --target test_codegen
 	FRIT_MATH_STRIDE=1 $(BUILD)/tests/test_codegen --test-case='*3.5 ULP' --subcase='$(ONLY)'
@@ -172,6 +191,27 @@ configure:
 	  -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
 	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld \
 	  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+
+# docs/testing.md gives the reasons for these settings.
+SANITIZED = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang-22 \
+  -DCMAKE_CXX_COMPILER=clang++-22 -DFRIT_BUILD_EXAMPLES=OFF -DCMAKE_BUILD_TYPE=Release \
+  -DCMAKE_CXX_FLAGS_RELEASE="-O0 -gline-tables-only -DNDEBUG" \
+  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld
+ASAN_FLAGS = -fsanitize=address,undefined -fno-sanitize=function -D_GLIBCXX_ASSERTIONS
+sanitize sanitize-threads fuzz-readers: export OMP_WAIT_POLICY = passive
+sanitize fuzz-readers: export ASAN_OPTIONS = allow_user_poisoning=0:allocator_may_return_null=1
+sanitize fuzz-readers: export UBSAN_OPTIONS = print_stacktrace=1:halt_on_error=1
+sanitize-threads: export TSAN_OPTIONS = suppressions=tests/serving/tsan.supp
+sanitize-threads: export OMP_TOOL_LIBRARIES = /usr/lib/llvm-22/lib/libarcher.so
+
+configure-asan:
+	@scripts/apt-install $(BUILD_PACKAGES) $(SANITIZER_PACKAGES)
+	@$(SANITIZED) -B $(BUILD)/asan -DCMAKE_CXX_FLAGS="$(ASAN_FLAGS)" -DFRIT_FUZZ_READERS=ON
+
+configure-tsan:
+	@scripts/apt-install $(BUILD_PACKAGES) $(SANITIZER_PACKAGES)
+	@$(SANITIZED) -B $(BUILD)/tsan -DCMAKE_CXX_FLAGS=-fsanitize=thread \
+	  -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=lld -fno-sanitize-link-c++-runtime"
 
 configure-python: configure $(PYTHON)
 	@scripts/apt-install python3-dev

@@ -3,6 +3,8 @@ add_library(frit_flags INTERFACE)
 target_compile_features(frit_flags INTERFACE cxx_std_20)
 target_compile_options(frit_flags INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
+# clang warns of what libstdc++ 12's own stable_sort calls.
+target_compile_options(frit_flags INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 
 # Parsing these is a third of the time that a file takes to compile.
 function(frit_precompile_standard_headers target)

@@ -193,6 +193,10 @@ detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> 
   }
   for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)
                                       : run_on_cpu(*this, inputs, symbols, threads, step_seconds)) {
+    if (array.rank() > 1) {
+      // Raises if a view has too many elements to count, which no allocation has checked.
+      byte_range(array);
+    }
     results.tensors.push_back(make_tensor(std::move(array)));
   }
   return results;

@@ -22,6 +22,7 @@ constexpr std::int64_t newest_format = 1;
 constexpr std::size_t max_symbols = 10'000;
 constexpr std::size_t max_guards = 10'000;
 constexpr std::size_t max_values = 250'000;
+constexpr std::size_t max_axes = 2'000'000;
 
 /// Runs `work`, and puts the place in front of any error's message.
 template <class Work>
@@ -30,6 +31,12 @@ auto at_place(const Json& json, const Work& work) {
     return work();
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}", json.place(), error.what());
+  }
+}
+
+void check_limit(std::size_t count, std::size_t limit, std::string_view what) {
+  if (count > limit) {
+    fail(Error::Kind::resource, "{} number more than {}", what, limit);
   }
 }
 
@@ -90,6 +97,21 @@ Shape examples_of(Shape sizes) {
   return sizes;
 }
 
+/// The rules of views add and negate strides freely.
+void check_reach(const TensorType& type) {
+  const auto magnitude = [](const SymInt& value) {
+    return std::fabs(static_cast<double>(example_of(value)));
+  };
+  double elements = magnitude(type.offset);
+  for (std::int64_t axis = 0; axis < type.rank(); ++axis) {
+    elements += magnitude(type.strides[axis]) * std::max(magnitude(type.sizes[axis]) - 1, 1.0);
+  }
+  if (elements * static_cast<double>(size_of(type.dtype)) >= 0x1p63) {
+    fail(Error::Kind::format, "no tensor can have the strides {} and the offset {}",
+         to_string(examples_of(type.strides)), example_of(type.offset));
+  }
+}
+
 void check_input_type(const TensorType& type) {
   if (type.strides.size() != type.sizes.size()) {
     fail(Error::Kind::format, "there are {} sizes but {} strides", type.sizes.size(),
@@ -103,6 +125,7 @@ void check_input_type(const TensorType& type) {
            to_string(examples_of(type.sizes)));
     }
   }
+  check_reach(type);
   constexpr std::array numbers{DType::boolean, DType::i64, DType::f64, DType::c128};
   if (type.is_number && (type.rank() != 0 || std::ranges::count(numbers, type.dtype) == 0)) {
     fail(Error::Kind::format, "a number is a bool, i64, f64 or c128 of rank 0, not {}",
@@ -339,12 +362,21 @@ class Reader {
     return at_place(json, [&] {
       complete_arguments(call.op, call.arguments, call.operands.size());
       std::vector<ValueId> results = saved_.graph.add_call(std::move(call), source);
-      result_count_ += results.size();
-      if (result_count_ > max_values) {
-        fail(Error::Kind::resource, "the nodes have more than {} results in all", max_values);
-      }
+      count_against_limits(saved_.graph.nodes().back().types);
       return results;
     });
+  }
+
+  /// What an op infers may be far larger than its text.
+  void count_against_limits(const std::vector<TensorType>& results) {
+    for (const TensorType& type : results) {
+      check_limit(++result_count_, max_values, "the nodes' results in all");
+      check_limit(axis_count_ += type.sizes.size(), max_axes, "the axes of all results");
+      for (const SymInt& size : type.sizes) {
+        check_limit(canonical(size).factor_count(), max_spelled_factors, "the factors of a size");
+      }
+    }
+    check_limit(scope_.guards().size(), max_guards, "the guards, with those that ops need,");
   }
 
   Call<ValueId> read_call(Op op, const Json& arguments) {
@@ -471,6 +503,7 @@ class Reader {
   SymbolNames symbols_;
   std::unordered_map<std::string, std::uint32_t> nodes_;
   std::size_t result_count_ = 0;
+  std::size_t axis_count_ = 0;
 };
 
 }  // namespace

@@ -5,9 +5,9 @@ target_link_libraries(frit_test_main PUBLIC doctest::doctest frit_internal)
 # Tests take longer to optimise than to run.
 target_compile_options(frit_test_main PUBLIC $<$<CONFIG:Release>:-O0>)
 
-# But not the one that can visit every f32.
-set_source_files_properties(codegen/vector_math_test.cpp PROPERTIES COMPILE_OPTIONS -O2
-  SKIP_PRECOMPILE_HEADERS ON)
+# But not those that can visit billions of elements.
+set_source_files_properties(codegen/vector_math_test.cpp serving/large_sizes_test.cpp PROPERTIES
+  COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(frit_test_support STATIC ${support_sources})
@@ -37,6 +37,7 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 add_subdirectory(driver/mock)
+add_subdirectory(readers)
 
 if(FRIT_BUILD_COMMAND)
   add_dependencies(test_cli frit_command)

@@ -187,7 +187,9 @@ class Function {
     }
     for (const nb::handle pair : node_ids_.items()) {
       if (is_changed(pair[1])) {
-        return fmt::format("an argument changed from {:.300}", nb::str(pair[0]).c_str());
+        const nb::object node = pair[0];
+        return fmt::format("an argument changed from {:.300}",
+                           nb::cast<std::string>(nb::str(nb::handle(node))));
       }
     }
     return "the arguments changed";

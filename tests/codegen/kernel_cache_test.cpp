@@ -16,6 +16,7 @@
 #include "codegen/cpu/jit.h"
 #include "codegen/disk_cache.h"
 #include "support/files.h"
+#include "support/processes.h"
 #include "support/tensors.h"
 
 namespace frit::testing {
@@ -57,27 +58,6 @@ std::vector<fs::path> files_in(const fs::path& folder) {
 
 void overwrite(const fs::path& path, const std::string& contents) {
   std::ofstream(path, std::ios::binary) << contents;
-}
-
-/// A child that hangs is ended by its alarm.
-pid_t start_child(const std::function<bool()>& succeeds) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(120);
-    try {
-      _exit(succeeds() ? 0 : 1);
-    } catch (...) {
-      _exit(2);
-    }
-  }
-  REQUIRE(child > 0);
-  return child;
-}
-
-int status_of(pid_t child) {
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status;
 }
 
 std::string bytes_for(int key) {

@@ -1,0 +1,214 @@
+// A libFuzzer target for the reader that FRIT_READER names: graph, npy or safetensors. A file must
+// be refused with an error of the user's, or else be fit to be written again.
+
+#include <fmt/ranges.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include "ir/fail.h"
+#include "ir/graph_dot.h"
+#include "ir/graph_json.h"
+#include "ir/graph_text.h"
+#include "ir/verify.h"
+#include "runtime/npy.h"
+#include "runtime/safetensors.h"
+
+extern "C" std::size_t LLVMFuzzerMutate(char* data, std::size_t size, std::size_t max_size);
+
+namespace frit::testing {
+namespace {
+
+const std::string_view reader = std::getenv("FRIT_READER");
+
+/// Empty if the input is refused.
+template <class Read>
+auto unless_refused(const Read& read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::internal) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
+void check_graph(std::string_view text) {
+  if (const auto saved = unless_refused([&] { return ir::from_json(text); })) {
+    ir::verify(saved->graph);
+    static_cast<void>(to_string(saved->graph) + to_dot(saved->graph));
+    const ir::SavedGraph again = ir::from_json(to_json(*saved));
+    ensure(again.graph.nodes().size() == saved->graph.nodes().size(), "no node is lost");
+  }
+}
+
+/// The path of a file in memory.
+std::string file_holding(std::string_view bytes) {
+  static const int file = memfd_create("input", 0);
+  ensure(
+      ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
+      "the input can be written");
+  return fmt::format("/proc/self/fd/{}", file);
+}
+
+// Writing visits every element.
+
+void check_npy(std::string_view bytes) {
+  if (const auto array = unless_refused([&] { return runtime::read_npy(file_holding(bytes)); })) {
+    runtime::write_npy("/dev/null", *array);
+  }
+}
+
+void check_safetensors(std::string_view bytes) {
+  const std::string path = file_holding(bytes);
+  if (const auto arrays = unless_refused([&] { return runtime::read_safetensors(path); })) {
+    runtime::write_safetensors("/dev/null", *arrays);
+  }
+}
+
+/// Changes that leave the text well formed, which those of single bytes seldom do.
+class Mutator {
+ public:
+  explicit Mutator(unsigned seed) : engine_(seed) {}
+
+  bool one_in(unsigned count) { return engine_() % count == 0; }
+
+  std::string with_other_integer(std::string text) {
+    constexpr std::string_view digits = "-0123456789";
+    const std::size_t start = text.find_first_of(digits, engine_() % (text.size() + 1));
+    if (start != std::string::npos) {
+      text.replace(start, text.find_first_not_of(digits, start) - start, integer());
+    }
+    return text;
+  }
+
+  /// One call of any op, with arguments of the right kinds.
+  std::string graph() {
+    rank_ = engine_() % 6;
+    const ir::OpInfo& op = ir::all_ops()[engine_() % ir::all_ops().size()];
+    std::vector<std::string> arguments;
+    for (const ir::Parameter& parameter : op.parameters) {
+      if (!parameter.default_value || one_in(2)) {
+        arguments.push_back(fmt::format(R"("{}":{})", parameter.name, argument(parameter.kind)));
+      }
+    }
+    return fmt::format(
+        R"({{"format":1,"symbols":[{{"name":"n","example":{}}}],)"
+        R"("inputs":[{},{},{}],"nodes":[{{"op":"{}","args":{{{}}}}}],"outputs":[]}})",
+        integer(), input("x", "\"f32\""), input("y", dtype()), input("i", "\"i64\""), op.name,
+        fmt::join(arguments, ","));
+  }
+
+ private:
+  std::string any_of(std::initializer_list<std::string_view> choices) {
+    return std::string(choices.begin()[engine_() % choices.size()]);
+  }
+
+  std::string integer() {
+    return one_in(6)
+               ? any_of({"-1", "-2", "64", "65", "2147483648", "4294967296", "4611686018427387904",
+                         "9223372036854775807", "-9223372036854775807", "-9223372036854775808"})
+               : any_of({"0", "1", "1", "2", "2", "3"});
+  }
+
+  std::string size() { return one_in(6) ? any_of({"\"n\"", "\"n//2+1\""}) : integer(); }
+
+  std::string sizes(std::size_t count, bool is_tame) {
+    std::vector<std::string> items(count);
+    std::ranges::generate(items, [&] { return is_tame && !one_in(4) ? "2" : size(); });
+    return fmt::format("[{}]", fmt::join(items, ","));
+  }
+
+  std::string dtype() {
+    return '"' + any_of({"f32", "f32", "f32", "f16", "f64", "c64", "bool", "u8", "i64"}) + '"';
+  }
+
+  std::string tensor() { return any_of({"\"x\"", "\"x\"", "\"y\"", "\"i\""}); }
+
+  std::string input(std::string_view id, std::string_view type) {
+    const std::size_t rank = one_in(3) ? engine_() % 4 : rank_;
+    return fmt::format(R"({{"id":"{}","dtype":{},"sizes":{}{}}})", id, type, sizes(rank, true),
+                       one_in(6) ? ",\"strides\":" + sizes(rank, false) : "");
+  }
+
+  std::string argument(ir::Parameter::Kind kind) {
+    using Kind = ir::Parameter::Kind;
+    switch (kind) {
+      case Kind::tensor:
+        return tensor();
+      case Kind::operand:
+        return one_in(2) ? tensor() : integer();
+      case Kind::tensors:
+        return one_in(8) ? "[]" : fmt::format("[{},{}]", tensor(), tensor());
+      case Kind::integer:
+      case Kind::axis:
+        return size();
+      case Kind::integers:
+      case Kind::axes:
+        return sizes(one_in(2) ? 2 : engine_() % 5, false);
+      case Kind::real:
+      case Kind::literal:
+        return any_of({"0.5", "0.0", "-1.0", "2", "1e300", "1e-300", "\"inf\"", "\"nan\"", size()});
+      case Kind::boolean:
+        return any_of({"true", "false"});
+      case Kind::dtype:
+        return dtype();
+      case Kind::text:
+        return '"' +
+               any_of({"", "a,b", "tanh", "floor", "sum", "mean", "amax", "none", "reflect",
+                       "circular", "nearest", "bilinear", "bicubic", "same"}) +
+               '"';
+    }
+    return "null";
+  }
+
+  std::mt19937 engine_;
+  std::size_t rank_ = 0;
+};
+
+/// Changes an integer in a tensor file's header, whose length is at `offset`.
+std::string with_other_header(std::string bytes, std::size_t offset, std::size_t start,
+                              Mutator& mutator) {
+  if (bytes.size() > start) {
+    const std::size_t length = static_cast<unsigned char>(bytes[offset]) +
+                               256 * static_cast<unsigned char>(bytes[offset + 1]);
+    const std::string header = mutator.with_other_integer(bytes.substr(start, length));
+    bytes.replace(start, length, header);
+    bytes[offset] = static_cast<char>(header.size() % 256);
+    bytes[offset + 1] = static_cast<char>(header.size() / 256);
+  }
+  return bytes;
+}
+
+std::string mutated(const std::string& input, Mutator& mutator) {
+  if (reader == "graph") {
+    return mutator.one_in(3) ? mutator.with_other_integer(input) : mutator.graph();
+  }
+  return reader == "npy" ? with_other_header(input, 8, 10, mutator)
+                         : with_other_header(input, 0, 8, mutator);
+}
+
+}  // namespace
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(char* data, std::size_t size, std::size_t max_size,
+                                               unsigned seed) {
+  Mutator mutator(seed);
+  if (mutator.one_in(2)) {
+    return LLVMFuzzerMutate(data, size, max_size);
+  }
+  return mutated({data, size}, mutator).copy(data, max_size);
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  const auto check = reader == "graph" ? check_graph
+                     : reader == "npy" ? check_npy
+                                       : check_safetensors;
+  check({data, size});
+  return 0;
+}
+
+}  // namespace frit::testing

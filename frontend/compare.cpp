@@ -2,16 +2,14 @@
 
 #include <frit/gpu.h>
 
-#include <algorithm>
 #include <cmath>
-#include <optional>
 #include <unordered_set>
 
 #include "frontend/access.h"
-#include "frontend/compare_values.h"
+#include "frontend/cause.h"
 #include "frontend/devices.h"
+#include "frontend/outcome.h"
 #include "frontend/sandbox.h"
-#include "ir/dtypes.h"
 #include "ir/fail.h"
 
 namespace frit::frontend {
@@ -20,53 +18,31 @@ namespace {
 using detail::Leaves;
 using runtime::Array;
 
-/// The tensors that the function is given or has captured.
-struct Reachable {
-  std::vector<std::string> names;
-  std::vector<Array> arrays;
-  /// Whether the compiled code writes each.
-  std::vector<bool> written;
-  /// Both sides work on copies of the arguments and of whatever is written, and share the rest.
-  std::vector<Array> to_copy;
-
-  void add(std::string name, const Array& array, bool is_argument, bool is_written) {
-    names.push_back(std::move(name));
-    arrays.push_back(array);
-    written.push_back(is_written);
-    if (is_argument || is_written) {
-      to_copy.push_back(array);
-    }
-  }
-};
-
 Reachable reachable_from(const Leaves& arguments, const Variant* variant) {
   std::unordered_set<std::size_t> written;
   if (variant != nullptr) {
     written.insert(variant->written_inputs.begin(), variant->written_inputs.end());
   }
   Reachable reachable;
+  const auto add = [&](std::string name, const Tensor& tensor, std::size_t input) {
+    reachable.names.push_back(std::move(name));
+    reachable.arrays.push_back(array_of(tensor));
+    reachable.written.push_back(written.contains(input));
+    if (input < arguments.tensors.size() || written.contains(input)) {
+      reachable.to_copy.push_back(array_of(tensor));
+    }
+  };
   for (std::size_t index = 0; index < arguments.tensors.size(); ++index) {
-    reachable.add(fmt::format("arg{}", index), array_of(arguments.tensors[index]), true,
-                  written.contains(index));
+    add(fmt::format("arg{}", index), arguments.tensors[index], index);
   }
   for (std::size_t index = 0; variant != nullptr && index < variant->sources.size(); ++index) {
     const InputSource& source = variant->sources[index];
     if (source.kind == InputSource::Kind::captured) {
-      reachable.add(variant->input_name(index), array_of(source.captured), false,
-                    written.contains(index));
+      add(variant->input_name(index), source.captured, index);
     }
   }
   return reachable;
 }
-
-/// What one side did.
-struct Outcome {
-  std::optional<Error> error;
-  Leaves leaves;
-  std::vector<Array> results;
-  /// One for each reachable tensor.
-  std::vector<Array> inputs;
-};
 
 Outcome observe(const Sandbox& sandbox, const Reachable& reachable,
                 const std::function<Leaves()>& run) {
@@ -108,122 +84,18 @@ Leaves run_compiled(Sandbox& sandbox, const VariantCache::Match& match, const Le
   return results;
 }
 
-void compare_errors(const Outcome& eager, const Outcome& compiled, Report& report) {
-  if (eager.error && compiled.error && eager.error->kind() == compiled.error->kind()) {
-    report.shared_error = eager.error->what();
-    return;
+/// The array of each placeholder, with the random keys that `generator` gives.
+std::vector<Array> inputs_of(const Variant& variant, const Leaves& arguments,
+                             const PrivateGenerator& generator) {
+  Sandbox sandbox({}, {}, generator);
+  const Sandbox::Entered entered(sandbox);
+  const Inputs inputs = variant.inputs_for(arguments);
+  std::vector<Array> arrays;
+  arrays.reserve(inputs.arrays.size());
+  for (const Array* array : inputs.arrays) {
+    arrays.push_back(*array);
   }
-  const auto describe = [](const Outcome& outcome) {
-    return outcome.error ? fmt::format("raised \"{}\"", outcome.error->what()) : "did not raise";
-  };
-  report.problems.push_back(
-      fmt::format("eager {}, but compiled {}", describe(eager), describe(compiled)));
-}
-
-bool same_scalar(const Scalar& left, const Scalar& right) {
-  return left.kind() == right.kind() &&
-         (left == right || (std::isnan(left.to_double()) && std::isnan(right.to_double())));
-}
-
-/// What a caller could learn about a result's memory by writing through it.
-std::string aliasing_of(const Outcome& outcome, std::size_t position, const Reachable& reachable) {
-  const Array& result = outcome.results[position];
-  for (std::size_t index = 0; index < outcome.inputs.size(); ++index) {
-    const Array& input = outcome.inputs[index];
-    if (may_overlap(result, input)) {
-      ir::Shape strides;
-      for (std::int64_t axis = 0; axis < result.rank(); ++axis) {
-        strides.emplace_back(result.sizes[axis] == 1 ? 0 : result.strides[axis]);
-      }
-      return fmt::format("a view of {} at byte {} with strides {}", reachable.names[index],
-                         result.data - input.data, to_string(strides));
-    }
-  }
-  for (std::size_t index = 0; index < position; ++index) {
-    if (may_overlap(result, outcome.results[index])) {
-      return fmt::format("in the memory of result {}", index);
-    }
-  }
-  return "in memory of its own";
-}
-
-/// For each node, the coarsest dtype in which anything that leads to it is computed. A write may
-/// reach any later node. The output node's entry covers the writes alone.
-std::vector<DType> precisions_of(const ir::Graph& graph) {
-  std::vector<DType> precisions;
-  DType written = DType::f64;
-  for (const ir::Node& node : graph.nodes()) {
-    DType precision = written;
-    if (node.kind == ir::Node::Kind::call) {
-      for (const ir::ValueId operand : node.call.operands) {
-        precision = coarser(precision, precisions[operand.node]);
-      }
-      if (!node.is_view && !node.types.empty()) {
-        precision = coarser(precision, node.types.front().dtype);
-      }
-      written = node.call.op->traits.writes ? precision : written;
-    }
-    precisions.push_back(precision);
-  }
-  return precisions;
-}
-
-/// Results may cancel to far less than the inputs that made them, and keep those inputs' errors.
-double least_scale_of(const Reachable& reachable) {
-  std::optional<double> largest;
-  for (const Array& array : reachable.arrays) {
-    if (largest < 1.0 && ir::category_of(array.dtype) >= ir::Category::floating) {
-      largest = std::max(largest.value_or(0), largest_magnitude(moved_to({}, array)));
-    }
-  }
-  return std::min(largest.value_or(1), 1.0);
-}
-
-Report compare_outcomes(const Outcome& eager, const Outcome& compiled, const ir::Graph& graph,
-                        const Reachable& reachable, const Tolerance& tolerance) {
-  Report report;
-  if (eager.results.size() != compiled.results.size()) {
-    report.problems.push_back(fmt::format("eager returned {} tensors, but compiled returned {}",
-                                          eager.results.size(), compiled.results.size()));
-  } else if (eager.leaves.structure != compiled.leaves.structure ||
-             !std::ranges::equal(eager.leaves.scalars, compiled.leaves.scalars, same_scalar)) {
-    report.problems.emplace_back("the results differ in their nesting or in a plain value");
-  }
-
-  const std::vector<DType> precisions = precisions_of(graph);
-  const double least_scale = least_scale_of(reachable);
-  for (std::size_t index = 0; index < std::min(eager.results.size(), compiled.results.size());
-       ++index) {
-    const Array& wanted = eager.results[index];
-    const Array& actual = compiled.results[index];
-    const auto differ = [&](const std::string& in_eager, const std::string& in_compiled) {
-      if (in_eager != in_compiled) {
-        report.problems.push_back(fmt::format("result {} is {} in eager, but {} when compiled",
-                                              index, in_eager, in_compiled));
-      }
-      return in_eager != in_compiled;
-    };
-    if (differ(to_string(wanted.type()), to_string(actual.type()))) {
-      continue;
-    }
-    differ(aliasing_of(eager, index, reachable), aliasing_of(compiled, index, reachable));
-    const DType precision = coarser(precisions[graph.outputs()[index].node], precisions.back());
-    report.rows.push_back(compare_values(wanted, actual, tolerance, {precision, least_scale}));
-    report.rows.back().name = fmt::format("result {}", index);
-  }
-
-  for (std::size_t index = 0; index < reachable.arrays.size(); ++index) {
-    if (eager.inputs[index].data == compiled.inputs[index].data) {
-      continue;
-    }
-    Report::Row row = compare_values(eager.inputs[index], compiled.inputs[index], tolerance,
-                                     {precisions.back(), least_scale});
-    if (reachable.written[index] || row.absolute_error > 0) {
-      row.name = "written " + reachable.names[index];
-      report.rows.push_back(std::move(row));
-    }
-  }
-  return report;
+  return arrays;
 }
 
 void check_tolerance(const Tolerance& tolerance) {
@@ -239,7 +111,7 @@ void check_tolerance(const Tolerance& tolerance) {
 
 Report compare_variant(const std::function<VariantCache::Match()>& prepare,
                        const detail::Body& body, const Leaves& arguments,
-                       const Tolerance& tolerance, int threads) {
+                       const Tolerance& tolerance, int threads, double search_seconds) {
   if (Trace::current() != nullptr) {
     fail(Error::Kind::trace, "cannot compare while a function is traced");
   }
@@ -256,23 +128,29 @@ Report compare_variant(const std::function<VariantCache::Match()>& prepare,
   const PrivateGenerator generator;
   Sandbox compiled_side(reachable.to_copy, reachable.arrays, generator,
                         Sandbox::Place::same_device);
-  Sandbox eager_side(reachable.to_copy, reachable.arrays, generator);
   if (!compiled.error) {
     compiled = observe(compiled_side, reachable,
                        [&] { return run_compiled(compiled_side, match, arguments, threads); });
   }
-  const Outcome eager = observe(eager_side, reachable, [&] {
-    const Sandbox::Entered entered(eager_side);
-    const DefaultDevice scope(device_of(arguments));
-    return body(arguments);
-  });
-
-  if (eager.error || compiled.error) {
-    Report report;
-    compare_errors(eager, compiled, report);
-    return report;
+  const Bounds bounds =
+      match.variant ? bounds_for(match.variant->traced.graph, reachable, tolerance) : Bounds{};
+  Report report;
+  {
+    // Leaving it undoes what eager wrote outside the copies, which may include its results.
+    Sandbox eager_side(reachable.to_copy, reachable.arrays, generator);
+    const Outcome eager = observe(eager_side, reachable, [&] {
+      const Sandbox::Entered entered(eager_side);
+      const DefaultDevice scope(device_of(arguments));
+      return body(arguments);
+    });
+    report = compare_outcomes(eager, compiled, reachable, bounds);
   }
-  return compare_outcomes(eager, compiled, match.variant->traced.graph, reachable, tolerance);
+  if (!report.ok() && match.variant != nullptr && search_seconds > 0) {
+    const std::vector<Array> inputs = inputs_of(*match.variant, arguments, generator);
+    find_cause({*match.variant, inputs, match.symbols, threads, reachable, bounds, compiled},
+               search_seconds, report);
+  }
+  return report;
 }
 
 }  // namespace frit::frontend

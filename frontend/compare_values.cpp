@@ -151,6 +151,21 @@ double largest_magnitude(const Array& array) {
   return largest;
 }
 
+Report::Cause::Errors errors_against(const Array& exact, const Array& eager,
+                                     const Array& compiled) {
+  const std::vector<double> truth = real_parts(exact);
+  const std::vector<double> wanted = real_parts(eager);
+  const std::vector<double> actual = real_parts(compiled);
+  Report::Cause::Errors errors;
+  for (std::size_t index = 0; index < truth.size(); ++index) {
+    if (difference(wanted[index], actual[index]) > 0) {
+      errors.eager = std::max(errors.eager, difference(truth[index], wanted[index]));
+      errors.compiled = std::max(errors.compiled, difference(truth[index], actual[index]));
+    }
+  }
+  return errors;
+}
+
 Report::Row compare_values(const Array& eager, const Array& compiled, const Tolerance& tolerance,
                            const ErrorModel& model) {
   Report::Row row{.type = to_string(eager.type())};

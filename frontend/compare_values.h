@@ -20,6 +20,10 @@ DType coarser(DType left, DType right);
 /// The largest finite magnitude among the elements.
 double largest_magnitude(const runtime::Array& array);
 
+/// How far each side is from `exact`, at most, in the elements where the two differ.
+Report::Cause::Errors errors_against(const runtime::Array& exact, const runtime::Array& eager,
+                                     const runtime::Array& compiled);
+
 /// Compares arrays of one dtype and shape. The row has no name yet.
 Report::Row compare_values(const runtime::Array& eager, const runtime::Array& compiled,
                            const Tolerance& tolerance, const ErrorModel& model);

@@ -1,10 +1,13 @@
-// A report's verdict and its table.
+// A report's verdict, its table and its cause.
 
 #include <fmt/format.h>
 #include <frit/compare.h>
 
 #include <algorithm>
 #include <ostream>
+
+#include "frontend/reproducer.h"
+#include "ir/fail.h"
 
 namespace frit {
 namespace {
@@ -42,11 +45,34 @@ void print_table(std::ostream& stream, const std::vector<Cells>& lines) {
   }
 }
 
+/// Sources are the user's text, which must not break the line or drive the terminal.
+void print_line(std::ostream& stream, std::string_view label, std::string text) {
+  std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, ' ');
+  if (!text.empty()) {
+    stream << fmt::format("{:<8}{}\n", label, text);
+  }
+}
+
+std::string describe_errors(const Report::Cause::Errors& errors) {
+  const char* nearer = errors.eager < errors.compiled ? "eager" : "compiled";
+  return fmt::format("{} is nearer: eager is off by {:.2g}, and compiled by {:.2g}",
+                     errors.eager == errors.compiled ? "neither" : nearer, errors.eager,
+                     errors.compiled);
+}
+
 }  // namespace
 
 bool Report::ok() const {
   return problems.empty() &&
          std::ranges::all_of(rows, [](const Row& row) { return row.mismatches == 0; });
+}
+
+void Report::save(const std::string& path) const {
+  if (reproducer == nullptr) {
+    fail(Error::Kind::argument, "save: there is no graph to save, because {}",
+         ok() ? "compiled matches eager" : "no compiled code was seen to differ from its graph");
+  }
+  reproducer->save(path);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Report& report) {
@@ -62,7 +88,14 @@ std::ostream& operator<<(std::ostream& stream, const Report& report) {
   if (!report.shared_error.empty()) {
     stream << "both raised: " << report.shared_error << '\n';
   }
-  return stream << (report.ok() ? "compiled matches eager\n" : "compiled DIFFERS from eager\n");
+  stream << (report.ok() ? "compiled matches eager\n" : "compiled DIFFERS from eager\n");
+  if (const std::optional<Report::Cause>& cause = report.cause) {
+    print_line(stream, "op", cause->node);
+    print_line(stream, "source", cause->source);
+    print_line(stream, "cause", cause->explanation);
+    print_line(stream, "f64", cause->from_f64 ? describe_errors(*cause->from_f64) : "");
+  }
+  return stream;
 }
 
 }  // namespace frit

@@ -38,6 +38,7 @@ endforeach()
 
 add_subdirectory(driver/mock)
 add_subdirectory(readers)
+add_subdirectory(faults)
 
 if(FRIT_BUILD_COMMAND)
   add_dependencies(test_cli frit_command)

@@ -1,4 +1,4 @@
-add_executable(frit_command commands.cpp inputs.cpp main.cpp)
+add_executable(frit_command commands.cpp comparing.cpp inputs.cpp main.cpp minimize.cpp)
 target_link_libraries(frit_command PRIVATE frit_internal CLI11::CLI11)
 
 set_target_properties(frit_command PROPERTIES

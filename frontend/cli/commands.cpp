@@ -14,25 +14,11 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-Model load_model(const Request& request) {
-  frontend::ModelFile file = frontend::read_model(request.graph);
-  Options options{.threads = request.threads};
-  const auto has_symbols = [](const ir::Shape& sizes) {
-    return !std::ranges::all_of(sizes, &ir::SymInt::is_constant);
-  };
-  for (const ir::ValueId input : file.saved.graph.inputs()) {
-    if (request.static_sizes && has_symbols(file.saved.graph.type_of(input).sizes)) {
-      // Any marks take the place of the file's, and this one marks nothing.
-      options.dynamic_axes = {DynamicAxes{}};
-    }
-  }
-  return detail::ModelAccess::make(std::move(file), std::move(options));
-}
-
 /// A model or a graph file as a function, eager and compiled.
 struct GraphFunction {
   explicit GraphFunction(const Request& request)
-      : compiled(load_model(request)), state(detail::ModelAccess::state(compiled)) {
+      : compiled(model_of(frontend::read_model(request.graph), request)),
+        state(detail::ModelAccess::state(compiled)) {
     manual_seed(request.seed);
   }
 
@@ -109,6 +95,20 @@ Report compare_or_raise(const GraphFunction& function, const Model::Inputs& inpu
 
 }  // namespace
 
+Model model_of(frontend::ModelFile file, const Request& request) {
+  Options options{.threads = request.threads};
+  const auto has_symbols = [](const ir::Shape& sizes) {
+    return !std::ranges::all_of(sizes, &ir::SymInt::is_constant);
+  };
+  for (const ir::ValueId input : file.saved.graph.inputs()) {
+    if (request.static_sizes && has_symbols(file.saved.graph.type_of(input).sizes)) {
+      // Any marks take the place of the file's, and this one marks nothing.
+      options.dynamic_axes = {DynamicAxes{}};
+    }
+  }
+  return detail::ModelAccess::make(std::move(file), std::move(options));
+}
+
 ExitStatus run_command(const Request& request) {
   const GraphFunction function(request);
   const std::vector<std::string> names = function.compiled.output_names();
@@ -119,14 +119,6 @@ ExitStatus run_command(const Request& request) {
       request.outputs, names,
       request.eager ? function.eager(given) : function.compiled(by_name(function.state, given)));
   return success;
-}
-
-ExitStatus compare_command(const Request& request) {
-  const GraphFunction function(request);
-  const Report report =
-      compare_or_raise(function, function.given_or_random_inputs(request), request.tolerance);
-  std::cout << report;
-  return report.ok() ? success : mismatch;
 }
 
 ExitStatus dump_command(const Request& request) {

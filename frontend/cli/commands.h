@@ -1,10 +1,12 @@
 #pragma once
 
-#include <frit/compare.h>
+#include <frit/model.h>
 
 #include <cstdint>
 #include <string>
 #include <vector>
+
+#include "frontend/model_file.h"
 
 namespace frit::cli {
 
@@ -20,12 +22,17 @@ struct Request {
   std::uint64_t seed = 0;
   int threads = 0;
   double seconds = 0.5;
+  double time_limit = 60;
   bool static_sizes = false;
   bool eager = false;
 };
 
+/// With the options that the request asks for.
+Model model_of(frontend::ModelFile file, const Request& request);
+
 ExitStatus run_command(const Request& request);
 ExitStatus compare_command(const Request& request);
+ExitStatus minimize_command(const Request& request);
 ExitStatus dump_command(const Request& request);
 ExitStatus bench_command(const Request& request);
 

@@ -57,8 +57,22 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
       ->type_name("FILE");
   run->add_flag("--eager", request.eager, "Run op by op, without compiling");
 
-  CLI::App* compare = add_command("compare", "Check compiled against eager", compare_command);
+  CLI::App* compare = add_command(
+      "compare", "Check compiled against eager, and find where they part", compare_command);
   add_tolerance_options(*compare, request.tolerance);
+
+  CLI::App* minimize =
+      add_command("minimize", "Shrink a graph that differs from eager", minimize_command);
+  add_tolerance_options(*minimize, request.tolerance);
+  minimize
+      ->add_option("-o,--output", request.outputs, "The graph; its inputs go to FILE.safetensors")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->type_name("FILE.json");
+  minimize->add_option("--seconds", request.time_limit, "When to stop trying")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 86400.0));
 
   CLI::App* dump = add_command("dump", "Show one stage of the compile", dump_command);
   dump->add_option("-s,--stage", request.stage,
@@ -75,7 +89,7 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
       ->check(CLI::Range(0.0, 600.0));
 
   app.footer(
-      "compare, dump and bench make up random values for the inputs that are not given.\n"
+      "All but run make up random values for the inputs that are not given.\n"
       "Exit status: 0 success, 1 mismatch, 2 bad input, 3 a fault in frit.");
   try {
     app.parse(argc, argv);

@@ -1,6 +1,7 @@
 // A compiled Python function. The GIL is released before the variant cache is entered, and taken
 // again only to run the body, so nothing ever waits for the compile lock while holding it.
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -388,7 +389,7 @@ Report::Row compare_values(std::string name, nb::handle eager, nb::handle compil
                            std::optional<double> absolute, std::optional<double> relative) {
   const auto array_from = [](nb::handle object) {
     const std::optional<Imported> imported = import_tensor(object, Gradients::ignore);
-    return frontend::array_of(imported ? imported->tensor.to({}) : Tensor());
+    return frontend::array_of(imported ? imported->tensor.to(Device()) : Tensor());
   };
   const runtime::Array wanted = array_from(eager);
   const runtime::Array actual = array_from(compiled);
@@ -423,6 +424,44 @@ void bind_stats(nb::module_& module) {
       });
 }
 
+void bind_cause(nb::handle report) {
+  using Cause = Report::Cause;
+  // In the order of Cause::Kind.
+  static constexpr std::array<std::string_view, 5> kinds = {"op", "fusion", "rounding", "trace",
+                                                            "whole_program"};
+  const auto construct = [](Cause* self, const std::string& kind, std::string op, std::string node,
+                            std::string source, std::string explanation,
+                            std::optional<Cause::Errors> from_f64) {
+    const auto* const known = std::ranges::find(kinds, kind);
+    if (known == kinds.end()) {
+      fail(Error::Kind::argument, "there is no kind of cause '{}'", kind);
+    }
+    new (self) Cause{static_cast<Cause::Kind>(known - kinds.begin()),
+                     std::move(op),
+                     std::move(node),
+                     std::move(source),
+                     std::move(explanation),
+                     from_f64};
+  };
+  nb::class_<Cause> cause(report, "Cause");
+  nb::class_<Cause::Errors>(cause, "Errors")
+      .def(nb::init<double, double>(), "eager"_a, "compiled"_a)
+      .def_ro("eager", &Cause::Errors::eager)
+      .def_ro("compiled", &Cause::Errors::compiled);
+  cause
+      .def("__init__", construct, "kind"_a, "op"_a = "", "node"_a = "", "source"_a = "",
+           "explanation"_a = "", "from_f64"_a = nb::none())
+      .def_prop_ro("kind",
+                   [](const Cause& self) {
+                     return std::string(kinds.at(static_cast<std::size_t>(self.kind)));
+                   })
+      .def_ro("op", &Cause::op)
+      .def_ro("node", &Cause::node)
+      .def_ro("source", &Cause::source)
+      .def_ro("explanation", &Cause::explanation)
+      .def_ro("from_f64", &Cause::from_f64);
+}
+
 void bind_report(nb::module_& module) {
   using Row = Report::Row;
   nb::class_<Report> report(module, "Report");
@@ -438,9 +477,21 @@ void bind_report(nb::module_& module) {
       .def_ro("worst_index", &Row::worst_index)
       .def_ro("worst_eager", &Row::worst_eager)
       .def_ro("worst_compiled", &Row::worst_compiled);
+  bind_cause(report);
   report
-      .def(nb::init<std::vector<Row>, std::vector<std::string>, std::string>(), "rows"_a,
-           "problems"_a, "shared_error"_a = "")
+      .def(nb::init<std::vector<Row>, std::vector<std::string>, std::string,
+                    std::optional<Report::Cause>>(),
+           "rows"_a, "problems"_a, "shared_error"_a = "", "cause"_a = nb::none())
+      .def("_with_cause_of",
+           [](Report self, const Report& other) {
+             self.cause = other.cause;
+             self.reproducer = other.reproducer;
+             return self;
+           })
+      .def(
+          "save", [](const Report& self, const std::filesystem::path& path) { self.save(path); },
+          "path"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def_ro("cause", &Report::cause)
       .def_ro("rows", &Report::rows)
       .def_ro("problems", &Report::problems)
       .def_ro("shared_error", &Report::shared_error)

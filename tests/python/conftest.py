@@ -1,4 +1,9 @@
+import ctypes
+from pathlib import Path
+
 import pytest
+
+import frit
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -8,3 +13,15 @@ def scratch_cache(tmp_path_factory):
         patch.setenv("FRIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("FRIT_CACHE_MB", raising=False)
         yield
+
+
+@pytest.fixture
+def planted_faults():
+    """Makes this thread's compiles wrong, in the ways that tests/support/planted_faults.h lists."""
+    path = Path(frit.__file__).parent.parent / "libfrit_planted_faults.so"
+    if not path.exists():
+        pytest.skip("faults can be planted only in the build folder")
+    library = ctypes.CDLL(str(path))
+    library.frit_set_faults(True)
+    yield
+    library.frit_set_faults(False)

@@ -1,5 +1,6 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from os import PathLike
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -51,12 +52,41 @@ class Report:
         worst_eager: float
         worst_compiled: float
 
+    class Cause:
+        class Errors:
+            eager: float
+            compiled: float
+            def __init__(self, eager: float, compiled: float) -> None: ...
+
+        kind: Literal["op", "fusion", "rounding", "trace", "whole_program"]
+        op: str
+        node: str
+        source: str
+        explanation: str
+        from_f64: Errors | None
+        def __init__(
+            self,
+            kind: str,
+            op: str = "",
+            node: str = "",
+            source: str = "",
+            explanation: str = "",
+            from_f64: Errors | None = None,
+        ) -> None: ...
+
     rows: list[Row]
     problems: list[str]
     shared_error: str
+    cause: Cause | None
     def __init__(
-        self, rows: Sequence[Row], problems: Sequence[str], shared_error: str = ""
+        self,
+        rows: Sequence[Row],
+        problems: Sequence[str],
+        shared_error: str = "",
+        cause: Cause | None = None,
     ) -> None: ...
+    def save(self, path: str | PathLike[str]) -> None: ...
+    def _with_cause_of(self, other: Report, /) -> Report: ...
     @property
     def ok(self) -> bool: ...
     def __bool__(self) -> bool: ...

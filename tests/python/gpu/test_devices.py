@@ -83,3 +83,14 @@ def test_dlpack_shares_memory_and_names_the_stream():
 def test_torch_lends_its_stream_and_memory():
     script = Path(__file__).with_name("pretend_cuda.py")
     subprocess.run([sys.executable, script], check=True, timeout=600)
+
+
+def test_the_cause_of_a_mismatch_is_found(planted_faults):
+    def step(x):
+        row = x[1]
+        row += 1
+        return frit.gelu(x.mul_(0.5)) + row
+
+    x = frit.linspace(-6, 6, 8).reshape(2, 4)
+    cause = frit.compare(step, x.to(GPU)).cause
+    assert (cause.kind, cause.op) == ("op", "gelu")

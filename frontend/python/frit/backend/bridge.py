@@ -34,6 +34,9 @@ DTYPES = {
 # Dynamo's guards leave frit few reasons for another variant, so this is only a backstop.
 MOST_VARIANTS = 256
 
+# Each is given a region's function, body and inputs before it runs. Only `compare` adds any.
+WATCHERS: list[Callable[..., None]] = []
+
 
 def dtype_for(dtype: torch.dtype) -> Any:
     if dtype not in DTYPES:
@@ -68,16 +71,20 @@ def compile_body(
     number_count: int,
     parameters: Sequence[int],
 ) -> Callable[..., Any]:
-    call_flat = _core.Function(
+    function = _core.Function(
         body,
         dynamic_axes=[(position, axes) for position, axes in dynamic_axes.items() if axes],
         dynamic_scalars=list(range(number_count)),
         parameters=parameters,
         max_variants=MOST_VARIANTS,
-    ).call_flat
+    )
+    call_flat = function.call_flat
     thread_count = torch.get_num_threads
 
     def region(*inputs: Any) -> Any:
+        if WATCHERS:
+            for watcher in [*WATCHERS]:
+                watcher(function, body, inputs)
         return call_flat(inputs, thread_count())
 
     return region

@@ -10,6 +10,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
 import frit
 from frit import _core
 from frit.backend.capture import compile_graph
+from frit.backend.causes import find_cause
 
 
 class Outcome:
@@ -87,7 +88,15 @@ def compare(
         function = torch.compile(function, backend=compile_graph)
     with torch.compiler.set_stance("force_eager"):
         eager = Outcome(function, args, kwargs)
-    compiled = Outcome(function, args, kwargs)
+    report = report_on(eager, Outcome(function, args, kwargs), atol, rtol)
+    if report.ok or eager.is_random:
+        return report
+    return report._with_cause_of(find_cause(lambda: Outcome(function, args, kwargs), (atol, rtol)))
+
+
+def report_on(
+    eager: Outcome, compiled: Outcome, atol: float | None, rtol: float | None
+) -> frit.Report:
     if eager.error and compiled.error:
         return frit.Report([], [], str(eager.error))
     if error := eager.error or compiled.error:

@@ -1,0 +1,63 @@
+#include "frontend/reproducer.h"
+
+#include <set>
+
+#include "ir/interface.h"
+#include "ir/layout.h"
+#include "runtime/file.h"
+#include "runtime/safetensors.h"
+
+namespace frit::detail {
+namespace {
+
+ir::Interface interface_for(const Reproducer& reproducer) {
+  const ir::Graph& graph = reproducer.saved.graph;
+  ir::Interface interface;
+  std::set<std::string> taken;
+  for (std::size_t index = 0; index < graph.inputs().size(); ++index) {
+    const std::string& stem = graph.node_of(graph.inputs()[index]).name;
+    ir::Interface::Input input{stem, index};
+    for (std::size_t number = index; input.name.empty() || !taken.insert(input.name).second;) {
+      input.name = fmt::format("{}_{}", stem, number++);
+    }
+    if (reproducer.frozen[index]) {
+      input.weight = {input.name};
+    }
+    interface.inputs.push_back(std::move(input));
+  }
+  return interface;
+}
+
+}  // namespace
+
+std::string Reproducer::to_json() const {
+  ir::SavedGraph named = saved;
+  named.interface = std::make_shared<ir::Interface>(interface_for(*this));
+  return ir::to_json(named);
+}
+
+void Reproducer::save(const std::string& path) const {
+  runtime::NamedArrays arrays;
+  for (const ir::Interface::Input& input : interface_for(*this).inputs) {
+    const runtime::Array& array = inputs[input.placeholder.value()];
+    // Safetensors has no c128.
+    arrays[input.name] = array.dtype == DType::c128 ? array.view(as_parts(array.type())) : array;
+  }
+  const std::string inputs_path = inputs_path_for(path);
+  // Neither file is replaced unless both could be written.
+  std::optional<runtime::OutputFile> graph_file;
+  runtime::with_path(path, [&] { graph_file.emplace(path).write(to_json()); });
+  runtime::write_safetensors(inputs_path, arrays);
+  runtime::with_path(path, [&] { graph_file->commit(); });
+}
+
+std::string inputs_path_for(const std::string& graph_path) {
+  constexpr std::string_view ending = ".json";
+  if (!graph_path.ends_with(ending)) {
+    fail(Error::Kind::argument, "the name of the graph's file must end in .json, got '{}'",
+         graph_path);
+  }
+  return graph_path.substr(0, graph_path.size() - ending.size()) + ".safetensors";
+}
+
+}  // namespace frit::detail

@@ -53,6 +53,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
+    transformers.logging.disable_progress_bar()
 
     for export in (minilm, resnet18):
         path = folder / f"{export.__name__}.frit"

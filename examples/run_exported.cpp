@@ -60,7 +60,7 @@ int main(int argc, char** argv) try {
   if (argc != 3) {
     throw std::runtime_error("usage: run_exported MODEL.frit CASES.safetensors");
   }
-  std::cout.precision(3);
+  std::cout.precision(4);
   frit::Model model;
   const double loading = milliseconds([&] { model = frit::load(argv[1]); });
   std::cout << argv[1] << ": loaded in " << loading << " ms\n";

@@ -145,7 +145,7 @@ def export(
     kwargs: keyword arguments, beside positional ones.
 
     Sizes are fixed, unless one of these frees them:
-    dynamic: every size and integer that the model does not fix itself.
+    dynamic: every size above 1 and every integer from 0, unless the model fixes it.
     dynamic_axes: some axes of each tensor, which goes by its name or its position among them.
     dynamic_shapes: as for `torch.export.export`.
     """

@@ -95,7 +95,7 @@ def test_a_model_keeps_its_names_weights_and_state(exported, path, sizes):
     assert model.output_names == ["logits", "more.0", "more.2"]
     assert len(stored_names(path)) == 7
     assert {"mix.weight", "places", "gain", "calls"} < stored_names(path)
-    for shape in [(3, 7), (1, 16), (2, 2)]:
+    for shape in [(3, 7), (1, 16), (2, 1)]:
         given = tokens(*shape)
         assert_close(dict(model(**given)), dict(eager(**given)))
     assert model.stats().compiles == 1
@@ -116,7 +116,7 @@ def test_a_network_takes_any_batch_and_picture(exported):
         nn.Dropout(),
     ).to(memory_format=torch.channels_last)
     eager(randn(4, 3, 5, 5))
-    model = exported(eager.eval(), randn(2, 3, 6, 8), dynamic=True)
+    model = exported(eager.eval(), randn(1, 3, 6, 8), dynamic_axes={"input": [0, 2, 3]})
     for images in (randn(1, 3, 6, 8), randn(3, 3, 9, 7)):
         assert_close(model(images), eager(images))
 
@@ -130,6 +130,18 @@ def test_branches_on_sizes_are_guarded_even_at_one(exported):
     for size in (1, 6):
         with pytest.raises(frit.ShapeError, match=f"the graph needs .*size 0 of 'x', is {size}"):
             model(randn(size))
+
+
+def test_a_named_size_starts_where_the_model_needs_it_to(exported):
+    def function(x):
+        return x.t().contiguous().view(-1) if x.shape[0] > 0 and x.shape[1] > 1 else x
+
+    model = exported(function, randn(2, 3), dynamic_shapes=({0: Dim("rows"), 1: Dim("columns")},))
+    x = randn(1, 2)
+    assert_close(model(x), function(x))
+    for sizes in [(0, 2), (2, 1)]:
+        with pytest.raises(frit.ShapeError, match="the graph needs"):
+            model(randn(sizes))
 
 
 def test_ranges_and_relations_are_guarded(exported):
@@ -150,7 +162,8 @@ def test_numbers_among_the_arguments(exported):
 
     model = exported(function, (randn(6), 3, 0.5), kwargs={"negates": True}, dynamic=True)
     x = randn(9)
-    assert_close(model(x, 5, 0.5, negates=True), function(x, 5, 0.5, negates=True))
+    for count in (5, 0):
+        assert_close(model(x, count, 0.5, negates=True), function(x, count, 0.5, negates=True))
     with pytest.raises(frit.ArgumentError, match=r"'scale' = 0.5, got 0.25"):
         model(x, 5, 0.25)
     with pytest.raises(frit.ArgumentError, match="'negates' = true, got false"):

@@ -6,6 +6,7 @@ JOBS ?= $(shell nproc)
 # Python tools go here. Name an existing environment to use what it has.
 VENV ?= $(BUILD)/venv
 SEEDS ?= 0:100000
+TORCH_SEEDS ?= 0:3000
 ONLY ?= *
 SECONDS_EACH ?= 120
 
@@ -34,6 +35,7 @@ PYTHON = $(VENV)/bin/python
 PIP_INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
 PACKAGE = $(abspath $(BUILD))/python
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
+CAMPAIGN = $(PYTHON) tests/fuzz/campaign.py --jobs $(JOBS)
 
 # The tests use the GPU compilers that `make gpu-compilers` has installed, or else the system's.
 GPU_COMPILERS = $(abspath $(BUILD))/gpu-compilers
@@ -115,9 +117,12 @@ gpu-bundle: python ## Pack the GPU tests and benchmark for a machine with no LLV
 	$(COMPILE) --target test_driver test_gpu_code test_fuzz
 	scripts/pack-gpu-bundle $(BUILD) $(PYTHON)
 
-fuzz: configure ## Check random programs against eager, one for each of SEEDS=first:end.
+fuzz: python ## Check random programs against eager: SEEDS=first:end, and TORCH_SEEDS through the backend.
 	$(COMPILE) --target test_fuzz
-	FRIT_FUZZ_SEEDS=$(SEEDS) $(BUILD)/tests/test_fuzz --test-case-exclude='*on a GPU*'
+	$(PIP_INSTALL) torch
+	$(CAMPAIGN) --seeds $(SEEDS) -- $(BUILD)/tests/test_fuzz --test-case='*compiled as eager'; \
+	  ours=$$?; PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(TORCH_SEEDS) --batch 250 -- \
+	  $(PYTHON) tests/python/backend/fuzz.py && exit $$ours
 
 scale: configure ## Check tensors of 2^32 elements (9 GB) and 10,000 different functions.
 	$(COMPILE) --target test_serving

@@ -19,6 +19,7 @@ using ir::SymInt;
 // Bounds on one kernel, which keep compile time linear.
 constexpr std::size_t most_members = 64;
 constexpr std::size_t most_expressions = 1200;
+constexpr std::size_t most_factors_in_coordinate = 512;
 constexpr std::size_t siblings_considered = 6;
 
 /// A group or a routine, with what the sweep knows of it.
@@ -56,7 +57,10 @@ std::optional<std::vector<std::optional<SymInt>>> rows_read(const Group& group,
       continue;
     }
     const auto iteration = writing_iteration(*producer, load->index);
-    if (!iteration) {
+    const auto is_intricate = [](const AxisMap::value_type& coordinate) {
+      return coordinate.second.factor_count() > most_factors_in_coordinate;
+    };
+    if (!iteration || std::ranges::any_of(*iteration, is_intricate)) {
       return std::nullopt;
     }
     for (std::size_t axis = 0; axis < rows.size(); ++axis) {

@@ -291,8 +291,10 @@ Value emit_attention(const Parts& parts, const Mover& moved) {
   if (parts.factor) {
     query = parts.divides ? query / moved(*parts.factor) : query * moved(*parts.factor);
   }
-  const Value key = call("transpose", batched(moved(parts.transposed_key)), -1, -2);
-  const Value value = batched(moved(parts.value));
+  // A product's right factor may have stayed narrow.
+  const auto widened = [&](ValueId factor) { return batched(cast(moved(factor), query.dtype())); };
+  const Value key = call("transpose", widened(parts.transposed_key), -1, -2);
+  const Value value = widened(parts.value);
   std::optional<Value> bias;
   if (parts.bias) {
     bias = batched(moved(*parts.bias));

@@ -125,6 +125,11 @@ std::optional<ir::AxisMap> writing_iteration(const Stage& producer, const SymInt
   ir::AxisMap iteration;
   SymInt rest = offset;
   for (const auto& [axis, step] : std::views::reverse(minor_first)) {
+    // Each axis multiplies the length of a rest that does not cancel, by the terms of its step.
+    constexpr std::size_t most_factors = 16'384;
+    if ((rest.factor_count() + step.factor_count()) * (step.terms().size() + 2) > most_factors) {
+      return std::nullopt;
+    }
     const SymInt coordinate = ir::floor_div(rest, step);
     rest = rest - coordinate * step;
     iteration.emplace_back(axis, coordinate);

@@ -5,8 +5,9 @@ target_link_libraries(frit_test_main PUBLIC doctest::doctest frit_internal)
 # Tests take longer to optimise than to run.
 target_compile_options(frit_test_main PUBLIC $<$<CONFIG:Release>:-O0>)
 
-# But not those that can visit billions of elements.
-set_source_files_properties(codegen/vector_math_test.cpp serving/large_sizes_test.cpp PROPERTIES
+# But not those that can visit billions of elements, nor the fuzzer's loops over elements.
+set_source_files_properties(codegen/vector_math_test.cpp serving/large_sizes_test.cpp
+  fuzz/bounds.cpp fuzz/difference.cpp fuzz/program.cpp PROPERTIES
   COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)

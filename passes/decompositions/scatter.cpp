@@ -70,6 +70,10 @@ Value put(const Value& base, const Positions& positions, const Value& given, Com
     return total;
   }
   const Value count = maximum(arrivals(base.sizes(), positions) + (include_self ? 1 : 0), 1);
+  if (ir::is_complex(base.dtype())) {
+    // A complex quotient would round more often, and spread NaN from one part to the other.
+    return call("prim.complex", call("prim.real", total) / count, call("prim.imag", total) / count);
+  }
   return ir::is_integer(base.dtype()) ? cast(call("floor_divide", total, count), base.dtype())
                                       : total / count;
 }

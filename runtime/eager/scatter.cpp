@@ -26,6 +26,17 @@ void with_arithmetic_type(DType dtype, const Visit& visit) {
   ir::widened(dtype) == DType::f32 ? visit(float{}) : with_wide_type(dtype, visit);
 }
 
+/// A c64 is held in double, but it too rounds after each step.
+template <class Wide>
+Wide in_own_precision(DType dtype, Wide left, Wide right, const auto& operation) {
+  if constexpr (std::same_as<Wide, Complex>) {
+    if (dtype == DType::c64) {
+      return operation(std::complex<float>(left), std::complex<float>(right));
+    }
+  }
+  return operation(left, right);
+}
+
 Array numbered(const Extents& sizes) {
   Array array = allocate_contiguous(DType::i64, sizes);
   Numbers numbers(array.numel());
@@ -48,7 +59,7 @@ Array as_element_of(std::string_view op, const Array& out, const Array& value) {
 
 template <class Wide>
 Wide combined(Combine combine, Wide total, Wide value) {
-  if constexpr (!std::same_as<Wide, Complex>) {
+  if constexpr (std::is_arithmetic_v<Wide>) {
     if (combine == Combine::amax || combine == Combine::amin) {
       return combine == Combine::amax ? scalar::greater(total, value)
                                       : scalar::lesser(total, value);
@@ -89,7 +100,9 @@ void put(const Array& out, const Array& input, const Array& targets, const Array
     for (const std::int64_t target : read_elements<std::int64_t>(targets)) {
       Wide& element = elements[target];
       if (counts[target]++ > 0) {
-        element = combined(combine, element, *value);
+        element = in_own_precision(out.dtype, element, *value, [&](auto total, auto next) {
+          return combined(combine, total, next);
+        });
       } else {
         element = sums ? scalar::plus(Wide{}, *value) : *value;
       }
@@ -191,7 +204,8 @@ Array scaled(const Array& array, const Array& factor) {
     const Wide scale = read_elements<Wide>(factor).front();
     std::vector<Wide> values = read_elements<Wide>(array);
     for (Wide& value : values) {
-      value = scalar::times(value, scale);
+      value = in_own_precision(array.dtype, value, scale,
+                               [](auto x, auto y) { return scalar::times(x, y); });
     }
     write_elements(products, values);
   });

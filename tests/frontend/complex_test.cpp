@@ -219,5 +219,23 @@ TEST_CASE("complex: only pairs that lie side by side are viewed as complex") {
               [] { return view_as_complex(ones({2}, DType::i32)); });
 }
 
+TEST_CASE("scattered sums of c64 round after each step, eager and compiled") {
+  // 2^24 + 1 is not an f32, so adding 1 twice changes nothing.
+  const auto add_twice = [](const Tensor& z) {
+    return real(index_add(z, 0, zeros({2}, DType::i64), ones({2}, DType::c64)));
+  };
+  const Tensor z = full({1}, 1 << 24, DType::c64);
+  check_values(add_twice(z), {1}, {1 << 24});
+  check_values(compile(add_twice)(z), {1}, {1 << 24});
+}
+
+TEST_CASE("a scattered mean keeps an infinity in its own part") {
+  const auto average = [](const Tensor& z) {
+    return view_as_real(scatter_reduce(z, 0, zeros({1}, DType::i64), z, "mean"));
+  };
+  const Tensor z = complex(make({1}, {INFINITY}), make({1}, {3}));
+  check_values(compile(average)(z), {1, 2}, {INFINITY, 3});
+}
+
 }  // namespace
 }  // namespace frit::testing

@@ -7,6 +7,7 @@
 #include <limits>
 #include <random>
 
+#include "frontend/dispatch.h"
 #include "support/tensors.h"
 
 namespace frit::testing {
@@ -212,6 +213,19 @@ TEST_CASE("convolutions of random geometry are exact") {
     const Tensor x = whole_numbers({2, groups * channels, 7, 13}, dtype);
     check_same(compile(both_ways, {.threads = 3, .freeze = round % 2 == 0})(x), both_ways(x));
   }
+}
+
+TEST_CASE("the gradient of a volume's filters compiles when all its sizes are symbolic") {
+  const auto of_filters = [](const Tensor& gradient, const Tensor& x, const Tensor& weight) {
+    const Sizes ones{1, 1, 1};
+    return frontend::dispatch_many("convolution_backward", gradient, x, weight, ones, ones,
+                                   Sizes{3, 1, 2}, false, Sizes{0, 0, 0}, 1)[1];
+  };
+  const Tensor gradient = whole_numbers({1, 8, 4, 7, 5});
+  const Tensor x = whole_numbers({1, 1, 5, 6, 7});
+  const Tensor weight = whole_numbers({8, 1, 2, 2, 3});
+  const auto compiled = compile(of_filters, {.dynamic_axes = {{0, {2, 3, 4}}, {1, {2, 3, 4}}}});
+  check_same(compiled(gradient, x, weight), of_filters(gradient, x, weight));
 }
 
 TEST_CASE("an infinite weight spoils the places where it meets padding, as in eager") {

@@ -152,6 +152,30 @@ std::int64_t elements_per_result(const Trial& trial) {
   return trial.operands[0].numel() / sym_max(trial.result.numel(), 1);
 }
 
+/// The same, with 0 for what is not finite. Such results must still be eager's exactly.
+Trial finite_part(Trial trial) {
+  const auto make_finite = [](Tensor& x) {
+    x = is_floating(x.dtype()) ? where(isfinite(x), x, 0) : x;
+  };
+  std::ranges::for_each(trial.operands, make_finite);
+  make_finite(trial.result);
+  return trial;
+}
+
+/// By how many roundings a weight of attention may be off. An error in a score is a relative error
+/// in its weight.
+std::optional<double> roundings_in_weights(const Trial& trial) {
+  const Tensor& query = trial.operands[0];
+  const Tensor& key = trial.operands[1];
+  const auto width = static_cast<double>(query.size(-1));
+  const double score = width * magnitude_of(query) * magnitude_of(key);
+  if (worst_error(trial) > 0 ||
+      !never_rounds(score * grain_of(query) * grain_of(key), trial.result)) {
+    return std::nullopt;
+  }
+  return 4 * score + static_cast<double>(key.size(-2)) + 32;
+}
+
 }  // namespace
 
 double magnitude_of(const Tensor& tensor) {
@@ -168,6 +192,11 @@ std::optional<double> independent(const Trial& /*trial*/) {
 
 std::optional<double> exact(const Trial& trial) {
   return worst_error(trial) == 0 ? std::optional(0.0) : std::nullopt;
+}
+
+std::optional<double> exact_without_nan(const Trial& trial) {
+  const auto has_nan = [](const Tensor& x) { return any(isnan(x)).item<bool>(); };
+  return std::ranges::any_of(trial.operands, has_nan) ? std::nullopt : exact(trial);
 }
 
 std::optional<double> exact_if_real(const Trial& trial) {
@@ -216,23 +245,35 @@ std::optional<double> blends(const Trial& trial) {
   return has_exact_points ? rounded(trial, 4 * trial.errors[0] + rounding) : std::nullopt;
 }
 
+std::optional<double> spreads(const Trial& trial) {
+  // No element is in more windows than there are, and none has a share of more than 1.
+  const auto windows = std::min<double>(trial.operands[0].numel(), 7 * 7 * 7);
+  const std::optional<double> error = blends(trial);
+  return error ? std::optional(*error * std::sqrt(windows + 1)) : std::nullopt;
+}
+
 std::optional<double> attends(const Trial& trial) {
-  if (worst_error(trial) > 0) {
-    return std::nullopt;
-  }
+  const std::optional<double> roundings = roundings_in_weights(trial);
   // A mask may hold -inf, which is no threat to the bound.
   const Trial unmasked{{trial.operands.begin(), trial.operands.begin() + 3}, {}, trial.result};
-  const Tensor& query = trial.operands[0];
-  const Tensor& key = trial.operands[1];
-  const auto width = static_cast<double>(query.size(-1));
-  const double score = width * magnitude_of(query) * magnitude_of(key);
-  if (!never_rounds(score * grain_of(query) * grain_of(key), trial.result)) {
+  const double scale = std::max(magnitude_of(trial.operands[2]), 1.0);
+  return roundings ? rounded(unmasked, *roundings * working_epsilon(trial.result) * scale)
+                   : std::nullopt;
+}
+
+std::optional<double> attends_backward(const Trial& trial) {
+  const std::optional<double> roundings = roundings_in_weights(trial);
+  if (!roundings) {
     return std::nullopt;
   }
-  // An error in a score is a relative error in its weight.
-  const double roundings = 4 * score + static_cast<double>(key.size(-2)) + 32;
-  return rounded(unmasked,
-                 roundings * working_epsilon(trial.result) * magnitude_of(trial.operands[2]));
+  const Tensors& x = trial.operands;
+  const double of_weights = static_cast<double>(x[2].size(-1)) * magnitude_of(x.back()) *
+                            std::max(magnitude_of(x[2]), 1.0);
+  const double factor = std::max({magnitude_of(x[0]), magnitude_of(x[1]), 1.0});
+  // The forward result is rounded to the dtype on the way.
+  const double epsilon = *roundings * working_epsilon(trial.result) + epsilon_of(trial.result);
+  return rounded(trial,
+                 epsilon * of_weights * factor * std::sqrt(static_cast<double>(x[0].size(-2))));
 }
 
 std::optional<double> transcendental(const Trial& trial) {
@@ -240,6 +281,12 @@ std::optional<double> transcendental(const Trial& trial) {
     return std::nullopt;
   }
   return rounded(trial, 8 * epsilon_of(trial.result) * std::max(magnitude_of(trial.result), 1.0));
+}
+
+std::optional<double> elementary(const Trial& trial) {
+  return is_inexact(trial.result.dtype())
+             ? transcendental(involves_complex(trial) ? trial : finite_part(trial))
+             : exact(trial);
 }
 
 std::optional<double> row_statistic(const Trial& trial) {
@@ -254,6 +301,10 @@ std::optional<double> row_statistic(const Trial& trial) {
     scale += magnitude_of(trial.operands[parameter]);
   }
   return rounded(trial, (length + 16) * epsilon_of(trial.result) * scale);
+}
+
+std::optional<double> weighs(const Trial& trial) {
+  return row_statistic(finite_part(trial));
 }
 
 }  // namespace frit::fuzz::bounds

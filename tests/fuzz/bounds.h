@@ -12,7 +12,9 @@ namespace frit::fuzz::bounds {
 std::optional<double> independent(const Trial& trial);
 /// Gives eager's bits, and takes only operands that have them.
 std::optional<double> exact(const Trial& trial);
-/// The same, but good to a few ULP of the magnitude where a complex number is involved.
+/// The same, for an op that would show the sign or the payload of a NaN.
+std::optional<double> exact_without_nan(const Trial& trial);
+/// As `exact`, but good to a few ULP of the magnitude where a complex number is involved.
 std::optional<double> exact_if_real(const Trial& trial);
 /// The magnitude of each element.
 std::optional<double> measures(const Trial& trial);
@@ -31,12 +33,20 @@ std::optional<double> contracts(const Trial& trial);
 std::optional<double> convolves(const Trial& trial);
 /// Mixes a few elements of the first operand, with weights that are good to a few ULP.
 std::optional<double> blends(const Trial& trial);
+/// Shares each element of the first operand out over a window.
+std::optional<double> spreads(const Trial& trial);
 /// Of a query, a key, a value and perhaps a mask, with a scale of at most 1.
 std::optional<double> attends(const Trial& trial);
+/// The gradients of that. The gradient of its result is the last operand.
+std::optional<double> attends_backward(const Trial& trial);
 /// A function of each element alone, good to a few ULP.
 std::optional<double> transcendental(const Trial& trial);
+/// The same, but for real numbers it also has the special values of the C library.
+std::optional<double> elementary(const Trial& trial);
 /// A well-conditioned function of rows of the first operand: softmax, a norm, a variance.
 std::optional<double> row_statistic(const Trial& trial);
+/// The same for a softmax, whose rows may hold infinities and NaN.
+std::optional<double> weighs(const Trial& trial);
 
 /// The largest finite magnitude.
 double magnitude_of(const Tensor& tensor);

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 #include <sstream>
-#include <unordered_map>
 
 namespace frit::fuzz {
 namespace {
@@ -17,16 +16,21 @@ struct Outcome {
   Arguments arguments;
   Tensors results;
   std::optional<Error> error;
+  bool is_refused = false;
 };
 
-Outcome outcome_of(const Function& function, const Call& call, Device device = {}) {
+Outcome outcome_of(const Function& function, const Call& call, Device device = {},
+                   runtime::Allocator allocator = nullptr) {
   Outcome outcome{make_arguments(call, device), {}, {}};
   manual_seed(call.data_seed);
   try {
-    outcome.results = function(outcome.arguments.tensors, call.number);
+    const AllocatorScope scope(allocator);
+    outcome.results = function(outcome.arguments.tensors, call.numbers);
     synchronize(device);
   } catch (const Error& error) {
     outcome.error = error;
+  } catch (const Refusal&) {
+    outcome.is_refused = true;
   }
   return outcome;
 }
@@ -34,6 +38,9 @@ Outcome outcome_of(const Function& function, const Call& call, Device device = {
 std::string type_of(const Tensor& tensor) {
   std::ostringstream text;
   text << tensor.dtype() << tensor.sizes();
+  for (const std::string& name : tensor.names()) {
+    text << (name.empty() ? "" : " " + name);
+  }
   return text.str();
 }
 
@@ -54,7 +61,7 @@ bool matches(std::int64_t expected, std::int64_t actual, double /*error*/) {
 template <class Element>
 Difference compare_elements(const Tensor& eager, const Tensor& compiled, double error) {
   if (is_complex(eager.dtype())) {
-    return compare_elements<double>(view_as_real(eager), view_as_real(compiled), error);
+    return compare_elements<double>(plain_view(eager), plain_view(compiled), error);
   }
   const std::vector<Element> expected = eager.to_vector<Element>();
   const std::vector<Element> actual = compiled.to_vector<Element>();
@@ -79,7 +86,7 @@ Difference compare_tensors(const Tensor& eager, const Tensor& compiled, double e
 /// Where each element lies, in row-major order.
 std::vector<std::intptr_t> addresses_of(const Tensor& tensor) {
   if (is_complex(tensor.dtype())) {
-    return addresses_of(view_as_real(tensor));
+    return addresses_of(plain_view(tensor));
   }
   std::vector addresses{reinterpret_cast<std::intptr_t>(tensor.data())};
   for (std::int64_t axis = 0; axis < tensor.rank(); ++axis) {
@@ -99,14 +106,19 @@ std::vector<std::intptr_t> addresses_of(const Tensor& tensor) {
 /// For each element of the storages and then the results, the first that has the same address.
 /// This is all that writes could show of aliasing, whatever the layouts.
 std::vector<std::size_t> sharing_in(const Outcome& outcome) {
-  std::unordered_map<std::intptr_t, std::size_t> first_at;
-  std::vector<std::size_t> sharing;
+  std::vector<std::pair<std::intptr_t, std::size_t>> elements;
   for (const Tensors& tensors : {outcome.arguments.storages, outcome.results}) {
     for (const Tensor& tensor : tensors) {
       for (const std::intptr_t address : addresses_of(tensor)) {
-        sharing.push_back(first_at.try_emplace(address, sharing.size()).first->second);
+        elements.emplace_back(address, elements.size());
       }
     }
+  }
+  std::ranges::stable_sort(elements, {}, &std::pair<std::intptr_t, std::size_t>::first);
+  std::vector<std::size_t> sharing(elements.size());
+  for (std::size_t index = 0, first = 0; index < elements.size(); ++index) {
+    first = elements[index].first == elements[first].first ? first : index;
+    sharing[elements[index].second] = elements[first].second;
   }
   return sharing;
 }
@@ -161,9 +173,12 @@ std::optional<std::string> find_difference(const Program& program, const Functio
   std::vector<Outcome> outcomes;
   outcomes.reserve(program.calls.size());
   for (const Call& call : program.calls) {
-    outcomes.push_back(outcome_of(candidate, call, device));
+    outcomes.push_back(outcome_of(candidate, call, device, guarding_allocator(call.edge)));
   }
   for (std::size_t index = 0; index < outcomes.size(); ++index) {
+    if (outcomes[index].is_refused) {
+      continue;
+    }
     const Outcome eager =
         outcome_of(std::bind_front(&Program::results, &program), program.calls[index]);
     if (const Difference found = compare_outcomes(program, eager, outcomes[index])) {

@@ -1,14 +1,22 @@
-// Random programs, compiled and eager. FRIT_FUZZ_SEEDS=first:end chooses the seeds (a lone number
-// is one seed), and then each is printed as it starts, so that a crash can be traced to it.
+// Random programs, compiled and eager. FRIT_FUZZ_SEEDS=first:end[:step] chooses the seeds, and then
+// each is printed as it starts and its counts as it ends, for campaign.py to read. A lone number is
+// one seed, whose program is printed before it runs and is cut down if it fails.
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <set>
+#include <sstream>
 
+#include "codegen/cpu/jit.h"
+#include "frontend/trace.h"
 #include "fuzz/difference.h"
 #include "fuzz/generator.h"
 #include "support/emulated_gpu.h"
@@ -19,65 +27,182 @@ namespace {
 struct Seeds {
   std::uint64_t first = 0;
   std::uint64_t end = 0;
+  std::uint64_t step = 1;
   bool are_printed = false;
+  bool is_replay = false;
 };
 
-Seeds chosen_seeds(std::uint64_t usual_end) {
+Seeds chosen_seeds(const Seeds& usual) {
   const char* setting = std::getenv("FRIT_FUZZ_SEEDS");
   if (setting == nullptr) {
-    return {.end = usual_end};
+    return usual;
   }
-  const std::string text = setting;
-  const std::uint64_t first = std::stoull(text);
-  const std::size_t colon = text.find(':');
-  return {first, colon == std::string::npos ? first + 1 : std::stoull(text.substr(colon + 1)),
-          true};
+  std::vector<std::uint64_t> fields;
+  std::istringstream text(setting);
+  for (std::string field; std::getline(text, field, ':');) {
+    fields.push_back(std::stoull(field));
+  }
+  return {.first = fields.at(0),
+          .end = fields.size() > 1 ? fields[1] : fields[0] + 1,
+          .step = fields.size() > 2 ? fields[2] : 1,
+          .are_printed = true,
+          .is_replay = fields.size() == 1};
 }
 
-std::optional<std::string> failure_of(const Program& program, Device device) {
-  const auto compiled = compile(
-      [&](const Tensors& inputs, const Scalar& number) { return program.results(inputs, number); },
-      {.dynamic = program.dynamic});
-  const std::optional<std::string> difference = find_difference(program, compiled, device);
-  if (!difference) {
-    return std::nullopt;
-  }
-  const std::string graph = compiled.stats().compiles > 0 ? compiled.dump("graph") : "";
-  return fmt::format("{}\n{}\n{}", *difference, to_string(program), graph);
+void say(const std::string& line) {
+  fmt::print("{}\n", line);
+  std::fflush(stdout);
 }
 
-/// The failure of the shortest prefix that has one, if the whole program fails.
-std::optional<std::string> shortest_failure(std::uint64_t seed, Device device) {
-  const Program whole = generate(seed);
-  std::optional<std::string> failure = failure_of(whole, device);
-  for (std::int64_t steps = 1; failure && steps < std::ssize(whole.steps); ++steps) {
-    if (std::optional<std::string> shorter = failure_of(generate(seed, steps), device)) {
-      return shorter;
+struct Verdict {
+  std::optional<std::string> failure;
+  std::int64_t refusals = 0;
+  Stats stats;
+};
+
+Verdict verdict_on(const Program& program, Device device) {
+  const auto compiled =
+      compile([&](const Tensors& inputs, const Scalar& number,
+                  const Size& count) { return program.results(inputs, {number, count}); },
+              program.options);
+  Verdict verdict;
+  const auto candidate = [&](const Tensors& inputs, const Numbers& numbers) {
+    try {
+      return compiled(inputs, numbers.number, numbers.count);
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).find("max_variants") == std::string_view::npos) {
+        throw;
+      }
+      ++verdict.refusals;
+      throw Refusal{};
+    }
+  };
+  const std::optional<std::string> difference = find_difference(program, candidate, device);
+  verdict.stats = compiled.stats();
+  if (difference) {
+    const std::string graph = verdict.stats.compiles > 0 ? compiled.dump("graph") : "";
+    verdict.failure = fmt::format("{}\n{}\n{}", *difference, to_string(program), graph);
+  }
+  return verdict;
+}
+
+/// Returns one slot alone, and cuts out the steps that it does not need. Earlier writes and draws
+/// stay, as the bounds hold only for the data that they gave.
+Program cut_down_to(Program program, Slot kept) {
+  const Slot first = program.errors.size() - program.steps.size();
+  std::set<Slot> needed{kept};
+  for (Slot slot = program.errors.size(); slot-- > first;) {
+    Step& step = program.steps[slot - first];
+    if (needed.contains(slot) || (slot < kept && (step.writes || step.draws))) {
+      needed.insert(step.operands.begin(), step.operands.end());
+    } else {
+      step.apply = nullptr;
     }
   }
-  return failure;
+  program.outputs = {kept};
+  return program;
+}
+
+std::string smallest_failure(const Program& program, Device device, const std::string& whole) {
+  for (Slot slot = 0; slot < program.errors.size(); ++slot) {
+    if (const auto failure = verdict_on(cut_down_to(program, slot), device).failure) {
+      return *failure;
+    }
+  }
+  return whole;
 }
 
 void check_seeds(const Seeds& seeds, Device (*device_for)(std::uint64_t seed)) {
   REQUIRE_LT(seeds.first, seeds.end);
-  for (std::uint64_t seed = seeds.first; seed < seeds.end; ++seed) {
-    if (seeds.are_printed) {
-      fmt::print(stderr, "seed {}\r", seed);
-    }
+  for (std::uint64_t seed = seeds.first; seed < seeds.end; seed += seeds.step) {
     CAPTURE(seed);
-    const std::optional<std::string> failure = shortest_failure(seed, device_for(seed));
-    CHECK_MESSAGE(!failure, "FRIT_FUZZ_SEEDS=", seed, ": ", failure.value_or(""));
+    if (seeds.are_printed) {
+      say(fmt::format("seed {}", seed));
+    }
+    const std::clock_t start = std::clock();
+    const Program program = generate(seed);
+    if (seeds.is_replay) {
+      say(to_string(program));
+    }
+    const std::int64_t kernels_before = codegen::cpu::modules_generated();
+    Verdict verdict = verdict_on(program, device_for(seed));
+    if (verdict.failure && seeds.is_replay) {
+      verdict.failure = smallest_failure(program, device_for(seed), *verdict.failure);
+    }
+    CHECK_MESSAGE(!verdict.failure, "FRIT_FUZZ_SEEDS=", seed, ": ", verdict.failure.value_or(""));
+    if (seeds.are_printed) {
+      say(
+          fmt::format("counts steps={} calls={} refusals={} eager_calls={} variants={} kernels={} "
+                      "cpu_milliseconds={} failures={:d}",
+                      program.steps.size(), std::ssize(program.calls) - verdict.refusals,
+                      verdict.refusals, verdict.stats.eager_calls, verdict.stats.compiles,
+                      codegen::cpu::modules_generated() - kernels_before,
+                      (std::clock() - start) * 1000 / CLOCKS_PER_SEC, verdict.failure.has_value()));
+    }
   }
 }
 
+/// The ops that the program dispatches for its first call, if that does not raise.
+std::set<std::string> ops_in(const Program& program) {
+  const Call& call = program.calls.front();
+  const Tensors inputs = make_arguments(call).tensors;
+  const ir::SymbolScope scope;
+  const frontend::Trace trace;
+  std::set<std::string> names;
+  try {
+    std::ignore = program.run(inputs, call.numbers);
+  } catch (const Error&) {
+    return names;
+  }
+  for (const ir::Node& node : trace.graph().nodes()) {
+    if (node.kind == ir::Node::Kind::call) {
+      names.insert(node.call.op->name);
+    }
+  }
+  return names;
+}
+
+/// Whether it ends a child process with a signal.
+bool is_fatal(const std::function<void()>& action) {
+  const pid_t child = fork();
+  if (child == 0) {
+    std::signal(SIGSEGV, SIG_DFL);
+    std::signal(SIGABRT, SIG_DFL);
+    close(STDERR_FILENO);
+    action();
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFSIGNALED(status);
+}
+
 TEST_CASE("random programs give the same compiled as eager") {
-  check_seeds(chosen_seeds(200), [](std::uint64_t) { return Device(); });
+  check_seeds(chosen_seeds({.end = 1800, .step = 3}), [](std::uint64_t) { return Device(); });
 }
 
 TEST_CASE("random programs give the same on a GPU as eager on the CPU") {
-  check_seeds(chosen_seeds(24), [](std::uint64_t seed) {
+  check_seeds(chosen_seeds({.end = 900, .step = 31}), [](std::uint64_t seed) {
     return testing::gpu_for_tests(seed % 2 == 0 ? Device::Kind::cuda : Device::Kind::hip);
   });
+}
+
+TEST_CASE("every op that can be compiled is generated, and most steps are exact") {
+  std::set<std::string> missing(compilable_ops().begin(), compilable_ops().end());
+  std::vector<double> errors;
+  for (std::uint64_t seed = 0; seed < 60 * compilable_ops().size(); ++seed) {
+    if (missing.contains(featured_op(seed))) {
+      const Program program = generate(seed);
+      for (const std::string& op : ops_in(program)) {
+        missing.erase(op);
+      }
+      errors.insert(errors.end(), program.errors.begin(), program.errors.end());
+    }
+  }
+  for (const std::string& op : missing) {
+    FAIL_CHECK(op, " needs a recipe");
+  }
+  CHECK_GT(std::ranges::count(errors, 0.0), errors.size() * 3 / 4);
 }
 
 TEST_CASE("the comparison notices wrong values, writes, aliasing and errors") {
@@ -85,9 +210,11 @@ TEST_CASE("the comparison notices wrong values, writes, aliasing and errors") {
   const Program program{.steps = {{"add_", {0}, bump, nullptr}},
                         .outputs = {1},
                         .errors = {0, 0},
-                        .calls = {{.inputs = {{.sizes = {3}, .order = {0}}}}}};
+                        .calls = {{.storages = {{.elements = 3}}, .inputs = {{{3}, {1}}}}}};
   const auto verdict = [&](Tensor (*function)(const Tensor&)) {
-    const auto candidate = [&](const Tensors& x, const Scalar&) { return Tensors{function(x[0])}; };
+    const auto candidate = [&](const Tensors& x, const Numbers&) {
+      return Tensors{function(x[0])};
+    };
     return find_difference(program, candidate).value_or("same");
   };
   const auto says = [&](Tensor (*function)(const Tensor&), std::string_view text) {
@@ -100,18 +227,23 @@ TEST_CASE("the comparison notices wrong values, writes, aliasing and errors") {
   CHECK(says([](const Tensor& x) { return sum(x, 5); }, "eager raised nothing"));
 }
 
-TEST_CASE("the generator keeps a wide range of steps, nearly all of them exact") {
-  std::set<std::string> names;
-  std::vector<double> errors;
-  for (std::uint64_t seed = 0; seed < 60; ++seed) {
-    const Program program = generate(seed);
-    for (const Step& step : program.steps) {
-      names.insert(step.name);
-    }
-    errors.insert(errors.end(), program.errors.begin(), program.errors.end());
-  }
-  CHECK_GT(names.size(), 70);
-  CHECK_GT(std::ranges::count(errors, 0.0), errors.size() * 3 / 4);
+TEST_CASE("generated code that strays from an input or a result ends the process") {
+  const auto twice = compile([](const Tensor& x) { return x * 2; });
+  const auto strays = [&](Edge edge, std::int64_t offset, std::int64_t written) {
+    const Call call{.storages = {{.elements = 9}}, .inputs = {{{9}, {1}, 0, offset}}, .edge = edge};
+    return is_fatal([&] {
+      const Tensor input = make_arguments(call).tensors[0];
+      const AllocatorScope scope(guarding_allocator(edge));
+      twice(input).data<float>()[written] = 1;
+    });
+  };
+  twice.prepare(Tensor::meta({9}));
+  CHECK_FALSE(strays(Edge::end, 0, 8));
+  CHECK_FALSE(strays(Edge::start, 0, 0));
+  CHECK(strays(Edge::end, 1, 0));
+  CHECK(strays(Edge::start, -1, 0));
+  CHECK(strays(Edge::end, 0, 9));
+  CHECK(strays(Edge::start, 0, -1));
 }
 
 }  // namespace

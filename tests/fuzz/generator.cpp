@@ -1,105 +1,90 @@
 #include "fuzz/generator.h"
 
 #include <algorithm>
+#include <iterator>
+#include <sstream>
 
 #include "fuzz/bounds.h"
+#include "fuzz/calls.h"
+#include "ir/op.h"
 
 namespace frit::fuzz {
 namespace {
 
-constexpr std::int64_t call_count = 3;
-constexpr std::int64_t varying_sizes = 3;
 constexpr std::int64_t max_rank = 5;
+/// How often a recipe is tried for one op, as most draws of its arguments may be wrong.
+constexpr int attempts_per_op = 30;
 
-/// The sizes that a call's shapes are made of: first those that vary, then some that never do.
-Integers draw_sizes(Random& random) {
-  Integers sizes;
-  const bool is_long = random.one_in(8);
-  for (int index = 0; index < varying_sizes; ++index) {
-    sizes.push_back(is_long ? random.between(1, 3)
-                            : random.among({0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17}));
-  }
-  if (is_long || random.one_in(3)) {
-    const int size =
-        is_long ? random.among({4096, 4099, 5000}) : random.among({31, 64, 67, 128, 130});
-    sizes[random.between(0, varying_sizes - 1)] = size;
-  }
-  sizes.insert(sizes.end(), {1, 2, 4});
-  return sizes;
+std::vector<std::string> ops_of(const Recipe& recipe) {
+  std::istringstream words{std::string(recipe.ops)};
+  return {std::istream_iterator<std::string>(words), {}};
 }
 
-/// Which of a call's sizes each axis of an input has. Later inputs mostly resemble the first.
-Integers draw_axes(Random& random, const Integers& first) {
-  if (!first.empty() && !random.one_in(3)) {
-    Integers axes(first.begin() + (random.one_in(2) ? 0 : random.between(0, std::ssize(first))),
-                  first.end());
-    if (!axes.empty() && random.one_in(4)) {
-      axes[random.between(0, std::ssize(axes) - 1)] = varying_sizes;
+Recipe recipe_for(const std::string& op) {
+  for (const Recipe& recipe : recipes()) {
+    if (recipe.ops.find(op) != std::string::npos && std::ranges::count(ops_of(recipe), op) > 0) {
+      return recipe;
     }
-    return axes;
   }
-  Integers axes = random.permutation(varying_sizes);
-  axes.resize(random.among({0, 1, 2, 2, 2, 3, 3}));
-  if (random.one_in(3)) {
-    const std::int64_t position = random.between(0, std::ssize(axes));
-    axes.insert(axes.begin() + position, random.between(varying_sizes, varying_sizes + 2));
-  }
-  return axes;
-}
-
-void draw_layout(Random& random, Input& input, std::int64_t rank) {
-  input.order = random.permutation(rank);
-  if (!random.one_in(3)) {
-    std::ranges::sort(input.order);
-  }
-  const auto rare_axis = [&](int chances) {
-    return rank > 0 && random.one_in(chances) ? std::optional(random.between(0, rank - 1))
-                                              : std::nullopt;
-  };
-  input.spaced_axis = rare_axis(5);
-  input.repeated_axis = rare_axis(15);
-}
-
-std::vector<Call> draw_calls(Random& random) {
-  std::vector<Input> inputs(random.between(1, 4));
-  std::vector<Integers> axes;
-  for (Input& input : inputs) {
-    input.dtype = random.among(dtypes);
-    axes.push_back(draw_axes(random, axes.empty() ? Integers{} : axes.front()));
-    draw_layout(random, input, std::ssize(axes.back()));
-  }
-  // Rare special values leave most of a sum or a product finite.
-  const std::int64_t special_rarity = random.among({0, 0, 0, 0, 0, 8, 8, 150});
-  std::vector<Call> calls;
-  for (int number = 0; number < call_count; ++number) {
-    const Integers sizes = draw_sizes(random);
-    Call call{inputs, random.among({-2.0, 0.0, 0.5, 1.0, 3.0}), random.bits(), special_rarity};
-    for (std::size_t index = 0; index < inputs.size(); ++index) {
-      Input& input = call.inputs[index];
-      for (const std::int64_t axis : axes[index]) {
-        input.sizes.push_back(sizes[axis]);
-      }
-      if (random.one_in(10)) {
-        draw_layout(random, input, std::ssize(input.sizes));
-      }
-      const bool is_like_first = axes[index] == axes[0] && input.dtype == inputs[0].dtype;
-      input.repeats_first = index > 0 && is_like_first && random.one_in(4);
-    }
-    calls.push_back(call);
-  }
-  return calls;
+  return default_recipe();
 }
 
 const Recipe& draw_recipe(Random& random) {
-  std::vector<const Recipe*> tickets;
-  for (const Recipe& recipe : recipes()) {
-    tickets.insert(tickets.end(), recipe.weight, &recipe);
-  }
+  static const std::vector<const Recipe*> tickets = [] {
+    std::vector<const Recipe*> all;
+    for (const Recipe& recipe : recipes()) {
+      all.insert(all.end(), recipe.weight, &recipe);
+    }
+    return all;
+  }();
   return *random.among(tickets);
+}
+
+bool add_op(Draft& draft, const std::string& op, int attempts) {
+  const Recipe recipe = recipe_for(op);
+  for (; attempts > 0; --attempts) {
+    if (draft.try_recipe(recipe, op)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void add_any(Draft& draft) {
+  Random& random = draft.random();
+  for (int attempts = 0; attempts < attempts_per_op; ++attempts) {
+    const Recipe& recipe = draw_recipe(random);
+    const bool is_added = random.one_in(8) ? add_op(draft, random.among(compilable_ops()), 3)
+                          : recipe.ops.empty()
+                              ? draft.try_recipe(recipe, {})
+                              : draft.try_recipe(recipe, random.among(ops_of(recipe)));
+    if (is_added) {
+      return;
+    }
+  }
+}
+
+/// Most programs are short, as most faults show in a few ops and compiling takes the time.
+std::int64_t draw_length(Random& random) {
+  const std::int64_t draw = random.between(1, 100);
+  if (draw <= 88) {
+    return random.among({1, 1, 1, 2, 2, 3});
+  }
+  return draw <= 98 ? random.between(4, 7) : random.between(8, 20);
+}
+
+std::shared_ptr<std::byte> allocate_if_small(std::size_t bytes) {
+  if (bytes > 64 * max_elements) {
+    throw Draft::Unsuitable{};
+  }
+  constexpr std::align_val_t alignment{runtime::allocation_alignment};
+  return {static_cast<std::byte*>(operator new(bytes, alignment)),
+          [](std::byte* block) { operator delete(block, alignment); }};
 }
 
 /// An undefined tensor if the step raises as it may for a user.
 Tensor attempt(const Step& step, const Operands& operands) {
+  const AllocatorScope scope(allocate_if_small);
   try {
     return step.apply(operands);
   } catch (const Error& error) {
@@ -116,6 +101,10 @@ std::optional<double> useful_bound(const Step& step, const Trial& trial) {
     return std::nullopt;
   }
   const std::optional<double> error = step.bound(trial);
+  // What is written must have eager's bits, as it shows in other slots too.
+  if (error > 0 && step.writes) {
+    return std::nullopt;
+  }
   if (error > 0 && error > 0.01 * std::max(bounds::magnitude_of(trial.result), 1.0)) {
     return std::nullopt;
   }
@@ -124,10 +113,7 @@ std::optional<double> useful_bound(const Step& step, const Trial& trial) {
 
 }  // namespace
 
-Draft::Draft(Random& random, std::vector<Call> calls, std::int64_t step_limit)
-    : random_(random), step_limit_(step_limit) {
-  program_.calls = std::move(calls);
-  program_.dynamic = random.one_in(2);
+Draft::Draft(Random& random, Program empty) : random_(random), program_(std::move(empty)) {
   program_.errors.resize(program_.calls.front().inputs.size());
   replay();
 }
@@ -136,8 +122,32 @@ void Draft::replay() {
   slots_.clear();
   for (const Call& call : program_.calls) {
     manual_seed(call.data_seed);
-    slots_.push_back(program_.run(make_arguments(call).tensors, call.number));
+    slots_.push_back(program_.run(make_arguments(call).tensors, call.numbers));
   }
+}
+
+void Draft::roll_back() {
+  program_.errors.resize(program_.errors.size() - (program_.steps.size() - committed_));
+  program_.steps.resize(committed_);
+  for (Tensors& slots : slots_) {
+    slots.resize(program_.errors.size());
+  }
+  if (is_spoiled_) {
+    replay();
+  }
+}
+
+bool Draft::try_recipe(const Recipe& recipe, std::string op) {
+  op_ = std::move(op);
+  is_spoiled_ = false;
+  const std::size_t before = committed_;
+  try {
+    keep(recipe.make(*this));
+    commit();
+  } catch (const Unsuitable&) {
+    raises_ ? commit() : roll_back();
+  }
+  return committed_ > before;
 }
 
 Slot Draft::pick_slot(const std::function<bool(const Tensors&, Slot)>& suits) {
@@ -173,56 +183,52 @@ std::int64_t Draft::pick_axis(Slot slot) {
   return random_.between(-count, count - 1);
 }
 
-void Draft::consider(const Step& step) {
-  if (step_count() == step_limit_) {
-    return;
-  }
+Slot Draft::keep(const Step& step) {
   Tensors results;
   double error = 0;
-  bool is_usable = true;
-  for (std::size_t call = 0; call < slots_.size() && is_usable; ++call) {
-    const Operands operands = operands_of(step, slots_[call], program_.calls[call].number);
+  for (std::size_t call = 0; call < slots_.size(); ++call) {
+    const Operands operands = operands_of(step, slots_[call], program_.calls[call].numbers);
     Trial trial{operands, {}, attempt(step, operands)};
     if (!trial.result.defined()) {
       continue;
     }
+    is_spoiled_ = is_spoiled_ || step.writes;
     for (const Slot slot : step.operands) {
       trial.errors.push_back(program_.errors[slot]);
     }
     results.push_back(trial.result);
     const std::optional<double> bound = useful_bound(step, trial);
-    is_usable = bound && trial.result.rank() == results.front().rank();
-    error = std::max(error, bound.value_or(0));
+    if (!bound || trial.result.rank() != results.front().rank()) {
+      throw Unsuitable{};
+    }
+    error = std::max(error, *bound);
   }
 
   // An op that could meet inexact data in a call that raises has no certain outcome.
   const bool fails = results.size() < slots_.size();
   const bool is_certain =
       std::ranges::all_of(step.operands, [&](Slot slot) { return program_.errors[slot] == 0; });
-  if (!is_usable || (fails && !(is_certain && random_.one_in(results.empty() ? 100 : 8)))) {
-    if (step.writes) {
-      replay();
-    }
-    return;
+  if (fails && !(is_certain && random_.one_in(results.empty() ? 300 : 12))) {
+    throw Unsuitable{};
   }
   program_.steps.push_back(step);
   program_.errors.push_back(error);
   raises_ = fails;
-  for (std::size_t call = 0; call < slots_.size() && !fails; ++call) {
-    slots_[call].push_back(results[call]);
-  }
-  if (step.draws && !fails) {
-    replay();
-  }
-}
-
-Slot Draft::keep(const Step& step) {
-  const Slot slot = program_.errors.size();
-  consider(step);
-  if (program_.errors.size() == slot || raises_) {
+  if (fails) {
     throw Unsuitable{};
   }
-  return slot;
+  for (std::size_t call = 0; call < slots_.size(); ++call) {
+    slots_[call].push_back(results[call]);
+  }
+  if (step.draws) {
+    replay();
+  }
+  return program_.errors.size() - 1;
+}
+
+Slot Draft::keep_as(Slot slot, DType dtype) {
+  const auto cast = [=](const Operands& x) { return to(x[0], dtype); };
+  return this->dtype(slot) == dtype ? slot : keep({"to", {slot}, cast, bounds::exact});
 }
 
 Program Draft::finish() {
@@ -239,22 +245,38 @@ Program Draft::finish() {
     }
   }
   program_.outputs.insert(program_.outputs.end(), random_.one_in(10) ? 2 : 1, is_used.size() - 1);
+  // A call that raises in its trace would otherwise be refused before it is traced.
+  program_.options.max_variants += raises_ ? 1 : 0;
   return program_;
 }
 
-Program generate(std::uint64_t seed, std::int64_t step_limit) {
-  constexpr int max_attempts = 300;
-  Random random(seed);
-  Draft draft(random, draw_calls(random), step_limit);
-  const std::int64_t wanted = std::min(random.between(2, max_steps / 2), step_limit);
-  for (int attempts = 0; attempts < max_attempts; ++attempts) {
-    if (draft.step_count() >= wanted || draft.raises()) {
-      break;
+const std::vector<std::string>& compilable_ops() {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all;
+    for (const ir::OpInfo& op : ir::all_ops()) {
+      // The sizes of these two depend on values, so a trace refuses them.
+      if (!op.is_primitive() && op.name != "nonzero" && op.name != "masked_select") {
+        all.push_back(op.name);
+      }
     }
-    try {
-      draft.consider(draw_recipe(random).make(draft));
-    } catch (const Draft::Unsuitable&) {
-      continue;
+    return all;
+  }();
+  return names;
+}
+
+const std::string& featured_op(std::uint64_t seed) {
+  // Three seeds in a row have an op, as the campaign gives each another vector width.
+  return compilable_ops()[seed / 3 % compilable_ops().size()];
+}
+
+Program generate(std::uint64_t seed) {
+  Random random(Random(seed).bits());
+  Draft draft(random, draw_calls(random));
+  const std::int64_t length = draw_length(random);
+  const std::int64_t featured = random.between(0, length - 1);
+  for (std::int64_t index = 0; index < length && !draft.raises(); ++index) {
+    if (index != featured || !add_op(draft, featured_op(seed), attempts_per_op)) {
+      add_any(draft);
     }
   }
   return draft.finish();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,11 +10,30 @@
 
 namespace frit::fuzz {
 
-inline constexpr std::int64_t max_steps = 32;
 inline constexpr std::int64_t max_elements = 50'000;
 
-/// With a lower `step_limit`, the program is a prefix of the one that the seed gives otherwise.
-Program generate(std::uint64_t seed, std::int64_t step_limit = max_steps);
+/// The rows of the op table that a compiled function can hold.
+const std::vector<std::string>& compilable_ops();
+
+/// The op that a seed's program is built around, if the op takes its tensors. Seeds go through the
+/// ops in turn.
+const std::string& featured_op(std::uint64_t seed);
+
+Program generate(std::uint64_t seed);
+
+class Draft;
+
+/// A way to make a step, which may `keep` others on the way. They are listed in recipes.cpp.
+struct Recipe {
+  int weight;
+  Step (*make)(Draft& draft);
+  /// The ops that it can be asked for, separated by spaces. One with none chooses for itself.
+  std::string_view ops = {};
+};
+
+const std::vector<Recipe>& recipes();
+/// Serves the ops that no recipe names.
+Recipe default_recipe();
 
 /// A program as it grows. Each step is tried eagerly on the arguments of every call, so a recipe
 /// need not know when an op applies: a step that raises is nearly always dropped.
@@ -22,7 +42,12 @@ class Draft {
   /// Thrown when there are no operands to suit a recipe.
   struct Unsuitable {};
 
-  Draft(Random& random, std::vector<Call> calls, std::int64_t step_limit);
+  Draft(Random& random, Program empty);
+
+  /// Adds the recipe's step and those that it builds on, or else none of them.
+  bool try_recipe(const Recipe& recipe, std::string op);
+  /// What the recipe at work has been asked for.
+  [[nodiscard]] const std::string& op() const { return op_; }
 
   /// A slot whose tensor passes `suits` in every call. Recent ones are more likely.
   Slot pick(const std::function<bool(const Tensor&)>& suits = nullptr);
@@ -35,42 +60,44 @@ class Draft {
   [[nodiscard]] DType dtype(Slot slot) const { return slots_[0][slot].dtype(); }
   [[nodiscard]] Random& random() const { return random_; }
 
-  /// Keeps the step if its result can be compared, or now and then if it raises.
-  void consider(const Step& step);
-  /// The same for a step that others build on. Throws Unsuitable unless it is kept and succeeds.
+  /// Adds a step if its result can be compared, or now and then if it raises. Throws Unsuitable
+  /// unless it is added and succeeds.
   Slot keep(const Step& step);
-  [[nodiscard]] std::int64_t step_count() const { return std::ssize(program_.steps); }
+  /// The same slot if it has the dtype, and otherwise a cast of it.
+  Slot keep_as(Slot slot, DType dtype);
+  /// The steps so far stay, whatever becomes of the recipe.
+  void commit() { committed_ = program_.steps.size(); }
+
   /// Nothing may follow a step that raises, or the two sides could meet different errors first.
   [[nodiscard]] bool raises() const { return raises_; }
   Program finish();
 
  private:
   Slot pick_slot(const std::function<bool(const Tensors& slots, Slot slot)>& suits);
+  void roll_back();
   void replay();
 
   Random& random_;
-  std::int64_t step_limit_;
   Program program_;
   /// For each call, the eager tensor in every slot.
   std::vector<Tensors> slots_;
+  std::string op_;
+  std::size_t committed_ = 0;
+  /// Whether a step past those has written a tensor.
+  bool is_spoiled_ = false;
   bool raises_ = false;
 };
 
-/// A way to make a step, which may `keep` others on the way. They are listed in recipes.cpp.
-struct Recipe {
-  int weight;
-  Step (*make)(Draft& draft);
-};
-
-const std::vector<Recipe>& recipes();
-
-// In scatter_recipes.cpp.
+// In index_recipes.cpp.
+Step lookup(Draft& draft);
 Step scattering(Draft& draft);
-Step ordering(Draft& draft);
+Step view_scattering(Draft& draft);
 
 // In layer_recipes.cpp.
 Step dense_layer(Draft& draft);
 Step attention(Draft& draft);
+Step normalisation(Draft& draft);
+Step loss(Draft& draft);
 Step convolution(Draft& draft);
 Step pooling(Draft& draft);
 Step resampling(Draft& draft);

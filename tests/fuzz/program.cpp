@@ -1,5 +1,6 @@
 #include "fuzz/program.h"
 
+#include <algorithm>
 #include <cmath>
 #include <sstream>
 
@@ -10,49 +11,69 @@ namespace frit::fuzz {
 namespace {
 
 template <class Element>
-Tensor random_tensor(Random& random, const Integers& sizes, DType dtype, std::int64_t rarity,
-                     const std::vector<Element>& specials) {
-  const std::int64_t lowest = ir::is_signed(dtype) ? -4 : 0;
-  const std::int64_t highest = dtype == DType::boolean ? 1 : 4;
-  std::vector<Element> values(Tensor::meta(sizes).numel());
+std::vector<Element> random_values(Random& random, const Storage& storage, std::int64_t rarity,
+                                   std::initializer_list<Element> specials) {
+  const std::int64_t lowest = ir::is_signed(storage.dtype) ? -4 : 0;
+  const std::int64_t highest = storage.dtype == DType::boolean ? 1 : 4;
+  std::vector<Element> values(storage.elements * (is_complex(storage.dtype) ? 2 : 1));
   for (Element& value : values) {
     const bool is_special = rarity > 0 && random.one_in(rarity);
     value = is_special ? random.among(specials) : Element(random.between(lowest, highest));
   }
-  return tensor(values, sizes, dtype);
+  return values;
 }
 
-Tensor make_storage(Random& random, const Input& input, std::int64_t rarity) {
-  if (is_complex(input.dtype)) {
-    Input part = input;
-    part.dtype = ir::real_dtype(input.dtype);
-    const Tensor real = make_storage(random, part, rarity);
-    return complex(real, make_storage(random, part, rarity));
+/// The elements of the storage, or their parts.
+Tensor random_parts(Random& random, const Storage& storage, const Call& call) {
+  if (!is_inexact(storage.dtype)) {
+    const auto values =
+        random_values<std::int64_t>(random, storage, call.special_rarity,
+                                    {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, INT16_MIN,
+                                     INT16_MAX, INT8_MIN, INT8_MAX, 200});
+    return tensor(values, {values.size()}, storage.dtype);
   }
-  Integers sizes;
-  for (const std::int64_t axis : input.order) {
-    const std::int64_t size = axis == input.repeated_axis ? 1 : input.sizes[axis];
-    sizes.push_back(axis == input.spaced_axis ? 2 * size + 1 : size);
+  auto values = random_values<double>(random, storage, call.special_rarity,
+                                      {NAN, INFINITY, -INFINITY, -0.0, 0.5, -2.5});
+  for (double& value : values) {
+    value *= call.is_rough ? std::ldexp(static_cast<double>(random.bits()), -63) : 1;
   }
-  if (is_floating(input.dtype)) {
-    return random_tensor<double>(random, sizes, input.dtype, rarity,
-                                 {NAN, INFINITY, -INFINITY, -0.0, 0.5, -2.5});
-  }
-  return random_tensor<std::int64_t>(
-      random, sizes, input.dtype, rarity,
-      {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, INT16_MIN, INT16_MAX, INT8_MIN, INT8_MAX, 200});
+  return tensor(values, {values.size()}, ir::real_dtype(storage.dtype));
+}
+
+Tensor make_storage(Random& random, const Storage& storage, const Call& call, Device device) {
+  const std::size_t bytes = storage.elements * size_of(storage.dtype);
+  const auto memory = allocate_guarded(bytes, call.edge, device.is_gpu() ? 0 : storage.skew);
+  std::copy_n(static_cast<const std::byte*>(random_parts(random, storage, call).data()), bytes,
+              memory.get());
+  return Tensor::wrap(memory.get(), storage.dtype, {storage.elements}, {.deleter = [memory] {}})
+      .to(device);
 }
 
 Tensor view_of(const Tensor& storage, const Input& input) {
-  Integers inverse(input.order.size());
-  for (std::size_t position = 0; position < inverse.size(); ++position) {
-    inverse[input.order[position]] = static_cast<std::int64_t>(position);
+  auto* const start = static_cast<std::byte*>(storage.data());
+  return Tensor::wrap(
+      start + input.offset * size_of(storage.dtype()), storage.dtype(), input.sizes,
+      {.strides = input.strides, .deleter = [storage] {}, .device = storage.device()});
+}
+
+void print_options(std::ostream& text, const Options& options) {
+  text << "options: threads " << options.threads << (options.freeze ? ", freeze" : "")
+       << (options.dynamic ? ", dynamic" : "");
+  for (const DynamicAxes& marks : options.dynamic_axes) {
+    text << ", dynamic axes " << Sizes(marks.axes) << " of t" << marks.tensor;
   }
-  Tensor result = permute(storage, inverse);
-  if (input.spaced_axis) {
-    result = slice(result, *input.spaced_axis, 1, {}, 2);
+  text << '\n';
+}
+
+void print_call(std::ostream& text, const Call& call) {
+  text << "call: number " << call.numbers.number.to_double() << ", count " << call.numbers.count;
+  for (const Input& input : call.inputs) {
+    const Storage& storage = call.storages[input.storage];
+    text << "\n  " << storage.dtype << Sizes(input.sizes) << " strides " << Sizes(input.strides)
+         << " at " << input.offset << " in storage " << input.storage
+         << (storage.skew > 0 ? ", misaligned" : "");
   }
-  return expand(result, input.sizes);
+  text << '\n';
 }
 
 }  // namespace
@@ -65,42 +86,45 @@ bool is_complex(DType dtype) {
   return ir::is_complex(dtype);
 }
 
+Tensor plain_view(const Tensor& tensor) {
+  const Tensor unnamed = tensor.with_names({});
+  return is_complex(tensor.dtype()) ? view_as_real(unnamed) : unnamed;
+}
+
 std::vector<double> parts_of(const Tensor& tensor) {
-  return (is_complex(tensor.dtype()) ? view_as_real(tensor) : tensor).to_vector();
+  return (is_complex(tensor.dtype()) ? plain_view(tensor) : tensor).to_vector();
 }
 
 Arguments make_arguments(const Call& call, Device device) {
   Random random(call.data_seed);
   Arguments arguments;
+  for (const Storage& storage : call.storages) {
+    arguments.storages.push_back(make_storage(random, storage, call, device));
+  }
   for (const Input& input : call.inputs) {
-    if (input.repeats_first) {
-      arguments.tensors.push_back(arguments.tensors.front());
-      continue;
-    }
-    arguments.storages.push_back(make_storage(random, input, call.special_rarity).to(device));
-    arguments.tensors.push_back(view_of(arguments.storages.back(), input));
+    arguments.tensors.push_back(view_of(arguments.storages[input.storage], input));
   }
   return arguments;
 }
 
-Operands operands_of(const Step& step, const Tensors& slots, const Scalar& number) {
-  Operands operands{{}, number};
+Operands operands_of(const Step& step, const Tensors& slots, const Numbers& numbers) {
+  Operands operands{{}, numbers};
   for (const Slot slot : step.operands) {
     operands.push_back(slots.at(slot));
   }
   return operands;
 }
 
-Tensors Program::run(Tensors inputs, const Scalar& number) const {
+Tensors Program::run(Tensors inputs, const Numbers& numbers) const {
   Tensors slots = std::move(inputs);
   for (const Step& step : steps) {
-    slots.push_back(step.apply(operands_of(step, slots, number)));
+    slots.push_back(step.apply ? step.apply(operands_of(step, slots, numbers)) : Tensor());
   }
   return slots;
 }
 
-Tensors Program::results(const Tensors& inputs, const Scalar& number) const {
-  const Tensors slots = run(inputs, number);
+Tensors Program::results(const Tensors& inputs, const Numbers& numbers) const {
+  const Tensors slots = run(inputs, numbers);
   Tensors chosen;
   for (const Slot slot : outputs) {
     chosen.push_back(slots[slot]);
@@ -110,20 +134,19 @@ Tensors Program::results(const Tensors& inputs, const Scalar& number) const {
 
 std::string to_string(const Program& program) {
   std::ostringstream text;
+  print_options(text, program.options);
   for (const Call& call : program.calls) {
-    text << (program.dynamic ? "dynamic call:" : "call:");
-    for (const Tensor& input : make_arguments(call).tensors) {
-      text << ' ' << input.dtype() << input.sizes() << " strides " << input.strides() << ',';
-    }
-    text << ' ' << call.number << '\n';
+    print_call(text, call);
   }
-  Slot next = program.calls.front().inputs.size();
-  for (const Step& step : program.steps) {
-    text << 't' << next++ << " = " << step.name;
-    for (const Slot slot : step.operands) {
-      text << " t" << slot;
+  const Slot first = program.calls.front().inputs.size();
+  for (std::size_t index = 0; index < program.steps.size(); ++index) {
+    if (const Step& step = program.steps[index]; step.apply) {
+      text << 't' << first + index << " = " << step.name;
+      for (const Slot slot : step.operands) {
+        text << " t" << slot;
+      }
+      text << '\n';
     }
-    text << '\n';
   }
   text << "return";
   for (const Slot slot : program.outputs) {

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "fuzz/guarded_memory.h"
+
 namespace frit::fuzz {
 
 /// The dtypes of inputs and casts. One that is listed twice is chosen twice as often.
@@ -23,6 +25,8 @@ inline bool is_inexact(DType dtype) {
   return is_floating(dtype) || is_complex(dtype);
 }
 
+/// A view with no names, and with a last axis for the parts of a complex number.
+Tensor plain_view(const Tensor& tensor);
 /// The elements in row-major order, with the parts of a complex one side by side.
 std::vector<double> parts_of(const Tensor& tensor);
 
@@ -31,11 +35,14 @@ using Integers = std::vector<std::int64_t>;
 /// Numbers a program's tensors: first the inputs, then the result of each step.
 using Slot = std::size_t;
 
-/// What a step is applied to.
-struct Operands : Tensors {
-  /// The program's scalar argument.
-  Scalar number;
+/// A program's scalar arguments.
+struct Numbers {
+  Scalar number = 0.0;
+  Size count;
 };
+
+/// What a step is applied to.
+struct Operands : Tensors, Numbers {};
 
 /// One eager run of a step.
 struct Trial {
@@ -52,6 +59,7 @@ using ErrorBound = std::optional<double> (*)(const Trial& trial);
 struct Step {
   std::string name;
   std::vector<Slot> operands;
+  /// Empty for a step that has been cut out of a failing program.
   std::function<Tensor(const Operands&)> apply;
   ErrorBound bound;
   bool writes = false;
@@ -61,36 +69,42 @@ struct Step {
   bool is_parameter = false;
 };
 
-/// How to make one tensor argument.
-struct Input {
+/// Memory that some of a call's tensors are views of. They reach both of its ends.
+struct Storage {
   DType dtype = DType::f32;
+  std::int64_t elements = 0;
+  /// By how many bytes it is misaligned, where the device allows that.
+  std::size_t skew = 0;
+};
+
+/// One tensor argument.
+struct Input {
   Integers sizes;
-  /// The axes as they lie in memory, outermost first.
-  Integers order;
-  /// An axis along which only every other element is used, after an offset.
-  std::optional<std::int64_t> spaced_axis;
-  /// An axis with stride 0.
-  std::optional<std::int64_t> repeated_axis;
-  /// Whether this is the first argument again, instead.
-  bool repeats_first = false;
+  Integers strides;
+  std::size_t storage = 0;
+  std::int64_t offset = 0;
 };
 
 struct Call {
+  std::vector<Storage> storages;
   std::vector<Input> inputs;
-  double number = 0;
+  Numbers numbers;
   std::uint64_t data_seed = 0;
   /// The data are small integers, whose sums are exact in any order. Unless this is 0, one in so
   /// many is NaN, infinite, -0, a fraction or an extreme integer instead.
   std::int64_t special_rarity = 0;
+  /// Floats use all of their bits instead, so that each rounding shows.
+  bool is_rough = false;
+  /// The end of each block of memory that touches a guard page.
+  Edge edge = Edge::end;
 };
 
 struct Arguments {
   Tensors tensors;
-  /// The whole memory that the tensors are views of.
   Tensors storages;
 };
 
-/// Fresh tensors, which hold the same values each time.
+/// Fresh tensors, which hold the same values each time. On the CPU they lie between guard pages.
 Arguments make_arguments(const Call& call, Device device = {});
 
 struct Program {
@@ -99,16 +113,16 @@ struct Program {
   /// For each slot, the most by which compiled and eager elements may differ.
   std::vector<double> errors;
   std::vector<Call> calls;
-  bool dynamic = false;
+  Options options;
 
   /// The tensor in every slot.
-  [[nodiscard]] Tensors run(Tensors inputs, const Scalar& number) const;
-  [[nodiscard]] Tensors results(const Tensors& inputs, const Scalar& number) const;
+  [[nodiscard]] Tensors run(Tensors inputs, const Numbers& numbers) const;
+  [[nodiscard]] Tensors results(const Tensors& inputs, const Numbers& numbers) const;
 };
 
-Operands operands_of(const Step& step, const Tensors& slots, const Scalar& number);
+Operands operands_of(const Step& step, const Tensors& slots, const Numbers& numbers);
 
-/// The arguments of each call, and the steps.
+/// The options, the arguments of each call, and the steps.
 std::string to_string(const Program& program);
 
 }  // namespace frit::fuzz

@@ -4,7 +4,6 @@
 #include <initializer_list>
 #include <iterator>
 #include <numeric>
-#include <random>
 #include <vector>
 
 namespace frit::fuzz {
@@ -12,9 +11,15 @@ namespace frit::fuzz {
 /// Avoids the standard distributions, so that a seed means one program with every library.
 class Random {
  public:
-  explicit Random(std::uint64_t seed) : engine_(seed) {}
+  explicit Random(std::uint64_t seed) : state_(seed) {}
 
-  std::uint64_t bits() { return engine_(); }
+  /// SplitMix64.
+  std::uint64_t bits() {
+    std::uint64_t mixed = state_ += 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
+    return mixed ^ (mixed >> 31);
+  }
   /// Both ends are included.
   std::int64_t between(std::int64_t low, std::int64_t high) {
     return low + static_cast<std::int64_t>(bits() % (high - low + 1));
@@ -40,7 +45,7 @@ class Random {
   }
 
  private:
-  std::mt19937_64 engine_;
+  std::uint64_t state_;
 };
 
 }  // namespace frit::fuzz

@@ -6,7 +6,7 @@
 #include <complex>
 
 #include "fuzz/bounds.h"
-#include "fuzz/generator.h"
+#include "fuzz/op_call.h"
 
 namespace frit::fuzz {
 namespace {
@@ -44,30 +44,22 @@ bool has_matrices(const Tensor& x) {
   return x.rank() > 1;
 }
 
-/// The elements in the broadcast of two tensors, or none if they do not broadcast.
-std::optional<std::int64_t> broadcast_elements(const Tensor& left, const Tensor& right) {
-  std::int64_t elements = 1;
-  for (Axis axis = -1; axis >= -std::max(left.rank(), right.rank()); --axis) {
-    const std::int64_t first = -axis <= left.rank() ? left.size(axis) : Size(1);
-    const std::int64_t second = -axis <= right.rank() ? right.size(axis) : Size(1);
-    if (first != second && first != 1 && second != 1) {
-      return std::nullopt;
-    }
-    elements *= first == 1 ? second : first;
-  }
-  return elements;
+// Any op, by its schema.
+
+/// Now and then with a cast, as an op may take none of the dtypes at hand.
+OpCall call_of_op(Draft& draft) {
+  Random& random = draft.random();
+  const Slot slot = draft.pick();
+  return {draft, draft.op(), random.one_in(5) ? draft.keep_as(slot, random.among(dtypes)) : slot};
 }
 
-bool broadcast(const Tensor& left, const Tensor& right) {
-  return broadcast_elements(left, right).value_or(max_elements + 1) <= max_elements;
+template <ErrorBound bound>
+Step by_schema(Draft& draft) {
+  return call_of_op(draft).step(bound);
 }
 
-bool fits_into(const Tensor& target, const Tensor& source) {
-  return source.rank() <= target.rank() && broadcast_elements(target, source) == target.numel();
-}
-
-bool have_small_product(const Tensor& left, const Tensor& right) {
-  return left.numel() * right.numel() <= 20 * max_elements;
+Step extreme(Draft& draft) {
+  return call_of_op(draft).without_negative_zero().step(bounds::exact);
 }
 
 // Pointwise ops.
@@ -79,26 +71,13 @@ Step unary(Draft& draft) {
       {"relu", [](Args x) { return relu(x[0]); }, bounds::moves},
       {"clamp", [](Args x) { return clamp(x[0], 0, 3); }, bounds::moves},
       {"clone", [](Args x) { return clone(x[0]); }, bounds::moves},
-      {"sign", [](Args x) { return sign(x[0]); }},
-      {"square", [](Args x) { return square(x[0]); }},
-      {"sqrt", [](Args x) { return sqrt(x[0]); }, bounds::exact_if_real},
-      {"reciprocal", [](Args x) { return reciprocal(x[0]); }, bounds::exact_if_real},
-      {"floor", [](Args x) { return floor(x[0]); }},
-      {"round", [](Args x) { return round(x[0]); }},
-      {"ceil", [](Args x) { return ceil(x[0]); }},
-      {"trunc", [](Args x) { return trunc(x[0]); }},
       {"hardtanh", [](Args x) { return hardtanh(x[0], 0, 2); }, bounds::moves},
-      {"leaky_relu", [](Args x) { return leaky_relu(x[0], 0.25); }},
-      {"isfinite", [](Args x) { return isfinite(x[0]); }},
       {"triu", [](Args x) { return triu(x[0], 1); }, bounds::moves},
       {"add_eye", [](Args x) { return x[0] + eye(x[0].size(-2), x[0].size(-1), x[0].dtype()); }},
-      {"isnan", [](Args x) { return isnan(x[0]); }},
-      {"logical_not", [](Args x) { return logical_not(x[0]); }},
-      {"bitwise_not", [](Args x) { return ~x[0]; }},
-      {"ones_like", [](Args x) { return ones_like(x[0]); }},
       {"tril", [](Args x) { return tril(x[0]); }, bounds::moves},
       {"add_number", [](Args x) { return x[0] + x.number; }},
       {"mul_number", [](Args x) { return x[0] * x.number; }},
+      {"add_count", [](Args x) { return x[0] + x.count; }},
       {"add_numel", [](Args x) { return x[0] + x[0].numel() % 5; }},
       {"add_arange", [](Args x) { return x[0] + arange(x[0].size(-1)) % 7; }},
   };
@@ -106,49 +85,8 @@ Step unary(Draft& draft) {
   return step_of(choice, {draft.pick()});
 }
 
-Step transcendental(Draft& draft) {
-  static const Choice<> choices[] = {
-      {"exp", [](Args x) { return exp(x[0]); }},
-      {"log1p", [](Args x) { return log1p(abs(x[0])); }},
-      {"sin", [](Args x) { return sin(x[0]); }},
-      {"tanh", [](Args x) { return tanh(x[0]); }},
-      {"erf", [](Args x) { return erf(x[0]); }},
-      {"sigmoid", [](Args x) { return sigmoid(x[0]); }},
-      {"silu", [](Args x) { return silu(x[0]); }},
-      {"gelu", [](Args x) { return gelu(x[0]); }},
-  };
-  Choice<> choice = draft.random().among(choices);
-  choice.bound = bounds::transcendental;
-  return step_of(choice, {draft.pick()});
-}
-
-Step real_transcendental(Draft& draft) {
-  static const Choice<> choices[] = {
-      {"cos", [](Args x) { return cos(x[0]); }},
-      {"atan", [](Args x) { return atan(x[0]); }},
-      {"atan2", [](Args x) { return atan2(x[0], 1 - x[0]); }},
-      {"asinh", [](Args x) { return asinh(x[0]); }},
-      {"cosh", [](Args x) { return cosh(x[0]); }},
-      {"exp2", [](Args x) { return exp2(x[0]); }},
-      {"expm1", [](Args x) { return expm1(x[0]); }},
-      {"log2", [](Args x) { return log2(abs(x[0]) + 1); }},
-      {"rsqrt", [](Args x) { return rsqrt(abs(x[0]) + 1); }},
-      {"pow", [](Args x) { return pow(abs(x[0]), 1.5); }},
-      {"erfc", [](Args x) { return erfc(x[0]); }},
-      {"elu", [](Args x) { return elu(x[0]); }},
-      {"softplus", [](Args x) { return softplus(x[0]); }},
-      {"gelu_tanh", [](Args x) { return gelu(x[0], "tanh"); }},
-  };
-  Choice<> choice = draft.random().among(choices);
-  choice.bound = bounds::transcendental;
-  return step_of(choice, {draft.pick(holds_floats)});
-}
-
 Step drawn(Draft& draft) {
   static const Choice<> choices[] = {
-      {"rand_like", [](Args x) { return rand_like(x[0]); }},
-      {"randn_like", [](Args x) { return randn_like(x[0]); }},
-      {"randint", [](Args x) { return randint(0, 2, x[0].sizes(), x[0].dtype()); }},
       {"dropout", [](Args x) { return x[0] * (rand(x[0].sizes()) > 0.5); }},
       {"shuffle", [](Args x) { return index_select(x[0], 0, randperm(x[0].size(0))); }},
   };
@@ -168,18 +106,9 @@ Step complex_parts(Draft& draft) {
        bounds::moves},
       {"rotate", [](Args x) { return x[0] * std::complex(0.0, 1.0); }},
       {"complex", [](Args x) { return complex(x[0], x[0] + 1); }},
-      {"isinf", [](Args x) { return isinf(x[0]); }},
-      {"sgn", [](Args x) { return sgn(x[0]); }, bounds::exact_if_real},
-      {"angle", [](Args x) { return angle(x[0]); }, bounds::exact_if_real},
   };
   const Choice<> choice = draft.random().among(choices);
   return step_of(choice, {draft.pick([](const Tensor& x) { return is_inexact(x.dtype()); })});
-}
-
-Step convert(Draft& draft) {
-  const DType dtype = draft.random().among(dtypes);
-  return step_of(Choice<DType>{"to", [](Args x, DType target) { return to(x[0], target); }},
-                 {draft.pick()}, dtype);
 }
 
 Step binary(Draft& draft) {
@@ -187,47 +116,14 @@ Step binary(Draft& draft) {
       {"add", [](Args x) { return x[0] + x[1]; }, bounds::adds},
       {"sub", [](Args x) { return x[0] - x[1]; }, bounds::adds},
       {"mul", [](Args x) { return x[0] * x[1]; }, bounds::multiplies},
-      {"div", [](Args x) { return x[0] / x[1]; }, bounds::exact_if_real},
-      {"floor_divide", [](Args x) { return floor_divide(x[0], x[1]); }},
       {"remainder", [](Args x) { return x[0] % where(x[1] == 0, 3, x[1]); }},
-      {"add_alpha", [](Args x) { return add(x[0], x[1], 2); }, bounds::exact_if_real},
-      {"maximum", [](Args x) { return maximum(x[0], x[1]); }},
-      {"minimum", [](Args x) { return minimum(x[0], x[1]); }},
-      {"eq", [](Args x) { return x[0] == x[1]; }},
-      {"lt", [](Args x) { return x[0] < x[1]; }},
-      {"ge", [](Args x) { return x[0] >= x[1]; }},
-      {"copysign", [](Args x) { return copysign(x[0], where(isnan(x[1]), 1, x[1])); }},
-      {"clamp_between", [](Args x) { return clamp(x[0], x[1], 2); }},
-      {"addcmul", [](Args x) { return addcmul(x[0], x[1], x[0]); }, bounds::exact_if_real},
-      {"lerp", [](Args x) { return lerp(x[0], x[1], 0.25); }, bounds::exact_if_real},
-      {"logical_or", [](Args x) { return logical_or(x[0], x[1]); }},
-      {"bitwise_or", [](Args x) { return x[0] | x[1]; }},
-      {"bitwise_and", [](Args x) { return x[0] & x[1]; }},
-      {"bitwise_xor", [](Args x) { return x[0] ^ x[1]; }},
-      {"left_shift", [](Args x) { return x[0] << x[1]; }},
-      {"right_shift", [](Args x) { return x[0] >> x[1]; }},
       {"where", [](Args x) { return where(x[0] > 0, x[0], x[1]); }},
-      {"masked_fill", [](Args x) { return masked_fill(x[0], x[1] > 1, 1); }},
   };
   // The first three come up most, as they do in real programs.
   Random& random = draft.random();
   const Choice<> choice = random.one_in(2) ? choices[random.between(0, 2)] : random.among(choices);
   const Slot left = draft.pick();
   return step_of(choice, {left, draft.pick_with(left, broadcast)});
-}
-
-Step with_literal(Draft& draft) {
-  static const Choice<const Scalar&> choices[] = {
-      {"add_literal", [](Args x, const Scalar& k) { return x[0] + k; }},
-      {"rsub_literal", [](Args x, const Scalar& k) { return k - x[0]; }},
-      {"mul_literal", [](Args x, const Scalar& k) { return x[0] * k; }},
-      {"div_literal", [](Args x, const Scalar& k) { return x[0] / k; }, bounds::exact_if_real},
-      {"fmod_literal", [](Args x, const Scalar& k) { return fmod(x[0], k); }},
-      {"gt_literal", [](Args x, const Scalar& k) { return x[0] > k; }},
-  };
-  const Choice<const Scalar&> choice = draft.random().among(choices);
-  const auto literal = draft.random().among<Scalar>({0, 1, -1, 2, 3, 0.0, 1.0, 0.5, true});
-  return step_of(choice, {draft.pick()}, literal);
 }
 
 // Views and copies.
@@ -311,19 +207,6 @@ Step padding(Draft& draft) {
   return {"pad_" + mode, {padded}, apply, bounds::moves};
 }
 
-Step join(Draft& draft) {
-  static const Choice<Axis> choices[] = {
-      {"cat", [](Args x, Axis axis) { return cat({x[0], x[1]}, axis); }},
-      {"cat_three", [](Args x, Axis axis) { return cat({x[1], x[0], x[1]}, axis); }},
-      {"stack", [](Args x, Axis axis) { return stack({x[0], x[1]}, axis); }},
-  };
-  const Choice<Axis> choice = draft.random().among(choices);
-  const Slot first = draft.pick();
-  const Slot second = draft.pick_with(
-      first, [](const Tensor& left, const Tensor& right) { return left.rank() == right.rank(); });
-  return step_of(choice, {first, second}, draft.pick_axis(first));
-}
-
 // Writes. Their targets are any tensors so far: inputs, temporaries, and views of either.
 
 Step write(Draft& draft) {
@@ -359,11 +242,6 @@ Step write_alone(Draft& draft) {
 
 // Ops over rows.
 
-/// Which of two zeros an extreme finds depends on the order of the search.
-Tensor without_negative_zero(const Tensor& x) {
-  return holds_floats(x) ? x + 0 : x;
-}
-
 /// Factors whose product does not round.
 Tensor factors_of(const Tensor& x) {
   if (is_complex(x.dtype())) {
@@ -372,49 +250,15 @@ Tensor factors_of(const Tensor& x) {
   return holds_floats(x) ? sign(x) : x;
 }
 
-Step reduction(Draft& draft) {
-  static const Choice<const Dims&, bool> choices[] = {
-      {"sum", [](Args x, const Dims& d, bool keep) { return sum(x[0], d, keep); }, bounds::sums},
-      {"mean", [](Args x, const Dims& d, bool keep) { return mean(x[0], d, keep); }, bounds::sums},
-      {"prod", [](Args x, const Dims& d, bool keep) { return prod(factors_of(x[0]), d, keep); },
-       bounds::exact_if_real},
-      {"amax",
-       [](Args x, const Dims& d, bool keep) { return without_negative_zero(amax(x[0], d, keep)); },
-       bounds::moves},
-      {"amin",
-       [](Args x, const Dims& d, bool keep) { return without_negative_zero(amin(x[0], d, keep)); },
-       bounds::moves},
-      {"any", [](Args x, const Dims& d, bool keep) { return any(x[0], d, keep); }},
-      {"all", [](Args x, const Dims& d, bool keep) { return all(x[0], d, keep); }},
-      {"var", [](Args x, const Dims& d, bool keep) { return var(x[0], d, 0, keep); },
-       bounds::row_statistic},
-      {"std", [](Args x, const Dims& d, bool keep) { return frit::std(x[0], d, 0, keep); },
-       bounds::row_statistic},
-      {"logsumexp", [](Args x, const Dims& d, bool keep) { return logsumexp(x[0], d, keep); },
-       bounds::row_statistic},
-      {"vector_norm",
-       [](Args x, const Dims& d, bool keep) { return vector_norm(x[0], 2, d, keep); },
-       bounds::row_statistic},
-  };
-  Random& random = draft.random();
-  const auto choice = random.one_in(3) ? choices[0] : random.among(choices);
-  const Slot x = draft.pick();
-  Integers axes = random.permutation(draft.rank(x));
-  axes.resize(std::min<std::size_t>(axes.size(), random.among({1, 1, 1, 2, 3})));
-  return step_of(choice, {x}, axes, random.one_in(2));
+Step multiplication(Draft& draft) {
+  return call_of_op(draft)
+      .derived("input", [](Args x) { return factors_of(x[0]); })
+      .step(bounds::exact_if_real);
 }
 
 Step along_axis(Draft& draft) {
   static const Choice<Axis> choices[] = {
-      {"argmax", [](Args x, Axis a) { return argmax(x[0], a); }},
-      {"argmin_flat", [](Args x, Axis) { return argmin(x[0]); }},
-      {"min_indices", [](Args x, Axis a) { return std::get<1>(min(x[0], a, true)); }},
-      {"cumsum", [](Args x, Axis a) { return cumsum(x[0], a); }, bounds::scans},
-      {"cumprod", [](Args x, Axis a) { return cumprod(factors_of(x[0]), a); },
-       bounds::exact_if_real},
-      {"softmax", [](Args x, Axis a) { return softmax(x[0], a); }, bounds::row_statistic},
-      {"log_softmax", [](Args x, Axis a) { return log_softmax(x[0], a); }, bounds::row_statistic},
-      {"normalize", [](Args x, Axis a) { return normalize(x[0], 2, a); }, bounds::row_statistic},
+      {"amax", [](Args x, Axis a) { return amax(x[0], a) + 0; }, bounds::moves},
       // Exact programs with the structure of softmax: a reduction that its own input meets again.
       {"less_sum", [](Args x, Axis a) { return x[0] - sum(to(x[0], DType::i32), a, true); }},
       {"count_maxima", [](Args x, Axis a) { return sum(x[0] == amax(x[0], a, true), a); }},
@@ -422,62 +266,6 @@ Step along_axis(Draft& draft) {
   const Choice<Axis> choice = draft.random().among(choices);
   const Slot x = draft.pick();
   return step_of(choice, {x}, draft.pick_axis(x));
-}
-
-Step normalisation(Draft& draft) {
-  static const Choice<> choices[] = {
-      {"layer_norm",
-       [](Args x) {
-         const Tensor weight = to(arange(x[0].size(-1)) % 3, x[0].dtype());
-         return layer_norm(x[0], weight.sizes(), weight);
-       }},
-      {"rms_norm", [](Args x) { return rms_norm(x[0], {x[0].size(-1)}); }},
-      {"group_norm", [](Args x) { return group_norm(flatten(x[0], 0, -2), 2); }},
-      {"cross_entropy",
-       [](Args x) {
-         const Tensor rows = flatten(x[0], 0, -2);
-         return cross_entropy(rows, argmin(rows, 1), {.reduction = "none"});
-       }},
-      {"softmax_rows", [](Args x) { return softmax(x[0], -1); }},
-  };
-  Choice<> choice = draft.random().among(choices);
-  choice.bound = bounds::row_statistic;
-  return step_of(choice, {draft.pick(holds_floats)});
-}
-
-/// Indices made of any data. Unless `may_stray`, they are in range when there is any range.
-Tensor indices_from(const Tensor& data, const Size& limit, bool may_stray) {
-  return may_stray ? to(data, DType::i64) : to(data, DType::i64) % sym_max(limit, 1);
-}
-
-Step lookup(Draft& draft) {
-  static const Choice<Axis, bool> choices[] = {
-      {"gather",
-       [](Args x, Axis a, bool stray) {
-         return gather(x[0], a, indices_from(x[1], x[0].size(a), stray));
-       }},
-      {"take_along_dim",
-       [](Args x, Axis a, bool stray) {
-         return take_along_dim(x[0], indices_from(x[1], x[0].size(a), stray), a);
-       }},
-      {"index_select",
-       [](Args x, Axis a, bool stray) {
-         return index_select(x[0], a, flatten(indices_from(x[1], x[0].size(a), stray)));
-       }},
-      {"embedding",
-       [](Args x, Axis, bool stray) {
-         return embedding(indices_from(x[1], x[0].size(0), stray), x[0]);
-       }},
-      {"index",
-       [](Args x, Axis a, bool stray) {
-         return index(x[0], {indices_from(x[1], x[0].size(a), stray) - 1}, a);
-       }},
-  };
-  const auto choice = draft.random().among(choices);
-  const Slot source = draft.pick(has_axes);
-  const Slot data = draft.pick_with(source, have_small_product);
-  const Axis axis = draft.pick_axis(source);
-  return step_of(choice, {source, data}, axis, draft.random().one_in(4));
 }
 
 /// Whether linear(left, right) is small, for a right side that may be a batch.
@@ -502,35 +290,116 @@ Step product(Draft& draft) {
   return step_of(choice, {left, draft.pick_with(left, share_last_axis)});
 }
 
+Step outer_product(Draft& draft) {
+  const Slot left = draft.pick();
+  OpCall call(draft, draft.op(), left);
+  call.operand(draft.pick_with(left, [](const Tensor& x, const Tensor& y) {
+    return x.numel() * y.numel() <= max_elements;
+  }));
+  return call.derived("input", [](Args x) { return flatten(x[0]); })
+      .derived("vec2", [](Args x) { return flatten(x[1]); })
+      .step(bounds::exact);
+}
+
+Step dot_product(Draft& draft) {
+  const Slot left =
+      draft.keep({"flatten", {draft.pick()}, [](Args x) { return flatten(x[0]); }, bounds::moves});
+  const Slot right =
+      draft.keep({"flip", {left}, [](Args x) { return flip(x[0], 0); }, bounds::moves});
+  return OpCall(draft, draft.op(), left).tensor("tensor", right).step(bounds::contracts);
+}
+
+Step distances(Draft& draft) {
+  const Slot left = draft.pick(
+      [](const Tensor& x) { return has_matrices(x) && holds_floats(x) && x.size(-2) <= 300; });
+  OpCall call(draft, draft.op(), left);
+  return call.tensor("x2", draft.pick_with(left, share_last_axis)).step(bounds::row_statistic);
+}
+
+Step pairing(Draft& draft) {
+  const Slot pairs = draft.keep({"stack",
+                                 {draft.pick(holds_floats)},
+                                 [](Args x) { return stack({x[0], -x[0]}, -1); },
+                                 bounds::moves});
+  return OpCall(draft, draft.op(), pairs).step(bounds::moves);
+}
+
+Step numbering(Draft& draft) {
+  const Slot total =
+      draft.keep({"sum", {draft.pick()}, [](Args x) { return sum(x[0]); }, bounds::sums});
+  return OpCall(draft, draft.op(), total).step(bounds::exact);
+}
+
 }  // namespace
+
+Recipe default_recipe() {
+  return {0, by_schema<bounds::exact>};
+}
 
 const std::vector<Recipe>& recipes() {
   static const std::vector<Recipe> table = {
-      {6, unary},
-      {2, transcendental},
-      {3, convert},
-      {12, binary},
-      {3, with_literal},
+      // What real programs are full of, and what can follow an inexact step.
+      {5, unary},
+      {10, binary},
       {14, rearrange},
       {2, padding},
-      {3, join},
-      {4, write},
-      {3, write_alone},
-      {7, reduction},
-      {5, along_axis},
-      {2, normalisation},
-      {4, lookup},
-      {6, product},
-      {4, complex_parts},
-      {5, scattering},
-      {3, ordering},
-      {1, real_transcendental},
+      {5, write},
+      {4, write_alone},
+      {2, along_axis},
+      {2, complex_parts},
       {1, drawn},
-      {4, dense_layer},
-      {2, attention},
-      {3, convolution},
-      {3, pooling},
-      {1, resampling},
+      {3, product},
+
+      {4, by_schema<bounds::exact>, "to"},
+      {4, by_schema<bounds::exact>, "cat stack"},
+      {4, by_schema<bounds::exact>, "slice narrow permute reshape expand flip pad select"},
+      {4, by_schema<bounds::exact>, "mul where masked_fill maximum clamp lt eq floor_divide"},
+      {3, by_schema<bounds::exact>, "any all argmax argmin sort topk cummax"},
+      {4, by_schema<bounds::exact_if_real>,
+       "add sub div lerp addcmul addcdiv abs sgn angle reciprocal sqrt rsqrt"},
+      {0, by_schema<bounds::exact_without_nan>, "copysign bitcast"},
+      {2, by_schema<bounds::elementary>,
+       "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh "
+       "acosh atanh erf erfc pow"},
+      {1, by_schema<bounds::transcendental>, "sigmoid silu gelu elu softplus polar"},
+      {6, by_schema<bounds::sums>, "sum mean"},
+      {2, by_schema<bounds::scans>, "cumsum"},
+      {2, by_schema<bounds::row_statistic>, "var std var_mean vector_norm normalize"},
+      {2, by_schema<bounds::weighs>, "softmax log_softmax logsumexp"},
+      {3, extreme, "amax amin max min max.dim min.dim"},
+      {1, multiplication, "prod cumprod"},
+      {0, outer_product, "outer"},
+      {0, dot_product, "dot"},
+      {0, distances, "_cdist_forward _pdist_forward"},
+      {0, pairing, "view_as_complex"},
+      {0, numbering, "as_number"},
+
+      {3, lookup, "gather take_along_dim index_select embedding index"},
+      {3, scattering,
+       "scatter scatter_add scatter_reduce index_put index_copy index_add index_reduce index_fill "
+       "masked_scatter embedding_dense_backward"},
+      {1, view_scattering, "slice_scatter select_scatter diagonal_scatter"},
+
+      {4, dense_layer, "linear matmul mm bmm addmm"},
+      {2, attention,
+       "scaled_dot_product_attention attention_with_dropout attention_with_logsumexp "
+       "attention_backward"},
+      {2, normalisation, "layer_norm rms_norm group_norm"},
+      {1, loss, "nll_loss cross_entropy"},
+      {2, convolution,
+       "convolution convolution_backward conv1d conv2d conv3d conv1d.padding conv2d.padding "
+       "conv3d.padding conv_transpose1d conv_transpose2d conv_transpose3d"},
+      {1, pooling,
+       "max_pool1d max_pool2d max_pool3d max_pool1d_with_indices max_pool2d_with_indices "
+       "max_pool3d_with_indices max_pool2d_with_indices_backward max_pool3d_with_indices_backward "
+       "avg_pool1d avg_pool2d avg_pool3d avg_pool2d_backward avg_pool3d_backward"},
+      {0, pooling,
+       "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d "
+       "adaptive_max_pool1d_with_indices adaptive_max_pool2d_with_indices "
+       "adaptive_max_pool3d_with_indices adaptive_max_pool2d_backward adaptive_max_pool3d_backward "
+       "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_avg_pool2d_backward "
+       "adaptive_avg_pool3d_backward"},
+      {1, resampling, "interpolate grid_sample"},
   };
   return table;
 }

@@ -138,3 +138,11 @@ def test_a_result_with_merged_heads_is_written_in_place():
         return (dots(q, k).softmax(-1) @ v).transpose(1, 2).flatten(2)
 
     assert "kernel" not in steps_of(function, QUERY, KEY, VALUE)
+
+
+@pytest.mark.parametrize("narrow", [torch.float16, torch.bfloat16])
+def test_written_out_attention_takes_widened_keys_and_values(narrow):
+    def function(q, k, v):
+        return dots(q, k.float()).softmax(-1) @ v.float()
+
+    assert "attention(" in steps_of(function, QUERY, KEY.to(narrow), VALUE.to(narrow))

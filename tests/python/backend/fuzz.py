@@ -1,0 +1,114 @@
+"""Runs random programs through `torch.compile` and in PyTorch's eager mode.
+
+FRIT_FUZZ_SEEDS=first:end[:step] chooses the seeds. A lone number is one seed, whose program is
+printed before it runs. The rest of what is printed is for tests/fuzz/campaign.py.
+"""
+
+import collections
+import os
+import sys
+import traceback
+import warnings
+
+import torch
+from checks import aliasing, compiled, layout
+from random_programs import function_of, generate
+
+TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 8e-2}
+
+
+def gradients_of(results, inputs):
+    inputs = [tensor for tensor in inputs if tensor.requires_grad]
+    results = [result for result in results if result.requires_grad]
+    if not results:
+        return []
+    weights = [(torch.arange(each.numel()) % 3).view(each.shape).to(each.dtype) for each in results]
+    gradients = torch.autograd.grad(results, inputs, weights, materialize_grads=True)
+    return list(gradients)
+
+
+def assert_equal(got, expected, what, is_rounded):
+    """A rounded result is judged by its largest element, as smaller ones may have cancelled."""
+    absolute = 0
+    if is_rounded and expected.numel() > 0:
+        scale = float(expected.detach().abs().double().nan_to_num(0, 0, 0).max())
+        absolute = TOLERANCES.get(expected.dtype, 1e-4) * max(scale, 1)
+    torch.testing.assert_close(
+        got, expected, rtol=0, atol=absolute, equal_nan=True, msg=lambda text: f"{what}: {text}"
+    )
+
+
+def check_call(program, call, candidate):
+    inputs, storages = call.arguments()
+    expected = function_of(program.source())(*inputs, call.n, call.s)
+    own_inputs, own_storages = call.arguments()
+    got = candidate(*own_inputs, call.n, call.s)
+    for slot, ours, theirs in zip(program.outputs, got, expected, strict=True):
+        assert_equal(ours, theirs, f"t{slot}", slot in program.rounded)
+        assert layout(ours) == layout(theirs), f"t{slot}: {ours.stride()}, not {theirs.stride()}"
+    for ours, theirs in zip(own_storages, storages, strict=True):
+        assert_equal(ours, theirs, "the arguments' memory", is_rounded=False)
+    assert aliasing(own_inputs + got) == aliasing(inputs + expected), "the aliasing differs"
+
+    try:
+        wanted = gradients_of(expected, inputs)
+    except RuntimeError:  # A write has spoiled what the gradient needs, or it has no formula.
+        return
+    for ours, theirs in zip(gradients_of(got, own_inputs), wanted, strict=True):
+        assert_equal(ours, theirs, "a gradient", is_rounded=True)
+
+
+def fails_without_frit(program, call_count):
+    """Whether PyTorch's capture alone, with eager's kernels, fails too."""
+    torch.compiler.reset()
+    # The backend keeps the writes through these, which AOTAutograd loses.
+    function = function_of(program.source().replace("unsafe_", ""))
+    captured = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=program.dynamic)
+    try:
+        for call in program.calls[:call_count]:
+            check_call(program, call, captured)
+    except Exception:
+        return True
+    return False
+
+
+def check_program(program):
+    """Gives counts, and prints any failure."""
+    torch.compiler.reset()
+    candidate = compiled(function_of(program.source()), program.dynamic, fallback=True)
+    counts = collections.Counter(calls=0, refusals=0, failures_of_capture=0, failures=0)
+    for number, call in enumerate(program.calls):
+        try:
+            check_call(program, call, candidate)
+            counts["calls"] += 1
+        except Exception as error:
+            if "compiled for inputs that are apart" in str(error):
+                counts["refusals"] += 1
+            elif fails_without_frit(program, number + 1):
+                counts["failures_of_capture"] += 1
+            else:
+                counts["failures"] += 1
+                print(f"call {number} fails:", *traceback.format_exception(error, limit=-4))
+            break
+    return counts
+
+
+def main():
+    fields = [int(field) for field in os.environ["FRIT_FUZZ_SEEDS"].split(":")]
+    failures = 0
+    for seed in range(*fields) if len(fields) > 1 else fields:
+        print("seed", seed, flush=True)
+        program = generate(seed)
+        if len(fields) == 1:
+            print(program, flush=True)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            counts = check_program(program)
+        counts["fallbacks"] = sum("falls back" in str(warning.message) for warning in caught)
+        failures += counts["failures"]
+        print("counts", *(f"{name}={count}" for name, count in counts.items()), flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

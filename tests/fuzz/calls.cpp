@@ -104,6 +104,14 @@ struct InputKind {
   Layout layout;
 };
 
+Integers shape_of(const InputKind& kind, const Integers& sizes) {
+  Integers shape;
+  for (const std::int64_t axis : kind.axes) {
+    shape.push_back(sizes[axis]);
+  }
+  return shape;
+}
+
 std::vector<InputKind> draw_input_kinds(Random& random) {
   std::vector<InputKind> kinds;
   for (std::int64_t left = random.among({1, 2, 2, 2, 3, 3, 4}); left > 0; --left) {
@@ -160,13 +168,9 @@ Call draw_call(Random& random, const std::vector<InputKind>& kinds, const Intege
             .data_seed = random.bits(),
             .edge = random.one_in(3) ? Edge::start : Edge::end};
   for (const InputKind& kind : kinds) {
-    Input input;
-    for (const std::int64_t axis : kind.axes) {
-      input.sizes.push_back(sizes[axis]);
-    }
     Layout layout = random.one_in(25) ? draw_layout(random, std::ssize(kind.axes)) : kind.layout;
     layout.spacing = strides_vary ? random.between(2, 5) : layout.spacing;
-    add_input(random, call, kind.dtype, input, layout);
+    add_input(random, call, kind.dtype, {shape_of(kind, sizes)}, layout);
   }
   return call;
 }
@@ -185,13 +189,29 @@ std::vector<DynamicAxes> marks_for(const std::vector<InputKind>& kinds,
   return marks;
 }
 
+/// Contiguous, as the inputs then become.
+Tensors draw_large_examples(Random& random, std::vector<InputKind>& kinds, Integers sizes,
+                            const std::vector<bool>& varies) {
+  for (int index = 0; index < varying_sizes; ++index) {
+    sizes[index] = varies[index] ? random.among({3, 8, 64, 200, 1024, 1024, 5000, 70'000})
+                                 : sizes[index];
+  }
+  Tensors examples;
+  for (InputKind& kind : kinds) {
+    std::ranges::sort(kind.layout.order);
+    kind.layout = {kind.layout.order};
+    examples.push_back(Tensor::meta(shape_of(kind, sizes), kind.dtype));
+  }
+  return examples;
+}
+
 }  // namespace
 
 Program draw_calls(Random& random) {
   using enum Dynamism;
   const Dynamism dynamism =
       random.among({never, never, never, on_change, marked, marked, all, all});
-  const std::vector<InputKind> kinds = draw_input_kinds(random);
+  std::vector<InputKind> kinds = draw_input_kinds(random);
   std::vector<bool> varies(varying_sizes + 3);
   for (int index = 0; index < varying_sizes; ++index) {
     varies[index] = dynamism == all || (dynamism != never && !random.one_in(3));
@@ -213,6 +233,9 @@ Program draw_calls(Random& random) {
   const bool is_rough = random.one_in(6);
   const bool may_be_empty = random.one_in(5);
   const Integers first = draw_sizes(random, may_be_empty);
+  if ((dynamism == marked || dynamism == all) && random.one_in(3)) {
+    program.examples = draw_large_examples(random, kinds, first, varies);
+  }
   for (int number = 0; number < (dynamism == never ? 2 : 4); ++number) {
     const Integers sizes =
         number == 0 ? first : draw_later_sizes(random, first, varies, may_be_empty);

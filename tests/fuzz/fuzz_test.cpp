@@ -54,6 +54,19 @@ void say(const std::string& line) {
   std::fflush(stdout);
 }
 
+/// A program has been tried only on the sizes of its calls, and may raise on others.
+void try_if_it_fits(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::internal) {
+      throw;
+    }
+  } catch (const Draft::Unsuitable&) {
+    return;
+  }
+}
+
 struct Verdict {
   std::optional<std::string> failure;
   std::int64_t refusals = 0;
@@ -65,6 +78,10 @@ Verdict verdict_on(const Program& program, Device device) {
       compile([&](const Tensors& inputs, const Scalar& number,
                   const Size& count) { return program.results(inputs, {number, count}); },
               program.options);
+  if (!program.examples.empty() && !device.is_gpu()) {
+    const Numbers& numbers = program.calls.front().numbers;
+    try_if_it_fits([&] { compiled.prepare(program.examples, numbers.number, numbers.count); });
+  }
   Verdict verdict;
   const auto candidate = [&](const Tensors& inputs, const Numbers& numbers) {
     try {

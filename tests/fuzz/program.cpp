@@ -135,6 +135,9 @@ Tensors Program::results(const Tensors& inputs, const Numbers& numbers) const {
 std::string to_string(const Program& program) {
   std::ostringstream text;
   print_options(text, program.options);
+  for (const Tensor& example : program.examples) {
+    text << "prepared for " << example.dtype() << example.sizes() << '\n';
+  }
   for (const Call& call : program.calls) {
     print_call(text, call);
   }

@@ -114,6 +114,9 @@ struct Program {
   std::vector<double> errors;
   std::vector<Call> calls;
   Options options;
+  /// If there are any, a variant is first prepared for these tensors, which have no memory. The
+  /// schedules that are made for large tensors then run on small ones.
+  Tensors examples;
 
   /// The tensor in every slot.
   [[nodiscard]] Tensors run(Tensors inputs, const Numbers& numbers) const;

@@ -295,12 +295,25 @@ Results unfold(TensorType input, std::int64_t dim, const SymInt& window, const S
   return as_view(input);
 }
 
+/// A clamp repeats its operands, so a chain of slices would make forms exponentially large. Those
+/// that are large already are decided by guards.
+bool is_too_large_to_clamp(const SymInt& size) {
+  return size.factor_count() > 64;
+}
+
 /// One end of a slice, in [0, size].
 SymInt slice_bound(const SymInt& bound, const SymInt& size) {
   // Callers write "to the end" as a huge number, which no size reaches and sums cannot take.
   constexpr std::int64_t huge = std::int64_t{1} << 62;
   if (bound.is_constant() && (bound.constant() >= huge || bound.constant() <= -huge)) {
     return bound.constant() > 0 ? size : 0;
+  }
+  if (is_too_large_to_clamp(size)) {
+    const SymInt position = from_front(bound, size);
+    if (guard_less(position, 0)) {
+      return 0;
+    }
+    return guard_less(size, position) ? size : position;
   }
   const SymInt is_negative = min(max(-bound, 0), 1);
   if (is_negative == 1) {
@@ -394,6 +407,9 @@ Range slice_range(const SymInt& size, const std::optional<SymInt>& start,
                   const std::optional<SymInt>& end, const SymInt& step) {
   const SymInt first = start ? slice_bound(*start, size) : 0;
   const SymInt last = end ? slice_bound(*end, size) : size;
+  if (is_too_large_to_clamp(size)) {
+    return {first, guard_less(last, first) ? 0 : ceil_div(last - first, step)};
+  }
   return {first, ceil_div(max(last - first, 0), step)};
 }
 

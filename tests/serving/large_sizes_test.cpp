@@ -32,6 +32,21 @@ TEST_CASE("a size that overflows is an error, in a warm call as in eager") {
   }
 }
 
+TEST_CASE("sizes stay small through a chain of slices with symbolic bounds") {
+  const auto trim = [](Tensor x, const Size& start, const Size& end) {
+    for (int step = 0; step < 12; ++step) {
+      x = step % 2 == 0 ? slice(x, 0, start, end) : slice(x, 0, start) + 1;
+    }
+    return x;
+  };
+  const auto function = compile(trim, {.dynamic = true});
+  for (const auto& [length, start, end] :
+       {std::array{60, 1, -1}, {70, 2, -3}, {60, -50, 99}, {9, 1, -1}, {60, 0, 40}}) {
+    const Tensor x = counting({length});
+    check_same(function(x, start, end), trim(x, start, end));
+  }
+}
+
 TEST_CASE("at scale: tensors past 2^31 elements" * doctest::skip()) {
   constexpr std::int64_t columns = 251;
   constexpr std::int64_t rows = (std::int64_t{1} << 32) / columns + 1000;

@@ -1,5 +1,7 @@
 # What a wheel holds beside the Python sources. The module and the command share one library.
 
+target_sources(frit PRIVATE ${CMAKE_CURRENT_LIST_DIR}/arc4random.c)
+
 # A wheel has no links, so the library's file is named for its soname.
 set_property(TARGET frit PROPERTY VERSION)
 set_target_properties(frit frit_python_module PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -105,7 +105,7 @@ class TileWriter : MicrokernelWriter {
       for (int i = 0; i < std::ssize(sums); ++i) {
         const int part = shape_.is(Shape::single) ? 0 : i % shape_.width;
         Value* factor = load(vector_, {advance(kept, part * vector_bytes_)});
-        partial[i] = builder_.CreateFMA(load(vector_, {places[i]}), factor, sums[i]);
+        partial[i] = fma(load(vector_, {places[i]}), factor, sums[i]);
       }
     });
     for (std::size_t i = 0; i < totals.size(); ++i) {
@@ -295,9 +295,8 @@ class ScoreWriter : MicrokernelWriter {
             sum[i % sum.size()] = builder_.CreateFAdd(sum[i % sum.size()], weights[i]);
           }
         });
-    const Values totals = map(read_line(totals_address), [&](Value* total, int i) {
-      return builder_.CreateFMA(total, kept[i], sums[i]);
-    });
+    const Values totals = map(read_line(totals_address),
+                              [&](Value* total, int i) { return fma(total, kept[i], sums[i]); });
     write_line(totals, totals_address);
   }
 
@@ -373,16 +372,16 @@ class ScoreWriter : MicrokernelWriter {
         return builder_.CreateSelect(builder_.CreateFCmpOLT(limit, power), limit, power);
       });
     }
-    const Values rounded = map(
-        powers, [&](Value* power, int /*i*/) { return builder_.CreateFMA(power, log2e, rounder); });
+    const Values rounded =
+        map(powers, [&](Value* power, int /*i*/) { return fma(power, log2e, rounder); });
     const Values fractions = map(powers, [&](Value* power, int i) {
-      return builder_.CreateFMA(power, log2e, builder_.CreateFSub(rounder, rounded[i]));
+      return fma(power, log2e, builder_.CreateFSub(rounder, rounded[i]));
     });
     std::vector<double> coefficients = exp2_coefficients();
     Values sums(xs.size(), real(coefficients.back()));
     for (coefficients.pop_back(); !coefficients.empty(); coefficients.pop_back()) {
       sums = map(sums, [&](Value* sum, int i) {
-        return builder_.CreateFMA(sum, fractions[i], real(coefficients.back()));
+        return fma(sum, fractions[i], real(coefficients.back()));
       });
     }
     auto* bits = llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(vector_));

@@ -173,13 +173,16 @@ class MicrokernelWriter {
 
   // Arithmetic.
 
+  Value* fma(Value* a, Value* b, Value* c) {
+    return builder_.CreateIntrinsic(llvm::Intrinsic::fma, {a->getType()}, {a, b, c});
+  }
+
   /// sums[i, j] += next(i) * held[j], which keeps only one of `next` in a register at a time.
   void add_products(Values& sums, const Values& held, llvm::function_ref<Value*(int)> next) {
     for (std::size_t first = 0; first < sums.size(); first += held.size()) {
       Value* factor = next(static_cast<int>(first / held.size()));
       for (std::size_t j = 0; j < held.size(); ++j) {
-        sums[first + j] = builder_.CreateIntrinsic(llvm::Intrinsic::fma, {vector_},
-                                                   {factor, held[j], sums[first + j]});
+        sums[first + j] = fma(factor, held[j], sums[first + j]);
       }
     }
   }

@@ -14,6 +14,7 @@ option(FRIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Page.cmake)
 
 frit_add_layer(ir USES fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 frit_add_layer(passes USES frit_ir)
@@ -24,6 +25,7 @@ frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_
 # See runtime/fork.cpp.
 target_link_options(frit_runtime INTERFACE
   LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
+frit_embed_page(frit_frontend)
 frit_add_library(ir passes runtime codegen frontend)
 
 if(FRIT_BUILD_COMMAND)

@@ -12,6 +12,7 @@ SECONDS_EACH ?= 120
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev
+BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
@@ -48,7 +49,7 @@ export FRIT_HIPRTC ?= $(shell test -e $(HIPRTC) && echo $(HIPRTC))
 export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 .PHONY: help demo python test conformance deploy minilm models fuzz math-sweep install lint format
-.PHONY: wheel test-install
+.PHONY: wheel test-install screenshot
 .PHONY: bench bench-training bench-cpp bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .PHONY: scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
@@ -67,10 +68,15 @@ python: configure-python ## Build the Python package in BUILD/python, for use th
 # PyTorch downloads during the build. Threads that spin would starve the tests beside them.
 test: export OMP_WAIT_POLICY = passive
 test: configure-python ## Build everything and run the tests.
+	@scripts/apt-install $(BROWSER_PACKAGES)
 	$(PIP_INSTALL) $(TEST_WHEELS) & $(COMPILE); built=$$?; wait $$! && exit $$built
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --timeout 900
 	PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 \
 	  --dist loadfile
+
+screenshot: python ## Make docs/explain.png again.
+	@scripts/apt-install $(BROWSER_PACKAGES)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) tests/python/page/screenshot.py docs/explain.png
 
 deploy: python ## Export all-MiniLM-L6-v2 and resnet18, and run them from C++ against PyTorch's outputs.
 	$(COMPILE) --target run_exported

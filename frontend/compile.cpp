@@ -81,7 +81,7 @@ void Function::prepare(const Body& body, const Leaves& arguments) const {
 }
 
 std::string Function::dump(std::string_view stage) const {
-  return frontend::dump_stage(*cache().newest(), stage);
+  return frontend::dump_stage(cache(), stage);
 }
 
 Stats Function::stats() const {

@@ -8,6 +8,7 @@
 #include "frontend/access.h"
 #include "frontend/devices.h"
 #include "frontend/dump.h"
+#include "frontend/explain/timings.h"
 #include "frontend/frozen.h"
 #include "frontend/gpu_code.h"
 #include "frontend/save.h"
@@ -196,6 +197,7 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
 void compile_traced(Variant& variant, int threads) {
   const ir::SymbolScope& scope = *ir::SymbolScope::current();
   variant.guards_before_passes = scope.guards().size();
+  variant.last_timings = std::make_shared<LastTimings>();
 
   // Each stage is written as it ends, so that a compile that fails leaves what led up to it.
   DumpFolder folder;

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "codegen/cpu/compiler.h"
+#include "frontend/explain/page.h"
 #include "frontend/gpu_dump.h"
 #include "ir/fail.h"
 #include "ir/graph_dot.h"
@@ -57,7 +58,7 @@ const Stage& stage_named(std::string_view name) {
   if (stage == stages.end()) {
     fail(Error::Kind::argument,
          "dump: there is no stage '{}'; the stages are graph, decomposed, loops, llvm, asm, json, "
-         "dot, cuda, hip and ptx",
+         "dot, html, cuda, hip and ptx",
          name);
   }
   return *stage;
@@ -65,18 +66,27 @@ const Stage& stage_named(std::string_view name) {
 
 }  // namespace
 
-std::string dump_stage(const Variant& variant, std::string_view stage) {
-  // Code is generated again, and must see the estimates that it saw the first time.
-  ir::SymbolScope scope;
+void restore_symbols(const Variant& variant, std::size_t guards, ir::SymbolScope& scope) {
   for (const ir::SavedSymbol& symbol : variant.traced.symbols) {
     scope.make_symbol(symbol.example, symbol.may_be_negative);
   }
-  for (const ir::Guard& guard : variant.guards) {
+  for (const ir::Guard& guard : std::span(variant.guards).first(guards)) {
     scope.assume(guard);
   }
   scope.exact_layouts = variant.traced.exact_layouts;
+}
+
+std::string dump_stage(const Variant& variant, std::string_view stage) {
+  // Code is generated again, and must see the estimates that it saw the first time.
+  ir::SymbolScope scope;
+  restore_symbols(variant, variant.guards.size(), scope);
   std::optional<std::string> text = dump_gpu_stage(variant, stage);
   return text ? std::move(*text) : stage_named(stage).text(variant);
+}
+
+std::string dump_stage(const VariantCache& cache, std::string_view stage) {
+  const std::shared_ptr<const Variant> newest = cache.newest();
+  return stage == "html" ? page_of(std::array{cache.variants()}) : dump_stage(*newest, stage);
 }
 
 DumpFolder::DumpFolder() {

@@ -1,6 +1,7 @@
 #include "frontend/gpu_code.h"
 
 #include "codegen/gpu/compiler.h"
+#include "codegen/gpu/device_library.h"
 #include "frontend/gpu_eager.h"
 
 namespace frit::frontend {
@@ -15,6 +16,13 @@ codegen::gpu::Architecture architecture_of(Device gpu) {
 
 ir::Target target_of(Device gpu) {
   return architecture_of(gpu).target();
+}
+
+std::string kernel_source(Device gpu, const ir::Program& program) {
+  const codegen::gpu::Architecture architecture = architecture_of(gpu);
+  const std::string library = codegen::gpu::device_library(architecture);
+  std::string source = codegen::gpu::source_text(program, architecture);
+  return source.erase(source.find(library), library.size());
 }
 
 std::shared_ptr<const runtime::gpu::Executable> load_on(Device gpu, ir::Program program) {

@@ -427,4 +427,9 @@ Report compare(const Model& model, const Model::Inputs& inputs) {
   return compare(Tolerance{}, model, inputs);
 }
 
+Profile profile(const Model& model, const Model::Inputs& inputs) {
+  const ModelState& state = ModelAccess::state(model);
+  return detail::profile(state.function, state.body, leaves_for(model, inputs));
+}
+
 }  // namespace frit

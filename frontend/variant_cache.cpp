@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "frontend/devices.h"
+#include "frontend/explain/profiler.h"
 #include "frontend/sandbox.h"
 #include "ir/fail.h"
 
@@ -77,6 +78,9 @@ Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t
   if (!variant->writes_are_isolated(inputs)) {
     ++eager_calls_;
     return variant->run_eagerly(inputs, symbols);
+  }
+  if (Profiler* profiler = Profiler::current()) {
+    profiler->add_call(*this, {variant, symbols}, arguments, threads);
   }
   return variant->run(inputs, symbols, threads);
 }

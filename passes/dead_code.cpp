@@ -27,6 +27,15 @@ std::vector<bool> find_live(const std::vector<Node>& nodes) {
 
 }  // namespace
 
+void forget_sources_of_dead_code(ir::Graph& graph) {
+  const std::vector<bool> live = find_live(graph.nodes());
+  for (std::size_t node = 0; node < live.size(); ++node) {
+    if (!live[node]) {
+      graph.set_source(node, {});
+    }
+  }
+}
+
 ir::Graph remove_dead_code(ir::Graph graph) {
   ensure(graph.form() == ir::Graph::Form::functional, "an unused node has no effect");
   const std::vector<bool> live = find_live(graph.nodes());

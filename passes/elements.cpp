@@ -5,6 +5,7 @@
 
 #include "ir/dtypes.h"
 #include "ir/reshape_groups.h"
+#include "passes/decisions.h"
 
 namespace frit::passes {
 namespace {
@@ -85,6 +86,9 @@ Expr Elements::at(ValueId value, Site& site) {
 }
 
 Expr Elements::compute(ValueId value, Site& site) {
+  if (context_.decisions != nullptr) {
+    context_.decisions->evaluated.push_back(value.node);
+  }
   const ir::Node& node = graph_.node_of(value);
   const std::vector<ValueId>& operands = node.call.operands;
   switch (roles_[value.node]) {

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <ranges>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/accesses.h"
 #include "ir/guards.h"
 #include "passes/coalesce.h"
 #include "passes/cpu_schedule.h"
+#include "passes/decisions.h"
 #include "passes/estimates.h"
 
 namespace frit::passes {
@@ -143,6 +145,24 @@ Schedule schedule_tiles(Kernel kernel, BufferId sums, const ir::Epilogue& epilog
   return schedule;
 }
 
+/// Why the stage cannot be the epilogue of any product.
+Reason objection_to(const Stage& stage, const LoopContext& context) {
+  if (stage.kind != Stage::Kind::map) {
+    return apart::not_pointwise;
+  }
+  if (context.storages[stage.buffer()].copy_of) {
+    return apart::reader_updates;
+  }
+  std::size_t loads = 0;
+  for (const Expr value : stage.expressions()) {
+    if (value->kind == ir::ExprNode::Kind::check) {
+      return apart::reader_checks;
+    }
+    loads += value->kind == ir::ExprNode::Kind::load ? 1 : 0;
+  }
+  return loads < ir::Epilogue::most_buffers ? Reason() : apart::too_many_operands;
+}
+
 class Attacher {
  public:
   Attacher(std::vector<Operation>& operations, const ir::Target& target, LoopContext& context,
@@ -163,7 +183,7 @@ class Attacher {
       for (const BufferId buffer : routine->reads()) {
         ++reads_[buffer];
       }
-      if (product_in(routine) != nullptr && !context.storages[routine->result].is_result) {
+      if (product_in(routine) != nullptr) {
         products_.emplace(routine->result, index);
       }
     }
@@ -172,24 +192,56 @@ class Attacher {
   /// Puts the product in the stage's place, and returns the place that it leaves.
   std::optional<std::size_t> attach(std::size_t place) {
     const auto* stage = std::get_if<Stage>(&operations_[place]);
-    const Expr sums = stage == nullptr ? Expr() : sums_read_by(*stage);
-    if (!sums) {
-      return std::nullopt;
+    std::vector<Expr> loads = stage == nullptr ? std::vector<Expr>() : stage->loads();
+    std::erase_if(loads, [this](Expr load) { return !products_.contains(load->slot); });
+    const Reason unfit = loads.empty() ? Reason() : objection_to(*stage, context_);
+    std::ranges::stable_sort(loads, std::greater{}, [](Expr load) { return load->slot; });
+    std::optional<std::size_t> origin;
+    bool has_tried = false;
+    for (const Expr load : loads) {
+      Reason reason = unfit.empty() ? objection_to_sums(load) : unfit;
+      if (reason.empty()) {
+        reason =
+            std::exchange(has_tried, true) ? apart::not_latest_product : try_attach(place, load);
+      }
+      if (reason.empty()) {
+        origin = products_.at(load->slot);
+      } else if (context_.decisions != nullptr) {
+        context_.decisions->refuse(place, load->slot, reason);
+      }
     }
-    const std::size_t origin = products_.at(sums->slot);
-    auto& routine = std::get<ir::Routine>(operations_[origin]);
+    return origin;
+  }
+
+ private:
+  [[nodiscard]] Reason objection_to_sums(Expr load) const {
+    if (context_.storages[load->slot].is_result) {
+      return apart::product_is_result;
+    }
+    if (reads_[load->slot] != 1) {
+      return apart::product_is_shared;
+    }
+    return ir::is_true(load->operands[0]) ? Reason() : apart::not_one_to_one;
+  }
+
+  /// Gives no reason if it succeeds.
+  Reason try_attach(std::size_t place, Expr sums) {
+    const Stage& stage = std::get<Stage>(operations_[place]);
+    auto& routine = std::get<ir::Routine>(operations_[products_.at(sums->slot)]);
     auto& product = std::get<ir::Product>(routine.work);
     const auto element_bytes = static_cast<int>(size_of(routine.dtype));
     const auto width = tile_columns_for(product, target_.panel_columns(element_bytes));
-    auto kernel =
-        width ? by_rows_and_columns(*stage, sums, product.columns, context_) : std::nullopt;
-    if (!width || !kernel) {
-      return std::nullopt;
+    if (!width) {
+      return apart::too_few_columns;
+    }
+    auto kernel = by_rows_and_columns(stage, sums, product.columns, context_);
+    if (!kernel) {
+      return apart::not_one_to_one;
     }
     ir::Epilogue epilogue{.tile_columns = *width};
     if (transposes(*kernel)) {
       if (ir::product(routine.batch) != 1) {
-        return std::nullopt;
+        return apart::transposes_too_much;
       }
       epilogue.tile_rows = transposing_tile_rows;
       epilogue.band_rows = ir::extent_of(kernel->outer.back());
@@ -198,39 +250,15 @@ class Attacher {
         schedule_tiles(*std::move(kernel), sums->slot, epilogue, target_, context_);
     const std::int64_t lent = epilogue.tile_rows > 1 ? ir::epilogue_scratch_bytes : 0;
     if (schedule.scratch_bytes.bounds().high > lent) {
-      return std::nullopt;
+      return apart::transposes_too_much;
     }
     epilogue.launch = kernels_.launch_of(schedule);
     std::vector<BufferId>& buffers = epilogue.launch.buffers;
     epilogue.sums = std::ranges::find(buffers, sums->slot) - buffers.begin();
-    routine.result = buffers.at(epilogue.sums) = stage->buffer();
+    routine.result = buffers.at(epilogue.sums) = stage.buffer();
     product.epilogue = std::move(epilogue);
     operations_[place] = std::move(routine);
-    return origin;
-  }
-
- private:
-  /// The load of the latest product that nothing else reads, if the stage can be an epilogue.
-  [[nodiscard]] Expr sums_read_by(const Stage& stage) const {
-    if (stage.kind != Stage::Kind::map || context_.storages[stage.buffer()].copy_of) {
-      return {};
-    }
-    Expr latest;
-    std::size_t loads = 0;
-    for (const Expr value : stage.expressions()) {
-      if (value->kind == ir::ExprNode::Kind::check) {
-        return {};
-      }
-      if (value->kind != ir::ExprNode::Kind::load) {
-        continue;
-      }
-      ++loads;
-      if (products_.contains(value->slot) && reads_[value->slot] == 1 &&
-          ir::is_true(value->operands[0]) && (!latest || latest->slot < value->slot)) {
-        latest = value;
-      }
-    }
-    return loads < ir::Epilogue::most_buffers ? latest : Expr();
+    return {};
   }
 
   std::vector<Operation>& operations_;
@@ -257,13 +285,22 @@ std::vector<Operation> attach_epilogues(std::vector<Operation> operations, const
   for (std::size_t place = 0; place < operations.size(); ++place) {
     if (const auto origin = attacher.attach(place)) {
       has_moved[*origin] = true;
+      if (context.decisions != nullptr) {
+        context.decisions->refuse_rest(place, apart::reader_is_epilogue);
+        context.decisions->merge(*origin, place);
+      }
     }
   }
   std::vector<Operation> remaining;
+  std::vector<std::size_t> places;
   for (std::size_t place = 0; place < operations.size(); ++place) {
     if (!has_moved[place]) {
       remaining.push_back(std::move(operations[place]));
+      places.push_back(place);
     }
+  }
+  if (context.decisions != nullptr) {
+    context.decisions->keep(places);
   }
   return remaining;
 }

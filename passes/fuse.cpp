@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/guards.h"
+#include "passes/decisions.h"
 #include "passes/estimates.h"
 #include "passes/gpu/long_rows.h"
 
@@ -32,9 +33,14 @@ struct Entry {
   std::size_t expressions = 0;
   /// The iterations of its largest member.
   double work = 0;
-  bool is_closed = false;
+  /// Why nothing more may join it.
+  Reason closure;
   /// Whether another entry reads or writes what it writes.
   bool has_consumers = false;
+  /// The number of the operation that began it.
+  std::size_t founder = 0;
+
+  [[nodiscard]] bool is_closed() const { return !closure.empty(); }
 };
 
 double work_of(const Stage& stage) {
@@ -165,8 +171,8 @@ bool leads(const Shape& axes, const Shape& shared) {
                              [&](const SymInt& axis) { return contains(shared, axis); });
 }
 
-/// Whether one kernel over just the shared axes would beat two.
-bool is_worthwhile(const Entry& entry, const Stage& stage, const AxisMap& shared) {
+/// Why one kernel over just the shared axes would not beat two.
+Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& shared) {
   const auto& group = std::get<Group>(entry.operation);
   Shape own;
   Shape outer;
@@ -176,7 +182,7 @@ bool is_worthwhile(const Entry& entry, const Stage& stage, const AxisMap& shared
   }
   const bool keeps_outer = outer.size() == group.outer.size();
   if (keeps_outer && own.size() == stage.axes.size()) {
-    return true;
+    return {};
   }
   const double work = work_of(stage);
   const double rows = typical_points(outer);
@@ -184,17 +190,21 @@ bool is_worthwhile(const Entry& entry, const Stage& stage, const AxisMap& shared
   if (shared.empty() && !keeps_outer) {
     const bool is_static = ir::product(extents_of(stage.all_axes())).is_constant() &&
                            ir::product(extents_of(group.outer)).is_constant();
-    return is_static && row_work <= 4096;
+    return is_static && row_work <= 4096 ? Reason() : apart::no_common_rows;
   }
   // Saving a small stage's buffer is not worth bending a large one's loops.
   if (!keeps_outer && work * 8 < entry.work) {
-    return false;
+    return apart::reader_is_small;
   }
   if (!leads(stage.axes, own) || !leads(group.outer, outer)) {
     constexpr double longest_cached_column = 2048;
-    return entry.work * 8 >= work && row_work <= longest_cached_column && rows >= 8;
+    const bool pays = entry.work * 8 >= work && row_work <= longest_cached_column && rows >= 8;
+    return pays ? Reason() : apart::needs_columns;
   }
-  return has_enough_parallelism(rows, row_work);
+  if (has_enough_parallelism(rows, row_work)) {
+    return {};
+  }
+  return shared.empty() ? apart::no_common_rows : apart::too_few_rows;
 }
 
 /// Whether the kernel would have too few rows for a GPU's blocks, or too many parameters.
@@ -223,10 +233,20 @@ class Fuser {
     for (const ir::BufferId buffer : routine.writes()) {
       writer_[buffer] = entries_.size();
     }
+    Reason closure = apart::writer_is_routine;
+    if (routine.product() != nullptr) {
+      // The readers of a CPU's product that has no epilogue already have their reasons.
+      closure = context_.target.is_cpu() ? apart::has_epilogue : apart::writer_is_library;
+    }
+    if (context_.decisions != nullptr) {
+      context_.decisions->refuse_rest(current_, apart::reader_is_routine);
+    }
     entries_.push_back({.operation = std::move(routine),
                         .rank = {entries_.size(), true},
                         .producers = producers,
-                        .is_closed = true});
+                        .closure = closure,
+                        .founder = current_});
+    ++current_;
   }
 
   void add(Stage stage) {
@@ -239,23 +259,33 @@ class Fuser {
     // These stay alone, so that they can be done in place or dropped.
     const bool is_closed =
         stage.kind == Stage::Kind::update || context_.storages[stage.buffer()].copy_of.has_value();
+    if (is_closed && context_.decisions != nullptr) {
+      context_.decisions->refuse_rest(current_, apart::reader_updates);
+    }
     if (is_closed || !join(stage, loads, producers)) {
       entries_.push_back({.operation = Group{stage.axes, {}},
                           .rank = {entries_.size(), true},
-                          .is_closed = is_closed});
+                          .closure = is_closed ? apart::writer_updates : Reason(),
+                          .founder = current_});
       enter(entries_.size() - 1, std::move(stage), producers);
     }
+    ++current_;
   }
 
   std::vector<FusedOperation> finish() {
     std::ranges::stable_sort(entries_, {}, &Entry::rank);
     std::vector<FusedOperation> operations;
     operations.reserve(entries_.size());
+    std::vector<std::size_t> founders;
     for (Entry& entry : entries_) {
       const auto* group = std::get_if<Group>(&entry.operation);
       if (group == nullptr || !group->members.empty()) {
         operations.push_back(std::move(entry.operation));
+        founders.push_back(entry.founder);
       }
+    }
+    if (context_.decisions != nullptr) {
+      context_.decisions->keep(founders);
     }
     return operations;
   }
@@ -282,7 +312,7 @@ class Fuser {
     if (moved.rank < entries_[target].rank) {
       return true;
     }
-    return is_unmoved && !moved.is_closed && moved.work * 8 < entries_[target].work &&
+    return is_unmoved && !moved.is_closed() && moved.work * 8 < entries_[target].work &&
            std::ranges::all_of(moved.producers, [&, limit = position](std::size_t producer) {
              return entries_[producer].rank.first < limit;
            });
@@ -301,27 +331,72 @@ class Fuser {
     }
     const std::size_t expressions = stage.expressions().size();
     for (const std::size_t target : candidates) {
-      Entry& entry = entries_[target];
-      const auto precedes = [&](std::size_t id) { return id == target || can_precede(id, target); };
-      if (entry.is_closed || entry.expressions + expressions > most_expressions ||
-          !std::ranges::all_of(producers, precedes)) {
+      const auto match = match_with(target, stage, loads, expressions, producers);
+      const auto* shared = std::get_if<AxisMap>(&match);
+      if (shared == nullptr) {
+        note_refusal(target, std::get<Reason>(match));
         continue;
       }
-      auto& group = std::get<Group>(entry.operation);
-      const auto shared = std::ranges::count(producers, target) > 0
-                              ? match_consumer(group, stage, loads, context_)
-                              : match_sibling(entry, stage, loads);
-      if (shared && !context_.target.is_cpu() && overloads_gpu(entry, stage, *shared)) {
-        continue;
-      }
-      if (shared && is_worthwhile(entry, stage, *shared)) {
-        std::vector<std::size_t> others = producers;
-        std::erase_if(others, [&](std::size_t id) { return absorb(id, target, stage, *shared); });
-        merge(target, std::move(stage), *shared, others);
-        return true;
-      }
+      std::vector<std::size_t> others = producers;
+      std::erase_if(others, [&](std::size_t id) { return absorb(id, target, stage, *shared); });
+      note_joining(target, others);
+      merge(target, std::move(stage), *shared, others);
+      return true;
     }
     return false;
+  }
+
+  /// The axes along which the stage can join the entry, or why it cannot.
+  std::variant<AxisMap, Reason> match_with(std::size_t target, const Stage& stage,
+                                           const std::vector<Expr>& loads, std::size_t expressions,
+                                           const std::vector<std::size_t>& producers) {
+    Entry& entry = entries_[target];
+    if (entry.is_closed()) {
+      return entry.closure;
+    }
+    if (entry.expressions + expressions > most_expressions) {
+      return apart::kernel_is_full;
+    }
+    const auto precedes = [&](std::size_t id) { return id == target || can_precede(id, target); };
+    if (!std::ranges::all_of(producers, precedes)) {
+      return apart::needs_later_step;
+    }
+    auto shared = std::ranges::count(producers, target) > 0
+                      ? match_consumer(std::get<Group>(entry.operation), stage, loads, context_)
+                      : match_sibling(entry, stage, loads);
+    if (!shared) {
+      return apart::has_gaps;
+    }
+    if (!context_.target.is_cpu() && overloads_gpu(entry, stage, *shared)) {
+      return apart::overloads_gpu;
+    }
+    if (const Reason objection = objection_to(entry, stage, *shared); !objection.empty()) {
+      return objection;
+    }
+    return *std::move(shared);
+  }
+
+  void note_refusal(std::size_t producer, Reason reason) const {
+    if (context_.decisions == nullptr) {
+      return;
+    }
+    for (const Decisions::Access& read : context_.decisions->works[current_].reads) {
+      const auto writer = writer_.find(read.buffer);
+      if (writer != writer_.end() && writer->second == producer) {
+        context_.decisions->refuse(current_, read.buffer, reason);
+      }
+    }
+  }
+
+  void note_joining(std::size_t target, const std::vector<std::size_t>& producers) const {
+    if (context_.decisions == nullptr) {
+      return;
+    }
+    for (const std::size_t producer : producers) {
+      const Entry& entry = entries_[producer];
+      note_refusal(producer, entry.is_closed() ? entry.closure : apart::joined_another);
+    }
+    context_.decisions->merge(current_, entries_[target].founder);
   }
 
   /// Moves a group that nothing reads yet into `target`, if the stage that is joining that has the
@@ -329,8 +404,8 @@ class Fuser {
   bool absorb(std::size_t source, std::size_t target, const Stage& stage, const AxisMap& shared) {
     Entry& from = entries_[source];
     const Entry& to = entries_[target];
-    if (!context_.target.is_cpu() || from.is_closed || from.has_consumers || from.rank >= to.rank ||
-        from.work * 8 < to.work ||
+    if (!context_.target.is_cpu() || from.is_closed() || from.has_consumers ||
+        from.rank >= to.rank || from.work * 8 < to.work ||
         from.expressions + to.expressions + stage.expressions().size() > most_expressions) {
       return false;
     }
@@ -338,7 +413,7 @@ class Fuser {
     const auto own = match_consumer(group, stage, stage.loads(), context_);
     const auto axes = &AxisMap::value_type::first;
     if (!own || !std::ranges::equal(*own, shared, {}, axes, axes) ||
-        !is_worthwhile(from, stage, *own) ||
+        !objection_to(from, stage, *own).empty() ||
         group.members.size() + std::get<Group>(to.operation).members.size() >= most_members) {
       return false;
     }
@@ -351,7 +426,10 @@ class Fuser {
       rename(member, rewrite);
       enter(target, std::move(member), std::exchange(from.producers, {}));
     }
-    from.is_closed = true;
+    from.closure = apart::joined_another;
+    if (context_.decisions != nullptr) {
+      context_.decisions->merge(from.founder, to.founder);
+    }
     return true;
   }
 
@@ -387,12 +465,16 @@ class Fuser {
     writer_[stage.buffer()] = target;
     std::vector<Stage>& members = std::get<Group>(entry.operation).members;
     members.push_back(std::move(stage));
-    entry.is_closed = entry.is_closed || members.size() >= most_members;
+    if (members.size() >= most_members) {
+      entry.closure = apart::kernel_is_full;
+    }
   }
 
   LoopContext& context_;
   std::vector<Entry> entries_;
   std::unordered_map<ir::BufferId, std::size_t> writer_;
+  /// The number of the operation that is being added.
+  std::size_t current_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/decisions.h"
+
 namespace frit::passes {
 namespace {
 
@@ -138,16 +140,28 @@ class Planner {
         // The value may have been laid out under another shape, for a reshape of the input.
         const BufferId target = context_.new_storage(context_.storages[buffer].layout);
         context_.storages[target].place = context_.storages[*input].place;
-        copies.emplace_back(kernel_of(copy_stage(context_, buffer, target), context_));
+        const Stage copy = copy_stage(context_, buffer, target);
+        copies.emplace_back(kernel_of(copy, context_));
+        if (Decisions* decisions = context_.decisions) {
+          decisions->add(copy);
+          decisions->refuse(decisions->works.size() - 1, buffer, apart::is_written_back);
+          decisions->values.emplace(target, decisions->values.at(buffer));
+        }
       }
     }
+    std::ranges::move(copies, std::back_inserter(steps_));
+    is_dropped_.resize(steps_.size());
     std::vector<KernelStep> result;
+    std::vector<std::size_t> kept;
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       if (!is_dropped_[index]) {
         result.push_back(std::move(steps_[index]));
+        kept.push_back(index);
       }
     }
-    std::ranges::move(copies, std::back_inserter(result));
+    if (context_.decisions != nullptr) {
+      context_.decisions->keep(kept);
+    }
     for (BufferId buffer = 0; buffer < home_.size(); ++buffer) {
       context_.storages[buffer].home = root_of(buffer);
     }

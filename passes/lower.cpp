@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "passes/decisions.h"
 #include "passes/elements.h"
 #include "passes/lower_attention.h"
 #include "passes/lower_product.h"
@@ -73,22 +74,27 @@ class Lowering {
       elements_.bind(graph_.inputs()[input], buffer);
     }
     const std::vector<std::size_t> copied = assign_destinations();
-    std::vector<bool> required(graph_.nodes().size());
-    for (const auto& [node, buffer] : assigned_) {
-      required[node] = true;
-    }
+    std::vector<Reason> required(graph_.nodes().size());
     if (context_.target.is_cpu()) {
       require_epilogue_ends(graph_, required);
     }
+    for (const auto& [node, buffer] : assigned_) {
+      required[node] = stored::is_result;
+    }
     plan_ = choose_stored(graph_, required);
     for (std::uint32_t node = 0; node < required.size(); ++node) {
-      if (plan_.stored[node]) {
-        elements_.bind({node}, store({node}));
+      if (!plan_.stored[node].empty()) {
+        const std::size_t first = operations_.size();
+        const BufferId buffer = store({node});
+        elements_.bind({node}, buffer);
+        if (context_.decisions != nullptr) {
+          context_.decisions->note_stored(buffer, {node, plan_.stored[node]}, first);
+        }
       }
     }
     for (const std::size_t output : copied) {
       const TensorType layout = canonical_layout(boundary_.destinations[output].type);
-      map_into(destination_storage(output, layout), graph_.outputs()[output]);
+      copy_into(destination_storage(output, layout), graph_.outputs()[output], stored::is_result);
     }
     return std::move(operations_);
   }
@@ -186,9 +192,19 @@ class Lowering {
     const bool is_empty = contains(extents_of(stage.axes), 0);
     if (!is_empty && stage.address->kind == ir::ExprNode::Kind::load) {
       for (Stage& part : shape_stage(std::move(stage), context_)) {
+        if (context_.decisions != nullptr) {
+          context_.decisions->add(part);
+        }
         operations_.emplace_back(std::move(part));
       }
     }
+  }
+
+  void add(ir::Routine routine, const ir::Node& node) {
+    if (context_.decisions != nullptr) {
+      context_.decisions->add(routine, graph_, node);
+    }
+    operations_.emplace_back(std::move(routine));
   }
 
   BufferId store(ValueId value) {
@@ -234,6 +250,14 @@ class Lowering {
     add({.axes = axes_for(buffer, index),
          .address = context_.element(buffer, index),
          .value = elements_.at(value, index)});
+  }
+
+  /// For a buffer that is not the value's own.
+  void copy_into(BufferId buffer, ValueId value, Reason reason) {
+    map_into(buffer, value);
+    if (context_.decisions != nullptr) {
+      context_.decisions->values.emplace(buffer, Decisions::Value{value.node, reason});
+    }
   }
 
   BufferId reduce(ValueId value) {
@@ -364,7 +388,7 @@ class Lowering {
     const auto layout =
         TensorType::contiguous(graph_.type_of(value).dtype, elements_.sizes_of(value));
     const BufferId buffer = context_.new_storage(layout);
-    map_into(buffer, value);
+    copy_into(buffer, value, stored::is_rearranged);
     return {buffer, 0, layout.strides};
   }
 
@@ -385,7 +409,7 @@ class Lowering {
       const bool needs_rows = routine.operands.empty() && wants_channels_last(routine);
       routine.operands.push_back(in_memory(operand, needs_rows));
     }
-    operations_.emplace_back(std::move(routine));
+    add(std::move(routine), node);
     return buffer;
   }
 
@@ -402,15 +426,20 @@ class Lowering {
     }
     const BufferId buffer = routine.result;
     operation_of_.emplace(value.node, operations_.size());
-    operations_.emplace_back(std::move(routine));
+    add(std::move(routine), node);
     return buffer;
   }
 
   BufferId further_result(ValueId value) {
     const auto& call = graph_.node_of(value).call;
-    auto& routine = std::get<ir::Routine>(operations_[operation_of_.at(call.operands[0].node)]);
+    const std::size_t operation = operation_of_.at(call.operands[0].node);
+    auto& routine = std::get<ir::Routine>(operations_[operation]);
     auto& result = std::get<ir::Attention>(routine.work).results.at(call.get<std::int64_t>(2));
-    return result.emplace(attention_result(value)).buffer;
+    const BufferId buffer = result.emplace(attention_result(value)).buffer;
+    if (context_.decisions != nullptr) {
+      context_.decisions->works[operation].writes.push_back({buffer});
+    }
+    return buffer;
   }
 
   const ir::Graph& graph_;

@@ -58,7 +58,7 @@ ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node) {
   return routine;
 }
 
-void require_epilogue_ends(const ir::Graph& graph, std::vector<bool>& required) {
+void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required) {
   const std::vector<ir::Node>& nodes = graph.nodes();
   const auto is_named = [](const ir::Node& node, std::initializer_list<std::string_view> names) {
     return node.call.op != nullptr && std::ranges::count(names, node.call.op->name) > 0;
@@ -87,7 +87,7 @@ void require_epilogue_ends(const ir::Graph& graph, std::vector<bool>& required) 
       if (source && is_one_to_one(node) && !ends_chain[operand.node]) {
         computed_at[id] = is_scalar(node) ? id : *source;
       } else if (source && is_named(node, {"prim.concat", "prim.slice", "prim.gather"})) {
-        required[*source] = true;
+        required[*source] = stored::ends_epilogue;
       }
     }
   }

@@ -2,6 +2,7 @@
 
 #include "ir/graph.h"
 #include "ir/program.h"
+#include "passes/reasons.h"
 
 namespace frit::passes {
 
@@ -13,7 +14,7 @@ ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node);
 
 /// Marks the nodes that are best stored by a product's epilogue: those that end a pointwise chain
 /// from it, and would otherwise be computed inside a window, a pad or a gather.
-void require_epilogue_ends(const ir::Graph& graph, std::vector<bool>& required);
+void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required);
 
 /// Whether this is a convolution that gains more from contiguous channels than a copy costs.
 bool wants_channels_last(const ir::Routine& routine);

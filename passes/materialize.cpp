@@ -81,6 +81,22 @@ bool is_view(Role role) {
   return role >= Role::reshape && role <= Role::slice;
 }
 
+Reason reason_to_fill(Role role) {
+  switch (role) {
+    case Role::reduce:
+    case Role::scan:
+      return stored::is_reduction;
+    case Role::wide_concat:
+      return stored::has_many_pieces;
+    case Role::contiguous:
+      return stored::is_rearranged;
+    case Role::routine:
+      return stored::is_routine;
+    default:
+      return stored::is_updated;
+  }
+}
+
 double elements_of(const ir::TensorType& type) {
   double count = 1;
   for (const ir::SymInt& size : type.sizes) {
@@ -131,16 +147,18 @@ class Chooser {
     result_.stored.resize(users_.size());
   }
 
-  Materialization run(const std::vector<bool>& required) {
+  Materialization run(const std::vector<Reason>& required) {
     for (std::size_t id = users_.size(); id-- > 0;) {
       if (result_.roles[id] == Role::input) {
         continue;
       }
       const bool is_output = result_.roles[id] == Role::output;
-      result_.stored[id] = !is_output && (required[id] || should_store(id));
+      if (!is_output) {
+        result_.stored[id] = required[id].empty() ? reason_to_store(id) : required[id];
+      }
       Demand demand = std::move(demands_[id]);
       const std::vector<ir::ValueId>& operands = graph_.nodes()[id].call.operands;
-      if (result_.stored[id]) {
+      if (!result_.stored[id].empty()) {
         demand = new_stage();
       }
       for (std::size_t position = 0; position < operands.size(); ++position) {
@@ -195,28 +213,31 @@ class Chooser {
     return cost;
   }
 
-  [[nodiscard]] bool should_store(std::size_t id) const {
+  [[nodiscard]] Reason reason_to_store(std::size_t id) const {
     const Role role = result_.roles[id];
     const Demand& demand = demands_[id];
     if (role == Role::check) {
-      return true;  // Eager checks every element, even those that no consumer reads.
+      return stored::is_checked;
     }
-    if (role >= Role::reduce || demand.depth > deepest_inlining) {
-      return true;
+    if (role >= Role::reduce) {
+      return reason_to_fill(role);
+    }
+    if (demand.depth > deepest_inlining) {
+      return stored::is_too_deep;
     }
     if (demand.needs_buffer && !is_view(role)) {
-      return true;
+      return stored::feeds_routine;
     }
     const Cost& cost = costs_[id];
     if (role == Role::constant || role == Role::iota) {
-      return false;
+      return {};
     }
     if (demand.contexts.size() > most_contexts * (cost.is_index ? 16 : 1)) {
-      return true;
+      return stored::has_many_uses;
     }
     // A view passes the question on to its source, and a lone number is hoisted out of loops.
     if (is_view(role) || graph_.nodes()[id].types[0].numel() == 1) {
-      return false;
+      return {};
     }
     double evaluations = 0;
     for (const auto& [context, count] : demand.contexts) {
@@ -226,7 +247,7 @@ class Chooser {
     const bool goes_to_memory =
         demand.is_scattered && elements_of(graph_.nodes()[id].types[0]) > cached_elements;
     const double limit = goes_to_memory ? cost_of_memory : cost_of_storing;
-    return each > 1 && (evaluations - 1) * each > limit;
+    return each > 1 && (evaluations - 1) * each > limit ? stored::is_costly : Reason();
   }
 
   Demand new_stage() { return {.contexts = {{context_count_++, 1.0}}}; }
@@ -276,7 +297,7 @@ class Chooser {
 
 }  // namespace
 
-Materialization choose_stored(const ir::Graph& graph, const std::vector<bool>& required) {
+Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required) {
   return Chooser(graph).run(required);
 }
 

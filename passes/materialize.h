@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "passes/reasons.h"
 
 namespace frit::passes {
 
@@ -37,12 +38,12 @@ enum class Role : std::uint8_t {
 
 struct Materialization {
   std::vector<Role> roles;
-  /// Whether a node gets a buffer. The others are computed inside each of their consumers.
-  std::vector<bool> stored;
+  /// Why a node gets a buffer. Those with no reason are computed inside each of their consumers.
+  std::vector<Reason> stored;
 };
 
 /// The backward sweep of fusion: weighs recomputing each value against storing it. Storing is the
 /// safe side, as the forward sweep removes a buffer whose readers end up in its kernel.
-Materialization choose_stored(const ir::Graph& graph, const std::vector<bool>& required);
+Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required);
 
 }  // namespace frit::passes

@@ -5,6 +5,8 @@
 #include "ir/verify.h"
 #include "passes/assemble.h"
 #include "passes/cpu_launches.h"
+#include "passes/dead_code.h"
+#include "passes/decisions.h"
 #include "passes/decompose.h"
 #include "passes/epilogues.h"
 #include "passes/freeze.h"
@@ -24,8 +26,8 @@ namespace frit::passes {
 namespace {
 
 ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir::Target& target,
-                         const PassObserver& finished) {
-  LoopContext context{.target = target};
+                         const PassObserver& finished, Decisions* decisions = nullptr) {
+  LoopContext context{.target = target, .decisions = decisions};
   ir::Program program{.boundary = std::move(boundary)};
   KernelTable kernels(program, context);
   std::vector<Operation> operations = lower(graph, program.boundary, context);
@@ -48,11 +50,17 @@ ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir
     } else {
       program.steps.emplace_back(std::get<ir::Routine>(std::move(step)));
     }
+    if (decisions != nullptr) {
+      decisions->works[&step - steps.data()].end_step = program.steps.size();
+    }
   }
   if (target.is_cpu()) {
     join_sibling_products(program.steps, context);
   }
   plan_memory(program, context);
+  if (decisions != nullptr) {
+    decisions->storages = context.storages;
+  }
   finished("schedule", nullptr);
   return program;
 }
@@ -61,7 +69,7 @@ ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir
 
 Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
                          const PassObserver& observe, std::vector<bool> may_freeze,
-                         Record* /*record*/) {
+                         Decisions* decisions) {
   const PassObserver finished = [&observe](std::string_view pass, const ir::Graph* graph) {
     if (graph != nullptr) {
       ir::verify(*graph);
@@ -81,8 +89,14 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
     graph = split_complex(graph, functional.boundary);
     finished("split_complex", &graph);
   }
+  if (decisions != nullptr) {
+    forget_sources_of_dead_code(graph);
+  }
   // After decomposition, so that different ops can share their common parts.
   graph = simplify(graph);
+  if (decisions != nullptr) {
+    decisions->simplified = graph;
+  }
   // On simplified primitives, where the many ways to write it have become few.
   if (target.is_cpu()) {
     graph = recognize_attention(std::move(graph));
@@ -96,8 +110,12 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
     finished("freeze", &graph);
     compilation.setup = make_program(split->setup, std::move(split->boundary), target, finished);
     compilation.frozen_inputs = std::move(split->frozen_inputs);
+    if (decisions != nullptr) {
+      decisions->setup = std::move(split->setup);
+    }
   }
-  compilation.program = make_program(graph, std::move(functional.boundary), target, finished);
+  compilation.program =
+      make_program(graph, std::move(functional.boundary), target, finished, decisions);
   compilation.decomposed = std::move(graph);
   return compilation;
 }

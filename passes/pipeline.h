@@ -12,7 +12,7 @@
 
 namespace frit::passes {
 
-struct Record;
+struct Decisions;
 
 struct Compilation {
   /// Functional, simplified, and made of primitives alone.
@@ -29,10 +29,10 @@ using PassObserver = std::function<void(std::string_view pass, const ir::Graph* 
 
 /// Runs every pass on a traced graph, under the SymbolScope of its trace, to which guards may be
 /// added. The program assumes that no written input overlaps another input. What depends only
-/// on inputs that `may_freeze` marks, and that are not written, goes into the setup. If there is a
-/// `record`, the passes note their decisions in it.
+/// on inputs that `may_freeze` marks, and that are not written, goes into the setup. The passes
+/// note what they do in `decisions`, unless that is null.
 Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
                          const PassObserver& observe, std::vector<bool> may_freeze = {},
-                         Record* record = nullptr);
+                         Decisions* decisions = nullptr);
 
 }  // namespace frit::passes

@@ -139,6 +139,9 @@ class Simplifier {
     const std::size_t hash = hash_call(call);
     for (auto [entry, end] = seen_.equal_range(hash); entry != end; ++entry) {
       if (same_call(graph_.node_of(entry->second).call, call)) {
+        if (!source_.empty() && graph_.node_of(entry->second).source.empty()) {
+          graph_.set_source(entry->second.node, source_);
+        }
         return entry->second;
       }
     }

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "frontend/cli/inputs.h"
+#include "frontend/cli/progress.h"
 #include "runtime/file.h"
 
 namespace frit::cli {
@@ -70,6 +71,7 @@ void write_results(const std::vector<std::string>& paths, const std::vector<std:
 }
 
 double median_milliseconds(double seconds, const std::function<void()>& call) {
+  const Progress progress("timing calls");
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   double total = 0;
@@ -86,6 +88,7 @@ double median_milliseconds(double seconds, const std::function<void()>& call) {
 /// Inputs that eager and compiled both refuse are bad input, and no evidence of a match.
 Report compare_or_raise(const GraphFunction& function, const Model::Inputs& inputs,
                         const Tolerance& tolerance) {
+  const Progress progress("compiling, and checking against eager");
   Report report = compare(tolerance, function.compiled, inputs);
   if (!report.shared_error.empty()) {
     fail(Error::Kind::argument, "{}", report.shared_error);
@@ -115,21 +118,36 @@ ExitStatus run_command(const Request& request) {
   check_output_paths(request.outputs, names.size());
   const Given given = load_inputs(function.state, request.inputs);
   require_inputs(function.state, given);
-  write_results(
-      request.outputs, names,
-      request.eager ? function.eager(given) : function.compiled(by_name(function.state, given)));
+  const auto call = [&] {
+    return request.eager ? function.eager(given)
+                         : function.compiled(by_name(function.state, given));
+  };
+  write_results(request.outputs, names, with_progress("running", call));
   return success;
 }
 
 ExitStatus dump_command(const Request& request) {
   const GraphFunction function(request);
-  function.compiled.prepare(function.given_or_random_inputs(request));
-  const std::string text = function.compiled.dump(request.stage);
+  const std::string text = with_progress("compiling", [&] {
+    function.compiled.prepare(function.given_or_random_inputs(request));
+    return function.compiled.dump(request.stage);
+  });
   if (request.outputs.empty()) {
     std::cout << text;
   } else {
     runtime::write_text(request.outputs.front(), text);
   }
+  return success;
+}
+
+ExitStatus explain_command(const Request& request) {
+  Progress progress("loading");
+  const GraphFunction function(request);
+  const Model::Inputs inputs = function.given_or_random_inputs(request);
+  progress.show("compiling and timing");
+  profile(function.compiled, inputs);
+  progress.show("writing the page");
+  runtime::write_text(request.outputs.front(), function.compiled.dump("html"));
   return success;
 }
 
@@ -148,6 +166,9 @@ ExitStatus bench_command(const Request& request) {
   for (const Stats::Phase& phase : stats.phases) {
     std::cout << fmt::format("         {:10.3f} ms {}\n", 1e3 * phase.seconds, phase.name);
   }
+  const Profile steps =
+      with_progress("timing each step", [&] { return profile(function.compiled, inputs); });
+  std::cout << '\n' << steps;
   return success;
 }
 

@@ -34,6 +34,7 @@ ExitStatus run_command(const Request& request);
 ExitStatus compare_command(const Request& request);
 ExitStatus minimize_command(const Request& request);
 ExitStatus dump_command(const Request& request);
+ExitStatus explain_command(const Request& request);
 ExitStatus bench_command(const Request& request);
 
 }  // namespace frit::cli

@@ -76,14 +76,22 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
 
   CLI::App* dump = add_command("dump", "Show one stage of the compile", dump_command);
   dump->add_option("-s,--stage", request.stage,
-                   "graph (the default), decomposed, loops, llvm, asm, json, dot, cuda, hip or "
-                   "ptx. The last three take an architecture, as in ptx:sm_80");
+                   "graph (the default), decomposed, loops, llvm, asm, json, dot, html, cuda, "
+                   "hip or ptx. The last three take an architecture, as in ptx:sm_80");
   dump->add_option("-o,--output", request.outputs, "Write it to a file")
       ->expected(1)
       ->allow_extra_args(false)
       ->type_name("FILE");
 
-  CLI::App* bench = add_command("bench", "Check against eager, then time", bench_command);
+  CLI::App* explain = add_command("explain", "Profile, and write a page of what was fused and why",
+                                  explain_command);
+  explain->add_option("-o,--output", request.outputs, "The page")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->type_name("FILE.html");
+
+  CLI::App* bench = add_command("bench", "Check against eager, then time each step", bench_command);
   add_tolerance_options(*bench, request.tolerance);
   bench->add_option("--seconds", request.seconds, "How long to keep calling")
       ->check(CLI::Range(0.0, 600.0));

@@ -16,6 +16,8 @@
 #include "frontend/compare.h"
 #include "frontend/compare_values.h"
 #include "frontend/dump.h"
+#include "frontend/explain/page.h"
+#include "frontend/explain/profiler.h"
 #include "frontend/python/guards.h"
 #include "frontend/python/trees.h"
 #include "frontend/sandbox.h"
@@ -101,6 +103,12 @@ class Function {
     const Leaves& arguments = call.arguments.leaves;
     return frontend::compare_variant([&] { return cache_.prepare(body, arguments); }, body,
                                      arguments, tolerance, cache_.options().threads);
+  }
+
+  Profile profile(nb::handle args, nb::handle kwargs) {
+    Call call = begin(args, kwargs, Gradients::ignore);
+    const nb::gil_scoped_release released;
+    return frontend::profile_call(cache_, body_for(call), call.arguments.leaves);
   }
 
   void reset() {
@@ -506,11 +514,38 @@ void bind_report(nb::module_& module) {
              "atol"_a = nb::none(), "rtol"_a = nb::none());
 }
 
+/// Gives the profile of the compiled calls that `run` makes, and their page if that is wanted.
+std::pair<Profile, std::string> profile_calls(nb::handle run, bool wants_page) {
+  frontend::Profiler profiler;  // NOLINT(misc-const-correctness): calls add to it.
+  run();
+  if (profiler.functions().empty()) {
+    fail(Error::Kind::argument, "there is nothing to show: the call ran no code compiled by frit");
+  }
+  const nb::gil_scoped_release released;
+  return {profiler.profile(), wants_page ? frontend::page_of(profiler.functions()) : ""};
+}
+
+void bind_profile(nb::module_& module) {
+  nb::class_<Profile> profile(module, "Profile");
+  nb::class_<Profile::Step>(profile, "Step")
+      .def_ro("name", &Profile::Step::name)
+      .def_ro("type", &Profile::Step::type)
+      .def_ro("seconds", &Profile::Step::seconds)
+      .def_ro("bytes", &Profile::Step::bytes)
+      .def_ro("flops", &Profile::Step::flops);
+  profile.def_ro("steps", &Profile::steps)
+      .def_ro("seconds", &Profile::seconds)
+      .def_ro("calls", &Profile::calls)
+      .def("__repr__", [](const Profile& self) { return (std::ostringstream() << self).str(); });
+  module.def("profile_calls", profile_calls, "run"_a, "wants_page"_a);
+}
+
 }  // namespace
 
 void bind_function(nb::module_& module) {
   bind_stats(module);
   bind_report(module);
+  bind_profile(module);
   static const std::array<PyType_Slot, 3> slots = {
       {{Py_tp_call, reinterpret_cast<void*>(call_slot)},
        {Py_tp_traverse, reinterpret_cast<void*>(Function::traverse)},
@@ -529,10 +564,11 @@ void bind_function(nb::module_& module) {
              std::optional<double> atol,
              std::optional<double> rtol) { return self.compare(args, kwargs, {atol, rtol}); },
           "args"_a, "kwargs"_a, "atol"_a.none(), "rtol"_a.none())
+      .def("_profile", &Function::profile)
       .def(
           "dump",
           [](const Function& self, const std::string& stage) {
-            return frontend::dump_stage(*self.cache().newest(), stage);
+            return frontend::dump_stage(self.cache(), stage);
           },
           "stage"_a, nb::call_guard<nb::gil_scoped_release>())
       .def("stats", [](const Function& self) { return self.cache().stats(); })

@@ -210,6 +210,11 @@ void bind_model(nb::module_& module) {
             return without_gil([&] { return compare({atol, rtol}, self, call.inputs); });
           },
           "inputs"_a, "atol"_a.none(), "rtol"_a.none())
+      .def("profile",
+           [](const Model& self, const nb::dict& given) {
+             const Call call(given, Gradients::ignore);
+             return without_gil([&] { return profile(self, call.inputs); });
+           })
       .def(
           "dump", [](const Model& self, const std::string& stage) { return self.dump(stage); },
           nb::call_guard<nb::gil_scoped_release>())

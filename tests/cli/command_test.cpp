@@ -1,7 +1,9 @@
 #include <doctest/doctest.h>
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <frit/frit.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstdlib>
@@ -166,6 +168,35 @@ TEST_CASE_FIXTURE(Workspace, "command: dump shows each stage, and its JSON runs"
 
 TEST_CASE_FIXTURE(Workspace, "command: bench counts kernels") {
   check_prints("bench gate.json --seconds 0", "kernels           1\n");
+  check_prints("bench gate.json --seconds 0", "f32[2, 3]  silu, mul, add\n");
+}
+
+TEST_CASE_FIXTURE(Workspace, "command: explain writes a page with times, and prints nothing") {
+  const Outcome outcome = run("explain gate.json -i x.npy -o gate.html");
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out + outcome.errors == "");
+  const std::string page = testing::contents_of(path("gate.html"));
+  CHECK(page.find(R"("name":"silu, mul, add","type":"f32[5, 3]")") != std::string::npos);
+  CHECK(page.find(R"("calls":0)") == std::string::npos);
+  check_prints("dump gate.json -s html", R"("calls":0)");
+  check_refuses("explain gate.json", "--output");
+}
+
+TEST_CASE_FIXTURE(Workspace, "command: progress shows on a terminal alone, and is erased") {
+  CHECK(run("bench gate.json --seconds 0.3").errors.empty());
+
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+  REQUIRE(unlockpt(terminal) == 0);
+  const std::string line = fmt::format("TERM=xterm '{}' bench '{}' --seconds 1 >/dev/null 2>{}",
+                                       FRIT_COMMAND, path("gate.json"), ptsname(terminal));
+  CHECK(std::system(line.c_str()) == 0);  // NOLINT(bugprone-command-processor)
+  std::string shown;
+  for (char next = 0; read(terminal, &next, 1) == 1;) {
+    shown += next;
+  }
+  close(terminal);
+  CHECK(shown.find(" s  timing calls") != std::string::npos);
+  CHECK(shown.ends_with("\r\033[K"));
 }
 
 }  // namespace

@@ -6,12 +6,15 @@ from frit import _core, _errors, _sources, _trees
 from frit._compile import Compiled as Compiled
 from frit._compile import compare as compare
 from frit._compile import compile as compile
+from frit._core import Profile as Profile
 from frit._core import Report as Report
 from frit._core import Stats as Stats
 from frit._creation import *
 from frit._devices import *
 from frit._dtypes import *
 from frit._errors import *
+from frit._explain import explain as explain
+from frit._explain import profile as profile
 from frit._model import Model as Model
 from frit._model import export as export
 from frit._model import load as load

@@ -97,6 +97,9 @@ class Model:
     ) -> _core.Report:
         return self._model.compare(self._inputs_of(args, kwargs), atol, rtol)
 
+    def _profile(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> _core.Profile:
+        return self._model.profile(self._inputs_of(args, kwargs))
+
     def _inputs_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         inputs: dict[str, Any] = {}
 

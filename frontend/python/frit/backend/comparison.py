@@ -71,6 +71,10 @@ def is_compiled(function: Callable[..., Any]) -> bool:
     return is_module or hasattr(function, "_torchdynamo_orig_callable")
 
 
+def through_frit(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function if is_compiled(function) else torch.compile(function, backend=compile_graph)
+
+
 def compare(
     function: Callable[..., Any],
     /,
@@ -84,8 +88,7 @@ def compare(
     `function` may come from `torch.compile`; any other is compiled with the default options. The
     arguments, and a module's parameters and buffers, are left as they were.
     """
-    if not is_compiled(function):
-        function = torch.compile(function, backend=compile_graph)
+    function = through_frit(function)
     with torch.compiler.set_stance("force_eager"):
         eager = Outcome(function, args, kwargs)
     report = report_on(eager, Outcome(function, args, kwargs), atol, rtol)

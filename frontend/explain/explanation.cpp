@@ -1,0 +1,355 @@
+#include "frontend/explain/explanation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "codegen/cpu/compiler.h"
+#include "frontend/dump.h"
+#include "frontend/gpu_code.h"
+#include "ir/fail.h"
+#include "passes/decisions.h"
+#include "passes/panels.h"
+#include "passes/pipeline.h"
+
+namespace frit::frontend {
+namespace {
+
+using ir::BufferId;
+using passes::Decisions;
+using Fate = Explanation::Fate;
+
+/// Each pass hands a node's source on to what it makes of that node. With numbers for sources, the
+/// last graph therefore says where its nodes came from.
+ir::Graph with_numbers_for_sources(ir::Graph graph) {
+  for (std::size_t node = 0; node < graph.nodes().size(); ++node) {
+    graph.set_source(node, std::to_string(node));
+  }
+  return graph;
+}
+
+/// How much of an op's work a primitive is. Ops share their lighter primitives, so only its
+/// heaviest ones show where an op runs.
+enum class Weight : std::uint8_t { none, constant, index, view, cast, arithmetic };
+
+struct Origin {
+  std::optional<std::size_t> node;
+  Weight weight = Weight::none;
+};
+
+Weight weight_of(const ir::Node& node, Weight operands) {
+  const bool is_view = passes::is_view_primitive(node.call.op);
+  if (operands < Weight::view) {
+    const bool is_constant = is_view || node.call.op->name == "prim.constant";
+    return is_constant ? std::max(operands, Weight::constant) : Weight::index;
+  }
+  if (is_view) {
+    return Weight::view;
+  }
+  return node.call.op->traits.primitive == ir::Primitive::cast ? Weight::cast : Weight::arithmetic;
+}
+
+/// One for each node of a graph of primitives, given the traced node behind each of its inputs.
+std::vector<Origin> origins_of(const ir::Graph& graph, std::span<const Explanation::Value> inputs) {
+  std::vector<Origin> origins;
+  std::size_t input = 0;
+  for (const ir::Node& node : graph.nodes()) {
+    Origin origin;
+    if (node.kind == ir::Node::Kind::placeholder) {
+      origin = {inputs[input++].node, Weight::view};
+    } else if (node.kind == ir::Node::Kind::call) {
+      for (const ir::ValueId operand : node.call.operands) {
+        origin = {origins[operand.node].node,
+                  std::max(origin.weight, origins[operand.node].weight)};
+      }
+      // What is made for the outputs has no source, and goes with its operand.
+      origin = {node.source.empty() ? origin.node : std::stoul(node.source),
+                weight_of(node, origin.weight)};
+    }
+    origins.push_back(origin);
+  }
+  return origins;
+}
+
+std::string_view kind_of(std::span<const ir::Step> launches) {
+  const auto* routine = launches.empty() ? nullptr : std::get_if<ir::Routine>(launches.data());
+  if (routine == nullptr) {
+    return "kernel";
+  }
+  if (const ir::Product* product = routine->product()) {
+    return product->windows.empty() ? "product" : "convolution";
+  }
+  return std::holds_alternative<ir::Sort>(routine->work) ? "sort" : "attention";
+}
+
+class Explainer {
+ public:
+  Explainer(const Variant& variant, const Decisions& decisions)
+      : variant_(variant), traced_(variant.traced.graph), decisions_(decisions) {}
+
+  Explanation run(const ir::Graph& lowered) && {
+    result_.values.resize(decisions_.storages.size());
+    name_inputs();
+    const std::vector<Origin> origins = origins_of(lowered, result_.values);
+    describe_values(origins);
+    connect_steps();
+    weigh_ops();
+    place_ops(origins);
+    for (Explanation::Step& step : result_.steps) {
+      sum_up(step);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void name_inputs() {
+    std::size_t input = 0;
+    for (const ir::ValueId placeholder : traced_.inputs()) {
+      result_.values[input++].node = placeholder.node;
+    }
+    if (!decisions_.setup) {
+      return;
+    }
+    const ir::Graph& setup = *decisions_.setup;
+    std::vector<std::optional<std::size_t>> first_input(setup.nodes().size());
+    for (std::size_t index = 0; index < setup.inputs().size(); ++index) {
+      first_input[setup.inputs()[index].node] = result_.values[index].node;
+    }
+    for (std::size_t node = 0; node < first_input.size(); ++node) {
+      for (const ir::ValueId operand : setup.nodes()[node].call.operands) {
+        first_input[node] = first_input[node] ? first_input[node] : first_input[operand.node];
+      }
+    }
+    for (const ir::ValueId output : setup.outputs()) {
+      result_.values[input++] = {.node = first_input[output.node], .is_frozen = true};
+    }
+  }
+
+  void describe_values(const std::vector<Origin>& origins) {
+    for (BufferId buffer = 0; buffer < result_.values.size(); ++buffer) {
+      Explanation::Value& value = result_.values[buffer];
+      value.type = to_string(decisions_.storages[buffer].layout);
+      if (const auto stored = decisions_.values.find(buffer); stored != decisions_.values.end()) {
+        value.node = origins[stored->second.node].node;
+        value.why_stored = stored->second.reason;
+        value.purpose = purpose_of(decisions_.storages[buffer]);
+      }
+    }
+  }
+
+  [[nodiscard]] std::string purpose_of(const passes::Storage& storage) const {
+    const ir::Buffer& place = decisions_.storages[storage.home].place;
+    if (place.kind == ir::Buffer::Kind::input) {
+      return "into " + variant_.input_name(place.index);
+    }
+    if (!storage.is_result || storage.replaces) {
+      return {};
+    }
+    const std::vector<ir::Returned>& results = variant_.program().boundary.results;
+    const auto returned = std::ranges::find_if(results, [&](const ir::Returned& each) {
+      return each.base == ir::Returned::Base::destination && each.index == storage.place.index;
+    });
+    return fmt::format("result {}", returned - results.begin());
+  }
+
+  /// Sums the accesses to each buffer, up to its size.
+  [[nodiscard]] std::vector<Explanation::Access> totals_of(
+      const std::vector<Decisions::Access>& accesses) const {
+    std::map<BufferId, Explanation::Access> totals;
+    for (const Decisions::Access& access : accesses) {
+      const ir::TensorType& layout = decisions_.storages[access.buffer].layout;
+      const auto element = static_cast<double>(size_of(layout.dtype));
+      Explanation::Access& total = totals[access.buffer];
+      total.value = access.buffer;
+      total.bytes = std::min(total.bytes + (access.elements * element),
+                             decisions_.product_of(layout.sizes) * element);
+      total.why_apart = total.why_apart.empty() ? access.reason : total.why_apart;
+    }
+    const auto all = std::views::values(totals);
+    return {all.begin(), all.end()};
+  }
+
+  /// Leaves out of each step's accesses what never leaves it.
+  void connect_steps() {
+    std::vector<std::optional<std::size_t>> writers(result_.values.size());
+    std::set<std::pair<std::size_t, BufferId>> read_later;
+    const std::span launches(variant_.program().steps);
+    std::size_t first = 0;
+    for (const Decisions::Work& work : decisions_.works) {
+      Explanation::Step step{.writes = totals_of(work.writes),
+                             .flops = work.flops,
+                             .launches = launches.subspan(first, work.end_step - first)};
+      first = work.end_step;
+      for (Explanation::Access read : totals_of(work.reads)) {
+        // An update in place has lost the copy that it was to start from.
+        read.value = writers[read.value]
+                         ? read.value
+                         : decisions_.storages[read.value].copy_of.value_or(read.value);
+        read.writer = writers[read.value];
+        if (read.writer) {
+          read_later.emplace(*read.writer, read.value);
+        }
+        if (read.writer ||
+            std::ranges::count(step.writes, read.value, &Explanation::Access::value) == 0) {
+          step.reads.push_back(read);
+        }
+      }
+      for (const Explanation::Access& write : step.writes) {
+        writers[write.value] = result_.steps.size();
+      }
+      result_.steps.push_back(std::move(step));
+    }
+    for (std::size_t index = 0; index < result_.steps.size(); ++index) {
+      std::erase_if(result_.steps[index].writes, [&](const Explanation::Access& write) {
+        return !read_later.contains({index, write.value}) &&
+               result_.values[write.value].purpose.empty();
+      });
+    }
+  }
+
+  [[nodiscard]] std::vector<Weight> weights_in(const ir::Graph& graph) const {
+    std::vector<Weight> weights(traced_.nodes().size());
+    for (const auto& [node, weight] : origins_of(graph, result_.values)) {
+      if (node) {
+        weights[*node] = std::max(weights[*node], weight);
+      }
+    }
+    return weights;
+  }
+
+  void weigh_ops() {
+    weights_ = weights_in(decisions_.simplified);
+    for (std::size_t index = 0; index + 1 < traced_.nodes().size(); ++index) {
+      const ir::Node& node = traced_.nodes()[index];
+      const Weight weight = weights_[index];
+      Fate fate = weight == Weight::none ? Fate::removed : Fate::computed;
+      if (node.kind == ir::Node::Kind::placeholder) {
+        fate = Fate::input;
+      } else if (node.call.op->traits.writes) {
+        fate = Fate::computed;
+      } else if (node.call.op->name == "number" || weight == Weight::constant) {
+        fate = Fate::constant;
+      } else if (node.is_view || weight == Weight::view) {
+        fate = Fate::view;
+      }
+      result_.fates.push_back(fate);
+    }
+  }
+
+  void place_ops(const std::vector<Origin>& origins) {
+    std::vector<Fate>& fates = result_.fates;
+    std::vector<std::set<std::size_t>> steps_of(fates.size());
+    for (std::size_t step = 0; step < result_.steps.size(); ++step) {
+      std::set<std::uint32_t> stored;
+      for (const Explanation::Access& write : result_.steps[step].writes) {
+        stored.insert(decisions_.values.at(write.value).node);
+      }
+      for (const std::uint32_t primitive : decisions_.works[step].nodes) {
+        const auto& [node, weight] = origins[primitive];
+        const bool is_telling = node && weight >= weights_[*node] && weight > Weight::constant;
+        if (node && (is_telling || stored.contains(primitive))) {
+          steps_of[*node].insert(step);
+        }
+      }
+    }
+    if (decisions_.setup) {
+      const std::vector<Weight> in_setup = weights_in(*decisions_.setup);
+      for (std::size_t node = 0; node < fates.size(); ++node) {
+        if (fates[node] == Fate::computed && steps_of[node].empty() &&
+            in_setup[node] != Weight::none) {
+          fates[node] = Fate::frozen;
+        }
+      }
+    }
+    place_with_neighbours(steps_of);
+    for (std::size_t node = 0; node < fates.size(); ++node) {
+      if (steps_of[node].empty() && fates[node] == Fate::computed) {
+        fates[node] = Fate::removed;
+      }
+      for (const std::size_t step :
+           fates[node] == Fate::input ? std::set<std::size_t>() : steps_of[node]) {
+        result_.steps[step].nodes.push_back(node);
+      }
+    }
+  }
+
+  /// An op with no primitives of its own, such as the softmax in an attention, goes with its first
+  /// user. A write goes with what it writes, and so does what has no user with its operand.
+  void place_with_neighbours(std::vector<std::set<std::size_t>>& steps_of) const {
+    const std::vector<ir::Node>& nodes = traced_.nodes();
+    const auto is_lost = [&](std::size_t node) {
+      return steps_of[node].empty() && nodes[node].kind == ir::Node::Kind::call;
+    };
+    std::vector<std::set<std::size_t>> users(steps_of.size());
+    for (std::size_t node = steps_of.size(); node-- > 0;) {
+      if (is_lost(node) && !users[node].empty() && !nodes[node].call.op->traits.writes) {
+        steps_of[node] = {*users[node].begin()};
+      }
+      for (const ir::ValueId operand : nodes[node].call.operands) {
+        users[operand.node].insert(steps_of[node].begin(), steps_of[node].end());
+      }
+    }
+    for (std::size_t node = 0; node < steps_of.size(); ++node) {
+      for (const ir::ValueId operand : std::views::reverse(nodes[node].call.operands)) {
+        if (is_lost(node) && !steps_of[operand.node].empty()) {
+          steps_of[node] = {*steps_of[operand.node].rbegin()};
+        }
+      }
+    }
+  }
+
+  void sum_up(Explanation::Step& step) const {
+    std::vector<std::string_view> names;
+    for (const std::size_t node : step.nodes) {
+      const std::string_view name = traced_.nodes()[node].call.op->name;
+      const Fate fate = result_.fates[node];
+      const bool is_work = fate == Fate::computed || (fate == Fate::constant && name != "number");
+      if (is_work && std::ranges::count(names, name) == 0) {
+        names.push_back(name);
+      }
+    }
+    step.name = names.empty() ? "copy" : fmt::format("{}", fmt::join(names, ", "));
+    step.kind = kind_of(step.launches);
+    for (const auto* accesses : {&step.reads, &step.writes}) {
+      for (const Explanation::Access& access : *accesses) {
+        step.bytes += access.bytes;
+      }
+    }
+    const auto largest = std::ranges::max_element(step.writes, {}, &Explanation::Access::bytes);
+    if (largest != step.writes.end()) {
+      ir::TensorType type = decisions_.storages[largest->value].layout;
+      for (ir::SymInt& size : type.sizes) {
+        size = ir::evaluate(size, decisions_.symbols);
+      }
+      step.type = to_string(type);
+    }
+  }
+
+  const Variant& variant_;
+  const ir::Graph& traced_;
+  const Decisions& decisions_;
+  /// That of each traced node's heaviest primitive.
+  std::vector<Weight> weights_;
+  Explanation result_;
+};
+
+}  // namespace
+
+Explanation explain(const Variant& variant, std::span<const std::int64_t> symbols) {
+  ir::SymbolScope scope;
+  restore_symbols(variant, variant.guards_before_passes, scope);
+  Decisions decisions;
+  decisions.symbols.assign(symbols.begin(), symbols.end());
+  const ir::Target target =
+      variant.device.is_gpu() ? target_of(variant.device) : codegen::cpu::host_target();
+  const passes::Compilation again = passes::run_pipeline(
+      with_numbers_for_sources(variant.traced.graph), target, {}, variant.may_freeze, &decisions);
+  ensure(to_string(again.program) == to_string(variant.program()),
+         "the passes give the same program each time");
+  return Explainer(variant, decisions).run(again.decomposed);
+}
+
+}  // namespace frit::frontend

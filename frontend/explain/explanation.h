@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/variant.h"
+#include "passes/reasons.h"
+
+namespace frit::frontend {
+
+/// What became of a traced graph. Nodes are that graph's.
+struct Explanation {
+  enum class Fate : std::uint8_t {
+    input,
+    constant,
+    /// It became index arithmetic.
+    view,
+    computed,
+    /// It is computed once, from frozen inputs.
+    frozen,
+    /// It was unused, an identity, or the same as an earlier op.
+    removed,
+  };
+
+  /// What one of the program's buffers holds.
+  struct Value {
+    /// For what is computed once, the frozen input that it comes from.
+    std::optional<std::size_t> node;
+    std::string type;
+    bool is_frozen = false;
+    passes::Reason why_stored;
+    /// Such as "result 0", if the caller sees it.
+    std::string purpose;
+  };
+
+  struct Access {
+    ir::BufferId value = 0;
+    double bytes = 0;
+    /// For a read of anything but an input: the step that wrote it, and why they are two.
+    std::optional<std::size_t> writer;
+    passes::Reason why_apart;
+  };
+
+  struct Step {
+    /// kernel, product, convolution, attention or sort.
+    std::string_view kind;
+    std::string name;
+    /// Of its largest result.
+    std::string type;
+    /// Ascending. An op is in each step that does some of its work.
+    std::vector<std::size_t> nodes;
+    std::vector<Access> reads;
+    std::vector<Access> writes;
+    double bytes = 0;
+    double flops = 0;
+    /// The part of the variant's program that does it.
+    std::span<const ir::Step> launches;
+  };
+
+  std::vector<Fate> fates;
+  std::vector<Value> values;
+  std::vector<Step> steps;
+};
+
+/// Runs the passes again, so that a compile need keep no notes. Bytes and operations are counted
+/// for these values of the symbols.
+Explanation explain(const Variant& variant, std::span<const std::int64_t> symbols);
+
+}  // namespace frit::frontend

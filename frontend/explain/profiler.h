@@ -1,0 +1,54 @@
+#pragma once
+
+#include <frit/profile.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "frontend/explain/explanation.h"
+#include "frontend/explain/timings.h"
+#include "frontend/variant_cache.h"
+
+namespace frit::frontend {
+
+/// The time of each of the explanation's steps. Joined products share theirs by their operations.
+std::vector<double> seconds_of(const Explanation& explanation, const Timings& timings);
+
+/// Times the variant that a call would run, with no lasting effect but on its `last_timings`.
+Profile profile_call(VariantCache& cache, const detail::Body& body,
+                     const detail::Leaves& arguments);
+
+/// While this lives, each compiled call on this thread is profiled just before it runs. That
+/// reaches the functions which the caller cannot name, such as the regions of a PyTorch model.
+class Profiler {
+ public:
+  Profiler();
+  ~Profiler();
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+
+  /// The innermost on this thread, or null.
+  static Profiler* current();
+
+  void add_call(const VariantCache& cache, const VariantCache::Match& match,
+                const detail::Leaves& arguments, int threads);
+
+  /// The steps of all the calls, one after another.
+  [[nodiscard]] const Profile& profile() const { return total_; }
+  /// The variants of each function, in the order of their first calls.
+  [[nodiscard]] const auto& functions() const { return functions_; }
+
+ private:
+  struct Known {
+    VariantCache::Match match;
+    Profile profile;
+  };
+
+  Profiler* outer_;
+  std::vector<std::vector<std::shared_ptr<const Variant>>> functions_;
+  std::vector<Known> known_;
+  Profile total_;
+};
+
+}  // namespace frit::frontend

@@ -1,0 +1,96 @@
+// Explanations of random programs, against the programs that were really compiled.
+
+#include "frontend/explain/explanation.h"
+
+#include <doctest/doctest.h>
+
+#include <set>
+
+#include "frontend/variant_cache.h"
+#include "fuzz/generator.h"
+#include "support/emulated_gpu.h"
+
+namespace frit::fuzz {
+namespace {
+
+using frontend::Explanation;
+
+std::vector<ir::BufferId> buffers_of(const ir::Step& launch) {
+  if (const auto* routine = std::get_if<ir::Routine>(&launch)) {
+    std::vector<ir::BufferId> buffers = routine->reads();
+    buffers.push_back(routine->result);
+    return buffers;
+  }
+  return std::get<ir::Launch>(launch).buffers;
+}
+
+void check_step(const Explanation& explanation, std::size_t index, bool is_on_cpu) {
+  CAPTURE(index);
+  const Explanation::Step& step = explanation.steps[index];
+  std::set<ir::BufferId> known;
+  for (const Explanation::Access& read : step.reads) {
+    known.insert(read.value);
+    if (read.writer) {
+      REQUIRE(*read.writer < index);
+      CHECK(!read.why_apart.empty());
+      CHECK(!explanation.values[read.value].why_stored.empty());
+      const auto& writes = explanation.steps[*read.writer].writes;
+      CHECK(std::ranges::count(writes, read.value, &Explanation::Access::value) == 1);
+    }
+  }
+  for (const Explanation::Access& write : step.writes) {
+    known.insert(write.value);
+  }
+  // A GPU's schedule adds buffers of its own, and a step with no result may still write one.
+  if (is_on_cpu && !step.writes.empty()) {
+    for (const ir::BufferId buffer : buffers_of(step.launches.front())) {
+      CAPTURE(buffer);
+      CHECK(known.contains(buffer));
+    }
+  }
+}
+
+void check_explanation(std::uint64_t seed, Device device) {
+  CAPTURE(seed);
+  const Program program = generate(seed);
+  const auto compiled = compile(
+      [&](const Tensors& inputs, const Scalar& number) { return program.results(inputs, number); },
+      {.dynamic = program.dynamic, .freeze = seed % 2 == 0});
+  const Call& call = program.calls.front();
+  const detail::Leaves arguments =
+      detail::leaves_of(make_arguments(call, device).tensors, Scalar(call.number));
+  frontend::VariantCache::Match match;
+  try {
+    match = detail::CompiledAccess::function(compiled).cache().prepare(
+        detail::CompiledAccess::body(compiled), arguments);
+  } catch (const Error& error) {
+    // Some programs are meant to raise.
+    CHECK(error.kind() != Error::Kind::internal);
+    return;
+  }
+
+  const auto& [variant, symbols] = match;
+  const Explanation explanation = frontend::explain(*variant, symbols);
+  INFO(compiled.dump("graph"), compiled.dump("loops"));
+  std::size_t launches = 0;
+  for (std::size_t index = 0; index < explanation.steps.size(); ++index) {
+    check_step(explanation, index, !device.is_gpu());
+    launches += explanation.steps[index].launches.size();
+  }
+  CHECK(launches == variant->program().steps.size());
+  if (seed % 16 == 0) {
+    CHECK(compiled.dump("html").ends_with("</html>\n"));
+  }
+}
+
+TEST_CASE("an explanation covers every launch and buffer, and has a reason for every boundary") {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    check_explanation(seed, Device());
+  }
+  for (std::uint64_t seed = 0; seed < 2; ++seed) {
+    check_explanation(seed, testing::gpu_for_tests(Device::Kind::cuda));
+  }
+}
+
+}  // namespace
+}  // namespace frit::fuzz

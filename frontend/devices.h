@@ -2,7 +2,7 @@
 
 // Which device an op runs on, and how values get from one to another.
 
-#include <frit/leaves.h>
+#include <frit/detail/leaves.h>
 #include <frit/tensor.h>
 
 #include <optional>

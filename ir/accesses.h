@@ -10,9 +10,6 @@ namespace frit::ir {
 /// Accesses up to this many elements apart are done as whole vectors and shuffles.
 inline constexpr std::int64_t widest_shuffled_stride = 4;
 
-/// The scratch that a product lends its epilogue, for the tiles that it transposes.
-inline constexpr std::int64_t epilogue_scratch_bytes = 65536;
-
 /// The block's loads, and then the addresses of its stores.
 inline std::vector<Expr> accesses_in(const Block& block) {
   std::vector<Expr> accesses = expressions_in(block);

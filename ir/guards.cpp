@@ -132,6 +132,11 @@ SymInt canonical(const SymInt& value) {
   return scope == nullptr ? value : scope->canonical(value);
 }
 
+Shape canonical_sizes(Shape sizes) {
+  std::ranges::transform(sizes, sizes.begin(), canonical);
+  return sizes;
+}
+
 bool known_equal(const SymInt& left, const SymInt& right) {
   if (left.is_constant() && right.is_constant()) {
     return left.constant() == right.constant();

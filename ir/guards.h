@@ -68,6 +68,7 @@ std::int64_t guard_value(const SymInt& value);
 // Questions that record nothing.
 /// One form for sizes that guards have made equal.
 SymInt canonical(const SymInt& value);
+Shape canonical_sizes(Shape sizes);
 /// True only if the forms and the guards so far show it.
 bool known_equal(const SymInt& left, const SymInt& right);
 /// The value in the example call. For error messages, and to choose which guard to record.

@@ -68,6 +68,8 @@ struct Strided {
 /// fall into bands, and the items are [tile of columns, band, tile of rows in the band].
 struct Epilogue {
   static constexpr std::size_t most_buffers = 16;
+  /// What the product lends it, for the tiles that it transposes.
+  static constexpr std::int64_t scratch_bytes = 65536;
 
   Launch launch;
   /// Which of the kernel's buffers holds the sums, in rows of `tile_columns`. Only the rows of the

@@ -79,6 +79,11 @@ struct Atom {
 
 using Shape = std::vector<SymInt>;
 
+inline Shape joined(Shape first, const Shape& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 // Arithmetic raises when a constant overflows, or a form would have more than 2^16 factors.
 SymInt operator+(const SymInt& left, const SymInt& right);
 SymInt operator-(const SymInt& left, const SymInt& right);

@@ -60,11 +60,6 @@ Expr first_position(const std::vector<Expr>& values, Expr best) {
 
 }  // namespace
 
-Shape canonical_sizes(Shape sizes) {
-  std::ranges::transform(sizes, sizes.begin(), ir::canonical);
-  return sizes;
-}
-
 Expr Elements::at(ValueId value, const Shape& index) {
   return at(value, index, context_.pool.truth(true));
 }

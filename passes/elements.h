@@ -5,12 +5,11 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/guards.h"
 #include "passes/materialize.h"
 #include "passes/stages.h"
 
 namespace frit::passes {
-
-ir::Shape canonical_sizes(ir::Shape sizes);
 
 /// Lowers graph values as functions from an index to a scalar expression.
 class Elements {

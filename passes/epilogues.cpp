@@ -248,7 +248,7 @@ class Attacher {
     }
     const Schedule schedule =
         schedule_tiles(*std::move(kernel), sums->slot, epilogue, target_, context_);
-    const std::int64_t lent = epilogue.tile_rows > 1 ? ir::epilogue_scratch_bytes : 0;
+    const std::int64_t lent = epilogue.tile_rows > 1 ? ir::Epilogue::scratch_bytes : 0;
     if (schedule.scratch_bytes.bounds().high > lent) {
       return apart::transposes_too_much;
     }

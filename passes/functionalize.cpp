@@ -34,8 +34,8 @@ struct Storage {
 };
 
 TensorType canonical_layout(TensorType type) {
-  std::ranges::transform(type.sizes, type.sizes.begin(), ir::canonical);
-  std::ranges::transform(type.strides, type.strides.begin(), ir::canonical);
+  type.sizes = canonical_sizes(type.sizes);
+  type.strides = canonical_sizes(type.strides);
   return type;
 }
 

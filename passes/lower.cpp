@@ -21,7 +21,8 @@ using ir::SymInt;
 using ir::TensorType;
 using ir::ValueId;
 
-TensorType canonical_layout(const TensorType& type) {
+/// A buffer starts at the first element, whatever the offset of the tensor that it holds.
+TensorType buffer_layout(const TensorType& type) {
   return {type.dtype, canonical_sizes(type.sizes), canonical_sizes(type.strides)};
 }
 
@@ -69,7 +70,7 @@ class Lowering {
 
   std::vector<Operation> run() {
     for (std::size_t input = 0; input < boundary_.inputs.size(); ++input) {
-      const BufferId buffer = context_.new_storage(canonical_layout(boundary_.inputs[input]));
+      const BufferId buffer = context_.new_storage(buffer_layout(boundary_.inputs[input]));
       context_.storages[buffer].place = {ir::Buffer::Kind::input, input};
       elements_.bind(graph_.inputs()[input], buffer);
     }
@@ -93,7 +94,7 @@ class Lowering {
       }
     }
     for (const std::size_t output : copied) {
-      const TensorType layout = canonical_layout(boundary_.destinations[output].type);
+      const TensorType layout = buffer_layout(boundary_.destinations[output].type);
       copy_into(destination_storage(output, layout), graph_.outputs()[output], stored::is_result);
     }
     return std::move(operations_);
@@ -119,7 +120,7 @@ class Lowering {
 
   /// The layout that a node must have, if it cannot take just any.
   [[nodiscard]] std::optional<TensorType> fixed_layout(ValueId value) const {
-    TensorType layout = canonical_layout(graph_.type_of(value));
+    TensorType layout = buffer_layout(graph_.type_of(value));
     if (is_op(value, "prim.update")) {
       layout.strides = canonical_sizes(graph_.node_of(value).call.get<Shape>(2));
       return layout;
@@ -146,7 +147,7 @@ class Lowering {
     std::vector<std::size_t> copied;
     for (std::size_t output = 0; output < boundary_.destinations.size(); ++output) {
       ValueId value = graph_.outputs()[output];
-      TensorType layout = canonical_layout(boundary_.destinations[output].type);
+      TensorType layout = buffer_layout(boundary_.destinations[output].type);
       while (is_op(value, "prim.reshape") && is_row_major(layout)) {
         value = graph_.node_of(value).call.operands[0];
         layout = TensorType::contiguous(layout.dtype, elements_.sizes_of(value));

@@ -11,12 +11,6 @@ using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
 
-Shape Stage::all_axes() const {
-  Shape all = axes;
-  all.insert(all.end(), ordered.begin(), ordered.end());
-  return all;
-}
-
 std::vector<Expr> Stage::expressions() const {
   std::vector<Expr> roots = address->operands;
   roots.push_back(value);

@@ -35,7 +35,7 @@ struct Stage {
   ir::Expr position;
 
   [[nodiscard]] ir::BufferId buffer() const { return address->slot; }
-  [[nodiscard]] ir::Shape all_axes() const;
+  [[nodiscard]] ir::Shape all_axes() const { return joined(axes, ordered); }
   /// Everything that it evaluates.
   [[nodiscard]] std::vector<ir::Expr> expressions() const;
   [[nodiscard]] std::vector<ir::Expr> loads() const;

@@ -222,12 +222,6 @@ std::vector<std::size_t> last_users(const std::vector<FusedOperation>& operation
 
 }  // namespace
 
-Shape Sweep::all_axes() const {
-  Shape all = axes;
-  all.insert(all.end(), ordered.begin(), ordered.end());
-  return all;
-}
-
 std::vector<KernelStep> form_kernels(std::vector<FusedOperation> operations, LoopContext& context) {
   const std::vector<std::size_t> last = last_users(operations, context.storages.size());
   std::vector<KernelStep> steps;

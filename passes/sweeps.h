@@ -20,7 +20,7 @@ struct Sweep {
   /// Runs at each point of `axes`, with the totals. It holds no loop.
   ir::Block after;
 
-  [[nodiscard]] ir::Shape all_axes() const;
+  [[nodiscard]] ir::Shape all_axes() const { return joined(axes, ordered); }
 };
 
 /// A fused kernel, before any target's schedule: parallel outer axes around ordered sweeps.

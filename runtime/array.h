@@ -1,8 +1,8 @@
 #pragma once
 
+#include <frit/detail/small_vector.h>
 #include <frit/device.h>
 #include <frit/dtype.h>
-#include <frit/small_vector.h>
 
 #include <cstddef>
 #include <cstdint>

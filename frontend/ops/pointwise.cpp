@@ -266,7 +266,7 @@ Tensor masked_fill(const Tensor& input, const Tensor& mask, const Operand& value
 Tensor to(const Tensor& input, DType dtype) {
   return dispatch("to", input, dtype);
 }
-Tensor Tensor::to(DType dtype) const {
+Tensor Tensor::converted(DType dtype) const {
   return frit::to(*this, dtype);
 }
 Tensor clone(const Tensor& input) {

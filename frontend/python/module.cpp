@@ -332,6 +332,7 @@ NB_MODULE(_core, module) {
   bind_numbers(module);
   bind_ops(module);
   bind_devices(module);
+  bind_reports(module);
   bind_function(module);
   bind_model(module);
 }

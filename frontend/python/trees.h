@@ -2,7 +2,7 @@
 
 // Nested Python values to and from the leaves that a compiled function works on.
 
-#include <frit/leaves.h>
+#include <frit/detail/leaves.h>
 
 #include <span>
 #include <string>

@@ -16,11 +16,6 @@ using ir::Shape;
 using ir::SymInt;
 using Kind = ir::ExprNode::Kind;
 
-Shape joined(Shape first, const Shape& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Kernel pointwise(Shape axes, ir::Store store) {
   return {.outer = std::move(axes), .sweeps = {{.body = {store}}}};
 }

@@ -53,12 +53,13 @@ void check_step(const Explanation& explanation, std::size_t index, bool is_on_cp
 void check_explanation(std::uint64_t seed, Device device) {
   CAPTURE(seed);
   const Program program = generate(seed);
-  const auto compiled = compile(
-      [&](const Tensors& inputs, const Scalar& number) { return program.results(inputs, number); },
-      {.dynamic = program.dynamic, .freeze = seed % 2 == 0});
+  const auto compiled =
+      compile([&](const Tensors& inputs, const Scalar& number,
+                  const Size& count) { return program.results(inputs, {number, count}); },
+              program.options);
   const Call& call = program.calls.front();
-  const detail::Leaves arguments =
-      detail::leaves_of(make_arguments(call, device).tensors, Scalar(call.number));
+  const detail::Leaves arguments = detail::leaves_of(make_arguments(call, device).tensors,
+                                                     call.numbers.number, call.numbers.count);
   frontend::VariantCache::Match match;
   try {
     match = detail::CompiledAccess::function(compiled).cache().prepare(

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <frit/leaves.h>
+#include <frit/detail/leaves.h>
 #include <frit/tensor.h>
 
 #include <cstddef>

@@ -98,8 +98,9 @@ class Tensor {
   [[nodiscard]] Device device() const;
   /// This tensor if it is on `device`, and otherwise a copy there.
   [[nodiscard]] Tensor to(Device device) const;
-  /// This tensor if it has `dtype`, and otherwise a converted copy.
-  [[nodiscard]] Tensor to(DType dtype) const;
+  /// This tensor if it has `dtype`, and otherwise a converted copy. It is a template so that
+  /// `to({})` means the CPU, and not the first dtype.
+  [[nodiscard]] Tensor to(std::same_as<DType> auto dtype) const { return converted(dtype); }
 
   /// One for each axis, with "" for an unnamed one.
   [[nodiscard]] std::vector<std::string> names() const;
@@ -139,6 +140,7 @@ class Tensor {
 
  private:
   friend detail::Access;
+  [[nodiscard]] Tensor converted(DType dtype) const;
   [[nodiscard]] void* checked_data(DType dtype, bool writable) const;
   [[nodiscard]] std::size_t readable_count() const;
   void read(void* values, DType dtype, std::size_t count) const;

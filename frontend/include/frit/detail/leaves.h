@@ -2,7 +2,7 @@
 
 // How `Compiled` takes arguments and results apart and puts them together. Not for direct use.
 
-#include <frit/small_vector.h>
+#include <frit/detail/small_vector.h>
 #include <frit/tensor.h>
 
 #include <array>

@@ -10,7 +10,7 @@ TORCH_SEEDS ?= 0:3000
 ONLY ?= *
 SECONDS_EACH ?= 120
 
-BUILD_PACKAGES = g++ cmake ninja-build ccache lld llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
+BUILD_PACKAGES = g++ cmake ninja-build ccache llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev
 BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
 LINT_PACKAGES = clang-format-22 clang-tidy-22
@@ -200,14 +200,12 @@ configure:
 	@scripts/apt-install $(BUILD_PACKAGES)
 	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release \
 	  -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-	  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld \
 	  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 
 # docs/testing.md gives the reasons for these settings.
 SANITIZED = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang-22 \
   -DCMAKE_CXX_COMPILER=clang++-22 -DFRIT_BUILD_EXAMPLES=OFF -DCMAKE_BUILD_TYPE=Release \
-  -DCMAKE_CXX_FLAGS_RELEASE="-O0 -gline-tables-only -DNDEBUG" \
-  -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld
+  -DCMAKE_CXX_FLAGS_RELEASE="-O0 -gline-tables-only -DNDEBUG"
 ASAN_FLAGS = -fsanitize=address,undefined -fno-sanitize=function -D_GLIBCXX_ASSERTIONS
 sanitize sanitize-threads fuzz-readers: export OMP_WAIT_POLICY = passive
 sanitize fuzz-readers: export ASAN_OPTIONS = allow_user_poisoning=0:allocator_may_return_null=1
@@ -222,7 +220,7 @@ configure-asan:
 configure-tsan:
 	@scripts/apt-install $(BUILD_PACKAGES) $(SANITIZER_PACKAGES)
 	@$(SANITIZED) -B $(BUILD)/tsan -DCMAKE_CXX_FLAGS=-fsanitize=thread \
-	  -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=lld -fno-sanitize-link-c++-runtime"
+	  -DCMAKE_EXE_LINKER_FLAGS=-fno-sanitize-link-c++-runtime
 
 configure-python: configure $(PYTHON)
 	@scripts/apt-install python3-dev

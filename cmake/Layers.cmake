@@ -5,6 +5,9 @@ target_compile_options(frit_flags INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 # clang warns of what libstdc++ 12's own stable_sort calls.
 target_compile_options(frit_flags INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+# lld keeps the unwind entry of an empty function, and it then hides that of the next function: an
+# exception that passes through that one ends the process.
+target_link_options(frit_flags INTERFACE -fuse-ld=bfd)
 
 # Parsing these is a third of the time that a file takes to compile.
 function(frit_precompile_standard_headers target)

@@ -59,6 +59,9 @@ endif()
 add_test(NAME exports
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:frit>
           -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
+add_test(NAME unwinding
+  COMMAND ${CMAKE_COMMAND} -DREADELF=${CMAKE_READELF} -DLIBRARY=$<TARGET_FILE:frit>
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/package/unwinding.cmake)
 add_test(NAME dependencies
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
           -DGENERATOR=${CMAKE_GENERATOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/dependencies.cmake)

@@ -117,5 +117,11 @@ TEST_CASE("DLPack carries dtype, layout and ownership") {
   CHECK(releases == 3);
 }
 
+TEST_CASE("tensor: to({}) means the CPU, and keeps the dtype") {
+  const Tensor x = tensor({2.5F});
+  CHECK_EQ(x.to({}).item(), 2.5);
+  CHECK_EQ(x.to(DType::i32).item(), 2);
+}
+
 }  // namespace
 }  // namespace frit::testing

@@ -119,6 +119,8 @@ class Functionalizer {
     const std::vector<ValueId> results = graph_.add_call(std::move(call), node.source);
     ensure(results.size() == node.types.size(), "the number of results is guarded");
     for (std::uint32_t result = 0; result < results.size(); ++result) {
+      ensure(graph_.type_of(results[result]).dtype == node.types[result].dtype,
+             "a result has the dtype that was traced");
       contents_[{index, result}] = {results[result], writes};
     }
   }
@@ -140,7 +142,9 @@ class Functionalizer {
     std::vector<ValueId> stale;
     for (ValueId link = tensor; contents_[link].writes != writes;) {
       if (link == base) {
-        contents_[base] = {expanded(storage->second.contents.value, traced_.type_of(base)), writes};
+        const TensorType& type = traced_.type_of(base);
+        const ValueId whole = expanded(storage->second.contents.value, type);
+        contents_[base] = {type.is_number ? emit("as_number", whole) : whole, writes};
       } else {
         stale.push_back(link);
         link = original(traced_.node_of(link).call.operands.front());

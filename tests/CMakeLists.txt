@@ -37,6 +37,13 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
 
+# A process has one vector width. These are the two that a host with AVX2 would not try.
+foreach(bits IN ITEMS 128 512)
+  add_test(NAME fuzz_at_${bits}_bits
+    COMMAND ${CMAKE_COMMAND} -E env FRIT_VECTOR_BITS=${bits} FRIT_FUZZ_SEEDS=1:600:3
+            $<TARGET_FILE:test_fuzz> "--test-case=*compiled as eager,*no idle lane")
+endforeach()
+
 add_subdirectory(driver/mock)
 add_subdirectory(readers)
 add_subdirectory(faults)

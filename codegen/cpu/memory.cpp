@@ -137,6 +137,21 @@ std::optional<int> leading_lanes(const Access& access) {
   return count == 0 ? std::nullopt : std::optional(count);
 }
 
+/// Only the sign bits of an AVX mask count. LLVM forgets that if a part of one turns out to be
+/// constant once it is in vector registers, and loads every lane. A fence hides the mask's value.
+Value* opaque_mask(Builder& builder, const Access& access) {
+  const bool has_mask_registers = host_masks_elements_of(1);
+  if (has_mask_registers || llvm::isa<llvm::Constant>(access.mask)) {
+    return access.mask;
+  }
+  auto* reals = llvm::FixedVectorType::get(
+      size_of(access.dtype) == 4 ? builder.getFloatTy() : builder.getDoubleTy(), access.lanes);
+  llvm::Type* integers = llvm::VectorType::getInteger(reals);
+  Value* signs = builder.CreateBitCast(builder.CreateSExt(access.mask, integers), reals);
+  return builder.CreateIsNeg(
+      builder.CreateBitCast(builder.CreateArithmeticFence(signs, reals), integers));
+}
+
 Value* load_adjacent(Builder& builder, const Access& access) {
   llvm::Type* type = memory_type(builder, access.dtype, access.lanes);
   if (const auto count = leading_lanes(access); count && size_of(access.dtype) < 4) {
@@ -152,7 +167,7 @@ Value* load_adjacent(Builder& builder, const Access& access) {
     if (!host_masks_elements_of(size_of(access.dtype))) {
       return load_by_lanes(builder, access, type);
     }
-    return builder.CreateMaskedLoad(type, access.base, unaligned, access.mask,
+    return builder.CreateMaskedLoad(type, access.base, unaligned, opaque_mask(builder, access),
                                     llvm::Constant::getNullValue(type));
   }
   Value* pointer =

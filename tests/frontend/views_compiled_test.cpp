@@ -1,5 +1,6 @@
 #include <frit/frit.h>
 
+#include "frontend/dispatch.h"
 #include "support/tensors.h"
 
 namespace frit {
@@ -93,6 +94,17 @@ TEST_CASE("a reshape that copies is compiled again for size 1 only if that can b
     check_report(compare(seen, counting({rows, 3})));
   }
   CHECK_EQ(hidden.stats().compiles, 1);
+}
+
+TEST_CASE("a number that has been written still promotes as a number") {
+  const auto compiled = compile([](const Tensor& x, const Scalar& half) {
+    const Tensor count = frontend::dispatch("as_number", x);
+    neg_(count);
+    return count + half;
+  });
+  const Tensor result = compiled(full({}, 3, DType::i64), 0.5);
+  CHECK_EQ(result.dtype(), DType::f64);
+  CHECK_EQ(result.item(), -2.5);
 }
 
 }  // namespace

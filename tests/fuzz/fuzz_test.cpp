@@ -263,5 +263,20 @@ TEST_CASE("generated code that strays from an input or a result ends the process
   CHECK(strays(Edge::start, 0, -1));
 }
 
+TEST_CASE("a load under a mask that is partly constant reads no idle lane") {
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const auto pool = [&](const Tensor& x) {
+      const Tensor rows = cat({unsqueeze(t(x), 0), ones({1, 2, 1 - x.size(0)}, dtype)}, -1);
+      return to(max_pool1d(rows, {2}, {.stride = {1}, .padding = {1}}) + 0, DType::f32);
+    };
+    const auto compiled = compile(pool, {.dynamic_axes = {{.axes = {0}}}});
+    for (const std::int64_t rows : {0, 1}) {
+      const Call call{.storages = {{dtype, rows * 2}}, .inputs = {{{rows, 2}, {2, 1}}}};
+      const Tensor x = make_arguments(call).tensors[0];
+      CHECK(compiled(x).to_vector() == pool(x).to_vector());
+    }
+  }
+}
+
 }  // namespace
 }  // namespace frit::fuzz

@@ -18,6 +18,8 @@ namespace {
 constexpr std::int64_t longest_ranked_row = 32;
 /// Selection wins when a row has at least this many keys for each one that is wanted.
 constexpr std::int64_t keys_per_selected = 16;
+/// Selection passes over this many adjacent keys at once, in vectors.
+constexpr std::int64_t keys_per_glance = 32;
 
 /// Sorts one row after another in the same memory. `Word` is unsigned, and holds any key or
 /// position.
@@ -113,6 +115,25 @@ class RowSorter {
     return from;
   }
 
+  /// Where the first run of adjacent keys starts that may hold one below the bar.
+  [[nodiscard]] std::int64_t skip_losers(const std::byte* row, std::int64_t position,
+                                         Word bar) const {
+    const auto limit = static_cast<Key>(bar + static_cast<Word>(std::numeric_limits<Key>::min()));
+    for (; step_ == sizeof(Key) && position + keys_per_glance <= length_;
+         position += keys_per_glance) {
+      Key winners = 0;
+      for (std::int64_t index = 0; index < keys_per_glance; ++index) {
+        Key key = 0;
+        std::memcpy(&key, row + ((position + index) * sizeof(Key)), sizeof(Key));
+        winners += key < limit ? 1 : 0;
+      }
+      if (winners > 0) {
+        break;
+      }
+    }
+    return position;
+  }
+
   /// Collects the keys that beat the worst of the best so far, and thins them when room runs out.
   const Entry* by_selection(const std::byte* row) {
     Entry* const kept = entries_.get();
@@ -121,16 +142,20 @@ class RowSorter {
       kept[size] = entry_at(row, size);
     }
     Word bar = std::max_element(kept, kept + size)->key;
-    for (std::int64_t position = count_; position < length_; ++position) {
-      const Entry entry = entry_at(row, position);
-      if (entry.key >= bar) [[likely]] {
-        continue;
-      }
-      kept[size++] = entry;
-      if (size == capacity_) {
-        std::nth_element(kept, kept + count_ - 1, kept + size);
-        size = count_;
-        bar = kept[count_ - 1].key;
+    for (std::int64_t position = count_; position < length_;) {
+      position = skip_losers(row, position, bar);
+      const std::int64_t end = std::min(position + keys_per_glance, length_);
+      for (; position < end; ++position) {
+        const Entry entry = entry_at(row, position);
+        if (entry.key >= bar) [[likely]] {
+          continue;
+        }
+        kept[size++] = entry;
+        if (size == capacity_) {
+          std::nth_element(kept, kept + count_ - 1, kept + size);
+          size = count_;
+          bar = kept[count_ - 1].key;
+        }
       }
     }
     std::partial_sort(kept, kept + count_, kept + size);

@@ -77,6 +77,18 @@ TEST_CASE("compiled: one topk serves short rows, long rows and a few out of many
   CHECK_EQ(best.stats().compiles, 1);
 }
 
+TEST_CASE("compiled: topk finds a lone winner anywhere in a long row") {
+  const auto best = [](const Tensor& x) {
+    return std::tuple{topk(x, 2), topk(x, 2, -1, false), topk(x, 2, 0)};
+  };
+  const Tensor is_winner = eq(unsqueeze(arange(101), 1), arange(101));
+  for (const std::int64_t winner : {INT64_MAX, INT64_MIN, std::int64_t{-1}}) {
+    check_compiled(best, to(is_winner, DType::i64) * winner);
+  }
+  check_compiled(best, to(is_winner, DType::i32) * INT32_MIN);
+  check_compiled(best, to(is_winner, DType::f32) - 2);
+}
+
 TEST_CASE("compiled: a sort reads its keys before they are written") {
   const auto shuffle = [](const Tensor& x) {
     const Tensor order = argsort(flip(x, 1), 0);

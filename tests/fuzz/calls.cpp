@@ -193,8 +193,8 @@ std::vector<DynamicAxes> marks_for(const std::vector<InputKind>& kinds,
 Tensors draw_large_examples(Random& random, std::vector<InputKind>& kinds, Integers sizes,
                             const std::vector<bool>& varies) {
   for (int index = 0; index < varying_sizes; ++index) {
-    sizes[index] = varies[index] ? random.among({3, 8, 64, 200, 1024, 1024, 5000, 70'000})
-                                 : sizes[index];
+    sizes[index] =
+        varies[index] ? random.among({3, 8, 64, 200, 1024, 1024, 5000, 70'000}) : sizes[index];
   }
   Tensors examples;
   for (InputKind& kind : kinds) {

@@ -215,6 +215,9 @@ void compile_traced(Variant& variant, int threads) {
   variant.decomposed = std::move(compilation.decomposed);
   folder.write_stages(variant, {"decomposed"});
   folder.write_loops(compilation.program);
+  if (!is_on_gpu) {
+    folder.write_llvm(compilation.program);
+  }
 
   stopwatch.restart();
   for (const ir::Destination& destination : compilation.program.boundary.destinations) {
@@ -238,7 +241,7 @@ void compile_traced(Variant& variant, int threads) {
 
   variant.guards = scope.guards();
   if (!is_on_gpu) {
-    folder.write_stages(variant, {"llvm", "asm"});
+    folder.write_stages(variant, {"asm"});
   }
 }
 

@@ -127,4 +127,11 @@ void DumpFolder::write_loops(const ir::Program& program) const {
   }
 }
 
+void DumpFolder::write_llvm(const ir::Program& program) const {
+  if (!path_.empty()) {
+    runtime::write_text(fmt::format("{}/{}", path_, stage_named("llvm").file),
+                        codegen::cpu::llvm_text(program));
+  }
+}
+
 }  // namespace frit::frontend

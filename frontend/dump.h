@@ -24,6 +24,7 @@ class DumpFolder {
   void write_stages(const Variant& variant, std::initializer_list<std::string_view> names) const;
   void write_pass(std::string_view pass, const ir::Graph& graph);
   void write_loops(const ir::Program& program) const;
+  void write_llvm(const ir::Program& program) const;
 
  private:
   std::string path_;

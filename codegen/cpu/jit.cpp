@@ -189,7 +189,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   }
 }
 
-/// LLVM's code generator, less what would be wasted on the module.
+/// LLVM's code generator, less what is wrong, or would be wasted on the module.
 class CodeGenerator : public llvm::legacy::PassManager {
  public:
   explicit CodeGenerator(const llvm::Module& module)
@@ -199,16 +199,20 @@ class CodeGenerator : public llvm::legacy::PassManager {
 
   void add(llvm::Pass* given) override {
     std::unique_ptr<llvm::Pass> pass(given);
-    if (!has_plain_addresses_ || !reduces_strength(*pass)) {
+    if (!leaves_out(*pass)) {
       PassManager::add(pass.release());
     }
   }
 
  private:
-  static bool reduces_strength(const llvm::Pass& pass) {
+  [[nodiscard]] bool leaves_out(const llvm::Pass& pass) const {
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass.getPassID());
     const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
-    return name == "loop-reduce" || name == "canon-freeze";
+    // It only shortens encodings, and in LLVM 22 it erases AVX-512 masks that are still in use.
+    if (name == "x86-compress-evex") {
+      return true;
+    }
+    return has_plain_addresses_ && (name == "loop-reduce" || name == "canon-freeze");
   }
 
   bool has_plain_addresses_;

@@ -30,7 +30,8 @@ def _profile(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], wants_page: bool
 ) -> tuple[_core.Profile, str]:
     if isinstance(function, MethodType) and isinstance(function.__func__, Compiled):
-        function, args = function.__func__, (function.__self__, *args)
+        args = (function.__self__, *args)
+        function = function.__func__
     if isinstance(function, Compiled | Model):
         own = function
     elif _is_from_torch([function, args, kwargs]):

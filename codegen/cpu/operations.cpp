@@ -1,6 +1,7 @@
 #include "codegen/cpu/operations.h"
 
 #include <llvm/IR/Module.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <cmath>
 
@@ -160,14 +161,46 @@ Value* divide(Builder& builder, Primitive primitive, bool is_signed, Value* divi
   return builder.CreateSelect(by_zero, zero, quotient);
 }
 
+/// Keeps LLVM from moving a select or a comparison across a change of width, which would have its
+/// mask packed or unpacked too.
+Value* fenced(Builder& builder, Value* value) {
+  return llvm::isa<llvm::Constant>(value) ? value
+                                          : builder.CreateArithmeticFence(value, value->getType());
+}
+
+/// For a value whose upper halves are about to be shifted out. If it is the widened bits of floats
+/// and LLVM 22 sees that, it fails to select an instruction for part of an AVX-512 vector.
+Value* with_upper_halves_kept(Builder& builder, Value* value) {
+  llvm::Type* type = value->getType();
+  if (lanes_of(value) == 1 || type->getScalarSizeInBits() != 64) {
+    return value;
+  }
+  Value* reals = builder.CreateBitCast(value, type->getWithNewType(builder.getDoubleTy()));
+  return builder.CreateBitCast(fenced(builder, reals), type);
+}
+
+/// LLVM makes a shift of a product with a power of two.
+Value* multiply(Builder& builder, Value* first, Value* last) {
+  if (llvm::isa<llvm::Constant>(first)) {
+    std::swap(first, last);
+  }
+  const llvm::APInt* factor = nullptr;
+  if (llvm::PatternMatch::match(last, llvm::PatternMatch::m_APInt(factor)) &&
+      factor->countr_zero() >= 32) {
+    first = with_upper_halves_kept(builder, first);
+  }
+  return builder.CreateMul(first, last);
+}
+
 Value* shift(Builder& builder, Primitive primitive, bool is_signed, Value* value, Value* count) {
   Value* widest = integer_like(value, value->getType()->getScalarSizeInBits() - 1);
   if (primitive == Primitive::shift_right && is_signed) {
     return builder.CreateAShr(value,
                               builder.CreateBinaryIntrinsic(llvm::Intrinsic::umin, count, widest));
   }
-  Value* shifted = primitive == Primitive::shift_left ? builder.CreateShl(value, count)
-                                                      : builder.CreateLShr(value, count);
+  Value* shifted = primitive == Primitive::shift_left
+                       ? builder.CreateShl(with_upper_halves_kept(builder, value), count)
+                       : builder.CreateLShr(value, count);
   return builder.CreateSelect(builder.CreateICmpULE(count, widest), shifted,
                               integer_like(value, 0));
 }
@@ -189,7 +222,7 @@ Value* integer_primitive(Builder& builder, Primitive primitive, DType dtype, Ope
     case Primitive::sub:
       return builder.CreateSub(first, last);
     case Primitive::mul:
-      return builder.CreateMul(first, last);
+      return multiply(builder, first, last);
     case Primitive::div:
     case Primitive::rem:
       return divide(builder, primitive, is_signed, first, last);
@@ -221,13 +254,6 @@ Value* integer_primitive(Builder& builder, Primitive primitive, DType dtype, Ope
     default:
       fail(Error::Kind::internal, "internal error: {} on integers", ir::info_of(primitive).name);
   }
-}
-
-/// Keeps LLVM from moving a select or a comparison across a change of width, which would have its
-/// mask packed or unpacked too.
-Value* fenced(Builder& builder, Value* value) {
-  return llvm::isa<llvm::Constant>(value) ? value
-                                          : builder.CreateArithmeticFence(value, value->getType());
 }
 
 Value* widen_half(Builder& builder, Value* bits, DType dtype) {

@@ -32,9 +32,17 @@ special = torch.tensor(SPECIAL)
 integers = tensor(3, 5, dtype=torch.int32)
 transposed = tensor(5, 3, view=torch.t)
 
+
+def gelu_without_onednn(x):
+    """With AVX-512, oneDNN makes NaN of infinity, unlike PyTorch's own kernel."""
+    with torch.backends.mkldnn.flags(enabled=False):
+        return torch.nn.functional.gelu(x)
+
+
 SAMPLES = [
     *[Sample(op, tensor(3, 5), dtypes=ALL) for op in UNARY],
-    *[Sample(op, special) for op in UNARY],
+    *[Sample(op, special) for op in UNARY if op != "gelu"],
+    Sample("gelu", special, reference=gelu_without_onednn),
     *[Sample(op, tensor(3, 5), tensor(5), dtypes=ALL) for op in BINARY],
     *[Sample(op, tensor(3, 5), tensor(5, low=1), dtypes=ALL) for op in DIVISIONS],
     *[Error(op, tensor(3, 5), tensor(4)) for op in [*BINARY, *DIVISIONS, "pow"]],

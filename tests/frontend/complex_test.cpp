@@ -135,6 +135,14 @@ TEST_CASE("complex: functions agree with the C library, at the edges of their do
   }
 }
 
+TEST_CASE("complex: results are packed in part of a vector") {
+  for (std::int64_t length = 1; length <= 20; ++length) {
+    CAPTURE(length);
+    const auto pack = [](const Tensor& x) { return complex(x * 2, x * 3); };
+    check_report(compare(compile(pack), rand({length})));
+  }
+}
+
 TEST_CASE("complex: division does not overflow") {
   const auto divide = [](const Tensor& x, const Tensor& y) { return unsqueeze(y, 1) / x; };
   for (const DType dtype : complex_dtypes) {

@@ -27,6 +27,8 @@ using ir::SymInt;
 constexpr std::int64_t pointwise_tile = 2048;
 /// A tile that is read by rows from one buffer and by columns from another.
 constexpr std::int64_t transposed_tile_side = 128;
+/// The rows in one item that read the same transposed tile.
+constexpr std::int64_t rows_sharing_tile = 32;
 /// Past this many elements, a kernel is likely to wait for memory.
 constexpr double cached_elements = 1048576;
 /// The most additions into one floating accumulator before it is emptied into an f64 one. This is
@@ -108,6 +110,9 @@ class Scheduler {
     }
     if (plan.across_rows) {
       vectorize_rows(schedule, *plan.across_rows);
+    }
+    if (plan.sharing_axis) {
+      move_inside(schedule, {*plan.sharing_axis}, rows_sharing_tile);
     }
     return schedule;
   }
@@ -248,8 +253,10 @@ class Scheduler {
                                     [&](const SymInt& axis) { return axis == tiling.tile; });
     }
     // Rows that run side by side interleave their scratch.
+    const bool is_side_by_side = vector.lanes > 1;
     const auto interleave = [&](ir::ExprNode& node) {
-      if (node.kind == ir::ExprNode::Kind::load && node.slot == ir::scratch_buffer) {
+      if (is_side_by_side && node.kind == ir::ExprNode::Kind::load &&
+          node.slot == ir::scratch_buffer) {
         node.index = node.index * length + tiling.within;
       }
       return Expr();
@@ -257,7 +264,7 @@ class Scheduler {
     ir::Rewriter rewrite(context_.pool, ir::replacing({{vector.axis, tiling.whole}}), interleave);
     vector.axis = tiling.within;
     schedule.body = nested({&tiling.within, 1}, vector, rewrite(schedule.body));
-    schedule.scratch_bytes = schedule.scratch_bytes * length;
+    schedule.scratch_bytes = schedule.scratch_bytes * (is_side_by_side ? length : 1);
     schedule.item_cost = schedule.item_cost * longest(ir::extent_of(tiling.within));
     return tiling.within;
   }

@@ -186,6 +186,43 @@ class Stager {
   Block after_;
 };
 
+/// Whether the statement is a copy into a tile, and the same one in each iteration of the loop.
+bool fills_same_tile(const ir::Statement& statement, const Loop& loop, const LoopContext& context) {
+  const auto* outer = std::get_if<Loop>(&statement);
+  const auto* inner = outer && outer->lanes > 1 && !outer->body.empty()
+                          ? std::get_if<Loop>(&outer->body.front())
+                          : nullptr;
+  if (inner == nullptr || inner->lanes == 1) {
+    return false;
+  }
+  const Expr source = std::get<ir::Store>(inner->body.front()).value;
+  const auto moves = [&](const SymInt& value) { return ir::depends_on(value, loop.axis); };
+  const auto overwrites = [&](Expr store) {
+    return store->slot != ir::scratch_buffer &&
+           context.storages[store->slot].home == context.storages[source->slot].home;
+  };
+  return source->slot != ir::scratch_buffer && !moves(source->index) &&
+         !moves(ir::extent_of(outer->axis)) && !moves(ir::extent_of(inner->axis)) &&
+         std::ranges::none_of(ir::stores_in(loop.body), overwrites);
+}
+
+/// Takes those copies out of the loop, and returns what must run before it instead.
+Block hoist_copies(Loop& loop, LoopContext& context) {
+  Block copies;
+  for (auto place = loop.body.begin(); place != loop.body.end();) {
+    if (fills_same_tile(*place, loop, context)) {
+      copies.push_back(std::move(*place));
+      place = loop.body.erase(place);
+    } else {
+      ++place;
+    }
+  }
+  if (copies.empty()) {
+    return {};
+  }
+  return {ir::Branch{context.pool.nonnegative(ir::extent_of(loop.axis) - 1), std::move(copies)}};
+}
+
 Block staged(Block block, Schedule& schedule, LoopContext& context) {
   Block result;
   for (ir::Statement& statement : block) {
@@ -195,6 +232,9 @@ Block staged(Block block, Schedule& schedule, LoopContext& context) {
       for (Block* inner : ir::blocks_of(statement)) {
         *inner = staged(std::move(*inner), schedule, context);
       }
+    }
+    if (loop != nullptr && loop->lanes == 1) {
+      ir::append(result, hoist_copies(*loop, context));
     }
     ir::append(result, loop ? Stager(*loop, schedule, context).run() : Block{std::move(statement)});
   }

@@ -18,9 +18,13 @@ using ir::Shape;
 using ir::SymInt;
 using Kind = ir::ExprNode::Kind;
 
-constexpr double cost_of_masked_tail = 4;
-constexpr double cost_of_joining_lanes = 12;
-constexpr double cost_of_transposing = 4;
+constexpr double cost_of_masked_store = 4;
+/// The joins of a lone sweep overlap from row to row, but a later sweep waits for an earlier one's.
+constexpr double cost_of_joining_lanes = 6;
+constexpr double cost_of_awaited_join = 18;
+constexpr double cost_of_joining_positions = 36;
+constexpr double cost_of_shared_tile = 1.5;
+constexpr double fewest_sharing_rows = 8;
 /// Longer rows are summed in blocks, which are not transposed.
 constexpr std::int64_t longest_transposed_row = 256;
 
@@ -61,7 +65,13 @@ struct Candidate {
   SymInt axis;
   int lanes = 1;
   bool is_outer = false;
+  std::optional<SymInt> sharing_axis;
 };
+
+/// Of one vector, which takes a load and a shuffle for each four lanes, and a trip through scratch.
+double cost_of_transposing(int lanes) {
+  return 2 + (lanes / 4.0);
+}
 
 /// Whether a row is short enough for stage_transposes, and the access runs along it.
 bool runs_along_short_row(Expr access, const Shape& row) {
@@ -86,10 +96,14 @@ double access_cost(Expr access, const Candidate& candidate, const Shape& row,
   if (stride->is_constant() && std::abs(stride->constant()) <= ir::widest_shuffled_stride) {
     return 1.0 + static_cast<double>(std::abs(stride->constant()));
   }
-  const bool is_transposed = candidate.is_outer && runs_along_short_row(access, row);
+  if (candidate.is_outer && runs_along_short_row(access, row)) {
+    const bool is_shared =
+        candidate.sharing_axis && !ir::depends_on(access->index, *candidate.sharing_axis);
+    return is_shared ? cost_of_shared_tile : cost_of_transposing(candidate.lanes);
+  }
   // Lanes that are far apart each need a cache line, where an index often stays close by.
   const bool is_far = std::abs(typical(*stride)) >= 64;
-  return is_transposed ? cost_of_transposing : (is_far ? 2.5 : 1.5) * candidate.lanes;
+  return (is_far ? 2.5 : 1.5) * candidate.lanes;
 }
 
 /// The cost of one vector iteration. What does not change in the innermost loop is left out.
@@ -111,10 +125,11 @@ double iteration_cost(const Work& work, const Candidate& candidate, const Shape&
 }
 
 /// The cost of the sweep for one row.
-double sweep_cost(const Sweep& sweep, const Candidate& candidate) {
+double sweep_cost(const Sweep& sweep, const Candidate& candidate, double join_cost) {
   const double extent = typical_points({&candidate.axis, 1});
   const double vectors = std::ceil(extent / candidate.lanes);
-  const double tail = std::fmod(extent, candidate.lanes) != 0 ? cost_of_masked_tail : 0;
+  const double masks = ir::stores_in(sweep.body).empty() ? 1 : cost_of_masked_store;
+  const double tail = std::fmod(extent, candidate.lanes) != 0 ? masks : 0;
   const auto cost = [&](const ir::Block& block, const Shape& axes) {
     const bool is_vector_last = !candidate.is_outer && contains(sweep.axes, candidate.axis) &&
                                 axes.size() == sweep.axes.size();
@@ -126,8 +141,11 @@ double sweep_cost(const Sweep& sweep, const Candidate& candidate) {
   if (!contains(sweep.ordered, candidate.axis)) {
     return body + (sweep.after.empty() ? 0 : cost(sweep.after, sweep.axes));
   }
-  const auto accumulators = static_cast<double>(sweep.accumulators.size());
-  return body + (typical_points(sweep.axes) * accumulators * cost_of_joining_lanes);
+  double joins = 0;
+  for (const ir::Accumulator& accumulator : sweep.accumulators) {
+    joins += ir::finds_position(accumulator.reduction) ? cost_of_joining_positions : join_cost;
+  }
+  return body + (typical_points(sweep.axes) * joins);
 }
 
 double scalar_cost(const Sweep& sweep) {
@@ -181,7 +199,8 @@ int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
   const int instructions = instructions_in(sweep);
   const int chain = longest_chain_in(sweep);
   const bool has_many_streams =
-      sweep.accumulators.empty() && ir::accesses_in(sweep.body).size() > 4;
+      sweep.accumulators.empty() &&
+      4 * std::ssize(ir::accesses_in(sweep.body)) > target.vector_registers;
   const bool is_wide =
       chain <= 32 && (has_many_streams || (instructions > 24 && 4 * instructions >= 7 * chain));
   int unroll = instructions > 160 || is_wide ? 2 : 4;
@@ -211,6 +230,26 @@ Shape with_shared_loops(Shape axes, std::span<const Sweep> sweeps) {
   return axes;
 }
 
+/// Another outer axis along which a load that vectors along `axis` would transpose does not move.
+std::optional<SymInt> sharing_axis_for(const Kernel& kernel, const SymInt& axis) {
+  for (const Sweep& sweep : kernel.sweeps) {
+    for (const Expr access : ir::accesses_in(sweep.body)) {
+      const double stride = typical(ir::stride_of(access->index, axis).value_or(0));
+      if (std::abs(stride) <= ir::widest_shuffled_stride || access->operands.size() > 1 ||
+          !runs_along_short_row(access, sweep.all_axes())) {
+        continue;
+      }
+      for (const SymInt& other : with_shared_loops(kernel.outer, kernel.sweeps)) {
+        if (!ir::depends_on(access->index, other) &&
+            typical_points({&other, 1}) >= fewest_sharing_rows) {
+          return other;
+        }
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 Shape vectorizable_axes(const Sweep& sweep) {
   Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
   const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
@@ -236,15 +275,16 @@ int instructions_in(const Sweep& sweep) {
 VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
   VectorPlan plan;
   double best = 0;
-  bool has_loops = false;
+  const auto looping = std::ranges::count_if(
+      kernel.sweeps, [](const Sweep& sweep) { return !sweep.all_axes().empty(); });
+  const double join_cost = looping > 1 ? cost_of_awaited_join : cost_of_joining_lanes;
   for (const Sweep& sweep : kernel.sweeps) {
     std::optional<Vectorized>& chosen = plan.within_sweeps.emplace_back();
     const int lanes = lanes_for({&sweep, 1}, target);
     double least = scalar_cost(sweep);
-    has_loops = has_loops || !sweep.all_axes().empty();
     for (const SymInt& axis : vectorizable_axes(sweep)) {
       const Candidate candidate{axis, lanes, false};
-      const double cost = sweep_cost(sweep, candidate);
+      const double cost = sweep_cost(sweep, candidate, join_cost);
       // Gathering into vectors is seldom worse than scalar code, whose chains are longer.
       if (cost <= least * (chosen ? 1 : 2)) {
         least = cost;
@@ -255,14 +295,15 @@ VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
   }
   const int lanes = lanes_for(kernel.sweeps, target);
   for (const SymInt& axis : with_shared_loops(kernel.outer, kernel.sweeps)) {
-    const Candidate candidate{axis, lanes, true};
+    const Candidate candidate{axis, lanes, true, sharing_axis_for(kernel, axis)};
     double cost = 0;
     for (const Sweep& sweep : kernel.sweeps) {
-      cost += sweep_cost(sweep, candidate);
+      cost += sweep_cost(sweep, candidate, join_cost);
     }
-    if (cost <= best || (!has_loops && !plan.across_rows)) {
+    if (cost <= best || (looping == 0 && !plan.across_rows)) {
       best = cost;
       plan.across_rows = with_unroll(kernel.sweeps, candidate, target);
+      plan.sharing_axis = candidate.sharing_axis;
     }
   }
   if (plan.across_rows) {

@@ -20,6 +20,8 @@ struct Vectorized {
 struct VectorPlan {
   /// If set, whole rows run side by side in the lanes, and the sweeps' own loops are scalar.
   std::optional<Vectorized> across_rows;
+  /// Along this outer axis such rows read the same elements, which are best transposed only once.
+  std::optional<ir::SymInt> sharing_axis;
   /// Otherwise each sweep may have a vector axis of its own.
   std::vector<std::optional<Vectorized>> within_sweeps;
 };

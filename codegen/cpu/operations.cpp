@@ -267,6 +267,23 @@ Value* widen_half(Builder& builder, Value* bits, DType dtype) {
       builder.CreateShl(builder.CreateZExt(bits, type->getWithNewBitWidth(32)), 16), wide);
 }
 
+/// Adding just under half a unit, plus the lowest kept bit, rounds ties to even.
+Value* with_rounding_bias(Builder& builder, Value* value) {
+  Value* bits =
+      builder.CreateBitCast(value, value->getType()->getWithNewType(builder.getInt32Ty()));
+  Value* bias = builder.CreateAdd(builder.CreateAnd(builder.CreateLShr(bits, 16), 1),
+                                  integer_like(bits, 0x7fff));
+  return builder.CreateBitCast(builder.CreateAdd(bits, bias), value->getType());
+}
+
+Value* upper_half(Builder& builder, Value* value) {
+  llvm::Type* type = value->getType();
+  Value* bits =
+      builder.CreateBitCast(fenced(builder, value), type->getWithNewType(builder.getInt32Ty()));
+  return builder.CreateTrunc(builder.CreateLShr(bits, 16),
+                             type->getWithNewType(builder.getInt16Ty()));
+}
+
 Value* round_to_half(Builder& builder, Value* value, DType dtype) {
   llvm::Type* type = value->getType();
   llvm::Type* narrow = type->getWithNewType(builder.getInt16Ty());
@@ -274,15 +291,9 @@ Value* round_to_half(Builder& builder, Value* value, DType dtype) {
     return builder.CreateBitCast(
         builder.CreateFPTrunc(value, type->getWithNewType(builder.getHalfTy())), narrow);
   }
-  // Adding just under half a unit, plus the lowest kept bit, rounds ties to even.
-  Value* bits = builder.CreateBitCast(value, type->getWithNewType(builder.getInt32Ty()));
-  Value* bias = builder.CreateAdd(builder.CreateAnd(builder.CreateLShr(bits, 16), 1),
-                                  integer_like(bits, 0x7fff));
-  Value* rounded =
-      builder.CreateSelect(builder.CreateFCmpUNO(value, value), llvm::ConstantFP::getQNaN(type),
-                           builder.CreateBitCast(builder.CreateAdd(bits, bias), type));
-  rounded = builder.CreateBitCast(fenced(builder, rounded), bits->getType());
-  return builder.CreateTrunc(builder.CreateLShr(rounded, 16), narrow);
+  Value* is_nan = builder.CreateFCmpUNO(value, value);
+  return upper_half(builder, builder.CreateSelect(is_nan, llvm::ConstantFP::getQNaN(type),
+                                                  with_rounding_bias(builder, value)));
 }
 
 Value* truncate_to_integer(Builder& builder, Value* value, DType dtype) {
@@ -349,6 +360,10 @@ Value* emit_cast(Builder& builder, Value* value, DType from, DType to) {
                                : builder.CreateUIToFP(value, type);
   }
   return builder.CreateIntCast(value, type, ir::is_signed(from));
+}
+
+Value* emit_bf16_of_short_nans(Builder& builder, Value* value) {
+  return upper_half(builder, with_rounding_bias(builder, value));
 }
 
 Value* emit_combine(Builder& builder, ir::Reduction reduction, DType dtype, Value* total,

@@ -4,6 +4,9 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
 
 #include "ir/dtypes.h"
 #include "ir/fail.h"
@@ -63,6 +66,23 @@ std::vector<Expr> roots_of(const ir::Block& block) {
     std::ranges::copy(ir::values_of(statement), std::back_inserter(roots));
   }
   return roots;
+}
+
+/// Whether it is one f32 operation on widened bf16 values and on numbers. Its NaN is then an
+/// operand's or the processor's own, and none of those has a bit in its lower half.
+bool has_short_nans(Expr value) {
+  using enum ir::Primitive;
+  const auto is_short = [](Expr operand) {
+    if (operand->kind == Kind::constant) {
+      return !std::isnan(std::bit_cast<float>(static_cast<std::uint32_t>(operand->bits)));
+    }
+    return operand->kind == Kind::apply && operand->primitive == cast &&
+           operand->operands[0]->dtype == DType::bf16;
+  };
+  constexpr std::array arithmetic{add, sub, mul, div, fma, sqrt, min, max};
+  return value->kind == Kind::apply && value->dtype == DType::f32 &&
+         std::ranges::count(arithmetic, value->primitive) > 0 &&
+         std::ranges::all_of(value->operands, is_short);
 }
 
 }  // namespace
@@ -197,7 +217,10 @@ Emitted ValueEmitter::applied(Expr value) {
       arguments.push_back(result.varies ? part_of(operand, part) : operand.parts[0]);
     }
     Value* first = arguments[0];
-    if (value->primitive == ir::Primitive::cast) {
+    if (value->primitive == ir::Primitive::cast && value->dtype == DType::bf16 &&
+        has_short_nans(value->operands[0])) {
+      result.parts.push_back(emit_bf16_of_short_nans(builder_, first));
+    } else if (value->primitive == ir::Primitive::cast) {
       result.parts.push_back(emit_cast(builder_, first, from, value->dtype));
     } else if (value->primitive == ir::Primitive::bitcast) {
       result.parts.push_back(

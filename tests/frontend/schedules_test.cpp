@@ -2,7 +2,9 @@
 
 #include <frit/frit.h>
 
+#include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "support/tensors.h"
 
@@ -66,6 +68,35 @@ TEST_CASE("short rows run side by side") {
         return Tensors{weights, weights / sum(weights, 1, true)};
       },
       randn({75, 6}));
+}
+
+TEST_CASE("rows that read the same tile transpose it once") {
+  const auto distances = [](const Tensor& a, const Tensor& b) {
+    return sum(abs(unsqueeze(a, 1) - b), -1);
+  };
+  const std::string loops = checked_loops(distances, randn({70, 24}), randn({131, 24}));
+  CHECK_LT(loops.find("scratch["), loops.find(", 32):"));
+  CHECK(mentions(loops, ", 32):"));
+
+  const auto padded = [&](const Tensor& a, const Tensor& b) {
+    const Tensor weights = softmax(unsqueeze(a, 1) * b, -1);
+    return Tensors{pad(distances(a, b), {1, 2, 40, 3}), weights, argmin(weights, -1)};
+  };
+  const auto compiled = compile(padded, {.dynamic_axes = {{0, {0}}, {1, {0}}}});
+  for (const auto& [rows, columns] : {std::pair{70, 131}, {33, 3}, {1, 64}, {0, 9}, {9, 0}}) {
+    check_report(compare(compiled, randn({rows, 12}), randn({columns, 12})));
+  }
+}
+
+TEST_CASE("bf16 arithmetic keeps every NaN, and rounds every other value as eager does") {
+  std::vector<std::uint16_t> patterns(1 << 16);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  const Tensor all = empty({std::ssize(patterns)}, DType::bf16);
+  std::memcpy(all.data(), patterns.data(), 2 * patterns.size());
+  const auto arithmetic = [](const Tensor& x, const Tensor& y) {
+    return Tensors{x + y, x - x, x * y, x / y, sqrt(x), maximum(x, y), x * 1.37};
+  };
+  check_report(compare(Tolerance{0, 0}, compile(arithmetic), all, roll(all, {12345}, {0})));
 }
 
 TEST_CASE("a short innermost axis is written out") {

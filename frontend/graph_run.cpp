@@ -21,7 +21,7 @@ DType widest(DType dtype) {
 }
 
 std::vector<Array> step_eagerly(const ir::Graph& /*graph*/, const Node& /*node*/,
-                                ir::Call<Array> call) {
+                                const ir::Call<Array>& call) {
   return run_on({}, call);
 }
 
@@ -37,7 +37,9 @@ void widen_arguments(ir::Call<Array>& call, DType result) {
   }
 }
 
-std::vector<Array> step_in_f64(const ir::Graph& graph, const Node& node, ir::Call<Array> call) {
+std::vector<Array> step_in_f64(const ir::Graph& graph, const Node& node,
+                               const ir::Call<Array>& given) {
+  ir::Call<Array> call = given;
   // What these give depends on the width, and not only by rounding.
   if (call.op->traits.random || call.op->name == "bitcast") {
     for (std::size_t index = 0; index < call.operands.size(); ++index) {
@@ -97,7 +99,7 @@ void GraphRun::run_nodes(std::size_t cut, Step step) {
       ir::Call<Array> call = node.call.map([this](ir::ValueId value) { return values_[value]; });
       convert_sizes(call.arguments,
                     [this](const ir::SymInt& size) { return ir::evaluate(size, symbols_); });
-      std::vector<Array> results = step(graph_, node, std::move(call));
+      std::vector<Array> results = step(graph_, node, call);
       ir::ValueId value{static_cast<std::uint32_t>(cut_), 0};
       for (; value.result < node.types.size(); ++value.result) {
         values_[value] = std::move(results.at(value.result));

@@ -36,7 +36,7 @@ class GraphRun {
 
  private:
   using Step = std::vector<runtime::Array> (*)(const ir::Graph& graph, const ir::Node& node,
-                                               ir::Call<runtime::Array> call);
+                                               const ir::Call<runtime::Array>& call);
   void run_nodes(std::size_t cut, Step step);
   void advance(std::size_t cut, const std::function<void()>& work);
 

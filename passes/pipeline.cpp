@@ -41,7 +41,8 @@ ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir
   steps = write_in_place(std::move(steps), context);
   finished("fuse", nullptr);
 
-  for (KernelStep& step : steps) {
+  for (std::size_t number = 0; number < steps.size(); ++number) {
+    KernelStep& step = steps[number];
     if (!target.is_cpu()) {
       std::ranges::move(gpu::schedule(std::move(step), kernels, context),
                         std::back_inserter(program.steps));
@@ -51,7 +52,7 @@ ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir
       program.steps.emplace_back(std::get<ir::Routine>(std::move(step)));
     }
     if (decisions != nullptr) {
-      decisions->works[&step - steps.data()].end_step = program.steps.size();
+      decisions->works[number].end_step = program.steps.size();
     }
   }
   if (target.is_cpu()) {

@@ -148,6 +148,7 @@ class PageWriter {
   std::string variant_json(const Variant& variant) {
     const std::optional<Timings> timings = variant.last_timings->get();
     std::vector<std::int64_t> symbols;
+    symbols.reserve(variant.traced.symbols.size());
     for (const ir::SavedSymbol& symbol : variant.traced.symbols) {
       symbols.push_back(timings ? timings->symbols[symbols.size()] : symbol.example);
     }

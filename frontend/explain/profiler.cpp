@@ -120,7 +120,8 @@ std::vector<double> seconds_of(const Explanation& explanation, const Timings& ti
       for (std::size_t launch = 0; launch < steps[end].launches.size(); ++launch) {
         together += *launch_seconds++;
       }
-    } while (++end < steps.size() && ir::joins_previous(steps[end].launches.front()));
+      ++end;
+    } while (end < steps.size() && ir::joins_previous(steps[end].launches.front()));
     for (std::size_t step = first; step < end; ++step) {
       const double share =
           flops > 0 ? steps[step].flops / flops : 1 / static_cast<double>(end - first);

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "ir/fail.h"
 
@@ -43,7 +42,7 @@ void write(Tag tag, detail::Leaves& leaves) {
 template <class Plain>
 Plain take(std::string_view& structure) {
   Plain value{};
-  std::memcpy(&value, structure.data(), sizeof(value));
+  structure.copy(reinterpret_cast<char*>(&value), sizeof(value));
   structure.remove_prefix(sizeof(value));
   return value;
 }
@@ -147,7 +146,9 @@ nb::object TreeReader::next() {
       return nb::bool_(false);
     case Tag::text: {
       const auto size = take<Py_ssize_t>(structure_);
-      return nb::str(std::exchange(structure_, structure_.substr(size)).data(), size);
+      const std::string_view text = structure_.substr(0, size);
+      structure_.remove_prefix(size);
+      return nb::str(text.data(), text.size());
     }
     case Tag::tuple:
       return nb::tuple(next_items());

@@ -94,7 +94,7 @@ TEST_CASE("bf16 arithmetic keeps every NaN, and rounds every other value as eage
   const Tensor all = empty({std::ssize(patterns)}, DType::bf16);
   std::memcpy(all.data(), patterns.data(), 2 * patterns.size());
   const auto arithmetic = [](const Tensor& x, const Tensor& y) {
-    return Tensors{x + y, x - x, x * y, x / y, sqrt(x), maximum(x, y), x * 1.37};
+    return Tensors{x + y, x - y, x * y, x / y, sqrt(x), maximum(x, y), x * 1.37};
   };
   check_report(compare(Tolerance{0, 0}, compile(arithmetic), all, roll(all, {12345}, {0})));
 }

@@ -22,7 +22,10 @@ thread_local std::int64_t allocations_until_failure = 0;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 void* operator new(std::size_t bytes) {
-  const bool fails = allocations_until_failure > 0 && --allocations_until_failure == 0;
+  const bool fails = allocations_until_failure == 1;
+  if (allocations_until_failure > 0) {
+    --allocations_until_failure;
+  }
   void* const memory = fails ? nullptr : std::malloc(bytes);
   return memory != nullptr ? memory : throw std::bad_alloc();
 }

@@ -16,6 +16,9 @@ target_link_libraries(frit_test_support PRIVATE frit_test_main)
 # Every access of an emulated kernel goes through these.
 set_source_files_properties(support/emulated_memory.cpp support/emulated_threads.cpp PROPERTIES
   COMPILE_OPTIONS -O2)
+# AddressSanitizer cannot follow a jump to another stack.
+set_property(SOURCE support/emulated_threads.cpp APPEND PROPERTY COMPILE_OPTIONS
+  -fno-sanitize=address)
 set_source_files_properties(support/files.cpp PROPERTIES
   COMPILE_DEFINITIONS FRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
@@ -67,7 +70,7 @@ add_test(NAME exports
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:frit>
           -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
 add_test(NAME unwinding
-  COMMAND ${CMAKE_COMMAND} -DREADELF=${CMAKE_READELF} -DLIBRARY=$<TARGET_FILE:frit>
+  COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:frit>
           -P ${CMAKE_CURRENT_SOURCE_DIR}/package/unwinding.cmake)
 add_test(NAME dependencies
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}

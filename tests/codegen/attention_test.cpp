@@ -168,7 +168,8 @@ TEST_CASE("blocked attention and its gradients agree with eager, for each size o
   }
 }
 
-TEST_CASE("the memory of attention grows linearly with the length") {
+TEST_CASE("the memory of attention grows linearly with the length" *
+          doctest::skip(runtime::is_allocator_replaced())) {
   const auto train = compile(
       [](const Tensor& x) {
         const Tensors forward = dispatch_many("attention_with_logsumexp", x, x, x);

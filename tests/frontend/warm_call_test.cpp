@@ -37,6 +37,10 @@ void* operator new(std::size_t bytes) {
   void* const memory = std::malloc(bytes);
   return memory != nullptr ? memory : throw std::bad_alloc();
 }
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++counts().allocations;
+  return std::malloc(bytes);
+}
 void operator delete(void* memory) noexcept {
   std::free(memory);
 }

@@ -1,5 +1,5 @@
 # No unwind entry is empty, since it could hide the entry of the function that follows it.
-execute_process(COMMAND ${READELF} --debug-dump=frames ${LIBRARY} COMMAND grep " FDE "
+execute_process(COMMAND readelf --debug-dump=frames ${LIBRARY} COMMAND grep " FDE "
   OUTPUT_VARIABLE entries COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "pc=[0-9a-f]+\\.+[0-9a-f]+" ranges "${entries}")
 if(NOT ranges)

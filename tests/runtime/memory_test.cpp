@@ -32,21 +32,27 @@ std::multiset<std::byte*> bytes_of(const Array& array) {
   return bytes;
 }
 
-TEST_CASE("allocations are aligned, and large ones are reused") {
-  release_cached_memory();
+/// AddressSanitizer's build has no cache of freed memory.
+const bool is_sanitized = is_allocator_replaced();
+
+TEST_CASE("allocations are aligned") {
   for (const std::size_t bytes : {0, 1, 100, 20'000, 3'000'000}) {
     const auto memory = allocate(bytes);
     REQUIRE(memory.get() != nullptr);
     CHECK(reinterpret_cast<std::uintptr_t>(memory.get()) % allocation_alignment == 0);
     std::memset(memory.get(), 1, bytes);
   }
+}
+
+TEST_CASE("large allocations are reused" * doctest::skip(is_sanitized)) {
+  release_cached_memory();
   const void* const first = allocate(3'000'000).get();
   const auto held = allocate(2'999'000);
   CHECK(held.get() == first);
   CHECK(allocate(3'000'000).get() != first);
 }
 
-TEST_CASE("the cache of freed memory is bounded") {
+TEST_CASE("the cache of freed memory is bounded" * doctest::skip(is_sanitized)) {
   {
     const std::array blocks = {allocate(max_cached_bytes / 2), allocate(max_cached_bytes / 2),
                                allocate(max_cached_bytes / 4)};

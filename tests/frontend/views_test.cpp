@@ -95,6 +95,10 @@ TEST_CASE("splits have PyTorch's lengths") {
   CHECK_EQ(lengths(tensor_split(x, 3)), Lengths{3, 2, 2});
   CHECK_EQ(lengths(tensor_split(counting({2}), 4)), Lengths{1, 1, 0, 0});
   CHECK_EQ(lengths(tensor_split(x, {3})), Lengths{3, 4});
+  CHECK_EQ(lengths(tensor_split(x, {std::int64_t{3}})), Lengths{3, 4});
+  CHECK_EQ(lengths(tensor_split(x, {x.size(0) - 4})), Lengths{3, 4});
+  CHECK_EQ(lengths(tensor_split(x, {1, x.size(0) - 4})), Lengths{1, 2, 4});
+  CHECK_EQ(lengths(tensor_split(x, {})), Lengths{7});
   CHECK_EQ(lengths(tensor_split(x, {5, 2, -1, 9})), Lengths{5, 0, 4, 1, 0});
   check_values(unsafe_split_with_sizes(x, {5, 2})[1], {2}, {5, 6});
   check_values(unbind(counting({2, 3}), 1)[2], {2}, {2, 5});

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "runtime/allocator.h"
 #include "support/tensors.h"
 
 namespace {
@@ -77,7 +78,8 @@ void check_warm_call(int outputs, const Call& call) {
   CHECK(warm.exclusive_locks == 0);
 }
 
-TEST_CASE("a warm call allocates its outputs alone, and takes no exclusive lock") {
+TEST_CASE("a warm call allocates its outputs alone, and takes no exclusive lock" *
+          doctest::skip(runtime::is_allocator_replaced())) {
   const Tensor x = randn({8});
   const Tensor y = randn({8});
   const auto tiny = [](const Tensor& a, const Tensor& b) { return (a * b + 1) * a; };

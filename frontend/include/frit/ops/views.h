@@ -73,9 +73,11 @@ inline std::vector<Tensor> split(const Tensor& input, std::initializer_list<Size
                                  const Dim& dim = 0) {
   return split_with_sizes(input, split_sizes, dim);
 }
-inline std::vector<Tensor> tensor_split(const Tensor& input, std::initializer_list<Size> indices,
-                                        const Dim& dim = 0) {
-  return tensor_split(input, Sizes(indices), dim);
+// With a list of Size, clang would take `{3}` for a number of sections.
+template <detail::SizeLike Index = Size>
+std::vector<Tensor> tensor_split(const Tensor& input, std::initializer_list<Index> indices,
+                                 const Dim& dim = 0) {
+  return tensor_split(input, Sizes(indices.begin(), indices.end()), dim);
 }
 
 }  // namespace frit

@@ -3,6 +3,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/PassInfo.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -16,11 +17,11 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
-#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
+#include <vector>
 
 #include "codegen/cpu/compiler.h"
 #include "ir/fail.h"
@@ -45,18 +46,18 @@ T checked(llvm::Expected<T> result) {
 orc::JITTargetMachineBuilder describe_host() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
+  orc::JITTargetMachineBuilder host = checked(orc::JITTargetMachineBuilder::detectHost());
   // Kernels arrive with their vectors interleaved, which the scheduler would undo to save
   // registers.
-  const std::array options{"frit", "-enable-misched=false"};
-  llvm::cl::ParseCommandLineOptions(options.size(), options.data());
-  orc::JITTargetMachineBuilder host = checked(orc::JITTargetMachineBuilder::detectHost());
+  std::vector options{"frit", "-enable-misched=false"};
+  if (host.getTargetTriple().isX86()) {
+    options.push_back("-x86-asm-syntax=intel");
+  }
+  llvm::cl::ParseCommandLineOptions(static_cast<int>(options.size()), options.data());
   host.setCodeGenOptLevel(llvm::CodeGenOptLevel::Default);
   host.setRelocationModel(llvm::Reloc::PIC_);
   host.setCodeModel(llvm::CodeModel::Small);
   host.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  if (host.getTargetTriple().isX86()) {
-    host.getOptions().MCOptions.OutputAsmVariant = 1;  // Intel syntax
-  }
   return host;
 }
 

@@ -118,7 +118,8 @@ std::vector<Tensor> unsafe_split_with_sizes(const Tensor& input, const Sizes& sp
   return dispatch_many("unsafe_split_with_sizes", input, split_sizes, dim);
 }
 
-std::vector<Tensor> tensor_split(const Tensor& input, std::int64_t sections, const Dim& dim) {
+std::vector<Tensor> detail::split_in_sections(const Tensor& input, std::int64_t sections,
+                                              const Dim& dim) {
   return dispatch_many("tensor_split", input, sections, dim);
 }
 

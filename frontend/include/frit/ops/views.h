@@ -2,6 +2,7 @@
 
 #include <frit/tensor.h>
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -62,8 +63,15 @@ std::vector<Tensor> split_with_sizes(const Tensor& input, const Sizes& split_siz
                                      const Dim& dim = 0);
 std::vector<Tensor> unsafe_split_with_sizes(const Tensor& input, const Sizes& split_sizes,
                                             const Dim& dim = 0);
-/// Exactly `sections` pieces, whose sizes differ by at most one.
-std::vector<Tensor> tensor_split(const Tensor& input, std::int64_t sections, const Dim& dim = 0);
+namespace detail {
+std::vector<Tensor> split_in_sections(const Tensor& input, std::int64_t sections, const Dim& dim);
+}
+/// Exactly `sections` pieces, whose sizes differ by at most one. It is a template so that no
+/// compiler takes a list in braces for a number.
+template <std::convertible_to<std::int64_t> Count>
+std::vector<Tensor> tensor_split(const Tensor& input, const Count& sections, const Dim& dim = 0) {
+  return detail::split_in_sections(input, sections, dim);
+}
 /// The slices between one index and the next.
 std::vector<Tensor> tensor_split(const Tensor& input, const Sizes& indices, const Dim& dim = 0);
 std::vector<Tensor> unbind(const Tensor& input, const Dim& dim = 0);
@@ -72,12 +80,6 @@ std::vector<Tensor> unbind(const Tensor& input, const Dim& dim = 0);
 inline std::vector<Tensor> split(const Tensor& input, std::initializer_list<Size> split_sizes,
                                  const Dim& dim = 0) {
   return split_with_sizes(input, split_sizes, dim);
-}
-// With a list of Size, clang would take `{3}` for a number of sections.
-template <detail::SizeLike Index = Size>
-std::vector<Tensor> tensor_split(const Tensor& input, std::initializer_list<Index> indices,
-                                 const Dim& dim = 0) {
-  return tensor_split(input, Sizes(indices.begin(), indices.end()), dim);
 }
 
 }  // namespace frit

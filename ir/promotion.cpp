@@ -120,13 +120,13 @@ TensorType laid_out_like(std::span<const TensorType> operands, DType dtype, Shap
   return TensorType::dense(dtype, std::move(sizes), order);
 }
 
-std::optional<Interval> fitting_values(const TensorType& number, DType dtype) {
+std::optional<Interval> fitting_values(const TensorType& number, DType dtype, Limit limit) {
   const bool is_real = is_integer(number.dtype) || is_floating(number.dtype);
   if (!number.is_number || !is_real || !is_integer(dtype) || number.dtype == dtype) {
     return std::nullopt;
   }
   if (dtype == DType::u8) {
-    return Interval{-255, 255};  // PyTorch lets negative numbers wrap.
+    return Interval{limit == Limit::none ? -255 : 0, 255};  // PyTorch lets other numbers wrap.
   }
   const std::int64_t highest = INT64_MAX >> (64 - 8 * size_of(dtype));
   return Interval{-highest - 1, highest};

@@ -25,8 +25,13 @@ DType result_type(std::span<const TensorType> operands);
 /// A dense tensor whose axes are ordered as the operands' are; earlier operands count for more.
 TensorType laid_out_like(std::span<const TensorType> operands, DType dtype, Shape sizes);
 
+/// The side from which a number limits a tensor. Past the dtype's own end on that side, it limits
+/// nothing, and is taken to be that end.
+enum class Limit : std::uint8_t { none, lower, upper };
+
 /// The values that a number may have when it fills or bounds a tensor of `dtype`, if not all.
-std::optional<Interval> fitting_values(const TensorType& number, DType dtype);
+std::optional<Interval> fitting_values(const TensorType& number, DType dtype,
+                                       Limit limit = Limit::none);
 
 /// The precision of a floating dtype, the leading bit included.
 int significand_bits(DType dtype);

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/dtypes.h"
+#include "ir/guards.h"
 #include "ir/reshape_groups.h"
 #include "passes/decisions.h"
 
@@ -21,9 +22,25 @@ Expr both(Expr left, Expr right) {
   return ir::apply(Primitive::bit_and, {left, right});
 }
 
+/// The index algebra compares by subtracting, and so takes it that nothing wraps. That holds for
+/// sizes, but an integer argument may be anything: it is guarded, or else kept out.
+Expr integer_literal(ir::ExprPool& pool, const SymInt& value) {
+  constexpr std::int64_t most = std::int64_t{1} << 32;
+  bool has_argument = false;
+  ir::for_each_atom(value, [&](const SymInt& atom) {
+    has_argument = has_argument || (atom.as_atom()->kind == ir::Atom::Kind::symbol &&
+                                    atom.as_atom()->bounds.low < 0);
+  });
+  const Expr index = pool.index(value);
+  if (!has_argument || (ir::guard_at_most(-most, value) && ir::guard_at_most(value, most))) {
+    return index;
+  }
+  return ir::apply(Primitive::bit_or, {index, pool.integer(DType::i64, 0)});
+}
+
 Expr literal(ir::ExprPool& pool, const ir::Argument& value) {
   if (const auto* integer = std::get_if<SymInt>(&value)) {
-    return pool.index(ir::canonical(*integer));
+    return integer_literal(pool, ir::canonical(*integer));
   }
   if (const auto* real = std::get_if<double>(&value)) {
     return pool.real(DType::f64, *real);

@@ -38,10 +38,13 @@ struct Role {
   bool stays_wide = false;
   bool must_fit = false;
   bool must_have_rank_0 = false;
+  Limit limit = Limit::none;
 };
 constexpr Role plain{};
 constexpr Role factor{.stays_wide = true};
 constexpr Role bound{.must_fit = true};
+constexpr Role lower_limit{.must_fit = true, .limit = Limit::lower};
+constexpr Role upper_limit{.must_fit = true, .limit = Limit::upper};
 constexpr Role condition{.promotes = false, .is_condition = true};
 constexpr Role setting{.promotes = false, .must_fit = true, .must_have_rank_0 = true};
 constexpr Role weight{.promotes = false, .stays_wide = true};
@@ -264,7 +267,7 @@ std::vector<Signature> list_signatures() {
        "Tensor input, Operand? min=None, Operand? max=None",
        ordered,
        refine_clamp,
-       {plain, bound, bound}},
+       {plain, lower_limit, upper_limit}},
 
       {.names = "eq ne", .parameters = binary, .domain = any_dtype, .yields = Yields::boolean},
       {.names = "lt le gt ge", .parameters = binary, .domain = ordered, .yields = Yields::boolean},
@@ -400,7 +403,7 @@ std::vector<Conversion> conversions_of(const Call<TensorType>& call) {
   std::vector<Conversion> conversions;
   for_each_operand(call, signature, [&](const Parameter&, Role role, const TensorType& type) {
     const DType dtype = role.stays_wide && type.rank() == 0 ? widened(common) : common;
-    conversions.push_back({role.is_condition ? DType::boolean : dtype, role.must_fit});
+    conversions.push_back({role.is_condition ? DType::boolean : dtype, role.must_fit, role.limit});
   });
   return conversions;
 }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ir/call.h"
+#include "ir/promotion.h"
 
 namespace frit::ir {
 
@@ -12,6 +13,7 @@ struct Conversion {
   DType dtype;
   /// Whether a number outside `fitting_values` raises, where otherwise it would wrap.
   bool must_fit = false;
+  Limit limit = Limit::none;
 };
 
 /// One for each operand. The call must have passed its rule.

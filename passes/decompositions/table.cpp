@@ -47,8 +47,8 @@ ir::Call<Value> prepare(ir::Call<Value> call, const ir::Call<ir::TensorType>& ty
   for (std::size_t index = 0; index < call.operands.size(); ++index) {
     Value& operand = call.operands[index];
     if (is_pointwise) {
-      const auto [dtype, must_fit] = conversions[index];
-      operand = must_fit ? checked_cast(operand, dtype, call.op) : cast(operand, dtype);
+      const auto [dtype, must_fit, limit] = conversions[index];
+      operand = must_fit ? checked_cast(operand, dtype, call.op, limit) : cast(operand, dtype);
     }
     if (widens && ir::is_half(operand.dtype())) {
       operand = cast(operand, DType::f32);
@@ -93,9 +93,9 @@ std::vector<Value> apply_decomposition(Builder& builder, const ir::Call<Value>& 
   return results;
 }
 
-Value checked_cast(const Value& x, DType dtype, ir::Op op) {
+Value checked_cast(const Value& x, DType dtype, ir::Op op, ir::Limit limit) {
   Value converted = cast(x, dtype);
-  const auto fitting = ir::fitting_values(x.type(), dtype);
+  const auto fitting = ir::fitting_values(x.type(), dtype, limit);
   if (!fitting) {
     return converted;
   }
@@ -106,6 +106,12 @@ Value checked_cast(const Value& x, DType dtype, ir::Op op) {
   }
   const std::string message =
       fmt::format("{}: the number does not fit {}", op->name, name_of(dtype));
+  if (limit == ir::Limit::lower) {
+    return call("prim.check", cast(maximum(x, fitting->low), dtype), x <= fitting->high, message);
+  }
+  if (limit == ir::Limit::upper) {
+    return call("prim.check", cast(minimum(x, fitting->high), dtype), x >= fitting->low, message);
+  }
   return call("prim.check", converted, (x >= low) & (x < past_high), message);
 }
 

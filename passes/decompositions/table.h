@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "ir/promotion.h"
 #include "passes/value.h"
 
 namespace frit::passes {
@@ -58,7 +59,7 @@ std::vector<Value> decomposition(const Context& context, const ir::Call<Value>& 
 std::vector<Value> apply_decomposition(Builder& builder, const ir::Call<Value>& call);
 
 /// A cast that raises, in the name of `op`, if `x` is a number that an integer dtype cannot hold.
-Value checked_cast(const Value& x, DType dtype, ir::Op op);
+Value checked_cast(const Value& x, DType dtype, ir::Op op, ir::Limit limit = ir::Limit::none);
 
 // One family a file. Each is also listed in table.cpp.
 std::vector<Decomposition> view_decompositions();

@@ -24,11 +24,16 @@ bool computes(DType dtype) {
 
 }  // namespace
 
-Array checked_conversion(const Array& array, DType dtype, ir::Op op) {
-  if (const auto fitting = ir::fitting_values(array.type(), dtype)) {
+Array checked_conversion(const Array& array, DType dtype, ir::Op op, ir::Limit limit) {
+  if (const auto fitting = ir::fitting_values(array.type(), dtype, limit)) {
     const double value = read_elements<double>(array).front();
-    const bool fits = value >= static_cast<double>(fitting->low) &&
-                      value < static_cast<double>(fitting->high) + 1;
+    const bool is_below = value < static_cast<double>(fitting->low);
+    const bool fits = !is_below && value < static_cast<double>(fitting->high) + 1;
+    if (!fits && limit == (is_below ? ir::Limit::lower : ir::Limit::upper)) {
+      Array end = converted(array, dtype);
+      write_elements(end, std::vector{is_below ? fitting->low : fitting->high});
+      return end;
+    }
     if (!fits) {
       fail(Error::Kind::arithmetic, "{}: the number does not fit {}", op->name, name_of(dtype));
     }
@@ -40,9 +45,9 @@ Elementwise::Elementwise(const Array& out, const ir::Call<Array>& call) : arrays
   const auto conversions = ir::conversions_of(call.map([](const Array& x) { return x.type(); }));
   for (std::size_t index = 0; index < conversions.size(); ++index) {
     const Array& given = call.operands[index];
-    const auto [dtype, must_fit] = conversions[index];
+    const auto [dtype, must_fit, limit] = conversions[index];
     const Array operand =
-        must_fit ? checked_conversion(given, dtype, call.op) : converted(given, dtype);
+        must_fit ? checked_conversion(given, dtype, call.op, limit) : converted(given, dtype);
     arrays_.push_back(broadcast_to(operand, out.sizes));
     dtype_ = ir::promote(dtype_, dtype);
   }

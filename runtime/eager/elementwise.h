@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "ir/call.h"
+#include "ir/promotion.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::runtime::eager {
 
 /// A conversion that raises, in the name of `op`, for a number that an integer dtype cannot hold.
-Array checked_conversion(const Array& array, DType dtype, ir::Op op);
+Array checked_conversion(const Array& array, DType dtype, ir::Op op,
+                         ir::Limit limit = ir::Limit::none);
 
 /// One call of a pointwise op, with its operands promoted and broadcast.
 class Elementwise {

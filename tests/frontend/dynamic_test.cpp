@@ -99,6 +99,21 @@ TEST_CASE("an integer argument is static until it changes") {
   CHECK(compiles_after(function, x, false) == 5);
 }
 
+TEST_CASE("an integer argument may lie at either end of 64 bits") {
+  const auto function = compile(
+      [](const Size& limit) {
+        const Tensor steps = arange(5) - 3;
+        return std::vector{steps<limit, steps + 6> limit, steps + limit > 0, clamp(steps, limit),
+                           tril(ones({3, 3}), limit)};
+      },
+      {.dynamic = true});
+  for (const std::int64_t limit : {std::int64_t{1}, INT64_MAX, INT64_MIN + 1, INT64_MAX - 1}) {
+    CAPTURE(limit);
+    testing::check_report(compare(function, limit));
+  }
+  CHECK(function.stats().compiles == 3);
+}
+
 TEST_CASE("a permuted layout is one more variant, and unused strides are none") {
   const auto function = compile(affine, {.dynamic = true});
   CHECK(compiles_after(function, t(counting({5, 1}))) == 1);

@@ -222,7 +222,7 @@ TEST_CASE("an op says what it does not take") {
   check_error(Kind::argument, "at least one", [&] { return clamp(whole, std::nullopt); });
   check_error(Kind::shape, "rank 0", [&] { return masked_fill(whole, flags, whole); });
   check_error(Kind::arithmetic, "clamp: the number does not fit u8",
-              [] { return clamp(zeros({1}, DType::u8), 0, 300); });
+              [] { return clamp(zeros({1}, DType::u8), 256, 300); });
 }
 
 TEST_SUITE_END();
@@ -330,8 +330,26 @@ TEST_CASE("compiled code raises eager's errors") {
   check_error(Kind::arithmetic, "remainder: integer division by zero", [&] { return rest(x); });
   const auto inverse = compile([](const Tensor& a) { return pow(a, -1); });
   check_error(Kind::arithmetic, "negative number", [&] { return inverse(x); });
-  const auto bounded = compile([](const Tensor& a) { return clamp(to(a, DType::u8), 0, 300); });
+  const auto bounded = compile([](const Tensor& a) { return clamp(to(a, DType::u8), -5, -1); });
   check_error(Kind::arithmetic, "does not fit u8", [&] { return bounded(x); });
+}
+
+TEST_CASE("a bound of clamp past the end of an integer dtype limits nothing") {
+  const auto limited = [](const Tensor& x, const Size& low, const Size& high) {
+    return clamp(x, low, high);
+  };
+  const auto check = [&](const auto& function) {
+    const Tensor bytes = make({3}, {0, 5, 250}, DType::u8);
+    check_values(function(bytes, -1, 3), {3}, {0, 3, 3});
+    check_values(function(bytes, 2, 256), {3}, {2, 5, 250});
+    check_values(function(make({2}, {-128, 127}, DType::i8), INT64_MIN + 1, INT64_MAX), {2},
+                 {-128, 127});
+    check_error(Kind::arithmetic, "does not fit u8", [&] { return function(bytes, -3, -1); });
+    check_error(Kind::arithmetic, "does not fit u8", [&] { return function(bytes, 256, 999); });
+  };
+  check(limited);
+  check(compile(limited));
+  check(compile(limited, {.dynamic = true}));
 }
 
 TEST_SUITE_END();

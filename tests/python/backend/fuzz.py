@@ -13,6 +13,7 @@ import warnings
 import torch
 from checks import aliasing, compiled, layout
 from random_programs import function_of, generate
+from torch._subclasses import FakeTensorMode
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 8e-2}
 
@@ -38,14 +39,24 @@ def assert_equal(got, expected, what, is_rounded):
     )
 
 
+def predicted(program, call):
+    """The fake results by which PyTorch plans. Their strides are not always eager's."""
+    real_inputs, _ = call.arguments()
+    with FakeTensorMode() as mode:
+        inputs = [mode.from_tensor(tensor) for tensor in real_inputs]
+        return function_of(program.source())(*inputs, call.n, call.s)
+
+
 def check_call(program, call, candidate):
     inputs, storages = call.arguments()
     expected = function_of(program.source())(*inputs, call.n, call.s)
     own_inputs, own_storages = call.arguments()
     got = candidate(*own_inputs, call.n, call.s)
-    for slot, ours, theirs in zip(program.outputs, got, expected, strict=True):
+    for index, (slot, ours, theirs) in enumerate(zip(program.outputs, got, expected, strict=True)):
         assert_equal(ours, theirs, f"t{slot}", slot in program.rounded)
-        assert layout(ours) == layout(theirs), f"t{slot}: {ours.stride()}, not {theirs.stride()}"
+        assert layout(ours) == layout(theirs) or layout(ours) == layout(
+            predicted(program, call)[index]
+        ), f"t{slot}: {ours.stride()}, not {theirs.stride()}"
     for ours, theirs in zip(own_storages, storages, strict=True):
         assert_equal(ours, theirs, "the arguments' memory", is_rounded=False)
     assert aliasing(own_inputs + got) == aliasing(inputs + expected), "the aliasing differs"

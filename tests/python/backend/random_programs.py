@@ -40,7 +40,8 @@ torch.cat([{x}, {y}], {a}); torch.cat([{y}, {x}, {y}], {a}); torch.stack([{x}, {
 F.pad({x}, (1, {k}, 0, 1), 'replicate'); F.pad({x}, ({k}, 1), 'circular'); {x}.diag_embed()
 {x}.sum({a}); {x}.sum(({a}, {b}), keepdim=True); {x}.sum(); {x}.amax({a}); {x}.min({a})[1]
 {x}.max({a}, keepdim=True)[0]; {x}.argmax({a}); {x}.any({a}); {x}.all(); {x}.cumsum({a})
-{x}.cummax({a})[1]; {x}.sort(dim={a}, stable=True)[1]; {x}.topk(1, {a})[0]; {x}.diff(dim={a})
+{x}.cummax({a})[1]; {x}.sort(dim={a}, stable=True)[1]; {x}.detach().topk(1, {a})[0]
+{x}.diff(dim={a})
 {x} - {x}.amax({a}, keepdim=True); {x}.count_nonzero({a}); {x}.median({a})[0]
 {x} @ {y}.mT; {x} @ {y}; F.linear({x}, {y}); torch.einsum('...i,...j->...ij', {x}, {y})
 F.conv1d({x}, {y}[..., :{k}], padding=1); F.max_pool1d({x}, {k}, 2); F.max_pool2d({x}, {k}, 1)

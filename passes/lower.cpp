@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "ir/dtypes.h"
 #include "passes/decisions.h"
 #include "passes/elements.h"
 #include "passes/lower_attention.h"
@@ -287,9 +288,14 @@ class Lowering {
     const Shape index = context_.new_index(elements_.sizes_of(value));
     Stage stage{.ordered = axes_in({index[call.get<std::int64_t>(2)]}),
                 .value = elements_.at(call.operands[0], index)};
+    const ir::Reduction reduction = ir::parse_reduction(call.get<std::string>(1));
     if (!stage.ordered.empty()) {
       stage.kind = Stage::Kind::scan;
-      stage.reduction = ir::parse_reduction(call.get<std::string>(1));
+      stage.reduction = reduction;
+    } else if (reduction == ir::Reduction::sum && ir::is_floating(stage.value->dtype)) {
+      // A sum starts from +0, which -0 does not survive.
+      const ir::Expr zero = context_.pool.real(stage.value->dtype, 0);
+      stage.value = ir::apply(ir::Primitive::add, {zero, stage.value});
     }
     return finish(std::move(stage), value, index);
   }

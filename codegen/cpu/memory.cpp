@@ -137,19 +137,33 @@ std::optional<int> leading_lanes(const Access& access) {
   return count == 0 ? std::nullopt : std::optional(count);
 }
 
-/// Only the sign bits of an AVX mask count. LLVM forgets that if a part of one turns out to be
-/// constant once it is in vector registers, and loads every lane. A fence hides the mask's value.
-Value* opaque_mask(Builder& builder, const Access& access) {
-  const bool has_mask_registers = host_masks_elements_of(1);
-  if (has_mask_registers || llvm::isa<llvm::Constant>(access.mask)) {
-    return access.mask;
-  }
+/// The same mask, behind a fence that hides its value from LLVM.
+Value* opaque_mask(Builder& builder, Value* mask, DType dtype) {
   auto* reals = llvm::FixedVectorType::get(
-      size_of(access.dtype) == 4 ? builder.getFloatTy() : builder.getDoubleTy(), access.lanes);
+      size_of(dtype) == 8 ? builder.getDoubleTy() : builder.getFloatTy(), lanes_of(mask));
   llvm::Type* integers = llvm::VectorType::getInteger(reals);
-  Value* signs = builder.CreateBitCast(builder.CreateSExt(access.mask, integers), reals);
+  Value* signs = builder.CreateBitCast(builder.CreateSExt(mask, integers), reals);
   return builder.CreateIsNeg(
       builder.CreateBitCast(builder.CreateArithmeticFence(signs, reals), integers));
+}
+
+bool has_mask_registers() {
+  return host_masks_elements_of(1);
+}
+
+/// Only the sign bits of an AVX mask count. LLVM forgets that if a part of one turns out to be
+/// constant once it is in vector registers, and loads every lane.
+Value* load_mask(Builder& builder, const Access& access) {
+  const bool is_safe = has_mask_registers() || llvm::isa<llvm::Constant>(access.mask);
+  return is_safe ? access.mask : opaque_mask(builder, access.mask, access.dtype);
+}
+
+/// If LLVM 22 finds that one lane alone of a narrowed integer is stored under an AVX-512 mask, it
+/// stores that lane at its former width.
+Value* store_mask(Builder& builder, const Access& access, Value* value) {
+  Value* mask = vector_mask(builder, access);
+  const bool may_be_narrowed = value->getType()->isIntOrIntVectorTy() && size_of(access.dtype) < 8;
+  return may_be_narrowed ? opaque_mask(builder, mask, access.dtype) : mask;
 }
 
 Value* load_adjacent(Builder& builder, const Access& access) {
@@ -167,7 +181,7 @@ Value* load_adjacent(Builder& builder, const Access& access) {
     if (!host_masks_elements_of(size_of(access.dtype))) {
       return load_by_lanes(builder, access, type);
     }
-    return builder.CreateMaskedLoad(type, access.base, unaligned, opaque_mask(builder, access),
+    return builder.CreateMaskedLoad(type, access.base, unaligned, load_mask(builder, access),
                                     llvm::Constant::getNullValue(type));
   }
   Value* pointer =
@@ -241,7 +255,7 @@ void store_raw(Builder& builder, const Access& access, Value* value) {
     emit_if(builder, access.mask,
             [&] { builder.CreateAlignedStore(value, access.base, unaligned); });
   } else if (stride == 1 && host_masks_elements_of(size_of(access.dtype))) {
-    builder.CreateMaskedStore(value, access.base, unaligned, vector_mask(builder, access));
+    builder.CreateMaskedStore(value, access.base, unaligned, store_mask(builder, access, value));
   } else if (stride == -1) {
     store_raw(builder, reversed(builder, access), builder.CreateVectorReverse(value));
   } else if (access.mask != nullptr) {

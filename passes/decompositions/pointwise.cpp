@@ -286,7 +286,12 @@ Value softplus(const Value& x, double beta, double threshold) {
 }
 
 Value sigmoid(const Value& x) {
-  return 1 / (1 + exp(-x));
+  const Value plain = 1 / (1 + exp(-x));
+  if (!ir::is_complex(x.dtype())) {
+    return plain;
+  }
+  // That sum cancels near the poles, which lie on the imaginary axis.
+  return where(abs(call("real", x)) < 1, (1 + call("tanh", x * 0.5)) * 0.5, plain);
 }
 
 Value silu(const Value& x) {

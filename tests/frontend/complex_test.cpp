@@ -135,6 +135,12 @@ TEST_CASE("complex: functions agree with the C library, at the edges of their do
   }
 }
 
+TEST_CASE("complex: sigmoid is accurate near its poles") {
+  const Tensor z = make_complex({{0, 3.14}, {1e-3, -9.42}, {-0.9, 3}, {1, 22}, {-30, 1}, 0});
+  const auto function = [](const Tensor& x) { return sigmoid(x); };
+  check_close(compile(function)(z), function(z), z);
+}
+
 TEST_CASE("complex: results are packed in part of a vector") {
   for (std::int64_t length = 1; length <= 20; ++length) {
     CAPTURE(length);

@@ -65,6 +65,8 @@ TEST_CASE("empty and rank-0 inputs reduce as in PyTorch") {
   check_values(cumprod(one, 0), {}, {2});
   check_values(var(one), {}, {nan});
   CHECK_FALSE(std::signbit(sum(make({}, {-0.0})).item()));
+  const auto running = compile([](const Tensor& x) { return cumsum(x, 0); });
+  CHECK_FALSE(std::signbit(running(make({1}, {-0.0})).item()));
 }
 
 TEST_CASE("NaN wins an extreme, and a tie goes to the first") {

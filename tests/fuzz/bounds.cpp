@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 namespace frit::fuzz::bounds {
 namespace {
@@ -203,6 +204,11 @@ std::optional<double> exact_if_real(const Trial& trial) {
   return involves_complex(trial) ? transcendental(trial) : exact(trial);
 }
 
+std::optional<double> multiplied(const Trial& trial) {
+  const bool may_round = is_inexact(trial.result.dtype()) && !is_tame(trial.operands[0], 1);
+  return may_round ? std::nullopt : exact_if_real(trial);
+}
+
 std::optional<double> measures(const Trial& trial) {
   return involves_complex(trial) ? transcendental(trial) : moves(trial);
 }
@@ -304,6 +310,11 @@ std::optional<double> row_statistic(const Trial& trial) {
 }
 
 std::optional<double> weighs(const Trial& trial) {
+  // On the cut of a complex logarithm, the last bit of a sum chooses between pi and -pi.
+  if (is_complex(trial.result.dtype()) &&
+      any(abs(abs(imag(trial.result)) - std::numbers::pi) < 0.01).item<bool>()) {
+    return std::nullopt;
+  }
   return row_statistic(finite_part(trial));
 }
 

@@ -16,6 +16,8 @@ std::optional<double> exact(const Trial& trial);
 std::optional<double> exact_without_nan(const Trial& trial);
 /// As `exact`, but good to a few ULP of the magnitude where a complex number is involved.
 std::optional<double> exact_if_real(const Trial& trial);
+/// A product of many, which in floats is exact in any order only if its factors are 0 and units.
+std::optional<double> multiplied(const Trial& trial);
 /// The magnitude of each element.
 std::optional<double> measures(const Trial& trial);
 /// Each result is an element of an operand, or its negation.

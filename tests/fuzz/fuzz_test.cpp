@@ -263,6 +263,20 @@ TEST_CASE("generated code that strays from an input or a result ends the process
   CHECK(strays(Edge::start, 0, -1));
 }
 
+TEST_CASE("a lone narrowed element is stored at its own width") {
+  const auto narrow_into = [](const Tensor& out, const Tensor& x) { copy_(out, x); };
+  const auto backwards = [](const Tensor& out, const Tensor& x) { copy_(out, flip(x, 0)); };
+  for (const DType dtype : {DType::u8, DType::i16, DType::i32}) {
+    for (const auto& function : {compile(+narrow_into, {.dynamic = true}), compile(+backwards)}) {
+      for (const std::int64_t length : {9, 1}) {
+        const Tensor whole = full({length + 8}, 7, dtype);
+        function(narrow(whole, 0, 0, length), ones({length}, DType::i64));
+        CHECK(sum(whole).item() == static_cast<double>(length + (8 * 7)));
+      }
+    }
+  }
+}
+
 TEST_CASE("a load under a mask that is partly constant reads no idle lane") {
   for (const DType dtype : {DType::f32, DType::f64}) {
     const auto pool = [&](const Tensor& x) {

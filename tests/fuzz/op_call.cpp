@@ -298,8 +298,9 @@ Step OpCall::step(ErrorBound bound) {
     rules.push_back(given != given_.end() ? given->second : draw(parameter));
   }
   // The other bounds read the first operand, which would have changed by then.
-  const bool is_in_place = traits.has_in_place_form && random_.one_in(4) &&
-                           (bound == bounds::exact || bound == bounds::exact_if_real);
+  const bool is_in_place =
+      traits.has_in_place_form && random_.one_in(4) &&
+      (bound == bounds::exact || bound == bounds::exact_if_real || bound == bounds::multiplied);
   const auto step_for = [&](std::size_t index) {
     const auto apply = [=, op = op_, adds_zero = drops_negative_zero_](Args x) {
       const Tensors results = dispatch_by(op, rules, x);

@@ -253,7 +253,7 @@ Tensor factors_of(const Tensor& x) {
 Step multiplication(Draft& draft) {
   return call_of_op(draft)
       .derived("input", [](Args x) { return factors_of(x[0]); })
-      .step(bounds::exact_if_real);
+      .step(bounds::multiplied);
 }
 
 Step along_axis(Draft& draft) {

@@ -44,7 +44,7 @@ endforeach()
 foreach(bits IN ITEMS 128 512)
   add_test(NAME fuzz_at_${bits}_bits
     COMMAND ${CMAKE_COMMAND} -E env FRIT_VECTOR_BITS=${bits} FRIT_FUZZ_SEEDS=1:600:3
-            $<TARGET_FILE:test_fuzz> "--test-case=*compiled as eager,*no idle lane")
+            $<TARGET_FILE:test_fuzz> "--test-case=*compiled as eager,*no idle lane,*its own width")
 endforeach()
 
 add_subdirectory(driver/mock)

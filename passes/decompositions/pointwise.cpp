@@ -295,7 +295,7 @@ Value sigmoid(const Value& x) {
 }
 
 Value silu(const Value& x) {
-  return x / (1 + exp(-x));
+  return ir::is_complex(x.dtype()) ? x * sigmoid(x) : x / (1 + exp(-x));
 }
 
 Value gelu(const Value& x, const std::string& approximate) {

@@ -236,6 +236,16 @@ constexpr auto softplus = [](auto x, auto beta, auto threshold) {
   return x * beta > threshold ? x : std::log1p(std::exp(x * beta)) / beta;
 };
 
+// The sum cancels near the poles, which lie on the imaginary axis.
+constexpr auto sigmoid = []<class Number>(Number x) {
+  const bool is_near_axis = std::same_as<Number, Complex> && std::abs(std::real(x)) < 1;
+  return is_near_axis ? (1.0 + std::tanh(x * 0.5)) * 0.5 : reciprocal(1.0 + std::exp(-x));
+};
+
+constexpr auto silu = []<class Number>(Number x) {
+  return std::same_as<Number, Complex> ? x * sigmoid(x) : x / (1.0 + std::exp(-x));
+};
+
 constexpr auto polar = [](Complex length, Complex angle) {
   return length.real() * Complex(std::cos(angle.real()), std::sin(angle.real()));
 };
@@ -310,8 +320,8 @@ std::vector<Kernel> pointwise_kernels() {
       {"erf", over<double>([](double x) { return std::erf(x); })},
       {"erfc", over<double>([](double x) { return std::erfc(x); })},
 
-      {"sigmoid", in_double([](auto x) { return reciprocal(1.0 + std::exp(-x)); })},
-      {"silu", in_double([](auto x) { return divided(x, 1.0 + std::exp(-x)); })},
+      {"sigmoid", in_double(sigmoid)},
+      {"silu", in_double(silu)},
       {"gelu", gelu},
       {"softplus", over<float, double>(softplus)},
       {"relu", on_reals([](auto x) { return x < 0 ? 0 : x; })},

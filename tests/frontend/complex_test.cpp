@@ -135,10 +135,17 @@ TEST_CASE("complex: functions agree with the C library, at the edges of their do
   }
 }
 
-TEST_CASE("complex: sigmoid is accurate near its poles") {
-  const Tensor z = make_complex({{0, 3.14}, {1e-3, -9.42}, {-0.9, 3}, {1, 22}, {-30, 1}, 0});
-  const auto function = [](const Tensor& x) { return sigmoid(x); };
-  check_close(compile(function)(z), function(z), z);
+TEST_CASE("complex: sigmoid and silu are accurate near their poles") {
+  for (const DType dtype : complex_dtypes) {
+    const Tensor z =
+        make_complex({{0, 3.14}, {1e-3, -9.42}, {-0.9, 3}, {1, 22}, {-30, 1}, 0}, dtype);
+    for (const Unary function : {Unary(sigmoid), Unary(silu)}) {
+      check_close(compile([&](const Tensor& x) { return function(x); })(z), function(z), z);
+    }
+  }
+  // On the imaginary axis, the real part is exactly a half.
+  check_both([](const Tensor& x) { return sigmoid(x); }, make_complex({{0, 3.14}}, DType::c128),
+             {{0.5, std::tan(1.57) / 2}});
 }
 
 TEST_CASE("complex: results are packed in part of a vector") {

@@ -134,6 +134,12 @@ Difference compare_errors(const std::optional<Error>& eager, const std::optional
       op_named_in(*eager) == op_named_in(*compiled)) {
     return std::nullopt;
   }
+  // An op in place may have both of these faults, and a trace meets the one that is not in the
+  // data.
+  if (eager && compiled && eager->kind() == Error::Kind::index &&
+      std::string_view(compiled->what()).starts_with("copy_: elements of the destination")) {
+    return std::nullopt;
+  }
   return fmt::format("eager raised {}, and compiled {}", eager ? eager->what() : "nothing",
                      compiled ? compiled->what() : "nothing");
 }

@@ -109,6 +109,20 @@ Access reversed(Builder& builder, Access access) {
   return access;
 }
 
+/// If LLVM 22 finds that only a few of 64 reversed bytes are used, it never ends lowering them.
+Value* reverse(Builder& builder, Value* vector) {
+  constexpr int words = 16;
+  Value* result = builder.CreateVectorReverse(vector);
+  if (lanes_of(vector) != 4 * words) {
+    return result;
+  }
+  auto* reals = llvm::FixedVectorType::get(builder.getFloatTy(),
+                                           words * vector->getType()->getScalarSizeInBits() / 8);
+  return builder.CreateBitCast(
+      builder.CreateArithmeticFence(builder.CreateBitCast(result, reals), reals),
+      vector->getType());
+}
+
 /// Where a load whose condition fails is pointed, which is cheaper than a branch or a mask.
 Value* zeros(Builder& builder) {
   constexpr int longest_step = 512;
@@ -147,14 +161,12 @@ Value* opaque_mask(Builder& builder, Value* mask, DType dtype) {
       builder.CreateBitCast(builder.CreateArithmeticFence(signs, reals), integers));
 }
 
-bool has_mask_registers() {
-  return host_masks_elements_of(1);
-}
-
-/// Only the sign bits of an AVX mask count. LLVM forgets that if a part of one turns out to be
-/// constant once it is in vector registers, and loads every lane.
+/// LLVM has two ways to load every lane after all. It forgets that only the sign bits of an AVX
+/// mask count, if a part of one turns out to be constant in vector registers. And it folds an
+/// AVX-512 load into an instruction that has the same mask, and then takes it out again with none.
 Value* load_mask(Builder& builder, const Access& access) {
-  const bool is_safe = has_mask_registers() || llvm::isa<llvm::Constant>(access.mask);
+  const bool has_mask_registers = host_masks_elements_of(1);
+  const bool is_safe = !has_mask_registers && llvm::isa<llvm::Constant>(access.mask);
   return is_safe ? access.mask : opaque_mask(builder, access.mask, access.dtype);
 }
 
@@ -222,7 +234,7 @@ Value* load_raw(Builder& builder, const Access& access) {
     return load_adjacent(builder, access);
   }
   if (stride == -1) {
-    return builder.CreateVectorReverse(load_adjacent(builder, reversed(builder, access)));
+    return reverse(builder, load_adjacent(builder, reversed(builder, access)));
   }
   llvm::Type* type = memory_type(builder, access.dtype, access.lanes);
   if (stride && is_shuffled(*stride, access.lanes)) {
@@ -257,7 +269,7 @@ void store_raw(Builder& builder, const Access& access, Value* value) {
   } else if (stride == 1 && host_masks_elements_of(size_of(access.dtype))) {
     builder.CreateMaskedStore(value, access.base, unaligned, store_mask(builder, access, value));
   } else if (stride == -1) {
-    store_raw(builder, reversed(builder, access), builder.CreateVectorReverse(value));
+    store_raw(builder, reversed(builder, access), reverse(builder, value));
   } else if (access.mask != nullptr) {
     store_by_lanes(builder, access, value);
   } else {

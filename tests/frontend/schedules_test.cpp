@@ -99,6 +99,13 @@ TEST_CASE("bf16 arithmetic keeps every NaN, and rounds every other value as eage
   check_report(compare(Tolerance{0, 0}, compile(arithmetic), all, roll(all, {12345}, {0})));
 }
 
+TEST_CASE("a few bytes are reversed in part of a vector") {
+  const auto doubled = [](const Tensor& x) { return flip(x, 0) * 2 + x; };
+  for (const std::int64_t length : {2, 4, 8, 68}) {
+    checked_loops(doubled, noise({length}, DType::u8));
+  }
+}
+
 TEST_CASE("a short innermost axis is written out") {
   for (const auto& [count, dtype] :
        {std::pair{2, DType::f64}, {3, DType::u8}, {3, DType::f32}, {4, DType::f16}}) {

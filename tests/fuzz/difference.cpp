@@ -104,21 +104,33 @@ std::vector<std::intptr_t> addresses_of(const Tensor& tensor) {
 }
 
 /// For each element of the storages and then the results, the first that has the same address.
-/// This is all that writes could show of aliasing, whatever the layouts.
+/// This is all that writes could show of aliasing, whatever the layouts. That a result overlaps
+/// itself alone is a matter of its layout.
 std::vector<std::size_t> sharing_in(const Outcome& outcome) {
-  std::vector<std::pair<std::intptr_t, std::size_t>> elements;
+  struct Element {
+    std::intptr_t address;
+    std::size_t number;
+    std::size_t tensor;
+  };
+  std::vector<Element> elements;
+  std::size_t tensors_seen = 0;
   for (const Tensors& tensors : {outcome.arguments.storages, outcome.results}) {
     for (const Tensor& tensor : tensors) {
       for (const std::intptr_t address : addresses_of(tensor)) {
-        elements.emplace_back(address, elements.size());
+        elements.push_back({address, elements.size(), tensors_seen});
       }
+      ++tensors_seen;
     }
   }
-  std::ranges::stable_sort(elements, {}, &std::pair<std::intptr_t, std::size_t>::first);
+  std::ranges::stable_sort(elements, {}, &Element::address);
   std::vector<std::size_t> sharing(elements.size());
-  for (std::size_t index = 0, first = 0; index < elements.size(); ++index) {
-    first = elements[index].first == elements[first].first ? first : index;
-    sharing[elements[index].second] = elements[first].second;
+  for (auto first = elements.begin(), end = first; first != elements.end(); first = end) {
+    end = std::find_if(first, elements.end(),
+                       [&](const Element& each) { return each.address != first->address; });
+    const bool is_shared = first->tensor != std::prev(end)->tensor;
+    for (auto element = first; element != end; ++element) {
+      sharing[element->number] = is_shared ? first->number : element->number;
+    }
   }
   return sharing;
 }

@@ -277,6 +277,15 @@ TEST_CASE("a lone narrowed element is stored at its own width") {
   }
 }
 
+TEST_CASE("a load that feeds a masked sum reads no idle lane") {
+  const auto total = [](const Tensor& x, const Tensor& y) { return sum(addcmul(x, y, y), 1); };
+  const auto compiled = compile(total, {.dynamic = true});
+  compiled.prepare(Tensor::meta({1024, 1024}), Tensor::meta({}));
+  const Call call{.storages = {{DType::f32, 15}}, .inputs = {{{5, 3}, {3, 1}}}, .edge = Edge::end};
+  const Tensor x = make_arguments(call).tensors[0];
+  CHECK(compiled(x, ones({})).to_vector() == total(x, ones({})).to_vector());
+}
+
 TEST_CASE("a load under a mask that is partly constant reads no idle lane") {
   for (const DType dtype : {DType::f32, DType::f64}) {
     const auto pool = [&](const Tensor& x) {

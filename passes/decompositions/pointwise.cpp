@@ -286,7 +286,7 @@ Value softplus(const Value& x, double beta, double threshold) {
 }
 
 Value sigmoid(const Value& x) {
-  const Value plain = 1 / (1 + exp(-x));
+  Value plain = 1 / (1 + exp(-x));
   if (!ir::is_complex(x.dtype())) {
     return plain;
   }

@@ -210,6 +210,7 @@ ASAN_FLAGS = -fsanitize=address,undefined -fno-sanitize=function -D_GLIBCXX_ASSE
 sanitize sanitize-threads fuzz-readers: export OMP_WAIT_POLICY = passive
 sanitize fuzz-readers: export ASAN_OPTIONS = allow_user_poisoning=0:allocator_may_return_null=1
 sanitize: export LD_LIBRARY_PATH = $(dir $(NVRTC))
+sanitize: export FRIT_HIPRTC =
 sanitize: export LSAN_OPTIONS = suppressions=$(abspath tests/leaks.supp)
 sanitize fuzz-readers: export UBSAN_OPTIONS = print_stacktrace=1:halt_on_error=1
 sanitize-threads: export TSAN_OPTIONS = suppressions=tests/serving/tsan.supp

@@ -52,8 +52,8 @@ Tensor make_storage(Random& random, const Storage& storage, const Call& call, De
 Tensor view_of(const Tensor& storage, const Input& input) {
   auto* const start = static_cast<std::byte*>(storage.data());
   return Tensor::wrap(
-      start + input.offset * size_of(storage.dtype()), storage.dtype(), input.sizes,
-      {.strides = input.strides, .deleter = [storage] {}, .device = storage.device()});
+      start + (input.offset * static_cast<std::int64_t>(size_of(storage.dtype()))), storage.dtype(),
+      input.sizes, {.strides = input.strides, .deleter = [storage] {}, .device = storage.device()});
 }
 
 void print_options(std::ostream& text, const Options& options) {

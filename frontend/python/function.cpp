@@ -130,11 +130,11 @@ class Function {
         }
       }
     }
-    TreeReader reader(arguments, nodes, Library::frit);
+    TreeReader reader(arguments, nodes, Library::outline);
     const nb::object args = reader.next();
     const nb::object kwargs = reader.next();
     Call call{{Tree::Role::arguments}};
-    const nb::object results = results_of(call, saver.result_outline(), Library::frit);
+    const nb::object results = results_of(call, saver.result_outline(), Library::outline);
     return nb::make_tuple(std::move(saver), args, kwargs, results);
   }
 
@@ -297,14 +297,19 @@ class Function {
     const bool is_compiling = !call.is_inlined && frontend::Trace::current() != nullptr;
     std::optional<BodyScope> scope;
     if (!call.is_inlined) {
-      scope.emplace();
+      scope.emplace(is_compiling && !take_snapshot_.is_none() ? BodyScope::View::stand_ins
+                                                              : BodyScope::View::frit_tensors);
     }
     Tree results{Tree::Role::results};
     {
       TreeReader reader(arguments, call.arguments.nodes, Library::frit);
       const nb::object args = reader.next();
       const nb::object kwargs = reader.next();
-      results.add(kwargs.is_none() ? body_(*args) : body_(*args, **kwargs));
+      if (scope && scope->view == BodyScope::View::stand_ins) {
+        results.add(package().tracing.attr("run")(body_, args, kwargs));
+      } else {
+        results.add(kwargs.is_none() ? body_(*args) : body_(*args, **kwargs));
+      }
     }
     if (is_compiling) {
       guard_captures(*BodyScope::current(), results.leaves.tensors, call.snapshot);

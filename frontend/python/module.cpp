@@ -189,6 +189,8 @@ class OpCall {
     } else if (PyComplex_Check(value.ptr()) && kind == Kind::operand) {
       builder_.push(detail::complex_number(PyComplex_RealAsDouble(value.ptr()),
                                            PyComplex_ImagAsDouble(value.ptr())));
+    } else if (is_scalar_stand_in(value) && kind == Kind::operand) {
+      builder_.push(nb::cast<const Tensor&>(package().tracing.attr("as_operand")(value)));
     } else if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value)) {
       push_list(parameter, value);
     } else {
@@ -311,10 +313,10 @@ void bind_ops(nb::module_& module) {
 
 void connect(nb::handle tensor_class, nb::handle size_class, nb::handle scalar_class,
              nb::handle error_classes, nb::handle split_node, nb::handle describe_line,
-             std::string folder) {
+             nb::handle tracing, std::string folder) {
   package() = {tensor_class.inc_ref(),  size_class.inc_ref(), scalar_class.inc_ref(),
                error_classes.inc_ref(), split_node.inc_ref(), describe_line.inc_ref(),
-               std::move(folder)};
+               tracing.inc_ref(),       std::move(folder)};
 }
 
 }  // namespace
@@ -333,6 +335,7 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_devices(module);
   bind_reports(module);
+  bind_tracing(module);
   bind_function(module);
   bind_model(module);
 }

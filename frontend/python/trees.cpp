@@ -4,12 +4,29 @@
 
 #include <algorithm>
 
+#include "frontend/python/foreign.h"
 #include "ir/fail.h"
 
 namespace frit::python {
 namespace {
 
-enum class Tag : std::uint8_t { tensor, scalar, none, yes, no, text, tuple, list, dict, node };
+enum class Tag : std::uint8_t {
+  /// Its Library follows.
+  tensor,
+  /// A tensor of rank 0 that is one of NumPy's scalars.
+  numpy_scalar,
+  scalar,
+  /// A number that is one of NumPy's scalars. The character of its dtype follows.
+  typed_scalar,
+  none,
+  yes,
+  no,
+  text,
+  tuple,
+  list,
+  dict,
+  node
+};
 
 using Length = std::uint32_t;
 
@@ -72,7 +89,14 @@ void Tree::add(nb::handle value) {
   } else if (PyDict_CheckExact(object) && has_text_keys(value)) {
     add_dict(value);
   } else if (std::optional<Imported> imported = import_tensor(value, gradients)) {
-    write(Tag::tensor, leaves);
+    if (is_scalar_stand_in(value)) {
+      write(Tag::numpy_scalar, leaves);
+    } else {
+      write(Tag::tensor, leaves);
+      // A result that is frit's own takes the library of the arguments.
+      const bool is_open = role == Role::results && imported->library == Library::frit;
+      detail::flatten(is_open ? Library::none : imported->library, leaves);
+    }
     leaves.tensors.push_back(std::move(imported->tensor));
     library = std::max(library, imported->library);
   } else {
@@ -112,7 +136,11 @@ void Tree::add_other(nb::handle value) {
   // An enum may be an int too, but must stay an enum.
   const std::optional<Scalar> scalar = import_scalar(value);
   if (scalar && !PyLong_Check(value.ptr())) {
-    write(Tag::scalar, leaves);
+    const bool is_typed = is_numpy_float(value) || is_numpy_integer(value);
+    write(is_typed ? Tag::typed_scalar : Tag::scalar, leaves);
+    if (is_typed) {
+      leaves.structure += nb::str(value.attr("dtype").attr("char")).c_str();
+    }
     leaves.scalars.push_back(*scalar);
     return;
   }
@@ -124,7 +152,8 @@ void Tree::add_other(nb::handle value) {
 
 TreeReader::TreeReader(const detail::Leaves& leaves, std::span<const nb::object> nodes,
                        Library library)
-    : tensors_(export_tensors(leaves.tensors, library)),
+    : tensors_(leaves.tensors),
+      library_(library),
       scalars_(leaves.scalars),
       nodes_(nodes),
       structure_(leaves.structure) {}
@@ -135,9 +164,19 @@ nb::object TreeReader::next() {
   };
   switch (take<Tag>(structure_)) {
     case Tag::tensor:
-      return std::move(tensors_[next_tensor_++]);
+      return next_tensor(take<Library>(structure_));
+    case Tag::numpy_scalar:
+      return library_ == Library::outline ? next_tensor(Library::frit)
+                                          : next_tensor(Library::numpy)[nb::tuple()];
     case Tag::scalar:
       return export_scalar(take_first(scalars_));
+    case Tag::typed_scalar: {
+      const char code = take<char>(structure_);
+      const nb::object number = export_scalar(take_first(scalars_));
+      return library_ == Library::outline
+                 ? number
+                 : package().tracing.attr("typed_number")(number, nb::str(&code, 1));
+    }
     case Tag::none:
       return nb::none();
     case Tag::yes:
@@ -171,6 +210,18 @@ nb::object TreeReader::next() {
   fail(Error::Kind::internal, "internal error: a structure holds an unknown tag");
 }
 
+nb::object TreeReader::next_tensor(Library library) {
+  const std::size_t position = next_tensor_++;
+  library = library == Library::none || library_ == Library::outline ? library_ : library;
+  if (library != Library::torch || BodyScope::current() != nullptr) {
+    return export_tensor(tensors_[position], library);
+  }
+  if (torch_tensors_.empty()) {
+    torch_tensors_ = export_tensors(tensors_, library);
+  }
+  return std::move(torch_tensors_[position]);
+}
+
 nb::list TreeReader::next_items() {
   nb::list items;
   for (auto count = take<Length>(structure_); count > 0; --count) {
@@ -182,7 +233,10 @@ nb::list TreeReader::next_items() {
 std::string spell_next(std::string_view& structure) {
   switch (take<Tag>(structure)) {
     case Tag::tensor:
-      return "tensor";
+      return fmt::format("{} tensor", name_of(take<Library>(structure)));
+    case Tag::typed_scalar:
+      return fmt::format("NumPy scalar of type '{}'", take<char>(structure));
+    case Tag::numpy_scalar:
     case Tag::scalar:
       return "number";
     case Tag::none:

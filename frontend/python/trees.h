@@ -41,9 +41,13 @@ class TreeReader {
   nb::object next();
 
  private:
+  nb::object next_tensor(Library library);
   nb::list next_items();
 
-  std::vector<nb::object> tensors_;
+  std::span<const Tensor> tensors_;
+  /// For the tensors that have no library of their own.
+  Library library_;
+  std::vector<nb::object> torch_tensors_;
   std::size_t next_tensor_ = 0;
   std::span<const Scalar> scalars_;
   std::span<const nb::object> nodes_;

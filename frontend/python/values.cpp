@@ -50,6 +50,17 @@ std::optional<Imported> import_foreign(nb::handle object, Gradients gradients) {
   return std::nullopt;
 }
 
+/// A stand-in holds a traced tensor, and its class names the library whose rules it follows.
+std::optional<Imported> import_stand_in(nb::handle object) {
+  const nb::object library = nb::getattr(object.type(), "_frit_library", nb::none());
+  if (library.is_none()) {
+    return std::nullopt;
+  }
+  const nb::object tensor = object.attr("_frit_tensor");
+  return Imported{nb::cast<const Tensor&>(tensor),
+                  library.equal(nb::str("torch")) ? Library::torch : Library::numpy};
+}
+
 BodyScope*& innermost_body() {
   thread_local BodyScope* scope = nullptr;
   return scope;
@@ -89,6 +100,18 @@ std::optional<Imported> import_tensor(nb::handle object, Gradients gradients) {
   if (body == nullptr || frontend::Trace::current() == nullptr) {
     return import_foreign(object, gradients);
   }
+  if (std::optional<Imported> imported = import_stand_in(object)) {
+    return imported;
+  }
+  if (sees_stand_ins()) {
+    std::optional<Imported> imported = import_foreign(object, gradients);
+    if (imported) {
+      const nb::object constant =
+          package().tracing.attr("constant")(object, wrap_tensor(imported->tensor));
+      imported->tensor = nb::cast<const Tensor&>(constant);
+    }
+    return imported;
+  }
   if (const auto known = body->captures.find(object.ptr()); known != body->captures.end()) {
     return known->second.imported;
   }
@@ -105,20 +128,52 @@ std::optional<Imported> import_tensor(nb::handle object, Gradients gradients) {
   return imported;
 }
 
+std::optional<Imported> import_real_tensor(nb::handle object, Gradients gradients) {
+  if (is_instance(object, package().tensor_class)) {
+    return Imported{nb::cast<const Tensor&>(object), Library::frit};
+  }
+  return import_foreign(object, gradients);
+}
+
+bool sees_stand_ins() {
+  const BodyScope* const body = BodyScope::current();
+  return body != nullptr && body->view == BodyScope::View::stand_ins;
+}
+
+bool is_scalar_stand_in(nb::handle object) {
+  return sees_stand_ins() && nb::getattr(object.type(), "_frit_is_scalar", nb::none()).is(Py_True);
+}
+
+nb::object export_tensor(const Tensor& tensor, Library library) {
+  const bool is_foreign =
+      library == Library::torch || (library == Library::numpy && !tensor.device().is_gpu());
+  if (!is_foreign || (BodyScope::current() != nullptr && !sees_stand_ins())) {
+    return wrap_tensor(tensor);
+  }
+  if (BodyScope::current() != nullptr) {
+    return package().tracing.attr("stand_in")(wrap_tensor(tensor), name_of(library));
+  }
+  return library == Library::torch ? export_tensors({&tensor, 1}, library).front()
+                                   : export_ndarray(frontend::array_of(tensor));
+}
+
 std::vector<nb::object> export_tensors(std::span<const Tensor> tensors, Library library) {
   std::vector<nb::object> objects(tensors.size());
-  library = BodyScope::current() != nullptr ? Library::frit : library;
-  if (library == Library::torch) {
+  if (library == Library::torch && BodyScope::current() == nullptr) {
     export_torch_tensors(tensors, objects);
-  } else if (library == Library::numpy) {
-    std::ranges::transform(tensors, objects.begin(), [](const Tensor& tensor) {
-      return tensor.device().is_gpu() ? wrap_tensor(tensor)
-                                      : export_ndarray(frontend::array_of(tensor));
-    });
   } else {
-    std::ranges::transform(tensors, objects.begin(), wrap_tensor);
+    std::ranges::transform(tensors, objects.begin(), [library](const Tensor& tensor) {
+      return export_tensor(tensor, library);
+    });
   }
   return objects;
+}
+
+const char* name_of(Library library) {
+  if (library == Library::numpy) {
+    return "numpy";
+  }
+  return library == Library::torch ? "torch" : "frit";
 }
 
 nb::object wrap_tensor(Tensor tensor) {
@@ -126,7 +181,10 @@ nb::object wrap_tensor(Tensor tensor) {
 }
 
 nb::object to_library(const Tensor& tensor, Library library) {
-  static_cast<void>(tensor.data());
+  if (!std::holds_alternative<Array>(frontend::state_of(tensor).content) ||
+      !frontend::array_of(tensor).read_only) {
+    static_cast<void>(tensor.data());
+  }
   if (library != Library::torch) {
     return export_ndarray(frontend::array_of(tensor));
   }
@@ -184,6 +242,10 @@ std::optional<Scalar> import_scalar(nb::handle object) {
   if (is_numpy_integer(object)) {
     return import_scalar(object.attr("item")());
   }
+  if (is_scalar_stand_in(object)) {
+    const nb::object number = nb::getattr(object, "_frit_number", nb::none());
+    return number.is_none() ? std::nullopt : import_scalar(number);
+  }
   return std::nullopt;
 }
 
@@ -199,7 +261,8 @@ nb::object export_scalar(const Scalar& scalar) {
   return scalar.kind() == Scalar::Kind::boolean ? nb::cast(value != 0) : nb::cast(value);
 }
 
-BodyScope::BodyScope() : hook_(users_line), outer_(std::exchange(innermost_body(), this)) {}
+BodyScope::BodyScope(View view)
+    : view(view), hook_(users_line), outer_(std::exchange(innermost_body(), this)) {}
 
 BodyScope::~BodyScope() {
   innermost_body() = outer_;

@@ -27,12 +27,16 @@ struct Package {
   nb::handle error_classes;
   nb::handle split_node;
   nb::handle describe_line;
+  /// `frit._tracing`.
+  nb::handle tracing;
   std::string folder;
 };
 Package& package();
 
 /// Whose type a tensor has. Results take the greatest among the arguments.
-enum class Library : std::uint8_t { none, numpy, torch, frit };
+/// `outline` asks for frit's tensors and plain numbers, whatever they were.
+enum class Library : std::uint8_t { none, numpy, torch, frit, outline };
+const char* name_of(Library library);
 
 enum class Gradients : std::uint8_t { refuse, ignore };
 
@@ -43,12 +47,21 @@ struct Imported {
   bool is_copy = false;
 };
 
-/// Empty if the object is not a tensor. In a trace, the tensor becomes a captured input.
+/// Empty if the object is neither a tensor nor a stand-in for one. In a trace, a real tensor
+/// becomes a captured input.
 std::optional<Imported> import_tensor(nb::handle object, Gradients gradients = Gradients::refuse);
-/// Shares the memory. Inside a body the library is always frit.
+/// The same for a real tensor, which no trace gets to know of.
+std::optional<Imported> import_real_tensor(nb::handle object, Gradients gradients);
+/// Whether this thread traces a body that sees stand-ins.
+bool sees_stand_ins();
+/// Whether the object stands, in a trace, for one of NumPy's scalars.
+bool is_scalar_stand_in(nb::handle object);
+/// Shares the memory. Inside a body it gives stand-ins, or else frit's tensors.
+nb::object export_tensor(const Tensor& tensor, Library library);
+/// Torch tensors that are exported together share a storage where they share memory.
 std::vector<nb::object> export_tensors(std::span<const Tensor> tensors, Library library);
 nb::object wrap_tensor(Tensor tensor);
-/// Raises, as reading values does, in a trace.
+/// Raises in a trace, as reading values does, unless they are real and read-only.
 nb::object to_library(const Tensor& tensor, Library library);
 
 /// PyTorch's current stream for this thread. This alone does not need the GIL.
@@ -74,7 +87,10 @@ class BodyScope {
     Imported imported;
   };
 
-  BodyScope();
+  /// What the body sees for NumPy's and PyTorch's tensors.
+  enum class View : std::uint8_t { frit_tensors, stand_ins };
+
+  explicit BodyScope(View view);
   ~BodyScope();
   BodyScope(const BodyScope&) = delete;
   BodyScope& operator=(const BodyScope&) = delete;
@@ -82,6 +98,7 @@ class BodyScope {
   /// The innermost, or null.
   static BodyScope* current();
 
+  View view;
   /// The NumPy and torch tensors that the trace has met, by identity.
   std::unordered_map<PyObject*, Capture> captures;
   /// Stands for the user's line, if set.
@@ -104,6 +121,7 @@ std::invoke_result_t<Run> without_gil(const Run& run) {
 
 void import_numpy();
 void bind_reports(nb::module_& module);
+void bind_tracing(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_model(nb::module_& module);
 

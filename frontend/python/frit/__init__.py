@@ -2,7 +2,7 @@
 
 import os as _os
 
-from frit import _core, _errors, _sources, _trees
+from frit import _core, _errors, _sources, _tracing, _trees
 from frit._compile import Compiled as Compiled
 from frit._compile import compare as compare
 from frit._compile import compile as compile
@@ -31,5 +31,6 @@ _core.connect(
     _errors.BY_KIND,
     _trees.split,
     _sources.describe_line,
+    _tracing,
     _os.path.dirname(__file__) + _os.sep,
 )

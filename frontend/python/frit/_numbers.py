@@ -5,7 +5,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from frit import _core
+import numpy as np
+
+from frit import _core, _tracing
 
 __all__ = ["Scalar", "Size", "sym_max", "sym_min"]
 
@@ -46,14 +48,18 @@ def _remainder(left: Any, right: Any) -> Any:
 
 def _power(base: Any, exponent: Any) -> Any:
     if _is_integer(base) and _is_integer(exponent) and exponent >= 0:
-        if isinstance(exponent, int) and exponent < 8:
+        if type(exponent) is int and exponent < 8:
             return math.prod([base] * exponent)
         return _plain(base) ** _plain(exponent)
     return _core.power(base, exponent)
 
 
-def _is_tensor(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__")
+def _is_foreign(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__") or isinstance(value, np.number | np.bool_)
+
+
+def _is_traced_tensor(value: object) -> bool:
+    return isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
 
 
 def _both_ways(name: str, on_numbers: Callable[[Any, Any], Any] | None = None) -> tuple[Any, Any]:
@@ -61,17 +67,13 @@ def _both_ways(name: str, on_numbers: Callable[[Any, Any], Any] | None = None) -
     plain = getattr(operator, name)
 
     def apply(left: Any, right: Any) -> Any:
-        if any(isinstance(side, _core.TensorBase) for side in (left, right)):
+        if _is_traced_tensor(left) or _is_traced_tensor(right):
             return NotImplemented
-        if _is_tensor(left) or _is_tensor(right):
-            return plain(*_captured((left, right)))
+        if _is_foreign(left) or _is_foreign(right):
+            return plain(*map(_tracing.as_stand_in, (left, right)))
         return (on_numbers or _on_values(plain))(left, right)
 
     return apply, lambda self, other: apply(other, self)
-
-
-def _captured(values: tuple[Any, ...]) -> list[Any]:
-    return [_core.as_tensor(each) if _is_tensor(each) else each for each in values]
 
 
 class _Symbolic(_core.Number):
@@ -80,8 +82,13 @@ class _Symbolic(_core.Number):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if any(isinstance(each, _core.TensorBase) for each in inputs):
             return NotImplemented
-        given = _captured(inputs) if any(map(_is_tensor, inputs)) else map(_plain, inputs)
-        return getattr(ufunc, method)(*given, **kwargs)
+        return _tracing.adapter("numpy").apply_ufunc(ufunc, method, inputs, kwargs)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return _tracing.adapter("torch").torch_function(function, types, args, kwargs)
 
     __add__, __radd__ = _both_ways("add", _core.add)
     __sub__, __rsub__ = _both_ways("sub", _core.subtract)
@@ -127,6 +134,11 @@ class Size(_Symbolic):
 
     __slots__ = ()
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Makes `isinstance(n, int)` hold on every call."""
+        return int if _core.sees_stand_ins() else Size
+
     def __index__(self) -> int:
         return self._integer()
 
@@ -147,6 +159,10 @@ class Scalar(_Symbolic):
     """
 
     __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return float if _core.sees_stand_ins() else Scalar
 
     def __abs__(self) -> float:
         return abs(float(self))

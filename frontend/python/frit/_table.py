@@ -24,7 +24,7 @@ def is_integer(value: object) -> bool:
 
 
 def is_tensor(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__")
+    return hasattr(type(value), "__dlpack__") or hasattr(type(value), "_frit_library")
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,8 @@ class Overload:
 
 
 def _is_foreign_in_body(value: object) -> bool:
-    return not isinstance(value, _core.TensorBase) and _core.is_in_body()
+    is_traced = isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
+    return not is_traced and _core.is_in_body()
 
 
 def _read_table() -> dict[str, list[Overload]]:

@@ -1,0 +1,14 @@
+"""What a traced function sees for PyTorch's tensors."""
+
+import contextlib
+from typing import Any
+
+from frit._interop import torch_function as torch_function
+
+
+def tensor(traced: Any) -> Any:
+    return traced
+
+
+def tracing() -> contextlib.AbstractContextManager[Any]:
+    return contextlib.nullcontext()

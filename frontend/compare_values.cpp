@@ -124,9 +124,10 @@ class Tally {
   std::pair<double, double> worst_badness_;
 };
 
+template <class Integer>
 void compare_integers(const Array& eager, const Array& compiled, Tally& tally) {
-  const std::vector<std::int64_t> wanted = read_elements<std::int64_t>(eager);
-  const std::vector<std::int64_t> actual = read_elements<std::int64_t>(compiled);
+  const std::vector<Integer> wanted = read_elements<Integer>(eager);
+  const std::vector<Integer> actual = read_elements<Integer>(compiled);
   for (std::int64_t index = 0; index < std::ssize(wanted); ++index) {
     const auto [low, high] = std::minmax(wanted[index], actual[index]);
     if (low != high) {
@@ -171,7 +172,8 @@ Report::Row compare_values(const Array& eager, const Array& compiled, const Tole
   Report::Row row{.type = to_string(eager.type())};
   Tally tally(row);
   if (!is_inexact(eager.dtype)) {
-    compare_integers(eager, compiled, tally);
+    eager.dtype == DType::u64 ? compare_integers<std::uint64_t>(eager, compiled, tally)
+                              : compare_integers<std::int64_t>(eager, compiled, tally);
     tally.finish(eager.sizes);
     return row;
   }

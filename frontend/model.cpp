@@ -64,6 +64,10 @@ Scalar as_scalar(const Operand& given, const std::string& name) {
   if (ir::is_floating(tensor.dtype())) {
     return tensor.item();
   }
+  if (tensor.dtype() == DType::u64 && tensor.item<std::int64_t>() < 0) {
+    fail(Error::Kind::argument, "input '{}' must fit i64, got {}", name,
+         tensor.item<std::uint64_t>());
+  }
   return tensor.dtype() == DType::boolean ? Scalar(tensor.item<bool>())
                                           : Scalar(tensor.item<std::int64_t>());
 }

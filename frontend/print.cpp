@@ -29,6 +29,9 @@ std::string element_text(DType dtype, std::byte* data) {
   if (ir::is_floating(dtype)) {
     return fmt::format("{:.6g}", read_elements<double>(element).front());
   }
+  if (dtype == DType::u64) {
+    return fmt::to_string(read_elements<std::uint64_t>(element).front());
+  }
   const std::int64_t value = read_elements<std::int64_t>(element).front();
   return dtype == DType::boolean ? fmt::to_string(value != 0) : fmt::to_string(value);
 }

@@ -11,6 +11,8 @@ namespace frit::ir {
 /// Ordered so that promotion never moves down.
 enum class Category : std::uint8_t { boolean, integer, floating, complex };
 
+inline constexpr std::size_t dtype_count = 15;
+
 Category category_of(DType dtype);
 std::optional<DType> parse_dtype(std::string_view name);
 
@@ -26,11 +28,10 @@ inline bool is_complex(DType dtype) {
 inline bool is_half(DType dtype) {
   return dtype == DType::f16 || dtype == DType::bf16;
 }
-inline bool is_signed(DType dtype) {
-  return dtype != DType::boolean && dtype != DType::u8;
-}
+/// False for bool and the unsigned integers.
+bool is_signed(DType dtype);
 
-/// The smallest dtype that holds both, as torch.promote_types.
+/// The smallest dtype that holds both, as torch.promote_types. Raises for u64 and a signed integer.
 DType promote(DType left, DType right);
 
 /// The dtype in which arithmetic is done: f32 for the halves, otherwise `dtype` itself.
@@ -40,5 +41,11 @@ inline DType widened(DType dtype) {
 
 /// The dtype of a complex number's parts; any other dtype is returned as it is.
 DType real_dtype(DType dtype);
+
+/// The signed dtype, i32 or i64, to which a float is truncated on its way to this integer dtype.
+DType truncation_dtype(DType integer);
+
+/// The value as bool or an integer dtype holds it. A u64 of 2^63 or more is given by its bits.
+std::int64_t wrapped(std::int64_t value, DType dtype);
 
 }  // namespace frit::ir

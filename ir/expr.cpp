@@ -18,16 +18,6 @@ bool is_constant(Expr value) {
   return value->kind == Kind::constant;
 }
 
-std::int64_t wrap(DType dtype, std::int64_t value) {
-  if (dtype == DType::boolean) {
-    return value != 0 ? 1 : 0;
-  }
-  const std::size_t unused = 64 - (8 * size_of(dtype));
-  const std::uint64_t shifted = static_cast<std::uint64_t>(value) << unused;
-  return is_signed(dtype) ? static_cast<std::int64_t>(shifted) >> unused
-                          : static_cast<std::int64_t>(shifted >> unused);
-}
-
 /// Constants up to here join the index algebra, whose arithmetic must not wrap.
 constexpr std::int64_t largest_index_constant = std::int64_t{1} << 24;
 
@@ -146,9 +136,12 @@ Expr fold_cast(Expr value, DType dtype) {
     return pool.real(dtype, real_value(value));
   }
   // Straight to f32, as going through f64 would round twice.
-  const double rounded =
-      dtype == DType::f32 ? static_cast<float>(value->bits) : static_cast<double>(value->bits);
-  return pool.real(dtype, rounded);
+  const auto rounded = [dtype](auto integer) {
+    return dtype == DType::f32 ? static_cast<float>(integer) : static_cast<double>(integer);
+  };
+  return pool.real(dtype, is_signed(value->dtype)
+                              ? rounded(value->bits)
+                              : rounded(static_cast<std::uint64_t>(value->bits)));
 }
 
 Expr fold_select(std::span<const Expr> operands) {
@@ -260,7 +253,7 @@ Expr ExprPool::make(ExprNode node) {
 
 Expr ExprPool::integer(DType dtype, std::int64_t value) {
   ensure(category_of(dtype) <= Category::integer, "an integer constant has an integer dtype");
-  return make({.kind = Kind::constant, .dtype = dtype, .bits = wrap(dtype, value)});
+  return make({.kind = Kind::constant, .dtype = dtype, .bits = wrapped(value, dtype)});
 }
 
 Expr ExprPool::real(DType dtype, double value) {

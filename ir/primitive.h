@@ -44,8 +44,9 @@ enum class Primitive : std::uint8_t {
   shift_right,  ///< Keeps the sign of a signed dtype.
 
   select,  ///< The first operand is bool.
-  /// Floats become integers by truncation, through i32 unless the target is i64; NaN and values out
-  /// of that range give its lowest value. Narrowing an integer wraps. The halves go through f32.
+  /// Floats become integers by truncation to the `truncation_dtype`; NaN and values out of its
+  /// range give its lowest value. For u64, a float of 2^63 or more is first lowered by 2^64.
+  /// Converting an integer wraps. The halves go through f32.
   cast,
   bitcast,
 

@@ -13,6 +13,9 @@ namespace frit::ir {
 namespace {
 
 std::string constant_text(Expr value) {
+  if (value->dtype == DType::u64) {
+    return fmt::format("{}:u64", static_cast<std::uint64_t>(value->bits));
+  }
   if (!is_floating(value->dtype)) {
     return fmt::format("{}:{}", value->bits, name_of(value->dtype));
   }

@@ -1,6 +1,7 @@
 #include "ir/promotion.h"
 
 #include <algorithm>
+#include <cmath>
 #include <compare>
 #include <cstdlib>
 #include <numeric>
@@ -120,16 +121,19 @@ TensorType laid_out_like(std::span<const TensorType> operands, DType dtype, Shap
   return TensorType::dense(dtype, std::move(sizes), order);
 }
 
-std::optional<Interval> fitting_values(const TensorType& number, DType dtype, Limit limit) {
+std::optional<FittingValues> fitting_values(const TensorType& number, DType dtype, Limit limit) {
   const bool is_real = is_integer(number.dtype) || is_floating(number.dtype);
   if (!number.is_number || !is_real || !is_integer(dtype) || number.dtype == dtype) {
     return std::nullopt;
   }
-  if (dtype == DType::u8) {
-    return Interval{limit == Limit::none ? -255 : 0, 255};  // PyTorch lets other numbers wrap.
+  const int bits = static_cast<int>(8 * size_of(dtype)) - (is_signed(dtype) ? 1 : 0);
+  const std::int64_t high = INT64_MAX >> std::max(63 - bits, 0);
+  const double end = std::ldexp(1.0, bits);
+  if (is_signed(dtype)) {
+    return FittingValues{-high - 1, high, end};
   }
-  const std::int64_t highest = INT64_MAX >> (64 - 8 * size_of(dtype));
-  return Interval{-highest - 1, highest};
+  // PyTorch lets a negative number wrap, unless it is a limit.
+  return FittingValues{limit == Limit::none ? -high : 0, high, end};
 }
 
 int significand_bits(DType dtype) {

@@ -29,9 +29,16 @@ TensorType laid_out_like(std::span<const TensorType> operands, DType dtype, Shap
 /// nothing, and is taken to be that end.
 enum class Limit : std::uint8_t { none, lower, upper };
 
+struct FittingValues {
+  std::int64_t low;
+  std::int64_t high;
+  /// The least float that is too large. For u64 it lies far beyond `high`.
+  double end;
+};
+
 /// The values that a number may have when it fills or bounds a tensor of `dtype`, if not all.
-std::optional<Interval> fitting_values(const TensorType& number, DType dtype,
-                                       Limit limit = Limit::none);
+std::optional<FittingValues> fitting_values(const TensorType& number, DType dtype,
+                                            Limit limit = Limit::none);
 
 /// The precision of a floating dtype, the leading bit included.
 int significand_bits(DType dtype);

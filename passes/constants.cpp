@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "ir/dtypes.h"
 
@@ -37,23 +38,6 @@ double as_float(Number value, DType dtype) {
   return dtype == DType::f32 ? single : round_to_half(single, dtype);
 }
 
-std::int64_t wrapped(std::int64_t value, DType dtype) {
-  switch (dtype) {
-    case DType::boolean:
-      return value != 0 ? 1 : 0;
-    case DType::u8:
-      return static_cast<std::uint8_t>(value);
-    case DType::i8:
-      return static_cast<std::int8_t>(value);
-    case DType::i16:
-      return static_cast<std::int16_t>(value);
-    case DType::i32:
-      return static_cast<std::int32_t>(value);
-    default:
-      return value;
-  }
-}
-
 template <class Integer>
 std::int64_t truncated(double value) {
   constexpr Integer lowest = std::numeric_limits<Integer>::min();
@@ -66,8 +50,12 @@ std::int64_t as_integer(double value, DType dtype) {
   if (dtype == DType::boolean) {
     return value != 0 ? 1 : 0;
   }
-  return dtype == DType::i64 ? truncated<std::int64_t>(value)
-                             : wrapped(truncated<std::int32_t>(value), dtype);
+  if (dtype == DType::u64 && value >= 0x1p63) {
+    value -= 0x1p64;
+  }
+  const bool is_wide = ir::truncation_dtype(dtype) == DType::i64;
+  return ir::wrapped(is_wide ? truncated<std::int64_t>(value) : truncated<std::int32_t>(value),
+                     dtype);
 }
 
 /// What integers and floats do alike.
@@ -120,8 +108,8 @@ std::optional<double> fold_floats(Primitive primitive, double a, double b) {
   }
 }
 
-std::optional<std::int64_t> fold_integers(Primitive primitive, DType dtype, std::int64_t a,
-                                          std::int64_t b) {
+template <class Integer>
+std::optional<std::int64_t> fold_integers(Primitive primitive, DType dtype, Integer a, Integer b) {
   // Unsigned arithmetic wraps.
   const auto left = static_cast<std::uint64_t>(a);
   const auto right = static_cast<std::uint64_t>(b);
@@ -129,7 +117,7 @@ std::optional<std::int64_t> fold_integers(Primitive primitive, DType dtype, std:
     case Primitive::neg:
       return -left;
     case Primitive::abs:
-      return a < 0 ? -left : left;
+      return std::cmp_less(a, 0) ? -left : left;
     case Primitive::add:
       return left + right;
     case Primitive::sub:
@@ -169,7 +157,7 @@ std::optional<Argument> held_as(const Argument& literal, DType dtype) {
     return dtype == DType::i64 ? std::optional<Argument>(integer) : std::nullopt;
   }
   const std::int64_t value = integer.constant();
-  return floating ? Argument(as_float(value, dtype)) : SymInt(wrapped(value, dtype));
+  return floating ? Argument(as_float(value, dtype)) : SymInt(ir::wrapped(value, dtype));
 }
 
 std::optional<Argument> fold(Primitive primitive, DType dtype, std::span<const Argument> operands) {
@@ -182,7 +170,10 @@ std::optional<Argument> fold(Primitive primitive, DType dtype, std::span<const A
   if (!left.is_constant() || !right.is_constant()) {
     return std::nullopt;
   }
-  const auto result = fold_integers(primitive, dtype, left.constant(), right.constant());
+  const auto result =
+      ir::is_signed(dtype)
+          ? fold_integers<std::int64_t>(primitive, dtype, left.constant(), right.constant())
+          : fold_integers<std::uint64_t>(primitive, dtype, left.constant(), right.constant());
   return result ? std::optional<Argument>(SymInt(*result)) : std::nullopt;
 }
 

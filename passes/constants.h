@@ -9,7 +9,8 @@
 namespace frit::passes {
 
 /// The literal as `dtype` holds it: a double for a float, otherwise an integer, with 0 and 1 for
-/// bool. None if that is not known, as for a size in anything but i64, or if `dtype` is complex.
+/// bool, and the bits for u64. None if that is not known, as for a size in anything but i64, or if
+/// `dtype` is complex.
 std::optional<ir::Argument> held_as(const ir::Argument& literal, DType dtype);
 
 /// Applies an arithmetic, bitwise or comparison primitive to values held as `dtype`. The result is

@@ -271,7 +271,10 @@ class Simplifier {
     if (dtype_of(x) == dtype) {
       return x;
     }
-    if (const std::optional<Argument> value = constant_of(x)) {
+    // The literal of a u64 holds its bits, which a float would take for a signed number.
+    const bool is_misread =
+        dtype_of(x) == DType::u64 && ir::category_of(dtype) > ir::Category::integer;
+    if (const std::optional<Argument> value = constant_of(x); value && !is_misread) {
       return fill(sizes_of(x), *value, dtype);
     }
     // A half that was only widened, as around an op that turned out to do nothing.

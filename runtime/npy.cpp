@@ -21,9 +21,12 @@ struct Code {
   std::string_view name;
 };
 
-constexpr std::array<Code, 11> codes{{
+constexpr std::array<Code, 14> codes{{
     {DType::boolean, "b1"},
     {DType::u8, "u1"},
+    {DType::u16, "u2"},
+    {DType::u32, "u4"},
+    {DType::u64, "u8"},
     {DType::i8, "i1"},
     {DType::i16, "i2"},
     {DType::i32, "i4"},

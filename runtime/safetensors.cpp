@@ -19,9 +19,12 @@ struct Code {
   std::string_view name;
 };
 
-constexpr std::array<Code, 11> codes{{
+constexpr std::array<Code, 14> codes{{
     {DType::boolean, "BOOL"},
     {DType::u8, "U8"},
+    {DType::u16, "U16"},
+    {DType::u32, "U32"},
+    {DType::u64, "U64"},
     {DType::i8, "I8"},
     {DType::i16, "I16"},
     {DType::i32, "I32"},

@@ -136,6 +136,11 @@ Value* quotient_of(Builder& builder, bool is_signed, Value* dividend, Value* div
   llvm::Type* word = type->getWithNewBitWidth(32);
   llvm::Type* real =
       type->getWithNewType(width == 32 ? builder.getDoubleTy() : builder.getFloatTy());
+  if (!is_signed && width == 32) {
+    Value* numerator = builder.CreateUIToFP(dividend, real);
+    return builder.CreateFPToUI(builder.CreateFDiv(numerator, builder.CreateUIToFP(divisor, real)),
+                                type);
+  }
   const auto widened = [&](Value* value) {
     return builder.CreateSIToFP(builder.CreateIntCast(value, word, is_signed), real);
   };
@@ -298,9 +303,13 @@ Value* round_to_half(Builder& builder, Value* value, DType dtype) {
 
 Value* truncate_to_integer(Builder& builder, Value* value, DType dtype) {
   const int lanes = lanes_of(value);
-  const int width = dtype == DType::i64 ? 64 : 32;
+  const int width = static_cast<int>(8 * size_of(ir::truncation_dtype(dtype)));
   llvm::Type* wide = value->getType()->getWithNewType(builder.getIntNTy(width));
   Value* limit = llvm::ConstantFP::get(value->getType(), std::ldexp(1.0, width - 1));
+  if (dtype == DType::u64) {
+    Value* lowered = builder.CreateFSub(value, llvm::ConstantFP::get(value->getType(), 0x1p64));
+    value = builder.CreateSelect(builder.CreateFCmpOGE(value, limit), lowered, value);
+  }
   Value* fits =
       builder.CreateFCmpOLT(builder.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value), limit);
   Value* bounded = builder.CreateSelect(fits, value, builder.CreateFNeg(limit));

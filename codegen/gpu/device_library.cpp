@@ -11,6 +11,7 @@ using i8 = signed char;
 using i16 = short;
 using i32 = int;
 using i64 = long long;
+using u16 = unsigned short;
 using u32 = unsigned int;
 using u64 = unsigned long long;
 using f32 = float;
@@ -69,25 +70,34 @@ DEVICE bf16 to_bf16(f32 value) {
 #endif
 }
 
-// NaN and what is out of range become the lowest value.
+template <class T> constexpr bool is_signed = T(-1) < T(0);
+
+// NaN and what is out of range become the lowest signed value.
 template <class T, class Real> DEVICE T to_integer(Real value) {
   constexpr u64 limit = 1ull << (8 * sizeof(T) - 1);
-  return value < Real(limit) && value > -Real(limit) ? T(value) : T(limit);
+  if constexpr (is_signed<T>) {
+    return value < Real(limit) && value > -Real(limit) ? T(value) : T(limit);
+  } else {
+    return T(to_integer<i64>(value >= Real(limit) ? value - Real(0x1p64) : value));
+  }
 }
 
 // Integers wrap, so their arithmetic is done without a sign.
 template <class T> struct WordFor { using Type = u32; };
 template <> struct WordFor<i64> { using Type = u64; };
+template <> struct WordFor<u64> { using Type = u64; };
 template <> struct WordFor<f64> { using Type = u64; };
 template <class T> using Word = typename WordFor<T>::Type;
 
+template <class T> DEVICE bool is_negative(T a) { return is_signed<T> && i64(a) < 0; }
+template <class T> DEVICE bool is_minus_one(T a) { return is_signed<T> && i64(a) == -1; }
 template <class T> DEVICE T add(T a, T b) { return T(Word<T>(a) + Word<T>(b)); }
 template <class T> DEVICE T sub(T a, T b) { return T(Word<T>(a) - Word<T>(b)); }
 template <class T> DEVICE T mul(T a, T b) { return T(Word<T>(a) * Word<T>(b)); }
 template <class T> DEVICE T neg(T a) { return sub(T(0), a); }
-template <class T> DEVICE T abs(T a) { return i64(a) < 0 ? neg(a) : a; }
-template <class T> DEVICE T div(T a, T b) { return b == 0 ? T(0) : i64(b) == -1 ? neg(a) : T(a / b); }
-template <class T> DEVICE T rem(T a, T b) { return b == 0 || i64(b) == -1 ? T(0) : T(a % b); }
+template <class T> DEVICE T abs(T a) { return is_negative(a) ? neg(a) : a; }
+template <class T> DEVICE T div(T a, T b) { return b == 0 ? T(0) : is_minus_one(b) ? neg(a) : T(a / b); }
+template <class T> DEVICE T rem(T a, T b) { return b == 0 || is_minus_one(b) ? T(0) : T(a % b); }
 template <class T> DEVICE T floor_div(T a, T b) {
   const T rest = rem(a, b);
   return div(a, b) - (rest != 0 && (rest ^ b) < 0);
@@ -96,7 +106,7 @@ template <class T> DEVICE T shift_left(T a, T count) {
   return Word<T>(count) < 8 * sizeof(T) ? T(Word<T>(a) << count) : T(0);
 }
 template <class T> DEVICE T shift_right(T a, T count) {
-  return Word<T>(count) < 8 * sizeof(T) ? T(a >> count) : T(i64(a) < 0 ? -1 : 0);
+  return Word<T>(count) < 8 * sizeof(T) ? T(a >> count) : T(is_negative(a) ? -1 : 0);
 }
 DEVICE f32 add(f32 a, f32 b) { return a + b; }
 DEVICE f64 add(f64 a, f64 b) { return a + b; }

@@ -22,7 +22,7 @@ std::string literal(Expr constant) {
     return ir::is_true(constant) ? "true" : "false";
   }
   if (!ir::is_floating(constant->dtype)) {
-    return constant->bits == INT64_MIN ? "i64(1ull << 63)"
+    return constant->bits == INT64_MIN ? fmt::format("{}(1ull << 63)", type)
                                        : fmt::format("{}({})", type, constant->bits);
   }
   const bool is_single = constant->dtype == DType::f32;
@@ -48,7 +48,8 @@ std::string cast_text(std::string value, DType from, DType to) {
     return value + " != 0";
   }
   if (ir::is_floating(from) && !ir::is_floating(to)) {
-    value = fmt::format("to_integer<{}>({})", to == DType::i64 ? "i64" : "i32", value);
+    value = fmt::format("to_integer<{}>({})",
+                        name_of(to == DType::u64 ? to : ir::truncation_dtype(to)), value);
   }
   return from == to ? value : fmt::format("{}({})", register_type(to), value);
 }

@@ -2,6 +2,7 @@
 
 #include <dlpack/dlpack.h>
 #include <frit/io.h>
+#include <frit/ops/factories.h>
 #include <frit/ops/random.h>
 #include <frit/version.h>
 #include <nanobind/stl/optional.h>
@@ -13,6 +14,7 @@
 
 #include "frontend/access.h"
 #include "frontend/dispatch.h"
+#include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
 #include "frontend/python/values.h"
 #include "frontend/scalar.h"
@@ -146,13 +148,30 @@ void bind_numbers(nb::module_& module) {
   def_on_numbers<[](Given a, Given b) { return on_sizes(ir::max, a, b); }>(module, "larger");
 }
 
+/// The value of an integer in [2^63, 2^64), which no Scalar holds.
+std::optional<std::uint64_t> large_unsigned(nb::handle object) {
+  if (!PyLong_Check(object.ptr())) {
+    return is_numpy_integer(object) ? large_unsigned(object.attr("item")()) : std::nullopt;
+  }
+  std::int64_t with_sign = 0;
+  std::uint64_t value = 0;
+  const bool is_large = !nb::try_cast(object, with_sign) && nb::try_cast(object, value);
+  return is_large ? std::optional(value) : std::nullopt;
+}
+
 /// One call of an op, given its arguments in the order of its schema.
 class OpCall {
  public:
   OpCall(const std::string& name, const nb::list& values) : op_(ir::op_named(name)), builder_(op_) {
     std::size_t position = op_->traits.random ? 1 : 0;
     for (const nb::handle value : values) {
-      push(op_->parameters.at(position++), value);
+      const ir::Parameter& parameter = op_->parameters.at(position++);
+      const auto large = parameter.kind == Kind::operand ? large_unsigned(value) : std::nullopt;
+      if (large && works_in_u64(values)) {
+        builder_.push(full({}, static_cast<std::int64_t>(*large), DType::u64, Device()));
+      } else {
+        push(parameter, value);
+      }
     }
   }
 
@@ -175,12 +194,30 @@ class OpCall {
   }
 
  private:
+  /// Whether the dtype that is asked for is u64, or else that of some tensor.
+  [[nodiscard]] bool works_in_u64(const nb::list& values) const {
+    bool found = false;
+    std::size_t position = op_->traits.random ? 1 : 0;
+    for (const nb::handle value : values) {
+      if (op_->parameters.at(position++).kind == Kind::dtype && !value.is_none()) {
+        return dtype_from(value) == DType::u64;
+      }
+      const std::optional<Imported> imported = import_tensor(value);
+      found |= imported && imported->tensor.dtype() == DType::u64;
+    }
+    return found;
+  }
+
+  static DType dtype_from(nb::handle value) {
+    return static_cast<DType>(nb::cast<std::uint8_t>(value));
+  }
+
   void push(const ir::Parameter& parameter, nb::handle value) {
     const Kind kind = parameter.kind;
     if (value.is_none()) {
       builder_.push(std::nullopt);
     } else if (kind == Kind::dtype) {
-      builder_.push(static_cast<DType>(nb::cast<std::uint8_t>(value)));
+      builder_.push(dtype_from(value));
     } else if (nb::isinstance<nb::str>(value)) {
       const auto text = nb::cast<std::string>(value);
       kind == Kind::axis || kind == Kind::axes ? builder_.push(Dim(text)) : builder_.push(text);

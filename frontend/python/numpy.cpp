@@ -10,6 +10,7 @@
 #include <array>
 
 #include "frontend/access.h"
+#include "ir/dtypes.h"
 #include "ir/fail.h"
 
 namespace frit::python {
@@ -22,17 +23,21 @@ std::string attribute_text(nb::handle object, const char* name) {
 }
 
 /// In the order of DType. NumPy has no bf16 of its own.
-constexpr std::array<int, 12> numpy_types = {
-    NPY_BOOL,    NPY_UINT8,  NPY_INT8,    NPY_INT16,   NPY_INT32,     NPY_INT64,
-    NPY_FLOAT16, NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
+constexpr std::array<int, ir::dtype_count> numpy_types = {
+    NPY_BOOL,      NPY_UINT8,      NPY_INT8,   NPY_INT16,   NPY_INT32,
+    NPY_INT64,     NPY_FLOAT16,    NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64,
+    NPY_COMPLEX64, NPY_COMPLEX128, NPY_UINT16, NPY_UINT32,  NPY_UINT64};
 
 PyArrayObject* as_ndarray(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
 DType numpy_dtype(nb::handle object) {
-  const int given = PyArray_TYPE(as_ndarray(object));
-  const auto* known = std::ranges::find(numpy_types, given == NPY_LONGLONG ? NPY_INT64 : given);
+  int given = PyArray_TYPE(as_ndarray(object));
+  if (given == NPY_LONGLONG || given == NPY_ULONGLONG) {
+    given = given == NPY_LONGLONG ? NPY_INT64 : NPY_UINT64;
+  }
+  const auto* known = std::ranges::find(numpy_types, given);
   if (known != numpy_types.end()) {
     return static_cast<DType>(known - numpy_types.begin());
   }

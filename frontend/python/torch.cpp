@@ -30,20 +30,12 @@ nb::list list_of(const runtime::Extents& values) {
   return list;
 }
 
-struct VersionedTensor {
-  std::array<std::uint32_t, 2> version;
-  void* context;
-  void (*deleter)(VersionedTensor* self);
-  std::uint64_t flags;
-  DLTensor tensor;
-};
-
 struct ExchangeTable {
   std::array<std::uint32_t, 2> version;
   void* older_table;
   void* allocate;
   void* to_managed;
-  int (*from_managed)(VersionedTensor* tensor, PyObject** object);
+  int (*from_managed)(DLManagedTensorVersioned* tensor, PyObject** object);
   int (*describe)(PyObject* object, DLTensor* tensor);
   int (*current_stream)(DLDeviceType type, std::int32_t index, void** stream);
 };
@@ -132,16 +124,19 @@ Imported import_torch(const Torch& torch, nb::handle object, bool is_copy = fals
 nb::object new_torch_tensor(const Torch& torch, Array array) {
   struct Exported {
     Array array;
-    VersionedTensor managed = {
-        .version = {1, 0},
-        .context = this,
-        .deleter = [](VersionedTensor* self) { delete static_cast<Exported*>(self->context); },
-        .tensor = {.data = array.data,
-                   .device = frontend::dlpack_device(array.device),
-                   .ndim = static_cast<int>(array.rank()),
-                   .dtype = frontend::dlpack_type(array.dtype),
-                   .shape = array.sizes.data(),
-                   .strides = array.strides.data()}};
+    DLManagedTensorVersioned managed = {
+        .version = frontend::dlpack_version,
+        .manager_ctx = this,
+        .deleter =
+            [](DLManagedTensorVersioned* self) {
+              delete static_cast<Exported*>(self->manager_ctx);
+            },
+        .dl_tensor = {.data = array.data,
+                      .device = frontend::dlpack_device(array.device),
+                      .ndim = static_cast<int>(array.rank()),
+                      .dtype = frontend::dlpack_type(array.dtype),
+                      .shape = array.sizes.data(),
+                      .strides = array.strides.data()}};
   };
   const Device device = array.device;
   runtime::gpu::Allocator::note_export(array);
@@ -312,9 +307,9 @@ void* torch_stream(Device gpu) {
 
 void allocate_in_torch(Array& layout) {
   // In the order of DType.
-  static constexpr std::array dtype_names = {"bool",    "uint8",   "int8",      "int16",
-                                             "int32",   "int64",   "float16",   "bfloat16",
-                                             "float32", "float64", "complex64", "complex128"};
+  static constexpr std::array dtype_names = {
+      "bool",    "uint8",   "int8",      "int16",      "int32",  "int64",  "float16", "bfloat16",
+      "float32", "float64", "complex64", "complex128", "uint16", "uint32", "uint64"};
   const Torch& torch = need_torch();
   const nb::object tensor = torch.module.attr("empty_strided")(
       list_of(layout.sizes), list_of(layout.strides),

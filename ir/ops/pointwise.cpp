@@ -142,7 +142,7 @@ DType refine_hardtanh(const TypedCall& call, DType promoted) {
   }
   if (const auto fitting = fitting_values(TensorType::number(DType::f64), promoted)) {
     const double lowest = is_signed(promoted) ? static_cast<double>(fitting->low) : 0;
-    if (!(low >= lowest && high < static_cast<double>(fitting->high) + 1)) {
+    if (!(low >= lowest && high < fitting->end)) {
       fail(Error::Kind::argument, "bounds {} and {} do not fit {}", low, high, name_of(promoted));
     }
   }
@@ -378,6 +378,9 @@ TensorType number(const Argument& value) {
 TensorType as_number(const TensorType& input) {
   if (input.rank() != 0) {
     fail(Error::Kind::shape, "only a tensor of rank 0 can be a number");
+  }
+  if (input.dtype == DType::u64) {
+    fail(Error::Kind::dtype, "a number cannot hold every u64");
   }
   constexpr std::array by_category = {DType::boolean, DType::i64, DType::f64, DType::c128};
   return TensorType::number(by_category.at(static_cast<std::size_t>(category_of(input.dtype))));

@@ -39,6 +39,12 @@ Interval exact_integers(DType dtype) {
       return {0, 1};
     case DType::u8:
       return {0, UINT8_MAX};
+    case DType::u16:
+      return {0, UINT16_MAX};
+    case DType::u32:
+      return {0, UINT32_MAX};
+    case DType::u64:
+      return {0, INT64_MAX};
     case DType::i8:
       return {INT8_MIN, INT8_MAX};
     case DType::i16:

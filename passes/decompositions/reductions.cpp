@@ -173,10 +173,13 @@ Value norm(const Value& x, double ord, const Dims& dim, bool keepdim, std::optio
 Value keys_of(const Value& x) {
   const bool is_wide = size_of(x.dtype()) == 8;
   const DType dtype = is_wide ? DType::i64 : DType::i32;
+  const std::int64_t greatest = is_wide ? INT64_MAX : INT32_MAX;
+  if (x.dtype() == DType::u32 || x.dtype() == DType::u64) {
+    return cast(x, dtype) ^ ~greatest;
+  }
   if (!ir::is_floating(x.dtype())) {
     return cast(x, dtype);
   }
-  const std::int64_t greatest = is_wide ? INT64_MAX : INT32_MAX;
   const Value wide = cast(x, ir::widened(x.dtype()));
   const Value bits = call("prim.bitcast", wide, dtype);
   return where(isnan(wide), greatest, where(bits < 0, -(bits & greatest), bits));

@@ -74,6 +74,9 @@ Value put(const Value& base, const Positions& positions, const Value& given, Com
     // A complex quotient would round more often, and spread NaN from one part to the other.
     return call("prim.complex", call("prim.real", total) / count, call("prim.imag", total) / count);
   }
+  if (base.dtype() == DType::u64) {
+    return call("floor_divide", total, cast(count, DType::u64));
+  }
   return ir::is_integer(base.dtype()) ? cast(call("floor_divide", total, count), base.dtype())
                                       : total / count;
 }

@@ -100,8 +100,7 @@ Value checked_cast(const Value& x, DType dtype, ir::Op op, ir::Limit limit) {
     return converted;
   }
   const auto low = static_cast<double>(fitting->low);
-  const double past_high = static_cast<double>(fitting->high) + 1;
-  if (const auto known = x.known_number(); known && *known >= low && *known < past_high) {
+  if (const auto known = x.known_number(); known && *known >= low && *known < fitting->end) {
     return converted;
   }
   const std::string message =
@@ -112,7 +111,7 @@ Value checked_cast(const Value& x, DType dtype, ir::Op op, ir::Limit limit) {
   if (limit == ir::Limit::upper) {
     return call("prim.check", cast(minimum(x, fitting->high), dtype), x >= fitting->low, message);
   }
-  return call("prim.check", converted, (x >= low) & (x < past_high), message);
+  return call("prim.check", converted, (x >= low) & (x < fitting->end), message);
 }
 
 }  // namespace frit::passes

@@ -11,6 +11,8 @@
 namespace frit::runtime::eager::scalar {
 
 using Integer = std::int64_t;
+/// For u64 alone, since Integer holds the narrower dtypes.
+using Unsigned = std::uint64_t;
 
 template <class Wide>
 Wide plus(Wide a, Wide b) {
@@ -65,6 +67,9 @@ Wide magnitude(Wide a) {
 inline Integer magnitude(Integer a) {
   return a < 0 ? negative(a) : a;
 }
+inline Unsigned magnitude(Unsigned a) {
+  return a;
+}
 
 template <class Wide>
 Wide multiply_add(Wide a, Wide b, Wide c) {
@@ -82,6 +87,9 @@ Wide trunc_divide(Wide a, Wide b) {
 inline Integer trunc_divide(Integer a, Integer b) {
   return b == -1 ? negative(a) : a / b;
 }
+inline Unsigned trunc_divide(Unsigned a, Unsigned b) {
+  return a / b;
+}
 
 template <class Wide>
 Wide trunc_remainder(Wide a, Wide b) {
@@ -89,6 +97,9 @@ Wide trunc_remainder(Wide a, Wide b) {
 }
 inline Integer trunc_remainder(Integer a, Integer b) {
   return b == -1 ? 0 : a % b;
+}
+inline Unsigned trunc_remainder(Unsigned a, Unsigned b) {
+  return a % b;
 }
 
 template <class Wide>
@@ -119,6 +130,9 @@ Wide floor_divide(Wide a, Wide b) {
 inline Integer floor_divide(Integer a, Integer b) {
   return trunc_divide(a, b) - (rounds_differently(trunc_remainder(a, b), b) ? 1 : 0);
 }
+inline Unsigned floor_divide(Unsigned a, Unsigned b) {
+  return a / b;
+}
 
 template <class Wide>
 Wide power(Wide base, Wide exponent) {
@@ -127,16 +141,19 @@ Wide power(Wide base, Wide exponent) {
 inline Complex power(Complex base, Complex exponent) {
   return exponent == 0.0 ? 1 : std::exp(times(exponent, std::log(base)));
 }
+inline Unsigned power(Unsigned base, Unsigned exponent) {
+  Unsigned result = 1;
+  for (; exponent != 0; exponent >>= 1) {
+    result = (exponent & 1) != 0 ? result * base : result;
+    base *= base;
+  }
+  return result;
+}
 inline Integer power(Integer base, Integer exponent) {
   if (exponent < 0 && base != 1 && base != -1) {
     return 0;
   }
-  Integer result = 1;
-  for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1) {
-    result = (bits & 1) != 0 ? times(result, base) : result;
-    base = times(base, base);
-  }
-  return result;
+  return static_cast<Integer>(power(static_cast<Unsigned>(base), static_cast<Unsigned>(exponent)));
 }
 
 inline Integer shift_left(Integer a, Integer count) {
@@ -144,6 +161,9 @@ inline Integer shift_left(Integer a, Integer count) {
 }
 inline Integer shift_right(Integer a, Integer count) {
   return a >> (count < 0 || count >= 64 ? 63 : count);
+}
+inline Unsigned shift_right(Unsigned a, Unsigned count) {
+  return count >= 64 ? 0 : a >> count;
 }
 
 template <class Wide>

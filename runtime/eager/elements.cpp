@@ -56,7 +56,11 @@ To convert(From value) {
     const volatile auto single = static_cast<float>(value);
     return static_cast<_Float16>(single);
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
-    using Through = std::conditional_t<sizeof(To) == 8, std::int64_t, std::int32_t>;
+    constexpr bool is_wide = sizeof(To) == 8 || std::same_as<To, std::uint32_t>;
+    using Through = std::conditional_t<is_wide, std::int64_t, std::int32_t>;
+    if (std::same_as<To, std::uint64_t> && value >= From{0x1p63}) {
+      value -= From{0x1p64};
+    }
     constexpr Through lowest = std::numeric_limits<Through>::lowest();
     const bool fits = value >= static_cast<From>(lowest) && value < -static_cast<From>(lowest);
     return static_cast<To>(fits ? static_cast<Through>(value) : lowest);
@@ -72,6 +76,12 @@ void with_stored_type(DType dtype, const Visit& visit) {
       return visit(Bool{});
     case DType::u8:
       return visit(std::uint8_t{});
+    case DType::u16:
+      return visit(std::uint16_t{});
+    case DType::u32:
+      return visit(std::uint32_t{});
+    case DType::u64:
+      return visit(std::uint64_t{});
     case DType::i8:
       return visit(std::int8_t{});
     case DType::i16:
@@ -277,18 +287,22 @@ Array broadcast_to(const Array& array, const Extents& sizes) {
 }
 
 template void load(const Run&, std::int64_t*);
+template void load(const Run&, std::uint64_t*);
 template void load(const Run&, float*);
 template void load(const Run&, double*);
 template void load(const Run&, Complex*);
 template void store(const Run&, const std::int64_t*);
+template void store(const Run&, const std::uint64_t*);
 template void store(const Run&, const float*);
 template void store(const Run&, const double*);
 template void store(const Run&, const Complex*);
 template std::vector<std::int64_t> read_elements(const Array&);
+template std::vector<std::uint64_t> read_elements(const Array&);
 template std::vector<float> read_elements(const Array&);
 template std::vector<double> read_elements(const Array&);
 template std::vector<Complex> read_elements(const Array&);
 template void write_elements(const Array&, const std::vector<std::int64_t>&);
+template void write_elements(const Array&, const std::vector<std::uint64_t>&);
 template void write_elements(const Array&, const std::vector<float>&);
 template void write_elements(const Array&, const std::vector<double>&);
 template void write_elements(const Array&, const std::vector<Complex>&);

@@ -11,21 +11,31 @@
 #include "runtime/array.h"
 
 // Moves elements between arrays, of any dtype and layout, and the few wide types in which kernels
-// compute: std::int64_t, float, double and Complex. Every conversion is that of prim.cast.
+// compute: std::int64_t, std::uint64_t, float, double and Complex. Every conversion is that of
+// prim.cast.
 namespace frit::runtime::eager {
 
 using Complex = std::complex<double>;
 
-/// Calls `visit(Wide{})` with std::int64_t, double or Complex, whichever holds `dtype` exactly.
+/// Calls `visit(Wide{})` with the 64-bit integer or the double that holds a real `dtype` exactly.
+template <class Visit>
+decltype(auto) with_ordered_type(DType dtype, const Visit& visit) {
+  if (ir::is_floating(dtype)) {
+    return visit(double{});
+  }
+  if (dtype == DType::u64) {
+    return visit(std::uint64_t{});
+  }
+  return visit(std::int64_t{});
+}
+
+/// The same for any dtype, with Complex for a complex one.
 template <class Visit>
 decltype(auto) with_wide_type(DType dtype, const Visit& visit) {
   if (ir::is_complex(dtype)) {
     return visit(Complex{});
   }
-  if (ir::is_floating(dtype)) {
-    return visit(double{});
-  }
-  return visit(std::int64_t{});
+  return with_ordered_type(dtype, visit);
 }
 
 /// All the elements, in logical order.

@@ -13,6 +13,8 @@ template <class Wide>
 bool computes(DType dtype) {
   if constexpr (std::same_as<Wide, std::int64_t>) {
     return ir::category_of(dtype) <= ir::Category::integer;
+  } else if constexpr (std::same_as<Wide, std::uint64_t>) {
+    return dtype == DType::u64;
   } else if constexpr (std::same_as<Wide, float>) {
     return ir::widened(dtype) == DType::f32;
   } else if constexpr (std::same_as<Wide, double>) {
@@ -28,7 +30,7 @@ Array checked_conversion(const Array& array, DType dtype, ir::Op op, ir::Limit l
   if (const auto fitting = ir::fitting_values(array.type(), dtype, limit)) {
     const double value = read_elements<double>(array).front();
     const bool is_below = value < static_cast<double>(fitting->low);
-    const bool fits = !is_below && value < static_cast<double>(fitting->high) + 1;
+    const bool fits = !is_below && value < fitting->end;
     if (!fits && limit == (is_below ? ir::Limit::lower : ir::Limit::upper)) {
       Array end = converted(array, dtype);
       write_elements(end, std::vector{is_below ? fitting->low : fitting->high});
@@ -82,6 +84,7 @@ bool Elementwise::run(Loop<Wide> body) const {
 }
 
 template bool Elementwise::run(Loop<std::int64_t>) const;
+template bool Elementwise::run(Loop<std::uint64_t>) const;
 template bool Elementwise::run(Loop<float>) const;
 template bool Elementwise::run(Loop<double>) const;
 template bool Elementwise::run(Loop<Complex>) const;

@@ -28,11 +28,15 @@ Kernel::Function over(Function /*function*/) {
   };
 }
 
+/// For ops whose bits do not depend on an integer's sign, so that Integer serves u64 too.
 Kernel::Function on_all(auto function) {
   return over<Integer, float, double, Complex>(function);
 }
+Kernel::Function on_all_by_sign(auto function) {
+  return over<Unsigned, Integer, float, double, Complex>(function);
+}
 Kernel::Function on_reals(auto function) {
-  return over<Integer, float, double>(function);
+  return over<Unsigned, Integer, float, double>(function);
 }
 Kernel::Function on_integers(auto function) {
   return over<Integer>(function);
@@ -115,7 +119,7 @@ void divide(const Outs& outs, const Call& call, auto function) {
       std::ranges::count(read_elements<Integer>(elementwise.operand(1)), 0) > 0) {
     fail(Error::Kind::arithmetic, "{}: integer division by zero", call.op->name);
   }
-  elementwise.apply<Integer, float, double>(function);
+  elementwise.apply<Unsigned, Integer, float, double>(function);
 }
 
 void floor_quotient(const Outs& outs, const Call& call) {
@@ -175,7 +179,7 @@ void raise(const Outs& outs, const Call& call) {
     }
   }
   if (function == nullptr) {
-    function = over<Integer, double, Complex>([](auto x, auto y) { return power(x, y); });
+    function = over<Unsigned, Integer, double, Complex>([](auto x, auto y) { return power(x, y); });
   }
   function(outs, call);
 }
@@ -280,10 +284,10 @@ std::vector<Kernel> pointwise_kernels() {
       {"addcdiv", addcdiv},
 
       {"neg", on_all([](auto x) { return negative(x); })},
-      {"abs", on_all([](auto x) { return magnitude(x); })},
+      {"abs", on_all_by_sign([](auto x) { return magnitude(x); })},
       {"sign", on_reals([](auto x) { return direction(x); })},
       {"copysign", over<double>([](double x, double y) { return std::copysign(x, y); })},
-      {"sgn", on_all([](auto x) { return direction(x); })},
+      {"sgn", on_all_by_sign([](auto x) { return direction(x); })},
       {"angle", in_double([](auto x) { return phase(x); })},
       {"conj_physical", on_all([](auto x) { return conjugate(x); })},
       {"complex", over<Complex>([](Complex x, Complex y) { return Complex(x.real(), y.real()); })},
@@ -351,7 +355,8 @@ std::vector<Kernel> pointwise_kernels() {
       {"bitwise_or", either},
       {"bitwise_xor", only_one},
       {"bitwise_left_shift", on_integers([](Integer x, Integer y) { return shift_left(x, y); })},
-      {"bitwise_right_shift", on_integers([](Integer x, Integer y) { return shift_right(x, y); })},
+      {"bitwise_right_shift",
+       over<Unsigned, Integer>([](auto x, auto y) { return shift_right(x, y); })},
 
       {"where", on_all([](auto mask, auto x, auto y) { return mask != decltype(x){} ? x : y; })},
       {"masked_fill",

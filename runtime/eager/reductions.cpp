@@ -85,8 +85,8 @@ std::int64_t winner_of(std::span<Wide> row) {
 template <class Summarise>
 void reduce_ordered_rows(const Array& out, const Array& input, const Axes& axes,
                          const Summarise& summarise) {
-  ir::is_floating(input.dtype) ? reduce_rows<double>(out, input, axes, summarise)
-                               : reduce_rows<std::int64_t>(out, input, axes, summarise);
+  with_ordered_type(input.dtype,
+                    [&]<class Wide>(Wide) { reduce_rows<Wide>(out, input, axes, summarise); });
 }
 
 template <class Beats>
@@ -184,8 +184,8 @@ void choose_from(const Outputs& outs, const Array& input, const ir::Axes& axes,
 template <class Choose>
 void choose_along(const Outputs& outs, const Array& input, std::int64_t dim, const Choose& choose) {
   const ir::Axes axes = ir::reduced_axes(dim, input.rank());
-  ir::is_floating(input.dtype) ? choose_from<double>(outs, input, axes, choose)
-                               : choose_from<std::int64_t>(outs, input, axes, choose);
+  with_ordered_type(input.dtype,
+                    [&]<class Wide>(Wide) { choose_from<Wide>(outs, input, axes, choose); });
 }
 
 void sort(const Outputs& outs, const Array& input, std::int64_t dim, bool descending) {

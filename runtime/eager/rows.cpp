@@ -105,6 +105,7 @@ std::vector<std::int64_t> element_offsets(const Extents& sizes, const Extents& s
 }
 
 template class Rows<std::int64_t>;
+template class Rows<std::uint64_t>;
 template class Rows<double>;
 template class Rows<Complex>;
 template double mean_of(std::span<double>);

@@ -80,7 +80,7 @@ void write_means(const Array& out, std::vector<Wide> totals, const Numbers& coun
   for (std::size_t index = 0; index < totals.size(); ++index) {
     const std::int64_t count = std::max<std::int64_t>(counts[index], 1);
     if constexpr (std::integral<Wide>) {
-      totals[index] = scalar::floor_divide(totals[index], count);
+      totals[index] = scalar::floor_divide(totals[index], static_cast<Wide>(count));
     } else {
       totals[index] /= static_cast<decltype(std::real(Wide{}))>(count);
     }

@@ -112,9 +112,9 @@ void find_maxima(const Arrays& outs, const Array& input, const Windows& windows)
 }
 
 void max_pool(const Arrays& outs, const ir::Call<Array>& call) {
-  const auto find =
-      ir::is_floating(outs[0].dtype) ? find_maxima<double> : find_maxima<std::int64_t>;
-  find(outs, call.operands[0], ir::plan_pooling(ir::types_of(call)).windows);
+  with_ordered_type(outs[0].dtype, [&]<class Wide>(Wide) {
+    find_maxima<Wide>(outs, call.operands[0], ir::plan_pooling(ir::types_of(call)).windows);
+  });
 }
 
 void max_pool_backward(const Arrays& outs, const ir::Call<Array>& call) {

@@ -19,6 +19,7 @@
 #include <vector>
 
 struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
 namespace frit {
 
@@ -30,8 +31,10 @@ template <class Element>
 consteval DType element_dtype() {
   if constexpr (std::same_as<Element, bool>) {
     return DType::boolean;
-  } else if constexpr (std::same_as<Element, std::uint8_t>) {
-    return DType::u8;
+  } else if constexpr (std::unsigned_integral<Element> && sizeof(Element) <= 2) {
+    return sizeof(Element) == 1 ? DType::u8 : DType::u16;
+  } else if constexpr (std::unsigned_integral<Element>) {
+    return sizeof(Element) == 4 ? DType::u32 : DType::u64;
   } else if constexpr (std::signed_integral<Element> && sizeof(Element) <= 2) {
     return sizeof(Element) == 1 ? DType::i8 : DType::i16;
   } else if constexpr (std::signed_integral<Element>) {
@@ -85,6 +88,9 @@ class Tensor {
   static Tensor from_dlpack(DLManagedTensor* managed);
   /// Shares the memory. The caller calls the result's deleter.
   [[nodiscard]] DLManagedTensor* to_dlpack() const;
+  /// The same with the structure of DLPack 1, which can mark a tensor read-only.
+  static Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed);
+  [[nodiscard]] DLManagedTensorVersioned* to_dlpack_versioned() const;
 
   [[nodiscard]] bool defined() const { return state_ != nullptr; }
   [[nodiscard]] DType dtype() const;

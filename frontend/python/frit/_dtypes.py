@@ -22,6 +22,9 @@ __all__ = [
     "int32",
     "int64",
     "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
 ]
 
 # A dtype of frit, NumPy or PyTorch, or one of Python's number types.
@@ -43,6 +46,9 @@ class dtype(enum.Enum):
     float64 = 9
     complex64 = 10
     complex128 = 11
+    uint16 = 12
+    uint32 = 13
+    uint64 = 14
 
     @property
     def is_floating_point(self) -> builtins.bool:
@@ -94,6 +100,9 @@ def as_dtype(given: DTypeLike) -> dtype:
 
 bool = dtype.bool
 uint8 = dtype.uint8
+uint16 = dtype.uint16
+uint32 = dtype.uint32
+uint64 = dtype.uint64
 int8 = dtype.int8
 int16 = dtype.int16
 int32 = dtype.int32

@@ -8,10 +8,10 @@ import numpy as np
 
 from frit import _core, _ops
 from frit._devices import DeviceLike
-from frit._dtypes import DTypeLike, complex64, float32
+from frit._dtypes import DTypeLike, as_dtype, complex64, float32, uint64
 from frit._errors import DTypeError
 from frit._numbers import Scalar, Size
-from frit._table import is_tensor
+from frit._table import is_integer, is_tensor
 from frit._tensor import Tensor
 
 __all__ = [
@@ -33,6 +33,21 @@ def _holds_traced_values(data: object) -> bool:
     return isinstance(data, _core.Number | Tensor)
 
 
+def _array_of(data: Any, dtype: DTypeLike) -> Any:
+    """As `np.asarray`, which would round integers of 2^63 or more that stand beside smaller ones."""
+    array = np.asarray(data)
+    is_wide = array.dtype in (np.uint64, np.float64) and not isinstance(data, np.generic)
+    if not is_wide or not (array >= 2**63).any():
+        return array
+    wanted = uint64 if dtype is None else as_dtype(dtype)
+    items = np.asarray(data, dtype=object)
+    if wanted.is_floating_point or wanted.is_complex or not all(map(is_integer, items.flat)):
+        return array
+    if wanted is not uint64 or items.min() < 0:
+        raise DTypeError(f"tensor: the integers do not all fit {wanted}")
+    return items.astype(np.uint64)
+
+
 def tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:
     """A copy of a tensor, a number or nested lists. Python's floats give float32."""
     if is_tensor(data):
@@ -42,7 +57,7 @@ def tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Ten
         return number
     if _holds_traced_values(data):
         return _ops.stack([tensor(item, dtype, device) for item in data])
-    array = np.asarray(data)
+    array = _array_of(data, dtype)
     if array.dtype.kind not in "biufc":
         raise DTypeError(f"tensor: expected numbers that fit in 64 bits, got {array.dtype} data")
     if dtype is None and not isinstance(data, np.generic):

@@ -1,17 +1,16 @@
 #include "frontend/python/gpu.h"
 
-#include <dlpack/dlpack.h>
 #include <frit/gpu.h>
 #include <nanobind/stl/string.h>
 
 #include "frontend/devices.h"
+#include "frontend/python/dlpack.h"
 #include "frontend/python/values.h"
 #include "runtime/gpu/context.h"
 
 namespace frit::python {
 namespace {
 
-using namespace nb::literals;
 using runtime::Array;
 using runtime::gpu::Stream;
 
@@ -59,19 +58,13 @@ void borrow_from_torch(Device::Kind kind) {
   runtime::gpu::borrow_from(kind, lender);
 }
 
-Tensor import_through_dlpack(nb::handle object, Device gpu) {
-  auto stream = reinterpret_cast<std::intptr_t>(runtime::gpu::Queue(gpu).stream());
-  if (stream == 0 && gpu.kind() == Device::Kind::cuda) {
-    stream = cuda_default_stream;
-  }
-  const nb::object capsule = object.attr("__dlpack__")("stream"_a = stream);
-  auto* const managed =
-      static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
-  // The new name tells the producer that the tensor has been taken over.
-  if (managed == nullptr || PyCapsule_SetName(capsule.ptr(), "used_dltensor") != 0) {
-    throw nb::python_error();
-  }
-  return Tensor::from_dlpack(managed);
+std::intptr_t dlpack_stream(Device gpu) {
+  const auto stream = reinterpret_cast<std::intptr_t>(runtime::gpu::Queue(gpu).stream());
+  return stream == 0 && gpu.kind() == Device::Kind::cuda ? cuda_default_stream : stream;
+}
+
+Tensor import_through_dlpack(nb::handle object, Device /*gpu*/) {
+  return import_through_dlpack(object).tensor;
 }
 
 void bind_devices(nb::module_& module) {

@@ -5,6 +5,8 @@
 #include <frit/tensor.h>
 #include <nanobind/nanobind.h>
 
+#include <cstdint>
+
 namespace frit::python {
 
 namespace nb = nanobind;
@@ -15,6 +17,9 @@ void borrow_from_torch(Device::Kind kind);
 
 /// Takes a GPU's tensor from any library, whose queued work then precedes frit's.
 Tensor import_through_dlpack(nb::handle object, Device gpu);
+
+/// The stream that frit's work goes to, as DLPack's protocol numbers it.
+std::intptr_t dlpack_stream(Device gpu);
 
 void bind_devices(nb::module_& module);
 

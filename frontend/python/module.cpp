@@ -1,6 +1,5 @@
 // frit._core: the bases of Tensor, Size and Scalar, the op table, and errors.
 
-#include <dlpack/dlpack.h>
 #include <frit/io.h>
 #include <frit/ops/factories.h>
 #include <frit/ops/random.h>
@@ -14,6 +13,7 @@
 
 #include "frontend/access.h"
 #include "frontend/dispatch.h"
+#include "frontend/python/dlpack.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
 #include "frontend/python/values.h"
@@ -60,17 +60,6 @@ Imported need_tensor(nb::handle object) {
   return *std::move(imported);
 }
 
-nb::object dlpack_capsule(const Tensor& tensor) {
-  return nb::steal(PyCapsule_New(tensor.to_dlpack(), "dltensor", [](PyObject* capsule) {
-    // A consumer renames the capsule when it takes the tensor over.
-    if (PyCapsule_IsValid(capsule, "dltensor") != 0) {
-      auto* const managed =
-          static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
-      managed->deleter(managed);
-    }
-  }));
-}
-
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor>(module, "TensorBase")
       .def_prop_ro("_dtype", [](const Tensor& self) { return static_cast<int>(self.dtype()); })
@@ -86,7 +75,8 @@ void bind_tensor(nb::module_& module) {
       .def("is_contiguous", &Tensor::is_contiguous)
       .def("numpy", [](const Tensor& self) { return to_library(self, Library::numpy); })
       .def("torch", [](const Tensor& self) { return to_library(self, Library::torch); })
-      .def("_capsule", dlpack_capsule)
+      .def("_capsule", unversioned_capsule)
+      .def("_versioned_capsule", versioned_capsule)
       .def("__repr__", text_of<Tensor>);
   module.def("as_tensor",
              [](nb::handle object) { return wrap_tensor(need_tensor(object).tensor); });

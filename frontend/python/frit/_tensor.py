@@ -237,9 +237,9 @@ class Tensor(_ops.OpMethods):
         self,
         *,
         stream: builtins.int | None = None,
+        max_version: tuple[builtins.int, builtins.int] | None = None,
         dl_device: tuple[builtins.int, builtins.int] | None = None,
         copy: builtins.bool | None = None,
-        **_options: Any,
     ) -> Any:
         """The consumer's stream, by default the default one, waits for frit's queued work."""
         source = self.clone() if copy else self
@@ -247,7 +247,10 @@ class Tensor(_ops.OpMethods):
             if copy is False or tuple(dl_device) != dlpack_device("cpu"):
                 raise BufferError(f"a tensor on {self.device} cannot be shared with {dl_device}")
             source = self.cpu()
-        capsule = source._capsule()
+        if max_version is not None and max_version[0] >= 1:
+            capsule = source._versioned_capsule(source is not self)
+        else:
+            capsule = source._capsule()
         _core.order_for_consumer(source, stream or 0)
         return capsule
 

@@ -232,6 +232,20 @@ void Queue::wait() const {
   context_.raise_known_fault();
 }
 
+void Queue::settle_checks() const {
+  if (lender_ != nullptr && !is_captured_) {
+    wait();
+  }
+}
+
+void Queue::require_fresh_draws() const {
+  if (is_captured_) {
+    fail(Error::Kind::unsupported,
+         "a random op cannot be captured in a CUDA graph, whose replays would all draw the same "
+         "numbers; draw them outside, or with PyTorch");
+  }
+}
+
 void Queue::precede(Stream other) const {
   if (other != stream_) {
     const Event event = driver().record_event(stream_);

@@ -102,6 +102,12 @@ class Queue final : public Memory {
   [[nodiscard]] std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) const override;
   [[nodiscard]] std::int64_t alignment() const override { return 256; }
 
+  /// To be called once kernels that check their data have been queued. A lender reads their results
+  /// with no word to frit, so for it this waits, and raises if a check has failed.
+  void settle_checks() const;
+  /// Raises while the stream is captured, since every replay would draw the same numbers.
+  void require_fresh_draws() const;
+
   /// To be called once work that uses the arrays has been queued.
   void note_use(std::span<const Array* const> arrays) const;
 

@@ -21,6 +21,11 @@ bool graphs_are_wanted(Device device) {
          (setting == nullptr || std::string_view(setting) != "0");
 }
 
+bool may_fail(const ir::Step& step) {
+  const auto* launch = std::get_if<ir::Launch>(&step);
+  return launch != nullptr && !launch->failures.empty();
+}
+
 std::int64_t word_of(const void* address) {
   return reinterpret_cast<std::intptr_t>(address);
 }
@@ -247,6 +252,9 @@ Results Executable::run(std::span<const Array* const> inputs,
     }
   }
   queue.note_use(inputs);
+  if (std::ranges::any_of(program_.steps, may_fail)) {
+    queue.settle_checks();
+  }
   return run.frame().results(inputs);
 }
 

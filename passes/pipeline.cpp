@@ -13,6 +13,7 @@
 #include "passes/functionalize.h"
 #include "passes/fuse.h"
 #include "passes/gpu/schedule.h"
+#include "passes/guard_sizes.h"
 #include "passes/in_place.h"
 #include "passes/lower.h"
 #include "passes/plan_memory.h"
@@ -80,6 +81,7 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
     }
   };
 
+  guard_sizes(traced);
   // First, while types still have eager's strides, which say what aliases what.
   Functional functional = functionalize(traced);
   finished("functionalize", &functional.graph);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/dtypes.h"
 #include "ir/guards.h"
 #include "passes/estimates.h"
 #include "passes/gpu/long_rows.h"
@@ -217,6 +218,10 @@ std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {
   }
   // An arg-reduction keeps its logical order, in which a later value never wins a tie.
   if (stage.kind != Stage::Kind::reduce || stage.position || stage.ordered.empty()) {
+    return {std::move(stage)};
+  }
+  // So does a product of floats, a part of which may overflow where the running one does not.
+  if (is_cpu && stage.reduction == ir::Reduction::prod && ir::is_floating(stage.value->dtype)) {
     return {std::move(stage)};
   }
   const Shape reduced = stage.ordered;

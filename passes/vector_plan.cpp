@@ -254,7 +254,7 @@ Shape vectorizable_axes(const Sweep& sweep) {
   Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
   const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
     // The product of some lanes may overflow where the running one does not.
-    return !each.is_scan || each.reduction != ir::Reduction::prod;
+    return each.reduction != ir::Reduction::prod || !(each.is_scan || ir::is_floating(each.dtype));
   });
   if (!sweep.ordered.empty() && !sweep.accumulators.empty() && lanes_can_join) {
     axes.push_back(sweep.ordered.back());

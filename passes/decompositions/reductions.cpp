@@ -40,6 +40,15 @@ Value total(const Context& context, const Value& x, const Dims& dim, bool keepdi
   return reduce(reduction, summand(x, context.result().dtype), axes, keepdim);
 }
 
+// Three f32 factors may overflow on the way to a product that does not.
+Value product(const Context& context, const Value& input, const Dims& dim, bool keepdim) {
+  const DType dtype = context.result().dtype;
+  const Axes axes = ir::reduced_axes(dim, input.rank());
+  const bool widens = ir::is_floating(dtype) && row_length(input, axes).bounds().high > 2;
+  const Value x = summand(input, dtype);
+  return cast(reduce(Reduction::prod, widens ? cast(x, DType::f64) : x, axes, keepdim), dtype);
+}
+
 Value average(const Context& context, const Value& x, const Dims& dim, bool keepdim) {
   const Value sum = total<Reduction::sum>(context, x, dim, keepdim);
   const ir::SymInt length = row_length(x, ir::reduced_axes(dim, x.rank()));
@@ -266,7 +275,7 @@ std::vector<Decomposition> reduction_decompositions() {
   constexpr auto as_given = Decomposition::Operands::as_given;
   return {
       {"sum", decomposition<total<sum>>, as_given},
-      {"prod", decomposition<total<prod>>, as_given},
+      {"prod", decomposition<product>, as_given},
       {"mean", decomposition<average>, as_given},
       {"amax", decomposition<extreme<max>>},
       {"amin", decomposition<extreme<min>>},

@@ -32,6 +32,13 @@ void reduce_rows(const Array& out, const Array& input, const Axes& axes,
 /// Replaces each element with the sum or product so far, and gives that of the whole row.
 template <class Wide>
 Wide accumulate(std::span<Wide> row, Reduction reduction) {
+  if constexpr (std::floating_point<Wide>) {
+    // In f64, so that it overflows where PyTorch's and NumPy's products of f64 do.
+    if (reduction == Reduction::prod) {
+      std::partial_sum(row.begin(), row.end(), row.begin(), std::multiplies());
+      return row.empty() ? 1 : row.back();
+    }
+  }
   Accumulator<Wide> total = reduction == Reduction::sum ? 0 : 1;
   for (Wide& element : row) {
     const auto term = static_cast<Accumulator<Wide>>(element);

@@ -23,39 +23,14 @@ namespace {
 
 using detail::Leaves;
 
-Scalar trace_float(Trace& trace, std::size_t position, Scalar example) {
-  const Tensor value =
-      trace.add_input(fmt::format("scalar{}", position), ir::TensorType::number(DType::f64),
-                      {InputSource::Kind::float_argument, position});
-  detail::Access::traced(example) =
-      std::make_shared<detail::TracedFloat>(detail::TracedFloat{value, {position}});
-  return example;
-}
-
-/// What the body is given in place of the arguments.
-Leaves stand_ins(Trace& trace, const Signature& signature, const Leaves& arguments) {
-  Leaves leaves{.scalars = arguments.scalars, .structure = arguments.structure};
-  for (std::size_t index = 0; index < signature.tensors.size(); ++index) {
-    leaves.tensors.push_back(trace.add_input(
-        fmt::format("arg{}", index), signature.tensors[index].type,
-        {InputSource::Kind::tensor_argument, index}, signature.tensors[index].device));
-  }
-  for (std::size_t index = 0; index < signature.scalars.size(); ++index) {
-    const ScalarPattern& pattern = signature.scalars[index];
-    if (pattern.kind == Scalar::Kind::floating) {
-      leaves.scalars[index] = trace_float(trace, index, arguments.scalars[index].to_double());
-    } else if (pattern.integer.symbol) {
-      leaves.scalars[index] = make_size(ir::SymInt::symbol(*pattern.integer.symbol, true));
-    }
-  }
-  return leaves;
-}
-
-/// Says whether the body read strides.
-bool trace_body(const detail::Body& body, const Leaves& arguments, Variant& variant) {
+/// Says whether the body read strides. The arguments gain the state that the body adds.
+bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dynamism,
+                Variant& variant) {
   Trace trace;
   const DefaultDevice scope(device_of(arguments));
-  const Leaves results = body(stand_ins(trace, variant.signature, arguments));
+  TraceArguments traced(trace, variant.signature, arguments, dynamism);
+  const Leaves results = body(traced);
+  arguments = traced.examples();
   for (const Scalar& scalar : results.scalars) {
     if (scalar.kind() == Scalar::Kind::integer) {
       variant.result_scalars.emplace_back(sym_int_of(scalar.to_size()));
@@ -120,14 +95,16 @@ void refuse_cpu_writes(const Variant& variant, const Leaves& arguments) {
   }
 }
 
-std::vector<bool> freezable(const std::vector<InputSource>& sources, const Dynamism& dynamism) {
+std::vector<bool> freezable(const Variant& variant, const Dynamism& dynamism) {
   std::vector<bool> flags;
-  flags.reserve(sources.size());
-  for (const InputSource& source : sources) {
-    const bool is_parameter = source.kind == InputSource::Kind::tensor_argument &&
-                              std::ranges::binary_search(dynamism.parameters, source.argument);
-    flags.push_back(is_parameter ||
-                    (dynamism.options.freeze && source.kind == InputSource::Kind::captured));
+  flags.reserve(variant.sources.size());
+  for (const InputSource& source : variant.sources) {
+    const bool is_argument = source.kind == InputSource::Kind::tensor_argument;
+    const bool is_parameter =
+        is_argument && std::ranges::binary_search(dynamism.parameters, source.argument);
+    const bool is_state = source.kind == InputSource::Kind::captured ||
+                          (is_argument && source.argument >= variant.signature.own_tensors());
+    flags.push_back(is_parameter || (dynamism.options.freeze && is_state));
   }
   return flags;
 }
@@ -174,18 +151,25 @@ const Tampering*& current_tampering() {
 
 Variant compile_variant(const detail::Body& body, const Leaves& arguments,
                         const Dynamism& dynamism) {
+  Leaves examples = arguments;
+  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
+  return compile_stateful_variant(without_state, examples, dynamism);
+}
+
+Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
+                                 const Dynamism& dynamism) {
   Variant variant;
   Stopwatch stopwatch(variant.phases);
   ir::SymbolScope scope;
   variant.signature = make_signature(arguments, dynamism, scope);
-  const bool reads_layouts = trace_body(body, arguments, variant);
+  const bool reads_layouts = trace_body(body, arguments, dynamism, variant);
   save_symbols(scope, variant);
   add_interface(variant, reads_layouts);
   // A size that changes after all costs one more compile, and no more.
   if (dynamism.earlier.empty()) {
     passes::pin_short_axes(variant.traced.graph);
   }
-  variant.may_freeze = freezable(variant.sources, dynamism);
+  variant.may_freeze = freezable(variant, dynamism);
   stopwatch.end_phase("trace");
   compile_traced(variant, dynamism.options.threads);
   if (variant.device.is_gpu()) {

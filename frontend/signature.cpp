@@ -25,6 +25,27 @@ bool reject(std::string* reason, fmt::format_string<const Values&...> text,
   return false;
 }
 
+/// What messages call a tensor or a scalar: "tensor 0", or "self.weight" if it is state.
+struct Label {
+  std::string_view kind;
+  std::size_t position;
+  std::size_t own_count;
+  const std::vector<std::string>& state_names;
+
+  [[nodiscard]] bool is_state() const { return position >= own_count; }
+  [[nodiscard]] std::string text() const {
+    return is_state() ? state_names[position - own_count] : fmt::format("{} {}", kind, position);
+  }
+};
+
+Label tensor_label(const Signature& signature, std::size_t position) {
+  return {"tensor", position, signature.own_tensors(), signature.state_tensors};
+}
+
+Label scalar_label(const Signature& signature, std::size_t position) {
+  return {"scalar", position, signature.own_scalars(), signature.state_scalars};
+}
+
 bool bind(const Slot& slot, std::int64_t value, std::span<std::int64_t> symbols) {
   if (slot.symbol) {
     symbols[*slot.symbol] = value;
@@ -68,21 +89,22 @@ bool bind_strides(const TensorPattern& pattern, const Array& array,
   return fits || array.numel() == 0;
 }
 
-bool match_tensor(const TensorPattern& pattern, const Array& array, std::size_t position,
+bool match_tensor(const TensorPattern& pattern, const Array& array, const Label& label,
                   std::span<std::int64_t> symbols, std::string* reason) {
   const ir::TensorType& type = pattern.type;
   if (array.device != pattern.device) {
-    return reason != nullptr && reject(reason, "tensor {} moved from {} to {}", position,
+    return reason != nullptr && reject(reason, "{} moved from {} to {}", label.text(),
                                        to_string(pattern.device), to_string(array.device));
   }
   if (array.dtype != type.dtype || array.rank() != type.rank() ||
       array.is_number != type.is_number || array.names != type.names) {
-    return reason != nullptr && reject(reason, "tensor {} changed from {} to {}", position,
+    return reason != nullptr && reject(reason, "{} changed from {} to {}", label.text(),
                                        to_string(type), to_string(array.type()));
   }
   for (std::size_t axis = 0; axis < pattern.sizes.size(); ++axis) {
     if (!bind(pattern.sizes[axis], array.sizes[axis], symbols)) {
-      return reject(reason, "size {} of tensor {} changed from {} to {}", axis, position,
+      return reason != nullptr &&
+             reject(reason, "size {} of {} changed from {} to {}", axis, label.text(),
                     pattern.sizes[axis].value, array.sizes[axis]);
     }
   }
@@ -91,26 +113,26 @@ bool match_tensor(const TensorPattern& pattern, const Array& array, std::size_t 
     return true;
   }
   return reason != nullptr &&
-         reject(reason, "the strides of tensor {} changed from {} to {}", position,
+         reject(reason, "the strides of {} changed from {} to {}", label.text(),
                 to_string(type.strides), to_string(array.type().strides));
 }
 
-bool match_scalar(const ScalarPattern& pattern, const Scalar& scalar, std::size_t position,
+bool match_scalar(const ScalarPattern& pattern, const Scalar& scalar, const Label& label,
                   std::span<std::int64_t> symbols, std::string* reason) {
   if (scalar.kind() != pattern.kind) {
-    return reject(reason, "scalar {} changed between bool, integer and float", position);
+    return reject(reason, "{} changed between bool, integer and float", label.text());
   }
   if (pattern.kind != Scalar::Kind::floating) {
     const std::int64_t value = scalar.to_size();
     return bind(pattern.integer, value, symbols) ||
-           reject(reason, "scalar {} changed from {} to {}", position, pattern.integer.value,
-                  value);
+           (reason != nullptr &&
+            reject(reason, "{} changed from {} to {}", label.text(), pattern.integer.value, value));
   }
   const double value = scalar.to_double();
   const double pinned = pattern.pinned_float.value_or(value);
   return std::bit_cast<std::uint64_t>(value) == std::bit_cast<std::uint64_t>(pinned) ||
-         reject(reason, "scalar {}, whose value the function reads, changed from {} to {}",
-                position, pinned, value);
+         reject(reason, "{}, whose value the function reads, changed from {} to {}", label.text(),
+                pinned, value);
 }
 
 ir::Axes layout_order(const Array& array) {
@@ -127,14 +149,32 @@ bool differs(const Slot& slot, std::int64_t value) {
   return slot.symbol.has_value() || slot.value != value;
 }
 
+/// The position in `earlier` of the argument or the state that `label` names, if it has that.
+std::optional<std::size_t> counterpart(const Label& label, const Label& earlier) {
+  if (!label.is_state()) {
+    return label.position;
+  }
+  const auto found =
+      std::ranges::find(earlier.state_names, label.state_names[label.position - label.own_count]);
+  if (found == earlier.state_names.end()) {
+    return std::nullopt;
+  }
+  return earlier.own_count + (found - earlier.state_names.begin());
+}
+
 class SignatureMaker {
  public:
-  SignatureMaker(const detail::Leaves& arguments, const Dynamism& dynamism, ir::SymbolScope& scope)
-      : arguments_(arguments), dynamism_(dynamism), scope_(scope) {
-    for (const Signature* signature : dynamism.earlier) {
-      if (signature->tensors.size() == arguments.tensors.size() &&
-          signature->scalars.size() == arguments.scalars.size()) {
-        earlier_.push_back(signature);
+  SignatureMaker(const Signature& signature, const detail::Leaves& arguments,
+                 const Dynamism& dynamism, ir::SymbolScope& scope)
+      : signature_(signature),
+        arguments_(arguments),
+        own_tensors_(arguments.tensors.size() - signature.state_tensors.size()),
+        own_scalars_(arguments.scalars.size() - signature.state_scalars.size()),
+        dynamism_(dynamism),
+        scope_(scope) {
+    for (const Signature* earlier : dynamism.earlier) {
+      if (earlier->own_tensors() == own_tensors_ && earlier->own_scalars() == own_scalars_) {
+        earlier_.push_back(earlier);
       }
     }
   }
@@ -167,12 +207,18 @@ class SignatureMaker {
     if (given.kind() != Scalar::Kind::floating) {
       pattern.integer.value = given.to_size();
     }
+    const Label label{"scalar", position, own_scalars_, signature_.state_scalars};
     const bool changed = std::ranges::any_of(earlier_, [&](const Signature* signature) {
-      const ScalarPattern& earlier = signature->scalars[position];
+      const std::optional<std::size_t> same = counterpart(label, scalar_label(*signature, 0));
+      if (!same) {
+        return false;
+      }
+      const ScalarPattern& earlier = signature->scalars[*same];
       return earlier.kind == given.kind() && differs(earlier.integer, pattern.integer.value);
     });
     const bool is_marked =
-        dynamism_.options.dynamic || std::ranges::count(dynamism_.dynamic_scalars, position) > 0;
+        !label.is_state() &&
+        (dynamism_.options.dynamic || std::ranges::count(dynamism_.dynamic_scalars, position) > 0);
     if (given.kind() == Scalar::Kind::integer && (changed || is_marked)) {
       make_symbol(pattern.integer, pattern.integer.value, /*may_be_negative=*/true);
     }
@@ -186,19 +232,26 @@ class SignatureMaker {
   }
 
   [[nodiscard]] bool is_marked(std::size_t position, std::int64_t axis, std::int64_t rank) const {
+    if (position >= own_tensors_) {
+      return false;
+    }
     const auto marks_axis = [&](const DynamicAxes& mark) {
       return mark.tensor == position && (std::ranges::count(mark.axes, axis) > 0 ||
                                          std::ranges::count(mark.axes, axis - rank) > 0);
     };
-    return dynamism_.options.dynamic ||
-           position + dynamism_.destinations >= arguments_.tensors.size() ||
+    return dynamism_.options.dynamic || position + dynamism_.destinations >= own_tensors_ ||
            std::ranges::any_of(dynamism_.options.dynamic_axes, marks_axis);
   }
 
   [[nodiscard]] bool any_earlier(std::size_t position, const Array& array,
                                  const std::function<bool(const TensorPattern&)>& holds) const {
+    const Label label{"tensor", position, own_tensors_, signature_.state_tensors};
     return std::ranges::any_of(earlier_, [&](const Signature* signature) {
-      const TensorPattern& earlier = signature->tensors[position];
+      const std::optional<std::size_t> same = counterpart(label, tensor_label(*signature, 0));
+      if (!same) {
+        return false;
+      }
+      const TensorPattern& earlier = signature->tensors[*same];
       return earlier.type.dtype == array.dtype && earlier.type.rank() == array.rank() &&
              holds(earlier);
     });
@@ -221,7 +274,10 @@ class SignatureMaker {
     }
   }
 
+  const Signature& signature_;
   const detail::Leaves& arguments_;
+  std::size_t own_tensors_;
+  std::size_t own_scalars_;
   const Dynamism& dynamism_;
   ir::SymbolScope& scope_;
   std::vector<const Signature*> earlier_;
@@ -244,42 +300,69 @@ void check_marks(const detail::Leaves& arguments, const Dynamism& dynamism) {
   }
 }
 
-}  // namespace
-
-bool Signature::match(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
-                      std::string* reason) const {
-  if (arguments.structure != structure || arguments.tensors.size() != tensors.size() ||
-      arguments.scalars.size() != scalars.size()) {
-    return reject(reason,
-                  "the length of a container, or a plain argument, changed (a number that is "
-                  "passed as frit::Scalar may change freely)");
-  }
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    if (!match_tensor(tensors[index], layout_of(arguments.tensors[index]), index, symbols,
-                      reason)) {
+/// Matches as many tensors and scalars as the arguments have.
+bool match_leaves(const Signature& signature, const detail::Leaves& arguments,
+                  std::span<std::int64_t> symbols, std::string* reason) {
+  for (Label label = tensor_label(signature, 0); label.position < arguments.tensors.size();
+       ++label.position) {
+    const Array& array = layout_of(arguments.tensors[label.position]);
+    if (!match_tensor(signature.tensors[label.position], array, label, symbols, reason)) {
       return false;
     }
   }
-  for (std::size_t index = 0; index < scalars.size(); ++index) {
-    if (!match_scalar(scalars[index], arguments.scalars[index], index, symbols, reason)) {
+  for (Label label = scalar_label(signature, 0); label.position < arguments.scalars.size();
+       ++label.position) {
+    const Scalar& scalar = arguments.scalars[label.position];
+    if (!match_scalar(signature.scalars[label.position], scalar, label, symbols, reason)) {
       return false;
     }
   }
   return true;
 }
 
+bool reject_structure(std::string* reason) {
+  return reject(reason,
+                "the length of a container, or a plain argument, changed (a number that is "
+                "passed as frit::Scalar may change freely)");
+}
+
+}  // namespace
+
+bool Signature::match(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
+                      std::string* reason) const {
+  if (arguments.structure != structure || arguments.tensors.size() != tensors.size() ||
+      arguments.scalars.size() != scalars.size()) {
+    return reject_structure(reason);
+  }
+  return match_leaves(*this, arguments, symbols, reason);
+}
+
+bool Signature::match_own(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
+                          std::string* reason) const {
+  if (arguments.structure != structure || arguments.tensors.size() != own_tensors() ||
+      arguments.scalars.size() != own_scalars()) {
+    return reject_structure(reason);
+  }
+  return match_leaves(*this, arguments, symbols, reason);
+}
+
 Signature make_signature(const detail::Leaves& arguments, const Dynamism& dynamism,
                          ir::SymbolScope& scope) {
   check_marks(arguments, dynamism);
-  SignatureMaker maker(arguments, dynamism, scope);
   Signature signature{arguments.structure};
-  for (std::size_t index = 0; index < arguments.tensors.size(); ++index) {
-    signature.tensors.push_back(maker.tensor(index));
-  }
-  for (std::size_t index = 0; index < arguments.scalars.size(); ++index) {
-    signature.scalars.push_back(maker.scalar(index));
-  }
+  extend_signature(signature, arguments, dynamism, scope);
   return signature;
+}
+
+void extend_signature(Signature& signature, const detail::Leaves& arguments,
+                      const Dynamism& dynamism, ir::SymbolScope& scope) {
+  SignatureMaker maker(signature, arguments, dynamism, scope);
+  while (signature.tensors.size() < arguments.tensors.size()) {
+    signature.tensors.push_back(maker.tensor(signature.tensors.size()));
+  }
+  while (signature.scalars.size() < arguments.scalars.size()) {
+    signature.scalars.push_back(maker.scalar(signature.scalars.size()));
+  }
 }
 
 std::string describe_symbol(const Signature& signature, int symbol) {
@@ -287,17 +370,17 @@ std::string describe_symbol(const Signature& signature, int symbol) {
     const TensorPattern& pattern = signature.tensors[index];
     for (std::size_t axis = 0; axis < pattern.sizes.size(); ++axis) {
       if (pattern.sizes[axis].symbol == symbol) {
-        return fmt::format("size {} of tensor {}", axis, index);
+        return fmt::format("size {} of {}", axis, tensor_label(signature, index).text());
       }
       if (!pattern.strides.empty() && pattern.strides[axis].symbol == symbol) {
-        return fmt::format("stride {} of tensor {}", axis, index);
+        return fmt::format("stride {} of {}", axis, tensor_label(signature, index).text());
       }
     }
   }
   const auto scalar = std::ranges::find_if(signature.scalars, [symbol](const auto& pattern) {
     return pattern.integer.symbol == symbol;
   });
-  return fmt::format("scalar {}", scalar - signature.scalars.begin());
+  return scalar_label(signature, scalar - signature.scalars.begin()).text();
 }
 
 }  // namespace frit::frontend

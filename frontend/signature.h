@@ -46,10 +46,20 @@ struct Signature {
   std::string structure;
   std::vector<TensorPattern> tensors;
   std::vector<ScalarPattern> scalars;
+  /// The names of the last tensors and scalars, if those are state: see TraceArguments.
+  std::vector<std::string> state_tensors = {};
+  std::vector<std::string> state_scalars = {};
+
+  /// How many are the call's own arguments.
+  [[nodiscard]] std::size_t own_tensors() const { return tensors.size() - state_tensors.size(); }
+  [[nodiscard]] std::size_t own_scalars() const { return scalars.size() - state_scalars.size(); }
 
   /// Binds the symbols. On failure, says why if `reason` is not null.
   bool match(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
              std::string* reason) const;
+  /// The same for the call's own arguments alone, to which no state has been added yet.
+  bool match_own(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
+                 std::string* reason) const;
 };
 
 /// What decides which sizes of a new variant are symbolic.
@@ -68,6 +78,10 @@ struct Dynamism {
 /// Makes a symbol in `scope` for each dynamic size, stride and integer.
 Signature make_signature(const detail::Leaves& arguments, const Dynamism& dynamism,
                          ir::SymbolScope& scope);
+
+/// Adds patterns for the state that the signature names and has none for yet.
+void extend_signature(Signature& signature, const detail::Leaves& arguments,
+                      const Dynamism& dynamism, ir::SymbolScope& scope);
 
 /// Such as "size 1 of tensor 0".
 std::string describe_symbol(const Signature& signature, int symbol);

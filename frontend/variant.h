@@ -13,6 +13,7 @@
 
 #include "frontend/signature.h"
 #include "frontend/trace.h"
+#include "frontend/trace_arguments.h"
 #include "ir/graph_json.h"
 #include "runtime/executable.h"
 
@@ -98,6 +99,9 @@ struct Variant {
 /// Traces the body on stand-ins for the arguments, and compiles it.
 Variant compile_variant(const detail::Body& body, const detail::Leaves& arguments,
                         const Dynamism& dynamism);
+/// The same for a body that may add state, which is appended to `arguments`.
+Variant compile_stateful_variant(const StatefulBody& body, detail::Leaves& arguments,
+                                 const Dynamism& dynamism);
 /// The part of that which follows tracing. It needs `traced`, `device` and `may_freeze`, and runs
 /// under the SymbolScope of the graph's symbols.
 void compile_traced(Variant& variant, int threads);

@@ -56,40 +56,49 @@ Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t
     const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   }
-  const auto [variant, symbols] = find_or_compile(body, arguments, destinations);
-  if (variant == nullptr) {
-    if (options_.raise_at_max_variants) {
-      throw Error(Error::Kind::resource, limit_message(arguments));
-    }
-    if (!has_warned_.exchange(true)) {
-      const std::string message = limit_message(arguments) + ". Such calls run eagerly.";
-      settings_.warn ? settings_.warn(message) : fmt::print(stderr, "frit: warning: {}\n", message);
-    }
-    ++eager_calls_;
+  const Match match = find_or_compile(body, arguments, destinations);
+  if (match.variant == nullptr) {
+    note_limit([&] { return why_not_newest(arguments); });
     const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   }
   int threads = options_.threads;
   if (details != nullptr) {
     threads = details->threads.value_or(threads);
-    details->variant = variant;
+    details->variant = match.variant;
   }
+  return run(match, arguments, threads);
+}
+
+Leaves VariantCache::run(const Match& match, const Leaves& arguments, int threads) {
+  const auto& [variant, symbols] = match;
   const Inputs inputs = variant->inputs_for(arguments);
   if (!variant->writes_are_isolated(inputs)) {
     ++eager_calls_;
     return variant->run_eagerly(inputs, symbols);
   }
   if (Profiler* profiler = Profiler::current()) {
-    profiler->add_call(*this, {variant, symbols}, arguments, threads);
+    profiler->add_call(*this, match, arguments, threads);
   }
   return variant->run(inputs, symbols, threads);
+}
+
+void VariantCache::note_limit(const std::function<std::string()>& reason) {
+  if (options_.raise_at_max_variants) {
+    throw Error(Error::Kind::resource, limit_message(reason()));
+  }
+  if (!has_warned_.exchange(true)) {
+    const std::string message = limit_message(reason()) + ". Such calls run eagerly.";
+    settings_.warn ? settings_.warn(message) : fmt::print(stderr, "frit: warning: {}\n", message);
+  }
+  ++eager_calls_;
 }
 
 VariantCache::Match VariantCache::prepare(const Body& body, const Leaves& arguments) {
   refuse_in_trace("prepare or compare");
   Match match = find_or_compile(body, arguments, 0);
   if (match.variant == nullptr) {
-    throw Error(Error::Kind::resource, limit_message(arguments));
+    throw Error(Error::Kind::resource, limit_message(why_not_newest(arguments)));
   }
   return match;
 }
@@ -121,17 +130,30 @@ VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves
   if (match.variant != nullptr || is_full) {
     return match;
   }
+  Leaves examples = arguments;
+  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
+  return add_variant(without_state, examples, destinations, why_not_newest(arguments));
+}
 
+VariantCache::Match VariantCache::compile(const StatefulBody& body, Leaves& arguments,
+                                          std::string reason) {
+  refuse_in_trace("prepare or compare");
+  const std::lock_guard compiling(compile_mutex_);
+  return add_variant(body, arguments, 0, std::move(reason));
+}
+
+VariantCache::Match VariantCache::add_variant(const StatefulBody& body, Leaves& arguments,
+                                              std::size_t destinations, std::string reason) {
   std::vector<const Signature*> earlier;
   earlier.reserve(variants_.size());
   for (const auto& variant : variants_) {
     earlier.push_back(&variant->signature);
   }
-  const auto variant = std::make_shared<Variant>(compile_variant(
+  const auto variant = std::make_shared<Variant>(compile_stateful_variant(
       body, arguments,
       {options_, settings_.dynamic_scalars, earlier, destinations, settings_.parameters}));
-  variant->recompile_reason = why_not_newest(arguments);
-  match.variant = variant;
+  variant->recompile_reason = std::move(reason);
+  Match match{variant};
   ensure(match.variant->accepts(arguments, match.symbols), "a variant accepts its own example");
 
   const runtime::ForkDelay delay;
@@ -148,19 +170,15 @@ std::string VariantCache::why_not_newest(const Leaves& arguments) const {
   const std::shared_ptr<const Variant> variant = variants_.back();
   lock.unlock();
 
-  const std::string& structure = variant->signature.structure;
-  if (settings_.describe_change && structure != arguments.structure) {
-    return settings_.describe_change(structure, arguments.structure);
-  }
   std::string reason;
   Symbols symbols;
   variant->accepts(arguments, symbols, &reason);
   return reason;
 }
 
-std::string VariantCache::limit_message(const Leaves& arguments) const {
+std::string VariantCache::limit_message(const std::string& reason) const {
   return fmt::format("a compiled function has reached max_variants ({}) and needs another: {}",
-                     options_.max_variants, why_not_newest(arguments));
+                     options_.max_variants, reason);
 }
 
 std::shared_ptr<const Variant> VariantCache::newest() const {

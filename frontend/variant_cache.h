@@ -24,9 +24,6 @@ struct CacheSettings {
   std::function<void(const std::string& message)> warn = {};
   /// Ascending positions of tensor arguments that are frozen, as captured ones can be.
   std::vector<std::size_t> parameters = {};
-  /// Says how the structure of a call's arguments differs from that of a variant's.
-  std::function<std::string(const std::string& known, const std::string& given)> describe_change =
-      {};
 };
 
 /// What a binding may set and learn in one call.
@@ -53,6 +50,14 @@ class VariantCache {
   /// The variant that a call would run, compiled now if need be. Raises past `max_variants`.
   Match prepare(const detail::Body& body, const detail::Leaves& arguments);
 
+  // The steps of `call`, for a binding that chooses among the variants by itself.
+
+  /// Compiles one more variant. The state that the body adds is appended to `arguments`.
+  Match compile(const StatefulBody& body, detail::Leaves& arguments, std::string reason);
+  detail::Leaves run(const Match& match, const detail::Leaves& arguments, int threads);
+  /// Counts a call that needs a variant past `max_variants`, and warns once or raises.
+  void note_limit(const std::function<std::string()>& reason);
+
   /// Raises if nothing has been compiled.
   [[nodiscard]] std::shared_ptr<const Variant> newest() const;
   /// Oldest first.
@@ -67,8 +72,11 @@ class VariantCache {
   /// The variant is null past `max_variants`.
   Match find_or_compile(const detail::Body& body, const detail::Leaves& arguments,
                         std::size_t destinations);
+  /// Needs `compile_mutex_`.
+  Match add_variant(const StatefulBody& body, detail::Leaves& arguments, std::size_t destinations,
+                    std::string reason);
   [[nodiscard]] std::string why_not_newest(const detail::Leaves& arguments) const;
-  [[nodiscard]] std::string limit_message(const detail::Leaves& arguments) const;
+  [[nodiscard]] std::string limit_message(const std::string& reason) const;
 
   const Options options_;
   const CacheSettings settings_;

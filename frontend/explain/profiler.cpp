@@ -136,8 +136,12 @@ Profile profile_call(VariantCache& cache, const detail::Body& body,
   if (Trace::current() != nullptr) {
     fail(Error::Kind::trace, "cannot profile while a function is traced");
   }
-  return profile_match(cache.prepare(body, arguments), arguments, cache.options().threads,
-                       seconds_for_a_function);
+  return profile_call(cache.prepare(body, arguments), arguments, cache.options().threads);
+}
+
+Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arguments,
+                     int threads) {
+  return profile_match(match, arguments, threads, seconds_for_a_function);
 }
 
 Profiler::Profiler() : outer_(std::exchange(innermost_profiler(), this)) {}

@@ -18,6 +18,9 @@ std::vector<double> seconds_of(const Explanation& explanation, const Timings& ti
 /// Times the variant that a call would run, with no lasting effect but on its `last_timings`.
 Profile profile_call(VariantCache& cache, const detail::Body& body,
                      const detail::Leaves& arguments);
+/// The same for a variant that the caller has found.
+Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arguments,
+                     int threads);
 
 /// While this lives, each compiled call on this thread is profiled just before it runs. That
 /// reaches the functions which the caller cannot name, such as the regions of a PyTorch model.

@@ -67,7 +67,7 @@ class Function {
            frontend::CacheSettings settings)
       : body_(std::move(body)),
         take_snapshot_(std::move(take_snapshot)),
-        cache_(std::move(options), describing_changes(std::move(settings))) {}
+        cache_(std::move(options), std::move(settings)) {}
 
   nb::object call(nb::handle args, nb::handle kwargs) {
     Call call = begin(args, kwargs, Gradients::refuse);
@@ -166,39 +166,6 @@ class Function {
     /// Ids from this one on were made for the call.
     Id first_new_id = 0;
   };
-
-  frontend::CacheSettings describing_changes(frontend::CacheSettings settings) {
-    settings.describe_change = std::bind_front(&Function::describe_change, this);
-    return settings;
-  }
-
-  [[nodiscard]] std::string describe_change(std::string_view known, std::string_view given) const {
-    const std::string before = spell_arguments(known);
-    if (const std::string now = spell_arguments(given); now != before) {
-      return fmt::format("the arguments changed from {:.300} to {:.300}", before, now);
-    }
-    while (!known.empty() && first_id(known) == first_id(given)) {
-      known.remove_prefix(sizeof(Id));
-      given.remove_prefix(sizeof(Id));
-    }
-    const nb::gil_scoped_acquire gil;
-    const auto is_changed = [&](nb::handle id) {
-      return !known.empty() && nb::cast<Id>(id) == first_id(known);
-    };
-    for (const nb::handle pair : nb::tuple(snapshots_)) {
-      if (is_changed(pair[0])) {
-        return describe_failure(pair[1]);
-      }
-    }
-    for (const nb::handle pair : node_ids_.items()) {
-      if (is_changed(pair[1])) {
-        const nb::object node = pair[0];
-        return fmt::format("an argument changed from {:.300}",
-                           nb::cast<std::string>(nb::str(nb::handle(node))));
-      }
-    }
-    return "the arguments changed";
-  }
 
   /// After a trace has failed. Otherwise a function that keeps failing would keep all it was given.
   void forget_new_ids(const Call& call) {

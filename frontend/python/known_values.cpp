@@ -1,0 +1,136 @@
+#include "frontend/python/known_values.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <set>
+
+#include "frontend/access.h"
+#include "frontend/excerpt.h"
+#include "frontend/gpu_eager.h"
+#include "runtime/eager/elements.h"
+
+namespace frit::python {
+namespace {
+
+using frontend::InputSource;
+using frontend::Trace;
+using runtime::Array;
+
+ir::ValueId base_of(const ir::Graph& graph, ir::ValueId value) {
+  while (graph.node_of(value).is_view) {
+    value = graph.node_of(value).call.operands.front();
+  }
+  return value;
+}
+
+/// The nodes that lead to a value, the writes to what they read among them. Empty if one of those
+/// writes an input.
+std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ir::ValueId value) {
+  std::set<std::uint32_t> nodes = {value.node};
+  std::set<ir::ValueId> read = {base_of(graph, value)};
+  for (auto index = static_cast<std::uint32_t>(graph.nodes().size()); index-- > 0;) {
+    const ir::Node& node = graph.nodes()[index];
+    if (frontend::is_write(node)) {
+      const ir::ValueId target = base_of(graph, node.call.operands.front());
+      if (read.contains(target) && graph.node_of(target).kind == ir::Node::Kind::placeholder) {
+        return {};
+      }
+      if (read.contains(target)) {
+        nodes.insert(index);
+      }
+    }
+    if (nodes.contains(index)) {
+      for (const ir::ValueId operand : node.call.operands) {
+        nodes.insert(operand.node);
+        read.insert(base_of(graph, operand));
+      }
+    }
+  }
+  return nodes;
+}
+
+const InputSource& source_of(const Trace& trace, std::uint32_t placeholder) {
+  const std::vector<ir::ValueId>& inputs = trace.graph().inputs();
+  return trace
+      .sources()[std::ranges::lower_bound(inputs, ir::ValueId{placeholder}) - inputs.begin()];
+}
+
+/// Empty if the placeholder's value is not to be known.
+std::optional<Array> example_of(const frontend::TraceArguments& arguments,
+                                const InputSource& source, KnownValues& known) {
+  const detail::Leaves& examples = arguments.examples();
+  if (source.kind == InputSource::Kind::float_argument) {
+    Trace::current()->pin_float(source.argument);
+    const double value = examples.scalars[source.argument].to_double();
+    Array number = Array::allocate(ir::TensorType::number(DType::f64));
+    std::memcpy(number.data, &value, sizeof(value));
+    return number;
+  }
+  const bool is_state = source.kind == InputSource::Kind::tensor_argument &&
+                        source.argument >= arguments.stand_ins().tensors.size();
+  if (!is_state && source.kind != InputSource::Kind::captured) {
+    return std::nullopt;
+  }
+  if (is_state) {
+    known.state.push_back(source.argument);
+  }
+  const Array& array =
+      frontend::array_of(is_state ? examples.tensors[source.argument] : source.captured);
+  return array.device.is_gpu() ? std::nullopt : std::optional(array);
+}
+
+}  // namespace
+
+std::optional<KnownValues> known_values(const frontend::TraceArguments& arguments,
+                                        const Tensor& traced) {
+  Trace& trace = *Trace::current();
+  const ir::ValueId wanted = trace.value_of(traced);
+  const ir::Graph& graph = trace.graph();
+  const std::set<std::uint32_t> nodes = nodes_leading_to(graph, wanted);
+  if (nodes.empty()) {
+    return std::nullopt;
+  }
+  KnownValues known;
+  std::map<std::uint32_t, std::vector<Array>> values;
+  for (const std::uint32_t index : nodes) {
+    if (graph.nodes()[index].kind == ir::Node::Kind::placeholder) {
+      const std::optional<Array> example = example_of(arguments, source_of(trace, index), known);
+      if (!example) {
+        return std::nullopt;
+      }
+      values[index] = {*example};
+    }
+  }
+  const auto array_of = [&](ir::ValueId value) { return values.at(value.node).at(value.result); };
+  for (const std::uint32_t index : nodes) {
+    if (const ir::Node& node = graph.nodes()[index]; node.kind == ir::Node::Kind::call) {
+      ir::Call<Array> call = node.call.map(array_of);
+      frontend::convert_sizes(call.arguments, ir::guard_value);
+      values[index] = frontend::run_on({}, call);
+    }
+  }
+  known.values = snapshot(frontend::make_tensor(array_of(wanted)));
+  return known;
+}
+
+bool is_written_since(const Tensor& traced, std::size_t first_node) {
+  Trace& trace = *Trace::current();
+  const ir::ValueId value = trace.value_of(traced);
+  const ir::Graph& graph = trace.graph();
+  const ir::ValueId base = base_of(graph, value);
+  const auto writes_it = [&](const ir::Node& node) {
+    return frontend::is_write(node) && base_of(graph, node.call.operands.front()) == base;
+  };
+  return std::ranges::any_of(std::span(graph.nodes()).subspan(first_node), writes_it);
+}
+
+Tensor snapshot(const Tensor& tensor) {
+  const Array& array = frontend::array_of(tensor);
+  Array copy = runtime::eager::allocate_contiguous(array.dtype, array.sizes);
+  runtime::eager::copy_elements(copy, array);
+  copy.read_only = true;
+  return frontend::make_tensor(std::move(copy));
+}
+
+}  // namespace frit::python

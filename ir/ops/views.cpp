@@ -228,6 +228,12 @@ Results slice(const TensorType& input, std::int64_t dim, const std::optional<Sym
   return as_view(sliced(input, axis, slice_range(input.sizes[axis], start, end, step), step));
 }
 
+Results reverse(const TensorType& input, std::int64_t dim) {
+  const std::int64_t axis = existing_axis(input, dim);
+  const SymInt& size = input.sizes[axis];
+  return as_view(sliced(input, axis, {max(size - 1, 0), size}, -1));
+}
+
 Results narrow(const TensorType& input, std::int64_t dim, const SymInt& start,
                const SymInt& length) {
   const std::int64_t axis = existing_axis(input, dim);
@@ -484,6 +490,8 @@ std::vector<OpRow> view_rows() {
       {"slice(Tensor input, axis dim=0, int? start=None, int? end=None, int step=1) -> Tensor",
        rule<slice>,
        {.names = leading_names}},
+      // A view with a negative stride, which serves NumPy's slices. PyTorch has only `flip`.
+      {"reverse(Tensor input, axis dim) -> Tensor", rule<reverse>, {.names = leading_names}},
       {"narrow(Tensor input, axis dim, int start, int length) -> Tensor",
        rule<narrow>,
        {.names = leading_names}},

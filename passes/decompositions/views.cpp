@@ -44,6 +44,10 @@ Value slice(const Value& x, std::int64_t dim, const std::optional<SymInt>& start
   return call("prim.slice", x, axis, range.start, range.length, step);
 }
 
+Value reverse(const Value& x, std::int64_t dim) {
+  return call("flip", x, Axes{dim});
+}
+
 Value narrow(const Value& x, std::int64_t dim, const SymInt& start, const SymInt& length) {
   const std::int64_t axis = ir::wrap_axis(dim, x.rank());
   return call("prim.slice", x, axis, ir::from_front(start, x.size(axis)), length);
@@ -141,6 +145,7 @@ std::vector<Decomposition> view_decompositions() {
       {"expand_as", decomposition<expanded>},
       {"broadcast_to", decomposition<expanded>},
       {"slice", decomposition<slice>},
+      {"reverse", decomposition<reverse>},
       {"narrow", decomposition<narrow>},
       {"select", decomposition<select>},
       {"diagonal", decomposition<diagonal>},

@@ -14,7 +14,7 @@ from frit._errors import ArgumentError
 from frit._numbers import Size
 
 # `Tensor.with_names` takes its names one by one, unlike the row.
-_INTERNAL = ("number", "as_number", "with_names", "bitcast", "require")
+_INTERNAL = ("number", "as_number", "with_names", "bitcast", "require", "reverse")
 _LIST_KINDS = ("int[]", "axis[]")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
@@ -133,6 +133,8 @@ class Overload:
         else:
             results = _core.call(self.row, values)
         if in_place or self.writes:
+            if hasattr(type(values[0]), "_frit_written"):
+                values[0]._frit_written()
             return _core.as_tensor(values[0]) if _is_foreign_in_body(values[0]) else values[0]
         if self.result_names:
             return self.result_class(*results)

@@ -213,7 +213,7 @@ def test_numpy_functions_dispatch(function):
 )
 def test_nothing_reads_a_traced_tensor(function):
     with pytest.raises(frit.TraceError):
-        frit.compile(function)(np.ones(1))
+        frit.compile(function)(frit.ones(1))
 
 
 def test_other_torch_functions_point_to_the_backend():

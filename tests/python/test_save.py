@@ -102,7 +102,7 @@ def test_results_nest_as_they_did(through_file):
     assert model.output_names[:2] == ["output0.all.pair.low", "output0.all.pair.high"]
 
     with pytest.raises(frit.ArgumentError, match="cannot return a dtype"):
-        through_file(frit.compile(lambda x: x.dtype), X)
+        through_file(frit.compile(lambda x: frit.as_tensor(x).dtype), X)
 
 
 def test_a_method_is_saved_with_what_it_reaches_through_self(tmp_path):

@@ -37,8 +37,8 @@ class OutOfRangeError(Error, IndexError):
     """An axis or an element index out of range."""
 
 
-class DivisionError(Error, ZeroDivisionError):
-    """Integer division by zero."""
+class DivisionError(Error, ZeroDivisionError, OverflowError, ValueError):
+    """Integer division by zero, or another value that a kernel cannot take."""
 
 
 class TraceError(Error):

@@ -1,0 +1,156 @@
+"""How a call of NumPy reaches its adapter, and what happens where the adapter gives up.
+
+An adapter handles the calls that it knows to be right, and raises anything on the rest. Real NumPy
+then decides. If it rejects the call on blank arrays of the same shapes, that is the error. If the
+operands depend on no argument, it computes the result. Otherwise the call is refused.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from frit import _core
+from frit._errors import Error, TraceError
+from frit._numpy.dtypes import Untraceable
+from frit._numpy.values import (
+    Traced,
+    TracedArray,
+    TracedScalar,
+    known,
+    plain,
+    tensor_of,
+)
+
+Function = Callable[..., Any]
+_Adapter = TypeVar("_Adapter", bound=Function)
+
+ADAPTERS: dict[Any, Function] = {}
+# The functions that may give their first argument back, or a view of it.
+VIEWING: set[Any] = set()
+
+# NumPy's own mark for a parameter that was not given.
+NO_VALUE = np._NoValue
+
+
+def implements(*functions: Any, views: bool = False) -> Callable[[_Adapter], _Adapter]:
+    def register(adapter: _Adapter) -> _Adapter:
+        ADAPTERS.update(dict.fromkeys(functions, adapter))
+        VIEWING.update(functions if views else ())
+        return adapter
+
+    return register
+
+
+def _mapped(convert: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_mapped(convert, item) for item in value)
+    if type(value) is dict:
+        return {key: _mapped(convert, item) for key, item in value.items()}
+    if type(value) is slice:
+        return slice(*_mapped(convert, (value.start, value.stop, value.step)))
+    return convert(value)
+
+
+def _blank(value: Any) -> Any:
+    if isinstance(value, TracedScalar):
+        return value.dtype.type(0) if value._frit_number is None else known(value)
+    if isinstance(value, TracedArray):
+        blank = np.zeros([plain(size) for size in value.shape], value.dtype)
+        blank.flags.writeable = value._is_writeable is not False
+        return blank
+    # NumPy may write to what it is given.
+    return value.copy() if isinstance(value, np.ndarray) else plain(value)
+
+
+def _error_of_numpy(function: Function, args: Sequence[Any], kwargs: Any) -> Exception | None:
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            function(*_mapped(_blank, tuple(args)), **_mapped(_blank, kwargs))
+        except (TypeError, ValueError, IndexError, OverflowError, AttributeError) as error:
+            if kwargs.keys() & {"dim", "keepdim"}:
+                error.add_note("For PyTorch's rules on a NumPy array, call frit.as_tensor(x).")
+            return error
+    return None
+
+
+def refusal(name: str, reason: object) -> TraceError:
+    return TraceError(f"frit cannot trace {name}: {reason}")
+
+
+def _on_known_values(
+    name: str, reason: object, function: Function, args: Sequence[Any], kwargs: Any
+) -> Any:
+    arrays: list[tuple[TracedArray, Any]] = []
+
+    def real(value: Any) -> Any:
+        if not isinstance(value, Traced):
+            return plain(value)
+        values = known(value)
+        if isinstance(value, TracedArray):
+            arrays.append((value, values))
+        return values
+
+    def guarded(result: Any) -> Any:
+        """A view of the known values would miss later writes to the array."""
+        for array, values in arrays if type(result) is np.ndarray else ():
+            if np.may_share_memory(result, values):
+                memory = array._memory.relative(None)
+                return TracedArray(tensor_of(result).clone(), memory, None, array._is_writeable)
+        return result
+
+    try:
+        args, kwargs = _mapped(real, tuple(args)), _mapped(real, kwargs)
+    except TraceError:
+        raise refusal(name, reason) from None
+    try:
+        return _mapped(guarded, function(*args, **kwargs))
+    except ValueError as error:
+        if "read-only" in str(error) or "readonly" in str(error):
+            raise refusal(name, reason) from None
+        raise
+
+
+def call(
+    name: str, adapter: Function | None, function: Function, args: Sequence[Any], kwargs: Any
+) -> Any:
+    """Does what `function` would do on real arrays."""
+    if adapter is None:
+        reason = "use frit's ops, or call it outside the compiled function"
+        return _on_known_values(name, reason, function, args, kwargs)
+    try:
+        return adapter(*args, **{key: each for key, each in kwargs.items() if each is not NO_VALUE})
+    except TraceError as error:
+        # The adapter needed values, so blank arrays would mislead.
+        return _on_known_values(name, error, function, args, kwargs)
+    except (Untraceable, Error, TypeError, ValueError, IndexError, OverflowError) as error:
+        failure = error
+    if (expected := _error_of_numpy(function, args, kwargs)) is not None:
+        # frit's own error serves as well if it is of NumPy's class.
+        is_ours_fit = isinstance(failure, Error) and isinstance(failure, type(expected))
+        raise failure if is_ours_fit else expected
+    is_explained = isinstance(failure, Untraceable | Error)
+    why = failure if is_explained else f"it does not take these arguments ({failure})"
+    return _on_known_values(name, why, function, args, kwargs)
+
+
+def has_own_rules(kind: type, protocol: str) -> bool:
+    """Whether operands of this type take NumPy's calls over, as frit's own tensors do."""
+    if issubclass(kind, Traced | _core.Number):
+        return False
+    return getattr(kind, protocol, None) not in (None, getattr(np.ndarray, protocol))
+
+
+def call_function(function: Function, args: Sequence[Any], kwargs: Any) -> Any:
+    name = f"{function.__module__}.{function.__name__}"
+    if function in (np.shares_memory, np.may_share_memory):
+        raise refusal(name, "traced arrays have no addresses")
+    return call(name, ADAPTERS.get(function), function, args, kwargs)
+
+
+def array_function(_self: Any, function: Function, types: Any, args: Any, kwargs: Any) -> Any:
+    if any(has_own_rules(kind, "__array_function__") for kind in types):
+        return NotImplemented
+    return call_function(function, args, kwargs)

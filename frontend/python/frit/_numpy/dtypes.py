@@ -1,0 +1,136 @@
+"""NumPy's dtypes and casts, and the Python numbers whose type gives way to an array's."""
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+
+from frit import _core, _dtypes, _ops
+from frit._numbers import Size
+from frit._tensor import Tensor
+
+DType = np.dtype[Any]
+
+BOOL: DType = np.dtype(bool)
+INT64: DType = np.dtype(np.int64)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+
+class Untraceable(Exception):
+    """An adapter gives up. Whether the call is an error is then for NumPy to say."""
+
+
+def as_dtype(given: Any) -> DType:
+    if type(given) is _dtypes.dtype:
+        return _numpy_dtype(given.value)
+    dtype: DType = np.dtype(given)
+    if dtype.name not in _dtypes.dtype.__members__ or not dtype.isnative:
+        raise Untraceable(f"frit has no dtype for {dtype}")
+    return dtype
+
+
+@functools.cache
+def _numpy_dtype(number: int) -> DType:
+    name = _dtypes.dtype(number).name
+    dtype: DType = np.dtype(
+        importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name
+    )
+    return dtype
+
+
+def dtype_of(tensor: Tensor) -> DType:
+    return _numpy_dtype(tensor._dtype)
+
+
+def kind_of(tensor: Tensor) -> str:
+    """One of "b", "i", "u", "f" and "c". NumPy's own letter for bfloat16 is "V"."""
+    return "f" if tensor.is_floating_point() else dtype_of(tensor).kind
+
+
+def cast(tensor: Tensor, dtype: DType) -> Tensor:
+    """The tensor itself if it has that dtype."""
+    given = dtype_of(tensor)
+    if given == dtype:
+        return tensor
+    if given.kind == "c" and dtype.kind not in "bc":
+        return cast(tensor.real.clone(), dtype)
+    if given == FLOAT64 and dtype == np.float16:
+        tensor = _rounded_to_odd(tensor)
+    return _ops.to(tensor, as_dtype(dtype))
+
+
+def _rounded_to_odd(wide: Tensor) -> Tensor:
+    """A float32 that rounds to the same float16 as `wide`, which the nearest one may not."""
+    near = wide.float()
+    bits = bitcast(near, np.dtype(np.int32))
+    toward_zero = bits - (near.double().abs() > wide.abs()).int()
+    return bitcast(toward_zero | (near.double() != wide).int(), FLOAT32)
+
+
+def bitcast(tensor: Tensor, dtype: DType) -> Tensor:
+    result: Tensor = _core.call("bitcast", [tensor, _dtypes.as_dtype(dtype).value])[0]
+    return result
+
+
+def require(condition: Tensor, message: str) -> None:
+    """Makes the compiled call raise unless all of the condition holds."""
+    _core.call("require", [condition, message])
+
+
+def is_symbolic(value: object) -> bool:
+    return issubclass(type(value), _core.Number)
+
+
+def weak_type(value: object) -> type | None:
+    """int, float or complex, if the value is a Python number or stands for one."""
+    if is_symbolic(value):
+        return int if type(value) is Size else float
+    return type(value) if type(value) in (int, float, complex) else None
+
+
+def fits(integer: Any, dtype: DType) -> bool:
+    """For a symbolic integer, this guards the outcome."""
+    limits = np.iinfo(dtype)
+    if is_symbolic(integer) and limits.bits == 64:
+        return bool(limits.min < 0 or integer >= 0)
+    return bool(limits.min <= integer <= limits.max)
+
+
+def require_fit(tensor: Tensor, dtype: DType) -> None:
+    """The check that NumPy makes where it stores one number in an array of integers."""
+    given, limits = dtype_of(tensor), np.iinfo(dtype)
+    if given.kind in "iu":
+        own = np.iinfo(given)
+        low, high = max(limits.min, own.min), min(limits.max, own.max)
+        is_inside = (tensor >= constant(low, given)) & (tensor <= constant(high, given))
+    else:
+        whole = cast(tensor, FLOAT64).trunc()
+        is_inside = (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+    require(is_inside, f"a number is NaN or out of bounds for {dtype}")
+
+
+def converted(number: Any, dtype: DType) -> Any:
+    """The Python number that an array of this dtype would hold for a number that is known."""
+    with np.errstate(all="ignore"):
+        return np.asarray(number, dtype).item()
+
+
+def constant(number: Any, dtype: DType) -> Tensor:
+    """A tensor of rank 0, for a number that is known or symbolic."""
+    if not is_symbolic(number):
+        number = converted(number, dtype)
+        if type(number) is int and number >= 2**63:
+            return cast(constant(number - 2**64, INT64), dtype)
+        tensor: Tensor = _ops.full((), number, dtype=as_dtype(dtype))
+        return tensor
+    is_integer = type(number) is Size
+    wide = _ops.full((), number, dtype=INT64 if is_integer else FLOAT64)
+    if dtype.kind not in "iu":
+        return cast(cast(wide, FLOAT64), dtype)
+    if not is_integer:
+        require_fit(wide, dtype)
+    elif not fits(number, dtype):
+        raise Untraceable(f"an integer is out of bounds for {dtype}")
+    return cast(wide, dtype)

@@ -1,0 +1,387 @@
+"""The operators, methods and attributes of traced arrays and scalars."""
+
+import functools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from frit import _tracing
+from frit._errors import TraceError
+from frit._numbers import Size
+from frit._numpy import (
+    creation,
+    dispatch,
+    elementwise,
+    indexing,
+    loops,
+    products,
+    reductions,
+    shapes,
+    ufuncs,
+)
+from frit._numpy.dispatch import ADAPTERS, Function, refusal
+from frit._numpy.dtypes import fits, weak_type
+from frit._numpy.memory import holds
+from frit._numpy.values import (
+    HOW_TO_STORE,
+    Traced,
+    TracedArray,
+    TracedScalar,
+    array_of,
+    known,
+    known_if_any,
+)
+from frit._table import is_tensor
+from frit._tensor import Tensor
+
+# Operators.
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+_COMPARISONS = dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), ufuncs.COMPARISONS, strict=True))
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+
+# Integer scalars that came from numbers stay numbers under these, so that they can serve as sizes.
+_ON_SIZES = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+}
+# No sum or product of two smaller integers overflows.
+_SMALL = 2**31
+
+
+def _number_in(value: Any) -> Any:
+    if isinstance(value, TracedScalar):
+        return value._frit_number if value.dtype.kind in "iu" else None
+    return value if type(value) in (int, Size) else None
+
+
+def _on_numbers(ufunc: np.ufunc, left: Any, right: Any) -> Any:
+    """The result if it needs no tensor, and otherwise None."""
+    numbers = _number_in(left), _number_in(right)
+    if any(number is None for number in numbers):
+        return None
+    if not all(-_SMALL < number < _SMALL for number in numbers):
+        return None
+    for name, comparison in _COMPARISONS.items():
+        if ufunc is comparison:
+            return np.bool_(getattr(operator, name)(*numbers))
+    dtype = np.result_type(*(0 if weak_type(each) else each.dtype for each in (left, right)))
+    if ufunc not in _ON_SIZES or dtype.kind not in "iu":
+        return None
+    if ufunc in (np.floor_divide, np.remainder) and numbers[1] == 0:
+        return None
+    result = _ON_SIZES[ufunc](*numbers)
+    is_exact = all(fits(number, dtype) for number in (*numbers, result))
+    return TracedScalar(dtype, number=result) if is_exact else None
+
+
+def _power(base: Any, exponent: Any, **options: Any) -> Any:
+    """The operator has shortcuts that the ufunc lacks, and between scalars it has none."""
+    loop = None
+    if type(base) is TracedArray:
+        if base.dtype.kind == "b" and weak_type(exponent) is int and exponent == 2:
+            return ufuncs.apply_ufunc(np.square, "__call__", [base], options)
+        loop = loops.power_or_root if weak_type(exponent) is float else None
+    elif all(weak_type(each) or isinstance(each, np.generic) for each in (base, exponent)):
+        loop = loops.plain_power
+    if loop is None:
+        return np.power(base, exponent, **options)
+    adapter = functools.partial(ufuncs.call, np.power, loop)
+    return dispatch.call("numpy.power", adapter, np.power, (base, exponent), options)
+
+
+def _defers_to(other: Any) -> bool:
+    if hasattr(type(other), "__array_ufunc__"):
+        return type(other).__array_ufunc__ is None
+    return not is_tensor(other) and getattr(other, "__array_priority__", 0) > 0
+
+
+def _apply(ufunc: np.ufunc, this: Traced, other: Any, is_reflected: bool) -> Any:
+    left, right = (other, this) if is_reflected else (this, other)
+    if _defers_to(other):
+        return NotImplemented
+    if ufunc in (np.equal, np.not_equal) and (other is None or isinstance(other, str)):
+        outcome = np.bool_(ufunc is np.not_equal)
+        return np.full_like(this, outcome, bool) if this.ndim else outcome
+    if isinstance(this, TracedScalar):
+        # `[0] * n` repeats the list.
+        if ufunc is np.multiply and isinstance(other, list | tuple | str):
+            return NotImplemented
+        if (result := _on_numbers(ufunc, left, right)) is not None:
+            return result
+    return _power(left, right) if ufunc is np.power else ufunc(left, right)
+
+
+def _binary(ufunc: np.ufunc, is_reflected: bool = False) -> Function:
+    return lambda self, other: _apply(ufunc, self, other, is_reflected)
+
+
+def _in_place(ufunc: Function) -> Function:
+    return lambda self, other: (_power if ufunc is np.power else ufunc)(self, other, out=(self,))
+
+
+def _unary(ufunc: np.ufunc) -> Function:
+    return lambda self: ufunc(self)
+
+
+def _define_operators() -> None:
+    for name, ufunc in {**_ARITHMETIC, "divmod": np.divmod, "matmul": np.matmul}.items():
+        owner = TracedArray if name == "matmul" else Traced
+        setattr(owner, f"__{name}__", _binary(ufunc))
+        setattr(owner, f"__r{name}__", _binary(ufunc, is_reflected=True))
+        if name != "divmod":
+            setattr(TracedArray, f"__i{name}__", _in_place(ufunc))
+    for name, ufunc in _COMPARISONS.items():
+        setattr(Traced, f"__{name}__", _binary(ufunc))
+    for name, ufunc in _UNARY.items():
+        setattr(Traced, f"__{name}__", _unary(ufunc))
+
+
+# Methods.
+
+
+def _gathering(adapter: Function) -> Function:
+    """For `x.reshape(2, 3)` beside `x.reshape((2, 3))`."""
+
+    def method(self: Traced, *sizes: Any, **options: Any) -> Any:
+        return adapter(self, *(sizes if len(sizes) < 2 else [sizes]), **options)
+
+    return method
+
+
+def _conjugate(self: Any) -> Any:
+    return np.conjugate(self) if self.dtype.kind == "c" else self
+
+
+_OF_THE_SAME_NAME = """all any argmax argmin argsort cumprod cumsum diagonal max mean min prod
+    ravel repeat round squeeze std sum swapaxes take var"""
+
+METHODS: dict[str, Function] = {
+    **{name: ADAPTERS[getattr(np, name)] for name in _OF_THE_SAME_NAME.split()},
+    "astype": creation.astype,
+    "clip": elementwise.clip_method,
+    "conj": _conjugate,
+    "conjugate": _conjugate,
+    "copy": lambda self, order="C": shapes.like_operand(self, creation.copy(self, order)),
+    "dot": products.dot,
+    "fill": creation.fill,
+    "flatten": shapes.flatten,
+    "reshape": _gathering(shapes.reshape),
+    "sort": reductions.sort_in_place,
+    "trace": products.trace,
+    "transpose": _gathering(shapes.transpose),
+    "view": creation.view_as,
+}
+
+ATTRIBUTES: dict[str, Function] = {
+    "T": shapes.transpose,
+    "device": lambda self: "cpu",
+    "imag": creation.imag,
+    "itemsize": lambda self: self.dtype.itemsize,
+    "mT": shapes.matrix_transpose,
+    "nbytes": lambda self: math.prod(self.shape) * self.dtype.itemsize,
+    "real": creation.real,
+    "size": lambda self: math.prod(self.shape),
+}
+
+# These show or change the memory, which known values do not share with the array.
+_ABOUT_MEMORY = ("base", "ctypes", "data", "flags", "resize", "setflags", "strides")
+
+
+def _call_method(name: str, self: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    def real(array: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(array, name)(*args, **kwargs)
+
+    return dispatch.call(f"ndarray.{name}", METHODS.get(name), real, (self, *args), kwargs)
+
+
+class _Flags:
+    def __init__(self, array: TracedArray) -> None:
+        self._array = array
+
+    def __getattr__(self, name: str) -> bool:
+        flag, array = name.lower(), self._array
+        if flag in ("c_contiguous", "contiguous", "f_contiguous") and holds(array._memory.layout):
+            tensor = array._frit_tensor
+            return (tensor.T if flag == "f_contiguous" else tensor).is_contiguous()
+        raise refusal(f"ndarray.flags.{name}", "frit does not know how NumPy would set it")
+
+    __getitem__ = __getattr__
+
+
+def _get_attribute(self: Any, name: str) -> Any:
+    """Python asks here for what the classes do not define."""
+    if name.startswith("_") or not hasattr(self.__class__, name):
+        if name.startswith("_") or not hasattr(Tensor, name):
+            kind = self.__class__.__name__
+            raise AttributeError(f"'numpy.{kind}' object has no attribute '{name}'")
+        _tracing.note_frit_method()
+        if name.endswith("_") and array_of(self)._memory.mirror is not None:
+            raise refusal(name, f"the write would not reach the array; call frit.{name}")
+        return getattr(self._frit_tensor, name)
+    if name == "flags":
+        return _Flags(array_of(self))
+    if name in _ABOUT_MEMORY:
+        raise refusal(f"ndarray.{name}", "a traced array has no memory")
+    if callable(getattr(self.__class__, name)):
+        return functools.partial(_call_method, name, self)
+    real = operator.attrgetter(name)
+    return dispatch.call(f"ndarray.{name}", ATTRIBUTES.get(name), real, (self,), {})
+
+
+def _set_attribute(self: Any, name: str, value: Any) -> None:
+    if name.startswith("_"):
+        object.__setattr__(self, name, value)
+    elif name in ("real", "imag") and self.dtype.kind == "c":
+        getattr(self, name)[...] = value
+    elif hasattr(self.__class__, name):
+        raise refusal(f"an assignment to ndarray.{name}", "use reshape, astype or indexing")
+    else:
+        raise AttributeError(f"'numpy.{self.__class__.__name__}' object has no attribute '{name}'")
+
+
+# Protocols.
+
+
+def _get_item(self: Traced, key: Any) -> Any:
+    return dispatch.call("indexing", indexing.get_item, operator.getitem, (self, key), {})
+
+
+def _set_item(self: Traced, key: Any, value: Any) -> None:
+    dispatch.call("an assignment", indexing.set_item, operator.setitem, (self, key, value), {})
+
+
+def _length(self: Traced) -> int:
+    if self.ndim == 0:
+        raise TypeError("len() of unsized object")
+    return int(self.shape[0])
+
+
+def _iterate(self: Any) -> Iterator[Any]:
+    if self.ndim == 0:
+        raise TypeError("iteration over a 0-d array")
+    return (self[row] for row in range(self.shape[0]))
+
+
+def _reading(function: Function) -> Function:
+    """For what gives a Python value, and so needs the values to be known."""
+
+    def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
+        try:
+            values = known(self)
+        except TraceError as error:
+            reason = f"{error}. To choose by a value, use np.where. {HOW_TO_STORE}"
+            raise refusal("a conversion to a real array or number", reason) from None
+        return function(values, *args, **kwargs)
+
+    return method
+
+
+def _truth(self: Traced) -> bool:
+    if math.prod(self.shape) != 1:
+        return bool(np.empty([int(min(size, 2)) for size in self.shape]))
+    return bool(_reading(bool)(self))
+
+
+def _index(self: Traced) -> int:
+    if self.ndim > 0 or self.dtype.kind not in "iu":
+        raise TypeError("only integer scalar arrays can be converted to a scalar index")
+    return int(_reading(operator.index)(self))
+
+
+def _round(self: Any, digits: Any = None) -> Any:
+    if not hasattr(self.__class__, "__round__"):
+        raise TypeError(f"type numpy.{self.__class__.__name__} doesn't define __round__ method")
+    return round(known(self)) if digits is None else self.round(digits)
+
+
+def _placeholder(self: Traced) -> str:
+    return f"<traced {self.__class__.__name__} of {self.dtype}, shape {self.shape}>"
+
+
+def _text(function: Function) -> Function:
+    def method(self: Traced) -> str:
+        values = known_if_any(self)
+        return _placeholder(self) if values is None else str(function(values))
+
+    return method
+
+
+def _format(self: Traced, specification: str) -> str:
+    return format(known(self), specification) if specification else str(self)
+
+
+def _torch_function(*args: Any, **kwargs: Any) -> Any:
+    _tracing.note_frit_method()
+    return Tensor.__torch_function__(*args, **kwargs)
+
+
+_OF_BOTH: dict[str, Any] = {
+    "__array__": _reading(lambda values, dtype=None, copy=None: np.array(values, dtype, copy=copy)),
+    "__array_function__": dispatch.array_function,
+    "__array_ufunc__": lambda _, ufunc, method, *inputs, **kwargs: ufuncs.apply_ufunc(
+        ufunc, method, inputs, kwargs
+    ),
+    "__bool__": _truth,
+    "__complex__": _reading(complex),
+    "__copy__": lambda self: self.copy("K"),
+    "__deepcopy__": lambda self, _memo: self.copy("K"),
+    "__float__": _reading(float),
+    "__format__": _format,
+    "__getattr__": _get_attribute,
+    "__getitem__": _get_item,
+    "__index__": _index,
+    "__int__": _reading(int),
+    "__reduce_ex__": _reading(lambda values, protocol: values.__reduce_ex__(protocol)),
+    "__repr__": _placeholder,
+    "__setattr__": _set_attribute,
+    "__str__": _text(str),
+}
+_OF_ARRAYS: dict[str, Any] = {
+    "__contains__": lambda self, value: bool((self == value).any()),
+    "__dlpack__": _reading(lambda values, **options: values.__dlpack__(**options)),
+    "__dlpack_device__": lambda self: np.empty(0).__dlpack_device__(),
+    "__hash__": None,
+    "__iter__": _iterate,
+    "__len__": _length,
+    "__setitem__": _set_item,
+    "__torch_function__": staticmethod(_torch_function),
+}
+_OF_SCALARS: dict[str, Any] = {
+    "__ceil__": _reading(math.ceil),
+    "__floor__": _reading(math.floor),
+    "__hash__": _reading(hash),
+    "__iter__": None,
+    "__round__": _round,
+    "__trunc__": _reading(math.trunc),
+}
+
+
+def _define_all() -> None:
+    _define_operators()
+    tables = ((Traced, _OF_BOTH), (TracedArray, _OF_ARRAYS), (TracedScalar, _OF_SCALARS))
+    for owner, table in tables:
+        for name, member in table.items():
+            setattr(owner, name, member)
+
+
+_define_all()

@@ -1,0 +1,168 @@
+"""Calls of ufuncs and of their methods. NumPy itself chooses the dtypes."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from frit import _core, _interop, _ops
+from frit._numpy import dispatch, indexing, reductions
+from frit._numpy.dtypes import (
+    BOOL,
+    INT64,
+    DType,
+    Untraceable,
+    as_dtype,
+    cast,
+    constant,
+    converted,
+    fits,
+    is_symbolic,
+    weak_type,
+)
+from frit._numpy.loops import LOOPS, TAKING_NUMBERS, Loop
+from frit._numpy.values import (
+    Traced,
+    TracedArray,
+    array_of,
+    new_array,
+    new_result,
+    operand,
+    tensor_of,
+    view,
+    write,
+)
+from frit._table import is_tensor
+from frit._tensor import Tensor
+
+COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+
+def _resolve(
+    ufunc: np.ufunc, operands: list[Any], outs: Sequence[Any], dtype: Any, casting: Any
+) -> tuple[DType, ...]:
+    given = [weak_type(each) or each.dtype for each in operands]
+    if ufunc in COMPARISONS and all(each is int for each in given):
+        given = [INT64, INT64]
+    given += [None if out is None else out.dtype for out in outs]
+    if dtype is None:
+        return ufunc.resolve_dtypes(tuple(given), casting=casting)
+    signature = (None,) * ufunc.nin + (as_dtype(dtype),) * ufunc.nout
+    return ufunc.resolve_dtypes(tuple(given), signature=signature, casting=casting)
+
+
+def _beyond_the_dtype(ufunc: np.ufunc, operands: list[Any]) -> Tensor | None:
+    """A comparison with a Python integer that lies beyond every element has one outcome."""
+    for position, number in enumerate(operands):
+        other = operands[1 - position]
+        is_pair = weak_type(number) is int and weak_type(other) is None
+        if is_pair and other.dtype.kind in "iu" and not fits(number, other.dtype):
+            sides = [1 if number > 0 else -1, 0]
+            outcome = ufunc(sides[position], sides[1 - position])
+            return _ops.full_like(tensor_of(other), bool(outcome), dtype=BOOL)
+    return None
+
+
+def _number_or_tensor(value: Any, dtype: DType) -> Any:
+    if isinstance(value, Traced) or is_symbolic(value) or np.ndim(value) > 0:
+        return tensor_of(value, dtype)
+    # A number alone would not say that it is unsigned.
+    return constant(value, dtype) if dtype == np.uint64 else converted(value, dtype)
+
+
+def _run(ufunc: np.ufunc, loop: Loop, operands: list[Any], dtypes: Sequence[DType]) -> Any:
+    if ufunc in COMPARISONS and (outcome := _beyond_the_dtype(ufunc, operands)) is not None:
+        return outcome
+    if ufunc in TAKING_NUMBERS and dtypes[0] == dtypes[1]:
+        return loop(tensor_of(operands[0], dtypes[0]), _number_or_tensor(operands[1], dtypes[1]))
+    return loop(*map(tensor_of, operands, dtypes))
+
+
+def _store(out: Any, result: Tensor, mask: Tensor | None) -> Any:
+    def change(tensor: Tensor) -> None:
+        values = cast(result, out.dtype)
+        tensor.copy_(values if mask is None else _ops.where(mask, values, tensor))
+
+    write(out, change)
+    return out
+
+
+def call(
+    ufunc: np.ufunc,
+    loop: Loop,
+    /,
+    *inputs: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    operands = [operand(each) for each in inputs]
+    outs = out or (None,) * ufunc.nout
+    dtypes = _resolve(ufunc, operands, outs, dtype, casting)
+    if not set(np.geterr().values()) <= {"ignore", "warn", "print"}:
+        raise Untraceable("compiled code does not report what numpy.errstate asks for")
+    results = _run(ufunc, loop, operands, [as_dtype(each) for each in dtypes])
+    results = results if ufunc.nout > 1 else (results,)
+    mask = None if where is True else tensor_of(where)
+    if mask is not None and (mask.dtype != BOOL or any(each is None for each in outs)):
+        raise Untraceable("where must be of bools, and needs out")
+    if ufunc.signature is not None and out is not None and out[0].shape != results[0].shape:
+        raise Untraceable("out must have the result's shape")
+    given = [
+        new_result(result, *operands) if target is None else _store(target, result, mask)
+        for target, result in zip(outs, results, strict=True)
+    ]
+    return tuple(given) if ufunc.nout > 1 else given[0]
+
+
+def _outer(ufunc: np.ufunc, left: Any, right: Any, /, **options: Any) -> Any:
+    if ufunc.signature is not None:
+        raise Untraceable("it is not elementwise")
+    left, right = array_of(left), array_of(right)
+    column = view(left, left._frit_tensor[(..., *[None] * right.ndim)])
+    return call(ufunc, LOOPS[ufunc], column, right, **options)
+
+
+def _at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
+    values = array_of(values)
+    if ufunc not in (np.add, np.subtract) or not isinstance(target, TracedArray):
+        raise Untraceable("only add.at and subtract.at of a traced array can be traced")
+    wide = ufunc.resolve_dtypes((target.dtype, values.dtype, None))[-1]
+    if wide.kind != target.dtype.kind and values.dtype.kind not in "biu":
+        raise Untraceable("the values would be cut off after each addition")
+    terms = tensor_of(values, target.dtype)
+    indexing.accumulate(target, key, new_array(-terms if ufunc is np.subtract else terms))
+
+
+_METHODS: dict[str, dispatch.Function] = {
+    "accumulate": reductions.accumulate,
+    "at": _at,
+    "outer": _outer,
+    "reduce": reductions.reduce,
+}
+
+
+def _is_foreign(value: object) -> bool:
+    """Whether it is a tensor that follows PyTorch's rules."""
+    if isinstance(value, Traced | np.ndarray):
+        return False
+    return is_tensor(value) or hasattr(type(value), "_frit_library")
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    given = (*inputs, *kwargs.get("out", ()))
+    if any(map(_is_foreign, given)):
+        tensors = [_core.as_tensor(each) if _is_foreign(each) else each for each in inputs]
+        return _interop.array_ufunc(None, ufunc, method, *tensors, **kwargs)
+    if any(dispatch.has_own_rules(type(each), "__array_ufunc__") for each in given):
+        return NotImplemented
+    name, adapter = f"numpy.{ufunc.__name__}", None
+    if method != "__call__":
+        name += f".{method}"
+        if method in _METHODS and ufunc in LOOPS:
+            adapter = functools.partial(_METHODS[method], ufunc)
+    elif ufunc in LOOPS:
+        adapter = functools.partial(call, ufunc, LOOPS[ufunc])
+    return dispatch.call(name, adapter, getattr(ufunc, method), inputs, kwargs)

@@ -221,6 +221,7 @@ TEST_SUITE("mock" * doctest::skip(has_real_gpu())) {
     const StreamScope scope(gpu, stream);
     driver.begin_capture(stream);
     check_error(Kind::unsupported, "being captured", [&] { return scaled()(x, 1.0); });
+    check_error(Kind::unsupported, "the same numbers", [&] { return rand_like(x); });
     driver.destroy_graph(driver.end_capture(stream));
   }
 

@@ -14,10 +14,10 @@
 namespace frit::fuzz {
 
 /// The dtypes of inputs and casts. One that is listed twice is chosen twice as often.
-inline constexpr std::array dtypes = {DType::f32, DType::f32,  DType::f32, DType::f32,
-                                      DType::f32, DType::f64,  DType::f16, DType::bf16,
-                                      DType::c64, DType::c128, DType::i8,  DType::i16,
-                                      DType::i32, DType::i64,  DType::u8,  DType::boolean};
+inline constexpr std::array dtypes = {
+    DType::f32, DType::f32,  DType::f32, DType::f32,  DType::f32, DType::f32,    DType::f64,
+    DType::f16, DType::bf16, DType::c64, DType::c128, DType::i8,  DType::i16,    DType::i32,
+    DType::i64, DType::u8,   DType::u16, DType::u32,  DType::u64, DType::boolean};
 
 bool is_floating(DType dtype);
 bool is_complex(DType dtype);

@@ -101,7 +101,8 @@ Tensors everything(const Tensors& x) {
                       sinh(y) + cosh(y) + tanh(y) + asinh(y) + acosh(y) + atanh(y) + erf(y) +
                       erfc(y) + pow(y, y) + fmod(y, 3) + floor(y) + ceil(y) + trunc(y) + round(y));
   }
-  for (const DType dtype : {DType::f32, DType::f64, DType::i8, DType::i32, DType::i64}) {
+  for (const DType dtype :
+       {DType::f32, DType::f64, DType::i8, DType::i32, DType::i64, DType::u64}) {
     const Tensor y = to(select(x[0], 0, 0), dtype);
     results.insert(results.end(),
                    {index_add(y, 0, index, y), scatter_reduce(y, 0, index, y, "amax"), argmax(y),

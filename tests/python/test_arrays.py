@@ -91,10 +91,10 @@ def test_numpy_dtypes(dtype):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (np.ones(2, np.uint32), "uint32"),
+        (np.ones(2, np.longdouble), "float128"),
         (np.array(["a"]), "no dtype"),
         (np.ma.masked_equal([1, 2], 1), "mask"),
-        (torch.ones(2, dtype=torch.uint16), "no dtype"),
+        (torch.ones(2, dtype=torch.float8_e5m2), "no dtype"),
         (torch.ones(2, requires_grad=True), 'backend="frit"'),
     ],
 )

@@ -168,7 +168,7 @@ def test_a_negative_step_is_refused():
         (lambda x: frit.add_(1, x), "cannot write to int"),
         (lambda x: x + 2**64, "64 bits"),
         (lambda x: x + "1", "unsupported operand"),
-        (lambda x: x.to(np.uint16), "no dtype"),
+        (lambda x: x.to(np.longdouble), "no dtype"),
         (lambda x: frit.tensor(["a"]), "expected numbers"),
     ],
 )

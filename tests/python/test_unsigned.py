@@ -252,5 +252,15 @@ def test_other_libraries_and_files(dtype, tmp_path):
         np.testing.assert_array_equal(copy, x, strict=True)
 
 
+@each_unsigned
+def test_a_saved_model_keeps_unsigned_weights_and_constants(dtype, tmp_path):
+    weights, top = frit.tensor(edges(dtype)), int(np.iinfo(dtype).max)
+    function = frit.compile(lambda x: (x * weights) ^ (top - 1))
+    x = frit.tensor(noise(dtype, len(weights)))
+    wanted = function(x).tolist()
+    function.save(tmp_path / "hash.frit")
+    assert frit.load(tmp_path / "hash.frit")(x).tolist() == wanted
+
+
 def test_both_of_numpys_64_bit_types_are_taken():
     assert frit.as_tensor(np.ones(1, np.ulonglong)).dtype == frit.uint64

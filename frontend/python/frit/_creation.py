@@ -34,7 +34,7 @@ def _holds_traced_values(data: object) -> bool:
 
 
 def _array_of(data: Any, dtype: DTypeLike) -> Any:
-    """As `np.asarray`, which would round integers of 2^63 or more that stand beside smaller ones."""
+    """As `np.asarray`, but integers of 2^63 or more are neither rounded nor left to wrap."""
     array = np.asarray(data)
     is_wide = array.dtype in (np.uint64, np.float64) and not isinstance(data, np.generic)
     if not is_wide or not (array >= 2**63).any():

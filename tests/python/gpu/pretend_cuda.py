@@ -7,6 +7,7 @@ DLPack's table of functions and `torch.empty_strided`, so those are made to say 
 import ctypes
 from ctypes import POINTER, PYFUNCTYPE, c_int, c_int32, c_void_p
 
+import pytest
 import torch
 from gpus import emulator
 from torch._subclasses import FakeTensorMode
@@ -112,6 +113,12 @@ def check_streams_are_named():
     assert streams == [SIDE_STREAM]
 
 
+def check_a_bad_index_is_raised_by_the_call():
+    x, index = to_gpu(torch.ones(2)), to_gpu(torch.tensor([0, 2]))
+    with pytest.raises(IndexError, match="2"):
+        frit.compile(lambda x, index: frit.index_select(x, 0, index))(x, index)
+
+
 def check_backend():
     aten = torch.ops.aten
 
@@ -136,3 +143,4 @@ if __name__ == "__main__":
     torch.empty_strided = empty_strided
     check_compile()
     check_streams_are_named()
+    check_a_bad_index_is_raised_by_the_call()

@@ -20,6 +20,8 @@ bool is_constant(Expr value) {
 
 /// Constants up to here join the index algebra, whose arithmetic must not wrap.
 constexpr std::int64_t largest_index_constant = std::int64_t{1} << 24;
+/// A product of two sizes leaves fewer bits to spare.
+constexpr std::int64_t largest_product_coefficient = 64;
 
 std::optional<SymInt> index_form(Expr value) {
   if (value->kind == Kind::index) {
@@ -54,8 +56,10 @@ bool multiplies_safely(const SymInt& left, const SymInt& right) {
     }
     return highest;
   };
-  return (is_plain_size(left) || is_plain_size(right)) && degree(left) + degree(right) <= 2 &&
-         largest(left) * largest(right) < largest_index_constant;
+  const std::size_t total_degree = degree(left) + degree(right);
+  const double limit = total_degree < 2 ? largest_index_constant : largest_product_coefficient;
+  return (is_plain_size(left) || is_plain_size(right)) && total_degree <= 2 &&
+         largest(left) * largest(right) < limit;
 }
 
 /// Keeps arithmetic on loop indices in the index algebra, where strides and bounds can be seen.

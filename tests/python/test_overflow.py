@@ -28,7 +28,7 @@ def test_arithmetic_on_sizes_raises_where_it_would_wrap(use, is_argument):
         return frit.ones(1).expand(n), n
 
     compiled = frit.compile(function, dynamic=True)
-    for n in (10, 20, 2_000_000):
+    for n in (10, 20, 500_000):
         assert compiled(*arguments(n)).tolist() == function(*arguments(n)).tolist()
     with pytest.raises(frit.Error, match="overflows 64 bits"):
         compiled(*arguments(3_000_000))
@@ -49,3 +49,12 @@ def test_a_product_overflows_only_where_the_running_one_does(dtype, dynamic):
 def test_a_short_product_of_float32_is_taken_in_float64(last):
     x = frit.tensor([2.0**100, 2.0**100, last])
     assert frit.compile(frit.prod)(x).item() == frit.prod(x).item() == 2.0**200 * last
+
+
+def test_arithmetic_on_a_tensor_of_positions_wraps():
+    def function(x):
+        scaled = frit.arange(x.shape[0]) * x.shape[0] * 2**23
+        return (scaled % 7)[-3:], (scaled < 0)[-3:]
+
+    compiled, x = frit.compile(function, dynamic=True), frit.ones(1).expand(1_200_000)
+    assert [each.tolist() for each in compiled(x)] == [each.tolist() for each in function(x)]

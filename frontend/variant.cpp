@@ -73,17 +73,6 @@ bool any_written_overlap(std::span<const Array* const> arrays,
   return false;
 }
 
-/// All of the results but the tensors.
-detail::Leaves plain_results(const Variant& variant, std::span<const std::int64_t> symbols) {
-  detail::Leaves results{.structure = variant.result_structure};
-  for (const auto& scalar : variant.result_scalars) {
-    const auto* size = std::get_if<ir::SymInt>(&scalar);
-    results.scalars.push_back(size != nullptr ? Scalar(evaluate(*size, symbols))
-                                              : std::get<Scalar>(scalar));
-  }
-  return results;
-}
-
 runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
                             std::span<const std::int64_t> symbols) {
   runtime::Results results = variant.gpu_executable->run(inputs.arrays, symbols);
@@ -187,7 +176,7 @@ bool Variant::writes_are_isolated(const Inputs& inputs) const {
 
 detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
                             int threads, std::span<double> step_seconds) const {
-  detail::Leaves results = plain_results(*this, symbols);
+  detail::Leaves results = plain_results(symbols);
   for (const std::size_t input : written_inputs) {
     note_write(*inputs.arrays[input]);
   }
@@ -212,10 +201,20 @@ detail::Leaves Variant::run_eagerly(const Inputs& inputs,
     tensors.push_back(make_tensor(array->rank() > 0 ? moved_to(device, *array) : *array));
   }
   const ir::Shape values(symbols.begin(), symbols.end());
-  detail::Leaves results = plain_results(*this, symbols);
+  detail::Leaves results = plain_results(symbols);
   results.tensors = replay(traced.graph, tensors, values);
   std::ranges::transform(results.tensors, result_devices, results.tensors.begin(),
                          [](const Tensor& result, Device device) { return result.to(device); });
+  return results;
+}
+
+detail::Leaves Variant::plain_results(std::span<const std::int64_t> symbols) const {
+  detail::Leaves results{.structure = result_structure};
+  for (const auto& scalar : result_scalars) {
+    const auto* size = std::get_if<ir::SymInt>(&scalar);
+    results.scalars.push_back(size != nullptr ? Scalar(evaluate(*size, symbols))
+                                              : std::get<Scalar>(scalar));
+  }
   return results;
 }
 

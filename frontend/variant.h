@@ -92,6 +92,8 @@ struct Variant {
   [[nodiscard]] detail::Leaves run_eagerly(const Inputs& inputs,
                                            std::span<const std::int64_t> symbols) const;
 
+  /// All of the results but the tensors.
+  [[nodiscard]] detail::Leaves plain_results(std::span<const std::int64_t> symbols) const;
   [[nodiscard]] const ir::Program& program() const;
   [[nodiscard]] const std::string& input_name(std::size_t input) const;
 };

@@ -57,6 +57,7 @@ class VariantCache {
   detail::Leaves run(const Match& match, const detail::Leaves& arguments, int threads);
   /// Counts a call that needs a variant past `max_variants`, and warns once or raises.
   void note_limit(const std::function<std::string()>& reason);
+  [[nodiscard]] std::string limit_message(const std::string& reason) const;
 
   /// Raises if nothing has been compiled.
   [[nodiscard]] std::shared_ptr<const Variant> newest() const;
@@ -76,7 +77,6 @@ class VariantCache {
   Match add_variant(const StatefulBody& body, detail::Leaves& arguments, std::size_t destinations,
                     std::string reason);
   [[nodiscard]] std::string why_not_newest(const detail::Leaves& arguments) const;
-  [[nodiscard]] std::string limit_message(const std::string& reason) const;
 
   const Options options_;
   const CacheSettings settings_;

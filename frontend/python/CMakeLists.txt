@@ -16,7 +16,7 @@ file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: frit\nVersion: ${P
 file(WRITE ${metadata}/entry_points.txt
   "[torch_dynamo_backends]\nfrit = frit.backend:compile_graph\n")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(frit_python_module NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN frit ${sources})
 target_link_libraries(frit_python_module PRIVATE frit_internal Python::NumPy)
 set_target_properties(frit_python_module PROPERTIES

@@ -30,6 +30,11 @@ inline nb::handle owner_of(const runtime::Array& array, Library library) {
   return owner != nullptr && owner->library == library ? owner->object : nullptr;
 }
 
+inline bool is_owned_by(const runtime::Array& array, nb::handle object) {
+  const Owner* owner = std::get_deleter<Owner>(array.owner);
+  return owner != nullptr && object.is(owner->object);
+}
+
 inline nb::object checked(PyObject* result) {
   if (result == nullptr) {
     throw nb::python_error();
@@ -39,6 +44,11 @@ inline nb::object checked(PyObject* result) {
 
 inline bool is_instance(nb::handle object, nb::handle type) {
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
+
+/// Null if the object's class has none. Unlike `hasattr`, it makes no exception to say so.
+inline PyObject* class_attribute(nb::handle object, PyObject* name) {
+  return _PyType_Lookup(Py_TYPE(object.ptr()), name);
 }
 
 inline std::int64_t width_of(DType dtype) {

@@ -364,5 +364,6 @@ NB_MODULE(_core, module) {
   bind_reports(module);
   bind_tracing(module);
   bind_function(module);
+  bind_stateful_function(module);
   bind_model(module);
 }

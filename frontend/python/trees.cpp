@@ -25,7 +25,8 @@ enum class Tag : std::uint8_t {
   tuple,
   list,
   dict,
-  node
+  node,
+  object
 };
 
 using Length = std::uint32_t;
@@ -50,6 +51,21 @@ bool has_text_keys(nb::handle dict) {
     }
   }
   return true;
+}
+
+/// Whether `frit._trees` splits such an argument.
+bool is_container(nb::handle value) {
+  PyObject* const object = value.ptr();
+  if (PyDict_Check(object)) {
+    return nb::cast<bool>(package().tracing.attr("is_plain_mapping")(value));
+  }
+  static PyObject* const fields = PyUnicode_InternFromString("__dataclass_fields__");
+  return PyTuple_Check(object) || PySlice_Check(object) ||
+         (!PyType_Check(object) && class_attribute(value, fields) != nullptr);
+}
+
+bool is_ndarray_subclass(nb::handle value) {
+  return PyType_HasFeature(Py_TYPE(value.ptr()), Py_TPFLAGS_HEAPTYPE) != 0 && is_ndarray(value);
 }
 
 void write(Tag tag, detail::Leaves& leaves) {
@@ -89,7 +105,10 @@ void Tree::add(nb::handle value) {
   } else if (PyDict_CheckExact(object) && has_text_keys(value)) {
     add_dict(value);
   } else if (std::optional<Imported> imported = import_tensor(value, gradients)) {
-    if (is_scalar_stand_in(value)) {
+    if (role == Role::arguments && is_ndarray_subclass(value)) {
+      package().tracing.attr("refuse_subclass")(value);
+    }
+    if (role != Role::arguments && is_scalar_stand_in(value)) {
       write(Tag::numpy_scalar, leaves);
     } else {
       write(Tag::tensor, leaves);
@@ -144,18 +163,24 @@ void Tree::add_other(nb::handle value) {
     leaves.scalars.push_back(*scalar);
     return;
   }
-  const nb::object split = package().split_node(value, role == Role::results);
+  if (role == Role::arguments && !is_container(value)) {
+    write(Tag::object, leaves);
+    objects.push_back(nb::borrow(value));
+    return;
+  }
+  const nb::object split = package().split_node(value);
   write(Tag::node, leaves);
   nodes.emplace_back(split[0]);
   add_items(split[1]);
 }
 
 TreeReader::TreeReader(const detail::Leaves& leaves, std::span<const nb::object> nodes,
-                       Library library)
+                       Library library, std::span<const nb::object> objects)
     : tensors_(leaves.tensors),
       library_(library),
       scalars_(leaves.scalars),
       nodes_(nodes),
+      objects_(objects),
       structure_(leaves.structure) {}
 
 nb::object TreeReader::next() {
@@ -202,6 +227,8 @@ nb::object TreeReader::next() {
       }
       return dict;
     }
+    case Tag::object:
+      return take_first(objects_);
     case Tag::node: {
       const nb::object node = take_first(nodes_);
       return node.attr("join")(next_items());
@@ -233,7 +260,8 @@ nb::list TreeReader::next_items() {
 std::string spell_next(std::string_view& structure) {
   switch (take<Tag>(structure)) {
     case Tag::tensor:
-      return fmt::format("{} tensor", name_of(take<Library>(structure)));
+      take<Library>(structure);
+      return "tensor";
     case Tag::typed_scalar:
       return fmt::format("NumPy scalar of type '{}'", take<char>(structure));
     case Tag::numpy_scalar:
@@ -261,8 +289,10 @@ std::string spell_next(std::string_view& structure) {
       }
       return fmt::format("{{{}}}", fmt::join(entries, ", "));
     }
+    case Tag::object:
+      return "object";
     case Tag::node:
-      return fmt::format("object({})", fmt::join(spell_items(structure), ", "));
+      return fmt::format("container({})", fmt::join(spell_items(structure), ", "));
   }
   fail(Error::Kind::internal, "internal error: a structure holds an unknown tag");
 }

@@ -14,14 +14,17 @@
 namespace frit::python {
 
 /// Tuples, lists, dicts with string keys and plain values are spelled out in `leaves.structure`.
-/// Anything else is split in Python, into a node and the children from which it builds the value.
+/// Other containers are split in Python, into a node and the children from which it builds the
+/// value. Any other argument is an object, which is state.
 struct Tree {
-  enum class Role : std::uint8_t { arguments, results };
+  /// A result that is a frit tensor takes the library of the arguments. An assigned one does not.
+  enum class Role : std::uint8_t { arguments, results, assigned };
 
-  Role role;
+  Role role = Role::arguments;
   Gradients gradients = Gradients::refuse;
   detail::Leaves leaves = {};
   std::vector<nb::object> nodes = {};
+  std::vector<nb::object> objects = {};
   Library library = Library::none;
 
   void add(nb::handle value);
@@ -36,7 +39,8 @@ struct Tree {
 /// Puts together, in order, the values that were added to a tree.
 class TreeReader {
  public:
-  TreeReader(const detail::Leaves& leaves, std::span<const nb::object> nodes, Library library);
+  TreeReader(const detail::Leaves& leaves, std::span<const nb::object> nodes, Library library,
+             std::span<const nb::object> objects = {});
 
   nb::object next();
 
@@ -51,6 +55,7 @@ class TreeReader {
   std::size_t next_tensor_ = 0;
   std::span<const Scalar> scalars_;
   std::span<const nb::object> nodes_;
+  std::span<const nb::object> objects_;
   std::string_view structure_;
 };
 

@@ -41,7 +41,8 @@ std::optional<Imported> import_foreign(nb::handle object, Gradients gradients) {
   if (is_torch_tensor(object)) {
     return import_torch_tensor(object, gradients);
   }
-  if (nb::hasattr(object.type(), "__dlpack__")) {
+  static PyObject* const dlpack = PyUnicode_InternFromString("__dlpack__");
+  if (class_attribute(object, dlpack) != nullptr) {
     if (const Device device = announced_device(object); device.is_gpu()) {
       return Imported{import_through_dlpack(object, device), Library::frit};
     }
@@ -106,8 +107,7 @@ std::optional<Imported> import_tensor(nb::handle object, Gradients gradients) {
   if (sees_stand_ins()) {
     std::optional<Imported> imported = import_foreign(object, gradients);
     if (imported) {
-      const nb::object constant =
-          package().tracing.attr("constant")(object, wrap_tensor(imported->tensor));
+      const nb::object constant = package().tracing.attr("constant")(object);
       imported->tensor = nb::cast<const Tensor&>(constant);
     }
     return imported;
@@ -193,17 +193,22 @@ nb::object to_library(const Tensor& tensor, Library library) {
   return object;
 }
 
-std::string layout_key(nb::handle object) {
-  const std::optional<Imported> imported = import_foreign(object, Gradients::refuse);
-  ensure(imported.has_value(), "a captured object is a tensor");
-  const Array& array = frontend::array_of(imported->tensor);
-  std::string key{static_cast<char>(array.dtype), static_cast<char>(array.read_only)};
-  key.append(reinterpret_cast<const char*>(&array.data), sizeof(array.data));
-  for (const runtime::Extents* values : {&array.sizes, &array.strides}) {
-    key.append(reinterpret_cast<const char*>(values->data()),
-               values->size() * sizeof(std::int64_t));
+void rethrow_as_error(const nb::python_error& error) {
+  int kind = 0;
+  for (const nb::handle type : package().error_classes) {
+    if (error.matches(type)) {
+      throw Error(static_cast<Error::Kind>(kind), nb::str(error.value()).c_str());
+    }
+    ++kind;
   }
-  return key;
+}
+
+std::vector<DynamicAxes> dynamic_axes_of(const MarkedAxes& marked) {
+  std::vector<DynamicAxes> marks;
+  for (const auto& [tensor, axes] : marked) {
+    marks.push_back({tensor, axes});
+  }
+  return marks;
 }
 
 void note_write(const Tensor& target) {

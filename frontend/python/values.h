@@ -2,6 +2,7 @@
 
 // How tensors and numbers cross between Python and frit. All of it needs the GIL.
 
+#include <frit/compile.h>
 #include <frit/tensor.h>
 #include <nanobind/nanobind.h>
 
@@ -69,8 +70,13 @@ void* torch_stream(Device gpu);
 /// Sets `data` and `owner` to those of a new torch tensor, which the first export then returns.
 void allocate_in_torch(runtime::Array& layout);
 
-/// Bytes that change when the address, dtype, sizes or strides of a NumPy or torch tensor do.
-std::string layout_key(nb::handle object);
+/// Throws one of frit's errors in its C++ form, which `compare` needs. Returns for any other.
+void rethrow_as_error(const nb::python_error& error);
+
+/// The items of the option `dynamic_axes`.
+using MarkedAxes = std::vector<std::pair<std::size_t, std::vector<std::int64_t>>>;
+std::vector<DynamicAxes> dynamic_axes_of(const MarkedAxes& marked);
+
 /// Bumps the version counter, if the memory is a torch tensor's.
 void note_write(const Tensor& target);
 
@@ -123,6 +129,7 @@ void import_numpy();
 void bind_reports(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_function(nb::module_& module);
+void bind_stateful_function(nb::module_& module);
 void bind_model(nb::module_& module);
 
 }  // namespace frit::python

@@ -129,13 +129,17 @@ def test_lazy_conjugates_and_negations_are_applied():
     assert frit.compile(twice)(conjugate.imag).tolist() == [-4]
 
 
-def test_results_have_the_type_of_the_arguments():
+def test_results_keep_their_library_and_frits_take_that_of_the_arguments():
     array, tensor = matrix()[::-1], torch.ones(4)
     first = frit.compile(lambda x, *others: x)
     assert type(first(array)) is np.ndarray
     assert first(array, tensor).tolist() == array.tolist()
-    assert type(first(array, tensor)) is torch.Tensor
-    assert type(first(tensor, frit.ones(1))) is frit.Tensor
+    assert type(first(array, tensor)) is np.ndarray
+    assert type(first(tensor, frit.ones(1))) is torch.Tensor
+    made = frit.compile(lambda *_: frit.ones(1))
+    assert type(made(array)) is np.ndarray
+    assert type(made(array, tensor)) is torch.Tensor
+    assert type(made(tensor, frit.ones(1))) is frit.Tensor
     assert type(frit.compile(lambda: frit.ones(1))()) is frit.Tensor
 
 

@@ -73,8 +73,8 @@ def test_nested_arguments_and_results():
 
 
 def test_values_that_cannot_be_guarded_or_rebuilt_are_refused():
-    with pytest.raises(TypeError, match="cannot take a set"):
-        frit.compile(lambda x: None)({1})
+    with pytest.raises(frit.TraceError, match="data, a bytearray"):
+        frit.compile(lambda data: data[0])(bytearray(1))
     with pytest.raises(TypeError, match="cannot return a generator"):
         frit.compile(lambda x: (row for row in x))(ones())
     endless = []
@@ -168,7 +168,7 @@ def test_captured_tensors_are_live(make):
 
     @frit.compile
     def accumulate(x):
-        frit.add_(total, x * weight)
+        frit.add_(total, frit.mul(x, weight))
 
     accumulate(ones())
     weight[...] = 10
@@ -209,9 +209,16 @@ def test_an_array_made_while_tracing_cannot_carry_values_between_calls(zeros):
         return x * result
 
     assert frit.compile(lambda x: x + zeros(3))(ones()).tolist() == [1] * 3
-    for function in (total, lambda x: zeros(3)):
-        with pytest.raises(frit.TraceError, match="every call would share"):
-            frit.compile(function)(ones())
+    fresh = frit.compile(lambda x: zeros(3))
+    fresh(ones())[0] = 1
+    assert fresh(ones()).tolist() == [0] * 3
+    if isinstance(zeros(3), np.ndarray):
+        for function in (total, lambda x: frit.add_(zeros(3), x)):
+            with pytest.raises(frit.TraceError, match="zeros_like"):
+                frit.compile(function)(ones())
+    else:
+        summed = frit.compile(total)
+        assert [summed(torch.ones(3)).tolist() for _ in range(2)] == [[1] * 3] * 2
 
 
 def test_a_tensor_made_by_frit_is_new_on_each_call():
@@ -219,7 +226,7 @@ def test_a_tensor_made_by_frit_is_new_on_each_call():
     assert [total(ones(2), size).tolist() for size in (1, 2)] == [[2, 2], [2, 3]]
 
 
-def test_methods_compile_for_each_object():
+def test_methods_share_code_between_objects():
     class Layer:
         def __init__(self, weight):
             self.weight = weight
@@ -231,22 +238,11 @@ def test_methods_compile_for_each_object():
     layers = [Layer(ones() * 2), Layer(ones() * 3)]
     assert [layer.forward(ones())[0] for layer in layers * 2] == [2, 3, 2, 3]
     assert frit.compare(layers[0].forward, ones()).ok
-    assert compiles(Layer.forward) == 2
-
-
-def test_compare_checks_the_cached_variant():
-    settings = {"scale": 2}
-    scale = frit.compile(lambda x: x * settings["scale"])
-    scale(ones())
-    settings["scale"] = 3
-    report = frit.compare(scale, ones())
-    assert (report.ok, report.rows[0].absolute_error, report.rows[0].mismatches) == (False, 1, 3)
-    assert "out of bounds" in str(report)
-    assert frit.compare(scale, ones(), atol=1).ok
+    assert compiles(Layer.forward) == 1
 
 
 def test_compare_accepts_an_error_on_both_sides():
-    report = frit.compare(lambda x: x.view(2), ones())
+    report = frit.compare(lambda x: x.view(2), frit.ones(3))
     assert report.ok
     assert report.shared_error.startswith("view:")
 
@@ -270,7 +266,7 @@ def test_past_max_variants():
 
 def test_a_function_that_runs_eagerly_may_call_a_compiled_one():
     inner = frit.compile(lambda x, mode: Pair(x * int(mode), mode))
-    outer = frit.compile(lambda x, mode, tag: inner(x, mode).left.sum(dim=0), max_variants=1)
+    outer = frit.compile(lambda x, mode, tag: inner(x, mode).left.sum(axis=0), max_variants=1)
     outer(ones(), Mode.first, "compiled")
     with pytest.warns(RuntimeWarning):
         totals = [outer(ones(), mode, "eager").item() for mode in [*Mode, *Mode]]
@@ -303,9 +299,13 @@ def test_the_users_own_exception_passes_through():
         frit.compile(lambda x: {}["missing"])(ones())
 
 
-def test_a_traced_value_cannot_outlive_its_trace():
+def test_a_traced_value_cannot_outlive_its_trace(monkeypatch):
+    # What a library's module holds is not followed.
     kept = []
-    frit.compile(lambda x, rate: kept.extend([x, x.shape[0], rate]), dynamic=True)(ones(), 0.5)
+    monkeypatch.setattr(frit, "kept", kept, raising=False)
+    keep = frit.compile(lambda x, rate: frit.kept.extend([x, x.shape[0], rate]), dynamic=True)
+    keep(frit.ones(3), 0.5)
+    assert len(kept) == 3
     for value in kept:
         with pytest.raises(frit.TraceError, match="after its trace"):
             value + 1

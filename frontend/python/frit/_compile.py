@@ -9,9 +9,10 @@ from typing import Any, TypedDict, Unpack, overload
 from frit import _core
 from frit._creation import Path
 from frit._errors import ArgumentError
-from frit._guards import take_snapshot
 from frit._model import Model
 from frit._saving import named_arguments, save
+from frit._state import comparison
+from frit._state.runner import Runner
 
 
 class Options(TypedDict, total=False):
@@ -23,7 +24,7 @@ class Options(TypedDict, total=False):
     freeze: bool
 
 
-class Compiled(_core.Function):
+class Compiled(_core.StatefulFunction):
     """A function that is compiled when first called, and again when a call breaks its guards."""
 
     __module__ = "frit"
@@ -36,17 +37,56 @@ class Compiled(_core.Function):
             raise ArgumentError(f"compile: has no option '{min(unknown)}'; it has {known}")
         settings: dict[str, Any] = {**options}
         settings["dynamic_axes"] = list(options.get("dynamic_axes", {}).items())
-        super().__init__(function, take_snapshot=take_snapshot, **settings)
+        self._runner = Runner(function)
+        super().__init__(function, self._runner, **settings)
         functools.update_wrapper(self, function, updated=())
 
     def save(self, path: Path) -> None:
-        """Writes the newest variant, with the tensors that it captured, as a file for `load`."""
-        saver, args, kwargs, results = self._outline()
-        function = self.__dict__["__wrapped__"]
-        save(saver, path, named_arguments(function, args, kwargs or {}), results)
+        """Writes the newest variant, with the present values of its state, as a file for `load`."""
+        self._save(None, path)
+
+    def _save(self, instance: object, path: Path) -> None:
+        saver, args, kwargs, results = self._outline(instance)
+        save(saver, path, named_arguments(self._runner.body, args, kwargs or {}), results)
+
+    def _compare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], atol: float | None, rtol: float | None
+    ) -> _core.Report:
+        return comparison.compare(self, args, kwargs, atol, rtol)
 
     def __get__(self, instance: object, _owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else _Method(self, instance)
+
+
+class _Method(functools.partial[Any]):
+    """A bound method, but that `save` writes its own instance's state."""
+
+    func: Compiled
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return MethodType
+
+    @property
+    def __func__(self) -> Compiled:
+        return self.func
+
+    @property
+    def __self__(self) -> object:
+        return self.args[0]
+
+    def save(self, path: Path, **options: Any) -> None:
+        self.func._save(self.__self__, path, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    def __eq__(self, other: object) -> bool:
+        is_method = isinstance(other, _Method)
+        return is_method and self.func is other.func and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
 
 
 @overload

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _ops
+from frit import _core, _ops, _tracing
 from frit._devices import DeviceLike
 from frit._dtypes import DTypeLike, as_dtype, complex64, float32, uint64
 from frit._errors import DTypeError
@@ -70,6 +70,7 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
     if not is_tensor(data):
         return tensor(data, dtype, device)
     shared = data if isinstance(data, Tensor) else _core.as_tensor(data)
+    _tracing.note_shared(data)
     return shared if dtype is None and device is None else shared.to(dtype=dtype, device=device)
 
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from frit import _core, _tracing
 __all__ = ["Scalar", "Size", "sym_max", "sym_min"]
 
 
-def _plain(number: Any) -> Any:
+def value_of(number: Any) -> Any:
     """Reads a symbolic number, which ties the compiled code to its value."""
     if isinstance(number, _core.Number):
         return number._integer() if isinstance(number, Size) else float(number)
@@ -27,7 +27,7 @@ def _on_values(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def applied(left: Any, right: Any) -> Any:
         if not all(isinstance(side, int | float | _core.Number) for side in (left, right)):
             return NotImplemented
-        return apply(_plain(left), _plain(right))
+        return apply(value_of(left), value_of(right))
 
     return applied
 
@@ -50,7 +50,7 @@ def _power(base: Any, exponent: Any) -> Any:
     if _is_integer(base) and _is_integer(exponent) and exponent >= 0:
         if type(exponent) is int and exponent < 8:
             return math.prod([base] * exponent)
-        return _plain(base) ** _plain(exponent)
+        return value_of(base) ** value_of(exponent)
     return _core.power(base, exponent)
 
 
@@ -104,13 +104,19 @@ class _Symbolic(_core.Number):
         return _core.equal(self, other)
 
     def __hash__(self) -> int:
-        return hash(_plain(self))
+        return hash(value_of(self))
 
     def __bool__(self) -> bool:
         return bool(self != 0)
 
     def __int__(self) -> int:
-        return int(_plain(self))
+        return int(value_of(self))
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
     def __neg__(self) -> Any:
         return self * -1
@@ -119,10 +125,35 @@ class _Symbolic(_core.Number):
         return self
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(_plain(self), digits)
+        return round(value_of(self), digits)
+
+    def __floor__(self) -> int:
+        return math.floor(value_of(self))
+
+    def __ceil__(self) -> int:
+        return math.ceil(value_of(self))
+
+    def __trunc__(self) -> int:
+        return math.trunc(value_of(self))
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
+
+    def __str__(self) -> str:
+        """Text may become a key or a result, so it is the number's own."""
+        return str(value_of(self))
 
     def __format__(self, specification: str) -> str:
-        return format(_plain(self), specification) if specification else repr(self)
+        return format(value_of(self), specification)
+
+    def __getattr__(self, name: str) -> Any:
+        """The number's other methods, such as `is_integer` and `bit_length`, read it."""
+        if name.startswith("_") or not hasattr(int if isinstance(self, Size) else float, name):
+            raise AttributeError(f"a number has no attribute '{name}'")
+        return getattr(value_of(self), name)
 
 
 class Size(_Symbolic):
@@ -164,7 +195,7 @@ class Scalar(_Symbolic):
     def __class__(self) -> type:
         return float if _core.sees_stand_ins() else Scalar
 
-    def __abs__(self) -> float:
+    def __abs__(self) -> Any:
         return abs(float(self))
 
 

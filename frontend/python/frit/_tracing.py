@@ -7,24 +7,61 @@ plain or symbolic number that it was made of, or None.
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import contextvars
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from frit import _core, _dtypes
-from frit._errors import TraceError
+from frit._errors import TraceError, UnsupportedError
 
 if TYPE_CHECKING:
+    from frit._state.values import Values
     from frit._tensor import Tensor
+
+_ACTIVE: contextvars.ContextVar[Values] = contextvars.ContextVar("frit's trace")
+# A subclass of an array that overrides one of these has arithmetic of its own.
+_ARITHMETIC = ("__array_ufunc__", "__array_function__", "__mul__")
+
+
+@contextlib.contextmanager
+def serving(values: Values) -> Iterator[None]:
+    token = _ACTIVE.set(values)
+    try:
+        yield
+    finally:
+        _ACTIVE.reset(token)
+
+
+def current() -> Values | None:
+    return _ACTIVE.get() if _core.sees_stand_ins() else None
 
 
 def adapter(library: str) -> Any:
     """The package of stand-ins for "numpy" or "torch", which is imported when first needed."""
     return importlib.import_module(f"frit._{library}")
+
+
+def run(body: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Every frame of a traced function is above this one."""
+    with adapter("torch").tracing() if "torch" in sys.modules else contextlib.nullcontext():
+        return body(*args, **kwargs)
+
+
+def untraced() -> contextlib.AbstractContextManager[Any]:
+    """Lets frit look at a real torch tensor in the midst of a trace."""
+    return adapter("torch").untraced() if "torch" in sys.modules else contextlib.nullcontext()
+
+
+def real_tensor(value: Any) -> tuple[Tensor, str]:
+    """A real tensor that no trace gets to know of, and the name of its library."""
+    with untraced():
+        return _core.describe_tensor(value)
 
 
 def stand_in(tensor: Tensor, library: str) -> Any:
@@ -36,7 +73,7 @@ def stand_in(tensor: Tensor, library: str) -> Any:
 def typed_number(number: Any, code: str) -> Any:
     """NumPy's scalar of that type, or in a trace its stand-in."""
     dtype = np.dtype(code)
-    return adapter("numpy").scalar(number, dtype) if _core.is_in_body() else dtype.type(number)
+    return adapter("numpy").scalar(number, dtype) if _core.sees_stand_ins() else dtype.type(number)
 
 
 def as_stand_in(value: Any) -> Any:
@@ -44,7 +81,7 @@ def as_stand_in(value: Any) -> Any:
     if isinstance(value, np.generic):
         return stand_in(_core.as_tensor(np.asarray(value)), "numpy")[()]
     if hasattr(type(value), "__dlpack__"):
-        library = "torch" if hasattr(value, "requires_grad") else "numpy"
+        library = "torch" if hasattr(type(value), "requires_grad") else "numpy"
         return stand_in(_core.as_tensor(value), library)
     return value
 
@@ -59,10 +96,31 @@ def as_operand(scalar: Any) -> Tensor:
     return _core.as_number(tensor if tensor.dtype is _dtypes.bool else tensor.to(_dtypes.int64))
 
 
-def constant(_real: Any, tensor: Tensor) -> Tensor:
+def refuse_subclass(array: Any) -> None:
+    """Such as `np.matrix`, or an array with units, which a stand-in would take for a plain one."""
+    kind = type(array)
+    if isinstance(array, np.ndarray) and any(
+        getattr(kind, name) is not getattr(np.ndarray, name) for name in _ARITHMETIC
+    ):
+        raise UnsupportedError(
+            f"a {kind.__name__} has arithmetic of its own, which frit cannot trace; pass "
+            "np.asarray of it"
+        )
+
+
+def is_plain_mapping(value: object) -> bool:
+    return type(value) in (dict, collections.OrderedDict, collections.defaultdict)
+
+
+def constant(real: Any) -> Tensor:
     """The present values of a real tensor that the function has made."""
-    copy: Tensor = _core.snapshot(tensor).clone()
-    return copy
+    return _ACTIVE.get().constant(real)
+
+
+def note_shared(real: Any) -> None:
+    """Says that a tensor is meant to share the memory of an array that the function has made."""
+    if (values := current()) is not None:
+        values.note_shared(real)
 
 
 def known_values(tensor: Tensor) -> Tensor:
@@ -70,23 +128,25 @@ def known_values(tensor: Tensor) -> Tensor:
 
     The result is real and read-only, so its `numpy()` works even while a function is traced.
     """
-    raise TraceError(f"cannot read the values of {tensor!r} while a function is traced")
+    if (values := current()) is None:
+        raise TraceError(f"cannot read the values of {tensor!r} while a function is traced")
+    return values.known_values(tensor)
 
 
 def guard(read: Callable[[], Any]) -> Any:
     """Ties the compiled code to what `read` returns, and returns that."""
-    return read()
+    if (values := current()) is None:
+        return read()
+    name = getattr(getattr(read, "func", read), "__name__", "a setting")
+    return values.tracer.outside.guard(read, f"{name}()")
 
 
 def draw(make: Callable[[], Any]) -> Any:
     """A stand-in for the random tensor that `make` draws anew on every call."""
-    return as_stand_in(make())
+    return _ACTIVE.get().tracer.outside.draw(lambda _: make(), "a random op")
 
 
 def note_frit_method() -> None:
     """Says that the function calls a method of frit's on a NumPy array."""
-
-
-def run(body: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    with adapter("torch").tracing() if "torch" in sys.modules else contextlib.nullcontext():
-        return body(*args, **(kwargs or {}))
+    if (values := current()) is not None:
+        values.tracer.history.uses_frit_methods = True

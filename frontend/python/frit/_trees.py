@@ -68,13 +68,6 @@ class _Slice:
 def _constant(value: Any) -> _Constant:
     if isinstance(value, complex):
         return _Constant(value, struct.pack("dd", value.real, value.imag))
-    try:
-        hash(value)
-    except TypeError:
-        raise ArgumentError(
-            f"a compiled function cannot take a {type(value).__name__}, which may change unseen: "
-            "pass tensors, hashable values, and tuples, lists, dicts or dataclasses of them"
-        ) from None
     return _Constant(value, (type(value), value))
 
 
@@ -88,7 +81,7 @@ def field_names(record: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*declared, *getattr(record, "__dict__", ())]))
 
 
-def split(value: Any, is_result: bool) -> tuple[Hashable, tuple[Any, ...]]:
+def split(value: Any) -> tuple[Hashable, tuple[Any, ...]]:
     kind = type(value)
     if isinstance(value, tuple):
         # torch.Size holds nothing but ints, and these may turn symbolic.
@@ -101,7 +94,7 @@ def split(value: Any, is_result: bool) -> tuple[Hashable, tuple[Any, ...]]:
         return _Record(kind, names), tuple(getattr(value, name) for name in names)
     if kind is slice:
         return _Slice(), (value.start, value.stop, value.step)
-    if is_result and not is_plain(value):
+    if not is_plain(value):
         raise ArgumentError(
             f"a compiled function cannot return a {kind.__name__}: return tensors, numbers, "
             "strings, and tuples, lists, dicts or dataclasses of them"

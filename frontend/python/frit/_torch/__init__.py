@@ -10,5 +10,13 @@ def tensor(traced: Any) -> Any:
     return traced
 
 
+def untraced() -> contextlib.AbstractContextManager[Any]:
+    return contextlib.nullcontext()
+
+
+def require_gradient(_stand_in: Any, _name: str) -> None:
+    pass
+
+
 def tracing() -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext()

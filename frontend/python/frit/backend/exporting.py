@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
 import frit
-from frit import ArgumentError, _core, _saving
+from frit import ArgumentError, _saving
 from frit._creation import Path
 from frit.backend.decompositions import decompositions
 from frit.backend.nodes import aten, is_same_stride, value_of
@@ -59,7 +59,7 @@ def export(
 
 
 def as_module(model: Callable[..., Any]) -> nn.Module:
-    if isinstance(model, _core.Function) or not callable(model):
+    if isinstance(model, frit.Compiled) or not callable(model):
         raise ArgumentError(
             f"export: expected a PyTorch module or function, got a {type(model).__name__}; "
             "a function that frit has compiled has a save method"

@@ -1,4 +1,4 @@
-#include "frontend/python/known_values.h"
+#include "frontend/python/state/known_values.h"
 
 #include <algorithm>
 #include <cstring>

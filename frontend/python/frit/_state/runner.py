@@ -1,0 +1,106 @@
+"""Runs the body of one compiled function: traced, inlined in another trace, or as it is."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from frit import _core, _tracing
+from frit._errors import ArgumentError, TraceError
+from frit._state import arguments, plain
+from frit._state.effects import Builder, Effects, is_plain_tree
+from frit._state.guards import Guards, Place
+from frit._state.tracer import History, Tracer
+from frit._state.values import Values
+
+
+@dataclass
+class Traced:
+    guards: Guards
+    # Without effects, the result itself. With them, the leaves that they need.
+    returned: Any
+    assigned: tuple[Any, ...] = ()
+    effects: Effects | None = None
+
+
+class Runner:
+    def __init__(self, body: Callable[..., Any]) -> None:
+        self.body = body
+        self.history = History()
+
+    def trace(self, trace: _core.Trace, roots: Sequence[Any]) -> Traced:
+        tracer = Tracer(trace, len(roots), self.history)
+        values = Values(tracer)
+        with contextlib.closing(tracer), _tracing.serving(values):
+            body = tracer.follow(self.body, Place(arguments.FUNCTION, _name_of(self.body)))
+            args, kwargs = arguments.follow_arguments(tracer, roots)
+            traced = _finish(tracer, _tracing.run(body, args, kwargs))
+            values.refuse_lost_writes()
+            tracer.outside.refuse_read_draws()
+            return traced
+
+    def inline(self, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
+        """A traced function reaches the body through its stand-in, unless a library calls it."""
+        body = self.body
+        if (values := _tracing.current()) is not None:
+            body = values.tracer.follow_constant(body, _name_of(body))
+        return body(*args, **(kwargs or {}))
+
+    def call_plain(self, args: Sequence[Any], kwargs: dict[str, Any] | None, library: str) -> Any:
+        result = plain.call(self.body, args, kwargs or {}, self.history.uses_frit_methods)
+        return plain.in_library(result, library)
+
+    def objects_for_saving(
+        self, guards: Guards, made: Effects | None, last: list[Any], instance: Any
+    ) -> list[Any]:
+        """The objects among the arguments, whose state a saved file is to hold."""
+        if guards.draws:
+            raise ArgumentError("save: a file cannot draw from NumPy, PyTorch or `random`")
+        if made is not None and made.registers:
+            raise ArgumentError(
+                "save: a file cannot assign to or return Python state; write the tensors in place"
+            )
+        objects = [guards.constants.get(position, each) for position, each in enumerate(last)]
+        if instance is not None and objects:
+            objects[0] = instance
+        if any(each is None for each in objects):
+            raise ArgumentError(
+                "save: an object that the function was called with no longer exists"
+            )
+        return objects
+
+
+def _name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", "self"))
+
+
+def _finish(tracer: Tracer, result: Any) -> Traced:
+    # Reading a holder's writes may follow more state.
+    writes = [(holder, list(holder.writes())) for holder in list(tracer.holders)]
+    written = [holder for holder, its_writes in writes if its_writes]
+    distinct = _distinct(tracer, written)
+    if not written and is_plain_tree(tracer, result):
+        tracer.guards.finish(distinct, ())
+        return Traced(tracer.guards, result)
+    builder = Builder(tracer)
+    builder.add_result(result)
+    for _, its_writes in writes:
+        for write in its_writes:
+            builder.add_write(write)
+    made = builder.finish(tracer.guards.finish(distinct, builder.places))
+    return Traced(tracer.guards, tuple(builder.returned), tuple(builder.assigned), made)
+
+
+def _distinct(tracer: Tracer, written: list[Any]) -> list[Place]:
+    """The trace holds only while the objects that it wrote, or could tell apart, stay different."""
+    written_kinds = {type(holder.real) for holder in written}
+    written_ids = {id(holder.real) for holder in written}
+    places: dict[int, Place] = {}
+    for each in (*tracer.instances, *(h for h in tracer.holders if type(h.real) in written_kinds)):
+        first = places.setdefault(id(each.real), each.place)
+        if first.register != each.place.register and id(each.real) in written_ids:
+            raise TraceError(
+                f"the function assigns to {first.name}, which it is also given as "
+                f"{each.place.name}; pass it only once"
+            )
+    return list(places.values()) if len(places) > 1 else []

@@ -1,0 +1,77 @@
+"""Where a trace meets real values: arrays that the function makes, and state that it looks into."""
+
+from typing import Any
+
+from frit import _core, _tracing
+from frit._errors import TraceError
+from frit._state.tracer import Tracer
+from frit._tensor import Tensor
+
+
+class Values:
+    """Answers for `frit._tracing`."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+        # By the identity of the real array, which is held: its last snapshot, and the traced copy.
+        self._latest: dict[int, tuple[Any, Tensor, Tensor]] = {}
+        self._constants: list[tuple[Tensor, str]] = []
+        self._shared: list[tuple[Any, Tensor]] = []
+        # Each was read when the trace had so many nodes.
+        self._read: list[tuple[Tensor, int, str]] = []
+        self._fixed: set[int] = set()
+
+    def constant(self, real: Any) -> Tensor:
+        tensor, _ = _tracing.real_tensor(real)
+        if tensor.device != "cpu":
+            return tensor
+        known = self._latest.get(id(real))
+        if known is None or not _core.have_same_elements(known[1], tensor):
+            snapshot = _core.snapshot(tensor)
+            known = self._latest[id(real)] = real, snapshot, snapshot.clone()
+            self._constants.append((known[2], type(real).__name__))
+        return known[2]
+
+    def note_shared(self, real: Any) -> None:
+        if id(real) in self._latest:
+            self._shared.append((real, self._latest[id(real)][1]))
+
+    def known_values(self, tensor: Tensor) -> Tensor:
+        tracer = self.tracer
+        known = tracer.trace.known_values(tensor)
+        if known is None or any(position in tracer.outside.drawn_tensors for position in known[1]):
+            raise TraceError(
+                f"cannot read the values of {tensor!r} while a function is traced: they are not "
+                "known until the compiled code runs, and may differ on each call. Return the "
+                "tensor and read it outside, or choose between values with `where`"
+            )
+        values, positions = known
+        self._read.append((tensor, tracer.trace.node_count(), "a tensor"))
+        for position in set(positions) - self._fixed:
+            self._fixed.add(position)
+            state = tracer.tensors[position]
+            snapshot = _core.snapshot(_tracing.real_tensor(state.real)[0])
+            tracer.guards.check(state.place, "elements", snapshot)
+            self._read.append((_core.as_tensor(state.stand_in), 0, state.place.name))
+        return values
+
+    def refuse_lost_writes(self) -> None:
+        is_written_since = self.tracer.trace.is_written_since
+        for constant, kind in self._constants:
+            if is_written_since(constant, 0):
+                raise TraceError(
+                    f"the function makes a {kind} and then writes traced values to it, so every "
+                    "call would share its memory; make it with zeros_like(x) or frit.zeros"
+                )
+        for real, snapshot in self._shared:
+            if not _core.have_same_elements(real, snapshot):
+                raise TraceError(
+                    "the function writes an array that it made after giving it to as_tensor, and "
+                    "the tensor would not see that; write the tensor instead"
+                )
+        for tensor, first_node, name in self._read:
+            if is_written_since(tensor, first_node):
+                raise TraceError(
+                    f"the function reads the values of {name} in Python and also writes it, which "
+                    "cannot be traced; keep the computation in array operations"
+                )

@@ -1,0 +1,85 @@
+#include "frontend/python/state/imports.h"
+
+#include <cstring>
+
+#include "frontend/access.h"
+#include "frontend/devices.h"
+#include "frontend/python/foreign.h"
+#include "ir/fail.h"
+#include "runtime/eager/elements.h"
+
+namespace frit::python {
+namespace {
+
+using runtime::Array;
+
+/// On the CPU, with no gaps.
+Array packed(const Tensor& tensor) {
+  const Array array = frontend::moved_to({}, frontend::array_of(tensor));
+  if (!tensor.device().is_gpu() && tensor.is_contiguous()) {
+    return array;
+  }
+  Array copy = runtime::eager::allocate_contiguous(array.dtype, array.sizes);
+  runtime::eager::copy_elements(copy, array);
+  return copy;
+}
+
+bool is_same_view(const Array& left, const Array& right) {
+  return left.data == right.data && left.dtype == right.dtype && left.sizes == right.sizes &&
+         left.strides == right.strides && left.read_only == right.read_only;
+}
+
+}  // namespace
+
+Tensor real_tensor(nb::handle object) {
+  std::optional<Imported> imported = import_real_tensor(object, Gradients::ignore);
+  if (!imported) {
+    fail(Error::Kind::argument, "expected a tensor, got {}", nb::inst_name(object).c_str());
+  }
+  return std::move(imported->tensor);
+}
+
+bool have_same_elements(nb::handle left, nb::handle right) {
+  const Array first = packed(real_tensor(left));
+  const Array second = packed(real_tensor(right));
+  if (first.dtype != second.dtype || first.sizes != second.sizes) {
+    return false;
+  }
+  const std::size_t bytes = first.numel() * size_of(first.dtype);
+  return bytes == 0 || std::memcmp(first.data, second.data, bytes) == 0;
+}
+
+Tensor StateImports::import(nb::handle object) {
+  Tensor tensor = real_tensor(object);
+  if (!is_frozen_ || !is_owned_by(frontend::array_of(tensor), object)) {
+    return tensor;
+  }
+  const auto known = frozen_.find(object.ptr());
+  if (known != frozen_.end() &&
+      is_same_view(frontend::array_of(known->second), frontend::array_of(tensor))) {
+    return known->second;
+  }
+  // Declared first, since releasing an object may run code that calls the function.
+  std::vector<Tensor> dropped;
+  std::erase_if(frozen_, [&](const auto& entry) {
+    const bool is_unused = Py_REFCNT(entry.first) == 1 || entry.first == object.ptr();
+    if (is_unused) {
+      dropped.push_back(entry.second);
+    }
+    return is_unused;
+  });
+  frozen_.emplace(object.ptr(), tensor);
+  return tensor;
+}
+
+bool StateImports::add(nb::handle object, detail::Leaves& arguments) {
+  try {
+    arguments.tensors.push_back(import(object));
+    return true;
+  } catch (const Error&) {
+    // The next trace reports it, with the name of the state, if the function uses it.
+    return false;
+  }
+}
+
+}  // namespace frit::python

@@ -1,0 +1,79 @@
+#include "frontend/python/state/oracle.h"
+
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+
+#include "frontend/access.h"
+#include "frontend/compare.h"
+#include "frontend/python/state/imports.h"
+#include "frontend/sandbox.h"
+
+namespace frit::python {
+namespace {
+
+using detail::Leaves;
+using frontend::Sandbox;
+
+/// The variant's results, with the numbers that this call gives and a marker for each tensor: one
+/// whose only size is its position.
+Leaves marked_results(const frontend::VariantCache::Match& match) {
+  Leaves results = match.variant->plain_results(match.symbols);
+  for (std::size_t at = 0; at < match.variant->traced.graph.outputs().size(); ++at) {
+    results.tensors.push_back(Tensor::meta({at}));
+  }
+  return results;
+}
+
+nb::list list_of(const Leaves& arguments) {
+  nb::list tensors;
+  for (const Tensor& tensor : arguments.tensors) {
+    tensors.append(wrap_tensor(tensor));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+Report compare_with_oracle(const frontend::VariantCache::Match& match, const Leaves& arguments,
+                           const std::function<nb::object(const Leaves&)>& outline_of,
+                           nb::handle oracle, const Tolerance& tolerance, int threads) {
+  const Leaves marked = marked_results(match);
+  oracle.attr("expect")(list_of(arguments), nb::cpp_function([&] { return outline_of(marked); }));
+
+  // NumPy and PyTorch know of no sandbox. With them the function runs on the real memory, in a
+  // sandbox that copies nothing, and the oracle then moves what was written to the copies.
+  std::optional<Sandbox> in_place;
+  const auto run_plain = [&](const Leaves& /*arguments*/) {
+    const nb::gil_scoped_acquire gil;
+    try {
+      std::optional<Sandbox::Entered> entered;
+      if (nb::cast<bool>(oracle.attr("needs_real_memory"))) {
+        const std::span<const runtime::Array> none;
+        entered.emplace(in_place.emplace(none, none, Sandbox::current()->generator(),
+                                         Sandbox::Place::same_device));
+      }
+      const nb::object tensors = oracle.attr("run")();
+      entered.reset();
+      oracle.attr("repeat_writes")();
+      Leaves results{.scalars = marked.scalars, .structure = marked.structure};
+      for (const nb::handle tensor : tensors) {
+        results.tensors.push_back(real_tensor(tensor));
+      }
+      return results;
+    } catch (const nb::python_error& error) {
+      rethrow_as_error(error);
+      throw;
+    }
+  };
+  Report report = without_gil([&] {
+    return frontend::compare_variant([&] { return match; }, run_plain, arguments, tolerance,
+                                     threads);
+  });
+  for (Report::Row& row : report.rows) {
+    row.name = nb::cast<std::string>(oracle.attr("rename")(row.name));
+  }
+  return report;
+}
+
+}  // namespace frit::python

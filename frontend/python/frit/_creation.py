@@ -30,7 +30,7 @@ Path = str | os.PathLike[str]
 def _holds_traced_values(data: object) -> bool:
     if isinstance(data, list | tuple):
         return any(map(_holds_traced_values, data))
-    return isinstance(data, _core.Number | Tensor)
+    return isinstance(data, _core.Number | Tensor) or hasattr(type(data), "_frit_library")
 
 
 def _array_of(data: Any, dtype: DTypeLike) -> Any:

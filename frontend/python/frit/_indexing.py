@@ -44,6 +44,8 @@ def _is_mask(index: Tensor) -> bool:
 
 
 def _normalized(item: Any) -> Any:
+    if hasattr(type(item), "_frit_is_scalar") and item._frit_number is None:
+        item = _core.as_tensor(item)
     if item is None or item is ... or isinstance(item, slice | bool) or is_integer(item):
         return item
     if isinstance(item, np.bool_):

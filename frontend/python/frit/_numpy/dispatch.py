@@ -13,7 +13,7 @@ import numpy as np
 
 from frit import _core
 from frit._errors import Error, TraceError
-from frit._numpy.dtypes import Untraceable
+from frit._numpy.dtypes import NeedsMemory, Untraceable
 from frit._numpy.values import (
     Traced,
     TracedArray,
@@ -29,6 +29,9 @@ _Adapter = TypeVar("_Adapter", bound=Function)
 ADAPTERS: dict[Any, Function] = {}
 # The functions that may give their first argument back, or a view of it.
 VIEWING: set[Any] = set()
+
+# What NumPy and the adapters raise for arguments that they do not take.
+_MISUSE = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
 
 # NumPy's own mark for a parameter that was not given.
 NO_VALUE = np._NoValue
@@ -69,7 +72,7 @@ def _error_of_numpy(function: Function, args: Sequence[Any], kwargs: Any) -> Exc
         warnings.simplefilter("ignore")
         try:
             function(*_mapped(_blank, tuple(args)), **_mapped(_blank, kwargs))
-        except (TypeError, ValueError, IndexError, OverflowError, AttributeError) as error:
+        except _MISUSE as error:
             if kwargs.keys() & {"dim", "keepdim"}:
                 error.add_note("For PyTorch's rules on a NumPy array, call frit.as_tensor(x).")
             return error
@@ -113,6 +116,11 @@ def _on_known_values(
         raise
 
 
+def _meaningful(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """`subok` concerns subclasses, and a traced array is of none."""
+    return {key: each for key, each in kwargs.items() if each is not NO_VALUE and key != "subok"}
+
+
 def call(
     name: str, adapter: Function | None, function: Function, args: Sequence[Any], kwargs: Any
 ) -> Any:
@@ -121,18 +129,22 @@ def call(
         reason = "use frit's ops, or call it outside the compiled function"
         return _on_known_values(name, reason, function, args, kwargs)
     try:
-        return adapter(*args, **{key: each for key, each in kwargs.items() if each is not NO_VALUE})
+        return adapter(*args, **_meaningful(kwargs))
     except TraceError as error:
         # The adapter needed values, so blank arrays would mislead.
         return _on_known_values(name, error, function, args, kwargs)
-    except (Untraceable, Error, TypeError, ValueError, IndexError, OverflowError) as error:
+    except (Untraceable, Error, *_MISUSE) as error:
         failure = error
     if (expected := _error_of_numpy(function, args, kwargs)) is not None:
         # frit's own error serves as well if it is of NumPy's class.
         is_ours_fit = isinstance(failure, Error) and isinstance(failure, type(expected))
         raise failure if is_ours_fit else expected
-    is_explained = isinstance(failure, Untraceable | Error)
-    why = failure if is_explained else f"it does not take these arguments ({failure})"
+    why = str(failure)
+    if isinstance(failure, NeedsMemory):
+        raise refusal(name, why)
+    if not isinstance(failure, Untraceable | Error):
+        # Python names the adapter where a parameter is unknown.
+        why = f"it is not in a form that frit takes ({why.rpartition('() ')[-1]})"
     return _on_known_values(name, why, function, args, kwargs)
 
 
@@ -145,8 +157,6 @@ def has_own_rules(kind: type, protocol: str) -> bool:
 
 def call_function(function: Function, args: Sequence[Any], kwargs: Any) -> Any:
     name = f"{function.__module__}.{function.__name__}"
-    if function in (np.shares_memory, np.may_share_memory):
-        raise refusal(name, "traced arrays have no addresses")
     return call(name, ADAPTERS.get(function), function, args, kwargs)
 
 

@@ -22,13 +22,21 @@ class Untraceable(Exception):
     """An adapter gives up. Whether the call is an error is then for NumPy to say."""
 
 
+class NeedsMemory(Untraceable):
+    """The call depends on an array's memory, so that even its known values would not serve."""
+
+
 def as_dtype(given: Any) -> DType:
     if type(given) is _dtypes.dtype:
         return _numpy_dtype(given.value)
-    dtype: DType = np.dtype(given)
+    return _numpy_dtype(frit_dtype(np.dtype(given)).value)
+
+
+@functools.cache
+def frit_dtype(dtype: DType) -> _dtypes.dtype:
     if dtype.name not in _dtypes.dtype.__members__ or not dtype.isnative:
         raise Untraceable(f"frit has no dtype for {dtype}")
-    return dtype
+    return _dtypes.dtype[dtype.name]
 
 
 @functools.cache
@@ -58,7 +66,7 @@ def cast(tensor: Tensor, dtype: DType) -> Tensor:
         return cast(tensor.real.clone(), dtype)
     if given == FLOAT64 and dtype == np.float16:
         tensor = _rounded_to_odd(tensor)
-    return _ops.to(tensor, as_dtype(dtype))
+    return _ops.to(tensor, frit_dtype(dtype))
 
 
 def _rounded_to_odd(wide: Tensor) -> Tensor:
@@ -70,7 +78,7 @@ def _rounded_to_odd(wide: Tensor) -> Tensor:
 
 
 def bitcast(tensor: Tensor, dtype: DType) -> Tensor:
-    result: Tensor = _core.call("bitcast", [tensor, _dtypes.as_dtype(dtype).value])[0]
+    result: Tensor = _core.call("bitcast", [tensor, frit_dtype(dtype).value])[0]
     return result
 
 
@@ -123,10 +131,10 @@ def constant(number: Any, dtype: DType) -> Tensor:
         number = converted(number, dtype)
         if type(number) is int and number >= 2**63:
             return cast(constant(number - 2**64, INT64), dtype)
-        tensor: Tensor = _ops.full((), number, dtype=as_dtype(dtype))
+        tensor: Tensor = _ops.full((), number, dtype=frit_dtype(dtype))
         return tensor
     is_integer = type(number) is Size
-    wide = _ops.full((), number, dtype=INT64 if is_integer else FLOAT64)
+    wide = _ops.full((), number, dtype=_dtypes.int64 if is_integer else _dtypes.float64)
     if dtype.kind not in "iu":
         return cast(cast(wide, FLOAT64), dtype)
     if not is_integer:

@@ -1,5 +1,6 @@
 """`array[key]` and `array[key] = value`, by NumPy's rules."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -128,6 +129,10 @@ class _Selection:
                     raise Untraceable("an index is out of bounds")
             is_usable = index.dtype in (np.int32, np.int64)
             indices[axis] = tensor_of(index, None if is_usable else INT64)
+        if len(indices) > 1 and any(0 in index.shape for index in indices.values()):
+            # NumPy checks the indices only once they are broadcast, which leaves none.
+            nothing = functools.reduce(_ops.add, indices.values())
+            indices = dict.fromkeys(indices, nothing)
         axes = list(indices)
         if self.is_adjacent:
             return self.view, list(indices.values()), axes

@@ -248,15 +248,15 @@ def _get_attribute(self: Any, name: str) -> Any:
     return dispatch.call(f"ndarray.{name}", ATTRIBUTES.get(name), real, (self,), {})
 
 
-def _set_attribute(self: Any, name: str, value: Any) -> None:
-    if name.startswith("_"):
-        object.__setattr__(self, name, value)
-    elif name in ("real", "imag") and self.dtype.kind == "c":
-        getattr(self, name)[...] = value
-    elif hasattr(self.__class__, name):
-        raise refusal(f"an assignment to ndarray.{name}", "use reshape, astype or indexing")
-    else:
-        raise AttributeError(f"'numpy.{self.__class__.__name__}' object has no attribute '{name}'")
+def _assignable(name: str) -> property:
+    def assign(self: Any, value: Any) -> None:
+        if name == "real" or (name == "imag" and self.dtype.kind == "c"):
+            getattr(self, name)[...] = value
+        else:
+            raise refusal(f"an assignment to ndarray.{name}", "use reshape, astype or indexing")
+
+    defined = getattr(Traced, name, None)
+    return property(defined.fget if defined else lambda self: _get_attribute(self, name), assign)
 
 
 # Protocols.
@@ -279,7 +279,13 @@ def _length(self: Traced) -> int:
 def _iterate(self: Any) -> Iterator[Any]:
     if self.ndim == 0:
         raise TypeError("iteration over a 0-d array")
-    return (self[row] for row in range(self.shape[0]))
+    return _rows(self)
+
+
+def _rows(array: Any) -> Iterator[Any]:
+    """The length is read only once the iteration starts."""
+    for row in range(array.shape[0]):
+        yield array[row]
 
 
 def _reading(function: Function) -> Function:
@@ -353,10 +359,10 @@ _OF_BOTH: dict[str, Any] = {
     "__int__": _reading(int),
     "__reduce_ex__": _reading(lambda values, protocol: values.__reduce_ex__(protocol)),
     "__repr__": _placeholder,
-    "__setattr__": _set_attribute,
     "__str__": _text(str),
 }
 _OF_ARRAYS: dict[str, Any] = {
+    **{name: _assignable(name) for name in ("dtype", "flat", "imag", "real", "shape", "strides")},
     "__contains__": lambda self, value: bool((self == value).any()),
     "__dlpack__": _reading(lambda values, **options: values.__dlpack__(**options)),
     "__dlpack_device__": lambda self: np.empty(0).__dlpack_device__(),

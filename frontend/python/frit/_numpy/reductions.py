@@ -12,6 +12,7 @@ from frit._numpy.dtypes import (
     BOOL,
     FLOAT32,
     FLOAT64,
+    INT64,
     DType,
     Untraceable,
     as_dtype,
@@ -20,9 +21,11 @@ from frit._numpy.dtypes import (
     dtype_of,
     kind_of,
     require,
+    weak_type,
 )
 from frit._numpy.loops import LOOPS
 from frit._numpy.values import (
+    TracedScalar,
     array_of,
     element_of,
     miniature,
@@ -118,8 +121,12 @@ def reduce(
     return stored(_lone(out), new_result(result, array, where))
 
 
-def _with_dtype(ufunc: np.ufunc) -> Function:
+def _with_dtype(ufunc: np.ufunc, of_sizes: Function) -> Function:
     def adapter(a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
+        is_shape = type(a) in (list, tuple) and all(weak_type(each) is int for each in a)
+        if is_shape and a and axis is None and not args and not options:
+            # `np.prod(x.shape)` stays a symbolic size.
+            return TracedScalar(INT64, number=of_sizes(a))
         return reduce(ufunc, a, axis, *args, **options)
 
     return adapter
@@ -132,8 +139,8 @@ def _without_dtype(ufunc: np.ufunc, dtype: DType | None = None) -> Function:
     return adapter
 
 
-implements(np.sum)(_with_dtype(np.add))
-implements(np.prod)(_with_dtype(np.multiply))
+implements(np.sum)(_with_dtype(np.add, sum))
+implements(np.prod)(_with_dtype(np.multiply, math.prod))
 implements(np.max, np.amax)(_without_dtype(np.maximum))
 implements(np.min, np.amin)(_without_dtype(np.minimum))
 implements(np.nanmax)(_without_dtype(np.fmax))
@@ -231,7 +238,12 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
 ) -> Any:
     tensor = _inexact(tensor_of(a), dtype)
-    return stored(out, new_result(_over(_ops.mean, tensor, _axes(axis, tensor.ndim), keepdims), a))
+    axes = _axes(axis, tensor.ndim)
+    if not tensor.is_complex():
+        return stored(out, new_result(_over(_ops.mean, tensor, axes, keepdims), a))
+    # A complex division lets NaN pass from one part to the other.
+    count = math.prod(tensor.shape[each] for each in axes)
+    return stored(out, new_result(_over(_ops.sum, tensor, axes, keepdims), a) / count)
 
 
 @implements(np.nanmean)

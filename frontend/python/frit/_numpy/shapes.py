@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_
 from frit import _ops
 from frit._numbers import sym_max, sym_min
 from frit._numpy.dispatch import Function, implements
-from frit._numpy.dtypes import DType, Untraceable, as_dtype, dtype_of
+from frit._numpy.dtypes import DType, NeedsMemory, Untraceable, as_dtype, dtype_of
 from frit._numpy.indexing import reversed_view
 from frit._numpy.values import (
     Traced,
@@ -44,7 +44,7 @@ def like_operand(given: Any, result: TracedArray) -> Any:
 
 def _is_column_major(order: Any) -> bool:
     if order not in (None, "C", "F"):
-        raise Untraceable("order must be 'C' or 'F'")
+        raise NeedsMemory("order must be 'C' or 'F'")
     return bool(order == "F")
 
 
@@ -411,5 +411,11 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     )
 
 
+@implements(np.shares_memory, np.may_share_memory)
+def shares_memory(*_arrays: Any, **_options: Any) -> bool:
+    raise NeedsMemory("traced arrays have no addresses")
+
+
+implements(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
 implements(np.iscomplexobj)(lambda x: np.iscomplexobj(miniature(x)))
 implements(np.isrealobj)(lambda x: np.isrealobj(miniature(x)))

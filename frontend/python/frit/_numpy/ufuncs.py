@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _interop, _ops
+from frit import _interop, _ops
 from frit._numpy import dispatch, indexing, reductions
 from frit._numpy.dtypes import (
     BOOL,
@@ -24,7 +24,6 @@ from frit._numpy.dtypes import (
 from frit._numpy.loops import LOOPS, TAKING_NUMBERS, Loop
 from frit._numpy.values import (
     Traced,
-    TracedArray,
     array_of,
     new_array,
     new_result,
@@ -126,14 +125,21 @@ def _outer(ufunc: np.ufunc, left: Any, right: Any, /, **options: Any) -> Any:
 
 
 def _at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
+    if ufunc not in (np.add, np.subtract):
+        raise Untraceable("of the ufuncs, only add and subtract have `at`")
     values = array_of(values)
-    if ufunc not in (np.add, np.subtract) or not isinstance(target, TracedArray):
-        raise Untraceable("only add.at and subtract.at of a traced array can be traced")
     wide = ufunc.resolve_dtypes((target.dtype, values.dtype, None))[-1]
-    if wide.kind != target.dtype.kind and values.dtype.kind not in "biu":
-        raise Untraceable("the values would be cut off after each addition")
+    if wide.kind != target.dtype.kind and not {wide.kind, target.dtype.kind} <= {"i", "u"}:
+        raise Untraceable("each sum would be cast to another kind of dtype")
     terms = tensor_of(values, target.dtype)
     indexing.accumulate(target, key, new_array(-terms if ufunc is np.subtract else terms))
+
+
+def _checked_at(ufunc: np.ufunc, target: Any, *args: Any) -> None:
+    """NumPy's `at` writes even to a read-only array, such as the known values of a traced one."""
+    if isinstance(target, np.ndarray) and not target.flags.writeable:
+        raise ValueError("output array is read-only")
+    ufunc.at(target, *args)
 
 
 _METHODS: dict[str, dispatch.Function] = {
@@ -154,8 +160,7 @@ def _is_foreign(value: object) -> bool:
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     given = (*inputs, *kwargs.get("out", ()))
     if any(map(_is_foreign, given)):
-        tensors = [_core.as_tensor(each) if _is_foreign(each) else each for each in inputs]
-        return _interop.array_ufunc(None, ufunc, method, *tensors, **kwargs)
+        return _interop.array_ufunc(None, ufunc, method, *inputs, **kwargs)
     if any(dispatch.has_own_rules(type(each), "__array_ufunc__") for each in given):
         return NotImplemented
     name, adapter = f"numpy.{ufunc.__name__}", None
@@ -165,4 +170,5 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
             adapter = functools.partial(_METHODS[method], ufunc)
     elif ufunc in LOOPS:
         adapter = functools.partial(call, ufunc, LOOPS[ufunc])
-    return dispatch.call(name, adapter, getattr(ufunc, method), inputs, kwargs)
+    real = functools.partial(_checked_at, ufunc) if method == "at" else getattr(ufunc, method)
+    return dispatch.call(name, adapter, real, inputs, kwargs)

@@ -14,7 +14,6 @@
 #include "passes/decompose.h"
 #include "runtime/eager/indexing.h"
 #include "runtime/eager/run.h"
-#include "runtime/gpu/context.h"
 
 namespace frit::frontend {
 namespace {
@@ -160,9 +159,6 @@ std::vector<Array> run_on(Device device, const ir::Call<Array>& call) {
   }
   if (std::optional<Array> result = runtime::eager::run_if_sized_by_values(call, run_one)) {
     return {*std::move(result)};
-  }
-  if (call.op->traits.random) {
-    runtime::gpu::Queue(device).require_fresh_draws();
   }
   const bool are_views = ir::infer(call.map(std::mem_fn(&Array::type))).are_views;
   if (call.op->traits.writes) {

@@ -75,6 +75,12 @@ bool any_written_overlap(std::span<const Array* const> arrays,
 
 runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
                             std::span<const std::int64_t> symbols) {
+  const auto draws = [](const ir::Node& node) {
+    return node.kind == ir::Node::Kind::call && node.call.op->traits.random;
+  };
+  if (std::ranges::any_of(variant.traced.graph.nodes(), draws)) {
+    runtime::gpu::Queue(variant.device).require_fresh_draws();
+  }
   runtime::Results results = variant.gpu_executable->run(inputs.arrays, symbols);
   std::vector<Array*> misplaced;
   for (std::size_t index = 0; index < results.size(); ++index) {

@@ -4,7 +4,6 @@
 #include <nanobind/stl/string.h>
 
 #include "frontend/devices.h"
-#include "frontend/python/dlpack.h"
 #include "frontend/python/values.h"
 #include "runtime/gpu/context.h"
 
@@ -61,10 +60,6 @@ void borrow_from_torch(Device::Kind kind) {
 std::intptr_t dlpack_stream(Device gpu) {
   const auto stream = reinterpret_cast<std::intptr_t>(runtime::gpu::Queue(gpu).stream());
   return stream == 0 && gpu.kind() == Device::Kind::cuda ? cuda_default_stream : stream;
-}
-
-Tensor import_through_dlpack(nb::handle object, Device /*gpu*/) {
-  return import_through_dlpack(object).tensor;
 }
 
 void bind_devices(nb::module_& module) {

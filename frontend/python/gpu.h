@@ -15,9 +15,6 @@ namespace nb = nanobind;
 /// from its allocator. It is called whenever such a tensor crosses between the two.
 void borrow_from_torch(Device::Kind kind);
 
-/// Takes a GPU's tensor from any library, whose queued work then precedes frit's.
-Tensor import_through_dlpack(nb::handle object, Device gpu);
-
 /// The stream that frit's work goes to, as DLPack's protocol numbers it.
 std::intptr_t dlpack_stream(Device gpu);
 

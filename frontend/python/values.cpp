@@ -1,14 +1,11 @@
 #include "frontend/python/values.h"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "frontend/access.h"
-#include "frontend/dlpack.h"
+#include "frontend/python/dlpack.h"
 #include "frontend/python/foreign.h"
-#include "frontend/python/gpu.h"
 #include "frontend/sandbox.h"
 #include "ir/fail.h"
 
@@ -25,15 +22,6 @@ nb::object instance_of(nb::handle subclass, Value value) {
   return instance;
 }
 
-Device announced_device(nb::handle object) {
-  if (!nb::hasattr(object, "__dlpack_device__")) {
-    return {};
-  }
-  const nb::object pair = object.attr("__dlpack_device__")();
-  const auto number = [&pair](int position) { return static_cast<int>(nb::int_(pair[position])); };
-  return frontend::device_from_dlpack({static_cast<DLDeviceType>(number(0)), number(1)});
-}
-
 std::optional<Imported> import_foreign(nb::handle object, Gradients gradients) {
   if (is_ndarray(object)) {
     return import_ndarray(object);
@@ -41,12 +29,10 @@ std::optional<Imported> import_foreign(nb::handle object, Gradients gradients) {
   if (is_torch_tensor(object)) {
     return import_torch_tensor(object, gradients);
   }
-  static PyObject* const dlpack = PyUnicode_InternFromString("__dlpack__");
-  if (class_attribute(object, dlpack) != nullptr) {
-    if (const Device device = announced_device(object); device.is_gpu()) {
-      return Imported{import_through_dlpack(object, device), Library::frit};
-    }
-    return import_ndarray(nb::module_::import_("numpy").attr("from_dlpack")(object));
+  if (is_dlpack_producer(object)) {
+    // The methods of JAX's arrays and their like follow NumPy's, and not PyTorch's.
+    const auto [tensor, is_copy] = import_through_dlpack(object);
+    return Imported{tensor, tensor.device().is_gpu() ? Library::frit : Library::numpy, is_copy};
   }
   return std::nullopt;
 }

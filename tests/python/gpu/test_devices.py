@@ -66,9 +66,9 @@ def test_dlpack_shares_memory_and_names_the_stream():
         def __dlpack_device__(self):
             return x.__dlpack_device__()
 
-        def __dlpack__(self, stream):
+        def __dlpack__(self, stream, max_version):
             streams.append(stream)
-            return x.__dlpack__(stream=stream)
+            return x.__dlpack__(stream=stream, max_version=max_version)
 
     shared = frit.as_tensor(Producer())
     shared.copy_(frit.tensor([5, 6]))

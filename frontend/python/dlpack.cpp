@@ -90,7 +90,8 @@ Tensor read_only(const Tensor& tensor) {
 }  // namespace
 
 bool is_dlpack_producer(nb::handle object) {
-  return nb::hasattr(object.type(), "__dlpack__");
+  static PyObject* const name = PyUnicode_InternFromString("__dlpack__");
+  return class_attribute(object, name) != nullptr;
 }
 
 ProducedTensor import_through_dlpack(nb::handle producer) {

@@ -61,14 +61,12 @@ class Compiled(_core.StatefulFunction):
 class _Method(functools.partial[Any]):
     """A bound method, but that `save` writes its own instance's state."""
 
-    func: Compiled
-
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return MethodType
 
     @property
-    def __func__(self) -> Compiled:
+    def __func__(self) -> Any:
         return self.func
 
     @property
@@ -76,12 +74,12 @@ class _Method(functools.partial[Any]):
         return self.args[0]
 
     def save(self, path: Path, **options: Any) -> None:
-        self.func._save(self.__self__, path, **options)
+        self.__func__._save(self.__self__, path, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.func, name)
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: Any) -> bool:
         is_method = isinstance(other, _Method)
         return is_method and self.func is other.func and self.__self__ is other.__self__
 

@@ -1,5 +1,9 @@
 """frit's exceptions. Each is also the built-in one that Python code would expect."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
 __all__ = [
     "ArgumentError",
     "DTypeError",
@@ -41,11 +45,32 @@ class DivisionError(Error, ZeroDivisionError, OverflowError, ValueError):
     """Integer division by zero, or another value that a kernel cannot take."""
 
 
-class TraceError(Error):
+_REFUSALS: contextvars.ContextVar[list[Error]] = contextvars.ContextVar("frit's refusals")
+
+
+@contextlib.contextmanager
+def refusals() -> Iterator[list[Error]]:
+    """Collects the refusals that are raised meanwhile, whether or not they are caught."""
+    token = _REFUSALS.set([])
+    try:
+        yield _REFUSALS.get()
+    finally:
+        _REFUSALS.reset(token)
+
+
+class _RefusalError(Error):
+    """Raised for code that would run without frit."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        _REFUSALS.get([]).append(self)
+
+
+class TraceError(_RefusalError):
     """Something that cannot be done to a traced value."""
 
 
-class UnsupportedError(Error, NotImplementedError):
+class UnsupportedError(_RefusalError, NotImplementedError):
     """Valid, but not something that frit does."""
 
 

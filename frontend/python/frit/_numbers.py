@@ -79,6 +79,10 @@ def _both_ways(name: str, on_numbers: Callable[[Any, Any], Any] | None = None) -
 class _Symbolic(_core.Number):
     __slots__ = ()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """Otherwise NumPy would make an array of objects."""
+        return np.array(value_of(self), dtype)
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if any(isinstance(each, _core.TensorBase) for each in inputs):
             return NotImplemented
@@ -127,13 +131,13 @@ class _Symbolic(_core.Number):
     def __round__(self, digits: int | None = None) -> Any:
         return round(value_of(self), digits)
 
-    def __floor__(self) -> int:
+    def __floor__(self) -> Any:
         return math.floor(value_of(self))
 
-    def __ceil__(self) -> int:
+    def __ceil__(self) -> Any:
         return math.ceil(value_of(self))
 
-    def __trunc__(self) -> int:
+    def __trunc__(self) -> Any:
         return math.trunc(value_of(self))
 
     def __copy__(self) -> Self:

@@ -93,6 +93,8 @@ def as_operand(scalar: Any) -> Tensor:
         return _core.as_number(tensor.to(_dtypes.complex128))
     if tensor.dtype.is_floating_point:
         return _core.as_number(tensor.to(_dtypes.float64))
+    if tensor.dtype is _dtypes.uint64:
+        return _core.as_tensor(tensor)
     return _core.as_number(tensor if tensor.dtype is _dtypes.bool else tensor.to(_dtypes.int64))
 
 

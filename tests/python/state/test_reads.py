@@ -8,7 +8,9 @@ import dataclasses
 import enum
 import functools
 import gc
+import importlib
 import itertools
+import json
 import logging
 import math
 import os
@@ -83,6 +85,15 @@ def test_which_keys_a_dict_has_and_their_order(wrap):
     yield run(ones()), optional(ones())
 
 
+@check(compiles=2)
+def test_libraries_that_are_written_in_c_see_all_of_a_container(wrap):
+    config, rates = {"a": {"b": "c"}}, [0.5] * 100
+    run = wrap(lambda x: (json.dumps(config), x + np.array(rates).sum(), np.linspace(0, RATE, 3)))
+    yield run(ones())
+    config["a"]["d"], rates[50] = "e", 7.0
+    yield run(ones())
+
+
 @check(compiles=1)
 def test_one_item_of_a_large_container(wrap):
     words, rows = dict.fromkeys(range(5000), 1.0), [ones()] * 5000
@@ -149,6 +160,7 @@ def test_globals_however_the_code_is_reached(wrap):
         assert isinstance(made, Base) and type(made) is Made
         with scope() as scoped:
             rates = [-made, scoped, dispatched(1), Local.rate, test_reads.RATE, eval("RATE")]
+        rates += [sys.modules[__name__].RATE, importlib.import_module(__name__).RATE]
         return made(x), decorated(x), partial(x), x * sum(rates) * globals()["RATE"]
 
     for rate in (2.0, 5.0):
@@ -367,6 +379,8 @@ def test_printing_and_logging_are_not_state(capsys):
     [
         (itertools.count(), next),
         ((each for each in "ab"), list),
+        (itertools.count().__next__, lambda take: take()),
+        (weakref.WeakKeyDictionary(), len),
         (bytearray(2), lambda data: data[0]),
         (threading.Lock(), lambda lock: lock.acquire()),
         (np.array([None]), len),
@@ -377,6 +391,17 @@ def test_state_that_cannot_be_followed_is_named(value, use):
     assert frit.compile(lambda x: x * holder.rate)(ones(1)) == 2
     with pytest.raises(frit.Error, match=r"holder\.source"):
         frit.compile(lambda x: (x, use(holder.source)))(ones())
+
+
+def test_a_refusal_that_the_function_catches_is_still_raised():
+    def careful(x):
+        try:
+            return x * float(x[0])
+        except Exception:
+            return x
+
+    with pytest.raises(frit.TraceError):
+        frit.compile(careful)(ones())
 
 
 def test_the_reason_for_a_compile_names_the_state():

@@ -199,6 +199,23 @@ def test_an_inlined_function_assigns_too(wrap):
         yield outer(torch.ones(3)), holder.total
 
 
+@check(compiles=4)
+def test_objects_as_keys(wrap):
+    class Node:
+        pass
+
+    nodes, totals, visited = [Node(), Node()], {}, set()
+
+    @wrap
+    def visit(node, x):
+        totals[node] = totals.get(node, 0) + x
+        visited.add(node)
+
+    for node in nodes * 3:
+        visit(node, ones())
+        yield [totals.get(each) for each in nodes], [each in visited for each in nodes]
+
+
 def test_a_frit_tensor_that_is_assigned_stays_one():
     holder = types.SimpleNamespace()
 

@@ -1,4 +1,4 @@
-"""Runs a scenario twice, with a function wrapped and with it plain, and compares all that it saw."""
+"""Runs a scenario twice, with its functions wrapped and plain, and compares all that it saw."""
 
 import collections
 import copy

@@ -13,5 +13,5 @@ assigned becomes effects, which a call applies once its kernels have run.
 | `outside`, `unfollowed` | random numbers, clocks and files; and state that is refused |
 | `values` | arrays that the function makes, and state whose values it reads |
 | `guards`, `effects` | what a trace leaves for its calls |
-| `comparison`, `snapshot`, `plain` | `compare`, which uses none of the above to run the plain function |
+| `comparison`, `snapshot`, `plain` | the unwrapped function, and `compare` |
 """

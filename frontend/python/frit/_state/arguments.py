@@ -45,8 +45,7 @@ def _adopt(tracer: Tracer, real: Any, copy: Any, place: Place) -> Any:
             guards.constants[copy.register - FIRST_OBJECT] = real
         return tracer.follow(real, Place(copy.register, place.name, "argument"))
     if hasattr(type(real), "__dlpack__"):
-        tracer.remember_argument(real, copy, place)
-        return copy
+        return tracer.remember_origin(real, copy, place)
     if isinstance(real, tuple | list):
         items = [
             _adopt(

@@ -85,7 +85,7 @@ class Oracle:
         return name if name.startswith("assigned") else row
 
     def _outcome(self, result: Any) -> dict[str, dict[str, Any]]:
-        """The leaves of the result and of each variable that changed, which is then changed back."""
+        """The leaves of the result and of each variable that changed. It undoes the changes."""
         outcome = {"the result": dict(self._leaves("the result", result, set()))}
         for part in self.snapshot.parts:
             now = part.read()
@@ -140,9 +140,8 @@ class Oracle:
                         position, left if hasattr(left, "__dlpack__") else np.asarray(left)
                     )
                 elif not _is_same(left, right):
-                    self.problems.append(
-                        f"{name} is {_describe(left)} in eager, but {_describe(right)} when compiled"
-                    )
+                    sides = f"{_describe(left)} in eager, but {_describe(right)} when compiled"
+                    self.problems.append(f"{name} is {sides}")
         return [tensors[position] for position in sorted(tensors)]
 
 

@@ -25,6 +25,10 @@ LONGEST_SHORT = 64
 # Finding where the keys of a larger dict stand would take longer than it saves.
 _MOST_HINTED_KEYS = 2048
 
+# A lazy container holds this until it is whole. C code that reads its storage directly then fails,
+# or asks for the items, where it would have taken it for empty.
+_UNREAD = object()
+
 Speller = Callable[[Any], str]
 
 
@@ -42,7 +46,7 @@ class Entries:
     def __init__(self, tracer: Tracer, real: Any, storage: Any, place: Place, spell: Speller):
         self.tracer, self.real, self.storage, self.place = tracer, real, storage, place
         self.spell = spell
-        self.native: Any = kinds.native_base(type(storage))
+        self.native = kinds.native_base(type(storage))
         # What each key held when it was read.
         self.loaded: dict[Any, Any] = {}
         self.is_whole = False
@@ -64,7 +68,7 @@ class Entries:
             return
         guards = self.tracer.guards
         real_keys = tuple(self.native.keys(self.real))
-        held = dict(self.native.items(self.storage))
+        held = self._held()
         if real_keys and (in_order or held.keys() - self.loaded.keys()):
             keys = guards.fetch(self.place, "call", tuple, f"the keys of {self.place.name}")
             guards.check(keys, "equal", real_keys)
@@ -91,18 +95,20 @@ class Entries:
         return dict.__len__(self.real)
 
     def writes(self) -> Iterator[Write]:
-        held = dict(self.native.items(self.storage))
+        held = self._held()
         loaded = {key: value for key, value in self.loaded.items() if value is not ABSENT}
         kept = [key for key in loaded if key in held]
         if self.is_whole and list(held)[: len(kept)] != kept:
             yield Write(self.native.clear, self.place)
             loaded = {}
         for key in [key for key in loaded if key not in held]:
-            yield Write(self.native.__delitem__, self.place, (self.tracer.real_key(key),))
+            yield Write(self.native.__delitem__, self.place, (key,))
         for key, value in held.items():
             if loaded.get(key, ABSENT) is not value and key != "__warningregistry__":
-                operands = (self.tracer.real_key(key), value)
-                yield Write(self.native.__setitem__, self.place, operands, self.spell(key))
+                yield Write(self.native.__setitem__, self.place, (key, value), self.spell(key))
+
+    def _held(self) -> dict[Any, Any]:
+        return {key: value for key, value in self.native.items(self.storage) if key is not _UNREAD}
 
     def _guard_length(self) -> None:
         named = Place(self.place.register, f"the length of {self.place.name}")
@@ -135,14 +141,14 @@ class Items:
 
     def __init__(self, tracer: Tracer, real: Any, storage: Any, place: Place) -> None:
         self.tracer, self.real, self.storage, self.place = tracer, real, storage, place
-        self.native: Any = kinds.native_base(type(storage))
+        self.native = kinds.native_base(type(storage))
         self.loaded: list[Any] = []
         self.is_whole = False
         self._picked: dict[int, Any] = {}
         tracer.holders.append(self)
 
     def set_loaded(self, items: list[Any]) -> None:
-        appended = list(self.native.__iter__(self.storage))
+        appended = self._held()
         self.loaded, self.is_whole = items, True
         self.native.clear(self.storage)
         self.native.extend(self.storage, items + appended)
@@ -158,7 +164,7 @@ class Items:
         """The item at an integer index, if that needs no other item. Otherwise ABSENT."""
         if self.is_whole or self.native is not list or not isinstance(index, int):
             return ABSENT
-        index, appended = operator.index(index), list.__len__(self.storage)
+        index, appended = operator.index(index), len(self._held())
         if -appended <= index < 0:
             return list.__getitem__(self.storage, index)
         index += appended if index < 0 else 0
@@ -170,16 +176,19 @@ class Items:
             self._picked[index] = self.tracer.follow(self.real[index], place)
         return self._picked[index]
 
+    def _held(self) -> list[Any]:
+        return [item for item in self.native.__iter__(self.storage) if item is not _UNREAD]
+
     def is_empty(self) -> bool:
-        if self.is_whole or self.native.__len__(self.storage):
-            return not self.native.__len__(self.storage)
+        if (held := self._held()) or self.is_whole:
+            return not held
         place = self.tracer.guards.fetch(
             self.place, "call", bool, f"whether {self.place.name} is empty"
         )
         return not self.tracer.follow(bool(self.real), place)
 
     def writes(self) -> Iterator[Write]:
-        held = list(self.native.__iter__(self.storage))
+        held = self._held()
         kept = len(self.loaded)
         if len(held) < kept or not all(map(operator.is_, held, self.loaded)):
             yield Write(self.native.clear, self.place)
@@ -189,23 +198,24 @@ class Items:
 
 
 class Members:
-    """A set, which holds only constants."""
+    """Fills a set, whose members a call compares with those that the trace saw."""
 
     def __init__(self, tracer: Tracer, real: Any, storage: Any, place: Place) -> None:
         self.tracer, self.real, self.storage, self.place = tracer, real, storage, place
-        self.loaded = frozenset(real)
         members = tracer.guards.fetch(place, "call", frozenset, place.name)
-        tracer.guards.check(members, "equal", self.loaded)
-        for member in self.loaded:
+        tracer.guards.check(members, "equal", frozenset(real))
+        for member in real:
             is_plain = isinstance(member, int | float | tuple) or kinds.is_constant(member)
             set.add(storage, member if is_plain else tracer.follow_constant(member, place.name))
+        self.loaded = set(set.__iter__(storage))
         tracer.holders.append(self)
 
     def writes(self) -> Iterator[Write]:
-        held = {self.tracer.real_key(member) for member in set.__iter__(self.storage)}
-        if held != self.loaded:
-            yield Write(set.clear, self.place)
-            yield Write(set.update, self.place, (frozenset(held),), self.place.name)
+        held = set(set.__iter__(self.storage))
+        for member in self.loaded - held:
+            yield Write(set.remove, self.place, (member,))
+        for member in held - self.loaded:
+            yield Write(set.add, self.place, (member,), f"a member of {self.place.name}")
 
 
 def _items_of_deque(deque: Any) -> tuple[Any, ...]:
@@ -307,10 +317,18 @@ def plain_type(kind: Any) -> Any:
     return kind._plain if is_lazy else kind
 
 
+def _fill_lazily(stand_in: Any, filler: Entries | Items) -> None:
+    if isinstance(filler, Entries):
+        stand_in[_UNREAD] = None
+    else:
+        stand_in.append(_UNREAD)
+    stand_in._filler = filler
+
+
 def lazy_dict(tracer: Tracer, real: Any, place: Place, spell: Speller) -> Any:
     """The caller has made sure that the place holds a dict."""
-    stand_in = _lazy_class(plain_type(type(real)) if type(real) in kinds.MAPPINGS else dict)()
-    stand_in._filler = Entries(tracer, real, stand_in, place, spell)
+    stand_in = _lazy_class(dict)()
+    _fill_lazily(stand_in, Entries(tracer, real, stand_in, place, spell))
     return tracer.remember(real, stand_in, place)
 
 
@@ -337,13 +355,13 @@ def fill(tracer: Tracer, real: Any, stand_in: Any, place: Place, *, lazily: bool
             Members(tracer, real, stand_in, place)
         return
     if lazily:
-        stand_in._filler = filler
+        _fill_lazily(stand_in, filler)
     else:
         filler.load_all()
 
 
 def follow(tracer: Tracer, value: Any, place: Place) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if kind not in (tuple, set, *kinds.MAPPINGS, *kinds.SEQUENCES):
         return NotImplemented
     tracer.guards.check(place, "type", kind)

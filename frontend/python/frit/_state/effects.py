@@ -197,7 +197,7 @@ class Builder:
     def _build_object(self, value: Any) -> Reference:
         """It is made empty and then filled, since it may hold itself."""
         kind = self.tracer.real_class(type(value))
-        native: Any = kinds.native_base(kind)
+        native = kinds.native_base(kind)
         made = self._call(functools.partial(native.__new__, kind))
         self._built[id(value)] = value, made
 
@@ -205,17 +205,12 @@ class Builder:
             self._call(function, made, *map(self._value, operands))
 
         if native is collections.defaultdict:
-            apply(native.default_factory.__set__, value.default_factory)
+            apply(object.__setattr__, "default_factory", value.default_factory)
         if native is collections.deque:
             apply(native.__init__, (), value.maxlen)
         if native in kinds.MAPPINGS:
             for key, item in native.items(value):
-                self._call(
-                    native.__setitem__,
-                    made,
-                    self._constant(self.tracer.real_key(key)),
-                    self._value(item),
-                )
+                apply(native.__setitem__, key, item)
         elif native in (set, *kinds.SEQUENCES):
             for item in native.__iter__(value):
                 apply(set.add if native is set else native.append, item)

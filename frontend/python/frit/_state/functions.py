@@ -143,18 +143,27 @@ def _follow_function(tracer: Tracer, real: Any, place: Place) -> Any:
 
 
 def _follow_single_dispatch(tracer: Tracer, real: Any, place: Place) -> Any:
-    def dispatch(first: Any, /, *args: Any, **kwargs: Any) -> Any:
-        kind = tracer.real_class(first.__class__)
+    def dispatch(kind: type) -> Any:
+        kind = tracer.real_class(kind)
         chosen = tracer.guards.fetch(place, "call", lambda real: real.dispatch(kind), place.name)
-        return tracer.follow(real.dispatch(kind), chosen)(first, *args, **kwargs)
+        return tracer.follow(real.dispatch(kind), chosen)
 
+    def call(first: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return dispatch(first.__class__)(first, *args, **kwargs)
+
+    vars(call).update(dispatch=dispatch, register=real.register)
     tracer.guards.check(place, "is", real)
-    return tracer.remember(real, dispatch, place)
+    return tracer.remember(real, call, place)
 
 
 def _attribute(tracer: Tracer, real: Any, attribute: str, place: Place, name: str = "") -> Any:
     where = tracer.guards.fetch(place, "attribute", attribute, name or f"{place.name}.{attribute}")
     return tracer.follow(getattr(real, attribute), where)
+
+
+def _bound_later(owner: Any, method: str) -> Any:
+    """An owner that cannot be followed raises only if its method is called."""
+    return lambda *args, **kwargs: getattr(owner, method)(*args, **kwargs)
 
 
 def _follow_wrapper(tracer: Tracer, real: Any, place: Place) -> Any:
@@ -167,8 +176,8 @@ def _follow_wrapper(tracer: Tracer, real: Any, place: Place) -> Any:
     tracer.guards.check(place, "type", kind)
     if kind is types.MethodType:
         return kind(part("__func__", place.name), part("__self__", "self"))
-    if kind is types.BuiltinMethodType:
-        return getattr(part("__self__"), part("__name__"))
+    if kind in kinds.BUILTIN_METHODS:
+        return _bound_later(part("__self__", place.name), part("__name__"))
     if kind in (staticmethod, classmethod):
         return kind(part("__func__", place.name))
     if kind is property:
@@ -216,10 +225,8 @@ def follow_module(tracer: Tracer, real: types.ModuleType) -> Any:
 
 def _is_wrapper(value: object) -> bool:
     kind = type(value)
-    if kind is types.BuiltinMethodType:
-        return isinstance(value.__self__, (set, *kinds.MAPPINGS, *kinds.SEQUENCES)) or hasattr(
-            type(value.__self__), "__dlpack__"
-        )  # type: ignore[attr-defined]
+    if kind in kinds.BUILTIN_METHODS:
+        return not kinds.is_constant(value)
     wrappers = (types.MethodType, staticmethod, classmethod, property, functools.cached_property)
     return kind in wrappers or issubclass(kind, functools.partial | _core.StatefulFunction)
 
@@ -230,4 +237,8 @@ def follow(tracer: Tracer, value: Any, place: Place) -> Any:
     if issubclass(type(value), types.ModuleType):
         tracer.guards.check(place, "is", value)
         return follow_module(tracer, value)
-    return _follow_wrapper(tracer, value, place) if _is_wrapper(value) else NotImplemented
+    if not _is_wrapper(value):
+        return NotImplemented
+    stand_in = _follow_wrapper(tracer, value, place)
+    # A stand-in that was remembered before, such as a wrapped function's, keeps its own origin.
+    return stand_in if tracer.origin(stand_in) else tracer.remember_origin(value, stand_in, place)

@@ -20,6 +20,7 @@ _STANDARD_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdli
 
 MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 SEQUENCES = (list, collections.deque)
+BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 # The built-in types whose instances, and those of their subclasses, can be rebuilt.
 FOLLOWED = (object, types.SimpleNamespace, tuple, set, *MAPPINGS, *SEQUENCES)
 
@@ -47,7 +48,7 @@ def is_library_class(kind: type) -> bool:
     return is_library(vars(module))
 
 
-def native_base(kind: type) -> type:
+def native_base(kind: type) -> Any:
     """The first class among its bases that is not written in Python."""
 
     def is_native(base: type) -> bool:
@@ -68,7 +69,7 @@ def slots_of(kind: type) -> dict[str, Any]:
     }
 
 
-def is_constant(value: object) -> bool:
+def is_constant(value: Any) -> bool:
     """Whether the value cannot change in a way that matters, so that equality is its guard."""
     kind = type(value)
     if kind in _IMMUTABLE or issubclass(kind, enum.Enum | logging.Logger | logging.LoggerAdapter):
@@ -76,11 +77,16 @@ def is_constant(value: object) -> bool:
     if issubclass(kind, type | types.FunctionType | types.MethodType | functools.partial):
         return False
     native = native_base(kind)
+    if kind in BUILTIN_METHODS:
+        owner = value.__self__
+        return isinstance(owner, type | types.ModuleType | int | float | tuple) or is_constant(
+            owner
+        )
     if native in FOLLOWED:
         return kind.__module__ in _VALUE_MODULES or _is_library_singleton(value)
     if kind.__module__ == "torch" and kind.__name__ in _IMMUTABLE_IN_TORCH:
         return True
-    has_value = native.__hash__ not in (None, object.__hash__)
+    has_value = native.__hash__ is not None and native.__hash__ is not object.__hash__
     is_descriptor = hasattr(native, "__get__") and native is kind
     return has_value or is_descriptor or (callable(value) and native is kind) or kind is slice
 

@@ -141,7 +141,7 @@ def _read_attribute(self: Any, name: str) -> Any:
 
 
 def _new_base() -> type:
-    """Each copy that has no copy among its bases gets one of these, so that any order of them works."""
+    """A base for a copy that has no copy among its bases. A shared one could break the MRO."""
 
     class StandIn:
         __slots__ = ()
@@ -221,7 +221,7 @@ def follow_attributes(tracer: Tracer, real: Any, stand_in: Any, place: Place) ->
         where = tracer.guards.fetch(place, "attribute", "__dict__", place.name)
     else:
         where = tracer.guards.fetch(place, "attributes", None, place.name)
-    kind = type(stand_in)
+    kind: Any = type(stand_in)
     is_lazy = kind.__getattribute__ is _read_attribute and kinds.native_base(kind) is object
     if is_lazy and tracer.known(attributes) is None:
         shared = containers.lazy_dict(tracer, attributes, where, spell)

@@ -9,13 +9,15 @@ from __future__ import annotations
 import builtins
 import contextvars
 import functools
+import importlib
 import os
+import pickle
 import random
 import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -55,8 +57,14 @@ _GENERATOR_MAKERS = {
     "numpy.random": {"default_rng", "RandomState", "PCG64", "MT19937", "Philox", "SFC64"},
     "random": {"Random", "SystemRandom"},
 }
+# These may draw from NumPy's global generator, in code that runs as it is.
+_DRAWING_LIBRARIES = ("scipy.stats", "pandas")
 _NUMBER_TYPES: dict[type, type] = {_numbers.Size: int, _numbers.Scalar: float}
-_LOCKS = (threading.Condition, threading.Semaphore, threading.Barrier)
+# These are written in Python, but a copy of one would not do its job.
+_NOT_COPIED = (
+    *(threading.Condition, threading.Semaphore, threading.Barrier),
+    *(weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet),
+)
 
 
 def _is_among(value: Any, table: dict[str, set[str]]) -> bool:
@@ -89,6 +97,12 @@ def _file_version(path: Any) -> tuple[int, ...] | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _numpy_state() -> object:
+    if sys.modules.keys().isdisjoint(_DRAWING_LIBRARIES):
+        return None
+    return pickle.dumps(np.random.get_state(legacy=False))
 
 
 class _Generator:
@@ -124,13 +138,16 @@ def _bound(function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[An
 
 
 class _TypeOf(type):
-    """The metaclass of the replacement for `type`, which sees through stand-ins but not tensors'."""
+    """Makes `type(n)` give `int` for a symbolic integer, and `dict` for a lazy dict."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if len(args) != 1:
             return type(*args, **kwargs)
         kind = type(args[0])
-        return _NUMBER_TYPES.get(kind) or containers.plain_type(kind)
+        return cls if kind is type else _NUMBER_TYPES.get(kind) or containers.plain_type(kind)
+
+    def __getitem__(cls, item: Any) -> Any:
+        return types.GenericAlias(type, item)
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, type)
@@ -149,6 +166,8 @@ class Outside:
         # By their positions among the call's tensors, and among its scalars.
         self.drawn_tensors: dict[int, str] = {}
         self.drawn_scalars: dict[int, str] = {}
+        self._numpy_state = _numpy_state()
+        self._calls_a_drawing_library = False
         self._replaced: dict[int, tuple[Any, Any]] = {}
         self.builtins = vars(builtins) | {
             "type": _Type,
@@ -171,7 +190,9 @@ class Outside:
     ) -> Any:
         """Every call runs `make` on the value at `place`. Gives a stand-in for its result."""
         tracer = self.tracer
+        self._check_numpys_generator()
         value = make(source)
+        self._numpy_state = _numpy_state()
         draw = Draw(0 if place is None else place.register, make)
         tracer.guards.draws.append(draw)
         if type(value) is float:
@@ -196,7 +217,16 @@ class Outside:
             "every call; draw an array or a float, or draw it outside and pass it in"
         )
 
-    def refuse_read_draws(self) -> None:
+    def _check_numpys_generator(self) -> None:
+        if self._calls_a_drawing_library and self._numpy_state not in (None, _numpy_state()):
+            raise TraceError(
+                "a library drew from NumPy's global generator while the function was traced, and "
+                "every call would get those numbers; draw them outside and pass them in"
+            )
+
+    def refuse_unseen_draws(self) -> None:
+        """Raises if the compiled code would be tied to the numbers that the trace drew."""
+        self._check_numpys_generator()
         for position, name in self.drawn_scalars.items():
             if self.tracer.trace.is_pinned(position):
                 raise TraceError(
@@ -208,7 +238,7 @@ class Outside:
         value = getattr(module, name)
         if isinstance(value, types.ModuleType):
             return functions.follow_module(self.tracer, value)
-        if value is os.environ or value is sys.argv:
+        if value is os.environ or value is sys.argv or value is sys.modules:
             return self.tracer.follow_constant(value, f"{module.__name__}.{name}")
         return self.replacement(value)
 
@@ -222,6 +252,8 @@ class Outside:
 
     def _replace(self, real: Any) -> Any:
         name = str(getattr(real, "__name__", ""))
+        if str(getattr(real, "__module__", "")).startswith(_DRAWING_LIBRARIES):
+            self._calls_a_drawing_library = True
         if is_generator(owner := getattr(real, "__self__", None)):
             return getattr(self.tracer.follow_constant(owner, "random"), name)
         if _is_among(real, _DRAWS):
@@ -232,13 +264,17 @@ class Outside:
             return functools.partial(self._read_file, real)
         if _is_among(real, _GENERATOR_MAKERS):
             return self._generator_maker(real)
+        if real is importlib.import_module:
+            return lambda *args, **kwargs: functions.follow_module(
+                self.tracer, real(*args, **kwargs)
+            )
         if real is os.getenv:
             return lambda *args, **kwargs: self.library_attribute(os, "environ").get(
                 *args, **kwargs
             )
         if isinstance(real, types.BuiltinFunctionType) and real in _math.REPLACEMENTS:
             return _math.REPLACEMENTS[real]
-        if not isinstance(real, type) and str(getattr(real, "__module__", "")).startswith("numpy"):
+        if isinstance(real, Hashable) and str(getattr(real, "__module__", "")).startswith("numpy"):
             return _tracing.adapter("numpy").REPLACEMENTS.get(real, real)
         return real
 
@@ -335,14 +371,13 @@ def follow(tracer: Tracer, value: Any, place: Place) -> Any:
     if kind in (weakref.ref, contextvars.ContextVar, threading.Event):
         guards.check(place, "type", kind)
         return tracer.remember(value, _follow_reference(tracer, value, place), place)
-    if isinstance(value, _LOCKS):
+    if isinstance(value, _NOT_COPIED):
         guards.check(place, "type", kind)
         return tracer.remember(value, unfollowed.stand_in(value, place.name), place)
-    if callable(value) and not _is_users_callable(value):
-        if (replacement := tracer.outside.replacement(value)) is not value:
-            guards.check(place, "equal", value)
-            return replacement
-    return NotImplemented
+    if _is_users_callable(value) or tracer.outside.replacement(value) is value:
+        return NotImplemented
+    guards.check(place, "equal", value)
+    return tracer.outside.replacement(value)
 
 
 def _is_users_callable(value: Any) -> bool:

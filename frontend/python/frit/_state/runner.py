@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from frit import _core, _tracing
-from frit._errors import ArgumentError, TraceError
-from frit._state import arguments, plain
+from frit._errors import ArgumentError, Error, TraceError, refusals
+from frit._state import arguments, containers, plain
 from frit._state.effects import Builder, Effects, is_plain_tree
 from frit._state.guards import Guards, Place
 from frit._state.tracer import History, Tracer
@@ -31,12 +31,13 @@ class Runner:
     def trace(self, trace: _core.Trace, roots: Sequence[Any]) -> Traced:
         tracer = Tracer(trace, len(roots), self.history)
         values = Values(tracer)
-        with contextlib.closing(tracer), _tracing.serving(values):
+        with contextlib.closing(tracer), _tracing.serving(values), refusals() as refused:
             body = tracer.follow(self.body, Place(arguments.FUNCTION, _name_of(self.body)))
             args, kwargs = arguments.follow_arguments(tracer, roots)
             traced = _finish(tracer, _tracing.run(body, args, kwargs))
+            _raise_if_swallowed(refused)
             values.refuse_lost_writes()
-            tracer.outside.refuse_read_draws()
+            tracer.outside.refuse_unseen_draws()
             return traced
 
     def inline(self, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
@@ -74,6 +75,14 @@ def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", "self"))
 
 
+def _raise_if_swallowed(refused: list[Error]) -> None:
+    """A function that catches a refusal takes a path that the plain one does not."""
+    for error in refused:
+        catcher = error.__traceback__
+        if catcher is not None and containers.entries_of(catcher.tb_frame.f_globals) is not None:
+            raise error
+
+
 def _finish(tracer: Tracer, result: Any) -> Traced:
     # Reading a holder's writes may follow more state.
     writes = [(holder, list(holder.writes())) for holder in list(tracer.holders)]
@@ -96,7 +105,8 @@ def _distinct(tracer: Tracer, written: list[Any]) -> list[Place]:
     written_kinds = {type(holder.real) for holder in written}
     written_ids = {id(holder.real) for holder in written}
     places: dict[int, Place] = {}
-    for each in (*tracer.instances, *(h for h in tracer.holders if type(h.real) in written_kinds)):
+    at_risk: list[Any] = [holder for holder in tracer.holders if type(holder.real) in written_kinds]
+    for each in tracer.instances + at_risk:
         first = places.setdefault(id(each.real), each.place)
         if first.register != each.place.register and id(each.real) in written_ids:
             raise TraceError(

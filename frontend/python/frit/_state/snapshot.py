@@ -68,12 +68,13 @@ class Snapshot:
         ]
 
     def undo_tensors(self) -> list[tuple[str, Tensor, Tensor]]:
-        """Gives the name of each tensor that had changed, the tensor, and what it had come to hold."""
+        """Gives each tensor that had changed, with its name and what it had come to hold."""
         changed = [each for each in self._tensors if not _core.have_same_elements(*each[1:])]
-        written = [(name, tensor, tensor.clone()) for name, tensor, _ in changed if not name]
-        for name, tensor, saved in changed:
-            if name and not _core.have_same_elements(tensor, saved):
-                written.append((name, tensor, saved))
+        written = []
+        for (name, tensor, saved), values in [(each, each[1].clone()) for each in changed]:
+            # A named tensor that lies in one with no name has been restored with that.
+            if not name or not _core.have_same_elements(tensor, saved):
+                written.append((name, tensor, values))
             tensor.copy_(saved)
         return written
 
@@ -173,7 +174,7 @@ class Snapshot:
                 self._add(_cell_part(variable, cell))
 
     def _visit_dict(self, mapping: Any, spell: Callable[[Any], str]) -> None:
-        native: Any = kinds.native_base(type(mapping))
+        native = kinds.native_base(type(mapping))
 
         def write(saved: dict[Any, Any]) -> None:
             native.clear(mapping)
@@ -183,7 +184,7 @@ class Snapshot:
         self._add(_Part(spell, lambda: dict(native.items(mapping)), write))
 
     def _visit_object(self, name: str, value: Any) -> None:
-        native: Any = kinds.native_base(type(value))
+        native = kinds.native_base(type(value))
         self._pending.append((name, type(value)))
         if native in kinds.MAPPINGS:
             self._visit_dict(value, lambda key: f"{name}[{key!r}]")

@@ -74,9 +74,10 @@ class Tracer:
         self._by_stand_in[id(stand_in)] = followed
         return stand_in
 
-    def remember_argument(self, real: Any, stand_in: Any, place: Place) -> None:
-        """For a tensor, which is an input of its own even if state holds it too."""
+    def remember_origin(self, real: Any, stand_in: Any, place: Place) -> Any:
+        """For a value that gets another stand-in if the function reaches it another way."""
         self._by_stand_in[id(stand_in)] = Followed(real, stand_in, place)
+        return stand_in
 
     def known(self, real: Any) -> Followed | None:
         return self._by_real.get(id(real))
@@ -84,7 +85,7 @@ class Tracer:
     def origin(self, stand_in: Any) -> Followed | None:
         return self._by_stand_in.get(id(stand_in))
 
-    def real_class(self, kind: type) -> type:
+    def real_class(self, kind: type) -> Any:
         origin = self.origin(kind)
         return containers.plain_type(kind) if origin is None else origin.real
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import io
 import types
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -74,7 +73,7 @@ def guard_methods(tracer: Tracer, kind: type) -> None:
     """An enum's methods run with their real globals, so calls are guarded on those they name."""
     if not issubclass(kind, enum.Enum) or kinds.is_library_class(kind):
         return
-    pending: list[Callable[..., Any] | None] = [
+    pending: list[Any] = [
         getattr(member, "fget", None) or getattr(member, "__func__", member)
         for base in kind.__mro__
         for member in vars(base).values()

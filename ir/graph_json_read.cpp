@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "ir/dtypes.h"
+#include "ir/environment.h"
 #include "ir/graph_json.h"
 #include "ir/interface.h"
 #include "ir/json.h"
@@ -509,7 +510,7 @@ class Reader {
 }  // namespace
 
 SavedGraph from_json(std::string_view text) {
-  return Reader().read(Json::parse(text));
+  return in_standard_environment([text] { return Reader().read(Json::parse(text)); });
 }
 
 }  // namespace frit::ir

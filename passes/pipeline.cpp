@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/environment.h"
 #include "ir/verify.h"
 #include "passes/assemble.h"
 #include "passes/cpu_launches.h"
@@ -67,11 +68,9 @@ ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir
   return program;
 }
 
-}  // namespace
-
-Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
-                         const PassObserver& observe, std::vector<bool> may_freeze,
-                         Decisions* decisions) {
+Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
+                       const PassObserver& observe, std::vector<bool> may_freeze,
+                       Decisions* decisions) {
   const PassObserver finished = [&observe](std::string_view pass, const ir::Graph* graph) {
     if (graph != nullptr) {
       ir::verify(*graph);
@@ -121,6 +120,15 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
       make_program(graph, std::move(functional.boundary), target, finished, decisions);
   compilation.decomposed = std::move(graph);
   return compilation;
+}
+
+}  // namespace
+
+Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
+                         const PassObserver& observe, std::vector<bool> may_freeze,
+                         Decisions* decisions) {
+  return ir::in_standard_environment(
+      [&] { return run_passes(traced, target, observe, std::move(may_freeze), decisions); });
 }
 
 }  // namespace frit::passes

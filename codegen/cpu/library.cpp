@@ -21,6 +21,7 @@
 
 #include "codegen/cpu/jit.h"
 #include "codegen/disk_cache.h"
+#include "ir/environment.h"
 #include "ir/fail.h"
 #include "runtime/allocator.h"
 #include "runtime/fork.h"
@@ -150,7 +151,7 @@ class Libraries {
     const std::scoped_lock loading(entry->mutex);
     if (!entry->library) {
       runtime::require_free_memory(bytes_for_llvm);
-      entry->library.emplace(make_object());
+      ir::run_in_standard_environment([&] { entry->library.emplace(make_object()); });
     }
     return {entry, &*entry->library};
   }

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "codegen/disk_cache.h"
+#include "ir/environment.h"
 #include "ir/fail.h"
 #include "runtime/gpu/shared_library.h"
 
@@ -62,8 +63,10 @@ class Rtc {
 
     std::vector<const char*> words;
     std::ranges::transform(options, std::back_inserter(words), &std::string::c_str);
-    const int status = function<int, void*, int, const char**>("CompileProgram")(
-        handle, static_cast<int>(words.size()), words.data());
+    const int status = ir::in_standard_environment([&] {
+      return function<int, void*, int, const char**>("CompileProgram")(
+          handle, static_cast<int>(words.size()), words.data());
+    });
     std::string log = fetch(handle, "ProgramLog");
     log.resize(std::min(log.find('\0'), log.size()));
     if (status != 0) {

@@ -10,6 +10,7 @@
 #include "codegen/gpu/device_library.h"
 #include "codegen/gpu/memory.h"
 #include "ir/combine.h"
+#include "ir/environment.h"
 #include "ir/fail.h"
 
 namespace frit::codegen::gpu {
@@ -299,9 +300,11 @@ std::string source_text(const ir::Program& program, const Architecture& architec
   Unit unit;
   std::string kernels;
   for (std::size_t number = 0; number < launches.size(); ++number) {
-    kernels += '\n' + KernelWriter(kernel_name(number), *program.kernels[number], *launches[number],
-                                   architecture.warp_lanes, unit)
-                          .write();
+    kernels += '\n' + ir::in_standard_environment([&] {
+                 return KernelWriter(kernel_name(number), *program.kernels[number],
+                                     *launches[number], architecture.warp_lanes, unit)
+                     .write();
+               });
   }
   std::string functions;
   for (const auto& [name, definition] : unit.functions) {

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 
+#include "runtime/cpu_quota.h"
+#include "runtime/float_state.h"
 #include "runtime/fork.h"
 
 namespace frit::runtime {
@@ -22,8 +25,15 @@ double work_of(std::int64_t items, std::int64_t item_cost) {
   return static_cast<double>(items) * static_cast<double>(std::max<std::int64_t>(item_cost, 1));
 }
 
+/// OpenMP counts the processors that the process may use, but not the share of their time.
+int default_team_size() {
+  static const int limit =
+      std::getenv("OMP_NUM_THREADS") != nullptr ? most_workers : cpu_quota().value_or(most_workers);
+  return std::min(omp_get_max_threads(), limit);
+}
+
 int team_size(int threads) {
-  return std::min(threads > 0 ? threads : omp_get_max_threads(), most_workers);
+  return std::min(threads > 0 ? threads : default_team_size(), most_workers);
 }
 
 /// A range cut into one share of a few chunks for each worker. A worker begins with its own share,
@@ -94,17 +104,27 @@ void parallel_for(std::int64_t items, std::int64_t item_cost, int threads, Range
 
   Shares shares(items, work_of(items, item_cost), workers);
   std::exception_ptr error;
+  const FloatState callers = FloatState::current();
+  std::atomic<int> raised = 0;
   // The team keeps its full size, because libgomp ends the threads that a smaller one leaves out.
 #pragma omp parallel num_threads(team_size(threads))
   {
     try {
       if (const int worker = omp_get_thread_num(); worker < workers) {
+        // The pool may serve other libraries too, so each thread gets its own mode back.
+        const FloatScope scope(callers);
         shares.work(worker, body);
+        if (const int flags = FloatState::current().raised(); flags != callers.raised()) {
+          raised |= flags;
+        }
       }
     } catch (...) {
 #pragma omp critical(frit_parallel_for)
       error = std::current_exception();
     }
+  }
+  if (raised != 0) {
+    callers.with_raised(raised).install();
   }
   if (error) {
     std::rethrow_exception(error);

@@ -29,8 +29,9 @@ int worker_count(std::int64_t items, std::int64_t item_cost, int threads);
 
 /// Calls `body` on disjoint, non-empty ranges that cover [0, items). Calls that overlap in time
 /// have different worker numbers. `item_cost` is roughly the instructions in one item. A thread
-/// count of 0 stands for OpenMP's own, and 1 never enters OpenMP. If calls throw, one of the
-/// exceptions is rethrown.
+/// count of 0 stands for OpenMP's own, within the process's CPU quota, and 1 never enters OpenMP.
+/// Every call runs in the caller's floating-point mode, and the caller gets the flags of their
+/// faults. If calls throw, one of the exceptions is rethrown.
 void parallel_for(std::int64_t items, std::int64_t item_cost, int threads, RangeBody body);
 
 }  // namespace frit::runtime

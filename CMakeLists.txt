@@ -25,6 +25,8 @@ frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_
 # See runtime/fork.cpp.
 target_link_options(frit_runtime INTERFACE
   LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
+# See runtime/exit.cpp.
+target_link_options(frit_runtime INTERFACE LINKER:--wrap=__cxa_atexit,-z,nodelete)
 frit_embed_page(frit_frontend)
 frit_add_library(ir passes runtime codegen frontend)
 

@@ -66,6 +66,7 @@ void show(const std::string& title, const std::string& text, int max_lines) {
 
 int main(int argc, char** argv) try {
   const auto compiled = frit::compile(lstm_cell);
+  frit::manual_seed(0);
   const Tensor gates = frit::randn({256, 4096});
   const Tensor cell = frit::randn({256, 1024});
   compiled.prepare(gates, cell);

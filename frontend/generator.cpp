@@ -1,8 +1,10 @@
 #include "frontend/generator.h"
 
 #include <frit/ops/random.h>
+#include <pthread.h>
 
 #include <atomic>
+#include <random>
 
 #include "frontend/sandbox.h"
 #include "frontend/trace.h"
@@ -19,10 +21,36 @@ std::uint64_t mix(std::uint64_t bits) {
   return bits ^ (bits >> 31);
 }
 
-std::atomic<std::uint64_t>& shared_state() {
-  static std::atomic<std::uint64_t> state = 0;
-  return state;
+std::uint64_t entropy() {
+  std::random_device device;
+  return std::uint64_t{device()} << 32 | device();
 }
+
+/// The process's generator. Until the user seeds it, it differs in each process, forked or not.
+struct SharedGenerator {
+  SharedGenerator() { pthread_atfork(nullptr, nullptr, after_fork_in_child); }
+
+  static SharedGenerator& instance() {
+    static SharedGenerator generator;
+    return generator;
+  }
+
+  static void after_fork_in_child() {
+    if (!instance().is_seeded) {
+      instance().state = entropy();
+    }
+  }
+
+  std::atomic<std::uint64_t> state = entropy();
+  std::atomic<bool> is_seeded = false;
+};
+
+std::atomic<std::uint64_t>& shared_state() {
+  return SharedGenerator::instance().state;
+}
+
+// Made now, because a fork in the middle of that could deadlock with `pthread_atfork`.
+[[maybe_unused]] const SharedGenerator& made_at_load = SharedGenerator::instance();
 
 }  // namespace
 
@@ -35,6 +63,7 @@ void manual_seed(std::uint64_t seed) {
   if (frontend::Sandbox* sandbox = frontend::Sandbox::current()) {
     sandbox->generator().seed(seed);
   } else {
+    SharedGenerator::instance().is_seeded = true;
     shared_state() = mix(seed);
   }
 }

@@ -10,6 +10,7 @@
 #include "ir/fail.h"
 #include "ir/layout.h"
 #include "ir/size_text.h"
+#include "runtime/interrupts.h"
 
 namespace frit::frontend {
 namespace {
@@ -190,12 +191,14 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
   const auto tensor_of = [&](ir::ValueId value) { return values[value.node].at(value.result); };
 
   std::size_t next_input = 0;
+  runtime::InterruptPoll poll;
   for (std::size_t index = 0; index + 1 < nodes.size(); ++index) {
     const ir::Node& node = nodes[index];
     if (node.kind == ir::Node::Kind::placeholder) {
       values[index] = {as_declared(inputs[next_input++], node.types.front())};
       continue;
     }
+    poll.between_steps();
     ir::Call<Tensor> call = node.call.map(tensor_of);
     convert_sizes(call.arguments, [symbols](const SymInt& size) { return bound(size, symbols); });
     const SourceHook hook([&node] { return node.source; });

@@ -5,6 +5,7 @@
 
 #include "ir/fail.h"
 #include "runtime/attention.h"
+#include "runtime/interrupts.h"
 #include "runtime/product_steps.h"
 #include "runtime/sort.h"
 #include "runtime/threads.h"
@@ -106,7 +107,11 @@ Executable::Executable(ir::Program program, MachineCode code)
 Results Executable::run(std::span<const Array* const> inputs, std::span<const std::int64_t> symbols,
                         int threads, std::span<double> step_seconds) const {
   Run run(program_, inputs, symbols, threads);
+  InterruptPoll poll(program_.steps.size() > 1);
   for (std::size_t index = 0; index < program_.steps.size(); ++index) {
+    if (index > 0) {
+      poll.between_steps();
+    }
     const StepTimer timer(step_seconds.empty() ? nullptr : &step_seconds[index]);
     if (const auto* launch = std::get_if<ir::Launch>(&program_.steps[index])) {
       run.launch(*launch, code_.kernels[launch->kernel]);

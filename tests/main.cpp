@@ -1,5 +1,6 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
+#include <frit/ops/random.h>
 
 #include <cstdlib>
 
@@ -10,5 +11,6 @@ int main(int count, char** arguments) {
   const frit::testing::ScratchFolder cache;
   setenv("FRIT_CACHE_DIR", cache.path().c_str(), 1);
   unsetenv("FRIT_CACHE_MB");
+  frit::manual_seed(0);
   return doctest::Context(count, arguments).run();
 }

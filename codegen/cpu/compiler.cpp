@@ -10,7 +10,9 @@
 #include "codegen/cpu/jit.h"
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/product_kernels.h"
+#include "ir/environment.h"
 #include "runtime/fork.h"
+#include "runtime/interrupts.h"
 #include "runtime/threads.h"
 
 namespace frit::codegen::cpu {
@@ -25,10 +27,13 @@ Libraries libraries_of(const ir::Program& program, int threads) {
   Libraries libraries(program.kernels.size());
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
+    runtime::InterruptPoll poll;
     for (std::size_t number = next++; number < libraries.size(); number = next++) {
       const ir::LoopNest& nest = *program.kernels[number];
-      libraries[number] = library_for(
-          to_string(nest), [&](Module& module) { emit_kernel(module, kernel_name, nest); });
+      const std::string text = ir::in_standard_environment([&] { return to_string(nest); });
+      libraries[number] =
+          library_for(text, [&](Module& module) { emit_kernel(module, kernel_name, nest); });
+      poll.between_steps();
     }
   };
   const int workers =
@@ -37,7 +42,13 @@ Libraries libraries_of(const ir::Program& program, int threads) {
   for (std::future<void>& helper : helpers) {
     helper = std::async(std::launch::async | std::launch::deferred, work);
   }
-  work();
+  try {
+    work();
+  } catch (...) {
+    // The helpers are waited for, so they must start nothing more.
+    next = libraries.size();
+    throw;
+  }
   for (std::future<void>& helper : helpers) {
     helper.get();
   }
@@ -74,12 +85,12 @@ runtime::MachineCode compile(const ir::Program& program, int threads) {
 
 std::string llvm_text(const ir::Program& program) {
   const runtime::ForkDelay delay;
-  return optimized_text(module_of(program));
+  return ir::in_standard_environment([&] { return optimized_text(module_of(program)); });
 }
 
 std::string assembly_text(const ir::Program& program) {
   const runtime::ForkDelay delay;
-  return assembly_text(module_of(program));
+  return ir::in_standard_environment([&] { return assembly_text(module_of(program)); });
 }
 
 }  // namespace frit::codegen::cpu

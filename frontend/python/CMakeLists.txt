@@ -19,6 +19,9 @@ file(WRITE ${metadata}/entry_points.txt
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(frit_python_module NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN frit ${sources})
 target_link_libraries(frit_python_module PRIVATE frit_internal Python::NumPy)
+# See process.cpp.
+target_link_options(frit_python_module PRIVATE
+  LINKER:--wrap=__gxx_personality_v0,--wrap=PyGILState_Ensure)
 set_target_properties(frit_python_module PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -15,6 +15,11 @@ def scratch_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    frit.manual_seed(0)
+
+
 @pytest.fixture
 def planted_faults():
     """Makes this thread's compiles wrong, in the ways that tests/support/planted_faults.h lists."""

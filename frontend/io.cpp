@@ -2,6 +2,7 @@
 
 #include "frontend/access.h"
 #include "frontend/devices.h"
+#include "runtime/file_kinds.h"
 #include "runtime/npy.h"
 #include "runtime/safetensors.h"
 
@@ -24,6 +25,7 @@ NamedTensors load_safetensors(const std::string& path) {
 }
 
 void save_safetensors(const std::string& path, const NamedTensors& tensors) {
+  runtime::refuse_foreign_suffix(path, "a safetensors file", {".safetensors"});
   runtime::NamedArrays arrays;
   for (const auto& [name, tensor] : tensors) {
     arrays.emplace(name, frontend::moved_to({}, frontend::array_of(tensor)));

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <span>
 
-#include "frontend/sandbox.h"
 #include "ir/interface.h"
 #include "ir/json.h"
 #include "ir/layout.h"
 #include "runtime/eager/elements.h"
 #include "runtime/file.h"
+#include "runtime/file_kinds.h"
 
 namespace frit::frontend {
 namespace {
@@ -126,9 +126,7 @@ runtime::NamedArrays store(std::vector<Member> members) {
   return tensors;
 }
 
-}  // namespace
-
-ModelFile read_model(const std::filesystem::path& path) {
+ModelFile read_model_or_graph(const std::filesystem::path& path) {
   ModelFile model;
   bool holds_weights = false;
   runtime::with_path(path, [&] { holds_weights = is_safetensors(path); });
@@ -156,18 +154,29 @@ ModelFile read_model(const std::filesystem::path& path) {
   return model;
 }
 
-void save_model(const std::filesystem::path& path, ir::SavedGraph saved,
-                const runtime::NamedArrays& weights) {
+}  // namespace
+
+ModelFile read_model(const std::filesystem::path& path) {
+  ModelFile model;
+  runtime::naming_wrong_kinds(path, "a model or a graph", {".safetensors"},
+                              [&] { model = read_model_or_graph(path); });
+  return model;
+}
+
+void check_model_path(const std::filesystem::path& path) {
+  runtime::refuse_foreign_suffix(path, "a model of frit's", {".frit", ".safetensors"});
+  runtime::check_writable(path);
+}
+
+void save_model(const std::filesystem::path& path, ModelFile model) {
+  ir::SavedGraph& saved = model.saved;
   const auto interface = std::make_shared<Interface>(interface_of(saved));
   std::vector<Member> members;
   for (Interface::Input& input : interface->inputs) {
-    if (const auto found = weights.find(input.name); found != weights.end()) {
-      members.push_back({&input, found->second});
+    if (input.placeholder && model.weights[*input.placeholder]) {
+      members.push_back({&input, *model.weights[*input.placeholder]});
     }
   }
-  std::vector<Array*> arrays(members.size());
-  std::ranges::transform(members, arrays.begin(), [](Member& member) { return &member.array; });
-  bring_to_cpu(arrays);
   const runtime::NamedArrays tensors = store(std::move(members));
 
   saved.interface = interface;
@@ -175,6 +184,12 @@ void save_model(const std::filesystem::path& path, ir::SavedGraph saved,
   // A graph that is past the format's limits is refused now, and not where it is deployed.
   runtime::with_path(path, [&] { ir::from_json(graph); });
   runtime::write_safetensors(path, tensors, {{graph_key, graph}});
+}
+
+void forget_sources(ir::Graph& graph) {
+  for (std::size_t node = 0; node < graph.nodes().size(); ++node) {
+    graph.set_source(node, {});
+  }
 }
 
 }  // namespace frit::frontend

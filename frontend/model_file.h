@@ -20,9 +20,14 @@ struct ModelFile {
 /// Takes a bare graph too, which holds no weights.
 ModelFile read_model(const std::filesystem::path& path);
 
-/// The inputs whose names are in `weights` become weights. Those arrays have their placeholders'
-/// types, and keep their strides and the memory that they share.
-void save_model(const std::filesystem::path& path, ir::SavedGraph saved,
-                const runtime::NamedArrays& weights);
+/// Raises if a model cannot be saved there, or if the suffix is that of another format.
+void check_model_path(const std::filesystem::path& path);
+
+/// The weights are on the CPU and have their placeholders' types. They keep their strides and the
+/// memory that they share.
+void save_model(const std::filesystem::path& path, ModelFile model);
+
+/// Takes the lines and file names of the user's program off the nodes.
+void forget_sources(ir::Graph& graph);
 
 }  // namespace frit::frontend

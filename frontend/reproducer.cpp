@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "frontend/model_file.h"
 #include "ir/interface.h"
 #include "ir/layout.h"
 #include "runtime/file.h"
@@ -9,6 +10,17 @@
 
 namespace frit::detail {
 namespace {
+
+/// In the metadata of a file of inputs.
+constexpr const char* inputs_key = "frit.reproducer";
+
+bool holds_reproducer_inputs(const std::string& path) {
+  try {
+    return runtime::read_safetensors_metadata(path).contains(inputs_key);
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 ir::Interface interface_for(const Reproducer& reproducer) {
   const ir::Graph& graph = reproducer.saved.graph;
@@ -36,7 +48,12 @@ std::string Reproducer::to_json() const {
   return ir::to_json(named);
 }
 
-void Reproducer::save(const std::string& path) const {
+void Reproducer::save(const std::string& path, bool sources) const {
+  check_reproducer_paths(path);
+  Reproducer written = *this;
+  if (!sources) {
+    frontend::forget_sources(written.saved.graph);
+  }
   runtime::NamedArrays arrays;
   for (const ir::Interface::Input& input : interface_for(*this).inputs) {
     const runtime::Array& array = inputs[input.placeholder.value()];
@@ -46,8 +63,8 @@ void Reproducer::save(const std::string& path) const {
   const std::string inputs_path = inputs_path_for(path);
   // Neither file is replaced unless both could be written.
   std::optional<runtime::OutputFile> graph_file;
-  runtime::with_path(path, [&] { graph_file.emplace(path).write(to_json()); });
-  runtime::write_safetensors(inputs_path, arrays);
+  runtime::with_path(path, [&] { graph_file.emplace(path).write(written.to_json()); });
+  runtime::write_safetensors(inputs_path, arrays, {{inputs_key, "inputs"}});
   runtime::with_path(path, [&] { graph_file->commit(); });
 }
 
@@ -58,6 +75,22 @@ std::string inputs_path_for(const std::string& graph_path) {
          graph_path);
   }
   return graph_path.substr(0, graph_path.size() - ending.size()) + ".safetensors";
+}
+
+void check_reproducer_paths(const std::string& graph_path) {
+  namespace fs = std::filesystem;
+  const std::string inputs_path = inputs_path_for(graph_path);
+  std::error_code missing;
+  if (fs::exists(fs::symlink_status(inputs_path, missing)) &&
+      !(fs::exists(graph_path, missing) && holds_reproducer_inputs(inputs_path))) {
+    fail(Error::Kind::argument,
+         "the inputs of {} would replace {}, which is another file; remove that, or choose another "
+         "name",
+         graph_path, inputs_path);
+  }
+  for (const std::string& path : {graph_path, inputs_path}) {
+    runtime::check_writable(path);
+  }
 }
 
 }  // namespace frit::detail

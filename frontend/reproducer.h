@@ -22,11 +22,14 @@ struct Reproducer {
 
   /// Every input has a name of its own, and the frozen ones are weights.
   [[nodiscard]] std::string to_json() const;
-  /// Writes that, and the inputs beside it.
-  void save(const std::string& path) const;
+  /// Writes that, and the inputs beside it. `sources` keeps the lines of the user's program.
+  void save(const std::string& path, bool sources = false) const;
 };
 
 /// "case.safetensors" for "case.json". Raises unless the path ends in ".json".
 std::string inputs_path_for(const std::string& graph_path);
+/// Raises unless both files can be written. The user has not named that of the inputs, so it may
+/// replace only the inputs of the reproducer that the graph replaces.
+void check_reproducer_paths(const std::string& graph_path);
 
 }  // namespace frit::detail

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "frontend/model_file.h"
+#include "frontend/pruning/prune.h"
+#include "frontend/sandbox.h"
 #include "frontend/variant_cache.h"
 #include "ir/fail.h"
 
@@ -177,7 +179,8 @@ Result Saver::scalar_result(std::size_t position) const {
 }
 
 void Saver::save(const std::filesystem::path& path, Result returns,
-                 const runtime::NamedArrays& known, bool isolated_writes) const {
+                 const Settings& settings) const {
+  check_model_path(path);
   const std::size_t leaves =
       variant_->signature.tensors.size() + variant_->signature.scalars.size();
   std::set<std::string> taken;
@@ -189,23 +192,29 @@ void Saver::save(const std::filesystem::path& path, Result returns,
   }
 
   ir::SavedGraph saved = variant_->traced;
-  Interface interface{inputs_, std::move(returns), saved.interface->fixed_layouts, isolated_writes};
-  runtime::NamedArrays weights;
+  Interface interface{inputs_, std::move(returns), saved.interface->fixed_layouts,
+                      settings.isolated_writes};
+  std::vector<std::optional<runtime::Array>> weights(variant_->sources.size());
+  std::vector<runtime::Array*> arrays;
   for (Interface::Input input : std::span(saved.interface->inputs).subspan(leaves)) {
     const Tensor& captured = variant_->sources[input.placeholder.value_or(0)].captured;
     if (captured.defined()) {
-      input.name = name_among(known, array_of(captured)).value_or(input.name);
+      input.name = name_among(settings.known, array_of(captured)).value_or(input.name);
     }
     while (!taken.insert(input.name).second) {
       input.name += '_';
     }
     if (captured.defined()) {
-      weights.emplace(input.name, array_of(captured));
+      arrays.push_back(&weights[*input.placeholder].emplace(array_of(captured)));
     }
     interface.inputs.push_back(std::move(input));
   }
   saved.interface = std::make_shared<Interface>(std::move(interface));
-  save_model(path, std::move(saved), weights);
+  if (!settings.sources) {
+    forget_sources(saved.graph);
+  }
+  bring_to_cpu(arrays);
+  save_model(path, without_needless_data({std::move(saved), std::move(weights)}));
 }
 
 }  // namespace frit::frontend
@@ -231,5 +240,5 @@ void frit::detail::Function::save(const std::string& path, const std::vector<std
          "save: the newest variant was compiled for `into`; reset the function, and call or "
          "prepare it");
   }
-  saver.save(path, frontend::flat_results(of_results(saver.result_outline()), saver));
+  saver.save(path, frontend::flat_results(of_results(saver.result_outline()), saver), {});
 }

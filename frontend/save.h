@@ -33,9 +33,16 @@ class Saver {
   void add_constant(std::string name, ir::Argument value);
   [[nodiscard]] ir::Interface::Result scalar_result(std::size_t position) const;
 
-  /// A captured tensor takes its name from `known`, if it is there.
+  struct Settings {
+    /// A captured tensor takes its name from these, if it is among them.
+    runtime::NamedArrays known = {};
+    bool isolated_writes = false;
+    /// Whether the nodes keep the lines of the user's program.
+    bool sources = false;
+  };
+  /// The file holds only the data that calls need.
   void save(const std::filesystem::path& path, ir::Interface::Result returns,
-            const runtime::NamedArrays& known = {}, bool isolated_writes = false) const;
+            const Settings& settings) const;
 
  private:
   std::shared_ptr<const Variant> variant_;

@@ -35,7 +35,11 @@ class InputFile {
 };
 
 /// A file that replaces what was at its path, whole, on `commit`, and otherwise leaves no trace.
-/// A device or a pipe cannot be replaced, and is written directly.
+/// It follows symbolic links, and raises unless the user may write the old file.
+///
+/// The contents go to a new file, which is renamed. Where that would lose the old file's hard
+/// links, owner or attributes, or is not allowed, `commit` copies them into the old file instead. A
+/// device or a pipe is written directly.
 class OutputFile {
  public:
   explicit OutputFile(const std::filesystem::path& path);
@@ -48,10 +52,19 @@ class OutputFile {
   void commit();
 
  private:
+  void start_replacement();
+  void copy_into_old_file();
+
   std::filesystem::path target_;
+  /// The name of `file_`, while it is to be renamed.
   std::filesystem::path temporary_;
   FileHandle file_;
+  /// Null unless there was a regular file at the path.
+  FileHandle old_file_;
 };
+
+/// Raises now what making an `OutputFile` would raise later. A pipe is not opened.
+void check_writable(const std::filesystem::path& path);
 
 /// Runs `work`, and puts the path in front of any error's message.
 void with_path(const std::filesystem::path& path, const std::function<void()>& work);

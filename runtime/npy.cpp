@@ -8,6 +8,7 @@
 #include "ir/fail.h"
 #include "ir/json.h"
 #include "runtime/array_file.h"
+#include "runtime/file_kinds.h"
 
 namespace frit::runtime {
 namespace {
@@ -213,11 +214,13 @@ std::string header_for(const Array& array) {
 
 Array read_npy(const std::filesystem::path& path) {
   Array array;
-  with_path(path, [&] { array = read_array(InputFile(path)); });
+  naming_wrong_kinds(path, "a .npy file", {".npy"},
+                     [&] { with_path(path, [&] { array = read_array(InputFile(path)); }); });
   return array;
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
+  refuse_foreign_suffix(path, "a .npy file", {".npy"});
   with_path(path, [&] {
     const std::string header = header_for(array);
     OutputFile file(path);

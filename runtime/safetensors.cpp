@@ -7,6 +7,7 @@
 #include "ir/fail.h"
 #include "ir/json.h"
 #include "runtime/array_file.h"
+#include "runtime/file_kinds.h"
 
 namespace frit::runtime {
 namespace {
@@ -87,24 +88,42 @@ void check_tiling(const std::vector<Entry>& entries, std::int64_t data_bytes) {
   }
 }
 
-NamedArrays read_arrays(const InputFile& file, Metadata* metadata) {
+struct Header {
+  ir::Json json;
+  /// Where the tensors begin.
+  std::int64_t end;
+};
+
+Header read_header(const InputFile& file) {
   const std::uint64_t length = from_little_endian(file.read(0, length_bytes));
   if (length > ir::max_json_bytes) {
     fail(Error::Kind::format,
          "not a safetensors file, or past the limit: it claims a header of {} bytes, above {}",
          length, ir::max_json_bytes);
   }
-  const std::int64_t start = length_bytes + static_cast<std::int64_t>(length);
-  const ir::Json header = ir::Json::parse(file.read(length_bytes, start - length_bytes));
+  const auto count = static_cast<std::int64_t>(length);
+  return {ir::Json::parse(file.read(length_bytes, count)), length_bytes + count};
+}
 
+Metadata metadata_in(const ir::Json& header) {
+  Metadata metadata;
+  if (const std::optional<ir::Json> texts = header.find(std::string(metadata_key))) {
+    for (const std::string& key : texts->keys()) {
+      metadata.emplace(key, texts->at(key).text());
+    }
+  }
+  return metadata;
+}
+
+NamedArrays read_arrays(const InputFile& file, Metadata* metadata) {
+  const auto [header, start] = read_header(file);
+  if (metadata != nullptr) {
+    metadata->merge(metadata_in(header));
+  }
   std::vector<Entry> entries;
   for (const std::string& name : header.keys()) {
     if (name != metadata_key) {
       entries.push_back(read_entry(name, header.at(name)));
-    } else if (const ir::Json texts = header.at(name); metadata != nullptr) {
-      for (const std::string& key : texts.keys()) {
-        metadata->emplace(key, texts.at(key).text());
-      }
     }
   }
   std::ranges::sort(entries, {}, &Entry::range);
@@ -182,8 +201,16 @@ void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays,
 
 NamedArrays read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
   NamedArrays arrays;
-  with_path(path, [&] { arrays = read_arrays(InputFile(path), metadata); });
+  naming_wrong_kinds(path, "a safetensors file", {".safetensors"}, [&] {
+    with_path(path, [&] { arrays = read_arrays(InputFile(path), metadata); });
+  });
   return arrays;
+}
+
+Metadata read_safetensors_metadata(const std::filesystem::path& path) {
+  Metadata metadata;
+  with_path(path, [&] { metadata = metadata_in(read_header(InputFile(path)).json); });
+  return metadata;
 }
 
 void write_safetensors(const std::filesystem::path& path, const NamedArrays& arrays,

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <iostream>
+#include <set>
 
 #include "frontend/cli/inputs.h"
 #include "frontend/cli/progress.h"
 #include "runtime/file.h"
+#include "runtime/file_kinds.h"
 
 namespace frit::cli {
 namespace {
@@ -20,7 +23,9 @@ struct GraphFunction {
   explicit GraphFunction(const Request& request)
       : compiled(model_of(frontend::read_model(request.graph), request)),
         state(detail::ModelAccess::state(compiled)) {
-    manual_seed(request.seed);
+    if (request.seed) {
+      manual_seed(*request.seed);
+    }
   }
 
   [[nodiscard]] Tensors eager(const Given& given) const {
@@ -28,8 +33,9 @@ struct GraphFunction {
   }
 
   [[nodiscard]] Model::Inputs given_or_random_inputs(const Request& request) const {
-    return by_name(state,
-                   with_random_inputs(state, load_inputs(state, request.inputs), request.seed));
+    const std::uint64_t seed = request.seed.value_or(0);
+    manual_seed(seed);
+    return by_name(state, with_random_inputs(state, load_inputs(state, request.inputs), seed));
   }
 
   Model compiled;
@@ -48,6 +54,33 @@ void check_output_paths(const std::vector<std::string>& paths, std::size_t resul
          "--output takes one .safetensors file, or a .npy file for each of the graph's {} outputs",
          results);
   }
+  std::set<std::filesystem::path> targets;
+  for (const std::string& path : paths) {
+    const std::string suffix = std::filesystem::path(path).extension();
+    if (!suffix.empty() && suffix != ".npy" && !is_safetensors(path)) {
+      fail(Error::Kind::argument, "{}: --output writes .npy and .safetensors files, but not {}",
+           path, suffix);
+    }
+    runtime::check_writable(path);
+    std::error_code missing;
+    const auto target = std::filesystem::weakly_canonical(std::filesystem::absolute(path), missing);
+    if (!std::filesystem::is_other(target, missing) && !targets.insert(target).second) {
+      fail(Error::Kind::argument, "{}: --output names this file twice", path);
+    }
+  }
+}
+
+void check_stage_path(const std::string& path, const std::string& stage) {
+  if (stage == "html") {
+    runtime::refuse_foreign_suffix(path, "a web page", {".html", ".htm"});
+  } else if (stage == "json") {
+    runtime::refuse_foreign_suffix(path, "a graph as JSON", {".json", ".txt"});
+  } else if (stage == "dot") {
+    runtime::refuse_foreign_suffix(path, "a graph in DOT", {".dot", ".txt"});
+  } else {
+    runtime::refuse_foreign_suffix(path, "plain text", {".txt"});
+  }
+  runtime::check_writable(path);
 }
 
 void write_results(const std::vector<std::string>& paths, const std::vector<std::string>& names,
@@ -127,6 +160,9 @@ ExitStatus run_command(const Request& request) {
 }
 
 ExitStatus dump_command(const Request& request) {
+  for (const std::string& path : request.outputs) {
+    check_stage_path(path, request.stage);
+  }
   const GraphFunction function(request);
   const std::string text = with_progress("compiling", [&] {
     function.compiled.prepare(function.given_or_random_inputs(request));
@@ -141,6 +177,7 @@ ExitStatus dump_command(const Request& request) {
 }
 
 ExitStatus explain_command(const Request& request) {
+  check_stage_path(request.outputs.front(), "html");
   Progress progress("loading");
   const GraphFunction function(request);
   const Model::Inputs inputs = function.given_or_random_inputs(request);

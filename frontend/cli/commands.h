@@ -3,6 +3,7 @@
 #include <frit/model.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,8 @@ struct Request {
   std::vector<std::string> outputs;
   std::string stage = "graph";
   Tolerance tolerance;
-  std::uint64_t seed = 0;
+  /// Without one, `run` draws anew each time, and the commands that check or time take 0.
+  std::optional<std::uint64_t> seed;
   int threads = 0;
   double seconds = 0.5;
   double time_limit = 60;

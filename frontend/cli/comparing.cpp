@@ -16,7 +16,6 @@
 #include "frontend/graph_run.h"
 #include "ir/layout.h"
 #include "runtime/eager/elements.h"
-#include "runtime/file.h"
 
 namespace frit::cli {
 namespace {
@@ -65,7 +64,7 @@ class ModelCall {
             frontend::make_tensor(as_declared(frontend::array_of(given[index]->tensor()), type));
       }
     }
-    given = with_random_inputs(state(), given, request.seed);
+    given = with_random_inputs(state(), given, request.seed.value_or(0));
 
     Given rest;
     for (std::size_t index = 0; index < given.size(); ++index) {
@@ -100,7 +99,7 @@ class ModelCall {
 
   /// Inputs that eager and compiled both refuse are bad input, and no evidence of a match.
   [[nodiscard]] Report compare(double search_seconds = frontend::default_search_seconds) const {
-    manual_seed(request_.seed);
+    manual_seed(request_.seed.value_or(0));
     const auto prepare = [this] {
       return state().function.cache().prepare(state().body, arguments_);
     };
@@ -150,8 +149,8 @@ void check_destinations(const Request& request) {
              "minimize would replace {}, which it reads; choose another --output", path);
       }
     }
-    runtime::with_path(path, [&] { const runtime::OutputFile trial(path); });
   }
+  detail::check_reproducer_paths(graph);
 }
 
 std::string describe_size(const Reproducer& reproducer) {
@@ -233,7 +232,8 @@ ExitStatus minimize_command(const Request& request) {
   Request saved = request;
   saved.graph = request.outputs.front();
   saved.inputs.assign(result.smallest.inputs.empty() ? 0 : 1, detail::inputs_path_for(saved.graph));
-  result.smallest.save(saved.graph);
+  // Any lines of source come from a file in which the user chose to keep them.
+  result.smallest.save(saved.graph, /*sources=*/true);
   std::cout << compare_with_progress(ModelCall(saved))
             << fmt::format("\nbefore  {}\nafter   {}\ntrials  {}{}\n{}\n", describe_size(start),
                            describe_size(result.smallest), result.trials,

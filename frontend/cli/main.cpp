@@ -20,9 +20,12 @@ void add_shared_options(CLI::App& command, Request& request) {
       ->allow_extra_args(false)
       ->type_name("FILE");
   command.add_flag("--static", request.static_sizes, "Compile for these sizes alone");
-  command.add_option("--threads", request.threads, "Threads to run on; by default, all")
+  command
+      .add_option("--threads", request.threads,
+                  "Threads to run on; by default, all that the process may use")
       ->check(CLI::Range(1, 4096));
-  command.add_option("--seed", request.seed, "Seed of random inputs and random ops");
+  command.add_option("--seed", request.seed,
+                     "Seed of random inputs and random ops; by default 0, but none for run");
 }
 
 void add_tolerance_options(CLI::App& command, Tolerance& tolerance) {

@@ -66,7 +66,7 @@ Result result_of(const frontend::Saver& saver, nb::handle tree) {
 
 void save(frontend::Saver saver, const std::string& path,
           const std::vector<std::pair<std::string, nb::object>>& inputs, nb::handle returns,
-          const nb::dict& weights, bool isolated_writes) {
+          const nb::dict& weights, bool isolated_writes, bool sources) {
   for (const auto& [name, leaf] : inputs) {
     if (const std::optional<std::size_t> position = tensor_position(leaf)) {
       saver.add_tensor(name, *position);
@@ -82,7 +82,7 @@ void save(frontend::Saver saver, const std::string& path,
   }
   Result result = result_of(saver, returns);
   const nb::gil_scoped_release released;
-  saver.save(path, std::move(result), known, isolated_writes);
+  saver.save(path, std::move(result), {std::move(known), isolated_writes, sources});
 }
 
 // Loading.
@@ -183,6 +183,7 @@ nb::dict constants_of(const Model& model) {
 
 void bind_model(nb::module_& module) {
   nb::class_<frontend::Saver>(module, "Saver").def("save", save);
+  module.def("check_model_path", [](const std::string& path) { frontend::check_model_path(path); });
   nb::class_<Model>(module, "Model")
       .def("__init__", construct, "path"_a, nb::kw_only(), "dynamic_axes"_a = nb::tuple(),
            "threads"_a = 0, "max_variants"_a = Options().max_variants,

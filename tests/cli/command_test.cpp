@@ -99,6 +99,37 @@ TEST_CASE_FIXTURE(Workspace, "command: run takes inputs in order, by name, and f
   check_prints("run gate.json -i x.npy -i scale.npy", "output1: f32[5, 3]");
 }
 
+TEST_CASE_FIXTURE(Workspace, "command: an output is what its name says, and is written once") {
+  const std::string run = "run gate.json -i x.npy -i scale.npy";
+  check_refuses(run + " -o y.npy -o half.out", "writes .npy and .safetensors files, but not .out");
+  check_refuses(run + " -o y.npy -o ./y.npy", "names this file twice");
+  check_refuses(run + " -o y.npy -o absent/half.npy", "cannot write");
+  CHECK_FALSE(std::filesystem::exists(path("y.npy")));
+  check_prints(run + " -o /dev/null -o /dev/null", "");
+  check_refuses("dump gate.json --stage dot -o gate.png", "use the suffix .dot");
+  check_refuses("dump gate.json -o gate.json", "use the suffix .txt");
+  check_refuses("explain gate.json -o gate.pdf", "use the suffix .html");
+}
+
+TEST_CASE_FIXTURE(Workspace, "command: minimize replaces no inputs but its own") {
+  write("exp.json",
+        one_node(R"({"id": "x", "dtype": "f32", "sizes": [1000]})", "exp", R"("input": "x")"));
+  const std::string minimize = "minimize exp.json --atol 0 --rtol 0 --seconds 0 -o ";
+  save_safetensors(path("gate.safetensors"), {{"trained", x}});
+  check_refuses(minimize + "gate.json", "would replace gate.safetensors");
+  CHECK(load_safetensors(path("gate.safetensors")).contains("trained"));
+  check_prints(minimize + "small.json", "DIFFERS");
+  check_prints(minimize + "small.json", "DIFFERS");
+}
+
+TEST_CASE_FIXTURE(Workspace, "command: run draws anew unless it is given a seed") {
+  write("rand.json", one_node(R"({"id": "k", "dtype": "i64", "sizes": [], "number": true,
+                                  "random": true})",
+                              "rand", R"("key": "k", "size": [6])"));
+  CHECK(run("run rand.json").out != run("run rand.json").out);
+  CHECK(run("run rand.json --seed 0").out == run("run rand.json --seed 0").out);
+}
+
 TEST_CASE_FIXTURE(Workspace, "command: run reads Fortran order") {
   std::filesystem::copy(testing::fixture("tensors/fortran.npy"), path("f.npy"));
   write("neg.json",

@@ -5,7 +5,8 @@
 #include <map>
 #include <string>
 
-// Tensors in files. A file that is saved appears whole or not at all.
+// Tensors in files. A save that fails leaves the old file, and one whose path has the suffix of
+// another format, such as ".npz", is refused.
 namespace frit {
 
 using NamedTensors = std::map<std::string, Tensor>;

@@ -179,8 +179,11 @@ class Saver:
         returns: tuple[str, str, Any],
         weights: dict[str, Any],
         isolated_writes: bool,
+        sources: bool,
         /,
     ) -> None: ...
+
+def check_model_path(path: str, /) -> None: ...
 
 class Model:
     def __init__(

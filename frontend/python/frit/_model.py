@@ -141,11 +141,13 @@ def export(
     dynamic: bool = False,
     dynamic_axes: Mapping[Any, Sequence[int]] | None = None,
     dynamic_shapes: Any = None,
+    sources: bool = False,
 ) -> None:
     """Writes a PyTorch module or function, with its weights, as one file for `load`.
 
     example_inputs: a tuple of positional arguments, a mapping of keyword ones, or one tensor.
     kwargs: keyword arguments, beside positional ones.
+    sources: keeps the file name, line and text of the code that made each op.
 
     Sizes are fixed, unless one of these frees them:
     dynamic: every size above 1 and every integer from 0, unless the model fixes it.
@@ -160,5 +162,7 @@ def export(
         args = tuple(example_inputs) if is_many else (example_inputs,)
     if dynamic + (dynamic_axes is not None) + (dynamic_shapes is not None) > 1:
         raise ArgumentError("export: give only one of dynamic, dynamic_axes and dynamic_shapes")
+    _core.check_model_path(os.fspath(path))
     exporting = importlib.import_module("frit.backend.exporting")
-    exporting.export(model, args, keywords, path, dynamic, dynamic_axes or {}, dynamic_shapes)
+    axes = dynamic_axes or {}
+    exporting.export(model, args, keywords, path, dynamic, axes, dynamic_shapes, sources)

@@ -94,6 +94,7 @@ def save(
     results: Any,
     weights: dict[str, Tensor] | None = None,
     isolated_writes: bool = False,
+    sources: bool = False,
 ) -> None:
     """Takes the outlines of `Function._outline`. Other objects, such as `self`, are no inputs."""
     inputs = []
@@ -103,4 +104,5 @@ def save(
                 inputs.append((name, leaf))
             elif (text := as_text(leaf)) is not None:
                 inputs.append((name, text))
-    saver.save(os.fspath(path), inputs, _tree_of("", results), weights or {}, isolated_writes)
+    returns = _tree_of("", results)
+    saver.save(os.fspath(path), inputs, returns, weights or {}, isolated_writes, sources)

@@ -202,6 +202,7 @@ def test_random_ops_and_assertions_run_on_every_call(exported):
     ("function", "name"),
     [
         (lambda x: torch.linalg.eigvalsh(x), "_linalg_eigh"),
+        (lambda x: x * x.storage_offset(), "storage_offset"),
         (lambda x: x[x > 0], "index.Tensor .*depends on the data"),
         (lambda x: x * x.sum().item(), "_local_scalar_dense"),
         (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), "cond"),
@@ -222,3 +223,98 @@ def test_bad_requests(path):
         frit.export(lambda x: x, randn(3), path, dynamic=True, dynamic_axes={})
     with pytest.raises(frit.ArgumentError, match="has a save method"):
         frit.export(frit.compile(lambda x: x), randn(3), path)
+
+
+def written_through_reshape(x):
+    y = x * 2
+    y.reshape(-1).add_(1)
+    return y
+
+
+def written_if_contiguous(x):
+    x.contiguous().relu_()
+    return x + 1
+
+
+QUESTIONS = {
+    "is_contiguous": lambda x: x * 2 if x.is_contiguous() else x * 3,
+    "contiguous_at_one": lambda x: x * 2 if x.T.is_contiguous() else x * 3,
+    "of_a_result": lambda x: x * 2 if (x + 1).is_contiguous() else x * 3,
+    "stride": lambda x: x * x.stride(1),
+    "squeeze": lambda x: x / x.squeeze().shape[0],
+    "squeezed_rank": lambda x: x * torch.squeeze(x, 0).dim(),
+    "squeezed_sum": lambda x: x.squeeze().sum(0),
+    "squeeze_in_place": lambda x: x.clone().squeeze_().softmax(0),
+    "squeezed_rest": lambda x: x * x[1:].squeeze().dim(),
+    "squeezed_half": lambda x: x * x[::2].squeeze().dim(),
+    "chunks": lambda x: x * len(x.chunk(2)),
+    "head": lambda x: x * x[:2].shape[0],
+    "tail": lambda x: x * x[2:].shape[0],
+    "reshape": written_through_reshape,
+    "contiguous": written_if_contiguous,
+}
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_a_model_is_right_or_refuses_at_size_one_and_on_other_strides(exported, name):
+    function = QUESTIONS[name]
+    model = exported(function, randn(4, 3), dynamic_axes={0: [0]})
+    usual = randn(6, 3)
+    assert_close(model(usual.clone()), function(usual))
+    for x in (randn(1, 3), randn(2, 3), randn(3, 4).T, randn(3, 1).T):
+        ours = x.clone()
+        try:
+            result = model(ours)
+        except frit.ShapeError:
+            continue
+        assert_close((result, ours), (function(x), x))
+
+
+@pytest.mark.parametrize(
+    ("layout", "example", "other"),
+    [
+        (torch.contiguous_format, randn(2, 3, 4, 6)[..., :3].detach(), randn(2, 3, 4, 6)),
+        (torch.channels_last, randn(2, 3, 4, 5), randn(2, 3, 1, 1)),
+    ],
+)
+def test_sizes_that_would_change_a_layout_are_refused(exported, layout, example, other):
+    def function(x):
+        return x * 2 if x.is_contiguous(memory_format=layout) else x
+
+    model = exported(function, example, dynamic_axes={0: [2, 3]})
+    assert_close(model(example), example)
+    with pytest.raises(frit.ShapeError, match="the graph needs"):
+        model(other)
+
+
+def test_a_model_that_asks_nothing_takes_size_one_and_any_strides(exported):
+    eager = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    model = exported(eager, randn(2, 5, 8), dynamic_axes={0: [0, 1]})
+    for x in (randn(1, 1, 8), randn(1, 4, 8), randn(8, 3, 2).permute(2, 1, 0)):
+        assert_close(model(x), eager(x))
+
+
+class Centred(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.records = randn(100, 4)
+        self.register_buffer("last", randn(4))
+        self.register_buffer("rows", randn(2, 4))
+
+    def forward(self, x):
+        self.last.copy_(x)
+        self.rows[0] = x
+        return self.last - self.records.mean(0) + self.rows  # Confidential.
+
+
+def test_a_file_holds_no_source_and_no_needless_data(exported, path):
+    eager, x = Centred(), randn(4)
+    unneeded = [each.numpy().tobytes() for each in (eager.records[0], eager.last, eager.rows[0])]
+    assert_close(exported(eager, x)(x), eager(x))
+    assert stored_names(path) == {"records.mean", "rows"}
+    for text in (*unneeded, b"Confidential", b"test_export"):
+        assert text not in path.read_bytes()
+    exported(eager, x, sources=True)
+    assert b"Confidential" in path.read_bytes()
+    with pytest.raises(frit.ArgumentError, match=r"not a \.onnx file"):
+        frit.export(eager, x, path.with_suffix(".onnx"))

@@ -21,6 +21,7 @@ from frit.backend.decompositions import decompositions
 from frit.backend.nodes import aten, is_same_stride, value_of
 from frit.backend.translation import Translation, plain_key, refuse_unsupported
 from frit.backend.unit_sizes import guarding_the_models_questions
+from frit.backend.witness import Witness
 
 # Functionalization takes the pieces of an unsafe split for copies, and would lose writes to them.
 SAFE_SPLITS = {
@@ -38,6 +39,7 @@ def export(
     dynamic: bool,
     dynamic_axes: Mapping[Any, Sequence[int]],
     dynamic_shapes: Any,
+    sources: bool,
 ) -> None:
     module = as_module(model)
     args, kwargs = with_distinct_tensors((args, kwargs))
@@ -46,7 +48,7 @@ def export(
         marked = marked_axes(leaves, dynamic_axes)
         (args, kwargs), dynamic_shapes = mark((args, kwargs), dynamic, marked)
     arguments = _saving.named_arguments(module.forward, args, kwargs)
-    program = capture(module, args, kwargs, dynamic_shapes)
+    program, witness = capture(module, args, kwargs, dynamic_shapes)
     refuse_unsupported(program.graph)
 
     # The program takes keywords in an order of its own, and the file in that of the parameters.
@@ -55,7 +57,7 @@ def export(
     names = {place: name for name, place in places.items()}
     order = [names[place] for place in (*range(len(args)), *keys)]
     input_names = named_leaves({name: arguments[name] for name in order})
-    Translation(program, list(input_names)).save(named_leaves(arguments), path)
+    Translation(program, witness, list(input_names)).save(named_leaves(arguments), path, sources)
 
 
 def as_module(model: Callable[..., Any]) -> nn.Module:
@@ -135,10 +137,10 @@ def mark(tree: Any, dynamic: bool, marked: Mapping[int, set[int]]) -> tuple[Any,
 
 def capture(
     module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
-) -> ExportedProgram:
+) -> tuple[ExportedProgram, Witness]:
     """A functional graph of the ops that the backend would be given."""
     with guarding_the_models_questions(), torch.no_grad():
-        program = trace(module, args, kwargs, dynamic_shapes)
+        program, witness = trace(module, args, kwargs, dynamic_shapes)
         for node in program.graph.nodes:
             node.target = SAFE_SPLITS.get(node.target, node.target)
         program.graph_module.recompile()
@@ -147,12 +149,12 @@ def capture(
     for node in program.graph.find_nodes(op="call_function", target=aten.as_strided.default):
         if keeps_elements(value_of(node.args[0]), value_of(node)):
             node.target, node.args, node.kwargs = aten.alias.default, node.args[:1], {}
-    return program
+    return program, witness
 
 
 def trace(
     module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Any
-) -> ExportedProgram:
+) -> tuple[ExportedProgram, Witness]:
     """A named `Dim` starts at 2 if the model needs that, which PyTorch assumes unasked."""
     if isinstance(shapes, ShapesCollection | AdditionalInputs):
         shapes = shapes.dynamic_shapes(module, args, kwargs)
@@ -160,7 +162,8 @@ def trace(
     dims = [getattr(dim, "root", dim) for dim in pytree.tree_leaves(shapes) if isinstance(dim, Dim)]
     while True:
         try:
-            return torch.export.export(module, args, kwargs, dynamic_shapes=shapes)
+            with (witness := Witness()).watching(module):
+                return torch.export.export(module, args, kwargs, dynamic_shapes=shapes), witness
         except UserError as error:
             violated = re.search(r"Constraints violated \((.*?)\)!", str(error))
             names = violated[1].split(", ") if violated else []

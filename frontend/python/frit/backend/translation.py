@@ -28,6 +28,7 @@ from frit.backend.nodes import (
 from frit.backend.placement import is_computation, op_name
 from frit.backend.region import fresh_copy
 from frit.backend.support import find_refusals
+from frit.backend.witness import Witness
 
 # Tracing has checked these, or has put what they say among the ranges.
 SETTLED = (
@@ -74,8 +75,12 @@ def plain_results(spec: Any, leaves: list[Any]) -> Any:
 class Translation:
     """Runs an exported program on frit's values."""
 
-    def __init__(self, program: ExportedProgram, input_names: Sequence[str]) -> None:
+    def __init__(
+        self, program: ExportedProgram, witness: Witness, input_names: Sequence[str]
+    ) -> None:
         self.program = program
+        self.depends_on_layouts = witness.depends_on_layouts
+        self.refused_units = witness.refused_units()
         signature = program.graph_signature
         placeholders = program.graph.find_nodes(op="placeholder")
         inputs = []
@@ -98,7 +103,7 @@ class Translation:
                 key = weight.device, weight.data_ptr(), weight.dtype, weight.shape, weight.stride()
                 self.weights[name] = tied.setdefault(key, frit.as_tensor(weight))
 
-    def save(self, examples: Mapping[str, Any], path: Path) -> None:
+    def save(self, examples: Mapping[str, Any], path: Path, sources: bool) -> None:
         nodes = [self.inputs[name] for name in examples]
         tensors = [value_of(node) for node in nodes if is_tensor(node)]
         numbers = [
@@ -118,10 +123,12 @@ class Translation:
         saver, outline, _, results = function._outline()
         writes_inputs = bool(self.program.graph_signature.user_inputs_to_mutate)
         arguments = dict(zip(examples, outline, strict=True))
-        _saving.save(saver, path, arguments, results, self.weights, writes_inputs)
+        _saving.save(saver, path, arguments, results, self.weights, writes_inputs, sources)
 
     def run(self, given: dict[fx.Node, Value]) -> Any:
         formulas = self.assume_guards(given)
+        if self.depends_on_layouts:
+            fix_strides(given, formulas)
         values: dict[fx.Node, Value] = given | {
             self.states[name]: weight for name, weight in self.weights.items()
         }
@@ -171,6 +178,8 @@ class Translation:
         for node, value in given.items():
             if is_tensor(node):
                 pairs += zip(value_of(node).shape, value.shape, strict=True)
+                if self.depends_on_layouts:
+                    pairs += zip(value_of(node).stride(), value.stride(), strict=True)
             elif isinstance(value, frit.Scalar):
                 float(value)  # The graph holds this value as a constant.
             else:
@@ -185,7 +194,7 @@ class Translation:
         guards += [
             each.expr for group in environment.deferred_runtime_asserts.values() for each in group
         ]
-        # The others speak of strides, which no op of this graph can see.
+        # The others speak of strides, which the model could not see.
         holds = [
             formulas.compute(form)
             for form in map(environment.replace, guards)
@@ -201,6 +210,9 @@ class Translation:
                 holds.append(not bounds.upper.is_Integer or size <= int(bounds.upper))
         # SymPy answers `size > 0` for such a symbol itself, so no guard tells who asked.
         holds += [size >= 1 for symbol, size in formulas.symbols.items() if symbol.is_positive]
+        for units in self.refused_units:
+            if all(map(formulas.knows, units)):
+                holds.append(sum(map(formulas.compute, units)) != len(units))
         if not all(holds):
             raise ArgumentError("export: the example inputs are outside the ranges given for them")
         return formulas
@@ -217,6 +229,15 @@ class Translation:
                         f"exported model takes only {own}",
                         stacklevel=2,
                     )
+
+
+def fix_strides(given: dict[fx.Node, Value], formulas: Formulas) -> None:
+    """Guards that the arguments' strides follow from their sizes as they did for PyTorch."""
+    for node in filter(is_tensor, given):
+        for stride, own in zip(value_of(node).stride(), given[node].stride(), strict=True):
+            form = symbolic_form(stride)
+            if form is None or not formulas.knows(form) or own != formulas.compute(form):
+                int(own)  # Reading a size fixes it.
 
 
 def is_symbolic(size: Any) -> bool:

@@ -12,6 +12,7 @@
 #include "frontend/generator.h"
 #include "frontend/replay.h"
 #include "frontend/sandbox.h"
+#include "frontend/traps.h"
 #include "ir/fail.h"
 #include "runtime/gpu/executable.h"
 #include "runtime/workspace.h"
@@ -186,8 +187,9 @@ detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> 
   for (const std::size_t input : written_inputs) {
     note_write(*inputs.arrays[input]);
   }
+  const auto on_cpu = [&] { return run_on_cpu(*this, inputs, symbols, threads, step_seconds); };
   for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)
-                                      : run_on_cpu(*this, inputs, symbols, threads, step_seconds)) {
+                                      : run_without_false_traps(*this, inputs, symbols, on_cpu)) {
     if (array.rank() > 1) {
       // Raises if a view has too many elements to count, which no allocation has checked.
       byte_range(array);

@@ -67,12 +67,12 @@ bool Report::ok() const {
          std::ranges::all_of(rows, [](const Row& row) { return row.mismatches == 0; });
 }
 
-void Report::save(const std::string& path) const {
+void Report::save(const std::string& path, SaveOptions options) const {
   if (reproducer == nullptr) {
     fail(Error::Kind::argument, "save: there is no graph to save, because {}",
          ok() ? "compiled matches eager" : "no compiled code was seen to differ from its graph");
   }
-  reproducer->save(path);
+  reproducer->save(path, options.sources);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Report& report) {

@@ -220,7 +220,8 @@ void Saver::save(const std::filesystem::path& path, Result returns,
 }  // namespace frit::frontend
 
 void frit::detail::Function::save(const std::string& path, const std::vector<std::string>& names,
-                                  LeafNamer of_arguments, LeafNamer of_results) const {
+                                  LeafNamer of_arguments, LeafNamer of_results,
+                                  SaveOptions options) const {
   frontend::Saver saver(cache().newest());
   const Leaves outline = saver.argument_outline();
   std::size_t tensors = 0;
@@ -240,5 +241,6 @@ void frit::detail::Function::save(const std::string& path, const std::vector<std
          "save: the newest variant was compiled for `into`; reset the function, and call or "
          "prepare it");
   }
-  saver.save(path, frontend::flat_results(of_results(saver.result_outline()), saver), {});
+  saver.save(path, frontend::flat_results(of_results(saver.result_outline()), saver),
+             {.sources = options.sources});
 }

@@ -125,8 +125,11 @@ void bind_report(nb::module_& module) {
              return self;
            })
       .def(
-          "save", [](const Report& self, const std::filesystem::path& path) { self.save(path); },
-          "path"_a, nb::call_guard<nb::gil_scoped_release>())
+          "save",
+          [](const Report& self, const std::filesystem::path& path, bool sources) {
+            self.save(path, {.sources = sources});
+          },
+          "path"_a, nb::kw_only(), "sources"_a = false, nb::call_guard<nb::gil_scoped_release>())
       .def_ro("cause", &Report::cause)
       .def_ro("rows", &Report::rows)
       .def_ro("problems", &Report::problems)

@@ -20,10 +20,11 @@ def test_the_cause_has_the_users_line(planted_faults, tmp_path):
     assert report.cause.from_f64.eager < 1e-5 < report.cause.from_f64.compiled
     assert report.cause.source in repr(report)
 
-    report.save(tmp_path / "case.json")
+    for sources in (True, False):
+        report.save(tmp_path / "case.json", sources=sources)
+        assert ("y = frit.gelu(y)" in (tmp_path / "case.json").read_text()) == sources
     saved = frit.load_safetensors(tmp_path / "case.safetensors")
     np.testing.assert_array_equal(*(tensor.numpy() for tensor in saved.values()), X)
-    assert "y = frit.gelu(y)" in (tmp_path / "case.json").read_text()
     with pytest.raises(frit.ArgumentError, match=r"end in \.json"):
         report.save(tmp_path / "case")
 

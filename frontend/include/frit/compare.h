@@ -86,7 +86,7 @@ struct Report {
   [[nodiscard]] bool ok() const;
   /// Writes the graph that differs and its inputs, for `frit minimize`: given "case.json", that
   /// file and "case.safetensors". Raises if compiled code matched its graph.
-  void save(const std::string& path) const;
+  void save(const std::string& path, SaveOptions options = {}) const;
 };
 
 /// Prints a table, and the cause.

@@ -28,7 +28,7 @@ struct Options {
   /// changes.
   bool dynamic = false;
   std::vector<DynamicAxes> dynamic_axes = {};
-  /// 0 stands for OpenMP's own count.
+  /// 0 stands for OpenMP's own count, within the process's CPU quota.
   int threads = 0;
   /// A call that would need more variants than this warns, once, and runs eagerly.
   int max_variants = 16;
@@ -37,6 +37,11 @@ struct Options {
   /// Computes once what depends only on captured tensors, and packs them for matrix products. That
   /// is done again when a frit op writes one of them, but no other write is seen.
   bool freeze = false;
+};
+
+struct SaveOptions {
+  /// Keeps the file name, line and text of the code that made each op, where they are known.
+  bool sources = false;
 };
 
 struct Stats {
@@ -78,7 +83,7 @@ class Function {
   void prepare(const Body& body, const Leaves& arguments) const;
   [[nodiscard]] std::string dump(std::string_view stage) const;
   void save(const std::string& path, const std::vector<std::string>& names, LeafNamer of_arguments,
-            LeafNamer of_results) const;
+            LeafNamer of_results, SaveOptions options) const;
   [[nodiscard]] Stats stats() const;
   void reset() const;
 
@@ -129,10 +134,11 @@ class Compiled<Result(Parameters...)> {
   [[nodiscard]] std::string dump(std::string_view stage) const { return function_.dump(stage); }
   /// Writes the newest variant, with the tensors that it captured, as one file for `frit::load`.
   /// `names` are those of the parameters, which are otherwise arg0, arg1 and so on.
-  void save(const std::string& path, const std::vector<std::string>& names = {}) const {
+  void save(const std::string& path, const std::vector<std::string>& names = {},
+            SaveOptions options = {}) const {
     function_.save(path, names,
                    detail::named_leaves<std::tuple<std::remove_cvref_t<Parameters>...>>,
-                   detail::named_leaves<Result>);
+                   detail::named_leaves<Result>, options);
   }
   [[nodiscard]] Stats stats() const { return function_.stats(); }
   /// Drops every variant, with the tensors that it captured, and the statistics.

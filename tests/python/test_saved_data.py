@@ -38,6 +38,16 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual.numpy(), expected.numpy(), rtol=1e-5, atol=1e-6, strict=True)
 
 
+def test_source_lines_are_saved_only_when_asked_for(path):
+    function = frit.compile(lambda x: x + 1)  # Confidential.
+    function(frit.ones(2))
+    for sources in (False, True):
+        function.save(path, sources=sources)
+        for text in (b"Confidential", b"test_saved_data"):
+            assert (text in path.read_bytes()) == sources
+    assert "Confidential" in function.dump("json")
+
+
 def accumulated(records):
     total = frit.zeros(4)
     for start in range(0, 100, 25):

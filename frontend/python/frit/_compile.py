@@ -41,13 +41,17 @@ class Compiled(_core.StatefulFunction):
         super().__init__(function, self._runner, **settings)
         functools.update_wrapper(self, function, updated=())
 
-    def save(self, path: Path) -> None:
-        """Writes the newest variant, with the present values of its state, as a file for `load`."""
-        self._save(None, path)
+    def save(self, path: Path, *, sources: bool = False) -> None:
+        """Writes the newest variant, with the present values of its state, as a file for `load`.
 
-    def _save(self, instance: object, path: Path) -> None:
+        sources: keeps the file name, line and text of the code that made each op.
+        """
+        self._save(None, path, sources=sources)
+
+    def _save(self, instance: object, path: Path, *, sources: bool = False) -> None:
         saver, args, kwargs, results = self._outline(instance)
-        save(saver, path, named_arguments(self._runner.body, args, kwargs or {}), results)
+        arguments = named_arguments(self._runner.body, args, kwargs or {})
+        save(saver, path, arguments, results, sources=sources)
 
     def _compare(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], atol: float | None, rtol: float | None

@@ -75,6 +75,7 @@ std::string entry(std::string_view name, std::string_view shape, std::string_vie
 TEST_CASE("npy: NumPy's values are read") {
   CHECK(stored<float>(read_npy(npy_fixture("f32"))) == std::vector<float>{0, 1, 2, 3, 4, 5});
   CHECK(stored<std::int16_t>(read_npy(npy_fixture("i16_big_endian"))).back() == 5);
+  CHECK(stored<std::uint32_t>(read_npy(npy_fixture("u32"))).back() == 5);
   CHECK(stored<std::complex<double>>(read_npy(npy_fixture("c128_big_endian"))).back() ==
         std::complex<double>(5, 0.5));
   CHECK(stored<float>(read_npy(npy_fixture("rank_0"))) == std::vector<float>{7});
@@ -158,7 +159,7 @@ TEST_CASE("npy: bad headers are refused") {
     ones += "1,";
   }
   check_npy_refused(npy_header("(" + ones + ")"), resource, "more than 64 axes");
-  check_refused([] { read_npy(npy_fixture("u32")); }, unsupported, "u32.npy: ");
+  check_npy_refused(npy_header("()", "<f16"), unsupported, "a.npy: ");
   check_refused([] { read_npy(npy_fixture("structured")); }, unsupported, "structured dtypes");
   check_refused([] { read_npy(npy_fixture("absent")); }, io, "absent.npy: cannot read");
   check_refused([] { read_npy(testing::fixture("tensors")); }, io, "not a regular file");
@@ -216,7 +217,7 @@ TEST_CASE("safetensors: bad headers are refused") {
   check_safetensors_refused("{" + first + "," + first + "}", format, "twice");
   check_safetensors_refused("{" + first + "," + entry("b", "[2]", "[0, 8]") + "}", format,
                             "starts at byte 0");
-  check_safetensors_refused(R"({"a": {"dtype": "U64"}})", unsupported, "U64");
+  check_safetensors_refused(R"({"a": {"dtype": "F8_E4M3"}})", unsupported, "F8_E4M3");
   check_safetensors_refused(std::string(100000, '['), resource, "nests more than 64");
   check_refused([] { read_safetensors(npy_fixture("f32")); }, format, "not a safetensors file");
 }

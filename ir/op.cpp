@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <unordered_map>
 
 #include "ir/call.h"
 #include "ir/names.h"
@@ -31,6 +32,14 @@ std::vector<OpInfo> build_table() {
   std::ranges::sort(ops, {}, &OpInfo::name);
   if (const auto twin = std::ranges::adjacent_find(ops, {}, &OpInfo::name); twin != ops.end()) {
     fail(Error::Kind::internal, "internal error: two ops are named '{}'", twin->name);
+  }
+  return ops;
+}
+
+std::unordered_map<std::string_view, Op> index_by_name() {
+  std::unordered_map<std::string_view, Op> ops;
+  for (const OpInfo& op : all_ops()) {
+    ops.emplace(op.name, &op);
   }
   return ops;
 }
@@ -149,9 +158,10 @@ std::span<const OpInfo> all_ops() {
 }
 
 Op find_op(std::string_view name) {
-  const std::span<const OpInfo> ops = all_ops();
-  const auto found = std::ranges::lower_bound(ops, name, std::less{}, &OpInfo::name);
-  return found != ops.end() && found->name == name ? &*found : nullptr;
+  // Each op of each call comes through here. It is never destroyed, since destructors may call ops.
+  static const auto& by_name = *new auto(index_by_name());
+  const auto found = by_name.find(name);
+  return found != by_name.end() ? found->second : nullptr;
 }
 
 Op op_named(std::string_view name) {

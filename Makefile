@@ -50,7 +50,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 
 .PHONY: help demo python test conformance deploy minilm models fuzz math-sweep install lint format
 .PHONY: wheel test-install screenshot
-.PHONY: bench bench-training bench-cpp bench-latency bench-scaling
+.PHONY: bench bench-training bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .PHONY: scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
@@ -110,6 +110,10 @@ bench-training: python ## The same for a training step of a small transformer.
 bench-cpp: configure ## Time compiled C++ against frit's eager mode. ARGS=--help lists options.
 	$(COMPILE) --target frit_bench
 	$(BUILD)/bench/frit_bench $(ARGS)
+
+bench-calls: configure ## Time what running a C++ function's body adds to a warm call.
+	$(COMPILE) --target frit_calls
+	$(BUILD)/bench/frit_calls
 
 bench-latency: python ## Time first calls and call overhead beside the peers. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS)

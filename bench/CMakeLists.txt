@@ -8,3 +8,6 @@ add_executable(frit_scaling scaling.cpp)
 target_link_libraries(frit_scaling PRIVATE frit::frit frit_flags CLI11::CLI11 fmt::fmt)
 # All of its time is spent in the library.
 target_compile_options(frit_scaling PRIVATE $<$<CONFIG:Release>:-O0>)
+
+add_executable(frit_calls calls.cpp)
+target_link_libraries(frit_calls PRIVATE frit::frit frit_flags fmt::fmt)

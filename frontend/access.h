@@ -4,6 +4,7 @@
 
 #include <frit/tensor.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <variant>
@@ -29,6 +30,8 @@ struct TracedFloat {
   /// positions, and sizes.
   std::vector<std::size_t> arguments;
   ir::Shape sizes;
+  /// Its position among the terms of the trace's float guards.
+  std::size_t term = 0;
 };
 
 struct TracedTensor {
@@ -42,13 +45,41 @@ struct MetaTensor {
   runtime::Array layout;
 };
 
+/// A result of an op that a live call has recorded, but not yet run.
+struct PendingTensor {
+  TraceId recording = 0;
+  /// Its position among the results on the tape.
+  std::uint32_t result = 0;
+  Device device = {};
+  /// A mark that the recorder uses while it lists the tape's outputs.
+  bool is_returned = false;
+  /// What it is filled with. Until then, the tensor that it replaced in a variable, if any, which
+  /// takes its place should the call fail.
+  std::shared_ptr<const TensorState> value = {};
+};
+
 struct TensorState {
-  std::variant<runtime::Array, TracedTensor, MetaTensor> content;
+  std::variant<runtime::Array, TracedTensor, MetaTensor, PendingTensor> content;
+  /// Whether it is an op's result and no view of an operand.
+  bool is_new_memory = false;
+  /// The trace or the live call inside which this memory was wrapped, or 0.
+  TraceId borrower = 0;
+  /// The state that stands in for a pending tensor once it has been filled.
+  std::atomic<const TensorState*> filled_with = nullptr;
 };
 
 struct Access {
   static auto& state(auto& tensor) { return tensor.state_; }
   static auto& traced(auto& number) { return number.traced_; }
+  static auto& integer(auto& scalar) { return scalar.integer_; }
+  template <class Number>
+  static auto& origin(Number& number) {
+    if constexpr (std::same_as<std::remove_const_t<Number>, Scalar>) {
+      return number.kind_ == Scalar::Kind::floating ? number.origin_ : number.integer_.origin_;
+    } else {
+      return number.origin_;
+    }
+  }
   /// Of a traced float, the value in the example call.
   static auto& real(auto& scalar) { return scalar.real_; }
 };
@@ -57,12 +88,35 @@ struct Access {
 
 namespace frit::frontend {
 
-Tensor make_tensor(runtime::Array array);
+Tensor make_tensor(runtime::Array array, bool is_new_memory = false);
 Tensor make_tensor(detail::TracedTensor traced);
+/// A view of memory that was wrapped inside the trace or the live call `borrower`.
+Tensor make_borrowed(runtime::Array array, detail::TraceId borrower);
+/// A tensor with this layout and no memory.
+Tensor meta_like(runtime::Array layout);
+/// The same view, or the same meta tensor, with a state of its own.
+Tensor another_handle(const Tensor& tensor);
 
-/// Raises if the tensor is undefined.
-const detail::TensorState& state_of(const Tensor& tensor);
-/// Raises, saying why, if the tensor has no values: it is undefined, meta, or traced.
+[[noreturn]] void refuse_undefined();
+/// Raises if the tensor is undefined. Of a pending tensor that has been filled, it gives the value.
+inline const detail::TensorState& state_of(const Tensor& tensor) {
+  const detail::TensorState* const state = detail::Access::state(tensor).get();
+  if (state == nullptr) {
+    refuse_undefined();
+  }
+  const detail::TensorState* const value = state->filled_with.load(std::memory_order_acquire);
+  return value != nullptr ? *value : *state;
+}
+/// Shares what `state_of` gives.
+std::shared_ptr<const detail::TensorState> settled_state(const Tensor& tensor);
+/// Assigns to a handle of frit's own, which no journal of the user's variables should put back.
+inline void repoint(Tensor& handle, const Tensor& tensor) {
+  detail::Access::state(handle) = detail::Access::state(tensor);
+}
+/// Makes the handle of a pending tensor that has been filled point straight at its value.
+void settle(Tensor& tensor);
+/// Raises, saying why, if the tensor has no values: it is undefined, meta or traced, or this
+/// thread is recording a call, whose writes have yet to be made.
 const runtime::Array& array_of(const Tensor& tensor);
 /// The same, but accepts a meta tensor.
 const runtime::Array& layout_of(const Tensor& tensor);

@@ -1,11 +1,14 @@
 #include <frit/compile.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "frontend/access.h"
 #include "frontend/dispatch.h"
 #include "frontend/dump.h"
+#include "frontend/live/calls.h"
+#include "frontend/sandbox.h"
 #include "frontend/variant_cache.h"
 #include "ir/fail.h"
 
@@ -43,10 +46,44 @@ void store_results(const Leaves& results, const Leaves& destinations) {
   }
 }
 
+/// Whether it is the same number for the same reason. It records no guard.
+bool are_identical(const Scalar& left, const Scalar& right) {
+  const Size& first = Access::integer(left);
+  const Size& second = Access::integer(right);
+  return left.kind() == right.kind() && Access::traced(left) == Access::traced(right) &&
+         std::bit_cast<std::uint64_t>(Access::real(left)) ==
+             std::bit_cast<std::uint64_t>(Access::real(right)) &&
+         frontend::sym_int_of(first) == frontend::sym_int_of(second);
+}
+
+Leaves call_with(const Function& function, const Body& body, const Leaves& arguments,
+                 std::size_t destinations) {
+  if (!function.liveness().is_live || frontend::is_tracing() ||
+      frontend::Sandbox::current() != nullptr) {
+    return function.cache().call(body, arguments, destinations);
+  }
+  return frontend::live::call(function, body, arguments, destinations);
+}
+
 }  // namespace
 
-Function::Function(Options options)
-    : cache_(std::make_shared<frontend::VariantCache>(std::move(options))) {}
+bool have_same_tensors(const Leaves& left, const Leaves& right, std::size_t first,
+                       std::size_t end) {
+  const auto is_same = [](const Tensor& one, const Tensor& other) {
+    return Access::state(one) == Access::state(other);
+  };
+  return std::equal(left.tensors.begin() + first, left.tensors.begin() + end,
+                    right.tensors.begin() + first, is_same);
+}
+
+bool are_same(const Leaves& left, const Leaves& right) {
+  return left.structure == right.structure && left.tensors.size() == right.tensors.size() &&
+         have_same_tensors(left, right, 0, left.tensors.size()) &&
+         std::ranges::equal(left.scalars, right.scalars, are_identical);
+}
+
+Function::Function(Options options, Liveness liveness)
+    : cache_(std::make_shared<frontend::VariantCache>(std::move(options))), liveness_(liveness) {}
 
 frontend::VariantCache& Function::cache() const {
   if (cache_ == nullptr) {
@@ -56,10 +93,10 @@ frontend::VariantCache& Function::cache() const {
 }
 
 Leaves Function::call(const Body& body, const Leaves& arguments) const {
-  return cache().call(body, arguments);
+  return call_with(*this, body, arguments, 0);
 }
 
-void Function::call_into(const Body& body, Leaves arguments, const Leaves& results) const {
+Leaves Function::call_into(const Body& body, Leaves arguments, const Leaves& results) const {
   // The destinations become more arguments, which the function writes. Its kernels then store
   // straight into them.
   const std::size_t count = results.tensors.size();
@@ -70,18 +107,36 @@ void Function::call_into(const Body& body, Leaves arguments, const Leaves& resul
     const Leaves destinations{{first, given.tensors.end()}};
     given.tensors.erase(first, given.tensors.end());
     given.structure.resize(given.structure.size() - sizeof(count));
-    store_results(body(given), destinations);
-    return Leaves{};
+    Leaves results = body(given);
+    const std::size_t returned = results.assigned_from.value_or(results.tensors.size());
+    store_results({{results.tensors.begin(), results.tensors.begin() + returned}}, destinations);
+    if (!results.assigned_from) {
+      return Leaves{};
+    }
+    // The parameters that it assigned still have to reach the caller.
+    std::ranges::copy(destinations.tensors, results.tensors.begin());
+    return results;
   };
-  cache().call(storing_body, arguments, count);
+  return call_with(*this, storing_body, arguments, count);
 }
 
 void Function::prepare(const Body& body, const Leaves& arguments) const {
-  cache().prepare(body, arguments);
+  frontend::live::prepare(*this, body, arguments);
 }
 
 std::string Function::dump(std::string_view stage) const {
   return frontend::dump_stage(cache(), stage);
+}
+
+std::string Function::dump(const Body& body, std::string_view stage) const {
+  using frontend::live::Assignments;
+  return stage == "json"
+             ? frontend::live::traced_once(*this, body, Assignments::allowed).dump(stage)
+             : dump(stage);
+}
+
+Function Function::standalone(const Body& body) const {
+  return frontend::live::traced_once(*this, body, frontend::live::Assignments::refused);
 }
 
 Stats Function::stats() const {

@@ -41,6 +41,8 @@ bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dyn
     }
   }
   variant.result_structure = results.structure;
+  variant.assigns_parameters = results.assigned_from.has_value();
+  variant.float_guards = std::move(trace.float_guards());
   variant.traced.graph = trace.finish(results.tensors);
   variant.sources = trace.sources();
   variant.device = trace.device();
@@ -82,6 +84,29 @@ void save_symbols(const ir::SymbolScope& scope, Variant& variant) {
   }
   variant.traced.guards = guards_in_graph_terms(scope);
   variant.traced.exact_layouts = scope.exact_layouts;
+}
+
+/// A file cannot guard the outcome of a comparison of floats, so it fixes what was compared.
+void add_file_interface(Variant& variant, const Leaves& arguments, bool reads_layouts) {
+  for (const ir::SymInt& size : ir::canonical_sizes(variant.float_guards.sizes())) {
+    if (!size.is_constant()) {
+      variant.traced.guards.push_back({size, ir::Guard::Relation::equal, ir::example_of(size)});
+    }
+  }
+  std::vector<ScalarPattern> patterns = variant.signature.scalars;
+  for (const std::size_t position : variant.float_guards.arguments()) {
+    variant.signature.scalars[position].pinned_float = arguments.scalars[position].to_double();
+  }
+  add_interface(variant, reads_layouts);
+  variant.signature.scalars = std::move(patterns);
+}
+
+void trace_into(Variant& variant, const StatefulBody& body, Leaves& arguments,
+                const Dynamism& dynamism, ir::SymbolScope& scope) {
+  variant.signature = make_signature(arguments, dynamism, scope);
+  const bool reads_layouts = trace_body(body, arguments, dynamism, variant);
+  save_symbols(scope, variant);
+  add_file_interface(variant, arguments, reads_layouts);
 }
 
 void refuse_cpu_writes(const Variant& variant, const Leaves& arguments) {
@@ -156,15 +181,22 @@ Variant compile_variant(const detail::Body& body, const Leaves& arguments,
   return compile_stateful_variant(without_state, examples, dynamism);
 }
 
+Variant trace_variant(const detail::Body& body, const Leaves& arguments, const Dynamism& dynamism) {
+  Leaves examples = arguments;
+  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
+  Variant variant;
+  ir::SymbolScope scope;
+  trace_into(variant, without_state, examples, dynamism, scope);
+  variant.guards = scope.guards();
+  return variant;
+}
+
 Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
                                  const Dynamism& dynamism) {
   Variant variant;
   Stopwatch stopwatch(variant.phases);
   ir::SymbolScope scope;
-  variant.signature = make_signature(arguments, dynamism, scope);
-  const bool reads_layouts = trace_body(body, arguments, dynamism, variant);
-  save_symbols(scope, variant);
-  add_interface(variant, reads_layouts);
+  trace_into(variant, body, arguments, dynamism, scope);
   // A size that changes after all costs one more compile, and no more.
   if (dynamism.earlier.empty()) {
     passes::pin_short_axes(variant.traced.graph);

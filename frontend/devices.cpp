@@ -6,6 +6,7 @@
 
 #include "frontend/access.h"
 #include "frontend/gpu_eager.h"
+#include "frontend/live/recorder.h"
 #include "frontend/sandbox.h"
 #include "frontend/trace.h"
 #include "runtime/gpu/context.h"
@@ -78,7 +79,7 @@ Device device_of(const ir::Call<Tensor>& call) {
 
 Device device_of(const detail::Leaves& arguments) {
   for (const Tensor& tensor : arguments.tensors) {
-    if (tensor.device().is_gpu()) {
+    if (tensor.defined() && tensor.device().is_gpu()) {
       return tensor.device();
     }
   }
@@ -107,6 +108,9 @@ Tensor Tensor::to(Device device) const {
   }
   if (Trace* const trace = Trace::current()) {
     return trace->record(ir::make_call<Tensor>("clone", *this), device).front();
+  }
+  if (live::Recorder* const recorder = live::Recorder::current()) {
+    return recorder->record(ir::make_call<Tensor>("clone", *this), device).front();
   }
   Sandbox* const sandbox = Sandbox::current();
   if (sandbox != nullptr && sandbox->is_on_cpu()) {

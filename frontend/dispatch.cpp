@@ -8,6 +8,7 @@
 #include "frontend/frozen.h"
 #include "frontend/generator.h"
 #include "frontend/gpu_eager.h"
+#include "frontend/live/recorder.h"
 #include "frontend/sandbox.h"
 #include "frontend/trace.h"
 #include "ir/dtypes.h"
@@ -45,7 +46,9 @@ std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
     if (worker != device) {
       sandbox->pretend(result, device);
     }
-    results.push_back(make_tensor(std::move(result)));
+    const bool is_new_memory =
+        arrays.operands.empty() || result.owner != arrays.operands.front().owner;
+    results.push_back(make_tensor(std::move(result), is_new_memory));
   }
   return results;
 }
@@ -55,21 +58,68 @@ ir::Shape example_sizes(ir::Shape sizes) {
   return sizes;
 }
 
+/// Whether a live call can see at little cost that the tensors have the same sizes.
+bool are_recorded_alike(const Tensor& left, const Tensor& right) {
+  const live::Recorder* const recorder = live::Recorder::current();
+  const std::int64_t rank = left.rank();
+  bool are_alike = recorder != nullptr && rank == right.rank();
+  for (std::int64_t axis = 0; are_alike && axis < rank; ++axis) {
+    are_alike = recorder->extent_of(left, axis) == recorder->extent_of(right, axis);
+  }
+  return are_alike;
+}
+
+void check_same_sizes(std::string_view name, const ir::Shape& into, const ir::Shape& from) {
+  if (!std::ranges::equal(into, from, ir::guard_equal)) {
+    fail(Error::Kind::shape, "{}_: a result of shape {} cannot be stored in shape {}", name,
+         to_string(example_sizes(from)), to_string(example_sizes(into)));
+  }
+}
+
 }  // namespace
 
-std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call) {
+std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call,
+                                  std::span<const detail::Origin> origins) {
   if (!std::ranges::all_of(call.operands, &Tensor::defined)) {
     fail(Error::Kind::argument, "{}: got an undefined tensor", call.op->name);
+  }
+  if (live::Recorder* const recorder = live::Recorder::current()) {
+    return recorder->record(call, device_of(call), origins);
   }
   Trace* const trace = Trace::current();
   return trace != nullptr ? trace->record(call, device_of(call)) : run_eagerly(call);
 }
 
-CallBuilder::CallBuilder(ir::Op op) : call_{op} {
-  if (op->traits.random) {
-    Trace* const trace = Trace::current();
-    push(trace != nullptr ? trace->add_random_key() : number_of(next_key()));
+Tensor random_key() {
+  if (live::Recorder* const recorder = live::Recorder::current()) {
+    return recorder->record_random_key();
   }
+  Trace* const trace = Trace::current();
+  return trace != nullptr ? trace->add_random_key() : number_of(next_key());
+}
+
+CallBuilder::CallBuilder(ir::Op op) : call_{op} {
+  call_.operands.reserve(op->parameters.size());
+  call_.arguments.reserve(op->parameters.size());
+  if (op->traits.random) {
+    push(random_key());
+  }
+}
+
+void CallBuilder::note_origin(detail::Origin origin, std::size_t later) {
+  if (origin.recording == 0) {
+    return;
+  }
+  std::size_t integers = 0;
+  for (const ir::Argument& argument : call_.arguments) {
+    if (const auto* list = std::get_if<ir::Shape>(&argument)) {
+      integers += list->size();
+    } else if (std::holds_alternative<ir::SymInt>(argument)) {
+      ++integers;
+    }
+  }
+  origins_.resize(integers - later);
+  origins_.back() = origin;
 }
 
 void CallBuilder::push(const Tensor& tensor) {
@@ -87,7 +137,10 @@ void CallBuilder::push(const Operand& operand) {
 void CallBuilder::push(const Sizes& sizes) {
   ir::Shape shape(sizes.size());
   std::ranges::transform(sizes, shape.begin(), sym_int_of);
-  call_.push(shape);
+  call_.arguments.emplace_back(std::move(shape));
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    note_origin(detail::Access::origin(sizes[index]), sizes.size() - 1 - index);
+  }
 }
 
 void CallBuilder::push(const std::vector<std::int64_t>& integers) {
@@ -145,25 +198,23 @@ void CallBuilder::push_scalar(const Scalar& scalar) {
   } else if (scalar.kind() == Scalar::Kind::boolean) {
     call_.push(scalar.to_size() != 0);
   } else {
-    call_.push(sym_int_of(scalar.to_size()));
+    call_.push(sym_int_of(detail::Access::integer(scalar)));
+    note_origin(detail::Access::origin(scalar));
   }
 }
 
 std::vector<Tensor> CallBuilder::dispatch() {
   ir::complete_arguments(call_.op, call_.arguments, call_.operands.size());
-  return dispatch_call(call_);
+  return dispatch_call(call_, origins_);
 }
 
 Tensor write_in_place(std::string_view name, const Tensor& target, const Tensor& result) {
-  const ir::TensorType into = type_of(target);
-  const ir::TensorType from = type_of(result);
-  if (ir::category_of(from.dtype) > ir::category_of(into.dtype)) {
+  if (ir::category_of(result.dtype()) > ir::category_of(target.dtype())) {
     fail(Error::Kind::dtype, "{}_: a result of dtype {} cannot be stored in {}", name,
-         name_of(from.dtype), name_of(into.dtype));
+         name_of(result.dtype()), name_of(target.dtype()));
   }
-  if (!std::ranges::equal(into.sizes, from.sizes, ir::guard_equal)) {
-    fail(Error::Kind::shape, "{}_: a result of shape {} cannot be stored in shape {}", name,
-         to_string(example_sizes(from.sizes)), to_string(example_sizes(into.sizes)));
+  if (!are_recorded_alike(target, result)) {
+    check_same_sizes(name, type_of(target).sizes, type_of(result).sizes);
   }
   dispatch("copy_", target, result);
   return target;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <frit/detail/small_vector.h>
 #include <frit/tensor.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,8 +13,13 @@
 
 namespace frit::frontend {
 
-/// Records the call in this thread's trace or, if there is none, runs it.
-std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call);
+/// Records the call in this thread's trace or live call or, if there is neither, runs it. `origins`
+/// are those of the first integers among its arguments.
+std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call,
+                                  std::span<const detail::Origin> origins = {});
+
+/// The key for a random op, which is an input of a compiled function and is otherwise drawn now.
+Tensor random_key();
 
 /// Turns public values into an op's arguments, in the order of its schema. A number becomes what
 /// its parameter asks for, and a random op's key is drawn here: callers leave it out.
@@ -50,8 +57,11 @@ class CallBuilder {
   void push_scalar(const Scalar& scalar);
   void push_text(std::string_view text);
   [[nodiscard]] std::int64_t position_of(const Dim& dim) const;
+  /// Notes where an integer of the last argument comes from. `later` of them follow it.
+  void note_origin(detail::Origin origin, std::size_t later = 0);
 
   ir::Call<Tensor> call_;
+  detail::SmallVector<detail::Origin, 8> origins_;
 };
 
 /// For ops that give a list or a tuple.

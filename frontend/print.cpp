@@ -68,7 +68,7 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   if (tensor.device().is_gpu()) {
     stream << " on " << tensor.device();
   }
-  if (frontend::Trace::current() != nullptr) {
+  if (frontend::is_tracing()) {
     return stream << " <traced>";
   }
   const auto* array = std::get_if<Array>(&frontend::state_of(tensor).content);

@@ -216,9 +216,10 @@ class SignatureMaker {
       const ScalarPattern& earlier = signature->scalars[*same];
       return earlier.kind == given.kind() && differs(earlier.integer, pattern.integer.value);
     });
-    const bool is_marked =
-        !label.is_state() &&
-        (dynamism_.options.dynamic || std::ranges::count(dynamism_.dynamic_scalars, position) > 0);
+    const bool is_marked = label.is_state()
+                               ? dynamism_.has_symbolic_state
+                               : dynamism_.options.dynamic ||
+                                     std::ranges::count(dynamism_.dynamic_scalars, position) > 0;
     if (given.kind() == Scalar::Kind::integer && (changed || is_marked)) {
       make_symbol(pattern.integer, pattern.integer.value, /*may_be_negative=*/true);
     }
@@ -300,20 +301,16 @@ void check_marks(const detail::Leaves& arguments, const Dynamism& dynamism) {
   }
 }
 
-/// Matches as many tensors and scalars as the arguments have.
+/// Matches the first `tensor_count` tensors, and as many scalars as the arguments have.
 bool match_leaves(const Signature& signature, const detail::Leaves& arguments,
-                  std::span<std::int64_t> symbols, std::string* reason) {
-  for (Label label = tensor_label(signature, 0); label.position < arguments.tensors.size();
-       ++label.position) {
-    const Array& array = layout_of(arguments.tensors[label.position]);
-    if (!match_tensor(signature.tensors[label.position], array, label, symbols, reason)) {
+                  std::size_t tensor_count, std::span<std::int64_t> symbols, std::string* reason) {
+  for (std::size_t position = 0; position < tensor_count; ++position) {
+    if (!signature.match_tensor(arguments, position, symbols, reason)) {
       return false;
     }
   }
-  for (Label label = scalar_label(signature, 0); label.position < arguments.scalars.size();
-       ++label.position) {
-    const Scalar& scalar = arguments.scalars[label.position];
-    if (!match_scalar(signature.scalars[label.position], scalar, label, symbols, reason)) {
+  for (std::size_t position = 0; position < arguments.scalars.size(); ++position) {
+    if (!signature.match_scalar(arguments, position, symbols, reason)) {
       return false;
     }
   }
@@ -334,16 +331,33 @@ bool Signature::match(const detail::Leaves& arguments, std::span<std::int64_t> s
       arguments.scalars.size() != scalars.size()) {
     return reject_structure(reason);
   }
-  return match_leaves(*this, arguments, symbols, reason);
+  return match_leaves(*this, arguments, tensors.size(), symbols, reason);
 }
 
 bool Signature::match_own(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
                           std::string* reason) const {
-  if (arguments.structure != structure || arguments.tensors.size() != own_tensors() ||
+  return match_first(arguments, arguments.tensors.size(), symbols, reason);
+}
+
+bool Signature::match_first(const detail::Leaves& arguments, std::size_t own_tensors,
+                            std::span<std::int64_t> symbols, std::string* reason) const {
+  if (arguments.structure != structure || own_tensors != this->own_tensors() ||
       arguments.scalars.size() != own_scalars()) {
     return reject_structure(reason);
   }
-  return match_leaves(*this, arguments, symbols, reason);
+  return match_leaves(*this, arguments, own_tensors, symbols, reason);
+}
+
+bool Signature::match_tensor(const detail::Leaves& arguments, std::size_t position,
+                             std::span<std::int64_t> symbols, std::string* reason) const {
+  return frontend::match_tensor(tensors[position], layout_of(arguments.tensors[position]),
+                                tensor_label(*this, position), symbols, reason);
+}
+
+bool Signature::match_scalar(const detail::Leaves& arguments, std::size_t position,
+                             std::span<std::int64_t> symbols, std::string* reason) const {
+  return frontend::match_scalar(scalars[position], arguments.scalars[position],
+                                scalar_label(*this, position), symbols, reason);
 }
 
 Signature make_signature(const detail::Leaves& arguments, const Dynamism& dynamism,

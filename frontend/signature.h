@@ -60,6 +60,14 @@ struct Signature {
   /// The same for the call's own arguments alone, to which no state has been added yet.
   bool match_own(const detail::Leaves& arguments, std::span<std::int64_t> symbols,
                  std::string* reason) const;
+  /// The same where state follows the first `own_tensors` tensors, and is left for later.
+  bool match_first(const detail::Leaves& arguments, std::size_t own_tensors,
+                   std::span<std::int64_t> symbols, std::string* reason) const;
+  // The same for one of the arguments.
+  bool match_tensor(const detail::Leaves& arguments, std::size_t position,
+                    std::span<std::int64_t> symbols, std::string* reason) const;
+  bool match_scalar(const detail::Leaves& arguments, std::size_t position,
+                    std::span<std::int64_t> symbols, std::string* reason) const;
 };
 
 /// What decides which sizes of a new variant are symbolic.
@@ -73,6 +81,8 @@ struct Dynamism {
   std::size_t destinations = 0;
   /// Ascending positions of tensor arguments that are frozen, as captured ones can be.
   std::span<const std::size_t> parameters = {};
+  /// Whether integers that the body adds as state are symbolic at once.
+  bool has_symbolic_state = false;
 };
 
 /// Makes a symbol in `scope` for each dynamic size, stride and integer.

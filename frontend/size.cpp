@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "frontend/access.h"
+#include "frontend/live/recorder.h"
 #include "frontend/trace.h"
 #include "ir/fail.h"
 #include "ir/guards.h"
@@ -12,6 +13,23 @@ namespace frit {
 using detail::Access;
 using frontend::make_size;
 using frontend::sym_int_of;
+
+namespace {
+
+using Step = frontend::live::Derivation::Kind;
+
+/// `value` as the result of a step, which a live call notes if it knows where a side comes from.
+Size derived(Step step, const Size& left, const Size& right, const ir::SymInt& value) {
+  Size size = make_size(value);
+  if (Access::origin(left).recording != 0 || Access::origin(right).recording != 0) {
+    if (auto* const recorder = frontend::live::Recorder::current()) {
+      Access::origin(size) = recorder->derive(step, left, right);
+    }
+  }
+  return size;
+}
+
+}  // namespace
 
 ir::SymInt frontend::sym_int_of(const Size& size) {
   const auto& traced = Access::traced(size);
@@ -43,15 +61,15 @@ std::int64_t Size::guarded_value() const {
 }
 
 Size& Size::operator+=(const Size& other) {
-  return *this = make_size(sym_int_of(*this) + sym_int_of(other));
+  return *this = derived(Step::add, *this, other, sym_int_of(*this) + sym_int_of(other));
 }
 
 Size& Size::operator-=(const Size& other) {
-  return *this = make_size(sym_int_of(*this) - sym_int_of(other));
+  return *this = derived(Step::subtract, *this, other, sym_int_of(*this) - sym_int_of(other));
 }
 
 Size& Size::operator*=(const Size& other) {
-  return *this = make_size(sym_int_of(*this) * sym_int_of(other));
+  return *this = derived(Step::multiply, *this, other, sym_int_of(*this) * sym_int_of(other));
 }
 
 Size& Size::operator/=(const Size& other) {
@@ -63,7 +81,7 @@ Size& Size::operator/=(const Size& other) {
   const int dividend_sign = ir::guard_less(dividend, 0) ? -1 : 1;
   const int divisor_sign = ir::guard_less(divisor, 0) ? -1 : 1;
   const ir::SymInt magnitude = ir::floor_div(dividend * dividend_sign, divisor * divisor_sign);
-  return *this = make_size(magnitude * (dividend_sign * divisor_sign));
+  return *this = derived(Step::divide, *this, other, magnitude * (dividend_sign * divisor_sign));
 }
 
 Size& Size::operator%=(const Size& other) {
@@ -79,11 +97,11 @@ bool detail::less(const Size& left, const Size& right) {
 }
 
 Size sym_min(const Size& left, const Size& right) {
-  return make_size(ir::min(sym_int_of(left), sym_int_of(right)));
+  return derived(Step::min, left, right, ir::min(sym_int_of(left), sym_int_of(right)));
 }
 
 Size sym_max(const Size& left, const Size& right) {
-  return make_size(ir::max(sym_int_of(left), sym_int_of(right)));
+  return derived(Step::max, left, right, ir::max(sym_int_of(left), sym_int_of(right)));
 }
 
 std::ostream& operator<<(std::ostream& stream, const Size& size) {

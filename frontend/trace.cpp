@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "frontend/live/recorder.h"
 #include "ir/fail.h"
 #include "ir/guards.h"
 
@@ -20,12 +21,28 @@ const SourceHook*& active_hook() {
   return hook;
 }
 
+}  // namespace
+
 detail::TraceId new_trace_id() {
-  static std::atomic<detail::TraceId> count = 0;
-  return ++count;
+  // Each live call takes an id, so threads take them in blocks and seldom touch the shared count.
+  constexpr detail::TraceId block = 1024;
+  static std::atomic<detail::TraceId> taken = 0;
+  thread_local detail::TraceId last = 0;
+  if (last % block == 0) {
+    last = taken.fetch_add(block);
+  }
+  return ++last;
 }
 
-}  // namespace
+bool is_tracing() {
+  return active_trace() != nullptr || live::Recorder::current() != nullptr;
+}
+
+void refuse_in_trace(const char* what) {
+  if (is_tracing()) {
+    fail(Error::Kind::trace, "cannot {} a compiled function while a function is traced", what);
+  }
+}
 
 Trace::Trace() : id_(new_trace_id()) {
   ensure(active_trace() == nullptr, "traces do not nest");
@@ -70,6 +87,10 @@ ir::ValueId Trace::value_of(const Tensor& tensor) {
     owning(traced->trace, "tensor");
     return traced->value;
   }
+  if (state.borrower == id_) {
+    // Later calls could not write the original, so a write must not seem to succeed.
+    return value_of(snapshots_.of(tensor, /*is_read_only=*/true));
+  }
   if (!captured_.contains(&state)) {
     add_input(fmt::format("captured{}", captured_.size()), array_of(tensor).type(),
               {.kind = InputSource::Kind::captured, .captured = tensor}, tensor.device());
@@ -79,6 +100,9 @@ ir::ValueId Trace::value_of(const Tensor& tensor) {
 }
 
 std::vector<Tensor> Trace::record(const ir::Call<Tensor>& call, Device device) {
+  if (std::optional<std::vector<Tensor>> views = borrowed_views(call, id_)) {
+    return *std::move(views);
+  }
   use_device(device);
   ir::Call<ir::ValueId> node{call.op, {}, call.arguments};
   for (const Tensor& operand : call.operands) {

@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "frontend/access.h"
+#include "frontend/float_guards.h"
+#include "frontend/snapshots.h"
 #include "ir/graph.h"
 
 namespace frit::frontend {
@@ -23,6 +25,13 @@ struct InputSource {
   std::size_t argument = 0;
   Tensor captured = {};
 };
+
+detail::TraceId new_trace_id();
+
+/// Whether this thread's ops are recorded, by a trace or by a live call, and do not run.
+bool is_tracing();
+/// If so, raises that one cannot do `what` to a compiled function.
+void refuse_in_trace(const char* what);
 
 /// Records the ops that this thread dispatches, from its construction to its destruction. It needs
 /// a SymbolScope that outlives it.
@@ -61,6 +70,7 @@ class Trace {
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<InputSource>& sources() const { return sources_; }
   [[nodiscard]] const std::set<std::size_t>& pinned_floats() const { return pinned_floats_; }
+  [[nodiscard]] FloatGuards& float_guards() { return float_guards_; }
   [[nodiscard]] bool pins_layouts() const { return pins_layouts_; }
 
  private:
@@ -74,6 +84,8 @@ class Trace {
   std::unordered_map<const detail::TensorState*, ir::ValueId> captured_;
   std::size_t random_keys_ = 0;
   std::set<std::size_t> pinned_floats_;
+  FloatGuards float_guards_;
+  Snapshots snapshots_;
   bool pins_layouts_ = false;
   /// By node.
   std::unordered_map<std::uint32_t, std::string> given_names_;

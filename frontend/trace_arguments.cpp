@@ -51,8 +51,9 @@ Scalar TraceArguments::scalar_stand_in(std::string name, std::size_t position) {
   if (pattern.kind == Scalar::Kind::floating) {
     const Tensor value = trace_.add_input(std::move(name), ir::TensorType::number(DType::f64),
                                           {InputSource::Kind::float_argument, position});
+    const std::size_t term = trace_.float_guards().add(FloatGuards::Argument{position});
     detail::Access::traced(scalar) =
-        std::make_shared<detail::TracedFloat>(detail::TracedFloat{value, {position}});
+        std::make_shared<detail::TracedFloat>(detail::TracedFloat{value, {position}, {}, term});
   }
   return scalar;
 }

@@ -150,15 +150,18 @@ bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
   if (!signature.match(arguments, symbols, reason)) {
     return false;
   }
-  for (const ir::Guard& guard : guards) {
-    if (!guard.holds(symbols)) {
-      if (reason != nullptr) {
-        *reason = describe_failure(guard, signature, symbols);
-      }
-      return false;
-    }
+  const auto holds = [&](const ir::Guard& guard) { return satisfies(guard, symbols, reason); };
+  return std::ranges::all_of(guards, holds) &&
+         (float_guards.empty() || float_guards.hold(arguments, symbols, reason));
+}
+
+bool Variant::satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
+                        std::string* reason) const {
+  const bool holds = guard.holds(symbols);
+  if (!holds && reason != nullptr) {
+    *reason = describe_failure(guard, signature, symbols);
   }
-  return true;
+  return holds;
 }
 
 Inputs Variant::inputs_for(const detail::Leaves& arguments) const {

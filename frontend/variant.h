@@ -25,6 +25,9 @@ namespace frit::frontend {
 
 class Frozen;
 class LastTimings;
+namespace live {
+struct Script;
+}  // namespace live
 
 /// The values of a variant's symbols in one call.
 using Symbols = detail::SmallVector<std::int64_t, 16>;
@@ -48,13 +51,18 @@ struct Variant {
   Signature signature;
   /// Those of the trace and of the passes, over all the signature's symbols.
   std::vector<ir::Guard> guards;
+  FloatGuards float_guards;
   std::vector<InputSource> sources;
+  /// Set if it was compiled for a function whose body runs on each call.
+  std::shared_ptr<const live::Script> script;
 
   /// With the guards of the trace alone, less the symbols that equalities have solved.
   ir::SavedGraph traced;
   /// The results other than tensors.
   std::vector<std::variant<Scalar, ir::SymInt>> result_scalars;
   std::string result_structure;
+  /// Whether the results are followed by reference parameters that the body assigned.
+  bool assigns_parameters = false;
   /// Where all of it runs, and where each of the tensors that it returns belongs.
   Device device;
   std::vector<Device> result_devices;
@@ -79,6 +87,9 @@ struct Variant {
   /// not.
   bool accepts(const detail::Leaves& arguments, Symbols& symbols,
                std::string* reason = nullptr) const;
+  /// The same for one of its guards.
+  bool satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
+                 std::string* reason) const;
 
   /// Draws the random keys. The result points into `arguments`.
   [[nodiscard]] Inputs inputs_for(const detail::Leaves& arguments) const;
@@ -104,8 +115,11 @@ Variant compile_variant(const detail::Body& body, const detail::Leaves& argument
 /// The same for a body that may add state, which is appended to `arguments`.
 Variant compile_stateful_variant(const StatefulBody& body, detail::Leaves& arguments,
                                  const Dynamism& dynamism);
-/// The part of that which follows tracing. It needs `traced`, `device` and `may_freeze`, and runs
-/// under the SymbolScope of the graph's symbols.
+/// Only traces it. The variant can be saved or dumped as a graph, but cannot run.
+Variant trace_variant(const detail::Body& body, const detail::Leaves& arguments,
+                      const Dynamism& dynamism);
+/// The part of a compile that follows tracing. It needs `traced`, `device` and `may_freeze`, and
+/// runs under the SymbolScope of the graph's symbols.
 void compile_traced(Variant& variant, int threads);
 
 }  // namespace frit::frontend

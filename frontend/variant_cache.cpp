@@ -17,12 +17,6 @@ namespace {
 using detail::Body;
 using detail::Leaves;
 
-void refuse_in_trace(const char* what) {
-  if (Trace::current() != nullptr) {
-    fail(Error::Kind::trace, "cannot {} a compiled function while a function is traced", what);
-  }
-}
-
 bool counts_as_kernel(const ir::Step& step) {
   const auto* launch = std::get_if<ir::Launch>(&step);
   return launch == nullptr || !launch->is_alternative;
@@ -40,6 +34,15 @@ void add_time(Stats& stats, const Stats::Phase& phase) {
 
 }  // namespace
 
+std::vector<const Signature*> signatures_of(VariantCache::Variants variants) {
+  std::vector<const Signature*> signatures;
+  signatures.reserve(variants.size());
+  for (const auto& variant : variants) {
+    signatures.push_back(&variant->signature);
+  }
+  return signatures;
+}
+
 VariantCache::VariantCache(Options options, CacheSettings settings)
     : options_(std::move(options)), settings_(std::move(settings)) {
   if (options_.threads < 0) {
@@ -52,7 +55,7 @@ VariantCache::VariantCache(Options options, CacheSettings settings)
 
 Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t destinations,
                           CallDetails* details) {
-  if (Trace::current() != nullptr || Sandbox::current() != nullptr) {
+  if (is_tracing() || Sandbox::current() != nullptr) {
     const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   }
@@ -144,22 +147,32 @@ VariantCache::Match VariantCache::compile(const StatefulBody& body, Leaves& argu
 
 VariantCache::Match VariantCache::add_variant(const StatefulBody& body, Leaves& arguments,
                                               std::size_t destinations, std::string reason) {
-  std::vector<const Signature*> earlier;
-  earlier.reserve(variants_.size());
-  for (const auto& variant : variants_) {
-    earlier.push_back(&variant->signature);
-  }
+  const std::vector<const Signature*> earlier = signatures_of(variants_);
   const auto variant = std::make_shared<Variant>(compile_stateful_variant(
       body, arguments,
       {options_, settings_.dynamic_scalars, earlier, destinations, settings_.parameters}));
   variant->recompile_reason = std::move(reason);
   Match match{variant};
   ensure(match.variant->accepts(arguments, match.symbols), "a variant accepts its own example");
+  publish(variant);
+  return match;
+}
 
+std::shared_ptr<const Variant> VariantCache::extend(
+    const std::function<std::optional<Variant>(Variants earlier)>& make) {
+  const std::lock_guard compiling(compile_mutex_);
+  std::optional<Variant> made = make(variants_);
+  if (!made) {
+    return nullptr;
+  }
+  publish(std::make_shared<Variant>(*std::move(made)));
+  return variants_.back();
+}
+
+void VariantCache::publish(std::shared_ptr<const Variant> variant) {
   const runtime::ForkDelay delay;
   const std::lock_guard lock(mutex_);
-  variants_.push_back(match.variant);
-  return match;
+  variants_.push_back(std::move(variant));
 }
 
 std::string VariantCache::why_not_newest(const Leaves& arguments) const {

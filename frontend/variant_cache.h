@@ -8,6 +8,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -42,6 +44,9 @@ class VariantCache {
     Symbols symbols;
   };
 
+  /// Oldest first.
+  using Variants = std::span<const std::shared_ptr<const Variant>>;
+
   explicit VariantCache(Options options, CacheSettings settings = {});
 
   /// The last `destinations` tensors of the arguments are there only for the body to write.
@@ -54,6 +59,15 @@ class VariantCache {
 
   /// Compiles one more variant. The state that the body adds is appended to `arguments`.
   Match compile(const StatefulBody& body, detail::Leaves& arguments, std::string reason);
+  /// Adds and returns the variant that `make` gives, if any. No other is added meanwhile.
+  std::shared_ptr<const Variant> extend(
+      const std::function<std::optional<Variant>(Variants earlier)>& make);
+  /// Shows the variants to `look`, which must be quick and must not use the cache.
+  template <class Look>
+  auto inspect(const Look& look) const {
+    const std::shared_lock lock(mutex_);
+    return look(Variants(variants_));
+  }
   detail::Leaves run(const Match& match, const detail::Leaves& arguments, int threads);
   /// Counts a call that needs a variant past `max_variants`, and warns once or raises.
   void note_limit(const std::function<std::string()>& reason);
@@ -77,6 +91,8 @@ class VariantCache {
   Match add_variant(const StatefulBody& body, detail::Leaves& arguments, std::size_t destinations,
                     std::string reason);
   [[nodiscard]] std::string why_not_newest(const detail::Leaves& arguments) const;
+  /// Needs `compile_mutex_`.
+  void publish(std::shared_ptr<const Variant> variant);
 
   const Options options_;
   const CacheSettings settings_;
@@ -89,5 +105,7 @@ class VariantCache {
   std::atomic<std::int64_t> eager_calls_ = 0;
   std::atomic<bool> has_warned_ = false;
 };
+
+std::vector<const Signature*> signatures_of(VariantCache::Variants variants);
 
 }  // namespace frit::frontend

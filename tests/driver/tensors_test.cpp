@@ -36,6 +36,30 @@ TEST_CASE("devices are named as in PyTorch") {
   }
 }
 
+TEST_CASE("a function on a GPU follows its state, past max_variants too") {
+  const Device gpu = test_gpu();
+  for (const int max_variants : {1, 2}) {
+    Tensor state = zeros({2}).to(gpu);
+    Tensor on_cpu;
+    const Tensor memory = ones({2}).to(gpu);
+    void* const address = memory.data();
+    float rate = 1;
+    const auto step = compile(
+        [&](const Tensor& x) {
+          const Tensor wrapped = Tensor::wrap(address, DType::f32, {2}, {.device = gpu});
+          state = state + x * rate + wrapped * tensor({rate, 0.F}) + zeros({2});
+          on_cpu = state.to("cpu");
+        },
+        {.max_variants = max_variants});
+    for (int call = 0; call < 3; ++call, rate += 1) {
+      step(ones({2}).to(gpu));
+    }
+    check_report(compare(step, ones({2}).to(gpu)));
+    check_on(gpu, state, tensor({12.F, 6.F}));
+    check_on({}, on_cpu, tensor({12.F, 6.F}));
+  }
+}
+
 TEST_CASE("tensors of any layout go to a GPU and back") {
   const Device gpu = test_gpu();
   const Tensor x = counting({4, 6}).with_names({"a", "b"});

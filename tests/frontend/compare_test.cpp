@@ -19,7 +19,8 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 Report compare_stale(const Function& compiled, const Function& eager, const Tensor& x,
                      const Tolerance& tolerance = {}) {
   const Function* current = &compiled;
-  const auto function = compile([&](const Tensor& input) { return (*current)(input); });
+  const auto function =
+      compile([&](const Tensor& input) { return (*current)(input); }, {.trace_once = true});
   function.prepare(x);
   current = &eager;
   return compare(tolerance, function, x);

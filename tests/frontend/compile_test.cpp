@@ -1,6 +1,7 @@
 #include <frit/frit.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -26,14 +27,16 @@ bool contains(const std::string& text, std::string_view part) {
   return text.find(part) != std::string::npos;
 }
 
-TEST_CASE("a compiled function is traced once, and its copies share that") {
+TEST_CASE("with trace_once, a function is traced once, and its copies share that") {
   int traces = 0;
   Compiled<Tensor(Tensor)> function;
   check_error(Kind::argument, "holds no function", [&] { return function(ones({2})); });
-  function = compile([&](const Tensor& x) {
-    ++traces;
-    return x * 2 + 1;
-  });
+  function = compile(
+      [&](const Tensor& x) {
+        ++traces;
+        return x * 2 + 1;
+      },
+      {.trace_once = true});
   const auto copy = function;
   const Tensor first = function(counting({3}));
   check_values(copy(ones({3})), {3}, {3, 3, 3});
@@ -211,7 +214,7 @@ TEST_CASE("traced values raise once their trace is over") {
     size = x.size(0);
     scalar = rate;
   };
-  compile(leak, {.dynamic = true})(ones({2}), 0.5);
+  compile(leak, {.dynamic = true, .trace_once = true})(ones({2}), 0.5);
   const auto stale = [](const auto& action) {
     check_error(Kind::trace, "after its trace", action);
   };
@@ -227,13 +230,21 @@ TEST_CASE("traced values raise once their trace is over") {
 TEST_CASE("concurrent callers compile once, and a compile does not block a warm call") {
   std::binary_semaphore tracing(0);
   std::binary_semaphore may_finish(0);
-  const auto function = compile([&](const Tensor& x) {
-    if (x.rank() == 2) {
-      tracing.release();
-      may_finish.acquire();
-    }
-    return x * 2;
-  });
+  std::atomic_flag has_waited;
+  Options options;
+  SUBCASE("with live state") {}
+  SUBCASE("with trace_once") {
+    options.trace_once = true;
+  }
+  const auto function = compile(
+      [&](const Tensor& x) {
+        if (x.rank() == 2 && !has_waited.test_and_set()) {
+          tracing.release();
+          may_finish.acquire();
+        }
+        return x * 2;
+      },
+      options);
   function(ones({1}));
 
   std::array<double, 4> results{};

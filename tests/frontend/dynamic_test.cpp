@@ -66,7 +66,7 @@ TEST_CASE("arithmetic on sizes, and printing them, records no guard") {
         texts.push_back(printed(length + 1));
         return std::tuple{ones({length / 2 + 1, sym_min(length, 3)}) * (length * 0.5), length % 4};
       },
-      {.dynamic = true});
+      {.dynamic = true, .trace_once = true});
   for (const int length : {5, 0, 1, 8}) {
     CHECK(compiles_after(function, zeros({length})) == 1);
   }
@@ -74,16 +74,16 @@ TEST_CASE("arithmetic on sizes, and printing them, records no guard") {
 }
 
 TEST_CASE("a comparison guards its outcome, and a conversion guards the value") {
-  const auto branches =
-      compile([](const Tensor& x) { return x.size(0) > 4 ? x + 1 : x - 1; }, {.dynamic = true});
+  const auto branches = compile([](const Tensor& x) { return x.size(0) > 4 ? x + 1 : x - 1; },
+                                {.dynamic = true, .trace_once = true});
   CHECK(compiles_after(branches, ones({5})) == 1);
   CHECK(compiles_after(branches, ones({9})) == 1);
   CHECK(compiles_after(branches, ones({4})) == 2);
   CHECK(branches.stats().recompile_reason ==
         "the guard 5 <= s0 failed; s0 is size 0 of tensor 0, now 4");
 
-  const auto converts =
-      compile([](const Tensor& x) { return x + std::int64_t{x.size(0)}; }, {.dynamic = true});
+  const auto converts = compile([](const Tensor& x) { return x + std::int64_t{x.size(0)}; },
+                                {.dynamic = true, .trace_once = true});
   CHECK(compiles_after(converts, ones({5})) == 1);
   CHECK(compiles_after(converts, ones({6})) == 2);
 }

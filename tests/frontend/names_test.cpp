@@ -130,7 +130,8 @@ TEST_CASE("names: they are guarded, and leave the kernels as they are") {
 
 TEST_CASE("names: compare notices a difference in them") {
   std::string name = "A";
-  const auto rename = compile([&](const Tensor& x) { return x.with_names({name}); });
+  const auto rename =
+      compile([&](const Tensor& x) { return x.with_names({name}); }, {.trace_once = true});
   check_report(compare(rename, ones({2})));
   name = "B";
   CHECK(mentions(printed(compare(rename, ones({2}))), "f32[B=2] in eager, but f32[A=2]"));

@@ -78,37 +78,60 @@ void check_warm_call(int outputs, const Call& call) {
   CHECK(warm.exclusive_locks == 0);
 }
 
-TEST_CASE("a warm call allocates its outputs alone, and takes no exclusive lock" *
+TEST_CASE("with trace_once, a warm call allocates its outputs alone, and takes no exclusive lock" *
           doctest::skip(runtime::is_allocator_replaced())) {
   const Tensor x = randn({8});
   const Tensor y = randn({8});
+  const Options once{.trace_once = true};
   const auto tiny = [](const Tensor& a, const Tensor& b) { return (a * b + 1) * a; };
   SUBCASE("with static sizes") {
-    check_warm_call(1, [&, compiled = compile(tiny)] { compiled(x, y); });
+    check_warm_call(1, [&, compiled = compile(tiny, once)] { compiled(x, y); });
   }
   SUBCASE("with symbolic sizes") {
-    check_warm_call(1, [&, compiled = compile(tiny, {.dynamic = true})] { compiled(x, y); });
+    check_warm_call(1, [&, compiled = compile(tiny, {.dynamic = true, .trace_once = true})] {
+      compiled(x, y);
+    });
   }
   SUBCASE("with numbers, a captured tensor and two outputs") {
-    const auto compiled = compile([&](const Tensor& a, const Scalar& scale, int count) {
-      return std::pair(a * scale + y, a * count);
-    });
+    const auto compiled = compile([&](const Tensor& a, const Scalar& scale,
+                                      int count) { return std::pair(a * scale + y, a * count); },
+                                  once);
     check_warm_call(2, [&] { compiled(x, 0.5, 3); });
   }
   SUBCASE("that writes its input") {
-    const auto compiled = compile([](const Tensor& a, const Tensor& b) { a += b; });
+    const auto compiled = compile([](const Tensor& a, const Tensor& b) { a += b; }, once);
     check_warm_call(0, [&] { compiled(x, y); });
   }
   SUBCASE("into the caller's tensor") {
     const Tensor result = zeros({8});
-    check_warm_call(0, [&, compiled = compile(tiny)] { compiled.into(result, x, y); });
+    check_warm_call(0, [&, compiled = compile(tiny, once)] { compiled.into(result, x, y); });
   }
   SUBCASE("with temporaries and scratch") {
     const Tensor matrix = randn({100, 100});
-    const auto compiled =
-        compile([](const Tensor& a) { return sum(softmax(softmax(a, 1), 0), 1); }, {.threads = 1});
+    const auto compiled = compile([](const Tensor& a) { return sum(softmax(softmax(a, 1), 0), 1); },
+                                  {.threads = 1, .trace_once = true});
     check_warm_call(1, [&] { compiled(matrix); });
   }
+}
+
+TEST_CASE("a warm call that runs its body infers nothing, and takes no exclusive lock" *
+          doctest::skip(runtime::is_allocator_replaced())) {
+  constexpr int ops = 20;
+  const Tensor weight = randn({1});
+  const auto compiled = compile(
+      [&](Tensor x) {
+        for (int op = 0; op < ops; op += 2) {
+          x = x * weight + x.size(0);
+        }
+        return x;
+      },
+      {.dynamic = true});
+  const Tensor x = randn({8});
+  compiled(randn({5}));
+  const Counts warm = counts_of([&] { compiled(x); });
+  // An op has lists of operands, of arguments and of results.
+  CHECK(warm.allocations <= (3 * ops) + 4);
+  CHECK(warm.exclusive_locks == 0);
 }
 
 }  // namespace

@@ -74,10 +74,13 @@ struct Verdict {
 };
 
 Verdict verdict_on(const Program& program, Device device) {
+  // Half of the programs are traced as Python's are, and half run their body on each call.
+  Options options = program.options;
+  options.trace_once = program.steps.size() % 2 == 0;
   const auto compiled =
       compile([&](const Tensors& inputs, const Scalar& number,
                   const Size& count) { return program.results(inputs, {number, count}); },
-              program.options);
+              options);
   if (!program.examples.empty() && !device.is_gpu()) {
     const Numbers& numbers = program.calls.front().numbers;
     try_if_it_fits([&] { compiled.prepare(program.examples, numbers.number, numbers.count); });

@@ -36,13 +36,18 @@ bool is_filled_with(const Tensor& tensor, double value) {
 }
 
 TEST_CASE("16 threads with mixed shapes get right results, and each variant is compiled once") {
+  Options options{.dynamic = true};
+  SUBCASE("with live state") {}
+  SUBCASE("with trace_once") {
+    options.trace_once = true;
+  }
   std::atomic<int> traces = 0;
   const auto function = compile(
       [&](const Tensor& x, const Scalar& scale) {
         ++traces;
         return sum(x * scale + 1, -1);
       },
-      {.dynamic = true});
+      options);
   const auto is_right = [&](int thread, int round) {
     const int kind = (thread + round) % 6;
     const std::int64_t length = 2 + (thread * 37 + round * 11) % 90;
@@ -55,7 +60,7 @@ TEST_CASE("16 threads with mixed shapes get right results, and each variant is c
   };
   CHECK(failures_of(24, is_right) == 0);
   // Three ranks in two dtypes.
-  CHECK(traces == 6);
+  CHECK(traces == (options.trace_once ? 6 : 16 * 24));
   CHECK(function.stats().compiles == 6);
   CHECK(function.stats().eager_calls == 0);
 }

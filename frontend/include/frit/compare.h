@@ -97,6 +97,10 @@ namespace detail {
 Report compare(const Function& function, const Body& body, const Leaves& arguments,
                const Tolerance& tolerance);
 
+/// The same for a user's function, which may assign what it captured.
+Report compare_with_state(const Function& function, const Body& body, const Leaves& arguments,
+                          const Tolerance& tolerance);
+
 struct CompiledAccess {
   static const Function& function(const auto& compiled) { return compiled.function_; }
   static const Body& body(const auto& compiled) { return compiled.body_; }
@@ -105,19 +109,20 @@ struct CompiledAccess {
 }  // namespace detail
 
 /// Runs the variant that a call would run, and the function eagerly, each on copies of the
-/// arguments and with the same random numbers. The caller's tensors are left as they were. Only
-/// after a mismatch does it compile more, to find the cause.
+/// arguments and with the same random numbers. It compares the results, and the tensors that
+/// the function writes or assigns. The caller's tensors and tensor variables are left as they were.
+/// Only after a mismatch does it compile more, to find the cause.
 template <class Result, class... Parameters>
 Report compare(const Tolerance& tolerance, const Compiled<Result(Parameters...)>& compiled,
-               const std::type_identity_t<Parameters>&... arguments) {
-  return detail::compare(detail::CompiledAccess::function(compiled),
-                         detail::CompiledAccess::body(compiled), detail::leaves_of(arguments...),
-                         tolerance);
+               const std::remove_cvref_t<Parameters>&... arguments) {
+  return detail::compare_with_state(detail::CompiledAccess::function(compiled),
+                                    detail::CompiledAccess::body(compiled),
+                                    detail::leaves_of(arguments...), tolerance);
 }
 
 template <class Result, class... Parameters>
 Report compare(const Compiled<Result(Parameters...)>& compiled,
-               const std::type_identity_t<Parameters>&... arguments) {
+               const std::remove_cvref_t<Parameters>&... arguments) {
   return compare(Tolerance{}, compiled, arguments...);
 }
 

@@ -40,6 +40,8 @@ std::ostream& operator<<(std::ostream& stream, const Profile& profile);
 namespace detail {
 
 Profile profile(const Function& function, const Body& body, const Leaves& arguments);
+/// The same for a user's function, which may assign what it captured.
+Profile profile_with_state(const Function& function, const Body& body, const Leaves& arguments);
 
 }  // namespace detail
 
@@ -47,9 +49,10 @@ Profile profile(const Function& function, const Body& body, const Leaves& argume
 /// caller's tensors are left as they were. From then on, `dump("html")` shows the times.
 template <class Result, class... Parameters>
 Profile profile(const Compiled<Result(Parameters...)>& compiled,
-                const std::type_identity_t<Parameters>&... arguments) {
-  return detail::profile(detail::CompiledAccess::function(compiled),
-                         detail::CompiledAccess::body(compiled), detail::leaves_of(arguments...));
+                const std::remove_cvref_t<Parameters>&... arguments) {
+  return detail::profile_with_state(detail::CompiledAccess::function(compiled),
+                                    detail::CompiledAccess::body(compiled),
+                                    detail::leaves_of(arguments...));
 }
 
 }  // namespace frit

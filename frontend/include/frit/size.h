@@ -16,10 +16,19 @@ namespace frit {
 namespace detail {
 struct Access;
 struct TracedSize;
+
+/// Where the call that is being recorded has noted how a number was computed. It is only a hint to
+/// the compiler, and means nothing once that call is over.
+struct Origin {
+  /// 0 if the number comes from no argument and no tensor's size.
+  std::uint32_t recording = 0;
+  std::uint32_t node = 0;
+};
 }  // namespace detail
 
-/// An int64 that may be symbolic while a function is traced. Arithmetic keeps it symbolic. A
-/// comparison ties the compiled code to its outcome, and conversion to int64 ties it to the value.
+/// An int64 that compiled code can keep symbolic, through arithmetic too. Under
+/// `Options::trace_once`, a comparison ties the compiled code to its outcome, and conversion to
+/// int64 ties it to the value.
 class Size {
  public:
   Size() = default;
@@ -27,6 +36,7 @@ class Size {
   Size(Integer value) : value_(static_cast<std::int64_t>(value)) {}
 
   operator std::int64_t() const { return traced_ ? guarded_value() : value_; }
+  /// Whether it stands for many values, which only a trace under `Options::trace_once` sees.
   [[nodiscard]] bool is_symbolic() const { return traced_ != nullptr; }
 
   Size& operator+=(const Size& other);
@@ -42,6 +52,7 @@ class Size {
   [[nodiscard]] std::int64_t guarded_value() const;
 
   std::int64_t value_ = 0;
+  detail::Origin origin_;
   std::shared_ptr<const detail::TracedSize> traced_;
 };
 

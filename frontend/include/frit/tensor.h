@@ -6,6 +6,7 @@
 #include <frit/scalar.h>
 #include <frit/size.h>
 
+#include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -23,9 +24,18 @@ struct DLManagedTensorVersioned;
 
 namespace frit {
 
+class Operand;
+class Tensor;
+
 namespace detail {
 
 struct TensorState;
+
+// `prepare` and `compare` run the user's function, and then put back the handles that it changed.
+// While any thread does so, handles tell the journals when they change or die.
+extern std::atomic<int> open_journals;
+void note_change(Tensor& handle) noexcept;
+void note_death(const Tensor& handle) noexcept;
 
 template <class Element>
 consteval DType element_dtype() {
@@ -65,13 +75,28 @@ struct WrapOptions {
 };
 
 /// A handle to a strided view of memory. Copies share the elements, and a const handle may be
-/// written through. While a function is traced, tensors have types but no values.
+/// written through. Inside a compiled function, tensors have types but their values cannot be read.
 class Tensor {
  public:
   /// A handle to nothing. Only `defined` and assignment work on it.
   Tensor() = default;
+  Tensor(const Tensor& other) = default;
+  Tensor(Tensor&& other) noexcept : state_(other.take_state()) {}
+  ~Tensor() {
+    if (detail::open_journals.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      detail::note_death(*this);
+    }
+  }
+
+  /// Assigning to a variable makes it another handle to `other`, and writes no elements.
+  Tensor& operator=(const Tensor& other) &;
+  Tensor& operator=(Tensor&& other) & noexcept;
+  /// Assigning to a temporary writes its elements: `slice(x, 0, 1, 3) = y` is a `copy_`. Raises if
+  /// the temporary is a copy that nothing else can see, such as the result of `index`.
+  Tensor operator=(const Operand& values) &&;  // NOLINT(misc-unconventional-assign-operator)
 
   /// A view of the caller's memory, with no copy. `data` is the element whose indices are all zero.
+  /// Memory that a compiled function wraps is copied when an op reads it, as it may soon be gone.
   static Tensor wrap(void* data, DType dtype, const Sizes& sizes, WrapOptions options = {});
   /// A pointer to const gives a read-only tensor.
   template <class Element>
@@ -113,7 +138,7 @@ class Tensor {
   /// A view whose axes have these names: distinct identifiers, or "". `{}` removes all names.
   [[nodiscard]] Tensor with_names(const std::vector<std::string>& names) const;
 
-  // What follows reads values, and so raises while a function is traced.
+  // What follows reads values, and so raises inside a compiled function.
 
   /// The element whose indices are all zero. On a GPU, an address in the device's memory.
   [[nodiscard]] void* data() const;
@@ -146,6 +171,12 @@ class Tensor {
 
  private:
   friend detail::Access;
+  std::shared_ptr<const detail::TensorState> take_state() noexcept {
+    if (detail::open_journals.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      detail::note_change(*this);
+    }
+    return std::move(state_);
+  }
   [[nodiscard]] Tensor converted(DType dtype) const;
   [[nodiscard]] void* checked_data(DType dtype, bool writable) const;
   [[nodiscard]] std::size_t readable_count() const;
@@ -154,7 +185,7 @@ class Tensor {
   std::shared_ptr<const detail::TensorState> state_;
 };
 
-/// Prints the type and the values, with long axes cut short; in a trace, the type alone.
+/// Prints the type and the values, with long axes cut short; in a compiled function, the type.
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 namespace detail {

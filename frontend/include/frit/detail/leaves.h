@@ -24,6 +24,9 @@ struct Leaves {
   SmallVector<Scalar, 4> scalars;
   /// Lengths of containers and plain values, as bytes. Compiled code is tied to all of it.
   std::string structure;
+  /// Set among results that are followed by the reference parameters that the function assigned:
+  /// how many of the tensors are true results.
+  std::optional<std::size_t> assigned_from = {};
 };
 
 /// How much of some leaves has been put together again.

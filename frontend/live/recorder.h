@@ -1,0 +1,179 @@
+#pragma once
+
+// One call of a function whose body runs each time. The body's ops are written on a tape and give
+// pending tensors. While the tape agrees with a variant's script, their types come from there and
+// nothing is inferred. When the body returns, that variant runs, or a new one is compiled from the
+// tape, and the pending tensors that are still held get their values.
+
+#include <frit/compile.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "frontend/access.h"
+#include "frontend/generator.h"
+#include "frontend/live/input_index.h"
+#include "frontend/live/read_watch.h"
+#include "frontend/live/script.h"
+#include "frontend/live/tape.h"
+#include "frontend/snapshots.h"
+
+namespace frit::frontend::live {
+
+class Recorder {
+ public:
+  enum class Purpose : std::uint8_t {
+    call,
+    /// The tape is for `prepare`, `compare` or `profile`, and nothing may be written.
+    rehearsal,
+  };
+
+  /// The last `destinations` tensors of the arguments, which must outlive it, receive results.
+  Recorder(const detail::Function& function, const detail::Leaves& arguments,
+           std::size_t destinations, Purpose purpose);
+  ~Recorder();
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+
+  /// The one whose body this thread is running, or null.
+  static Recorder* current();
+  /// The same, but raises unless it made the tensor.
+  static Recorder& owning(const detail::PendingTensor& pending);
+
+  /// Runs the body, and returns its results, which are still pending.
+  detail::Leaves record_body(const detail::Body& body);
+
+  // What the body's ops ask for. They are in recorder.cpp.
+
+  /// `origins` has one for each integer among the call's arguments, or fewer if the last have none.
+  std::vector<Tensor> record(const ir::Call<Tensor>& call, Device device,
+                             std::span<const detail::Origin> origins = {});
+  Tensor record_number(const Scalar& number);
+  Tensor record_random_key();
+
+  /// Its sizes and strides may be symbolic. The next op may move it.
+  [[nodiscard]] const ir::TensorType& form_of(const detail::PendingTensor& pending) const;
+  [[nodiscard]] ir::TensorType type_of(const detail::PendingTensor& pending);
+  [[nodiscard]] std::int64_t extent_of(const Tensor& tensor, std::int64_t axis) const;
+  /// The same, with a note of where it comes from.
+  [[nodiscard]] Size size_of(const Tensor& tensor, std::int64_t axis);
+  /// Notes that a number was computed from two others. `function` tells float functions apart.
+  detail::Origin derive(Derivation::Kind kind, const Scalar& left, const Scalar& right,
+                        Word function = 0);
+  /// Notes that a variable that held `old` now holds the pending tensor.
+  void note_assignment(const detail::PendingTensor& pending, const Tensor& old);
+  /// Marks memory that the body has wrapped.
+  [[nodiscard]] detail::TraceId borrower() {
+    has_borrowed_ = true;
+    return call_;
+  }
+
+  // What follows the body. They are in finishing.cpp.
+
+  /// Makes the tape's outputs: `results`, and each other pending tensor that something holds.
+  void close_tape(std::span<const Tensor> results);
+  /// The variant for the closed tape, compiled now if need be. It is null past `max_variants`.
+  const VariantCache::Match& find_or_compile();
+  /// Why the newest variant cannot run the closed tape.
+  [[nodiscard]] std::string why_not_newest();
+  /// Runs the closed tape, and fills the pending tensors. Even if it raises, those that can have a
+  /// value get one.
+  void run();
+  /// The same, but op by op.
+  void run_op_by_op();
+  /// Writes nothing. A variable that was assigned a pending tensor gets its old elements back, and
+  /// other pending tensors that are still held are computed on the side.
+  void roll_back();
+
+  [[nodiscard]] const Tape& tape() const { return tape_; }
+
+ private:
+  /// What each thread keeps from call to call, so that a warm one seldom allocates.
+  struct Buffers {
+    Tape tape;
+    InputIndex inputs;
+    /// The states of the tape's results, and spare ones after those.
+    std::vector<std::shared_ptr<detail::TensorState>> pending;
+  };
+
+  /// While this lives, the thread's ops go to this recorder or, if that is null, run eagerly.
+  class Entered {
+   public:
+    explicit Entered(Recorder* recorder);
+    ~Entered();
+    Entered(const Entered&) = delete;
+    Entered& operator=(const Entered&) = delete;
+
+   private:
+    Recorder* outer_;
+  };
+
+  /// Null once the thread has begun to end.
+  static std::unique_ptr<Buffers>* spare_buffers();
+  static std::unique_ptr<Buffers> take_buffers();
+
+  void begin_tape();
+  void release_pending();
+  [[nodiscard]] detail::Leaves stand_ins();
+  [[nodiscard]] std::uint32_t derivation_of(const Scalar& number);
+  [[nodiscard]] std::uint32_t node_of(detail::Origin origin) const;
+  detail::Origin add_derivation(const Derivation& derivation);
+
+  Ref ref_of(const Tensor& operand);
+  std::vector<Tensor> record_borrowing(ir::Call<Tensor> call, Device device,
+                                       std::span<const detail::Origin> origins);
+  std::vector<Tensor> append(const ir::Call<Tensor>& call, Device device,
+                             std::span<const detail::Origin> origins);
+  /// Has `write` put a step on the tape, and says whether its results are views. Raises what eager
+  /// would, and then leaves the tape as it was.
+  template <class Write>
+  bool add_step(const Write& write);
+  bool end_step();
+  /// Infers the types of all steps so far, and says whether the last one's results are views.
+  bool infer_steps(bool is_last_new = false);
+  void forget_inferred();
+  Tensor make_pending(std::size_t result, Device device, bool is_view);
+  /// Runs what has been recorded, and starts another tape.
+  void flush();
+
+  bool search(bool is_complete);
+  [[nodiscard]] std::vector<std::size_t> frozen_inputs() const;
+  [[nodiscard]] std::size_t result_count() const {
+    return tape_.before(tape_.steps.size()).results;
+  }
+  [[nodiscard]] detail::PendingTensor& pending_at(std::size_t result) const;
+  [[nodiscard]] bool is_held_and_empty(std::size_t result) const;
+  void fill(std::size_t result, const Tensor& value);
+  void fill_eagerly(std::span<const Tensor> inputs, const std::function<std::int64_t()>& draw_key);
+  void try_to_fill(std::span<const Tensor> inputs, PrivateGenerator& generator);
+  void fill_with_replaced();
+
+  VariantCache& cache_;
+  const detail::Leaves& arguments_;
+  const bool has_references_;
+  const Purpose purpose_;
+  const detail::TraceId call_;
+  /// That of the present tape. A call has several if it writes memory that it has wrapped.
+  detail::TraceId id_;
+
+  std::unique_ptr<Buffers> buffers_ = take_buffers();
+  Tape& tape_ = buffers_->tape;
+  Follower follower_{tape_};
+  /// Whether two of the call's own tensors are one handle.
+  bool has_twins_ = false;
+
+  /// The concrete types of the first steps' results. They are inferred only where no script helps.
+  std::vector<ir::TensorType> inferred_;
+  std::size_t inferred_steps_ = 0;
+  /// It has the steps that have been inferred.
+  ReadWatch watch_;
+
+  bool has_borrowed_ = false;
+  Snapshots snapshots_;
+};
+
+}  // namespace frit::frontend::live

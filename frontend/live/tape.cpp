@@ -1,0 +1,219 @@
+#include "frontend/live/tape.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "frontend/access.h"
+#include "frontend/devices.h"
+#include "frontend/dispatch.h"
+
+namespace frit::frontend::live {
+namespace {
+
+/// The first word of each argument.
+enum class Tag : std::uint8_t {
+  none,
+  operands,
+  boolean,
+  integer,
+  integers,
+  fixed_float,
+  float_number,
+  dtype,
+  text,
+};
+
+constexpr int device_index_bits = 8;
+
+class Reader {
+ public:
+  Reader(const Tape& tape, std::size_t step,
+         const std::function<ir::SymInt(std::size_t number)>& integer)
+      : tape_(tape), integer_(integer), at_(tape.before(step)) {}
+
+  Word word() { return tape_.words[at_.words++]; }
+
+  Device device() {
+    const Word code = word();
+    const auto kind = static_cast<Device::Kind>(code >> device_index_bits);
+    return code == 0 ? Device() : Device(kind, static_cast<std::uint8_t>(code));
+  }
+
+  ir::Argument argument() {
+    switch (static_cast<Tag>(word())) {
+      case Tag::none:
+        break;
+      case Tag::operands:
+        return std::bit_cast<ir::OperandRange>(word());
+      case Tag::boolean:
+        return word() != 0;
+      case Tag::integer:
+        return integer();
+      case Tag::integers: {
+        ir::Shape values(word());
+        std::ranges::generate(values, [this] { return integer(); });
+        return values;
+      }
+      case Tag::fixed_float:
+        return std::bit_cast<double>(word());
+      case Tag::float_number:
+        return std::bit_cast<double>(tape_.numbers[at_.numbers++].value);
+      case Tag::dtype:
+        return static_cast<DType>(word());
+      case Tag::text: {
+        std::string text(word(), ' ');
+        std::ranges::generate(text, [this] { return static_cast<char>(word()); });
+        return text;
+      }
+    }
+    return ir::None();
+  }
+
+ private:
+  ir::SymInt integer() {
+    const std::size_t number = at_.numbers++;
+    return integer_ ? integer_(number) : ir::SymInt(tape_.numbers[number].value);
+  }
+
+  const Tape& tape_;
+  const std::function<ir::SymInt(std::size_t number)>& integer_;
+  Extent at_;
+};
+
+struct Writer {
+  Tape& tape;
+
+  void put(Tag tag) const { tape.words.push_back(static_cast<Word>(tag)); }
+  void put(Tag tag, Word payload) const {
+    put(tag);
+    tape.words.push_back(payload);
+  }
+
+  void operator()(ir::None /*none*/) const { put(Tag::none); }
+  void operator()(ir::OperandRange range) const { put(Tag::operands, std::bit_cast<Word>(range)); }
+  void operator()(bool value) const { put(Tag::boolean, value ? 1 : 0); }
+  void operator()(double value) const { put(Tag::fixed_float, std::bit_cast<Word>(value)); }
+  void operator()(DType dtype) const { put(Tag::dtype, static_cast<Word>(dtype)); }
+  void operator()(const ir::SymInt& value) const { tape.add_number({value.constant()}); }
+  void operator()(const ir::Shape& values) const {
+    put(Tag::integers, std::ssize(values));
+    for (const ir::SymInt& value : values) {
+      tape.numbers.push_back({value.constant()});
+    }
+  }
+  void operator()(const std::string& text) const {
+    put(Tag::text, std::ssize(text));
+    tape.words.insert(tape.words.end(), text.begin(), text.end());
+  }
+};
+
+/// For each result, the last step that reads it. An output is read after all steps.
+std::vector<std::size_t> last_uses(const Tape& tape) {
+  std::vector<std::size_t> last(tape.before(tape.steps.size()).results);
+  const auto note = [&last](std::span<const Ref> operands, std::size_t step) {
+    for (const Ref operand : operands) {
+      if (operand >= 0) {
+        last[operand] = step;
+      }
+    }
+  };
+  for (std::size_t step = 0; step < tape.steps.size(); ++step) {
+    note(tape.decode(step).call.operands, step);
+  }
+  note(tape.outputs, tape.steps.size());
+  return last;
+}
+
+std::vector<Tensor> run_call(const ir::Call<Tensor>& call, Device device) {
+  // A move between devices is recorded as a clone whose result is elsewhere.
+  if (call.op->name == "clone" && call.operands.front().device() != device) {
+    return {call.operands.front().to(device)};
+  }
+  const DefaultDevice scope(device);
+  return dispatch_call(call);
+}
+
+}  // namespace
+
+void Tape::begin_step(ir::Op op, Device device, std::size_t operand_count) {
+  words.push_back(std::bit_cast<Word>(op));
+  words.push_back((static_cast<Word>(device.kind()) << device_index_bits) | device.index());
+  words.push_back(static_cast<Word>(operand_count));
+  writes = writes || (op != nullptr && op->traits.writes);
+}
+
+void Tape::add_argument(const ir::Argument& argument) {
+  std::visit(Writer{*this}, argument);
+}
+
+void Tape::add_number(Number number) {
+  Writer{*this}.put(number.is_float ? Tag::float_number : Tag::integer);
+  numbers.push_back(number);
+}
+
+void Tape::end_step() {
+  const auto count = [](const auto& list) { return static_cast<std::uint32_t>(list.size()); };
+  steps.push_back({count(words), count(numbers), count(arguments.tensors), count(derivations),
+                   before(steps.size()).results});
+}
+
+void Tape::truncate(std::size_t step) {
+  const Extent kept = before(step);
+  words.resize(kept.words);
+  numbers.resize(kept.numbers);
+  arguments.tensors.resize(kept.inputs);
+  steps.resize(step);
+}
+
+void Tape::clear() {
+  words.clear();
+  numbers.clear();
+  derivations.clear();
+  steps.clear();
+  sources.clear();
+  outputs.clear();
+  writes = false;
+  arguments.scalars.clear();
+  arguments.tensors.clear();
+}
+
+Instruction Tape::decode(std::size_t step,
+                         const std::function<ir::SymInt(std::size_t number)>& integer) const {
+  Reader reader(*this, step, integer);
+  Instruction instruction{{std::bit_cast<ir::Op>(reader.word())}, reader.device()};
+  ir::Call<Ref>& call = instruction.call;
+  call.operands.resize(reader.word());
+  std::ranges::generate(call.operands, [&reader] { return static_cast<Ref>(reader.word()); });
+  call.arguments.resize(call.op == nullptr ? 0 : call.op->parameters.size());
+  std::ranges::generate(call.arguments, [&reader] { return reader.argument(); });
+  return instruction;
+}
+
+ir::Op number_op() {
+  static const ir::Op op = ir::op_named("number");
+  return op;
+}
+
+void run_eagerly(const Tape& tape, std::span<const Tensor> inputs,
+                 const std::function<std::int64_t()>& draw_key, std::vector<Tensor>& results) {
+  const std::vector<std::size_t> last_use = last_uses(tape);
+  const auto tensor_of = [&](Ref ref) { return ref < 0 ? inputs[~ref] : results[ref]; };
+  for (std::size_t step = 0; step < tape.steps.size(); ++step) {
+    const auto [call, device] = tape.decode(step);
+    if (call.op == nullptr) {
+      results.push_back(number_of(draw_key()));
+      continue;
+    }
+    for (Tensor& result : run_call(call.map(tensor_of), device)) {
+      results.push_back(last_use[results.size()] > step ? std::move(result) : Tensor());
+    }
+    for (const Ref operand : call.operands) {
+      if (operand >= 0 && last_use[operand] == step) {
+        results[operand] = Tensor();
+      }
+    }
+  }
+}
+
+}  // namespace frit::frontend::live

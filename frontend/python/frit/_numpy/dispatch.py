@@ -13,13 +13,13 @@ import numpy as np
 
 from frit import _core
 from frit._errors import Error, TraceError
+from frit._numbers import value_of
 from frit._numpy.dtypes import NeedsMemory, Untraceable
 from frit._numpy.values import (
     Traced,
     TracedArray,
     TracedScalar,
     known,
-    plain,
     tensor_of,
 )
 
@@ -60,11 +60,11 @@ def _blank(value: Any) -> Any:
     if isinstance(value, TracedScalar):
         return value.dtype.type(0) if value._frit_number is None else known(value)
     if isinstance(value, TracedArray):
-        blank = np.zeros([plain(size) for size in value.shape], value.dtype)
+        blank = np.zeros([value_of(size) for size in value.shape], value.dtype)
         blank.flags.writeable = value._is_writeable is not False
         return blank
     # NumPy may write to what it is given.
-    return value.copy() if isinstance(value, np.ndarray) else plain(value)
+    return value.copy() if isinstance(value, np.ndarray) else value_of(value)
 
 
 def _error_of_numpy(function: Function, args: Sequence[Any], kwargs: Any) -> Exception | None:
@@ -90,7 +90,7 @@ def _on_known_values(
 
     def real(value: Any) -> Any:
         if not isinstance(value, Traced):
-            return plain(value)
+            return value_of(value)
         values = known(value)
         if isinstance(value, TracedArray):
             arrays.append((value, values))

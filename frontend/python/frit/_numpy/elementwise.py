@@ -113,6 +113,12 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     return new_result(by_parts(replaced, tensor) if is_inexact else tensor.clone(), x)
 
 
+@implements(np.allclose, np.array_equal, np.array_equiv)
+def _answering_in_python(*_arrays: Any, **_options: Any) -> bool:
+    """Left to NumPy, the last two would take a refusal for a mismatch."""
+    raise TraceError("it gives a Python bool; np.isclose(a, b).all() and (a == b).all() do not")
+
+
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, b = (each if weak_type(each) else array_of(each) for each in (a, b))

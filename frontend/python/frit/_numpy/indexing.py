@@ -10,7 +10,7 @@ from frit import _core, _ops
 from frit._errors import TraceError
 from frit._numbers import Size
 from frit._numpy.dispatch import implements
-from frit._numpy.dtypes import BOOL, INT64, Untraceable
+from frit._numpy.dtypes import BOOL, INT64, Untraceable, require
 from frit._numpy.memory import CERTAIN
 from frit._numpy.values import (
     Traced,
@@ -130,9 +130,9 @@ class _Selection:
             is_usable = index.dtype in (np.int32, np.int64)
             indices[axis] = tensor_of(index, None if is_usable else INT64)
         if len(indices) > 1 and any(0 in index.shape for index in indices.values()):
-            # NumPy checks the indices only once they are broadcast, which leaves none.
+            # NumPy checks arrays of indices only once they are broadcast, which leaves none.
             nothing = functools.reduce(_ops.add, indices.values())
-            indices = dict.fromkeys(indices, nothing)
+            indices = {axis: nothing if each.ndim else each for axis, each in indices.items()}
         axes = list(indices)
         if self.is_adjacent:
             return self.view, list(indices.values()), axes
@@ -218,6 +218,11 @@ def _assign_through_mask(target: Tensor, axis: int, mask: Tensor, values: Tensor
         target.masked_fill_(mask[(..., *[None] * (target.ndim - axis - mask.ndim))], values)
     else:
         values = _without_leading_units(values, target.ndim - mask.ndim + 1)
+        counted = values.ndim - 1 - (target.ndim - axis - mask.ndim)
+        if counted >= 0 and values.shape[counted] != 1:
+            # frit's own check would raise an IndexError, where NumPy raises a ValueError.
+            message = "the mask must choose as many elements as there are values to assign"
+            require(mask.sum() == values.shape[counted], message)
         target.index_put_([mask], values, dims=list(range(axis, axis + mask.ndim)))
 
 

@@ -67,6 +67,9 @@ _ON_SIZES = {
 # No sum or product of two smaller integers overflows.
 _SMALL = 2**31
 
+# The whole powers for which `**` calls another ufunc, by the kinds of dtype where that shows.
+_SHORTCUTS = {"b": [(2, np.square)], "c": [(2, np.square), (-1, np.reciprocal)]}
+
 
 def _number_in(value: Any) -> Any:
     if isinstance(value, TracedScalar):
@@ -98,8 +101,9 @@ def _power(base: Any, exponent: Any, **options: Any) -> Any:
     """The operator has shortcuts that the ufunc lacks, and between scalars it has none."""
     loop = None
     if type(base) is TracedArray:
-        if base.dtype.kind == "b" and weak_type(exponent) is int and exponent == 2:
-            return ufuncs.apply_ufunc(np.square, "__call__", [base], options)
+        for whole, ufunc in _SHORTCUTS.get(base.dtype.kind, ()):
+            if weak_type(exponent) is int and exponent == whole:
+                return ufuncs.apply_ufunc(ufunc, "__call__", [base], options)
         loop = loops.power_or_root if weak_type(exponent) is float else None
     elif all(weak_type(each) or isinstance(each, np.generic) for each in (base, exponent)):
         loop = loops.plain_power
@@ -295,7 +299,7 @@ def _reading(function: Function) -> Function:
         try:
             values = known(self)
         except TraceError as error:
-            reason = f"{error}. To choose by a value, use np.where. {HOW_TO_STORE}"
+            reason = f"{error}. {HOW_TO_STORE}"
             raise refusal("a conversion to a real array or number", reason) from None
         return function(values, *args, **kwargs)
 
@@ -377,6 +381,7 @@ _OF_SCALARS: dict[str, Any] = {
     "__floor__": _reading(math.floor),
     "__hash__": _reading(hash),
     "__iter__": None,
+    "__repr__": _text(repr),
     "__round__": _round,
     "__trunc__": _reading(math.trunc),
 }

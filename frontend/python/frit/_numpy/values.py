@@ -11,7 +11,7 @@ import numpy as np
 
 from frit import _core, _ops, _tracing
 from frit._errors import TraceError
-from frit._numbers import Size
+from frit._numbers import Size, value_of
 from frit._numpy.dtypes import (
     DType,
     Untraceable,
@@ -299,17 +299,10 @@ def miniature(value: Any) -> Any:
     return np.ones((1,) * value.ndim, value.dtype)
 
 
-def plain(number: Any) -> Any:
-    """Reads a number that may be symbolic, which ties the compiled code to its value."""
-    if not is_symbolic(number):
-        return number
-    return number._integer() if type(number) is Size else float(number)
-
-
 def known(value: Traced) -> Any:
     """The real, read-only value of a stand-in that depends on no array among the arguments."""
     if isinstance(value, TracedScalar) and value._frit_number is not None:
-        return value.dtype.type(plain(value._frit_number))
+        return value.dtype.type(value_of(value._frit_number))
     array = _tracing.known_values(value._frit_tensor).numpy()
     return array[()] if isinstance(value, TracedScalar) else array
 

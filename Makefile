@@ -52,7 +52,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: wheel test-install screenshot
 .PHONY: bench bench-training bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
-.PHONY: scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
+.PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
 help: ## List these targets.
@@ -133,6 +133,10 @@ fuzz: python ## Check random programs against eager: SEEDS=first:end, and TORCH_
 	$(CAMPAIGN) --seeds $(SEEDS) -- $(BUILD)/tests/test_fuzz --test-case='*compiled as eager'; \
 	  ours=$$?; PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(TORCH_SEEDS) --batch 250 -- \
 	  $(PYTHON) tests/python/backend/fuzz.py && exit $$ours
+
+fuzz-numpy: python ## Check random NumPy programs against NumPy: SEEDS=first:end.
+	PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(SEEDS) -- \
+	  $(PYTHON) tests/python/numpy_code/numpy_fuzz.py
 
 scale: configure ## Check tensors of 2^32 elements (9 GB) and 10,000 different functions.
 	$(COMPILE) --target test_serving

@@ -134,6 +134,12 @@ def imag(val: Any) -> Any:
     return like_operand(val, view(zeros, zeros._frit_tensor, is_writeable=False))
 
 
+def _fill_value(value: Any, dtype: Any) -> Tensor:
+    """A Python float is cast as an array would be, with no check of its range."""
+    value = array_of(value) if weak_type(value) is float else value
+    return tensor_of(value, None if dtype is None else as_dtype(dtype))
+
+
 def _filled(shape: Any, value: Tensor, order: Any, source: Any = None) -> TracedArray:
     sizes = integers(shape)
     if any(size < 0 for size in sizes):
@@ -151,7 +157,7 @@ def _filled(shape: Any, value: Tensor, order: Any, source: Any = None) -> Traced
 
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
-    return _filled(shape, tensor_of(fill_value, None if dtype is None else as_dtype(dtype)), order)
+    return _filled(shape, _fill_value(fill_value, dtype), order)
 
 
 @implements(np.full_like)
@@ -159,7 +165,7 @@ def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> TracedArray:
     source = array_of(a)
-    value = tensor_of(fill_value, source.dtype if dtype is None else as_dtype(dtype))
+    value = _fill_value(fill_value, source.dtype if dtype is None else dtype)
     return _filled(source.shape if shape is None else shape, value, order, source)
 
 

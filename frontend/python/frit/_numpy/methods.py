@@ -235,7 +235,7 @@ class _Flags:
 def _get_attribute(self: Any, name: str) -> Any:
     """Python asks here for what the classes do not define."""
     if name.startswith("_") or not hasattr(self.__class__, name):
-        if name.startswith("_") or not hasattr(Tensor, name):
+        if name.startswith("_") or hasattr(np.ndarray, name) or not hasattr(Tensor, name):
             kind = self.__class__.__name__
             raise AttributeError(f"'numpy.{kind}' object has no attribute '{name}'")
         _tracing.note_frit_method()

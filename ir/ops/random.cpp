@@ -68,7 +68,7 @@ TensorType randint(const TensorType& key, const SymInt& low, const SymInt& high,
                    MaybeDType dtype) {
   TensorType result = random_bits(key, sizes);
   result.dtype = dtype.value_or(DType::i64);
-  if (!guard_less(0, high - low)) {
+  if (!guard_less(low, high)) {
     fail(Error::Kind::argument, "low must be below high, got {} and {}", example_of(low),
          example_of(high));
   }

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "ir/dtypes.h"
+#include "ir/guards.h"
 #include "ir/layout.h"
 #include "ir/promotion.h"
 #include "passes/decompositions/table.h"
@@ -124,8 +125,34 @@ Value randn(const Context& context, const Value& key) {
                                     : normal(key, type, 1);
 }
 
+Value upper_word(const Value& bits) {
+  return (bits >> 32) & UINT32_MAX;
+}
+
+/// The upper 64 bits of the product of two unsigned integers.
+Value multiply_high(const Value& left, const Value& right) {
+  const Value left_low = left & UINT32_MAX;
+  const Value right_low = right & UINT32_MAX;
+  const Value first = upper_word(left) * right_low + upper_word(left_low * right_low);
+  const Value second = left_low * upper_word(right) + (first & UINT32_MAX);
+  return upper_word(left) * upper_word(right) + upper_word(first) + upper_word(second);
+}
+
+/// Scales a random fraction of 128 bits by an unsigned count, and rounds down.
+Value scaled_draw(const Value& key, const Value& count) {
+  const Value bits = random_bits(key, count.sizes());
+  const Value addend = multiply_high(random_bits(~key, count.sizes()), count);
+  const Value carries = ((bits * count + addend) ^ INT64_MIN) < (addend ^ INT64_MIN);
+  return multiply_high(bits, count) + cast(carries, DType::i64);
+}
+
 Value randint(const Context& context, const Value& key, const SymInt& low, const SymInt& high,
               const Shape& sizes) {
+  // A remainder of 63 bits is even enough only for a range that is far narrower.
+  if (ir::guard_less(low, INT32_MIN) || ir::guard_less(INT32_MAX, high)) {
+    const Value count = context.builder.full(sizes, high, DType::i64) - low;
+    return cast(scaled_draw(key, count) + low, context.result().dtype);
+  }
   const Value drawn = random_bits(key, sizes) & INT64_MAX;
   const Value count = context.builder.full(sizes, high - low, DType::i64);
   return cast(call("prim.rem", drawn, count) + low, context.result().dtype);

@@ -102,8 +102,20 @@ void normal(const Array& out, const Array& key) {
 }
 
 void randint(const Array& out, const Array& key, std::int64_t low, std::int64_t high) {
-  draw(out, key, [low, high](std::uint64_t bits) {
-    return low + static_cast<std::int64_t>(bits & INT64_MAX) % (high - low);
+  if (INT32_MIN <= low && high <= INT32_MAX) {
+    draw(out, key, [low, high](std::uint64_t bits) {
+      return low + static_cast<std::int64_t>(bits & INT64_MAX) % (high - low);
+    });
+    return;
+  }
+  // A remainder would favour the low end of a wide range, so a fraction of 128 bits is scaled.
+  __extension__ using Wide = unsigned __int128;
+  const Wide count = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
+  const auto second_key = ~static_cast<std::uint64_t>(read_elements<std::int64_t>(key).front());
+  std::uint64_t counter = 0;
+  draw(out, key, [&](std::uint64_t bits) {
+    const Wide scaled = (bits * count) + ((threefry(second_key, counter++) * count) >> 64);
+    return static_cast<std::int64_t>(low + static_cast<std::uint64_t>(scaled >> 64));
   });
 }
 

@@ -78,8 +78,15 @@ TEST_SUITE_END();
 
 TEST_CASE("compiled code draws eager's bits" * doctest::test_suite("random compiled")) {
   const auto draw = [](const Tensor& x) {
-    return std::vector{rand_like(x),  rand_like(x, DType::f64),     rand_like(x, DType::f16),
-                       randn_like(x), randn(x.sizes(), DType::f64), randint(-5, 1000, x.sizes())};
+    return std::vector{rand_like(x),
+                       rand_like(x, DType::f64),
+                       rand_like(x, DType::f16),
+                       randn_like(x),
+                       randn(x.sizes(), DType::f64),
+                       randint(-5, 1000, x.sizes()),
+                       randint(-5, INT64_MAX, x.sizes()),
+                       randint(INT64_MIN, INT64_MAX, x.sizes()),
+                       randint(3, std::int64_t{1} << 33, x.sizes())};
   };
   const Tensor x = zeros({7, 143});
   manual_seed(5);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "frontend/hybrid.h"
 #include "frontend/reproducer.h"
@@ -85,8 +86,7 @@ class Search {
     try {
       if (!results_differ(0, end_)) {
         return {{.explanation = "It shows only in the code that was cached for the whole program: "
-                                "the same graph, compiled and run again, matches. Look for a "
-                                "frozen tensor that was written behind frit's back."}};
+                                "the same graph, compiled and run again, matches."}};
       }
       const Finding earliest = blame(0);
       Finding latest = earliest;
@@ -211,26 +211,47 @@ class Search {
     return bounds;
   }
 
-  /// The first node after `last` whose results are out of bounds, unless the one before it has
-  /// such.
+  /// The node after `last` at which the difference that reaches the results passes the bounds. Any
+  /// other is ignored, such as that in the indices of two elements that all but tie.
   [[nodiscard]] std::optional<std::size_t> find_amplifier(std::size_t start,
                                                           std::size_t last) const {
     GraphRun wanted = hybrid_.start();
     GraphRun actual = run_parts(start, {last});
+    const auto differs = [&](ir::ValueId value) {
+      return compare_values(wanted[value], actual[value], mismatch_.bounds.tolerance,
+                            mismatch_.bounds.writes)
+                 .mismatches > 0;
+    };
+    // For each node with a result that is out of bounds, the node at which that began.
+    std::map<std::size_t, std::size_t> origins;
+    const auto origin_among = [&](const auto& values) -> std::optional<std::size_t> {
+      for (const ir::ValueId value : values) {
+        if (const auto known = origins.find(value.node); known != origins.end()) {
+          return known->second;
+        }
+      }
+      return std::nullopt;
+    };
+    std::optional<std::size_t> of_writes;
     for (std::size_t cut = last; cut <= end_; ++cut) {
       wanted.run_eagerly(cut);
       actual.run_eagerly(cut);
-      const auto differs = [&](ir::ValueId value) {
-        return compare_values(wanted[value], actual[value], mismatch_.bounds.tolerance,
-                              mismatch_.bounds.writes)
-                   .mismatches > 0;
-      };
-      if (wanted.error() || actual.error() ||
-          std::ranges::any_of(hybrid_.lifetimes().live_results(cut - 1, cut), differs)) {
-        return cut == last ? std::nullopt : std::optional(cut - 1);
+      const ir::Node& node = graph_.nodes()[cut - 1];
+      const std::optional<std::size_t> inherited = origin_among(node.call.operands);
+      if (wanted.error() || actual.error()) {
+        of_writes = inherited.value_or(cut - 1);
+        origins.clear();
+        break;
+      }
+      if (std::ranges::any_of(hybrid_.lifetimes().live_results(cut - 1, cut), differs)) {
+        origins.emplace(cut - 1, inherited.value_or(cut - 1));
+      }
+      if (!of_writes && node.kind == ir::Node::Kind::call && node.call.op->traits.writes) {
+        of_writes = inherited;
       }
     }
-    return std::nullopt;
+    const std::size_t origin = origin_among(graph_.outputs()).value_or(of_writes.value_or(0));
+    return origin >= last ? std::optional(origin) : std::nullopt;
   }
 
   [[nodiscard]] std::string explain_rounding(const Report& local, std::size_t start,

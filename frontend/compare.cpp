@@ -8,6 +8,7 @@
 #include "frontend/access.h"
 #include "frontend/cause.h"
 #include "frontend/devices.h"
+#include "frontend/frozen.h"
 #include "frontend/outcome.h"
 #include "frontend/sandbox.h"
 #include "ir/fail.h"
@@ -28,7 +29,10 @@ Reachable reachable_from(const Leaves& arguments, const Variant* variant) {
     reachable.names.push_back(std::move(name));
     reachable.arrays.push_back(array_of(tensor));
     reachable.written.push_back(written.contains(input));
-    if (input < arguments.tensors.size() || written.contains(input)) {
+    // A copy of a frozen tensor would hide what has been kept from the original.
+    const bool is_frozen =
+        variant != nullptr && input < variant->may_freeze.size() && variant->may_freeze[input];
+    if ((input < arguments.tensors.size() && !is_frozen) || written.contains(input)) {
       reachable.to_copy.push_back(array_of(tensor));
     }
   };
@@ -84,6 +88,12 @@ Leaves run_compiled(Sandbox& sandbox, const VariantCache::Match& match, const Le
   return results;
 }
 
+Leaves run_body(Sandbox& sandbox, const detail::Body& body, const Leaves& arguments) {
+  const Sandbox::Entered entered(sandbox);
+  const DefaultDevice scope(device_of(arguments));
+  return body(arguments);
+}
+
 /// The array of each placeholder, with the random keys that `generator` gives.
 std::vector<Array> inputs_of(const Variant& variant, const Leaves& arguments,
                              const PrivateGenerator& generator) {
@@ -98,6 +108,29 @@ std::vector<Array> inputs_of(const Variant& variant, const Leaves& arguments,
   return arrays;
 }
 
+std::optional<Report::Cause> find_stale_input(const Variant& variant,
+                                              std::span<const Array> inputs) {
+  if (variant.frozen == nullptr) {
+    return std::nullopt;
+  }
+  std::vector<const Array*> arrays(inputs.size());
+  std::ranges::transform(inputs, arrays.begin(), [](const Array& array) { return &array; });
+  const std::vector<std::size_t> stale = variant.frozen->stale_inputs(arrays);
+  if (stale.empty()) {
+    return std::nullopt;
+  }
+  const std::string& name = variant.input_name(stale.front());
+  return Report::Cause{
+      .kind = Report::Cause::Kind::trace,
+      .node = name,
+      .explanation = fmt::format(
+          "The frozen weight '{}', {}, is stale{}: a part of it was written in a way that freeze "
+          "does not see, and the compiled code still uses its old values. Call reset() after such "
+          "a write, or do not freeze.",
+          name, to_string(inputs[stale.front()].type()),
+          stale.size() > 1 ? fmt::format(", like {} more", stale.size() - 1) : "")};
+}
+
 void check_tolerance(const Tolerance& tolerance) {
   for (const double bound : {tolerance.absolute.value_or(0), tolerance.relative.value_or(0)}) {
     if (!std::isfinite(bound) || bound < 0) {
@@ -108,6 +141,20 @@ void check_tolerance(const Tolerance& tolerance) {
 }
 
 }  // namespace
+
+VariantCache::Match match_for_call(VariantCache& cache, const detail::Body& body,
+                                   const Leaves& arguments) {
+  const Options& options = cache.options();
+  const bool is_full = std::ssize(cache.variants()) >= options.max_variants;
+  try {
+    return cache.prepare(body, arguments);
+  } catch (const Error& error) {
+    if (!is_full || options.raise_at_max_variants || error.kind() != Error::Kind::resource) {
+      throw;
+    }
+    return {};
+  }
+}
 
 Report compare_variant(const std::function<VariantCache::Match()>& prepare,
                        const detail::Body& body, const Leaves& arguments,
@@ -126,29 +173,39 @@ Report compare_variant(const std::function<VariantCache::Match()>& prepare,
 
   const Reachable reachable = reachable_from(arguments, match.variant.get());
   const PrivateGenerator generator;
-  Sandbox compiled_side(reachable.to_copy, reachable.arrays, generator,
-                        Sandbox::Place::same_device);
-  if (!compiled.error) {
-    compiled = observe(compiled_side, reachable,
-                       [&] { return run_compiled(compiled_side, match, arguments, threads); });
+  if (match.variant != nullptr) {
+    Sandbox side(reachable.to_copy, reachable.arrays, generator, Sandbox::Place::same_device);
+    compiled =
+        observe(side, reachable, [&] { return run_compiled(side, match, arguments, threads); });
+  } else if (!compiled.error) {
+    Sandbox side(reachable.to_copy, reachable.arrays, generator);
+    compiled = observe(side, reachable, [&] { return run_body(side, body, arguments); });
+    // Its results may lie in memory that the sandbox is about to restore.
+    const Sandbox kept(compiled.results, compiled.inputs, generator);
+    for (std::vector<Array>* arrays : {&compiled.results, &compiled.inputs}) {
+      for (Array& array : *arrays) {
+        array = kept.relocated(array);
+      }
+    }
   }
-  const Bounds bounds =
-      match.variant ? bounds_for(match.variant->traced.graph, reachable, tolerance) : Bounds{};
+  const Bounds bounds = match.variant
+                            ? bounds_for(match.variant->traced.graph, reachable, tolerance)
+                            : Bounds{tolerance, std::vector<ErrorModel>(compiled.results.size())};
   Report report;
   {
     // Leaving it undoes what eager wrote outside the copies, which may include its results.
     Sandbox eager_side(reachable.to_copy, reachable.arrays, generator);
-    const Outcome eager = observe(eager_side, reachable, [&] {
-      const Sandbox::Entered entered(eager_side);
-      const DefaultDevice scope(device_of(arguments));
-      return body(arguments);
-    });
+    const Outcome eager =
+        observe(eager_side, reachable, [&] { return run_body(eager_side, body, arguments); });
     report = compare_outcomes(eager, compiled, reachable, bounds);
   }
   if (!report.ok() && match.variant != nullptr && search_seconds > 0) {
     const std::vector<Array> inputs = inputs_of(*match.variant, arguments, generator);
-    find_cause({*match.variant, inputs, match.symbols, threads, reachable, bounds, compiled},
-               search_seconds, report);
+    report.cause = find_stale_input(*match.variant, inputs);
+    if (!report.cause) {
+      find_cause({*match.variant, inputs, match.symbols, threads, reachable, bounds, compiled},
+                 search_seconds, report);
+    }
   }
   return report;
 }
@@ -158,6 +215,6 @@ Report compare_variant(const std::function<VariantCache::Match()>& prepare,
 frit::Report frit::detail::compare(const Function& function, const Body& body,
                                    const Leaves& arguments, const Tolerance& tolerance) {
   frontend::VariantCache& cache = function.cache();
-  return frontend::compare_variant([&] { return cache.prepare(body, arguments); }, body, arguments,
-                                   tolerance, cache.options().threads);
+  return frontend::compare_variant([&] { return match_for_call(cache, body, arguments); }, body,
+                                   arguments, tolerance, cache.options().threads);
 }

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "frontend/fingerprint.h"
+
 namespace frit::frontend {
 
 using runtime::Array;
@@ -43,8 +45,8 @@ class Frozen::Entry {
   Entry(std::span<const Array* const> inputs, std::span<const std::size_t> frozen) {
     for (const std::size_t position : frozen) {
       const Array& array = *inputs[position];
-      sources_.push_back(
-          {position, array.data, array.owner, array.owner != nullptr, Memory(array)});
+      sources_.push_back({position, array.data, array.owner, array.owner != nullptr, Memory(array),
+                          SpotCheck(array), checksum(array)});
     }
     const runtime::ForkDelay delay;
     const std::lock_guard lock(watched().mutex);
@@ -63,11 +65,28 @@ class Frozen::Entry {
   Entry& operator=(const Entry&) = delete;
 
   [[nodiscard]] bool serves(std::span<const Array* const> inputs) const {
-    return !is_outdated_ && std::ranges::all_of(sources_, [&](const Source& source) {
+    const auto is_given = [&](const Source& source) {
       const Array& array = *inputs[source.position];
       return array.data == source.data && !source.owner.owner_before(array.owner) &&
              !array.owner.owner_before(source.owner);
-    });
+    };
+    if (is_outdated_ || !std::ranges::all_of(sources_, is_given)) {
+      return false;
+    }
+    if (!std::ranges::all_of(sources_, &SpotCheck::passes, &Source::spot_check)) {
+      is_outdated_ = true;
+    }
+    return !is_outdated_;
+  }
+
+  [[nodiscard]] std::vector<std::size_t> stale_inputs(std::span<const Array* const> inputs) const {
+    std::vector<std::size_t> positions;
+    for (const Source& source : sources_) {
+      if (checksum(*inputs[source.position]) != source.checksum) {
+        positions.push_back(source.position);
+      }
+    }
+    return positions;
   }
 
   [[nodiscard]] bool is_useless() const {
@@ -95,10 +114,12 @@ class Frozen::Entry {
     std::weak_ptr<void> owner;
     bool is_owned;
     Memory memory;
+    SpotCheck spot_check;
+    std::uint64_t checksum;
   };
 
   std::vector<Source> sources_;
-  std::atomic<bool> is_outdated_ = false;
+  mutable std::atomic<bool> is_outdated_ = false;
 };
 
 Frozen::Frozen(runtime::Executable setup, std::vector<std::size_t> inputs)
@@ -107,32 +128,35 @@ Frozen::Frozen(runtime::Executable setup, std::vector<std::size_t> inputs)
 std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array* const> inputs,
                                                            std::span<const std::int64_t> symbols,
                                                            int threads) const {
-  const auto find = [&]() -> std::shared_ptr<const runtime::Results> {
-    const std::shared_lock lock(mutex_);
-    for (const auto& entry : entries_) {
-      if (entry->serves(inputs)) {
-        return {entry, &entry->values};
-      }
-    }
-    return nullptr;
-  };
   const auto change_entries = [&](const auto& change) {
     const runtime::ForkDelay delay;
     const std::lock_guard lock(mutex_);
     change();
   };
-  if (auto values = find()) {
-    return values;
+  if (const auto known = find(inputs)) {
+    return {known, &known->values};
   }
   const std::lock_guard setting_up(setup_mutex_);
-  if (auto values = find()) {
-    return values;
+  if (const auto known = find(inputs)) {
+    return {known, &known->values};
   }
   change_entries([&] { std::erase_if(entries_, std::mem_fn(&Entry::is_useless)); });
   const auto entry = std::make_shared<Entry>(inputs, inputs_);
   entry->values = setup_.run(inputs, symbols, threads);
   change_entries([&] { entries_.push_back(entry); });
   return {entry, &entry->values};
+}
+
+std::vector<std::size_t> Frozen::stale_inputs(std::span<const Array* const> inputs) const {
+  const auto entry = find(inputs);
+  return entry != nullptr ? entry->stale_inputs(inputs) : std::vector<std::size_t>();
+}
+
+std::shared_ptr<const Frozen::Entry> Frozen::find(std::span<const Array* const> inputs) const {
+  const std::shared_lock lock(mutex_);
+  const auto serves = [&](const auto& entry) { return entry->serves(inputs); };
+  const auto entry = std::ranges::find_if(entries_, serves);
+  return entry != entries_.end() ? *entry : nullptr;
 }
 
 void note_write(const Array& array) {

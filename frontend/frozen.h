@@ -12,7 +12,8 @@
 namespace frit::frontend {
 
 /// What a variant computes once from its frozen inputs. It is computed again when they are other
-/// tensors, or have been written. Any number of threads may ask at once.
+/// tensors, when frit has written one, or when a spot check shows that other code has. Any number
+/// of threads may ask at once.
 class Frozen {
  public:
   /// The results for one set of frozen tensors.
@@ -26,7 +27,15 @@ class Frozen {
       std::span<const runtime::Array* const> inputs, std::span<const std::int64_t> symbols,
       int threads) const;
 
+  /// The positions of the inputs that have changed since the values that a call would get were
+  /// computed from them. It reads all their elements.
+  [[nodiscard]] std::vector<std::size_t> stale_inputs(
+      std::span<const runtime::Array* const> inputs) const;
+
  private:
+  [[nodiscard]] std::shared_ptr<const Entry> find(
+      std::span<const runtime::Array* const> inputs) const;
+
   runtime::Executable setup_;
   std::vector<std::size_t> inputs_;
   /// Held while the setup runs. `mutex_` guards the entries.

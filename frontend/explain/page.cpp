@@ -135,13 +135,24 @@ std::string routine_text(const ir::Routine& routine) {
                      product.is_packed ? ", packed weights" : "");
 }
 
+std::string fallback_json(const Fallback& fallback) {
+  return object({{"name", quote(fallback.name)},
+                 {"type", quote(fallback.type)},
+                 {"reason", quote(fallback.reason)},
+                 {"source", quote(fallback.source)},
+                 {"seconds", real(fallback.seconds)}});
+}
+
 class PageWriter {
  public:
-  std::string write(std::span<const std::vector<std::shared_ptr<const Variant>>> functions) {
+  std::string write(std::span<const std::vector<std::shared_ptr<const Variant>>> functions,
+                    std::span<const Fallback> fallbacks) {
     const std::string all = array(functions, [this](const auto& variants) {
       return array(variants, [this](const auto& variant) { return variant_json(*variant); });
     });
-    return object({{"functions", all}, {"kernels", array(kernels_, std::identity())}});
+    return object({{"functions", all},
+                   {"kernels", array(kernels_, std::identity())},
+                   {"fallbacks", array(fallbacks, fallback_json)}});
   }
 
  private:
@@ -244,13 +255,14 @@ class PageWriter {
 
 }  // namespace
 
-std::string page_of(std::span<const std::vector<std::shared_ptr<const Variant>>> functions) {
+std::string page_of(std::span<const std::vector<std::shared_ptr<const Variant>>> functions,
+                    std::span<const Fallback> fallbacks) {
   constexpr std::string_view marker = "{\"the data\": \"goes here\"}";
   const std::string_view page = page_template();
   const std::size_t place = page.find(marker);
   std::string text(page.substr(0, place));
   // Inside a script element, only "<" can start anything that HTML heeds.
-  for (const char character : PageWriter().write(functions)) {
+  for (const char character : PageWriter().write(functions, fallbacks)) {
     text += character == '<' ? "\\u003c" : std::string_view(&character, 1);
   }
   return text.append(page.substr(place + marker.size()));

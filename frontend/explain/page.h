@@ -10,8 +10,21 @@ namespace frit::frontend {
 
 struct Variant;
 
+/// Work that a call did outside its compiled code.
+struct Fallback {
+  std::string name;
+  /// The dtype and sizes of its largest result, such as "f32[2, 3]".
+  std::string type;
+  /// Why it was not compiled.
+  std::string reason;
+  std::string source;
+  double seconds = 0;
+  double bytes = 0;
+};
+
 /// One HTML file that explains all the variants of some functions, and needs no other.
-std::string page_of(std::span<const std::vector<std::shared_ptr<const Variant>>> functions);
+std::string page_of(std::span<const std::vector<std::shared_ptr<const Variant>>> functions,
+                    std::span<const Fallback> fallbacks = {});
 
 /// page.html with its style and scripts. The build generates it.
 std::string_view page_template();

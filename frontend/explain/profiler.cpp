@@ -9,6 +9,9 @@
 #include <ostream>
 #include <utility>
 
+#include "frontend/access.h"
+#include "frontend/compare.h"
+#include "frontend/devices.h"
 #include "frontend/sandbox.h"
 #include "ir/fail.h"
 
@@ -40,10 +43,6 @@ double time_call(const VariantCache::Match& match, const detail::Leaves& argumen
   Sandbox generator({}, {}, PrivateGenerator(), Sandbox::Place::same_device);
   const Sandbox::Entered entered(generator);
   Inputs inputs = variant.inputs_for(arguments);
-  if (!variant.writes_are_isolated(inputs)) {
-    fail(Error::Kind::argument,
-         "profile: a written input overlaps another, so this call runs eagerly and has no steps");
-  }
   std::vector<Array> written;
   written.reserve(variant.written_inputs.size());
   for (const std::size_t input : variant.written_inputs) {
@@ -98,6 +97,39 @@ Profile profile_match(const VariantCache::Match& match, const detail::Leaves& ar
   return profile;
 }
 
+Profile::Step step_of(const Fallback& fallback) {
+  return {fmt::format("{} (falls back: {})", fallback.name, fallback.reason), fallback.type,
+          fallback.seconds, fallback.bytes};
+}
+
+/// Times a whole call that runs op by op. It is slow, so one call is enough.
+Profile profile_eager_call(const std::function<detail::Leaves()>& run,
+                           const detail::Leaves& arguments, std::string reason) {
+  std::vector<Array> arrays(arguments.tensors.size());
+  std::ranges::transform(arguments.tensors, arrays.begin(),
+                         [](const Tensor& tensor) { return array_of(tensor); });
+  Sandbox copies(arrays, {}, PrivateGenerator());
+  const Sandbox::Entered entered(copies);
+  const DefaultDevice scope(device_of(arguments));
+  const Clock::time_point start = Clock::now();
+  const detail::Leaves results = run();
+  const Fallback fallback{
+      .name = "the whole function, eagerly",
+      .type = results.tensors.empty() ? "" : to_string(array_of(results.tensors.front()).type()),
+      .reason = std::move(reason),
+      .seconds = seconds_since(start)};
+  if (Profiler* profiler = Profiler::current()) {
+    profiler->add_fallback(fallback, 1);
+  }
+  return {{step_of(fallback)}, fallback.seconds, 1};
+}
+
+bool has_isolated_writes(const Variant& variant, const detail::Leaves& arguments) {
+  Sandbox generator({}, {}, PrivateGenerator(), Sandbox::Place::same_device);
+  const Sandbox::Entered entered(generator);
+  return variant.writes_are_isolated(variant.inputs_for(arguments));
+}
+
 Profiler*& innermost_profiler() {
   thread_local Profiler* profiler = nullptr;
   return profiler;
@@ -136,11 +168,22 @@ Profile profile_call(VariantCache& cache, const detail::Body& body,
   if (Trace::current() != nullptr) {
     fail(Error::Kind::trace, "cannot profile while a function is traced");
   }
-  return profile_call(cache.prepare(body, arguments), arguments, cache.options().threads);
+  const VariantCache::Match match = match_for_call(cache, body, arguments);
+  if (match.variant == nullptr) {
+    return profile_eager_call([&] { return body(arguments); }, arguments,
+                              "it needs more than max_variants");
+  }
+  return profile_call(match, arguments, cache.options().threads);
 }
 
 Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arguments,
                      int threads) {
+  const Variant& variant = *match.variant;
+  if (!has_isolated_writes(variant, arguments)) {
+    return profile_eager_call(
+        [&] { return variant.run_eagerly(variant.inputs_for(arguments), match.symbols); },
+        arguments, "a written input overlaps another");
+  }
   return profile_match(match, arguments, threads, seconds_for_a_function);
 }
 
@@ -175,6 +218,13 @@ void Profiler::add_call(const VariantCache& cache, const VariantCache::Match& ma
   total_.steps.insert(total_.steps.end(), own.steps.begin(), own.steps.end());
   total_.seconds += own.seconds;
   total_.calls = total_.calls == 0 ? own.calls : std::min(total_.calls, own.calls);
+}
+
+void Profiler::add_fallback(Fallback fallback, std::int64_t calls) {
+  total_.steps.push_back(step_of(fallback));
+  total_.seconds += fallback.seconds;
+  total_.calls = total_.calls == 0 ? calls : std::min(total_.calls, calls);
+  fallbacks_.push_back(std::move(fallback));
 }
 
 }  // namespace frit::frontend

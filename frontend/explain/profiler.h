@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frontend/explain/explanation.h"
+#include "frontend/explain/page.h"
 #include "frontend/explain/timings.h"
 #include "frontend/variant_cache.h"
 
@@ -15,7 +16,8 @@ namespace frit::frontend {
 /// The time of each of the explanation's steps. Joined products share theirs by their operations.
 std::vector<double> seconds_of(const Explanation& explanation, const Timings& timings);
 
-/// Times the variant that a call would run, with no lasting effect but on its `last_timings`.
+/// Times the variant that a call would run, with no lasting effect but on its `last_timings`. A
+/// call that would run eagerly is one step, which the current profiler also gets as a fallback.
 Profile profile_call(VariantCache& cache, const detail::Body& body,
                      const detail::Leaves& arguments);
 /// The same for a variant that the caller has found.
@@ -36,11 +38,14 @@ class Profiler {
 
   void add_call(const VariantCache& cache, const VariantCache::Match& match,
                 const detail::Leaves& arguments, int threads);
+  /// It becomes a step, whose time is that of `calls` timed calls.
+  void add_fallback(Fallback fallback, std::int64_t calls);
 
   /// The steps of all the calls, one after another.
   [[nodiscard]] const Profile& profile() const { return total_; }
   /// The variants of each function, in the order of their first calls.
   [[nodiscard]] const auto& functions() const { return functions_; }
+  [[nodiscard]] const std::vector<Fallback>& fallbacks() const { return fallbacks_; }
 
  private:
   struct Known {
@@ -51,6 +56,7 @@ class Profiler {
   Profiler* outer_;
   std::vector<std::vector<std::shared_ptr<const Variant>>> functions_;
   std::vector<Known> known_;
+  std::vector<Fallback> fallbacks_;
   Profile total_;
 };
 

@@ -13,6 +13,7 @@
 #include "frontend/compare_values.h"
 #include "frontend/explain/page.h"
 #include "frontend/explain/profiler.h"
+#include "frontend/python/draws.h"
 #include "frontend/python/values.h"
 #include "ir/fail.h"
 
@@ -22,7 +23,8 @@ namespace {
 using namespace nb::literals;
 
 Report::Row compare_values(std::string name, nb::handle eager, nb::handle compiled,
-                           std::optional<double> absolute, std::optional<double> relative) {
+                           std::optional<double> absolute, std::optional<double> relative,
+                           std::optional<int> precision) {
   const auto array_from = [](nb::handle object) {
     const std::optional<Imported> imported = import_tensor(object, Gradients::ignore);
     return frontend::array_of(imported ? imported->tensor.to(Device()) : Tensor());
@@ -33,8 +35,9 @@ Report::Row compare_values(std::string name, nb::handle eager, nb::handle compil
     fail(Error::Kind::shape, "cannot compare {} with {}", to_string(wanted.type()),
          to_string(actual.type()));
   }
+  const DType computed_in = precision ? static_cast<DType>(*precision) : DType::f64;
   Report::Row row = frontend::compare_values(wanted, actual, {absolute, relative},
-                                             {frontend::coarser(wanted.dtype, DType::f64)});
+                                             {frontend::coarser(computed_in, wanted.dtype)});
   row.name = std::move(name);
   return row;
 }
@@ -142,18 +145,29 @@ void bind_report(nb::module_& module) {
         return stream.str();
       });
   module.def("compare_values", compare_values, "name"_a, "eager"_a, "compiled"_a,
-             "atol"_a = nb::none(), "rtol"_a = nb::none());
+             "atol"_a = nb::none(), "rtol"_a = nb::none(), "precision"_a = nb::none());
 }
 
-/// Gives the profile of the compiled calls that `run` makes, and their page if that is wanted.
+/// Gives the profile of the compiled calls and fallbacks that `run` makes, and their page if that
+/// is wanted. Both are empty if it makes none.
 std::pair<Profile, std::string> profile_calls(nb::handle run, bool wants_page) {
   frontend::Profiler profiler;  // NOLINT(misc-const-correctness): calls add to it.
   run();
-  if (profiler.functions().empty()) {
-    fail(Error::Kind::argument, "there is nothing to show: the call ran no code compiled by frit");
+  const bool is_empty = profiler.functions().empty() && profiler.fallbacks().empty();
+  if (is_empty || !wants_page) {
+    return {profiler.profile(), ""};
   }
   const nb::gil_scoped_release released;
-  return {profiler.profile(), wants_page ? frontend::page_of(profiler.functions()) : ""};
+  return {profiler.profile(), frontend::page_of(profiler.functions(), profiler.fallbacks())};
+}
+
+void profile_fallback(std::string name, std::string type, std::string reason, std::string source,
+                      double seconds, double bytes, std::int64_t calls) {
+  if (frontend::Profiler* profiler = frontend::Profiler::current()) {
+    profiler->add_fallback(
+        {std::move(name), std::move(type), std::move(reason), std::move(source), seconds, bytes},
+        calls);
+  }
 }
 
 void bind_profile(nb::module_& module) {
@@ -169,6 +183,8 @@ void bind_profile(nb::module_& module) {
       .def_ro("calls", &Profile::calls)
       .def("__repr__", [](const Profile& self) { return (std::ostringstream() << self).str(); });
   module.def("profile_calls", profile_calls, "run"_a, "wants_page"_a);
+  module.def("profile_fallback", profile_fallback, "name"_a, "type"_a, "reason"_a, "source"_a,
+             "seconds"_a, "bytes"_a, "calls"_a);
 }
 
 }  // namespace
@@ -177,6 +193,7 @@ void bind_reports(nb::module_& module) {
   bind_stats(module);
   bind_report(module);
   bind_profile(module);
+  bind_draws(module);
 }
 
 }  // namespace frit::python

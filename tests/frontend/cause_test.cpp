@@ -162,7 +162,7 @@ TEST_CASE("cause: the f64 run has the same random numbers, defaults and copies")
   CHECK(report.cause->from_f64->compiled < 1e-5);
 }
 
-TEST_CASE("cause: a stale trace, and code that is wrong only as it was cached") {
+TEST_CASE("cause: a stale trace") {
   double gain = 2;
   const auto scaled = compile([&](const Tensor& x) { return x * gain; });
   scaled.prepare(ones({4}));
@@ -170,12 +170,47 @@ TEST_CASE("cause: a stale trace, and code that is wrong only as it was cached") 
   const Report stale = compare(scaled, ones({4}));
   check_cause(stale, Kind::trace, "", "captured value");
   check_error(Error::Kind::argument, "no graph", [&] { stale.save("case.json"); });
+}
 
-  const Tensor weight = ones({4});
-  const auto frozen = compile([&](const Tensor& x) { return x * exp(weight); }, {.freeze = true});
-  frozen(ones({4}));
-  static_cast<float*>(weight.data())[0] = 2;
-  check_cause(compare(frozen, ones({4})), Kind::whole_program, "", "frozen tensor");
+TEST_CASE("cause: a frozen weight is stale only after a write that spot checks miss") {
+  constexpr int count = 10000;
+  const Tensor x = ones({count});
+  const Tensor weight = zeros({count});
+  const std::span elements(static_cast<float*>(weight.data()), count);
+  elements[4321] = 1;
+  const auto frozen = compile([&](const Tensor& y) { return y * exp(weight); }, {.freeze = true});
+  frozen(x);
+  elements[4321] *= 2;  // Of a sparse weight, what is not zero is checked.
+  CHECK(compare(frozen, x).ok());
+  std::ranges::fill(elements, 0.5F);
+  CHECK(compare(frozen, x).ok());
+  elements[77] = 2;
+  check_cause(compare(frozen, x), Kind::trace, "", "f32[10000], is stale");
+  CHECK(frozen.stats().compiles == 1);
+}
+
+TEST_CASE("cause: an amplifier that does not reach the result is not named") {
+  const auto function = compile([](const Tensor& x) {
+    const Tensor y = exp(x);
+    const Tensor unseen = clamp(sin(y * 1e6), 2, 3);
+    return cos(y * 1e6) + unseen;
+  });
+  check_cause(compare(function, ramp({1000})), Kind::rounding, "exp", "= cos(");
+}
+
+TEST_CASE("compare and profile: past max_variants, the call is eager's") {
+  const auto body = [](const Tensor& x) { return add_(x, 1) * 2; };
+  const auto limited = compile(body, {.max_variants = 1});
+  limited(ones({2}));
+  const Tensor x = ones({2, 2});
+  const Report report = compare(limited, x);
+  CHECK_MESSAGE(report.ok(), printed(report));
+  CHECK(printed(profile(limited, x)).find("max_variants") != std::string::npos);
+  CHECK(x.to_vector() == std::vector<double>(4, 1));
+
+  const auto strict = compile(body, {.max_variants = 1, .raise_at_max_variants = true});
+  strict(ones({2}));
+  CHECK_FALSE(compare(strict, x).ok());
 }
 
 TEST_CASE_FIXTURE(PlantedFaults, "cause: the search stops when its time is up") {

@@ -177,13 +177,14 @@ TEST_CASE("profile: times each step, and leaves tensors and the generator as the
   CHECK((std::ostringstream() << times).str().find("f32[1, 4]  matmul\n") != std::string::npos);
 }
 
-TEST_CASE("profile: counts at the sizes of its own call, and refuses one that runs eagerly") {
+TEST_CASE("profile: counts at the sizes of its own call, and says why one runs eagerly") {
   const auto add_into =
       compile([](const Tensor& x, const Tensor& y) { add_(x, y); }, {.dynamic = true});
   add_into(ones({8}), ones({8}));
   CHECK(profile(add_into, ones({100}), ones({100})).steps.at(0).bytes == 3 * 400);
   const Tensor both = ones({8});
-  CHECK_THROWS_WITH(profile(add_into, both, both), doctest::Contains("runs eagerly"));
+  CHECK(profile(add_into, both, both).steps.at(0).name.ends_with("overlaps another)"));
+  CHECK(both.to_vector() == std::vector<double>(8, 1));
 }
 
 TEST_CASE("explain: a name that is not UTF-8, or holds markup, is text in the page") {

@@ -176,6 +176,25 @@ function compileCard(variant, current, choose) {
   );
 }
 
+/** What ran outside compiled code, slowest first. The calls of one op on one line share a card. */
+function fallbackSection() {
+  const groups = Map.groupBy(data.fallbacks, (each) => [each.name, each.reason, each.source].join());
+  const secondsOf = (group) => sum(group, (each) => each.seconds);
+  const card = (group) => {
+    const { name, type, reason, source } = group[0];
+    const time = `${timeText(secondsOf(group))} in ${counted(group.length, "call")}`;
+    return html(
+      "div",
+      { class: "card fallback" },
+      html("div", {}, html("b", {}, name), code(type), faint(time)),
+      html("p", {}, `Not compiled: ${reason}.`),
+      source && html("p", { class: "faint" }, source),
+    );
+  };
+  const slowestFirst = [...groups.values()].sort((one, other) => secondsOf(other) - secondsOf(one));
+  return section("Falls back", slowestFirst.map(card));
+}
+
 function overview(variant, choose) {
   const { steps, nodes } = variant;
   const totals = {
@@ -198,6 +217,7 @@ function overview(variant, choose) {
     html("p", { class: "faint" }, `Runs on ${variant.device}. Choose a step to see its code.`),
     workFigures(totals, `median of ${variant.calls}`),
     !variant.calls && html("p", { class: "faint" }, "Profile the function to see times here."),
+    fallbackSection(),
     section("Time", variant.stepSeconds > 0 && timeRows(kinds)),
     section("Compiles", variant.siblings.map((each) => compileCard(each, variant, choose))),
     section(

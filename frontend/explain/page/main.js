@@ -28,6 +28,9 @@ function chooseVariant(variant) {
     fact(`${steps}`, steps === 1 ? "step" : "steps"),
     variant.calls ? fact(timeText(variant.seconds), "a call") : "",
     fact(timeText(sum(variant.phases, (phase) => phase.seconds)), "to compile"),
+    data.fallbacks.length
+      ? fact(timeText(sum(data.fallbacks, (each) => each.seconds)), "in fallbacks")
+      : "",
   );
   redraw();
   zoomTo(Math.max(fittingZoom(), legibleZoom));
@@ -187,7 +190,7 @@ byId("variant").append(
     html("option", {}, variantName(variant), variant.calls && ` · ${timeText(variant.seconds)}`),
   ),
 );
-byId("variant").hidden = variants.length === 1;
+byId("variant").hidden = variants.length <= 1;
 byId("variant").onchange = (event) => chooseVariant(variants[event.target.selectedIndex]);
 byId("overview").onclick = () => select(null);
 byId("theme").onclick = switchTheme;
@@ -214,5 +217,12 @@ canvas.onwheel = (event) => {
   }
 };
 
-// The slowest that was profiled, or else the newest.
-chooseVariant(variants.reduce((best, each) => (each.seconds >= best.seconds ? each : best)));
+if (variants.length > 0) {
+  // The slowest that was profiled, or else the newest.
+  chooseVariant(variants.reduce((best, each) => (each.seconds >= best.seconds ? each : best)));
+} else {
+  canvas.replaceChildren(html("p", { class: "faint" }, "The call ran no compiled code."));
+  byId("details").replaceChildren(fallbackSection());
+  document.querySelectorAll("nav, #tools, #overview").forEach((part) => (part.inert = true));
+  document.onkeydown = canvas.onwheel = null;
+}

@@ -106,6 +106,10 @@ class Profile:
     calls: int
 
 def profile_calls(run: Callable[[], object], wants_page: bool) -> tuple[Profile, str]: ...
+def profile_fallback(
+    name: str, type: str, reason: str, source: str, seconds: float, bytes: float, calls: int
+) -> None: ...
+def draw(row: str, key: Tensor, arguments: list[Any], dtype: int, /) -> Tensor: ...
 
 class Function:
     def __init__(
@@ -253,7 +257,12 @@ def save_npy(path: str, tensor: Any, /) -> None: ...
 def load_safetensors(path: str, /) -> dict[str, Tensor]: ...
 def save_safetensors(path: str, tensors: dict[str, Any], /) -> None: ...
 def compare_values(
-    name: str, eager: Any, compiled: Any, atol: float | None = None, rtol: float | None = None
+    name: str,
+    eager: Any,
+    compiled: Any,
+    atol: float | None = None,
+    rtol: float | None = None,
+    precision: int | None = None,
 ) -> Report.Row: ...
 
 # These give NotImplemented unless both are numbers.

@@ -42,3 +42,24 @@ def test_a_line_that_cannot_be_read_has_only_its_place():
     compiled = frit.compile(function)
     compiled(X)
     assert "# no?where.py:1\n" in compiled.dump("graph")
+
+
+def test_a_stale_frozen_weight_is_named():
+    weight = np.ones((64, 96), np.float32)
+    frozen = frit.compile(lambda x: frit.matmul(x, weight), freeze=True)
+    x = frit.ones(16, 64)
+    frozen(x)
+    weight *= 2
+    assert frozen(x).numpy()[0, 0] == 128
+    weight[5, 7] = 0
+    assert "is stale" in frit.compare(frozen, x).cause.explanation
+
+
+def test_past_max_variants_a_profile_times_the_plain_call():
+    limited = frit.compile(lambda x: x.__iadd__(1) * 2, max_variants=1)
+    limited(X.copy())
+    row = np.zeros(3, np.int32)
+    (step,) = frit.profile(limited, row).steps
+    assert "max_variants" in step.name and step.seconds > 0
+    assert "it needs more than max_variants" in frit.explain(limited, row)
+    assert not row.any()

@@ -1,14 +1,16 @@
 """`profile` and `explain`."""
 
-import functools
 import importlib
+import time
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
 from frit import _core
 from frit._compile import Compiled, _is_from_torch
+from frit._errors import ResourceError
 from frit._model import Model
+from frit._state.comparison import Oracle
 
 
 def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _core.Profile:
@@ -16,7 +18,7 @@ def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _core
 
     A function of frit's runs on copies of what it writes. A torch module, or a function that is not
     frit's and is given torch tensors, is called once through torch.compile, and each region that
-    frit runs is profiled on the way.
+    frit runs is profiled on the way, as is each op that falls back to PyTorch.
     """
     return _profile(function, args, kwargs, wants_page=False)[0]
 
@@ -35,8 +37,34 @@ def _profile(
     if isinstance(function, Compiled | Model):
         own = function
     elif _is_from_torch([function, args, kwargs]):
-        compiled = importlib.import_module("frit.backend.comparison").through_frit(function)
-        return _core.profile_calls(functools.partial(compiled, *args, **kwargs), wants_page)
+        backend = importlib.import_module("frit.backend.profiling")
+        profiled: tuple[_core.Profile, str] = backend.profile(function, args, kwargs, wants_page)
+        return profiled
     else:
         own = Compiled(function)
-    return own._profile(args, kwargs), own.dump("html") if wants_page else ""
+    # A call that runs eagerly has no variant to keep its time, so it gets a page of its own.
+    profiles = []
+    eager, page = _core.profile_calls(lambda: profiles.append(_time(own, args, kwargs)), wants_page)
+    return profiles[0] or eager, page or (own.dump("html") if wants_page else "")
+
+
+def _time(
+    function: Compiled | Model, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> _core.Profile | None:
+    """Gives None past `max_variants`, where it times the plain function as a fallback."""
+    try:
+        return function._profile(args, kwargs)
+    except ResourceError:
+        if not isinstance(function, Compiled) or function._choose(args, kwargs):
+            raise
+    plain = Oracle(function._runner, args, kwargs)
+    start = time.perf_counter()
+    try:
+        plain.call_plain()
+        seconds = time.perf_counter() - start
+    finally:
+        plain.snapshot.undo_tensors()
+        plain.snapshot.undo()
+    reason = "it needs more than max_variants"
+    _core.profile_fallback("the whole function, eagerly", "", reason, "", seconds, 0, 1)
+    return None

@@ -280,15 +280,24 @@ def test_freezing_folds_parameters_and_notices_changes():
     frozen(x)[1].zero_()
     assert_like_eager(frozen, model, x)
 
-    before = model(x)[0]
-    model.weight.data.zero_()  # PyTorch hides this write, so it shows that the product was kept.
-    torch.testing.assert_close(frozen(x)[0], before)
-
+    model.weight.data += randn(4, 4)  # PyTorch counts no version for this write.
+    assert_like_eager(frozen, model, x)
     model.load_state_dict(Gated().state_dict())
     assert_like_eager(frozen, model, x)
     model.weight = nn.Parameter(randn(4, 4))
     assert_like_eager(frozen, model, x)
     model.weight.data = randn(4, 4)
+    assert_like_eager(frozen, model, x)
+
+
+@torch.no_grad()
+def test_freezing_sees_batch_norm_statistics_and_merged_adapters():
+    model = nn.Sequential(nn.Linear(64, 96), nn.BatchNorm1d(96)).eval()
+    frozen, x = compiled(model, freeze=True), randn(4, 64)
+    frozen(x)
+    model.train()(x * 5)
+    assert_like_eager(frozen, model.eval(), x)
+    model[0].weight.data[32:64] += randn(32, 2) @ randn(2, 64) * 0.1
     assert_like_eager(frozen, model, x)
 
 

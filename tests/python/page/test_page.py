@@ -202,3 +202,14 @@ def test_the_regions_of_a_torch_function(browser):
     assert [name.split(" · ")[0] for name in browser.each("option")] == ["Region 1", "Region 2"]
     with pytest.raises(frit.ArgumentError, match="no code compiled by frit"):
         frit.profile(lambda x: x, x)
+
+
+@pytest.mark.filterwarnings("ignore:frit.*falls back")
+@pytest.mark.parametrize("has_region", [False, True])
+def test_what_falls_back_is_listed(browser, has_region):
+    def function(x):
+        return torch.special.airy_ai(x.exp() if has_region else x)
+
+    browser.open(frit.explain(function, torch.ones(4)))
+    (card,) = browser.each(".fallback")
+    assert "special_airy_ai" in card and "frit has no such op" in card

@@ -1,10 +1,12 @@
 """What the backend uses of the rest of the package."""
 
 import contextlib
+import contextvars
 import functools
+import itertools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -31,11 +33,8 @@ DTYPES = {
     )
 }
 
-# Dynamo's guards leave frit few reasons for another variant, so this is only a backstop.
-MOST_VARIANTS = 256
-
-# Each is given a region's function, body and inputs before it runs. Only `compare` adds any.
-WATCHERS: list[Callable[..., None]] = []
+# The keys that the random ops of the lowering in progress take, if it was given one.
+KEYS: contextvars.ContextVar[Iterator[Value] | None] = contextvars.ContextVar("keys", default=None)
 
 
 def dtype_for(dtype: torch.dtype) -> Any:
@@ -65,29 +64,41 @@ def raise_unless(condition: Value, message: str) -> None:
     _core.call("require", [condition, message])
 
 
-def compile_body(
-    body: Callable[..., Any],
-    dynamic_axes: Mapping[int, list[int]],
-    number_count: int,
-    parameters: Sequence[int],
-) -> Callable[..., Any]:
-    function = _core.Function(
-        body,
-        dynamic_axes=[(position, axes) for position, axes in dynamic_axes.items() if axes],
-        dynamic_scalars=list(range(number_count)),
-        parameters=parameters,
-        max_variants=MOST_VARIANTS,
-    )
-    call_flat = function.call_flat
-    thread_count = torch.get_num_threads
+@contextlib.contextmanager
+def setting(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
-    def region(*inputs: Any) -> Any:
-        if WATCHERS:
-            for watcher in [*WATCHERS]:
-                watcher(function, body, inputs)
-        return call_flat(inputs, thread_count())
 
-    return region
+def drawing_from(key: Value) -> contextlib.AbstractContextManager[None]:
+    return setting(KEYS, (key + count if count else key for count in itertools.count()))
+
+
+def draw(op: str, *arguments: Any, dtype: Any) -> Value:
+    """Runs a random factory on the present key or, if there is none, on frit's generator."""
+    given = [list(each) if isinstance(each, tuple) else each for each in arguments]
+    if (keys := KEYS.get()) is None:
+        return _table.call(op, given, {"dtype": dtype})
+    return _core.draw(op, next(keys), given, dtype.value)
+
+
+def from_torch(value: Any) -> Value:
+    return frit.as_tensor(value.detach()) if isinstance(value, torch.Tensor) else value
+
+
+def to_torch(value: Value) -> Any:
+    return value.torch() if isinstance(value, frit.Tensor) else value
+
+
+def type_text(tensor: torch.Tensor) -> str:
+    """Such as "f32[2, 3]"."""
+    name = str(tensor.dtype).removeprefix("torch.")
+    for word, letters in (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i")):
+        name = name.replace(word, letters)
+    return f"{name.replace('complex', 'c')}{list(tensor.shape)}"
 
 
 def run_on(
@@ -101,16 +112,6 @@ def run_on(
         return _core.to_device(value, name) if is_elsewhere else value
 
     return tuple(map(moved, _core.with_default_device(name, lambda: body(*map(moved, inputs)))))
-
-
-def eager_body(body: Callable[..., Any]) -> Callable[..., Any]:
-    def wrap(given: Any) -> Any:
-        return frit.as_tensor(given.detach()) if isinstance(given, torch.Tensor) else given
-
-    def eager_region(*inputs: Any) -> Any:
-        return [result.torch() for result in body(*map(wrap, inputs))]
-
-    return eager_region
 
 
 class TraceAbandonedError(Exception):

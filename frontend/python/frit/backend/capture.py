@@ -7,16 +7,30 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 
 from frit.backend.decompositions import decompositions
+from frit.backend.floats import round_compared_floats
+from frit.backend.foreach import order_foreach_steps
+from frit.backend.keys import partition
 from frit.backend.nodes import device_of, is_tensor, value_of
 from frit.backend.options import Options, parse_options
 from frit.backend.overlap import Boxed, refuse_overlap
 from frit.backend.program import build_program
+from frit.backend.resizing import repair_resizing
+from frit.backend.shrinking import repair_hardshrink
 from frit.backend.splits import make_splits_safe
 from frit.backend.updates import rejoin_updates
+
+# Each rewrites a kind of call in Dynamo's graph that PyTorch would not capture as eager runs it.
+REPAIRS = (
+    make_splits_safe,
+    rejoin_updates,
+    order_foreach_steps,
+    repair_resizing,
+    repair_hardshrink,
+    round_compared_floats,
+)
 
 
 def compile_graph(
@@ -31,14 +45,14 @@ def compile_graph(
     settings = parse_options(options or {})
     for module in captured.modules():
         if isinstance(module, fx.GraphModule):
-            make_splits_safe(module.graph)
-            rejoin_updates(module.graph)
+            for repair in REPAIRS:
+                repair(module.graph)
             module.recompile()
     backend = aot_autograd(
         fw_compiler=functools.partial(compile_forward, settings, may_freeze=False),
         inference_compiler=functools.partial(compile_forward, settings, may_freeze=True),
         bw_compiler=functools.partial(compile_backward, settings),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )

@@ -1,8 +1,14 @@
-"""Finds where a call through the backend parts from PyTorch's eager mode."""
+"""Finds where a call through the backend parts from PyTorch's eager mode.
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+One run with every region in PyTorch collects the suspects: the regions whose compiled code differs
+from frit's eager, and the ops that differ from PyTorch's on the same operands. A suspect is blamed
+only if the outcome changes when frit runs it and nothing else.
+"""
+
+import dataclasses
+import enum
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,146 +18,183 @@ from torch.utils._pytree import tree_map
 import frit
 from frit import _core
 from frit.backend import bridge
-from frit.backend.mapping import lower, name_of
-from frit.backend.nodes import is_item, is_operator, is_random, is_write
-from frit.backend.region import Region
+from frit.backend.fallback import Values, call_in_frit, call_in_pytorch
+from frit.backend.launcher import INTERCEPTOR, Launcher
+from frit.backend.mapping import name_of
+from frit.backend.nodes import is_operator, is_random, is_view, is_write, value_of
+from frit.backend.outcomes import Outcome, Tolerance, report_on
+from frit.backend.support import used_results
 
-Values = dict[fx.Node, Any]
-Tolerance = tuple[float | None, float | None]
+Cause = frit.Report.Cause
 
+# The search tries no more suspects after this long.
+MOST_SECONDS = 120
+
+# PyTorch does not say which of several equal elements these choose. Each gives values and indices.
+FREE_TIES = {"topk", "sort", "kthvalue", "median", "nanmedian", "mode", "max", "min"}
+
+IN_CAPTURE = (
+    "The call differs just as much when PyTorch runs each of frit's regions. So the difference is"
+    " in what Dynamo captured, or in how PyTorch decomposed it."
+)
 NOT_FOUND = (
-    "No compiled region differs from frit's eager, and no op in one differs from PyTorch's by more"
-    " than rounding. Either rounding adds up, or the difference is outside the regions: in what"
-    " Dynamo captured, say."
+    "No compiled region differs from frit's eager, and no op in one differs from PyTorch's, in a"
+    " way that reaches the results by itself. Most likely, rounding adds up."
 )
 
 
-def find_cause(call: Callable[[], object], tolerance: Tolerance) -> frit.Report:
-    """Makes the call, and checks each region as it is reached. Only the report's cause counts."""
-    found: list[frit.Report] = []
+class Rank(enum.IntEnum):
+    """The order in which suspects are tried."""
 
-    def check(function: _core.Function, body: Any, inputs: Sequence[Any]) -> None:
-        if any(map(is_fault, found)):
+    FAULT = enum.auto()
+    TIE = enum.auto()
+    ROUNDING = enum.auto()
+
+
+@dataclasses.dataclass
+class Suspect:
+    rank: Rank
+    # Only its cause counts, and the graph that it can save.
+    report: frit.Report
+
+
+class Search:
+    def __init__(self, run: Callable[[], Outcome], compiled: Outcome, tolerance: Tolerance) -> None:
+        self.run, self.compiled, self.tolerance = run, compiled, tolerance
+        self.suspects: dict[Launcher | fx.Node, Suspect] = {}
+        self.deadline = time.monotonic() + MOST_SECONDS
+        self.why_stopped = ""
+
+    def find_cause(self) -> frit.Report:
+        """Only the cause of the report counts."""
+        with bridge.setting(INTERCEPTOR, self.inspect_region):
+            in_pytorch = self.run()
+        if report_on(in_pytorch, self.compiled, self.tolerance).ok:
+            return report_of(Cause("whole_program", explanation=IN_CAPTURE))
+        for part, suspect in sorted(self.suspects.items(), key=lambda entry: entry[1].rank):
+            if not report_on(in_pytorch, self.run_with_only(part), self.tolerance).ok:
+                return suspect.report
+            if not self.has_time():
+                break
+        stopped = self.why_stopped and f"The search stopped: {self.why_stopped}"
+        return report_of(Cause("whole_program", explanation=stopped or NOT_FOUND))
+
+    def has_time(self) -> bool:
+        if time.monotonic() > self.deadline:
+            self.why_stopped = f"it has had its {MOST_SECONDS} seconds."
+        return time.monotonic() <= self.deadline
+
+    def run_with_only(self, part: Launcher | fx.Node) -> Outcome:
+        """frit runs one region or one op, and PyTorch the rest."""
+
+        def call(node: fx.Node, values: Values) -> Any:
+            wanted = call_in_pytorch(node, values)
+            if node is part:
+                for theirs, ours in paired(node, wanted, call_in_frit(node, values)).values():
+                    theirs.copy_(ours)  # PyTorch's strides stay, because views may follow.
+            return wanted
+
+        def intercept(launcher: Launcher, inputs: Sequence[Any]) -> Any:
+            if launcher is part:
+                return launcher.run(inputs)
+            return launcher.region.run_in_pytorch(inputs, call)
+
+        with bridge.setting(INTERCEPTOR, intercept):
+            return self.run()
+
+    def inspect_region(self, launcher: Launcher, inputs: Sequence[Any]) -> Any:
+        if launcher not in self.suspects and not launcher.failures and self.has_time():
+            given = (each.detach() if torch.is_tensor(each) else each for each in inputs)
+            try:
+                report = launcher.function._compare(tuple(given), {}, *self.tolerance)
+            except Exception as error:  # The report is worth more than its cause.
+                self.why_stopped = str(error)
+            else:
+                self.add_region(launcher, inputs, report)
+        return launcher.region.run_in_pytorch(inputs, self.inspect_op)
+
+    def add_region(self, launcher: Launcher, inputs: Sequence[Any], report: frit.Report) -> None:
+        if (cause := report.cause) is None:
             return
-        try:
-            found.extend(check_region(function, body.__self__, inputs, tolerance))
-        except Exception as error:  # The report is worth more than its cause.
-            stopped = f"The search stopped: {error}"
-            found.append(report_of(frit.Report.Cause("whole_program", explanation=stopped)))
+        if is_stale_weight(cause):
+            name = self.name_of_weight(inputs[int(cause.node.removeprefix("arg"))].torch())
+            text = cause.explanation.replace(f"'{cause.node}'", name)
+            text = text.replace("reset()", "torch.compiler.reset()")
+            report = report_of(Cause(cause.kind, node=name, explanation=text))
+        rank = Rank.ROUNDING if cause.kind == "rounding" else Rank.FAULT
+        self.suspects[launcher] = Suspect(rank, report)
 
-    with watching(check):
-        call()
-    nothing = report_of(frit.Report.Cause("whole_program", explanation=NOT_FOUND))
-    return next(filter(is_fault, found), found[0] if found else nothing)
+    def name_of_weight(self, weight: torch.Tensor) -> str:
+        for name, leaf in self.compiled.before.leaves.items():
+            if torch.is_tensor(leaf) and leaf.data_ptr() == weight.data_ptr():
+                return name.removeprefix("state[").removesuffix("]")
+        return f"of shape {list(weight.shape)}"
 
-
-@contextlib.contextmanager
-def watching(check: Callable[..., None]) -> Iterator[None]:
-    thread = threading.get_ident()
-
-    def watcher(*arguments: Any) -> None:
-        if threading.get_ident() == thread:
-            check(*arguments)
-
-    bridge.WATCHERS.append(watcher)
-    try:
-        yield
-    finally:
-        bridge.WATCHERS.remove(watcher)
-
-
-def is_fault(report: frit.Report) -> bool:
-    return report.cause is not None and report.cause.kind != "rounding"
+    def inspect_op(self, node: fx.Node, values: Values) -> Any:
+        wanted = call_in_pytorch(node, values)
+        if node not in self.suspects and has_defined_values(node) and self.has_time():
+            try:
+                suspect = suspect_op(node, values, wanted)
+            except frit.Error as error:
+                text = f"frit's op raises, and PyTorch's does not: {error}"
+                suspect = Suspect(Rank.FAULT, report_of(cause_at(node, "op", text)))
+            if suspect is not None:
+                self.suspects[node] = suspect
+        return wanted
 
 
-def report_of(cause: frit.Report.Cause) -> frit.Report:
+def report_of(cause: Cause) -> frit.Report:
     return frit.Report([], [], cause=cause)
 
 
-def check_region(
-    function: _core.Function, region: Region, inputs: Sequence[Any], tolerance: Tolerance
-) -> Iterator[frit.Report]:
-    """Sets compiled code against frit's eager, and then frit's eager against PyTorch's."""
-    inputs = [given.detach() if isinstance(given, torch.Tensor) else given for given in inputs]
-    report = function._compare(tuple(inputs), {}, *tolerance)
-    if not report.ok:
-        yield report
-    if not is_fault(report) and not report.shared_error:
-        tensors = [given.torch() if isinstance(given, frit.Tensor) else given for given in inputs]
-        if cause := find_wrong_op(region, tensors, tolerance):
-            yield report_of(cause)
-
-
-def run_in_torch(
-    region: Region, inputs: Sequence[Any], replaced: Mapping[fx.Node, torch.Tensor]
-) -> Values:
-    """The value of each node. Nothing is written: the value of a write is its source."""
-    values = dict(zip(region.inputs, inputs, strict=True))
-    region.share_sizes(values)
-    for node in region.nodes:
-        values[node] = values[node.args[1]] if is_write(node) else call_in_torch(node, values)
-        if node in replaced:
-            values[node] = torch.empty_like(values[node]).copy_(replaced[node])
-    return values
-
-
-def call_in_torch(
-    node: fx.Node, values: Values, convert: Callable[[Any], Any] = lambda x: x
-) -> Any:
-    args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
-    return node.target(*tree_map(convert, args), **tree_map(convert, dict(kwargs)))
-
-
-def call_in_frit(node: fx.Node, values: Values, device: torch.device) -> list[Any]:
-    sources = node.all_input_nodes
-
-    def body(*operands: Any) -> tuple[Any, ...]:
-        results = lower(node, dict(zip(sources, operands, strict=True)).__getitem__)
-        return tuple(results) if isinstance(results, list | tuple) else (results,)
-
-    given = (values[source] for source in sources)
-    wrapped = [frit.as_tensor(each) if isinstance(each, torch.Tensor) else each for each in given]
-    return list(bridge.run_on(device, body, wrapped))
-
-
-def find_wrong_op(
-    region: Region, inputs: Sequence[Any], tolerance: Tolerance
-) -> frit.Report.Cause | None:
-    """The first op that differs on PyTorch's operands, if that reaches the region's results."""
-    wanted = run_in_torch(region, inputs, {})
-    ends = [*region.outputs, *filter(is_write, region.nodes)]
-    results: Values = {}
-    for node in region.nodes:
-        maker, position = node.args if is_item(node) else (node, 0)
-        if not isinstance(wanted[node], torch.Tensor) or not has_defined_values(maker):
-            continue
-        if maker not in results:
-            results = {maker: call_in_frit(maker, wanted, region.device)}
-        actual = results[maker][position].torch()
-        row = _core.compare_values("", wanted[node], actual)
-        if row.mismatches and differ(
-            ends, wanted, run_in_torch(region, inputs, {node: actual}), tolerance
-        ):
-            return frit.Report.Cause(
-                "op",
-                op=name_of(maker.target),
-                node=f"{maker.name} = {maker.target}({', '.join(map(str, maker.args))})",
-                source=bridge.source_of(maker),
-                explanation="frit's op differs from PyTorch's even when it is not compiled: element"
-                f" {row.worst_index} is {row.worst_eager:.9g} in PyTorch, but"
-                f" {row.worst_compiled:.9g} in frit.",
-                from_f64=errors_from_f64(maker, position, wanted, (wanted[node], actual)),
-            )
-    return None
+def is_stale_weight(cause: Cause) -> bool:
+    return cause.kind == "trace" and bool(cause.node)
 
 
 def has_defined_values(node: fx.Node) -> bool:
-    is_op = is_operator(node) and not is_write(node)
+    is_op = is_operator(node) and not is_write(node) and not is_view(node)
     return is_op and not is_random(node) and "empty" not in name_of(node.target)
 
 
-def differ(nodes: Sequence[fx.Node], wanted: Values, actual: Values, tolerance: Tolerance) -> bool:
-    return any(_core.compare_values("", wanted[n], actual[n], *tolerance).mismatches for n in nodes)
+def paired(node: fx.Node, wanted: Any, actual: Any) -> dict[int, tuple[Any, Any]]:
+    """The two sides of each result that the graph reads, by its position."""
+    if isinstance(value_of(node), torch.Tensor):
+        return {0: (wanted, actual)}
+    positions = (at for at in sorted(used_results(node)) if wanted[at] is not None)
+    return {at: (wanted[at], actual[at]) for at in positions}
+
+
+def cause_at(node: fx.Node, kind: str, explanation: str, from_f64: Any = None) -> Cause:
+    text = f"{node.name} = {node.target}({', '.join(map(str, node.args))})"
+    return Cause(kind, name_of(node.target), text, bridge.source_of(node), explanation, from_f64)
+
+
+def suspect_op(node: fx.Node, values: Values, wanted: Any) -> Suspect | None:
+    actual = call_in_frit(node, values)
+    for position, sides in paired(node, wanted, actual).items():
+        row = _core.compare_values("", *sides)
+        if not row.mismatches:
+            continue
+        difference = (
+            f"element {row.worst_index} is {row.worst_eager:.9g} in PyTorch, but"
+            f" {row.worst_compiled:.9g} in frit."
+        )
+        has_ties = position == 1 and name_of(node.target).partition(".")[0] in FREE_TIES
+        if has_ties and not differ_at_all(wanted[0], actual[0]):
+            text = (
+                "It has a tie among equal elements, which frit and PyTorch break differently."
+                f" Neither is wrong, but the choice reaches the results. In its indices,"
+                f" {difference}"
+            )
+            return Suspect(Rank.TIE, report_of(cause_at(node, "op", text)))
+        text = f"frit's op differs from PyTorch's even when it is not compiled: {difference}"
+        errors = errors_from_f64(node, position, values, sides)
+        return Suspect(Rank.FAULT, report_of(cause_at(node, "op", text, errors)))
+    return None
+
+
+def differ_at_all(wanted: torch.Tensor, actual: torch.Tensor) -> bool:
+    return _core.compare_values("", wanted, actual, 0, 0).mismatches > 0
 
 
 def widened(value: Any) -> Any:
@@ -164,13 +207,14 @@ def widened(value: Any) -> Any:
 
 def errors_from_f64(
     node: fx.Node, position: int, values: Values, sides: Sequence[torch.Tensor]
-) -> frit.Report.Cause.Errors | None:
+) -> Cause.Errors | None:
     if widened(sides[0].dtype) == sides[0].dtype:
         return None
+    args, kwargs = fx.map_arg((node.args, node.kwargs), values.__getitem__)
     try:
-        exact = call_in_torch(node, values, widened)
+        exact = node.target(*tree_map(widened, args), **tree_map(widened, dict(kwargs)))
     except RuntimeError:  # PyTorch lacks some ops in f64.
         return None
     exact = widened(exact[position] if isinstance(exact, list | tuple) else exact)
     errors = (_core.compare_values("", exact, widened(side)).absolute_error for side in sides)
-    return frit.Report.Cause.Errors(*errors)
+    return Cause.Errors(*errors)

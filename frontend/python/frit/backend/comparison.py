@@ -1,69 +1,25 @@
 """`frit.compare` for PyTorch's functions and modules."""
 
-import copy
-from collections.abc import Callable
+import contextlib
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 import frit
-from frit import _core
 from frit.backend.capture import compile_graph
-from frit.backend.causes import find_cause
+from frit.backend.causes import Search
+from frit.backend.outcomes import Outcome, report_on
+from frit.backend.reachable import Snapshot
 
-
-class Outcome:
-    """What one call on copies of the arguments returned, wrote and raised."""
-
-    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        given = copy_arguments({"args": args, "kwargs": kwargs})
-        state = function.state_dict() if isinstance(function, torch.nn.Module) else {}
-        before = {name: tensor.clone() for name, tensor in tensors_in(state, "state").items()}
-        self.error: Exception | None = None
-        self.leaves: dict[str, Any] = {}
-        seed = torch.get_rng_state()
-        try:
-            self.leaves = leaves_of(function(*given["args"], **given["kwargs"]), "result")
-        except Exception as error:
-            self.error = error
-        self.is_random = not torch.equal(seed, torch.get_rng_state())
-        torch.set_rng_state(seed)
-
-        self.inputs = tensors_in(given["args"], "args") | tensors_in(given["kwargs"], "kwargs")
-        originals = tensors_in(args, "args") | tensors_in(kwargs, "kwargs")
-        self.written = {name for name in originals if differ(self.inputs[name], originals[name])}
-        for name, tensor in tensors_in(state, "state").items():
-            self.inputs[name] = before[name]
-            if differ(tensor, before[name]):
-                self.written.add(name)
-                self.inputs[name] = tensor.clone()
-                tensor.copy_(before[name])
-
-
-def leaves_of(tree: Any, root: str) -> dict[str, Any]:
-    return {root + keystr(path): leaf for path, leaf in tree_flatten_with_path(tree)[0]}
-
-
-def tensors_in(tree: Any, root: str) -> dict[str, torch.Tensor]:
-    leaves = leaves_of(tree, root).items()
-    return {name: leaf for name, leaf in leaves if isinstance(leaf, torch.Tensor)}
-
-
-def differ(left: torch.Tensor, right: torch.Tensor) -> bool:
-    return left.shape != right.shape or not torch.allclose(left, right, 0, 0, equal_nan=True)
-
-
-def copy_arguments(arguments: Any) -> Any:
-    """Keeps strides, and which tensors share memory."""
-    copied: dict[int, Any] = {}
-
-    def copy_tensor(tensor: torch.Tensor) -> torch.Tensor:
-        if id(tensor) not in copied:
-            copied[id(tensor)] = copy.deepcopy(tensor.detach(), copied)
-        return copied[id(tensor)].requires_grad_(tensor.requires_grad)
-
-    return tree_map_only(torch.Tensor, copy_tensor, arguments)
+# Inputs are moved by this share of themselves, enough to cross more kinks than f32's rounding does.
+NUDGE = 1e-4
+# A gradient whose error is more than this share of its norm is never put down to rounding.
+MOST_KINK_ERROR = 0.02
 
 
 def is_compiled(function: Callable[..., Any]) -> bool:
@@ -71,8 +27,47 @@ def is_compiled(function: Callable[..., Any]) -> bool:
     return is_module or hasattr(function, "_torchdynamo_orig_callable")
 
 
-def through_frit(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function if is_compiled(function) else torch.compile(function, backend=compile_graph)
+@functools.cache
+def compiler() -> Any:
+    """Its graphs count against no limit of the user's, in the versions of PyTorch that allow it."""
+    can_isolate = "isolate_recompiles" in inspect.signature(torch.compile).parameters
+    settings = {"isolate_recompiles": True} if can_isolate else {}
+    return torch._dynamo.optimize(compile_graph, **settings)
+
+
+@contextlib.contextmanager
+def through_frit(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """Past its limits Dynamo runs a function eagerly, and there would be nothing to look at."""
+    if is_compiled(function):
+        yield function
+        return
+    unlimited = dict.fromkeys(("recompile_limit", "accumulated_recompile_limit"), sys.maxsize)
+    with torch._dynamo.config.patch(unlimited):
+        yield compiler()(function)
+
+
+def nudged(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dtype != torch.float32 or tensor.layout != torch.strided:
+        return tensor
+    noise = torch.randn(tensor.shape, generator=torch.Generator().manual_seed(0), device="cpu")
+    moved = tensor.detach() * (1 + NUDGE * noise).to(tensor)
+    return moved.requires_grad_(tensor.requires_grad)
+
+
+def allowances_for_kinks(
+    report: frit.Report, eager: Outcome, compiled: Outcome, nearby: Outcome
+) -> dict[str, float]:
+    """Rounding moves a few of a large network's activations across the kinks of its ReLUs, and then
+    gradients jump. They may differ as much as eager's own do between inputs that are as close."""
+    allowances = {}
+    for row in report.rows:
+        if row.mismatches and row.name in nearby.gradients:
+            wanted = eager.gradients[row.name]
+            error = (compiled.gradients[row.name] - wanted).norm()
+            if error <= MOST_KINK_ERROR * wanted.norm():
+                jump = float((nearby.gradients[row.name] - wanted).abs().max())
+                allowances[row.name] = max(2 * jump, row.absolute_tolerance)
+    return allowances
 
 
 def compare(
@@ -83,49 +78,28 @@ def compare(
     rtol: float | None = None,
     **kwargs: Any,
 ) -> frit.Report:
-    """Compares a call through the backend with PyTorch's eager mode.
+    """Compares a call through the backend, and its gradients, with PyTorch's eager mode.
 
     `function` may come from `torch.compile`; any other is compiled with the default options. The
-    arguments, and a module's parameters and buffers, are left as they were.
+    arguments, and the state that the function reaches, are left as they were.
     """
-    function = through_frit(function)
-    with torch.compiler.set_stance("force_eager"):
-        eager = Outcome(function, args, kwargs)
-    report = report_on(eager, Outcome(function, args, kwargs), atol, rtol)
-    if report.ok or eager.is_random:
-        return report
-    return report._with_cause_of(find_cause(lambda: Outcome(function, args, kwargs), (atol, rtol)))
-
-
-def report_on(
-    eager: Outcome, compiled: Outcome, atol: float | None, rtol: float | None
-) -> frit.Report:
-    if eager.error and compiled.error:
-        return frit.Report([], [], str(eager.error))
-    if error := eager.error or compiled.error:
-        side = "eager" if eager.error else "compiled"
-        return frit.Report([], [f"only the {side} call raised: {error}"])
-
-    problems = []
-    if eager.is_random:
-        problems.append("the function draws random numbers, and frit's stream is not PyTorch's")
-    if eager.leaves.keys() != compiled.leaves.keys():
-        return frit.Report([], [f"eager gave {[*eager.leaves]}, compiled {[*compiled.leaves]}"])
-    pairs = {name: (leaf, compiled.leaves[name]) for name, leaf in eager.leaves.items()}
-    for name in sorted(eager.written | compiled.written):
-        pairs[name] = eager.inputs[name], compiled.inputs[name]
-
-    rows = []
-    for name, pair in pairs.items():
-        wanted, got = (torch.tensor(x) if isinstance(x, int | float | complex) else x for x in pair)
-        if describe(wanted) != describe(got):
-            problems.append(f"{name} is {describe(wanted)} in eager, but {describe(got)} compiled")
-        elif isinstance(wanted, torch.Tensor):
-            rows.append(_core.compare_values(name, wanted.cpu(), got.cpu(), atol, rtol))
-    return frit.Report(rows, problems)
-
-
-def describe(value: Any) -> str:
-    if isinstance(value, torch.Tensor):
-        return f"{value.dtype}{list(value.shape)}"
-    return repr(value) if value is None or isinstance(value, str) else f"a {type(value).__name__}"
+    with through_frit(function) as compiled_function:
+        before = Snapshot({"args": args, "kwargs": kwargs, "self": function})
+        run = functools.partial(Outcome, compiled_function, args, kwargs, before)
+        with torch.compiler.set_stance("force_eager"):
+            eager = run()
+        compiled = run()
+        report = report_on(eager, compiled, (atol, rtol))
+        if eager.is_random:
+            return report
+        if atol is None and any(
+            row.mismatches and row.name in eager.gradients for row in report.rows
+        ):
+            with torch.compiler.set_stance("force_eager"):
+                moved = tree_map_only(torch.Tensor, nudged, (args, kwargs))
+                nearby = Outcome(compiled_function, moved[0], moved[1], before)
+            allowances = allowances_for_kinks(report, eager, compiled, nearby)
+            report = report_on(eager, compiled, (atol, rtol), allowances)
+        if report.ok:
+            return report
+        return report._with_cause_of(Search(run, compiled, (atol, rtol)).find_cause())

@@ -16,7 +16,7 @@ ADDED = """
     _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training native_batch_norm batch_norm_backward
     addmv as_strided_copy bucketize dist narrow_copy permute_copy unbind_copy
-    tril_indices triu_indices
+    rrelu_with_noise_backward tril_indices triu_indices
 """
 
 # These accept negative classes, which eager refuses.

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from frit import Tensor
-from frit.backend.bridge import Value, ops, raise_unless
+from frit.backend.bridge import Value, draw, ops, raise_unless
 from frit.backend.lowerings import (
     BOOL,
     COMPLEX,
@@ -32,7 +32,11 @@ def draws(function: Lowering) -> Lowering:
 
 
 def uniform_like(input: Value) -> Value:
-    return ops.rand(input.shape, dtype=input.dtype if input.dtype in (F64, *COMPLEX) else F32)
+    return draw("rand", input.shape, dtype=input.dtype if input.dtype in (F64, *COMPLEX) else F32)
+
+
+def normal_like(input: Value) -> Value:
+    return draw("randn", input.shape, dtype=input.dtype)
 
 
 def exponential_like(input: Value) -> Value:
@@ -48,10 +52,28 @@ def shifted(values: Value, offset: Value) -> Value:
     return values + offset
 
 
+def factory(op: str) -> Lowering:
+    @draws
+    def drawn(dtype: Any, size: list[int] | None = None, input: Value = None) -> Value:
+        return draw(op, input.shape if size is None else size, dtype=dtype)
+
+    return drawn
+
+
+lowers("rand", "rand_like")(factory("rand"))
+lowers("randn", "randn_like")(factory("randn"))
+
+
+@lowers("randperm")
+@draws
+def randperm(n: int, dtype: Any) -> Value:
+    return draw("randperm", n, dtype=dtype)
+
+
 @lowers("randint")
 @draws
 def randint(high: int, size: list[int], dtype: Any, low: int = 0) -> Value:
-    return ops.randint(low, high, size, dtype=dtype)
+    return draw("randint", low, high, size, dtype=dtype)
 
 
 @lowers("randint_like")
@@ -71,19 +93,29 @@ def bernoulli(input: Value, p: Value = None) -> Value:
 
 
 @lowers("uniform")
-@widened
 @draws
 def uniform(input: Value, to: float, **start: float) -> Value:
     require(start["from"] <= to, "an empty range")
-    return shifted(uniform_like(input) * (to - start["from"]), start["from"])
+    dtype = ops.real(input).dtype
+    low, high = (wide(ops.full([], bound, dtype=dtype)) for bound in (start["from"], to))
+    raise_unless(ops.isfinite(high - low), "uniform_: the range is too wide for the dtype")
+
+    def scaled(fractions: Value) -> Value:
+        values = ops.to(fractions * (high - low) + low, dtype)
+        return ops.where(values < high, values, ops.to(low, dtype))  # Rounding may reach the bound.
+
+    drawn = uniform_like(input)
+    if input.dtype in COMPLEX:
+        return ops.complex(scaled(ops.real(drawn)), scaled(ops.imag(drawn)))
+    return scaled(drawn)
 
 
 @lowers("normal_functional")
 @widened
 @draws
-def normal_like(input: Value, mean: float, std: float) -> Value:
+def normal_functional(input: Value, mean: float, std: float) -> Value:
     require(std >= 0, "a negative deviation")
-    return shifted(ops.randn_like(input) * std, mean)
+    return shifted(normal_like(input) * std, mean)
 
 
 @lowers("normal")
@@ -95,8 +127,8 @@ def normal(mean: Value, std: Value, size: list[int] | None = None, dtype: Any = 
     else:
         raise_unless(std >= 0, "normal: a deviation is negative")
     if size is not None:
-        return shifted(ops.randn_like(wide(ops.empty(size, dtype=dtype))) * std, mean)
-    return ops.randn_like(mean + std) * std + mean
+        return shifted(normal_like(wide(ops.empty(size, dtype=dtype))) * std, mean)
+    return normal_like(mean + std) * std + mean
 
 
 @lowers("log_normal")
@@ -104,7 +136,7 @@ def normal(mean: Value, std: Value, size: list[int] | None = None, dtype: Any = 
 @draws
 def log_normal(input: Value, mean: float, std: float) -> Value:
     require(std > 0, "a deviation that is not positive")
-    return ops.exp(ops.randn_like(input) * std + mean)
+    return ops.exp(normal_like(input) * std + mean)
 
 
 @lowers("exponential")
@@ -140,7 +172,7 @@ def multinomial(input: Value, num_samples: int, replacement: bool) -> Value:
     if not replacement:  # The first to arrive, when each comes at the rate of its weight.
         return ops.topk(weights / exponential_like(weights), num_samples).indices
     totals = ops.cumsum(weights, -1, dtype=F64)
-    marks = ops.rand([*input.shape[:-1], num_samples], dtype=F64) * totals[..., -1:]
+    marks = draw("rand", [*input.shape[:-1], num_samples], dtype=F64) * totals[..., -1:]
     return bisect(totals, marks, right=True)
 
 

@@ -195,7 +195,7 @@ def empty(size: list[int], dtype: Any, **_: Any) -> Value:
     return ops.empty(size, dtype=dtype)
 
 
-@lowers("scalar_tensor")
+@lowers("scalar_tensor", "prims::scalar_tensor")
 def scalar_tensor(s: float, dtype: Any) -> Value:
     return ops.full([], s, dtype=dtype)
 

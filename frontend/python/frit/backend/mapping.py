@@ -11,12 +11,19 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit import UnsupportedError
+from frit import Scalar, Tensor, UnsupportedError
 
 # Importing a family of lowerings registers them.
-from frit.backend import bridge, distributions, resamplings, selections, special_functions  # noqa: F401
-from frit.backend.lowerings import LOWERINGS
-from frit.backend.nodes import is_operator, value_of
+from frit.backend import (  # noqa: F401
+    activations,
+    bridge,
+    distributions,
+    resamplings,
+    selections,
+    special_functions,
+)
+from frit.backend.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS
+from frit.backend.nodes import KEY, is_operator, tensors_of, value_of
 
 RENAMED_OPS = {
     "__lshift__": "bitwise_left_shift",
@@ -43,6 +50,9 @@ RENAMED_PARAMETERS = {"self": "input", "a": "input"}
 
 # Inside a region, a value need not have the storage that PyTorch would give it.
 SEE_STORAGE = {"as_strided", "as_strided_copy"}
+
+# These compare an integer tensor with a float in the default dtype, though they give no float.
+COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "isin", "searchsorted", "bucketize"}
 
 # These say where and how a result is stored, which its value in the trace settles.
 PLACEMENT = {"device", "implicit", "layout", "memory_format", "non_blocking", "pin_memory"}
@@ -117,15 +127,39 @@ def lower(node: fx.Node, value_for: Callable[[fx.Node], Any]) -> Any:
         return bridge.dtype_for(argument) if isinstance(argument, torch.dtype) else argument
 
     arguments = {name: convert(value) for name, value in arguments_of(node).items()}
+    if torch.get_default_dtype() != torch.float32:
+        arguments = in_default_dtype(node, arguments)
     if getattr(function, "sees_results", False):
         arguments["results"] = value_of(node)
-    results = function(**arguments)
+    if KEY in node.kwargs:
+        with bridge.drawing_from(value_for(node.kwargs[KEY])):
+            results = function(**arguments)
+    else:
+        results = function(**arguments)
     if not getattr(function, "is_widened", False):
         return results
     expected = value_of(node)
     if isinstance(expected, torch.Tensor):
         return rounded(results, expected)
     return [rounded(*pair) for pair in zip(results, expected, strict=True)]
+
+
+def in_default_dtype(node: fx.Node, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Converts the integers that eager would promote to the default dtype. frit's is always f32."""
+    default = torch.get_default_dtype()
+    tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
+    is_inexact = any(each.dtype in (*HALVES, F32, F64, *COMPLEX) for each in tensors.values())
+    if is_inexact or arguments.get("dtype") is not None:
+        return arguments
+    if name_of(node.target).partition(".")[0] in COMPARISONS:
+        promotes = any(isinstance(each, float | complex | Scalar) for each in arguments.values())
+    else:
+        promotes = any(result.dtype.to_real() == default for result in tensors_of(node))
+    if not promotes:
+        return arguments
+    dtype = bridge.dtype_for(default)
+    operands = (name for name in tensors if name not in ("condition", "sorter"))
+    return arguments | {name: bridge.ops.to(tensors[name], dtype) for name in operands}
 
 
 def rounded(result: Any, expected: torch.Tensor | None) -> Any:

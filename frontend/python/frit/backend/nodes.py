@@ -12,6 +12,9 @@ from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
 
+# The keyword under which the backend gives a random op the node of its key.
+KEY = "frit_key"
+
 # These alias their input, although their schemas do not say so.
 UNDECLARED_VIEWS = (
     aten._unsafe_view.default,
@@ -65,13 +68,19 @@ def is_integer(value: Any) -> bool:
 
 def symbolic_form(size: Any) -> Any:
     """The SymPy expression of a size, or None if it is constant."""
-    if isinstance(size, torch.SymInt) and size.node.expr.free_symbols:
-        return size.node.expr
+    if isinstance(size, torch.SymInt) and not (form := size.node.expr).is_number:
+        return form
     return None
 
 
 def is_operator(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload)
+
+
+def op_name(node: fx.Node) -> str:
+    """Looks through the wrappers that PyTorch puts around ops with effects."""
+    wrapped = (given for given in node.args if isinstance(given, torch._ops.OpOverload))
+    return str(next(wrapped, node.target))
 
 
 def is_item(node: fx.Node) -> bool:

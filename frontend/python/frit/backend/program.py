@@ -1,6 +1,7 @@
 """Turns an ATen graph into a Python function that calls frit's regions."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -8,10 +9,21 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit.backend.nodes import ancestors, aten, dense_order, device_of, is_item, is_write, value_of
-from frit.backend.placement import Place, place_nodes
+from frit.backend import fallback, launcher
+from frit.backend.keys import add_keys
+from frit.backend.nodes import (
+    ancestors,
+    aten,
+    dense_order,
+    device_of,
+    is_item,
+    is_view,
+    is_write,
+    value_of,
+)
+from frit.backend.placement import Place, place_nodes, refusals_in, report
 from frit.backend.region import Region
-from frit.backend.sizes import Symbols, resolve_layout_queries
+from frit.backend.sizes import Symbols, resolve_layout_queries, roundings_behind
 
 Places = Mapping[fx.Node, Place]
 IN_FRIT = (Place.COMPILED, Place.EAGER)
@@ -22,17 +34,48 @@ class Group:
     """Nodes that frit runs in one call."""
 
     members: list[fx.Node]
-    prepare: Callable[[Region], Callable[..., Any]]
+    place: Place
+
+    def admits(self, node: fx.Node) -> bool:
+        first = self.members[0]
+        # Each rounding of a float brings in new symbols, and frit's time to simplify sizes that
+        # nest them grows exponentially. A new region starts again from one symbol for each size.
+        return device_of(node) == device_of(first) and roundings_behind(node) <= self.roundings + 1
+
+    @functools.cached_property
+    def roundings(self) -> int:
+        """How many lie behind the sizes with which it starts."""
+        first = self.members[0]
+        return max([roundings_behind(first) - 1, *map(roundings_behind, first.all_input_nodes)])
 
 
 def build_program(
     module: fx.GraphModule, may_fall_back: bool, parameters: Collection[fx.Node]
 ) -> Callable[..., Any]:
     """What depends only on `parameters` may be computed once."""
+    if not may_fall_back:
+        return translate(module, may_fall_back, set(parameters))
+    original = fx.Graph()
+    original.output(original.graph_copy(module.graph, {}))
+    try:
+        return translate(module, may_fall_back, set(parameters))
+    except Warning:  # The user has made warnings errors.
+        raise
+    except Exception as error:
+        return fallback.graph_in_pytorch(module, original, fallback.reason_from(error))
+
+
+def translate(
+    module: fx.GraphModule, may_fall_back: bool, parameters: Collection[fx.Node]
+) -> Callable[..., Any]:
     graph = module.graph
     tidy(graph)
-    places = place_nodes(graph, may_fall_back)
-    groups = group_nodes(graph, places, set(parameters))
+    refusals = refusals_in(graph)
+    fallbacks = {node: reason for node, reason in refusals.items() if not is_view(node)}
+    report(fallbacks, may_fall_back)
+    add_keys([node for node in graph.nodes if node not in refusals])
+    places = place_nodes(graph, refusals)
+    groups = group_nodes(graph, places)
 
     order = {node: position for position, node in enumerate(graph.nodes)}
     contents = [region_contents(group, places, order) for group in groups]
@@ -44,9 +87,12 @@ def build_program(
     for group, (nodes, sources) in zip(groups, contents, strict=True):
         region = Region(nodes, sources, [node for node in group.members if node in outside])
         last = next(node for node in reversed(group.members) if not is_item(node))
-        calls[last] = region, group.prepare(region)
+        if group.place is Place.EAGER:
+            calls[last] = region, launcher.eager(region, may_fall_back)
+        else:
+            calls[last] = region, launcher.compiled(region, parameters, may_fall_back)
 
-    writer = Writer()
+    writer = Writer(fallbacks)
     for node in graph.nodes:
         if node.op == "placeholder" or (node in outside and places[node] not in IN_FRIT):
             writer.copy(node)
@@ -65,7 +111,7 @@ def tidy(graph: fx.Graph) -> None:
     resolve_layout_queries(graph)
 
 
-def group_nodes(graph: fx.Graph, places: Places, parameters: set[fx.Node]) -> list[Group]:
+def group_nodes(graph: fx.Graph, places: Places) -> list[Group]:
     """Regions are unbroken runs of nodes on one device, so effects and writes keep their order."""
     groups: list[Group] = []
     group_of: dict[fx.Node, Group] = {}
@@ -79,10 +125,10 @@ def group_nodes(graph: fx.Graph, places: Places, parameters: set[fx.Node]) -> li
         if is_item(node):
             group = group_of[node.args[0]]
         elif place is Place.EAGER:
-            groups.append(group := Group([], Region.eager))
+            groups.append(group := Group([], place))
             current = None
-        elif current is None or device_of(node) != device_of(current.members[0]):
-            groups.append(group := Group([], lambda region: region.compile(parameters)))
+        elif current is None or not current.admits(node):
+            groups.append(group := Group([], place))
             current = group
         else:
             group = current
@@ -94,7 +140,7 @@ def group_nodes(graph: fx.Graph, places: Places, parameters: set[fx.Node]) -> li
 def region_contents(
     group: Group, places: Places, order: Mapping[fx.Node, int]
 ) -> tuple[list[fx.Node], list[fx.Node]]:
-    """The nodes to run, with the views and sizes that they need, and the nodes that those read."""
+    """The nodes to run, with the views that they need, and the nodes that those read."""
     members = set(group.members)
 
     def is_inside(node: fx.Node) -> bool:
@@ -115,7 +161,8 @@ def with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
 class Writer:
     """Writes the Python function's graph. What reads a region's results waits until it has run."""
 
-    def __init__(self) -> None:
+    def __init__(self, fallbacks: Mapping[fx.Node, str]) -> None:
+        self.fallbacks = fallbacks
         self.graph = fx.Graph()
         self.symbols = Symbols(self.graph)
         self.copies: dict[fx.Node, fx.Node] = {}
@@ -124,6 +171,8 @@ class Writer:
     def copy(self, node: fx.Node) -> None:
         if all(source in self.copies for source in node.all_input_nodes):
             self.copies[node] = self.graph.node_copy(node, self.copies.__getitem__)
+            if node in self.fallbacks:
+                self.copies[node].target = fallback.timed(node, self.fallbacks[node])
             self.symbols.add(value_of(node), self.copies[node])
         else:
             self.waiting.append(node)

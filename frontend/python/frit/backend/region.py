@@ -1,39 +1,25 @@
 """A run of ATen nodes as one frit function."""
 
-import math
-import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 
-from frit.backend import bridge
+from frit.backend import bridge, fallback
 from frit.backend.bridge import Value, ops
-from frit.backend.freezing import with_lasting_parameters
 from frit.backend.mapping import lower
 from frit.backend.nodes import (
     dense_order,
     device_of,
     is_item,
-    is_random,
     is_tensor,
     is_write,
     symbolic_form,
+    tensors_of,
     value_of,
 )
-
-SIZE_OPERATORS: dict[Any, Callable[..., Any]] = {
-    operator.add: operator.add,
-    operator.sub: operator.sub,
-    operator.mul: operator.mul,
-    operator.neg: operator.neg,
-    operator.floordiv: operator.floordiv,
-    operator.mod: operator.mod,
-    operator.pow: lambda base, exponent: math.prod([base] * exponent),
-    torch.sym_max: ops.sym_max,
-    torch.sym_min: ops.sym_min,
-}
+from frit.backend.sizes import can_derive, derive
 
 
 class Region:
@@ -43,54 +29,55 @@ class Region:
         self, nodes: Sequence[fx.Node], sources: Sequence[fx.Node], outputs: Sequence[fx.Node]
     ) -> None:
         self.nodes, self.outputs = nodes, outputs
-        # Only views and sizes may be elsewhere, and those come before the nodes that read them.
+        # Only views may be elsewhere, and those come before the nodes that read them.
         self.device = device_of(nodes[-1])
         self.tensors = [source for source in sources if is_tensor(source)]
+        self.shapes = [list(map(symbolic_form, value_of(node).shape)) for node in self.tensors]
+
         numbers = [source for source in sources if not is_tensor(source)]
-        shown = {symbolic_form(size) for node in self.tensors for size in value_of(node).shape}
-        shown.discard(None)
-        # A size that a tensor shows needs no argument of its own.
-        self.sizes = [node for node in numbers if symbolic_form(value_of(node)) in shown]
-        self.inputs = self.tensors + [node for node in numbers if node not in self.sizes]
-
-    def compile(self, parameters: Collection[fx.Node]) -> Callable[..., Any]:
-        dynamic_axes = {
-            position: [axis for axis, size in enumerate(shape) if symbolic_form(size) is not None]
-            for position, shape in enumerate(value_of(node).shape for node in self.tensors)
+        forms = {
+            node: value_of(node).node.expr
+            for node in numbers
+            if isinstance(value_of(node), torch.SymInt)
         }
-        numbers = len(self.inputs) - len(self.tensors)
-        frozen = [at for at, node in enumerate(self.tensors) if node in parameters]
-        run = bridge.compile_body(self.interpret, dynamic_axes, numbers, frozen)
-        return self.seeded(with_lasting_parameters(run, frozen) if frozen else run)
+        shown = {form for shape in self.shapes for form in shape if form is not None}
+        self.symbols = {
+            node: form for node, form in forms.items() if form.is_Symbol and form not in shown
+        }
+        known = shown | set(self.symbols.values())
+        extents = shown | (extents_in(nodes) if forms else set())
+        # These need no arguments of their own, and frit sees how they relate to the tensors' sizes.
+        self.derived = {
+            node: form
+            for node, form in forms.items()
+            if node not in self.symbols and can_derive(form, known, extents)
+        }
+        self.inputs = self.tensors + [node for node in numbers if node not in self.derived]
 
-    def eager(self) -> Callable[..., Any]:
-        return self.seeded(bridge.eager_body(self.interpret))
+    def dynamic_axes(self) -> list[tuple[int, list[int]]]:
+        """The symbolic axes of each tensor that has some, with its position."""
+        marks = ([at for at, form in enumerate(shape) if form is not None] for shape in self.shapes)
+        return [(position, axes) for position, axes in enumerate(marks) if axes]
 
-    def seeded(self, run: Callable[..., Any]) -> Callable[..., Any]:
-        if not any(map(is_random, self.nodes)):
-            return run
-
-        def draw(*inputs: Any) -> Any:
-            ops.manual_seed(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
-            return run(*inputs)
-
-        return draw
+    def run_in_pytorch(
+        self,
+        inputs: Sequence[Any],
+        call: Callable[[fx.Node, fallback.Values], Any] = fallback.call_in_pytorch,
+    ) -> Any:
+        values = self.values_of(list(map(bridge.to_torch, inputs)))
+        return fallback.run_nodes(self.nodes, values, list(self.outputs), call)
 
     def interpret(self, *inputs: Value) -> tuple[Value, ...]:
         return bridge.run_on(self.device, self.interpret_on_device, inputs)
 
     def interpret_on_device(self, *inputs: Value) -> tuple[Value, ...]:
-        values = dict(zip(self.inputs, inputs, strict=True))
-        self.share_sizes(values)
+        values = self.values_of(inputs)
         writes = []
         for node in self.nodes:
             if is_write(node):
                 writes.append((values[node.args[0]], ops.clone(values[node.args[1]])))
             elif is_item(node):
                 values[node] = values[node.args[0]][node.args[1]]
-            elif node.target in SIZE_OPERATORS:
-                operands = fx.map_arg(node.args, values.__getitem__)
-                values[node] = SIZE_OPERATORS[node.target](*operands)
             else:
                 bridge.locate_at(node)
                 values[node] = lower(node, values.__getitem__)
@@ -100,18 +87,23 @@ class Region:
             ops.copy_(destination, source)
         return results
 
-    def share_sizes(self, values: dict[fx.Node, Value]) -> None:
-        """Gives frit one symbol for each of PyTorch's."""
-        sizes: dict[Any, Any] = {}
-        for node in self.tensors:
-            for size, own in zip(value_of(node).shape, values[node].shape, strict=True):
-                if (form := symbolic_form(size)) is None:
+    def values_of(self, inputs: Sequence[Value]) -> dict[fx.Node, Value]:
+        """The value of each source. frit gets one symbol for each of PyTorch's."""
+        values = dict(zip(self.inputs, inputs, strict=True))
+        sizes = {form: values[node] for node, form in self.symbols.items()}
+        for node, shape in zip(self.tensors, self.shapes, strict=True):
+            for form, own in zip(shape, values[node].shape, strict=True):
+                if form is None:
                     continue
                 if form in sizes and sizes[form] != own:  # Comparing them records the equality.
                     raise RuntimeError(f"frit: the sizes {sizes[form]} and {own} must be equal")
                 sizes.setdefault(form, own)
-        for node in self.sizes:
-            values[node] = sizes[symbolic_form(value_of(node))]
+        return values | {node: derive(form, sizes) for node, form in self.derived.items()}
+
+
+def extents_in(nodes: Sequence[fx.Node]) -> set[Any]:
+    sizes = (size for node in nodes for tensor in tensors_of(node) for size in tensor.shape)
+    return set(map(symbolic_form, sizes)) - {None}
 
 
 def fresh_copy(value: Value, expected: torch.Tensor) -> Value:

@@ -7,8 +7,9 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from frit import Error, Tensor, UnsupportedError
+from frit import Tensor, UnsupportedError
 from frit.backend import bridge
+from frit.backend.fallback import reason_from
 from frit.backend.mapping import implementation, lower
 from frit.backend.nodes import (
     aten,
@@ -18,6 +19,7 @@ from frit.backend.nodes import (
     is_item,
     is_operator,
     is_write,
+    symbolic_form,
     tensors_of,
     value_of,
 )
@@ -33,10 +35,11 @@ def find_refusals(nodes: Iterable[fx.Node]) -> dict[fx.Node, str]:
     """Gives the reason for each node that is refused."""
     reasons: dict[Hashable, str | None] = {}
     refusals = {}
+    forms: dict[Any, int] = {}
 
     def try_each() -> None:
         for node in nodes:
-            key = call_key(node)
+            key = call_key(node, forms)
             if key not in reasons:
                 reasons[key] = refusal(node)
             if reason := reasons[key]:
@@ -46,17 +49,23 @@ def find_refusals(nodes: Iterable[fx.Node]) -> dict[fx.Node, str]:
     return refusals
 
 
-def call_key(node: fx.Node) -> Hashable:
-    """Is equal for calls that must fare alike, such as those of repeated layers."""
+def call_key(node: fx.Node, forms: dict[Any, int]) -> Hashable:
+    """Is equal for calls that must fare alike, such as those of repeated layers.
 
+    It numbers symbolic sizes in `forms`, because their text can take minutes to print.
+    """
     if node.target in READ_STORAGE:
         return (node,)
+
+    def shortened(value: Any) -> Any:
+        form = symbolic_form(value)
+        return value if form is None else f"size {forms.setdefault(form, len(forms))}"
 
     def describe(source: fx.Node) -> Any:
         value = value_of(source)
         if isinstance(value, torch.Tensor):
-            return value.dtype, value.device, value.layout, value.shape
-        return value
+            return value.dtype, value.device, value.layout, list(map(shortened, value.shape))
+        return shortened(value)
 
     arguments = fx.map_arg((node.args, node.kwargs), describe)
     return node.target, repr(arguments), tuple(used_results(node))
@@ -69,8 +78,8 @@ def used_results(node: fx.Node) -> list[int]:
 def refusal(node: fx.Node) -> str | None:
     try:
         check(node)
-    except Error as error:
-        return str(error).splitlines()[0]
+    except Exception as error:  # Whatever went wrong in translating the op, PyTorch can run it.
+        return reason_from(error)
     return None
 
 
@@ -137,7 +146,8 @@ def example(number: Any) -> Any:
     if number.node.hint is not None:
         return number.node.hint
     shape_env = number.node.shape_env
-    known = getattr(shape_env, "backed_var_to_val", None) or shape_env.var_to_val
+    is_renamed = hasattr(shape_env, "backed_var_to_val")
+    known = shape_env.backed_var_to_val if is_renamed else shape_env.var_to_val
     form = number.node.expr
     return number.node.pytype(
         form.subs({symbol: known.get(symbol, SOME_NUMBER) for symbol in form.free_symbols})

@@ -169,11 +169,13 @@ Profile profile_call(VariantCache& cache, const detail::Body& body,
     fail(Error::Kind::trace, "cannot profile while a function is traced");
   }
   const VariantCache::Match match = match_for_call(cache, body, arguments);
-  if (match.variant == nullptr) {
-    return profile_eager_call([&] { return body(arguments); }, arguments,
-                              "it needs more than max_variants");
-  }
-  return profile_call(match, arguments, cache.options().threads);
+  return match.variant == nullptr ? profile_body(body, arguments)
+                                  : profile_call(match, arguments, cache.options().threads);
+}
+
+Profile profile_body(const detail::Body& body, const detail::Leaves& arguments) {
+  return profile_eager_call([&] { return body(arguments); }, arguments,
+                            "it needs more than max_variants");
 }
 
 Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arguments,

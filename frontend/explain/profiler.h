@@ -20,6 +20,8 @@ std::vector<double> seconds_of(const Explanation& explanation, const Timings& ti
 /// call that would run eagerly is one step, which the current profiler also gets as a fallback.
 Profile profile_call(VariantCache& cache, const detail::Body& body,
                      const detail::Leaves& arguments);
+/// The same for a call that is past `max_variants`, and so runs the body.
+Profile profile_body(const detail::Body& body, const detail::Leaves& arguments);
 /// The same for a variant that the caller has found.
 Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arguments,
                      int threads);

@@ -200,7 +200,7 @@ TEST_CASE("cause: an amplifier that does not reach the result is not named") {
 
 TEST_CASE("compare and profile: past max_variants, the call is eager's") {
   const auto body = [](const Tensor& x) { return add_(x, 1) * 2; };
-  const auto limited = compile(body, {.max_variants = 1});
+  const auto limited = compile(body, {.max_variants = 1, .trace_once = true});
   limited(ones({2}));
   const Tensor x = ones({2, 2});
   const Report report = compare(limited, x);

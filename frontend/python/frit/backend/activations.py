@@ -5,7 +5,7 @@ unlike its kernels. These follow the kernels.
 """
 
 from frit.backend.bridge import Value, ops
-from frit.backend.lowerings import REDUCTIONS, lowers, widened
+from frit.backend.lowerings import REDUCTIONS, lowers, rounds_results, wide, widened
 
 
 @lowers("threshold_backward")
@@ -15,12 +15,12 @@ def threshold_backward(grad_output: Value, input: Value, threshold: float) -> Va
 
 
 @lowers("logit_backward")
-@widened
+@rounds_results
 def logit_backward(grad_output: Value, input: Value, eps: float | None) -> Value:
-    slopes = grad_output / (input * (1 - input))
+    slopes = wide(grad_output) / (wide(input) * (1 - wide(input)))
     if eps is None or eps < 0:
         return ops.where((input >= 0) & (input <= 1), slopes, float("nan"))
-    low = ops.full([], eps, dtype=input.dtype)
+    low = ops.full([], eps, dtype=input.dtype)  # This kernel does round its bounds.
     return ops.where((input >= low) & (input <= 1 - low), slopes, 0)
 
 

@@ -9,20 +9,27 @@ namespace frit::frontend {
 std::size_t FloatGuards::add(Term term) {
   terms_.push_back(std::move(term));
   is_needed_.push_back(false);
+  decides_result_.push_back(false);
   return terms_.size() - 1;
 }
 
-void FloatGuards::require(std::size_t comparison, bool outcome) {
+void FloatGuards::require(std::size_t comparison, bool outcome, Decides decides) {
   outcomes_.push_back({comparison, outcome});
+  mark(comparison, is_needed_);
+  if (decides == Decides::result) {
+    mark(comparison, decides_result_);
+  }
+}
+
+void FloatGuards::mark(std::size_t comparison, std::vector<bool>& marks) const {
   std::vector<std::size_t> unvisited = {comparison};
   while (!unvisited.empty()) {
     const std::size_t term = unvisited.back();
     unvisited.pop_back();
-    if (const auto* operation = std::get_if<Operation>(&terms_[term]);
-        operation && !is_needed_[term]) {
+    if (const auto* operation = std::get_if<Operation>(&terms_[term]); operation && !marks[term]) {
       unvisited.insert(unvisited.end(), {operation->left, operation->right});
     }
-    is_needed_[term] = true;
+    marks[term] = true;
   }
 }
 
@@ -62,7 +69,7 @@ std::vector<std::size_t> FloatGuards::arguments() const {
   std::vector<std::size_t> positions;
   for (std::size_t index = 0; index < terms_.size(); ++index) {
     if (const auto* argument = std::get_if<Argument>(&terms_[index]);
-        argument && is_needed_[index]) {
+        argument && decides_result_[index]) {
       positions.push_back(argument->position);
     }
   }
@@ -72,7 +79,8 @@ std::vector<std::size_t> FloatGuards::arguments() const {
 ir::Shape FloatGuards::sizes() const {
   ir::Shape sizes;
   for (std::size_t index = 0; index < terms_.size(); ++index) {
-    if (const auto* size = std::get_if<ir::SymInt>(&terms_[index]); size && is_needed_[index]) {
+    if (const auto* size = std::get_if<ir::SymInt>(&terms_[index]);
+        size && decides_result_[index]) {
       sizes.push_back(*size);
     }
   }

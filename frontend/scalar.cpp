@@ -118,11 +118,12 @@ std::size_t add_term(FloatFunction apply, const Scalar& left, const Scalar& righ
 }
 
 /// Ties a trace to the outcome.
-bool compare_floats(FloatFunction compare, const Scalar& left, const Scalar& right) {
+bool compare_floats(FloatFunction compare, const Scalar& left, const Scalar& right,
+                    FloatGuards::Decides decides = FloatGuards::Decides::result) {
   const bool outcome = compare(example_of(left), example_of(right)) != 0;
   if (left.is_symbolic() || right.is_symbolic()) {
     const std::size_t term = add_term(compare, left, right);
-    Trace::current()->float_guards().require(term, outcome);
+    Trace::current()->float_guards().require(term, outcome, decides);
   }
   return outcome;
 }
@@ -195,8 +196,11 @@ Tensor frontend::as_number(const Tensor& tensor) {
   return type_of(tensor).is_number ? tensor : dispatch("as_number", tensor);
 }
 
-Scalar frontend::float_power(const Scalar& base, const Scalar& exponent) {
-  return detail::scalar_pow(base, exponent);
+bool frontend::is_finite(const Scalar& number) {
+  const FloatFunction test = [](double value, double /*unused*/) {
+    return std::isfinite(value) ? 1.0 : 0.0;
+  };
+  return compare_floats(test, number, number, FloatGuards::Decides::error);
 }
 
 Scalar detail::scalar_pow(const Scalar& base, const Scalar& exponent) {

@@ -4,7 +4,7 @@
 
 namespace frit::frontend {
 
-/// In f64. Like the operators, it stays symbolic.
-Scalar float_power(const Scalar& base, const Scalar& exponent);
+/// Ties a trace to the outcome, for code that raises where C's math gives NaN or an infinity.
+bool is_finite(const Scalar& number);
 
 }  // namespace frit::frontend

@@ -123,12 +123,12 @@ bool match_scalar(const ScalarPattern& pattern, const Scalar& scalar, const Labe
     return reject(reason, "{} changed between bool, integer and float", label.text());
   }
   if (pattern.kind != Scalar::Kind::floating) {
-    const std::int64_t value = scalar.to_size();
+    const std::int64_t value = detail::Access::integer(scalar);
     return bind(pattern.integer, value, symbols) ||
            (reason != nullptr &&
             reject(reason, "{} changed from {} to {}", label.text(), pattern.integer.value, value));
   }
-  const double value = scalar.to_double();
+  const double value = detail::Access::real(scalar);
   const double pinned = pattern.pinned_float.value_or(value);
   return std::bit_cast<std::uint64_t>(value) == std::bit_cast<std::uint64_t>(pinned) ||
          reject(reason, "{}, whose value the function reads, changed from {} to {}", label.text(),

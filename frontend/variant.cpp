@@ -121,9 +121,13 @@ Inputs::Inputs(std::span<const InputSource> sources, const detail::Leaves& argum
     static_assert(sizeof(Element) == number_bytes);
     std::byte* const data = memory.get() + (numbers_.size() * number_bytes);
     std::memcpy(data, &value, number_bytes);
-    numbers_.push_back(
-        {.dtype = dtype_of<Element>, .data = data, .owner = memory, .is_number = true});
-    arrays.push_back(&numbers_.back());
+    // Made in place, since a function may have hundreds.
+    Array& number = numbers_.emplace_back();
+    number.dtype = dtype_of<Element>;
+    number.data = data;
+    number.owner = memory;
+    number.is_number = true;
+    arrays.push_back(&number);
   };
   arrays.reserve(sources.size());
   for (const InputSource& source : sources) {
@@ -135,7 +139,7 @@ Inputs::Inputs(std::span<const InputSource> sources, const detail::Leaves& argum
         arrays.push_back(&array_of(source.captured));
         break;
       case InputSource::Kind::float_argument:
-        add_number(arguments.scalars[source.argument].to_double());
+        add_number(detail::Access::real(arguments.scalars[source.argument]));
         break;
       case InputSource::Kind::random_key:
         add_number(next_key());

@@ -60,6 +60,10 @@ bool is_numpy_float(nb::handle object);
 /// Bools count.
 bool is_numpy_integer(nb::handle object);
 Imported import_ndarray(nb::handle object, bool is_copy = false);
+/// An array with no owner. Empty if frit cannot address the memory as it is.
+std::optional<runtime::Array> borrow_ndarray(nb::handle object);
+/// Whether `borrow_ndarray` would give such an array.
+bool has_layout(nb::handle object, const runtime::Array& array);
 nb::object export_ndarray(const runtime::Array& array);
 
 /// False until the program has imported torch.

@@ -128,7 +128,11 @@ void bind_numbers(nb::module_& module) {
   def_on_numbers<[](Given a, Given b) { return a - b; }>(module, "subtract");
   def_on_numbers<[](Given a, Given b) { return a * b; }>(module, "multiply");
   def_on_numbers<[](Given a, Given b) { return a / b; }>(module, "divide");
-  def_on_numbers<frontend::float_power>(module, "power");
+  def_on_numbers<detail::scalar_pow>(module, "power");
+  module.def("is_finite", frontend::is_finite);
+  module.def("scalar_math", [](const std::string& name, Given number) {
+    return export_scalar(detail::scalar_math(name, number));
+  });
   def_on_numbers<[](Given a, Given b) { return a == b; }>(module, "equal");
   def_on_numbers<[](Given a, Given b) { return a < b; }>(module, "less");
   def_on_numbers<[](Given a, Given b) { return a <= b; }>(module, "at_most");

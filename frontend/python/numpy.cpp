@@ -48,26 +48,6 @@ DType numpy_dtype(nb::handle object) {
   return DType::bf16;
 }
 
-/// Empty if the bytes are swapped, or a stride is not a whole number of elements.
-std::optional<Array> numpy_layout(nb::handle object) {
-  PyArrayObject* const given = as_ndarray(object);
-  const npy_intp* const sizes = PyArray_DIMS(given);
-  Array array{.dtype = numpy_dtype(object),
-              .sizes = {sizes, sizes + PyArray_NDIM(given)},
-              .strides = runtime::Extents(PyArray_NDIM(given)),
-              .data = static_cast<std::byte*>(PyArray_DATA(given)),
-              .read_only = !PyArray_ISWRITEABLE(given)};
-  const std::int64_t width = width_of(array.dtype);
-  for (int axis = 0; axis < PyArray_NDIM(given); ++axis) {
-    const std::int64_t stride = PyArray_STRIDE(given, axis);
-    if (stride % width != 0 && sizes[axis] > 1) {
-      return std::nullopt;
-    }
-    array.strides[axis] = stride / width;
-  }
-  return PyArray_ISNOTSWAPPED(given) ? std::optional(std::move(array)) : std::nullopt;
-}
-
 PyArray_Descr* numpy_descriptor(DType dtype) {
   if (dtype != DType::bf16) {
     return PyArray_DescrFromType(numpy_types.at(static_cast<std::size_t>(dtype)));
@@ -100,11 +80,30 @@ bool is_numpy_integer(nb::handle object) {
   return PyArray_IsScalar(object.ptr(), Integer) || PyArray_IsScalar(object.ptr(), Bool);
 }
 
+std::optional<Array> borrow_ndarray(nb::handle object) {
+  PyArrayObject* const given = as_ndarray(object);
+  const npy_intp* const sizes = PyArray_DIMS(given);
+  Array array{.dtype = numpy_dtype(object),
+              .sizes = {sizes, sizes + PyArray_NDIM(given)},
+              .strides = runtime::Extents(PyArray_NDIM(given)),
+              .data = static_cast<std::byte*>(PyArray_DATA(given)),
+              .read_only = !PyArray_ISWRITEABLE(given)};
+  const std::int64_t width = width_of(array.dtype);
+  for (int axis = 0; axis < PyArray_NDIM(given); ++axis) {
+    const std::int64_t stride = PyArray_STRIDE(given, axis);
+    if (stride % width != 0 && sizes[axis] > 1) {
+      return std::nullopt;
+    }
+    array.strides[axis] = stride / width;
+  }
+  return PyArray_ISNOTSWAPPED(given) ? std::optional(std::move(array)) : std::nullopt;
+}
+
 Imported import_ndarray(nb::handle object, bool is_copy) {
   if (!PyArray_CheckExact(object.ptr()) && nb::hasattr(object, "mask")) {
     fail(Error::Kind::argument, "a masked array would lose its mask; pass array.filled()");
   }
-  std::optional<Array> array = numpy_layout(object);
+  std::optional<Array> array = borrow_ndarray(object);
   if (!array) {
     const nb::object native = object.attr("dtype").attr("newbyteorder")("=");
     return import_ndarray(object.attr("astype")(native), true);
@@ -112,6 +111,23 @@ Imported import_ndarray(nb::handle object, bool is_copy) {
   array->owner = share(object, Library::numpy, array->data);
   array->read_only |= is_copy;
   return {frontend::make_tensor(*std::move(array)), Library::numpy, is_copy};
+}
+
+bool has_layout(nb::handle object, const Array& array) {
+  PyArrayObject* const given = as_ndarray(object);
+  if (PyArray_DATA(given) != array.data || PyArray_NDIM(given) != array.rank() ||
+      PyArray_TYPE(given) != numpy_types.at(static_cast<std::size_t>(array.dtype)) ||
+      !PyArray_ISNOTSWAPPED(given) || PyArray_ISWRITEABLE(given) == array.read_only) {
+    return false;
+  }
+  const npy_intp width = PyArray_ITEMSIZE(given);
+  for (int axis = 0; axis < PyArray_NDIM(given); ++axis) {
+    if (PyArray_DIM(given, axis) != array.sizes[axis] ||
+        PyArray_STRIDE(given, axis) != array.strides[axis] * width) {
+      return false;
+    }
+  }
+  return true;
 }
 
 nb::object export_ndarray(const Array& array) {

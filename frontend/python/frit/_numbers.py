@@ -32,6 +32,17 @@ def _on_values(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return applied
 
 
+def as_in_python(result: Any, apply: Callable[..., Any], *operands: Any) -> Any:
+    """Where C's math gives NaN or an infinity, Python's may raise or give a complex number."""
+    if isinstance(result, Scalar) and _core.sees_stand_ins() and not _core.is_finite(result):
+        return apply(*map(value_of, operands))
+    return result
+
+
+def _divide(left: Any, right: Any) -> Any:
+    return as_in_python(_core.divide(left, right), operator.truediv, left, right)
+
+
 def _floor_divide(left: Any, right: Any) -> Any:
     if not (_is_integer(left) and _is_integer(right)):
         return _on_values(operator.floordiv)(left, right)
@@ -51,7 +62,7 @@ def _power(base: Any, exponent: Any) -> Any:
         if type(exponent) is int and exponent < 8:
             return math.prod([base] * exponent)
         return value_of(base) ** value_of(exponent)
-    return _core.power(base, exponent)
+    return as_in_python(_core.power(base, exponent), operator.pow, base, exponent)
 
 
 def _is_foreign(value: object) -> bool:
@@ -97,7 +108,7 @@ class _Symbolic(_core.Number):
     __add__, __radd__ = _both_ways("add", _core.add)
     __sub__, __rsub__ = _both_ways("sub", _core.subtract)
     __mul__, __rmul__ = _both_ways("mul", _core.multiply)
-    __truediv__, __rtruediv__ = _both_ways("truediv", _core.divide)
+    __truediv__, __rtruediv__ = _both_ways("truediv", _divide)
     __floordiv__, __rfloordiv__ = _both_ways("floordiv", _floor_divide)
     __mod__, __rmod__ = _both_ways("mod", _remainder)
     __pow__, __rpow__ = _both_ways("pow", _power)
@@ -105,7 +116,8 @@ class _Symbolic(_core.Number):
     __le__, __ge__ = _both_ways("le", _core.at_most)
 
     def __eq__(self, other: object) -> Any:
-        return _core.equal(self, other)
+        """A NumPy scalar answers for itself, and so gives NumPy's bool."""
+        return NotImplemented if isinstance(other, np.generic) else _core.equal(self, other)
 
     def __hash__(self) -> int:
         return hash(value_of(self))
@@ -190,7 +202,8 @@ class Size(_Symbolic):
 class Scalar(_Symbolic):
     """A float that is an input of the compiled code.
 
-    `+ - * / **` keep it one. Anything else reads it, and ties the compiled code to its value.
+    Arithmetic and the functions of `math` keep it one. A comparison ties the compiled code to its
+    outcome, and anything else to its value.
     """
 
     __slots__ = ()
@@ -200,7 +213,7 @@ class Scalar(_Symbolic):
         return float if _core.sees_stand_ins() else Scalar
 
     def __abs__(self) -> Any:
-        return abs(float(self))
+        return _core.scalar_math("fabs", self)
 
 
 def sym_min(left: Any, right: Any) -> Any:

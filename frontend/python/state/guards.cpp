@@ -153,7 +153,8 @@ inline nb::object Guards::fetch(const Step& step, PyObject* source) {
 }
 
 inline bool Guards::holds(const Step& step, PyObject* value, const Registers& registers,
-                          detail::Leaves& arguments, StateImports& imports) {
+                          detail::Leaves& arguments, StateImports& imports,
+                          BorrowedArrays* borrowed) {
   if (value == nullptr) {
     return step.check == Check::absent;
   }
@@ -175,7 +176,7 @@ inline bool Guards::holds(const Step& step, PyObject* value, const Registers& re
     case Check::code:
       return has_code(value, step.expected);
     case Check::tensor:
-      return has_type(value, step.expected) && imports.add(value, arguments);
+      return has_type(value, step.expected) && imports.add(value, borrowed, arguments);
     case Check::integer:
       return add_integer(value, arguments);
     case Check::real:
@@ -195,11 +196,11 @@ inline bool Guards::holds(const Step& step, PyObject* value, const Registers& re
 }
 
 std::optional<nb::handle> Guards::check(Registers& registers, detail::Leaves& arguments,
-                                        StateImports& imports) const {
+                                        StateImports& imports, BorrowedArrays* borrowed) const {
   registers.resize(register_count_);
   for (const Step& step : steps_) {
     nb::object value = fetch(step, registers[step.source].ptr());
-    if (!holds(step, value.ptr(), registers, arguments, imports)) {
+    if (!holds(step, value.ptr(), registers, arguments, imports, borrowed)) {
       return nb::object(recorded_.attr("steps")[&step - steps_.data()].attr("reason"));
     }
     if (step.target != 0) {

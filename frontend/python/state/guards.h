@@ -27,7 +27,7 @@ class Guards {
 
   /// Takes registers that hold the roots. If a check fails, gives a string that says why.
   std::optional<nb::handle> check(Registers& registers, detail::Leaves& arguments,
-                                  StateImports& imports) const;
+                                  StateImports& imports, BorrowedArrays* borrowed) const;
   /// `check` gives the values that the trace drew. This makes the call's own draws in their place.
   void draw(const Registers& registers, detail::Leaves& arguments) const;
 
@@ -83,7 +83,7 @@ class Guards {
 
   static nb::object fetch(const Step& step, PyObject* source);
   static bool holds(const Step& step, PyObject* value, const Registers& registers,
-                    detail::Leaves& arguments, StateImports& imports);
+                    detail::Leaves& arguments, StateImports& imports, BorrowedArrays* borrowed);
   [[nodiscard]] bool are_distinct(const Registers& registers) const;
 
   nb::object recorded_;

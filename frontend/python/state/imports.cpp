@@ -49,6 +49,39 @@ bool have_same_elements(nb::handle left, nb::handle right) {
   return bytes == 0 || std::memcmp(first.data, second.data, bytes) == 0;
 }
 
+BorrowedArrays::BorrowedArrays(const frontend::Variant& variant)
+    : slots_(variant.signature.tensors.size()) {
+  std::vector<bool> is_kept = variant.may_freeze;
+  for (const ir::Returned& result : variant.program().boundary.results) {
+    if (result.base == ir::Returned::Base::input) {
+      is_kept.at(result.index) = true;
+    }
+  }
+  for (std::size_t input = 0; input < variant.sources.size(); ++input) {
+    const frontend::InputSource& source = variant.sources[input];
+    if (source.kind == frontend::InputSource::Kind::tensor_argument) {
+      slots_[source.argument].may_borrow = !is_kept[input] && !variant.device.is_gpu();
+    }
+  }
+}
+
+bool BorrowedArrays::add(nb::handle object, detail::Leaves& arguments) {
+  Slot& slot = slots_[arguments.tensors.size()];
+  if (!slot.may_borrow || !is_ndarray(object)) {
+    return false;
+  }
+  if (slot.array == nullptr || !has_layout(object, *slot.array)) {
+    std::optional<Array> array = borrow_ndarray(object);
+    if (!array) {
+      return false;
+    }
+    slot.tensor = frontend::make_tensor(*std::move(array));
+    slot.array = &frontend::array_of(slot.tensor);
+  }
+  arguments.tensors.push_back(slot.tensor);
+  return true;
+}
+
 Tensor StateImports::import(nb::handle object) {
   Tensor tensor = real_tensor(object);
   if (!is_frozen_ || !is_owned_by(frontend::array_of(tensor), object)) {
@@ -72,9 +105,11 @@ Tensor StateImports::import(nb::handle object) {
   return tensor;
 }
 
-bool StateImports::add(nb::handle object, detail::Leaves& arguments) {
+bool StateImports::add(nb::handle object, BorrowedArrays* borrowed, detail::Leaves& arguments) {
   try {
-    arguments.tensors.push_back(import(object));
+    if (borrowed == nullptr || !borrowed->add(object, arguments)) {
+      arguments.tensors.push_back(import(object));
+    }
     return true;
   } catch (const Error&) {
     // The next trace reports it, with the name of the state, if the function uses it.

@@ -47,11 +47,7 @@ std::string describe_change(const std::string& known, const std::string& given) 
 
 Leaves without_memory(Leaves leaves) {
   for (Tensor& tensor : leaves.tensors) {
-    runtime::Array layout = frontend::layout_of(tensor);
-    layout.owner = nullptr;
-    layout.data = nullptr;
-    detail::Access::state(tensor) =
-        std::make_shared<detail::TensorState>(detail::MetaTensor{layout});
+    tensor = frontend::meta_like(frontend::layout_of(tensor));
   }
   return leaves;
 }
@@ -86,6 +82,7 @@ nb::object StatefulFunction::call(nb::handle args, nb::handle kwargs) {
     return runner_.attr("inline")(args, kwargs);
   }
   Call call = begin(args, kwargs, Gradients::refuse);
+  call.may_borrow = true;
   const Leaves& arguments = call.arguments.leaves;
   if (!choose(call)) {
     cache_.note_limit([&] { return why_not_newest(call); });
@@ -235,8 +232,8 @@ bool StatefulFunction::try_entry(const std::shared_ptr<Entry>& entry, Call& call
   }
   arguments.tensors.reserve(signature.tensors.size());
   arguments.scalars.reserve(signature.scalars.size());
-  const std::optional<nb::handle> changed =
-      entry->guards.check(call.registers, arguments, imports_);
+  const std::optional<nb::handle> changed = entry->guards.check(
+      call.registers, arguments, imports_, call.may_borrow ? &entry->borrowed : nullptr);
   if (!changed && variant.accepts(arguments, call.match.symbols, reason)) {
     call.entry = entry;
     call.match.variant = entry->variant;
@@ -307,9 +304,9 @@ std::shared_ptr<StatefulFunction::Entry> StatefulFunction::compile(const Call& c
       without_gil([&] { return cache_.compile(body, arguments, std::move(reason)); });
 
   const auto entries = std::make_shared<Entries>(seen);
-  entries->push_back(
-      std::make_shared<Entry>(Entry{match.variant, call.arguments.nodes, Guards(guards), effects,
-                                    without_memory(call.arguments.leaves)}));
+  entries->push_back(std::make_shared<Entry>(
+      Entry{match.variant, call.arguments.nodes, Guards(guards), effects,
+            without_memory(call.arguments.leaves), BorrowedArrays(*match.variant)}));
   entries_ = entries;
   return entries->back();
 }

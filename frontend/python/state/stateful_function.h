@@ -48,6 +48,7 @@ class StatefulFunction {
     nb::object effects;
     /// The example call's own arguments, without their memory.
     detail::Leaves layouts;
+    BorrowedArrays borrowed;
     /// Weak references to the objects among the last call's arguments, for `outline`.
     std::vector<nb::object> last_objects = {};
   };
@@ -56,6 +57,8 @@ class StatefulFunction {
   struct Call {
     Tree arguments;
     Registers registers;
+    /// Whether nothing will refer to the state's tensors once the call is over.
+    bool may_borrow = false;
     /// Set once a variant has been chosen. Its state then follows the call's own arguments.
     std::shared_ptr<Entry> entry = {};
     frontend::VariantCache::Match match = {};

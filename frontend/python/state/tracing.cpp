@@ -44,6 +44,13 @@ nb::object values_if_known(const OpenTrace& self, const Tensor& traced) {
   return known ? nb::make_tuple(wrap_tensor(known->values), known->state) : nb::object(nb::none());
 }
 
+/// Whether the trace depends on the value of this float argument, or on a comparison of it.
+bool is_pinned(std::size_t position) {
+  frontend::Trace& trace = *frontend::Trace::current();
+  return trace.pinned_floats().contains(position) ||
+         std::ranges::count(trace.float_guards().arguments(), position) > 0;
+}
+
 /// Gives the tensor and the name of its library.
 nb::tuple describe_tensor(nb::handle object) {
   const std::optional<Imported> imported = import_real_tensor(object, Gradients::ignore);
@@ -69,9 +76,7 @@ void bind_tracing(nb::module_& module) {
       .def("known_values", values_if_known)
       .def_static("node_count", [] { return Trace::current()->graph().nodes().size(); })
       .def_static("is_written_since", is_written_since)
-      .def_static("is_pinned", [](std::size_t position) {
-        return Trace::current()->pinned_floats().contains(position);
-      });
+      .def_static("is_pinned", is_pinned);
   module.def("sees_stand_ins", sees_stand_ins);
   module.def("describe_tensor", describe_tensor);
   module.def("have_same_elements", have_same_elements);

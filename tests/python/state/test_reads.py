@@ -443,6 +443,34 @@ def test_no_instance_or_weight_is_kept_alive():
         gc.enable()
 
 
+def test_an_array_is_found_anew_when_it_moves_and_its_views_own_it():
+    holder = types.SimpleNamespace(weight=np.arange(4.0), viewed=np.arange(4.0))
+    run = frit.compile(lambda: (holder.weight * 1, holder.viewed[1:]))
+    run()
+    holder.weight = holder.weight[::-1]
+    assert run()[0].tolist() == [3, 2, 1, 0]
+    holder.weight = holder.weight[::-1].view(np.int64)
+    assert run()[0].tolist() == holder.weight.tolist()
+    view, watched = run()[1], weakref.ref(holder.viewed)
+    del holder.viewed
+    assert watched() is view.base
+
+
+def test_a_saved_function_takes_any_float_that_it_divides_by(tmp_path):
+    cool = frit.compile(lambda x, temperature: x * (1 / math.sqrt(temperature)))
+    cool(ones(1), 1.0)
+    cool.save(tmp_path / "cool.frit")
+    assert frit.load(tmp_path / "cool.frit")(ones(1), 4.0) == 0.5
+
+
+def test_a_saved_function_holds_no_name_of_its_state(tmp_path):
+    payroll = ones()
+    scale = frit.compile(lambda x: x * payroll)
+    scale(ones())
+    scale.save(tmp_path / "scale.frit")
+    assert b"payroll" not in (tmp_path / "scale.frit").read_bytes()
+
+
 def test_another_thread_sees_real_state_during_a_trace():
     holder, is_tracing, has_looked = (
         types.SimpleNamespace(w=ones()),

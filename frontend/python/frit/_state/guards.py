@@ -84,6 +84,8 @@ class Guards:
             if step.check != "none" or register in read:
                 needed.append((register, step))
                 read.add(step.source)
+                if step.check == "tensor":
+                    read.add(register)  # The register keeps its memory alive during the call.
                 if step.check == "same":
                     read.add(step.expected)
 

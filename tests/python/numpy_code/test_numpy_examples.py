@@ -229,6 +229,16 @@ def test_scalars_among_the_arguments_keep_their_types():
     check(function, BYTES, np.int8(2), np.float16(0.1))
 
 
+def test_integer_scalars_wrap_after_they_have_served_as_sizes():
+    def function(count):
+        return count + 1, count < 3, count * 2
+
+    compiled = frit.compile(function, dynamic=True)
+    for count in map(np.int64, (2, 2**63 - 1, -1, -(2**63), 2**31)):
+        with np.errstate(over="ignore"):
+            assert_same(compiled(count), function(count))
+
+
 def test_an_integer_argument_must_fit_on_every_call():
     shift = frit.compile(lambda x, amount: x + amount, dynamic=True)
     assert shift(BYTES, 1)[0] == 101

@@ -68,7 +68,10 @@ _ON_SIZES = {
 _SMALL = 2**31
 
 # The whole powers for which `**` calls another ufunc, by the kinds of dtype where that shows.
-_SHORTCUTS = {"b": [(2, np.square)], "c": [(2, np.square), (-1, np.reciprocal)]}
+_SHORTCUTS: dict[str, list[tuple[int, np.ufunc]]] = {
+    "b": [(2, np.square)],
+    "c": [(2, np.square), (-1, np.reciprocal)],
+}
 
 
 def _number_in(value: Any) -> Any:
@@ -77,18 +80,23 @@ def _number_in(value: Any) -> Any:
     return value if type(value) in (int, Size) else None
 
 
+def _is_small(number: Any) -> bool:
+    if type(number) is Size:
+        # A guard that compared the number itself could overflow.
+        return bool(number // _SMALL == 0)
+    return number is not None and abs(number) < _SMALL
+
+
 def _on_numbers(ufunc: np.ufunc, left: Any, right: Any) -> Any:
     """The result if it needs no tensor, and otherwise None."""
     numbers = _number_in(left), _number_in(right)
-    if any(number is None for number in numbers):
-        return None
-    if not all(-_SMALL < number < _SMALL for number in numbers):
+    if ufunc not in (*_ON_SIZES, *ufuncs.COMPARISONS) or not all(map(_is_small, numbers)):
         return None
     for name, comparison in _COMPARISONS.items():
         if ufunc is comparison:
             return np.bool_(getattr(operator, name)(*numbers))
     dtype = np.result_type(*(0 if weak_type(each) else each.dtype for each in (left, right)))
-    if ufunc not in _ON_SIZES or dtype.kind not in "iu":
+    if dtype.kind not in "iu":
         return None
     if ufunc in (np.floor_divide, np.remainder) and numbers[1] == 0:
         return None

@@ -217,3 +217,8 @@ def test_a_gradient_may_jump_as_it_does_in_eager_and_no_more():
     assert frit.compare(at_kinks, x).ok
     assert bad_rows(frit.compare(at_kinks, x, atol=2e-5)) == ["grad of args[0]"]
     assert bad_rows(frit.compare(steeper, x)) == ["grad of args[0]"]
+
+
+def test_a_lazy_module_must_have_been_called():
+    with pytest.raises(frit.ArgumentError, match=r"weight.*not initialised"):
+        frit.compare(nn.LazyLinear(3), randn(2, 4))

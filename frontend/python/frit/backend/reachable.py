@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from frit import ArgumentError
 from frit._state import snapshot
 
 INSTALLED = tuple(
@@ -89,7 +90,7 @@ def elements_of(value: Any) -> torch.Tensor | None:
     if isinstance(value, np.ndarray):
         is_plain = value.dtype.kind in "biufc" and value.dtype.isnative and value.flags.writeable
         return torch.from_numpy(value) if is_plain and min(value.strides, default=0) >= 0 else None
-    if not isinstance(value, torch.Tensor) or torch.nn.parameter.is_lazy(value):
+    if not isinstance(value, torch.Tensor):
         return None
     is_plain = value.layout == torch.strided and not (value.is_meta or value.is_nested)
     return value.detach() if is_plain else None
@@ -110,6 +111,9 @@ class Snapshot:
     def __init__(self, roots: Mapping[str, Any]) -> None:
         self.walk = Walk(roots.items())
         self.leaves = self.walk.leaves()
+        for name, value in self.leaves.items():
+            if torch.nn.parameter.is_lazy(value):  # The first call changes its module's class.
+                raise ArgumentError(f"compare: {name} is not initialised; call its module first")
         arrays = {id(value): value for value in self.leaves.values()}
         # By each array's identity: the array, a tensor on its memory, and a copy of that.
         self.arrays = {

@@ -132,13 +132,6 @@ bool reads_any(const frontend::Variant& variant, std::span<const Tensor> tensors
   });
 }
 
-void refuse_to_save(const char* what) {
-  fail(Error::Kind::unsupported,
-       "save: the function assigns {}, and a saved model has no variables; write the tensor in "
-       "place with copy_, or return the new one",
-       what);
-}
-
 }  // namespace
 
 Leaves frontend::live::call(const Function& function, const Body& body, const Leaves& arguments,
@@ -195,7 +188,9 @@ Function frontend::live::traced_once(const Function& function, const Body& body,
   const std::shared_ptr<const Variant> newest = function.cache().newest();
   Function once = function;
   std::vector<Tensor> replaced;
-  if (newest->script != nullptr && newest->script->destinations == 0) {
+  // A trace that runs once could not fill what it left behind in the user's containers.
+  const bool leaves_tensors = newest->script != nullptr && newest->script->assigns;
+  if (newest->script != nullptr && newest->script->destinations == 0 && !leaves_tensors) {
     once = Function(function.cache().options());
     // As an earlier variant, the newest makes the same sizes symbolic.
     const std::array earlier = {&newest->signature};
@@ -205,11 +200,11 @@ Function frontend::live::traced_once(const Function& function, const Body& body,
     });
   }
   const std::shared_ptr<const Variant> variant = once.cache().newest();
-  if (assignments == Assignments::refused && variant->assigns_parameters) {
-    refuse_to_save("a reference parameter");
-  }
-  if (assignments == Assignments::refused && reads_any(*variant, replaced)) {
-    refuse_to_save("a captured tensor that it also reads");
+  if (assignments == Assignments::refused &&
+      (leaves_tensors || variant->assigns_parameters || reads_any(*variant, replaced))) {
+    fail(Error::Kind::unsupported,
+         "save: the function assigns a captured tensor or a reference parameter, and a saved model "
+         "has no variables; write the tensor in place with copy_, or return the new one");
   }
   return once;
 }

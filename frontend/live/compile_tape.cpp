@@ -326,19 +326,23 @@ detail::Leaves without_memory(detail::Leaves leaves) {
 
 Variant compile_tape(const Tape& tape, const detail::Leaves& example, const Options& options,
                      VariantCache::Variants earlier, std::span<const std::size_t> frozen) {
-  const auto script = std::make_shared<Script>(Script{.words = tape.words,
-                                                      .outputs = tape.outputs,
-                                                      .example = without_memory(example),
-                                                      .destinations = tape.destinations});
+  const auto script =
+      std::make_shared<Script>(Script{.words = tape.words,
+                                      .outputs = tape.outputs,
+                                      .assigns = tape.outputs.size() > tape.returned,
+                                      .example = without_memory(example),
+                                      .destinations = tape.destinations});
   const std::vector<Precedent> precedents = precedents_of(tape, earlier);
   std::vector<std::size_t> symbol_counts;
   const auto body = [&](TraceArguments& arguments) {
     return TapeTracer(tape, precedents, arguments, *script).trace(symbol_counts);
   };
 
-  detail::Leaves arguments = tape.arguments;
-  arguments.tensors.resize(tape.own_tensors);
-  arguments.scalars.resize(tape.own_scalars);
+  const auto& tensors = tape.arguments.tensors;
+  const auto& scalars = tape.arguments.scalars;
+  detail::Leaves arguments{{tensors.begin(), tensors.begin() + tape.own_tensors},
+                           {scalars.begin(), scalars.begin() + tape.own_scalars},
+                           tape.arguments.structure};
   Options unfrozen = options;
   unfrozen.freeze = false;
   const std::vector<const Signature*> signatures = signatures_of(earlier);

@@ -110,6 +110,10 @@ const VariantCache::Match& Recorder::find_or_compile() {
 }
 
 void Recorder::run() {
+  if (id_ != call_ && tape_.steps.empty()) {
+    // An earlier tape has done all the work.
+    return;
+  }
   const VariantCache::Match* match = nullptr;
   try {
     match = &find_or_compile();

@@ -126,7 +126,9 @@ TEST_CASE("mixed devices are refused, eager and compiled alike") {
   check_error(Kind::device, "cannot write 'arg1'", [&] { return count_call(there, zeros({})); });
   const Tensor other = Tensor::meta({2}, DType::f32, "hip:9");
   check_error(Kind::device, "runs on one GPU", [&] {
-    compile(add_both).prepare(there, other);
+    compile([](const Tensor& a, const Tensor& b) {
+      return std::pair(-a, -b);
+    }).prepare(there, other);
     return 0;
   });
 }
@@ -165,7 +167,8 @@ TEST_CASE("compare sets a GPU against the CPU's eager mode, and leaves the argum
   const Device gpu = test_gpu();
   double step = 1;
   const auto function =
-      compile([&](const Tensor& x, const Tensor& y) { return narrow(add_(x, y + step), 0, 1, 2); });
+      compile([&](const Tensor& x, const Tensor& y) { return narrow(add_(x, y + step), 0, 1, 2); },
+              {.trace_once = true});
   const Tensor memory = counting({8}).to(gpu);
   const Tensor x = narrow(memory, 0, 0, 4);
   check_report(compare(function, x, narrow(memory, 0, 4, 4)));

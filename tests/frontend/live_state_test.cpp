@@ -272,6 +272,10 @@ TEST_CASE("memory that is wrapped inside the function is written at once") {
   check_values(function(ones({2})), {2}, {2, 8});
   CHECK(kept == std::array<float, 2>{5, 6});
 
+  const auto store = compile([&](const Tensor& x) { Tensor::wrap(kept.data(), {2}) = x + 4; });
+  store(tensor({1.F, 2.F}));
+  CHECK(store.stats().compiles == 1);
+
   const Tensor argument = Tensor::wrap(kept.data(), {2});
   const auto aliases = compile([&](const Tensor& x) {
     x += 1;

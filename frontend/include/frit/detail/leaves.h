@@ -165,7 +165,7 @@ void name_leaves(const Type& value, const std::string& path, NamedLeaves& named)
 
 /// Puts the leaves together as a `Type`, and lists them in order.
 template <class Type>
-NamedLeaves named_leaves(Leaves leaves) {
+NamedLeaves named_leaves(Leaves leaves) {  // NOLINT(performance-unnecessary-value-param)
   NamedLeaves named;
   if constexpr (!std::is_void_v<Type>) {
     name_leaves(from_leaves<Type>(std::move(leaves)), "", named);

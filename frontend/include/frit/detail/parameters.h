@@ -43,7 +43,7 @@ using Given = std::conditional_t<Assignable<Parameter>, Variable<std::remove_cvr
 
 template <class Type>
 const Type& given_value(const Type& value) {
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): it lasts for the call.
 }
 template <class Type>
 Type& given_value(const Variable<Type>& variable) {

@@ -54,13 +54,6 @@ class Rehearsal {
     return match;
   }
 
-  /// Whether a call would be past `max_variants`, and so would be the eager run itself.
-  bool runs_eagerly() {
-    const Options& options = cache_.options();
-    return std::ssize(cache_.variants()) >= options.max_variants &&
-           !options.raise_at_max_variants && match().variant == nullptr;
-  }
-
   [[noreturn]] void raise_at_limit() {
     throw Error(Error::Kind::resource, cache_.limit_message(recorder_.why_not_newest()));
   }
@@ -235,9 +228,6 @@ Report detail::compare_with_state(const Function& function, const Body& body,
   }
   // Both sides come from one run of the body: a second might count or draw differently.
   return finishing(*rehearsal, [&] {
-    if (rehearsal->runs_eagerly()) {
-      return Report();
-    }
     const Tape& tape = rehearsal->tape();
     Report report =
         frontend::compare_variant([&] { return rehearsal->match(); }, rehearsal->eager_body(),
@@ -259,11 +249,10 @@ Profile detail::profile_with_state(const Function& function, const Body& body,
   Rehearsal rehearsal(function, body, arguments);
   return finishing(rehearsal, [&] {
     const VariantCache::Match match = rehearsal.match();
-    if (match.variant == nullptr) {
-      rehearsal.raise_at_limit();
-    }
-    return frontend::profile_call(match, rehearsal.tape().arguments,
-                                  function.cache().options().threads);
+    const Leaves& all = rehearsal.tape().arguments;
+    return match.variant != nullptr
+               ? frontend::profile_call(match, all, function.cache().options().threads)
+               : frontend::profile_body(rehearsal.eager_body(), all);
   });
 }
 

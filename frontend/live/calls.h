@@ -21,7 +21,7 @@ enum class Assignments : bool { allowed, refused };
 
 /// A function that has traced the body once, for the arguments of the newest variant, and so holds
 /// what the body captures and guards on what it reads. It can be saved, but may have no code to
-/// run.
+/// run. If the body leaves new tensors in variables, it is the function itself.
 detail::Function traced_once(const detail::Function& function, const detail::Body& body,
                              Assignments assignments);
 

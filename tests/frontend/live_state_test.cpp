@@ -365,7 +365,11 @@ TEST_CASE("past max_variants, state is still followed") {
   step();
   CHECK(state.item() == 6);
   CHECK(step.stats().eager_calls == 2);
-  CHECK(compare(step).ok());
+  const Report report = compare(step);
+  CHECK(report.ok());
+  CHECK(report.rows.at(0).name == "assigned 0");
+  CHECK(profile(step).steps.size() == 1);
+  CHECK(state.item() == 6);
 
   const auto strict = compile(plain, {.max_variants = 1, .raise_at_max_variants = true});
   count = 0;
@@ -447,6 +451,13 @@ TEST_CASE("a saved function holds its present state") {
   step(ones({2}));
   check_error(Kind::unsupported, "captured tensor", [&] { step.save(folder / "step.frit"); });
   CHECK(total(weight) == 8);
+
+  std::vector<Tensor> cache = {ones({1})};
+  const auto replace = compile([&] { cache = std::vector{cache[0] + 1}; });
+  replace();
+  check_error(Kind::unsupported, "captured tensor", [&] { replace.save(folder / "step.frit"); });
+  CHECK(replace.dump("json").find("add") != std::string::npos);
+  CHECK(cache[0].item() == 2);
 }
 
 TEST_CASE("freeze follows a weight that is assigned, and no variant keeps a tensor alive") {

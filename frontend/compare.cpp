@@ -121,7 +121,7 @@ std::optional<Report::Cause> find_stale_input(const Variant& variant,
   }
   const std::string& name = variant.input_name(stale.front());
   return Report::Cause{
-      .kind = Report::Cause::Kind::trace,
+      .kind = Report::Cause::Kind::stale_weight,
       .node = name,
       .explanation = fmt::format(
           "The frozen weight '{}', {}, is stale{}: a part of it was written in a way that freeze "

@@ -66,8 +66,8 @@ void bind_stats(nb::module_& module) {
 void bind_cause(nb::handle report) {
   using Cause = Report::Cause;
   // In the order of Cause::Kind.
-  static constexpr std::array<std::string_view, 5> kinds = {"op", "fusion", "rounding", "trace",
-                                                            "whole_program"};
+  static constexpr std::array<std::string_view, 7> kinds = {
+      "op", "fusion", "rounding", "trace", "whole_program", "stale_weight", "tie"};
   const auto construct = [](Cause* self, const std::string& kind, std::string op, std::string node,
                             std::string source, std::string explanation,
                             std::optional<Cause::Errors> from_f64) {

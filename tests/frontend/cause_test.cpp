@@ -185,7 +185,7 @@ TEST_CASE("cause: a frozen weight is stale only after a write that spot checks m
   std::ranges::fill(elements, 0.5F);
   CHECK(compare(frozen, x).ok());
   elements[77] = 2;
-  check_cause(compare(frozen, x), Kind::trace, "", "f32[10000], is stale");
+  check_cause(compare(frozen, x), Kind::stale_weight, "", "f32[10000], is stale");
   CHECK(frozen.stats().compiles == 1);
 }
 

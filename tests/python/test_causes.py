@@ -52,7 +52,8 @@ def test_a_stale_frozen_weight_is_named():
     weight *= 2
     assert frozen(x).numpy()[0, 0] == 128
     weight[5, 7] = 0
-    assert "is stale" in frit.compare(frozen, x).cause.explanation
+    cause = frit.compare(frozen, x).cause
+    assert (cause.kind, cause.node) == ("stale_weight", "weight")
 
 
 def test_past_max_variants_a_profile_times_the_plain_call():

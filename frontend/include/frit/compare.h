@@ -57,6 +57,10 @@ struct Report {
       trace,
       /// No part of the program was found that shows the difference.
       whole_program,
+      /// A frozen weight was written in a way that was not seen. `node` is its name.
+      stale_weight,
+      /// The op chose another of several equal elements than PyTorch's did, and that matters.
+      tie,
     };
     /// The largest errors in the first tensor that differs.
     struct Errors {

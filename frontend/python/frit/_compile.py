@@ -104,7 +104,7 @@ def compile(function: Any = None, /, **options: Unpack[Options]) -> Any:
     max_variants: a call that would need more variants warns, once, and runs eagerly.
     raise_at_max_variants: makes that an error instead.
     freeze: computes once what depends only on captured tensors, and packs them for products. Of
-        later writes to them, only frit's own are seen.
+        later writes to them, frit's own are seen, and any that changes a whole tensor.
     """
     if function is None:
         return functools.partial(Compiled, **options)

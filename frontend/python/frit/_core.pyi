@@ -60,7 +60,7 @@ class Report:
             compiled: float
             def __init__(self, eager: float, compiled: float) -> None: ...
 
-        kind: Literal["op", "fusion", "rounding", "trace", "whole_program"]
+        kind: Literal["op", "fusion", "rounding", "trace", "whole_program", "stale_weight", "tie"]
         op: str
         node: str
         source: str

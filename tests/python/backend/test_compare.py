@@ -188,7 +188,7 @@ def test_a_tie_is_blamed_only_if_it_reaches_the_result(monkeypatch):
 
     assert frit.compare(function, TIED).ok
     cause = frit.compare(lambda x: x.topk(5).indices, TIED).cause
-    assert cause.op == "topk" and "a tie" in cause.explanation
+    assert (cause.kind, cause.op) == ("tie", "topk")
 
     torch.compiler.reset()
     wrong = {torch.ops.aten.cos.default: lambda input: frit.sin(input)}

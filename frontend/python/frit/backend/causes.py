@@ -116,7 +116,7 @@ class Search:
     def add_region(self, launcher: Launcher, inputs: Sequence[Any], report: frit.Report) -> None:
         if (cause := report.cause) is None:
             return
-        if is_stale_weight(cause):
+        if cause.kind == "stale_weight":
             name = self.name_of_weight(inputs[int(cause.node.removeprefix("arg"))].torch())
             text = cause.explanation.replace(f"'{cause.node}'", name)
             text = text.replace("reset()", "torch.compiler.reset()")
@@ -145,10 +145,6 @@ class Search:
 
 def report_of(cause: Cause) -> frit.Report:
     return frit.Report([], [], cause=cause)
-
-
-def is_stale_weight(cause: Cause) -> bool:
-    return cause.kind == "trace" and bool(cause.node)
 
 
 def has_defined_values(node: fx.Node) -> bool:
@@ -186,7 +182,7 @@ def suspect_op(node: fx.Node, values: Values, wanted: Any) -> Suspect | None:
                 f" Neither is wrong, but the choice reaches the results. In its indices,"
                 f" {difference}"
             )
-            return Suspect(Rank.TIE, report_of(cause_at(node, "op", text)))
+            return Suspect(Rank.TIE, report_of(cause_at(node, "tie", text)))
         text = f"frit's op differs from PyTorch's even when it is not compiled: {difference}"
         errors = errors_from_f64(node, position, values, sides)
         return Suspect(Rank.FAULT, report_of(cause_at(node, "op", text, errors)))

@@ -15,6 +15,7 @@
 #include "frontend/dispatch.h"
 #include "frontend/python/dlpack.h"
 #include "frontend/python/foreign.h"
+#include "frontend/python/draws.h"
 #include "frontend/python/gpu.h"
 #include "frontend/python/values.h"
 #include "frontend/scalar.h"
@@ -364,6 +365,7 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_numbers(module);
   bind_ops(module);
+  bind_draws(module);
   bind_devices(module);
   bind_reports(module);
   bind_tracing(module);

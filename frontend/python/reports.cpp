@@ -13,7 +13,6 @@
 #include "frontend/compare_values.h"
 #include "frontend/explain/page.h"
 #include "frontend/explain/profiler.h"
-#include "frontend/python/draws.h"
 #include "frontend/python/values.h"
 #include "ir/fail.h"
 
@@ -193,7 +192,6 @@ void bind_reports(nb::module_& module) {
   bind_stats(module);
   bind_report(module);
   bind_profile(module);
-  bind_draws(module);
 }
 
 }  // namespace frit::python

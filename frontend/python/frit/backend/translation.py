@@ -22,10 +22,11 @@ from frit.backend.nodes import (
     has_data_dependent_size,
     is_item,
     is_tensor,
+    op_name,
     symbolic_form,
     value_of,
 )
-from frit.backend.placement import is_computation, op_name
+from frit.backend.placement import is_computation
 from frit.backend.region import fresh_copy
 from frit.backend.support import find_refusals
 from frit.backend.witness import Witness

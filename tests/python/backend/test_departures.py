@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from checks import assert_like_eager, check, check_gradients, compiled
 from torch import randn
 
+import frit
+
 PIECEWISE = {
     "threshold": lambda x: F.threshold(x, 0.3, -5.0),
     "hardtanh": lambda x: F.hardtanh(x, 0.3, 0.7),
@@ -111,3 +113,11 @@ def test_resizing_keeps_the_layout_and_serves_the_plain_op():
     image = randn(2, 4, 5, 6).contiguous(memory_format=torch.channels_last)
     image[0, 0, 2, 2] = math.inf
     check(lambda x: torch.ops.aten.upsample_bilinear2d(x, [10, 12], False), image)
+
+
+def test_an_exported_resize_keeps_an_infinity(tmp_path):
+    model = torch.nn.Upsample(scale_factor=2, mode="bilinear")
+    frit.export(model, (randn(1, 2, 4, 5),), tmp_path / "m.frit", dynamic_axes={0: [2, 3]})
+    image = randn(1, 2, 6, 3)
+    image[0, 0, 2, 2] = math.inf
+    torch.testing.assert_close(frit.load(tmp_path / "m.frit")(image), model(image), equal_nan=True)

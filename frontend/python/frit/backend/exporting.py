@@ -19,6 +19,7 @@ from frit import ArgumentError, _saving
 from frit._creation import Path
 from frit.backend.decompositions import decompositions
 from frit.backend.nodes import aten, is_same_stride, value_of
+from frit.backend.resizing import LINEAR_OPS, repaired
 from frit.backend.translation import Translation, plain_key, refuse_unsupported
 from frit.backend.unit_sizes import guarding_the_models_questions
 from frit.backend.witness import Witness
@@ -145,6 +146,7 @@ def capture(
             node.target = SAFE_SPLITS.get(node.target, node.target)
         program.graph_module.recompile()
         composite = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
+        composite |= {op.vec: repaired(composite[op.vec]) for op in LINEAR_OPS}
         program = program.run_decompositions(composite | decompositions())
     for node in program.graph.find_nodes(op="call_function", target=aten.as_strided.default):
         if keeps_elements(value_of(node.args[0]), value_of(node)):

@@ -200,13 +200,15 @@ TEST_CASE("cause: an amplifier that does not reach the result is not named") {
 
 TEST_CASE("compare and profile: past max_variants, the call is eager's") {
   const auto body = [](const Tensor& x) { return add_(x, 1) * 2; };
-  const auto limited = compile(body, {.max_variants = 1, .trace_once = true});
-  limited(ones({2}));
   const Tensor x = ones({2, 2});
-  const Report report = compare(limited, x);
-  CHECK_MESSAGE(report.ok(), printed(report));
-  CHECK(printed(profile(limited, x)).find("max_variants") != std::string::npos);
-  CHECK(x.to_vector() == std::vector<double>(4, 1));
+  for (const bool trace_once : {false, true}) {
+    const auto limited = compile(body, {.max_variants = 1, .trace_once = trace_once});
+    limited(ones({2}));
+    const Report report = compare(limited, x);
+    CHECK_MESSAGE(report.ok(), printed(report));
+    CHECK(printed(profile(limited, x)).find("max_variants") != std::string::npos);
+    CHECK(x.to_vector() == std::vector<double>(4, 1));
+  }
 
   const auto strict = compile(body, {.max_variants = 1, .raise_at_max_variants = true});
   strict(ones({2}));

@@ -36,7 +36,7 @@ struct Options {
   /// Makes that an error instead.
   bool raise_at_max_variants = false;
   /// Computes once what depends only on captured tensors, and packs them for matrix products. That
-  /// is done again when a frit op writes one of them, but no other write is seen.
+  /// is done again when a frit op writes one of them, or other code changes the whole of one.
   bool freeze = false;
   /// Your promise that the function assigns nothing that it captured, and that none of it changes
   /// but for the elements of captured tensors. Its body then runs once for each variant, and not on

@@ -1,6 +1,15 @@
 """The `torch.compile` backend: `torch.compile(model, backend="frit")`."""
 
-from frit.backend.capture import compile_graph
-from frit.backend.comparison import compare
+import importlib
+from typing import Any
 
 __all__ = ["compare", "compile_graph"]
+
+_MODULES = {"compare": "comparison", "compile_graph": "capture"}
+
+
+def __getattr__(name: str) -> Any:
+    """Both need Dynamo, which takes a second to import. `frit.compile` needs only the lowerings."""
+    if name not in _MODULES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

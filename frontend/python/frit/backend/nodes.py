@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
@@ -29,6 +28,13 @@ TRANSFERS = {
     aten.copy_.default: 1,
     torch.ops.prims.device_put.default: 0,
 }
+
+
+def statically_known_true(condition: Any) -> bool:
+    # This imports SymPy, which is slow, and which `frit.compile` does without.
+    from torch.fx.experimental import symbolic_shapes
+
+    return bool(symbolic_shapes.statically_known_true(condition))
 
 
 def value_of(node: fx.Node) -> Any:

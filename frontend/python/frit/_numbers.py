@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -99,12 +100,6 @@ class _Symbolic(_core.Number):
             return NotImplemented
         return _tracing.adapter("numpy").apply_ufunc(ufunc, method, inputs, kwargs)
 
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        return _tracing.adapter("torch").torch_function(function, types, args, kwargs)
-
     __add__, __radd__ = _both_ways("add", _core.add)
     __sub__, __rsub__ = _both_ways("sub", _core.subtract)
     __mul__, __rmul__ = _both_ways("mul", _core.multiply)
@@ -184,7 +179,14 @@ class Size(_Symbolic):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """Makes `isinstance(n, int)` hold on every call."""
-        return int if _core.sees_stand_ins() else Size
+        if not _core.sees_stand_ins():
+            return Size
+        return _tracing.adapter("torch").Integer if "torch" in sys.modules else int
+
+    @property
+    def node(self) -> Any:
+        """PyTorch reads this of what it takes for a `torch.SymInt`."""
+        return _tracing.adapter("torch").NumberNode(self)
 
     def __index__(self) -> int:
         return self._integer()
@@ -211,6 +213,12 @@ class Scalar(_Symbolic):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return float if _core.sees_stand_ins() else Scalar
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return _tracing.adapter("torch").torch_function(function, types, args, kwargs)
 
     def __abs__(self) -> Any:
         return _core.scalar_math("fabs", self)

@@ -1,4 +1,4 @@
-"""What NumPy's and PyTorch's functions do with a frit tensor: run frit's op, or raise."""
+"""What NumPy's functions do with a frit tensor: run frit's op, or raise."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _ops
-from frit._errors import TraceError, UnsupportedError
-from frit._table import is_tensor
+from frit._errors import TraceError
 
 _UFUNCS_OF_THE_SAME_NAME = """add bitwise_and bitwise_or bitwise_xor ceil copysign cos cosh exp exp2
     expm1 floor floor_divide fmod isfinite isinf isnan log log10 log1p log2 logical_and logical_not
@@ -75,9 +74,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "zeros_like": lambda a, dtype=None: _ops.zeros_like(a, dtype=dtype),
 }
 
-# torch.<name> orders its parameters otherwise than torch.nn.functional.<name>, which frit follows.
-_REORDERED_IN_TORCH = ("batch_norm", "embedding", "instance_norm")
-
 
 def _as_arrays(value: Any) -> Any:
     if isinstance(value, _core.TensorBase):
@@ -116,26 +112,3 @@ def array_function(
     if ours is None:
         return _leave_to_numpy(function.__name__, function, args, kwargs)
     return ours(*args, **kwargs)
-
-
-def torch_function(
-    function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None
-) -> Any:
-    name = function.__name__.removeprefix("linalg_")
-    module = getattr(function, "__module__", None)
-    given = {key: value for key, value in (kwargs or {}).items() if value is not None}
-    given.pop("_stacklevel", None)
-    if given.pop("inplace", False):
-        name += "_"
-    is_method = function.__qualname__.startswith(("Tensor.", "TensorBase.", "_TensorBase."))
-    if is_method and is_tensor(args[0]) and hasattr(target := _core.as_tensor(args[0]), name):
-        result = getattr(target, name)(*args[1:], **given)
-        # `captured += x` must leave the name bound to the torch tensor.
-        return args[0] if result is target else result
-    is_reordered = module == "torch" and name in _REORDERED_IN_TORCH
-    if not is_method and not is_reordered and name in _ops.FUNCTIONS:
-        return _ops.FUNCTIONS[name](*args, **given)
-    raise UnsupportedError(
-        f"torch's {name} does not take frit tensors. Use frit's ops in frit.compile, or "
-        'torch.compile(model, backend="frit") for PyTorch code'
-    )

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from frit import _core, _dtypes, _indexing, _interop, _ops
+from frit import _core, _dtypes, _indexing, _interop, _ops, _tracing
 from frit._devices import DeviceLike, as_device, dlpack_device
 from frit._errors import ArgumentError, OutOfRangeError, ShapeError
 from frit._table import is_tensor
@@ -49,7 +49,12 @@ class Tensor(_ops.OpMethods):
     __array_priority__ = 1000
     __array_ufunc__ = _interop.array_ufunc
     __array_function__ = _interop.array_function
-    __torch_function__: Any = staticmethod(_interop.torch_function)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return _tracing.adapter("torch").torch_function(function, types, args, kwargs)
 
     @property
     def device(self) -> str:

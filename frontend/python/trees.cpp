@@ -31,6 +31,11 @@ enum class Tag : std::uint8_t {
 
 using Length = std::uint32_t;
 
+bool is_torch_subclass(nb::handle tensor) {
+  const std::string_view name = Py_TYPE(tensor.ptr())->tp_name;
+  return name != "Tensor" && name != "Parameter";
+}
+
 /// Turns a container that holds itself into a RecursionError.
 class Descent {
  public:
@@ -105,7 +110,10 @@ void Tree::add(nb::handle value) {
   } else if (PyDict_CheckExact(object) && has_text_keys(value)) {
     add_dict(value);
   } else if (std::optional<Imported> imported = import_tensor(value, gradients)) {
-    if (role == Role::arguments && is_ndarray_subclass(value)) {
+    // Under torch.compile, which ignores gradients here, Dynamo has applied a subclass's rules.
+    const bool is_torch = imported->library == Library::torch && gradients == Gradients::refuse;
+    if (role == Role::arguments &&
+        (is_torch ? is_torch_subclass(value) : is_ndarray_subclass(value))) {
       package().tracing.attr("refuse_subclass")(value);
     }
     if (role != Role::arguments && is_scalar_stand_in(value)) {

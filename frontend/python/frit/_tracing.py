@@ -108,6 +108,8 @@ def refuse_subclass(array: Any) -> None:
             f"a {kind.__name__} has arithmetic of its own, which frit cannot trace; pass "
             "np.asarray of it"
         )
+    if hasattr(kind, "requires_grad"):
+        adapter("torch").refuse_subclass(kind)
 
 
 def is_plain_mapping(value: object) -> bool:
@@ -133,6 +135,17 @@ def known_values(tensor: Tensor) -> Tensor:
     if (values := current()) is None:
         raise TraceError(f"cannot read the values of {tensor!r} while a function is traced")
     return values.known_values(tensor)
+
+
+def real_behind(stand_in: Any) -> Any:
+    """The argument or state that a stand-in was made for, or None."""
+    origin = None if (values := current()) is None else values.tracer.origin(stand_in)
+    return None if origin is None else origin.real
+
+
+def attribute(stand_in: Any, name: str) -> Any:
+    """Follows an attribute of the real tensor behind a stand-in, such as its `grad`."""
+    return _ACTIVE.get().attribute(stand_in, name)
 
 
 def guard(read: Callable[[], Any]) -> Any:

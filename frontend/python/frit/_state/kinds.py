@@ -84,7 +84,7 @@ def is_constant(value: Any) -> bool:
         )
     if native in FOLLOWED:
         return kind.__module__ in _VALUE_MODULES or _is_library_singleton(value)
-    if kind.__module__ == "torch" and kind.__name__ in _IMMUTABLE_IN_TORCH:
+    if kind.__module__ in ("torch", "torch._C") and kind.__name__ in _IMMUTABLE_IN_TORCH:
         return True
     has_value = native.__hash__ is not None and native.__hash__ is not object.__hash__
     is_descriptor = hasattr(native, "__get__") and native is kind

@@ -276,6 +276,8 @@ class Outside:
             return _math.REPLACEMENTS[real]
         if isinstance(real, Hashable) and str(getattr(real, "__module__", "")).startswith("numpy"):
             return _tracing.adapter("numpy").REPLACEMENTS.get(real, real)
+        if isinstance(real, types.BuiltinFunctionType) and real.__module__ == "torch":
+            return _tracing.adapter("torch").REPLACEMENTS.get(real, real)
         return real
 
     def _generator_maker(self, real: Any) -> Any:

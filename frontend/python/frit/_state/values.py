@@ -4,6 +4,7 @@ from typing import Any
 
 from frit import _core, _tracing
 from frit._errors import TraceError
+from frit._state.kinds import ABSENT
 from frit._state.tracer import Tracer
 from frit._tensor import Tensor
 
@@ -35,6 +36,17 @@ class Values:
     def note_shared(self, real: Any) -> None:
         if id(real) in self._latest:
             self._shared.append((real, self._latest[id(real)][1]))
+
+    def attribute(self, stand_in: Any, name: str) -> Any:
+        tracer = self.tracer
+        origin = tracer.origin(stand_in)
+        assert origin is not None
+        with _tracing.untraced():
+            real = getattr(origin.real, name, ABSENT)
+        place = tracer.guards.fetch(origin.place, "attribute", name, f"{origin.place.name}.{name}")
+        if (value := tracer.follow(real, place)) is ABSENT:
+            raise AttributeError(f"'Tensor' object has no attribute '{name}'")
+        return value
 
     def known_values(self, tensor: Tensor) -> Tensor:
         tracer = self.tracer

@@ -17,7 +17,7 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -389,11 +389,36 @@ def _is_users_callable(value: Any) -> bool:
     )
 
 
+class _ContextVariable:
+    """The function may set it for a while, as transformers' models do, if it resets it."""
+
+    def __init__(self, tracer: Tracer, real: Any, place: Place) -> None:
+        self.real, self.place = real, place
+        self._read = _reading(tracer, real, place, type(real).get)
+        self._values: list[Any] = []
+        tracer.holders.append(self)
+
+    def get(self, *default: Any) -> Any:
+        return self._values[-1] if self._values else self._read(*default)
+
+    def set(self, value: Any) -> object:
+        self._values.append(value)
+        return types.SimpleNamespace(depth=len(self._values) - 1)
+
+    def reset(self, token: Any) -> None:
+        del self._values[token.depth :]
+
+    def writes(self) -> Iterator[Any]:
+        if self._values:
+            raise TraceError(f"{self.place.name} is set and not reset, which cannot be traced")
+        return iter(())
+
+
 def _follow_reference(tracer: Tracer, value: Any, place: Place) -> Any:
     if isinstance(value, weakref.ref):
         return _reading(tracer, value, place, _call)
     if isinstance(value, contextvars.ContextVar):
-        return types.SimpleNamespace(get=_reading(tracer, value, place, type(value).get))
+        return _ContextVariable(tracer, value, place)
     # Signals, like printing, happen only while tracing.
     is_set = _reading(tracer, value, place, type(value).is_set)
     return types.SimpleNamespace(is_set=is_set, set=value.set, wait=value.wait)

@@ -54,7 +54,8 @@ class Entries:
         tracer.holders.append(self)
 
     def load(self, key: Any) -> None:
-        if not (self.is_whole or key in self.loaded or dict.__contains__(self.storage, key)):
+        is_held = self.is_whole or key in self.loaded or dict.__contains__(self.storage, key)
+        if self.tracer.is_open and not is_held:
             self.set_loaded(key, self._read(key, self.tracer.real_key(key)))
 
     def set_loaded(self, key: Any, stand_in: Any) -> None:
@@ -88,6 +89,8 @@ class Entries:
             self.native.__setitem__(self.storage, key, value)
 
     def length(self) -> int:
+        if not self.tracer.is_open:
+            return dict.__len__(self.storage)  # A traceback looks at its frames' globals.
         if self.is_whole or any(True for _ in self.writes()):
             self.load_all()
             return dict.__len__(self.storage)

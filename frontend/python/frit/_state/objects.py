@@ -198,7 +198,9 @@ def class_stand_in(tracer: Tracer, real: type) -> Any:
     if isinstance(real, abc.ABCMeta):
         # The copy has caches of its own, and asks the real class about its virtual subclasses.
         namespace["_abc_impl"] = vars(abc.ABCMeta("Empty", (), {}))["_abc_impl"]
-        namespace["__subclasshook__"] = lambda other: issubclass(tracer.real_class(other), real)
+        namespace["__subclasshook__"] = lambda other: (
+            tracer.is_open and issubclass(tracer.real_class(other), real)
+        )
     attributes.copy = type.__new__(metaclass, real.__name__, bases, namespace)
     attributes.initial = dict(vars(attributes.copy))
     return tracer.remember(real, attributes.copy, place)

@@ -65,6 +65,10 @@ class Tracer:
             holder.real = None
         vars(self).clear()
 
+    @property
+    def is_open(self) -> bool:
+        return bool(vars(self))
+
     def __getattr__(self, name: str) -> Any:
         raise TraceError("a traced object was used after its trace; return or assign it instead")
 

@@ -353,6 +353,13 @@ def _torch_function(*args: Any, **kwargs: Any) -> Any:
     return Tensor.__torch_function__(*args, **kwargs)
 
 
+def _torch_function_of_float(self: Traced) -> Any:
+    """PyTorch reads an integer by `__index__`. With this, it would take one for a list of sizes."""
+    if self.dtype.kind != "f":
+        raise AttributeError("__torch_function__")
+    return _torch_function
+
+
 _OF_BOTH: dict[str, Any] = {
     "__array__": _reading(lambda values, dtype=None, copy=None: np.array(values, dtype, copy=copy)),
     "__array_function__": dispatch.array_function,
@@ -385,6 +392,7 @@ _OF_ARRAYS: dict[str, Any] = {
     "__torch_function__": staticmethod(_torch_function),
 }
 _OF_SCALARS: dict[str, Any] = {
+    "__torch_function__": property(_torch_function_of_float),
     "__ceil__": _reading(math.ceil),
     "__floor__": _reading(math.floor),
     "__hash__": _reading(hash),

@@ -161,7 +161,8 @@ void Tree::add_dict(nb::handle dict) {
 
 void Tree::add_other(nb::handle value) {
   // An enum may be an int too, but must stay an enum.
-  const std::optional<Scalar> scalar = import_scalar(value);
+  const bool is_huge = is_numpy_integer(value) && nb::int_(value) > nb::int_(INT64_MAX);
+  const std::optional<Scalar> scalar = is_huge ? std::nullopt : import_scalar(value);
   if (scalar && !PyLong_Check(value.ptr())) {
     const bool is_typed = is_numpy_float(value) || is_numpy_integer(value);
     write(is_typed ? Tag::typed_scalar : Tag::scalar, leaves);

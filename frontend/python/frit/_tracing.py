@@ -50,7 +50,13 @@ def adapter(library: str) -> Any:
 def run(body: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Every frame of a traced function is above this one."""
     with adapter("torch").tracing() if "torch" in sys.modules else contextlib.nullcontext():
-        return body(*args, **kwargs)
+        try:
+            return body(*args, **kwargs)
+        except ValueError as error:
+            # NumPy wraps the refusal of `real_array[0] = traced_scalar` in an error of its own.
+            if type(error) is ValueError and type(error.__cause__) is TraceError:
+                raise error.__cause__.with_traceback(error.__traceback__) from None
+            raise
 
 
 def untraced() -> contextlib.AbstractContextManager[Any]:
@@ -78,6 +84,8 @@ def typed_number(number: Any, code: str) -> Any:
 
 def as_stand_in(value: Any) -> Any:
     """Brings a real tensor or NumPy scalar into the trace, and leaves anything else as it is."""
+    if isinstance(value, np.signedinteger):
+        return adapter("numpy").scalar(int(value), value.dtype)
     if isinstance(value, np.generic):
         return stand_in(_core.as_tensor(np.asarray(value)), "numpy")[()]
     if hasattr(type(value), "__dlpack__"):

@@ -11,6 +11,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from frit._dtypes import is_dtype
 from frit._errors import ArgumentError
 
@@ -66,13 +68,15 @@ class _Slice:
 
 
 def _constant(value: Any) -> _Constant:
+    if isinstance(value, np.number):
+        return _Constant(value, (type(value), value.tobytes()))
     if isinstance(value, complex):
         return _Constant(value, struct.pack("dd", value.real, value.imag))
     return _Constant(value, (type(value), value))
 
 
 def is_plain(value: object) -> bool:
-    plain = enum.Enum | str | bytes | int | complex | range | type
+    plain = enum.Enum | str | bytes | int | complex | np.number | range | type
     return isinstance(value, plain) or value is ... or is_dtype(value)
 
 

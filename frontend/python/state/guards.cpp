@@ -93,7 +93,8 @@ bool is_same_constant(nb::handle left, nb::handle right) {
   if (PyFloat_Check(left.ptr())) {
     return have_same_bits(PyFloat_AS_DOUBLE(left.ptr()), PyFloat_AS_DOUBLE(right.ptr()));
   }
-  if (PyComplex_Check(left.ptr())) {
+  const std::string_view type_name = Py_TYPE(left.ptr())->tp_name;
+  if (PyComplex_Check(left.ptr()) || type_name == "numpy.complex64") {
     const Py_complex first = PyComplex_AsCComplex(left.ptr());
     const Py_complex second = PyComplex_AsCComplex(right.ptr());
     return have_same_bits(first.real, second.real) && have_same_bits(first.imag, second.imag);

@@ -49,6 +49,7 @@ class Graph {
   /// Infers the result types, and raises what eager would.
   std::vector<ValueId> add_call(Call<ValueId> call, std::string source = {});
   void add_output(std::vector<ValueId> values);
+  void set_name(std::size_t node, std::string name) { nodes_[node].name = std::move(name); }
   void set_source(std::size_t node, std::string source) { nodes_[node].source = std::move(source); }
 
   [[nodiscard]] Form form() const { return form_; }

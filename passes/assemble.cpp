@@ -1,4 +1,5 @@
 #include "passes/assemble.h"
+#include "passes/backend.h"
 
 #include <algorithm>
 
@@ -83,9 +84,8 @@ Numbered renumbered(const Schedule& schedule, const LoopContext& context, Offset
 
 ir::Launch KernelTable::launch_of(const Schedule& schedule) {
   Numbered kernel = renumbered(schedule, context_, Offsets::constants);
-  // The steps of an unrolled loop differ only in where they start. A GPU's kernels keep their
-  // offsets, from which they learn how accesses are aligned.
-  if (kernel.has_offsets && context_.target.is_cpu() && !numbers_.contains(kernel.text)) {
+  if (kernel.has_offsets && context_.backend.traits.shares_offset_kernels &&
+      !numbers_.contains(kernel.text)) {
     Numbered general = renumbered(schedule, context_, Offsets::arguments);
     if (!general_forms_.insert(general.text).second) {
       kernel = std::move(general);

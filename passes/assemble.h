@@ -5,7 +5,8 @@
 #include <unordered_set>
 
 #include "ir/program.h"
-#include "passes/cpu_schedule.h"
+#include "passes/schedule.h"
+#include "passes/sweeps.h"
 
 namespace frit::passes {
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "ir/guards.h"
+#include "passes/backend.h"
 #include "passes/decisions.h"
 #include "passes/estimates.h"
-#include "passes/gpu/long_rows.h"
 
 namespace frit::passes {
 namespace {
@@ -207,9 +207,8 @@ Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& share
   return shared.empty() ? apart::no_common_rows : apart::too_few_rows;
 }
 
-/// Whether the kernel would have too few rows for a GPU's blocks, or too many parameters.
-bool overloads_gpu(const Entry& entry, const Stage& stage, const AxisMap& shared) {
-  constexpr std::size_t most_loads = 400;
+Backend::Fusion fusion_of(const Entry& entry, const Stage& stage, const AxisMap& shared,
+                          std::size_t stage_loads) {
   double rows = 1;
   for (const auto& [axis, outer_axis] : shared) {
     rows *= typical_points({&axis, 1});
@@ -217,8 +216,7 @@ bool overloads_gpu(const Entry& entry, const Stage& stage, const AxisMap& shared
   const bool lengthens_rows =
       shared.size() < std::max(std::get<Group>(entry.operation).outer.size(), stage.axes.size());
   const double row_work = std::max(work_of(stage), entry.work) / rows;
-  return (lengthens_rows && !gpu::has_enough_blocks(rows, row_work)) ||
-         entry.loads.size() + stage.loads().size() > most_loads;
+  return {rows, row_work, lengthens_rows, entry.loads.size() + stage_loads};
 }
 
 class Fuser {
@@ -236,7 +234,8 @@ class Fuser {
     Reason closure = apart::writer_is_routine;
     if (routine.product() != nullptr) {
       // The readers of a CPU's product that has no epilogue already have their reasons.
-      closure = context_.target.is_cpu() ? apart::has_epilogue : apart::writer_is_library;
+      closure =
+          context_.backend.traits.has_epilogues ? apart::has_epilogue : apart::writer_is_library;
     }
     if (context_.decisions != nullptr) {
       context_.decisions->refuse_rest(current_, apart::reader_is_routine);
@@ -367,8 +366,9 @@ class Fuser {
     if (!shared) {
       return apart::has_gaps;
     }
-    if (!context_.target.is_cpu() && overloads_gpu(entry, stage, *shared)) {
-      return apart::overloads_gpu;
+    const Backend::Fusion fusion = fusion_of(entry, stage, *shared, loads.size());
+    if (const Reason objection = context_.backend.objection_to(fusion); !objection.empty()) {
+      return objection;
     }
     if (const Reason objection = objection_to(entry, stage, *shared); !objection.empty()) {
       return objection;
@@ -404,7 +404,7 @@ class Fuser {
   bool absorb(std::size_t source, std::size_t target, const Stage& stage, const AxisMap& shared) {
     Entry& from = entries_[source];
     const Entry& to = entries_[target];
-    if (!context_.target.is_cpu() || from.is_closed() || from.has_consumers ||
+    if (!context_.backend.traits.fuses_producers || from.is_closed() || from.has_consumers ||
         from.rank >= to.rank || from.work * 8 < to.work ||
         from.expressions + to.expressions + stage.expressions().size() > most_expressions) {
       return false;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/dtypes.h"
+#include "passes/backend.h"
 #include "passes/decisions.h"
 #include "passes/elements.h"
 #include "passes/lower_attention.h"
@@ -77,7 +78,7 @@ class Lowering {
     }
     const std::vector<std::size_t> copied = assign_destinations();
     std::vector<Reason> required(graph_.nodes().size());
-    if (context_.target.is_cpu()) {
+    if (context_.backend.traits.has_epilogues) {
       require_epilogue_ends(graph_, required);
     }
     for (const auto& [node, buffer] : assigned_) {

@@ -1,19 +1,16 @@
 #include "passes/pipeline.h"
 
-#include <algorithm>
-
 #include "ir/environment.h"
 #include "ir/verify.h"
 #include "passes/assemble.h"
-#include "passes/cpu_launches.h"
+#include "passes/cpu_backend.h"
 #include "passes/dead_code.h"
 #include "passes/decisions.h"
 #include "passes/decompose.h"
-#include "passes/epilogues.h"
 #include "passes/freeze.h"
 #include "passes/functionalize.h"
 #include "passes/fuse.h"
-#include "passes/gpu/schedule.h"
+#include "passes/gpu/backend.h"
 #include "passes/guard_sizes.h"
 #include "passes/in_place.h"
 #include "passes/lower.h"
@@ -29,37 +26,25 @@ namespace {
 
 ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir::Target& target,
                          const PassObserver& finished, Decisions* decisions = nullptr) {
-  LoopContext context{.target = target, .decisions = decisions};
+  const Backend& backend = target.is_cpu() ? cpu_backend() : gpu::backend();
+  LoopContext context{.target = target, .backend = backend, .decisions = decisions};
   ir::Program program{.boundary = std::move(boundary)};
   KernelTable kernels(program, context);
   std::vector<Operation> operations = lower(graph, program.boundary, context);
   finished("lower", nullptr);
-  // Ahead of fusion, which could bury a pointwise stage in a kernel that is not.
-  if (target.is_cpu()) {
-    operations = attach_epilogues(std::move(operations), target, context, kernels);
-  }
+  backend.before_fusion(operations, kernels, context);
   std::vector<KernelStep> steps = form_kernels(fuse(std::move(operations), context), context);
   // Only now is the order of reads and writes known.
   steps = write_in_place(std::move(steps), context);
   finished("fuse", nullptr);
 
   for (std::size_t number = 0; number < steps.size(); ++number) {
-    KernelStep& step = steps[number];
-    if (!target.is_cpu()) {
-      std::ranges::move(gpu::schedule(std::move(step), kernels, context),
-                        std::back_inserter(program.steps));
-    } else if (auto* kernel = std::get_if<Kernel>(&step)) {
-      add_cpu_launches(std::move(*kernel), kernels, context, program.steps);
-    } else {
-      program.steps.emplace_back(std::get<ir::Routine>(std::move(step)));
-    }
+    backend.schedule(std::move(steps[number]), kernels, context, program.steps);
     if (decisions != nullptr) {
       decisions->works[number].end_step = program.steps.size();
     }
   }
-  if (target.is_cpu()) {
-    join_sibling_products(program.steps, context);
-  }
+  backend.after_scheduling(program.steps, context);
   plan_memory(program, context);
   if (decisions != nullptr) {
     decisions->storages = context.storages;

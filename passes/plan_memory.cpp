@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "ir/fail.h"
+#include "passes/backend.h"
 #include "passes/estimates.h"
 
 namespace frit::passes {
@@ -225,7 +226,7 @@ void assign_slots(const std::vector<Pool>& pools, std::vector<ir::Buffer>& place
 }  // namespace
 
 void plan_memory(ir::Program& program, const LoopContext& context) {
-  const std::int64_t alignment = context.target.is_cpu() ? 64 : 256;
+  const std::int64_t alignment = context.backend.traits.alignment;
   std::vector<ir::Buffer> places;
   std::ranges::transform(context.storages, std::back_inserter(places), &Storage::place);
   const std::vector<Life> lives = lives_in(program, context.storages);

@@ -4,10 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/dtypes.h"
 #include "ir/guards.h"
+#include "passes/backend.h"
 #include "passes/estimates.h"
-#include "passes/gpu/long_rows.h"
 
 namespace frit::passes {
 namespace {
@@ -15,25 +14,6 @@ namespace {
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
-
-/// For each load, its stride along each entry of `index`, or 0 if it has none. The loads that move
-/// along the most axes come first.
-std::vector<std::vector<double>> load_strides(const Shape& index, Expr value) {
-  std::vector<std::vector<double>> all;
-  for (const Expr load : ir::reachable({&value, 1})) {
-    if (load->kind != ir::ExprNode::Kind::load) {
-      continue;
-    }
-    std::vector<double>& strides = all.emplace_back();
-    for (const SymInt& axis : index) {
-      const auto stride = axis.is_constant() ? std::nullopt : interior_stride(load->index, axis);
-      strides.push_back(stride ? std::abs(typical(*stride)) : 0);
-    }
-  }
-  std::ranges::stable_sort(all, {},
-                           [](const auto& strides) { return std::ranges::count(strides, 0); });
-  return all;
-}
 
 struct Split {
   SymInt axis;
@@ -79,37 +59,6 @@ void split_divided_axes(Stage& stage, LoopContext& context) {
   }
 }
 
-/// The most elements that any load passes over in the course of one total.
-double span_of(const Stage& stage) {
-  double span = 0;
-  for (const std::vector<double>& strides : load_strides(stage.ordered, stage.value)) {
-    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
-      span = std::max(span, strides[axis] * typical_points({&stage.ordered[axis], 1}));
-    }
-  }
-  return span;
-}
-
-/// How many steps of the outermost reduced axis make one partial reduction, or none to leave it.
-std::optional<std::int64_t> partial_length(const Stage& stage) {
-  constexpr double partial_work = 16384;
-  constexpr double streams_at_once = 32;
-  constexpr double cached_elements = 262144;
-  const double rows = typical_points(stage.axes);
-  const double length = typical_points(stage.ordered);
-  const double inner = length / typical_points({stage.ordered.data(), 1});
-  const Shape all = stage.all_axes();
-  const bool is_by_columns = contains(stage.axes, all[order_by_loads(all, stage.value).back()]);
-  if (is_by_columns && rows >= 64 && length >= 512 && span_of(stage) > cached_elements) {
-    // Walking down whole columns would fetch a cache line or two from each of thousands of pages.
-    return std::ceil(streams_at_once / inner);
-  }
-  if (!has_enough_parallelism(rows, length)) {
-    return std::ceil(partial_work / inner);
-  }
-  return std::nullopt;
-}
-
 std::vector<Stage> split_reduction(Stage stage, std::int64_t length, LoopContext& context) {
   const SymInt whole = stage.ordered.front();
   const SymInt& extent = ir::extent_of(whole);
@@ -145,41 +94,24 @@ std::vector<Stage> split_reduction(Stage stage, std::int64_t length, LoopContext
   return stages;
 }
 
-/// For a reduction of everything, how many of its axes lead to a row, if it reads a value that was
-/// computed for each row.
-std::optional<std::size_t> row_axis_count(const Stage& stage, const LoopContext& context) {
-  for (const Expr load : stage.axes.empty() ? stage.loads() : std::vector<Expr>()) {
-    const auto moves = [&](const SymInt& axis) { return ir::depends_on(load->index, axis); };
-    const auto row = std::ranges::find_if_not(stage.ordered, moves);
-    const std::span leading(stage.ordered.begin(), row);
-    if (context.storages[load->slot].place.kind != ir::Buffer::Kind::input &&
-        row != stage.ordered.end() && std::none_of(row, stage.ordered.end(), moves) &&
-        typical_points(leading) >= 16) {
-      return leading.size();
+}  // namespace
+
+std::vector<std::vector<double>> load_strides(const Shape& index, Expr value) {
+  std::vector<std::vector<double>> all;
+  for (const Expr load : ir::reachable({&value, 1})) {
+    if (load->kind != ir::ExprNode::Kind::load) {
+      continue;
+    }
+    std::vector<double>& strides = all.emplace_back();
+    for (const SymInt& axis : index) {
+      const auto stride = axis.is_constant() ? std::nullopt : interior_stride(load->index, axis);
+      strides.push_back(stride ? std::abs(typical(*stride)) : 0);
     }
   }
-  return std::nullopt;
+  std::ranges::stable_sort(all, {},
+                           [](const auto& strides) { return std::ranges::count(strides, 0); });
+  return all;
 }
-
-/// Reduces each row first, which can then be done by the kernel that has the row in hand.
-std::vector<Stage> split_by_rows(Stage stage, std::size_t row_axes, LoopContext& context) {
-  const auto row = stage.ordered.begin() + static_cast<std::ptrdiff_t>(row_axes);
-  const Shape sizes = extents_of({stage.ordered.begin(), row});
-  const ir::BufferId partials =
-      context.new_storage(ir::TensorType::contiguous(stage.value->dtype, sizes));
-  Stage total = stage;
-  total.ordered = context.new_index(sizes);
-  total.value = context.element(partials, total.ordered);
-
-  stage.axes.assign(stage.ordered.begin(), row);
-  stage.ordered.erase(stage.ordered.begin(), row);
-  stage.address = context.element(partials, stage.axes);
-  std::vector<Stage> stages = shape_stage(std::move(total), context);
-  stages.insert(stages.begin(), std::move(stage));
-  return stages;
-}
-
-}  // namespace
 
 ir::Axes order_by_loads(const Shape& index, Expr value) {
   const auto loads = load_strides(index, value);
@@ -210,31 +142,28 @@ ir::Axes order_by_loads(const Shape& index, Expr value) {
   return order;
 }
 
-std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {
-  split_divided_axes(stage, context);
-  const bool is_cpu = context.target.is_cpu();
-  if (!is_cpu && (stage.kind == Stage::Kind::scan || stage.position)) {
-    return gpu::split_in_order(std::move(stage), context);
-  }
+bool is_reorderable(const Stage& stage) {
   // An arg-reduction keeps its logical order, in which a later value never wins a tie.
-  if (stage.kind != Stage::Kind::reduce || stage.position || stage.ordered.empty()) {
-    return {std::move(stage)};
-  }
-  // So does a product of floats, a part of which may overflow where the running one does not.
-  if (is_cpu && stage.reduction == ir::Reduction::prod && ir::is_floating(stage.value->dtype)) {
-    return {std::move(stage)};
-  }
+  return stage.kind == Stage::Kind::reduce && !stage.position && !stage.ordered.empty();
+}
+
+void order_reduced_axes(Stage& stage) {
   const Shape reduced = stage.ordered;
   std::ranges::transform(order_by_loads(reduced, stage.value), stage.ordered.begin(),
                          [&](std::int64_t axis) { return reduced[axis]; });
-  if (const auto row_axes = row_axis_count(stage, context); row_axes && is_cpu) {
-    return split_by_rows(std::move(stage), *row_axes, context);
-  }
-  const auto length = is_cpu ? partial_length(stage) : gpu::partial_length(stage);
+}
+
+std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> length,
+                                       LoopContext& context) {
   if (length && typical(ir::extent_of(stage.ordered.front())) > static_cast<double>(*length)) {
     return split_reduction(std::move(stage), *length, context);
   }
   return {std::move(stage)};
+}
+
+std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {
+  split_divided_axes(stage, context);
+  return context.backend.split(std::move(stage), context);
 }
 
 }  // namespace frit::passes

@@ -13,6 +13,7 @@
 
 namespace frit::passes {
 
+class Backend;
 struct Decisions;
 
 /// One loop nest that fills one buffer, before fusion.
@@ -62,6 +63,7 @@ struct LoopContext {
   std::vector<ir::Failure> failures;
   int axis_count = 0;
   ir::Target target;
+  const Backend& backend;
   /// Where the passes note what they decide. Null unless an explanation was asked for.
   Decisions* decisions = nullptr;
 

@@ -7,7 +7,8 @@
 #include <span>
 
 #include "ir/program.h"
-#include "runtime/executable.h"
+#include "runtime/frame.h"
+#include "runtime/machine_code.h"
 
 namespace frit::runtime {
 

@@ -3,8 +3,8 @@
 #include <cstddef>
 
 #include "ir/program.h"
-#include "runtime/executable.h"
 #include "runtime/frame.h"
+#include "runtime/machine_code.h"
 
 namespace frit::runtime {
 

@@ -4,7 +4,6 @@
 #include <limits>
 #include <numbers>
 
-#include "codegen/cpu/compiler.h"
 #include "codegen/cpu/microkernel_writer.h"
 #include "codegen/polynomials.h"
 #include "ir/fail.h"

@@ -2,13 +2,11 @@
 
 #include <string>
 
+#include "codegen/cpu/jit.h"
 #include "ir/program.h"
-#include "ir/target.h"
-#include "runtime/executable.h"
+#include "runtime/machine_code.h"
 
 namespace frit::codegen::cpu {
-
-ir::Target host_target();
 
 /// Finds or generates every kernel of the program. A thread count of 0 stands for OpenMP's own.
 runtime::MachineCode compile(const ir::Program& program, int threads = 0);

@@ -23,7 +23,6 @@
 #include <mutex>
 #include <vector>
 
-#include "codegen/cpu/compiler.h"
 #include "ir/fail.h"
 
 namespace frit::codegen::cpu {

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "ir/target.h"
+
 namespace llvm {
 class LLVMContext;
 class Module;
@@ -58,6 +60,9 @@ std::shared_ptr<const Library> library_for(std::string_view key,
 
 /// How many modules have been through LLVM's code generator in this process.
 std::int64_t modules_generated();
+
+/// The processor that this process runs on.
+ir::Target host_target();
 
 /// All that decides the code of a module but the module: LLVM's version and the processor.
 const std::string& host_description();

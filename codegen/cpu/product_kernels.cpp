@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "codegen/cpu/compiler.h"
 #include "codegen/cpu/microkernel_writer.h"
 #include "ir/dtypes.h"
 #include "ir/fail.h"

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "passes/cpu_schedule.h"
 #include "passes/gpu/thread_plan.h"
+#include "passes/schedule.h"
+#include "passes/sweeps.h"
 
 namespace frit::passes::gpu {
 

@@ -4,8 +4,8 @@
 #include <atomic>
 
 #include "ir/fail.h"
-#include "runtime/executable.h"
 #include "runtime/frame.h"
+#include "runtime/machine_code.h"
 
 namespace frit::runtime::gpu {
 namespace {

@@ -44,6 +44,8 @@ void make_weights(Variant& variant) {
     } else if (input.placeholder) {
       // The names of the user's variables are source text.
       const std::string name = fmt::format("captured{}", rest.size());
+      ir::Graph& graph = variant.traced.graph;
+      graph.set_name(graph.inputs()[*input.placeholder].node, name);
       rest.push_back({.name = name, .placeholder = input.placeholder, .weight = {{name}}});
     }
   }

@@ -1,0 +1,49 @@
+#include "passes/gpu/backend.h"
+
+#include <algorithm>
+
+#include "passes/gpu/long_rows.h"
+#include "passes/gpu/schedule.h"
+#include "passes/stage_axes.h"
+
+namespace frit::passes::gpu {
+namespace {
+
+/// More would pass the limit on the size of a kernel's parameters.
+constexpr std::size_t most_loads = 400;
+
+/// Its kernels keep their offsets, from which they learn how accesses are aligned.
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend() : Backend({.alignment = 256}) {}
+
+  std::vector<Stage> split(Stage stage, LoopContext& context) const override {
+    if (!is_reorderable(stage)) {
+      return split_in_order(std::move(stage), context);
+    }
+    order_reduced_axes(stage);
+    const std::optional<std::int64_t> length = partial_length(stage);
+    return split_into_partials(std::move(stage), length, context);
+  }
+
+  [[nodiscard]] Reason objection_to(const Fusion& fusion) const override {
+    const bool has_few_blocks =
+        fusion.lengthens_rows && !has_enough_blocks(fusion.rows, fusion.row_work);
+    return has_few_blocks || fusion.loads > most_loads ? apart::overloads_gpu : Reason();
+  }
+
+  void schedule(KernelStep step, KernelTable& kernels, LoopContext& context,
+                std::vector<ir::Step>& steps) const override {
+    std::ranges::move(gpu::schedule(std::move(step), kernels, context), std::back_inserter(steps));
+  }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  // Never destroyed, because another thread may be compiling when the process exits.
+  static const auto* const backend = new GpuBackend;
+  return *backend;
+}
+
+}  // namespace frit::passes::gpu

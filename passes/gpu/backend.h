@@ -1,0 +1,9 @@
+#pragma once
+
+#include "passes/backend.h"
+
+namespace frit::passes::gpu {
+
+const Backend& backend();
+
+}  // namespace frit::passes::gpu

@@ -19,7 +19,7 @@ ValueId destination_of(const ir::Graph& graph, ValueId value, const std::vector<
   return value;
 }
 
-std::set<ValueId> written_between(const ir::Graph& graph, const passes::ValueMap<ValueId>& bases,
+std::set<ValueId> written_between(const ir::Graph& graph, const ir::ValueMap<ValueId>& bases,
                                   std::size_t first, std::size_t last) {
   std::set<ValueId> written;
   for (const Node& node : std::span(graph.nodes()).subspan(first, last - first)) {
@@ -123,7 +123,7 @@ Excerpt excerpt_of(const ir::Graph& whole, const std::vector<bool>& kept,
   for (std::uint32_t index = 0; index < kept.size(); ++index) {
     if (kept[index]) {
       const Node& node = whole.nodes()[index];
-      for (const ValueId result : excerpt.graph.add_call(node.call.map(copy_of), node.source)) {
+      for (const ValueId result : excerpt.graph.add_copy(node, copy_of)) {
         copies[{index, result.result}] = result;
       }
     }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/graph_json.h"
-#include "passes/value_map.h"
+#include "ir/value_map.h"
 
 namespace frit::frontend {
 
@@ -40,9 +40,9 @@ class Lifetimes {
 
  private:
   const ir::Graph& graph_;
-  passes::ValueMap<ir::ValueId> bases_;
+  ir::ValueMap<ir::ValueId> bases_;
   std::set<ir::ValueId> written_;
-  passes::ValueMap<std::size_t> last_uses_;
+  ir::ValueMap<std::size_t> last_uses_;
 };
 
 struct Excerpt {

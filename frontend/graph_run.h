@@ -43,7 +43,7 @@ class GraphRun {
   const ir::Graph& graph_;
   const Lifetimes& lifetimes_;
   std::span<const std::int64_t> symbols_;
-  passes::ValueMap<runtime::Array> values_;
+  ir::ValueMap<runtime::Array> values_;
   std::size_t cut_ = 0;
   std::optional<Error> error_;
 };

@@ -8,6 +8,7 @@
 #include "frontend/dispatch.h"
 #include "frontend/trace.h"
 #include "ir/fail.h"
+#include "ir/interpret.h"
 #include "ir/layout.h"
 #include "ir/size_text.h"
 #include "runtime/interrupts.h"
@@ -18,16 +19,6 @@ namespace {
 using ir::SymInt;
 
 /// For each node, the last node that reads one of its results.
-std::vector<std::size_t> last_uses(const ir::Graph& graph) {
-  std::vector<std::size_t> last(graph.nodes().size());
-  for (std::size_t index = 0; index < last.size(); ++index) {
-    for (const ir::ValueId operand : graph.nodes()[index].call.operands) {
-      last[operand.node] = index;
-    }
-  }
-  return last;
-}
-
 /// The values that a call gives to a graph's symbols.
 class Binding {
  public:
@@ -185,31 +176,16 @@ SymInt bound(const SymInt& value, std::span<const SymInt> symbols) {
 std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
                            std::span<const SymInt> symbols) {
   ensure(inputs.size() == graph.inputs().size(), "there is an input for each placeholder");
-  const std::vector<ir::Node>& nodes = graph.nodes();
-  const std::vector<std::size_t> last_use = last_uses(graph);
-  std::vector<std::vector<Tensor>> values(nodes.size());
-  const auto tensor_of = [&](ir::ValueId value) { return values[value.node].at(value.result); };
-
-  std::size_t next_input = 0;
-  runtime::InterruptPoll poll;
-  for (std::size_t index = 0; index + 1 < nodes.size(); ++index) {
-    const ir::Node& node = nodes[index];
-    if (node.kind == ir::Node::Kind::placeholder) {
-      values[index] = {as_declared(inputs[next_input++], node.types.front())};
-      continue;
-    }
-    poll.between_steps();
-    ir::Call<Tensor> call = node.call.map(tensor_of);
+  const auto on_input = [inputs](const ir::Node& node, std::size_t position) {
+    return as_declared(inputs[position], node.types.front());
+  };
+  const auto on_call = [symbols](const ir::Node& node, const ir::Values<Tensor>& values) {
+    ir::Call<Tensor> call = node.call.map(values);
     convert_sizes(call.arguments, [symbols](const SymInt& size) { return bound(size, symbols); });
     const SourceHook hook([&node] { return node.source; });
-    values[index] = dispatch_call(call);
-    for (const ir::ValueId operand : node.call.operands) {
-      if (last_use[operand.node] == index) {
-        values[operand.node].clear();
-      }
-    }
-  }
-  return nodes.back().call.map(tensor_of).operands;
+    return dispatch_call(call);
+  };
+  return ir::interpret<Tensor>(graph, on_input, on_call, ir::Keep::to_last_use);
 }
 
 std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> inputs,

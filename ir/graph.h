@@ -48,6 +48,11 @@ class Graph {
   ValueId add_placeholder(std::string name, TensorType type);
   /// Infers the result types, and raises what eager would.
   std::vector<ValueId> add_call(Call<ValueId> call, std::string source = {});
+  /// A call of another graph, with its operands passed through `moved`.
+  template <class Move>
+  std::vector<ValueId> add_copy(const Node& node, const Move& moved) {
+    return add_call(node.call.map(moved), node.source);
+  }
   void add_output(std::vector<ValueId> values);
   void set_name(std::size_t node, std::string name) { nodes_[node].name = std::move(name); }
   void set_source(std::size_t node, std::string source) { nodes_[node].source = std::move(source); }
@@ -56,6 +61,7 @@ class Graph {
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const std::vector<ValueId>& inputs() const { return inputs_; }
   [[nodiscard]] const std::vector<ValueId>& outputs() const { return nodes_.back().call.operands; }
+  [[nodiscard]] std::size_t position_of(const Node& node) const { return &node - nodes_.data(); }
   [[nodiscard]] const Node& node_of(ValueId value) const { return nodes_[value.node]; }
   [[nodiscard]] const TensorType& type_of(ValueId value) const {
     return node_of(value).types[value.result];

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "ir/interpret.h"
+
 namespace frit::passes {
 namespace {
 
@@ -43,26 +45,9 @@ ir::Graph remove_dead_code(ir::Graph graph) {
     return graph;
   }
   ir::Graph pruned(graph.form());
-  std::vector<std::uint32_t> new_index(live.size());
-  const auto moved = [&](ValueId value) { return ValueId{new_index[value.node], value.result}; };
-  for (std::size_t index = 0; index < live.size(); ++index) {
-    if (!live[index]) {
-      continue;
-    }
-    const Node& node = graph.nodes()[index];
-    new_index[index] = static_cast<std::uint32_t>(pruned.nodes().size());
-    switch (node.kind) {
-      case Node::Kind::placeholder:
-        pruned.add_placeholder(node.name, node.types.front());
-        break;
-      case Node::Kind::call:
-        pruned.add_call(node.call.map(moved), node.source);
-        break;
-      case Node::Kind::output:
-        pruned.add_output(node.call.map(moved).operands);
-        break;
-    }
-  }
+  ir::rewrite(graph, pruned, [&](const Node& node, const ir::Values<ValueId>& values) {
+    return live[graph.position_of(node)] ? pruned.add_copy(node, values) : std::vector<ValueId>();
+  });
   return pruned;
 }
 

@@ -4,6 +4,7 @@
 
 #include "passes/dead_code.h"
 #include "passes/panels.h"
+#include "passes/rewrite.h"
 #include "passes/simplify.h"
 
 namespace frit::passes {
@@ -59,29 +60,18 @@ std::vector<std::optional<double>> find_fixed(const Graph& graph,
 Graph pack_weights(const Graph& graph, const std::vector<bool>& is_frozen,
                    const ir::Target& target) {
   const auto fixed = find_fixed(graph, is_frozen);
-  Graph packed(graph.form());
-  Builder builder(packed, Builder::Mode::decompose, target);
-  std::vector<Value> values;
-  const auto moved = [&](ValueId value) { return values[value.node]; };
-  for (const Node& node : graph.nodes()) {
-    builder.set_source(node.source);
-    if (node.kind == Node::Kind::placeholder) {
-      values.push_back(builder.placeholder(node.name, node.types.front()));
-      continue;
-    }
-    const ir::Call<Value> given = node.call.map(moved);
-    if (node.kind == Node::Kind::output) {
-      packed.add_output(given.map([](const Value& value) { return value.id(); }).operands);
-      break;
-    }
+  const auto pack = [&](Builder& builder, const Node& node, const Values& values) {
+    const ir::Call<Value> given = node.call.map(values);
     const bool packs = given.op->name == "prim.matmul" && given.operands[1].rank() == 2 &&
-                       fixed[node.call.operands[1].node] > 0 && !fixed[values.size()] &&
+                       fixed[node.call.operands[1].node] > 0 && !fixed[graph.position_of(node)] &&
                        ir::example_of(given.operands[1].size(1)) >= fewest_packed_columns;
-    values.push_back(packs ? call("prim.packed_matmul", given.operands[0],
-                                  panels_of(given.operands[1]), given.operands[1].size(1))
-                           : builder.emit(given).front());
-  }
-  return simplify(packed);
+    if (!packs) {
+      return builder.emit(given);
+    }
+    const Value& weight = given.operands[1];
+    return call_many("prim.packed_matmul", given.operands[0], panels_of(weight), weight.size(1));
+  };
+  return simplify(rewrite(graph, target, pack));
 }
 
 enum class Fate : std::uint8_t { setup_only, kept, each_call };
@@ -128,7 +118,7 @@ class Extract {
     const Node& node = whole_.nodes()[id];
     if (node.kind == Node::Kind::call) {
       const auto moved = [this](ValueId value) { return moved_[value.node]; };
-      moved_[id] = graph_.add_call(node.call.map(moved), node.source).front();
+      moved_[id] = graph_.add_copy(node, moved).front();
     }
   }
 

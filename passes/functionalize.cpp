@@ -315,8 +315,8 @@ class Functionalizer {
   }
 
   const Graph& traced_;
-  const ValueMap<ValueId> bases_;
-  ValueMap<Contents> contents_;
+  const ir::ValueMap<ValueId> bases_;
+  ir::ValueMap<Contents> contents_;
   std::map<ValueId, Storage> storages_;
   std::map<ValueId, ValueId> written_;
   std::map<ValueId, std::size_t> input_numbers_;

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "passes/estimates.h"
+#include "passes/rewrite.h"
 #include "passes/simplify.h"
-#include "passes/value.h"
 
 namespace frit::passes {
 namespace {
@@ -24,10 +24,8 @@ using Found = std::optional<ValueId>;
 /// Past this width, two plain products make better use of the caches.
 constexpr double widest_head = 512;
 
-/// Gives the new graph's counterpart of a value of the old one.
-using Mover = std::function<Value(ValueId)>;
 /// Emits what stands for one node.
-using Replacement = std::function<Value(const Mover&)>;
+using Replacement = std::function<Value(const Values&)>;
 
 /// Null unless the value comes from that op.
 const Call* made_by(const Graph& graph, std::string_view op, Found value) {
@@ -46,23 +44,11 @@ void replace_nodes(Graph& graph, const std::function<Replacement(const Node&)>& 
   if (std::ranges::all_of(replacements, std::logical_not())) {
     return;
   }
-  Graph result(graph.form());
-  Builder builder(result, Builder::Mode::decompose);
-  std::vector<Value> values;
-  const Mover moved = [&](ValueId value) { return values[value.node]; };
-  for (const Node& node : graph.nodes()) {
-    builder.set_source(node.source);
-    if (const Replacement& replacement = replacements[values.size()]) {
-      values.push_back(replacement(moved));
-    } else if (node.kind == Node::Kind::placeholder) {
-      values.push_back(builder.placeholder(node.name, node.types.front()));
-    } else if (node.kind == Node::Kind::call) {
-      values.push_back(builder.emit(node.call.map(moved)).front());
-    } else {
-      result.add_output(node.call.map([&](ValueId value) { return moved(value).id(); }).operands);
-    }
-  }
-  graph = simplify(result);
+  const auto replace = [&](Builder& builder, const Node& node, const Values& moved) {
+    const Replacement& replacement = replacements[graph.position_of(node)];
+    return replacement ? std::vector{replacement(moved)} : builder.emit(node.call.map(moved));
+  };
+  graph = simplify(rewrite(graph, {}, replace));
 }
 
 /// The parts of a written-out attention.
@@ -279,7 +265,7 @@ class Matcher {
   Parts parts_;
 };
 
-Value emit_attention(const Parts& parts, const Mover& moved) {
+Value emit_attention(const Parts& parts, const Values& moved) {
   // Products may have flattened the batch, but the scores' own shape is where masks broadcast.
   const auto batched = [&](const Value& x) {
     Shape sizes =
@@ -326,7 +312,7 @@ const Call* repetition_of(const Graph& graph, ValueId value) {
   return repeats_heads ? copies : nullptr;
 }
 
-Value without_repeats(const Call& copies, const Mover& moved) {
+Value without_repeats(const Call& copies, const Values& moved) {
   auto sizes = copies.get<Shape>(1);
   Axes axes = copies.get<Axes>(2);
   for (std::int64_t& axis : axes) {
@@ -343,7 +329,7 @@ Replacement with_shared_heads(const Graph& graph, const Call& attention) {
       !ir::known_equal(keys->get<Shape>(1).end()[-3], values->get<Shape>(1).end()[-3])) {
     return nullptr;
   }
-  return [=](const Mover& moved) {
+  return [=](const Values& moved) {
     ir::Call<Value> shared = attention.map(moved);
     shared.operands[1] = without_repeats(*keys, moved);
     shared.operands[2] = without_repeats(*values, moved);
@@ -366,7 +352,7 @@ Graph recognize_attention(Graph graph) {
     if (!parts) {
       return nullptr;
     }
-    return [parts = *parts, &node](const Mover& moved) {
+    return [parts = *parts, &node](const Values& moved) {
       return reshape(emit_attention(parts, moved), node.types[0].sizes);
     };
   });

@@ -6,6 +6,7 @@
 
 #include "ir/dtypes.h"
 #include "ir/hash.h"
+#include "ir/interpret.h"
 #include "passes/constants.h"
 #include "passes/dead_code.h"
 
@@ -108,20 +109,12 @@ std::optional<double> exact_reciprocal(double divisor, DType dtype) {
 class Simplifier {
  public:
   Graph run(const Graph& input) && {
-    std::vector<std::uint32_t> new_index;
-    const auto moved = [&](ValueId value) { return ValueId{new_index[value.node], 0}; };
-    for (const Node& node : input.nodes()) {
+    ir::rewrite(input, graph_, [this](const Node& node, const ir::Values<ValueId>& values) {
+      ensure(node.call.op->is_primitive() && node.types.size() == 1,
+             "decomposition leaves only primitives, with one result each");
       source_ = node.source;
-      if (node.kind == Node::Kind::placeholder) {
-        new_index.push_back(graph_.add_placeholder(node.name, node.types.front()).node);
-      } else if (node.kind == Node::Kind::call) {
-        ensure(node.call.op->is_primitive() && node.types.size() == 1,
-               "decomposition leaves only primitives, with one result each");
-        new_index.push_back(add(node.call.map(moved)).node);
-      } else {
-        graph_.add_output(node.call.map(moved).operands);
-      }
-    }
+      return std::array{add(node.call.map(values))};
+    });
     return std::move(graph_);
   }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/dtypes.h"
+#include "ir/interpret.h"
 #include "ir/layout.h"
 #include "passes/complex_math.h"
 
@@ -96,28 +97,26 @@ class Splitter {
   explicit Splitter(const ir::Boundary& boundary) : boundary_(boundary) {}
 
   ir::Graph run(const ir::Graph& decomposed) && {
-    std::vector<Parts> parts;
-    const auto parts_of = [&parts](ir::ValueId value) { return parts[value.node]; };
-    for (const Node& node : decomposed.nodes()) {
+    const auto on_input = [this](const Node& node, std::size_t position) {
+      return input(node, position);
+    };
+    const auto on_call = [this](const Node& node, const ir::Values<Parts>& parts) {
       builder_.set_source(node.source);
-      if (node.kind == Node::Kind::placeholder) {
-        parts.push_back(input(node));
-      } else if (node.kind == Node::Kind::call) {
-        parts.push_back(split(node.call.map(parts_of), node.types.front().dtype));
-      } else {
-        output(node.call.map(parts_of).operands);
-      }
-    }
+      return std::array{split(node.call.map(parts), node.types.front().dtype)};
+    };
+    output(ir::interpret<Parts>(decomposed, on_input, on_call));
     return std::move(graph_);
   }
 
  private:
-  Parts input(const Node& node) {
-    const Value stored = builder_.placeholder(node.name, boundary_.inputs[graph_.inputs().size()]);
+  Parts input(const Node& node, std::size_t position) {
+    builder_.set_source({});
+    const Value stored = builder_.placeholder(node.name, boundary_.inputs[position]);
     return ir::is_complex(node.types.front().dtype) ? Parts(unpacked(stored)) : Parts(stored);
   }
 
   void output(const std::vector<Parts>& results) {
+    builder_.set_source({});
     std::vector<ir::ValueId> values;
     values.reserve(results.size());
     for (const Parts& result : results) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/interpret.h"
 #include "ir/layout.h"
 
 namespace frit::passes {
@@ -30,7 +31,7 @@ struct Doubt {
 };
 
 bool choice_could_be_seen(const Graph& graph) {
-  ValueMap<Doubt> doubts(graph);
+  ir::ValueMap<Doubt> doubts(graph);
   for (std::uint32_t index = 0; index + 1 < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     const std::vector<ValueId>& operands = node.call.operands;
@@ -71,7 +72,7 @@ bool choice_could_be_seen(const Graph& graph) {
 }  // namespace
 
 ValueMap<ValueId> find_bases(const Graph& traced) {
-  ValueMap<ValueId> bases(traced);
+  ir::ValueMap<ValueId> bases(traced);
   for (std::uint32_t index = 0; index < traced.nodes().size(); ++index) {
     const Node& node = traced.nodes()[index];
     for (ValueId value{index, 0}; value.result < node.types.size(); ++value.result) {
@@ -87,19 +88,9 @@ std::optional<Graph> with_exact_aliasing(const Graph& traced) {
   }
   const ir::ExactLayouts exact_layouts;
   Graph exact;
-  for (const Node& node : traced.nodes()) {
-    switch (node.kind) {
-      case Node::Kind::placeholder:
-        exact.add_placeholder(node.name, node.types.front());
-        break;
-      case Node::Kind::call:
-        exact.add_call(node.call, node.source);
-        break;
-      case Node::Kind::output:
-        exact.add_output(node.call.operands);
-        break;
-    }
-  }
+  ir::rewrite(traced, exact, [&](const Node& node, const ir::Values<ValueId>& values) {
+    return exact.add_copy(node, values);
+  });
   return exact;
 }
 

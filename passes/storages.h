@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ir/graph.h"
-#include "passes/value_map.h"
+#include "ir/value_map.h"
 
 // Which values of a traced graph share memory.
 namespace frit::passes {

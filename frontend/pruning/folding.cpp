@@ -236,8 +236,8 @@ class Plan {
   const Storages& storages_;
   const Varying& varying_;
   /// By storage.
-  passes::ValueMap<std::optional<ValueId>> origins_;
-  passes::ValueMap<double> costs_;
+  ir::ValueMap<std::optional<ValueId>> origins_;
+  ir::ValueMap<double> costs_;
   std::vector<bool> is_cheaper_unfolded_;
   std::vector<bool> is_kept_;
   std::set<ValueId> needed_;

@@ -235,7 +235,7 @@ class Walk {
   const ir::Graph& graph_;
   Storages storages_;
   /// As traced, where each weight is a base of its own.
-  passes::ValueMap<ValueId> bases_;
+  ir::ValueMap<ValueId> bases_;
   /// By storage.
   std::map<ValueId, Marks> marks_;
   /// By weight.

@@ -8,7 +8,7 @@
 
 #include "frontend/model_file.h"
 #include "ir/interface.h"
-#include "passes/value_map.h"
+#include "ir/value_map.h"
 
 namespace frit::frontend::pruning {
 
@@ -35,7 +35,7 @@ class Rewriter {
  private:
   const ModelFile& old_;
   const ir::Graph& old_graph_;
-  passes::ValueMap<ir::ValueId> values_;
+  ir::ValueMap<ir::ValueId> values_;
   ir::Graph graph_;
   std::vector<std::optional<runtime::Array>> weights_;
   /// For each old placeholder, its position among the new ones.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "frontend/model_file.h"
-#include "passes/value_map.h"
+#include "ir/value_map.h"
 
 namespace frit::frontend::pruning {
 
@@ -35,9 +35,9 @@ class Storages {
  private:
   void join_overlapping_weights(const ModelFile& model);
 
-  passes::ValueMap<ir::ValueId> bases_;
+  ir::ValueMap<ir::ValueId> bases_;
   /// By base.
-  passes::ValueMap<Storage> storages_;
+  ir::ValueMap<Storage> storages_;
   std::vector<bool> is_closed_;
 };
 

@@ -41,6 +41,20 @@ function(frit_add_layer name)
   frit_precompile_standard_headers(frit_${name})
 endfunction()
 
+# Makes the build of each of these layers fail if two of its folders include each other.
+function(frit_check_folders)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/CheckFolders.cmake)
+  foreach(name IN LISTS ARGN)
+    set(stamp ${PROJECT_BINARY_DIR}/layers/${name}.checked)
+    get_target_property(sources frit_${name} SOURCES)
+    add_custom_command(OUTPUT ${stamp}
+      COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/${name} -P ${script}
+      COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
+      DEPENDS ${script} ${sources} COMMENT "Checking the folders of ${name}/" VERBATIM)
+    target_sources(frit_${name} PRIVATE ${stamp})
+  endforeach()
+endfunction()
+
 # `frit` is what users link. `frit_internal` adds the layers' own headers, for tests and tools.
 function(frit_add_library)
   list(TRANSFORM ARGN PREPEND frit_ OUTPUT_VARIABLE layers)

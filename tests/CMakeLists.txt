@@ -69,6 +69,9 @@ endif()
 add_test(NAME exports
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:frit>
           -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
+add_test(NAME folder_cycles
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/package/folder_cycles.cmake)
 add_test(NAME unwinding
   COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:frit>
           -P ${CMAKE_CURRENT_SOURCE_DIR}/package/unwinding.cmake)

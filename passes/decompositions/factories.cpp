@@ -27,8 +27,12 @@ Value arange(const Context& context, const ir::Argument& first,
   const ir::Argument start = end ? first : SymInt(0);
   const DType exact = ir::promote(ir::number_dtype(start), ir::number_dtype(step));
   const Value index = cast(builder.iota(context.result().sizes[0]), exact);
-  const Value offset = index * builder.number(step);
-  return cast(offset + builder.number(start), context.result().dtype);
+  const auto number = [&](const ir::Argument& given) {
+    const auto* real = std::get_if<double>(&given);
+    const bool truncates = real != nullptr && ir::is_integer(context.result().dtype);
+    return builder.number(truncates ? ir::Argument(std::trunc(*real)) : given);
+  };
+  return cast(index * number(step) + number(start), context.result().dtype);
 }
 
 // Each half counts from its own end, so both ends are exact.

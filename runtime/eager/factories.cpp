@@ -61,6 +61,9 @@ void arange(const Array& out, const Argument& first, const std::optional<Argumen
   const Argument start = end ? first : SymInt(0);
   if (std::holds_alternative<SymInt>(start) && std::holds_alternative<SymInt>(step)) {
     count_from(out, value_of<std::int64_t>(start), value_of<std::int64_t>(step));
+  } else if (ir::is_integer(out.dtype)) {
+    // As in PyTorch, the start and the step are truncated, and not each element.
+    count_from(out, std::trunc(value_of<double>(start)), std::trunc(value_of<double>(step)));
   } else {
     count_from(out, value_of<double>(start), value_of<double>(step));
   }

@@ -49,7 +49,8 @@ def adapter(library: str) -> Any:
 
 def run(body: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Every frame of a traced function is above this one."""
-    with adapter("torch").tracing() if "torch" in sys.modules else contextlib.nullcontext():
+    with _ACTIVE.get().torch_modes:
+        enter_torch_modes()
         try:
             return body(*args, **kwargs)
         except ValueError as error:
@@ -57,6 +58,14 @@ def run(body: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
             if type(error) is ValueError and type(error.__cause__) is TraceError:
                 raise error.__cause__.with_traceback(error.__traceback__) from None
             raise
+
+
+def enter_torch_modes() -> None:
+    """Traces PyTorch's calls from now on, if the program has imported it by now."""
+    values = _ACTIVE.get()
+    if "torch" in sys.modules and not values.traces_torch:
+        values.traces_torch = True
+        values.torch_modes.enter_context(adapter("torch").tracing())
 
 
 def untraced() -> contextlib.AbstractContextManager[Any]:

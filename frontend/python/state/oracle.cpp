@@ -25,10 +25,16 @@ Leaves marked_results(const frontend::VariantCache::Match& match) {
   return results;
 }
 
-nb::list list_of(const Leaves& arguments) {
+/// The tensors of which each side of the comparison has a copy.
+nb::list copied_tensors(const frontend::Variant& variant, const Leaves& arguments) {
   nb::list tensors;
-  for (const Tensor& tensor : arguments.tensors) {
-    tensors.append(wrap_tensor(tensor));
+  for (std::size_t input = 0; input < variant.sources.size(); ++input) {
+    const frontend::InputSource& source = variant.sources[input];
+    const bool is_copied = source.argument < variant.signature.own_tensors() ||
+                           std::ranges::count(variant.written_inputs, input) > 0;
+    if (source.kind == frontend::InputSource::Kind::tensor_argument && is_copied) {
+      tensors.append(wrap_tensor(arguments.tensors[source.argument]));
+    }
   }
   return tensors;
 }
@@ -39,7 +45,8 @@ Report compare_with_oracle(const frontend::VariantCache::Match& match, const Lea
                            const std::function<nb::object(const Leaves&)>& outline_of,
                            nb::handle oracle, const Tolerance& tolerance, int threads) {
   const Leaves marked = marked_results(match);
-  oracle.attr("expect")(list_of(arguments), nb::cpp_function([&] { return outline_of(marked); }));
+  oracle.attr("expect")(copied_tensors(*match.variant, arguments),
+                        nb::cpp_function([&] { return outline_of(marked); }));
 
   // NumPy and PyTorch know of no sandbox. With them the function runs on the real memory, in a
   // sandbox that copies nothing, and the oracle then moves what was written to the copies.

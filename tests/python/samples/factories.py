@@ -22,6 +22,7 @@ SAMPLES = [
     Sample("arange", end=5),
     Sample("arange", 7, -3, -2, dtype=torch.int16),
     Sample("arange", 0.5, 3, 0.25),
+    Sample("arange", -2.5, 3, 1.5, dtype=torch.int32),
     Error("arange", 0, 5, 0),
     Error("arange", 0, 5, -1),
     Sample("linspace", -1.0, 2.0, 7),

@@ -1,6 +1,8 @@
 """Draws from NumPy, PyTorch and `random` are the plain function's, or are refused."""
 
 import random
+import subprocess
+import sys
 import time
 import uuid
 
@@ -80,3 +82,13 @@ def test_what_has_no_seed_differs_on_every_call(draw):
 def test_a_draw_that_cannot_be_an_input_is_refused(body):
     with pytest.raises(frit.TraceError):
         frit.compile(body)(ones())
+
+
+def test_pytorch_may_be_imported_first_by_the_traced_function():
+    program = """import frit
+@frit.compile
+def noisy(x):
+    import torch
+    return frit.add(x, torch.randn(2))
+assert noisy(frit.ones(2)).tolist() != noisy(frit.ones(2)).tolist()"""
+    subprocess.run([sys.executable, "-c", program], check=True)

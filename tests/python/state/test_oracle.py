@@ -55,6 +55,10 @@ def test_state_is_compared_and_left_as_it_was(make):
         (lambda state, x: setattr(state, "last", x * tells(x)), "assigned state.last"),
         (lambda state, x: setattr(state, "count", tells(x)), "state.count is 2 in eager, but 3"),
         (lambda state, x: tells(x) == 2 and state.log.append(1), "state.log[0] is 1 in eager"),
+        (
+            lambda state, x: state.total.fill(0) if tells(x) == 2 else state.total,
+            "eager wrote state",
+        ),
         (lambda state, x: np.add(state.total, tells(x), out=state.total), "written state.total"),
         (lambda state, x: tells(x) == 2 and vars(state)["inner"]["a"].fill(0), "eager wrote state"),
     ],

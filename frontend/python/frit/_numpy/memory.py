@@ -9,10 +9,10 @@ Most of NumPy's views are frit's, which need nothing here. Two kinds are not:
 """
 
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from frit._mirror import Mirror
 from frit._numpy.dtypes import Untraceable
 from frit._tensor import Tensor
 
@@ -44,16 +44,6 @@ def holds(claim: Claim) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class Mirror:
-    """A copy that stands for a view."""
-
-    source: "Memory"
-    # These bring the copy up to date before it is read, and the source after the copy is written.
-    load: Callable[[], object]
-    store: Callable[[], object]
-
-
 @dataclass
 class _Relatives:
     """Memories that NumPy may have made one. If the claim holds, frit has chosen as NumPy would."""
@@ -69,12 +59,14 @@ class Memory:
     # That the tensors in this memory have the strides that NumPy's arrays would have.
     layout: Claim = CERTAIN
     mirror: Mirror | None = None
+    # The memory of the array that a mirror is a part of.
+    source: "Memory | None" = None
     relatives: _Relatives | None = None
 
     def relative(self, claim: Claim) -> "Memory":
         """The memory of an array that is a view of this one, or a copy, as NumPy may choose."""
-        if self.mirror is not None:
-            return self.mirror.source.relative(None)
+        if self.source is not None:
+            return self.source.relative(None)
         if self.relatives is None:
             self.relatives = _Relatives()
         other = Memory(claim, relatives=self.relatives)

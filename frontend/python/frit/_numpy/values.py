@@ -11,6 +11,7 @@ import numpy as np
 
 from frit import _core, _ops, _tracing
 from frit._errors import TraceError
+from frit._mirror import Mirror
 from frit._numbers import Size, value_of
 from frit._numpy.dtypes import (
     DType,
@@ -23,7 +24,7 @@ from frit._numpy.dtypes import (
     require_fit,
     weak_type,
 )
-from frit._numpy.memory import CERTAIN, Claim, Memory, Mirror, all_of
+from frit._numpy.memory import CERTAIN, Claim, Memory, all_of
 from frit._tensor import Tensor
 
 HOW_TO_STORE = (
@@ -158,13 +159,11 @@ def mirrored(
     array: TracedArray, read: Callable[[Tensor], Tensor], store: Callable[[Tensor, Tensor], object]
 ) -> TracedArray:
     """A view for which frit has no op. `read` copies it out, and `store` puts it back."""
-    copy = read(array._frit_tensor)
     mirror = Mirror(
-        array._memory,
-        load=lambda: copy.copy_(read(array._frit_tensor)),
-        store=lambda: write(array, lambda tensor: store(tensor, copy)),
+        lambda: array._frit_tensor, read, lambda copy: write(array, lambda base: store(base, copy))
     )
-    return TracedArray(copy, Memory(None, mirror), array._row_major, array._is_writeable)
+    memory = Memory(None, mirror, array._memory)
+    return TracedArray(mirror.copy, memory, array._row_major, array._is_writeable)
 
 
 def row_major_copy(tensor: Tensor) -> Tensor:

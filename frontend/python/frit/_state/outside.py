@@ -171,7 +171,7 @@ class Outside:
         self._replaced: dict[int, tuple[Any, Any]] = {}
         self.builtins = vars(builtins) | {
             "type": _Type,
-            "__import__": self._import,
+            "__import__": functools.partial(self._import, __import__),
             "eval": functools.partial(self._evaluate, eval, "eval"),
             "exec": functools.partial(self._evaluate, exec, "exec"),
             "open": self.replacement(open),
@@ -265,9 +265,7 @@ class Outside:
         if _is_among(real, _GENERATOR_MAKERS):
             return self._generator_maker(real)
         if real is importlib.import_module:
-            return lambda *args, **kwargs: functions.follow_module(
-                self.tracer, real(*args, **kwargs)
-            )
+            return functools.partial(self._import, real)
         if real is os.getenv:
             return lambda *args, **kwargs: self.library_attribute(os, "environ").get(
                 *args, **kwargs
@@ -310,8 +308,10 @@ class Outside:
             self.guard(functools.partial(_file_version, path), f"the file {path}")
         return read(path, *args, **kwargs)
 
-    def _import(self, *args: Any, **kwargs: Any) -> Any:
-        return functions.follow_module(self.tracer, __import__(*args, **kwargs))
+    def _import(self, load: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        module = load(*args, **kwargs)
+        _tracing.enter_torch_modes()
+        return functions.follow_module(self.tracer, module)
 
     def _evaluate(self, run: Callable[..., Any], mode: str, source: Any, *namespaces: Any) -> Any:
         caller = sys._getframe(1)

@@ -1,5 +1,7 @@
 """Where a trace meets real values: arrays that the function makes, and state that it looks into."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from frit import _core, _tracing
@@ -14,6 +16,8 @@ class Values:
 
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
+        self.torch_modes = contextlib.ExitStack()
+        self.traces_torch = False
         # By the identity of the real array, which is held: its last snapshot, and the traced copy.
         self._latest: dict[int, tuple[Any, Tensor, Tensor]] = {}
         self._constants: list[tuple[Tensor, str]] = []
@@ -21,6 +25,8 @@ class Values:
         # Each was read when the trace had so many nodes.
         self._read: list[tuple[Tensor, int, str]] = []
         self._fixed: set[int] = set()
+        # Each raises if the trace, now that it has ended, has lost a write.
+        self.final_checks: list[Callable[[], None]] = []
 
     def constant(self, real: Any) -> Tensor:
         tensor, _ = _tracing.real_tensor(real)
@@ -68,6 +74,8 @@ class Values:
         return values
 
     def refuse_lost_writes(self) -> None:
+        for check in self.final_checks:
+            check()
         is_written_since = self.tracer.trace.is_written_since
         for constant, kind in self._constants:
             if is_written_since(constant, 0):

@@ -177,7 +177,7 @@ def wrapped(call: Call, results: Any) -> Any:
         if not isinstance(result, Tensor):
             return result
         if call.is_view:
-            return StandIn(result, call.tensors[0]._memory, is_local=True)
+            return StandIn(result, call.tensors[0]._mirror, is_local=True)
         if call.arguments.get("stride") and "size" in call.arguments and "layout" in call.arguments:
             result = layouts.with_strides(result, frit_value("", call.arguments["stride"]))
         elif order := call.arguments.get("physical_layout"):

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from frit import Tensor, TraceError, UnsupportedError, _core, _ops, _tracing
+from frit._mirror import Mirror
 from frit._torch.context import setting, untraced
-from frit._torch.memory import Memory, Mirror
 from frit._torch.symbols import is_symbolic, to_torch
 
 NO_MEMORY = "a tensor has no memory while frit.compile traces it"
@@ -32,7 +32,8 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
 
     _frit_library = "torch"
     _traced: Tensor
-    _memory: Memory
+    # Set if it is, or is a view of, a copy that stands for a view.
+    _mirror: Mirror | None
     # Whether PyTorch code made it in this trace. Others' shapes must stay as the caller has them.
     _is_local: bool
     # Set if the real tensor requires a gradient.
@@ -41,7 +42,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
     __torch_function__: Any = torch._C._disabled_torch_function_impl
 
     def __new__(
-        cls, traced: Tensor, memory: Memory | None = None, is_local: bool = False
+        cls, traced: Tensor, mirror: Mirror | None = None, is_local: bool = False
     ) -> "StandIn":
         sizes, strides = traced.shape, traced.stride()
         # PyTorch then asks for the layout whenever it needs it, so reading a size can guard it.
@@ -59,7 +60,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
             storage = stand_in.untyped_storage()
             torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, NO_MEMORY)
         stand_in._traced = traced
-        stand_in._memory = memory or Memory()
+        stand_in._mirror = mirror
         stand_in._is_local = is_local
         return stand_in
 
@@ -107,19 +108,29 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
     @property
     def _frit_tensor(self) -> Tensor:
         self._refuse_gradient()
-        self._memory.refresh()
+        if self._mirror is not None:
+            self._mirror.load()
         return self._traced
 
     def _detached(self) -> "StandIn":
-        return StandIn(self._traced, self._memory, is_local=True)
+        return StandIn(self._traced, self._mirror, is_local=True)
 
     def _frit_written(self) -> None:
-        self._memory.note_write()
+        if self._mirror is not None:
+            self._mirror.store()
 
     def _mirrored(
         self, read: Callable[[Tensor], Tensor], store: Callable[[Tensor, Tensor], object]
     ) -> "StandIn":
-        mirror = Mirror(self._frit_tensor, self._memory, read, store)
+        self._refuse_gradient()
+        # It stays a view of this memory if the name is bound to another.
+        base = self._detached()
+
+        def put_back(copy: Tensor) -> None:
+            store(base._frit_tensor, copy)
+            base._frit_written()
+
+        mirror = Mirror(lambda: base._frit_tensor, read, put_back)
         return StandIn(mirror.copy, mirror, is_local=True)
 
     def _rebind(self, other: "StandIn", cause: str) -> None:
@@ -131,7 +142,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
             )
         with untraced():
             torch._C.TensorBase.data.__set__(self, other)
-        self._traced, self._memory = other._traced, other._memory
+        self._traced, self._mirror = other._traced, other._mirror
 
 
 def from_numpy(stand_in: Any) -> Any:

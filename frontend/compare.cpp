@@ -24,6 +24,9 @@ Reachable reachable_from(const Leaves& arguments, const Variant* variant) {
   if (variant != nullptr) {
     written.insert(variant->written_inputs.begin(), variant->written_inputs.end());
   }
+  // The call's own tensors are the first inputs. State comes in the order of its first use.
+  const std::size_t own_tensors =
+      variant != nullptr ? variant->signature.own_tensors() : arguments.tensors.size();
   Reachable reachable;
   const auto add = [&](std::string name, const Tensor& tensor, std::size_t input) {
     reachable.names.push_back(std::move(name));
@@ -32,17 +35,20 @@ Reachable reachable_from(const Leaves& arguments, const Variant* variant) {
     // A copy of a frozen tensor would hide what has been kept from the original.
     const bool is_frozen =
         variant != nullptr && input < variant->may_freeze.size() && variant->may_freeze[input];
-    if ((input < arguments.tensors.size() && !is_frozen) || written.contains(input)) {
+    if ((input < own_tensors && !is_frozen) || written.contains(input)) {
       reachable.to_copy.push_back(array_of(tensor));
     }
   };
-  for (std::size_t index = 0; index < arguments.tensors.size(); ++index) {
+  for (std::size_t index = 0; index < own_tensors; ++index) {
     add(fmt::format("arg{}", index), arguments.tensors[index], index);
   }
-  for (std::size_t index = 0; variant != nullptr && index < variant->sources.size(); ++index) {
+  for (std::size_t index = own_tensors; variant != nullptr && index < variant->sources.size();
+       ++index) {
     const InputSource& source = variant->sources[index];
     if (source.kind == InputSource::Kind::captured) {
       add(variant->input_name(index), source.captured, index);
+    } else if (source.kind == InputSource::Kind::tensor_argument) {
+      add(variant->input_name(index), arguments.tensors[source.argument], index);
     }
   }
   return reachable;

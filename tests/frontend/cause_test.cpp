@@ -164,7 +164,7 @@ TEST_CASE("cause: the f64 run has the same random numbers, defaults and copies")
 
 TEST_CASE("cause: a stale trace") {
   double gain = 2;
-  const auto scaled = compile([&](const Tensor& x) { return x * gain; });
+  const auto scaled = compile([&](const Tensor& x) { return x * gain; }, {.trace_once = true});
   scaled.prepare(ones({4}));
   gain = 3;
   const Report stale = compare(scaled, ones({4}));

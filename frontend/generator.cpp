@@ -55,7 +55,7 @@ std::atomic<std::uint64_t>& shared_state() {
 }  // namespace
 
 void manual_seed(std::uint64_t seed) {
-  if (frontend::Trace::current() != nullptr) {
+  if (frontend::is_tracing()) {
     fail(
         Error::Kind::trace,
         "manual_seed inside a compiled function would act on its first call only; seed outside it");

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "frontend/access.h"
-#include "frontend/generator.h"
+#include "frontend/dispatch.h"
 #include "frontend/replay.h"
 #include "frontend/trace.h"
 #include "ir/dtypes.h"
@@ -326,8 +326,7 @@ Leaves ModelState::replay(const Leaves& given) const {
   for (const Input& input : saved.interface->inputs) {
     const std::size_t place = input.placeholder.value_or(0);
     if (input.is_random_key) {
-      inputs[place] =
-          trace != nullptr ? trace->add_random_key() : frontend::number_of(frontend::next_key());
+      inputs[place] = frontend::random_key();
     } else if (input.weight && weights_[place].defined()) {
       inputs[place] = named(weights_[place], input.name);
     }

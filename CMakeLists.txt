@@ -23,10 +23,10 @@ frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm frit_xxhash)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_dlpack
   EXCLUDE cli python)
 frit_check_folders(ir passes runtime codegen)
-# See runtime/fork.cpp.
+# See runtime/core/fork.cpp.
 target_link_options(frit_runtime INTERFACE
   LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
-# See runtime/exit.cpp.
+# See runtime/core/exit.cpp.
 target_link_options(frit_runtime INTERFACE LINKER:--wrap=__cxa_atexit,-z,nodelete)
 frit_embed_page(frit_frontend)
 frit_add_library(ir passes runtime codegen frontend)

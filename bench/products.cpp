@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "codegen/cpu/product_kernels.h"
-#include "runtime/threads.h"
+#include "codegen/cpu/microkernels/product_kernels.h"
+#include "runtime/core/threads.h"
 
 namespace frit::bench {
 namespace {

@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 
 namespace frit::codegen {
 namespace {

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/boundary.h"
-#include "ir/graph.h"
-#include "ir/program.h"
-#include "ir/target.h"
+#include "ir/base/target.h"
+#include "ir/graph/graph.h"
+#include "ir/program/boundary.h"
+#include "ir/program/program.h"
 
 namespace frit::passes {
 

@@ -1,7 +1,7 @@
-"""Fits the polynomials of codegen/vector_math.cpp.
+"""Fits the polynomials of codegen/math/vector_math.cpp.
 
-    python tools/fit_polynomials.py > codegen/polynomials.h
-    clang-format -i codegen/polynomials.h
+    python tools/fit_polynomials.py > codegen/math/polynomials.h
+    clang-format -i codegen/math/polynomials.h
 
 Then check every input, with FRIT_MATH_STRIDE=1 test_codegen -sf='*vector_math*'.
 """

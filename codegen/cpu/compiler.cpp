@@ -6,14 +6,14 @@
 #include <future>
 #include <limits>
 
-#include "codegen/cpu/attention_kernels.h"
-#include "codegen/cpu/jit.h"
-#include "codegen/cpu/kernel.h"
-#include "codegen/cpu/product_kernels.h"
-#include "ir/environment.h"
-#include "runtime/fork.h"
-#include "runtime/interrupts.h"
-#include "runtime/threads.h"
+#include "codegen/cpu/emit/kernel.h"
+#include "codegen/cpu/jit/jit.h"
+#include "codegen/cpu/microkernels/attention_kernels.h"
+#include "codegen/cpu/microkernels/product_kernels.h"
+#include "ir/base/environment.h"
+#include "runtime/core/fork.h"
+#include "runtime/core/interrupts.h"
+#include "runtime/core/threads.h"
 
 namespace frit::codegen::cpu {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "codegen/cpu/jit.h"
-#include "ir/program.h"
-#include "runtime/machine_code.h"
+#include "codegen/cpu/jit/jit.h"
+#include "ir/program/program.h"
+#include "runtime/core/machine_code.h"
 
 namespace frit::codegen::cpu {
 

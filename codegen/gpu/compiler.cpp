@@ -10,8 +10,8 @@
 #include <memory>
 
 #include "codegen/disk_cache.h"
-#include "ir/environment.h"
-#include "ir/fail.h"
+#include "ir/base/environment.h"
+#include "ir/base/fail.h"
 #include "runtime/gpu/shared_library.h"
 
 namespace frit::codegen::gpu {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/program.h"
-#include "ir/target.h"
+#include "ir/base/target.h"
+#include "ir/program/program.h"
 
 namespace frit::codegen::gpu {
 

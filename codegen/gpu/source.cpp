@@ -9,9 +9,9 @@
 #include "codegen/gpu/compiler.h"
 #include "codegen/gpu/device_library.h"
 #include "codegen/gpu/memory.h"
-#include "ir/combine.h"
-#include "ir/environment.h"
-#include "ir/fail.h"
+#include "ir/base/environment.h"
+#include "ir/base/fail.h"
+#include "ir/program/combine.h"
 
 namespace frit::codegen::gpu {
 namespace {

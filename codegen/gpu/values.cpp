@@ -4,9 +4,9 @@
 
 #include <cmath>
 
-#include "codegen/vector_math.h"
-#include "ir/dtypes.h"
-#include "ir/fail.h"
+#include "codegen/math/vector_math.h"
+#include "ir/base/dtypes.h"
+#include "ir/base/fail.h"
 
 namespace frit::codegen::gpu {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/loops.h"
+#include "ir/program/loops.h"
 
 namespace frit::codegen::gpu {
 

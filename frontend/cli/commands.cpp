@@ -10,8 +10,8 @@
 
 #include "frontend/cli/inputs.h"
 #include "frontend/cli/progress.h"
-#include "runtime/file.h"
-#include "runtime/file_kinds.h"
+#include "runtime/io/file.h"
+#include "runtime/io/file_kinds.h"
 
 namespace frit::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/model_file.h"
+#include "frontend/model/model_file.h"
 
 namespace frit::cli {
 

@@ -11,10 +11,10 @@
 #include "frontend/cli/inputs.h"
 #include "frontend/cli/minimize.h"
 #include "frontend/cli/progress.h"
-#include "frontend/compare.h"
-#include "frontend/compare_values.h"
-#include "frontend/graph_run.h"
-#include "ir/layout.h"
+#include "frontend/compare/compare.h"
+#include "frontend/compare/compare_values.h"
+#include "frontend/compare/graph_run.h"
+#include "ir/types/layout.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::cli {

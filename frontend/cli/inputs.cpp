@@ -8,11 +8,11 @@
 #include <complex>
 #include <random>
 
-#include "frontend/access.h"
-#include "frontend/sandbox.h"
-#include "ir/dtypes.h"
-#include "ir/json.h"
-#include "ir/node_text.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/sandbox.h"
+#include "ir/base/dtypes.h"
+#include "ir/format/json.h"
+#include "ir/format/node_text.h"
 
 namespace frit::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/model.h"
+#include "frontend/model/model.h"
 
 namespace frit::cli {
 

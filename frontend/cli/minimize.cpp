@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "frontend/graph_run.h"
+#include "frontend/compare/graph_run.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::cli {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "frontend/reproducer.h"
+#include "frontend/compare/reproducer.h"
 
 namespace frit::cli {
 

@@ -8,11 +8,11 @@
 #include <set>
 
 #include "codegen/cpu/compiler.h"
-#include "frontend/dump.h"
-#include "frontend/gpu_code.h"
-#include "ir/fail.h"
-#include "passes/decisions.h"
-#include "passes/panels.h"
+#include "frontend/compile/gpu_code.h"
+#include "frontend/explain/dump.h"
+#include "ir/base/fail.h"
+#include "passes/decompositions/panels.h"
+#include "passes/loops/decisions.h"
 #include "passes/pipeline.h"
 
 namespace frit::frontend {

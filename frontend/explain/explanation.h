@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/variant.h"
-#include "passes/reasons.h"
+#include "frontend/compile/variant.h"
+#include "passes/loops/reasons.h"
 
 namespace frit::frontend {
 

@@ -8,12 +8,12 @@
 #include <unordered_map>
 
 #include "codegen/cpu/compiler.h"
-#include "frontend/dump.h"
+#include "frontend/compile/gpu_code.h"
+#include "frontend/explain/dump.h"
 #include "frontend/explain/profiler.h"
-#include "frontend/gpu_code.h"
-#include "ir/json.h"
-#include "ir/loops.h"
-#include "ir/node_text.h"
+#include "ir/format/json.h"
+#include "ir/format/node_text.h"
+#include "ir/program/loops.h"
 
 namespace frit::frontend {
 namespace {

@@ -9,11 +9,11 @@
 #include <ostream>
 #include <utility>
 
-#include "frontend/access.h"
-#include "frontend/compare.h"
-#include "frontend/devices.h"
-#include "frontend/sandbox.h"
-#include "ir/fail.h"
+#include "frontend/compare/compare.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/devices.h"
+#include "frontend/trace/sandbox.h"
+#include "ir/base/fail.h"
 
 namespace frit::frontend {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "frontend/compile/variant_cache.h"
 #include "frontend/explain/explanation.h"
 #include "frontend/explain/page.h"
 #include "frontend/explain/timings.h"
-#include "frontend/variant_cache.h"
 
 namespace frit::frontend {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/fork.h"
+#include "runtime/core/fork.h"
 
 namespace frit::frontend {
 

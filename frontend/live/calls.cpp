@@ -8,12 +8,12 @@
 #include <optional>
 #include <utility>
 
-#include "frontend/compare.h"
+#include "frontend/compare/compare.h"
 #include "frontend/explain/profiler.h"
-#include "frontend/generator.h"
 #include "frontend/live/journal.h"
 #include "frontend/live/recorder.h"
-#include "ir/fail.h"
+#include "frontend/trace/generator.h"
+#include "ir/base/fail.h"
 
 namespace frit {
 namespace {

@@ -7,9 +7,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "frontend/access.h"
 #include "frontend/live/script.h"
-#include "ir/hash.h"
+#include "frontend/tensor/access.h"
+#include "ir/base/hash.h"
 
 namespace frit::frontend::live {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <span>
 
+#include "frontend/compile/variant_cache.h"
 #include "frontend/live/tape.h"
-#include "frontend/variant_cache.h"
 
 namespace frit::frontend::live {
 

@@ -5,10 +5,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "frontend/generator.h"
 #include "frontend/live/compile_tape.h"
 #include "frontend/live/recorder.h"
-#include "frontend/sandbox.h"
+#include "frontend/trace/generator.h"
+#include "frontend/trace/sandbox.h"
 
 namespace frit::frontend::live {
 

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <ranges>
 
-#include "frontend/access.h"
-#include "runtime/fork.h"
+#include "frontend/tensor/access.h"
+#include "runtime/core/fork.h"
 
 namespace frit {
 namespace {

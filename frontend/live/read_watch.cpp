@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <string_view>
 
-#include "frontend/access.h"
-#include "frontend/snapshots.h"
-#include "ir/fail.h"
-#include "ir/hash.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/snapshots.h"
+#include "ir/base/fail.h"
+#include "ir/base/hash.h"
 
 namespace frit::frontend::live {
 namespace {

@@ -6,8 +6,8 @@
 #include <bit>
 #include <utility>
 
-#include "frontend/devices.h"
-#include "ir/fail.h"
+#include "frontend/tensor/devices.h"
+#include "ir/base/fail.h"
 
 namespace frit::frontend::live {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <span>
 
-#include "frontend/access.h"
+#include "frontend/tensor/access.h"
 
 namespace frit::frontend::live {
 namespace {

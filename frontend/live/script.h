@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "frontend/compile/variant_cache.h"
 #include "frontend/live/tape.h"
-#include "frontend/variant_cache.h"
 
 namespace frit::frontend::live {
 

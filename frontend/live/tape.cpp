@@ -4,9 +4,9 @@
 #include <bit>
 #include <utility>
 
-#include "frontend/access.h"
-#include "frontend/devices.h"
-#include "frontend/dispatch.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/devices.h"
+#include "frontend/trace/dispatch.h"
 
 namespace frit::frontend::live {
 namespace {

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/call.h"
+#include "ir/ops/call.h"
 
 namespace frit::frontend::live {
 

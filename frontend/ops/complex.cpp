@@ -1,7 +1,7 @@
 #include <frit/ops/complex.h>
 
-#include "frontend/access.h"
-#include "frontend/dispatch.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/dispatch.h"
 
 namespace frit {
 

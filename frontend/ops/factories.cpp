@@ -1,7 +1,7 @@
 #include <frit/ops/factories.h>
 
-#include "frontend/devices.h"
-#include "frontend/dispatch.h"
+#include "frontend/tensor/devices.h"
+#include "frontend/trace/dispatch.h"
 
 namespace frit {
 namespace {

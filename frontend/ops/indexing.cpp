@@ -1,6 +1,6 @@
 #include <frit/ops/indexing.h>
 
-#include "frontend/dispatch.h"
+#include "frontend/trace/dispatch.h"
 
 namespace frit {
 

@@ -1,7 +1,7 @@
 #include <frit/ops/pointwise.h>
 
-#include "frontend/dispatch.h"
-#include "ir/promotion.h"
+#include "frontend/trace/dispatch.h"
+#include "ir/ops/promotion.h"
 
 namespace frit {
 namespace {

@@ -1,6 +1,6 @@
 #include <frit/ops/views.h>
 
-#include "frontend/dispatch.h"
+#include "frontend/trace/dispatch.h"
 
 namespace frit {
 

@@ -1,6 +1,6 @@
 #include <frit/ops/windows.h>
 
-#include "frontend/dispatch.h"
+#include "frontend/trace/dispatch.h"
 
 namespace frit {
 namespace {

@@ -1,10 +1,10 @@
 #include "frontend/python/dlpack.h"
 
-#include "frontend/access.h"
-#include "frontend/dlpack.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/dlpack.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

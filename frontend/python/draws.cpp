@@ -4,10 +4,10 @@
 
 #include <nanobind/stl/string.h>
 
-#include "frontend/access.h"
-#include "frontend/dispatch.h"
 #include "frontend/python/values.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/dispatch.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

@@ -9,10 +9,10 @@
 
 #include <array>
 
-#include "frontend/compare.h"
+#include "frontend/compare/compare.h"
+#include "frontend/model/save.h"
 #include "frontend/python/trees.h"
-#include "frontend/sandbox.h"
-#include "frontend/save.h"
+#include "frontend/trace/sandbox.h"
 
 namespace frit::python {
 namespace {

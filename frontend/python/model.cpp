@@ -1,7 +1,7 @@
 // Saving and loading. Python takes nested values apart and puts them together; what crosses here is
 // flat inputs by name, and results as trees of (name, kind, content).
 
-#include "frontend/model.h"
+#include "frontend/model/model.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -11,8 +11,8 @@
 #include <algorithm>
 #include <array>
 
+#include "frontend/model/save.h"
 #include "frontend/python/values.h"
-#include "frontend/save.h"
 
 namespace frit::python {
 namespace {

@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/access.h"
-#include "ir/dtypes.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "ir/base/dtypes.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

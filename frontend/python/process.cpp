@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
-#include "runtime/interrupts.h"
+#include "runtime/core/interrupts.h"
 
 namespace frit::python {
 namespace {

@@ -9,12 +9,12 @@
 #include <array>
 #include <sstream>
 
-#include "frontend/access.h"
-#include "frontend/compare_values.h"
+#include "frontend/compare/compare_values.h"
 #include "frontend/explain/page.h"
 #include "frontend/explain/profiler.h"
 #include "frontend/python/values.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

@@ -7,13 +7,13 @@
 #include <array>
 #include <utility>
 
-#include "frontend/access.h"
-#include "frontend/dlpack.h"
-#include "frontend/gpu_eager.h"
+#include "frontend/compile/gpu_eager.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
-#include "ir/dtypes.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/dlpack.h"
+#include "ir/base/dtypes.h"
+#include "ir/base/fail.h"
 #include "runtime/eager/elements.h"
 #include "runtime/gpu/allocator.h"
 

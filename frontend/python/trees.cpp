@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "frontend/python/foreign.h"
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "frontend/access.h"
 #include "frontend/python/dlpack.h"
 #include "frontend/python/foreign.h"
-#include "frontend/sandbox.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/sandbox.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

@@ -13,7 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "frontend/trace.h"
+#include "frontend/trace/trace.h"
 
 namespace frit::python {
 

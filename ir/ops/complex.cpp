@@ -1,12 +1,12 @@
 // The views between complex numbers and their parts. The pointwise ops on them are with the others.
 
-#include "ir/call.h"
-#include "ir/dtypes.h"
-#include "ir/layout.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/call.h"
+#include "ir/ops/names.h"
+#include "ir/ops/promotion.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/views.h"
-#include "ir/promotion.h"
+#include "ir/types/layout.h"
 
 namespace frit::ir {
 namespace {

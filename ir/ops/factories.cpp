@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/call.h"
-#include "ir/dtypes.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/call.h"
+#include "ir/ops/names.h"
+#include "ir/ops/promotion.h"
 #include "ir/ops/rows.h"
-#include "ir/promotion.h"
 
 namespace frit::ir {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/tensor_type.h"
+#include "ir/types/tensor_type.h"
 
 namespace frit::ir {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ir/call.h"
-#include "ir/dtypes.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/call.h"
+#include "ir/ops/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 

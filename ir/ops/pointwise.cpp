@@ -6,10 +6,10 @@
 #include <array>
 #include <unordered_map>
 
-#include "ir/dtypes.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/names.h"
+#include "ir/ops/promotion.h"
 #include "ir/ops/rows.h"
-#include "ir/promotion.h"
 
 namespace frit::ir {
 namespace {

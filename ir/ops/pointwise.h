@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ir/call.h"
-#include "ir/promotion.h"
+#include "ir/ops/call.h"
+#include "ir/ops/promotion.h"
 
 namespace frit::ir {
 

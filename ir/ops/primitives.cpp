@@ -1,7 +1,7 @@
 // The ops that decomposition leaves and lowering accepts. They neither promote nor broadcast.
 
-#include "ir/call.h"
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/call.h"
 #include "ir/ops/rows.h"
 
 namespace frit::ir {

@@ -1,10 +1,10 @@
 // Random ops. Each element is a pure function of the key and of its logical position.
 
-#include "ir/call.h"
-#include "ir/dtypes.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/call.h"
+#include "ir/ops/names.h"
+#include "ir/ops/promotion.h"
 #include "ir/ops/rows.h"
-#include "ir/promotion.h"
 
 namespace frit::ir {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/tensor_type.h"
+#include "ir/types/tensor_type.h"
 
 // What the rules of ops over rows share with their decompositions and eager kernels.
 namespace frit::ir {

@@ -6,12 +6,12 @@
 #include <array>
 #include <cmath>
 
-#include "ir/dtypes.h"
-#include "ir/layout.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/windows.h"
+#include "ir/types/layout.h"
 
 namespace frit::ir {
 namespace {

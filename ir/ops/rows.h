@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/op.h"
+#include "ir/ops/op.h"
 
 // The op table, one family a file.
 namespace frit::ir {

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/dtypes.h"
-#include "ir/layout.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/indexing.h"
+#include "ir/ops/names.h"
+#include "ir/ops/promotion.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
-#include "ir/promotion.h"
+#include "ir/types/layout.h"
 
 namespace frit::ir {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/call.h"
+#include "ir/ops/call.h"
 #include "ir/ops/indexing.h"
 
 // How the arguments of scatters are read, for their rules, decompositions and eager kernels.

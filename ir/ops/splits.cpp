@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/call.h"
-#include "ir/names.h"
+#include "ir/ops/call.h"
+#include "ir/ops/names.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/views.h"
 

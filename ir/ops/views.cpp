@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/call.h"
-#include "ir/layout.h"
-#include "ir/names.h"
+#include "ir/ops/call.h"
+#include "ir/ops/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
-#include "ir/reshape_groups.h"
+#include "ir/types/layout.h"
+#include "ir/types/reshape_groups.h"
 
 namespace frit::ir {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/tensor_type.h"
+#include "ir/types/tensor_type.h"
 
 // How the arguments of views and splits are read. Their rules and decompositions both use these.
 namespace frit::ir {

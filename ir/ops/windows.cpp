@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/dtypes.h"
-#include "ir/layout.h"
-#include "ir/names.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
+#include "ir/types/layout.h"
 
 namespace frit::ir {
 namespace {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/call.h"
-#include "ir/window.h"
+#include "ir/ops/call.h"
+#include "ir/types/window.h"
 
 // The geometry of pooling and convolution, which their rules, decompositions and kernels share.
 namespace frit::ir {

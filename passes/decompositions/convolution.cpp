@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/windows.h"
+#include "passes/decompositions/panels.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/sliding.h"
 #include "passes/decompositions/table.h"
-#include "passes/panels.h"
 
 namespace frit::passes {
 namespace {

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "ir/dtypes.h"
-#include "ir/promotion.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/promotion.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {

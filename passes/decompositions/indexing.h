@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/ops/indexing.h"
-#include "passes/value.h"
+#include "passes/decompositions/value.h"
 
 // What the ops that read at indices share with those that write there.
 namespace frit::passes {

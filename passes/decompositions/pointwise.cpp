@@ -5,7 +5,7 @@
 #include <limits>
 #include <numbers>
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {

@@ -2,11 +2,11 @@
 
 #include <limits>
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
+#include "passes/decompositions/panels.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"
-#include "passes/panels.h"
 
 namespace frit::passes {
 namespace {

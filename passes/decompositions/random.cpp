@@ -5,10 +5,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/dtypes.h"
-#include "ir/guards.h"
-#include "ir/layout.h"
-#include "ir/promotion.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/promotion.h"
+#include "ir/sizes/guards.h"
+#include "ir/types/layout.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
 #include "passes/decompositions/table.h"
 

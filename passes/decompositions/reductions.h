@@ -3,8 +3,8 @@
 #include <string_view>
 
 #include "ir/ops/indexing.h"
-#include "ir/primitive.h"
-#include "passes/value.h"
+#include "ir/ops/primitive.h"
+#include "passes/decompositions/value.h"
 
 // Pieces that the reductions, norms, indexing ops and products have in common.
 namespace frit::passes {

@@ -2,7 +2,7 @@
 
 #include "ir/ops/resampling.h"
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"

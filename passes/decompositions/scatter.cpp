@@ -2,7 +2,7 @@
 
 #include "ir/ops/scatter.h"
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/reductions.h"

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ir/window.h"
-#include "passes/value.h"
+#include "ir/types/window.h"
+#include "passes/decompositions/value.h"
 
 // Pieces that pooling and convolution have in common. The windows move along the last axes.
 namespace frit::passes {

@@ -4,9 +4,9 @@
 #include <array>
 #include <unordered_map>
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/pointwise.h"
-#include "ir/promotion.h"
+#include "ir/ops/promotion.h"
 
 namespace frit::passes {
 namespace {

@@ -4,8 +4,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "ir/promotion.h"
-#include "passes/value.h"
+#include "ir/ops/promotion.h"
+#include "passes/decompositions/value.h"
 
 namespace frit::passes {
 

@@ -2,7 +2,7 @@
 
 #include "ir/ops/views.h"
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/sliding.h"

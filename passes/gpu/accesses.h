@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "passes/sweeps.h"
+#include "passes/loops/sweeps.h"
 
 // Small things that the GPU schedules share.
 namespace frit::passes::gpu {

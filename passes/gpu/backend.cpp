@@ -4,7 +4,7 @@
 
 #include "passes/gpu/long_rows.h"
 #include "passes/gpu/schedule.h"
-#include "passes/stage_axes.h"
+#include "passes/loops/stage_axes.h"
 
 namespace frit::passes::gpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/backend.h"
+#include "passes/loops/backend.h"
 
 namespace frit::passes::gpu {
 

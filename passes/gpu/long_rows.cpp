@@ -3,10 +3,10 @@
 #include <bit>
 #include <cmath>
 
-#include "ir/combine.h"
-#include "passes/estimates.h"
+#include "ir/program/combine.h"
 #include "passes/gpu/accesses.h"
-#include "passes/stage_axes.h"
+#include "passes/loops/estimates.h"
+#include "passes/loops/stage_axes.h"
 
 namespace frit::passes::gpu {
 namespace {

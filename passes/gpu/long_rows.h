@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "passes/stages.h"
+#include "passes/loops/stages.h"
 
 // A block takes a whole row, so a few long rows must be cut into parts to fill a GPU.
 namespace frit::passes::gpu {

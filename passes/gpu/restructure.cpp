@@ -3,10 +3,10 @@
 #include <cmath>
 #include <ranges>
 
-#include "ir/combine.h"
-#include "ir/guards.h"
-#include "passes/estimates.h"
+#include "ir/program/combine.h"
+#include "ir/sizes/guards.h"
 #include "passes/gpu/accesses.h"
+#include "passes/loops/estimates.h"
 
 namespace frit::passes::gpu {
 namespace {

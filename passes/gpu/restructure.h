@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "passes/sweeps.h"
+#include "passes/loops/sweeps.h"
 
 // Rewrites of a kernel into one that suits a GPU, before any thread is given work.
 namespace frit::passes::gpu {

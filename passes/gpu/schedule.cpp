@@ -1,9 +1,9 @@
 #include "passes/gpu/schedule.h"
 
-#include "passes/coalesce.h"
 #include "passes/gpu/restructure.h"
 #include "passes/gpu/sort.h"
 #include "passes/gpu/thread_code.h"
+#include "passes/loops/coalesce.h"
 
 namespace frit::passes::gpu {
 

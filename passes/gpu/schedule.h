@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "passes/assemble.h"
+#include "passes/loops/assemble.h"
 
 namespace frit::passes::gpu {
 

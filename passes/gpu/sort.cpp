@@ -3,9 +3,9 @@
 #include <array>
 #include <bit>
 
-#include "passes/estimates.h"
 #include "passes/gpu/accesses.h"
 #include "passes/gpu/schedule.h"
+#include "passes/loops/estimates.h"
 
 namespace frit::passes::gpu {
 namespace {

@@ -5,9 +5,9 @@
 #include <numeric>
 #include <set>
 
-#include "ir/accesses.h"
-#include "ir/combine.h"
-#include "ir/fail.h"
+#include "ir/base/fail.h"
+#include "ir/program/accesses.h"
+#include "ir/program/combine.h"
 #include "passes/gpu/accesses.h"
 
 namespace frit::passes::gpu {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "passes/gpu/thread_plan.h"
-#include "passes/schedule.h"
-#include "passes/sweeps.h"
+#include "passes/loops/schedule.h"
+#include "passes/loops/sweeps.h"
 
 namespace frit::passes::gpu {
 

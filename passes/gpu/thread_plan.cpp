@@ -3,9 +3,9 @@
 #include <bit>
 #include <cmath>
 
-#include "passes/estimates.h"
 #include "passes/gpu/accesses.h"
 #include "passes/gpu/restructure.h"
+#include "passes/loops/estimates.h"
 
 namespace frit::passes::gpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "passes/sweeps.h"
+#include "passes/loops/sweeps.h"
 
 namespace frit::passes::gpu {
 

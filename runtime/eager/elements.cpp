@@ -7,7 +7,7 @@
 #include <cstring>
 #include <limits>
 
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 
 namespace frit::runtime::eager {
 namespace {

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "ir/dtypes.h"
-#include "runtime/array.h"
+#include "ir/base/dtypes.h"
+#include "runtime/core/array.h"
 
 // Moves elements between arrays, of any dtype and layout, and the few wide types in which kernels
 // compute: std::int64_t, std::uint64_t, float, double and Complex. Every conversion is that of

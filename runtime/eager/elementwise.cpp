@@ -4,7 +4,7 @@
 #include <concepts>
 
 #include "ir/ops/pointwise.h"
-#include "ir/promotion.h"
+#include "ir/ops/promotion.h"
 
 namespace frit::runtime::eager {
 namespace {

@@ -4,8 +4,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "ir/call.h"
-#include "ir/promotion.h"
+#include "ir/ops/call.h"
+#include "ir/ops/promotion.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::runtime::eager {

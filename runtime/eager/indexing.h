@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/call.h"
+#include "ir/ops/call.h"
 #include "ir/ops/indexing.h"
-#include "runtime/array.h"
+#include "runtime/core/array.h"
 
 // What the kernels that read at indices share with those that write there.
 namespace frit::runtime::eager {

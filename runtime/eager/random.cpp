@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/layout.h"
-#include "ir/promotion.h"
+#include "ir/ops/promotion.h"
+#include "ir/types/layout.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/table.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 #include "ir/ops/reductions.h"
 
 namespace frit::runtime::eager {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "ir/call.h"
-#include "ir/graph.h"
-#include "runtime/array.h"
+#include "ir/graph/graph.h"
+#include "ir/ops/call.h"
+#include "runtime/core/array.h"
 
 namespace frit::runtime::eager {
 

@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/call.h"
-#include "runtime/array.h"
+#include "ir/ops/call.h"
+#include "runtime/core/array.h"
 
 namespace frit::runtime::eager {
 

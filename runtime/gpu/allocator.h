@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/array.h"
+#include "runtime/core/array.h"
 #include "runtime/gpu/driver.h"
 
 namespace frit::runtime::gpu {

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "ir/fail.h"
-#include "runtime/allocator.h"
+#include "ir/base/fail.h"
+#include "runtime/core/allocator.h"
 #include "runtime/gpu/vendor.h"
 
 namespace frit::runtime::gpu {

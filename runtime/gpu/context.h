@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/frame.h"
+#include "runtime/core/frame.h"
 #include "runtime/gpu/allocator.h"
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/pinned.h"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 
 namespace frit::runtime::gpu {
 namespace {

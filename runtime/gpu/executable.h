@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/program.h"
-#include "runtime/frame.h"
+#include "ir/program/program.h"
+#include "runtime/core/frame.h"
 #include "runtime/gpu/product.h"
 #include "runtime/gpu/replays.h"
 

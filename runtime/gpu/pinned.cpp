@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <atomic>
 
-#include "ir/fail.h"
-#include "runtime/frame.h"
-#include "runtime/machine_code.h"
+#include "ir/base/fail.h"
+#include "runtime/core/frame.h"
+#include "runtime/core/machine_code.h"
 
 namespace frit::runtime::gpu {
 namespace {

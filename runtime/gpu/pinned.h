@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/program.h"
+#include "ir/program/program.h"
 #include "runtime/gpu/driver.h"
 
 namespace frit::runtime {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 
 namespace frit::runtime::gpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "runtime/array.h"
+#include "runtime/core/array.h"
 #include "runtime/gpu/driver.h"
 
 namespace frit::runtime::gpu {

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <string>
 
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/shared_library.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ir/graph_json.h"
+#include "ir/format/graph_json.h"
 #include "support/files.h"
 #include "support/planted_faults.h"
 #include "support/tensors.h"

@@ -1,4 +1,4 @@
-#include "runtime/attention.h"
+#include "runtime/cpu/attention/attention.h"
 
 #include <frit/frit.h>
 
@@ -6,10 +6,10 @@
 #include <limits>
 #include <random>
 
-#include "codegen/cpu/attention_kernels.h"
-#include "frontend/access.h"
-#include "frontend/dispatch.h"
-#include "runtime/allocator.h"
+#include "codegen/cpu/microkernels/attention_kernels.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/dispatch.h"
+#include "runtime/core/allocator.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

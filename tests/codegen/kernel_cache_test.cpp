@@ -13,7 +13,7 @@
 #include <optional>
 #include <thread>
 
-#include "codegen/cpu/jit.h"
+#include "codegen/cpu/jit/jit.h"
 #include "codegen/disk_cache.h"
 #include "support/files.h"
 #include "support/processes.h"

@@ -1,4 +1,4 @@
-#include "runtime/product.h"
+#include "runtime/cpu/matmul/product.h"
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
@@ -10,7 +10,7 @@
 #include <random>
 #include <vector>
 
-#include "codegen/cpu/product_kernels.h"
+#include "codegen/cpu/microkernels/product_kernels.h"
 
 namespace frit::codegen::cpu {
 namespace {

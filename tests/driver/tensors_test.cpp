@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "driver/gpus.h"
-#include "frontend/access.h"
+#include "frontend/tensor/access.h"
 #include "runtime/gpu/context.h"
 #include "runtime/gpu/product.h"
 #include "support/files.h"

@@ -1,7 +1,7 @@
 #include <frit/frit.h>
 
-#include "frontend/compare.h"
-#include "frontend/tampering.h"
+#include "frontend/compare/compare.h"
+#include "frontend/compile/tampering.h"
 #include "support/planted_faults.h"
 #include "support/tensors.h"
 

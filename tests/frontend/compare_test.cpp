@@ -1,4 +1,4 @@
-#include "frontend/compare.h"
+#include "frontend/compare/compare.h"
 
 #include <frit/frit.h>
 

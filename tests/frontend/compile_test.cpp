@@ -8,9 +8,9 @@
 #include <semaphore>
 #include <thread>
 
-#include "frontend/replay.h"
-#include "frontend/trace.h"
-#include "ir/graph_json.h"
+#include "frontend/trace/replay.h"
+#include "frontend/trace/trace.h"
+#include "ir/format/graph_json.h"
 #include "support/files.h"
 #include "support/tensors.h"
 

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "frontend/variant_cache.h"
+#include "frontend/compile/variant_cache.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

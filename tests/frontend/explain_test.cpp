@@ -3,8 +3,8 @@
 
 #include <sstream>
 
+#include "frontend/compile/variant_cache.h"
 #include "frontend/explain/explanation.h"
-#include "frontend/variant_cache.h"
 
 namespace frit {
 namespace {

@@ -7,7 +7,7 @@
 #include <limits>
 #include <random>
 
-#include "frontend/dispatch.h"
+#include "frontend/trace/dispatch.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

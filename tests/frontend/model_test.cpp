@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "runtime/safetensors.h"
+#include "runtime/io/safetensors.h"
 #include "support/files.h"
 #include "support/tensors.h"
 

@@ -1,9 +1,9 @@
-#include "ir/names.h"
+#include "ir/ops/names.h"
 
 #include <frit/frit.h>
 
-#include "frontend/replay.h"
-#include "ir/graph_json.h"
+#include "frontend/trace/replay.h"
+#include "ir/format/graph_json.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "frontend/dispatch.h"
+#include "frontend/trace/dispatch.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "frontend/dlpack.h"
-#include "ir/dtypes.h"
+#include "frontend/tensor/dlpack.h"
+#include "ir/base/dtypes.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "runtime/allocator.h"
+#include "runtime/core/allocator.h"
 #include "support/tensors.h"
 
 namespace {

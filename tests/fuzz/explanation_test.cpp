@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "frontend/variant_cache.h"
+#include "frontend/compile/variant_cache.h"
 #include "fuzz/generator.h"
 #include "support/emulated_gpu.h"
 

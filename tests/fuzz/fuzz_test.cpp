@@ -15,8 +15,8 @@
 #include <set>
 #include <sstream>
 
-#include "codegen/cpu/jit.h"
-#include "frontend/trace.h"
+#include "codegen/cpu/jit/jit.h"
+#include "frontend/trace/trace.h"
 #include "fuzz/difference.h"
 #include "fuzz/generator.h"
 #include "support/emulated_gpu.h"

@@ -6,7 +6,7 @@
 
 #include "fuzz/bounds.h"
 #include "fuzz/calls.h"
-#include "ir/op.h"
+#include "ir/ops/op.h"
 
 namespace frit::fuzz {
 namespace {

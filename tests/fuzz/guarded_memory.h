@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "runtime/allocator.h"
+#include "runtime/core/allocator.h"
 
 namespace frit::fuzz {
 

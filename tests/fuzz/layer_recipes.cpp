@@ -6,7 +6,7 @@
 #include <map>
 #include <thread>
 
-#include "frontend/dispatch.h"
+#include "frontend/trace/dispatch.h"
 #include "fuzz/bounds.h"
 #include "fuzz/op_call.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "frontend/dispatch.h"
+#include "frontend/trace/dispatch.h"
 #include "fuzz/bounds.h"
 
 namespace frit::fuzz {

@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "fuzz/generator.h"
-#include "ir/op.h"
+#include "ir/ops/op.h"
 
 namespace frit::fuzz {
 

@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "fuzz/random.h"
-#include "ir/dtypes.h"
+#include "ir/base/dtypes.h"
 
 namespace frit::fuzz {
 namespace {

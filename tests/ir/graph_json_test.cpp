@@ -1,4 +1,4 @@
-#include "ir/graph_json.h"
+#include "ir/format/graph_json.h"
 
 #include <doctest/doctest.h>
 
@@ -8,10 +8,10 @@
 #include <limits>
 #include <random>
 
-#include "ir/graph_dot.h"
-#include "ir/graph_text.h"
-#include "ir/size_text.h"
-#include "ir/verify.h"
+#include "ir/format/graph_dot.h"
+#include "ir/format/graph_text.h"
+#include "ir/format/size_text.h"
+#include "ir/graph/verify.h"
 #include "support/files.h"
 
 namespace frit::ir {

@@ -1,11 +1,11 @@
-#include "ir/op.h"
+#include "ir/ops/op.h"
 
 #include <doctest/doctest.h>
 
 #include <limits>
 
-#include "ir/call.h"
-#include "ir/schema.h"
+#include "ir/ops/call.h"
+#include "ir/ops/schema.h"
 
 namespace frit::ir {
 namespace {

@@ -1,11 +1,11 @@
-#include "ir/reshape_groups.h"
+#include "ir/types/reshape_groups.h"
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
 #include <random>
 
-#include "ir/guards.h"
+#include "ir/sizes/guards.h"
 
 namespace frit::ir {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/sym_int.h"
+#include "ir/sizes/sym_int.h"
 
 #include <doctest/doctest.h>
 #include <frit/error.h>
@@ -8,7 +8,7 @@
 #include <functional>
 #include <random>
 
-#include "ir/guards.h"
+#include "ir/sizes/guards.h"
 
 namespace frit::ir {
 namespace {

@@ -1,4 +1,4 @@
-#include "ir/verify.h"
+#include "ir/graph/verify.h"
 
 #include <doctest/doctest.h>
 

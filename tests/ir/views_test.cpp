@@ -5,8 +5,8 @@
 #include <array>
 #include <functional>
 
-#include "ir/call.h"
-#include "ir/layout.h"
+#include "ir/ops/call.h"
+#include "ir/types/layout.h"
 #include "support/graphs.h"
 
 namespace frit::ir {

@@ -1,11 +1,11 @@
-#include "passes/decompose.h"
+#include "passes/decompositions/decompose.h"
 
 #include <doctest/doctest.h>
 
 #include <algorithm>
 
-#include "ir/verify.h"
-#include "passes/value.h"
+#include "ir/graph/verify.h"
+#include "passes/decompositions/value.h"
 
 namespace frit::passes {
 namespace {

@@ -1,8 +1,8 @@
-#include "passes/functionalize.h"
+#include "passes/graph/functionalize.h"
 
 #include <doctest/doctest.h>
 
-#include "ir/verify.h"
+#include "ir/graph/verify.h"
 #include "support/graphs.h"
 
 namespace frit::passes {

@@ -1,12 +1,12 @@
-#include "passes/simplify.h"
+#include "passes/graph/simplify.h"
 
 #include <doctest/doctest.h>
 
 #include <cmath>
 #include <limits>
 
-#include "ir/verify.h"
-#include "passes/constants.h"
+#include "ir/graph/verify.h"
+#include "passes/graph/constants.h"
 #include "support/graphs.h"
 
 namespace frit::passes {

@@ -9,13 +9,13 @@
 #include <cstdlib>
 #include <random>
 
-#include "ir/fail.h"
-#include "ir/graph_dot.h"
-#include "ir/graph_json.h"
-#include "ir/graph_text.h"
-#include "ir/verify.h"
-#include "runtime/npy.h"
-#include "runtime/safetensors.h"
+#include "ir/base/fail.h"
+#include "ir/format/graph_dot.h"
+#include "ir/format/graph_json.h"
+#include "ir/format/graph_text.h"
+#include "ir/graph/verify.h"
+#include "runtime/io/npy.h"
+#include "runtime/io/safetensors.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(char* data, std::size_t size, std::size_t max_size);
 

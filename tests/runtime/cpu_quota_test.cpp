@@ -1,4 +1,4 @@
-#include "runtime/cpu_quota.h"
+#include "runtime/core/cpu_quota.h"
 
 #include <doctest/doctest.h>
 

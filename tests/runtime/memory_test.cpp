@@ -6,8 +6,8 @@
 #include <set>
 #include <thread>
 
-#include "runtime/allocator.h"
-#include "runtime/array.h"
+#include "runtime/core/allocator.h"
+#include "runtime/core/array.h"
 #include "support/tensors.h"
 
 namespace frit::runtime {

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <functional>
 
-#include "ir/fail.h"
-#include "runtime/array_file.h"
-#include "runtime/npy.h"
-#include "runtime/safetensors.h"
+#include "ir/base/fail.h"
+#include "runtime/io/array_file.h"
+#include "runtime/io/npy.h"
+#include "runtime/io/safetensors.h"
 #include "support/files.h"
 
 namespace frit::runtime {

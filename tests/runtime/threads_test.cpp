@@ -1,4 +1,4 @@
-#include "runtime/threads.h"
+#include "runtime/core/threads.h"
 
 #include <doctest/doctest.h>
 #include <sys/wait.h>

@@ -8,8 +8,8 @@
 #include <bit>
 #include <fstream>
 
-#include "ir/json.h"
-#include "runtime/allocator.h"
+#include "ir/format/json.h"
+#include "runtime/core/allocator.h"
 #include "support/files.h"
 #include "support/processes.h"
 #include "support/tensors.h"

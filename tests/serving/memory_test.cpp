@@ -9,7 +9,7 @@
 #include <fstream>
 #include <new>
 
-#include "runtime/allocator.h"
+#include "runtime/core/allocator.h"
 #include "support/processes.h"
 #include "support/tensors.h"
 

@@ -11,7 +11,7 @@
 #include <iostream>
 #include <thread>
 
-#include "runtime/float_state.h"
+#include "runtime/core/float_state.h"
 #include "support/files.h"
 #include "support/processes.h"
 #include "support/tensors.h"

@@ -14,8 +14,8 @@
 #include <mutex>
 
 #include "codegen/gpu/compiler.h"
-#include "ir/fail.h"
-#include "runtime/file.h"
+#include "ir/base/fail.h"
+#include "runtime/io/file.h"
 #include "support/emulated_threads.h"
 
 namespace frit::testing {

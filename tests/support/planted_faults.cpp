@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "frontend/tampering.h"
-#include "ir/rewrite.h"
+#include "frontend/compile/tampering.h"
+#include "ir/program/rewrite.h"
 
 namespace frit::testing {
 namespace {

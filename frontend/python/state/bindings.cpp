@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "frontend/dump.h"
+#include "frontend/explain/dump.h"
 #include "frontend/python/state/stateful_function.h"
 
 namespace frit::python {

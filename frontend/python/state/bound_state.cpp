@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "frontend/access.h"
-#include "ir/interface.h"
+#include "frontend/tensor/access.h"
+#include "ir/format/interface.h"
 
 namespace frit::python {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "frontend/variant_cache.h"
+#include "frontend/compile/variant_cache.h"
 
 namespace frit::python {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "frontend/python/foreign.h"
-#include "ir/fail.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

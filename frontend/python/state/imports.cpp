@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "frontend/access.h"
-#include "frontend/devices.h"
 #include "frontend/python/foreign.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/devices.h"
+#include "ir/base/fail.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::python {

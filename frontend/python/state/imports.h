@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "frontend/compile/variant.h"
 #include "frontend/python/values.h"
-#include "frontend/variant.h"
 
 namespace frit::python {
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "frontend/access.h"
-#include "frontend/excerpt.h"
-#include "frontend/gpu_eager.h"
+#include "frontend/compare/excerpt.h"
+#include "frontend/compile/gpu_eager.h"
+#include "frontend/tensor/access.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::python {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "frontend/access.h"
-#include "frontend/compare.h"
+#include "frontend/compare/compare.h"
 #include "frontend/python/state/imports.h"
-#include "frontend/sandbox.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/sandbox.h"
 
 namespace frit::python {
 namespace {

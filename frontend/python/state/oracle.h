@@ -4,8 +4,8 @@
 
 #include <functional>
 
+#include "frontend/compile/variant_cache.h"
 #include "frontend/python/values.h"
-#include "frontend/variant_cache.h"
 
 namespace frit::python {
 

@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <mutex>
 
-#include "frontend/access.h"
-#include "frontend/devices.h"
 #include "frontend/explain/profiler.h"
+#include "frontend/model/save.h"
 #include "frontend/python/state/bound_state.h"
 #include "frontend/python/state/oracle.h"
 #include "frontend/python/state/tracing.h"
-#include "frontend/sandbox.h"
-#include "frontend/save.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/devices.h"
+#include "frontend/trace/sandbox.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "frontend/compile/variant_cache.h"
 #include "frontend/python/state/guards.h"
 #include "frontend/python/trees.h"
-#include "frontend/variant_cache.h"
 
 namespace frit::python {
 

@@ -3,10 +3,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "frontend/access.h"
 #include "frontend/python/state/guards.h"
 #include "frontend/python/state/known_values.h"
-#include "ir/fail.h"
+#include "frontend/tensor/access.h"
+#include "ir/base/fail.h"
 
 namespace frit::python {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "frontend/python/state/imports.h"
 #include "frontend/python/trees.h"
-#include "frontend/trace_arguments.h"
+#include "frontend/trace/trace_arguments.h"
 
 namespace frit::python {
 

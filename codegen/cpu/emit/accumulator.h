@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "codegen/cpu/emit/values.h"
+
+namespace frit::codegen::cpu {
+
+/// The state of a reduction or a scan, from its start to its total.
+///
+/// Started inside a vector loop, each lane has a total of its own. Started outside, the lanes of
+/// the vector loops that feed it are partial totals, which are joined at the end.
+class RunningTotal {
+ public:
+  /// `positions` is the dtype in which an arg-reduction keeps its index.
+  RunningTotal(Builder& builder, ValueEmitter& values, const ir::Accumulator& accumulator,
+               DType positions);
+
+  void add(const ir::Accumulate& step);
+  /// Makes the total readable.
+  void finish();
+
+ private:
+  /// A total so far and, for an arg-reduction, where it was found.
+  struct State {
+    llvm::Value* value = nullptr;
+    llvm::Value* position = nullptr;
+  };
+
+  [[nodiscard]] llvm::Value* identity(DType dtype, int lanes) const;
+  llvm::Value* beats(llvm::Value* value, llvm::Value* best);
+  State join(State first, State second);
+  State load(std::size_t part);
+  void save(std::size_t part, State state);
+  llvm::Value* scan_lanes(llvm::Value* values, DType dtype);
+  llvm::Value* continued(llvm::Value* earlier, llvm::Value* later, DType dtype);
+
+  Builder& builder_;
+  ValueEmitter& values_;
+  ir::Accumulator accumulator_;
+  DType positions_;
+  bool is_per_lane_;
+  int lanes_;
+  /// Stack slots, which become registers.
+  llvm::SmallVector<State, 4> slots_;
+};
+
+}  // namespace frit::codegen::cpu

@@ -1,0 +1,509 @@
+#include "codegen/cpu/emit/values.h"
+
+#include <llvm/ADT/DenseSet.h>
+#include <llvm/IR/MDBuilder.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "ir/base/dtypes.h"
+#include "ir/base/fail.h"
+
+namespace frit::codegen::cpu {
+namespace {
+
+using ir::Expr;
+using ir::SymInt;
+using llvm::Value;
+using Kind = ir::ExprNode::Kind;
+
+int total_key(std::uint32_t accumulator) {
+  return -1 - static_cast<int>(accumulator);
+}
+
+/// Either may be null, which stands for true.
+Value* both(Builder& builder, Value* first, Value* second) {
+  if (first == nullptr || second == nullptr) {
+    return first == nullptr ? second : first;
+  }
+  if (lanes_of(first) < lanes_of(second)) {
+    first = builder.CreateVectorSplat(lanes_of(second), first);
+  }
+  return builder.CreateAnd(first, second);
+}
+
+/// Adjacent vectors that are all read or all not need only one choice of pointer between them.
+void share_condition(Builder& builder, llvm::MutableArrayRef<Access> accesses) {
+  const auto* stride = llvm::dyn_cast_or_null<llvm::ConstantInt>(accesses.front().stride);
+  Value* condition = accesses.back().mask;
+  if (stride == nullptr || !stride->isOne() || condition == nullptr || lanes_of(condition) > 1) {
+    return;
+  }
+  Value* base = or_zeros(builder, condition, accesses.front().base);
+  for (Access& access : accesses) {
+    access.mask = nullptr;
+    access.base = base;
+    base = element_pointer(builder, access.dtype, base, builder.getInt64(access.lanes));
+  }
+}
+
+/// How many elements after `from` the other access is, if they are alike but for that.
+std::optional<std::int64_t> distance_between(Expr from, Expr to) {
+  if (from->slot != to->slot || from->dtype != to->dtype ||
+      !from->operands[0].is(to->operands[0])) {
+    return std::nullopt;
+  }
+  const SymInt distance = to->index - from->index;
+  return distance.is_constant() ? std::optional(distance.constant()) : std::nullopt;
+}
+
+/// What the block's own statements evaluate.
+std::vector<Expr> roots_of(const ir::Block& block) {
+  std::vector<Expr> roots;
+  for (const ir::Statement& statement : block) {
+    std::ranges::copy(ir::values_of(statement), std::back_inserter(roots));
+  }
+  return roots;
+}
+
+/// Whether it is one f32 operation on widened bf16 values and on numbers. Its NaN is then an
+/// operand's or the processor's own, and none of those has a bit in its lower half.
+bool has_short_nans(Expr value) {
+  using enum ir::Primitive;
+  const auto is_short = [](Expr operand) {
+    if (operand->kind == Kind::constant) {
+      return !std::isnan(std::bit_cast<float>(static_cast<std::uint32_t>(operand->bits)));
+    }
+    return operand->kind == Kind::apply && operand->primitive == cast &&
+           operand->operands[0]->dtype == DType::bf16;
+  };
+  constexpr std::array arithmetic{add, sub, mul, div, fma, sqrt, min, max};
+  return value->kind == Kind::apply && value->dtype == DType::f32 &&
+         std::ranges::count(arithmetic, value->primitive) > 0 &&
+         std::ranges::all_of(value->operands, is_short);
+}
+
+}  // namespace
+
+void emit_if(Builder& builder, Value* condition, llvm::function_ref<void()> body, bool is_rare) {
+  if (const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(condition); constant && !is_rare) {
+    if (constant->isOne()) {
+      body();
+    }
+    return;
+  }
+  llvm::Function* function = builder.GetInsertBlock()->getParent();
+  auto* taken = llvm::BasicBlock::Create(builder.getContext(), "then", function);
+  auto* after = llvm::BasicBlock::Create(builder.getContext(), "after");
+  llvm::MDBuilder metadata(builder.getContext());
+  builder.CreateCondBr(condition, taken, after,
+                       is_rare ? metadata.createUnlikelyBranchWeights() : nullptr);
+  builder.SetInsertPoint(taken);
+  body();
+  builder.CreateBr(after);
+  after->insertInto(function);
+  builder.SetInsertPoint(after);
+}
+
+ValueEmitter::Scope::~Scope() {
+  while (values_.known_order_.size() > mark_) {
+    values_.known_.erase(values_.known_order_.back());
+    values_.known_order_.pop_back();
+  }
+}
+
+ValueEmitter::ValueEmitter(Builder& builder, const ir::ExprPool& pool, KernelArguments arguments)
+    : builder_(builder), pool_(pool), arguments_(arguments), entry_(builder.GetInsertBlock()) {}
+
+void ValueEmitter::remember(int key, Emitted value) {
+  known_[key] = std::move(value);
+  known_order_.push_back(key);
+}
+
+void ValueEmitter::bind_total(std::uint32_t accumulator, Emitted value) {
+  remember(total_key(accumulator), std::move(value));
+}
+
+Value* ValueEmitter::entry_load(llvm::Type* type, Value* array, std::size_t position) {
+  Value*& loaded = entry_loads_[{array, position}];
+  if (loaded == nullptr) {
+    Builder entry(entry_, entry_->begin());
+    loaded = entry.CreateLoad(type, entry.CreateConstGEP1_64(type, array, position));
+  }
+  return loaded;
+}
+
+Value* ValueEmitter::buffer(ir::BufferId number) {
+  return number == ir::scratch_buffer ? arguments_.scratch
+                                      : entry_load(builder_.getPtrTy(), arguments_.buffers, number);
+}
+
+Value* ValueEmitter::pointer_to(Expr address) {
+  return pointer_to(address, address->index);
+}
+
+/// A step for each loop, so that an inner one starts from a pointer that was made outside it.
+Value* ValueEmitter::pointer_to(Expr address, const SymInt& index) {
+  Value* pointer = buffer(address->slot);
+  for (Value* addend : addends_by_loop(index)) {
+    pointer = element_pointer(builder_, address->dtype, pointer, addend);
+  }
+  return element_pointer(builder_, address->dtype, pointer, builder_.getInt64(index.constant()));
+}
+
+Value* ValueEmitter::part_of(const Emitted& value, int part) {
+  if (value.varies) {
+    return value.parts[part];
+  }
+  return step.lanes == 1 ? value.parts[0] : builder_.CreateVectorSplat(step.lanes, value.parts[0]);
+}
+
+Emitted ValueEmitter::emit(Expr value) {
+  if (const auto found = known_.find(value->id); found != known_.end()) {
+    return found->second;
+  }
+  Emitted result = compute(value);
+  remember(value->id, result);
+  return result;
+}
+
+Emitted ValueEmitter::compute(Expr value) {
+  switch (value->kind) {
+    case Kind::constant:
+      return constant(value);
+    case Kind::index:
+    case Kind::nonnegative:
+      return index_value(value);
+    case Kind::load:
+      return load(value);
+    case Kind::apply:
+      return applied(value);
+    case Kind::rarely:
+      return rarely(value);
+    case Kind::check:
+      return checked(value);
+    case Kind::total:
+      break;
+  }
+  ensure(known_.contains(total_key(value->slot)), "a total is read after it is complete");
+  Emitted total = known_.lookup(total_key(value->slot));
+  if (ir::is_floating(value->dtype)) {
+    for (Value*& part : total.parts) {
+      part = builder_.CreateFPCast(part, register_type(builder_, value->dtype, lanes_of(part)));
+    }
+  }
+  return total;
+}
+
+Emitted ValueEmitter::constant(Expr value) {
+  llvm::Type* type = register_type(builder_, value->dtype);
+  Value* bits = builder_.CreateTrunc(builder_.getInt64(value->bits),
+                                     builder_.getIntNTy(type->getScalarSizeInBits()));
+  return {{builder_.CreateBitCast(bits, type)}};
+}
+
+Emitted ValueEmitter::applied(Expr value) {
+  llvm::SmallVector<Emitted, 3> operands;
+  Emitted result;
+  for (const Expr operand : value->operands) {
+    result.varies = operands.emplace_back(emit(operand)).varies || result.varies;
+  }
+  const DType from = value->operands.back()->dtype;
+  for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
+    llvm::SmallVector<Value*, 3> arguments;
+    for (const Emitted& operand : operands) {
+      arguments.push_back(result.varies ? part_of(operand, part) : operand.parts[0]);
+    }
+    Value* first = arguments[0];
+    if (value->primitive == ir::Primitive::cast && value->dtype == DType::bf16 &&
+        has_short_nans(value->operands[0])) {
+      result.parts.push_back(emit_bf16_of_short_nans(builder_, first));
+    } else if (value->primitive == ir::Primitive::cast) {
+      result.parts.push_back(emit_cast(builder_, first, from, value->dtype));
+    } else if (value->primitive == ir::Primitive::bitcast) {
+      result.parts.push_back(
+          builder_.CreateBitCast(first, register_type(builder_, value->dtype, lanes_of(first))));
+    } else {
+      result.parts.push_back(emit_primitive(builder_, value->primitive, from, arguments));
+    }
+  }
+  return result;
+}
+
+Emitted ValueEmitter::index_value(Expr value) {
+  Emitted result{.varies = varies(value->index)};
+  if (result.varies && value->kind == Kind::nonnegative && has_close_lanes(value->index)) {
+    for (int part = 0; part < step.parts; ++part) {
+      result.parts.push_back(builder_.CreateIsNotNeg(saturated_index(value->index, part)));
+    }
+    return result;
+  }
+  for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
+    Value* index = result.varies ? vector_index(value->index, part) : scalar_index(value->index);
+    result.parts.push_back(
+        value->kind == Kind::nonnegative
+            ? builder_.CreateIsNotNeg(index)
+            : builder_.CreateSExt(index, index->getType()->getWithNewBitWidth(64)));
+  }
+  return result;
+}
+
+llvm::SmallVector<Access, 4> ValueEmitter::accesses_of(Expr address) {
+  const Emitted condition = emit(address->operands[0]);
+  SymInt own = 0;
+  for (const ir::Term& term : step.lanes > 1 ? address->index.terms() : std::span<ir::Term>()) {
+    const SymInt addend(0, {term});
+    own = varies(addend) ? own + addend : own;
+  }
+  const auto stride = step.lanes > 1 ? ir::stride_of(own, step.axis) : std::nullopt;
+  const bool is_strided = stride && !varies(*stride) && own == *stride * step.axis;
+  Value* base = pointer_to(address, is_strided ? address->index : address->index - own);
+
+  llvm::SmallVector<Access, 4> accesses;
+  for (int part = 0; part < step.parts; ++part) {
+    Access access{.dtype = address->dtype, .lanes = step.lanes, .base = base};
+    if (!ir::is_true(address->operands[0])) {
+      access.mask = condition.parts[condition.varies ? part : 0];
+    }
+    access.mask = both(builder_, access.mask, step.mask_of(part));
+    if (is_strided) {
+      access.stride = scalar_index(*stride);
+      Value* offset = builder_.CreateMul(access.stride, builder_.getInt64(part * step.lanes));
+      access.base = element_pointer(builder_, access.dtype, base, offset);
+    } else if (step.lanes > 1) {
+      access.offsets = vector_index(own, part);
+    }
+    accesses.push_back(access);
+  }
+  return accesses;
+}
+
+std::optional<int> ValueEmitter::shuffled_stride(Expr address) {
+  if (step.lanes == 1 || address->operands.size() > 1) {
+    return std::nullopt;
+  }
+  const auto stride = ir::stride_of(address->index, step.axis);
+  const bool fits = stride && stride->is_constant() && is_shuffled(stride->constant(), step.lanes);
+  return fits ? std::optional<int>(stride->constant()) : std::nullopt;
+}
+
+void ValueEmitter::note_loads(const ir::Block& block) {
+  reach_.clear();
+  if (step.lanes == 1) {
+    return;
+  }
+  std::vector<Expr> loads = ir::reachable(roots_of(block));
+  std::erase_if(loads,
+                [&](Expr value) { return value->kind != Kind::load || !shuffled_stride(value); });
+  for (const Expr load : loads) {
+    auto& [before, after] = reach_[load->id];
+    for (const Expr other : loads) {
+      const std::int64_t distance = distance_between(load, other).value_or(0);
+      before = std::max(before, -distance);
+      after = std::max(after, distance);
+    }
+  }
+}
+
+Emitted ValueEmitter::load(Expr address) {
+  const bool index_varies = varies(address->index);
+  // Whatever lies between two elements that are read can be read too.
+  std::int64_t field = 0;
+  std::int64_t fields = 1;
+  if (const auto stride = shuffled_stride(address)) {
+    const auto [before, after] = reach_.lookup(address->id);
+    field = std::min(before, std::max(before % *stride, *stride - 1 - after));
+    fields = std::min<std::int64_t>(field + 1 + after, *stride);
+  }
+  Emitted result{.varies = index_varies || emit(address->operands[0]).varies};
+  llvm::SmallVector<Access, 4> accesses = accesses_of(address);
+  share_condition(builder_, accesses);
+  for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
+    Access access = accesses[part];
+    if (index_varies) {
+      access.base = element_pointer(builder_, access.dtype, access.base, builder_.getInt64(-field));
+      access.field = static_cast<int>(field);
+      access.fields = static_cast<int>(fields);
+      result.parts.push_back(emit_load(builder_, access));
+      continue;
+    }
+    // One element for all lanes, which is read if any of them wants it.
+    Value* wanted = access.mask;
+    access = {.dtype = access.dtype, .base = access.base};
+    if (result.varies) {
+      access.mask = emit_any(builder_, wanted);
+    } else if (!ir::is_true(address->operands[0])) {
+      access.mask = emit(address->operands[0]).parts[0];
+    }
+    Value* element = emit_load(builder_, access);
+    if (result.varies) {
+      element = builder_.CreateVectorSplat(step.lanes, element);
+      element =
+          builder_.CreateSelect(wanted, element, llvm::Constant::getNullValue(element->getType()));
+    }
+    result.parts.push_back(element);
+  }
+  return result;
+}
+
+void ValueEmitter::store_all(std::vector<const ir::Store*> stores) {
+  while (!stores.empty()) {
+    const ir::Store& first = *stores.front();
+    std::vector<const ir::Store*> fields;
+    for (int field = 0; field < shuffled_stride(first.address).value_or(0); ++field) {
+      const auto found = std::ranges::find_if(stores, [&](const ir::Store* other) {
+        return !other->combine && distance_between(first.address, other->address) == field;
+      });
+      fields.push_back(found == stores.end() ? nullptr : *found);
+    }
+    if (fields.empty() || std::ranges::count(fields, nullptr) > 0) {
+      store(first);
+      stores.erase(stores.begin());
+      continue;
+    }
+    const llvm::SmallVector<Access, 4> accesses = accesses_of(first.address);
+    for (int part = 0; part < step.parts; ++part) {
+      llvm::SmallVector<Value*> vectors;
+      for (const ir::Store* field : fields) {
+        vectors.push_back(part_of(emit(field->value), part));
+      }
+      emit_interleaved_store(builder_, accesses[part], vectors);
+    }
+    std::erase_if(stores, [&](const auto* each) { return std::ranges::count(fields, each) > 0; });
+  }
+}
+
+void ValueEmitter::store(const ir::Store& store) {
+  const Emitted value = emit(store.value);
+  const llvm::SmallVector<Access, 4> accesses = accesses_of(store.address);
+  if (store.is_streamed && store.address->slot != ir::scratch_buffer) {
+    llvm::SmallVector<Value*, 4> vectors;
+    for (int part = 0; part < step.parts; ++part) {
+      vectors.push_back(part_of(value, part));
+    }
+    emit_streamed_stores(builder_, accesses, vectors);
+    return;
+  }
+  for (int part = 0; part < step.parts; ++part) {
+    const Access& access = accesses[part];
+    Value* stored = part_of(value, part);
+    if (store.combine) {
+      stored =
+          emit_combine(builder_, *store.combine, access.dtype, emit_load(builder_, access), stored);
+    }
+    emit_store(builder_, access, stored);
+  }
+}
+
+void ValueEmitter::prefetch(Expr address) {
+  constexpr int line_bytes = 64;
+  constexpr int all_caches = 3;
+  const int bytes = step.parts * step.lanes * static_cast<int>(size_of(address->dtype));
+  Value* first = pointer_to(address);
+  for (int offset = 0; offset < bytes; offset += line_bytes) {
+    builder_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {first->getType()},
+        {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), first, offset), builder_.getInt32(0),
+         builder_.getInt32(all_caches), builder_.getInt32(1)});
+  }
+}
+
+Emitted ValueEmitter::rarely(Expr value) {
+  const Emitted condition = emit(value->operands[0]);
+  Emitted result = emit(value->operands[2]);
+  if (condition.varies && !result.varies) {
+    result = {{static_cast<std::size_t>(step.parts), part_of(result, 0)}, true};
+  }
+  Value* needed = condition.parts[0];
+  for (Value* part : llvm::drop_begin(condition.parts)) {
+    needed = builder_.CreateOr(needed, part);
+  }
+  needed = emit_any(builder_, needed);
+  llvm::BasicBlock* fast_end = builder_.GetInsertBlock();
+  llvm::BasicBlock* slow_end = nullptr;
+  Emitted mended = result;
+  const auto mend = [&] {
+    const Scope scope(*this);
+    const Emitted slow = emit(value->operands[1]);
+    ensure(result.varies || !slow.varies, "the arms of a rare choice vary together");
+    for (int part = 0; part < std::ssize(result.parts); ++part) {
+      mended.parts[part] = builder_.CreateSelect(
+          condition.parts[condition.varies ? part : 0],
+          result.varies ? part_of(slow, part) : slow.parts[0], result.parts[part]);
+    }
+    slow_end = builder_.GetInsertBlock();
+  };
+  emit_if(builder_, needed, mend, true);
+  for (std::size_t part = 0; part < result.parts.size(); ++part) {
+    llvm::PHINode* joined = builder_.CreatePHI(result.parts[part]->getType(), 2);
+    joined->addIncoming(result.parts[part], fast_end);
+    joined->addIncoming(mended.parts[part], slow_end);
+    result.parts[part] = joined;
+  }
+  return result;
+}
+
+Emitted ValueEmitter::checked(Expr value) {
+  const Emitted input = emit(value->operands[0]);
+  const Emitted valid = emit(value->operands[1]);
+  Emitted result{.varies = input.varies || valid.varies};
+  for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
+    Value* element = result.varies ? part_of(input, part) : input.parts[0];
+    Value* is_valid = result.varies ? part_of(valid, part) : valid.parts[0];
+    Value* failed =
+        both(builder_, builder_.CreateNot(is_valid), result.varies ? step.mask_of(part) : nullptr);
+    const auto report = [&] {
+      Value* culprit = element;
+      if (result.varies) {
+        Value* bits = builder_.CreateBitCast(failed, builder_.getIntNTy(step.lanes));
+        Value* lane =
+            builder_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, builder_.getTrue());
+        culprit = builder_.CreateExtractElement(element, lane);
+      }
+      builder_.CreateStore(builder_.getInt64(value->slot + 1), arguments_.fault);
+      builder_.CreateStore(emit_cast(builder_, culprit, value->dtype, DType::i64),
+                           builder_.CreateConstGEP1_64(builder_.getInt64Ty(), arguments_.fault, 1));
+    };
+    const auto report_first = [&] {
+      Value* earlier = builder_.CreateLoad(builder_.getInt64Ty(), arguments_.fault);
+      emit_if(builder_, builder_.CreateIsNull(earlier), report);
+    };
+    emit_if(builder_, emit_any(builder_, failed), report_first, true);
+    result.parts.push_back(
+        builder_.CreateSelect(is_valid, element, llvm::Constant::getNullValue(element->getType())));
+  }
+  return result;
+}
+
+void ValueEmitter::hoist_out_of(const ir::Loop& loop) {
+  note_loads(loop.body);
+  std::vector<Expr> pending = roots_of(loop.body);
+  llvm::DenseSet<int> changing;
+  for (const Expr value : ir::reachable(pending)) {
+    const bool is_unfinished =
+        value->kind == Kind::total && !known_.contains(total_key(value->slot));
+    if (is_unfinished || ir::depends_on(value->index, loop.axis) ||
+        std::ranges::any_of(value->operands,
+                            [&](Expr operand) { return changing.contains(operand->id); })) {
+      changing.insert(value->id);
+    }
+  }
+  llvm::DenseSet<int> seen;
+  while (!pending.empty()) {
+    const Expr value = pending.back();
+    pending.pop_back();
+    if (!changing.contains(value->id)) {
+      emit(value);
+    } else if (seen.insert(value->id).second) {
+      for (std::size_t operand = 0; operand < value->operands.size(); ++operand) {
+        if (value->kind != Kind::rarely || operand != 1) {
+          pending.push_back(value->operands[operand]);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace frit::codegen::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "ir/program/expr.h"
+
+namespace frit::codegen {
+
+/// A transcendental primitive written in exact ones, within 3.5 ULP and with the C library's
+/// special values. There is none for other primitives, nor for `erfc` of f64.
+///
+/// An expansion may hold the primitive itself as the slow arm of a `rarely`, where it stands for a
+/// call of the C library, so it must not be expanded again.
+std::optional<ir::Expr> expand_math(ir::Primitive primitive, std::span<const ir::Expr> operands);
+
+}  // namespace frit::codegen

@@ -1,0 +1,62 @@
+#pragma once
+
+// Cuts parts out of a traced graph.
+
+#include <cstddef>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "ir/format/graph_json.h"
+#include "ir/graph/value_map.h"
+
+namespace frit::frontend {
+
+/// A scope that has these symbols, and assumes these guards.
+class GraphScope : public ir::SymbolScope {
+ public:
+  GraphScope(std::span<const ir::SavedSymbol> symbols, std::span<const ir::Guard> guards,
+             bool is_exact);
+};
+
+/// A cut is a place between nodes: cut `n` has `n` nodes before it.
+class Lifetimes {
+ public:
+  explicit Lifetimes(const ir::Graph& graph);
+
+  /// Whether any node after the cut needs the value.
+  [[nodiscard]] bool outlives(ir::ValueId value, std::size_t cut) const {
+    return last_uses_[value] >= cut;
+  }
+  /// Whether any node writes the value's memory.
+  [[nodiscard]] bool is_written(ir::ValueId value) const {
+    return written_.contains(bases_[value]);
+  }
+  /// The results of the calls between two cuts that outlive the second.
+  [[nodiscard]] std::vector<ir::ValueId> live_results(std::size_t first, std::size_t last) const;
+  /// Marks the calls between two cuts. So that they mean the same alone, it also marks the numbers
+  /// that they read, and the views through which they reach memory that they write.
+  [[nodiscard]] std::vector<bool> window(std::size_t first, std::size_t last) const;
+
+ private:
+  const ir::Graph& graph_;
+  ir::ValueMap<ir::ValueId> bases_;
+  std::set<ir::ValueId> written_;
+  ir::ValueMap<std::size_t> last_uses_;
+};
+
+struct Excerpt {
+  ir::Graph graph;
+  /// The value of the whole graph that each placeholder stands for.
+  std::vector<ir::ValueId> inputs;
+};
+
+/// The marked calls, with a placeholder for all else that they read. It needs the graph's scope.
+Excerpt excerpt_of(const ir::Graph& whole, const std::vector<bool>& kept,
+                   std::span<const ir::ValueId> outputs);
+
+/// Whether it is a call that gives a plain number, which the compiler sees as a constant.
+bool is_literal(const ir::Node& node);
+bool is_write(const ir::Node& node);
+
+}  // namespace frit::frontend

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "frontend/compare/cause.h"
+#include "frontend/compare/graph_run.h"
+
+namespace frit::frontend {
+
+/// Runs the call of a mismatch again, with any stretches of its graph compiled and the rest eager.
+class Hybrid {
+ public:
+  explicit Hybrid(const Mismatch& mismatch);
+
+  /// Each run has its own copies of what it might write.
+  [[nodiscard]] GraphRun start() const;
+  [[nodiscard]] GraphRun start_in_f64() const;
+  /// Compiles the nodes up to the cut as the variant's were, and takes the run through them.
+  void run_compiled(GraphRun& run, std::size_t cut) const;
+  /// These values of the run are its results.
+  [[nodiscard]] Outcome outcome_of(const GraphRun& run, std::span<const ir::ValueId> values) const;
+
+  [[nodiscard]] const Lifetimes& lifetimes() const { return lifetimes_; }
+  [[nodiscard]] const std::vector<runtime::Array>& inputs() const { return inputs_; }
+  /// The variant's symbols, with the call's values as their examples.
+  [[nodiscard]] std::vector<ir::SavedSymbol> called_symbols() const;
+
+ private:
+  struct Part {
+    Variant variant;
+    std::vector<ir::ValueId> inputs;
+  };
+
+  [[nodiscard]] Part compile(std::size_t first, std::size_t last,
+                             std::vector<ir::SavedSymbol> symbols) const;
+
+  const Mismatch& mismatch_;
+  const ir::Graph& graph_;
+  Lifetimes lifetimes_;
+  /// Copies on the CPU, which nothing writes.
+  std::vector<runtime::Array> inputs_;
+  std::vector<runtime::Array> to_copy_;
+};
+
+}  // namespace frit::frontend

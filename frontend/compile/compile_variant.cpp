@@ -1,0 +1,264 @@
+// From a function and example arguments to a variant: trace, run the passes, generate code.
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "codegen/cpu/compiler.h"
+#include "frontend/compile/frozen.h"
+#include "frontend/compile/gpu_code.h"
+#include "frontend/compile/tampering.h"
+#include "frontend/compile/variant.h"
+#include "frontend/explain/dump.h"
+#include "frontend/explain/timings.h"
+#include "frontend/model/save.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/devices.h"
+#include "ir/base/fail.h"
+#include "passes/cpu/short_axes.h"
+#include "passes/pipeline.h"
+
+namespace frit::frontend {
+namespace {
+
+using detail::Leaves;
+
+/// Says whether the body read strides. The arguments gain the state that the body adds.
+bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dynamism,
+                Variant& variant) {
+  Trace trace;
+  const DefaultDevice scope(device_of(arguments));
+  TraceArguments traced(trace, variant.signature, arguments, dynamism);
+  const Leaves results = body(traced);
+  arguments = traced.examples();
+  for (const Scalar& scalar : results.scalars) {
+    if (scalar.kind() == Scalar::Kind::integer) {
+      variant.result_scalars.emplace_back(sym_int_of(scalar.to_size()));
+    } else if (scalar.kind() == Scalar::Kind::floating) {
+      variant.result_scalars.emplace_back(Scalar(scalar.to_double()));
+    } else {
+      variant.result_scalars.emplace_back(scalar);
+    }
+  }
+  variant.result_structure = results.structure;
+  variant.assigns_parameters = results.assigned_from.has_value();
+  variant.float_guards = std::move(trace.float_guards());
+  variant.traced.graph = trace.finish(results.tensors);
+  variant.sources = trace.sources();
+  variant.device = trace.device();
+  for (const Tensor& result : results.tensors) {
+    variant.result_devices.push_back(result.device());
+  }
+  for (const std::size_t position : trace.pinned_floats()) {
+    variant.signature.scalars[position].pinned_float = arguments.scalars[position].to_double();
+  }
+  return trace.pins_layouts();
+}
+
+/// The guards without the symbols that equalities have solved, which a finished trace lacks.
+std::vector<ir::Guard> guards_in_graph_terms(const ir::SymbolScope& scope) {
+  const ir::Replacer solved = [&scope](const ir::Atom& symbol) -> std::optional<ir::SymInt> {
+    return scope.canonical(ir::SymInt::symbol(symbol.id, symbol.bounds.low < 0));
+  };
+  std::vector<ir::Guard> guards;
+  for (const ir::Guard& original : scope.guards()) {
+    const ir::Guard guard{substitute(original.left, solved), original.relation,
+                          substitute(original.right, solved)};
+    const bool is_settled =
+        guard.left == guard.right || (guard.left.is_constant() && guard.right.is_constant());
+    if (!is_settled && std::ranges::find(guards, guard) == guards.end()) {
+      guards.push_back(guard);
+    }
+  }
+  return guards;
+}
+
+void save_symbols(const ir::SymbolScope& scope, Variant& variant) {
+  for (const std::int64_t example : scope.examples()) {
+    variant.traced.symbols.push_back({example});
+  }
+  for (const ScalarPattern& pattern : variant.signature.scalars) {
+    if (pattern.integer.symbol) {
+      variant.traced.symbols[*pattern.integer.symbol].may_be_negative = true;
+    }
+  }
+  variant.traced.guards = guards_in_graph_terms(scope);
+  variant.traced.exact_layouts = scope.exact_layouts;
+}
+
+/// A file cannot guard the outcome of a comparison of floats, so it fixes what was compared.
+void add_file_interface(Variant& variant, const Leaves& arguments, bool reads_layouts) {
+  for (const ir::SymInt& size : ir::canonical_sizes(variant.float_guards.sizes())) {
+    if (!size.is_constant()) {
+      variant.traced.guards.push_back({size, ir::Guard::Relation::equal, ir::example_of(size)});
+    }
+  }
+  std::vector<ScalarPattern> patterns = variant.signature.scalars;
+  for (const std::size_t position : variant.float_guards.arguments()) {
+    variant.signature.scalars[position].pinned_float = arguments.scalars[position].to_double();
+  }
+  add_interface(variant, reads_layouts);
+  variant.signature.scalars = std::move(patterns);
+}
+
+void trace_into(Variant& variant, const StatefulBody& body, Leaves& arguments,
+                const Dynamism& dynamism, ir::SymbolScope& scope) {
+  variant.signature = make_signature(arguments, dynamism, scope);
+  const bool reads_layouts = trace_body(body, arguments, dynamism, variant);
+  save_symbols(scope, variant);
+  add_file_interface(variant, arguments, reads_layouts);
+}
+
+void refuse_cpu_writes(const Variant& variant, const Leaves& arguments) {
+  for (const std::size_t input : variant.written_inputs) {
+    const InputSource& source = variant.sources[input];
+    const bool is_argument = source.kind == InputSource::Kind::tensor_argument;
+    if (!(is_argument ? arguments.tensors[source.argument] : source.captured).device().is_gpu()) {
+      fail(Error::Kind::device, "a function that runs on {} cannot write '{}', which is on the CPU",
+           to_string(variant.device), variant.input_name(input));
+    }
+  }
+}
+
+std::vector<bool> freezable(const Variant& variant, const Dynamism& dynamism) {
+  std::vector<bool> flags;
+  flags.reserve(variant.sources.size());
+  for (const InputSource& source : variant.sources) {
+    const bool is_argument = source.kind == InputSource::Kind::tensor_argument;
+    const bool is_parameter =
+        is_argument && std::ranges::binary_search(dynamism.parameters, source.argument);
+    const bool is_state = source.kind == InputSource::Kind::captured ||
+                          (is_argument && source.argument >= variant.signature.own_tensors());
+    flags.push_back(is_parameter || (dynamism.options.freeze && is_state));
+  }
+  return flags;
+}
+
+/// Gives each phase the time since the one before it ended.
+class Stopwatch {
+ public:
+  explicit Stopwatch(std::vector<Stats::Phase>& phases) : phases_(phases) {}
+
+  void end_phase(std::string_view name) {
+    const std::chrono::duration<double> elapsed = Clock::now() - start_;
+    phases_.push_back({std::string(name), elapsed.count()});
+    restart();
+  }
+  void restart() { start_ = Clock::now(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  std::vector<Stats::Phase>& phases_;
+  Clock::time_point start_ = Clock::now();
+};
+
+passes::Compilation run_passes(const Variant& variant, const passes::PassObserver& observe) {
+  const ir::Target target =
+      variant.device.is_gpu() ? target_of(variant.device) : codegen::cpu::host_target();
+  const auto run = [&](const ir::Graph& graph) {
+    return passes::run_pipeline(graph, target, observe, variant.may_freeze);
+  };
+  const Tampering* const tampering = current_tampering();
+  if (tampering == nullptr) {
+    return run(variant.traced.graph);
+  }
+  passes::Compilation compilation = run(tampering->with_graph(variant.traced.graph));
+  tampering->with_program(compilation.program);
+  return compilation;
+}
+
+}  // namespace
+
+const Tampering*& current_tampering() {
+  thread_local const Tampering* tampering = nullptr;
+  return tampering;
+}
+
+Variant compile_variant(const detail::Body& body, const Leaves& arguments,
+                        const Dynamism& dynamism) {
+  Leaves examples = arguments;
+  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
+  return compile_stateful_variant(without_state, examples, dynamism);
+}
+
+Variant trace_variant(const detail::Body& body, const Leaves& arguments, const Dynamism& dynamism) {
+  Leaves examples = arguments;
+  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
+  Variant variant;
+  ir::SymbolScope scope;
+  trace_into(variant, without_state, examples, dynamism, scope);
+  variant.guards = scope.guards();
+  return variant;
+}
+
+Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
+                                 const Dynamism& dynamism) {
+  Variant variant;
+  Stopwatch stopwatch(variant.phases);
+  ir::SymbolScope scope;
+  trace_into(variant, body, arguments, dynamism, scope);
+  // A size that changes after all costs one more compile, and no more.
+  if (dynamism.earlier.empty()) {
+    passes::pin_short_axes(variant.traced.graph);
+  }
+  variant.may_freeze = freezable(variant, dynamism);
+  stopwatch.end_phase("trace");
+  compile_traced(variant, dynamism.options.threads);
+  if (variant.device.is_gpu()) {
+    refuse_cpu_writes(variant, arguments);
+  }
+  return variant;
+}
+
+void compile_traced(Variant& variant, int threads) {
+  const ir::SymbolScope& scope = *ir::SymbolScope::current();
+  variant.guards_before_passes = scope.guards().size();
+  variant.last_timings = std::make_shared<LastTimings>();
+
+  // Each stage is written as it ends, so that a compile that fails leaves what led up to it.
+  DumpFolder folder;
+  folder.write_stages(variant, {"graph", "json", "dot"});
+  Stopwatch stopwatch(variant.phases);
+  const auto observe = [&](std::string_view pass, const ir::Graph* graph) {
+    stopwatch.end_phase(pass);
+    if (graph != nullptr) {
+      folder.write_pass(pass, *graph);
+      stopwatch.restart();
+    }
+  };
+  const bool is_on_gpu = variant.device.is_gpu();
+  passes::Compilation compilation = run_passes(variant, observe);
+  variant.decomposed = std::move(compilation.decomposed);
+  folder.write_stages(variant, {"decomposed"});
+  folder.write_loops(compilation.program);
+  if (!is_on_gpu) {
+    folder.write_llvm(compilation.program);
+  }
+
+  stopwatch.restart();
+  for (const ir::Destination& destination : compilation.program.boundary.destinations) {
+    if (destination.input) {
+      variant.written_inputs.push_back(*destination.input);
+    }
+  }
+  if (is_on_gpu) {
+    variant.gpu_executable = load_on(variant.device, std::move(compilation.program));
+  } else {
+    runtime::MachineCode code = codegen::cpu::compile(compilation.program, threads);
+    variant.executable.emplace(std::move(compilation.program), std::move(code));
+  }
+  if (auto& setup = compilation.setup) {
+    runtime::MachineCode code = codegen::cpu::compile(*setup, threads);
+    variant.frozen =
+        std::make_shared<Frozen>(runtime::Executable(*std::move(setup), std::move(code)),
+                                 std::move(compilation.frozen_inputs));
+  }
+  stopwatch.end_phase("codegen");
+
+  variant.guards = scope.guards();
+  if (!is_on_gpu) {
+    folder.write_stages(variant, {"asm"});
+  }
+}
+
+}  // namespace frit::frontend

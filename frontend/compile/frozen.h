@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/core/fork.h"
+#include "runtime/cpu/executable.h"
+
+namespace frit::frontend {
+
+/// What a variant computes once from its frozen inputs. It is computed again when they are other
+/// tensors, when frit has written one, or when a spot check shows that other code has. Any number
+/// of threads may ask at once.
+class Frozen {
+ public:
+  /// The results for one set of frozen tensors.
+  class Entry;
+
+  /// `inputs` are the positions of the frozen ones.
+  Frozen(runtime::Executable setup, std::vector<std::size_t> inputs);
+
+  /// The arrays that follow a call's own inputs.
+  [[nodiscard]] std::shared_ptr<const runtime::Results> values_for(
+      std::span<const runtime::Array* const> inputs, std::span<const std::int64_t> symbols,
+      int threads) const;
+
+  /// The positions of the inputs that have changed since the values that a call would get were
+  /// computed from them. It reads all their elements.
+  [[nodiscard]] std::vector<std::size_t> stale_inputs(
+      std::span<const runtime::Array* const> inputs) const;
+
+ private:
+  [[nodiscard]] std::shared_ptr<const Entry> find(
+      std::span<const runtime::Array* const> inputs) const;
+
+  runtime::Executable setup_;
+  std::vector<std::size_t> inputs_;
+  /// Held while the setup runs. `mutex_` guards the entries.
+  mutable runtime::ForkSafeMutex setup_mutex_;
+  mutable runtime::ForkSafeMutex mutex_;
+  mutable std::vector<std::shared_ptr<const Entry>> entries_;
+};
+
+/// Outdates whatever was computed once from this memory.
+void note_write(const runtime::Array& array);
+
+}  // namespace frit::frontend

@@ -1,0 +1,41 @@
+#include "frontend/compile/gpu_code.h"
+
+#include "codegen/gpu/compiler.h"
+#include "codegen/gpu/device_library.h"
+#include "frontend/compile/gpu_eager.h"
+
+namespace frit::frontend {
+namespace {
+
+codegen::gpu::Architecture architecture_of(Device gpu) {
+  const runtime::gpu::Properties& properties = runtime::gpu::Context::of(gpu).driver().properties();
+  return codegen::gpu::architecture_named(properties.architecture);
+}
+
+}  // namespace
+
+ir::Target target_of(Device gpu) {
+  return architecture_of(gpu).target();
+}
+
+std::string kernel_source(Device gpu, const ir::Program& program) {
+  const codegen::gpu::Architecture architecture = architecture_of(gpu);
+  const std::string library = codegen::gpu::device_library(architecture);
+  std::string source = codegen::gpu::source_text(program, architecture);
+  return source.erase(source.find(library), library.size());
+}
+
+std::shared_ptr<const runtime::gpu::Executable> load_on(Device gpu, ir::Program program) {
+  runtime::gpu::Image image;
+  for (std::size_t number = 0; number < program.kernels.size(); ++number) {
+    image.names.push_back(codegen::gpu::kernel_name(number));
+  }
+  if (!program.kernels.empty()) {
+    const codegen::gpu::Architecture architecture = architecture_of(gpu);
+    image.bytes =
+        codegen::gpu::compile(codegen::gpu::source_text(program, architecture), architecture);
+  }
+  return std::make_shared<runtime::gpu::Executable>(gpu, std::move(program), image, packed);
+}
+
+}  // namespace frit::frontend

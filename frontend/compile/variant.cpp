@@ -1,0 +1,244 @@
+// What every call of a compiled function goes through.
+
+#include "frontend/compile/variant.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "frontend/compile/frozen.h"
+#include "frontend/compile/traps.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/devices.h"
+#include "frontend/trace/generator.h"
+#include "frontend/trace/replay.h"
+#include "frontend/trace/sandbox.h"
+#include "ir/base/fail.h"
+#include "runtime/core/workspace.h"
+#include "runtime/gpu/executable.h"
+
+namespace frit::frontend {
+namespace {
+
+using runtime::Array;
+
+std::string describe_failure(const ir::Guard& guard, const Signature& signature,
+                             std::span<const std::int64_t> symbols) {
+  std::set<int> mentioned;
+  for (const ir::SymInt& side : {guard.left, guard.right}) {
+    ir::for_each_atom(side, [&mentioned](const ir::SymInt& part) {
+      if (part.as_atom()->is_variable()) {
+        mentioned.insert(part.as_atom()->id);
+      }
+    });
+  }
+  std::string text = fmt::format("the guard {} failed", to_string(guard));
+  for (const int symbol : mentioned) {
+    text += fmt::format("; s{} is {}, now {}", symbol, describe_symbol(signature, symbol),
+                        symbols[symbol]);
+  }
+  return text;
+}
+
+bool is_number(const InputSource& source) {
+  return source.kind == InputSource::Kind::float_argument ||
+         source.kind == InputSource::Kind::random_key;
+}
+
+/// Sweeps the inputs by address, so that a function that writes hundreds of them stays cheap.
+bool any_written_overlap(std::span<const Array* const> arrays,
+                         std::span<const std::size_t> written) {
+  struct Extent {
+    const std::byte* begin;
+    const std::byte* end;
+    const Array* array;
+    bool is_written;
+  };
+  detail::SmallVector<Extent, 16> extents;
+  extents.reserve(arrays.size());
+  for (const Array* array : arrays) {
+    const runtime::ByteRange range = byte_range(*array);
+    extents.push_back({array->data + range.begin, array->data + range.end, array, false});
+  }
+  for (const std::size_t input : written) {
+    extents[input].is_written = true;
+  }
+  std::ranges::sort(extents, {}, &Extent::begin);
+  for (const Extent* low = extents.begin(); low != extents.end(); ++low) {
+    for (const Extent* high = low + 1; high != extents.end() && high->begin < low->end; ++high) {
+      if ((low->is_written || high->is_written) && may_overlap(*low->array, *high->array)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
+                            std::span<const std::int64_t> symbols) {
+  const auto draws = [](const ir::Node& node) {
+    return node.kind == ir::Node::Kind::call && node.call.op->traits.random;
+  };
+  if (std::ranges::any_of(variant.traced.graph.nodes(), draws)) {
+    runtime::gpu::Queue(variant.device).require_fresh_draws();
+  }
+  runtime::Results results = variant.gpu_executable->run(inputs.arrays, symbols);
+  std::vector<Array*> misplaced;
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    if (results[index].device != variant.result_devices[index]) {
+      misplaced.push_back(&results[index]);
+    }
+  }
+  if (!misplaced.empty()) {
+    bring_to_cpu(misplaced);
+  }
+  return results;
+}
+
+runtime::Results run_on_cpu(const Variant& variant, const Inputs& inputs,
+                            std::span<const std::int64_t> symbols, int threads,
+                            std::span<double> step_seconds) {
+  if (variant.frozen == nullptr) {
+    return variant.executable->run(inputs.arrays, symbols, threads, step_seconds);
+  }
+  const auto values = variant.frozen->values_for(inputs.arrays, symbols, threads);
+  auto arrays = inputs.arrays;
+  for (const Array& value : *values) {
+    arrays.push_back(&value);
+  }
+  return variant.executable->run(arrays, symbols, threads, step_seconds);
+}
+
+}  // namespace
+
+Inputs::Inputs(std::span<const InputSource> sources, const detail::Leaves& arguments) {
+  constexpr std::size_t number_bytes = 8;
+  const auto count = static_cast<std::size_t>(std::ranges::count_if(sources, is_number));
+  const auto memory = count == 0 ? nullptr : runtime::allocate_temporary(count * number_bytes);
+  // So that no number ever moves.
+  numbers_.reserve(count);
+  const auto add_number = [&]<class Element>(Element value) {
+    static_assert(sizeof(Element) == number_bytes);
+    std::byte* const data = memory.get() + (numbers_.size() * number_bytes);
+    std::memcpy(data, &value, number_bytes);
+    // Made in place, since a function may have hundreds.
+    Array& number = numbers_.emplace_back();
+    number.dtype = dtype_of<Element>;
+    number.data = data;
+    number.owner = memory;
+    number.is_number = true;
+    arrays.push_back(&number);
+  };
+  arrays.reserve(sources.size());
+  for (const InputSource& source : sources) {
+    switch (source.kind) {
+      case InputSource::Kind::tensor_argument:
+        arrays.push_back(&array_of(arguments.tensors[source.argument]));
+        break;
+      case InputSource::Kind::captured:
+        arrays.push_back(&array_of(source.captured));
+        break;
+      case InputSource::Kind::float_argument:
+        add_number(detail::Access::real(arguments.scalars[source.argument]));
+        break;
+      case InputSource::Kind::random_key:
+        add_number(next_key());
+        break;
+    }
+  }
+}
+
+bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
+                      std::string* reason) const {
+  symbols.resize(traced.symbols.size());
+  if (!signature.match(arguments, symbols, reason)) {
+    return false;
+  }
+  const auto holds = [&](const ir::Guard& guard) { return satisfies(guard, symbols, reason); };
+  return std::ranges::all_of(guards, holds) &&
+         (float_guards.empty() || float_guards.hold(arguments, symbols, reason));
+}
+
+bool Variant::satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
+                        std::string* reason) const {
+  const bool holds = guard.holds(symbols);
+  if (!holds && reason != nullptr) {
+    *reason = describe_failure(guard, signature, symbols);
+  }
+  return holds;
+}
+
+Inputs Variant::inputs_for(const detail::Leaves& arguments) const {
+  return {sources, arguments};
+}
+
+bool Variant::writes_are_isolated(const Inputs& inputs) const {
+  if (written_inputs.empty()) {
+    return true;
+  }
+  bool overlaps_itself = false;
+  for (const std::size_t input : written_inputs) {
+    const Array& array = *inputs.arrays[input];
+    if (array.read_only) {
+      fail(Error::Kind::argument, "the function writes input '{}', {}, which is read-only memory",
+           input_name(input), to_string(array.type()));
+    }
+    overlaps_itself = overlaps_itself || may_overlap_itself(array);
+  }
+  return !overlaps_itself && !any_written_overlap(inputs.arrays, written_inputs);
+}
+
+detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
+                            int threads, std::span<double> step_seconds) const {
+  detail::Leaves results = plain_results(symbols);
+  for (const std::size_t input : written_inputs) {
+    note_write(*inputs.arrays[input]);
+  }
+  const auto on_cpu = [&] { return run_on_cpu(*this, inputs, symbols, threads, step_seconds); };
+  for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)
+                                      : run_without_false_traps(*this, inputs, symbols, on_cpu)) {
+    if (array.rank() > 1) {
+      // Raises if a view has too many elements to count, which no allocation has checked.
+      byte_range(array);
+    }
+    results.tensors.push_back(make_tensor(std::move(array)));
+  }
+  return results;
+}
+
+detail::Leaves Variant::run_eagerly(const Inputs& inputs,
+                                    std::span<const std::int64_t> symbols) const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(inputs.arrays.size());
+  // The graph does not say where its values are, so all that might not mix goes to the device.
+  const DefaultDevice scope(device);
+  for (const Array* array : inputs.arrays) {
+    tensors.push_back(make_tensor(array->rank() > 0 ? moved_to(device, *array) : *array));
+  }
+  const ir::Shape values(symbols.begin(), symbols.end());
+  detail::Leaves results = plain_results(symbols);
+  results.tensors = replay(traced.graph, tensors, values);
+  std::ranges::transform(results.tensors, result_devices, results.tensors.begin(),
+                         [](const Tensor& result, Device device) { return result.to(device); });
+  return results;
+}
+
+detail::Leaves Variant::plain_results(std::span<const std::int64_t> symbols) const {
+  detail::Leaves results{.structure = result_structure};
+  for (const auto& scalar : result_scalars) {
+    const auto* size = std::get_if<ir::SymInt>(&scalar);
+    results.scalars.push_back(size != nullptr ? Scalar(evaluate(*size, symbols))
+                                              : std::get<Scalar>(scalar));
+  }
+  return results;
+}
+
+const ir::Program& Variant::program() const {
+  return device.is_gpu() ? gpu_executable->program() : executable->program();
+}
+
+const std::string& Variant::input_name(std::size_t input) const {
+  return traced.graph.node_of(traced.graph.inputs()[input]).name;
+}
+
+}  // namespace frit::frontend

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <frit/compile.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "frontend/compile/signature.h"
+#include "frontend/trace/trace.h"
+#include "frontend/trace/trace_arguments.h"
+#include "ir/format/graph_json.h"
+#include "runtime/cpu/executable.h"
+
+namespace frit::runtime::gpu {
+class Executable;
+}  // namespace frit::runtime::gpu
+
+namespace frit::frontend {
+
+class Frozen;
+class LastTimings;
+namespace live {
+struct Script;
+}  // namespace live
+
+/// The values of a variant's symbols in one call.
+using Symbols = detail::SmallVector<std::int64_t, 16>;
+
+/// The arrays for a variant's placeholders in one call.
+class Inputs {
+ public:
+  Inputs(std::span<const InputSource> sources, const detail::Leaves& arguments);
+  Inputs(const Inputs&) = delete;
+  Inputs& operator=(const Inputs&) = delete;
+
+  detail::SmallVector<const runtime::Array*, 16> arrays;
+
+ private:
+  /// The float arguments and random keys.
+  detail::SmallVector<runtime::Array, 4> numbers_;
+};
+
+/// One trace of a function, compiled, with the conditions under which it may run.
+struct Variant {
+  Signature signature;
+  /// Those of the trace and of the passes, over all the signature's symbols.
+  std::vector<ir::Guard> guards;
+  FloatGuards float_guards;
+  std::vector<InputSource> sources;
+  /// Set if it was compiled for a function whose body runs on each call.
+  std::shared_ptr<const live::Script> script;
+
+  /// With the guards of the trace alone, less the symbols that equalities have solved.
+  ir::SavedGraph traced;
+  /// The results other than tensors.
+  std::vector<std::variant<Scalar, ir::SymInt>> result_scalars;
+  std::string result_structure;
+  /// Whether the results are followed by reference parameters that the body assigned.
+  bool assigns_parameters = false;
+  /// Where all of it runs, and where each of the tensors that it returns belongs.
+  Device device;
+  std::vector<Device> result_devices;
+
+  ir::Graph decomposed;
+  /// One of these two is set.
+  std::optional<runtime::Executable> executable;
+  std::shared_ptr<const runtime::gpu::Executable> gpu_executable;
+  /// Gives the executable's inputs past those of the sources, if it has any.
+  std::shared_ptr<const Frozen> frozen;
+  std::vector<std::size_t> written_inputs;
+  std::vector<Stats::Phase> phases;
+
+  /// Why the variant before it could not serve. Empty for the first.
+  std::string recompile_reason;
+  /// With `traced`, what the passes were given, so that an explanation can run them again.
+  std::size_t guards_before_passes = 0;
+  std::vector<bool> may_freeze;
+  std::shared_ptr<LastTimings> last_timings;
+
+  /// Whether it serves these arguments. Binds the symbols or, if `reason` is not null, says why
+  /// not.
+  bool accepts(const detail::Leaves& arguments, Symbols& symbols,
+               std::string* reason = nullptr) const;
+  /// The same for one of its guards.
+  bool satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
+                 std::string* reason) const;
+
+  /// Draws the random keys. The result points into `arguments`.
+  [[nodiscard]] Inputs inputs_for(const detail::Leaves& arguments) const;
+  /// Whether no written input overlaps itself or another input. Raises if one is read-only.
+  [[nodiscard]] bool writes_are_isolated(const Inputs& inputs) const;
+
+  /// Runs the machine code, which needs isolated writes. On a CPU it can time each step.
+  [[nodiscard]] detail::Leaves run(const Inputs& inputs, std::span<const std::int64_t> symbols,
+                                   int threads, std::span<double> step_seconds = {}) const;
+  /// Runs the traced graph op by op.
+  [[nodiscard]] detail::Leaves run_eagerly(const Inputs& inputs,
+                                           std::span<const std::int64_t> symbols) const;
+
+  /// All of the results but the tensors.
+  [[nodiscard]] detail::Leaves plain_results(std::span<const std::int64_t> symbols) const;
+  [[nodiscard]] const ir::Program& program() const;
+  [[nodiscard]] const std::string& input_name(std::size_t input) const;
+};
+
+/// Traces the body on stand-ins for the arguments, and compiles it.
+Variant compile_variant(const detail::Body& body, const detail::Leaves& arguments,
+                        const Dynamism& dynamism);
+/// The same for a body that may add state, which is appended to `arguments`.
+Variant compile_stateful_variant(const StatefulBody& body, detail::Leaves& arguments,
+                                 const Dynamism& dynamism);
+/// Only traces it. The variant can be saved or dumped as a graph, but cannot run.
+Variant trace_variant(const detail::Body& body, const detail::Leaves& arguments,
+                      const Dynamism& dynamism);
+/// The part of a compile that follows tracing. It needs `traced`, `device` and `may_freeze`, and
+/// runs under the SymbolScope of the graph's symbols.
+void compile_traced(Variant& variant, int threads);
+
+}  // namespace frit::frontend

@@ -1,0 +1,238 @@
+#include "frontend/compile/variant_cache.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <shared_mutex>
+#include <utility>
+
+#include "frontend/explain/profiler.h"
+#include "frontend/tensor/devices.h"
+#include "frontend/trace/sandbox.h"
+#include "ir/base/fail.h"
+
+namespace frit::frontend {
+namespace {
+
+using detail::Body;
+using detail::Leaves;
+
+bool counts_as_kernel(const ir::Step& step) {
+  const auto* launch = std::get_if<ir::Launch>(&step);
+  return launch == nullptr || !launch->is_alternative;
+}
+
+void add_time(Stats& stats, const Stats::Phase& phase) {
+  const auto same = std::ranges::find(stats.phases, phase.name, &Stats::Phase::name);
+  if (same == stats.phases.end()) {
+    stats.phases.push_back(phase);
+  } else {
+    same->seconds += phase.seconds;
+  }
+  stats.compile_seconds += phase.seconds;
+}
+
+}  // namespace
+
+std::vector<const Signature*> signatures_of(VariantCache::Variants variants) {
+  std::vector<const Signature*> signatures;
+  signatures.reserve(variants.size());
+  for (const auto& variant : variants) {
+    signatures.push_back(&variant->signature);
+  }
+  return signatures;
+}
+
+VariantCache::VariantCache(Options options, CacheSettings settings)
+    : options_(std::move(options)), settings_(std::move(settings)) {
+  if (options_.threads < 0) {
+    fail(Error::Kind::argument, "threads cannot be negative, got {}", options_.threads);
+  }
+  if (options_.max_variants < 1) {
+    fail(Error::Kind::argument, "max_variants must be at least 1, got {}", options_.max_variants);
+  }
+}
+
+Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t destinations,
+                          CallDetails* details) {
+  if (is_tracing() || Sandbox::current() != nullptr) {
+    const DefaultDevice scope(device_of(arguments));
+    return body(arguments);
+  }
+  const Match match = find_or_compile(body, arguments, destinations);
+  if (match.variant == nullptr) {
+    note_limit([&] { return why_not_newest(arguments); });
+    const DefaultDevice scope(device_of(arguments));
+    return body(arguments);
+  }
+  int threads = options_.threads;
+  if (details != nullptr) {
+    threads = details->threads.value_or(threads);
+    details->variant = match.variant;
+  }
+  return run(match, arguments, threads);
+}
+
+Leaves VariantCache::run(const Match& match, const Leaves& arguments, int threads) {
+  const auto& [variant, symbols] = match;
+  const Inputs inputs = variant->inputs_for(arguments);
+  if (!variant->writes_are_isolated(inputs)) {
+    ++eager_calls_;
+    return variant->run_eagerly(inputs, symbols);
+  }
+  if (Profiler* profiler = Profiler::current()) {
+    profiler->add_call(*this, match, arguments, threads);
+  }
+  return variant->run(inputs, symbols, threads);
+}
+
+void VariantCache::note_limit(const std::function<std::string()>& reason) {
+  if (options_.raise_at_max_variants) {
+    throw Error(Error::Kind::resource, limit_message(reason()));
+  }
+  if (!has_warned_.exchange(true)) {
+    const std::string message = limit_message(reason()) + ". Such calls run eagerly.";
+    settings_.warn ? settings_.warn(message) : fmt::print(stderr, "frit: warning: {}\n", message);
+  }
+  ++eager_calls_;
+}
+
+VariantCache::Match VariantCache::prepare(const Body& body, const Leaves& arguments) {
+  refuse_in_trace("prepare or compare");
+  Match match = find_or_compile(body, arguments, 0);
+  if (match.variant == nullptr) {
+    throw Error(Error::Kind::resource, limit_message(why_not_newest(arguments)));
+  }
+  return match;
+}
+
+VariantCache::Match VariantCache::find(const Leaves& arguments, bool& is_full) const {
+  Match match;
+  const std::shared_lock lock(mutex_);
+  // Oldest first, because those know the most about their sizes.
+  for (const auto& variant : variants_) {
+    if (variant->accepts(arguments, match.symbols)) {
+      match.variant = variant;
+      break;
+    }
+  }
+  is_full = std::ssize(variants_) >= options_.max_variants;
+  return match;
+}
+
+VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves& arguments,
+                                                  std::size_t destinations) {
+  bool is_full = false;
+  Match match = find(arguments, is_full);
+  if (match.variant != nullptr || is_full) {
+    return match;
+  }
+  const std::lock_guard compiling(compile_mutex_);
+  // Another thread may have compiled it while this one waited.
+  match = find(arguments, is_full);
+  if (match.variant != nullptr || is_full) {
+    return match;
+  }
+  Leaves examples = arguments;
+  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
+  return add_variant(without_state, examples, destinations, why_not_newest(arguments));
+}
+
+VariantCache::Match VariantCache::compile(const StatefulBody& body, Leaves& arguments,
+                                          std::string reason) {
+  refuse_in_trace("prepare or compare");
+  const std::lock_guard compiling(compile_mutex_);
+  return add_variant(body, arguments, 0, std::move(reason));
+}
+
+VariantCache::Match VariantCache::add_variant(const StatefulBody& body, Leaves& arguments,
+                                              std::size_t destinations, std::string reason) {
+  const std::vector<const Signature*> earlier = signatures_of(variants_);
+  const auto variant = std::make_shared<Variant>(compile_stateful_variant(
+      body, arguments,
+      {options_, settings_.dynamic_scalars, earlier, destinations, settings_.parameters}));
+  variant->recompile_reason = std::move(reason);
+  Match match{variant};
+  ensure(match.variant->accepts(arguments, match.symbols), "a variant accepts its own example");
+  publish(variant);
+  return match;
+}
+
+std::shared_ptr<const Variant> VariantCache::extend(
+    const std::function<std::optional<Variant>(Variants earlier)>& make) {
+  const std::lock_guard compiling(compile_mutex_);
+  std::optional<Variant> made = make(variants_);
+  if (!made) {
+    return nullptr;
+  }
+  publish(std::make_shared<Variant>(*std::move(made)));
+  return variants_.back();
+}
+
+void VariantCache::publish(std::shared_ptr<const Variant> variant) {
+  const runtime::ForkDelay delay;
+  const std::lock_guard lock(mutex_);
+  variants_.push_back(std::move(variant));
+}
+
+std::string VariantCache::why_not_newest(const Leaves& arguments) const {
+  std::shared_lock lock(mutex_);
+  if (variants_.empty()) {
+    return {};
+  }
+  const std::shared_ptr<const Variant> variant = variants_.back();
+  lock.unlock();
+
+  std::string reason;
+  Symbols symbols;
+  variant->accepts(arguments, symbols, &reason);
+  return reason;
+}
+
+std::string VariantCache::limit_message(const std::string& reason) const {
+  return fmt::format("a compiled function has reached max_variants ({}) and needs another: {}",
+                     options_.max_variants, reason);
+}
+
+std::shared_ptr<const Variant> VariantCache::newest() const {
+  const std::shared_lock lock(mutex_);
+  if (variants_.empty()) {
+    fail(Error::Kind::argument,
+         "nothing has been compiled yet: call or prepare the function first");
+  }
+  return variants_.back();
+}
+
+std::vector<std::shared_ptr<const Variant>> VariantCache::variants() const {
+  const std::shared_lock lock(mutex_);
+  return variants_;
+}
+
+Stats VariantCache::stats() const {
+  const std::shared_lock lock(mutex_);
+  Stats stats{.eager_calls = eager_calls_};
+  for (const auto& variant : variants_) {
+    ++stats.compiles;
+    stats.recompile_reason = variant->recompile_reason;
+    stats.kernels =
+        static_cast<int>(std::ranges::count_if(variant->program().steps, counts_as_kernel));
+    for (const Stats::Phase& phase : variant->phases) {
+      add_time(stats, phase);
+    }
+  }
+  return stats;
+}
+
+void VariantCache::reset() {
+  refuse_in_trace("reset");
+  // Declared first, so that the deleters of captured tensors run with no lock held.
+  std::vector<std::shared_ptr<const Variant>> dropped;
+  const std::lock_guard compiling(compile_mutex_);
+  const runtime::ForkDelay delay;
+  const std::lock_guard lock(mutex_);
+  dropped.swap(variants_);
+  eager_calls_ = 0;
+  has_warned_ = false;
+}
+
+}  // namespace frit::frontend

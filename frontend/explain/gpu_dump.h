@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "frontend/compile/variant.h"
+
+namespace frit::frontend {
+
+/// The stages cuda, hip and ptx, each with an optional architecture as in "ptx:sm_80". None for any
+/// other stage. It must be called under the variant's symbols and guards.
+std::optional<std::string> dump_gpu_stage(const Variant& variant, std::string_view stage);
+
+}  // namespace frit::frontend

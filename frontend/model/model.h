@@ -1,0 +1,72 @@
+#pragma once
+
+#include <frit/model.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "frontend/model/model_file.h"
+#include "ir/format/interface.h"
+
+namespace frit::detail {
+
+/// A model's file as a function, whose body replays the graph. To the compiler it is a function
+/// like any other, so what only the passes assume costs another compile, and what the file assumes
+/// raises in the trace.
+struct ModelState {
+  /// For each of `arguments`, its value if the call gives one.
+  using Given = std::vector<std::optional<Operand>>;
+
+  ModelState(frontend::ModelFile file, Options options);
+  ModelState(const ModelState&) = delete;
+  ModelState& operator=(const ModelState&) = delete;
+
+  /// Raises at an unknown name, or an input that is given twice or one too many.
+  [[nodiscard]] Given match(const Model::Inputs& inputs) const;
+  /// The body's arguments: a tensor for each placeholder, and the integers that may vary. Raises
+  /// unless the rest are as the file fixes them.
+  [[nodiscard]] Leaves leaves_of(const Given& given) const;
+  /// One tensor for each tensor and number that the file returns.
+  [[nodiscard]] std::vector<Tensor> outputs_of(const Leaves& results) const;
+  [[nodiscard]] const ir::TensorType& type_of(const ir::Interface::Input& input) const;
+
+  ir::SavedGraph saved;
+  /// The inputs that a call gives, under names that differ.
+  std::vector<ir::Interface::Input> arguments;
+  /// The positions of those that the graph may write.
+  std::vector<std::size_t> written_arguments;
+  ir::Interface::Result returns;
+  /// The tensors and numbers in `returns`, each under its whole name.
+  std::vector<ir::Interface::Result> outputs;
+  /// Gives the graph's outputs, and the numbers among `outputs`.
+  Body body;
+  Function function;
+
+ private:
+  [[nodiscard]] Leaves replay(const Leaves& given) const;
+  void check_isolation(const Given& given) const;
+
+  /// For each placeholder; undefined unless it is a weight that the file holds.
+  std::vector<Tensor> weights_;
+  std::unordered_map<std::string, std::size_t> positions_;
+};
+
+struct ModelAccess {
+  static Model make(frontend::ModelFile file, Options options);
+  /// Raises if it holds no model.
+  static const ModelState& state(const Model& model);
+};
+
+}  // namespace frit::detail
+
+namespace frit::frontend {
+
+/// Whether C++ and the command can give or take this input's value: it is not None or a string.
+bool is_tensor_or_number(const std::optional<ir::Argument>& value);
+/// Null unless the input is an integer that may vary.
+const ir::SymInt* varying_integer(const ir::Interface::Input& input);
+
+}  // namespace frit::frontend

@@ -1,0 +1,246 @@
+#include "frontend/model/save.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "frontend/compile/variant_cache.h"
+#include "frontend/model/model_file.h"
+#include "frontend/model/pruning/prune.h"
+#include "frontend/trace/sandbox.h"
+#include "ir/base/fail.h"
+
+namespace frit::frontend {
+namespace {
+
+using detail::NamedLeaf;
+using ir::Interface;
+using Result = Interface::Result;
+
+ir::Argument plain_value(const Scalar& scalar) {
+  if (scalar.kind() == Scalar::Kind::floating) {
+    return scalar.to_double();
+  }
+  const std::int64_t integer = scalar.to_size();
+  return scalar.kind() == Scalar::Kind::boolean ? ir::Argument(integer != 0) : ir::SymInt(integer);
+}
+
+Interface::Input scalar_input(const ScalarPattern& pattern, std::size_t position) {
+  Interface::Input input{fmt::format("scalar{}", position)};
+  if (pattern.kind == Scalar::Kind::boolean) {
+    input.value = pattern.integer.value != 0;
+  } else if (pattern.integer.symbol) {
+    input.value = ir::canonical(ir::SymInt::symbol(*pattern.integer.symbol, true));
+  } else if (pattern.kind == Scalar::Kind::integer) {
+    input.value = ir::SymInt(pattern.integer.value);
+  } else if (pattern.pinned_float) {
+    input.value = *pattern.pinned_float;
+  }
+  return input;
+}
+
+/// A signature keeps symbolic strides in their order, which the layouts of results follow.
+void guard_stride_order(const TensorPattern& pattern, std::vector<ir::Guard>& guards) {
+  const auto magnitude = [&](std::size_t place) {
+    const std::int64_t axis = pattern.order[place];
+    return ir::canonical(pattern.type.strides[axis] * (pattern.strides[axis].value < 0 ? -1 : 1));
+  };
+  for (std::size_t place = 1; place < pattern.strides.size(); ++place) {
+    if (!ir::provably_nonnegative(magnitude(place - 1) - magnitude(place))) {
+      guards.push_back({magnitude(place), ir::Guard::Relation::at_most, magnitude(place - 1)});
+    }
+  }
+}
+
+Result tuple_of_results(const Variant& variant) {
+  Result all;
+  for (std::size_t index = 0; index < variant.traced.graph.outputs().size(); ++index) {
+    all.items.push_back({.kind = Result::Kind::output, .output = index});
+  }
+  for (const auto& scalar : variant.result_scalars) {
+    const auto* size = std::get_if<ir::SymInt>(&scalar);
+    all.items.push_back(
+        {.kind = Result::Kind::value,
+         .value = size != nullptr ? ir::canonical(*size) : plain_value(std::get<Scalar>(scalar))});
+  }
+  return all;
+}
+
+detail::Leaves outline(std::string structure, std::size_t tensors, std::size_t scalars) {
+  detail::Leaves leaves{.structure = std::move(structure)};
+  for (std::size_t position = 0; position < tensors; ++position) {
+    leaves.tensors.push_back(Tensor::meta({position}));
+  }
+  for (std::size_t position = 0; position < scalars; ++position) {
+    leaves.scalars.emplace_back(position);
+  }
+  return leaves;
+}
+
+std::optional<std::string> name_among(const runtime::NamedArrays& known,
+                                      const runtime::Array& array) {
+  for (const auto& [name, other] : known) {
+    if (other.data == array.data && other.type() == array.type()) {
+      return name;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Nested C++ results are saved flat: by name if they came from a map, and else by position.
+Result flat_results(const detail::NamedLeaves& leaves, const Saver& saver) {
+  const bool are_named = !leaves.empty() && std::ranges::all_of(leaves, [](const NamedLeaf& leaf) {
+    return leaf.path.find_first_not_of("0123456789", 1) == 1;
+  });
+  Result all{are_named ? Result::Kind::dict : Result::Kind::tuple};
+  std::size_t tensors = 0;
+  std::size_t scalars = 0;
+  for (const NamedLeaf& leaf : leaves) {
+    if (leaf.kind == NamedLeaf::Kind::plain) {
+      all.items.push_back({.kind = Result::Kind::value, .value = plain_value(leaf.value)});
+    } else if (leaf.kind == NamedLeaf::Kind::tensor) {
+      all.items.push_back({.kind = Result::Kind::output, .output = tensors++});
+    } else {
+      all.items.push_back(saver.scalar_result(scalars++));
+    }
+    all.items.back().name = are_named ? leaf.path.substr(1) : "";
+  }
+  return leaves.size() == 1 && leaves.front().path.empty() ? all.items.front() : all;
+}
+
+/// From the path ".1.0" to "arg1.0", or "cache.0".
+std::string argument_name(const std::string& path, const std::vector<std::string>& names) {
+  std::size_t digits = 0;
+  const std::size_t parameter = std::stoul(path.substr(1), &digits);
+  return parameter < names.size() ? names[parameter] + path.substr(1 + digits)
+                                  : "arg" + path.substr(1);
+}
+
+}  // namespace
+
+void add_interface(Variant& variant, bool reads_layouts) {
+  const Signature& signature = variant.signature;
+  Interface interface{.fixed_layouts = reads_layouts};
+  interface.inputs.resize(signature.tensors.size());
+  for (std::size_t index = 0; index < signature.scalars.size(); ++index) {
+    interface.inputs.push_back(scalar_input(signature.scalars[index], index));
+  }
+  for (std::size_t index = 0; index < variant.sources.size(); ++index) {
+    using enum InputSource::Kind;
+    const InputSource& source = variant.sources[index];
+    const std::size_t first = source.kind == float_argument ? signature.tensors.size() : 0;
+    Interface::Input& input = source.kind == tensor_argument || source.kind == float_argument
+                                  ? interface.inputs[first + source.argument]
+                                  : interface.inputs.emplace_back();
+    input.name = variant.input_name(index);
+    input.placeholder = index;
+    input.is_random_key = source.kind == random_key;
+    if (source.kind == captured) {
+      input.weight = {input.name};
+    }
+  }
+  if (!variant.result_scalars.empty()) {
+    interface.returns = tuple_of_results(variant);
+  }
+  for (std::size_t index = 0; reads_layouts && index < signature.tensors.size(); ++index) {
+    guard_stride_order(signature.tensors[index], variant.traced.guards);
+  }
+  variant.traced.interface = std::make_shared<Interface>(std::move(interface));
+}
+
+Saver::Saver(std::shared_ptr<const Variant> variant) : variant_(std::move(variant)) {}
+
+detail::Leaves Saver::argument_outline() const {
+  const Signature& signature = variant_->signature;
+  return outline(signature.structure, signature.tensors.size(), signature.scalars.size());
+}
+
+detail::Leaves Saver::result_outline() const {
+  return outline(variant_->result_structure, variant_->traced.graph.outputs().size(),
+                 variant_->result_scalars.size());
+}
+
+void Saver::add_tensor(std::string name, std::size_t position) {
+  inputs_.push_back(variant_->traced.interface->inputs.at(position));
+  inputs_.back().name = std::move(name);
+}
+
+void Saver::add_scalar(std::string name, std::size_t position) {
+  add_tensor(std::move(name), variant_->signature.tensors.size() + position);
+}
+
+void Saver::add_constant(std::string name, ir::Argument value) {
+  inputs_.push_back({.name = std::move(name), .value = std::move(value)});
+}
+
+Result Saver::scalar_result(std::size_t position) const {
+  return variant_->traced.interface->returns.value_or(Result()).items.at(
+      variant_->traced.graph.outputs().size() + position);
+}
+
+void Saver::save(const std::filesystem::path& path, Result returns,
+                 const Settings& settings) const {
+  check_model_path(path);
+  const std::size_t leaves =
+      variant_->signature.tensors.size() + variant_->signature.scalars.size();
+  std::set<std::string> taken;
+  for (const Interface::Input& input : inputs_) {
+    if (input.name.empty() || !taken.insert(input.name).second) {
+      fail(Error::Kind::argument, "save: each input needs a name of its own, unlike '{}'",
+           input.name);
+    }
+  }
+
+  ir::SavedGraph saved = variant_->traced;
+  Interface interface{inputs_, std::move(returns), saved.interface->fixed_layouts,
+                      settings.isolated_writes};
+  std::vector<std::optional<runtime::Array>> weights(variant_->sources.size());
+  std::vector<runtime::Array*> arrays;
+  for (Interface::Input input : std::span(saved.interface->inputs).subspan(leaves)) {
+    const Tensor& captured = variant_->sources[input.placeholder.value_or(0)].captured;
+    if (captured.defined()) {
+      input.name = name_among(settings.known, array_of(captured)).value_or(input.name);
+    }
+    while (!taken.insert(input.name).second) {
+      input.name += '_';
+    }
+    if (captured.defined()) {
+      arrays.push_back(&weights[*input.placeholder].emplace(array_of(captured)));
+    }
+    interface.inputs.push_back(std::move(input));
+  }
+  saved.interface = std::make_shared<Interface>(std::move(interface));
+  if (!settings.sources) {
+    forget_sources(saved.graph);
+  }
+  bring_to_cpu(arrays);
+  save_model(path, without_needless_data({std::move(saved), std::move(weights)}));
+}
+
+}  // namespace frit::frontend
+
+void frit::detail::Function::save(const std::string& path, const std::vector<std::string>& names,
+                                  LeafNamer of_arguments, LeafNamer of_results,
+                                  SaveOptions options) const {
+  frontend::Saver saver(cache().newest());
+  const Leaves outline = saver.argument_outline();
+  std::size_t tensors = 0;
+  std::size_t scalars = 0;
+  for (const NamedLeaf& leaf : of_arguments(outline)) {
+    std::string name = frontend::argument_name(leaf.path, names);
+    if (leaf.kind == NamedLeaf::Kind::tensor) {
+      saver.add_tensor(std::move(name), tensors++);
+    } else if (leaf.kind == NamedLeaf::Kind::scalar) {
+      saver.add_scalar(std::move(name), scalars++);
+    } else {
+      saver.add_constant(std::move(name), frontend::plain_value(leaf.value));
+    }
+  }
+  if (tensors != outline.tensors.size()) {
+    fail(Error::Kind::argument,
+         "save: the newest variant was compiled for `into`; reset the function, and call or "
+         "prepare it");
+  }
+  saver.save(path, frontend::flat_results(of_results(saver.result_outline()), saver),
+             {.sources = options.sources});
+}

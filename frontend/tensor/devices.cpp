@@ -1,0 +1,154 @@
+#include "frontend/tensor/devices.h"
+
+#include <frit/gpu.h>
+
+#include <algorithm>
+
+#include "frontend/compile/gpu_eager.h"
+#include "frontend/live/recorder.h"
+#include "frontend/tensor/access.h"
+#include "frontend/trace/sandbox.h"
+#include "frontend/trace/trace.h"
+#include "runtime/gpu/context.h"
+
+namespace frit::frontend {
+namespace {
+
+Device& default_device() {
+  thread_local Device device;
+  return device;
+}
+
+/// Whether the op makes a tensor from sizes and numbers alone.
+bool is_factory(const ir::OpInfo& op) {
+  const auto is_tensor = [](const ir::Parameter& parameter) {
+    return parameter.kind == ir::Parameter::Kind::tensor ||
+           parameter.kind == ir::Parameter::Kind::tensors;
+  };
+  const auto is_dtype = [](const ir::Parameter& parameter) {
+    return parameter.kind == ir::Parameter::Kind::dtype;
+  };
+  return std::ranges::none_of(op.parameters, is_tensor) &&
+         (op.traits.random || std::ranges::any_of(op.parameters, is_dtype));
+}
+
+bool is_index(const ir::Call<Tensor>& call, std::size_t operand) {
+  if (call.op->name != "index" && call.op->name != "index_put") {
+    return false;
+  }
+  const auto indices = call.get<ir::OperandRange>(1);
+  return operand >= indices.first && operand < indices.first + indices.count;
+}
+
+}  // namespace
+
+DefaultDevice::DefaultDevice(std::optional<Device> device) : outer_(default_device()) {
+  default_device() = device.value_or(outer_);
+}
+
+DefaultDevice::~DefaultDevice() {
+  default_device() = outer_;
+}
+
+Device DefaultDevice::current() {
+  return default_device();
+}
+
+Device device_of(const ir::Call<Tensor>& call) {
+  if (call.op->traits.writes) {
+    return call.operands.front().device();
+  }
+  const auto on_gpu = std::ranges::find_if(
+      call.operands, [](const Tensor& operand) { return operand.device().is_gpu(); });
+  if (on_gpu == call.operands.end()) {
+    return default_device().is_gpu() && is_factory(*call.op) ? default_device() : Device();
+  }
+  const Device device = on_gpu->device();
+  for (std::size_t position = 0; position < call.operands.size(); ++position) {
+    const Tensor& operand = call.operands[position];
+    const bool mixes =
+        !operand.device().is_gpu() && (operand.rank() == 0 || is_index(call, position));
+    if (operand.device() != device && !mixes) {
+      fail(Error::Kind::device, "{}: the tensors must be on one device, got {} on {} and {} on {}",
+           call.op->name, to_string(type_of(*on_gpu)), to_string(device),
+           to_string(type_of(operand)), to_string(operand.device()));
+    }
+  }
+  return device;
+}
+
+Device device_of(const detail::Leaves& arguments) {
+  for (const Tensor& tensor : arguments.tensors) {
+    if (tensor.defined() && tensor.device().is_gpu()) {
+      return tensor.device();
+    }
+  }
+  return {};
+}
+
+runtime::Array moved_to(Device device, const runtime::Array& array) {
+  if (array.device == device) {
+    return array;
+  }
+  const auto is_negative = [](std::int64_t stride) { return stride < 0; };
+  if (ir::is_dense(array.type()) && std::ranges::none_of(array.strides, is_negative)) {
+    return runtime::gpu::copy_to(device, array);
+  }
+  return runtime::gpu::copy_to(device, run_one(ir::make_call<runtime::Array>("clone", array)));
+}
+
+}  // namespace frit::frontend
+
+namespace frit {
+
+Tensor Tensor::to(Device device) const {
+  using namespace frontend;
+  if (this->device() == device) {
+    return *this;
+  }
+  if (Trace* const trace = Trace::current()) {
+    return trace->record(ir::make_call<Tensor>("clone", *this), device).front();
+  }
+  if (live::Recorder* const recorder = live::Recorder::current()) {
+    return recorder->record(ir::make_call<Tensor>("clone", *this), device).front();
+  }
+  Sandbox* const sandbox = Sandbox::current();
+  if (sandbox != nullptr && sandbox->is_on_cpu()) {
+    const runtime::Array copy =
+        run_one(ir::make_call<runtime::Array>("clone", sandbox->relocated(array_of(*this))));
+    sandbox->pretend(copy, device);
+    return make_tensor(copy);
+  }
+  const runtime::Array& array = array_of(*this);
+  return make_tensor(moved_to(device, sandbox != nullptr ? sandbox->relocated(array) : array));
+}
+
+int device_count(Device::Kind kind) {
+  return kind == Device::Kind::cpu ? 1 : runtime::gpu::device_count(kind);
+}
+
+void synchronize(Device device) {
+  if (device.is_gpu()) {
+    runtime::gpu::Context::of(device).synchronize();
+  }
+}
+
+void empty_cache(Device device) {
+  if (device.is_gpu()) {
+    runtime::gpu::Context::of(device).allocator().release_cached();
+  }
+}
+
+StreamScope::StreamScope(Device device, void* stream) : device_(device) {
+  if (!device.is_gpu()) {
+    fail(Error::Kind::argument, "StreamScope: the CPU has no streams");
+  }
+  outer_ = runtime::gpu::exchange_stream_setting(
+      device, stream != nullptr ? stream : runtime::gpu::default_stream_setting());
+}
+
+StreamScope::~StreamScope() {
+  runtime::gpu::exchange_stream_setting(device_, outer_);
+}
+
+}  // namespace frit

@@ -1,0 +1,223 @@
+#include "frontend/trace/dispatch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "frontend/compile/frozen.h"
+#include "frontend/compile/gpu_eager.h"
+#include "frontend/live/recorder.h"
+#include "frontend/tensor/access.h"
+#include "frontend/tensor/devices.h"
+#include "frontend/trace/generator.h"
+#include "frontend/trace/sandbox.h"
+#include "frontend/trace/trace.h"
+#include "ir/base/dtypes.h"
+#include "ir/ops/names.h"
+
+namespace frit::frontend {
+namespace {
+
+using runtime::Array;
+using Kind = ir::Parameter::Kind;
+
+std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
+  Sandbox* const sandbox = Sandbox::current();
+  const Device device = device_of(call);
+  const Device worker = sandbox != nullptr && sandbox->is_on_cpu() ? Device() : device;
+  ir::Call<Array> arrays = call.map([sandbox](const Tensor& operand) {
+    return sandbox != nullptr ? sandbox->relocated(array_of(operand)) : array_of(operand);
+  });
+  if (call.op->traits.writes) {
+    const Array& target = arrays.operands.front();
+    if (target.read_only) {
+      fail(Error::Kind::argument, "{}: cannot write to read-only memory (input {})", call.op->name,
+           to_string(target.type()));
+    }
+    if (sandbox != nullptr) {
+      sandbox->before_write(target);
+    }
+    if (Array& source = arrays.operands.back(); source.device.is_gpu() || source.rank() > 0) {
+      source = moved_to(worker, source);
+    }
+    note_write(target);
+  }
+  std::vector<Tensor> results;
+  for (Array& result : run_on(worker, arrays)) {
+    if (worker != device) {
+      sandbox->pretend(result, device);
+    }
+    const bool is_new_memory =
+        arrays.operands.empty() || result.owner != arrays.operands.front().owner;
+    results.push_back(make_tensor(std::move(result), is_new_memory));
+  }
+  return results;
+}
+
+ir::Shape example_sizes(ir::Shape sizes) {
+  std::ranges::transform(sizes, sizes.begin(), ir::example_of);
+  return sizes;
+}
+
+/// Whether a live call can see at little cost that the tensors have the same sizes.
+bool are_recorded_alike(const Tensor& left, const Tensor& right) {
+  const live::Recorder* const recorder = live::Recorder::current();
+  const std::int64_t rank = left.rank();
+  bool are_alike = recorder != nullptr && rank == right.rank();
+  for (std::int64_t axis = 0; are_alike && axis < rank; ++axis) {
+    are_alike = recorder->extent_of(left, axis) == recorder->extent_of(right, axis);
+  }
+  return are_alike;
+}
+
+void check_same_sizes(std::string_view name, const ir::Shape& into, const ir::Shape& from) {
+  if (!std::ranges::equal(into, from, ir::guard_equal)) {
+    fail(Error::Kind::shape, "{}_: a result of shape {} cannot be stored in shape {}", name,
+         to_string(example_sizes(from)), to_string(example_sizes(into)));
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call,
+                                  std::span<const detail::Origin> origins) {
+  if (!std::ranges::all_of(call.operands, &Tensor::defined)) {
+    fail(Error::Kind::argument, "{}: got an undefined tensor", call.op->name);
+  }
+  if (live::Recorder* const recorder = live::Recorder::current()) {
+    return recorder->record(call, device_of(call), origins);
+  }
+  Trace* const trace = Trace::current();
+  return trace != nullptr ? trace->record(call, device_of(call)) : run_eagerly(call);
+}
+
+Tensor random_key() {
+  if (live::Recorder* const recorder = live::Recorder::current()) {
+    return recorder->record_random_key();
+  }
+  Trace* const trace = Trace::current();
+  return trace != nullptr ? trace->add_random_key() : number_of(next_key());
+}
+
+CallBuilder::CallBuilder(ir::Op op) : call_{op} {
+  call_.operands.reserve(op->parameters.size());
+  call_.arguments.reserve(op->parameters.size());
+  if (op->traits.random) {
+    push(random_key());
+  }
+}
+
+void CallBuilder::note_origin(detail::Origin origin, std::size_t later) {
+  if (origin.recording == 0) {
+    return;
+  }
+  std::size_t integers = 0;
+  for (const ir::Argument& argument : call_.arguments) {
+    if (const auto* list = std::get_if<ir::Shape>(&argument)) {
+      integers += list->size();
+    } else if (std::holds_alternative<ir::SymInt>(argument)) {
+      ++integers;
+    }
+  }
+  origins_.resize(integers - later);
+  origins_.back() = origin;
+}
+
+void CallBuilder::push(const Tensor& tensor) {
+  call_.push(tensor);
+}
+
+void CallBuilder::push(const std::vector<Tensor>& tensors) {
+  call_.push(tensors);
+}
+
+void CallBuilder::push(const Operand& operand) {
+  operand.is_tensor() ? push(operand.tensor()) : push_scalar(operand.scalar());
+}
+
+void CallBuilder::push(const Sizes& sizes) {
+  ir::Shape shape(sizes.size());
+  std::ranges::transform(sizes, shape.begin(), sym_int_of);
+  call_.arguments.emplace_back(std::move(shape));
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    note_origin(detail::Access::origin(sizes[index]), sizes.size() - 1 - index);
+  }
+}
+
+void CallBuilder::push(const std::vector<std::int64_t>& integers) {
+  call_.push(integers);
+}
+
+void CallBuilder::push(const Dim& dim) {
+  call_.push(position_of(dim));
+}
+
+void CallBuilder::push(const Dims& dims) {
+  if (!dims.axes() && call_.op->parameters.at(call_.arguments.size()).accepts_none) {
+    push(std::nullopt);
+    return;
+  }
+  ir::Axes axes;
+  for (const Dim& dim : dims.axes().value_or(std::vector<Dim>())) {
+    axes.push_back(position_of(dim));
+  }
+  call_.push(axes);
+}
+
+std::int64_t CallBuilder::position_of(const Dim& dim) const {
+  const std::optional<std::string>& name = dim.name();
+  if (!name) {
+    return dim.position();
+  }
+  if (call_.operands.empty()) {
+    fail(Error::Kind::argument, "{}: there is no tensor to have an axis '{}'", call_.op->name,
+         *name);
+  }
+  return ir::axis_named(type_of(call_.operands.front()), *name, call_.op->name);
+}
+
+void CallBuilder::push(DType dtype) {
+  call_.push(dtype);
+}
+
+void CallBuilder::push_text(std::string_view text) {
+  call_.push(text);
+}
+
+void CallBuilder::push(std::nullopt_t none) {
+  call_.push(none);
+}
+
+void CallBuilder::push_scalar(const Scalar& scalar) {
+  const std::size_t position = call_.arguments.size();
+  const std::vector<ir::Parameter>& parameters = call_.op->parameters;
+  const Kind kind = position < parameters.size() ? parameters[position].kind : Kind::literal;
+  if (kind == Kind::operand) {
+    call_.push(number_of(scalar));
+  } else if (kind == Kind::real || scalar.kind() == Scalar::Kind::floating) {
+    call_.push(scalar.to_double());
+  } else if (scalar.kind() == Scalar::Kind::boolean) {
+    call_.push(scalar.to_size() != 0);
+  } else {
+    call_.push(sym_int_of(detail::Access::integer(scalar)));
+    note_origin(detail::Access::origin(scalar));
+  }
+}
+
+std::vector<Tensor> CallBuilder::dispatch() {
+  ir::complete_arguments(call_.op, call_.arguments, call_.operands.size());
+  return dispatch_call(call_, origins_);
+}
+
+Tensor write_in_place(std::string_view name, const Tensor& target, const Tensor& result) {
+  if (ir::category_of(result.dtype()) > ir::category_of(target.dtype())) {
+    fail(Error::Kind::dtype, "{}_: a result of dtype {} cannot be stored in {}", name,
+         name_of(result.dtype()), name_of(target.dtype()));
+  }
+  if (!are_recorded_alike(target, result)) {
+    check_same_sizes(name, type_of(target).sizes, type_of(result).sizes);
+  }
+  dispatch("copy_", target, result);
+  return target;
+}
+
+}  // namespace frit::frontend

@@ -1,0 +1,91 @@
+#include "frontend/trace/generator.h"
+
+#include <frit/ops/random.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <random>
+
+#include "frontend/trace/sandbox.h"
+#include "frontend/trace/trace.h"
+
+namespace frit {
+namespace {
+
+// SplitMix64: its whole state is a counter, so threads can share it without a lock.
+constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
+
+std::uint64_t mix(std::uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+std::uint64_t entropy() {
+  std::random_device device;
+  return std::uint64_t{device()} << 32 | device();
+}
+
+/// The process's generator. Until the user seeds it, it differs in each process, forked or not.
+struct SharedGenerator {
+  SharedGenerator() { pthread_atfork(nullptr, nullptr, after_fork_in_child); }
+
+  static SharedGenerator& instance() {
+    static SharedGenerator generator;
+    return generator;
+  }
+
+  static void after_fork_in_child() {
+    if (!instance().is_seeded) {
+      instance().state = entropy();
+    }
+  }
+
+  std::atomic<std::uint64_t> state = entropy();
+  std::atomic<bool> is_seeded = false;
+};
+
+std::atomic<std::uint64_t>& shared_state() {
+  return SharedGenerator::instance().state;
+}
+
+// Made now, because a fork in the middle of that could deadlock with `pthread_atfork`.
+[[maybe_unused]] const SharedGenerator& made_at_load = SharedGenerator::instance();
+
+}  // namespace
+
+void manual_seed(std::uint64_t seed) {
+  if (frontend::is_tracing()) {
+    fail(
+        Error::Kind::trace,
+        "manual_seed inside a compiled function would act on its first call only; seed outside it");
+  }
+  if (frontend::Sandbox* sandbox = frontend::Sandbox::current()) {
+    sandbox->generator().seed(seed);
+  } else {
+    SharedGenerator::instance().is_seeded = true;
+    shared_state() = mix(seed);
+  }
+}
+
+namespace frontend {
+
+std::int64_t next_key() {
+  if (Sandbox* sandbox = Sandbox::current()) {
+    return sandbox->generator().next_key();
+  }
+  return static_cast<std::int64_t>(mix(shared_state() += step));
+}
+
+PrivateGenerator::PrivateGenerator() : state_(shared_state()) {}
+
+void PrivateGenerator::seed(std::uint64_t seed) {
+  state_ = mix(seed);
+}
+
+std::int64_t PrivateGenerator::next_key() {
+  return static_cast<std::int64_t>(mix(state_ += step));
+}
+
+}  // namespace frontend
+}  // namespace frit

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/program/expr.h"
+
+namespace frit::ir {
+
+/// Memory private to one thread, which holds what one sweep over a row leaves for the next.
+inline constexpr BufferId scratch_buffer = std::numeric_limits<BufferId>::max();
+/// On a GPU, scratch belongs to a block of threads, and so does this, which is on the chip.
+inline constexpr BufferId shared_buffer = scratch_buffer - 1;
+
+struct Statement;
+
+/// In a run of statements with no loop between them, every value is read before any is stored.
+using Block = std::vector<Statement>;
+
+struct Store {
+  /// The load that would read this element. Nothing is stored where its condition fails.
+  Expr address;
+  Expr value;
+  /// If set, the value is combined with the element that is there; on a GPU, atomically.
+  std::optional<Reduction> combine;
+  /// It goes past a CPU's caches where it can, which saves fetching the line that it overwrites.
+  bool is_streamed = false;
+};
+
+/// Computes a value here, for its checks or because later loops share it.
+struct Evaluate {
+  Expr value;
+};
+
+/// Asks for an element's cache line ahead of its use. The address need not be valid.
+struct Prefetch {
+  Expr address;
+};
+
+struct Accumulate {
+  /// Names the accumulator. For a scan, this is also the value after this step or, on a GPU, just
+  /// before this thread's part in it.
+  Expr total;
+  Expr value;
+  /// For an arg-reduction, the logical index of the value; otherwise null.
+  Expr position;
+};
+
+struct Accumulator {
+  std::uint32_t id = 0;
+  Reduction reduction = Reduction::sum;
+  DType dtype = DType::f32;
+  bool is_scan = false;
+  /// Partial totals, for when a vector loop inside feeds it: `unroll` vectors of `lanes`.
+  int lanes = 1;
+  int unroll = 1;
+  /// On a GPU, the threads that share it, and how far apart they are. Both are powers of two.
+  int threads = 1;
+  int thread_stride = 1;
+};
+
+/// Starts accumulators. Their totals can be read after it.
+struct Reduce {
+  std::vector<Accumulator> accumulators;
+  Block body;
+};
+
+/// Runs `axis` from 0 to its extent, `unroll` vectors of `lanes` at a time. Vector loops do not
+/// nest, but for a pair around the lone store of a load: a copy that transposes in registers.
+struct Loop {
+  SymInt axis;
+  int lanes = 1;
+  int unroll = 1;
+  Block body;
+  /// A point may run twice, so the last vector can move back to end with the axis, with no mask.
+  bool may_repeat = false;
+};
+
+/// The condition is the same in every lane.
+struct Branch {
+  Expr condition;
+  Block if_true;
+  Block if_false;
+};
+
+/// Waits for the other threads of a GPU's block, and sees what they have stored.
+struct Barrier {};
+
+/// Finds by bisection the number of points of `axis` at which a condition holds. They come first.
+struct Search {
+  /// Of kind `total`. It can be read after this statement.
+  Expr count;
+  SymInt axis;
+  Expr condition;
+};
+
+struct Statement
+    : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch, Barrier, Search> {
+  using variant::variant;
+};
+
+/// A scheduled kernel. Its buffers, symbols and checks are numbered from 0.
+struct LoopNest {
+  /// Each point of these axes is one item, independent of the others. The last axis runs fastest.
+  /// On a GPU the first is the item, and the others number the threads of a block, which all
+  /// go through the same statements.
+  Shape parallel;
+  Block body;
+  std::unique_ptr<ExprPool> pool;
+  std::int64_t shared_bytes = 0;
+};
+
+inline const SymInt& extent_of(const SymInt& axis) {
+  return axis.as_atom()->left;
+}
+
+/// The blocks directly inside a statement.
+std::vector<const Block*> blocks_of(const Statement& statement);
+std::vector<Block*> blocks_of(Statement& statement);
+
+/// What a statement itself evaluates, not counting its blocks or the element that it stores.
+std::vector<Expr> values_of(const Statement& statement);
+
+/// Visits every statement, outer ones first.
+void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit);
+
+/// Everything that is evaluated anywhere in the block, operands first.
+std::vector<Expr> expressions_in(const Block& block);
+
+/// The addresses of the block's stores.
+std::vector<Expr> stores_in(const Block& block);
+
+/// Two nests have the same text only if they compute the same.
+std::string to_string(const LoopNest& nest);
+
+}  // namespace frit::ir

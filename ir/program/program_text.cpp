@@ -1,0 +1,289 @@
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+#include <set>
+#include <unordered_set>
+
+#include "ir/base/dtypes.h"
+#include "ir/program/loops.h"
+#include "ir/program/program.h"
+
+namespace frit::ir {
+namespace {
+
+std::string constant_text(Expr value) {
+  if (value->dtype == DType::u64) {
+    return fmt::format("{}:u64", static_cast<std::uint64_t>(value->bits));
+  }
+  if (!is_floating(value->dtype)) {
+    return fmt::format("{}:{}", value->bits, name_of(value->dtype));
+  }
+  const double real = real_value(value);
+  if (std::isnan(real)) {
+    return fmt::format("nan({:#x}):{}", value->bits, name_of(value->dtype));
+  }
+  return value->dtype == DType::f32 ? fmt::format("{}:f32", static_cast<float>(real))
+                                    : fmt::format("{}:f64", real);
+}
+
+std::string name_of(Expr value) {
+  switch (value->kind) {
+    case ExprNode::Kind::constant:
+      return constant_text(value);
+    case ExprNode::Kind::total:
+      return value->index == 0 ? fmt::format("total{}", value->slot)
+                               : fmt::format("total{}[{}]", value->slot, to_string(value->index));
+    default:
+      return fmt::format("v{}", value->id);
+  }
+}
+
+std::string buffer_name(BufferId buffer) {
+  if (buffer < shared_buffer) {
+    return fmt::format("b{}", buffer);
+  }
+  return buffer == scratch_buffer ? "scratch" : "shared";
+}
+
+std::string element_text(Expr load) {
+  const std::string buffer = buffer_name(load->slot);
+  const Expr condition = load->operands[0];
+  return fmt::format("{}[{}]{}", buffer, to_string(load->index),
+                     is_true(condition) ? "" : " if " + name_of(condition));
+}
+
+std::string definition_of(Expr value) {
+  std::vector<std::string> operands;
+  for (const Expr operand : value->operands) {
+    operands.push_back(name_of(operand));
+  }
+  switch (value->kind) {
+    case ExprNode::Kind::index:
+      return to_string(value->index);
+    case ExprNode::Kind::nonnegative:
+      return to_string(value->index) + " >= 0";
+    case ExprNode::Kind::load:
+      return element_text(value);
+    case ExprNode::Kind::check:
+      return fmt::format("check{}({})", value->slot, fmt::join(operands, ", "));
+    case ExprNode::Kind::rarely:
+      return fmt::format("rarely({})", fmt::join(operands, ", "));
+    default:
+      return fmt::format("{}({})", info_of(value->primitive).name, fmt::join(operands, ", "));
+  }
+}
+
+std::string range_text(const SymInt& axis) {
+  return fmt::format("{} < {}", to_string(axis), to_string(extent_of(axis)));
+}
+
+std::string vector_text(int lanes, int unroll) {
+  return lanes == 1 && unroll == 1 ? "" : fmt::format(" in {} x {} lanes", unroll, lanes);
+}
+
+class NestPrinter {
+ public:
+  std::string print(const LoopNest& nest) {
+    if (nest.shared_bytes > 0) {
+      line(fmt::format("shared: {} bytes", nest.shared_bytes));
+    }
+    std::vector<std::string> axes;
+    for (const SymInt& axis : nest.parallel) {
+      note_ranges(axis);
+      axes.push_back(range_text(axis));
+    }
+    line(axes.empty() ? "once:" : fmt::format("parallel {}:", fmt::join(axes, ", ")));
+    print(nest.body);
+    for (const std::string& note : notes_) {
+      line(note);
+    }
+    return std::move(text_);
+  }
+
+ private:
+  void line(const std::string& content) { text_ += std::string(2 * depth_, ' ') + content + '\n'; }
+
+  /// Code may rely on the range of a variable, which its name does not show.
+  void note_ranges(const SymInt& index) {
+    for_each_atom(index, [this](const SymInt& part) {
+      const Atom& atom = *part.as_atom();
+      if (atom.kind == Atom::Kind::symbol && atom.bounds.low < 0) {
+        notes_.insert(fmt::format("where {} may be negative", to_string(part)));
+      } else if (atom.kind == Atom::Kind::indirect) {
+        notes_.insert("where " + range_text(part));
+      }
+    });
+  }
+
+  void define(const std::vector<Expr>& values) {
+    for (const Expr value : reachable(values)) {
+      const bool named =
+          value->kind == ExprNode::Kind::constant || value->kind == ExprNode::Kind::total;
+      if (!named && defined_.insert(value->id).second) {
+        note_ranges(value->index);
+        line(fmt::format("{}: {} = {}", name_of(value), frit::name_of(value->dtype),
+                         definition_of(value)));
+      }
+    }
+  }
+
+  void print(const Block& block) {
+    const auto defined_outside = defined_;
+    ++depth_;
+    for (const Statement& statement : block) {
+      define(values_of(statement));
+      std::visit([this](const auto& kind) { print_one(kind); },
+                 static_cast<const Statement::variant&>(statement));
+    }
+    --depth_;
+    defined_ = defined_outside;
+  }
+
+  void print_one(const Store& store) {
+    note_ranges(store.address->index);
+    const std::string_view how = store.combine ? ir::name_of(*store.combine) : "";
+    line(fmt::format("{} {}= {}{}", element_text(store.address), how, name_of(store.value),
+                     store.is_streamed ? " streamed" : ""));
+  }
+
+  void print_one(const Evaluate& /*evaluate*/) {}
+
+  void print_one(const Prefetch& prefetch) { line("prefetch " + element_text(prefetch.address)); }
+
+  void print_one(const Accumulate& step) {
+    line(fmt::format("{} <- {}{}", name_of(step.total), name_of(step.value),
+                     step.position ? " at " + name_of(step.position) : ""));
+  }
+
+  void print_one(const Reduce& reduce) {
+    for (const Accumulator& each : reduce.accumulators) {
+      line(fmt::format("total{} = {}{} of {}{}", each.id, each.is_scan ? "running " : "",
+                       ir::name_of(each.reduction), frit::name_of(each.dtype),
+                       vector_text(each.lanes, each.unroll)));
+      if (each.threads > 1) {
+        line(fmt::format("  across {} threads, {} apart", each.threads, each.thread_stride));
+      }
+    }
+    print(reduce.body);
+  }
+
+  void print_one(const Loop& loop) {
+    note_ranges(loop.axis);
+    line(fmt::format("for {}{}{}:", range_text(loop.axis), vector_text(loop.lanes, loop.unroll),
+                     loop.may_repeat ? ", overlapping" : ""));
+    print(loop.body);
+  }
+
+  void print_one(const Barrier& /*barrier*/) { line("barrier"); }
+
+  void print_one(const Search& search) {
+    line(fmt::format("{} = count of {} where {}", name_of(search.count), range_text(search.axis),
+                     name_of(search.condition)));
+  }
+
+  void print_one(const Branch& branch) {
+    line(fmt::format("if {}:", name_of(branch.condition)));
+    print(branch.if_true);
+    line("else:");
+    print(branch.if_false);
+  }
+
+  std::string text_;
+  std::size_t depth_ = 0;
+  std::unordered_set<int> defined_;
+  std::set<std::string> notes_;
+};
+
+std::string buffer_text(const Buffer& buffer) {
+  constexpr std::array kinds{"input", "output", "slot"};
+  const std::string name =
+      fmt::format("{}{}", kinds.at(static_cast<int>(buffer.kind)), buffer.index);
+  return buffer.origin == 0 ? name : fmt::format("{}@{}", name, to_string(buffer.origin));
+}
+
+std::string launch_text(const Program& program, const Launch& launch) {
+  std::vector<std::string> arguments;
+  arguments.reserve(launch.buffers.size());
+  for (const BufferId buffer : launch.buffers) {
+    arguments.push_back(
+        fmt::format("b{}={}", arguments.size(), buffer_text(program.buffers[buffer])));
+  }
+  for (std::size_t symbol = 0; symbol < launch.sizes.size(); ++symbol) {
+    arguments.push_back(fmt::format("s{}={}", symbol, to_string(launch.sizes[symbol])));
+  }
+  return fmt::format("kernel{}({})", launch.kernel, fmt::join(arguments, ", "));
+}
+
+std::string routine_text(const Program& program, const Routine& routine) {
+  std::vector<std::string> operands;
+  operands.reserve(routine.operands.size());
+  for (const Strided& operand : routine.operands) {
+    operands.push_back(fmt::format("{} + {} by {}", buffer_text(program.buffers[operand.buffer]),
+                                   to_string(operand.offset), to_string(operand.strides)));
+  }
+  std::vector<std::string> results;
+  for (const BufferId buffer : routine.writes()) {
+    results.push_back(buffer_text(program.buffers[buffer]));
+  }
+  const auto text = [&](std::string_view name, const std::string& sizes) {
+    return fmt::format("{} = {}({}): {}, batch {}, {}", fmt::join(results, ", "), name,
+                       fmt::join(operands, ", "), frit::name_of(routine.dtype),
+                       to_string(routine.batch), sizes);
+  };
+  if (const auto* sort = std::get_if<Sort>(&routine.work)) {
+    return text("sort", fmt::format("{} of {}", to_string(sort->count), to_string(sort->length)));
+  }
+  if (const auto* attention = std::get_if<Attention>(&routine.work)) {
+    const Attention::Rules& rules = attention->rules;
+    return text(rules.is_backward ? "attention_backward" : "attention",
+                fmt::format("{} queries on {} keys{}", to_string(attention->queries),
+                            to_string(attention->keys), rules.is_causal ? ", causal" : ""));
+  }
+  const auto& product = std::get<Product>(routine.work);
+  std::string details =
+      fmt::format("{} x {} x {}{}", to_string(product.rows), to_string(product.depth),
+                  to_string(product.columns), product.is_packed ? ", packed" : "");
+  details += product.joins_previous ? ", with the step before" : "";
+  if (const auto& epilogue = product.epilogue) {
+    details +=
+        fmt::format("\n  each tile of {} x {} sums is b{} to {}", epilogue->tile_rows,
+                    epilogue->tile_columns, epilogue->sums, launch_text(program, epilogue->launch));
+  }
+  return text(product.windows.empty() ? "product" : "convolution", details);
+}
+
+std::string step_text(const Program& program, const Step& step) {
+  const auto* routine = std::get_if<Routine>(&step);
+  return routine != nullptr ? routine_text(program, *routine)
+                            : launch_text(program, std::get<Launch>(step));
+}
+
+}  // namespace
+
+std::string to_string(const LoopNest& nest) {
+  return NestPrinter().print(nest);
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (std::size_t slot = 0; slot < program.slot_bytes.size(); ++slot) {
+    text += fmt::format("slot{}: {} bytes\n", slot, to_string(program.slot_bytes[slot]));
+  }
+  text += program.steps.empty() ? "no kernel is launched\n" : "";
+  for (const Step& step : program.steps) {
+    text += step_text(program, step) + '\n';
+  }
+  for (const Returned& result : program.boundary.results) {
+    text +=
+        fmt::format("return {} at {}{} + {} by {}\n", to_string(result.type),
+                    result.base == Returned::Base::input ? "a view of input" : "output",
+                    result.index, to_string(result.type.offset), to_string(result.type.strides));
+  }
+  for (std::size_t kernel = 0; kernel < program.kernels.size(); ++kernel) {
+    text += fmt::format("\nkernel{}\n{}", kernel, to_string(*program.kernels[kernel]));
+  }
+  return text;
+}
+
+}  // namespace frit::ir

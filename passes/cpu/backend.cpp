@@ -1,0 +1,51 @@
+#include "passes/cpu/backend.h"
+
+#include "passes/cpu/epilogues.h"
+#include "passes/cpu/launches.h"
+#include "passes/cpu/long_reductions.h"
+
+namespace frit::passes {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend()
+      : Backend({.has_epilogues = true,
+                 .fuses_producers = true,
+                 // The steps of an unrolled loop differ only in where they start.
+                 .shares_offset_kernels = true,
+                 .alignment = 64}) {}
+
+  std::vector<Stage> split(Stage stage, LoopContext& context) const override {
+    return split_long_reduction(std::move(stage), context);
+  }
+
+  /// Fusion could bury a pointwise stage in a kernel that is not pointwise.
+  void before_fusion(std::vector<Operation>& operations, KernelTable& kernels,
+                     LoopContext& context) const override {
+    operations = attach_epilogues(std::move(operations), context.target, context, kernels);
+  }
+
+  void schedule(KernelStep step, KernelTable& kernels, LoopContext& context,
+                std::vector<ir::Step>& steps) const override {
+    if (auto* kernel = std::get_if<Kernel>(&step)) {
+      add_cpu_launches(std::move(*kernel), kernels, context, steps);
+    } else {
+      steps.emplace_back(std::get<ir::Routine>(std::move(step)));
+    }
+  }
+
+  void after_scheduling(std::vector<ir::Step>& steps, const LoopContext& context) const override {
+    join_sibling_products(steps, context);
+  }
+};
+
+}  // namespace
+
+const Backend& cpu_backend() {
+  // Never destroyed, because another thread may be compiling when the process exits.
+  static const auto* const backend = new CpuBackend;
+  return *backend;
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "passes/loops/backend.h"
+
+namespace frit::passes {
+
+const Backend& cpu_backend();
+
+}  // namespace frit::passes

@@ -1,0 +1,339 @@
+#include "passes/cpu/epilogues.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/program/accesses.h"
+#include "ir/sizes/guards.h"
+#include "passes/cpu/schedule.h"
+#include "passes/loops/coalesce.h"
+#include "passes/loops/decisions.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::BufferId;
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+
+constexpr double fewest_columns = 8;
+/// A tile is as wide as a block of the product. Packing its own columns calls for a wider one.
+constexpr std::int64_t packed_tile_columns = 64;
+constexpr std::int64_t unpacked_tile_columns = 128;
+/// For an epilogue that transposes: whole register tiles of the product, and whole cache lines.
+constexpr std::int64_t transposing_tile_rows = 48;
+
+ir::Product* product_in(ir::Routine* routine) {
+  return routine == nullptr ? nullptr : std::get_if<ir::Product>(&routine->work);
+}
+
+/// No tile may straddle two groups of a convolution.
+std::optional<std::int64_t> tile_columns_for(const ir::Product& product, std::int64_t panel) {
+  const SymInt columns = ir::floor_div(product.columns, product.groups);
+  const std::int64_t usual =
+      std::max(product.is_packed ? packed_tile_columns : unpacked_tile_columns, panel);
+  if (typical(columns) < fewest_columns) {
+    return std::nullopt;
+  }
+  if (!columns.is_constant()) {
+    return product.groups == 1 ? std::optional(usual) : std::nullopt;
+  }
+  const SymInt even = ir::ceil_div(columns, ir::ceil_div(columns, usual));
+  const std::int64_t width = ir::ceil_div(even, panel).constant() * panel;
+  if (product.groups == 1 || columns.constant() % width == 0) {
+    return width;
+  }
+  return columns.constant() <= 2 * usual ? std::optional(columns.constant()) : std::nullopt;
+}
+
+/// The stage as a kernel whose outer axes count the product's rows, around one axis for its
+/// columns. None unless `sums` reads each element of the product once.
+std::optional<Kernel> by_rows_and_columns(const Stage& stage, Expr sums, const SymInt& columns,
+                                          LoopContext& context) {
+  Shape unplaced = stage.axes;
+  Shape rows;
+  Shape within_row;
+  SymInt stride = 1;
+  SymInt offset = 0;
+  while (!unplaced.empty()) {
+    const auto next = std::ranges::find_if(
+        unplaced, [&](const SymInt& axis) { return ir::stride_of(sums->index, axis) == stride; });
+    if (next == unplaced.end()) {
+      return std::nullopt;
+    }
+    Shape& axes = !rows.empty() || stride == columns ? rows : within_row;
+    axes.insert(axes.begin(), *next);
+    offset = offset + *next * stride;
+    stride = stride * ir::extent_of(*next);
+    unplaced.erase(next);
+  }
+  if (offset != sums->index || stride != context.storages[sums->slot].layout.numel() ||
+      ir::product(extents_of(within_row)) != columns) {
+    return std::nullopt;
+  }
+  Kernel kernel = kernel_of(stage, context);
+  kernel.outer = rows;
+  kernel.sweeps.front().axes = within_row;
+  coalesce_axes(kernel, context);
+  return kernel.sweeps.front().axes.size() == 1 ? std::optional(kernel) : std::nullopt;
+}
+
+/// Whether some memory runs along the product's rows and not along its columns.
+bool transposes(const Kernel& kernel) {
+  const Sweep& sweep = kernel.sweeps.front();
+  const auto runs_along_rows = [&](Expr access) {
+    const auto stride = ir::stride_of(access->index, sweep.axes.front());
+    return access->kind == ir::ExprNode::Kind::load && stride && std::abs(typical(*stride)) > 1 &&
+           ir::stride_of(access->index, kernel.outer.back()) == SymInt(1);
+  };
+  return !kernel.outer.empty() &&
+         (std::ranges::any_of(ir::stores_in(sweep.body), runs_along_rows) ||
+          std::ranges::any_of(ir::expressions_in(sweep.body), runs_along_rows));
+}
+
+/// axis = tile * length + within
+struct Tiles {
+  Tiles(const SymInt& axis, std::int64_t length, LoopContext& context)
+      : tile(context.new_index({ir::ceil_div(ir::extent_of(axis), length)}).front()),
+        within(context.new_index({ir::min(length, ir::extent_of(axis) - tile * length)}).front()),
+        whole(tile * length + within) {}
+
+  SymInt tile;
+  SymInt within;
+  SymInt whole;
+};
+
+/// Schedules the work on one tile, and makes the tiles the items, in the order of ir::Epilogue.
+Schedule schedule_tiles(Kernel kernel, BufferId sums, const ir::Epilogue& epilogue,
+                        const ir::Target& target, LoopContext& context) {
+  Sweep& sweep = kernel.sweeps.front();
+  const Tiles columns(sweep.axes.front(), epilogue.tile_columns, context);
+  ir::AxisMap tiled{{sweep.axes.front(), columns.whole}};
+  Shape items = kernel.outer;
+  Shape within{columns.within};
+  if (epilogue.tile_rows > 1) {
+    const Tiles rows(items.back(), epilogue.tile_rows, context);
+    tiled.emplace_back(items.back(), rows.whole);
+    items.back() = rows.tile;
+    within.push_back(rows.within);
+  }
+  items.insert(items.begin(), columns.tile);
+
+  const Shape row_strides =
+      ir::TensorType::contiguous(DType::f32, extents_of(kernel.outer)).strides;
+  const SymInt row = ir::substitute(dot(kernel.outer, row_strides), ir::replacing(tiled));
+  ir::Rewriter rewrite(context.pool, ir::replacing(tiled), [&](ir::ExprNode& node) {
+    if (node.kind == ir::ExprNode::Kind::load && node.slot == sums) {
+      node.index = row * epilogue.tile_columns + columns.within;
+    }
+    return Expr();
+  });
+  sweep.body = rewrite(sweep.body);
+  sweep.axes.clear();
+  kernel.outer = axes_in(within);
+
+  Schedule schedule = schedule_for_cpu(std::move(kernel), target, context);
+  for (const SymInt& axis : std::views::reverse(schedule.parallel)) {
+    schedule.body = {ir::Loop{.axis = axis, .body = std::move(schedule.body)}};
+  }
+  schedule.parallel = axes_in(items);
+  schedule.item_cost = 1;
+  return schedule;
+}
+
+/// Why the stage cannot be the epilogue of any product.
+Reason objection_to(const Stage& stage, const LoopContext& context) {
+  if (stage.kind != Stage::Kind::map) {
+    return apart::not_pointwise;
+  }
+  if (context.storages[stage.buffer()].copy_of) {
+    return apart::reader_updates;
+  }
+  std::size_t loads = 0;
+  for (const Expr value : stage.expressions()) {
+    if (value->kind == ir::ExprNode::Kind::check) {
+      return apart::reader_checks;
+    }
+    loads += value->kind == ir::ExprNode::Kind::load ? 1 : 0;
+  }
+  return loads < ir::Epilogue::most_buffers ? Reason() : apart::too_many_operands;
+}
+
+class Attacher {
+ public:
+  Attacher(std::vector<Operation>& operations, const ir::Target& target, LoopContext& context,
+           KernelTable& kernels)
+      : operations_(operations),
+        target_(target),
+        context_(context),
+        kernels_(kernels),
+        reads_(context.storages.size()) {
+    for (std::size_t index = 0; index < operations.size(); ++index) {
+      auto* routine = std::get_if<ir::Routine>(&operations[index]);
+      if (routine == nullptr) {
+        for (const Expr load : std::get<Stage>(operations[index]).loads()) {
+          ++reads_[load->slot];
+        }
+        continue;
+      }
+      for (const BufferId buffer : routine->reads()) {
+        ++reads_[buffer];
+      }
+      if (product_in(routine) != nullptr) {
+        products_.emplace(routine->result, index);
+      }
+    }
+  }
+
+  /// Puts the product in the stage's place, and returns the place that it leaves.
+  std::optional<std::size_t> attach(std::size_t place) {
+    const auto* stage = std::get_if<Stage>(&operations_[place]);
+    std::vector<Expr> loads = stage == nullptr ? std::vector<Expr>() : stage->loads();
+    std::erase_if(loads, [this](Expr load) { return !products_.contains(load->slot); });
+    const Reason unfit = loads.empty() ? Reason() : objection_to(*stage, context_);
+    std::ranges::stable_sort(loads, std::greater{}, [](Expr load) { return load->slot; });
+    std::optional<std::size_t> origin;
+    bool has_tried = false;
+    for (const Expr load : loads) {
+      Reason reason = unfit.empty() ? objection_to_sums(load) : unfit;
+      if (reason.empty()) {
+        reason =
+            std::exchange(has_tried, true) ? apart::not_latest_product : try_attach(place, load);
+      }
+      if (reason.empty()) {
+        origin = products_.at(load->slot);
+      } else if (context_.decisions != nullptr) {
+        context_.decisions->refuse(place, load->slot, reason);
+      }
+    }
+    return origin;
+  }
+
+ private:
+  [[nodiscard]] Reason objection_to_sums(Expr load) const {
+    if (context_.storages[load->slot].is_result) {
+      return apart::product_is_result;
+    }
+    if (reads_[load->slot] != 1) {
+      return apart::product_is_shared;
+    }
+    return ir::is_true(load->operands[0]) ? Reason() : apart::not_one_to_one;
+  }
+
+  /// Gives no reason if it succeeds.
+  Reason try_attach(std::size_t place, Expr sums) {
+    const Stage& stage = std::get<Stage>(operations_[place]);
+    auto& routine = std::get<ir::Routine>(operations_[products_.at(sums->slot)]);
+    auto& product = std::get<ir::Product>(routine.work);
+    const auto element_bytes = static_cast<int>(size_of(routine.dtype));
+    const auto width = tile_columns_for(product, target_.panel_columns(element_bytes));
+    if (!width) {
+      return apart::too_few_columns;
+    }
+    auto kernel = by_rows_and_columns(stage, sums, product.columns, context_);
+    if (!kernel) {
+      return apart::not_one_to_one;
+    }
+    ir::Epilogue epilogue{.tile_columns = *width};
+    if (transposes(*kernel)) {
+      if (ir::product(routine.batch) != 1) {
+        return apart::transposes_too_much;
+      }
+      epilogue.tile_rows = transposing_tile_rows;
+      epilogue.band_rows = ir::extent_of(kernel->outer.back());
+    }
+    const Schedule schedule =
+        schedule_tiles(*std::move(kernel), sums->slot, epilogue, target_, context_);
+    const std::int64_t lent = epilogue.tile_rows > 1 ? ir::Epilogue::scratch_bytes : 0;
+    if (schedule.scratch_bytes.bounds().high > lent) {
+      return apart::transposes_too_much;
+    }
+    epilogue.launch = kernels_.launch_of(schedule);
+    std::vector<BufferId>& buffers = epilogue.launch.buffers;
+    epilogue.sums = std::ranges::find(buffers, sums->slot) - buffers.begin();
+    routine.result = buffers.at(epilogue.sums) = stage.buffer();
+    product.epilogue = std::move(epilogue);
+    operations_[place] = std::move(routine);
+    return {};
+  }
+
+  std::vector<Operation>& operations_;
+  const ir::Target& target_;
+  LoopContext& context_;
+  KernelTable& kernels_;
+  std::vector<int> reads_;
+  /// The place of each product, by its result.
+  std::unordered_map<BufferId, std::size_t> products_;
+};
+
+}  // namespace
+
+std::vector<Operation> attach_epilogues(std::vector<Operation> operations, const ir::Target& target,
+                                        LoopContext& context, KernelTable& kernels) {
+  const auto is_routine = [](const Operation& each) {
+    return std::holds_alternative<ir::Routine>(each);
+  };
+  if (std::ranges::none_of(operations, is_routine)) {
+    return operations;
+  }
+  Attacher attacher(operations, target, context, kernels);
+  std::vector<bool> has_moved(operations.size());
+  for (std::size_t place = 0; place < operations.size(); ++place) {
+    if (const auto origin = attacher.attach(place)) {
+      has_moved[*origin] = true;
+      if (context.decisions != nullptr) {
+        context.decisions->refuse_rest(place, apart::reader_is_epilogue);
+        context.decisions->merge(*origin, place);
+      }
+    }
+  }
+  std::vector<Operation> remaining;
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < operations.size(); ++place) {
+    if (!has_moved[place]) {
+      remaining.push_back(std::move(operations[place]));
+      places.push_back(place);
+    }
+  }
+  if (context.decisions != nullptr) {
+    context.decisions->keep(places);
+  }
+  return remaining;
+}
+
+void join_sibling_products(std::vector<ir::Step>& steps, const LoopContext& context) {
+  const auto home = [&](BufferId buffer) { return context.storages[buffer].home; };
+  const auto disturbs = [&](const ir::Routine& writer, const ir::Routine& other) {
+    return home(other.result) == home(writer.result) ||
+           std::ranges::count(other.reads(), home(writer.result), home) > 0;
+  };
+  std::vector<const ir::Routine*> joined;
+  for (ir::Step& step : steps) {
+    auto* routine = std::get_if<ir::Routine>(&step);
+    ir::Product* product = product_in(routine);
+    if (product == nullptr) {
+      joined.clear();
+      continue;
+    }
+    // Blocks are shared out by number, so they must be about equally long.
+    const auto is_sibling = [&](const ir::Routine* other) {
+      const auto& theirs = std::get<ir::Product>(other->work);
+      return other->operands[0].buffer == routine->operands[0].buffer &&
+             other->batch == routine->batch && theirs.rows == product->rows &&
+             theirs.depth == product->depth && theirs.is_packed == product->is_packed &&
+             !disturbs(*other, *routine) && !disturbs(*routine, *other);
+    };
+    product->joins_previous = !joined.empty() && joined.size() < ir::Product::most_joined &&
+                              std::ranges::all_of(joined, is_sibling);
+    if (!product->joins_previous) {
+      joined.clear();
+    }
+    joined.push_back(routine);
+  }
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,163 @@
+#include "passes/cpu/prefetch.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/program/accesses.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+
+/// Smaller tensors are likely to be in a core's own cache already.
+constexpr double fewest_elements = 65536;
+/// Longer rows would push each other out of it.
+constexpr double longest_row = 49152;
+
+/// How far ahead along a row a walk down the rows fetches.
+constexpr std::int64_t strip_lead_bytes = 256;
+
+/// The loads and stores that go through the caches, at addresses that do not come from data.
+std::vector<Expr> plain_accesses(const ir::Block& block) {
+  std::vector<Expr> accesses = ir::accesses_in(block);
+  const auto is_streamed = [&](Expr access) {
+    return std::ranges::any_of(block, [&](const ir::Statement& statement) {
+      const auto* store = std::get_if<ir::Store>(&statement);
+      return store != nullptr && store->is_streamed && store->address.is(access);
+    });
+  };
+  std::erase_if(accesses, [&](Expr access) {
+    return access->operands.size() > 1 || access->slot == ir::scratch_buffer || is_streamed(access);
+  });
+  return accesses;
+}
+
+ir::Prefetch prefetch_of(Expr access, const SymInt& offset) {
+  ir::ExprPool& pool = *access->pool;
+  return {pool.load(access->dtype, access->slot, offset, pool.truth(true))};
+}
+
+/// Where a row starts, if the sweep accesses it from end to end and the next row lies after it.
+std::optional<SymInt> row_start(Expr access, const Sweep& sweep, const SymInt& row) {
+  const Shape axes = sweep.all_axes();
+  const auto layout = ir::TensorType::contiguous(access->dtype, extents_of(axes));
+  SymInt start = access->index - dot(axes, layout.strides);
+  const auto moves = [&](const SymInt& axis) { return ir::depends_on(start, axis); };
+  if (std::ranges::any_of(axes, moves) || !moves(row)) {
+    return std::nullopt;
+  }
+  return start;
+}
+
+/// Whether each step of the sweep's inner loop takes the access to another row of memory.
+bool walks_down(Expr access, const Sweep& sweep, const SymInt& vector_axis, bool is_across_rows) {
+  if (access->slot == ir::scratch_buffer ||
+      ir::stride_of(access->index, vector_axis) != SymInt(1)) {
+    return false;
+  }
+  const SymInt inner = sweep.all_axes().back();
+  if (access->operands.size() == 1) {
+    return std::abs(typical(ir::stride_of(access->index, inner).value_or(0))) >= 16;
+  }
+  const auto is_read_along = [&](const SymInt& axis) {
+    return std::ranges::any_of(ir::reachable(std::span(access->operands).subspan(1)),
+                               [&](Expr value) { return ir::depends_on(value->index, axis); });
+  };
+  return !is_across_rows && is_read_along(inner) && !is_read_along(vector_axis);
+}
+
+/// A vector loop around another walks down a narrow strip, which hardware prefetchers do not
+/// follow.
+void prefetch_next_strips(Kernel& kernel, const VectorPlan& plan) {
+  std::vector<ir::BufferId> seen;
+  for (std::size_t index = 0; index < kernel.sweeps.size(); ++index) {
+    Sweep& sweep = kernel.sweeps[index];
+    const auto& vector = plan.across_rows ? plan.across_rows : plan.within_sweeps[index];
+    const double length = typical_points(sweep.all_axes());
+    if (!vector || length < 8 || length * typical_points(kernel.outer) < fewest_elements ||
+        (!plan.across_rows && (sweep.ordered.empty() || contains(sweep.ordered, vector->axis)))) {
+      continue;
+    }
+    for (const Expr access : ir::accesses_in(sweep.body)) {
+      if (walks_down(access, sweep, vector->axis, plan.across_rows.has_value()) &&
+          std::ranges::count(seen, access->slot) == 0) {
+        seen.push_back(access->slot);
+        const auto lead = strip_lead_bytes / static_cast<std::int64_t>(size_of(access->dtype));
+        sweep.body.emplace_back(
+            prefetch_of(access, access->index + std::max<std::int64_t>(lead, vector->step())));
+      }
+    }
+  }
+}
+
+void prefetch_next_row(Kernel& kernel, const VectorPlan& plan) {
+  std::vector<std::size_t> looping;
+  for (std::size_t index = 0; index < kernel.sweeps.size(); ++index) {
+    const auto& vector = plan.within_sweeps[index];
+    if (vector && vector->axis == kernel.sweeps[index].all_axes().back()) {
+      looping.push_back(index);
+    }
+  }
+  if (kernel.outer.empty() || looping.size() < 2) {
+    return;
+  }
+  // The first sweep is busy with its own loads.
+  const std::size_t busiest = *std::ranges::max_element(
+      looping.begin() + 1, looping.end(), {},
+      [&](std::size_t index) { return instructions_in(kernel.sweeps[index]); });
+  const Shape axes = kernel.sweeps[busiest].all_axes();
+  const auto layout = ir::TensorType::contiguous(DType::f32, extents_of(axes));
+  const double length = typical_points(axes);
+  if (length > longest_row || length * typical_points(kernel.outer) < fewest_elements) {
+    return;
+  }
+
+  const SymInt& row = kernel.outer.back();
+  std::vector<ir::BufferId> seen;
+  ir::Block prefetches;
+  for (const std::size_t index : looping) {
+    const Sweep& sweep = kernel.sweeps[index];
+    for (const Expr access : plain_accesses(sweep.body)) {
+      auto start = row_start(access, sweep, row);
+      if (!start || std::ranges::count(seen, access->slot) > 0) {
+        continue;
+      }
+      seen.push_back(access->slot);
+      if (index <= busiest) {
+        start = ir::substitute(*start, ir::replacing({{row, row + 1}}));
+      }
+      prefetches.emplace_back(prefetch_of(access, *start + dot(axes, layout.strides)));
+    }
+  }
+  std::ranges::move(prefetches, std::back_inserter(kernel.sweeps[busiest].body));
+}
+
+}  // namespace
+
+void add_prefetches(Kernel& kernel, const VectorPlan& plan) {
+  prefetch_next_strips(kernel, plan);
+  if (!plan.across_rows) {
+    prefetch_next_row(kernel, plan);
+  }
+}
+
+ir::Block with_next_tile_prefetched(ir::Block body, const SymInt& across, const SymInt& along,
+                                    std::int64_t side) {
+  for (const Expr access : plain_accesses(body)) {
+    const SymInt stride = ir::stride_of(access->index, along).value_or(0);
+    if (stride == 1 && ir::depends_on(access->index, across)) {
+      body.emplace_back(prefetch_of(access, access->index + side));
+    } else if (stride != 0 && ir::stride_of(access->index, across) == SymInt(1)) {
+      // With the axes exchanged, it goes through the same elements along memory.
+      const SymInt exchanged = access->index + ((across - along) * (stride - 1));
+      body.emplace_back(prefetch_of(access, exchanged + (stride * side)));
+    }
+  }
+  return body;
+}
+
+}  // namespace frit::passes

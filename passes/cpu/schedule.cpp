@@ -1,0 +1,307 @@
+#include "passes/cpu/schedule.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "ir/base/dtypes.h"
+#include "ir/program/accesses.h"
+#include "ir/sizes/guards.h"
+#include "passes/cpu/partition.h"
+#include "passes/cpu/prefetch.h"
+#include "passes/cpu/short_axes.h"
+#include "passes/cpu/transposes.h"
+#include "passes/cpu/vector_plan.h"
+#include "passes/loops/coalesce.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Block;
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+
+/// The most elements of a pointwise kernel in one item.
+constexpr std::int64_t pointwise_tile = 2048;
+/// A tile that is read by rows from one buffer and by columns from another.
+constexpr std::int64_t transposed_tile_side = 128;
+/// The rows in one item that read the same transposed tile.
+constexpr std::int64_t rows_sharing_tile = 32;
+/// Past this many elements, a kernel is likely to wait for memory.
+constexpr double cached_elements = 1048576;
+/// The most additions into one floating accumulator before it is emptied into an f64 one. This is
+/// what bounds the error of a long sum.
+constexpr std::int64_t longest_chain = 256;
+
+/// axis = tile * length + within
+struct Tiling {
+  std::optional<SymInt> tile;
+  SymInt within;
+  SymInt whole;
+};
+
+Tiling tile_axis(const SymInt& axis, std::int64_t length, LoopContext& context) {
+  const SymInt& extent = ir::extent_of(axis);
+  if (extent.bounds().high <= length) {
+    return {std::nullopt, axis, axis};
+  }
+  const SymInt tile = context.new_axis(ir::ceil_div(extent, length));
+  const SymInt within = context.new_axis(ir::min(length, extent - tile * length));
+  return {tile, within, tile * length + within};
+}
+
+void keep_tiles(Shape& axes, const SymInt& axis, const Tiling& tiling) {
+  const auto place = std::ranges::find(axes, axis);
+  if (tiling.tile) {
+    *place = *tiling.tile;
+  } else {
+    axes.erase(place);
+  }
+}
+
+Block nested(std::span<const SymInt> axes, const std::optional<Vectorized>& vector, Block body) {
+  for (const SymInt& axis : std::views::reverse(axes)) {
+    ir::Loop loop{.axis = axis, .body = std::move(body)};
+    if (vector && vector->axis == axis) {
+      loop.lanes = vector->lanes;
+      loop.unroll = vector->unroll;
+    }
+    body = {std::move(loop)};
+  }
+  return body;
+}
+
+/// One of `axes` along which some access that is strided along `axis` is contiguous.
+std::optional<SymInt> transposed_axis(const Block& body, const SymInt& axis, const Shape& axes) {
+  for (const Expr access : ir::accesses_in(body)) {
+    const auto stride = ir::stride_of(access->index, axis);
+    if (!stride || std::abs(typical(*stride)) <= ir::widest_shuffled_stride) {
+      continue;
+    }
+    for (const SymInt& other : axes) {
+      if (ir::stride_of(access->index, other) == SymInt(1)) {
+        return other;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_float_sum(const ir::Accumulator& accumulator) {
+  return accumulator.reduction == ir::Reduction::sum && ir::is_floating(accumulator.dtype);
+}
+
+class Scheduler {
+ public:
+  Scheduler(Kernel kernel, LoopContext& context) : kernel_(std::move(kernel)), context_(context) {
+    for (const Sweep& sweep : kernel_.sweeps) {
+      accumulator_count_ += sweep.accumulators.size();
+    }
+  }
+
+  Schedule run(const VectorPlan& plan) {
+    Schedule schedule{.parallel = kernel_.outer, .scratch_bytes = kernel_.scratch_bytes};
+    for (std::size_t index = 0; index < kernel_.sweeps.size(); ++index) {
+      const auto& vector = plan.across_rows ? plan.across_rows : plan.within_sweeps[index];
+      schedule.item_cost = schedule.item_cost + row_cost(kernel_.sweeps[index], vector);
+      append(schedule.body, loops_of(kernel_.sweeps[index], plan.within_sweeps[index]));
+    }
+    if (plan.across_rows) {
+      vectorize_rows(schedule, *plan.across_rows);
+    }
+    if (plan.sharing_axis) {
+      move_inside(schedule, {*plan.sharing_axis}, rows_sharing_tile);
+    }
+    return schedule;
+  }
+
+ private:
+  /// An upper bound that holds for every tile.
+  static SymInt longest(const SymInt& extent) {
+    return ir::substitute(extent, [](const ir::Atom& variable) {
+      return variable.kind == ir::Atom::Kind::axis ? std::optional<SymInt>(0) : std::nullopt;
+    });
+  }
+
+  static SymInt row_cost(const Sweep& sweep, const std::optional<Vectorized>& vector) {
+    const int instructions = 2 + instructions_in(sweep);
+    const int each = std::max(instructions / (vector ? vector->lanes : 1), 1);
+    return longest(ir::product(extents_of(sweep.all_axes()))) * each;
+  }
+
+  /// Moves all but the tiles of one of a sweep's axes innermost, and returns what is left of it.
+  SymInt tile_sweep(Sweep& sweep, const SymInt& axis, std::int64_t length) {
+    const Tiling tiling = tile_axis(axis, length, context_);
+    keep_tiles(sweep.axes, axis, tiling);
+    sweep.axes.push_back(tiling.within);
+    sweep.body = ir::Rewriter(context_.pool, ir::replacing({{axis, tiling.whole}}))(sweep.body);
+    return tiling.within;
+  }
+
+  Block loops_of(Sweep sweep, std::optional<Vectorized> vector) {
+    if (vector) {
+      std::ranges::stable_partition(sweep.axes,
+                                    [&](const SymInt& axis) { return axis != vector->axis; });
+    }
+    if (vector && sweep.ordered.empty() && sweep.after.empty()) {
+      const auto across = transposed_axis(sweep.body, vector->axis, sweep.axes);
+      if (across && !has_extent_along(sweep, *across)) {
+        tile_sweep(sweep, *across, transposed_tile_side);
+        vector->axis = tile_sweep(sweep, vector->axis, transposed_tile_side);
+      }
+    }
+    Block body = sweep.accumulators.empty() ? nested(sweep.ordered, vector, std::move(sweep.body))
+                                            : reduction_loops(sweep, vector);
+    append(body, std::move(sweep.after));
+    return nested(sweep.axes, vector, std::move(body));
+  }
+
+  /// Guards that an arg-reduction's positions fit 32 bits, which fill half as many registers.
+  void bound_positions(Sweep& sweep, std::optional<Vectorized>& vector) {
+    constexpr std::int64_t most = INT32_MAX - 1;
+    const SymInt axis = sweep.ordered.empty() ? 0 : sweep.ordered.back();
+    if (axis == 0 || ir::extent_of(axis).bounds().high <= most ||
+        std::ranges::none_of(sweep.accumulators, ir::finds_position, &ir::Accumulator::reduction) ||
+        longest(ir::extent_of(axis)) != ir::extent_of(axis) ||
+        !ir::guard_at_most(ir::extent_of(axis), most)) {
+      return;
+    }
+    sweep.ordered.back() = context_.new_axis(ir::min(ir::extent_of(axis), most));
+    sweep.body =
+        ir::Rewriter(context_.pool, ir::replacing({{axis, sweep.ordered.back()}}))(sweep.body);
+    if (vector && vector->axis == axis) {
+      vector->axis = sweep.ordered.back();
+    }
+  }
+
+  Block reduction_loops(Sweep& sweep, std::optional<Vectorized> vector) {
+    bound_positions(sweep, vector);
+    const bool joins_lanes = vector && contains(sweep.ordered, vector->axis);
+    for (ir::Accumulator& accumulator : sweep.accumulators) {
+      if (accumulator.is_scan && accumulator.reduction <= ir::Reduction::prod &&
+          ir::is_floating(accumulator.dtype)) {
+        accumulator.dtype = DType::f64;
+      } else if (joins_lanes && !accumulator.is_scan) {
+        accumulator.lanes = vector->lanes;
+        accumulator.unroll = vector->unroll;
+      }
+    }
+    if (!sweep.accumulators[0].is_scan && std::ranges::any_of(sweep.accumulators, is_float_sum)) {
+      std::int64_t chain = 1;
+      for (std::size_t level = sweep.ordered.size(); level-- > 0;) {
+        const std::int64_t step =
+            vector && vector->axis == sweep.ordered[level] ? vector->step() : 1;
+        const std::int64_t room = longest_chain / chain * step;
+        const std::int64_t extent = ir::extent_of(sweep.ordered[level]).bounds().high;
+        if (extent > room) {
+          return blocked_sum(sweep, level, room, vector);
+        }
+        chain *= std::max<std::int64_t>((extent + step - 1) / step, 1);
+      }
+    }
+    return {ir::Reduce{sweep.accumulators, nested(sweep.ordered, vector, std::move(sweep.body))}};
+  }
+
+  /// Sums blocks of `length` along ordered axis `level`, and adds up the blocks in f64.
+  Block blocked_sum(Sweep& sweep, std::size_t level, std::int64_t length,
+                    std::optional<Vectorized> vector) {
+    std::vector<ir::Accumulator> partials;
+    std::map<std::uint32_t, std::uint32_t> partial_of;
+    Block flush;
+    for (ir::Accumulator& accumulator : sweep.accumulators) {
+      if (is_float_sum(accumulator)) {
+        ir::Accumulator& partial = partials.emplace_back(accumulator);
+        partial.id = partial_of[accumulator.id] = accumulator_count_++;
+        flush.emplace_back(
+            ir::Accumulate{context_.pool.total(accumulator.dtype, accumulator.id),
+                           ir::cast(context_.pool.total(partial.dtype, partial.id), DType::f64)});
+        accumulator = {.id = accumulator.id, .dtype = DType::f64};
+      }
+    }
+    const SymInt axis = sweep.ordered[level];
+    const Tiling tiling = tile_axis(axis, length, context_);
+    ir::Rewriter rewrite(
+        context_.pool, ir::replacing({{axis, tiling.whole}}), [&](ir::ExprNode& node) {
+          if (node.kind == ir::ExprNode::Kind::total && partial_of.contains(node.slot)) {
+            node.slot = partial_of.at(node.slot);
+          }
+          return Expr();
+        });
+    if (vector && vector->axis == axis) {
+      vector->axis = tiling.within;
+    }
+    const auto split = sweep.ordered.begin() + static_cast<std::ptrdiff_t>(level);
+    Shape inner(split, sweep.ordered.end());
+    inner[0] = tiling.within;
+    Shape outer(sweep.ordered.begin(), split);
+    outer.push_back(tiling.tile.value_or(0));
+    Block block{ir::Reduce{partials, nested(inner, vector, rewrite(sweep.body))}};
+    append(block, std::move(flush));
+    return {ir::Reduce{sweep.accumulators, nested(outer, std::nullopt, std::move(block))}};
+  }
+
+  /// Moves all but the tiles of a parallel axis into a loop around the body, and returns its axis.
+  SymInt move_inside(Schedule& schedule, Vectorized vector, std::int64_t length) {
+    const Tiling tiling = tile_axis(vector.axis, length, context_);
+    keep_tiles(schedule.parallel, vector.axis, tiling);
+    // Items are cheap only along the last axis, so one that is likely to have a lone tile goes
+    // first.
+    if (tiling.tile && typical(ir::extent_of(*tiling.tile)) <= 1) {
+      std::ranges::stable_partition(schedule.parallel,
+                                    [&](const SymInt& axis) { return axis == tiling.tile; });
+    }
+    // Rows that run side by side interleave their scratch.
+    const bool is_side_by_side = vector.lanes > 1;
+    const auto interleave = [&](ir::ExprNode& node) {
+      if (is_side_by_side && node.kind == ir::ExprNode::Kind::load &&
+          node.slot == ir::scratch_buffer) {
+        node.index = node.index * length + tiling.within;
+      }
+      return Expr();
+    };
+    ir::Rewriter rewrite(context_.pool, ir::replacing({{vector.axis, tiling.whole}}), interleave);
+    vector.axis = tiling.within;
+    schedule.body = nested({&tiling.within, 1}, vector, rewrite(schedule.body));
+    schedule.scratch_bytes = schedule.scratch_bytes * (is_side_by_side ? length : 1);
+    schedule.item_cost = schedule.item_cost * longest(ir::extent_of(tiling.within));
+    return tiling.within;
+  }
+
+  void vectorize_rows(Schedule& schedule, const Vectorized& vector) {
+    const bool has_loops = std::ranges::any_of(
+        kernel_.sweeps, [](const Sweep& sweep) { return !sweep.all_axes().empty(); });
+    if (has_loops) {
+      move_inside(schedule, vector, vector.step());
+    } else if (const auto across = transposed_axis(schedule.body, vector.axis, kernel_.outer)) {
+      const SymInt along = move_inside(schedule, vector, transposed_tile_side);
+      const SymInt down = move_inside(schedule, {*across}, transposed_tile_side);
+      if (typical_points(kernel_.outer) > cached_elements) {
+        Block& tile = std::get<ir::Loop>(std::get<ir::Loop>(schedule.body[0]).body[0]).body;
+        tile = with_next_tile_prefetched(std::move(tile), down, along, transposed_tile_side);
+      }
+    } else {
+      move_inside(schedule, vector, pointwise_tile);
+    }
+  }
+
+  Kernel kernel_;
+  LoopContext& context_;
+  std::uint32_t accumulator_count_ = 0;
+};
+
+}  // namespace
+
+Schedule schedule_for_cpu(Kernel kernel, const ir::Target& target, LoopContext& context) {
+  coalesce_axes(kernel, context);
+  unroll_short_axes(kernel, context);
+  const VectorPlan plan = plan_vectors(kernel, target);
+  add_prefetches(kernel, plan);
+  Schedule schedule = Scheduler(std::move(kernel), context).run(plan);
+  schedule.body = partition(schedule.parallel, std::move(schedule.body), context);
+  stage_transposes(schedule, context);
+  return schedule;
+}
+
+}  // namespace frit::passes

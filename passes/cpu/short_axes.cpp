@@ -1,0 +1,178 @@
+#include "passes/cpu/short_axes.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_map>
+
+#include "ir/program/accesses.h"
+#include "ir/sizes/guards.h"
+#include "passes/loops/coalesce.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+
+constexpr std::int64_t longest_pinned = 16;
+/// A smaller tensor takes too little time to be worth the risk of another compile.
+constexpr double fewest_pinned_elements = 32768;
+/// A larger graph takes too long to compile again.
+constexpr std::size_t most_pinned_nodes = 150;
+/// The expressions that the copies may add up to.
+constexpr std::int64_t size_budget = 800;
+
+void pin_innermost(const ir::TensorType& type) {
+  double elements = 1;
+  for (const SymInt& size : type.sizes) {
+    elements *= static_cast<double>(ir::example_of(size));
+  }
+  if (elements < fewest_pinned_elements) {
+    return;
+  }
+  const ir::Axes order = ir::stride_order(type);
+  std::int64_t length = 1;
+  for (const std::int64_t axis : std::views::reverse(order)) {
+    if (type.strides[axis] == 0) {
+      continue;
+    }
+    length *= ir::example_of(type.sizes[axis]);
+    if (length > longest_pinned) {
+      return;
+    }
+    ir::guard_value(type.sizes[axis]);
+  }
+}
+
+/// Whether some access is contiguous along `axis`, and so strided along the longest of the others.
+bool is_interleaved(const SymInt& axis, const Shape& outer, const Sweep& sweep) {
+  Shape others = sweep.all_axes();
+  others.insert(others.end(), outer.begin(), outer.end());
+  const SymInt longest =
+      std::ranges::max(others, {}, [](const SymInt& each) { return typical_points({&each, 1}); });
+  return typical_points({&longest, 1}) > ir::widest_shuffled_stride &&
+         std::ranges::any_of(ir::accesses_in(sweep.body), [&](Expr access) {
+           return ir::stride_of(access->index, axis) == SymInt(1) &&
+                  ir::depends_on(access->index, longest);
+         });
+}
+
+bool is_worth_unrolling(const SymInt& axis, const Shape& outer, std::span<const Sweep> sweeps) {
+  const SymInt& extent = ir::extent_of(axis);
+  if (!extent.is_constant() || extent.constant() < 2 ||
+      extent.constant() > ir::widest_shuffled_stride) {
+    return false;
+  }
+  std::int64_t size = 0;
+  bool helps = false;
+  for (const Sweep& sweep : sweeps) {
+    if (has_extent_along(sweep, axis)) {
+      return false;
+    }
+    size +=
+        std::ssize(ir::expressions_in(sweep.body)) + std::ssize(ir::expressions_in(sweep.after));
+    helps = helps || is_interleaved(axis, outer, sweep);
+  }
+  return helps && size * extent.constant() <= size_budget;
+}
+
+class Unroller {
+ public:
+  Unroller(Kernel& kernel, LoopContext& context) : kernel_(kernel), context_(context) {
+    for (const Sweep& sweep : kernel.sweeps) {
+      accumulator_count_ += sweep.accumulators.size();
+    }
+  }
+
+  bool run() {
+    const bool had_outer = unroll_among(kernel_.outer, kernel_.sweeps, true);
+    bool had_inner = false;
+    for (Sweep& sweep : kernel_.sweeps) {
+      if (unroll_among(sweep.axes, {&sweep, 1}, false)) {
+        had_inner = true;
+        // Only a loop keeps this sweep's stores ahead of the next one's loads.
+        if (sweep.axes.empty() && kernel_.sweeps.size() > 1) {
+          sweep.axes.push_back(context_.new_axis(1));
+        }
+      }
+    }
+    return had_outer || had_inner;
+  }
+
+ private:
+  bool unroll_among(Shape& axes, std::span<Sweep> sweeps, bool is_outer) {
+    const auto axis = std::ranges::find_if(
+        axes, [&](const SymInt& each) { return is_worth_unrolling(each, kernel_.outer, sweeps); });
+    if (axis == axes.end()) {
+      return false;
+    }
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the list is about to change.
+    const SymInt unrolled = *axis;
+    const std::vector<Sweep> originals(sweeps.begin(), sweeps.end());
+    for (Sweep& sweep : sweeps) {
+      sweep = {.axes = sweep.axes, .ordered = sweep.ordered};
+    }
+
+    const std::int64_t count = ir::extent_of(unrolled).constant();
+    for (std::int64_t point = 0; point < count; ++point) {
+      // Each point of an outer axis is a row, with scratch of its own.
+      add_copy(originals, sweeps, {unrolled, point}, is_outer ? kernel_.scratch_bytes * point : 0);
+    }
+    kernel_.scratch_bytes = kernel_.scratch_bytes * (is_outer ? count : 1);
+    std::erase(axes, unrolled);
+    return true;
+  }
+
+  void add_copy(std::span<const Sweep> originals, std::span<Sweep> sweeps,
+                const std::pair<SymInt, SymInt>& point, const SymInt& scratch_start) {
+    std::unordered_map<std::uint32_t, std::uint32_t> renumbered;
+    ir::Rewriter rewrite(context_.pool, ir::replacing({point}), [&](ir::ExprNode& node) {
+      if (node.kind == ir::ExprNode::Kind::total && renumbered.contains(node.slot)) {
+        node.slot = renumbered.at(node.slot);
+      } else if (node.kind == ir::ExprNode::Kind::load && node.slot == ir::scratch_buffer) {
+        node.index = node.index + ir::floor_div(scratch_start, size_of(node.dtype));
+      }
+      return Expr();
+    });
+    for (std::size_t index = 0; index < sweeps.size(); ++index) {
+      Sweep& sweep = sweeps[index];
+      for (ir::Accumulator accumulator : originals[index].accumulators) {
+        if (point.second != 0) {
+          accumulator.id = renumbered[accumulator.id] = accumulator_count_++;
+        }
+        sweep.accumulators.push_back(accumulator);
+      }
+      ir::append(sweep.body, rewrite(originals[index].body));
+      ir::append(sweep.after, rewrite(originals[index].after));
+    }
+  }
+
+  Kernel& kernel_;
+  LoopContext& context_;
+  std::uint32_t accumulator_count_ = 0;
+};
+
+}  // namespace
+
+void pin_short_axes(const ir::Graph& traced) {
+  if (traced.nodes().size() > most_pinned_nodes) {
+    return;
+  }
+  for (const ir::Node& node : traced.nodes()) {
+    for (const ir::TensorType& type : node.types) {
+      if (!std::ranges::all_of(type.sizes, &SymInt::is_constant)) {
+        pin_innermost(type);
+      }
+    }
+  }
+}
+
+void unroll_short_axes(Kernel& kernel, LoopContext& context) {
+  if (Unroller(kernel, context).run()) {
+    coalesce_axes(kernel, context);
+  }
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "passes/cpu/schedule.h"
+
+namespace frit::passes {
+
+/// The most elements in one tile that is transposed.
+inline constexpr std::int64_t largest_transposed_tile = 16384;
+
+/// Finds pairs of nested loops, one of them in vectors, with an access that is contiguous along the
+/// other. The access goes to a tile in scratch instead, which is transposed in registers on its way
+/// from or to memory.
+void stage_transposes(Schedule& schedule, LoopContext& context);
+
+}  // namespace frit::passes

@@ -1,0 +1,315 @@
+#include "passes/cpu/vector_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/base/dtypes.h"
+#include "ir/program/accesses.h"
+#include "passes/loops/coalesce.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+using Kind = ir::ExprNode::Kind;
+
+constexpr double cost_of_masked_store = 4;
+/// The joins of a lone sweep overlap from row to row, but a later sweep waits for an earlier one's.
+constexpr double cost_of_joining_lanes = 6;
+constexpr double cost_of_awaited_join = 18;
+constexpr double cost_of_joining_positions = 36;
+constexpr double cost_of_shared_tile = 1.5;
+constexpr double fewest_sharing_rows = 8;
+/// Longer rows are summed in blocks, which are not transposed.
+constexpr std::int64_t longest_transposed_row = 256;
+
+/// Roughly the instructions that one vector of the expression takes, its operands aside.
+int cost_of(Expr value) {
+  if (value->kind == Kind::apply) {
+    return ir::info_of(value->primitive).cost;
+  }
+  return value->kind == Kind::constant || value->kind == Kind::total ? 0 : 1;
+}
+
+/// A block's expressions and the addresses that it stores to.
+struct Work {
+  std::vector<Expr> values;
+  std::vector<Expr> stores;
+
+  explicit Work(const ir::Block& block)
+      : values(ir::expressions_in(block)), stores(ir::stores_in(block)) {}
+
+  /// The numbers of the expressions that change along the axis. Totals do if `totals_vary`.
+  [[nodiscard]] std::unordered_set<int> varying(const SymInt& axis, bool totals_vary) const {
+    std::unordered_set<int> ids;
+    for (const Expr value : values) {
+      const bool is_row_state = value->kind == Kind::total ||
+                                (value->kind == Kind::load && value->slot == ir::scratch_buffer);
+      if (ir::depends_on(value->index, axis) || (totals_vary && is_row_state) ||
+          std::ranges::any_of(value->operands,
+                              [&](Expr operand) { return ids.contains(operand->id); })) {
+        ids.insert(value->id);
+      }
+    }
+    return ids;
+  }
+};
+
+/// A choice of vector axis, for one sweep.
+struct Candidate {
+  SymInt axis;
+  int lanes = 1;
+  bool is_outer = false;
+  std::optional<SymInt> sharing_axis;
+};
+
+/// Of one vector, which takes a load and a shuffle for each four lanes, and a trip through scratch.
+double cost_of_transposing(int lanes) {
+  return 2 + (lanes / 4.0);
+}
+
+/// Whether a row is short enough for stage_transposes, and the access runs along it.
+bool runs_along_short_row(Expr access, const Shape& row) {
+  return row.size() == 1 && ir::extent_of(row[0]).bounds().high <= longest_transposed_row &&
+         ir::is_true(access->operands[0]) && ir::stride_of(access->index, row[0]) == SymInt(1);
+}
+
+double access_cost(Expr access, const Candidate& candidate, const Shape& row,
+                   const std::unordered_set<int>& varying) {
+  if (candidate.is_outer && access->slot == ir::scratch_buffer) {
+    return 1;
+  }
+  const auto stride = interior_stride(access->index, candidate.axis);
+  const bool is_indirect = std::any_of(access->operands.begin() + 1, access->operands.end(),
+                                       [&](Expr index) { return varying.contains(index->id); });
+  if (!stride || is_indirect) {
+    return 2.0 * candidate.lanes;
+  }
+  if (*stride == 0 || *stride == 1 || *stride == -1) {
+    return 1;
+  }
+  if (stride->is_constant() && std::abs(stride->constant()) <= ir::widest_shuffled_stride) {
+    return 1.0 + static_cast<double>(std::abs(stride->constant()));
+  }
+  if (candidate.is_outer && runs_along_short_row(access, row)) {
+    const bool is_shared =
+        candidate.sharing_axis && !ir::depends_on(access->index, *candidate.sharing_axis);
+    return is_shared ? cost_of_shared_tile : cost_of_transposing(candidate.lanes);
+  }
+  // Lanes that are far apart each need a cache line, where an index often stays close by.
+  const bool is_far = std::abs(typical(*stride)) >= 64;
+  return (is_far ? 2.5 : 1.5) * candidate.lanes;
+}
+
+/// The cost of one vector iteration. What does not change in the innermost loop is left out.
+double iteration_cost(const Work& work, const Candidate& candidate, const Shape& axes,
+                      const SymInt& innermost) {
+  const auto varying = work.varying(candidate.axis, candidate.is_outer);
+  const auto repeated = innermost == candidate.axis ? varying : work.varying(innermost, false);
+  double cost = 1;
+  for (const Expr value : work.values) {
+    if (repeated.contains(value->id)) {
+      cost +=
+          value->kind == Kind::load ? access_cost(value, candidate, axes, varying) : cost_of(value);
+    }
+  }
+  for (const Expr address : work.stores) {
+    cost += 1.5 * access_cost(address, candidate, axes, varying);
+  }
+  return cost;
+}
+
+/// The cost of the sweep for one row.
+double sweep_cost(const Sweep& sweep, const Candidate& candidate, double join_cost) {
+  const double extent = typical_points({&candidate.axis, 1});
+  const double vectors = std::ceil(extent / candidate.lanes);
+  const double masks = ir::stores_in(sweep.body).empty() ? 1 : cost_of_masked_store;
+  const double tail = std::fmod(extent, candidate.lanes) != 0 ? masks : 0;
+  const auto cost = [&](const ir::Block& block, const Shape& axes) {
+    const bool is_vector_last = !candidate.is_outer && contains(sweep.axes, candidate.axis) &&
+                                axes.size() == sweep.axes.size();
+    const SymInt& innermost = axes.empty() || is_vector_last ? candidate.axis : axes.back();
+    const double each = iteration_cost(Work(block), candidate, axes, innermost);
+    return typical_points(axes) / extent * ((vectors * each) + tail);
+  };
+  const double body = cost(sweep.body, sweep.all_axes());
+  if (!contains(sweep.ordered, candidate.axis)) {
+    return body + (sweep.after.empty() ? 0 : cost(sweep.after, sweep.axes));
+  }
+  double joins = 0;
+  for (const ir::Accumulator& accumulator : sweep.accumulators) {
+    joins += ir::finds_position(accumulator.reduction) ? cost_of_joining_positions : join_cost;
+  }
+  return body + (typical_points(sweep.axes) * joins);
+}
+
+double scalar_cost(const Sweep& sweep) {
+  const double each = 2 + instructions_in(sweep);
+  return each * typical_points(sweep.all_axes());
+}
+
+/// One register of the narrowest dtype from 32 bits up, so that mixed widths share their masks.
+/// Narrower dtypes get more lanes only when they are alone.
+int lanes_for(std::span<const Sweep> sweeps, const ir::Target& target) {
+  std::size_t widest = 1;
+  bool has_32_bits = false;
+  for (const Sweep& sweep : sweeps) {
+    for (const Expr value : ir::expressions_in(sweep.body)) {
+      if (value->kind != Kind::constant) {
+        widest = std::max(widest, size_of(value->dtype));
+        has_32_bits = has_32_bits || size_of(value->dtype) == 4;
+      }
+    }
+    for (const Expr address : ir::stores_in(sweep.body)) {
+      widest = std::max(widest, size_of(address->dtype));
+    }
+  }
+  return target.vector_bytes / static_cast<int>(has_32_bits ? 4 : widest);
+}
+
+/// The instructions on the longest chain of the sweep's body, each of which waits for the last.
+int longest_chain_in(const Sweep& sweep) {
+  std::unordered_map<int, int> chains;
+  int longest = 0;
+  for (const Expr value : ir::expressions_in(sweep.body)) {
+    int before = 0;
+    for (const Expr operand : value->operands) {
+      before = std::max(before, chains[operand->id]);
+    }
+    longest = std::max(longest, chains[value->id] = before + cost_of(value));
+  }
+  return longest;
+}
+
+/// Independent vectors hide the latency of accumulators and polynomials, until registers run out.
+/// A body with short chains of its own to overlap needs fewer, and has fewer registers to spare.
+int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
+  int held = 0;
+  for (const ir::Accumulator& accumulator : sweep.accumulators) {
+    const int bytes =
+        accumulator.is_scan ? 0 : static_cast<int>(size_of(accumulator.dtype)) * lanes;
+    held += std::max(bytes / target.vector_bytes, 1) *
+            (ir::finds_position(accumulator.reduction) ? 2 : 1);
+  }
+  const int instructions = instructions_in(sweep);
+  const int chain = longest_chain_in(sweep);
+  const bool has_many_streams =
+      sweep.accumulators.empty() &&
+      4 * std::ssize(ir::accesses_in(sweep.body)) > target.vector_registers;
+  const bool is_wide =
+      chain <= 32 && (has_many_streams || (instructions > 24 && 4 * instructions >= 7 * chain));
+  int unroll = instructions > 160 || is_wide ? 2 : 4;
+  unroll = instructions > (is_wide ? 200 : 400) ? 1 : unroll;
+  while (unroll > 1 && 4 * held * unroll > 3 * target.vector_registers) {
+    unroll /= 2;
+  }
+  return unroll;
+}
+
+Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate,
+                       const ir::Target& target) {
+  Vectorized vector{candidate.axis, candidate.lanes, 4};
+  for (const Sweep& sweep : sweeps) {
+    vector.unroll = std::min(vector.unroll, unroll_for(sweep, candidate.lanes, target));
+  }
+  return vector;
+}
+
+/// Lanes share their inner loops, so no inner extent may depend on the vector axis.
+Shape with_shared_loops(Shape axes, std::span<const Sweep> sweeps) {
+  for (const Sweep& sweep : sweeps) {
+    std::erase_if(axes, [&](const SymInt& axis) {
+      return ir::extent_of(axis) == 1 || has_extent_along(sweep, axis);
+    });
+  }
+  return axes;
+}
+
+/// Another outer axis along which a load that vectors along `axis` would transpose does not move.
+std::optional<SymInt> sharing_axis_for(const Kernel& kernel, const SymInt& axis) {
+  for (const Sweep& sweep : kernel.sweeps) {
+    for (const Expr access : ir::accesses_in(sweep.body)) {
+      const double stride = typical(ir::stride_of(access->index, axis).value_or(0));
+      if (std::abs(stride) <= ir::widest_shuffled_stride || access->operands.size() > 1 ||
+          !runs_along_short_row(access, sweep.all_axes())) {
+        continue;
+      }
+      for (const SymInt& other : with_shared_loops(kernel.outer, kernel.sweeps)) {
+        if (!ir::depends_on(access->index, other) &&
+            typical_points({&other, 1}) >= fewest_sharing_rows) {
+          return other;
+        }
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Shape vectorizable_axes(const Sweep& sweep) {
+  Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
+  const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
+    // The product of some lanes may overflow where the running one does not.
+    return each.reduction != ir::Reduction::prod || !(each.is_scan || ir::is_floating(each.dtype));
+  });
+  if (!sweep.ordered.empty() && !sweep.accumulators.empty() && lanes_can_join) {
+    axes.push_back(sweep.ordered.back());
+  }
+  return axes;
+}
+
+}  // namespace
+
+int instructions_in(const Sweep& sweep) {
+  int instructions = 0;
+  for (const Expr value : ir::expressions_in(sweep.body)) {
+    instructions += cost_of(value);
+  }
+  return instructions;
+}
+
+VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
+  VectorPlan plan;
+  double best = 0;
+  const auto looping = std::ranges::count_if(
+      kernel.sweeps, [](const Sweep& sweep) { return !sweep.all_axes().empty(); });
+  const double join_cost = looping > 1 ? cost_of_awaited_join : cost_of_joining_lanes;
+  for (const Sweep& sweep : kernel.sweeps) {
+    std::optional<Vectorized>& chosen = plan.within_sweeps.emplace_back();
+    const int lanes = lanes_for({&sweep, 1}, target);
+    double least = scalar_cost(sweep);
+    for (const SymInt& axis : vectorizable_axes(sweep)) {
+      const Candidate candidate{axis, lanes, false};
+      const double cost = sweep_cost(sweep, candidate, join_cost);
+      // Gathering into vectors is seldom worse than scalar code, whose chains are longer.
+      if (cost <= least * (chosen ? 1 : 2)) {
+        least = cost;
+        chosen = with_unroll({&sweep, 1}, candidate, target);
+      }
+    }
+    best += least;
+  }
+  const int lanes = lanes_for(kernel.sweeps, target);
+  for (const SymInt& axis : with_shared_loops(kernel.outer, kernel.sweeps)) {
+    const Candidate candidate{axis, lanes, true, sharing_axis_for(kernel, axis)};
+    double cost = 0;
+    for (const Sweep& sweep : kernel.sweeps) {
+      cost += sweep_cost(sweep, candidate, join_cost);
+    }
+    if (cost <= best || (looping == 0 && !plan.across_rows)) {
+      best = cost;
+      plan.across_rows = with_unroll(kernel.sweeps, candidate, target);
+      plan.sharing_axis = candidate.sharing_axis;
+    }
+  }
+  if (plan.across_rows) {
+    std::ranges::fill(plan.within_sweeps, std::nullopt);
+  }
+  return plan;
+}
+
+}  // namespace frit::passes

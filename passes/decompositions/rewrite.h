@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ir/graph/interpret.h"
+#include "passes/decompositions/value.h"
+
+namespace frit::passes {
+
+using Values = ir::Values<Value>;
+/// Emits what stands for one call. `builder.emit(node.call.map(values))` leaves it as it is.
+using CallRewrite =
+    std::function<std::vector<Value>(Builder& builder, const ir::Node& node, const Values& values)>;
+
+/// As `ir::rewrite`, for a pass that is written in the vocabulary of decompositions. The result is
+/// functional and holds only primitives, each with the source of the call that it stands for.
+ir::Graph rewrite(const ir::Graph& graph, const ir::Target& target, const CallRewrite& on_call);
+
+std::vector<ir::ValueId> ids_of(const std::vector<Value>& values);
+
+}  // namespace frit::passes

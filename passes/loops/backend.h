@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "ir/graph/graph.h"
+#include "passes/loops/assemble.h"
+#include "passes/loops/reasons.h"
+#include "passes/loops/sweeps.h"
+
+namespace frit::passes {
+
+/// What the loop passes ask of one kind of device. They are otherwise the same for all.
+class Backend {
+ public:
+  struct Traits {
+    /// Whether a matmul runs its pointwise reader on each tile, before the tile is stored.
+    bool has_epilogues = false;
+    /// Whether a stage that joins a kernel brings along its other producers of the same rows.
+    bool fuses_producers = false;
+    /// Whether kernels that differ only in their offsets share code, which takes them as arguments.
+    bool shares_offset_kernels = false;
+    /// Of each temporary in the arena, in bytes.
+    std::int64_t alignment = 0;
+  };
+
+  /// A kernel as it would be if one more stage joined it.
+  struct Fusion {
+    double rows;
+    double row_work;
+    /// Whether it would have fewer rows than the kernel or the stage has alone.
+    bool lengthens_rows;
+    std::size_t loads;
+  };
+
+  explicit Backend(Traits traits) : traits(traits) {}
+  virtual ~Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+
+  /// Splits a reduction or a scan that would leave the device idle. Any other stage stays whole.
+  virtual std::vector<Stage> split(Stage stage, LoopContext& context) const = 0;
+  /// Runs between lowering and fusion.
+  virtual void before_fusion(std::vector<Operation>& /*operations*/, KernelTable& /*kernels*/,
+                             LoopContext& /*context*/) const {}
+  /// Empty unless the device has a limit of its own that the kernel would pass.
+  [[nodiscard]] virtual Reason objection_to(const Fusion& /*fusion*/) const { return {}; }
+  /// Appends the steps that the device runs for one fused kernel or library call.
+  virtual void schedule(KernelStep step, KernelTable& kernels, LoopContext& context,
+                        std::vector<ir::Step>& steps) const = 0;
+  /// Runs on all the steps, before their memory is planned.
+  virtual void after_scheduling(std::vector<ir::Step>& /*steps*/,
+                                const LoopContext& /*context*/) const {}
+
+  const Traits traits;
+};
+
+}  // namespace frit::passes

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph/graph.h"
+#include "passes/loops/reasons.h"
+#include "passes/loops/stages.h"
+
+namespace frit::passes {
+
+/// What the passes did to one program and why, for an explanation. Nodes are those of the graph
+/// that was lowered.
+struct Decisions {
+  struct Access {
+    ir::BufferId buffer = 0;
+    /// It may be more than the buffer has, if some are visited twice.
+    double elements = std::numeric_limits<double>::infinity();
+    /// For a read, why it was not fused with the write.
+    Reason reason;
+  };
+
+  /// An operation, or several that have been fused. What passes between those is listed too.
+  struct Work {
+    std::vector<std::uint32_t> nodes;
+    std::vector<Access> reads;
+    std::vector<Access> writes;
+    double flops = 0;
+    /// The program's steps from the previous work's end up to this one do it.
+    std::size_t end_step = 0;
+  };
+
+  struct Value {
+    std::uint32_t node = 0;
+    Reason reason;
+  };
+
+  /// Given: the sizes at which elements and operations are counted.
+  std::vector<std::int64_t> symbols;
+
+  /// The graph before attention is recognised, and what `freeze` has cut off.
+  ir::Graph simplified;
+  std::optional<ir::Graph> setup;
+  /// One for each operation, in the list that the latest pass has made.
+  std::vector<Work> works;
+  /// What each buffer holds, and why.
+  std::unordered_map<ir::BufferId, Value> values;
+  std::vector<Storage> storages;
+  /// The nodes that lowering has put into expressions since it last added an operation.
+  std::vector<std::uint32_t> evaluated;
+
+  void add(const Stage& stage);
+  void add(const ir::Routine& routine, const ir::Graph& graph, const ir::Node& node);
+  /// The works from `first` on were added to put this value in the buffer.
+  void note_stored(ir::BufferId buffer, Value value, std::size_t first);
+  /// The first reason that is given stands.
+  void refuse(std::size_t reader, ir::BufferId buffer, Reason reason);
+  void refuse_rest(std::size_t reader, Reason reason);
+  void merge(std::size_t from, std::size_t into);
+  /// Leaves these works alone, in this order.
+  void keep(std::span<const std::size_t> order);
+
+  /// At the given sizes. An extent that varies with an outer axis counts as it starts.
+  [[nodiscard]] double product_of(const ir::Shape& sizes) const;
+};
+
+}  // namespace frit::passes

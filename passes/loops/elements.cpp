@@ -1,0 +1,265 @@
+#include "passes/loops/elements.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "ir/base/dtypes.h"
+#include "ir/sizes/guards.h"
+#include "ir/types/reshape_groups.h"
+#include "passes/loops/decisions.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::Expr;
+using ir::Primitive;
+using ir::Reduction;
+using ir::Shape;
+using ir::SymInt;
+using ir::ValueId;
+
+Expr both(Expr left, Expr right) {
+  return ir::apply(Primitive::bit_and, {left, right});
+}
+
+/// The index algebra compares by subtracting, and so takes it that nothing wraps. That holds for
+/// sizes, but an integer argument may be anything: it is guarded, or else kept out.
+Expr integer_literal(ir::ExprPool& pool, const SymInt& value) {
+  constexpr std::int64_t most = std::int64_t{1} << 32;
+  bool has_argument = false;
+  ir::for_each_atom(value, [&](const SymInt& atom) {
+    has_argument = has_argument || (atom.as_atom()->kind == ir::Atom::Kind::symbol &&
+                                    atom.as_atom()->bounds.low < 0);
+  });
+  const Expr index = pool.index(value);
+  if (!has_argument || (ir::guard_at_most(-most, value) && ir::guard_at_most(value, most))) {
+    return index;
+  }
+  return ir::apply(Primitive::bit_or, {index, pool.integer(DType::i64, 0)});
+}
+
+Expr literal(ir::ExprPool& pool, const ir::Argument& value) {
+  if (const auto* integer = std::get_if<SymInt>(&value)) {
+    return integer_literal(pool, ir::canonical(*integer));
+  }
+  if (const auto* real = std::get_if<double>(&value)) {
+    return pool.real(DType::f64, *real);
+  }
+  return pool.truth(std::get<bool>(value));
+}
+
+Expr combine(Reduction reduction, Expr left, Expr right) {
+  switch (reduction) {
+    case Reduction::sum:
+      return ir::apply(Primitive::add, {left, right});
+    case Reduction::prod:
+      return ir::apply(Primitive::mul, {left, right});
+    case Reduction::min:
+    case Reduction::argmin:
+      return ir::apply(Primitive::min, {left, right});
+    default:
+      return ir::apply(Primitive::max, {left, right});
+  }
+}
+
+/// The position of the first of the values that equals `best`, or is NaN.
+Expr first_position(const std::vector<Expr>& values, Expr best) {
+  ir::ExprPool& pool = *best->pool;
+  Expr position = pool.index(values.size() - 1);
+  for (std::size_t candidate = values.size() - 1; candidate-- > 0;) {
+    const Expr value = values[candidate];
+    const Expr wins = ir::apply(Primitive::bit_or, {ir::apply(Primitive::eq, {value, best}),
+                                                    ir::apply(Primitive::ne, {value, value})});
+    position = ir::select(wins, pool.index(candidate), position);
+  }
+  return position;
+}
+
+}  // namespace
+
+Expr Elements::at(ValueId value, const Shape& index) {
+  return at(value, index, context_.pool.truth(true));
+}
+
+Expr Elements::at(ValueId value, Shape index, Expr condition) {
+  Site site{std::move(index), condition, {}};
+  return at(value, site);
+}
+
+Expr Elements::at(ValueId value, Site& site) {
+  if (const auto known = site.known.find(value.node); known != site.known.end()) {
+    return known->second;
+  }
+  const auto buffer = buffers_[value.node];
+  const Expr element =
+      buffer ? context_.element(*buffer, site.index, site.condition) : compute(value, site);
+  site.known.emplace(value.node, element);
+  return element;
+}
+
+Expr Elements::compute(ValueId value, Site& site) {
+  if (context_.decisions != nullptr) {
+    context_.decisions->evaluated.push_back(value.node);
+  }
+  const ir::Node& node = graph_.node_of(value);
+  const std::vector<ValueId>& operands = node.call.operands;
+  switch (roles_[value.node]) {
+    case Role::constant:
+      return ir::cast(literal(context_.pool, node.call.arguments[0]), node.types[0].dtype);
+    case Role::iota:
+      return context_.pool.index(site.index[0]);
+    case Role::scalar:
+      return scalar(node, site);
+    case Role::check:
+      return checked(value, site);
+    case Role::concat:
+      return concatenated(node, site);
+    case Role::short_reduce:
+      return short_reduction(node, site);
+    case Role::gather:
+      return gathered(node, site);
+    default:
+      return at(operands[0], viewed_index(value, site.index), site.condition);
+  }
+}
+
+Expr Elements::scalar(const ir::Node& node, Site& site) {
+  std::vector<Expr> operands;
+  operands.reserve(node.call.operands.size());
+  for (const ValueId operand : node.call.operands) {
+    operands.push_back(at(operand, site));
+  }
+  return context_.pool.make({.kind = ir::ExprNode::Kind::apply,
+                             .dtype = node.types[0].dtype,
+                             .primitive = node.call.op->traits.primitive.value_or(Primitive::cast),
+                             .operands = std::move(operands)});
+}
+
+Expr Elements::checked(ValueId value, Site& site) {
+  const auto& call = graph_.node_of(value).call;
+  const auto [entry, is_new] = check_numbers_.try_emplace(value.node, context_.failures.size());
+  const std::uint32_t number = entry->second;
+  if (is_new) {
+    context_.failures.push_back({call.get<std::string>(2), call.get<std::optional<SymInt>>(3)});
+  }
+  const Expr input = at(call.operands[0], site);
+  return ir::check(input, at(call.operands[1], site), number);
+}
+
+Expr Elements::gathered(const ir::Node& node, Site& site) {
+  const ValueId source = node.call.operands[0];
+  const Shape sizes = sizes_of(source);
+  Shape index = indirect_index(source, node.call.get<std::vector<ValueId>>(1), site);
+  // An empty tensor is not read. A loop along one of its own axes sees to that for that axis.
+  Expr condition = site.condition;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    const ir::Atom* atom = index[axis].as_atom();
+    if (atom == nullptr || atom->kind != ir::Atom::Kind::axis || atom->left != sizes[axis]) {
+      condition = both(condition, context_.pool.nonnegative(sizes[axis] - 1));
+    }
+  }
+  return at(source, std::move(index), condition);
+}
+
+Shape Elements::viewed_index(ValueId view, const Shape& index) const {
+  const auto& call = graph_.node_of(view).call;
+  Shape source;
+  switch (roles_[view.node]) {
+    case Role::reshape:
+      return ir::source_index(sizes_of(call.operands[0]), sizes_of(view), index);
+    case Role::permute: {
+      const auto order = call.get<ir::Axes>(1);
+      source.resize(order.size());
+      for (std::size_t axis = 0; axis < order.size(); ++axis) {
+        source[order[axis]] = index[axis];
+      }
+      return source;
+    }
+    case Role::broadcast:
+      for (const std::int64_t axis : call.get<ir::Axes>(2)) {
+        source.push_back(index[axis]);
+      }
+      return source;
+    default: {
+      ensure(roles_[view.node] == Role::slice, "only pointwise ops and views are inlined");
+      source = index;
+      SymInt& position = source[call.get<std::int64_t>(1)];
+      position = ir::canonical(call.get<SymInt>(2)) + position * ir::canonical(call.get<SymInt>(4));
+      return source;
+    }
+  }
+}
+
+Expr Elements::concatenated(const ir::Node& node, const Site& site) {
+  ir::ExprPool& pool = context_.pool;
+  const std::vector<ValueId>& pieces = node.call.operands;
+  const auto axis = node.call.get<std::int64_t>(1);
+  std::vector<std::pair<Expr, Expr>> choices;
+  Shape index = site.index;
+  for (std::size_t piece = 0; piece < pieces.size(); ++piece) {
+    const SymInt length = sizes_of(pieces[piece])[axis];
+    const bool is_last = piece + 1 == pieces.size();
+    const Expr has_begun = piece == 0 ? pool.truth(true) : pool.nonnegative(index[axis]);
+    const Expr before_end = is_last ? pool.truth(true) : pool.nonnegative(length - 1 - index[axis]);
+    choices.emplace_back(
+        before_end, at(pieces[piece], index, both(site.condition, both(has_begun, before_end))));
+    index[axis] = index[axis] - length;
+  }
+  Expr value = choices.back().second;
+  for (const auto& [is_chosen, piece] : std::views::reverse(choices)) {
+    value = ir::select(is_chosen, piece, value);
+  }
+  return value;
+}
+
+Expr Elements::short_reduction(const ir::Node& node, const Site& site) {
+  const ValueId input = node.call.operands[0];
+  const Shape sizes = sizes_of(input);
+  std::vector<Shape> points{site.index};
+  for (const std::int64_t axis : node.call.get<ir::Axes>(2)) {
+    std::vector<Shape> extended;
+    for (const Shape& point : points) {
+      for (std::int64_t position = 0; position < sizes[axis].constant(); ++position) {
+        Shape& index = extended.emplace_back(point);
+        index.insert(index.begin() + axis, position);
+      }
+    }
+    points = std::move(extended);
+  }
+  const Reduction reduction = ir::parse_reduction(node.call.get<std::string>(1));
+  std::vector<Expr> values;
+  // A sum starts from +0, as in eager, so that negative zeros alone do not give -0.
+  const DType dtype = graph_.type_of(input).dtype;
+  const bool starts_from_zero = reduction == Reduction::sum && ir::is_floating(dtype);
+  Expr total = starts_from_zero ? context_.pool.real(dtype, 0) : Expr();
+  for (Shape& point : points) {
+    values.push_back(at(input, std::move(point), site.condition));
+    total = total ? combine(reduction, total, values.back()) : values.back();
+  }
+  return ir::finds_position(reduction) ? first_position(values, total) : total;
+}
+
+Expr Elements::has_elements(ValueId value) {
+  Expr condition = context_.pool.truth(true);
+  for (const SymInt& size : sizes_of(value)) {
+    condition = both(condition, context_.pool.nonnegative(size - 1));
+  }
+  return condition;
+}
+
+Shape Elements::indirect_index(ValueId indexed, const std::vector<ValueId>& indices,
+                               const Shape& index) {
+  Site site{index, context_.pool.truth(true), {}};
+  return indirect_index(indexed, indices, site);
+}
+
+Shape Elements::indirect_index(ValueId indexed, const std::vector<ValueId>& indices, Site& site) {
+  const Shape sizes = sizes_of(indexed);
+  Shape index;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    index.push_back(ir::ExprPool::as_index(at(indices[axis], site), sizes[axis]));
+  }
+  return index;
+}
+
+}  // namespace frit::passes

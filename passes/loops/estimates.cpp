@@ -1,0 +1,86 @@
+#include "passes/loops/estimates.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/program/rewrite.h"
+#include "ir/sizes/guards.h"
+
+namespace frit::passes {
+
+namespace {
+
+std::int64_t smallest_trusted() {
+  const auto is_large = [](std::int64_t example) { return example >= 48; };
+  return std::ranges::any_of(ir::SymbolScope::current()->examples(), is_large) ? 2 : 32;
+}
+
+double typical_atom(const ir::Atom& atom) {
+  switch (atom.kind) {
+    case ir::Atom::Kind::symbol: {
+      const bool is_size = atom.bounds.low == 0;
+      const ir::SymInt value = ir::canonical(ir::SymInt::symbol(atom.id, !is_size));
+      const std::int64_t example = ir::example_of(value);
+      const bool may_grow = is_size && !value.is_constant();
+      return static_cast<double>(may_grow ? std::max(example, smallest_trusted()) : example);
+    }
+    case ir::Atom::Kind::quotient: {
+      const double divisor = typical(atom.right);
+      return divisor == 0 ? 0 : std::floor(typical(atom.left) / divisor);
+    }
+    case ir::Atom::Kind::min:
+      return std::min(typical(atom.left), typical(atom.right));
+    case ir::Atom::Kind::max:
+      return std::max(typical(atom.left), typical(atom.right));
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+// In floating point, because a product of many raised examples may not fit an integer.
+double typical(const ir::SymInt& value) {
+  auto total = static_cast<double>(value.constant());
+  for (const ir::Term& term : value.terms()) {
+    auto part = static_cast<double>(term.coefficient);
+    for (const auto& factor : term.factors) {
+      part *= typical_atom(*factor);
+    }
+    total += part;
+  }
+  return total;
+}
+
+double typical_points(std::span<const ir::SymInt> axes) {
+  double points = 1;
+  for (const ir::SymInt& axis : axes) {
+    points *= std::max(typical(ir::extent_of(axis)), 1.0);
+  }
+  return points;
+}
+
+std::optional<ir::SymInt> interior_stride(const ir::SymInt& index, const ir::SymInt& axis) {
+  if (auto stride = ir::stride_of(index, axis)) {
+    return stride;
+  }
+  bool is_divided = false;
+  ir::for_each_atom(index, [&](const ir::SymInt& atom) {
+    is_divided = is_divided ||
+                 (atom.as_atom()->kind == ir::Atom::Kind::quotient && ir::depends_on(atom, axis));
+  });
+  const auto at = [&](double position) {
+    const ir::AxisMap place{{axis, static_cast<std::int64_t>(position)}};
+    return typical(ir::substitute(index, ir::replacing(place)));
+  };
+  const double middle = (typical_points({&axis, 1}) - 1) / 2;
+  const double stride = is_divided ? 0 : at(middle + 1) - at(middle);
+  const bool is_known = !is_divided && std::abs(stride) < 0x1p53;
+  return is_known ? std::optional<ir::SymInt>(static_cast<std::int64_t>(stride)) : std::nullopt;
+}
+
+bool has_enough_parallelism(double rows, double row_work) {
+  return rows >= 16 || (rows >= 4 && row_work <= 262144) || row_work <= 65536;
+}
+
+}  // namespace frit::passes

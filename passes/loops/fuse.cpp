@@ -1,0 +1,490 @@
+#include "passes/loops/fuse.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/sizes/guards.h"
+#include "passes/loops/backend.h"
+#include "passes/loops/decisions.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::AxisMap;
+using ir::Expr;
+using ir::Shape;
+using ir::SymInt;
+
+// Bounds on one kernel, which keep compile time linear.
+constexpr std::size_t most_members = 64;
+constexpr std::size_t most_expressions = 1200;
+constexpr std::size_t most_factors_in_coordinate = 512;
+constexpr std::size_t siblings_considered = 6;
+
+/// A group or a routine, with what the sweep knows of it.
+struct Entry {
+  FusedOperation operation;
+  /// Entries run in the order of this. One that was moved ahead of entry n has (n, false).
+  std::pair<std::size_t, bool> rank;
+  std::vector<std::size_t> producers;
+  std::vector<Expr> loads;
+  std::size_t expressions = 0;
+  /// The iterations of its largest member.
+  double work = 0;
+  /// Why nothing more may join it.
+  Reason closure;
+  /// Whether another entry reads or writes what it writes.
+  bool has_consumers = false;
+  /// The number of the operation that began it.
+  std::size_t founder = 0;
+
+  [[nodiscard]] bool is_closed() const { return !closure.empty(); }
+};
+
+double work_of(const Stage& stage) {
+  return typical_points(stage.all_axes());
+}
+
+bool same_extent(const SymInt& left, const SymInt& right) {
+  return ir::known_equal(ir::extent_of(left), ir::extent_of(right));
+}
+
+/// For each outer axis, its value where the elements that `loads` read were written, if they all
+/// agree on it. None if the loads cannot be traced to iterations.
+std::optional<std::vector<std::optional<SymInt>>> rows_read(const Group& group,
+                                                            const std::vector<Expr>& loads) {
+  std::vector<std::optional<SymInt>> rows(group.outer.size());
+  bool is_first = true;
+  for (const Expr load : loads) {
+    const auto producer = std::ranges::find(group.members, load->slot, &Stage::buffer);
+    if (producer == group.members.end()) {
+      continue;
+    }
+    const auto iteration = writing_iteration(*producer, load->index);
+    const auto is_intricate = [](const AxisMap::value_type& coordinate) {
+      return coordinate.second.factor_count() > most_factors_in_coordinate;
+    };
+    if (!iteration || std::ranges::any_of(*iteration, is_intricate)) {
+      return std::nullopt;
+    }
+    for (std::size_t axis = 0; axis < rows.size(); ++axis) {
+      const SymInt row = ir::substitute(group.outer[axis], ir::replacing(*iteration));
+      rows[axis] = is_first || rows[axis] == row ? std::optional(row) : std::nullopt;
+    }
+    is_first = false;
+  }
+  return rows;
+}
+
+/// If `row` is one of the consumer's axes followed by finer ones, splits `outer` in the same way.
+bool split_to_match(Group& group, std::size_t outer, const SymInt& row, const Stage& consumer,
+                    LoopContext& context) {
+  const SymInt whole = group.outer[outer];
+  for (const SymInt& axis : consumer.axes) {
+    const auto stride = ir::stride_of(row, axis);
+    if (!stride || *stride == 0 || *stride == 1 ||
+        ir::extent_of(axis) * *stride != ir::extent_of(whole)) {
+      continue;
+    }
+    const SymInt finer = row - axis * *stride;
+    const bool has_dependent = std::ranges::any_of(group.members, [&](const Stage& member) {
+      return std::ranges::any_of(extents_of(member.ordered), [&](const SymInt& extent) {
+        return ir::depends_on(extent, whole);
+      });
+    });
+    if (has_dependent || !ir::provably_nonnegative(finer) || !ir::provably_less(finer, *stride)) {
+      continue;
+    }
+    const SymInt high = context.new_axis(ir::extent_of(axis));
+    const SymInt low = context.new_axis(*stride);
+    for (Stage& member : group.members) {
+      split_axis(member, whole, high, low);
+    }
+    group.outer[outer] = low;
+    group.outer.insert(group.outer.begin() + static_cast<std::ptrdiff_t>(outer), high);
+    return true;
+  }
+  return false;
+}
+
+/// Pairs the consumer's axes with the outer axes along which it reads the group's own row.
+std::optional<AxisMap> match_consumer(Group& group, const Stage& consumer,
+                                      const std::vector<Expr>& loads, LoopContext& context) {
+  const auto rows = rows_read(group, loads);
+  if (!rows) {
+    return std::nullopt;
+  }
+  AxisMap shared;
+  for (std::size_t outer = 0; outer < rows->size(); ++outer) {
+    const std::optional<SymInt>& row = (*rows)[outer];
+    if (!row) {
+      continue;
+    }
+    if (contains(consumer.axes, *row)) {
+      const bool is_taken = std::ranges::count(shared, *row, &AxisMap::value_type::first) > 0;
+      if (!is_taken && same_extent(*row, group.outer[outer])) {
+        shared.emplace_back(*row, group.outer[outer]);
+      }
+    } else if (split_to_match(group, outer, *row, consumer, context)) {
+      return match_consumer(group, consumer, loads, context);
+    }
+  }
+  return shared;
+}
+
+/// Pairs the leading axes of a stage and of a group, if both move along them through one buffer.
+std::optional<AxisMap> match_sibling(const Entry& entry, const Stage& stage,
+                                     const std::vector<Expr>& loads) {
+  const auto& group = std::get<Group>(entry.operation);
+  AxisMap shared;
+  for (std::size_t axis = 0; axis < std::min(group.outer.size(), stage.axes.size()); ++axis) {
+    if (!same_extent(stage.axes[axis], group.outer[axis])) {
+      break;
+    }
+    shared.emplace_back(stage.axes[axis], group.outer[axis]);
+  }
+  const auto move_together = [&](Expr own, Expr other) {
+    bool moves = shared.empty() && !own->index.is_constant();
+    for (const auto& [axis, outer] : shared) {
+      const auto stride = ir::stride_of(own->index, axis);
+      if (!stride || stride != ir::stride_of(other->index, outer)) {
+        return false;
+      }
+      moves = moves || *stride != 0;
+    }
+    return moves;
+  };
+  for (const Expr own : loads) {
+    if (std::ranges::any_of(entry.loads, [&](Expr other) {
+          return own->slot == other->slot && move_together(own, other);
+        })) {
+      return shared;
+    }
+  }
+  return std::nullopt;
+}
+
+bool leads(const Shape& axes, const Shape& shared) {
+  return std::ranges::all_of(std::span(axes).first(shared.size()),
+                             [&](const SymInt& axis) { return contains(shared, axis); });
+}
+
+/// Why one kernel over just the shared axes would not beat two.
+Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& shared) {
+  const auto& group = std::get<Group>(entry.operation);
+  Shape own;
+  Shape outer;
+  for (const auto& [axis, outer_axis] : shared) {
+    own.push_back(axis);
+    outer.push_back(outer_axis);
+  }
+  const bool keeps_outer = outer.size() == group.outer.size();
+  if (keeps_outer && own.size() == stage.axes.size()) {
+    return {};
+  }
+  const double work = work_of(stage);
+  const double rows = typical_points(outer);
+  const double row_work = std::max(work, entry.work) / rows;
+  if (shared.empty() && !keeps_outer) {
+    const bool is_static = ir::product(extents_of(stage.all_axes())).is_constant() &&
+                           ir::product(extents_of(group.outer)).is_constant();
+    return is_static && row_work <= 4096 ? Reason() : apart::no_common_rows;
+  }
+  // Saving a small stage's buffer is not worth bending a large one's loops.
+  if (!keeps_outer && work * 8 < entry.work) {
+    return apart::reader_is_small;
+  }
+  if (!leads(stage.axes, own) || !leads(group.outer, outer)) {
+    constexpr double longest_cached_column = 2048;
+    const bool pays = entry.work * 8 >= work && row_work <= longest_cached_column && rows >= 8;
+    return pays ? Reason() : apart::needs_columns;
+  }
+  if (has_enough_parallelism(rows, row_work)) {
+    return {};
+  }
+  return shared.empty() ? apart::no_common_rows : apart::too_few_rows;
+}
+
+Backend::Fusion fusion_of(const Entry& entry, const Stage& stage, const AxisMap& shared,
+                          std::size_t stage_loads) {
+  double rows = 1;
+  for (const auto& [axis, outer_axis] : shared) {
+    rows *= typical_points({&axis, 1});
+  }
+  const bool lengthens_rows =
+      shared.size() < std::max(std::get<Group>(entry.operation).outer.size(), stage.axes.size());
+  const double row_work = std::max(work_of(stage), entry.work) / rows;
+  return {rows, row_work, lengthens_rows, entry.loads.size() + stage_loads};
+}
+
+class Fuser {
+ public:
+  explicit Fuser(LoopContext& context) : context_(context) {}
+
+  void add(ir::Routine routine) {
+    const std::vector<std::size_t> producers = producers_of(routine.reads());
+    for (const std::size_t producer : producers) {
+      entries_[producer].has_consumers = true;
+    }
+    for (const ir::BufferId buffer : routine.writes()) {
+      writer_[buffer] = entries_.size();
+    }
+    Reason closure = apart::writer_is_routine;
+    if (routine.product() != nullptr) {
+      // The readers of a CPU's product that has no epilogue already have their reasons.
+      closure =
+          context_.backend.traits.has_epilogues ? apart::has_epilogue : apart::writer_is_library;
+    }
+    if (context_.decisions != nullptr) {
+      context_.decisions->refuse_rest(current_, apart::reader_is_routine);
+    }
+    entries_.push_back({.operation = std::move(routine),
+                        .rank = {entries_.size(), true},
+                        .producers = producers,
+                        .closure = closure,
+                        .founder = current_});
+    ++current_;
+  }
+
+  void add(Stage stage) {
+    const std::vector<Expr> loads = stage.loads();
+    std::vector<ir::BufferId> buffers{stage.buffer()};
+    for (const Expr load : loads) {
+      buffers.push_back(load->slot);
+    }
+    const std::vector<std::size_t> producers = producers_of(buffers);
+    // These stay alone, so that they can be done in place or dropped.
+    const bool is_closed =
+        stage.kind == Stage::Kind::update || context_.storages[stage.buffer()].copy_of.has_value();
+    if (is_closed && context_.decisions != nullptr) {
+      context_.decisions->refuse_rest(current_, apart::reader_updates);
+    }
+    if (is_closed || !join(stage, loads, producers)) {
+      entries_.push_back({.operation = Group{stage.axes, {}},
+                          .rank = {entries_.size(), true},
+                          .closure = is_closed ? apart::writer_updates : Reason(),
+                          .founder = current_});
+      enter(entries_.size() - 1, std::move(stage), producers);
+    }
+    ++current_;
+  }
+
+  std::vector<FusedOperation> finish() {
+    std::ranges::stable_sort(entries_, {}, &Entry::rank);
+    std::vector<FusedOperation> operations;
+    operations.reserve(entries_.size());
+    std::vector<std::size_t> founders;
+    for (Entry& entry : entries_) {
+      const auto* group = std::get_if<Group>(&entry.operation);
+      if (group == nullptr || !group->members.empty()) {
+        operations.push_back(std::move(entry.operation));
+        founders.push_back(entry.founder);
+      }
+    }
+    if (context_.decisions != nullptr) {
+      context_.decisions->keep(founders);
+    }
+    return operations;
+  }
+
+ private:
+  /// The entries that write these buffers, the latest first.
+  [[nodiscard]] std::vector<std::size_t> producers_of(
+      const std::vector<ir::BufferId>& buffers) const {
+    std::vector<std::size_t> producers;
+    for (const ir::BufferId buffer : buffers) {
+      const auto writer = writer_.find(buffer);
+      if (writer != writer_.end() && std::ranges::count(producers, writer->second) == 0) {
+        producers.push_back(writer->second);
+      }
+    }
+    std::ranges::sort(producers, std::greater{}, [&](std::size_t id) { return entries_[id].rank; });
+    return producers;
+  }
+
+  /// Whether `mover` runs ahead of `target`, or is a small kernel that could be moved there.
+  [[nodiscard]] bool can_precede(std::size_t mover, std::size_t target) const {
+    const Entry& moved = entries_[mover];
+    const auto [position, is_unmoved] = entries_[target].rank;
+    if (moved.rank < entries_[target].rank) {
+      return true;
+    }
+    return is_unmoved && !moved.is_closed() && moved.work * 8 < entries_[target].work &&
+           std::ranges::all_of(moved.producers, [&, limit = position](std::size_t producer) {
+             return entries_[producer].rank.first < limit;
+           });
+  }
+
+  bool join(Stage& stage, const std::vector<Expr>& loads,
+            const std::vector<std::size_t>& producers) {
+    std::vector<std::size_t> candidates = producers;
+    std::ranges::stable_sort(candidates, std::greater{},
+                             [&](std::size_t id) { return entries_[id].work; });
+    const std::size_t recent = std::min(siblings_considered, entries_.size());
+    for (std::size_t back = 1; back <= recent; ++back) {
+      if (std::ranges::count(producers, entries_.size() - back) == 0) {
+        candidates.push_back(entries_.size() - back);
+      }
+    }
+    const std::size_t expressions = stage.expressions().size();
+    for (const std::size_t target : candidates) {
+      const auto match = match_with(target, stage, loads, expressions, producers);
+      const auto* shared = std::get_if<AxisMap>(&match);
+      if (shared == nullptr) {
+        note_refusal(target, std::get<Reason>(match));
+        continue;
+      }
+      std::vector<std::size_t> others = producers;
+      std::erase_if(others, [&](std::size_t id) { return absorb(id, target, stage, *shared); });
+      note_joining(target, others);
+      merge(target, std::move(stage), *shared, others);
+      return true;
+    }
+    return false;
+  }
+
+  /// The axes along which the stage can join the entry, or why it cannot.
+  std::variant<AxisMap, Reason> match_with(std::size_t target, const Stage& stage,
+                                           const std::vector<Expr>& loads, std::size_t expressions,
+                                           const std::vector<std::size_t>& producers) {
+    Entry& entry = entries_[target];
+    if (entry.is_closed()) {
+      return entry.closure;
+    }
+    if (entry.expressions + expressions > most_expressions) {
+      return apart::kernel_is_full;
+    }
+    const auto precedes = [&](std::size_t id) { return id == target || can_precede(id, target); };
+    if (!std::ranges::all_of(producers, precedes)) {
+      return apart::needs_later_step;
+    }
+    auto shared = std::ranges::count(producers, target) > 0
+                      ? match_consumer(std::get<Group>(entry.operation), stage, loads, context_)
+                      : match_sibling(entry, stage, loads);
+    if (!shared) {
+      return apart::has_gaps;
+    }
+    const Backend::Fusion fusion = fusion_of(entry, stage, *shared, loads.size());
+    if (const Reason objection = context_.backend.objection_to(fusion); !objection.empty()) {
+      return objection;
+    }
+    if (const Reason objection = objection_to(entry, stage, *shared); !objection.empty()) {
+      return objection;
+    }
+    return *std::move(shared);
+  }
+
+  void note_refusal(std::size_t producer, Reason reason) const {
+    if (context_.decisions == nullptr) {
+      return;
+    }
+    for (const Decisions::Access& read : context_.decisions->works[current_].reads) {
+      const auto writer = writer_.find(read.buffer);
+      if (writer != writer_.end() && writer->second == producer) {
+        context_.decisions->refuse(current_, read.buffer, reason);
+      }
+    }
+  }
+
+  void note_joining(std::size_t target, const std::vector<std::size_t>& producers) const {
+    if (context_.decisions == nullptr) {
+      return;
+    }
+    for (const std::size_t producer : producers) {
+      const Entry& entry = entries_[producer];
+      note_refusal(producer, entry.is_closed() ? entry.closure : apart::joined_another);
+    }
+    context_.decisions->merge(current_, entries_[target].founder);
+  }
+
+  /// Moves a group that nothing reads yet into `target`, if the stage that is joining that has the
+  /// same rows as both.
+  bool absorb(std::size_t source, std::size_t target, const Stage& stage, const AxisMap& shared) {
+    Entry& from = entries_[source];
+    const Entry& to = entries_[target];
+    if (!context_.backend.traits.fuses_producers || from.is_closed() || from.has_consumers ||
+        from.rank >= to.rank || from.work * 8 < to.work ||
+        from.expressions + to.expressions + stage.expressions().size() > most_expressions) {
+      return false;
+    }
+    auto& group = std::get<Group>(from.operation);
+    const auto own = match_consumer(group, stage, stage.loads(), context_);
+    const auto axes = &AxisMap::value_type::first;
+    if (!own || !std::ranges::equal(*own, shared, {}, axes, axes) ||
+        !objection_to(from, stage, *own).empty() ||
+        group.members.size() + std::get<Group>(to.operation).members.size() >= most_members) {
+      return false;
+    }
+    AxisMap same_row;
+    for (std::size_t axis = 0; axis < shared.size(); ++axis) {
+      same_row.emplace_back((*own)[axis].second, shared[axis].second);
+    }
+    ir::Rewriter rewrite(context_.pool, ir::replacing(same_row));
+    for (Stage& member : std::exchange(group.members, {})) {
+      rename(member, rewrite);
+      enter(target, std::move(member), std::exchange(from.producers, {}));
+    }
+    from.closure = apart::joined_another;
+    if (context_.decisions != nullptr) {
+      context_.decisions->merge(from.founder, to.founder);
+    }
+    return true;
+  }
+
+  void merge(std::size_t target, Stage stage, const AxisMap& shared,
+             const std::vector<std::size_t>& producers) {
+    Entry& entry = entries_[target];
+    for (const std::size_t producer : producers) {
+      if (producer != target && entries_[producer].rank >= entry.rank) {
+        entries_[producer].rank = {entry.rank.first, false};
+      }
+    }
+    Shape& outer = std::get<Group>(entry.operation).outer;
+    outer.clear();
+    for (const auto& [axis, outer_axis] : shared) {
+      outer.push_back(outer_axis);
+    }
+    ir::Rewriter rewrite(context_.pool, ir::replacing(shared));
+    rename(stage, rewrite);
+    enter(target, std::move(stage), producers);
+  }
+
+  void enter(std::size_t target, Stage stage, const std::vector<std::size_t>& producers) {
+    Entry& entry = entries_[target];
+    for (const std::size_t producer : producers) {
+      if (producer != target) {
+        entry.producers.push_back(producer);
+        entries_[producer].has_consumers = true;
+      }
+    }
+    std::ranges::copy(stage.loads(), std::back_inserter(entry.loads));
+    entry.expressions += stage.expressions().size();
+    entry.work = std::max(entry.work, work_of(stage));
+    writer_[stage.buffer()] = target;
+    std::vector<Stage>& members = std::get<Group>(entry.operation).members;
+    members.push_back(std::move(stage));
+    if (members.size() >= most_members) {
+      entry.closure = apart::kernel_is_full;
+    }
+  }
+
+  LoopContext& context_;
+  std::vector<Entry> entries_;
+  std::unordered_map<ir::BufferId, std::size_t> writer_;
+  /// The number of the operation that is being added.
+  std::size_t current_ = 0;
+};
+
+}  // namespace
+
+std::vector<FusedOperation> fuse(std::vector<Operation> operations, LoopContext& context) {
+  Fuser fuser(context);
+  for (Operation& operation : operations) {
+    std::visit([&fuser](auto& each) { fuser.add(std::move(each)); }, operation);
+  }
+  return fuser.finish();
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/graph/graph.h"
+#include "ir/program/program.h"
+
+namespace frit::passes {
+
+/// Whether the node is prim.attention or its backward.
+bool is_attention(const ir::Node& node);
+
+/// The routine of such a node, short of its operands and further results.
+ir::Routine attention_routine(const ir::Graph& graph, const ir::Node& node, ir::Strided result);
+
+/// The order in memory of a result's axes. With the heads of a token side by side, the usual
+/// transpose and reshape to [batch, tokens, heads * width] costs no copy.
+ir::Axes tokens_before_heads(ir::Axes order);
+
+}  // namespace frit::passes

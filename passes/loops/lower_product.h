@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ir/graph/graph.h"
+#include "ir/program/program.h"
+#include "passes/loops/reasons.h"
+
+namespace frit::passes {
+
+/// Whether the node is a prim.matmul, a prim.packed_matmul or a prim.convolution.
+bool is_product(const ir::Node& node);
+
+/// Its routine, but for the operands and the result.
+ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node);
+
+/// Marks the nodes that are best stored by a product's epilogue: those that end a pointwise chain
+/// from it, and would otherwise be computed inside a window, a pad or a gather.
+void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required);
+
+/// Whether this is a convolution that gains more from contiguous channels than a copy costs.
+bool wants_channels_last(const ir::Routine& routine);
+
+}  // namespace frit::passes

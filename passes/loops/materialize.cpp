@@ -1,0 +1,304 @@
+#include "passes/loops/materialize.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+#include <unordered_map>
+
+#include "ir/base/dtypes.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+constexpr std::int64_t longest_short_reduce = 4;
+constexpr std::int64_t largest_written_out_window = 32;
+constexpr std::size_t most_selected_pieces = 8;
+/// The instructions for each element that a store and its loads are worth.
+constexpr double cost_of_storing = 6;
+/// The same, where a tensor that is too large for a core's own cache passes between kernels.
+constexpr double cost_of_memory = 24;
+constexpr double cached_elements = 131072;
+/// These bound the size of one expression, and the depth to which lowering recurses.
+constexpr std::size_t most_contexts = 64;
+constexpr int deepest_inlining = 200;
+/// An index may double in size at each reshape that splits or joins axes.
+constexpr int depth_of_regrouping = deepest_inlining / 7;
+
+bool is_short_reduce(const ir::Graph& graph, const ir::Node& node) {
+  const ir::Shape& sizes = graph.type_of(node.call.operands[0]).sizes;
+  std::int64_t count = 1;
+  for (const std::int64_t axis : node.call.get<ir::Axes>(2)) {
+    const ir::SymInt size = ir::canonical(sizes[axis]);
+    if (!size.is_constant() || size == 0 || size.constant() > longest_short_reduce) {
+      return false;
+    }
+    count = std::min(count * size.constant(), largest_written_out_window + 1);
+  }
+  return count <= largest_written_out_window;
+}
+
+Role role_of(const ir::Graph& graph, const ir::Node& node) {
+  static const std::unordered_map<std::string_view, Role> by_name{
+      {"prim.constant", Role::constant},
+      {"prim.iota", Role::iota},
+      {"prim.check", Role::check},
+      {"prim.reshape", Role::reshape},
+      {"prim.permute", Role::permute},
+      {"prim.broadcast", Role::broadcast},
+      {"prim.slice", Role::slice},
+      {"prim.concat", Role::concat},
+      {"prim.gather", Role::gather},
+      {"prim.reduce", Role::reduce},
+      {"prim.scan", Role::scan},
+      {"prim.update", Role::update},
+      {"prim.scatter", Role::scatter},
+      {"prim.matmul", Role::routine},
+      {"prim.packed_matmul", Role::routine},
+      {"prim.convolution", Role::routine},
+      {"prim.contiguous", Role::contiguous},
+      {"prim.sort", Role::routine},
+      {"prim.attention", Role::routine},
+      {"prim.attention_backward", Role::routine},
+      {"prim.further_result", Role::routine},
+  };
+  if (node.kind != ir::Node::Kind::call) {
+    return node.kind == ir::Node::Kind::placeholder ? Role::input : Role::output;
+  }
+  ensure(node.call.op->is_primitive(), "decomposition leaves only primitives");
+  if (node.call.op->traits.primitive) {
+    return Role::scalar;
+  }
+  const Role role = by_name.at(node.call.op->name);
+  if (role == Role::reduce && is_short_reduce(graph, node)) {
+    return Role::short_reduce;
+  }
+  const bool is_wide = role == Role::concat && node.call.operands.size() > most_selected_pieces;
+  return is_wide ? Role::wide_concat : role;
+}
+
+bool is_view(Role role) {
+  return role >= Role::reshape && role <= Role::slice;
+}
+
+Reason reason_to_fill(Role role) {
+  switch (role) {
+    case Role::reduce:
+    case Role::scan:
+      return stored::is_reduction;
+    case Role::wide_concat:
+      return stored::has_many_pieces;
+    case Role::contiguous:
+      return stored::is_rearranged;
+    case Role::routine:
+      return stored::is_routine;
+    default:
+      return stored::is_updated;
+  }
+}
+
+double elements_of(const ir::TensorType& type) {
+  double count = 1;
+  for (const ir::SymInt& size : type.sizes) {
+    count *= std::max(typical(size), 1.0);
+  }
+  return count;
+}
+
+/// One element of a node, if its unshared producers are computed along with it.
+struct Cost {
+  double instructions = 0;
+  /// Loads that are not broadcast.
+  double reads = 0;
+  /// It comes from loop indices alone, so addresses can absorb it.
+  bool is_index = false;
+};
+
+/// How a node's consumers evaluate it.
+struct Demand {
+  /// Evaluations for each element, by context: one stage, through one path of index maps.
+  std::map<int, double> contexts;
+  int depth = 0;
+  /// Some consumer reads it from memory by strides.
+  bool needs_buffer = false;
+  /// Bit n is set if some consumer reduces along axis n.
+  std::uint64_t reduced_axes = 0;
+  /// No one kernel is likely to hold it and its consumers: they read their neighbours' elements, or
+  /// reduce along different axes.
+  bool is_scattered = false;
+};
+
+class Chooser {
+ public:
+  explicit Chooser(const ir::Graph& graph)
+      : graph_(graph), users_(graph.nodes().size()), demands_(graph.nodes().size()) {
+    for (const ir::Node& node : graph.nodes()) {
+      result_.roles.push_back(role_of(graph, node));
+      std::vector<ir::ValueId> operands = node.call.operands;
+      std::ranges::sort(operands);
+      operands.erase(std::unique(operands.begin(), operands.end()), operands.end());
+      for (const ir::ValueId operand : operands) {
+        ++users_[operand.node];
+      }
+    }
+    for (std::size_t id = 0; id < users_.size(); ++id) {
+      costs_.push_back(cost_of(id));
+    }
+    result_.stored.resize(users_.size());
+  }
+
+  Materialization run(const std::vector<Reason>& required) {
+    for (std::size_t id = users_.size(); id-- > 0;) {
+      if (result_.roles[id] == Role::input) {
+        continue;
+      }
+      const bool is_output = result_.roles[id] == Role::output;
+      if (!is_output) {
+        result_.stored[id] = required[id].empty() ? reason_to_store(id) : required[id];
+      }
+      Demand demand = std::move(demands_[id]);
+      const std::vector<ir::ValueId>& operands = graph_.nodes()[id].call.operands;
+      if (!result_.stored[id].empty()) {
+        demand = new_stage();
+      }
+      for (std::size_t position = 0; position < operands.size(); ++position) {
+        merge(demands_[operands[position].node],
+              is_output ? new_stage() : demand_on_operand(id, position, demand));
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] double growth(std::size_t id, std::size_t position) const {
+    const ir::Node& node = graph_.nodes()[id];
+    return elements_of(node.types[0]) / elements_of(graph_.type_of(node.call.operands[position]));
+  }
+
+  [[nodiscard]] bool regroups(std::size_t reshape) const {
+    const ir::Node& node = graph_.nodes()[reshape];
+    ir::Shape from = graph_.type_of(node.call.operands[0]).sizes;
+    ir::Shape to = node.types[0].sizes;
+    std::erase(from, 1);
+    std::erase(to, 1);
+    return from != to;
+  }
+
+  [[nodiscard]] Cost cost_of(std::size_t id) const {
+    const Role role = result_.roles[id];
+    const ir::Node& node = graph_.nodes()[id];
+    if (role == Role::input || role == Role::output || role >= Role::reduce) {
+      return {.reads = 1};
+    }
+    Cost cost{.is_index = ir::category_of(node.types[0].dtype) <= ir::Category::integer};
+    for (const ir::ValueId operand : node.call.operands) {
+      const Cost& part = costs_[operand.node];
+      const bool is_free = part.instructions == 0 && part.reads <= 1;
+      const Cost seen = users_[operand.node] == 1 || is_free ? part : Cost{.reads = 1};
+      cost.instructions += seen.instructions;
+      cost.reads =
+          role == Role::concat ? std::max(cost.reads, seen.reads) : cost.reads + seen.reads;
+      cost.is_index = cost.is_index && part.is_index;
+    }
+    if (role == Role::broadcast && growth(id, 0) > 1) {
+      return {.instructions = std::min(cost.reads, 1.0), .is_index = cost.is_index};
+    }
+    if (role == Role::short_reduce) {
+      const double count = 1 / growth(id, 0);
+      return {.instructions = count * (cost.instructions + 1), .reads = count * cost.reads};
+    }
+    if (const auto primitive = node.call.op->traits.primitive; primitive && !cost.is_index) {
+      cost.instructions += ir::info_of(*primitive).cost;
+    }
+    return cost;
+  }
+
+  [[nodiscard]] Reason reason_to_store(std::size_t id) const {
+    const Role role = result_.roles[id];
+    const Demand& demand = demands_[id];
+    if (role == Role::check) {
+      return stored::is_checked;
+    }
+    if (role >= Role::reduce) {
+      return reason_to_fill(role);
+    }
+    if (demand.depth > deepest_inlining) {
+      return stored::is_too_deep;
+    }
+    if (demand.needs_buffer && !is_view(role)) {
+      return stored::feeds_routine;
+    }
+    const Cost& cost = costs_[id];
+    if (role == Role::constant || role == Role::iota) {
+      return {};
+    }
+    if (demand.contexts.size() > most_contexts * (cost.is_index ? 16 : 1)) {
+      return stored::has_many_uses;
+    }
+    // A view passes the question on to its source, and a lone number is hoisted out of loops.
+    if (is_view(role) || graph_.nodes()[id].types[0].numel() == 1) {
+      return {};
+    }
+    double evaluations = 0;
+    for (const auto& [context, count] : demand.contexts) {
+      evaluations += count;
+    }
+    const double each = cost.instructions + (2 * std::max(cost.reads - 1, 0.0));
+    const bool goes_to_memory =
+        demand.is_scattered && elements_of(graph_.nodes()[id].types[0]) > cached_elements;
+    const double limit = goes_to_memory ? cost_of_memory : cost_of_storing;
+    return each > 1 && (evaluations - 1) * each > limit ? stored::is_costly : Reason();
+  }
+
+  Demand new_stage() { return {.contexts = {{context_count_++, 1.0}}}; }
+
+  Demand demand_on_operand(std::size_t id, std::size_t position, const Demand& demand) {
+    const Role role = result_.roles[id];
+    Demand passed = demand;
+    passed.depth += role == Role::reshape && regroups(id) ? depth_of_regrouping : 1;
+    passed.needs_buffer = role == Role::routine || (is_view(role) && demand.needs_buffer);
+    passed.is_scattered = passed.is_scattered || role == Role::slice || role == Role::gather;
+    if (role == Role::reduce) {
+      for (const std::int64_t axis : graph_.nodes()[id].call.get<ir::Axes>(2)) {
+        passed.reduced_axes |= std::uint64_t{1} << axis;
+      }
+    } else if (role >= Role::reshape) {
+      passed.reduced_axes = 0;
+    }
+    const bool is_source = role != Role::gather || position == 0;
+    if (role < Role::reshape || !is_source) {
+      return passed;
+    }
+    const bool selects = role == Role::broadcast || role == Role::slice || role == Role::gather;
+    passed.contexts.clear();
+    for (const auto& [context, count] : demand.contexts) {
+      passed.contexts[context_count_++] = selects ? count * growth(id, position) : count;
+    }
+    return passed;
+  }
+
+  static void merge(Demand& demand, const Demand& more) {
+    demand.contexts.insert(more.contexts.begin(), more.contexts.end());
+    demand.depth = std::max(demand.depth, more.depth);
+    demand.needs_buffer = demand.needs_buffer || more.needs_buffer;
+    const bool reduce_apart = demand.reduced_axes != 0 && more.reduced_axes != 0 &&
+                              demand.reduced_axes != more.reduced_axes;
+    demand.is_scattered = demand.is_scattered || more.is_scattered || reduce_apart;
+    demand.reduced_axes |= more.reduced_axes;
+  }
+
+  const ir::Graph& graph_;
+  std::vector<int> users_;
+  std::vector<Cost> costs_;
+  std::vector<Demand> demands_;
+  int context_count_ = 0;
+  Materialization result_;
+};
+
+}  // namespace
+
+Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required) {
+  return Chooser(graph).run(required);
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,273 @@
+#include "passes/loops/plan_memory.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <unordered_map>
+
+#include "ir/base/fail.h"
+#include "passes/loops/backend.h"
+#include "passes/loops/estimates.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::BufferId;
+using ir::SymInt;
+
+struct Span {
+  SymInt origin;
+  SymInt bytes;
+};
+
+Span span_of(const ir::TensorType& layout) {
+  const SymInt element = size_of(layout.dtype);
+  const ir::TensorType dense =
+      ir::TensorType::dense(layout.dtype, layout.sizes, ir::stride_order(layout));
+  if (dense.strides == layout.strides) {
+    return {0, layout.numel() * element};
+  }
+  SymInt before = 0;
+  SymInt after = 1;
+  for (std::size_t axis = 0; axis < layout.sizes.size(); ++axis) {
+    const SymInt reach = ir::max(layout.sizes[axis] - 1, 0) * layout.strides[axis];
+    before = before - ir::min(reach, 0);
+    after = after + ir::max(reach, 0);
+  }
+  return {before * element, (before + after) * element};
+}
+
+std::vector<BufferId> buffers_of(const ir::Step& step) {
+  if (const auto* routine = std::get_if<ir::Routine>(&step)) {
+    std::vector<BufferId> buffers = routine->reads();
+    std::ranges::copy(routine->writes(), std::back_inserter(buffers));
+    return buffers;
+  }
+  return std::get<ir::Launch>(step).buffers;
+}
+
+/// Takes the free slot that is nearest in size, and of equals the one freed last, as it is
+/// likeliest to be in cache.
+std::size_t take_slot(std::vector<std::size_t>& free, ir::Shape& slot_bytes, const SymInt& bytes) {
+  if (free.empty()) {
+    slot_bytes.push_back(bytes);
+    return slot_bytes.size() - 1;
+  }
+  const double wanted = typical(bytes);
+  // To look at every free slot would be quadratic.
+  const auto considered = std::min<std::ptrdiff_t>(std::ssize(free), 128);
+  const auto nearest = std::ranges::min_element(
+      free.rbegin(), free.rbegin() + considered, {},
+      [&](std::size_t slot) { return std::abs(typical(slot_bytes[slot]) - wanted); });
+  const std::size_t slot = *nearest;
+  free.erase(std::next(nearest).base());
+  slot_bytes[slot] = ir::max(slot_bytes[slot], bytes);
+  return slot;
+}
+
+/// A buffer's size, and the steps over which it is live. Products that run at once are one step.
+struct Life {
+  BufferId buffer = 0;
+  Span span;
+  std::size_t first = 0;
+  std::size_t last = 0;
+};
+
+/// Of the buffers that are not inputs, in the order in which they start.
+std::vector<Life> lives_in(const ir::Program& program, const std::vector<Storage>& storages) {
+  std::vector<Life> lives;
+  std::vector<std::optional<std::size_t>> life_of(storages.size());
+  std::size_t time = 0;
+  for (const ir::Step& step : program.steps) {
+    time += joins_previous(step) ? 0 : 1;
+    for (const BufferId buffer : buffers_of(step)) {
+      const BufferId home = storages[buffer].home;
+      if (storages[home].place.kind == ir::Buffer::Kind::input) {
+        continue;
+      }
+      const std::size_t number = life_of[home].value_or(lives.size());
+      if (number == lives.size()) {
+        life_of[home] = number;
+        lives.push_back({home, span_of(storages[home].layout), time});
+      }
+      lives[number].last = time;
+    }
+  }
+  return lives;
+}
+
+/// bytes = count * unit, where the unit is a multiple of the alignment. Buffers of one unit keep
+/// their proportions in every call, so they can be laid out as if their sizes were constant.
+struct Measure {
+  std::int64_t count = 1;
+  SymInt unit;
+};
+
+std::optional<Measure> measure_of(const SymInt& bytes, std::int64_t alignment) {
+  if (bytes.is_constant()) {
+    return Measure{ir::ceil_div(bytes, alignment).constant(), alignment};
+  }
+  std::int64_t factor = bytes.constant();
+  for (const ir::Term& term : bytes.terms()) {
+    factor = std::gcd(factor, term.coefficient);
+  }
+  const auto unit =
+      factor % alignment == 0 ? ir::exact_div(bytes, factor / alignment) : std::nullopt;
+  return unit ? std::optional(Measure{factor / alignment, *unit}) : std::nullopt;
+}
+
+/// Hands out ranges of a line as time goes on, each from the smallest gap that will do.
+class Ranges {
+ public:
+  explicit Ranges(std::int64_t limit = INT64_MAX) { add_gap(0, limit); }
+
+  std::optional<std::int64_t> take(std::int64_t count, const Life& life) {
+    for (; !taken_.empty() && taken_.begin()->first < life.first; taken_.erase(taken_.begin())) {
+      add_gap(taken_.begin()->second.first, taken_.begin()->second.second);
+    }
+    const auto best = by_length_.lower_bound({count, 0});
+    if (best == by_length_.end()) {
+      return std::nullopt;
+    }
+    const auto [length, start] = *best;
+    remove_gap(by_start_.find(start));
+    add_gap(start + count, start + length);
+    taken_.emplace(life.last, std::pair(start, start + count));
+    reach_ = std::max(reach_, start + count);
+    return start;
+  }
+
+  [[nodiscard]] std::int64_t reach() const { return reach_; }
+
+ private:
+  using Gaps = std::map<std::int64_t, std::int64_t>;
+
+  void add_gap(std::int64_t start, std::int64_t end) {
+    if (start == end) {
+      return;
+    }
+    if (const auto next = by_start_.find(end); next != by_start_.end()) {
+      end = next->second;
+      remove_gap(next);
+    }
+    const auto after = by_start_.lower_bound(start);
+    if (after != by_start_.begin() && std::prev(after)->second == start) {
+      start = std::prev(after)->first;
+      remove_gap(std::prev(after));
+    }
+    by_start_.emplace(start, end);
+    by_length_.emplace(end - start, start);
+  }
+
+  void remove_gap(Gaps::iterator gap) {
+    by_length_.erase({gap->second - gap->first, gap->first});
+    by_start_.erase(gap);
+  }
+
+  Gaps by_start_;
+  std::set<std::pair<std::int64_t, std::int64_t>> by_length_;
+  /// By the last step at which each is live.
+  std::multimap<std::size_t, std::pair<std::int64_t, std::int64_t>> taken_;
+  std::int64_t reach_ = 0;
+};
+
+/// Temporaries of one unit that are laid out together, or one that has no unit.
+struct Pool {
+  SymInt unit;
+  Ranges ranges;
+  std::vector<BufferId> members;
+  std::size_t first = 0;
+  std::size_t last = 0;
+};
+
+/// The largest result of some unit, whose memory is free for temporaries until it is written.
+struct Loan {
+  const Life* result = nullptr;
+  std::int64_t count = 0;
+  Ranges ranges;
+};
+
+std::unordered_map<SymInt, Loan> find_loans(const std::vector<Life>& lives,
+                                            const std::vector<ir::Buffer>& places,
+                                            std::int64_t alignment) {
+  std::unordered_map<SymInt, Loan> loans;
+  for (const Life& life : lives) {
+    const SymInt& bytes = life.span.bytes;
+    if (places[life.buffer].kind != ir::Buffer::Kind::destination || life.span.origin != 0) {
+      continue;
+    }
+    const SymInt whole = bytes.is_constant() ? ir::floor_div(bytes, alignment) * alignment : bytes;
+    const auto measure = measure_of(whole, alignment);
+    if (measure && measure->count > loans[measure->unit].count) {
+      loans[measure->unit] = {&life, measure->count, Ranges(measure->count)};
+    }
+  }
+  return loans;
+}
+
+/// Pools that are never live together share a slot.
+void assign_slots(const std::vector<Pool>& pools, std::vector<ir::Buffer>& places,
+                  ir::Shape& slot_bytes) {
+  std::vector<std::size_t> free;
+  std::multimap<std::size_t, std::size_t> in_use_until;
+  for (const Pool& pool : pools) {
+    while (!in_use_until.empty() && in_use_until.begin()->first < pool.first) {
+      free.push_back(in_use_until.extract(in_use_until.begin()).mapped());
+    }
+    const std::size_t slot = take_slot(free, slot_bytes, pool.unit * pool.ranges.reach());
+    in_use_until.emplace(pool.last, slot);
+    for (const BufferId member : pool.members) {
+      places[member].index = slot;
+    }
+  }
+}
+
+}  // namespace
+
+void plan_memory(ir::Program& program, const LoopContext& context) {
+  const std::int64_t alignment = context.backend.traits.alignment;
+  std::vector<ir::Buffer> places;
+  std::ranges::transform(context.storages, std::back_inserter(places), &Storage::place);
+  const std::vector<Life> lives = lives_in(program, context.storages);
+  std::unordered_map<SymInt, Loan> loans = find_loans(lives, places, alignment);
+
+  std::vector<Pool> pools;
+  std::unordered_map<SymInt, std::size_t> pool_of;
+  for (const Life& life : lives) {
+    ir::Buffer& place = places[life.buffer];
+    if (place.kind != ir::Buffer::Kind::temporary) {
+      continue;
+    }
+    const auto measure = measure_of(life.span.bytes, alignment);
+    const auto [count, unit] = measure.value_or(Measure{1, life.span.bytes});
+    std::optional<std::int64_t> start;
+    if (const auto loan = loans.find(unit); measure && loan != loans.end() &&
+                                            loan->second.count > 0 &&
+                                            life.last < loan->second.result->first) {
+      start = loan->second.ranges.take(count, life);
+      place = start ? places[loan->second.result->buffer] : place;
+    }
+    if (!start) {
+      const std::size_t number =
+          measure ? pool_of.try_emplace(unit, pools.size()).first->second : pools.size();
+      if (number == pools.size()) {
+        pools.push_back({.unit = unit, .ranges = Ranges(), .first = life.first});
+      }
+      Pool& pool = pools[number];
+      start = pool.ranges.take(count, life);
+      pool.members.push_back(life.buffer);
+      pool.last = std::max(pool.last, life.last);
+    }
+    if (!start) {
+      fail(Error::Kind::resource, "the temporaries of a call would take more than 2^63 bytes");
+    }
+    place.origin = unit * *start + life.span.origin;
+  }
+  assign_slots(pools, places, program.slot_bytes);
+  for (const Storage& storage : context.storages) {
+    program.buffers.push_back(places[storage.home]);
+  }
+}
+
+}  // namespace frit::passes

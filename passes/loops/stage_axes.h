@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "passes/loops/stages.h"
+
+namespace frit::passes {
+
+/// For each load in `value`, its stride along each entry of `index`, or 0 if it has none. The loads
+/// that move along the most axes come first.
+std::vector<std::vector<double>> load_strides(const ir::Shape& index, ir::Expr value);
+
+/// The positions in `index`, ordered so that the loads in `value` walk through memory.
+ir::Axes order_by_loads(const ir::Shape& index, ir::Expr value);
+
+/// Whether the stage is a reduction that may take its elements in any order.
+bool is_reorderable(const Stage& stage);
+/// Orders the reduced axes of such a stage by their strides.
+void order_reduced_axes(Stage& stage);
+/// Turns such a stage into partial reductions, each over `length` steps of its outermost reduced
+/// axis, and their total. With no length, or one that covers the axis, the stage stays whole.
+std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> length,
+                                       LoopContext& context);
+
+/// Prepares a stage for fusion: splits the axes that its indices divide, and lets the backend split
+/// a reduction that would leave the device idle.
+std::vector<Stage> shape_stage(Stage stage, LoopContext& context);
+
+}  // namespace frit::passes

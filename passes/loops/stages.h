@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "ir/base/target.h"
+#include "ir/program/expr.h"
+#include "ir/program/loops.h"
+#include "ir/program/program.h"
+#include "ir/program/rewrite.h"
+
+namespace frit::passes {
+
+class Backend;
+struct Decisions;
+
+/// One loop nest that fills one buffer, before fusion.
+struct Stage {
+  enum class Kind : std::uint8_t {
+    map,     ///< Stores the value at each point of `axes`.
+    reduce,  ///< Stores its reduction over `ordered`.
+    scan,    ///< Stores its running reduction along `ordered`.
+    update,  ///< Overwrites some elements of a buffer that an earlier stage filled.
+  };
+  Kind kind = Kind::map;
+  /// Independent axes, outermost first.
+  ir::Shape axes;
+  /// Axes along which one iteration follows another, outermost first.
+  ir::Shape ordered;
+  std::optional<ir::Reduction> reduction;
+  ir::Expr address;
+  ir::Expr value;
+  /// For an arg-reduction, the logical index.
+  ir::Expr position;
+
+  [[nodiscard]] ir::BufferId buffer() const { return address->slot; }
+  [[nodiscard]] ir::Shape all_axes() const { return joined(axes, ordered); }
+  /// Everything that it evaluates.
+  [[nodiscard]] std::vector<ir::Expr> expressions() const;
+  [[nodiscard]] std::vector<ir::Expr> loads() const;
+};
+
+/// A tensor in memory. Several may come to share one place.
+struct Storage {
+  ir::TensorType layout;
+  ir::Buffer place;
+  /// Its value outlives the call.
+  bool is_result = false;
+  /// The input whose final value this is.
+  std::optional<ir::BufferId> replaces;
+  /// The storage of which it starts as an exact copy, ahead of an update.
+  std::optional<ir::BufferId> copy_of;
+  /// The storage whose place it uses, which is itself unless it is written in place.
+  ir::BufferId home = 0;
+};
+
+/// What the passes from lowering onward share. Buffer `n` is input `n`, for each input.
+struct LoopContext {
+  ir::ExprPool pool;
+  std::vector<Storage> storages;
+  std::vector<ir::Failure> failures;
+  int axis_count = 0;
+  ir::Target target;
+  const Backend& backend;
+  /// Where the passes note what they decide. Null unless an explanation was asked for.
+  Decisions* decisions = nullptr;
+
+  ir::SymInt new_axis(const ir::SymInt& extent) { return ir::SymInt::axis(axis_count++, extent); }
+  /// An axis for each size, but 0 for a size of 1.
+  ir::Shape new_index(const ir::Shape& sizes);
+  ir::BufferId new_storage(ir::TensorType layout);
+  ir::Expr element(ir::BufferId buffer, const ir::Shape& index, ir::Expr condition = {});
+};
+
+using Operation = std::variant<Stage, ir::Routine>;
+
+/// The entries of an index that are axes.
+ir::Shape axes_in(const ir::Shape& index);
+ir::Shape extents_of(const ir::Shape& axes);
+bool contains(const ir::Shape& axes, const ir::SymInt& axis);
+ir::SymInt dot(const ir::Shape& index, const ir::Shape& strides);
+
+/// A stage that copies one storage to another of the same sizes.
+Stage copy_stage(LoopContext& context, ir::BufferId from, ir::BufferId to);
+
+/// Replaces axes in the stage, its axis lists included.
+void rename(Stage& stage, ir::Rewriter& rewrite);
+
+/// Puts `high * extent_of(low) + low` for `axis`, and the two in its place in the lists.
+void split_axis(Stage& stage, const ir::SymInt& axis, const ir::SymInt& high,
+                const ir::SymInt& low);
+
+/// The iteration of `producer` that writes element `offset` of its buffer, as a value for each axis
+/// that the address depends on. None if the buffer has gaps.
+std::optional<ir::AxisMap> writing_iteration(const Stage& producer, const ir::SymInt& offset);
+
+}  // namespace frit::passes

@@ -1,0 +1,111 @@
+#include "runtime/core/frame.h"
+
+#include <algorithm>
+
+#include "runtime/core/allocator.h"
+#include "runtime/core/workspace.h"
+
+namespace frit::runtime {
+namespace {
+
+void replace_first(std::string& text, std::string_view field, std::int64_t value) {
+  if (const std::size_t place = text.find(field); place != std::string::npos) {
+    text.replace(place, field.size(), std::to_string(value));
+  }
+}
+
+std::int64_t sum_of_bytes(std::int64_t left, std::int64_t right) {
+  std::int64_t sum = 0;
+  if (__builtin_add_overflow(left, right, &sum)) {
+    throw Error(Error::Kind::resource, "the temporaries are too large: their size overflows");
+  }
+  return sum;
+}
+
+}  // namespace
+
+Array Memory::allocate_array(DType dtype, Extents sizes, Extents strides) const {
+  return Array::allocate(dtype, std::move(sizes), std::move(strides));
+}
+
+std::shared_ptr<std::byte> Memory::allocate_bytes(std::size_t bytes) const {
+  return allocate_temporary(bytes);
+}
+
+std::int64_t Memory::alignment() const {
+  return allocation_alignment;
+}
+
+std::int64_t Memory::padded(std::int64_t bytes) const {
+  const std::int64_t spare = alignment() - 1;
+  return sum_of_bytes(std::max<std::int64_t>(bytes, 0), spare) & ~spare;
+}
+
+Frame::Frame(const ir::Program& program, std::span<const Array* const> inputs,
+             std::span<const std::int64_t> symbols, const Memory& memory)
+    : program_(program), inputs_(inputs), symbols_(symbols) {
+  destinations_.reserve(program.boundary.destinations.size());
+  for (const ir::Destination& destination : program.boundary.destinations) {
+    const ir::TensorType& type = destination.type;
+    destinations_.push_back(
+        destination.input
+            ? Array()
+            : memory.allocate_array(type.dtype, values_of(type.sizes), values_of(type.strides)));
+  }
+  std::int64_t bytes = 0;
+  slot_starts_.reserve(program.slot_bytes.size());
+  for (const ir::SymInt& slot : program.slot_bytes) {
+    slot_starts_.push_back(bytes);
+    bytes = sum_of_bytes(bytes, memory.padded(value_of(slot)));
+  }
+  if (!slot_starts_.empty()) {
+    arena_ = memory.allocate_bytes(bytes);
+  }
+}
+
+Extents Frame::values_of(const ir::Shape& shape) const {
+  Extents values(shape.size());
+  std::ranges::transform(shape, values.begin(),
+                         [this](const ir::SymInt& each) { return value_of(each); });
+  return values;
+}
+
+Results Frame::results(std::span<const Array* const> inputs) const {
+  Results results;
+  results.reserve(program_.boundary.results.size());
+  for (const ir::Returned& returned : program_.boundary.results) {
+    const ir::TensorType& type = returned.type;
+    const bool is_input = returned.base == ir::Returned::Base::input;
+    const Array& base = is_input ? *inputs[returned.index] : destinations_[returned.index];
+    const auto element_bytes = static_cast<std::int64_t>(size_of(type.dtype));
+    results.push_back({.dtype = type.dtype,
+                       .sizes = values_of(type.sizes),
+                       .strides = values_of(type.strides),
+                       .data = base.data + (value_of(type.offset) * element_bytes),
+                       .owner = base.owner,
+                       .is_number = type.is_number,
+                       .read_only = base.read_only,
+                       .names = type.names,
+                       .device = base.device});
+  }
+  return results;
+}
+
+ir::Failure Frame::resolved(const ir::Failure& failure) const {
+  ir::Failure copy = failure;
+  if (copy.limit) {
+    copy.limit = value_of(*copy.limit);
+  }
+  return copy;
+}
+
+Error error_of(const ir::Failure& failure, std::int64_t value) {
+  std::string message = failure.message;
+  replace_first(message, "{value}", value);
+  if (failure.limit) {
+    replace_first(message, "{limit}", failure.limit->constant());
+  }
+  return {failure.limit ? Error::Kind::index : Error::Kind::arithmetic, message};
+}
+
+}  // namespace frit::runtime

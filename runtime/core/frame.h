@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "ir/program/program.h"
+#include "runtime/core/array.h"
+
+namespace frit::runtime {
+
+using Results = detail::SmallVector<Array, 4>;
+
+/// Where a call's memory comes from. This one gives the CPU's.
+class Memory {
+ public:
+  Memory() = default;
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  virtual ~Memory() = default;
+
+  [[nodiscard]] virtual Array allocate_array(DType dtype, Extents sizes, Extents strides) const;
+  [[nodiscard]] virtual std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) const;
+  [[nodiscard]] virtual std::int64_t alignment() const;
+
+  /// Rounds up to the alignment. Raises on overflow.
+  [[nodiscard]] std::int64_t padded(std::int64_t bytes) const;
+};
+
+/// The sizes and buffers of one call of a program, on any device.
+class Frame {
+ public:
+  /// Allocates the destinations and the arena.
+  Frame(const ir::Program& program, std::span<const Array* const> inputs,
+        std::span<const std::int64_t> symbols, const Memory& memory);
+
+  [[nodiscard]] std::int64_t value_of(const ir::SymInt& value) const {
+    return value.is_constant() ? value.constant() : ir::evaluate(value, symbols_);
+  }
+  [[nodiscard]] Extents values_of(const ir::Shape& shape) const;
+
+  [[nodiscard]] std::byte* address_of(ir::BufferId id) const {
+    const ir::Buffer& buffer = program_.buffers[id];
+    if (buffer.kind == ir::Buffer::Kind::temporary) {
+      return arena_.get() + slot_starts_[buffer.index] + value_of(buffer.origin);
+    }
+    return buffer.kind == ir::Buffer::Kind::input
+               ? inputs_[buffer.index]->data
+               : destinations_[buffer.index].data + value_of(buffer.origin);
+  }
+  /// The element whose indices are all zero.
+  [[nodiscard]] std::byte* address_of(const ir::Strided& tensor, DType dtype) const {
+    return address_of(tensor.buffer) +
+           (value_of(tensor.offset) * static_cast<std::int64_t>(size_of(dtype)));
+  }
+
+  /// Those that overwrite an input have no memory.
+  [[nodiscard]] std::span<const Array> destinations() const { return destinations_; }
+  [[nodiscard]] std::byte* arena() const { return arena_.get(); }
+
+  /// Views of the destinations and of `inputs`, for which the frame's own may be copies.
+  [[nodiscard]] Results results(std::span<const Array* const> inputs) const;
+
+  /// The same, with a constant for its limit.
+  [[nodiscard]] ir::Failure resolved(const ir::Failure& failure) const;
+
+ private:
+  const ir::Program& program_;
+  std::span<const Array* const> inputs_;
+  std::span<const std::int64_t> symbols_;
+  detail::SmallVector<Array, 4> destinations_;
+  detail::SmallVector<std::int64_t, 16> slot_starts_;
+  std::shared_ptr<std::byte> arena_;
+};
+
+/// The error of a check that met `value`. The failure's limit is a constant.
+Error error_of(const ir::Failure& failure, std::int64_t value);
+
+}  // namespace frit::runtime

@@ -1,0 +1,123 @@
+#include "runtime/cpu/attention/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "runtime/cpu/attention/call.h"
+
+namespace frit::runtime {
+namespace {
+
+using Tensor = AttentionCall::Tensor;
+using Bias = ir::Attention::Rules::Bias;
+
+Matrices part_of(const AttentionCall& call, const Tensor& tensor, std::int64_t problem,
+                 std::int64_t heads_per_problem) {
+  if (!tensor) {
+    return {};
+  }
+  const Extents& steps = tensor.steps;
+  const std::size_t heads = call.batch.size();
+  std::int64_t offset = problem % call.key_heads * heads_per_problem * steps[heads];
+  std::int64_t rest = problem / call.key_heads;
+  for (std::size_t axis = heads; axis-- > 0;) {
+    offset += rest % call.batch[axis] * steps[axis];
+    rest /= call.batch[axis];
+  }
+  return {tensor.data + offset, steps[heads], steps[heads + 1], steps[heads + 2]};
+}
+
+/// Evaluates the sizes and addresses of one routine.
+class Binder {
+ public:
+  Binder(const ir::Routine& routine, const Frame& frame)
+      : routine_(routine), work_(std::get<ir::Attention>(routine.work)), frame_(frame) {}
+
+  AttentionCall bind() {
+    AttentionCall call{.rules = work_.rules,
+                       .key_heads = frame_.value_of(work_.key_heads),
+                       .queries = frame_.value_of(work_.queries),
+                       .keys = frame_.value_of(work_.keys),
+                       .width = frame_.value_of(work_.width),
+                       .value_width = frame_.value_of(work_.value_width)};
+    const auto width = static_cast<double>(std::max<std::int64_t>(call.width, 1));
+    call.scale = work_.rules.scale.value_or(1 / std::sqrt(width));
+    call.batch = frame_.values_of(routine_.batch);
+    call.group = call.batch.back() / std::max<std::int64_t>(call.key_heads, 1);
+    call.batch.pop_back();
+    bind_tensors(call);
+    return call;
+  }
+
+ private:
+  void bind_tensors(AttentionCall& call) {
+    const DType real = routine_.dtype;
+    call.query = next_operand(real);
+    call.key = next_operand(real);
+    call.value = next_operand(real);
+    if (call.rules.bias != Bias::none) {
+      call.bias = next_operand(call.rules.bias == Bias::boolean ? DType::boolean : real);
+    }
+    if (call.rules.fill) {
+      call.allowed = next_operand(DType::boolean);
+    }
+    if (call.rules.is_backward) {
+      call.gradient = next_operand(real);
+      call.result = next_operand(real);
+      call.log_totals = next_operand(real);
+      call.query_gradient = result(0);
+      call.key_gradient = result(1);
+      call.value_gradient = result(2);
+    } else {
+      call.result = result(0);
+      call.log_totals = result(1);
+    }
+    if (call.log_totals) {
+      call.log_totals.steps.push_back(0);
+    }
+  }
+
+  [[nodiscard]] Tensor tensor_of(const ir::Strided& strided, DType dtype) const {
+    Tensor tensor{frame_.address_of(strided, dtype), frame_.values_of(strided.strides)};
+    for (std::int64_t& step : tensor.steps) {
+      step *= static_cast<std::int64_t>(size_of(dtype));
+    }
+    return tensor;
+  }
+
+  Tensor next_operand(DType dtype) { return tensor_of(routine_.operands[taken_++], dtype); }
+
+  [[nodiscard]] Tensor result(std::size_t number) const {
+    const std::optional<ir::Strided>& strided = work_.results[number];
+    return strided ? tensor_of(*strided, routine_.dtype) : Tensor();
+  }
+
+  const ir::Routine& routine_;
+  const ir::Attention& work_;
+  const Frame& frame_;
+  std::size_t taken_ = 0;
+};
+
+}  // namespace
+
+std::int64_t AttentionCall::problems() const {
+  return std::accumulate(batch.begin(), batch.end(), key_heads, std::multiplies());
+}
+
+Matrices AttentionCall::of_queries(const Tensor& tensor, std::int64_t problem) const {
+  return part_of(*this, tensor, problem, group);
+}
+
+Matrices AttentionCall::of_keys(const Tensor& tensor, std::int64_t problem) const {
+  return part_of(*this, tensor, problem, 1);
+}
+
+void attend(const AttentionKernels& kernels, const ir::Routine& routine, const Frame& frame,
+            int threads) {
+  const AttentionCall call = Binder(routine, frame).bind();
+  (call.rules.is_backward ? attend_backward : attend_forward)(kernels, call, threads);
+}
+
+}  // namespace frit::runtime

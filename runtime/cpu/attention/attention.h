@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/program/program.h"
+#include "runtime/core/frame.h"
+
+namespace frit::runtime {
+
+struct AttentionKernels;
+
+/// Does a routine whose work is an ir::Attention, a block of scores at a time. Each worker's memory
+/// is linear in the number of keys, and the bits do not depend on the thread count.
+void attend(const AttentionKernels& kernels, const ir::Routine& routine, const Frame& frame,
+            int threads);
+
+}  // namespace frit::runtime

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "ir/program/program.h"
+#include "runtime/core/array.h"
+
+namespace frit::runtime {
+
+struct AttentionKernels;
+
+/// The matrices of consecutive heads, at any alignment. Steps are in bytes, and of any sign.
+struct Matrices {
+  std::byte* data = nullptr;
+  std::int64_t head_step = 0;
+  std::int64_t row_step = 0;
+  std::int64_t column_step = 0;
+};
+
+/// An ir::Attention with its sizes and addresses known.
+struct AttentionCall {
+  /// [batch..., heads, rows, columns]. It has no steps if it is absent.
+  struct Tensor {
+    std::byte* data = nullptr;
+    Extents steps;
+
+    explicit operator bool() const { return !steps.empty(); }
+  };
+
+  ir::Attention::Rules rules;
+  double scale = 1;
+  /// Without the heads.
+  Extents batch;
+  std::int64_t key_heads = 0;
+  /// The query heads that share a key head.
+  std::int64_t group = 0;
+  std::int64_t queries = 0;
+  std::int64_t keys = 0;
+  std::int64_t width = 0;
+  std::int64_t value_width = 0;
+
+  Tensor query;
+  Tensor key;
+  Tensor value;
+  Tensor bias;
+  Tensor allowed;
+  /// Written by the forward pass and read by the backward one. The logs have one column.
+  Tensor result;
+  Tensor log_totals;
+  Tensor gradient;
+  Tensor query_gradient;
+  Tensor key_gradient;
+  Tensor value_gradient;
+
+  /// A *problem* is one key head of one element of the batch.
+  [[nodiscard]] std::int64_t problems() const;
+  /// A problem's queries, of all the heads in its group.
+  [[nodiscard]] std::int64_t rows() const { return queries * group; }
+  /// A problem's part of a tensor with a head for each query head, or else for each key head.
+  [[nodiscard]] Matrices of_queries(const Tensor& tensor, std::int64_t problem) const;
+  [[nodiscard]] Matrices of_keys(const Tensor& tensor, std::int64_t problem) const;
+};
+
+void attend_forward(const AttentionKernels& kernels, const AttentionCall& call, int threads);
+void attend_backward(const AttentionKernels& kernels, const AttentionCall& call, int threads);
+
+}  // namespace frit::runtime

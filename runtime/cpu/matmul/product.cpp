@@ -1,0 +1,288 @@
+// Cuts products into blocks that fit the caches, and shares them out among threads.
+
+#include "runtime/cpu/matmul/product.h"
+
+#include <functional>
+#include <numeric>
+#include <utility>
+#include <variant>
+
+#include "runtime/core/threads.h"
+#include "runtime/cpu/matmul/job.h"
+
+namespace frit::runtime {
+namespace {
+
+using namespace products;
+
+/// Over so many rows, fetching packed columns again costs little, and the sums stay in cache.
+constexpr int64_t packed_block_rows = 288;
+constexpr int64_t packed_block_columns = 64;
+/// Each block packs its own columns, so these are taller.
+constexpr int64_t unpacked_block_rows = 528;
+
+int64_t count_of(std::span<const int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies{});
+}
+
+int64_t round_up(int64_t value, int64_t multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+Lines lines_of(const Factor& factor, int64_t count, int64_t stride, int64_t depth_stride,
+               int64_t depth, int64_t element) {
+  // The stride of an axis of size 1 means nothing, so it may as well be the convenient one.
+  return {factor.data, count, count == 1 ? element : stride * element,
+          depth == 1 ? element : depth_stride * element};
+}
+
+int64_t offset_of(int64_t matrix, std::span<const int64_t> batch, const Factor& factor) {
+  int64_t offset = 0;
+  for (std::size_t axis = batch.size(); axis-- > 0;) {
+    offset += matrix % batch[axis] * factor.strides[axis];
+    matrix /= batch[axis];
+  }
+  return offset;
+}
+
+/// One product, as blocks: for each band of rows, each block of its rows, each group, and each
+/// block of the group's columns. A band lies within one matrix of the batch.
+class Job {
+ public:
+  /// There must be at least one row and column.
+  explicit Job(const ProductCall& call) : call_(call), batch_(call.batch) {
+    const Tiling& tiling = call.kernels->tiling;
+    if (call.convolution) {
+      groups_ = call.convolution->groups;
+      left_ = {call.left.data, call.rows};
+    } else {
+      const auto strides = call.left.strides.last<2>();
+      left_ =
+          lines_of(call.left, call.rows, strides[0], strides[1], call.depth, tiling.element_bytes);
+    }
+    if (call.is_packed) {
+      right_ = {call.right.data, call.columns / groups_, call.depth * tiling.right_bytes,
+                int64_t{tiling.panel_columns} * tiling.right_bytes};
+    } else {
+      const auto strides = call.right.strides.last<2>();
+      right_ = lines_of(call.right, call.columns, strides[1], strides[0], call.depth,
+                        tiling.right_bytes);
+      fold_batch_into_rows();
+    }
+    // One column lies in memory as one row does, and rows are what the kernels vectorise.
+    if (right_.count == 1 && !call.is_packed && !call.epilogue && !tiling.widens()) {
+      std::swap(left_, right_);
+      std::swap(call_.left, call_.right);
+      call_.columns = right_.count;
+    }
+    total_rows_ = count_of(batch_) * left_.count;
+    if (call.convolution) {
+      driver_.emplace<Convolver>(call_);
+    } else {
+      driver_.emplace<Multiplier>(call_, left_, right_);
+    }
+  }
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  /// In instructions. Reading a column costs about as much as a few rows of arithmetic on it.
+  [[nodiscard]] double cost() const {
+    const int lanes = call_.kernels->tiling.lanes;
+    return static_cast<double>(count_of(batch_) * (left_.count + 4)) *
+           static_cast<double>(call_.columns * ceil_div(call_.depth + lanes, lanes));
+  }
+
+  void cut(int workers) {
+    const auto& epilogue = call_.epilogue;
+    band_rows_ = epilogue ? epilogue->band_rows.value_or(left_.count) : left_.count;
+    unit_rows_ = std::lcm<int64_t>(Tiling::outer_rows, epilogue ? epilogue->tile_rows : 1);
+    band_units_ = ceil_div(band_rows_, unit_rows_);
+    const int64_t tallest = call_.is_packed ? packed_block_rows : unpacked_block_rows;
+    row_blocks_ = ceil_div(band_units_, ceil_div(tallest, unit_rows_));
+    block_columns_ = choose_block_columns(workers);
+    column_blocks_ = ceil_div(right_.count, block_columns_);
+  }
+
+  [[nodiscard]] int64_t blocks() const {
+    return total_rows_ / band_rows_ * row_blocks_ * groups_ * column_blocks_;
+  }
+
+  /// Does the rows of a block that lie between two fractions of its height.
+  void run(int64_t block, int64_t from, int64_t to, int64_t parts, const std::byte* next) const {
+    const int64_t row_block = block / (groups_ * column_blocks_);
+    const int64_t first_unit = start_of(row_block % row_blocks_, row_blocks_, band_units_);
+    const int64_t units =
+        start_of(row_block % row_blocks_ + 1, row_blocks_, band_units_) - first_unit;
+    const auto row_at = [&](int64_t part) {
+      const int64_t unit = first_unit + ceil_div(units * part, parts);
+      return row_block / row_blocks_ * band_rows_ + std::min(unit * unit_rows_, band_rows_);
+    };
+    const int64_t group = block / column_blocks_ % groups_;
+    Piece piece{.row = row_at(from),
+                .rows = row_at(to) - row_at(from),
+                .column = group * right_.count + block % column_blocks_ * block_columns_,
+                .right = columns_of(block),
+                .upcoming = next};
+    if (piece.rows == 0) {
+      return;
+    }
+    const Tiling& tiling = call_.kernels->tiling;
+    if (const auto* convolver = std::get_if<Convolver>(&driver_)) {
+      piece.left.data = left_.data + group * convolver->group_step();
+      (*convolver)(piece, total_rows_);
+      return;
+    }
+    const int64_t matrix = piece.row / left_.count;
+    const int64_t row = piece.row % left_.count;
+    piece.left = left_.part(row, row + piece.rows);
+    piece.left.data += offset_of(matrix, batch_, call_.left) * tiling.element_bytes;
+    piece.right.data += offset_of(matrix, batch_, call_.right) * tiling.right_bytes;
+    std::get<Multiplier>(driver_)(piece, total_rows_);
+  }
+
+  /// Where a block's packed columns start, or null.
+  [[nodiscard]] const std::byte* panels_of(int64_t block) const {
+    return call_.is_packed ? columns_of(block).data : nullptr;
+  }
+
+ private:
+  /// Inner batch axes that share one right matrix become more rows, where the left strides allow.
+  void fold_batch_into_rows() {
+    std::size_t rank = batch_.size();
+    for (; rank > 0; --rank) {
+      const int64_t size = batch_[rank - 1];
+      const int64_t step = call_.left.strides[rank - 1] * call_.kernels->tiling.element_bytes;
+      if (size == 1) {
+        continue;
+      }
+      if (call_.right.strides[rank - 1] != 0 ||
+          (left_.count > 1 && step != left_.count * left_.step)) {
+        break;
+      }
+      left_.step = left_.count == 1 ? step : left_.step;
+      left_.count *= size;
+    }
+    batch_ = batch_.first(rank);
+  }
+
+  [[nodiscard]] int64_t choose_block_columns(int workers) const {
+    const int64_t panel = call_.kernels->tiling.panel_columns;
+    const int64_t grain = call_.epilogue ? call_.epilogue->tile_columns : panel;
+    const auto* multiplier = std::get_if<Multiplier>(&driver_);
+    if (multiplier != nullptr && multiplier->is_thin()) {
+      const int64_t blocks = ceil_div(int64_t{2} * workers, count_of(batch_) * row_blocks_);
+      return round_up(ceil_div(right_.count, workers == 1 ? 1 : blocks), grain);
+    }
+    if (call_.epilogue) {
+      return grain;
+    }
+    if (multiplier == nullptr || call_.is_packed) {
+      return round_up(packed_block_columns, panel);
+    }
+    // Each block reads the whole left factor again, which matters only when that is large.
+    const int64_t wanted = std::max(left_.count, packed_block_columns);
+    const int64_t widest = std::max(std::min(wanted, multiplier->widest_block()), panel);
+    return round_up(ceil_div(right_.count, ceil_div(right_.count, widest)), panel);
+  }
+
+  [[nodiscard]] Lines columns_of(int64_t block) const {
+    const int64_t first = block % column_blocks_ * block_columns_;
+    Lines columns = right_.part(first, std::min(first + block_columns_, right_.count));
+    const int64_t group_columns = round_up(right_.count, call_.kernels->tiling.panel_columns);
+    columns.data += block / column_blocks_ % groups_ * group_columns * right_.step;
+    return columns;
+  }
+
+  ProductCall call_;
+  std::span<const int64_t> batch_;
+  Lines left_;
+  /// Of one group.
+  Lines right_;
+  int64_t groups_ = 1;
+  int64_t total_rows_ = 0;
+  std::variant<std::monostate, Multiplier, Convolver> driver_;
+
+  int64_t band_rows_ = 1;
+  /// Blocks are cut only at multiples of this many rows into their band.
+  int64_t unit_rows_ = 1;
+  int64_t band_units_ = 1;
+  int64_t row_blocks_ = 1;
+  int64_t block_columns_ = 1;
+  int64_t column_blocks_ = 1;
+};
+
+/// The blocks of several jobs, one after another.
+class Jobs {
+ public:
+  explicit Jobs(std::span<const ProductCall> calls) {
+    for (const ProductCall& call : calls) {
+      if (count_of(call.batch) != 0 && call.rows != 0 && call.columns != 0) {
+        cost_ += jobs_.at(count_++).emplace(call).cost();
+      }
+    }
+  }
+
+  [[nodiscard]] double cost() const { return cost_; }
+
+  int64_t cut(int workers) {
+    for (std::size_t job = 0; job < count_; ++job) {
+      jobs_[job].value().cut(workers);
+      blocks_ += jobs_[job].value().blocks();
+    }
+    return blocks_;
+  }
+
+  void run(int64_t block, int64_t from, int64_t to, int64_t parts) const {
+    const std::byte* next = nullptr;
+    if (block + 1 < blocks_) {
+      const auto [job, own] = find(block + 1);
+      next = job->panels_of(own);
+    }
+    const auto [job, own] = find(block);
+    job->run(own, from, to, parts, next);
+  }
+
+ private:
+  [[nodiscard]] std::pair<const Job*, int64_t> find(int64_t block) const {
+    std::size_t job = 0;
+    for (; block >= jobs_[job].value().blocks(); ++job) {
+      block -= jobs_[job].value().blocks();
+    }
+    return {&jobs_[job].value(), block};
+  }
+
+  std::array<std::optional<Job>, ir::Product::most_joined> jobs_;
+  std::size_t count_ = 0;
+  int64_t blocks_ = 0;
+  double cost_ = 0;
+};
+
+}  // namespace
+
+void multiply(std::span<const ProductCall> calls, int threads) {
+  Jobs jobs(calls);
+  const auto cost = static_cast<int64_t>(std::min(jobs.cost(), 1e15));
+  const int workers = worker_count(cost, 1, threads);
+  const int64_t blocks = jobs.cut(workers);
+  if (blocks == 0) {
+    return;
+  }
+  // Each worker gets an equal share, which starts and ends within a block if it must: a block is
+  // `workers` parts, and a share is `blocks` of them. An item is what a share holds of one block.
+  const int64_t share_items = ceil_div(blocks, workers) + (blocks % workers == 0 ? 0 : 1);
+  const auto run_items = [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t share_start = item / share_items * blocks;
+      const int64_t block = share_start / workers + item % share_items;
+      const int64_t from = std::max<int64_t>(share_start - block * workers, 0);
+      const int64_t to = std::min<int64_t>(share_start + blocks - block * workers, workers);
+      if (from < to) {
+        jobs.run(block, from, to, workers);
+      }
+    }
+  };
+  const int64_t items = share_items * workers;
+  parallel_for(items, ceil_div(cost, items), workers == 1 ? 1 : threads, run_items);
+}
+
+}  // namespace frit::runtime

@@ -1,4 +1,6 @@
-"""Checks a compiled function against eager execution, and catches a value that went stale."""
+"""Checks a compiled function, and the state that it assigns, against the plain function."""
+
+from typing import Any
 
 import numpy as np
 
@@ -6,14 +8,14 @@ import frit
 
 random = np.random.default_rng(0)
 weight = random.standard_normal((32, 64), np.float32)
-settings = {"temperature": 8.0}
+state = {"temperature": 8.0}
 
 
 @frit.compile
-def classify(x: frit.Tensor) -> frit.Tensor:
-    logits = frit.linear(frit.layer_norm(x, [64]), weight)
-    probabilities: frit.Tensor = frit.softmax(logits / settings["temperature"], dim=-1)
-    return probabilities
+def classify(x: Any) -> Any:
+    logits = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) @ weight.T
+    state["temperature"] *= 0.5
+    return frit.softmax(logits / state["temperature"], dim=-1)
 
 
 def main() -> None:
@@ -21,15 +23,12 @@ def main() -> None:
     report = frit.compare(classify, x)
     print(report)
     assert report.ok
+    assert state["temperature"] == 8.0, "compare leaves the state as it was"
 
-    # A captured array is read on every call, but what a dict holds is fixed when it is traced.
-    settings["temperature"] = 2.0
-    report = frit.compare(classify, x)
+    # Compiled sums and exponentials round differently from NumPy's, as a tolerance of 0 shows.
+    report = frit.compare(classify, x, atol=0, rtol=0)
     print(report)
     assert not report.ok
-
-    classify.reset()
-    assert frit.compare(classify, x).ok
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ class Mirror:
         store: Callable[[Tensor], object],
     ) -> None:
         self._base, self._read, self._store = base, read, store
-        self.copy = read(base())
+        self.copy = read(tensor := base())
+        # Whether the real view would share the caller's memory.
+        self.is_of_input = _core.sees_stand_ins() and _core.Trace.is_in_input(tensor)
         self._note_equal()
         if (values := _tracing.current()) is not None:
             values.final_checks.append(self._refuse_unseen_write)

@@ -125,6 +125,12 @@ bool is_written_since(const Tensor& traced, std::size_t first_node) {
   return std::ranges::any_of(std::span(graph.nodes()).subspan(first_node), writes_it);
 }
 
+bool is_in_input(const Tensor& traced) {
+  Trace& trace = *Trace::current();
+  const ir::ValueId value = trace.value_of(traced);
+  return trace.graph().node_of(base_of(trace.graph(), value)).kind == ir::Node::Kind::placeholder;
+}
+
 Tensor snapshot(const Tensor& tensor) {
   const Array& array = frontend::array_of(tensor);
   Array copy = runtime::eager::allocate_contiguous(array.dtype, array.sizes);

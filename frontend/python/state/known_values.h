@@ -27,6 +27,9 @@ std::optional<KnownValues> known_values(const frontend::TraceArguments& argument
 /// Whether a node of this thread's trace, from `first_node` on, writes the memory of `traced`.
 bool is_written_since(const Tensor& traced, std::size_t first_node);
 
+/// Whether `traced` is an input of this thread's trace, or a view of one.
+bool is_in_input(const Tensor& traced);
+
 /// A read-only copy of a real tensor on the CPU, which is not an op of the trace.
 Tensor snapshot(const Tensor& tensor);
 

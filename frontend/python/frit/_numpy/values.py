@@ -81,6 +81,10 @@ class TracedArray(Traced):
             self._memory.mirror.load()
         return self._tensor
 
+    @property
+    def _mirror(self) -> Mirror | None:
+        return self._memory.mirror
+
     def _frit_written(self) -> None:
         """Follows each write to the tensor."""
         if self._memory.mirror is not None:

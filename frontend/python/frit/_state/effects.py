@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from frit import _core, _tracing
-from frit._errors import ArgumentError
+from frit._errors import ArgumentError, TraceError
 from frit._numbers import Scalar, Size
 from frit._state import kinds
 from frit._state.guards import Place
@@ -61,6 +61,18 @@ def _is_traced(value: object) -> bool:
     return isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
 
 
+def _is_copy_of_a_view(value: object) -> bool:
+    """Whether the plain function would have a view of its caller's memory here."""
+    mirror = getattr(value, "_mirror", None) if hasattr(type(value), "_frit_written") else None
+    return mirror is not None and bool(mirror.is_of_input)
+
+
+def _read_only(array: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        array.flags.writeable = False
+    return array
+
+
 def _is_tensor(value: object) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "biufc"
@@ -82,6 +94,8 @@ def is_plain_tree(tracer: Tracer, result: Any) -> bool:
             if id(value) in seen or tracer.origin(value) is not None:
                 return False
             seen.add(id(value))
+        if _is_copy_of_a_view(value):
+            return False
         if kind is dict and all(type(key) is str for key in value):
             pending += value.values()
         elif kind in (tuple, list):
@@ -160,7 +174,16 @@ class Builder:
         return self._built[key][1]
 
     def _leaf(self, value: Any) -> Reference:
-        return _append(self._leaves, value if _is_traced(value) else _tracing.as_stand_in(value))
+        leaf = _append(self._leaves, value if _is_traced(value) else _tracing.as_stand_in(value))
+        if not _is_copy_of_a_view(value):
+            return leaf
+        if self._leaves is self.assigned:
+            raise TraceError(
+                f"the function cannot {self._action} a view such as x[i] with a traced i, which "
+                "would not follow x; assign a copy of it"
+            )
+        # A write to it would not reach the memory that it stands for.
+        return self._call(_read_only, leaf)
 
     def _build(self, value: Any) -> Reference:
         kind = type(value)

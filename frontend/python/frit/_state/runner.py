@@ -78,8 +78,9 @@ def _name_of(function: Any) -> str:
 def _raise_if_swallowed(refused: list[Error]) -> None:
     """A function that catches a refusal takes a path that the plain one does not."""
     for error in refused:
-        catcher = error.__traceback__
-        if catcher is not None and containers.entries_of(catcher.tb_frame.f_globals) is not None:
+        catcher = error.__traceback__.tb_frame.f_globals if error.__traceback__ else {}
+        is_users = containers.entries_of(catcher) is not None
+        if is_users or str(catcher.get("__name__")).startswith(("numpy.", "scipy.")):
             raise error
 
 

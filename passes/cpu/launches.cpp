@@ -5,6 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/program/accesses.h"
+#include "passes/cpu/schedule.h"
 #include "passes/cpu/vector_plan.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/estimates.h"

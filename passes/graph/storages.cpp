@@ -71,7 +71,7 @@ bool choice_could_be_seen(const Graph& graph) {
 
 }  // namespace
 
-ValueMap<ValueId> find_bases(const Graph& traced) {
+ir::ValueMap<ValueId> find_bases(const Graph& traced) {
   ir::ValueMap<ValueId> bases(traced);
   for (std::uint32_t index = 0; index < traced.nodes().size(); ++index) {
     const Node& node = traced.nodes()[index];

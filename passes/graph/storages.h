@@ -9,7 +9,7 @@
 namespace frit::passes {
 
 /// For each value, the input or fresh result whose storage it lies in.
-ValueMap<ir::ValueId> find_bases(const ir::Graph& traced);
+ir::ValueMap<ir::ValueId> find_bases(const ir::Graph& traced);
 
 /// Tracing chooses between a view and a copy as if no symbolic size were 0 or 1, and so may differ
 /// from eager. If a write or a returned alias could show that, this gives the graph inferred again

@@ -210,7 +210,7 @@ configure:
 	  -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
 	  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 
-# docs/testing.md gives the reasons for these settings.
+# docs/internals/testing.md gives the reasons for these settings.
 SANITIZED = cmake -S . -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang-22 \
   -DCMAKE_CXX_COMPILER=clang++-22 -DFRIT_BUILD_EXAMPLES=OFF -DCMAKE_BUILD_TYPE=Release \
   -DCMAKE_CXX_FLAGS_RELEASE="-O0 -gline-tables-only -DNDEBUG"

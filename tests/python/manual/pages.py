@@ -1,4 +1,4 @@
-"""Reads the manual's pages. docs/extending.md describes how their snippets are marked."""
+"""Reads the manual's pages. docs/internals/extending.md says how their snippets are marked."""
 
 import re
 import textwrap

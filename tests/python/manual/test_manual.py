@@ -58,7 +58,8 @@ def test_references(page):
 
 def test_the_readme_lists_every_page():
     readme, *others = PAGES
-    assert [page.name for page in others if f"docs/{page.name}" not in readme.read_text()] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in others]
+    assert [path for path in paths if f"]({path})" not in readme.read_text()] == []
 
 
 @pytest.mark.parametrize(

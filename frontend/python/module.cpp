@@ -130,7 +130,7 @@ void bind_numbers(nb::module_& module) {
   def_on_numbers<[](Given a, Given b) { return a * b; }>(module, "multiply");
   def_on_numbers<[](Given a, Given b) { return a / b; }>(module, "divide");
   def_on_numbers<detail::scalar_pow>(module, "power");
-  module.def("is_finite", frontend::is_finite);
+  def_on_numbers<frontend::is_math_error>(module, "is_math_error");
   module.def("scalar_math", [](const std::string& name, Given number) {
     return export_scalar(detail::scalar_math(name, number));
   });

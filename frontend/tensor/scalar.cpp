@@ -196,11 +196,13 @@ Tensor frontend::as_number(const Tensor& tensor) {
   return type_of(tensor).is_number ? tensor : dispatch("as_number", tensor);
 }
 
-bool frontend::is_finite(const Scalar& number) {
-  const FloatFunction test = [](double value, double /*unused*/) {
-    return std::isfinite(value) ? 1.0 : 0.0;
+bool frontend::is_math_error(const Scalar& result, const Scalar& operand) {
+  const FloatFunction test = [](double made, double given) {
+    const bool is_error =
+        std::isnan(made) ? !std::isnan(given) : std::isinf(made) && std::isfinite(given);
+    return is_error ? 1.0 : 0.0;
   };
-  return compare_floats(test, number, number, FloatGuards::Decides::error);
+  return compare_floats(test, result, operand, FloatGuards::Decides::error);
 }
 
 Scalar detail::scalar_pow(const Scalar& base, const Scalar& exponent) {

@@ -4,7 +4,8 @@
 
 namespace frit::frontend {
 
-/// Ties a trace to the outcome, for code that raises where C's math gives NaN or an infinity.
-bool is_finite(const Scalar& number);
+/// Whether a function of `operand` has made a NaN or an infinity, where Python's would raise. It
+/// ties a trace to the outcome.
+bool is_math_error(const Scalar& result, const Scalar& operand);
 
 }  // namespace frit::frontend

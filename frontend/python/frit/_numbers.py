@@ -34,14 +34,22 @@ def _on_values(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 def as_in_python(result: Any, apply: Callable[..., Any], *operands: Any) -> Any:
-    """Where C's math gives NaN or an infinity, Python's may raise or give a complex number."""
-    if isinstance(result, Scalar) and _core.sees_stand_ins() and not _core.is_finite(result):
-        return apply(*map(value_of, operands))
-    return result
+    """Where C's math makes a NaN or an infinity, Python's raises or gives a complex number."""
+    if not isinstance(result, Scalar) or not _core.sees_stand_ins():
+        return result
+    # For several operands, this is NaN unless all are finite.
+    given = operands[0] if len(operands) == 1 else sum(each * 0.0 for each in operands)
+    return apply(*map(value_of, operands)) if _core.is_math_error(result, given) else result
 
 
 def _divide(left: Any, right: Any) -> Any:
-    return as_in_python(_core.divide(left, right), operator.truediv, left, right)
+    quotient = _core.divide(left, right)
+    if quotient is not NotImplemented and _core.sees_stand_ins():
+        # Only zero makes a NaN of this. Unlike a comparison, the test does not bind a saved file.
+        is_zero = _core.is_math_error(_core.divide(0.0, right), right)
+        if is_zero:
+            raise ZeroDivisionError("division by zero")
+    return quotient
 
 
 def _floor_divide(left: Any, right: Any) -> Any:

@@ -18,10 +18,11 @@ def tells(x):
 
 @pytest.mark.parametrize("make", [ones, torch.ones])
 def test_the_oracle_runs_on_the_callers_own_arrays(make):
-    report = frit.compare(lambda x: x * tells(x), make(3))
+    telling = frit.compile(lambda x: x * tells(x))
+    report = frit.compare(telling, make(3))
     assert (report.ok, report.cause.kind) == (False, "trace")
     assert (report.rows[0].absolute_error, report.rows[0].mismatches) == (1, 3)
-    assert frit.compare(lambda x: x * tells(x), make(3), atol=1).ok
+    assert frit.compare(telling, make(3), atol=1).ok
 
 
 @pytest.mark.parametrize("make", [ones, torch.ones, frit.ones])

@@ -338,6 +338,8 @@ def test_math_on_a_float_keeps_it_an_input(wrap):
     ("formula", "value", "error"),
     [
         (lambda rate: 1 / rate, 0.0, ZeroDivisionError),
+        (lambda rate: math.inf / rate, -0.0, ZeroDivisionError),
+        (math.sin, math.inf, ValueError),
         (math.sqrt, -1.0, ValueError),
         (math.log, 0.0, ValueError),
         (math.exp, 1000.0, OverflowError),
@@ -493,7 +495,7 @@ def test_another_thread_sees_real_state_during_a_trace():
     assert holder.w.tolist() == [2] * 3
 
 
-def test_frozen_state_is_packed_once_for_each_instance():
+def test_frozen_state_is_each_instances_own():
     class Layer:
         def __init__(self, scale):
             self.weight = np.full((3, 3), scale, np.float32)
@@ -504,10 +506,9 @@ def test_frozen_state_is_packed_once_for_each_instance():
 
     layers = [Layer(1), Layer(2)]
     assert [layer.run(ones())[0] for layer in layers] == [6, 12]
-    # NumPy's writes are the ones that freezing assumes away.
-    layers[0].weight[0, 0] = 100
+    layers[0].weight *= 5
     layers[1].weight = layers[1].weight * 2
-    assert [layer.run(ones())[0] for layer in layers] == [6, 24]
+    assert [layer.run(ones())[0] for layer in layers] == [30, 24]
     assert Layer.run.stats().compiles == 1
 
 

@@ -19,7 +19,7 @@ import tempfile
 import time
 import timeit
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 CACHES = tempfile.TemporaryDirectory()
@@ -141,6 +141,33 @@ class Scales(torch.nn.Module):  # type: ignore[misc]
         return x
 
 
+def reading_attributes(values: Sequence[Any]) -> Function:
+    """A compiled method of an object with these attributes, which reads them all."""
+
+    class Holder:
+        @frit.compile
+        def run(self, x: Any) -> Any:
+            for name in names.split():
+                getattr(self, name)
+            return x + 1
+
+    holder, names = Holder(), " ".join(f"a{index}" for index in range(len(values)))
+    vars(holder).update(zip(names.split(), values, strict=True))
+    return functools.partial(holder.run, frit.ones(8).numpy())
+
+
+def state_calls() -> None:
+    kinds: dict[str, Sequence[Any]] = {
+        "none": [],
+        "200 strings": [str(index) for index in range(200)],
+        "200 integers": range(200),
+        "200 floats": [index / 2 for index in range(200)],
+        "200 NumPy arrays": [frit.ones(8).numpy() for _ in range(200)],
+    }
+    calls = {name: reading_attributes(values) for name, values in kinds.items()}
+    print_call_times("warm call that reads attributes", calls, 3000)
+
+
 def warm_calls() -> None:
     import jax
 
@@ -193,6 +220,7 @@ def main() -> None:
     for table in options.tables or tables:
         if table == "warm":
             warm_calls()
+            state_calls()
         elif table == "first":
             first_calls(chosen("kernels"))
         else:

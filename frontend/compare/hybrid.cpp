@@ -31,7 +31,7 @@ bool is_reachable(const InputSource& source) {
 
 std::vector<Array> run_variant(const Variant& variant, const std::vector<Array>& arrays,
                                std::span<const std::int64_t> symbols, int threads) {
-  Inputs inputs({}, {});
+  Inputs inputs({}, {}, *variant.spare_numbers);
   for (const Array& array : arrays) {
     inputs.arrays.push_back(&array);
   }

@@ -3,18 +3,15 @@
 #include "frontend/compile/variant.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/traps.h"
 #include "frontend/tensor/access.h"
 #include "frontend/tensor/devices.h"
-#include "frontend/trace/generator.h"
 #include "frontend/trace/replay.h"
 #include "frontend/trace/sandbox.h"
 #include "ir/base/fail.h"
-#include "runtime/core/workspace.h"
 #include "runtime/gpu/executable.h"
 
 namespace frit::frontend {
@@ -38,11 +35,6 @@ std::string describe_failure(const ir::Guard& guard, const Signature& signature,
                         symbols[symbol]);
   }
   return text;
-}
-
-bool is_number(const InputSource& source) {
-  return source.kind == InputSource::Kind::float_argument ||
-         source.kind == InputSource::Kind::random_key;
 }
 
 /// Sweeps the inputs by address, so that a function that writes hundreds of them stays cheap.
@@ -111,43 +103,6 @@ runtime::Results run_on_cpu(const Variant& variant, const Inputs& inputs,
 
 }  // namespace
 
-Inputs::Inputs(std::span<const InputSource> sources, const detail::Leaves& arguments) {
-  constexpr std::size_t number_bytes = 8;
-  const auto count = static_cast<std::size_t>(std::ranges::count_if(sources, is_number));
-  const auto memory = count == 0 ? nullptr : runtime::allocate_temporary(count * number_bytes);
-  // So that no number ever moves.
-  numbers_.reserve(count);
-  const auto add_number = [&]<class Element>(Element value) {
-    static_assert(sizeof(Element) == number_bytes);
-    std::byte* const data = memory.get() + (numbers_.size() * number_bytes);
-    std::memcpy(data, &value, number_bytes);
-    // Made in place, since a function may have hundreds.
-    Array& number = numbers_.emplace_back();
-    number.dtype = dtype_of<Element>;
-    number.data = data;
-    number.owner = memory;
-    number.is_number = true;
-    arrays.push_back(&number);
-  };
-  arrays.reserve(sources.size());
-  for (const InputSource& source : sources) {
-    switch (source.kind) {
-      case InputSource::Kind::tensor_argument:
-        arrays.push_back(&array_of(arguments.tensors[source.argument]));
-        break;
-      case InputSource::Kind::captured:
-        arrays.push_back(&array_of(source.captured));
-        break;
-      case InputSource::Kind::float_argument:
-        add_number(detail::Access::real(arguments.scalars[source.argument]));
-        break;
-      case InputSource::Kind::random_key:
-        add_number(next_key());
-        break;
-    }
-  }
-}
-
 bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
                       std::string* reason) const {
   symbols.resize(traced.symbols.size());
@@ -169,7 +124,7 @@ bool Variant::satisfies(const ir::Guard& guard, std::span<const std::int64_t> sy
 }
 
 Inputs Variant::inputs_for(const detail::Leaves& arguments) const {
-  return {sources, arguments};
+  return {sources, arguments, *spare_numbers};
 }
 
 bool Variant::writes_are_isolated(const Inputs& inputs) const {

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "frontend/compile/inputs.h"
 #include "frontend/compile/signature.h"
 #include "frontend/trace/trace.h"
 #include "frontend/trace/trace_arguments.h"
@@ -31,20 +32,6 @@ struct Script;
 
 /// The values of a variant's symbols in one call.
 using Symbols = detail::SmallVector<std::int64_t, 16>;
-
-/// The arrays for a variant's placeholders in one call.
-class Inputs {
- public:
-  Inputs(std::span<const InputSource> sources, const detail::Leaves& arguments);
-  Inputs(const Inputs&) = delete;
-  Inputs& operator=(const Inputs&) = delete;
-
-  detail::SmallVector<const runtime::Array*, 16> arrays;
-
- private:
-  /// The float arguments and random keys.
-  detail::SmallVector<runtime::Array, 4> numbers_;
-};
 
 /// One trace of a function, compiled, with the conditions under which it may run.
 struct Variant {
@@ -82,6 +69,7 @@ struct Variant {
   std::size_t guards_before_passes = 0;
   std::vector<bool> may_freeze;
   std::shared_ptr<LastTimings> last_timings;
+  std::unique_ptr<SpareNumbers> spare_numbers = std::make_unique<SpareNumbers>();
 
   /// Whether it serves these arguments. Binds the symbols or, if `reason` is not null, says why
   /// not.

@@ -9,7 +9,7 @@
 namespace frit::runtime {
 namespace {
 
-/// The blocks that one thread keeps for its calls' numbers, arenas and scratch.
+/// The blocks that one thread keeps for its calls' arenas and scratch.
 class Workspace {
  public:
   /// Past this, the work on a block dwarfs the cost of getting it.

@@ -116,7 +116,7 @@ Guards::Guards(nb::object recorded)
     steps_.push_back({.fetch = kind_named<Fetch>(fetch_names, step.attr("fetch")),
                       .check = kind_named<Check>(check_names, step.attr("check")),
                       .source = nb::cast<std::uint32_t>(step.attr("source")),
-                      .target = nb::cast<std::uint32_t>(step.attr("target")),
+                      .is_kept = nb::cast<bool>(step.attr("is_kept")),
                       .position = nb::cast<Py_ssize_t>(step.attr("position")),
                       .key = nb::object(step.attr("key")).ptr(),
                       .expected = nb::object(step.attr("expected")).ptr()});
@@ -198,14 +198,14 @@ inline bool Guards::holds(const Step& step, PyObject* value, const Registers& re
 
 std::optional<nb::handle> Guards::check(Registers& registers, detail::Leaves& arguments,
                                         StateImports& imports, BorrowedArrays* borrowed) const {
-  registers.resize(register_count_);
+  registers.reserve(register_count_);
   for (const Step& step : steps_) {
     nb::object value = fetch(step, registers[step.source].ptr());
     if (!holds(step, value.ptr(), registers, arguments, imports, borrowed)) {
       return nb::object(recorded_.attr("steps")[&step - steps_.data()].attr("reason"));
     }
-    if (step.target != 0) {
-      registers[step.target] = std::move(value);
+    if (step.is_kept) {
+      registers.push_back(std::move(value));
     }
   }
   if (distinct_.size() > 1 && !are_distinct(registers)) {

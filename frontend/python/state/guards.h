@@ -66,8 +66,8 @@ class Guards {
     Fetch fetch;
     Check check;
     std::uint32_t source;
-    /// The register that takes the value, or 0 if nothing needs it later.
-    std::uint32_t target;
+    /// Whether the value takes the next register, for something later to use.
+    bool is_kept;
     /// The key, if it is an index. For an item, where it stood in its dict when it was traced.
     Py_ssize_t position;
     PyObject* key;

@@ -15,7 +15,7 @@ using runtime::Array;
 
 /// On the CPU, with no gaps.
 Array packed(const Tensor& tensor) {
-  const Array array = frontend::moved_to({}, frontend::array_of(tensor));
+  Array array = frontend::moved_to({}, frontend::array_of(tensor));
   if (!tensor.device().is_gpu() && tensor.is_contiguous()) {
     return array;
   }

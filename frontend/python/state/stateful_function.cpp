@@ -52,6 +52,10 @@ Leaves without_memory(Leaves leaves) {
   return leaves;
 }
 
+void truncate(auto& items, std::size_t count) {
+  items.erase(items.begin() + count, items.end());
+}
+
 void remember(std::span<const nb::object> objects, std::vector<nb::object>& references) {
   references.resize(objects.size());
   for (std::size_t index = 0; index < objects.size(); ++index) {
@@ -239,9 +243,9 @@ bool StatefulFunction::try_entry(const std::shared_ptr<Entry>& entry, Call& call
     call.match.variant = entry->variant;
     return true;
   }
-  arguments.tensors.resize(signature.own_tensors());
-  arguments.scalars.resize(signature.own_scalars());
-  call.registers.resize(fixed_roots + call.arguments.objects.size());
+  truncate(arguments.tensors, signature.own_tensors());
+  truncate(arguments.scalars, signature.own_scalars());
+  truncate(call.registers, fixed_roots + call.arguments.objects.size());
   return changed && reject([&] { return nb::cast<std::string>(*changed); });
 }
 

@@ -30,7 +30,7 @@ class Step:
     position: int = -1
     check: str = "none"
     expected: Any = None
-    target: int = 0
+    is_kept: bool = False
 
 
 @dataclass(slots=True)
@@ -96,7 +96,7 @@ class Guards:
             if step.check == "same":
                 step.expected = renamed[step.expected]
             if register in read:
-                step.target = renamed[register] = len(renamed)
+                step.is_kept, renamed[register] = True, len(renamed)
             self.steps.append(step)
         self.register_count = len(renamed)
         self.distinct = [renamed[register] for register in self.distinct]

@@ -1,5 +1,6 @@
 """How a traced op names the line that it came from."""
 
+import functools
 import linecache
 import os
 
@@ -8,7 +9,12 @@ LONGEST_TEXT = 120
 
 def describe_line(path: str, number: int) -> str:
     """Such as "model.py:12: y = gelu(x)". The text is left out if the file cannot be read."""
-    text = linecache.getline(path, number).strip()
+    return _described(path, number, linecache.getline(path, number))
+
+
+@functools.lru_cache(maxsize=1024)
+def _described(path: str, number: int, line: str) -> str:
+    text = line.strip()
     if len(text) > LONGEST_TEXT:
         text = text[: LONGEST_TEXT - 3] + "..."
     place = f"{os.path.basename(path)}:{number}"

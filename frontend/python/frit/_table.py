@@ -83,6 +83,14 @@ class Overload:
         return tuple(each for each in self.parameters if not each.keyword_only)
 
     @functools.cached_property
+    def parameter_names(self) -> list[str]:
+        return [each.name for each in self.parameters]
+
+    @functools.cached_property
+    def required_positions(self) -> list[int]:
+        return [position for position, each in enumerate(self.parameters) if each.default is ...]
+
+    @functools.cached_property
     def is_method(self) -> bool:
         return bool(self.parameters) and self.parameters[0].name == "input"
 
@@ -106,7 +114,7 @@ class Overload:
                 )
             args = [*args[: count - 1], args[count - 1 :]]
         values = [*args, *[...] * (len(self.parameters) - len(args))]
-        names = [each.name for each in self.parameters]
+        names = self.parameter_names
         for keyword, value in kwargs.items():
             name = keyword if keyword in names else _NUMPY_KEYWORDS.get(keyword)
             if name is None or name not in names:
@@ -114,9 +122,9 @@ class Overload:
             if values[names.index(name)] is not ...:
                 raise ArgumentError(f"{self.name}: got two values for {name}")
             values[names.index(name)] = value
-        for parameter, value in zip(self.parameters, values, strict=True):
-            if value is ... and parameter.default is ...:
-                raise ArgumentError(f"{self.name}: {parameter.name} is missing")
+        for position in self.required_positions:
+            if values[position] is ...:
+                raise ArgumentError(f"{self.name}: {names[position]} is missing")
         return values
 
     def suits(self, values: list[Any]) -> bool:

@@ -12,6 +12,7 @@ from frit._errors import ArgumentError, OutOfRangeError, ShapeError
 from frit._table import is_tensor
 
 _Operator = Callable[["Tensor", Any], "Tensor"]
+_DTYPES = {each.value: each for each in _dtypes.dtype}
 _NUMBERS = (int, float, complex, np.number, np.bool_, _core.Number)
 
 
@@ -62,7 +63,7 @@ class Tensor(_ops.OpMethods):
 
     @property
     def dtype(self) -> _dtypes.dtype:
-        return _dtypes.dtype(self._dtype)
+        return _DTYPES[self._dtype]
 
     @property
     def names(self) -> tuple[str | None, ...]:

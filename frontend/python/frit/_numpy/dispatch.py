@@ -129,7 +129,7 @@ def call(
         reason = "use frit's ops, or call it outside the compiled function"
         return _on_known_values(name, reason, function, args, kwargs)
     try:
-        return adapter(*args, **_meaningful(kwargs))
+        return adapter(*args, **_meaningful(kwargs)) if kwargs else adapter(*args)
     except TraceError as error:
         # The adapter needed values, so blank arrays would mislead.
         return _on_known_values(name, error, function, args, kwargs)

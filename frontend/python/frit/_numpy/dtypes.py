@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _dtypes, _ops
-from frit._numbers import Size
+from frit._numbers import Scalar, Size
 from frit._tensor import Tensor
 
 DType = np.dtype[Any]
@@ -16,6 +16,8 @@ BOOL: DType = np.dtype(bool)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+
+_WEAK_TYPES: dict[type, type] = {int: int, float: float, complex: complex, Size: int, Scalar: float}
 
 
 class Untraceable(Exception):
@@ -29,7 +31,12 @@ class NeedsMemory(Untraceable):
 def as_dtype(given: Any) -> DType:
     if type(given) is _dtypes.dtype:
         return _numpy_dtype(given.value)
-    return _numpy_dtype(frit_dtype(np.dtype(given)).value)
+    return _canonical(np.dtype(given))
+
+
+@functools.cache
+def _canonical(dtype: DType) -> DType:
+    return _numpy_dtype(frit_dtype(dtype).value)
 
 
 @functools.cache
@@ -93,9 +100,7 @@ def is_symbolic(value: object) -> bool:
 
 def weak_type(value: object) -> type | None:
     """int, float or complex, if the value is a Python number or stands for one."""
-    if is_symbolic(value):
-        return int if type(value) is Size else float
-    return type(value) if type(value) in (int, float, complex) else None
+    return _WEAK_TYPES.get(type(value))
 
 
 def fits(integer: Any, dtype: DType) -> bool:
@@ -121,6 +126,8 @@ def require_fit(tensor: Tensor, dtype: DType) -> None:
 
 def converted(number: Any, dtype: DType) -> Any:
     """The Python number that an array of this dtype would hold for a number that is known."""
+    if type(number) is float and dtype == FLOAT64:
+        return number
     with np.errstate(all="ignore"):
         return np.asarray(number, dtype).item()
 

@@ -11,7 +11,7 @@ from frit import Tensor, UnsupportedError, _core
 from frit._devices import as_device
 from frit._torch import layouts
 from frit._torch.context import untraced
-from frit._torch.stand_in import StandIn, leaves_of, map_leaves
+from frit._torch.stand_in import StandIn, leaves_of, map_leaves, torch_device
 from frit._torch.symbols import from_torch, pinned
 from frit.backend import bridge, mapping
 from frit.backend.lowerings import LOWERINGS
@@ -41,9 +41,9 @@ class Call:
     def device(self) -> torch.device:
         """The one that the op is told, or else that of the first operand that is not on the CPU."""
         devices = (each.device for each in self.tensors if not each.is_cpu)
-        return self.kwargs.get("device") or next(devices, torch.device("cpu"))
+        return self.kwargs.get("device") or next(devices, torch_device("cpu"))
 
-    @property
+    @functools.cached_property
     def is_view(self) -> bool:
         return self.op.is_view or self.op in (*UNDECLARED_VIEWS, aten.unsafe_chunk.default)
 
@@ -136,6 +136,11 @@ def has_only_integers(call: Call) -> bool:
     return bool(call.tensors) and not (is_inexact or is_special)
 
 
+@functools.lru_cache(maxsize=1024)
+def is_among_lowerings(function: Callable[..., Any]) -> bool:
+    return function in LOWERINGS.values()
+
+
 def lower(call: Call, function: Callable[..., Any]) -> Any:
     """Runs one of the backend's implementations, and gives its results as PyTorch would."""
     device = as_device(call.device)
@@ -147,7 +152,7 @@ def lower(call: Call, function: Callable[..., Any]) -> Any:
         node = torch.fx.Graph().call_function(call.op)
         node.meta["val"] = predicted_results(call)
         arguments = mapping.in_default_dtype(node, arguments)
-    is_lowering = function in LOWERINGS.values()
+    is_lowering = is_among_lowerings(function)
     if not is_lowering and type(arguments.get("alpha")) is int and arguments["alpha"] == 1:
         del arguments["alpha"]  # The passes know a plain sum, as in attention's bias.
     results = _core.with_default_device(device, lambda: function(**arguments))

@@ -1,7 +1,9 @@
 """`compile` and `compare`."""
 
+import copy
 import functools
 import importlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
 from typing import Any, TypedDict, Unpack, overload
@@ -37,7 +39,7 @@ class Compiled(_core.StatefulFunction):
             raise ArgumentError(f"compile: has no option '{min(unknown)}'; it has {known}")
         settings: dict[str, Any] = {**options}
         settings["dynamic_axes"] = list(options.get("dynamic_axes", {}).items())
-        self._runner = Runner(function)
+        self._runner, self._options = Runner(function), options
         super().__init__(function, self._runner, **settings)
         functools.update_wrapper(self, function, updated=())
 
@@ -61,9 +63,51 @@ class Compiled(_core.StatefulFunction):
     def __get__(self, instance: object, _owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
+    def __getattr__(self, name: str) -> Any:
+        """Public attributes are the wrapped function's or module's, where its body sees them."""
+        if name.startswith("_"):
+            raise AttributeError(f"a compiled function has no attribute '{name}'")
+        return getattr(self._runner.body, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._forwards(name):
+            setattr(self._runner.body, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._forwards(name):
+            delattr(self._runner.body, name)
+        else:
+            super().__delattr__(name)
+
+    def _forwards(self, name: str) -> bool:
+        if name.startswith("_") or hasattr(type(self), name):
+            return False
+        body = self._runner.body
+        return hasattr(body, "__dict__") and not isinstance(body, MethodType)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function is pickled by its name. A copy of any other compiles anew."""
+        name = vars(self).get("__qualname__", "")
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
+            return str(name)
+        return functools.partial(Compiled, **self._options), (self._runner.body,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Compiled":
+        body = copy.deepcopy(self._runner.body, memo)
+        return self if body is self._runner.body else Compiled(body, **self._options)
+
 
 class _Method(functools.partial[Any]):
     """A bound method, but that `save` writes its own instance's state."""
+
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return self.func.__doc__
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -82,6 +126,12 @@ class _Method(functools.partial[Any]):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.func, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Method, (self.func, self.__self__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Method":
+        return _Method(self.func, copy.deepcopy(self.__self__, memo))
 
     def __eq__(self, other: Any) -> bool:
         is_method = isinstance(other, _Method)

@@ -11,6 +11,7 @@ from frit._compile import Compiled, _is_from_torch
 from frit._errors import ResourceError
 from frit._model import Model
 from frit._state.comparison import Oracle
+from frit._state.snapshot import Snapshot
 
 
 def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _core.Profile:
@@ -44,7 +45,13 @@ def _profile(
         own = Compiled(function)
     # A call that runs eagerly has no variant to keep its time, so it gets a page of its own.
     profiles = []
-    eager, page = _core.profile_calls(lambda: profiles.append(_time(own, args, kwargs)), wants_page)
+    generators = Snapshot([("", own), ("", args), ("", kwargs)], with_tensors=False)
+    try:
+        eager, page = _core.profile_calls(
+            lambda: profiles.append(_time(own, args, kwargs)), wants_page
+        )
+    finally:
+        generators.undo_draws()
     return profiles[0] or eager, page or (own.dump("html") if wants_page else "")
 
 

@@ -1,6 +1,7 @@
 """The numbers of a traced function that may differ from call to call. Others are int and float."""
 
 import math
+import numbers
 import operator
 import sys
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from frit import _core, _tracing
 
 __all__ = ["Scalar", "Size", "sym_max", "sym_min"]
 
+_LARGEST = sys.float_info.max
+
 
 def value_of(number: Any) -> Any:
     """Reads a symbolic number, which ties the compiled code to its value."""
@@ -20,13 +23,22 @@ def value_of(number: Any) -> Any:
     return number
 
 
+def float_in(value: Any) -> Any:
+    """The plain or symbolic float that a real number holds. None if it is something else."""
+    if getattr(type(value), "_frit_is_scalar", False):
+        value = value._frit_number
+    if type(value) in (Scalar, Size):
+        return value if type(value) is Scalar else value * 1.0
+    return float(value) if type(value) in (int, float, np.float64) else None
+
+
 def _is_integer(number: object) -> bool:
     return isinstance(number, int | Size)
 
 
 def _on_values(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def applied(left: Any, right: Any) -> Any:
-        if not all(isinstance(side, int | float | _core.Number) for side in (left, right)):
+        if not all(isinstance(side, numbers.Number | _core.Number) for side in (left, right)):
             return NotImplemented
         return apply(value_of(left), value_of(right))
 
@@ -52,7 +64,15 @@ def _divide(left: Any, right: Any) -> Any:
     return quotient
 
 
+def _divides_exactly(number: Any, divisor: Any) -> bool:
+    """Whether it is a float, divided by 1, 1/2, 1/4 or the like with no rounding or overflow."""
+    is_power = type(divisor) in (int, float) and divisor <= 1 and math.frexp(divisor)[0] == 0.5
+    return is_power and type(number) is Scalar and bool(abs(number) < divisor * _LARGEST)
+
+
 def _floor_divide(left: Any, right: Any) -> Any:
+    if _divides_exactly(left, right):
+        return _core.scalar_math("floor", left / right)
     if not (_is_integer(left) and _is_integer(right)):
         return _on_values(operator.floordiv)(left, right)
     if right == 0:
@@ -61,7 +81,7 @@ def _floor_divide(left: Any, right: Any) -> Any:
 
 
 def _remainder(left: Any, right: Any) -> Any:
-    if not (_is_integer(left) and _is_integer(right)):
+    if not (_is_integer(left) and _is_integer(right)) and not _divides_exactly(left, right):
         return _on_values(operator.mod)(left, right)
     return left - _floor_divide(left, right) * right
 
@@ -91,7 +111,9 @@ def _both_ways(name: str, on_numbers: Callable[[Any, Any], Any] | None = None) -
             return NotImplemented
         if _is_foreign(left) or _is_foreign(right):
             return plain(*map(_tracing.as_stand_in, (left, right)))
-        return (on_numbers or _on_values(plain))(left, right)
+        # frit's numbers hold no complex number or fraction.
+        result = on_numbers(left, right) if on_numbers else NotImplemented
+        return _on_values(plain)(left, right) if result is NotImplemented else result
 
     return apply, lambda self, other: apply(other, self)
 
@@ -161,9 +183,20 @@ class _Symbolic(_core.Number):
     def __deepcopy__(self, _memo: object) -> Self:
         return self
 
+    def __reduce_ex__(self, _protocol: Any) -> tuple[Any, ...]:
+        value = value_of(self)
+        return type(value), (value,)
+
     def __str__(self) -> str:
         """Text may become a key or a result, so it is the number's own."""
         return str(value_of(self))
+
+    def __repr__(self) -> str:
+        """The same goes for the user's `str(x.shape)`. A library's messages show the symbols."""
+        caller = sys._getframe(1).f_globals
+        # Only the user's code runs with stand-ins for its globals.
+        is_users = type(caller) is not dict and _core.sees_stand_ins()
+        return repr(value_of(self)) if is_users else super().__repr__()
 
     def __format__(self, specification: str) -> str:
         return format(value_of(self), specification)
@@ -201,6 +234,9 @@ class Size(_Symbolic):
 
     def __abs__(self) -> Any:
         return sym_max(self, -self)
+
+    def __invert__(self) -> Any:
+        return -self - 1
 
     __lshift__, __rlshift__ = _both_ways("lshift")
     __rshift__, __rrshift__ = _both_ways("rshift")

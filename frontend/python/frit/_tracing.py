@@ -165,6 +165,11 @@ def attribute(stand_in: Any, name: str) -> Any:
     return _ACTIVE.get().attribute(stand_in, name)
 
 
+def assign_attribute(stand_in: Any, name: str, value: Any) -> None:
+    """Makes every call assign an attribute of the real tensor behind a stand-in."""
+    _ACTIVE.get().assign_attribute(stand_in, name, value)
+
+
 def guard(read: Callable[[], Any]) -> Any:
     """Ties the compiled code to what `read` returns, and returns that."""
     if (values := current()) is None:
@@ -175,7 +180,7 @@ def guard(read: Callable[[], Any]) -> Any:
 
 def draw(make: Callable[[], Any]) -> Any:
     """A stand-in for the random tensor that `make` draws anew on every call."""
-    return _ACTIVE.get().tracer.outside.draw(lambda _: make(), "a random op")
+    return _ACTIVE.get().tracer.draws.draw(lambda _: make(), "a random op")
 
 
 def note_frit_method() -> None:

@@ -217,7 +217,6 @@ def set_data(x):
         (lambda x: x.resize_(2), "resize_"),
         (set_data, "Tensor.data"),
         (lambda x: x.sum().backward(), "gradients"),
-        (lambda x: setattr(x, "tag", 1), "attribute"),
         (lambda x: x.clone().requires_grad_(), "gradients"),
         (lambda x: torch.ones(1, requires_grad=True), "gradients"),
         (torch.func.grad(torch.sum), "gradients"),

@@ -18,9 +18,13 @@ import numpy as np
 from frit._dtypes import bfloat16
 from frit._numpy import composites as composites
 from frit._numpy import methods as methods
+from frit._numpy.creation import constructor as constructor
 from frit._numpy.dispatch import ADAPTERS, VIEWING, Function, call_function
+from frit._numpy.dtypes import require as require
 from frit._numpy.ufuncs import apply_ufunc as apply_ufunc
-from frit._numpy.values import TracedArray, TracedScalar, adopted, holds_traced
+from frit._numpy.values import TracedArray, TracedScalar, adopted
+from frit._numpy.values import array_of as array_of
+from frit._numpy.values import holds_traced as holds_traced
 from frit._tensor import Tensor
 
 

@@ -4,21 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from frit import _ops
-from frit._numpy.dispatch import Function, implements
+from frit import _core, _ops
+from frit._numbers import float_in
+from frit._numpy.dispatch import Function, call, implements
 from frit._numpy.dtypes import Untraceable, as_dtype, bitcast, dtype_of, weak_type
 from frit._numpy.indexing import set_item
 from frit._numpy.shapes import like_operand
 from frit._numpy.values import (
+    SEQUENCES,
     TracedArray,
     TracedScalar,
     array_of,
     element_of,
     from_sequence,
+    holds_traced,
     integers,
     miniature,
     mirrored,
     new_array,
+    new_scalar,
     operand,
     row_major_copy,
     tensor_of,
@@ -50,7 +54,7 @@ def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> TracedArray:
     dtype = None if dtype is None else as_dtype(dtype)
-    if type(object) in (list, tuple):
+    if type(object) in (list, tuple) or (isinstance(object, SEQUENCES) and holds_traced(object)):
         source = from_sequence(object, dtype)
     elif weak_type(object) is not None:
         source = new_array(tensor_of(object, dtype))
@@ -178,6 +182,36 @@ def _like(value: int) -> Function:
 
 implements(np.zeros_like, np.empty_like)(_like(0))
 implements(np.ones_like)(_like(1))
+
+
+@implements(np.arange)
+def arange(*bounds: Any, dtype: Any = None) -> TracedArray:
+    """Only for integers, where it keeps a size symbolic."""
+    if dtype is not None or len(bounds) > 2 or any(weak_type(each) is not int for each in bounds):
+        raise Untraceable("only an integer start and stop may be traced")
+    start, stop = (0, *bounds)[-2:]
+    result = new_array(_ops.arange(start, stop if stop >= start else start))
+    result._range = start, _core.Trace.node_count()
+    return result
+
+
+def constructor(kind: Any) -> Function:
+    """Stands for a call of a scalar type, such as `np.float32`."""
+
+    def convert(value: Any) -> Any:
+        if kind is np.float64 and (number := float_in(value)) is not None:
+            return TracedScalar(np.dtype(kind), number=number)
+        if np.dtype(kind).kind in "iu" and array_of(value).ndim == 0:
+            raise Untraceable("NumPy checks the range of one integer; use astype")
+        result = array(value, kind)
+        return result if result.ndim else new_scalar(result._frit_tensor)
+
+    def construct(*args: Any) -> Any:
+        if len(args) != 1 or not holds_traced(args):
+            return kind(*args)
+        return call(f"numpy.{kind.__name__}", convert, kind, args, {})
+
+    return construct
 
 
 @implements(np.copyto)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from frit import _tracing
+from frit import _core, _tracing
 from frit._errors import TraceError
-from frit._numbers import Size
+from frit._numbers import Size, float_in
 from frit._numpy import (
     creation,
     dispatch,
@@ -23,7 +23,7 @@ from frit._numpy import (
     ufuncs,
 )
 from frit._numpy.dispatch import ADAPTERS, Function, refusal
-from frit._numpy.dtypes import fits, weak_type
+from frit._numpy.dtypes import FLOAT64, fits, is_symbolic, weak_type
 from frit._numpy.memory import holds
 from frit._numpy.values import (
     HOW_TO_STORE,
@@ -64,6 +64,13 @@ _ON_SIZES = {
     np.floor_divide: operator.floordiv,
     np.remainder: operator.mod,
 }
+_ON_FLOATS: dict[Any, Any] = {
+    np.add: _core.add,
+    np.subtract: _core.subtract,
+    np.multiply: _core.multiply,
+    np.divide: _core.divide,
+}
+_DECIDING: dict[Any, Any] = {ufunc: getattr(operator, name) for name, ufunc in _COMPARISONS.items()}
 # No sum or product of two smaller integers overflows.
 _SMALL = 2**31
 
@@ -92,9 +99,8 @@ def _on_numbers(ufunc: np.ufunc, left: Any, right: Any) -> Any:
     numbers = _number_in(left), _number_in(right)
     if ufunc not in (*_ON_SIZES, *ufuncs.COMPARISONS) or not all(map(_is_small, numbers)):
         return None
-    for name, comparison in _COMPARISONS.items():
-        if ufunc is comparison:
-            return np.bool_(getattr(operator, name)(*numbers))
+    if ufunc in _DECIDING:
+        return np.bool_(_DECIDING[ufunc](*numbers))
     dtype = np.result_type(*(0 if weak_type(each) else each.dtype for each in (left, right)))
     if dtype.kind not in "iu":
         return None
@@ -103,6 +109,29 @@ def _on_numbers(ufunc: np.ufunc, left: Any, right: Any) -> Any:
     result = _ON_SIZES[ufunc](*numbers)
     is_exact = all(fits(number, dtype) for number in (*numbers, result))
     return TracedScalar(dtype, number=result) if is_exact else None
+
+
+def _floats_in(left: Any, right: Any) -> list[Any] | None:
+    """The numbers that the operands hold, if one is symbolic and NumPy computes in float64."""
+    numbers = [float_in(left), float_in(right)]
+    if any(each is None for each in numbers) or not any(map(is_symbolic, numbers)):
+        return None
+    dtype = np.result_type(
+        *(weak() if (weak := weak_type(each)) else each.dtype for each in (left, right))
+    )
+    return numbers if dtype == FLOAT64 and ufuncs.ignores_errors() else None
+
+
+def _on_floats(ufunc: np.ufunc, left: Any, right: Any) -> Any:
+    """Keeps a float64 a number, so that `math` and a branch on it cost no compile. Or None."""
+    is_known = ufunc in _ON_FLOATS or ufunc in _DECIDING
+    if not is_known or (numbers := _floats_in(left, right)) is None:
+        return None
+    if ufunc in _ON_FLOATS:
+        return TracedScalar(FLOAT64, number=_ON_FLOATS[ufunc](*numbers))
+    outcome = ufunc(left, right)
+    outcome._decide = functools.partial(_DECIDING[ufunc], *numbers)
+    return outcome
 
 
 def _power(base: Any, exponent: Any, **options: Any) -> Any:
@@ -138,8 +167,9 @@ def _apply(ufunc: np.ufunc, this: Traced, other: Any, is_reflected: bool) -> Any
         # `[0] * n` repeats the list.
         if ufunc is np.multiply and isinstance(other, list | tuple | str):
             return NotImplemented
-        if (result := _on_numbers(ufunc, left, right)) is not None:
-            return result
+        for compute in (_on_numbers, _on_floats):
+            if (result := compute(ufunc, left, right)) is not None:
+                return result
     return _power(left, right) if ufunc is np.power else ufunc(left, right)
 
 
@@ -152,7 +182,11 @@ def _in_place(ufunc: Function) -> Function:
 
 
 def _unary(ufunc: np.ufunc) -> Function:
-    return lambda self: ufunc(self)
+    def apply(self: Any) -> Any:
+        is_number = ufunc is np.negative and self.dtype == FLOAT64 and is_symbolic(float_in(self))
+        return self * -1.0 if is_number else ufunc(self)
+
+    return apply
 
 
 def _define_operators() -> None:
@@ -242,6 +276,8 @@ class _Flags:
 
 def _get_attribute(self: Any, name: str) -> Any:
     """Python asks here for what the classes do not define."""
+    if not name.startswith("_") and name in getattr(_tracing.real_behind(self), "__dict__", ()):
+        return _tracing.attribute(self, name)
     if name.startswith("_") or not hasattr(self.__class__, name):
         if name.startswith("_") or hasattr(np.ndarray, name) or not hasattr(Tensor, name):
             kind = self.__class__.__name__
@@ -297,7 +333,10 @@ def _iterate(self: Any) -> Iterator[Any]:
 def _rows(array: Any) -> Iterator[Any]:
     """The length is read only once the iteration starts."""
     for row in range(array.shape[0]):
-        yield array[row]
+        if array._range and not _core.Trace.is_written_since(array._tensor, array._range[1]):
+            yield np.int64(int(array._range[0]) + row)  # As an index, this selects a real view.
+        else:
+            yield array[row]
 
 
 def _reading(function: Function) -> Function:
@@ -315,6 +354,8 @@ def _reading(function: Function) -> Function:
 
 
 def _truth(self: Traced) -> bool:
+    if isinstance(self, TracedScalar) and self._decide is not None:
+        return self._decide()
     if math.prod(self.shape) != 1:
         return bool(np.empty([int(min(size, 2)) for size in self.shape]))
     return bool(_reading(bool)(self))

@@ -24,6 +24,8 @@ from frit._numpy.dtypes import (
 from frit._numpy.loops import LOOPS, TAKING_NUMBERS, Loop
 from frit._numpy.values import (
     Traced,
+    TracedArray,
+    TracedScalar,
     array_of,
     new_array,
     new_result,
@@ -36,6 +38,7 @@ from frit._table import is_tensor
 from frit._tensor import Tensor
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_USUAL_OPERANDS = frozenset({TracedArray, TracedScalar, np.ndarray, int, float})
 
 
 def _resolve(
@@ -64,7 +67,7 @@ def _beyond_the_dtype(ufunc: np.ufunc, operands: list[Any]) -> Tensor | None:
 
 
 def _number_or_tensor(value: Any, dtype: DType) -> Any:
-    if isinstance(value, Traced) or is_symbolic(value) or np.ndim(value) > 0:
+    if isinstance(value, Traced) or is_symbolic(value) or getattr(value, "ndim", 0) > 0:
         return tensor_of(value, dtype)
     # A number alone would not say that it is unsigned.
     return constant(value, dtype) if dtype == np.uint64 else converted(value, dtype)
@@ -76,6 +79,11 @@ def _run(ufunc: np.ufunc, loop: Loop, operands: list[Any], dtypes: Sequence[DTyp
     if ufunc in TAKING_NUMBERS and dtypes[0] == dtypes[1]:
         return loop(tensor_of(operands[0], dtypes[0]), _number_or_tensor(operands[1], dtypes[1]))
     return loop(*map(tensor_of, operands, dtypes))
+
+
+def ignores_errors() -> bool:
+    """Whether NumPy goes on after an overflow or a division by zero, as compiled code does."""
+    return set(np.geterr().values()) <= {"ignore", "warn", "print"}
 
 
 def _store(out: Any, result: Tensor, mask: Tensor | None) -> Any:
@@ -100,9 +108,11 @@ def call(
     operands = [operand(each) for each in inputs]
     outs = out or (None,) * ufunc.nout
     dtypes = _resolve(ufunc, operands, outs, dtype, casting)
-    if not set(np.geterr().values()) <= {"ignore", "warn", "print"}:
+    if not ignores_errors():
         raise Untraceable("compiled code does not report what numpy.errstate asks for")
     results = _run(ufunc, loop, operands, [as_dtype(each) for each in dtypes])
+    if out is None and where is True and ufunc.nout == 1:
+        return new_result(results, *operands)
     results = results if ufunc.nout > 1 else (results,)
     mask = None if where is True else tensor_of(where)
     if mask is not None and (mask.dtype != BOOL or any(each is None for each in outs)):
@@ -159,10 +169,11 @@ def _is_foreign(value: object) -> bool:
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     given = (*inputs, *kwargs.get("out", ()))
-    if any(map(_is_foreign, given)):
-        return _interop.array_ufunc(None, ufunc, method, *inputs, **kwargs)
-    if any(dispatch.has_own_rules(type(each), "__array_ufunc__") for each in given):
-        return NotImplemented
+    if not _USUAL_OPERANDS.issuperset(map(type, given)):
+        if any(map(_is_foreign, given)):
+            return _interop.array_ufunc(None, ufunc, method, *inputs, **kwargs)
+        if any(dispatch.has_own_rules(type(each), "__array_ufunc__") for each in given):
+            return NotImplemented
     name, adapter = f"numpy.{ufunc.__name__}", None
     if method != "__call__":
         name += f".{method}"

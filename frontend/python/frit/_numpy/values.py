@@ -3,6 +3,7 @@
 A stand-in passes `isinstance` for what it stands for, so code here asks for `Traced` first.
 """
 
+import collections
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +27,9 @@ from frit._numpy.dtypes import (
 )
 from frit._numpy.memory import CERTAIN, Claim, Memory, all_of
 from frit._tensor import Tensor
+
+# NumPy takes these, and their subclasses, for the rows of an array.
+SEQUENCES = (list, tuple, collections.deque)
 
 HOW_TO_STORE = (
     "An array that NumPy makes inside the function cannot hold traced values; make it from a "
@@ -59,7 +63,7 @@ class Traced:
 
 
 class TracedArray(Traced):
-    __slots__ = ("_is_writeable", "_memory", "_row_major", "_tensor")
+    __slots__ = ("_is_writeable", "_memory", "_range", "_row_major", "_tensor")
 
     def __init__(
         self, tensor: Tensor, memory: Memory, row_major: Claim, is_writeable: bool | None = True
@@ -70,6 +74,8 @@ class TracedArray(Traced):
         self._row_major = CERTAIN if tensor.ndim < 2 else row_major
         # None where NumPy may permit a write that frit cannot follow.
         self._is_writeable = is_writeable
+        # For a result of `arange`: its first element, and how many nodes the trace then had.
+        self._range: tuple[Any, int] | None = None
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -94,11 +100,13 @@ class TracedArray(Traced):
 class TracedScalar(Traced):
     """A value that nothing writes. One that came from a number keeps it, and needs no tensor."""
 
-    __slots__ = ("_frit_number", "_tensor")
+    __slots__ = ("_decide", "_frit_number", "_tensor")
     _frit_is_scalar = True
 
     def __init__(self, dtype: DType, tensor: Tensor | None = None, number: Any = None) -> None:
         self._dtype, self._shape, self._tensor, self._frit_number = dtype, (), tensor, number
+        # Set for a comparison of numbers. It gives the outcome, and guards only that.
+        self._decide: Callable[[], bool] | None = None
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -201,7 +209,7 @@ def stored(out: object, result: Traced) -> Any:
 
 
 def holds_traced(value: object) -> bool:
-    if type(value) in (list, tuple):
+    if issubclass(type(value), SEQUENCES):
         return any(map(holds_traced, value))  # type: ignore[call-overload]
     return isinstance(value, Traced) or is_symbolic(value)
 
@@ -230,9 +238,10 @@ def _own_dtype(value: Any) -> DType:
 def tensor_of(value: Any, dtype: DType | None = None) -> Tensor:
     """The values of any operand, to be read and not kept. A number must fit the dtype."""
     value = operand(value)
-    dtype = _own_dtype(value) if dtype is None else dtype
     if isinstance(value, Traced):
-        return cast(value._frit_tensor, dtype)
+        tensor = value._frit_tensor
+        return tensor if dtype is None or dtype is value._dtype else cast(tensor, dtype)
+    dtype = _own_dtype(value) if dtype is None else dtype
     if weak_type(value) is not None or value.ndim == 0:
         return constant(value, dtype)
     return _core.as_tensor(value.astype(as_dtype(dtype), copy=False))
@@ -245,7 +254,7 @@ def element_of(value: Any, dtype: DType) -> Tensor:
             require_fit(value._frit_tensor, dtype)
     elif isinstance(value, Traced) or is_symbolic(value):
         pass
-    elif type(value) in (list, tuple) and holds_traced(value):
+    elif isinstance(value, SEQUENCES) and holds_traced(value):
         value = from_sequence(value, dtype)
     elif isinstance(value, list | tuple | range):
         value = np.array(value, dtype)

@@ -10,7 +10,9 @@ assigned becomes effects, which a call applies once its kernels have run.
 | `runner` | the trace of one variant, from start to end |
 | `tracer`, `kinds` | which stand-in each value gets |
 | `arguments`, `containers`, `objects`, `functions` | the stand-ins |
-| `outside`, `unfollowed` | random numbers, clocks and files; and state that is refused |
+| `outside`, `callees` | the library functions and built-ins that are replaced |
+| `draws`, `distributions` | random numbers and clocks |
+| `references`, `unfollowed` | state that is read by a call; and state that is refused |
 | `values` | arrays that the function makes, and state whose values it reads |
 | `guards`, `effects` | what a trace leaves for its calls |
 | `comparison`, `snapshot`, `plain` | the unwrapped function, and `compare` |

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _errors
-from frit._state import kinds, objects, plain
+from frit._state import containers, kinds, objects, plain
 from frit._state.kinds import ABSENT
 from frit._state.runner import Runner
 from frit._state.snapshot import Snapshot
@@ -41,6 +41,7 @@ class Oracle:
         )
         # Gives the compiled side's result and makes its assignments, with a marker for each tensor.
         self._outline: Callable[[], Any] = lambda: None
+        self._variables: dict[tuple[int, Any], str] = {}
         # What each variable that either side assigned held before.
         self._before: dict[str, Any] = {}
         # By the position of a tensor among the compiled side's.
@@ -90,11 +91,20 @@ class Oracle:
         for part in self.snapshot.parts:
             now = part.read()
             for key in part.changed_keys():
-                name = f"assigned {part.spell(key)}"
+                name = self._variable(part, key)
                 self._before[name] = part.saved.get(key, ABSENT)
                 outcome[name] = dict(self._leaves(name, now.get(key, ABSENT), set()))
         self.snapshot.undo()
         return outcome
+
+    def _variable(self, part: Any, key: Any) -> str:
+        """Its name, with a mark if another has the same, as two closures' variables may."""
+        if (id(part), key) not in self._variables:
+            name = f"assigned {part.spell(key)}"
+            while name in self._before:
+                name += "'"
+            self._variables[id(part), key] = name
+        return self._variables[id(part), key]
 
     def _leaves(self, name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
         """An object that was there before the call is a leaf, unless it is a tuple."""
@@ -103,7 +113,8 @@ class Oracle:
             value = value.start, value.stop, value.step
         native = kinds.native_base(type(value))
         is_container = isinstance(value, tuple) or (native in kinds.FOLLOWED and native is not set)
-        if is_old or id(value) in seen or not is_container or kinds.is_constant(value):
+        is_constant = kinds.is_constant(value) and not isinstance(value, tuple)
+        if is_old or id(value) in seen or not is_container or is_constant:
             yield name, "a container above it" if id(value) in seen else value
             return
         yield (
@@ -119,8 +130,9 @@ class Oracle:
         )
         attributes = {slot: objects.slot_value(value, slot) for slot in kinds.slots_of(type(value))}
         attributes |= getattr(value, "__dict__", {})
-        for key, item in items:
-            yield from self._leaves(f"{name}[{key!r}]", item, seen | {id(value)})
+        for position, (key, item) in enumerate(items):
+            label = repr(key) if containers.is_plain_key(key) else f"<key {position}>"
+            yield from self._leaves(f"{name}[{label}]", item, seen | {id(value)})
         for key, item in attributes.items():
             yield from self._leaves(f"{name}.{key}", item, seen | {id(value)})
 
@@ -186,7 +198,7 @@ def _as_frit_error(error: Exception) -> Exception:
     text = str(error)
     if isinstance(error, IndexError) or "out of bounds" in text or "out of range" in text:
         return _errors.OutOfRangeError(text)
-    if isinstance(error, ZeroDivisionError) or "ZeroDivisionError" in text:
+    if isinstance(error, ArithmeticError | ValueError) or "ZeroDivisionError" in text:
         return _errors.DivisionError(text)
     return _errors.ArgumentError(text)
 

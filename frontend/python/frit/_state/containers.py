@@ -33,7 +33,14 @@ Speller = Callable[[Any], str]
 
 
 def item_speller(name: str) -> Speller:
-    return lambda key: f"{name}[{key!r}]"
+    return lambda key: f"{name}[{repr(key) if is_plain_key(key) else type(key).__name__}]"
+
+
+def is_plain_key(key: Any) -> bool:
+    """The `repr` of another, such as a tensor, may be long and may run any code."""
+    if type(key) is tuple:
+        return all(map(is_plain_key, key))
+    return isinstance(key, str | int | float) or kinds.is_constant(key)
 
 
 def attribute_speller(name: str) -> Speller:
@@ -120,7 +127,7 @@ class Entries:
     def _key_for(self, real_key: Any) -> Any:
         if type(real_key) is tuple:
             return tuple(map(self._key_for, real_key))
-        if isinstance(real_key, str | int | float) or kinds.is_constant(real_key):
+        if is_plain_key(real_key):
             return real_key
         return self.tracer.follow_constant(real_key, f"a key of {self.place.name}")
 
@@ -178,6 +185,21 @@ class Items:
             place = self.tracer.guards.fetch(self.place, "index", None, name, index)
             self._picked[index] = self.tracer.follow(self.real[index], place)
         return self._picked[index]
+
+    def pick_last(self, index: slice) -> Any:
+        """The items of a slice such as `[-5:]`, if that needs no others. Otherwise ABSENT."""
+        is_tail = index.stop is None and index.step is None
+        if not (is_tail and type(index.start) is int and -LONGEST_SHORT <= index.start < 0):
+            return ABSENT
+        items = [self.pick(position) for position in range(index.start, 0)]
+        return ABSENT if any(item is ABSENT for item in items) else items
+
+    def length(self) -> Any:
+        """That of a list may be symbolic, and needs no item."""
+        if self.is_whole or self.native is not list:
+            return len(self.storage)
+        place = self.tracer.guards.fetch(self.place, "call", len, f"len({self.place.name})")
+        return self.tracer.follow(len(self.real), place) + len(self._held())
 
     def _held(self) -> list[Any]:
         return [item for item in self.native.__iter__(self.storage) if item is not _UNREAD]
@@ -246,7 +268,7 @@ _WHOLE = """__add__ __contains__ __copy__ __delitem__ __eq__ __ge__ __getitem__ 
     pop popitem popleft remove reverse rotate sort values"""
 
 
-def _loading_all(method: Callable[..., Any]) -> Callable[..., Any]:
+def loading_all(method: Callable[..., Any]) -> Callable[..., Any]:
     def loading(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         for container in (self, *args):
             if isinstance(container, _Lazy) and container._filler is not None:
@@ -289,8 +311,10 @@ def _dict_length(self: Any) -> int:
 
 
 def _item_at(self: Any, index: Any) -> Any:
-    item = ABSENT if self._filler is None else self._filler.pick(index)
-    return _loading_all(self._plain.__getitem__)(self, index) if item is ABSENT else item
+    item = ABSENT
+    if (filler := self._filler) is not None:
+        item = filler.pick_last(index) if type(index) is slice else filler.pick(index)
+    return loading_all(self._plain.__getitem__)(self, index) if item is ABSENT else item
 
 
 def _has_items(self: Any) -> bool:
@@ -300,7 +324,7 @@ def _has_items(self: Any) -> bool:
 @functools.cache
 def _lazy_class(plain: Any) -> Any:
     methods = {
-        name: _loading_all(getattr(plain, name)) for name in _WHOLE.split() if hasattr(plain, name)
+        name: loading_all(getattr(plain, name)) for name in _WHOLE.split() if hasattr(plain, name)
     }
     if plain in kinds.MAPPINGS:
         del methods["__setitem__"]
@@ -309,9 +333,15 @@ def _lazy_class(plain: Any) -> Any:
         methods["__len__"] = _dict_length
     else:
         # `[1] + lazy` would otherwise read the storage directly.
-        methods |= {"__radd__": _loading_all(lambda _self, _other: NotImplemented)}
+        methods |= {"__radd__": loading_all(lambda _self, _other: NotImplemented)}
         methods |= {"__getitem__": _item_at, "__bool__": _has_items}
     return type(plain.__name__, (_Lazy, plain), {**methods, "_plain": plain})
+
+
+def length_of(value: Any) -> Any:
+    """`len`, which may give a symbolic integer."""
+    filler = value._filler if issubclass(type(value), _Lazy) else None
+    return filler.length() if isinstance(filler, Items) else len(value)
 
 
 def plain_type(kind: Any) -> Any:

@@ -67,6 +67,11 @@ def _is_copy_of_a_view(value: object) -> bool:
     return mirror is not None and bool(mirror.is_of_input)
 
 
+def _shows_traced(value: object) -> bool:
+    """Whether it is text that holds the placeholder of a traced value, in place of its numbers."""
+    return isinstance(value, str) and "<traced" in value
+
+
 def _read_only(array: Any) -> Any:
     if isinstance(array, np.ndarray):
         array.flags.writeable = False
@@ -94,7 +99,7 @@ def is_plain_tree(tracer: Tracer, result: Any) -> bool:
             if id(value) in seen or tracer.origin(value) is not None:
                 return False
             seen.add(id(value))
-        if _is_copy_of_a_view(value):
+        if _is_copy_of_a_view(value) or _shows_traced(value):
             return False
         if kind is dict and all(type(key) is str for key in value):
             pending += value.values()
@@ -189,6 +194,11 @@ class Builder:
         kind = type(value)
         if _is_number(value):
             return self._leaf(value)
+        if _shows_traced(value):
+            raise TraceError(
+                f"the function cannot {self._action} the text {value!r:.80}, since the values in "
+                "it are not known until the compiled code runs; format them outside"
+            )
         if kind is Scalar:
             number = _core.tensor_of_number(value)
             self._floats.append(self._leaf(number.to(number.dtype, copy=True)))

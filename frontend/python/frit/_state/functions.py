@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -198,7 +199,9 @@ def follow_module(tracer: Tracer, real: types.ModuleType) -> Any:
     methods: dict[str, Any]
     if kinds.is_library(vars(real)):
         methods = {
-            "__getattribute__": lambda _, name: tracer.outside.library_attribute(real, name),
+            "__getattribute__": lambda _, name: tracer.outside.library_attribute(
+                real, name, sys._getframe(1)
+            ),
             "__setattr__": lambda _, name, value: setattr(real, name, value),
         }
     else:

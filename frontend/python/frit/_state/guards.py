@@ -1,5 +1,6 @@
 """Records the guards of a trace. `state/guards.cpp` checks them, and lists their kinds."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -63,6 +64,10 @@ class Guards:
     def constant(self, value: Any, name: str) -> Place:
         """The place of a value that is the same object in every call, such as a module."""
         return self.fetch(Place(0, ""), "constant", value, name)
+
+    def result_of(self, function: Callable[[], Any], name: str) -> Place:
+        """The place of what a function gives, which every call asks anew."""
+        return self.fetch(self.constant(function, name), "call", operator.call, name)
 
     def check(self, place: Place, check: str, expected: Any = None) -> None:
         is_last = bool(self.steps) and place.register == self.register_count - 1

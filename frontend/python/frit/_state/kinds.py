@@ -3,10 +3,9 @@
 import collections
 import enum
 import functools
-import logging
 import operator
+import os
 import sys
-import sysconfig
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +15,7 @@ ABSENT: Any = object()
 
 # Their functions run as they are, since their globals hold no state of the user's.
 _LIBRARIES = {"frit", "jax", "jaxlib", "ml_dtypes", "numpy", "pandas", "scipy", "torch"}
-_STANDARD_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
+_STANDARD_FOLDER = os.path.dirname(functools.__file__)
 
 MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 SEQUENCES = (list, collections.deque)
@@ -35,8 +34,8 @@ def is_library(namespace: Mapping[str, Any]) -> bool:
     package = str(namespace.get("__name__")).partition(".")[0]
     if package in sys.stdlib_module_names and package != "__main__":
         # The user's own module may have the name of a standard one.
-        path = namespace.get("__file__")
-        return not isinstance(path, str) or path.startswith(_STANDARD_FOLDERS)
+        path = str(namespace.get("__file__"))
+        return not path.endswith(".py") or path.startswith(_STANDARD_FOLDER)
     return package in _LIBRARIES
 
 
@@ -72,7 +71,7 @@ def slots_of(kind: type) -> dict[str, Any]:
 def is_constant(value: Any) -> bool:
     """Whether the value cannot change in a way that matters, so that equality is its guard."""
     kind = type(value)
-    if kind in _IMMUTABLE or issubclass(kind, enum.Enum | logging.Logger | logging.LoggerAdapter):
+    if kind in _IMMUTABLE or issubclass(kind, enum.Enum) or _is_logger(kind):
         return True
     if issubclass(kind, type | types.FunctionType | types.MethodType | functools.partial):
         return False
@@ -84,11 +83,20 @@ def is_constant(value: Any) -> bool:
         )
     if native in FOLLOWED:
         return kind.__module__ in _VALUE_MODULES or _is_library_singleton(value)
+    if issubclass(kind, tuple):
+        return all(map(is_constant, value))  # The result of `x.max(0)` holds tensors.
+    if hasattr(kind, "__dlpack__"):
+        return False
     if kind.__module__ in ("torch", "torch._C") and kind.__name__ in _IMMUTABLE_IN_TORCH:
         return True
     has_value = native.__hash__ is not None and native.__hash__ is not object.__hash__
     is_descriptor = hasattr(native, "__get__") and native is kind
     return has_value or is_descriptor or (callable(value) and native is kind) or kind is slice
+
+
+def _is_logger(kind: type) -> bool:
+    logging = sys.modules.get("logging")  # To import it would slow `import frit` by a fifth.
+    return logging is not None and issubclass(kind, logging.Logger | logging.LoggerAdapter)
 
 
 def _is_library_singleton(value: object) -> bool:

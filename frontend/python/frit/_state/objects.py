@@ -14,7 +14,7 @@ import types
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from frit._state import containers, kinds
+from frit._state import containers, kinds, unfollowed
 from frit._state.effects import Write
 from frit._state.guards import Place
 from frit._state.kinds import ABSENT
@@ -187,6 +187,7 @@ def class_stand_in(tracer: Tracer, real: type) -> Any:
     if (known := tracer.known(real)) is not None:
         return known.stand_in
     if not _is_copied(real):
+        unfollowed.guard_class(tracer, real)
         return real
     bases = tuple(class_stand_in(tracer, base) for base in real.__bases__)
     if bases == real.__bases__ and not issubclass(real, type):

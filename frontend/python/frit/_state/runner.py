@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from frit import _core, _tracing
+from frit import _core, _numbers, _tracing
 from frit._errors import ArgumentError, Error, TraceError, refusals
 from frit._state import arguments, containers, plain
 from frit._state.effects import Builder, Effects, is_plain_tree
@@ -34,10 +34,18 @@ class Runner:
         with contextlib.closing(tracer), _tracing.serving(values), refusals() as refused:
             body = tracer.follow(self.body, Place(arguments.FUNCTION, _name_of(self.body)))
             args, kwargs = arguments.follow_arguments(tracer, roots)
-            traced = _finish(tracer, _tracing.run(body, args, kwargs))
+            try:
+                traced = _finish(tracer, _tracing.run(body, args, kwargs))
+            except Exception as error:
+                # The error outlives the trace, and symbolic numbers do not.
+                error.args = tuple(map(_numbers.value_of, error.args))
+                vars(error).update(
+                    {key: _numbers.value_of(each) for key, each in vars(error).items()}
+                )
+                raise
             _raise_if_swallowed(refused)
             values.refuse_lost_writes()
-            tracer.outside.refuse_unseen_draws()
+            tracer.draws.refuse_unseen_draws()
             return traced
 
     def inline(self, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
@@ -107,6 +115,8 @@ def _distinct(tracer: Tracer, written: list[Any]) -> list[Place]:
     written_ids = {id(holder.real) for holder in written}
     places: dict[int, Place] = {}
     at_risk: list[Any] = [holder for holder in tracer.holders if type(holder.real) in written_kinds]
+    if tensor_kinds := {kind for kind in written_kinds if hasattr(kind, "__dlpack__")}:
+        at_risk += [each for each in tracer.all_followed() if type(each.real) in tensor_kinds]
     for each in tracer.instances + at_risk:
         first = places.setdefault(id(each.real), each.place)
         if first.register != each.place.register and id(each.real) in written_ids:

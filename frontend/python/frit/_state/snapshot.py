@@ -12,7 +12,7 @@ import numpy as np
 
 from frit import _core
 from frit._errors import Error
-from frit._state import functions, kinds, objects, outside
+from frit._state import containers, draws, functions, kinds, objects
 from frit._state.kinds import ABSENT
 from frit._tensor import Tensor
 
@@ -35,7 +35,8 @@ class _Part:
 
 
 class Snapshot:
-    def __init__(self, roots: Iterable[tuple[str, Any]]) -> None:
+    def __init__(self, roots: Iterable[tuple[str, Any]], *, with_tensors: bool = True) -> None:
+        self._with_tensors = with_tensors
         self.parts: list[_Part] = []
         # By identity. Each value is held, so that its identity stays its own.
         self.names: dict[int, tuple[str, Any]] = {}
@@ -83,6 +84,9 @@ class Snapshot:
         for part in self.parts:
             if part.changed_keys() or list(part.read()) != list(part.saved):
                 part.write(part.saved)
+        self.undo_draws()
+
+    def undo_draws(self) -> None:
         for restore in self._generators:
             restore()
 
@@ -92,6 +96,8 @@ class Snapshot:
         self.names[id(value)] = name, value
         if hasattr(type(value), "__dlpack__"):
             self._save_tensor(name, value)
+            if hasattr(type(value), "requires_grad"):
+                self._add(_torch_part(name, value))
         elif isinstance(value, types.ModuleType):
             self._visit_globals(vars(value))
         elif isinstance(value, type):
@@ -112,7 +118,7 @@ class Snapshot:
             tensor, _ = _core.describe_tensor(value)
         except Error:
             return
-        if _core.is_writable(tensor) and not isinstance(value, np.memmap):
+        if self._with_tensors and _core.is_writable(tensor) and not isinstance(value, np.memmap):
             self._tensors.append((name, tensor, tensor.clone()))
 
     def _save_generator(self, value: Any) -> bool:
@@ -121,7 +127,7 @@ class Snapshot:
             self._generators.append(lambda: setattr(value.bit_generator, "state", state))
         elif type(value).__name__ in ("RandomState", "Generator") and hasattr(value, "get_state"):
             self._generators.append(functools.partial(value.set_state, value.get_state()))
-        elif outside.is_generator(value) and type(value).__name__ != "SystemRandom":
+        elif draws.is_generator(value) and type(value).__name__ != "SystemRandom":
             self._generators.append(functools.partial(value.setstate, value.getstate()))
         else:
             return False
@@ -187,7 +193,7 @@ class Snapshot:
         native = kinds.native_base(type(value))
         self._pending.append((name, type(value)))
         if native in kinds.MAPPINGS:
-            self._visit_dict(value, lambda key: f"{name}[{key!r}]")
+            self._visit_dict(value, containers.item_speller(name))
         elif native is tuple:
             self._pending += [(f"{name}[{at}]", item) for at, item in enumerate(value)]
         elif native in (set, *kinds.SEQUENCES):
@@ -236,6 +242,17 @@ def _assign(holder: Any, now: dict[Any, Any], saved: dict[Any, Any], base: Any) 
     for key, value in saved.items():
         if now.get(key, ABSENT) is not value:
             base.__setattr__(holder, key, value)
+
+
+def _torch_part(name: str, tensor: Any) -> _Part:
+    def read() -> dict[Any, Any]:
+        return {"grad": tensor.grad if tensor.is_leaf else None, **vars(tensor)}
+
+    def write(saved: dict[Any, Any]) -> None:
+        vars(tensor).pop("grad", None)
+        _assign(tensor, read(), saved, object)
+
+    return _Part(lambda key: f"{name}.{key}", read, write)
 
 
 def _cell_part(name: str, cell: types.CellType) -> _Part:

@@ -12,7 +12,16 @@ import numpy as np
 
 from frit import _core, _numbers, _tracing
 from frit._errors import Error, TraceError
-from frit._state import containers, functions, kinds, objects, outside, unfollowed
+from frit._state import (
+    containers,
+    draws,
+    functions,
+    kinds,
+    objects,
+    outside,
+    references,
+    unfollowed,
+)
 from frit._state.effects import Write
 from frit._state.guards import Guards, Place
 from frit._state.kinds import ABSENT
@@ -53,7 +62,9 @@ class Tracer:
         self.instances: list[Followed] = []
         # By their positions among the call's tensors.
         self.tensors: dict[int, Followed] = {}
-        self.guarded_code: set[types.CodeType] = set()
+        # The classes and code that run as they are, and whose state has its guards.
+        self.guarded: set[type | types.CodeType] = set()
+        self.draws = draws.Draws(self)
         self.outside = outside.Outside(self)
         self._by_real: dict[int, Followed] = {}
         self._by_stand_in: dict[int, Followed] = {}
@@ -88,6 +99,9 @@ class Tracer:
 
     def origin(self, stand_in: Any) -> Followed | None:
         return self._by_stand_in.get(id(stand_in))
+
+    def all_followed(self) -> list[Followed]:
+        return list(self._by_stand_in.values())
 
     def real_class(self, kind: type) -> Any:
         origin = self.origin(kind)
@@ -195,7 +209,7 @@ def _follow_constant(tracer: Tracer, value: Any, place: Place) -> Any:
     if not kinds.is_constant(value) and not isinstance(value, _model_class()):
         return NotImplemented
     tracer.guards.check(place, "equal", value)
-    unfollowed.guard_methods(tracer, type(value))
+    unfollowed.guard_constant(tracer, value, place)
     return value
 
 
@@ -207,6 +221,7 @@ def _model_class() -> type:
 # Each gives NotImplemented for a value that is not of its kind.
 _FOLLOWERS = (
     _follow_tensor,
+    references.follow,
     outside.follow,
     functions.follow,
     objects.follow_class,

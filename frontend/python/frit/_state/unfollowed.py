@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from frit._errors import Error, TraceError
-from frit._state import functions, kinds
+from frit._state import containers, functions, kinds
 from frit._state.guards import Place
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _PRINTING = ("write", "writelines", "flush")
 
 def stand_in(real: Any, name: str, error: Error | None = None) -> Any:
     """A value that may be passed round and assigned, and raises at any other use."""
-    kind = type(real).__name__
+    kind = "function" if isinstance(real, types.BuiltinFunctionType) else type(real).__name__
     is_stream = isinstance(real, io.IOBase) or hasattr(type(real), "flush")
     allowed = {each: getattr(real, each, None) for each in _PRINTING if is_stream}
 
@@ -69,10 +69,39 @@ def guard_contents(tracer: Tracer, value: Any, place: Place) -> None:
     tracer.guards.check(where, "equal", _fingerprint(value))
 
 
-def guard_methods(tracer: Tracer, kind: type) -> None:
-    """An enum's methods run with their real globals, so calls are guarded on those they name."""
-    if not issubclass(kind, enum.Enum) or kinds.is_library_class(kind):
+def _own_attributes(value: Any) -> list[Any]:
+    """Those that an enum's member has for the sake of `enum` are left out, but for its value."""
+    held = getattr(value, "__dict__", {})
+    return [each for name, each in held.items() if not name.endswith("_") or name == "_value_"]
+
+
+def _guard_attributes(tracer: Tracer, value: Any, place: Place) -> None:
+    where = tracer.guards.fetch(place, "call", _own_attributes, place.name)
+    guard_contents(tracer, _own_attributes(value), where)
+
+
+def guard_constant(tracer: Tracer, value: Any, place: Place) -> None:
+    """Equality overlooks the attributes and methods of a subclass of `float` or the like."""
+    if kinds.is_library_class(type(value)):
         return
+    if not isinstance(value, enum.Enum) and _own_attributes(value):
+        _guard_attributes(tracer, value, place)
+    guard_class(tracer, type(value))
+
+
+def guard_class(tracer: Tracer, kind: type) -> None:
+    """For a class that is not copied, whose members and methods are therefore the real ones."""
+    if kinds.is_library_class(kind) or kind in tracer.guarded:
+        return
+    tracer.guarded.add(kind)
+    for member in kind if issubclass(kind, enum.Enum) else ():
+        if not all(map(containers.is_plain_key, _own_attributes(member))):
+            _guard_attributes(tracer, member, tracer.guards.constant(member, str(member)))
+    _guard_methods(tracer, kind)
+
+
+def _guard_methods(tracer: Tracer, kind: type) -> None:
+    """They run with their real globals, so calls are guarded on those they name."""
     pending: list[Any] = [
         getattr(member, "fget", None) or getattr(member, "__func__", member)
         for base in kind.__mro__
@@ -83,9 +112,9 @@ def guard_methods(tracer: Tracer, kind: type) -> None:
         function = pending.pop()
         if not isinstance(function, types.FunctionType) or kinds.is_library(function.__globals__):
             continue
-        if function.__code__ in tracer.guarded_code:
+        if function.__code__ in tracer.guarded:
             continue
-        tracer.guarded_code.add(function.__code__)
+        tracer.guarded.add(function.__code__)
         namespace = function.__globals__
         parent = tracer.guards.constant(namespace, "")
         for name in namespace.keys() & set(functions.names_in(function.__code__)):

@@ -1,14 +1,35 @@
 """Where a trace meets real values: arrays that the function makes, and state that it looks into."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from frit import _core, _tracing
 from frit._errors import TraceError
+from frit._state.effects import Write
+from frit._state.guards import Place
 from frit._state.kinds import ABSENT
 from frit._state.tracer import Tracer
 from frit._tensor import Tensor
+
+
+class _TensorAttributes:
+    """What the function has assigned to a real tensor, such as its `grad`."""
+
+    def __init__(self, real: Any, place: Place) -> None:
+        self.real, self.place = real, place
+        self.assigned: dict[str, Any] = {}
+
+    def writes(self) -> Iterator[Write]:
+        for name, value in self.assigned.items():
+            yield Write(_set_attribute, self.place, (name, value), f"{self.place.name}.{name}")
+
+
+def _set_attribute(tensor: Any, name: str, value: Any) -> None:
+    if _core.is_marker(value):
+        vars(tensor)[name] = value  # `compare` looks here, since PyTorch takes no marker as `grad`.
+    else:
+        setattr(tensor, name, value)
 
 
 class Values:
@@ -25,6 +46,8 @@ class Values:
         # Each was read when the trace had so many nodes.
         self._read: list[tuple[Tensor, int, str]] = []
         self._fixed: set[int] = set()
+        # By the identity of the tensor's stand-in.
+        self._attributes: dict[int, _TensorAttributes] = {}
         # Each raises if the trace, now that it has ended, has lost a write.
         self.final_checks: list[Callable[[], None]] = []
 
@@ -43,7 +66,17 @@ class Values:
         if id(real) in self._latest:
             self._shared.append((real, self._latest[id(real)][1]))
 
+    def assign_attribute(self, stand_in: Any, name: str, value: Any) -> None:
+        if id(stand_in) not in self._attributes:
+            origin = self.tracer.origin(stand_in)
+            assert origin is not None
+            self._attributes[id(stand_in)] = _TensorAttributes(origin.real, origin.place)
+            self.tracer.holders.append(self._attributes[id(stand_in)])
+        self._attributes[id(stand_in)].assigned[name] = value
+
     def attribute(self, stand_in: Any, name: str) -> Any:
+        if (own := self._attributes.get(id(stand_in))) is not None and name in own.assigned:
+            return own.assigned[name]
         tracer = self.tracer
         origin = tracer.origin(stand_in)
         assert origin is not None
@@ -57,7 +90,7 @@ class Values:
     def known_values(self, tensor: Tensor) -> Tensor:
         tracer = self.tracer
         known = tracer.trace.known_values(tensor)
-        if known is None or any(position in tracer.outside.drawn_tensors for position in known[1]):
+        if known is None or any(position in tracer.draws.drawn_tensors for position in known[1]):
             raise TraceError(
                 f"cannot read the values of {tensor!r} while a function is traced: they are not "
                 "known until the compiled code runs, and may differ on each call. Return the "

@@ -201,7 +201,9 @@ def to_numpy(tensor: Any, force: bool = False) -> Any:
 @overrides(torch.Tensor.__repr__)
 def describe(tensor: Any, **options: Any) -> Any:
     with untraced():
-        return tensor.__repr__(**options)
+        return (StandIn if isinstance(tensor, StandIn) else torch.Tensor).__repr__(
+            tensor, **options
+        )
 
 
 @overrides(torch.Tensor.__format__)

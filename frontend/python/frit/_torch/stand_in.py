@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ NO_MEMORY = "a tensor has no memory while frit.compile traces it"
 OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 
 
+@cache
 def torch_device(name: str) -> torch.device:
     # PyTorch calls AMD's GPUs "cuda" too.
     return torch.device(name.replace("hip", "cuda"))
@@ -59,9 +60,8 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
             # C++ that reads the elements directly would otherwise follow a null pointer.
             storage = stand_in.untyped_storage()
             torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, NO_MEMORY)
-        stand_in._traced = traced
-        stand_in._mirror = mirror
-        stand_in._is_local = is_local
+        attributes: Any = vars(stand_in)  # This is quicker than `__setattr__`.
+        attributes.update(_traced=traced, _mirror=mirror, _is_local=is_local)
         return stand_in
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
@@ -87,12 +87,13 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
         return _tracing.attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_users = not (name.startswith("_") or hasattr(torch.Tensor, name))
-        if is_users and _tracing.real_behind(self) is not None:
-            raise TraceError(
-                f"an assignment to the attribute '{name}' of a tensor cannot be traced"
-            )
-        super().__setattr__(name, value)
+        is_users = name == "grad" or not hasattr(torch.Tensor, name)
+        if not is_users or name.startswith("_") or _tracing.real_behind(self) is None:
+            super().__setattr__(name, value)
+        elif hasattr(Tensor, name):
+            raise TraceError(f"an assignment to '{name}' of a tensor would hide a method of frit's")
+        else:
+            _tracing.assign_attribute(self, name, value)
 
     def __repr__(self, **_options: Any) -> str:
         return f"tensor({self._traced!r})"
@@ -205,9 +206,17 @@ def real_values(traced: Tensor) -> torch.Tensor:
     return real
 
 
+# The commonest leaves. `isinstance` is slow on a tensor.
+LEAF_TYPES = frozenset({StandIn, Tensor, bool, int, float, type(None)})
+
+
 def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
     """Converts what PyTorch's arguments and results may hold. What is unchanged is not copied."""
+    if type(value) in LEAF_TYPES:
+        return convert(value)
     if isinstance(value, dict):
+        if not value:
+            return value
         items = map_leaves(convert, list(value.values()))
         is_same = all(map(operator.is_, items, value.values()))
         return value if is_same else dict(zip(value, items, strict=True))
@@ -222,6 +231,8 @@ def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 def leaves_of(value: Any) -> list[Any]:
+    if type(value) in LEAF_TYPES:
+        return [value]
     if isinstance(value, dict):
         value = list(value.values())
     if not isinstance(value, Sequence) or isinstance(value, str | bytes):

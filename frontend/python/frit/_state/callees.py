@@ -1,0 +1,99 @@
+"""Built-in functions and types, as a traced function sees them.
+
+`len(x)` and `float(rate)` must give a plain number, which would tie the compiled code to its
+value. Where the function calls them, it gets versions that keep a symbolic number symbolic. Where
+it only names them, as in `dtype is float`, it gets the real ones.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import sys
+import types
+from typing import Any
+
+from frit import _core, _numbers
+from frit._state import containers
+
+_NUMBER_TYPES: dict[type, type] = {_numbers.Size: int, _numbers.Scalar: float}
+_CALLS = {"PRECALL", "CALL", "CALL_KW"}
+# These belong to a call, and consume none of its operands.
+_PREPARING_CALLS = {"PUSH_NULL", "KW_NAMES", "EXTENDED_ARG"}
+
+
+@functools.lru_cache(maxsize=256)
+def _callee_offsets(code: types.CodeType) -> frozenset[int]:
+    """Those of the instructions whose value is called.
+
+    A call begins where its callee does in the source. So a value is called if the next instruction
+    that begins at its place is a call.
+    """
+    offsets = set()
+    latest: dict[tuple[int | None, int], int] = {}
+    for instruction in dis.get_instructions(code):
+        where = instruction.positions
+        if where is None or where.col_offset is None or instruction.opname in _PREPARING_CALLS:
+            continue
+        start = where.lineno, where.col_offset
+        if instruction.opname in _CALLS and start in latest:
+            offsets.add(latest[start])
+        latest[start] = instruction.offset
+    return frozenset(offsets)
+
+
+def is_calling(frame: types.FrameType) -> bool:
+    """Whether the frame will call the name or attribute that it is looking up."""
+    return frame.f_lasti in _callee_offsets(frame.f_code)
+
+
+def _float(*args: Any) -> Any:
+    number = _numbers.float_in(args[0]) if len(args) == 1 else None
+    return float(*args) if number is None else number
+
+
+def _length(value: Any, /) -> Any:
+    is_traced = isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
+    if is_traced and getattr(value, "ndim", 0) > 0:
+        return value.shape[0]
+    return containers.length_of(value)
+
+
+def _print(*args: Any, **kwargs: Any) -> None:
+    """From here, the `repr` of a shape shows its symbols and does not read them."""
+    print(*args, **kwargs)
+
+
+_CALLED: dict[str, Any] = {"float": _float, "len": _length, "print": _print}
+
+
+class Builtins(dict[str, Any]):
+    """The `__builtins__` of a traced function."""
+
+    def __getitem__(self, name: str) -> Any:
+        if name in _CALLED and is_calling(sys._getframe(1)):
+            return _CALLED[name]
+        return super().__getitem__(name)
+
+
+class _TypeOf(type):
+    """Makes `type(n)` give `int` for a symbolic integer, and `dict` for a lazy dict."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if len(args) != 1:
+            return type(*args, **kwargs)
+        kind = type(args[0])
+        return cls if kind is type else _NUMBER_TYPES.get(kind) or containers.plain_type(kind)
+
+    def __getitem__(cls, item: Any) -> Any:
+        return types.GenericAlias(type, item)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, type)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return issubclass(kind, type)
+
+
+class Type(type, metaclass=_TypeOf):
+    pass

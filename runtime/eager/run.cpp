@@ -90,12 +90,24 @@ std::vector<Array> run(const ir::Graph& graph, const std::vector<Array>& inputs,
   ensure(inputs.size() == graph.inputs().size(), "there is an array for every input");
   std::vector<std::vector<Array>> results;
   const auto array_of = [&](ir::ValueId value) { return results[value.node][value.result]; };
+  // A decomposition may have hundreds of steps, so each array goes after its last use.
+  std::vector<std::size_t> uses_left(graph.nodes().size());
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::ValueId operand : node.call.operands) {
+      ++uses_left[operand.node];
+    }
+  }
   auto next_input = inputs.begin();
   for (const ir::Node& node : graph.nodes()) {
     if (node.kind == ir::Node::Kind::placeholder) {
       results.push_back({*next_input++});
     } else if (node.kind == ir::Node::Kind::call) {
       results.push_back(run(node.call.map(array_of), expand));
+      for (const ir::ValueId operand : node.call.operands) {
+        if (--uses_left[operand.node] == 0) {
+          results[operand.node].clear();
+        }
+      }
     }
   }
   return graph.nodes().back().call.map(array_of).operands;

@@ -117,4 +117,29 @@ std::tuple<Tensor, Tensor> cummin(const Tensor& input, const Dim& dim) {
   return as_tuple(dispatch_many("cummin", input, dim));
 }
 
+Tensor median(const Tensor& input) {
+  return dispatch("median", input);
+}
+
+std::tuple<Tensor, Tensor> median(const Tensor& input, const Dim& dim, bool keepdim) {
+  return as_tuple(dispatch_many("median.dim", input, dim, keepdim));
+}
+
+Tensor nanmedian(const Tensor& input) {
+  return dispatch("nanmedian", input);
+}
+
+std::tuple<Tensor, Tensor> nanmedian(const Tensor& input, const Dim& dim, bool keepdim) {
+  return as_tuple(dispatch_many("nanmedian.dim", input, dim, keepdim));
+}
+
+std::tuple<Tensor, Tensor> mode(const Tensor& input, const Dim& dim, bool keepdim) {
+  return as_tuple(dispatch_many("mode", input, dim, keepdim));
+}
+
+std::tuple<Tensor, Tensor> kthvalue(const Tensor& input, const Size& k, const Dim& dim,
+                                    bool keepdim) {
+  return as_tuple(dispatch_many("kthvalue", input, k, dim, keepdim));
+}
+
 }  // namespace frit

@@ -219,6 +219,23 @@ Types running_extreme(const TensorType& input, std::int64_t dim) {
   return and_indices(TensorType::contiguous(input.dtype, input.sizes));
 }
 
+TensorType overall_median(const TensorType& input) {
+  if (!guard_less(0, input.numel())) {
+    fail(Error::Kind::unsupported, "does not take an empty tensor");
+  }
+  return overall_extreme(input);
+}
+
+Types kthvalue(const TensorType& input, const SymInt& k, std::int64_t dim, bool keepdim) {
+  Types results = extreme_and_position(input, dim, keepdim);
+  const SymInt length = input.rank() == 0 ? 1 : input.sizes[wrap_axis(dim, input.rank())];
+  if (guard_less(k, 1) || guard_less(length, k)) {
+    fail(Error::Kind::argument, "k must be from 1 to {}, got {}", example_of(length),
+         example_of(k));
+  }
+  return results;
+}
+
 OpRow row(std::string_view name, std::string_view signature, Rule rule) {
   return {fmt::format("{}{}", name, signature), rule};
 }
@@ -270,6 +287,15 @@ std::vector<OpRow> reduction_rows() {
        rule<topk>},
       {"cummax(Tensor input, axis dim) -> (Tensor values, Tensor indices)", rule<running_extreme>},
       {"cummin(Tensor input, axis dim) -> (Tensor values, Tensor indices)", rule<running_extreme>},
+      row("median", whole, rule<overall_median>),
+      row("nanmedian", whole, rule<overall_median>),
+      row("median.dim", with_indices, rule<extreme_and_position>),
+      row("nanmedian.dim", with_indices, rule<extreme_and_position>),
+      {"mode(Tensor input, axis dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
+       rule<extreme_and_position>},
+      {"kthvalue(Tensor input, int k, axis dim=-1, bool keepdim=False) "
+       "-> (Tensor values, Tensor indices)",
+       rule<kthvalue>},
   };
   return with_names_rule(reduced_names, std::move(rows));
 }

@@ -7,6 +7,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
+#include "passes/decompositions/indexing.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -233,6 +234,56 @@ Values running_extreme(const Value& x, std::int64_t dim) {
   return {cast(extremes, x.dtype()), call("prim.scan", marks, ir::name_of(Reduction::max), axis)};
 }
 
+// Order statistics. Each sorts its rows, and finds the rank of one element in every sorted row.
+
+template <class RankIn>
+Values ranked(const Context& context, const Value& x, std::int64_t dim, const RankIn& rank_in) {
+  const Values sorted = call_many("sort", call("movedim", at_least_1d(x), dim, -1));
+  const ir::Shape column = ir::reduced_sizes(sorted[0].sizes(), {sorted[0].rank() - 1}, keep_dims);
+  const Value rank = broadcast_to(rank_in(sorted[0]), column);
+  const auto chosen = [&](const Value& rows) {
+    return call("reshape", call("gather", rows, -1, rank), context.result().sizes);
+  };
+  return {chosen(sorted[0]), chosen(sorted[1])};
+}
+
+Value count_numbers(const Value& rows) {
+  return sum(~isnan(rows), {-1}, keep_dims);
+}
+
+/// NaN is sorted last, and is the median of a row that has one.
+Value middle(const Value& rows) {
+  const Value count = count_numbers(rows);
+  return where(count < rows.size(-1), count, ir::floor_div(rows.size(-1) - 1, 2));
+}
+
+Value middle_of_numbers(const Value& rows) {
+  return maximum(0, count_numbers(rows) - 1) >> 1;
+}
+
+Value end_of_longest_run(const Value& rows) {
+  const Value places = rows.builder().iota(rows.size(-1));
+  const Value starts = where(rows != call("roll", rows, 1, -1), places, 0);
+  return call("argmax", places - call_many("cummax", starts, -1).front(), -1, keep_dims);
+}
+
+template <Value (*rank_in)(const Value& rows)>
+Values statistic(const Context& context, const Value& x, std::int64_t dim) {
+  return ranked(context, x, dim, rank_in);
+}
+
+template <Value (*rank_in)(const Value& rows)>
+Value overall_statistic(const Context& context, const Value& x) {
+  return ranked(context, flattened(x), 0, rank_in).front();
+}
+
+Values kthvalue(const Context& context, const Value& x, const ir::SymInt& k, std::int64_t dim) {
+  const auto kth = [&](const Value& /*rows*/) {
+    return context.builder.constant(k - 1, DType::i64);
+  };
+  return ranked(context, x, dim, kth);
+}
+
 }  // namespace
 
 Value reduce(Reduction reduction, const Value& x, const Axes& axes, bool keepdim) {
@@ -299,6 +350,12 @@ std::vector<Decomposition> reduction_decompositions() {
       {"topk", decomposition<topk>, as_given},
       {"cummax", decomposition<running_extreme<max>>, as_given},
       {"cummin", decomposition<running_extreme<min>>, as_given},
+      {"median", decomposition<overall_statistic<middle>>, as_given},
+      {"median.dim", decomposition<statistic<middle>>, as_given},
+      {"nanmedian", decomposition<overall_statistic<middle_of_numbers>>, as_given},
+      {"nanmedian.dim", decomposition<statistic<middle_of_numbers>>, as_given},
+      {"mode", decomposition<statistic<end_of_longest_run>>, as_given},
+      {"kthvalue", decomposition<kthvalue>, as_given},
   };
 }
 

@@ -355,6 +355,7 @@ const std::vector<Recipe>& recipes() {
       {4, by_schema<bounds::exact>, "slice narrow permute reshape expand flip pad select"},
       {4, by_schema<bounds::exact>, "mul where masked_fill maximum clamp lt eq floor_divide"},
       {3, by_schema<bounds::exact>, "any all argmax argmin sort topk cummax"},
+      {1, by_schema<bounds::exact>, "median median.dim nanmedian nanmedian.dim mode kthvalue"},
       {4, by_schema<bounds::exact_if_real>,
        "add sub div lerp addcmul addcdiv abs sgn angle reciprocal sqrt rsqrt"},
       {0, by_schema<bounds::exact_without_nan>, "copysign bitcast"},

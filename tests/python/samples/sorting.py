@@ -1,5 +1,9 @@
+import math
+
 import torch
 from support import COMPLEX, FLOATS, REALS, SPECIAL, Error, Sample, floats, tensor
+
+MEDIANS = ("median", "nanmedian")
 
 special = torch.tensor(SPECIAL * 3)
 transposed = tensor(5, 3, view=torch.t)
@@ -11,6 +15,11 @@ def first_of_stable_sort(x, k, dim=-1, largest=True):
         part.narrow(dim, 0, k).contiguous()
         for part in x.sort(stable=True, dim=dim, descending=largest)
     ]
+
+
+def distinct(dtype):
+    """PyTorch may give the index of any of several equal elements."""
+    return (torch.arange(24) * 7 % 24).reshape(4, 6).to(dtype)
 
 
 SAMPLES = [
@@ -34,6 +43,22 @@ SAMPLES = [
     Sample("cummin", transposed, 0, dtypes=FLOATS),
     Sample("cummin", special, -1),
     Sample("cummin", tensor(), 0),
+    *[Sample(op, tensor(3, 7), dtypes=(*REALS[:-1], *COMPLEX)) for op in MEDIANS],
+    *[Sample(op, special) for op in MEDIANS],
+    *[Sample(op, distinct(dtype), 1) for op in MEDIANS for dtype in (torch.bfloat16, torch.int8)],
+    *[Sample(op, torch.tensor([SPECIAL[1:]]), 1) for op in MEDIANS],
+    *[Sample(op, torch.full([3], math.nan)) for op in MEDIANS],
+    *[Sample(op, tensor(4, 3, 5, view=lambda x: x.mT), 1, True) for op in MEDIANS],
+    *[Sample(op, tensor(), 0, True) for op in (*MEDIANS, "mode")],
+    *[Sample(op, tensor(0, 3), 1) for op in (*MEDIANS, "mode")],
+    *[Error(op, tensor(3, 0), 1) for op in (*MEDIANS, "mode")],
+    Sample("mode", tensor(3, 12), dtypes=REALS),
+    Sample("mode", transposed, 0, True),
+    Sample("kthvalue", floats(3, 20), 7),
+    Sample("kthvalue", distinct(torch.int32), 4, 0, True),
+    Sample("kthvalue", torch.tensor(SPECIAL), 12),
+    Sample("kthvalue", tensor(), 1),
+    *[Error("kthvalue", tensor(3), k) for k in (0, 4)],
     Sample("randperm", 7, values=False),
     Error("randperm", -1),
 ]

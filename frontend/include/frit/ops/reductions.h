@@ -59,4 +59,19 @@ std::tuple<Tensor, Tensor> topk(const Tensor& input, const Size& k, const Dim& d
 std::tuple<Tensor, Tensor> cummax(const Tensor& input, const Dim& dim);
 std::tuple<Tensor, Tensor> cummin(const Tensor& input, const Dim& dim);
 
+// These choose one element of each sorted row, and the forms with a `dim` also give its index. An
+// empty axis is an error.
+
+/// Of two middle elements, it is the lower. The median of a row that has a NaN is NaN.
+Tensor median(const Tensor& input);
+std::tuple<Tensor, Tensor> median(const Tensor& input, const Dim& dim, bool keepdim = false);
+/// The median of the elements that are not NaN.
+Tensor nanmedian(const Tensor& input);
+std::tuple<Tensor, Tensor> nanmedian(const Tensor& input, const Dim& dim, bool keepdim = false);
+/// The least of the values that occur most often.
+std::tuple<Tensor, Tensor> mode(const Tensor& input, const Dim& dim = -1, bool keepdim = false);
+/// With `k` = 1, it is the least element.
+std::tuple<Tensor, Tensor> kthvalue(const Tensor& input, const Size& k, const Dim& dim = -1,
+                                    bool keepdim = false);
+
 }  // namespace frit

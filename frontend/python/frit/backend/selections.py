@@ -1,69 +1,10 @@
-"""Lowerings of the ops that search, rank or group elements."""
+"""Lowerings of the ops that search or group elements."""
 
-from collections.abc import Callable
 from typing import Any
 
 from frit import Tensor
 from frit.backend.bridge import Value, ops, raise_unless
 from frit.backend.lowerings import F32, F64, I32, I64, lowers, require, sees_results, widened
-
-# Order statistics.
-
-
-def ranked(
-    input: Value, dim: int, keepdim: bool, rank_in: Callable[[Value], Value]
-) -> tuple[Value, Value]:
-    """The element of each row that `rank_in` finds in the sorted rows, and its index."""
-    rows = ops.movedim(input, dim, -1) if input.ndim else ops.reshape(input, [1])
-    require(rows.shape[-1] > 0, "an empty axis here")
-    values, indices = ops.sort(rows)
-    rank = ops.expand(rank_in(values), [*rows.shape[:-1], 1])
-
-    def chosen(source: Value) -> Value:
-        found = ops.gather(source, -1, rank)
-        return ops.movedim(found, -1, dim) if keepdim and input.ndim else ops.squeeze(found, -1)
-
-    return chosen(values), chosen(indices)
-
-
-def count_numbers(rows: Value) -> Value:
-    return ops.sum(~ops.isnan(rows), -1, keepdim=True)
-
-
-def middle(rows: Value) -> Value:
-    """NaN is sorted last, and is the median of a row that has one."""
-    count = count_numbers(rows)
-    return ops.where(count < rows.shape[-1], count, (rows.shape[-1] - 1) // 2)
-
-
-def middle_of_numbers(rows: Value) -> Value:
-    return ops.clamp(count_numbers(rows) - 1, 0) >> 1
-
-
-def end_of_longest_run(rows: Value) -> Value:
-    places = ops.arange(rows.shape[-1])
-    starts = ops.where(rows != ops.roll(rows, 1, -1), places, 0)
-    return ops.argmax(places - ops.cummax(starts, -1).values, -1, keepdim=True)
-
-
-def statistic_by(rank_in: Callable[[Value], Value]) -> Callable[..., Any]:
-    def statistic(input: Value, dim: int | None = None, keepdim: bool = False) -> Any:
-        if dim is None:
-            return ranked(ops.flatten(input), 0, False, rank_in)[0]
-        return ranked(input, dim, keepdim, rank_in)
-
-    return statistic
-
-
-lowers("median")(statistic_by(middle))
-lowers("nanmedian")(statistic_by(middle_of_numbers))
-lowers("mode")(statistic_by(end_of_longest_run))
-
-
-@lowers("kthvalue")
-def kthvalue(input: Value, k: int, dim: int, keepdim: bool) -> tuple[Value, Value]:
-    return ranked(input, dim, keepdim, lambda _: ops.full([], k - 1, dtype=I64))
-
 
 # Searching.
 

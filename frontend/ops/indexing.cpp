@@ -26,6 +26,15 @@ Tensor index(const Tensor& input, const std::vector<Tensor>& indices, const Dims
   return dispatch("index", input, indices, dims);
 }
 
+Tensor searchsorted(const Tensor& sorted_sequence, const Operand& input, bool out_int32, bool right,
+                    const std::optional<Tensor>& sorter) {
+  return dispatch("searchsorted", sorted_sequence, input, out_int32, right, std::nullopt, sorter);
+}
+
+Tensor bucketize(const Operand& input, const Tensor& boundaries, bool out_int32, bool right) {
+  return dispatch("bucketize", input, boundaries, out_int32, right);
+}
+
 Tensor nonzero(const Tensor& input) {
   return dispatch("nonzero", input);
 }

@@ -1,4 +1,4 @@
-// Ops that read a tensor at positions given by another.
+// Ops that read a tensor at positions given by another, and the searches that find positions.
 
 #include "ir/ops/indexing.h"
 
@@ -133,6 +133,37 @@ Names taken(const TensorType& input, const TensorType& /*indices*/,
   return dim ? input.names : Names();
 }
 
+TensorType searchsorted(const TensorType& rows, const TensorType& input, bool out_int32, bool right,
+                        const std::optional<std::string>& side,
+                        const std::optional<TensorType>& sorter) {
+  if (is_complex(rows.dtype) || is_complex(input.dtype)) {
+    fail(Error::Kind::dtype, "complex numbers have no order");
+  }
+  if (side && side != "right" && (side != "left" || right)) {
+    fail(Error::Kind::argument, "side must be 'left' or 'right' and agree with right, got '{}'",
+         *side);
+  }
+  const auto batch_of = [](const TensorType& x) { return std::span(x.sizes).first(x.rank() - 1); };
+  const bool has_own_rows = rows.rank() > 1 && input.rank() == rows.rank() &&
+                            std::ranges::equal(batch_of(rows), batch_of(input), guard_equal);
+  if (rows.rank() != 1 && !has_own_rows) {
+    fail(Error::Kind::shape,
+         "sorted_sequence must be a vector, or have a row for each of the input's");
+  }
+  if (sorter && (sorter->dtype != DType::i64 ||
+                 !std::ranges::equal(sorter->sizes, rows.sizes, guard_equal))) {
+    fail(Error::Kind::argument, "sorter must be i64 and have the shape of sorted_sequence");
+  }
+  return TensorType::contiguous(out_int32 ? DType::i32 : DType::i64, input.sizes);
+}
+
+TensorType bucketize(const TensorType& input, const TensorType& boundaries, bool out_int32) {
+  if (boundaries.rank() != 1) {
+    fail(Error::Kind::shape, "boundaries must be a vector, got rank {}", boundaries.rank());
+  }
+  return searchsorted(boundaries, input, out_int32, false, {}, {});
+}
+
 }  // namespace
 
 void require_gather_index(const TensorType& input, std::int64_t dim, const TensorType& index) {
@@ -178,6 +209,12 @@ std::vector<OpRow> indexing_rows() {
        {.may_raise = true, .names = naming<taken>}},
       // The indices apply to `dims`, which are the leading axes if not given.
       {"index(Tensor input, Tensor[] indices, axis[]? dims=None) -> Tensor", rule<index>, checked},
+      {"searchsorted(Tensor sorted_sequence, Operand input, *, bool out_int32=False, "
+       "bool right=False, str? side=None, Tensor? sorter=None) -> Tensor",
+       rule<searchsorted>, checked},
+      {"bucketize(Operand input, Tensor boundaries, *, bool out_int32=False, bool right=False) "
+       "-> Tensor",
+       rule<bucketize>},
       {"nonzero(Tensor input) -> Tensor", unknowable},
       {"masked_select(Tensor input, Tensor mask) -> Tensor", unknowable},
   };

@@ -4,6 +4,7 @@
 #include "passes/decompositions/indexing.h"
 
 #include <algorithm>
+#include <array>
 
 #include "ir/ops/reductions.h"
 #include "passes/decompositions/reductions.h"
@@ -55,6 +56,38 @@ Value take_along_dim(const Context& context, const Value& x, const Value& indice
 
 Value index(const Value& x, const std::vector<Value>& indices, const std::optional<Axes>& dims) {
   return take("index", x, indices, dims, Negatives::wrapped);
+}
+
+/// A binary search, unrolled. Values that have found their place stay there until the last step.
+Value bisect(const Context& context, const Value& rows, const Value& given, bool right) {
+  Builder& builder = context.builder;
+  const Value values = cast(given, ir::result_type(std::array{rows.type(), given.type()}));
+  const ir::SymInt& length = rows.size(-1);
+  Value start = builder.full(values.sizes(), 0, DType::i64);
+  Value end = builder.full(values.sizes(), length, DType::i64);
+  for (std::int64_t covered = 0; ir::guard_less(covered, length); covered = 2 * covered + 1) {
+    const Value probe = (start + end) >> 1;
+    const Value at = minimum(length - 1, probe);
+    const Value met =
+        rows.rank() == 1 ? call("index", rows, std::vector{at}) : call("gather", rows, -1, at);
+    const Value is_past = right ? met > values : met >= values;
+    const Value is_earlier = is_past | (start == end);
+    start = where(is_earlier, start, probe + 1);
+    end = where(is_earlier, probe, end);
+  }
+  return cast(start, context.result().dtype);
+}
+
+Value searchsorted(const Context& context, const Value& sequence, const Value& x,
+                   bool /*out_int32*/, bool right, const std::optional<std::string>& side,
+                   const std::optional<Value>& sorter) {
+  const Value rows = sorter ? call("gather", sequence, -1, *sorter) : sequence;
+  return bisect(context, rows, x, right || side == "right");
+}
+
+Value bucketize(const Context& context, const Value& x, const Value& boundaries, bool /*out_int32*/,
+                bool right) {
+  return bisect(context, boundaries, x, right);
 }
 
 }  // namespace
@@ -125,6 +158,8 @@ std::vector<Decomposition> indexing_decompositions() {
       {"embedding", decomposition<embedding>, as_given},
       {"take_along_dim", decomposition<take_along_dim>, as_given},
       {"index", decomposition<index>, as_given},
+      {"searchsorted", decomposition<searchsorted>, as_given},
+      {"bucketize", decomposition<bucketize>, as_given},
   };
 }
 

@@ -57,6 +57,7 @@ std::string draw_text(Random& random, const std::string& name, std::int64_t rank
       {"reduce", {"sum", "prod", "mean", "amax", "amin", "add", "multiply"}},
       {"reduction", {"none", "sum", "mean"}},
       {"rounding_mode", {"trunc", "floor"}},
+      {"side", {"left", "right"}},
   };
   if (name == "names") {
     return std::string("e,d,c,b,a").substr(std::clamp<std::int64_t>(10 - 2 * rank, 0, 9));

@@ -256,6 +256,24 @@ Step multiplication(Draft& draft) {
       .step(bounds::multiplied);
 }
 
+/// The rows are sorted beforehand, or else come with a `sorter`.
+Step searching(Draft& draft) {
+  const Slot rows = draft.pick(has_axes);
+  const bool is_batch = draft.op() == "searchsorted" && draft.random().one_in(2);
+  const auto sequence = [=](Args x) { return is_batch ? x[0] : flatten(x[0]); };
+  const auto sorted = [=](Args x) { return std::get<0>(sort(sequence(x))); };
+  OpCall call(draft, draft.op(), rows);
+  call.tensor("input", draft.pick()).derived("boundaries", sorted);
+  if (draft.random().one_in(2)) {
+    call.derived("sorted_sequence", sorted).value("sorter", std::nullopt);
+  } else {
+    call.derived("sorted_sequence", sequence).derived("sorter", [=](Args x) {
+      return argsort(sequence(x));
+    });
+  }
+  return call.step(bounds::exact);
+}
+
 Step along_axis(Draft& draft) {
   static const Choice<Axis> choices[] = {
       {"amax", [](Args x, Axis a) { return amax(x[0], a) + 0; }, bounds::moves},
@@ -369,6 +387,7 @@ const std::vector<Recipe>& recipes() {
       {2, by_schema<bounds::weighs>, "softmax log_softmax logsumexp"},
       {3, extreme, "amax amin max min max.dim min.dim"},
       {1, multiplication, "prod cumprod"},
+      {1, searching, "searchsorted bucketize"},
       {0, outer_product, "outer"},
       {0, dot_product, "dot"},
       {0, distances, "_cdist_forward _pdist_forward"},

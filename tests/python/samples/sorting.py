@@ -22,6 +22,10 @@ def distinct(dtype):
     return (torch.arange(24) * 7 % 24).reshape(4, 6).to(dtype)
 
 
+def ascending(*shape, dtype=None):
+    return tensor(*shape, dtype=dtype, view=lambda x: x.sort().values)
+
+
 SAMPLES = [
     Sample("sort", tensor(3, 40), stable=True, dtypes=REALS + COMPLEX),
     Sample("sort", transposed, dim=0, descending=True, stable=True),
@@ -59,6 +63,27 @@ SAMPLES = [
     Sample("kthvalue", torch.tensor(SPECIAL), 12),
     Sample("kthvalue", tensor(), 1),
     *[Error("kthvalue", tensor(3), k) for k in (0, 4)],
+    Sample("searchsorted", ascending(9), tensor(3, 5), dtypes=REALS[:-1]),
+    Sample("searchsorted", ascending(3, 8), tensor(3, 5), right=True, dtypes=REALS[:-1]),
+    Sample("searchsorted", ascending(8, dtype=torch.int32), transposed, out_int32=True),
+    Sample("searchsorted", special.sort().values, special, side="right"),
+    Sample("searchsorted", special, special, sorter=special.argsort()),
+    *[Sample("searchsorted", ascending(5), number, dtypes=REALS[:5]) for number in (1, 0.5)],
+    Sample("searchsorted", torch.tensor([0.1]), torch.tensor(0.1, dtype=torch.float64), right=True),
+    Sample("searchsorted", tensor(2, 0), tensor(2, 3)),
+    Error("searchsorted", tensor(), tensor(3)),
+    Error("searchsorted", ascending(2, 3), tensor(3, 3)),
+    Error("searchsorted", ascending(3), tensor(3), side="left", right=True),
+    Error("searchsorted", ascending(3), tensor(3), side="middle"),
+    Error("searchsorted", ascending(3), tensor(3), sorter=torch.arange(4)),
+    *[
+        Sample("bucketize", tensor(3, 5), ascending(7), right=right, dtypes=REALS[:-1])
+        for right in (False, True)
+    ],
+    Sample("bucketize", special, ascending(4), out_int32=True),
+    Sample("bucketize", 0.5, ascending(4)),
+    Sample("bucketize", 300, torch.tensor([1, 100], dtype=torch.int8)),
+    Error("bucketize", tensor(2, 3), ascending(2, 3)),
     Sample("randperm", 7, values=False),
     Error("randperm", -1),
 ]

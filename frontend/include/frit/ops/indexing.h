@@ -25,6 +25,15 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices,
 /// stands for the positions of its true elements, and takes one of `dims` for each of its axes.
 Tensor index(const Tensor& input, const std::vector<Tensor>& indices, const Dims& dims = {});
 
+/// Where each element of `input` would be inserted in a row that ascends: before the elements that
+/// equal it, or with `right` after them. `sorted_sequence` is one row for all elements, or has a
+/// row for each row of `input`. If its rows do not ascend, `sorter` must be their `argsort`.
+Tensor searchsorted(const Tensor& sorted_sequence, const Operand& input, bool out_int32 = false,
+                    bool right = false, const std::optional<Tensor>& sorter = {});
+/// As `searchsorted`, in one row of boundaries.
+Tensor bucketize(const Operand& input, const Tensor& boundaries, bool out_int32 = false,
+                 bool right = false);
+
 // The sizes of these results depend on values, as do those of `index` with a mask. Such calls run
 // eagerly, and raise inside a compiled function.
 

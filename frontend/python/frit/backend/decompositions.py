@@ -15,7 +15,7 @@ ADDED = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update_functional
     _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training native_batch_norm batch_norm_backward
-    addmv as_strided_copy bucketize dist narrow_copy permute_copy unbind_copy
+    addmv as_strided_copy dist narrow_copy permute_copy unbind_copy
     rrelu_with_noise_backward tril_indices triu_indices
 """
 

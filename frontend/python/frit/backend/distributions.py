@@ -17,7 +17,6 @@ from frit.backend.lowerings import (
     wide,
     widened,
 )
-from frit.backend.selections import bisect
 
 
 def draws(function: Lowering) -> Lowering:
@@ -173,7 +172,7 @@ def multinomial(input: Value, num_samples: int, replacement: bool) -> Value:
         return ops.topk(weights / exponential_like(weights), num_samples).indices
     totals = ops.cumsum(weights, -1, dtype=F64)
     marks = draw("rand", [*input.shape[:-1], num_samples], dtype=F64) * totals[..., -1:]
-    return bisect(totals, marks, right=True)
+    return ops.searchsorted(totals, marks, right=True)
 
 
 @lowers("native_dropout")

@@ -1,43 +1,11 @@
-"""Lowerings of the ops that search or group elements."""
+"""Lowerings of the ops that list or group elements."""
 
 from typing import Any
 
-from frit import Tensor
 from frit.backend.bridge import Value, ops, raise_unless
-from frit.backend.lowerings import F32, F64, I32, I64, lowers, require, sees_results, widened
+from frit.backend.lowerings import F32, F64, I64, lowers, require, sees_results, widened
 
-# Searching.
-
-
-def bisect(rows: Value, values: Value, right: bool) -> Value:
-    """Where each value would go in its sorted row. A single row serves all values."""
-    length = rows.shape[-1]
-    start = ops.zeros(values.shape, dtype=I64)
-    end = ops.full(values.shape, length, dtype=I64)
-    covered = 1
-    while covered <= length:
-        probe = (start + end) >> 1
-        at = ops.clamp(probe, max=length - 1)
-        met = ops.index(rows, [at]) if rows.ndim == 1 else ops.gather(rows, -1, at)
-        is_earlier = (met > values if right else met >= values) | (start == end)
-        start, end = ops.where(is_earlier, start, probe + 1), ops.where(is_earlier, probe, end)
-        covered *= 2
-    return start
-
-
-@lowers("searchsorted")
-def searchsorted(
-    sorted_sequence: Value,
-    input: Value,
-    out_int32: bool,
-    right: bool,
-    side: str | None,
-    sorter: Value,
-) -> Value:
-    rows = sorted_sequence if sorter is None else ops.gather(sorted_sequence, -1, sorter)
-    if not isinstance(input, Tensor):
-        input = ops.full([], input, dtype=(rows + input).dtype)
-    return ops.to(bisect(rows, input, right or side == "right"), I32 if out_int32 else I64)
+# Positions in the flattened input.
 
 
 @lowers("nonzero_static")

@@ -164,6 +164,51 @@ Tensor copysign(const Operand& input, const Operand& other) {
   return binary("copysign", input, other);
 }
 
+Tensor lgamma(const Tensor& input) {
+  return dispatch("lgamma", input);
+}
+Tensor digamma(const Tensor& input) {
+  return dispatch("digamma", input);
+}
+Tensor polygamma(std::int64_t n, const Tensor& input) {
+  return dispatch("polygamma", n, input);
+}
+Tensor erfinv(const Tensor& input) {
+  return dispatch("erfinv", input);
+}
+Tensor erfcx(const Tensor& input) {
+  return dispatch("erfcx", input);
+}
+Tensor ndtri(const Tensor& input) {
+  return dispatch("ndtri", input);
+}
+Tensor i0(const Tensor& input) {
+  return dispatch("i0", input);
+}
+Tensor i1(const Tensor& input) {
+  return dispatch("i1", input);
+}
+Tensor i0e(const Tensor& input) {
+  return dispatch("i0e", input);
+}
+Tensor i1e(const Tensor& input) {
+  return dispatch("i1e", input);
+}
+
+Tensor hypot(const Tensor& input, const Tensor& other) {
+  return dispatch("hypot", input, other);
+}
+Tensor nextafter(const Tensor& input, const Tensor& other) {
+  return dispatch("nextafter", input, other);
+}
+Tensor ldexp(const Tensor& input, const Tensor& other) {
+  return dispatch("ldexp", input, other);
+}
+std::tuple<Tensor, Tensor> frexp(const Tensor& input) {
+  const std::vector<Tensor> parts = frontend::dispatch_many("frexp", input);
+  return {parts.at(0), parts.at(1)};
+}
+
 Tensor relu(const Tensor& input) {
   return dispatch("relu", input);
 }

@@ -9,6 +9,7 @@
 #include "ir/base/dtypes.h"
 #include "ir/ops/names.h"
 #include "ir/ops/promotion.h"
+#include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 
 namespace frit::ir {
@@ -187,6 +188,14 @@ DType refine_complex(const TypedCall& call, DType promoted) {
   return promote(promoted, DType::c64);
 }
 
+DType refine_polygamma(const TypedCall& call, DType promoted) {
+  if (const auto n = call.get<std::int64_t>(0); n < 0 || n > 8) {
+    fail(n < 0 ? Error::Kind::argument : Error::Kind::unsupported, "n must be from 0 to 8, got {}",
+         n);
+  }
+  return to_float(call, promoted);
+}
+
 std::vector<Signature> list_signatures() {
   constexpr std::string_view unary = "Tensor input";
   constexpr std::string_view binary = "Operand input, Operand other";
@@ -232,6 +241,20 @@ std::vector<Signature> list_signatures() {
       {"sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh", unary, inexact, to_float},
       {"erf erfc", unary, floats, to_float},
       {"atan2 copysign", binary, floats, to_float},
+
+      {"lgamma digamma erfinv i0", unary, floats, to_float},
+      {.names = "erfcx ndtri i0e i1 i1e",
+       .parameters = unary,
+       .domain = floats,
+       .refine = to_float,
+       .has_in_place_form = false},
+      {.names = "polygamma",
+       .parameters = "int n, Tensor input",
+       .domain = floats,
+       .refine = refine_polygamma,
+       .has_in_place_form = false},
+      {"hypot nextafter", "Tensor input, Tensor other", floats},
+      {"ldexp", "Tensor input, Tensor other", inexact, to_float},
 
       {.names = "complex",
        .parameters = "Tensor real, Tensor imag",
@@ -390,6 +413,11 @@ TensorType clone(const TensorType& input) {
   return laid_out_like({&input, 1}, input.dtype, input.sizes);
 }
 
+std::vector<TensorType> frexp(const TensorType& input) {
+  require_floating(input.dtype);
+  return {clone(input), laid_out_like({&input, 1}, DType::i32, input.sizes)};
+}
+
 Results to(TensorType input, DType dtype, bool copy) {
   if (input.dtype == dtype && !copy && !input.is_number) {
     return Results::views({input});
@@ -418,6 +446,7 @@ std::vector<OpRow> pointwise_rows() {
       {"as_number(Tensor input) -> Tensor", rule<as_number>},
       {"clone(Tensor input) -> Tensor", rule<clone>},
       {"to(Tensor input, dtype dtype, *, bool copy=False) -> Tensor", rule<to>},
+      {"frexp(Tensor input) -> (Tensor mantissa, Tensor exponent)", rule<frexp>},
   };
   for (const auto& [name, signature] : signatures()) {
     rows.push_back(

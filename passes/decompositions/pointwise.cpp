@@ -405,8 +405,7 @@ std::vector<Decomposition> pointwise_decompositions() {
     table.push_back({name, by_name});
   }
   for (const ir::PrimitiveInfo& info : ir::all_primitives()) {
-    const bool is_an_op = info.primitive != Primitive::pow && info.primitive != Primitive::hypot;
-    if (ir::is_transcendental(info.primitive) && is_an_op) {
+    if (ir::is_transcendental(info.primitive) && info.primitive != Primitive::pow) {
       table.push_back({info.name, by_name});
     }
   }

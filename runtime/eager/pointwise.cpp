@@ -321,6 +321,7 @@ std::vector<Kernel> pointwise_kernels() {
       {"acosh", in_double([](auto x) { return std::acosh(x); })},
       {"atanh", in_double([](auto x) { return std::atanh(x); })},
       {"atan2", over<double>([](double y, double x) { return std::atan2(y, x); })},
+      {"hypot", over<double>([](double x, double y) { return std::hypot(x, y); })},
       {"erf", over<double>([](double x) { return std::erf(x); })},
       {"erfc", over<double>([](double x) { return std::erfc(x); })},
 

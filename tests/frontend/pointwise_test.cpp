@@ -44,6 +44,31 @@ TEST_CASE("numbers and tensors of rank 0 promote only by their category") {
   CHECK(add(1, 2.0).dtype() == DType::f32);
 }
 
+TEST_CASE("special functions") {
+  const Tensor x = row({0.5, 3}, DType::f64);
+  check_row(lgamma(x), {0.5723649429247001, 0.6931471805599453}, 1e-12);
+  check_row(digamma(x), {-1.9635100260214235, 0.9227843350984671}, 1e-12);
+  check_row(polygamma(1, x), {4.934802200544679, 0.3949340668482264}, 1e-12);
+  check_row(erfinv(erf(x)), {0.5, 3}, 1e-10);
+  check_row(ndtri(erfc(-x / std::sqrt(2)) / 2), {0.5, 3}, 1e-10);
+  check_row(erfcx(x) / exp(x * x) + erf(x), {1, 1}, 1e-12);
+  check_row(i0(x), {1.0634833707413236, 4.880792585865024}, 1e-12);
+  check_row(i1(x), {0.2578943053908963, 3.953370217402609}, 1e-12);
+  check_row(log(i0(x) / i0e(x)), {0.5, 3}, 1e-12);
+  check_row(log(i1(x) / i1e(x)), {0.5, 3}, 1e-12);
+  check_error(Kind::unsupported, "polygamma: n must be from 0 to 8",
+              [&] { return polygamma(9, x); });
+}
+
+TEST_CASE("the parts of floats") {
+  const auto [mantissas, exponents] = frexp(row({6, -0x1p-140}));
+  check_row(mantissas, {0.75, -0.5});
+  check_row(exponents, {3, -139});
+  check_row(ldexp(mantissas, exponents), {6, -0x1p-140});
+  check_row(nextafter(row({1, 0}), row({2, -1})), {1 + 0x1p-23, -0x1p-149});
+  check_row(hypot(row({3, 0x3p100}), row({4, 0x4p100})), {5, 0x5p100});
+}
+
 TEST_CASE("operands broadcast from the right") {
   check_values(make({2, 1}, {10, 20}) + row({1, 2, 3}), {2, 3}, {11, 12, 13, 21, 22, 23});
   check_values(zeros({0, 3}) * row({1, 2, 3}), {0, 3}, {});
@@ -356,3 +381,10 @@ TEST_SUITE_END();
 
 }  // namespace
 }  // namespace frit::testing
+
+// Where both namespaces are visible, numbers still go to <cmath>.
+using namespace frit;
+static_assert(std::same_as<decltype(lgamma(2.0)), double>);
+static_assert(std::same_as<decltype(hypot(3, 4)), double>);
+static_assert(std::same_as<decltype(nextafter(1.0, 0)), double>);
+static_assert(std::same_as<decltype(ldexp(1.0, 0)), double>);

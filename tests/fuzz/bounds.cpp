@@ -295,6 +295,14 @@ std::optional<double> elementary(const Trial& trial) {
              : exact(trial);
 }
 
+std::optional<double> special(const Trial& trial) {
+  if (worst_error(trial) > 0) {
+    return std::nullopt;
+  }
+  const double scale = std::max(magnitude_of(trial.result), 1.0);
+  return rounded(finite_part(trial), 256 * working_epsilon(trial.result) * scale);
+}
+
 std::optional<double> row_statistic(const Trial& trial) {
   const Tensor& x = trial.operands[0];
   const auto length = static_cast<double>(std::max(longest_axis(x), elements_per_result(trial)));

@@ -45,6 +45,8 @@ std::optional<double> attends_backward(const Trial& trial);
 std::optional<double> transcendental(const Trial& trial);
 /// The same, but for real numbers it also has the special values of the C library.
 std::optional<double> elementary(const Trial& trial);
+/// A gamma, error or Bessel function, which is made of many such functions and roundings.
+std::optional<double> special(const Trial& trial);
 /// A well-conditioned function of rows of the first operand: softmax, a norm, a variance.
 std::optional<double> row_statistic(const Trial& trial);
 /// The same for a softmax, whose rows may hold infinities and NaN.

@@ -379,7 +379,8 @@ const std::vector<Recipe>& recipes() {
       {0, by_schema<bounds::exact_without_nan>, "copysign bitcast"},
       {2, by_schema<bounds::elementary>,
        "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh "
-       "acosh atanh erf erfc pow"},
+       "acosh atanh erf erfc pow hypot ldexp"},
+      {1, by_schema<bounds::special>, "lgamma digamma polygamma erfinv erfcx ndtri i0 i1 i0e i1e"},
       {1, by_schema<bounds::transcendental>, "sigmoid silu gelu elu softplus polar"},
       {6, by_schema<bounds::sums>, "sum mean"},
       {2, by_schema<bounds::scans>, "cumsum"},

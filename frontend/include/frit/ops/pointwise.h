@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 // Ops that compute each element on its own. They broadcast and promote as PyTorch does.
 namespace frit {
@@ -73,6 +74,29 @@ Tensor erfc(const Tensor& input);
 Tensor sigmoid(const Tensor& input);
 Tensor atan2(const Operand& input, const Operand& other);
 Tensor copysign(const Operand& input, const Operand& other);
+
+// The functions of torch.special. They too turn integers and bools into f32.
+Tensor lgamma(const Tensor& input);
+Tensor digamma(const Tensor& input);
+/// The derivative of `digamma` of order `n`, which is from 0 to 8.
+Tensor polygamma(std::int64_t n, const Tensor& input);
+Tensor erfinv(const Tensor& input);
+/// exp(input * input) * erfc(input)
+Tensor erfcx(const Tensor& input);
+/// The quantiles of the standard normal distribution.
+Tensor ndtri(const Tensor& input);
+// The modified Bessel functions of the first kind. The last two are scaled by exp(-abs(input)).
+Tensor i0(const Tensor& input);
+Tensor i1(const Tensor& input);
+Tensor i0e(const Tensor& input);
+Tensor i1e(const Tensor& input);
+
+// These are as in <cmath>.
+Tensor hypot(const Tensor& input, const Tensor& other);
+Tensor nextafter(const Tensor& input, const Tensor& other);
+Tensor ldexp(const Tensor& input, const Tensor& other);
+/// The mantissas, and the exponents as i32.
+std::tuple<Tensor, Tensor> frexp(const Tensor& input);
 
 Tensor relu(const Tensor& input);
 Tensor silu(const Tensor& input);

@@ -20,7 +20,6 @@ from frit.backend import (  # noqa: F401
     distributions,
     resamplings,
     selections,
-    special_functions,
 )
 from frit.backend.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS
 from frit.backend.nodes import KEY, is_operator, tensors_of, value_of
@@ -44,6 +43,13 @@ RENAMED_OPS = {
     "lift_fresh_copy": "clone",
     "linalg_vector_norm": "vector_norm",
     "prims::convert_element_type": "to",
+    "special_erfcx": "erfcx",
+    "special_i0e": "i0e",
+    "special_i1": "i1",
+    "special_i1e": "i1e",
+    "special_modified_bessel_i0": "i0",
+    "special_modified_bessel_i1": "i1",
+    "special_ndtri": "ndtri",
     "true_divide": "div",
 }
 RENAMED_PARAMETERS = {"self": "input", "a": "input"}

@@ -18,6 +18,14 @@ Tensor embedding(const Tensor& input, const Tensor& weight) {
   return dispatch("embedding", input, weight);
 }
 
+Tensor embedding_bag(const Tensor& input, const Tensor& weight,
+                     const std::optional<Tensor>& offsets, std::string_view mode,
+                     const std::optional<Tensor>& per_sample_weights, bool include_last_offset,
+                     const std::optional<Size>& padding_idx) {
+  return dispatch("embedding_bag", input, weight, offsets, mode, per_sample_weights,
+                  include_last_offset, padding_idx);
+}
+
 Tensor take_along_dim(const Tensor& input, const Tensor& indices, const std::optional<Dim>& dim) {
   return dispatch("take_along_dim", input, indices, dim);
 }

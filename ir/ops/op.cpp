@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "ir/ops/call.h"
+#include "ir/ops/embedding_bags.h"
 #include "ir/ops/names.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/schema.h"
@@ -16,9 +17,10 @@ namespace {
 using Kind = Parameter::Kind;
 
 constexpr std::array families = {
-    primitive_rows, view_rows,    split_rows,     copy_rows,   pointwise_rows,
-    factory_rows,   random_rows,  reduction_rows, norm_rows,   indexing_rows,
-    scatter_rows,   product_rows, complex_rows,   window_rows, resampling_rows,
+    primitive_rows, view_rows,     split_rows,      copy_rows,
+    pointwise_rows, factory_rows,  random_rows,     reduction_rows,
+    norm_rows,      indexing_rows, scatter_rows,    product_rows,
+    complex_rows,   window_rows,   resampling_rows, embedding_bag_rows,
 };
 
 /// Sorted by name.

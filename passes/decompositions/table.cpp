@@ -7,6 +7,7 @@
 #include "ir/base/dtypes.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/promotion.h"
+#include "passes/decompositions/embedding_bags.h"
 #include "passes/decompositions/special_functions.h"
 
 namespace frit::passes {
@@ -15,13 +16,14 @@ namespace {
 using Operands = Decomposition::Operands;
 
 constexpr std::array families = {
-    view_decompositions,       copy_decompositions,
-    pointwise_decompositions,  factory_decompositions,
-    random_decompositions,     reduction_decompositions,
-    norm_decompositions,       indexing_decompositions,
-    scatter_decompositions,    product_decompositions,
-    window_decompositions,     convolution_decompositions,
-    resampling_decompositions, special_function_decompositions,
+    view_decompositions,          copy_decompositions,
+    pointwise_decompositions,     factory_decompositions,
+    random_decompositions,        reduction_decompositions,
+    norm_decompositions,          indexing_decompositions,
+    scatter_decompositions,       product_decompositions,
+    window_decompositions,        convolution_decompositions,
+    resampling_decompositions,    special_function_decompositions,
+    embedding_bag_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

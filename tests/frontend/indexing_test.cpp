@@ -34,6 +34,16 @@ TEST_CASE("index_select and embedding take whole slices") {
   check_error(Kind::shape, "matrix", [] { return embedding(at({1}, {0}), counting({3})); });
 }
 
+TEST_CASE("embedding_bag combines the rows of each bag") {
+  const Tensor weight = make({3, 2}, {1, 2, 3, 4, 5, 8});
+  const Tensor chosen = make({4}, {0, 2, 1, 2}, DType::i64);
+  const Tensor offsets = make({3}, {0, 3, 3}, DType::i64);
+  check_values(embedding_bag(view(chosen, {2, 2}), weight), {2, 2}, {3, 5, 4, 6});
+  check_values(embedding_bag(chosen, weight, offsets, "max"), {3, 2}, {5, 8, 0, 0, 5, 8});
+  check_values(embedding_bag(chosen, weight, offsets, "sum", make({4}, {1, 1, 2, 1}), true, -1),
+               {2, 2}, {7, 10, 0, 0});
+}
+
 TEST_CASE("take_along_dim broadcasts, and wraps negative indices") {
   const Tensor x = counting({2, 3});
   check_values(take_along_dim(x, at({1, 2}, {-1, 0}), 1), {2, 2}, {2, 0, 5, 3});

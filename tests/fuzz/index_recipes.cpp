@@ -2,6 +2,7 @@
 // one order.
 
 #include <algorithm>
+#include <array>
 #include <complex>
 
 #include "fuzz/bounds.h"
@@ -147,6 +148,36 @@ Step scattering(Draft& draft) {
   } else {
     give_index_lists(draft, call, target, indexer);
   }
+  return call.step(bounds::exact);
+}
+
+/// There are as many bags as rows, so that one matrix serves as the weight and as the gradient.
+Step bagging(Draft& draft) {
+  Random& random = draft.random();
+  const Slot rows = draft.pick([](const Tensor& x) { return x.rank() == 2; });
+  OpCall call(draft, draft.op(), draft.keep_as(rows, random.among({DType::f32, DType::bf16})));
+  call.operand(draft.pick_with(rows, [](const Tensor& x, const Tensor& data) {
+    return x.size(1) * data.numel() <= max_elements;
+  }));
+  const Indexer indexer = draw_indexer(draft, 0);
+  const auto indices = [=](Args x) { return flatten(indexer.all(x)); };
+  // Whole numbers make the sums of products exact.
+  const auto matrix = [](Args x) { return sign(x[0]); };
+  call.derived("input", indices).derived("indices", indices).derived("offset2bag", indices);
+  call.derived("weight", matrix).derived("grad", matrix).derived("bag_size", indices);
+  call.derived("offsets",
+               [](Args x) { return clamp(square(arange(x[0].size(0))) >> 1, 0, x[1].numel()); });
+  call.derived("maximum_indices",
+               [](Args x) { return to(x[0] > 0, DType::i64) % sym_max(x[0].size(0), 1); });
+  call.derived("num_weights", [](Args x) { return Scalar(x[0].size(0)); });
+  call.value("scale_grad_by_freq", Scalar(false)).value("sparse", Scalar(false));
+  const bool has_factors = random.one_in(3);
+  call.derived("per_sample_weights", [=](Args x) {
+    return has_factors ? OpCall::Value(to(flatten(x[1] != 0), x[0].dtype())) : std::nullopt;
+  });
+  const std::int64_t mode = has_factors ? 0 : random.between(0, 2);
+  const std::array<std::string, 3> names = {"sum", "mean", "max"};
+  call.value("mode", draft.op() == "embedding_bag" ? OpCall::Value(names.at(mode)) : Scalar(mode));
   return call.step(bounds::exact);
 }
 

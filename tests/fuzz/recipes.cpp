@@ -399,6 +399,9 @@ const std::vector<Recipe>& recipes() {
       {3, scattering,
        "scatter scatter_add scatter_reduce index_put index_copy index_add index_reduce index_fill "
        "masked_scatter embedding_dense_backward"},
+      {0, bagging,
+       "embedding_bag _embedding_bag _embedding_bag_backward "
+       "_embedding_bag_per_sample_weights_backward"},
       {1, view_scattering, "slice_scatter select_scatter diagonal_scatter"},
 
       {4, dense_layer, "linear matmul mm bmm addmm"},

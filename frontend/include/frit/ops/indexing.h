@@ -3,6 +3,7 @@
 #include <frit/tensor.h>
 
 #include <optional>
+#include <string_view>
 #include <vector>
 
 // Ops that read a tensor at positions given by another, of i64 or i32. An index out of range
@@ -14,6 +15,14 @@ Tensor gather(const Tensor& input, const Dim& dim, const Tensor& index);
 Tensor index_select(const Tensor& input, const Dim& dim, const Tensor& index);
 /// The row of `weight` for each index in `input`.
 Tensor embedding(const Tensor& input, const Tensor& weight);
+/// The "sum", "mean" or "max" of those rows for each bag of indices, and zeros for an empty bag. A
+/// bag is a row of `input`, or the part of a vector from one of `offsets` to the next. With
+/// `include_last_offset`, the last offset only ends a bag. Indices equal to `padding_idx` are
+/// skipped.
+Tensor embedding_bag(const Tensor& input, const Tensor& weight,
+                     const std::optional<Tensor>& offsets = {}, std::string_view mode = "mean",
+                     const std::optional<Tensor>& per_sample_weights = {},
+                     bool include_last_offset = false, const std::optional<Size>& padding_idx = {});
 
 /// As `gather`, but the other axes broadcast and negative indices count from the end. With no
 /// `dim`, it is `gather` on both tensors flattened.

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "ir/ops/op.h"
+
+namespace frit::ir {
+
+/// How a bag combines its rows. ATen's ops take these numbers.
+enum class BagMode : std::uint8_t { sum, mean, max };
+
+BagMode parse_bag_mode(std::string_view name);
+
+std::vector<OpRow> embedding_bag_rows();
+
+}  // namespace frit::ir

@@ -1,0 +1,37 @@
+import torch
+from support import ALL, FLOATS, Error, Sample, indices, tensor
+
+MODES = ("sum", "mean", "max")
+
+weight = tensor(5, 3)
+chosen = torch.tensor([3, 1, 1, 0, 4, 3, 2])
+offsets = torch.tensor([0, 1, 3, 3, 7])
+grad = tensor(5, 3)
+_, bags, sizes, winners = torch.embedding_bag(torch.eye(5, 3), chosen, offsets, mode=2)
+
+SAMPLES = [
+    *[
+        Sample("embedding_bag", chosen, weight, offsets, mode=mode, dtypes=FLOATS[:2], **options)
+        for mode in MODES
+        for options in ({}, {"include_last_offset": True, "padding_idx": -4})
+    ],
+    Sample("embedding_bag", indices(4, 2, below=5, dtype=torch.int32), weight, dtypes=ALL[:5]),
+    Sample(
+        "embedding_bag", indices(4, 2, below=5), weight, mode="sum", per_sample_weights=tensor(4, 2)
+    ),
+    Sample("embedding_bag", chosen[:0], weight, torch.tensor([0, 0]), mode="max"),
+    Error("embedding_bag", chosen, weight),
+    Error("embedding_bag", chosen, weight, offsets[1:]),
+    Error("embedding_bag", chosen, weight, offsets, mode="min"),
+    Error("embedding_bag", chosen, weight, offsets, padding_idx=5),
+    Error("embedding_bag", chosen, weight, offsets, per_sample_weights=tensor(7)),
+    Sample("_embedding_bag", weight, chosen, offsets, False, 2),
+    *[
+        Sample(
+            "_embedding_bag_backward",
+            *(grad, chosen, offsets, bags, sizes, winners, 5, False, mode, False, None),
+        )
+        for mode in range(3)
+    ],
+    Sample("_embedding_bag_per_sample_weights_backward", grad, weight, chosen, offsets, bags, 0, 1),
+]

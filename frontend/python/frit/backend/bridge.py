@@ -77,12 +77,12 @@ def drawing_from(key: Value) -> contextlib.AbstractContextManager[None]:
     return setting(KEYS, (key + count if count else key for count in itertools.count()))
 
 
-def draw(op: str, *arguments: Any, dtype: Any) -> Value:
-    """Runs a random factory on the present key or, if there is none, on frit's generator."""
+def draw(op: str, *arguments: Any, dtype: Any = None) -> Value:
+    """Runs a random op on the present key or, if there is none, on frit's generator."""
     given = [list(each) if isinstance(each, tuple) else each for each in arguments]
     if (keys := KEYS.get()) is None:
-        return _table.call(op, given, {"dtype": dtype})
-    return _core.draw(op, next(keys), given, dtype.value)
+        return _table.call(op, given, {} if dtype is None else {"dtype": dtype})
+    return _core.draw(op, next(keys), given, None if dtype is None else dtype.value)
 
 
 def from_torch(value: Any) -> Value:

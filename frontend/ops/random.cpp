@@ -37,4 +37,8 @@ Tensor randperm(const Size& n, DType dtype, std::optional<Device> device) {
   return dispatch("randperm", n, dtype);
 }
 
+Tensor multinomial(const Tensor& input, const Size& num_samples, bool replacement) {
+  return dispatch("multinomial", input, num_samples, replacement);
+}
+
 }  // namespace frit

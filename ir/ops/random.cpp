@@ -4,6 +4,7 @@
 #include "ir/ops/call.h"
 #include "ir/ops/names.h"
 #include "ir/ops/promotion.h"
+#include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
 
 namespace frit::ir {
@@ -85,6 +86,21 @@ TensorType randperm(const TensorType& key, const SymInt& count, MaybeDType dtype
   return randint(key, 0, max(count, 1), {count}, dtype);
 }
 
+TensorType multinomial(const TensorType& key, const TensorType& input, const SymInt& count,
+                       bool replacement) {
+  require_floating(input.dtype);
+  if ((input.rank() != 1 && input.rank() != 2) || !guard_less(0, input.sizes.back())) {
+    fail(Error::Kind::shape, "the weights must be a vector or a matrix, and no row may be empty");
+  }
+  if (guard_less(count, 1) || (!replacement && guard_less(input.sizes.back(), count))) {
+    fail(Error::Kind::argument, "cannot draw {} samples {} replacement", example_of(count),
+         replacement ? "with" : "without");
+  }
+  Shape sizes = input.sizes;
+  sizes.back() = count;
+  return random_bits(key, sizes);
+}
+
 }  // namespace
 
 std::vector<OpRow> random_rows() {
@@ -101,6 +117,9 @@ std::vector<OpRow> random_rows() {
       {"randint(Operand key, int low, int high, int[] size, *, dtype? dtype=None) -> Tensor",
        rule<randint>, keyed},
       {"randperm(Operand key, int n, *, dtype? dtype=None) -> Tensor", rule<randperm>, keyed},
+      {"multinomial(Operand key, Tensor input, int num_samples, bool replacement=False) -> Tensor",
+       rule<multinomial>,
+       {.random = true, .may_raise = true}},
   };
   return with_names_rule(leading_names, std::move(rows));
 }

@@ -1,4 +1,4 @@
-// These must give eager's bits, so they use only exact primitives.
+// The draws must give eager's bits, so they use only exact primitives.
 
 #include <array>
 #include <bit>
@@ -163,6 +163,22 @@ Value randperm(const Context& context, const Value& key, const SymInt& count) {
   return call("to", call("argsort", call("random_bits", key, count)), context.result().dtype);
 }
 
+Value multinomial(const Context& context, const Value& key, const Value& weights,
+                  const SymInt& count, bool replacement) {
+  const Value are_chances = call("all", call("isfinite", weights) & (weights >= 0), -1);
+  call("require", are_chances & call("any", weights > 0, -1),
+       "multinomial: weights must be finite, not negative and not all 0");
+  if (replacement) {
+    const Value totals = call("cumsum", weights, -1, DType::f64);
+    const Value fractions = call("rand", key, context.result().sizes, DType::f64);
+    return call("searchsorted", totals, fractions * call("slice", totals, -1, -1), false, true);
+  }
+  // The first to arrive win, when each comes at the rate of its weight. No wait may be 0.
+  const double half_step = std::ldexp(1.0, -ir::significand_bits(weights.dtype()) - 1);
+  const Value fractions = maximum(half_step, call("rand", key, weights.sizes(), weights.dtype()));
+  return call_many("topk", weights / -call("log1p", -fractions), count).back();
+}
+
 }  // namespace
 
 std::vector<Decomposition> random_decompositions() {
@@ -175,6 +191,7 @@ std::vector<Decomposition> random_decompositions() {
       {"randn_like", decomposition<randn>, as_given},
       {"randint", decomposition<randint>, as_given},
       {"randperm", decomposition<randperm>, as_given},
+      {"multinomial", decomposition<multinomial>},
   };
 }
 

@@ -76,6 +76,17 @@ TEST_CASE("randint covers its range and no more") {
 
 TEST_SUITE_END();
 
+TEST_CASE("multinomial draws in proportion to the weights") {
+  manual_seed(1);
+  const Tensor weights = make({3}, {1, 0, 3});
+  const Tensor rows = expand(weights, {20000, 3});
+  for (const Tensor& drawn : {multinomial(weights, 20000, true), multinomial(rows, 1)}) {
+    CHECK_FALSE(any(drawn == 1).item<bool>());
+    CHECK(std::fabs(mean(drawn == 2, {}, false, DType::f64).item() - 0.75) < 0.015);
+  }
+  CHECK(all(sum(multinomial(rows, 2), 1) == 2).item<bool>());
+}
+
 TEST_CASE("compiled code draws eager's bits" * doctest::test_suite("random compiled")) {
   const auto draw = [](const Tensor& x) {
     return std::vector{rand_like(x),

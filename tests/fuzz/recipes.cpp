@@ -96,6 +96,17 @@ Step drawn(Draft& draft) {
   return step;
 }
 
+/// Weights of 1 and 2 have exact sums. Among many draws without replacement, two might nearly tie.
+Step sampling(Draft& draft) {
+  OpCall call(draft, draft.op(), draft.pick(has_axes));
+  call.derived("input", [](Args x) { return to(x[0] != 0, DType::f32) + 1; });
+  const bool replacement = draft.random().one_in(2);
+  if (!replacement) {
+    call.value("num_samples", Scalar(1));
+  }
+  return call.value("replacement", Scalar(replacement)).step(bounds::exact);
+}
+
 Step complex_parts(Draft& draft) {
   static const Choice<> choices[] = {
       {"real", [](Args x) { return real(x[0]); }, bounds::moves},
@@ -389,6 +400,7 @@ const std::vector<Recipe>& recipes() {
       {3, extreme, "amax amin max min max.dim min.dim"},
       {1, multiplication, "prod cumprod"},
       {1, searching, "searchsorted bucketize"},
+      {0, sampling, "multinomial"},
       {0, outer_product, "outer"},
       {0, dot_product, "dot"},
       {0, distances, "_cdist_forward _pdist_forward"},

@@ -86,4 +86,14 @@ SAMPLES = [
     Error("bucketize", tensor(2, 3), ascending(2, 3)),
     Sample("randperm", 7, values=False),
     Error("randperm", -1),
+    Sample("multinomial", torch.eye(4), 3, True),
+    Sample("multinomial", torch.tensor([1e-20, 0, 1e20, 1]), 3),
+    *[
+        Sample("multinomial", tensor(3, 5, low=1), 4, replacement, dtypes=FLOATS, values=False)
+        for replacement in (False, True)
+    ],
+    *[Error("multinomial", torch.tensor([0, bad]), 1) for bad in (0.0, -1.0, math.inf, math.nan)],
+    *[Error("multinomial", tensor(3, low=1), count) for count in (0, 4)],
+    Error("multinomial", tensor(2, 2, 2, low=1), 1),
+    Error("multinomial", tensor(0), 1, True),
 ]

@@ -28,4 +28,9 @@ Tensor randint(const Size& low, const Size& high, const Sizes& size, DType dtype
 Tensor randperm(const Size& n, DType dtype = DType::i64,
                 std::optional<Device> device = std::nullopt);
 
+/// Draws positions in each row of `input`, with chances in proportion to its elements. Raises
+/// unless they are finite, not negative and not all 0. Where two positions tie but for rounding,
+/// eager and compiled code may choose differently.
+Tensor multinomial(const Tensor& input, const Size& num_samples, bool replacement = false);
+
 }  // namespace frit

@@ -165,14 +165,7 @@ def cauchy(input: Value, median: float, sigma: float) -> Value:
 @lowers("multinomial")
 @draws
 def multinomial(input: Value, num_samples: int, replacement: bool) -> Value:
-    weights = wide(input)
-    is_valid = ops.all(ops.isfinite(weights) & (weights >= 0), -1) & ops.any(weights > 0, -1)
-    raise_unless(is_valid, "multinomial: weights must be finite, not negative and not all 0")
-    if not replacement:  # The first to arrive, when each comes at the rate of its weight.
-        return ops.topk(weights / exponential_like(weights), num_samples).indices
-    totals = ops.cumsum(weights, -1, dtype=F64)
-    marks = draw("rand", [*input.shape[:-1], num_samples], dtype=F64) * totals[..., -1:]
-    return ops.searchsorted(totals, marks, right=True)
+    return draw("multinomial", input, num_samples, replacement)
 
 
 @lowers("native_dropout")

@@ -41,7 +41,7 @@ std::vector<Array> step_in_f64(const ir::Graph& graph, const Node& node,
                                const ir::Call<Array>& given) {
   ir::Call<Array> call = given;
   // What these give depends on the width, and not only by rounding.
-  if (call.op->traits.random || call.op->name == "bitcast") {
+  if (call.op->traits.random || call.op->name == "bitcast" || call.op->name == "nextafter") {
     for (std::size_t index = 0; index < call.operands.size(); ++index) {
       const DType traced = graph.type_of(node.call.operands[index]).dtype;
       call.operands[index] = runtime::eager::converted(call.operands[index], traced);

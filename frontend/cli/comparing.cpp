@@ -116,7 +116,8 @@ class ModelCall {
     const ir::SymbolScope scope;
     frontend::Trace trace;
     Reproducer reproducer{{trace.finish(state().body(arguments_).tensors)}};
-    const frontend::Inputs inputs(trace.sources(), {});
+    frontend::SpareNumbers spare;
+    const frontend::Inputs inputs(trace.sources(), {}, spare);
     for (const Array* array : inputs.arrays) {
       reproducer.inputs.push_back(*array);
     }

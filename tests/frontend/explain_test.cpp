@@ -19,8 +19,8 @@ using Names = std::vector<std::string>;
 class Explained {
  public:
   Explained(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs,
-            Options options = {})
-      : compiled_(function, std::move(options)) {
+            const Options& options = {})
+      : compiled_(function, options) {
     const auto [variant, symbols] = detail::CompiledAccess::function(compiled_).cache().prepare(
         detail::CompiledAccess::body(compiled_), detail::leaves_of(inputs));
     explanation_ = frontend::explain(*variant, symbols);

@@ -24,6 +24,10 @@ ir::ValueId base_of(const ir::Graph& graph, ir::ValueId value) {
   return value;
 }
 
+bool is_in_placeholder(const ir::Graph& graph, ir::ValueId value) {
+  return graph.node_of(base_of(graph, value)).kind == ir::Node::Kind::placeholder;
+}
+
 /// The nodes that lead to a value, the writes to what they read among them. Empty if one of those
 /// writes an input.
 std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ir::ValueId value) {
@@ -33,7 +37,7 @@ std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ir::ValueId val
     const ir::Node& node = graph.nodes()[index];
     if (frontend::is_write(node)) {
       const ir::ValueId target = base_of(graph, node.call.operands.front());
-      if (read.contains(target) && graph.node_of(target).kind == ir::Node::Kind::placeholder) {
+      if (read.contains(target) && is_in_placeholder(graph, target)) {
         return {};
       }
       if (read.contains(target)) {
@@ -128,7 +132,14 @@ bool is_written_since(const Tensor& traced, std::size_t first_node) {
 bool is_in_input(const Tensor& traced) {
   Trace& trace = *Trace::current();
   const ir::ValueId value = trace.value_of(traced);
-  return trace.graph().node_of(base_of(trace.graph(), value)).kind == ir::Node::Kind::placeholder;
+  return is_in_placeholder(trace.graph(), value);
+}
+
+bool writes_an_input() {
+  const ir::Graph& graph = Trace::current()->graph();
+  return std::ranges::any_of(graph.nodes(), [&graph](const ir::Node& node) {
+    return frontend::is_write(node) && is_in_placeholder(graph, node.call.operands.front());
+  });
 }
 
 Tensor snapshot(const Tensor& tensor) {

@@ -30,6 +30,9 @@ bool is_written_since(const Tensor& traced, std::size_t first_node);
 /// Whether `traced` is an input of this thread's trace, or a view of one.
 bool is_in_input(const Tensor& traced);
 
+/// Whether this thread's trace has written any of its inputs so far.
+bool writes_an_input();
+
 /// A read-only copy of a real tensor on the CPU, which is not an op of the trace.
 Tensor snapshot(const Tensor& tensor);
 

@@ -88,8 +88,7 @@ nb::object StatefulFunction::call(nb::handle args, nb::handle kwargs) {
   Call call = begin(args, kwargs, Gradients::refuse);
   call.may_borrow = true;
   const Leaves& arguments = call.arguments.leaves;
-  if (!choose(call)) {
-    cache_.note_limit([&] { return why_not_newest(call); });
+  if (!runs_compiled(call)) {
     const frontend::DefaultDevice scope(frontend::device_of(arguments));
     return runner_.attr("call_plain")(args, kwargs, name_of(call.arguments.library));
   }
@@ -273,6 +272,21 @@ bool StatefulFunction::choose(Call& call) {
     }
   }
   return true;
+}
+
+bool StatefulFunction::runs_compiled(Call& call) {
+  try {
+    if (choose(call)) {
+      return true;
+    }
+  } catch (const nb::python_error& error) {
+    if (nb::cast<bool>(runner_.attr("must_run_plain")(error.value()))) {
+      return false;
+    }
+    throw;
+  }
+  cache_.note_limit([&] { return why_not_newest(call); });
+  return false;
 }
 
 std::shared_ptr<StatefulFunction::Entry> StatefulFunction::compile(const Call& call,

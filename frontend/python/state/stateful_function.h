@@ -69,6 +69,9 @@ class StatefulFunction {
   bool try_entry(const std::shared_ptr<Entry>& entry, Call& call, std::string* reason = nullptr);
   /// Finds or compiles a variant, and makes the call's draws. False past `max_variants`.
   bool choose(Call& call);
+  /// The same, but also false if the function writes state and then raises. The plain function
+  /// then does both.
+  bool runs_compiled(Call& call);
   /// Null if another thread has changed the entries since they were `seen`.
   std::shared_ptr<Entry> compile(const Call& call, const Entries& seen, std::string reason);
   std::string why_not_newest(Call& call);

@@ -77,6 +77,7 @@ void bind_tracing(nb::module_& module) {
       .def_static("node_count", [] { return Trace::current()->graph().nodes().size(); })
       .def_static("is_written_since", is_written_since)
       .def_static("is_in_input", is_in_input)
+      .def_static("writes_an_input", writes_an_input)
       .def_static("is_pinned", is_pinned);
   module.def("sees_stand_ins", sees_stand_ins);
   module.def("describe_tensor", describe_tensor);

@@ -14,6 +14,7 @@ import json
 import logging
 import math
 import os
+import pathlib
 import sys
 import threading
 import types
@@ -360,6 +361,19 @@ def test_the_environment_and_files(monkeypatch, tmp_path):
         monkeypatch.setenv("FRIT_TEST_RATE", str(size))
         np.save(path, ones(size))
         assert run(ones(1)) == size * size
+
+
+def test_files_that_are_read_through_a_path(tmp_path):
+    @frit.compile
+    def run(x):
+        path, other = tmp_path / "rate.txt", pathlib.Path(tmp_path, "other")
+        return x * float(path.read_text()) * (2 if other.exists() else 1), path
+
+    for text, wanted in (("3", 3), ("2.5", 5)):
+        (tmp_path / "rate.txt").write_text(text)
+        scaled, path = run(ones(1))
+        assert (scaled, type(path)) == (wanted, type(tmp_path))
+        (tmp_path / "other").touch()
 
 
 def test_printing_and_logging_are_not_state(capsys):

@@ -216,6 +216,31 @@ def test_objects_as_keys(wrap):
         yield [totals.get(each) for each in nodes], [each in visited for each in nodes]
 
 
+@check()
+def test_what_is_written_before_the_function_raises_is_kept(wrap):
+    state = types.SimpleNamespace(calls=0)
+
+    @wrap
+    def count(x):
+        state.calls += 1
+        if state.calls > 2:
+            raise StopIteration(state.calls)
+        return x * state.calls
+
+    @wrap
+    def add_and_fail(x):
+        x += 1
+        return x.reshape(2)
+
+    x = ones()
+    yield count(x), count(x)
+    with pytest.raises(StopIteration, match="3"):
+        count(x)
+    with pytest.raises(ValueError, match="reshape"):
+        add_and_fail(x)
+    yield state.calls, x
+
+
 def test_a_frit_tensor_that_is_assigned_stays_one():
     holder = types.SimpleNamespace()
 

@@ -10,7 +10,7 @@ assigned becomes effects, which a call applies once its kernels have run.
 | `runner` | the trace of one variant, from start to end |
 | `tracer`, `kinds` | which stand-in each value gets |
 | `arguments`, `containers`, `objects`, `functions` | the stand-ins |
-| `outside`, `callees` | the library functions and built-ins that are replaced |
+| `outside`, `callees`, `files` | the library functions and built-ins that are replaced |
 | `draws`, `distributions` | random numbers and clocks |
 | `references`, `unfollowed` | state that is read by a call; and state that is refused |
 | `values` | arrays that the function makes, and state whose values it reads |

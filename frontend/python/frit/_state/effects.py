@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import pathlib
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 from frit import _core, _tracing
 from frit._errors import ArgumentError, TraceError
 from frit._numbers import Scalar, Size
-from frit._state import kinds
+from frit._state import files, kinds
 from frit._state.guards import Place
 
 if TYPE_CHECKING:
@@ -205,6 +206,8 @@ class Builder:
             return self._floats[-1]
         if kind is np.ndarray and not value.dtype.hasobject:
             return self._call(np.copy, self._constant(value.copy()))
+        if kind is files.WatchedPath:
+            return self._constant(pathlib.Path(value))
         if kind is slice:
             return self._call(slice, *map(self._value, (value.start, value.stop, value.step)))
         if kind is types.MethodType:

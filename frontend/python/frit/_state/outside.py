@@ -10,6 +10,7 @@ import functools
 import importlib
 import operator
 import os
+import pathlib
 import sys
 import types
 from collections.abc import Callable, Hashable
@@ -18,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from frit import _math, _numbers, _tracing
-from frit._state import callees, containers, draws, functions, kinds, references, unfollowed
+from frit._state import callees, containers, draws, files, functions, kinds, references, unfollowed
 from frit._state.guards import Place
 
 if TYPE_CHECKING:
@@ -67,14 +68,6 @@ def _is_among(value: Any, table: dict[str, set[str]]) -> bool:
     if not isinstance(module, str) or not isinstance(name, str):
         return False
     return name in table.get("numpy.random" if module.startswith("numpy.random") else module, ())
-
-
-def _file_version(path: Any) -> tuple[int, ...] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _with_plain_numbers(value: Any) -> Any:
@@ -165,7 +158,11 @@ class Outside:
         if _is_among(real, _REFUSED):
             return unfollowed.stand_in(real, name)
         if _is_among(real, _READERS):
-            return functools.partial(self._read_file, real)
+            return files.reading(real, takes_mode=real is open)
+        if real is pathlib.Path:
+            return _class_like(
+                real, files.WatchedPath, cwd=files.WatchedPath.cwd, home=files.WatchedPath.home
+            )
         if _is_among(real, _GENERATOR_MAKERS):
             make = self.tracer.draws.generator_maker(real)
             return _class_like(real, make) if isinstance(real, type) else make
@@ -198,12 +195,6 @@ class Outside:
         place = tracer.guards.fetch(origin.place, "call", id, f"id({origin.place.name})")
         return tracer.follow(id(origin.real), place)
 
-    def _read_file(self, read: Callable[..., Any], path: Any, /, *args: Any, **kwargs: Any) -> Any:
-        mode = (args[0] if args else kwargs.get("mode", "r")) if read is open else "r"
-        if isinstance(path, str | os.PathLike) and "r" in mode:
-            self.guard(functools.partial(_file_version, path), f"the file {path}")
-        return read(path, *args, **kwargs)
-
     def _import(self, load: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         module = load(*args, **kwargs)
         _tracing.enter_torch_modes()
@@ -222,6 +213,9 @@ def follow(tracer: Tracer, value: Any, place: Place) -> Any:
     if draws.is_generator(value):
         tracer.guards.check(place, "type", type(value))
         return tracer.remember(value, draws.Generator(tracer.draws, value, place), place)
+    if type(value) is pathlib.PosixPath:
+        tracer.guards.check(place, "equal", value)
+        return files.WatchedPath(value)
     if _is_users_callable(value) or tracer.outside.replacement(value) is value:
         return NotImplemented
     tracer.guards.check(place, "equal", value)

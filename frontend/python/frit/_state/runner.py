@@ -13,6 +13,8 @@ from frit._state.guards import Guards, Place
 from frit._state.tracer import History, Tracer
 from frit._state.values import Values
 
+_FOLLOWS_WRITES = "_frit_follows_writes"
+
 
 @dataclass
 class Traced:
@@ -35,18 +37,21 @@ class Runner:
             body = tracer.follow(self.body, Place(arguments.FUNCTION, _name_of(self.body)))
             args, kwargs = arguments.follow_arguments(tracer, roots)
             try:
-                traced = _finish(tracer, _tracing.run(body, args, kwargs))
+                result = _tracing.run(body, args, kwargs)
             except Exception as error:
-                # The error outlives the trace, and symbolic numbers do not.
-                error.args = tuple(map(_numbers.value_of, error.args))
-                vars(error).update(
-                    {key: _numbers.value_of(each) for key, each in vars(error).items()}
-                )
+                _detach(error)
+                if error not in refused and _has_written(tracer):
+                    vars(error)[_FOLLOWS_WRITES] = True
                 raise
+            traced = _finish(tracer, result)
             _raise_if_swallowed(refused)
             values.refuse_lost_writes()
             tracer.draws.refuse_unseen_draws()
             return traced
+
+    def must_run_plain(self, error: BaseException) -> bool:
+        """Whether the function wrote state before it raised this, which a trace cannot keep."""
+        return bool(vars(error).pop(_FOLLOWS_WRITES, False))
 
     def inline(self, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
         """A traced function reaches the body through its stand-in, unless a library calls it."""
@@ -81,6 +86,17 @@ class Runner:
 
 def _name_of(function: Any) -> str:
     return str(getattr(function, "__name__", "self"))
+
+
+def _detach(error: Exception) -> None:
+    """An error outlives the trace, and symbolic numbers do not."""
+    error.args = tuple(map(_numbers.value_of, error.args))
+    vars(error).update({key: _numbers.value_of(each) for key, each in vars(error).items()})
+
+
+def _has_written(tracer: Tracer) -> bool:
+    assigns = any(True for holder in list(tracer.holders) for _ in holder.writes())
+    return assigns or tracer.trace.writes_an_input()
 
 
 def _raise_if_swallowed(refused: list[Error]) -> None:

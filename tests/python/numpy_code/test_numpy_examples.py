@@ -80,6 +80,7 @@ def test_rounded_results(text, x):
     ("np.multiply(x, 0.5, out=x, casting='unsafe'); x.sort(); x.max(0, out=x[0]); 0", INTEGERS),
     ("x.imag = 2; x.real[0] += 1; x *= 2; None", FLOATS.astype("c8")),
     ("y = np.zeros_like(x, shape=3); y[0] = x.sum(); y[1:] = x[:, 0]; y", FLOATS),
+    ("x[0][(x.T > 0).copy() * 1] = x.T * 2; x", FLOATS),
 )
 def test_writes(text, x):
     check(function_of(text), x)
@@ -114,6 +115,7 @@ def test_writes(text, x):
     ("len(x.sum())", FLOATS),
     ("hash(x)", FLOATS),
     ("x.no_such_thing", FLOATS),
+    ("np.logical_and(x, 2**63)", INTEGERS),
 )
 def test_errors(text, x):
     with pytest.raises(Exception), np.errstate(all="ignore"):  # noqa: B017
@@ -138,6 +140,8 @@ def test_errors(text, x):
         ("y = np.zeros(3); y[:] = x[0]; y", "zeros_like"),
         ("y = np.zeros(3); y[0] = x[0, 0]; y", "zeros_like"),
         ("y = x[:, [0, 1]]; y.reshape(-1)[0] = 1; y", "copy"),
+        ("x[0][(x.T > 0) * 1] = x.T; x", "copy"),
+        ("np.tril(x[:, :1], np.uint16(2))", "signed"),
         ("np.errstate(divide='raise')(lambda: 1 / x)()", "errstate"),
     ],
 )

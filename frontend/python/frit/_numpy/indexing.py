@@ -19,6 +19,7 @@ from frit._numpy.values import (
     array_of,
     element_of,
     integer,
+    is_row_major,
     known_if_any,
     mirrored,
     new_array,
@@ -246,6 +247,11 @@ def set_item(array: TracedArray, given: Any, value: Any) -> None:
     is_whole_mask = len(key.items) == 1 and _is_mask(key.items[0]) and key.spare_axes == 0
     if (key.is_one_element and values.ndim > 0) or (is_whole_mask and values.ndim > 1):
         raise Untraceable("the value has too many axes")
+    if values.ndim > 0 and not all(_is_mask(each) or is_row_major(each) for each in key.arrays):
+        raise Untraceable(
+            "where an index is repeated, the value that NumPy keeps depends on the strides of the "
+            "indices; call copy() on them"
+        )
     write(array, lambda tensor: _assign(tensor, key, values))
 
 

@@ -304,6 +304,8 @@ def tile(A: Any, reps: Any) -> TracedArray:
 
 def _triangle(op: Function) -> Function:
     def adapter(m: Any, k: Any = 0) -> TracedArray:
+        if getattr(k, "dtype", np.dtype(int)).kind == "u":
+            raise Untraceable("NumPy negates k, which wraps if it is unsigned; pass a signed one")
         return new_array(op(tensor_of(m), integer(k)), m)
 
     return adapter

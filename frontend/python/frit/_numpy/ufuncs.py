@@ -76,6 +76,10 @@ def _number_or_tensor(value: Any, dtype: DType) -> Any:
 def _run(ufunc: np.ufunc, loop: Loop, operands: list[Any], dtypes: Sequence[DType]) -> Any:
     if ufunc in COMPARISONS and (outcome := _beyond_the_dtype(ufunc, operands)) is not None:
         return outcome
+    for each, dtype in zip(operands, dtypes, strict=False):
+        # On its way to a bool, NumPy reads a Python integer as an int64.
+        if dtype == BOOL and weak_type(each) is int and not fits(each, INT64):
+            raise OverflowError("Python int too large to convert to C long")
     if ufunc in TAKING_NUMBERS and dtypes[0] == dtypes[1]:
         return loop(tensor_of(operands[0], dtypes[0]), _number_or_tensor(operands[1], dtypes[1]))
     return loop(*map(tensor_of, operands, dtypes))

@@ -25,7 +25,7 @@ from frit._numpy.dtypes import (
     require_fit,
     weak_type,
 )
-from frit._numpy.memory import CERTAIN, Claim, Memory, all_of
+from frit._numpy.memory import CERTAIN, Claim, Memory, all_of, holds
 from frit._tensor import Tensor
 
 # NumPy takes these, and their subclasses, for the rows of an array.
@@ -133,6 +133,10 @@ def _row_major(value: object) -> Claim:
     if type(value) is np.ndarray:
         return CERTAIN if value.ndim < 2 or value.flags.c_contiguous else None
     return None if isinstance(value, Tensor) else CERTAIN
+
+
+def is_row_major(value: object) -> bool:
+    return holds(_row_major(value))
 
 
 def new_array(tensor: Tensor, *sources: object, row_major: Claim = CERTAIN) -> TracedArray:

@@ -38,7 +38,7 @@ def _profile(
     if isinstance(function, Compiled | Model):
         own = function
     elif _is_from_torch([function, args, kwargs]):
-        backend = importlib.import_module("frit.backend.profiling")
+        backend = importlib.import_module("frit.backend.diagnosis.profiling")
         profiled: tuple[_core.Profile, str] = backend.profile(function, args, kwargs, wants_page)
         return profiled
     else:

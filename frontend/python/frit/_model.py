@@ -163,6 +163,6 @@ def export(
     if dynamic + (dynamic_axes is not None) + (dynamic_shapes is not None) > 1:
         raise ArgumentError("export: give only one of dynamic, dynamic_axes and dynamic_shapes")
     _core.check_model_path(os.fspath(path))
-    exporting = importlib.import_module("frit.backend.exporting")
+    exporting = importlib.import_module("frit.backend.export.exporting")
     axes = dynamic_axes or {}
     exporting.export(model, args, keywords, path, dynamic, axes, dynamic_shapes, sources)

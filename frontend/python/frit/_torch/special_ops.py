@@ -14,7 +14,7 @@ from frit._torch.context import untraced
 from frit._torch.stand_in import StandIn, real_values
 from frit._torch.writes import write
 from frit.backend import bridge, mapping
-from frit.backend.lowerings import LOWERINGS, REDUCTIONS, require
+from frit.backend.lowering.lowerings import LOWERINGS, REDUCTIONS, require
 
 aten = torch.ops.aten
 

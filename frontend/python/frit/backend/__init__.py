@@ -5,7 +5,7 @@ from typing import Any
 
 __all__ = ["compare", "compile_graph"]
 
-_MODULES = {"compare": "comparison", "compile_graph": "capture"}
+_MODULES = {"compare": "diagnosis.comparison", "compile_graph": "capture"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,17 +10,17 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
 from frit.backend.decompositions import decompositions
-from frit.backend.floats import round_compared_floats
-from frit.backend.foreach import order_foreach_steps
 from frit.backend.keys import partition
 from frit.backend.nodes import device_of, is_tensor, value_of
 from frit.backend.options import Options, parse_options
 from frit.backend.overlap import Boxed, refuse_overlap
 from frit.backend.program import build_program
-from frit.backend.resizing import repair_resizing
-from frit.backend.shrinking import repair_hardshrink
-from frit.backend.splits import make_splits_safe
-from frit.backend.updates import rejoin_updates
+from frit.backend.repairs.floats import round_compared_floats
+from frit.backend.repairs.foreach import order_foreach_steps
+from frit.backend.repairs.resizing import repair_resizing
+from frit.backend.repairs.shrinking import repair_hardshrink
+from frit.backend.repairs.splits import make_splits_safe
+from frit.backend.repairs.updates import rejoin_updates
 
 # Each rewrites a kind of call in Dynamo's graph that PyTorch would not capture as eager runs it.
 REPAIRS = (

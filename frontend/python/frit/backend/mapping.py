@@ -1,6 +1,6 @@
 """From an ATen call to frit ops.
 
-An op runs frit's op of the same name, with arguments matched by name, unless `lowerings.py` has a
+An op runs frit's op of the same name, with arguments matched by name, unless `lowering/` has a
 function for it.
 """
 
@@ -12,16 +12,11 @@ import torch
 from torch import fx
 
 from frit import Scalar, Tensor, UnsupportedError
+from frit.backend import bridge
 
 # Importing a family of lowerings registers them.
-from frit.backend import (  # noqa: F401
-    activations,
-    bridge,
-    distributions,
-    resamplings,
-    selections,
-)
-from frit.backend.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS
+from frit.backend.lowering import activations, distributions, resamplings, selections  # noqa: F401
+from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS
 from frit.backend.nodes import KEY, is_operator, tensors_of, value_of
 
 RENAMED_OPS = {

@@ -12,7 +12,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_map_only
 import frit
 from frit import _core
 from frit.backend import bridge
-from frit.backend.reachable import Snapshot, differ, elements_of, leaves_in
+from frit.backend.diagnosis.reachable import Snapshot, differ, elements_of, leaves_in
 
 Tolerance = tuple[float | None, float | None]
 

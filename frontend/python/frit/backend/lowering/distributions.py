@@ -6,7 +6,7 @@ from typing import Any
 
 from frit import Tensor
 from frit.backend.bridge import Value, draw, ops, raise_unless
-from frit.backend.lowerings import (
+from frit.backend.lowering.lowerings import (
     BOOL,
     COMPLEX,
     F32,

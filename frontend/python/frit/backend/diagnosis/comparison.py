@@ -12,9 +12,9 @@ from torch.utils._pytree import tree_map_only
 
 import frit
 from frit.backend.capture import compile_graph
-from frit.backend.causes import Search
-from frit.backend.outcomes import Outcome, report_on
-from frit.backend.reachable import Snapshot
+from frit.backend.diagnosis.causes import Search
+from frit.backend.diagnosis.outcomes import Outcome, report_on
+from frit.backend.diagnosis.reachable import Snapshot
 
 # Inputs are moved by this share of themselves, enough to cross more kinks than f32's rounding does.
 NUDGE = 1e-4

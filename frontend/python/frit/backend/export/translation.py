@@ -15,6 +15,7 @@ from frit import ArgumentError, UnsupportedError, _core, _saving
 from frit._creation import Path
 from frit.backend import bridge
 from frit.backend.bridge import Value, ops
+from frit.backend.export.witness import Witness
 from frit.backend.formulas import Formulas, form_of
 from frit.backend.mapping import lower
 from frit.backend.nodes import (
@@ -29,7 +30,6 @@ from frit.backend.nodes import (
 from frit.backend.placement import is_computation
 from frit.backend.region import fresh_copy
 from frit.backend.support import find_refusals
-from frit.backend.witness import Witness
 
 # Tracing has checked these, or has put what they say among the ranges.
 SETTLED = (

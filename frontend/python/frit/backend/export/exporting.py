@@ -18,11 +18,11 @@ import frit
 from frit import ArgumentError, _saving
 from frit._creation import Path
 from frit.backend.decompositions import decompositions
+from frit.backend.export.translation import Translation, plain_key, refuse_unsupported
+from frit.backend.export.unit_sizes import guarding_the_models_questions
+from frit.backend.export.witness import Witness
 from frit.backend.nodes import aten, is_same_stride, value_of
-from frit.backend.resizing import LINEAR_OPS, repaired
-from frit.backend.translation import Translation, plain_key, refuse_unsupported
-from frit.backend.unit_sizes import guarding_the_models_questions
-from frit.backend.witness import Witness
+from frit.backend.repairs.resizing import LINEAR_OPS, repaired
 
 # Functionalization takes the pieces of an unsafe split for copies, and would lose writes to them.
 SAFE_SPLITS = {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from frit.backend.bridge import Value, ops
-from frit.backend.lowerings import F32, I64, Lowering, lowers, widened
+from frit.backend.lowering.lowerings import F32, I64, Lowering, lowers, widened
 
 Taps = list[tuple[Value, Value]]
 

@@ -18,11 +18,11 @@ from torch.utils._pytree import tree_map
 import frit
 from frit import _core
 from frit.backend import bridge
+from frit.backend.diagnosis.outcomes import Outcome, Tolerance, report_on
 from frit.backend.fallback import Values, call_in_frit, call_in_pytorch
 from frit.backend.launcher import INTERCEPTOR, Launcher
 from frit.backend.mapping import name_of
 from frit.backend.nodes import is_operator, is_random, is_view, is_write, value_of
-from frit.backend.outcomes import Outcome, Tolerance, report_on
 from frit.backend.support import used_results
 
 Cause = frit.Report.Cause

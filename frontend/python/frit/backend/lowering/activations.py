@@ -5,7 +5,7 @@ unlike its kernels. These follow the kernels.
 """
 
 from frit.backend.bridge import Value, ops
-from frit.backend.lowerings import REDUCTIONS, lowers, rounds_results, wide, widened
+from frit.backend.lowering.lowerings import REDUCTIONS, lowers, rounds_results, wide, widened
 
 
 @lowers("threshold_backward")

@@ -3,7 +3,15 @@
 from typing import Any
 
 from frit.backend.bridge import Value, call, ops, raise_unless
-from frit.backend.lowerings import F32, F64, I64, lowers, rounds_results, sees_results, widened
+from frit.backend.lowering.lowerings import (
+    F32,
+    F64,
+    I64,
+    lowers,
+    rounds_results,
+    sees_results,
+    widened,
+)
 
 # Positions in the flattened input.
 

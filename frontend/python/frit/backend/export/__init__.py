@@ -1,0 +1,1 @@
+"""`frit.export`: from a PyTorch model to a saved frit function."""

@@ -1,0 +1,1 @@
+"""From ATen ops to frit's, where the two differ."""

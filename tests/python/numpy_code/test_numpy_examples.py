@@ -116,6 +116,10 @@ def test_writes(text, x):
     ("hash(x)", FLOATS),
     ("x.no_such_thing", FLOATS),
     ("np.logical_and(x, 2**63)", INTEGERS),
+    ("x[0, :1] = [[2]]; x", INTEGERS),
+    ("np.median(x[:0], ())", CUBE),
+    ("np.median(x[:0], (1, 2))", CUBE),
+    ("np.roll(x.sum(), 0, ())", CUBE),
 )
 def test_errors(text, x):
     with pytest.raises(Exception), np.errstate(all="ignore"):  # noqa: B017
@@ -142,6 +146,7 @@ def test_errors(text, x):
         ("y = x[:, [0, 1]]; y.reshape(-1)[0] = 1; y", "copy"),
         ("x[0][(x.T > 0) * 1] = x.T; x", "copy"),
         ("np.tril(x[:, :1], np.uint16(2))", "signed"),
+        ("y = x[0, ::-1]; y[y == y] = x[0]; x", "copy"),
         ("np.errstate(divide='raise')(lambda: 1 / x)()", "errstate"),
     ],
 )

@@ -21,6 +21,7 @@ from frit._numpy.values import (
     integer,
     is_row_major,
     known_if_any,
+    may_overlap,
     mirrored,
     new_array,
     new_result,
@@ -98,6 +99,9 @@ class _Key:
         # A traced scalar is an integer, and gives a view, where an array of rank 0 gives a copy.
         self.gives_view = all(
             isinstance(item, TracedScalar) and _is_integer(item) for item in self.arrays
+        )
+        self.view_rank = self.spare_axes + sum(
+            item is None or type(item) is slice for item in self.items
         )
         # Where there are arrays, integers count among them.
         places = [n for n, item in enumerate(self.items) if _is_array(item) or _is_integer(item)]
@@ -247,8 +251,13 @@ def set_item(array: TracedArray, given: Any, value: Any) -> None:
     is_whole_mask = len(key.items) == 1 and _is_mask(key.items[0]) and key.spare_axes == 0
     if (key.is_one_element and values.ndim > 0) or (is_whole_mask and values.ndim > 1):
         raise Untraceable("the value has too many axes")
+    is_list_for_view = key.gives_view and isinstance(value, list | tuple)
+    if is_list_for_view and values.ndim > key.view_rank:
+        raise Untraceable("the list is nested more deeply than its target")
+    if is_whole_mask and values.ndim > 0 and may_overlap(array, value):
+        raise TraceError("NumPy would overwrite the values as it reads them; call copy() on them")
     if values.ndim > 0 and not all(_is_mask(each) or is_row_major(each) for each in key.arrays):
-        raise Untraceable(
+        raise TraceError(
             "where an index is repeated, the value that NumPy keeps depends on the strides of the "
             "indices; call copy() on them"
         )

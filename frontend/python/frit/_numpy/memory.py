@@ -74,6 +74,9 @@ class Memory:
         self.relatives.claim = all_of(self.relatives.claim, claim)
         return other
 
+    def may_overlap(self, other: "Memory") -> bool:
+        return self is other or (self.relatives is not None and self.relatives is other.relatives)
+
     def check_write(self) -> None:
         if self.relatives is None or len(self.relatives.members) < 2:
             return

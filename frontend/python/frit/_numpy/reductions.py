@@ -309,6 +309,8 @@ def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     axes = _axes(axis, tensor.ndim)
     shape = _over(_ops.any, tensor, axes, keepdims).shape
     length = math.prod(tensor.shape[each] for each in axes)
+    if axis is not None and len(axes) != 1 and 0 in shape:
+        raise ValueError("NumPy cannot merge the axes of a median whose result is empty")
     if length == 0:
         return new_result(tensor.new_full(shape, math.nan))
     last = list(range(tensor.ndim - len(axes), tensor.ndim))

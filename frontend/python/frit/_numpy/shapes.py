@@ -274,6 +274,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     if axis is None:
         return new_array(tensor.roll([sum(shifts)]))
     axes = list(normalize_axis_tuple(axis, tensor.ndim, allow_duplicate=True))
+    if tensor.ndim == 0:
+        raise Untraceable("the array has no axes")
     if len(shifts) == 1 or len(axes) == 1:
         shifts, axes = shifts * len(axes), axes * len(shifts)
     return new_array(tensor.roll(shifts, axes) if axes else tensor.clone(), a)

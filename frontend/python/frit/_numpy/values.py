@@ -139,6 +139,10 @@ def is_row_major(value: object) -> bool:
     return holds(_row_major(value))
 
 
+def may_overlap(array: TracedArray, value: object) -> bool:
+    return isinstance(value, TracedArray) and array._memory.may_overlap(value._memory)
+
+
 def new_array(tensor: Tensor, *sources: object, row_major: Claim = CERTAIN) -> TracedArray:
     """For a tensor in new memory, which is contiguous if the sources are in row-major order."""
     claim = CERTAIN if tensor.ndim < 2 else all_of(row_major, *map(_row_major, sources))

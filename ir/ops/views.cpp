@@ -321,7 +321,8 @@ SymInt slice_bound(const SymInt& bound, const SymInt& size) {
     }
     return guard_less(size, position) ? size : position;
   }
-  const SymInt is_negative = min(max(-bound, 0), 1);
+  // The bound is not negated, as it may be the least integer.
+  const SymInt is_negative = -max(min(bound, 0), -1);
   if (is_negative == 1) {
     return max(bound + size, 0);
   }

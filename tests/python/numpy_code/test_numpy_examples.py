@@ -248,6 +248,15 @@ def test_integer_scalars_wrap_after_they_have_served_as_sizes():
             assert_same(compiled(count), function(count))
 
 
+def test_symbolic_slice_bounds_reach_the_ends_of_int64():
+    def function(x, n):
+        return x[:n], x[n::2], x[n::-1], x[:n:-2]
+
+    compiled = frit.compile(function, dynamic=True)
+    for n in (2, -2, 2**63 - 1, -(2**63)):
+        assert_same(compiled(BYTES, n), function(BYTES, n))
+
+
 def test_an_integer_argument_must_fit_on_every_call():
     shift = frit.compile(lambda x, amount: x + amount, dynamic=True)
     assert shift(BYTES, 1)[0] == 101

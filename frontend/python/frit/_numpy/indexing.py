@@ -8,7 +8,7 @@ import numpy as np
 
 from frit import _core, _ops
 from frit._errors import TraceError
-from frit._numbers import Size
+from frit._numbers import Size, sym_max
 from frit._numpy.dispatch import implements
 from frit._numpy.dtypes import BOOL, INT64, Untraceable, require
 from frit._numpy.memory import CERTAIN
@@ -40,13 +40,18 @@ def reversed_view(tensor: Tensor, axis: int) -> Tensor:
     return result
 
 
+def _mirror_image(bound: Any) -> Any:
+    """Element i is element -1 - i of the reversed axis, whichever end i counts from."""
+    # The least integer cannot be negated, and lies as far outside any array as this does.
+    return -1 - sym_max(bound, -(2**62))
+
+
 def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
     start, stop, step = (
         None if each is None else integer(each) for each in (item.start, item.stop, item.step)
     )
     if step is not None and step < 0:
-        # Element i is element -1 - i of the reversed axis, whichever end i counts from.
-        start, stop = (None if each is None else -1 - each for each in (start, stop))
+        start, stop = (None if each is None else _mirror_image(each) for each in (start, stop))
         tensor, step = reversed_view(tensor, axis), -step
     if start is None and stop is None and step is None:
         return tensor

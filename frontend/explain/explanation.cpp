@@ -203,9 +203,14 @@ class Explainer {
       result_.steps.push_back(std::move(step));
     }
     for (std::size_t index = 0; index < result_.steps.size(); ++index) {
-      std::erase_if(result_.steps[index].writes, [&](const Explanation::Access& write) {
+      Explanation::Step& step = result_.steps[index];
+      // A routine stores its result even if only a second one is used.
+      const auto* routine =
+          step.launches.empty() ? nullptr : std::get_if<ir::Routine>(&step.launches.front());
+      std::erase_if(step.writes, [&](const Explanation::Access& write) {
         return !read_later.contains({index, write.value}) &&
-               result_.values[write.value].purpose.empty();
+               result_.values[write.value].purpose.empty() &&
+               (routine == nullptr || routine->result != write.value);
       });
     }
   }

@@ -69,10 +69,11 @@ def test_exit_while_daemon_threads_call_trace_and_compile():
 def test_a_stack_of_128_kib_is_enough(tmp_path):
     output = output_of(f"""
         import threading, frit
+        frit.manual_seed(0)
         def network(x):
             for _ in range(300):
                 x = frit.tanh(x) * 1.01
-            x = frit.conv2d(x, frit.ones(4, 4, 3, 3))
+            x = frit.conv2d(x, frit.ones(4, 4, 3, 3) / 36)
             x = frit.scaled_dot_product_attention(x, x, x, is_causal=True)
             return frit.sort(frit.softmax(x @ x, -1) ** x)[0]
         def work():

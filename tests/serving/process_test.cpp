@@ -38,12 +38,12 @@ TEST_CASE("what a kernel computes and discards neither traps nor raises a flag")
   const std::vector<Unary> functions = {
       [](const Tensor& x) { return (x + 1) / x; },
       [](const Tensor& x) { return sum(log(x) * sqrt(x - 1), 1); },
-      [](const Tensor& x) { return to(1 / x, DType::i32) + atan(x - x); },
+      [](const Tensor& x) { return to(1 / x, DType::i32) + atan(sub(x, x)); },
       [](const Tensor& x) { return pad(1 / x, {3, 2}, "constant", -INFINITY); },
       [](const Tensor& x) { return 1 / matmul(x, t(x)); },
       [](const Tensor& x) { return softmax(matmul(x, t(x)), -1); },
       [](const Tensor& x) { return matmul(softmax(matmul(x, t(x)), -1), x); },
-      [](const Tensor& x) { return copy_(x, x / x); }};
+      [](const Tensor& x) { return copy_(x, div(x, x)); }};
   for (const Unary& function : functions) {
     for (const DType dtype : {DType::f32, DType::f64}) {
       const auto input = [dtype] { return counting({3, 7}, dtype, 1, 0.125); };

@@ -10,7 +10,7 @@
 #include <limits>
 #include <thread>
 
-#include "products.h"
+#include "matmuls.h"
 #include "workloads.h"
 
 namespace frit::bench {
@@ -113,15 +113,15 @@ int main(int argc, char** argv) try {
   app.add_option("--rounds", settings.rounds, "Turns of 50 ms")->check(CLI::PositiveNumber);
   app.add_option("--dump", settings.stage, "Print this stage, and time nothing");
   app.add_flag("--unchecked", settings.unchecked, "Skip the check, to keep eager out of a profile");
-  bool times_products = false;
-  app.add_flag("--products", times_products, "Time products and convolutions instead");
+  bool times_matmuls = false;
+  app.add_flag("--products", times_matmuls, "Time products and convolutions instead");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (times_products) {
-    frit::bench::time_products(settings.options.threads);
+  if (times_matmuls) {
+    frit::bench::time_matmuls(settings.options.threads);
     return 0;
   }
   return frit::bench::run(settings);

@@ -9,7 +9,7 @@
 #include "codegen/cpu/emit/kernel.h"
 #include "codegen/cpu/jit/jit.h"
 #include "codegen/cpu/microkernels/attention_kernels.h"
-#include "codegen/cpu/microkernels/product_kernels.h"
+#include "codegen/cpu/microkernels/matmul_kernels.h"
 #include "ir/base/environment.h"
 #include "runtime/core/fork.h"
 #include "runtime/core/interrupts.h"
@@ -73,13 +73,7 @@ runtime::MachineCode compile(const ir::Program& program, int threads) {
   }
   code.owner = std::move(libraries);
   code.attention = attention_kernels;
-  for (const ir::Step& step : program.steps) {
-    const auto* routine = std::get_if<ir::Routine>(&step);
-    const ir::Product* product = routine != nullptr ? routine->product() : nullptr;
-    code.products.push_back(product != nullptr
-                                ? &product_kernels(product->narrow_right.value_or(routine->dtype))
-                                : nullptr);
-  }
+  code.matmul = matmul_kernels;
   return code;
 }
 

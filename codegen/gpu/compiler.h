@@ -19,7 +19,12 @@ struct Architecture {
   std::string name;
   int warp_lanes = 32;
 
-  [[nodiscard]] ir::Target target() const { return {.vector_bytes = 16, .warp_lanes = warp_lanes}; }
+  [[nodiscard]] ir::Target target() const {
+    using enum ir::Target::Architecture;
+    return {.architecture = dialect == Dialect::cuda ? cuda : hip,
+            .vector_bytes = 16,
+            .warp_lanes = warp_lanes};
+  }
 };
 
 /// Raises if the name is of no architecture that frit knows. AMD's feature suffixes, as in

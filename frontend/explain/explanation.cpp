@@ -75,14 +75,15 @@ std::vector<Origin> origins_of(const ir::Graph& graph, std::span<const Explanati
 }
 
 std::string_view kind_of(std::span<const ir::Step> launches) {
-  const auto* routine = launches.empty() ? nullptr : std::get_if<ir::Routine>(launches.data());
-  if (routine == nullptr) {
+  const auto* library_call =
+      launches.empty() ? nullptr : std::get_if<ir::LibraryCall>(launches.data());
+  if (library_call == nullptr) {
     return "kernel";
   }
-  if (const ir::Product* product = routine->product()) {
-    return product->windows.empty() ? "product" : "convolution";
+  if (const ir::Matmul* matmul = library_call->matmul()) {
+    return matmul->windows.empty() ? "product" : "convolution";
   }
-  return std::holds_alternative<ir::Sort>(routine->work) ? "sort" : "attention";
+  return std::holds_alternative<ir::Sort>(library_call->work) ? "sort" : "attention";
 }
 
 class Explainer {
@@ -204,13 +205,13 @@ class Explainer {
     }
     for (std::size_t index = 0; index < result_.steps.size(); ++index) {
       Explanation::Step& step = result_.steps[index];
-      // A routine stores its result even if only a second one is used.
-      const auto* routine =
-          step.launches.empty() ? nullptr : std::get_if<ir::Routine>(&step.launches.front());
+      // A library call stores its result even if only a second one is used.
+      const auto* library_call =
+          step.launches.empty() ? nullptr : std::get_if<ir::LibraryCall>(&step.launches.front());
       std::erase_if(step.writes, [&](const Explanation::Access& write) {
         return !read_later.contains({index, write.value}) &&
                result_.values[write.value].purpose.empty() &&
-               (routine == nullptr || routine->result != write.value);
+               (library_call == nullptr || library_call->result != write.value);
       });
     }
   }

@@ -47,7 +47,7 @@ struct Explanation {
   };
 
   struct Step {
-    /// kernel, product, convolution, attention or sort.
+    /// kernel, matmul, convolution, attention or sort.
     std::string_view kind;
     std::string name;
     /// Of its largest result.

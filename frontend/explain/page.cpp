@@ -101,9 +101,9 @@ std::string value_json(const Explanation::Value& value) {
 /// Leaves out what goes without saying.
 passes::Reason why_stored(const Explanation::Access& read, const Explanation& explanation) {
   const passes::Reason reason = explanation.values[read.value].why_stored;
-  const bool repeats =
-      reason == passes::stored::feeds_routine && read.why_apart == passes::apart::reader_is_routine;
-  return repeats || reason == passes::stored::is_routine ? passes::Reason() : reason;
+  const bool repeats = reason == passes::stored::feeds_library_call &&
+                       read.why_apart == passes::apart::reader_is_library_call;
+  return repeats || reason == passes::stored::is_library_call ? passes::Reason() : reason;
 }
 
 std::string reads_json(const Explanation::Step& step, const Explanation& explanation) {
@@ -117,22 +117,22 @@ std::string reads_json(const Explanation::Step& step, const Explanation& explana
 }
 
 /// The sizes of work that has no loops to show.
-std::string routine_text(const ir::Routine& routine) {
-  const std::string batch = routine.batch.empty() ? "" : ", batch " + to_string(routine.batch);
-  if (const auto* sort = std::get_if<ir::Sort>(&routine.work)) {
+std::string library_call_text(const ir::LibraryCall& library_call) {
+  const std::string batch =
+      library_call.batch.empty() ? "" : ", batch " + to_string(library_call.batch);
+  if (const auto* sort = std::get_if<ir::Sort>(&library_call.work)) {
     return fmt::format("the first {} of {} keys{}", to_string(sort->count), to_string(sort->length),
                        batch);
   }
-  if (const auto* attention = std::get_if<ir::Attention>(&routine.work)) {
+  if (const auto* attention = std::get_if<ir::Attention>(&library_call.work)) {
     return fmt::format("{} queries on {} keys of width {}{}{}{}", to_string(attention->queries),
                        to_string(attention->keys), to_string(attention->width), batch,
                        attention->rules.is_causal ? ", causal" : "",
                        attention->rules.is_backward ? ", backward" : "");
   }
-  const auto& product = std::get<ir::Product>(routine.work);
-  return fmt::format("{} rows, {} columns, depth {}{}{}", to_string(product.rows),
-                     to_string(product.columns), to_string(product.depth), batch,
-                     product.is_packed ? ", packed weights" : "");
+  const auto& matmul = std::get<ir::Matmul>(library_call.work);
+  return fmt::format("{} rows, {} columns, depth {}{}{}", to_string(matmul.m), to_string(matmul.n),
+                     to_string(matmul.k), batch, matmul.is_packed ? ", packed weights" : "");
 }
 
 std::string fallback_json(const Fallback& fallback) {
@@ -194,16 +194,15 @@ class PageWriter {
     std::vector<std::string> launches;
     bool joins_previous = false;
     for (const ir::Step& each : step.launches) {
-      const auto* routine = std::get_if<ir::Routine>(&each);
-      if (routine == nullptr) {
+      const auto* library_call = std::get_if<ir::LibraryCall>(&each);
+      if (library_call == nullptr) {
         launches.push_back(launch_json(variant, std::get<ir::Launch>(each), std::nullopt));
         continue;
       }
-      sizes = routine_text(*routine);
+      sizes = library_call_text(*library_call);
       joins_previous = ir::joins_previous(each);
-      if (const ir::Product* product = routine->product(); product && product->epilogue) {
-        launches.push_back(
-            launch_json(variant, product->epilogue->launch, product->epilogue->sums));
+      if (const ir::Matmul* matmul = library_call->matmul(); matmul && matmul->epilogue) {
+        launches.push_back(launch_json(variant, matmul->epilogue->launch, matmul->epilogue->sums));
       }
     }
     return object(

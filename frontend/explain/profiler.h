@@ -13,7 +13,7 @@
 
 namespace frit::frontend {
 
-/// The time of each of the explanation's steps. Joined products share theirs by their operations.
+/// The time of each of the explanation's steps. Joined matmuls share theirs by their operations.
 std::vector<double> seconds_of(const Explanation& explanation, const Timings& timings);
 
 /// Times the variant that a call would run, with no lasting effect but on its `last_timings`. A

@@ -13,7 +13,7 @@ namespace frit::frontend {
 /// Medians over some calls of one variant.
 struct Timings {
   std::vector<std::int64_t> symbols;
-  /// One for each step of a CPU's program, and none on a GPU. Joined products count as the first.
+  /// One for each step of a CPU's program, and none on a GPU. Joined matmuls count as the first.
   std::vector<double> step_seconds;
   double seconds = 0;
   std::int64_t calls = 0;

@@ -215,48 +215,47 @@ std::string launch_text(const Program& program, const Launch& launch) {
   return fmt::format("kernel{}({})", launch.kernel, fmt::join(arguments, ", "));
 }
 
-std::string routine_text(const Program& program, const Routine& routine) {
+std::string library_call_text(const Program& program, const LibraryCall& library_call) {
   std::vector<std::string> operands;
-  operands.reserve(routine.operands.size());
-  for (const Strided& operand : routine.operands) {
+  operands.reserve(library_call.operands.size());
+  for (const Strided& operand : library_call.operands) {
     operands.push_back(fmt::format("{} + {} by {}", buffer_text(program.buffers[operand.buffer]),
                                    to_string(operand.offset), to_string(operand.strides)));
   }
   std::vector<std::string> results;
-  for (const BufferId buffer : routine.writes()) {
+  for (const BufferId buffer : library_call.writes()) {
     results.push_back(buffer_text(program.buffers[buffer]));
   }
   const auto text = [&](std::string_view name, const std::string& sizes) {
     return fmt::format("{} = {}({}): {}, batch {}, {}", fmt::join(results, ", "), name,
-                       fmt::join(operands, ", "), frit::name_of(routine.dtype),
-                       to_string(routine.batch), sizes);
+                       fmt::join(operands, ", "), frit::name_of(library_call.dtype),
+                       to_string(library_call.batch), sizes);
   };
-  if (const auto* sort = std::get_if<Sort>(&routine.work)) {
+  if (const auto* sort = std::get_if<Sort>(&library_call.work)) {
     return text("sort", fmt::format("{} of {}", to_string(sort->count), to_string(sort->length)));
   }
-  if (const auto* attention = std::get_if<Attention>(&routine.work)) {
+  if (const auto* attention = std::get_if<Attention>(&library_call.work)) {
     const Attention::Rules& rules = attention->rules;
     return text(rules.is_backward ? "attention_backward" : "attention",
                 fmt::format("{} queries on {} keys{}", to_string(attention->queries),
                             to_string(attention->keys), rules.is_causal ? ", causal" : ""));
   }
-  const auto& product = std::get<Product>(routine.work);
-  std::string details =
-      fmt::format("{} x {} x {}{}", to_string(product.rows), to_string(product.depth),
-                  to_string(product.columns), product.is_packed ? ", packed" : "");
-  details += product.joins_previous ? ", with the step before" : "";
-  if (const auto& epilogue = product.epilogue) {
+  const auto& matmul = std::get<Matmul>(library_call.work);
+  std::string details = fmt::format("{} x {} x {}{}", to_string(matmul.m), to_string(matmul.k),
+                                    to_string(matmul.n), matmul.is_packed ? ", packed" : "");
+  details += matmul.joins_previous ? ", with the step before" : "";
+  if (const auto& epilogue = matmul.epilogue) {
     details +=
         fmt::format("\n  each tile of {} x {} sums is b{} to {}", epilogue->tile_rows,
                     epilogue->tile_columns, epilogue->sums, launch_text(program, epilogue->launch));
   }
-  return text(product.windows.empty() ? "product" : "convolution", details);
+  return text(matmul.windows.empty() ? "product" : "convolution", details);
 }
 
 std::string step_text(const Program& program, const Step& step) {
-  const auto* routine = std::get_if<Routine>(&step);
-  return routine != nullptr ? routine_text(program, *routine)
-                            : launch_text(program, std::get<Launch>(step));
+  const auto* library_call = std::get_if<LibraryCall>(&step);
+  return library_call != nullptr ? library_call_text(program, *library_call)
+                                 : launch_text(program, std::get<Launch>(step));
 }
 
 }  // namespace

@@ -31,12 +31,12 @@ class CpuBackend final : public Backend {
     if (auto* kernel = std::get_if<Kernel>(&step)) {
       add_cpu_launches(std::move(*kernel), kernels, context, steps);
     } else {
-      steps.emplace_back(std::get<ir::Routine>(std::move(step)));
+      steps.emplace_back(std::get<ir::LibraryCall>(std::move(step)));
     }
   }
 
   void after_scheduling(std::vector<ir::Step>& steps, const LoopContext& context) const override {
-    join_sibling_products(steps, context);
+    join_sibling_matmuls(steps, context);
   }
 };
 

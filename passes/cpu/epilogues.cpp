@@ -21,37 +21,37 @@ using ir::Shape;
 using ir::SymInt;
 
 constexpr double fewest_columns = 8;
-/// A tile is as wide as a block of the product. Packing its own columns calls for a wider one.
+/// A tile is as wide as a block of the matmul. Packing its own columns calls for a wider one.
 constexpr std::int64_t packed_tile_columns = 64;
 constexpr std::int64_t unpacked_tile_columns = 128;
-/// For an epilogue that transposes: whole register tiles of the product, and whole cache lines.
+/// For an epilogue that transposes: whole register tiles of the matmul, and whole cache lines.
 constexpr std::int64_t transposing_tile_rows = 48;
 
-ir::Product* product_in(ir::Routine* routine) {
-  return routine == nullptr ? nullptr : std::get_if<ir::Product>(&routine->work);
+ir::Matmul* matmul_in(ir::LibraryCall* library_call) {
+  return library_call == nullptr ? nullptr : std::get_if<ir::Matmul>(&library_call->work);
 }
 
 /// No tile may straddle two groups of a convolution.
-std::optional<std::int64_t> tile_columns_for(const ir::Product& product, std::int64_t panel) {
-  const SymInt columns = ir::floor_div(product.columns, product.groups);
+std::optional<std::int64_t> tile_columns_for(const ir::Matmul& matmul, std::int64_t panel) {
+  const SymInt columns = ir::floor_div(matmul.n, matmul.groups);
   const std::int64_t usual =
-      std::max(product.is_packed ? packed_tile_columns : unpacked_tile_columns, panel);
+      std::max(matmul.is_packed ? packed_tile_columns : unpacked_tile_columns, panel);
   if (typical(columns) < fewest_columns) {
     return std::nullopt;
   }
   if (!columns.is_constant()) {
-    return product.groups == 1 ? std::optional(usual) : std::nullopt;
+    return matmul.groups == 1 ? std::optional(usual) : std::nullopt;
   }
   const SymInt even = ir::ceil_div(columns, ir::ceil_div(columns, usual));
   const std::int64_t width = ir::ceil_div(even, panel).constant() * panel;
-  if (product.groups == 1 || columns.constant() % width == 0) {
+  if (matmul.groups == 1 || columns.constant() % width == 0) {
     return width;
   }
   return columns.constant() <= 2 * usual ? std::optional(columns.constant()) : std::nullopt;
 }
 
-/// The stage as a kernel whose outer axes count the product's rows, around one axis for its
-/// columns. None unless `sums` reads each element of the product once.
+/// The stage as a kernel whose outer axes count the matmul's rows, around one axis for its
+/// columns. None unless `sums` reads each element of the matmul once.
 std::optional<Kernel> by_rows_and_columns(const Stage& stage, Expr sums, const SymInt& columns,
                                           LoopContext& context) {
   Shape unplaced = stage.axes;
@@ -82,7 +82,7 @@ std::optional<Kernel> by_rows_and_columns(const Stage& stage, Expr sums, const S
   return kernel.sweeps.front().axes.size() == 1 ? std::optional(kernel) : std::nullopt;
 }
 
-/// Whether some memory runs along the product's rows and not along its columns.
+/// Whether some memory runs along the matmul's rows and not along its columns.
 bool transposes(const Kernel& kernel) {
   const Sweep& sweep = kernel.sweeps.front();
   const auto runs_along_rows = [&](Expr access) {
@@ -145,7 +145,7 @@ Schedule schedule_tiles(Kernel kernel, BufferId sums, const ir::Epilogue& epilog
   return schedule;
 }
 
-/// Why the stage cannot be the epilogue of any product.
+/// Why the stage cannot be the epilogue of any matmul.
 Reason objection_to(const Stage& stage, const LoopContext& context) {
   if (stage.kind != Stage::Kind::map) {
     return apart::not_pointwise;
@@ -173,27 +173,27 @@ class Attacher {
         kernels_(kernels),
         reads_(context.storages.size()) {
     for (std::size_t index = 0; index < operations.size(); ++index) {
-      auto* routine = std::get_if<ir::Routine>(&operations[index]);
-      if (routine == nullptr) {
+      auto* library_call = std::get_if<ir::LibraryCall>(&operations[index]);
+      if (library_call == nullptr) {
         for (const Expr load : std::get<Stage>(operations[index]).loads()) {
           ++reads_[load->slot];
         }
         continue;
       }
-      for (const BufferId buffer : routine->reads()) {
+      for (const BufferId buffer : library_call->reads()) {
         ++reads_[buffer];
       }
-      if (product_in(routine) != nullptr) {
-        products_.emplace(routine->result, index);
+      if (matmul_in(library_call) != nullptr) {
+        matmuls_.emplace(library_call->result, index);
       }
     }
   }
 
-  /// Puts the product in the stage's place, and returns the place that it leaves.
+  /// Puts the matmul in the stage's place, and returns the place that it leaves.
   std::optional<std::size_t> attach(std::size_t place) {
     const auto* stage = std::get_if<Stage>(&operations_[place]);
     std::vector<Expr> loads = stage == nullptr ? std::vector<Expr>() : stage->loads();
-    std::erase_if(loads, [this](Expr load) { return !products_.contains(load->slot); });
+    std::erase_if(loads, [this](Expr load) { return !matmuls_.contains(load->slot); });
     const Reason unfit = loads.empty() ? Reason() : objection_to(*stage, context_);
     std::ranges::stable_sort(loads, std::greater{}, [](Expr load) { return load->slot; });
     std::optional<std::size_t> origin;
@@ -202,10 +202,10 @@ class Attacher {
       Reason reason = unfit.empty() ? objection_to_sums(load) : unfit;
       if (reason.empty()) {
         reason =
-            std::exchange(has_tried, true) ? apart::not_latest_product : try_attach(place, load);
+            std::exchange(has_tried, true) ? apart::not_latest_matmul : try_attach(place, load);
       }
       if (reason.empty()) {
-        origin = products_.at(load->slot);
+        origin = matmuls_.at(load->slot);
       } else if (context_.decisions != nullptr) {
         context_.decisions->refuse(place, load->slot, reason);
       }
@@ -216,10 +216,10 @@ class Attacher {
  private:
   [[nodiscard]] Reason objection_to_sums(Expr load) const {
     if (context_.storages[load->slot].is_result) {
-      return apart::product_is_result;
+      return apart::matmul_is_result;
     }
     if (reads_[load->slot] != 1) {
-      return apart::product_is_shared;
+      return apart::matmul_is_shared;
     }
     return ir::is_true(load->operands[0]) ? Reason() : apart::not_one_to_one;
   }
@@ -227,20 +227,20 @@ class Attacher {
   /// Gives no reason if it succeeds.
   Reason try_attach(std::size_t place, Expr sums) {
     const Stage& stage = std::get<Stage>(operations_[place]);
-    auto& routine = std::get<ir::Routine>(operations_[products_.at(sums->slot)]);
-    auto& product = std::get<ir::Product>(routine.work);
-    const auto element_bytes = static_cast<int>(size_of(routine.dtype));
-    const auto width = tile_columns_for(product, target_.panel_columns(element_bytes));
+    auto& library_call = std::get<ir::LibraryCall>(operations_[matmuls_.at(sums->slot)]);
+    auto& matmul = std::get<ir::Matmul>(library_call.work);
+    const auto element_bytes = static_cast<int>(size_of(library_call.dtype));
+    const auto width = tile_columns_for(matmul, target_.panel_columns(element_bytes));
     if (!width) {
       return apart::too_few_columns;
     }
-    auto kernel = by_rows_and_columns(stage, sums, product.columns, context_);
+    auto kernel = by_rows_and_columns(stage, sums, matmul.n, context_);
     if (!kernel) {
       return apart::not_one_to_one;
     }
     ir::Epilogue epilogue{.tile_columns = *width};
     if (transposes(*kernel)) {
-      if (ir::product(routine.batch) != 1) {
+      if (ir::product(library_call.batch) != 1) {
         return apart::transposes_too_much;
       }
       epilogue.tile_rows = transposing_tile_rows;
@@ -255,9 +255,9 @@ class Attacher {
     epilogue.launch = kernels_.launch_of(schedule);
     std::vector<BufferId>& buffers = epilogue.launch.buffers;
     epilogue.sums = std::ranges::find(buffers, sums->slot) - buffers.begin();
-    routine.result = buffers.at(epilogue.sums) = stage.buffer();
-    product.epilogue = std::move(epilogue);
-    operations_[place] = std::move(routine);
+    library_call.result = buffers.at(epilogue.sums) = stage.buffer();
+    matmul.epilogue = std::move(epilogue);
+    operations_[place] = std::move(library_call);
     return {};
   }
 
@@ -266,18 +266,18 @@ class Attacher {
   LoopContext& context_;
   KernelTable& kernels_;
   std::vector<int> reads_;
-  /// The place of each product, by its result.
-  std::unordered_map<BufferId, std::size_t> products_;
+  /// The place of each matmul, by its result.
+  std::unordered_map<BufferId, std::size_t> matmuls_;
 };
 
 }  // namespace
 
 std::vector<Operation> attach_epilogues(std::vector<Operation> operations, const ir::Target& target,
                                         LoopContext& context, KernelTable& kernels) {
-  const auto is_routine = [](const Operation& each) {
-    return std::holds_alternative<ir::Routine>(each);
+  const auto is_library_call = [](const Operation& each) {
+    return std::holds_alternative<ir::LibraryCall>(each);
   };
-  if (std::ranges::none_of(operations, is_routine)) {
+  if (std::ranges::none_of(operations, is_library_call)) {
     return operations;
   }
   Attacher attacher(operations, target, context, kernels);
@@ -305,34 +305,34 @@ std::vector<Operation> attach_epilogues(std::vector<Operation> operations, const
   return remaining;
 }
 
-void join_sibling_products(std::vector<ir::Step>& steps, const LoopContext& context) {
+void join_sibling_matmuls(std::vector<ir::Step>& steps, const LoopContext& context) {
   const auto home = [&](BufferId buffer) { return context.storages[buffer].home; };
-  const auto disturbs = [&](const ir::Routine& writer, const ir::Routine& other) {
+  const auto disturbs = [&](const ir::LibraryCall& writer, const ir::LibraryCall& other) {
     return home(other.result) == home(writer.result) ||
            std::ranges::count(other.reads(), home(writer.result), home) > 0;
   };
-  std::vector<const ir::Routine*> joined;
+  std::vector<const ir::LibraryCall*> joined;
   for (ir::Step& step : steps) {
-    auto* routine = std::get_if<ir::Routine>(&step);
-    ir::Product* product = product_in(routine);
-    if (product == nullptr) {
+    auto* library_call = std::get_if<ir::LibraryCall>(&step);
+    ir::Matmul* matmul = matmul_in(library_call);
+    if (matmul == nullptr) {
       joined.clear();
       continue;
     }
     // Blocks are shared out by number, so they must be about equally long.
-    const auto is_sibling = [&](const ir::Routine* other) {
-      const auto& theirs = std::get<ir::Product>(other->work);
-      return other->operands[0].buffer == routine->operands[0].buffer &&
-             other->batch == routine->batch && theirs.rows == product->rows &&
-             theirs.depth == product->depth && theirs.is_packed == product->is_packed &&
-             !disturbs(*other, *routine) && !disturbs(*routine, *other);
+    const auto is_sibling = [&](const ir::LibraryCall* other) {
+      const auto& theirs = std::get<ir::Matmul>(other->work);
+      return other->operands[0].buffer == library_call->operands[0].buffer &&
+             other->batch == library_call->batch && theirs.m == matmul->m &&
+             theirs.k == matmul->k && theirs.is_packed == matmul->is_packed &&
+             !disturbs(*other, *library_call) && !disturbs(*library_call, *other);
     };
-    product->joins_previous = !joined.empty() && joined.size() < ir::Product::most_joined &&
-                              std::ranges::all_of(joined, is_sibling);
-    if (!product->joins_previous) {
+    matmul->joins_previous = !joined.empty() && joined.size() < ir::Matmul::most_joined &&
+                             std::ranges::all_of(joined, is_sibling);
+    if (!matmul->joins_previous) {
       joined.clear();
     }
-    joined.push_back(routine);
+    joined.push_back(library_call);
   }
 }
 

@@ -59,7 +59,7 @@ void stream_large_stores(Kernel& kernel, const LoopContext& context) {
   for (const ir::BufferId home : homes_of(accesses, context)) {
     total += bytes_touched(home);
   }
-  const auto cache = static_cast<double>(context.target.cache_bytes);
+  const auto cache = static_cast<double>(context.target.last_level_cache_bytes);
   if (total < cache) {
     return;
   }

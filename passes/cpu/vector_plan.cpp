@@ -200,12 +200,12 @@ int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
   const int chain = longest_chain_in(sweep);
   const bool has_many_streams =
       sweep.accumulators.empty() &&
-      4 * std::ssize(ir::accesses_in(sweep.body)) > target.vector_registers;
+      4 * std::ssize(ir::accesses_in(sweep.body)) > target.vector_registers();
   const bool is_wide =
       chain <= 32 && (has_many_streams || (instructions > 24 && 4 * instructions >= 7 * chain));
   int unroll = instructions > 160 || is_wide ? 2 : 4;
   unroll = instructions > (is_wide ? 200 : 400) ? 1 : unroll;
-  while (unroll > 1 && 4 * held * unroll > 3 * target.vector_registers) {
+  while (unroll > 1 && 4 * held * unroll > 3 * target.vector_registers()) {
     unroll /= 2;
   }
   return unroll;

@@ -146,7 +146,7 @@ Value weights_of(const Value& scores) {
 
 // Attention as a primitive, which serves code that is compiled for the CPU.
 
-bool has_attention_routine(const Builder& builder) {
+bool has_attention_library_call(const Builder& builder) {
   return builder.target().is_cpu() && builder.graph().form() == ir::Graph::Form::functional;
 }
 
@@ -162,7 +162,7 @@ Optional bias_for(const Optional& mask, const Value& query, const Value& key) {
 Value attention(const Context& context, const Value& query, Value key, Value value,
                 const Optional& mask, double /*dropout_p*/, bool is_causal, Scale scale,
                 bool enable_gqa) {
-  const bool is_whole = has_attention_routine(context.builder);
+  const bool is_whole = has_attention_library_call(context.builder);
   const bool stays_grouped =
       enable_gqa && is_whole && ir::guard_equal(key.size(-3), value.size(-3));
   if (enable_gqa && !stays_grouped) {
@@ -201,7 +201,7 @@ Value attention_with_dropout(const Value& seed, const Value& query, Value key, V
 std::vector<Value> attention_with_logsumexp(const Context& context, const Value& query,
                                             const Value& key, const Value& value,
                                             const Optional& mask, bool is_causal, Scale scale) {
-  if (has_attention_routine(context.builder)) {
+  if (has_attention_library_call(context.builder)) {
     const Value result =
         call("prim.attention", query, key, value, bias_for(mask, query, key), is_causal, scale);
     return {result, call("prim.further_result", result, context.results[1].sizes, 1)};
@@ -216,7 +216,7 @@ std::vector<Value> attention_backward(const Value& gradient, const Value& query,
                                       const Value& value, const Value& result,
                                       const Value& log_totals, const Optional& mask, bool is_causal,
                                       Scale scale) {
-  if (has_attention_routine(query.builder())) {
+  if (has_attention_library_call(query.builder())) {
     const Value first =
         call("prim.attention_backward", query, key, value, bias_for(mask, query, key), is_causal,
              scale, gradient, result, log_totals);

@@ -8,11 +8,11 @@
 namespace frit::passes::gpu {
 
 std::vector<ir::Step> schedule(KernelStep step, KernelTable& kernels, LoopContext& context) {
-  if (auto* routine = std::get_if<ir::Routine>(&step)) {
-    if (std::holds_alternative<ir::Sort>(routine->work)) {
-      return sort_launches(*routine, kernels, context);
+  if (auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
+    if (std::holds_alternative<ir::Sort>(library_call->work)) {
+      return sort_launches(*library_call, kernels, context);
     }
-    return {std::move(*routine)};
+    return {std::move(*library_call)};
   }
   std::vector<ir::Step> launches;
   for (Kernel& kernel : parallelize_scatter(std::get<Kernel>(std::move(step)), context)) {

@@ -47,17 +47,17 @@ struct Runs {
 
 class SortBuilder {
  public:
-  SortBuilder(const ir::Routine& routine, LoopContext& context)
-      : routine_(routine),
-        sort_(std::get<ir::Sort>(routine.work)),
+  SortBuilder(const ir::LibraryCall& library_call, LoopContext& context)
+      : library_call_(library_call),
+        sort_(std::get<ir::Sort>(library_call.work)),
         context_(context),
         pool_(context.pool),
-        rows_(ir::product(routine.batch)) {
+        rows_(ir::product(library_call.batch)) {
     const double likely = std::clamp<double>(typical(sort_.length), 1, longest_tile);
     tile_ = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(likely)));
     const ir::Shape sizes{rows_ * sort_.length * is_longer_than(tile_)};
     for (Runs& runs : runs_) {
-      runs = {context.new_storage(ir::TensorType::contiguous(routine.dtype, sizes)),
+      runs = {context.new_storage(ir::TensorType::contiguous(library_call.dtype, sizes)),
               context.new_storage(ir::TensorType::contiguous(DType::i64, sizes))};
     }
   }
@@ -92,7 +92,7 @@ class SortBuilder {
       const SymInt first = (key.run - own + other) * width;
       const SymInt place = context_.new_axis(ir::max(ir::min(width, line.length - first), 0));
       const Expr rival =
-          pool_.load(routine_.dtype, line.buffer, line.start + first + place, key.is_present);
+          pool_.load(library_call_.dtype, line.buffer, line.start + first + place, key.is_present);
       // Of equal keys, those in earlier runs go first.
       const Expr precedes =
           ir::select(is_below(other, own, pool_), ir::apply(Primitive::le, {rival, key.value}),
@@ -121,7 +121,7 @@ class SortBuilder {
     store(body, runs.positions, row * sort_.length + place, position, continues);
     const Expr is_result =
         both(pool_.nonnegative(width - sort_.length), is_below(place, sort_.count, pool_));
-    store(body, routine_.result, row * sort_.count + place, position,
+    store(body, library_call_.result, row * sort_.count + place, position,
           both(key.is_present, is_result));
   }
 
@@ -134,19 +134,19 @@ class SortBuilder {
     const ir::Shape tile = coordinates_of(item * block_tiles + slot, {rows_, row_tiles});
     const SymInt position = tile[1] * tile_ + thread;
 
-    const ir::Strided& keys = routine_.operands[0];
-    ir::Shape index = coordinates_of(tile[0], routine_.batch);
+    const ir::Strided& keys = library_call_.operands[0];
+    ir::Shape index = coordinates_of(tile[0], library_call_.batch);
     index.push_back(position);
     Key key{.is_present =
                 both(is_below(tile[0], rows_, pool_), is_below(position, sort_.length, pool_)),
             .rank = pool_.index(0)};
-    key.value = pool_.load(routine_.dtype, keys.buffer, keys.offset + dot(index, keys.strides),
+    key.value = pool_.load(library_call_.dtype, keys.buffer, keys.offset + dot(index, keys.strides),
                            key.is_present);
 
-    Schedule schedule{
-        .parallel = {item, slot, thread},
-        .body = {ir::Evaluate{key.value}},
-        .shared_bytes = block_tiles * tile_ * static_cast<std::int64_t>(size_of(routine_.dtype))};
+    Schedule schedule{.parallel = {item, slot, thread},
+                      .body = {ir::Evaluate{key.value}},
+                      .shared_bytes = block_tiles * tile_ *
+                                      static_cast<std::int64_t>(size_of(library_call_.dtype))};
     const Line line{ir::shared_buffer, slot * tile_, sort_.length - tile[1] * tile_};
     for (std::int64_t width = 1; width < tile_; width *= 2) {
       key.run = ir::floor_div(thread, width);
@@ -167,7 +167,7 @@ class SortBuilder {
     const SymInt flat = item * usual_block + thread;
     const ir::Shape point = coordinates_of(flat, {rows_, sort_.length});
     const Expr is_present = is_below(flat, rows_ * sort_.length, pool_);
-    Key key{.value = pool_.load(routine_.dtype, runs_[0].keys, flat, is_present),
+    Key key{.value = pool_.load(library_call_.dtype, runs_[0].keys, flat, is_present),
             .is_present = is_present,
             .run = ir::floor_div(point[1], width),
             .rank = pool_.index(ir::mod(point[1], width))};
@@ -181,7 +181,7 @@ class SortBuilder {
     return schedule;
   }
 
-  const ir::Routine& routine_;
+  const ir::LibraryCall& library_call_;
   const ir::Sort& sort_;
   LoopContext& context_;
   ir::ExprPool& pool_;
@@ -193,13 +193,13 @@ class SortBuilder {
 
 }  // namespace
 
-std::vector<ir::Step> sort_launches(const ir::Routine& routine, KernelTable& kernels,
+std::vector<ir::Step> sort_launches(const ir::LibraryCall& library_call, KernelTable& kernels,
                                     LoopContext& context) {
-  const auto& sort = std::get<ir::Sort>(routine.work);
-  if (sort.count == 0 || sort.length == 0 || ir::product(routine.batch) == 0) {
+  const auto& sort = std::get<ir::Sort>(library_call.work);
+  if (sort.count == 0 || sort.length == 0 || ir::product(library_call.batch) == 0) {
     return {};
   }
-  return SortBuilder(routine, context).run(kernels);
+  return SortBuilder(library_call, context).run(kernels);
 }
 
 }  // namespace frit::passes::gpu

@@ -46,11 +46,11 @@ class Variation {
   std::unordered_map<int, ir::Shape> known_;
 };
 
-double flops_of(const ir::Product& product, const Decisions& sizes) {
-  double flops = 2 * sizes.product_of({product.rows, product.columns, product.depth});
-  for (const ir::Window& window : product.windows) {
+double flops_of(const ir::Matmul& matmul, const Decisions& sizes) {
+  double flops = 2 * sizes.product_of({matmul.m, matmul.n, matmul.k});
+  for (const ir::Window& window : matmul.windows) {
     // In a transposed convolution, only one tap in each stride meets an element.
-    flops /= static_cast<double>(product.is_transposed ? window.stride : 1);
+    flops /= static_cast<double>(matmul.is_transposed ? window.stride : 1);
   }
   return flops;
 }
@@ -80,11 +80,11 @@ double Decisions::product_of(const ir::Shape& sizes) const {
   const ir::Replacer value_of = [this](const ir::Atom& variable) -> ir::SymInt {
     return variable.kind == ir::Atom::Kind::symbol ? symbols.at(variable.id) : 0;
   };
-  double product = 1;
+  double matmul = 1;
   for (const ir::SymInt& size : sizes) {
-    product *= std::max(static_cast<double>(ir::substitute(size, value_of).constant()), 0.0);
+    matmul *= std::max(static_cast<double>(ir::substitute(size, value_of).constant()), 0.0);
   }
-  return product;
+  return matmul;
 }
 
 void Decisions::add(const Stage& stage) {
@@ -109,16 +109,17 @@ void Decisions::add(const Stage& stage) {
   works.push_back(std::move(work));
 }
 
-void Decisions::add(const ir::Routine& routine, const ir::Graph& graph, const ir::Node& node) {
-  Work work{.nodes = std::exchange(evaluated, {}), .writes = {{routine.result}}};
-  for (std::size_t index = 0; index < routine.operands.size(); ++index) {
-    work.reads.push_back({routine.operands[index].buffer,
+void Decisions::add(const ir::LibraryCall& library_call, const ir::Graph& graph,
+                    const ir::Node& node) {
+  Work work{.nodes = std::exchange(evaluated, {}), .writes = {{library_call.result}}};
+  for (std::size_t index = 0; index < library_call.operands.size(); ++index) {
+    work.reads.push_back({library_call.operands[index].buffer,
                           product_of(graph.type_of(node.call.operands[index]).sizes)});
   }
-  if (const ir::Product* product = routine.product()) {
-    work.flops = product_of(routine.batch) * flops_of(*product, *this);
-  } else if (const auto* attention = std::get_if<ir::Attention>(&routine.work)) {
-    work.flops = product_of(routine.batch) * flops_of(*attention, *this);
+  if (const ir::Matmul* matmul = library_call.matmul()) {
+    work.flops = product_of(library_call.batch) * flops_of(*matmul, *this);
+  } else if (const auto* attention = std::get_if<ir::Attention>(&library_call.work)) {
+    work.flops = product_of(library_call.batch) * flops_of(*attention, *this);
   }
   works.push_back(std::move(work));
 }

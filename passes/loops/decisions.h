@@ -55,7 +55,7 @@ struct Decisions {
   std::vector<std::uint32_t> evaluated;
 
   void add(const Stage& stage);
-  void add(const ir::Routine& routine, const ir::Graph& graph, const ir::Node& node);
+  void add(const ir::LibraryCall& library_call, const ir::Graph& graph, const ir::Node& node);
   /// The works from `first` on were added to put this value in the buffer.
   void note_stored(ir::BufferId buffer, Value value, std::size_t first);
   /// The first reason that is given stands.

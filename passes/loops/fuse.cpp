@@ -23,7 +23,7 @@ constexpr std::size_t most_expressions = 1200;
 constexpr std::size_t most_factors_in_coordinate = 512;
 constexpr std::size_t siblings_considered = 6;
 
-/// A group or a routine, with what the sweep knows of it.
+/// A group or a library call, with what the sweep knows of it.
 struct Entry {
   FusedOperation operation;
   /// Entries run in the order of this. One that was moved ahead of entry n has (n, false).
@@ -223,24 +223,24 @@ class Fuser {
  public:
   explicit Fuser(LoopContext& context) : context_(context) {}
 
-  void add(ir::Routine routine) {
-    const std::vector<std::size_t> producers = producers_of(routine.reads());
+  void add(ir::LibraryCall library_call) {
+    const std::vector<std::size_t> producers = producers_of(library_call.reads());
     for (const std::size_t producer : producers) {
       entries_[producer].has_consumers = true;
     }
-    for (const ir::BufferId buffer : routine.writes()) {
+    for (const ir::BufferId buffer : library_call.writes()) {
       writer_[buffer] = entries_.size();
     }
-    Reason closure = apart::writer_is_routine;
-    if (routine.product() != nullptr) {
-      // The readers of a CPU's product that has no epilogue already have their reasons.
+    Reason closure = apart::writer_is_library_call;
+    if (library_call.matmul() != nullptr) {
+      // The readers of a CPU's matmul that has no epilogue already have their reasons.
       closure =
           context_.backend.traits.has_epilogues ? apart::has_epilogue : apart::writer_is_library;
     }
     if (context_.decisions != nullptr) {
-      context_.decisions->refuse_rest(current_, apart::reader_is_routine);
+      context_.decisions->refuse_rest(current_, apart::reader_is_library_call);
     }
-    entries_.push_back({.operation = std::move(routine),
+    entries_.push_back({.operation = std::move(library_call),
                         .rank = {entries_.size(), true},
                         .producers = producers,
                         .closure = closure,

@@ -14,7 +14,7 @@ struct Group {
   std::vector<Stage> members;
 };
 
-using FusedOperation = std::variant<Group, ir::Routine>;
+using FusedOperation = std::variant<Group, ir::LibraryCall>;
 
 /// The forward sweep of fusion: each stage joins a producer's group, or a recent group that reads
 /// the same data, where their domains agree. The result is in an order in which it can run.

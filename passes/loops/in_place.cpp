@@ -30,8 +30,8 @@ std::vector<const ir::Block*> blocks_in(const Kernel& kernel) {
 }
 
 std::vector<BufferId> reads_of(const KernelStep& step) {
-  if (const auto* routine = std::get_if<ir::Routine>(&step)) {
-    return routine->reads();
+  if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
+    return library_call->reads();
   }
   std::vector<BufferId> buffers;
   for (const ir::Block* block : blocks_in(std::get<Kernel>(step))) {
@@ -43,8 +43,8 @@ std::vector<BufferId> reads_of(const KernelStep& step) {
 }
 
 std::vector<BufferId> writes_of(const KernelStep& step) {
-  if (const auto* routine = std::get_if<ir::Routine>(&step)) {
-    return routine->writes();
+  if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
+    return library_call->writes();
   }
   std::vector<BufferId> buffers;
   for (const ir::Block* block : blocks_in(std::get<Kernel>(step))) {

@@ -9,7 +9,7 @@
 #include "passes/loops/decisions.h"
 #include "passes/loops/elements.h"
 #include "passes/loops/lower_attention.h"
-#include "passes/loops/lower_product.h"
+#include "passes/loops/lower_matmul.h"
 #include "passes/loops/materialize.h"
 #include "passes/loops/stage_axes.h"
 
@@ -127,7 +127,7 @@ class Lowering {
       layout.strides = canonical_sizes(graph_.node_of(value).call.get<Shape>(2));
       return layout;
     }
-    if (is_product(graph_.node_of(value)) || is_op(value, "prim.sort") ||
+    if (is_matmul(graph_.node_of(value)) || is_op(value, "prim.sort") ||
         is_op(value, "prim.contiguous")) {
       return TensorType::contiguous(layout.dtype, layout.sizes);
     }
@@ -203,11 +203,11 @@ class Lowering {
     }
   }
 
-  void add(ir::Routine routine, const ir::Node& node) {
+  void add(ir::LibraryCall library_call, const ir::Node& node) {
     if (context_.decisions != nullptr) {
-      context_.decisions->add(routine, graph_, node);
+      context_.decisions->add(library_call, graph_, node);
     }
-    operations_.emplace_back(std::move(routine));
+    operations_.emplace_back(std::move(library_call));
   }
 
   BufferId store(ValueId value) {
@@ -227,11 +227,11 @@ class Lowering {
         return update(value);
       case Role::scatter:
         return scatter(value);
-      case Role::routine:
+      case Role::library_call:
         if (is_op(value, "prim.further_result")) {
           return further_result(value);
         }
-        return is_attention(graph_.node_of(value)) ? attention(value) : routine(value);
+        return is_attention(graph_.node_of(value)) ? attention(value) : library_call(value);
       default:
         const Shape index = context_.new_index(elements_.sizes_of(value));
         return finish({.value = elements_.at(value, index)}, value, index);
@@ -400,24 +400,24 @@ class Lowering {
     return {buffer, 0, layout.strides};
   }
 
-  BufferId routine(ValueId value) {
+  BufferId library_call(ValueId value) {
     const ir::Node& node = graph_.node_of(value);
     const std::vector<ValueId>& operands = node.call.operands;
-    ir::Routine routine{.dtype = graph_.type_of(operands[0]).dtype};
-    if (is_product(node)) {
-      routine = product_routine(graph_, node);
+    ir::LibraryCall library_call{.dtype = graph_.type_of(operands[0]).dtype};
+    if (is_matmul(node)) {
+      library_call = matmul_call(graph_, node);
     } else {
       const Shape sizes = elements_.sizes_of(value);
-      routine.work =
+      library_call.work =
           ir::Sort{.length = elements_.sizes_of(operands[0]).back(), .count = sizes.back()};
-      routine.batch.assign(sizes.begin(), sizes.end() - 1);
+      library_call.batch.assign(sizes.begin(), sizes.end() - 1);
     }
-    const BufferId buffer = routine.result = storage_for(value, logical_order(value));
+    const BufferId buffer = library_call.result = storage_for(value, logical_order(value));
     for (const ValueId operand : operands) {
-      const bool needs_rows = routine.operands.empty() && wants_channels_last(routine);
-      routine.operands.push_back(in_memory(operand, needs_rows));
+      const bool needs_rows = library_call.operands.empty() && wants_channels_last(library_call);
+      library_call.operands.push_back(in_memory(operand, needs_rows));
     }
-    add(std::move(routine), node);
+    add(std::move(library_call), node);
     return buffer;
   }
 
@@ -428,21 +428,21 @@ class Lowering {
 
   BufferId attention(ValueId value) {
     const ir::Node& node = graph_.node_of(value);
-    ir::Routine routine = attention_routine(graph_, node, attention_result(value));
+    ir::LibraryCall library_call = attention_call(graph_, node, attention_result(value));
     for (const ValueId operand : node.call.operands) {
-      routine.operands.push_back(in_memory(operand));
+      library_call.operands.push_back(in_memory(operand));
     }
-    const BufferId buffer = routine.result;
+    const BufferId buffer = library_call.result;
     operation_of_.emplace(value.node, operations_.size());
-    add(std::move(routine), node);
+    add(std::move(library_call), node);
     return buffer;
   }
 
   BufferId further_result(ValueId value) {
     const auto& call = graph_.node_of(value).call;
     const std::size_t operation = operation_of_.at(call.operands[0].node);
-    auto& routine = std::get<ir::Routine>(operations_[operation]);
-    auto& result = std::get<ir::Attention>(routine.work).results.at(call.get<std::int64_t>(2));
+    auto& library_call = std::get<ir::LibraryCall>(operations_[operation]);
+    auto& result = std::get<ir::Attention>(library_call.work).results.at(call.get<std::int64_t>(2));
     const BufferId buffer = result.emplace(attention_result(value)).buffer;
     if (context_.decisions != nullptr) {
       context_.decisions->works[operation].writes.push_back({buffer});

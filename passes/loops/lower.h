@@ -8,7 +8,7 @@
 
 namespace frit::passes {
 
-/// Turns a graph of primitives into a stage or a product for each value that is stored, producers
+/// Turns a graph of primitives into a stage or a matmul for each value that is stored, producers
 /// first, and chooses the layout of each temporary.
 std::vector<Operation> lower(const ir::Graph& graph, const ir::Boundary& boundary,
                              LoopContext& context);

@@ -29,7 +29,7 @@ bool is_attention(const ir::Node& node) {
   return node.kind == ir::Node::Kind::call && node.call.op->name.starts_with("prim.attention");
 }
 
-ir::Routine attention_routine(const ir::Graph& graph, const ir::Node& node, ir::Strided result) {
+ir::LibraryCall attention_call(const ir::Graph& graph, const ir::Node& node, ir::Strided result) {
   const ir::Shape query = canonical_sizes(graph.type_of(node.call.operands[0]).sizes);
   const ir::Shape value = canonical_sizes(graph.type_of(node.call.operands[2]).sizes);
   const ir::BufferId buffer = result.buffer;

@@ -8,8 +8,8 @@ namespace frit::passes {
 /// Whether the node is prim.attention or its backward.
 bool is_attention(const ir::Node& node);
 
-/// The routine of such a node, short of its operands and further results.
-ir::Routine attention_routine(const ir::Graph& graph, const ir::Node& node, ir::Strided result);
+/// The library call of such a node, short of its operands and further results.
+ir::LibraryCall attention_call(const ir::Graph& graph, const ir::Node& node, ir::Strided result);
 
 /// The order in memory of a result's axes. With the heads of a token side by side, the usual
 /// transpose and reshape to [batch, tokens, heads * width] costs no copy.

@@ -53,14 +53,14 @@ Role role_of(const ir::Graph& graph, const ir::Node& node) {
       {"prim.scan", Role::scan},
       {"prim.update", Role::update},
       {"prim.scatter", Role::scatter},
-      {"prim.matmul", Role::routine},
-      {"prim.packed_matmul", Role::routine},
-      {"prim.convolution", Role::routine},
+      {"prim.matmul", Role::library_call},
+      {"prim.packed_matmul", Role::library_call},
+      {"prim.convolution", Role::library_call},
       {"prim.contiguous", Role::contiguous},
-      {"prim.sort", Role::routine},
-      {"prim.attention", Role::routine},
-      {"prim.attention_backward", Role::routine},
-      {"prim.further_result", Role::routine},
+      {"prim.sort", Role::library_call},
+      {"prim.attention", Role::library_call},
+      {"prim.attention_backward", Role::library_call},
+      {"prim.further_result", Role::library_call},
   };
   if (node.kind != ir::Node::Kind::call) {
     return node.kind == ir::Node::Kind::placeholder ? Role::input : Role::output;
@@ -90,8 +90,8 @@ Reason reason_to_fill(Role role) {
       return stored::has_many_pieces;
     case Role::contiguous:
       return stored::is_rearranged;
-    case Role::routine:
-      return stored::is_routine;
+    case Role::library_call:
+      return stored::is_library_call;
     default:
       return stored::is_updated;
   }
@@ -226,7 +226,7 @@ class Chooser {
       return stored::is_too_deep;
     }
     if (demand.needs_buffer && !is_view(role)) {
-      return stored::feeds_routine;
+      return stored::feeds_library_call;
     }
     const Cost& cost = costs_[id];
     if (role == Role::constant || role == Role::iota) {
@@ -256,7 +256,7 @@ class Chooser {
     const Role role = result_.roles[id];
     Demand passed = demand;
     passed.depth += role == Role::reshape && regroups(id) ? depth_of_regrouping : 1;
-    passed.needs_buffer = role == Role::routine || (is_view(role) && demand.needs_buffer);
+    passed.needs_buffer = role == Role::library_call || (is_view(role) && demand.needs_buffer);
     passed.is_scattered = passed.is_scattered || role == Role::slice || role == Role::gather;
     if (role == Role::reduce) {
       for (const std::int64_t axis : graph_.nodes()[id].call.get<ir::Axes>(2)) {

@@ -32,8 +32,8 @@ enum class Role : std::uint8_t {
   contiguous,
   update,
   scatter,
-  /// A product or a sort, which the runtime carries out.
-  routine,
+  /// A matmul or a sort, which the runtime carries out.
+  library_call,
 };
 
 struct Materialization {

@@ -39,9 +39,9 @@ Span span_of(const ir::TensorType& layout) {
 }
 
 std::vector<BufferId> buffers_of(const ir::Step& step) {
-  if (const auto* routine = std::get_if<ir::Routine>(&step)) {
-    std::vector<BufferId> buffers = routine->reads();
-    std::ranges::copy(routine->writes(), std::back_inserter(buffers));
+  if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
+    std::vector<BufferId> buffers = library_call->reads();
+    std::ranges::copy(library_call->writes(), std::back_inserter(buffers));
     return buffers;
   }
   return std::get<ir::Launch>(step).buffers;

@@ -15,13 +15,13 @@ inline constexpr Reason is_reduction = "It is a reduction or a running total.";
 inline constexpr Reason is_partial =
     "It holds partial totals: a long reduction is cut up, to share it among threads or to keep it "
     "in cache.";
-inline constexpr Reason is_routine = "It comes from a product, an attention or a sort.";
+inline constexpr Reason is_library_call = "It comes from a product, an attention or a sort.";
 inline constexpr Reason is_updated = "It is a tensor of which only a part is overwritten.";
 inline constexpr Reason has_many_pieces =
     "It joins too many pieces to choose among them at each element.";
 inline constexpr Reason is_checked =
     "It is checked, and every element must be, even those that nothing reads.";
-inline constexpr Reason feeds_routine = "A product, an attention or a sort reads it.";
+inline constexpr Reason feeds_library_call = "A product, an attention or a sort reads it.";
 inline constexpr Reason is_rearranged =
     "It is a copy in the layout that a product, an attention or a sort needs.";
 inline constexpr Reason ends_epilogue =
@@ -36,9 +36,9 @@ inline constexpr Reason is_costly =
 /// Why the step that reads a value is not the one that writes it.
 namespace apart {
 
-inline constexpr Reason reader_is_routine =
+inline constexpr Reason reader_is_library_call =
     "A product, an attention or a sort needs its operands whole in memory before it starts.";
-inline constexpr Reason writer_is_routine =
+inline constexpr Reason writer_is_library_call =
     "Attention and sorts have code of their own, which takes in no other ops.";
 inline constexpr Reason writer_is_library = "On a GPU, the vendor's library does the product.";
 inline constexpr Reason reader_updates =
@@ -71,7 +71,7 @@ inline constexpr Reason too_few_rows =
 inline constexpr Reason overloads_gpu =
     "One kernel would have too few rows to fill a GPU, or too many parameters.";
 
-// A product on a CPU can take in one pointwise reader: its epilogue.
+// A matmul on a CPU can take in one pointwise reader: its epilogue.
 inline constexpr Reason reader_is_epilogue =
     "The reader runs inside a product, one tile at a time, so all else that it needs must be "
     "ready.";
@@ -84,13 +84,13 @@ inline constexpr Reason not_pointwise =
 inline constexpr Reason reader_checks =
     "The reader checks indices or divisors, and cannot raise from inside a product.";
 inline constexpr Reason too_many_operands = "The reader has too many operands to run in a product.";
-inline constexpr Reason product_is_result =
+inline constexpr Reason matmul_is_result =
     "The product itself is returned, so it cannot be replaced with what the reader makes of it.";
-inline constexpr Reason product_is_shared =
+inline constexpr Reason matmul_is_shared =
     "The product is read in more than one place. It takes in only a sole reader.";
 inline constexpr Reason not_one_to_one =
     "The reader does not go through the product's elements one for one, along its rows.";
-inline constexpr Reason not_latest_product =
+inline constexpr Reason not_latest_matmul =
     "The reader needs several products, and can run only inside the last.";
 inline constexpr Reason too_few_columns =
     "The product has too few columns, or groups that do not fit its tiles.";

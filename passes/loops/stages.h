@@ -74,7 +74,7 @@ struct LoopContext {
   ir::Expr element(ir::BufferId buffer, const ir::Shape& index, ir::Expr condition = {});
 };
 
-using Operation = std::variant<Stage, ir::Routine>;
+using Operation = std::variant<Stage, ir::LibraryCall>;
 
 /// The entries of an index that are axes.
 ir::Shape axes_in(const ir::Shape& index);

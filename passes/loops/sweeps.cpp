@@ -204,8 +204,8 @@ std::vector<std::size_t> last_users(const std::vector<FusedOperation>& operation
                                     std::size_t buffer_count) {
   std::vector<std::size_t> last(buffer_count);
   for (std::size_t index = 0; index < operations.size(); ++index) {
-    if (const auto* routine = std::get_if<ir::Routine>(&operations[index])) {
-      for (const BufferId buffer : routine->reads()) {
+    if (const auto* library_call = std::get_if<ir::LibraryCall>(&operations[index])) {
+      for (const BufferId buffer : library_call->reads()) {
         last[buffer] = index;
       }
       continue;
@@ -226,8 +226,8 @@ std::vector<KernelStep> form_kernels(std::vector<FusedOperation> operations, Loo
   const std::vector<std::size_t> last = last_users(operations, context.storages.size());
   std::vector<KernelStep> steps;
   for (FusedOperation& operation : operations) {
-    if (auto* routine = std::get_if<ir::Routine>(&operation)) {
-      steps.emplace_back(std::move(*routine));
+    if (auto* library_call = std::get_if<ir::LibraryCall>(&operation)) {
+      steps.emplace_back(std::move(*library_call));
       continue;
     }
     auto& group = std::get<Group>(operation);

@@ -31,7 +31,7 @@ struct Kernel {
   ir::SymInt scratch_bytes;
 };
 
-using KernelStep = std::variant<Kernel, ir::Routine>;
+using KernelStep = std::variant<Kernel, ir::LibraryCall>;
 
 /// Arranges each group's members in as few sweeps as their dependences allow. A value that stays
 /// within its sweep, or is one to a row, lives in a register; one that a later sweep reads, in

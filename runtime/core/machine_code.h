@@ -24,14 +24,13 @@ using KernelFunction = void (*)(std::byte* const* buffers, const std::int64_t* s
                                 Fault* fault);
 
 struct AttentionKernels;
-struct ProductKernels;
+struct MatmulKernels;
 
 struct MachineCode {
   /// One for each kernel of the program.
   std::vector<KernelFunction> kernels;
-  /// One for each step; null for those that are not products.
-  std::vector<const ProductKernels*> products;
-  /// Gives those of a dtype.
+  /// These give the microkernels that library calls of a dtype use.
+  const MatmulKernels& (*matmul)(DType right) = nullptr;
   const AttentionKernels& (*attention)(DType) = nullptr;
   /// The code is freed when this is dropped.
   std::shared_ptr<const void> owner;

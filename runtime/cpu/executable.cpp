@@ -7,9 +7,7 @@
 #include "runtime/core/interrupts.h"
 #include "runtime/core/threads.h"
 #include "runtime/core/workspace.h"
-#include "runtime/cpu/attention/attention.h"
-#include "runtime/cpu/matmul/product_steps.h"
-#include "runtime/cpu/sort/sort.h"
+#include "runtime/cpu/library_calls.h"
 
 namespace frit::runtime {
 namespace {
@@ -70,20 +68,6 @@ class Run {
     }
   }
 
-  void sort(const ir::Routine& routine) const {
-    const auto& sort = std::get<ir::Sort>(routine.work);
-    const Extents batch = frame_.values_of(routine.batch);
-    const Extents strides = frame_.values_of(routine.operands[0].strides);
-    sort_rows({.dtype = routine.dtype,
-               .batch = batch,
-               .length = frame_.value_of(sort.length),
-               .count = frame_.value_of(sort.count),
-               .keys = frame_.address_of(routine.operands[0], routine.dtype),
-               .strides = strides,
-               .result = frame_.address_of(routine.result)},
-              threads_);
-  }
-
  private:
   void append(const ir::Shape& shape) {
     for (const ir::SymInt& each : shape) {
@@ -115,13 +99,9 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
     const StepTimer timer(step_seconds.empty() ? nullptr : &step_seconds[index]);
     if (const auto* launch = std::get_if<ir::Launch>(&program_.steps[index])) {
       run.launch(*launch, code_.kernels[launch->kernel]);
-    } else if (const auto& routine = std::get<ir::Routine>(program_.steps[index]);
-               std::holds_alternative<ir::Attention>(routine.work)) {
-      attend(code_.attention(routine.dtype), routine, run.frame(), threads);
-    } else if (routine.product() != nullptr) {
-      index += perform_products(program_, code_, index, run.frame(), threads) - 1;
     } else {
-      run.sort(routine);
+      const auto rest = std::span(program_.steps).subspan(index);
+      index += run_library_call(rest, {code_, run.frame(), threads}) - 1;
     }
   }
   return run.frame().results(inputs);

@@ -15,7 +15,7 @@ class Executable {
   Executable(ir::Program program, MachineCode code);
 
   /// The inputs must pass the guards. A thread count of 0 stands for OpenMP's own. Unless
-  /// `step_seconds` is empty it receives each step's time; joined products count as the first.
+  /// `step_seconds` is empty it receives each step's time; joined matmuls count as the first.
   [[nodiscard]] Results run(std::span<const Array* const> inputs,
                             std::span<const std::int64_t> symbols, int threads,
                             std::span<double> step_seconds = {}) const;

@@ -111,8 +111,8 @@ class Executable::Run {
   Tally issue(Stream stream) const {
     Tally tally;
     for (const ir::Step& step : executable_.program_.steps) {
-      if (const auto* routine = std::get_if<ir::Routine>(&step)) {
-        tally.has_packed |= multiply(driver_, product_of(*routine), executable_.pack_, stream);
+      if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
+        tally.has_packed |= multiply(driver_, product_of(*library_call), executable_.pack_, stream);
         ++tally.steps;
       } else if (blocks_for(std::get<ir::Launch>(step)) > 0) {
         launch(std::get<ir::Launch>(step), stream);
@@ -136,7 +136,7 @@ class Executable::Run {
   [[nodiscard]] std::size_t scratch_for(const ir::Step& step) const {
     const auto* launch = std::get_if<ir::Launch>(&step);
     if (launch == nullptr) {
-      return product_workspace_bytes;
+      return matmul_workspace_bytes;
     }
     const std::int64_t bytes = frame_.value_of(launch->scratch_bytes);
     return bytes > 0 ? (ir::SymInt(bytes) * blocks_for(*launch)).constant() : 0;
@@ -174,24 +174,24 @@ class Executable::Run {
     return failures.empty() ? 0 : executable_.context_.faults().number(failures);
   }
 
-  [[nodiscard]] Multiplication product_of(const ir::Routine& routine) const {
-    const auto* product = std::get_if<ir::Product>(&routine.work);
-    ensure(product != nullptr && routine.operands.size() == 2, "a GPU's routines are products");
+  [[nodiscard]] Multiplication product_of(const ir::LibraryCall& library_call) const {
+    const auto* matmul = std::get_if<ir::Matmul>(&library_call.work);
+    ensure(matmul != nullptr && library_call.operands.size() == 2, "a GPU's routines are products");
     const auto operand = [&](const ir::Strided& strided, const ir::SymInt& rows,
                              const ir::SymInt& columns) {
-      Array array{.dtype = routine.dtype,
-                  .sizes = frame_.values_of(routine.batch),
+      Array array{.dtype = library_call.dtype,
+                  .sizes = frame_.values_of(library_call.batch),
                   .strides = frame_.values_of(strided.strides),
-                  .data = frame_.address_of(strided, routine.dtype),
+                  .data = frame_.address_of(strided, library_call.dtype),
                   .device = executable_.context_.device()};
       array.sizes.push_back(frame_.value_of(rows));
       array.sizes.push_back(frame_.value_of(columns));
       return array;
     };
-    return {.left = operand(routine.operands[0], product->rows, product->depth),
-            .right = operand(routine.operands[1], product->depth, product->columns),
-            .result = frame_.address_of(routine.result),
-            .workspace = {scratch_.get(), product_workspace_bytes}};
+    return {.left = operand(library_call.operands[0], matmul->m, matmul->k),
+            .right = operand(library_call.operands[1], matmul->k, matmul->n),
+            .result = frame_.address_of(library_call.result),
+            .workspace = {scratch_.get(), matmul_workspace_bytes}};
   }
 
   const Executable& executable_;

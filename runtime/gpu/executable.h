@@ -7,7 +7,7 @@
 
 #include "ir/program/program.h"
 #include "runtime/core/frame.h"
-#include "runtime/gpu/product.h"
+#include "runtime/gpu/matmul.h"
 #include "runtime/gpu/replays.h"
 
 namespace frit::runtime::gpu {

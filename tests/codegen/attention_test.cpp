@@ -22,7 +22,7 @@ using Count = std::int64_t;
 
 constexpr double inf = std::numeric_limits<double>::infinity();
 
-/// A random call, which the routine and eager both carry out.
+/// A random call, which the library call and eager both carry out.
 class Problem {
  public:
   Problem(unsigned seed, DType dtype) : random_(seed), dtype_(dtype) {
@@ -121,9 +121,9 @@ class Problem {
     ir::Attention work{rules_, value[1], query[2], value[2], query[3], value[3], {}};
     work.rules.is_backward = results.size() == 3;
     std::ranges::transform(results, work.results.begin(), strided);
-    ir::Routine routine{.work = work, .dtype = dtype_, .batch = {query[0], query[1]}};
-    std::ranges::transform(operands, std::back_inserter(routine.operands), strided);
-    runtime::attend(kernels, routine, runtime::Frame(program, arrays, {}, runtime::Memory()),
+    ir::LibraryCall library_call{.work = work, .dtype = dtype_, .batch = {query[0], query[1]}};
+    std::ranges::transform(operands, std::back_inserter(library_call.operands), strided);
+    runtime::attend(kernels, library_call, runtime::Frame(program, arrays, {}, runtime::Memory()),
                     threads);
   }
 
@@ -144,7 +144,9 @@ bool same_bits(const Tensor& left, const Tensor& right) {
 }
 
 TEST_CASE("blocked attention and its gradients agree with eager, for each size of vector") {
-  const std::vector<ir::Target> targets = {{32, 16}, {64, 32}, {16, 32}};
+  const std::vector<ir::Target> targets = {ir::parse_target("x86_64,vector_bits=256"),
+                                           ir::parse_target("x86_64,vector_bits=512"),
+                                           ir::parse_target("aarch64,vector_bits=128")};
   unsigned seed = 0;
   for (const ir::Target& target : targets) {
     for (const DType dtype : {DType::f32, DType::f64}) {

@@ -11,7 +11,7 @@
 #include "driver/gpus.h"
 #include "frontend/tensor/access.h"
 #include "runtime/gpu/context.h"
-#include "runtime/gpu/product.h"
+#include "runtime/gpu/matmul.h"
 #include "support/files.h"
 #include "support/tensors.h"
 
@@ -228,7 +228,7 @@ TEST_CASE("products take any strides and batches") {
   };
   for (const Device gpu : has_real_gpu() ? std::vector{test_gpu()} : mock_gpus()) {
     const runtime::gpu::Queue queue(gpu);
-    const auto workspace = queue.allocate_bytes(runtime::gpu::product_workspace_bytes);
+    const auto workspace = queue.allocate_bytes(runtime::gpu::matmul_workspace_bytes);
     for (const DType dtype : {DType::f32, DType::f64}) {
       const Tensor here = remainder(counting({20'000}, dtype), 11);
       const Tensor there = here.to(gpu);
@@ -248,7 +248,7 @@ TEST_CASE("products take any strides and batches") {
                  {frontend::array_of(strided_at_random(again, left, there)),
                   frontend::array_of(strided_at_random(again, right, there)),
                   static_cast<std::byte*>(result.data()),
-                  {workspace.get(), runtime::gpu::product_workspace_bytes}},
+                  {workspace.get(), runtime::gpu::matmul_workspace_bytes}},
                  pack, queue.stream());
         check_same(result, expected);
       }

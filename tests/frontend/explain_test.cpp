@@ -133,7 +133,7 @@ TEST_CASE("explain: a product says why it did not take in its reader") {
         apart::product_is_shared);
   CHECK(after_product([](const Tensor& y) { return Tensors{-y}; }, 5) == apart::too_few_columns);
   CHECK(after_product([](const Tensor& y) { return Tensors{matmul(y, y)}; }) ==
-        apart::reader_is_routine);
+        apart::reader_is_library_call);
   CHECK(after_product([](const Tensor& y) {
           const Tensor z = exp(y);
           return Tensors{z, sum(z, {1})};

@@ -16,9 +16,9 @@ namespace {
 using frontend::Explanation;
 
 std::vector<ir::BufferId> buffers_of(const ir::Step& launch) {
-  if (const auto* routine = std::get_if<ir::Routine>(&launch)) {
-    std::vector<ir::BufferId> buffers = routine->reads();
-    buffers.push_back(routine->result);
+  if (const auto* library_call = std::get_if<ir::LibraryCall>(&launch)) {
+    std::vector<ir::BufferId> buffers = library_call->reads();
+    buffers.push_back(library_call->result);
     return buffers;
   }
   return std::get<ir::Launch>(launch).buffers;

@@ -68,8 +68,9 @@ std::shared_ptr<const ir::LoopNest> swapped(const ir::LoopNest& nest, Primitive 
 
 void spoil_kernels(ir::Program& program) {
   const bool has_packed = std::ranges::any_of(program.steps, [](const ir::Step& step) {
-    const auto* routine = std::get_if<ir::Routine>(&step);
-    return routine != nullptr && routine->product() != nullptr && routine->product()->is_packed;
+    const auto* library_call = std::get_if<ir::LibraryCall>(&step);
+    return library_call != nullptr && library_call->matmul() != nullptr &&
+           library_call->matmul()->is_packed;
   });
   for (auto& kernel : program.kernels) {
     const auto has = [&](Primitive primitive) {

@@ -66,32 +66,50 @@ bool has_x86_feature(const orc::JITTargetMachineBuilder& host, const char* featu
 }
 
 /// The C library would give the sum over a socket, of which an AMD core sees a small part.
-std::int64_t last_cache_bytes() {
+std::int64_t cache_bytes(int index, std::int64_t otherwise) {
   std::int64_t kibibytes = 0;
-  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
-  return kibibytes > 0 ? kibibytes << 10 : ir::Target().cache_bytes;
+  std::ifstream(fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/size", index)) >> kibibytes;
+  return kibibytes > 0 ? kibibytes << 10 : otherwise;
 }
 
-ir::Target choose_target(const orc::JITTargetMachineBuilder& host) {
-  const bool is_x86 = host.getTargetTriple().isX86();
+ir::Target detect_processor(const orc::JITTargetMachineBuilder& host) {
+  using enum ir::Target::Architecture;
+  using Feature = ir::Target::Feature;
   const auto has = [&](const char* feature) { return has_x86_feature(host, feature); };
-  int bits = 128;
-  if (has("+avx512f") && has("+avx512vl") && has("+avx512bw") && has("+avx512dq")) {
-    bits = 512;
-  } else if (has("+avx")) {
-    bits = 256;
+  ir::Target target{.architecture = host.getTargetTriple().isX86() ? x86_64 : aarch64};
+  const bool has_avx512 =
+      has("+avx512f") && has("+avx512vl") && has("+avx512bw") && has("+avx512dq");
+  target.set(Feature::avx2, has("+avx2"));
+  target.set(Feature::avx512, has_avx512);
+  target.set(Feature::avx512_bf16, has_avx512 && has("+avx512bf16"));
+  target.set(Feature::avx512_vnni, has_avx512 && has("+avx512vnni"));
+  target.set(Feature::avx_vnni, has("+avxvnni"));
+  target.vector_bytes = has_avx512 ? 64 : (has("+avx") ? 32 : 16);
+  target.l1_bytes = cache_bytes(0, target.l1_bytes);
+  target.l2_bytes = cache_bytes(2, target.l2_bytes);
+  target.last_level_cache_bytes = cache_bytes(3, target.last_level_cache_bytes);
+  return target;
+}
+
+/// Any host can run the schedules of any CPU: LLVM splits vectors that are too wide, and
+/// instructions that the processor lacks have portable stand-ins.
+ir::Target choose_target(const ir::Target& processor) {
+  const auto setting = [](const char* name) {
+    const char* text = std::getenv(name);
+    return std::string(text != nullptr ? text : "");
+  };
+  const std::string wanted = setting("FRIT_TARGET");
+  ir::Target target = wanted.empty() ? processor : ir::parse_target(wanted, processor);
+  if (!target.is_cpu()) {
+    fail(Error::Kind::argument, "FRIT_TARGET must describe a CPU, got '{}'", wanted);
   }
-  const char* setting = std::getenv("FRIT_VECTOR_BITS");
-  if (const std::string_view text = setting != nullptr ? setting : ""; !text.empty()) {
-    if (text != "128" && text != "256" && text != "512") {
-      fail(Error::Kind::argument, "FRIT_VECTOR_BITS must be 128, 256 or 512, got '{}'", text);
+  if (const std::string bits = setting("FRIT_VECTOR_BITS"); !bits.empty()) {
+    if (bits != "128" && bits != "256" && bits != "512") {
+      fail(Error::Kind::argument, "FRIT_VECTOR_BITS must be 128, 256 or 512, got '{}'", bits);
     }
-    bits = std::stoi(setting);
+    target.vector_bytes = std::stoi(bits) / 8;
   }
-  // Vectors wider than the host's are split by LLVM, so any host can test the widest schedules.
-  return {.vector_bytes = bits / 8,
-          .vector_registers = is_x86 && bits < 512 ? 16 : 32,
-          .cache_bytes = last_cache_bytes()};
+  return target;
 }
 
 /// The host, and target machines to lend: each serves one thread at a time.
@@ -122,6 +140,7 @@ class Backend {
     return machine;
   }
 
+  [[nodiscard]] ir::Target processor() const { return processor_; }
   [[nodiscard]] ir::Target target() const { return target_; }
   [[nodiscard]] const std::string& description() const { return description_; }
 
@@ -133,12 +152,13 @@ class Backend {
 
  private:
   orc::JITTargetMachineBuilder host_ = describe_host();
-  ir::Target target_ = choose_target(host_);
+  ir::Target processor_ = detect_processor(host_);
+  ir::Target target_ = choose_target(processor_);
   bool has_avx_ = has_x86_feature(host_, "+avx");
   bool has_avx512bw_ = has_x86_feature(host_, "+avx512bw");
   std::string description_ =
       fmt::format("LLVM {} {} {} {} {}", LLVM_VERSION_STRING, host_.getTargetTriple().str(),
-                  host_.getCPU(), host_.getFeatures().getString(), target_.vector_bytes);
+                  host_.getCPU(), host_.getFeatures().getString(), to_string(target_));
   std::mutex mutex_;
   std::vector<std::unique_ptr<llvm::TargetMachine>> idle_;
 };
@@ -238,6 +258,10 @@ llvm::SmallString<0> emit(llvm::Module& module, llvm::CodeGenFileType type) {
 
 ir::Target host_target() {
   return Backend::instance().target();
+}
+
+bool processor_has(ir::Target::Feature feature) {
+  return Backend::instance().processor().has(feature);
 }
 
 Module::Module(std::string_view name)

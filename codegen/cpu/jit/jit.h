@@ -61,8 +61,11 @@ std::shared_ptr<const Library> library_for(std::string_view key,
 /// How many modules have been through LLVM's code generator in this process.
 std::int64_t modules_generated();
 
-/// The processor that this process runs on.
+/// The processor that this process runs on, unless FRIT_TARGET asks for another one's schedules.
 ir::Target host_target();
+
+/// Whether this process can really execute such instructions, whatever the target says.
+bool processor_has(ir::Target::Feature feature);
 
 /// All that decides the code of a module but the module: LLVM's version and the processor.
 const std::string& host_description();

@@ -29,11 +29,13 @@ Matrices part_of(const AttentionCall& call, const Tensor& tensor, std::int64_t p
   return {tensor.data + offset, steps[heads], steps[heads + 1], steps[heads + 2]};
 }
 
-/// Evaluates the sizes and addresses of one routine.
+/// Evaluates the sizes and addresses of one library call.
 class Binder {
  public:
-  Binder(const ir::Routine& routine, const Frame& frame)
-      : routine_(routine), work_(std::get<ir::Attention>(routine.work)), frame_(frame) {}
+  Binder(const ir::LibraryCall& library_call, const Frame& frame)
+      : library_call_(library_call),
+        work_(std::get<ir::Attention>(library_call.work)),
+        frame_(frame) {}
 
   AttentionCall bind() {
     AttentionCall call{.rules = work_.rules,
@@ -44,7 +46,7 @@ class Binder {
                        .value_width = frame_.value_of(work_.value_width)};
     const auto width = static_cast<double>(std::max<std::int64_t>(call.width, 1));
     call.scale = work_.rules.scale.value_or(1 / std::sqrt(width));
-    call.batch = frame_.values_of(routine_.batch);
+    call.batch = frame_.values_of(library_call_.batch);
     call.group = call.batch.back() / std::max<std::int64_t>(call.key_heads, 1);
     call.batch.pop_back();
     bind_tensors(call);
@@ -53,7 +55,7 @@ class Binder {
 
  private:
   void bind_tensors(AttentionCall& call) {
-    const DType real = routine_.dtype;
+    const DType real = library_call_.dtype;
     call.query = next_operand(real);
     call.key = next_operand(real);
     call.value = next_operand(real);
@@ -87,14 +89,14 @@ class Binder {
     return tensor;
   }
 
-  Tensor next_operand(DType dtype) { return tensor_of(routine_.operands[taken_++], dtype); }
+  Tensor next_operand(DType dtype) { return tensor_of(library_call_.operands[taken_++], dtype); }
 
   [[nodiscard]] Tensor result(std::size_t number) const {
     const std::optional<ir::Strided>& strided = work_.results[number];
-    return strided ? tensor_of(*strided, routine_.dtype) : Tensor();
+    return strided ? tensor_of(*strided, library_call_.dtype) : Tensor();
   }
 
-  const ir::Routine& routine_;
+  const ir::LibraryCall& library_call_;
   const ir::Attention& work_;
   const Frame& frame_;
   std::size_t taken_ = 0;
@@ -114,9 +116,9 @@ Matrices AttentionCall::of_keys(const Tensor& tensor, std::int64_t problem) cons
   return part_of(*this, tensor, problem, 1);
 }
 
-void attend(const AttentionKernels& kernels, const ir::Routine& routine, const Frame& frame,
-            int threads) {
-  const AttentionCall call = Binder(routine, frame).bind();
+void attend(const AttentionKernels& kernels, const ir::LibraryCall& library_call,
+            const Frame& frame, int threads) {
+  const AttentionCall call = Binder(library_call, frame).bind();
   (call.rules.is_backward ? attend_backward : attend_forward)(kernels, call, threads);
 }
 

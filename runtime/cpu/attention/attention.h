@@ -7,9 +7,9 @@ namespace frit::runtime {
 
 struct AttentionKernels;
 
-/// Does a routine whose work is an ir::Attention, a block of scores at a time. Each worker's memory
-/// is linear in the number of keys, and the bits do not depend on the thread count.
-void attend(const AttentionKernels& kernels, const ir::Routine& routine, const Frame& frame,
-            int threads);
+/// Does a library call whose work is an ir::Attention, a block of scores at a time. Each worker's
+/// memory is linear in the number of keys, and the bits do not depend on the thread count.
+void attend(const AttentionKernels& kernels, const ir::LibraryCall& library_call,
+            const Frame& frame, int threads);
 
 }  // namespace frit::runtime

@@ -114,7 +114,7 @@ class Panels {
   }
   /// A tile's sums take three quarters of the registers.
   static int panel_lanes_of(const AttentionKernels& kernels) {
-    return kernels.target.vector_registers / 8 * lanes_of(kernels);
+    return kernels.target.vector_registers() / 8 * lanes_of(kernels);
   }
 
   /// A line of scores has `pitch` lanes. Keys and values are copied if `packs`.

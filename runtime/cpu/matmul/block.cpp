@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-namespace frit::runtime::products {
+namespace frit::runtime::matmuls {
 namespace {
 
 using Kind = MicrokernelShape::Kind;
@@ -27,7 +27,7 @@ MicrokernelShape shape_for(const Tiling& tiling, Kind kind, int rows, int64_t co
 }
 
 /// For a source that is contiguous along neither axis.
-void pack_slowly(const ProductKernels& kernels, Lines source, int64_t depth, std::byte* packed) {
+void pack_slowly(const MatmulKernels& kernels, Lines source, int64_t depth, std::byte* packed) {
   const Tiling& tiling = kernels.tiling;
   const int64_t row_bytes = int64_t{tiling.panel_columns} * tiling.right_bytes;
   std::byte* const gathered = room_for(Room::left, depth * row_bytes);
@@ -53,7 +53,7 @@ void gather(Lines source, int64_t depth, int bytes, std::byte* to, int64_t step,
   (bytes == 2 ? copy_elements<2> : wide)(source, depth, to, step, depth_step);
 }
 
-void pack(const ProductKernels& kernels, Lines source, int64_t depth, std::byte* packed,
+void pack(const MatmulKernels& kernels, Lines source, int64_t depth, std::byte* packed,
           int64_t panel_step) {
   if (depth == 0) {
     return;
@@ -81,7 +81,7 @@ void pack(const ProductKernels& kernels, Lines source, int64_t depth, std::byte*
   }
 }
 
-Panels::Panels(const ProductKernels& kernels, Source source, Lines right, int64_t depth,
+Panels::Panels(const MatmulKernels& kernels, Source source, Lines right, int64_t depth,
                int64_t rows, bool accumulate)
     : kernels_(kernels),
       depth_(depth),
@@ -179,4 +179,4 @@ void Panels::run(const Part& part, MicrokernelShape shape, int64_t first_panel, 
   }
 }
 
-}  // namespace frit::runtime::products
+}  // namespace frit::runtime::matmuls

@@ -7,8 +7,8 @@
 
 #include "runtime/cpu/matmul/microkernels.h"
 
-// What the drivers of plain products and of convolutions share.
-namespace frit::runtime::products {
+// What the drivers of plain matmuls and of convolutions share.
+namespace frit::runtime::matmuls {
 
 using std::int64_t;
 
@@ -31,7 +31,7 @@ inline int next_tile_rows(int64_t remaining, int most) {
   return static_cast<int>(std::min<int64_t>(most, ceil_div(remaining, 2)));
 }
 
-/// Memory that a thread keeps from one product to the next. It moves when it grows.
+/// Memory that a thread keeps from one matmul to the next. It moves when it grows.
 enum class Room : std::uint8_t { right, left, sums, scratch };
 std::byte* room_for(Room purpose, int64_t bytes);
 
@@ -56,7 +56,7 @@ void gather(Lines source, int64_t depth, int bytes, std::byte* to, int64_t step,
             int64_t depth_step);
 
 /// Packs a number of whole panels, or one partial one. The source has the right factor's dtype.
-void pack(const ProductKernels& kernels, Lines source, int64_t depth, std::byte* packed,
+void pack(const MatmulKernels& kernels, Lines source, int64_t depth, std::byte* packed,
           int64_t panel_step);
 
 /// Rows of sums in memory.
@@ -77,7 +77,7 @@ class Panels {
   };
 
   /// `rows` is how many will be multiplied.
-  Panels(const ProductKernels& kernels, Source source, Lines right, int64_t depth, int64_t rows,
+  Panels(const MatmulKernels& kernels, Source source, Lines right, int64_t depth, int64_t rows,
          bool accumulate);
 
   /// Spreads the fetching of packed panels that are laid out as these are over tiles whose depths
@@ -100,7 +100,7 @@ class Panels {
   void widen_packed(Lines right, int64_t panel_step);
   void run(const Part& part, MicrokernelShape shape, int64_t first_panel, int64_t tiles);
 
-  const ProductKernels& kernels_;
+  const MatmulKernels& kernels_;
   int64_t depth_;
   int64_t whole_panels_;
   int64_t edge_columns_;
@@ -110,4 +110,4 @@ class Panels {
   Strip strip_;
 };
 
-}  // namespace frit::runtime::products
+}  // namespace frit::runtime::matmuls

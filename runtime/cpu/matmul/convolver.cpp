@@ -1,4 +1,4 @@
-// A convolution is a product whose left rows are windows. Places whose windows have the same taps
+// A convolution is a matmul whose left rows are windows. Places whose windows have the same taps
 // inside the image form a cohort, and are multiplied together over just those taps.
 
 #include <cmath>
@@ -8,7 +8,7 @@
 
 #include "runtime/cpu/matmul/job.h"
 
-namespace frit::runtime::products {
+namespace frit::runtime::matmuls {
 
 struct Convolver::Pixel {
   /// The reaches of all its axes, as one number.
@@ -50,7 +50,7 @@ bool is_nan_at(const std::byte* values, int64_t index) {
 
 }  // namespace
 
-Convolver::Convolver(const ProductCall& call)
+Convolver::Convolver(const MatmulCall& call)
     : call_(call),
       channel_step_(call.left.strides.back() * call.kernels->tiling.element_bytes),
       layers_(call.depth, deepest_packed_layer(call.kernels->tiling)) {
@@ -260,4 +260,4 @@ void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
   outlet.finish(sums, 0, piece.rows);
 }
 
-}  // namespace frit::runtime::products
+}  // namespace frit::runtime::matmuls

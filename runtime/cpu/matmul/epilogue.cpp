@@ -1,9 +1,9 @@
 #include "ir/program/program.h"
 #include "runtime/cpu/matmul/job.h"
 
-namespace frit::runtime::products {
+namespace frit::runtime::matmuls {
 
-Outlet::Outlet(const ProductCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows)
+Outlet::Outlet(const MatmulCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows)
     : piece_(piece),
       epilogue_(call.epilogue),
       element_(call.kernels->tiling.element_bytes),
@@ -46,4 +46,4 @@ void Outlet::finish(Sums sums, int64_t first, int64_t count) {
   }
 }
 
-}  // namespace frit::runtime::products
+}  // namespace frit::runtime::matmuls

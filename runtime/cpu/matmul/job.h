@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "runtime/cpu/matmul/block.h"
-#include "runtime/cpu/matmul/product.h"
+#include "runtime/cpu/matmul/matmul.h"
 
-namespace frit::runtime::products {
+namespace frit::runtime::matmuls {
 
-/// The part of a product that a thread does at a time: some rows of one matrix of the batch,
+/// The part of a matmul that a thread does at a time: some rows of one matrix of the batch,
 /// against some columns of one group.
 struct Piece {
   /// Rows count through the whole batch.
@@ -26,7 +26,7 @@ struct Piece {
 class Outlet {
  public:
   /// Rows of sums are kept until they are finished. `kept_rows` is the most there are at a time.
-  Outlet(const ProductCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows);
+  Outlet(const MatmulCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows);
 
   [[nodiscard]] Sums sums() const { return sums_; }
   /// Runs the epilogue, if there is one, on rows of the piece.
@@ -40,7 +40,7 @@ class Outlet {
   Sums sums_;
 };
 
-/// How the depth of a product is cut into layers, which settles the order of every sum.
+/// How the depth of a matmul is cut into layers, which settles the order of every sum.
 struct Layers {
   int64_t depth = 0;
   int64_t count = 1;
@@ -54,11 +54,11 @@ struct Layers {
   }
 };
 
-/// Multiplies pieces of a plain product, in the way that suits its sizes and strides.
+/// Multiplies pieces of a plain matmul, in the way that suits its sizes and strides.
 class Multiplier {
  public:
-  /// The choices follow from the whole product alone, so that every piece sums in one order.
-  Multiplier(const ProductCall& call, Lines left, Lines right);
+  /// The choices follow from the whole matmul alone, so that every piece sums in one order.
+  Multiplier(const MatmulCall& call, Lines left, Lines right);
 
   /// Whether the right factor is read once, where it lies.
   [[nodiscard]] bool is_thin() const { return takes_dots_ || source_ == Panels::Source::streamed; }
@@ -76,7 +76,7 @@ class Multiplier {
   void multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& outlet) const;
   void multiply_by_dots(Lines left, Lines right, int64_t depth, Sums sums, bool accumulate) const;
 
-  const ProductCall& call_;
+  const MatmulCall& call_;
   const Tiling& tiling_;
   bool finishes_rows_;
   bool takes_dots_;
@@ -87,7 +87,7 @@ class Multiplier {
 /// Multiplies pieces of a convolution, reading each window where it lies in the images.
 class Convolver {
  public:
-  explicit Convolver(const ProductCall& call);
+  explicit Convolver(const MatmulCall& call);
 
   /// Bytes from the channels of one group to those of the next.
   [[nodiscard]] int64_t group_step() const { return channels_ * channel_step_; }
@@ -126,7 +126,7 @@ class Convolver {
   [[nodiscard]] bool has_padding_terms(const Piece& piece) const;
   [[nodiscard]] bool is_spoiled(int64_t tap, int64_t column) const;
 
-  const ProductCall& call_;
+  const MatmulCall& call_;
   std::vector<Axis> axes_;
   int64_t taps_ = 1;
   int64_t channels_ = 0;
@@ -137,4 +137,4 @@ class Convolver {
 /// The most depth of packed panels in a layer. Two layers must fit in the second cache.
 int64_t deepest_packed_layer(const Tiling& tiling);
 
-}  // namespace frit::runtime::products
+}  // namespace frit::runtime::matmuls

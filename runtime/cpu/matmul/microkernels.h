@@ -99,7 +99,7 @@ struct Tiling {
         element_bytes(right == DType::f64 ? 8 : 4),
         lanes(target.vector_bytes / element_bytes),
         panel_columns(target.panel_columns(element_bytes)),
-        inner_rows(target.vector_registers * 3 / 4 / inner_columns) {}
+        inner_rows(target.vector_registers() * 3 / 4 / inner_columns) {}
 
   [[nodiscard]] int panel_bytes() const { return panel_columns * element_bytes; }
   [[nodiscard]] bool widens() const { return right_bytes < element_bytes; }
@@ -116,8 +116,8 @@ struct Tiling {
 };
 
 /// The microkernels for one dtype of the right factor.
-struct ProductKernels : LazyKernels<MicrokernelShape, Microkernel> {
-  ProductKernels(Tiling sizes, Generator generator)
+struct MatmulKernels : LazyKernels<MicrokernelShape, Microkernel> {
+  MatmulKernels(Tiling sizes, Generator generator)
       : LazyKernels(std::move(generator)), tiling(sizes) {}
 
   Tiling tiling;

@@ -5,7 +5,7 @@
 
 #include "runtime/cpu/matmul/job.h"
 
-namespace frit::runtime::products {
+namespace frit::runtime::matmuls {
 namespace {
 
 using Kind = MicrokernelShape::Kind;
@@ -70,7 +70,7 @@ Lines pack_tiles(Lines rows, int64_t depth) {
 }
 
 /// Both factors are contiguous along depth.
-void take_dots(const ProductKernels& kernels, Lines left, Lines right, Sums sums, Strip strip) {
+void take_dots(const MatmulKernels& kernels, Lines left, Lines right, Sums sums, Strip strip) {
   constexpr int64_t width = Tiling::inner_columns;
   const Tiling& tiling = kernels.tiling;
   // With several tiles of rows, each panel serves them all while it is in the first cache.
@@ -108,7 +108,7 @@ Layers::Layers(int64_t whole, int64_t deepest)
       count(std::max<int64_t>(
           ceil_div(whole, std::max(deepest, static_cast<int64_t>(std::sqrt(whole) / 4))), 1)) {}
 
-Multiplier::Multiplier(const ProductCall& call, Lines left, Lines right)
+Multiplier::Multiplier(const MatmulCall& call, Lines left, Lines right)
     : call_(call),
       tiling_(call.kernels->tiling),
       finishes_rows_(!call.epilogue || call.epilogue->tile_rows == 1),
@@ -224,4 +224,4 @@ void Multiplier::multiply_by_dots(Lines left, Lines right, int64_t depth, Sums s
   }
 }
 
-}  // namespace frit::runtime::products
+}  // namespace frit::runtime::matmuls

@@ -9,7 +9,7 @@
 namespace frit::runtime::gpu {
 
 /// What NVIDIA advises for its largest GPUs.
-inline constexpr std::size_t product_workspace_bytes = std::size_t{32} << 20;
+inline constexpr std::size_t matmul_workspace_bytes = std::size_t{32} << 20;
 
 /// Queues a copy of a GPU's array into new contiguous memory. It takes a kernel, and so comes from
 /// the layer that compiles them.
@@ -25,8 +25,8 @@ struct Multiplication {
   std::span<std::byte> workspace;
 };
 
-/// Queues the product as calls of the vendor's BLAS, having packed the operands that BLAS cannot
+/// Queues the matmul as calls of the vendor's BLAS, having packed the operands that BLAS cannot
 /// address. Returns whether it packed any.
-bool multiply(Driver& driver, Multiplication product, Packer pack, Stream stream);
+bool multiply(Driver& driver, Multiplication matmul, Packer pack, Stream stream);
 
 }  // namespace frit::runtime::gpu

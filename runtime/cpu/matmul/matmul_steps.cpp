@@ -1,12 +1,12 @@
-// Binds the sizes and addresses of one call to a program's products.
+// Binds the sizes and addresses of one call to a program's matmuls.
 
-#include "runtime/cpu/matmul/product_steps.h"
+#include "runtime/cpu/matmul/matmul_steps.h"
 
 #include <algorithm>
 #include <memory_resource>
 #include <ranges>
 
-#include "runtime/cpu/matmul/product.h"
+#include "runtime/cpu/matmul/matmul.h"
 
 namespace frit::runtime {
 namespace {
@@ -16,25 +16,26 @@ class Binder {
   Binder(const MachineCode& code, const Frame& frame) : code_(code), frame_(frame) {}
 
   /// The call points into the binder.
-  ProductCall bind(const ir::Routine& routine, const ProductKernels* kernels) {
-    const auto& product = std::get<ir::Product>(routine.work);
-    ProductCall call{
-        .kernels = kernels,
-        .batch = values_of(routine.batch),
-        .rows = frame_.value_of(product.rows),
-        .columns = frame_.value_of(product.columns),
-        .depth = frame_.value_of(product.depth),
-        .left = factor_of(routine.operands[0], routine.dtype),
-        .right = factor_of(routine.operands[1], product.narrow_right.value_or(routine.dtype)),
-        .result = frame_.address_of(routine.result),
-        .is_packed = product.is_packed};
-    if (!product.windows.empty()) {
-      const bool is_padded = routine.operands.size() > 2;
-      call.convolution = {slides_of(product.windows), product.groups, product.is_transposed,
-                          is_padded ? factor_of(routine.operands[2], routine.dtype).data : nullptr};
+  MatmulCall bind(const ir::LibraryCall& library_call) {
+    const auto& matmul = std::get<ir::Matmul>(library_call.work);
+    MatmulCall call{.kernels = &code_.matmul(matmul.narrow_right.value_or(library_call.dtype)),
+                    .batch = values_of(library_call.batch),
+                    .rows = frame_.value_of(matmul.m),
+                    .columns = frame_.value_of(matmul.n),
+                    .depth = frame_.value_of(matmul.k),
+                    .left = factor_of(library_call.operands[0], library_call.dtype),
+                    .right = factor_of(library_call.operands[1],
+                                       matmul.narrow_right.value_or(library_call.dtype)),
+                    .result = frame_.address_of(library_call.result),
+                    .is_packed = matmul.is_packed};
+    if (!matmul.windows.empty()) {
+      const bool is_padded = library_call.operands.size() > 2;
+      call.convolution = {
+          slides_of(matmul.windows), matmul.groups, matmul.is_transposed,
+          is_padded ? factor_of(library_call.operands[2], library_call.dtype).data : nullptr};
     }
-    if (product.epilogue) {
-      call.epilogue = bind(*product.epilogue);
+    if (matmul.epilogue) {
+      call.epilogue = bind(*matmul.epilogue);
     }
     return call;
   }
@@ -91,16 +92,13 @@ class Binder {
 
 }  // namespace
 
-std::size_t perform_products(const ir::Program& program, const MachineCode& code, std::size_t first,
-                             const Frame& frame, int threads) {
+std::size_t run_matmuls(std::span<const ir::Step> steps, const MachineCode& code,
+                        const Frame& frame, int threads) {
   Binder binder(code, frame);
-  std::array<ProductCall, ir::Product::most_joined> calls;
+  std::array<MatmulCall, ir::Matmul::most_joined> calls;
   std::size_t count = 0;
-  for (std::size_t step = first;
-       step == first || (step < program.steps.size() && joins_previous(program.steps[step]));
-       ++step) {
-    calls.at(count++) =
-        binder.bind(std::get<ir::Routine>(program.steps[step]), code.products[step]);
+  for (; count == 0 || (count < steps.size() && joins_previous(steps[count])); ++count) {
+    calls.at(count) = binder.bind(std::get<ir::LibraryCall>(steps[count]));
   }
   multiply(std::span(calls).first(count), threads);
   return count;

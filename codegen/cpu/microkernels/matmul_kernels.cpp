@@ -1,4 +1,4 @@
-#include "codegen/cpu/microkernels/product_kernels.h"
+#include "codegen/cpu/microkernels/matmul_kernels.h"
 
 #include <fmt/core.h>
 
@@ -16,9 +16,9 @@ using runtime::Tiling;
 using Kind = MicrokernelShape::Kind;
 
 /// Writes one microkernel. See MicrokernelShape for what each kind does.
-class ProductWriter : MicrokernelWriter {
+class MatmulWriter : MicrokernelWriter {
  public:
-  ProductWriter(const Module& module, Tiling tiling, MicrokernelShape shape)
+  MatmulWriter(const Module& module, Tiling tiling, MicrokernelShape shape)
       : MicrokernelWriter(module, tiling.element_bytes, tiling.lanes),
         tiling_(tiling),
         shape_(shape),
@@ -307,33 +307,33 @@ class ProductWriter : MicrokernelWriter {
   Value* panels_;
 };
 
-runtime::ProductKernels::Code generate(Tiling tiling, MicrokernelShape shape) {
+runtime::MatmulKernels::Code generate(Tiling tiling, MicrokernelShape shape) {
   // Whatever the right factor was, panels that have been packed are in the dtype of the sums.
   const DType read =
       shape.kind == Kind::outer ? ir::widened(tiling.right_dtype) : tiling.right_dtype;
   const std::string key = fmt::format("product {} {} {} {}", name_of(read), tiling.lanes,
                                       tiling.panel_columns, shape.number());
   const auto library =
-      library_for(key, [&](Module& module) { ProductWriter(module, tiling, shape).write(); });
+      library_for(key, [&](Module& module) { MatmulWriter(module, tiling, shape).write(); });
   return {library->find<runtime::Microkernel>(MicrokernelWriter::kernel_name), library};
 }
 
 /// Never destroyed, because compiled functions in users' statics may outlive ours.
 template <DType right>
-const runtime::ProductKernels& host_kernels() {
-  static const auto* const kernels = new auto(make_product_kernels(right, host_target()));
+const runtime::MatmulKernels& host_kernels() {
+  static const auto* const kernels = new auto(make_matmul_kernels(right, host_target()));
   return *kernels;
 }
 
 }  // namespace
 
-runtime::ProductKernels make_product_kernels(DType right, ir::Target target) {
+runtime::MatmulKernels make_matmul_kernels(DType right, ir::Target target) {
   ensure(ir::is_floating(right), "a product is of real floats");
   const Tiling tiling(right, target);
   return {tiling, [tiling](MicrokernelShape shape) { return generate(tiling, shape); }};
 }
 
-const runtime::ProductKernels& product_kernels(DType right) {
+const runtime::MatmulKernels& matmul_kernels(DType right) {
   switch (right) {
     case DType::f16:
       return host_kernels<DType::f16>();

@@ -8,9 +8,9 @@
 namespace frit::codegen::cpu {
 
 /// The process's microkernels for a dtype of the right factor, sized for the host.
-const runtime::ProductKernels& product_kernels(DType right);
+const runtime::MatmulKernels& matmul_kernels(DType right);
 
 /// Microkernels sized for any target. They run on the host, if slowly.
-runtime::ProductKernels make_product_kernels(DType right, ir::Target target);
+runtime::MatmulKernels make_matmul_kernels(DType right, ir::Target target);
 
 }  // namespace frit::codegen::cpu

@@ -12,7 +12,7 @@
 
 namespace frit::runtime {
 
-struct ProductKernels;
+struct MatmulKernels;
 
 /// A batch of matrices, at any alignment. There is a stride, in elements and of any sign, for each
 /// batch axis, then for rows and for columns.
@@ -31,7 +31,7 @@ struct Slide {
   std::int64_t padding = 0;
 };
 
-/// Makes a product a prim.convolution. Its left factor is then the images, with strides for the
+/// Makes a matmul a prim.convolution. Its left factor is then the images, with strides for the
 /// samples, each spatial axis and the channels; its rows are the places of all samples.
 struct ConvolutionCall {
   std::span<const Slide> slides;
@@ -52,10 +52,10 @@ struct EpilogueCall {
   std::optional<std::int64_t> band_rows;
 };
 
-/// An ir::Product with its sizes and addresses known. Nothing that it writes overlaps what it
+/// An ir::Matmul with its sizes and addresses known. Nothing that it writes overlaps what it
 /// reads.
-struct ProductCall {
-  const ProductKernels* kernels = nullptr;
+struct MatmulCall {
+  const MatmulKernels* kernels = nullptr;
   std::span<const std::int64_t> batch;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
@@ -70,8 +70,8 @@ struct ProductCall {
   std::optional<EpilogueCall> epilogue;
 };
 
-/// result = left * right, for up to `ir::Product::most_joined` products that do not depend on each
+/// result = left * right, for up to `ir::Matmul::most_joined` matmuls that do not depend on each
 /// other. The bits do not depend on the thread count.
-void multiply(std::span<const ProductCall> calls, int threads);
+void multiply(std::span<const MatmulCall> calls, int threads);
 
 }  // namespace frit::runtime

@@ -1,6 +1,6 @@
-// Cuts products into blocks that fit the caches, and shares them out among threads.
+// Cuts matmuls into blocks that fit the caches, and shares them out among threads.
 
-#include "runtime/cpu/matmul/product.h"
+#include "runtime/cpu/matmul/matmul.h"
 
 #include <functional>
 #include <numeric>
@@ -13,7 +13,7 @@
 namespace frit::runtime {
 namespace {
 
-using namespace products;
+using namespace matmuls;
 
 /// Over so many rows, fetching packed columns again costs little, and the sums stay in cache.
 constexpr int64_t packed_block_rows = 288;
@@ -45,12 +45,12 @@ int64_t offset_of(int64_t matrix, std::span<const int64_t> batch, const Factor& 
   return offset;
 }
 
-/// One product, as blocks: for each band of rows, each block of its rows, each group, and each
+/// One matmul, as blocks: for each band of rows, each block of its rows, each group, and each
 /// block of the group's columns. A band lies within one matrix of the batch.
 class Job {
  public:
   /// There must be at least one row and column.
-  explicit Job(const ProductCall& call) : call_(call), batch_(call.batch) {
+  explicit Job(const MatmulCall& call) : call_(call), batch_(call.batch) {
     const Tiling& tiling = call.kernels->tiling;
     if (call.convolution) {
       groups_ = call.convolution->groups;
@@ -193,7 +193,7 @@ class Job {
     return columns;
   }
 
-  ProductCall call_;
+  MatmulCall call_;
   std::span<const int64_t> batch_;
   Lines left_;
   /// Of one group.
@@ -214,8 +214,8 @@ class Job {
 /// The blocks of several jobs, one after another.
 class Jobs {
  public:
-  explicit Jobs(std::span<const ProductCall> calls) {
-    for (const ProductCall& call : calls) {
+  explicit Jobs(std::span<const MatmulCall> calls) {
+    for (const MatmulCall& call : calls) {
       if (count_of(call.batch) != 0 && call.rows != 0 && call.columns != 0) {
         cost_ += jobs_.at(count_++).emplace(call).cost();
       }
@@ -251,7 +251,7 @@ class Jobs {
     return {&jobs_[job].value(), block};
   }
 
-  std::array<std::optional<Job>, ir::Product::most_joined> jobs_;
+  std::array<std::optional<Job>, ir::Matmul::most_joined> jobs_;
   std::size_t count_ = 0;
   int64_t blocks_ = 0;
   double cost_ = 0;
@@ -259,7 +259,7 @@ class Jobs {
 
 }  // namespace
 
-void multiply(std::span<const ProductCall> calls, int threads) {
+void multiply(std::span<const MatmulCall> calls, int threads) {
   Jobs jobs(calls);
   const auto cost = static_cast<int64_t>(std::min(jobs.cost(), 1e15));
   const int workers = worker_count(cost, 1, threads);

@@ -7,16 +7,16 @@
 namespace frit::passes {
 
 /// Whether the node is a prim.matmul, a prim.packed_matmul or a prim.convolution.
-bool is_product(const ir::Node& node);
+bool is_matmul(const ir::Node& node);
 
-/// Its routine, but for the operands and the result.
-ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node);
+/// Its library call, but for the operands and the result.
+ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node);
 
-/// Marks the nodes that are best stored by a product's epilogue: those that end a pointwise chain
+/// Marks the nodes that are best stored by a matmul's epilogue: those that end a pointwise chain
 /// from it, and would otherwise be computed inside a window, a pad or a gather.
 void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required);
 
 /// Whether this is a convolution that gains more from contiguous channels than a copy costs.
-bool wants_channels_last(const ir::Routine& routine);
+bool wants_channels_last(const ir::LibraryCall& library_call);
 
 }  // namespace frit::passes

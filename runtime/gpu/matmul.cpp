@@ -1,4 +1,4 @@
-#include "runtime/gpu/product.h"
+#include "runtime/gpu/matmul.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -132,14 +132,14 @@ void check_extents(const Gemm& gemm) {
 
 }  // namespace
 
-bool multiply(Driver& driver, Multiplication product, Packer pack, Stream stream) {
-  Array& left = product.left;
-  Array& right = product.right;
+bool multiply(Driver& driver, Multiplication matmul, Packer pack, Stream stream) {
+  Array& left = matmul.left;
+  Array& right = matmul.right;
   Gemm gemm{.dtype = left.dtype,
             .rows = left.sizes[left.rank() - 2],
             .columns = right.sizes.back(),
             .depth = left.sizes.back(),
-            .workspace = product.workspace};
+            .workspace = matmul.workspace};
   const auto element = static_cast<std::int64_t>(size_of(gemm.dtype));
   Array result{gemm.dtype, left.sizes};
   result.sizes.back() = gemm.columns;
@@ -147,7 +147,7 @@ bool multiply(Driver& driver, Multiplication product, Packer pack, Stream stream
     return false;
   }
   if (gemm.depth == 0) {
-    driver.zero(product.result, result.numel() * element, stream);
+    driver.zero(matmul.result, result.numel() * element, stream);
     return false;
   }
   check_extents(gemm);
@@ -159,7 +159,7 @@ bool multiply(Driver& driver, Multiplication product, Packer pack, Stream stream
   gemm.right = matrices_of(right).value();
   gemm.left.batch_stride = batch.inner.left;
   gemm.right.batch_stride = batch.inner.right;
-  gemm.result = product.result;
+  gemm.result = matmul.result;
   gemm.result_stride = batch.inner.result;
   for (std::int64_t call = 0; call < batch.calls; ++call) {
     Gemm part = gemm;

@@ -1,4 +1,4 @@
-#include "passes/loops/lower_product.h"
+#include "passes/loops/lower_matmul.h"
 
 #include <algorithm>
 
@@ -28,34 +28,34 @@ ir::Windows windows_of(const ir::Call<ir::ValueId>& call, const ir::Shape& image
 
 }  // namespace
 
-bool is_product(const ir::Node& node) {
+bool is_matmul(const ir::Node& node) {
   const ir::Op op = node.call.op;
   return op != nullptr && (op->name == "prim.matmul" || op->name == "prim.packed_matmul" ||
                            op->name == "prim.convolution");
 }
 
-ir::Routine product_routine(const ir::Graph& graph, const ir::Node& node) {
+ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
   const ir::TensorType& right = graph.type_of(node.call.operands[1]);
   const ir::Shape left = canonical_sizes(graph.type_of(node.call.operands[0]).sizes);
   const ir::Shape result = canonical_sizes(node.types.front().sizes);
-  ir::Routine routine{.dtype = node.types.front().dtype};
-  ir::Product product{.rows = result.end()[-2],
-                      .columns = result.back(),
-                      .depth = ir::canonical(right.sizes.end()[-2]),
-                      .is_packed = node.call.op->name != "prim.matmul"};
-  if (right.dtype != routine.dtype) {
-    product.narrow_right = right.dtype;
+  ir::LibraryCall library_call{.dtype = node.types.front().dtype};
+  ir::Matmul matmul{.m = result.end()[-2],
+                    .n = result.back(),
+                    .k = ir::canonical(right.sizes.end()[-2]),
+                    .is_packed = node.call.op->name != "prim.matmul"};
+  if (right.dtype != library_call.dtype) {
+    matmul.narrow_right = right.dtype;
   }
   if (node.call.op->name == "prim.convolution") {
-    product.rows = ir::product(std::span(result).first(result.size() - 1));
-    product.windows = windows_of(node.call, left, result);
-    product.groups = right.sizes.front().constant();
-    product.is_transposed = node.call.get<bool>(9);
+    matmul.m = ir::product(std::span(result).first(result.size() - 1));
+    matmul.windows = windows_of(node.call, left, result);
+    matmul.groups = right.sizes.front().constant();
+    matmul.is_transposed = node.call.get<bool>(9);
   } else {
-    routine.batch.assign(result.begin(), result.end() - 2);
+    library_call.batch.assign(result.begin(), result.end() - 2);
   }
-  routine.work = std::move(product);
-  return routine;
+  library_call.work = std::move(matmul);
+  return library_call;
 }
 
 void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required) {
@@ -79,7 +79,7 @@ void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required
   std::vector<std::optional<std::size_t>> computed_at(nodes.size());
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const ir::Node& node = nodes[id];
-    if (is_product(node)) {
+    if (is_matmul(node)) {
       computed_at[id] = id;
     }
     for (const ir::ValueId operand : node.call.operands) {
@@ -93,15 +93,15 @@ void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required
   }
 }
 
-bool wants_channels_last(const ir::Routine& routine) {
+bool wants_channels_last(const ir::LibraryCall& library_call) {
   // A tile reads a cache line from each plane, and so few stay in cache for the next tile.
   constexpr double most_planes_in_place = 32;
-  const ir::Product* product = routine.product();
-  if (product == nullptr || product->windows.empty()) {
+  const ir::Matmul* matmul = library_call.matmul();
+  if (matmul == nullptr || matmul->windows.empty()) {
     return false;
   }
-  return typical(product->depth) > most_planes_in_place ||
-         std::ranges::any_of(product->windows, [](const auto& window) { return window.taps > 1; });
+  return typical(matmul->k) > most_planes_in_place ||
+         std::ranges::any_of(matmul->windows, [](const auto& window) { return window.taps > 1; });
 }
 
 }  // namespace frit::passes

@@ -1,4 +1,4 @@
-#include "products.h"
+#include "matmuls.h"
 
 #include <fmt/core.h>
 #include <frit/frit.h>
@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "codegen/cpu/microkernels/product_kernels.h"
+#include "codegen/cpu/microkernels/matmul_kernels.h"
 #include "runtime/core/threads.h"
 
 namespace frit::bench {
@@ -37,7 +37,7 @@ std::vector<double> times_of(const std::function<void()>& call, double patience)
 double measure_peak(int threads) {
   constexpr int rows = runtime::Tiling::outer_rows;
   constexpr std::int64_t depth = 128;
-  const runtime::ProductKernels& kernels = codegen::cpu::product_kernels(DType::f32);
+  const runtime::MatmulKernels& kernels = codegen::cpu::matmul_kernels(DType::f32);
   const runtime::Tiling& tiling = kernels.tiling;
   const auto tile = kernels[{.rows = rows, .width = tiling.panel_columns / tiling.lanes}];
   const std::vector<runtime::DepthRun> runs(500, {.depth = depth});
@@ -90,7 +90,7 @@ Layer layer_of(std::string name, double flops, const Sizes& input_sizes, const S
   return {std::move(name), flops, prepare};
 }
 
-Layer product(std::int64_t rows, std::int64_t depth, std::int64_t columns, bool freeze = true) {
+Layer matmul(std::int64_t rows, std::int64_t depth, std::int64_t columns, bool freeze = true) {
   return layer_of(fmt::format("{} {}x{}x{}", freeze ? "linear" : "matmul", rows, depth, columns),
                   2.0 * static_cast<double>(rows * depth * columns), {rows, depth},
                   {depth, columns}, freeze,
@@ -112,7 +112,7 @@ Layer filter(std::int64_t size, std::int64_t channels, std::int64_t features, st
 }
 
 /// As for the gradient of a weight, both factors run across depth.
-Layer transposed_product(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
+Layer transposed_matmul(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
   return layer_of(fmt::format("transposed {}x{}x{}", rows, depth, columns),
                   2.0 * static_cast<double>(rows * depth * columns), {depth, rows},
                   {depth, columns}, false,
@@ -120,19 +120,19 @@ Layer transposed_product(std::int64_t rows, std::int64_t depth, std::int64_t col
 }
 
 std::vector<Layer> all_layers() {
-  return {transposed_product(1024, 1024, 256),
-          product(1024, 1024, 256, false),
-          product(1024, 1024, 1024, false),
-          product(256, 768, 3072, false),
-          product(256, 768, 3072),
-          product(256, 3072, 768),
-          product(256, 384, 384),
-          product(256, 384, 1536),
-          product(128, 768, 2304),
-          product(32, 576, 576),
-          product(32, 576, 1536),
-          product(8, 768, 3072),
-          product(1, 768, 3072),
+  return {transposed_matmul(1024, 1024, 256),
+          matmul(1024, 1024, 256, false),
+          matmul(1024, 1024, 1024, false),
+          matmul(256, 768, 3072, false),
+          matmul(256, 768, 3072),
+          matmul(256, 3072, 768),
+          matmul(256, 384, 384),
+          matmul(256, 384, 1536),
+          matmul(128, 768, 2304),
+          matmul(32, 576, 576),
+          matmul(32, 576, 1536),
+          matmul(8, 768, 3072),
+          matmul(1, 768, 3072),
           filter(224, 3, 64, 7, 2),
           filter(56, 64, 64, 3),
           filter(56, 64, 128, 3, 2),
@@ -144,7 +144,7 @@ std::vector<Layer> all_layers() {
 
 }  // namespace
 
-void time_products(int threads) {
+void time_matmuls(int threads) {
   constexpr double seconds_each = 0.2;
   threads = threads > 0 ? threads : static_cast<int>(std::thread::hardware_concurrency());
   const double peak = measure_peak(threads);

@@ -1,4 +1,4 @@
-#include "runtime/cpu/matmul/product.h"
+#include "runtime/cpu/matmul/matmul.h"
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>
@@ -10,7 +10,7 @@
 #include <random>
 #include <vector>
 
-#include "codegen/cpu/microkernels/product_kernels.h"
+#include "codegen/cpu/microkernels/matmul_kernels.h"
 
 namespace frit::codegen::cpu {
 namespace {
@@ -90,7 +90,7 @@ struct Case {
 };
 
 template <class T>
-void check_product(const runtime::ProductKernels& kernels, Case c, std::mt19937& random) {
+void check_matmul(const runtime::MatmulKernels& kernels, Case c, std::mt19937& random) {
   INFO(fmt::format("{} of {} x {} x {}, layouts {} and {}", c.batch, c.rows, c.depth, c.columns,
                    static_cast<int>(c.left), static_cast<int>(c.right)));
   const Matrices<T> left({c.batch, c.rows, c.depth}, c.left, random);
@@ -98,17 +98,17 @@ void check_product(const runtime::ProductKernels& kernels, Case c, std::mt19937&
   const int64_t count = c.batch * c.rows * c.columns;
   constexpr int64_t margin = 64;
   constexpr T untouched = 12345;
-  const auto product_on = [&](int threads) {
+  const auto matmul_on = [&](int threads) {
     std::vector<T> result(count + margin, untouched);
-    const runtime::ProductCall call{&kernels,       std::span(&c.batch, 1),
-                                    c.rows,         c.columns,
-                                    c.depth,        left.factor(),
-                                    right.factor(), reinterpret_cast<std::byte*>(result.data())};
+    const runtime::MatmulCall call{&kernels,       std::span(&c.batch, 1),
+                                   c.rows,         c.columns,
+                                   c.depth,        left.factor(),
+                                   right.factor(), reinterpret_cast<std::byte*>(result.data())};
     runtime::multiply({&call, 1}, threads);
     return result;
   };
 
-  const std::vector<T> result = product_on(1);
+  const std::vector<T> result = matmul_on(1);
   int64_t wrong = 0;
   for (int64_t index = 0; index < count; ++index) {
     const int64_t line = index / c.columns;
@@ -125,11 +125,11 @@ void check_product(const runtime::ProductKernels& kernels, Case c, std::mt19937&
   }
   CHECK(wrong == 0);
   CHECK(std::count(result.begin() + count, result.end(), untouched) == margin);
-  CHECK(product_on(3) == result);
+  CHECK(matmul_on(3) == result);
 }
 
 template <class T>
-void check_random_products(const runtime::ProductKernels& kernels, int count) {
+void check_random_matmuls(const runtime::MatmulKernels& kernels, int count) {
   std::mt19937 random(count);
   const auto size = [&] {
     constexpr std::array limits = {3, 8, 30, 90};
@@ -139,19 +139,21 @@ void check_random_products(const runtime::ProductKernels& kernels, int count) {
     return static_cast<Layout>(random() % (random() % 2 == 0 ? 2 : layout_count));
   };
   for (int round = 0; round < count; ++round) {
-    check_product<T>(kernels, {1 + round % 3, size(), size(), size(), layout(), layout()}, random);
+    check_matmul<T>(kernels, {1 + round % 3, size(), size(), size(), layout(), layout()}, random);
   }
 }
 
 TEST_CASE("products of random sizes and layouts match a plain loop") {
-  check_random_products<float>(product_kernels(DType::f32), 400);
-  check_random_products<double>(product_kernels(DType::f64), 100);
+  check_random_matmuls<float>(matmul_kernels(DType::f32), 400);
+  check_random_matmuls<double>(matmul_kernels(DType::f64), 100);
 }
 
 TEST_CASE("products are right with the tiles of other processors") {
-  for (const ir::Target target : {ir::Target{16, 16}, ir::Target{16, 32}, ir::Target{64, 32}}) {
-    check_random_products<float>(make_product_kernels(DType::f32, target), 30);
-    check_random_products<double>(make_product_kernels(DType::f64, target), 20);
+  for (const char* text :
+       {"x86_64,vector_bits=128", "aarch64,vector_bits=128", "x86_64,vector_bits=512"}) {
+    const ir::Target target = ir::parse_target(text);
+    check_random_matmuls<float>(make_matmul_kernels(DType::f32, target), 30);
+    check_random_matmuls<double>(make_matmul_kernels(DType::f64, target), 20);
   }
 }
 
@@ -161,8 +163,8 @@ TEST_CASE("products that span several blocks match a plain loop") {
     for (const Layout right : {Layout::by_rows, Layout::by_columns}) {
       for (const Triple sizes : {Triple{31, 70, 530}, Triple{1, 300, 700}, Triple{300, 1, 700},
                                  Triple{7, 9, 4500}, Triple{500, 3, 100}}) {
-        check_product<float>(product_kernels(DType::f32),
-                             {1, sizes[0], sizes[1], sizes[2], left, right}, random);
+        check_matmul<float>(matmul_kernels(DType::f32),
+                            {1, sizes[0], sizes[1], sizes[2], left, right}, random);
       }
     }
   }
@@ -171,7 +173,7 @@ TEST_CASE("products that span several blocks match a plain loop") {
 TEST_CASE("empty products write nothing, and depth 0 gives zeros") {
   std::mt19937 random(1);
   for (const Case c : {Case{0, 2, 3, 4}, Case{2, 0, 3, 4}, Case{2, 3, 0, 4}, Case{2, 3, 4, 0}}) {
-    check_product<float>(product_kernels(DType::f32), c, random);
+    check_matmul<float>(matmul_kernels(DType::f32), c, random);
   }
 }
 
@@ -182,13 +184,13 @@ TEST_CASE("a product millions deep keeps its accuracy") {
   const std::array<int64_t, 2> left_strides = {1, 0};
   const std::array<int64_t, 2> right_strides = {0, 1};
   std::vector<float> result(32);
-  const runtime::ProductCall call{.kernels = &product_kernels(DType::f32),
-                                  .rows = 1,
-                                  .columns = 32,
-                                  .depth = depth,
-                                  .left = {std::as_bytes(std::span(ones)).data(), left_strides},
-                                  .right = {std::as_bytes(std::span(tenths)).data(), right_strides},
-                                  .result = reinterpret_cast<std::byte*>(result.data())};
+  const runtime::MatmulCall call{.kernels = &matmul_kernels(DType::f32),
+                                 .rows = 1,
+                                 .columns = 32,
+                                 .depth = depth,
+                                 .left = {std::as_bytes(std::span(ones)).data(), left_strides},
+                                 .right = {std::as_bytes(std::span(tenths)).data(), right_strides},
+                                 .result = reinterpret_cast<std::byte*>(result.data())};
   runtime::multiply({&call, 1}, 1);
   CHECK(result.back() == doctest::Approx(depth * 0.1).epsilon(std::sqrt(depth) * 0x1p-23));
 }

@@ -1,9 +1,0 @@
-#pragma once
-
-namespace frit::bench {
-
-/// Prints the speed of products and convolutions, and each one's share of the measured peak of
-/// FMAs. A thread count of 0 stands for all.
-void time_products(int threads);
-
-}  // namespace frit::bench

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <frit/dtype.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "ir/program/launch.h"
+#include "ir/types/window.h"
+
+namespace frit::ir {
+
+/// A tensor in a buffer.
+struct Strided {
+  BufferId buffer = 0;
+  SymInt offset;
+  Shape strides;
+};
+
+/// A pointwise kernel that finishes each tile of a matmul while it is in cache. The matmul's rows
+/// fall into bands, and the items are [tile of columns, band, tile of rows in the band].
+struct Epilogue {
+  static constexpr std::size_t most_buffers = 16;
+  /// What the matmul lends it, for the tiles that it transposes.
+  static constexpr std::int64_t scratch_bytes = 65536;
+
+  Launch launch;
+  /// Which of the kernel's buffers holds the sums, in rows of `tile_columns`. Only the rows of the
+  /// items at hand exist. The launch names the result in its place.
+  std::size_t sums = 0;
+  std::int64_t tile_rows = 1;
+  std::int64_t tile_columns = 1;
+  /// Only tiles of several rows need bands, at whose ends they stop.
+  std::optional<SymInt> band_rows;
+};
+
+/// A left and a right matrix multiplied. A GPU's matmuls have only the three sizes.
+struct Matmul {
+  static constexpr std::size_t most_joined = 4;
+
+  /// An M by K matrix is multiplied by a K by N one.
+  SymInt m;
+  SymInt n;
+  SymInt k;
+
+  /// The right matrix's dtype, if it is a half.
+  std::optional<DType> narrow_right;
+  /// The right operand is in panels: see prim.packed_matmul.
+  bool is_packed = false;
+  /// If there are windows, this is a prim.convolution, and has its operands.
+  Windows windows;
+  std::int64_t groups = 1;
+  bool is_transposed = false;
+  /// The library call's result is then what this stores, in any layout.
+  std::optional<Epilogue> epilogue;
+  /// It runs at the same time as the step before it, which is also a matmul.
+  bool joins_previous = false;
+};
+
+/// prim.sort, of a row of keys.
+struct Sort {
+  SymInt length;
+  SymInt count;
+};
+
+/// prim.attention or its backward, with their operands. The last batch axis is the query heads.
+struct Attention {
+  /// What does not depend on sizes. See the primitive.
+  struct Rules {
+    enum class Bias : std::uint8_t { none, real, boolean };
+    Bias bias = Bias::none;
+    /// Set if there is an operand `allowed`.
+    std::optional<double> fill;
+    bool is_causal = false;
+    std::optional<double> scale;
+    bool zeroes_masked_rows = true;
+    bool is_backward = false;
+  };
+  Rules rules;
+  SymInt key_heads;
+  SymInt queries;
+  SymInt keys;
+  SymInt width;
+  SymInt value_width;
+  /// All of the results, in any layout. Those that nothing reads, but for the first, are left out.
+  std::array<std::optional<Strided>, 3> results;
+};
+
+/// Work for which the runtime has code of its own, done once for each element of a batch.
+struct LibraryCall {
+  std::variant<Matmul, Sort, Attention> work;
+  /// Of the operands.
+  DType dtype = DType::f32;
+  Shape batch;
+  /// The batch axes come first in each.
+  std::vector<Strided> operands;
+  /// Filled in row-major order.
+  BufferId result = 0;
+
+  /// Null unless this step is a matmul.
+  [[nodiscard]] const Matmul* matmul() const { return std::get_if<Matmul>(&work); }
+
+  [[nodiscard]] std::vector<BufferId> reads() const {
+    std::vector<BufferId> buffers;
+    buffers.reserve(operands.size());
+    for (const Strided& operand : operands) {
+      buffers.push_back(operand.buffer);
+    }
+    if (const Matmul* own = matmul(); own != nullptr && own->epilogue) {
+      for (const BufferId buffer : own->epilogue->launch.buffers) {
+        if (buffer != result) {
+          buffers.push_back(buffer);
+        }
+      }
+    }
+    return buffers;
+  }
+
+  [[nodiscard]] std::vector<BufferId> writes() const {
+    std::vector<BufferId> buffers{result};
+    if (const auto* attention = std::get_if<Attention>(&work)) {
+      for (const std::optional<Strided>& each : attention->results) {
+        if (each && each->buffer != result) {
+          buffers.push_back(each->buffer);
+        }
+      }
+    }
+    return buffers;
+  }
+};
+
+}  // namespace frit::ir

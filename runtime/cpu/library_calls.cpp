@@ -1,0 +1,47 @@
+// The CPU's table of library calls: one overload of `run` for each kind of work.
+
+#include "runtime/cpu/library_calls.h"
+
+#include "runtime/cpu/attention/attention.h"
+#include "runtime/cpu/matmul/matmul_steps.h"
+#include "runtime/cpu/sort/sort.h"
+
+namespace frit::runtime {
+namespace {
+
+using Steps = std::span<const ir::Step>;
+
+std::size_t run(const ir::Matmul& /*matmul*/, Steps steps, const CallContext& context) {
+  return run_matmuls(steps, context.code, context.frame, context.threads);
+}
+
+std::size_t run(const ir::Attention& /*attention*/, Steps steps, const CallContext& context) {
+  const auto& call = std::get<ir::LibraryCall>(steps.front());
+  attend(context.code.attention(call.dtype), call, context.frame, context.threads);
+  return 1;
+}
+
+std::size_t run(const ir::Sort& sort, Steps steps, const CallContext& context) {
+  const auto& call = std::get<ir::LibraryCall>(steps.front());
+  const Frame& frame = context.frame;
+  const Extents batch = frame.values_of(call.batch);
+  const Extents strides = frame.values_of(call.operands[0].strides);
+  sort_rows({.dtype = call.dtype,
+             .batch = batch,
+             .length = frame.value_of(sort.length),
+             .count = frame.value_of(sort.count),
+             .keys = frame.address_of(call.operands[0], call.dtype),
+             .strides = strides,
+             .result = frame.address_of(call.result)},
+            context.threads);
+  return 1;
+}
+
+}  // namespace
+
+std::size_t run_library_call(std::span<const ir::Step> steps, const CallContext& context) {
+  return std::visit([&](const auto& work) { return run(work, steps, context); },
+                    std::get<ir::LibraryCall>(steps.front()).work);
+}
+
+}  // namespace frit::runtime

@@ -37,21 +37,21 @@ std::vector<double> times_of(const std::function<void()>& call, double patience)
 double measure_peak(int threads) {
   constexpr int rows = runtime::Tiling::outer_rows;
   constexpr std::int64_t depth = 128;
-  const runtime::MatmulKernels& kernels = codegen::cpu::matmul_kernels(DType::f32);
+  const runtime::MatmulKernels& kernels = codegen::cpu::matmul_kernels(DType::f32, DType::f32);
   const runtime::Tiling& tiling = kernels.tiling;
   const auto tile = kernels[{.rows = rows, .width = tiling.panel_columns / tiling.lanes}];
-  const std::vector<runtime::DepthRun> runs(500, {.depth = depth});
+  const std::vector<runtime::KRun> runs(500, {.length = depth});
   const Tensor operands = zeros({depth, tiling.panel_columns});
   const auto* memory = reinterpret_cast<const std::byte*>(operands.data<const float>());
   const auto spin = [&](std::int64_t /*begin*/, std::int64_t /*end*/, int /*worker*/) {
     std::vector<std::byte> sums(tiling.panel_bytes());
-    runtime::Strip strip{.left_depth_step = sizeof(float),
-                         .right = memory,
-                         .right_step = tiling.panel_bytes(),
-                         .runs = runs.data(),
-                         .run_count = std::ssize(runs),
-                         .panels = 1,
-                         .upcoming = reinterpret_cast<std::uintptr_t>(memory)};
+    runtime::MicrokernelArguments strip{.left_k_step = sizeof(float),
+                                        .right = memory,
+                                        .right_step = tiling.panel_bytes(),
+                                        .runs = runs.data(),
+                                        .run_count = std::ssize(runs),
+                                        .panels = 1,
+                                        .upcoming = reinterpret_cast<std::uintptr_t>(memory)};
     strip.left.fill(memory);
     strip.result.fill(sums.data());
     tile(&strip);

@@ -201,8 +201,12 @@ class PageWriter {
       }
       sizes = library_call_text(*library_call);
       joins_previous = ir::joins_previous(each);
-      if (const ir::Matmul* matmul = library_call->matmul(); matmul && matmul->epilogue) {
-        launches.push_back(launch_json(variant, matmul->epilogue->launch, matmul->epilogue->sums));
+      const ir::Matmul* matmul = library_call->matmul();
+      if (matmul != nullptr && matmul->prologue) {
+        launches.push_back(launch_json(variant, matmul->prologue->launch, matmul->prologue->tile));
+      }
+      if (matmul != nullptr && matmul->epilogue) {
+        launches.push_back(launch_json(variant, matmul->epilogue->launch, matmul->epilogue->tile));
       }
     }
     return object(

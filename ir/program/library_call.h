@@ -21,19 +21,24 @@ struct Strided {
   Shape strides;
 };
 
-/// A pointwise kernel that finishes each tile of a matmul while it is in cache. The matmul's rows
-/// fall into bands, and the items are [tile of columns, band, tile of rows in the band].
-struct Epilogue {
+/// A pointwise kernel that a matmul runs on a tile of values while the tile is in cache.
+struct FusedKernel {
   static constexpr std::size_t most_buffers = 16;
+
+  Launch launch;
+  /// Which of the kernel's buffers holds the tiles. Only the part that belongs to the items at hand
+  /// exists, in the matmul's own memory. The launch names some other buffer in its place.
+  std::size_t tile = 0;
+  std::int64_t tile_columns = 1;
+};
+
+/// Finishes the sums of a matmul, which it reads in rows of `tile_columns`. The matmul's rows fall
+/// into bands, and the items are [tile of columns, band, tile of rows in the band].
+struct Epilogue : FusedKernel {
   /// What the matmul lends it, for the tiles that it transposes.
   static constexpr std::int64_t scratch_bytes = 65536;
 
-  Launch launch;
-  /// Which of the kernel's buffers holds the sums, in rows of `tile_columns`. Only the rows of the
-  /// items at hand exist. The launch names the result in its place.
-  std::size_t sums = 0;
   std::int64_t tile_rows = 1;
-  std::int64_t tile_columns = 1;
   /// Only tiles of several rows need bands, at whose ends they stop.
   std::optional<SymInt> band_rows;
 };
@@ -47,7 +52,9 @@ struct Matmul {
   SymInt n;
   SymInt k;
 
-  /// The right matrix's dtype, if it is a half.
+  /// The operands' dtypes, where they are narrower than the sums. If the left one is, the matmul
+  /// uses dot-product instructions.
+  std::optional<DType> narrow_left;
   std::optional<DType> narrow_right;
   /// The right operand is in panels: see prim.packed_matmul.
   bool is_packed = false;
@@ -55,6 +62,9 @@ struct Matmul {
   Windows windows;
   std::int64_t groups = 1;
   bool is_transposed = false;
+  /// Computes the right operand, such as dequantised weights, so that it is never stored whole.
+  /// Each item is a matrix of K by `tile_columns`, and the operand has the strides of those.
+  std::optional<FusedKernel> prologue;
   /// The library call's result is then what this stores, in any layout.
   std::optional<Epilogue> epilogue;
   /// It runs at the same time as the step before it, which is also a matmul.
@@ -93,7 +103,7 @@ struct Attention {
 /// Work for which the runtime has code of its own, done once for each element of a batch.
 struct LibraryCall {
   std::variant<Matmul, Sort, Attention> work;
-  /// Of the operands.
+  /// The dtype in which it computes.
   DType dtype = DType::f32;
   Shape batch;
   /// The batch axes come first in each.
@@ -116,6 +126,10 @@ struct LibraryCall {
           buffers.push_back(buffer);
         }
       }
+    }
+    if (const Matmul* own = matmul(); own != nullptr && own->prologue) {
+      const std::vector<BufferId>& sources = own->prologue->launch.buffers;
+      buffers.insert(buffers.end(), sources.begin(), sources.end());
     }
     return buffers;
   }

@@ -244,10 +244,17 @@ std::string library_call_text(const Program& program, const LibraryCall& library
   std::string details = fmt::format("{} x {} x {}{}", to_string(matmul.m), to_string(matmul.k),
                                     to_string(matmul.n), matmul.is_packed ? ", packed" : "");
   details += matmul.joins_previous ? ", with the step before" : "";
+  if (matmul.narrow_left) {
+    details += fmt::format(", by dot products of {}", name_of(*matmul.narrow_left));
+  }
+  if (const auto& prologue = matmul.prologue) {
+    details += fmt::format("\n  each tile of the right operand is b{} from {}", prologue->tile,
+                           launch_text(program, prologue->launch));
+  }
   if (const auto& epilogue = matmul.epilogue) {
     details +=
         fmt::format("\n  each tile of {} x {} sums is b{} to {}", epilogue->tile_rows,
-                    epilogue->tile_columns, epilogue->sums, launch_text(program, epilogue->launch));
+                    epilogue->tile_columns, epilogue->tile, launch_text(program, epilogue->launch));
   }
   return text(matmul.windows.empty() ? "product" : "convolution", details);
 }

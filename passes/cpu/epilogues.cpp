@@ -238,7 +238,8 @@ class Attacher {
     if (!kernel) {
       return apart::not_one_to_one;
     }
-    ir::Epilogue epilogue{.tile_columns = *width};
+    ir::Epilogue epilogue;
+    epilogue.tile_columns = *width;
     if (transposes(*kernel)) {
       if (ir::product(library_call.batch) != 1) {
         return apart::transposes_too_much;
@@ -254,8 +255,8 @@ class Attacher {
     }
     epilogue.launch = kernels_.launch_of(schedule);
     std::vector<BufferId>& buffers = epilogue.launch.buffers;
-    epilogue.sums = std::ranges::find(buffers, sums->slot) - buffers.begin();
-    library_call.result = buffers.at(epilogue.sums) = stage.buffer();
+    epilogue.tile = std::ranges::find(buffers, sums->slot) - buffers.begin();
+    library_call.result = buffers.at(epilogue.tile) = stage.buffer();
     matmul.epilogue = std::move(epilogue);
     operations_[place] = std::move(library_call);
     return {};

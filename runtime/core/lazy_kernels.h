@@ -25,6 +25,8 @@ class LazyKernels {
     const Function kernel = slots_[shape.number()].load(std::memory_order_acquire);
     return kernel != nullptr ? kernel : generate(shape);
   }
+  /// Generates the kernel now, so that no call has to.
+  void prepare(Shape shape) const { static_cast<void>((*this)[shape]); }
 
  private:
   /// Takes no lock, which a forked child could inherit. The generator shares equal code.

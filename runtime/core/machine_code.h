@@ -30,7 +30,7 @@ struct MachineCode {
   /// One for each kernel of the program.
   std::vector<KernelFunction> kernels;
   /// These give the microkernels that library calls of a dtype use.
-  const MatmulKernels& (*matmul)(DType right) = nullptr;
+  const MatmulKernels& (*matmul)(DType left, DType right) = nullptr;
   const AttentionKernels& (*attention)(DType) = nullptr;
   /// The code is freed when this is dropped.
   std::shared_ptr<const void> owner;

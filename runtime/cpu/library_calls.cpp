@@ -1,4 +1,4 @@
-// The CPU's table of library calls: one overload of `run` for each kind of work.
+// The CPU's table of library calls: an overload of `run` and of `prepare` for each kind of work.
 
 #include "runtime/cpu/library_calls.h"
 
@@ -15,10 +15,18 @@ std::size_t run(const ir::Matmul& /*matmul*/, Steps steps, const CallContext& co
   return run_matmuls(steps, context.code, context.frame, context.threads);
 }
 
+void prepare(const ir::Matmul& /*matmul*/, const ir::LibraryCall& call, const MachineCode& code) {
+  prepare_matmul(call, code);
+}
+
 std::size_t run(const ir::Attention& /*attention*/, Steps steps, const CallContext& context) {
   const auto& call = std::get<ir::LibraryCall>(steps.front());
   attend(context.code.attention(call.dtype), call, context.frame, context.threads);
   return 1;
+}
+
+void prepare(const ir::Attention& attention, const ir::LibraryCall& call, const MachineCode& code) {
+  prepare_attention(code.attention(call.dtype), attention.rules);
 }
 
 std::size_t run(const ir::Sort& sort, Steps steps, const CallContext& context) {
@@ -37,11 +45,18 @@ std::size_t run(const ir::Sort& sort, Steps steps, const CallContext& context) {
   return 1;
 }
 
+void prepare(const ir::Sort& /*sort*/, const ir::LibraryCall& /*call*/,
+             const MachineCode& /*code*/) {}
+
 }  // namespace
 
 std::size_t run_library_call(std::span<const ir::Step> steps, const CallContext& context) {
   return std::visit([&](const auto& work) { return run(work, steps, context); },
                     std::get<ir::LibraryCall>(steps.front()).work);
+}
+
+void prepare_library_call(const ir::LibraryCall& call, const MachineCode& code) {
+  std::visit([&](const auto& work) { prepare(work, call, code); }, call.work);
 }
 
 }  // namespace frit::runtime

@@ -19,4 +19,7 @@ struct CallContext {
 /// steps ran.
 std::size_t run_library_call(std::span<const ir::Step> steps, const CallContext& context);
 
+/// Generates every microkernel that the call could need, at any sizes.
+void prepare_library_call(const ir::LibraryCall& call, const MachineCode& code);
+
 }  // namespace frit::runtime

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -39,6 +40,25 @@ Triple strides_of(Layout layout, int64_t rows, int64_t columns) {
   return {};
 }
 
+/// Random elements, and their values. A std::uint16_t holds a bf16.
+template <class T>
+T random_element(std::mt19937& random) {
+  if constexpr (std::is_same_v<T, std::uint16_t>) {
+    return std::bit_cast<std::uint32_t>(random_element<float>(random)) >> 16U;
+  } else if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(random());
+  } else {
+    return std::uniform_real_distribution<T>(-1, 1)(random);
+  }
+}
+
+double value_of(auto element) {
+  return element;
+}
+double value_of(std::uint16_t bits) {
+  return std::bit_cast<float>(std::uint32_t{bits} << 16U);
+}
+
 /// A batch of random matrices at an odd address, with NaN between and around the elements.
 template <class T>
 class Matrices {
@@ -52,9 +72,8 @@ class Matrices {
       origin_ += std::max<int64_t>(-reach, 0);
     }
     bytes_.assign(extent * sizeof(T) + 1, std::byte{0xff});
-    std::uniform_real_distribution<T> values(-1, 1);
     for (int64_t index = 0; index < sizes[0] * sizes[1] * sizes[2]; ++index) {
-      const T value = values(random);
+      const T value = random_element<T>(random);
       const int64_t line = index / sizes[2];
       std::memcpy(&bytes_[place(line / sizes[1], line % sizes[1], index % sizes[2])], &value,
                   sizeof(T));
@@ -64,10 +83,10 @@ class Matrices {
   [[nodiscard]] double at(int64_t matrix, int64_t row, int64_t column) const {
     T value;
     std::memcpy(&value, &bytes_[place(matrix, row, column)], sizeof(T));
-    return value;
+    return value_of(value);
   }
 
-  [[nodiscard]] runtime::Factor factor() const { return {&bytes_[place(0, 0, 0)], strides_}; }
+  [[nodiscard]] runtime::Operand operand() const { return {&bytes_[place(0, 0, 0)], strides_}; }
 
  private:
   [[nodiscard]] std::size_t place(int64_t matrix, int64_t row, int64_t column) const {
@@ -89,21 +108,21 @@ struct Case {
   Layout right = Layout::by_rows;
 };
 
-template <class T>
+template <class T, class Left = T, class Right = T>
 void check_matmul(const runtime::MatmulKernels& kernels, Case c, std::mt19937& random) {
   INFO(fmt::format("{} of {} x {} x {}, layouts {} and {}", c.batch, c.rows, c.depth, c.columns,
                    static_cast<int>(c.left), static_cast<int>(c.right)));
-  const Matrices<T> left({c.batch, c.rows, c.depth}, c.left, random);
-  const Matrices<T> right({c.batch, c.depth, c.columns}, c.right, random);
+  const Matrices<Left> left({c.batch, c.rows, c.depth}, c.left, random);
+  const Matrices<Right> right({c.batch, c.depth, c.columns}, c.right, random);
   const int64_t count = c.batch * c.rows * c.columns;
   constexpr int64_t margin = 64;
   constexpr T untouched = 12345;
   const auto matmul_on = [&](int threads) {
     std::vector<T> result(count + margin, untouched);
-    const runtime::MatmulCall call{&kernels,       std::span(&c.batch, 1),
-                                   c.rows,         c.columns,
-                                   c.depth,        left.factor(),
-                                   right.factor(), reinterpret_cast<std::byte*>(result.data())};
+    const runtime::MatmulCall call{&kernels,        std::span(&c.batch, 1),
+                                   c.rows,          c.columns,
+                                   c.depth,         left.operand(),
+                                   right.operand(), reinterpret_cast<std::byte*>(result.data())};
     runtime::multiply({&call, 1}, threads);
     return result;
   };
@@ -128,7 +147,7 @@ void check_matmul(const runtime::MatmulKernels& kernels, Case c, std::mt19937& r
   CHECK(matmul_on(3) == result);
 }
 
-template <class T>
+template <class T, class Left = T, class Right = T>
 void check_random_matmuls(const runtime::MatmulKernels& kernels, int count) {
   std::mt19937 random(count);
   const auto size = [&] {
@@ -139,55 +158,85 @@ void check_random_matmuls(const runtime::MatmulKernels& kernels, int count) {
     return static_cast<Layout>(random() % (random() % 2 == 0 ? 2 : layout_count));
   };
   for (int round = 0; round < count; ++round) {
-    check_matmul<T>(kernels, {1 + round % 3, size(), size(), size(), layout(), layout()}, random);
+    check_matmul<T, Left, Right>(
+        kernels, {1 + round % 3, size(), size(), size(), layout(), layout()}, random);
   }
 }
 
-TEST_CASE("products of random sizes and layouts match a plain loop") {
-  check_random_matmuls<float>(matmul_kernels(DType::f32), 400);
-  check_random_matmuls<double>(matmul_kernels(DType::f64), 100);
+TEST_CASE("matmuls of random sizes and layouts match a plain loop") {
+  check_random_matmuls<float>(matmul_kernels(DType::f32, DType::f32), 400);
+  check_random_matmuls<double>(matmul_kernels(DType::f64, DType::f64), 100);
 }
 
-TEST_CASE("products are right with the tiles of other processors") {
+TEST_CASE("matmuls are right with the tiles of other processors") {
   for (const char* text :
        {"x86_64,vector_bits=128", "aarch64,vector_bits=128", "x86_64,vector_bits=512"}) {
     const ir::Target target = ir::parse_target(text);
-    check_random_matmuls<float>(make_matmul_kernels(DType::f32, target), 30);
-    check_random_matmuls<double>(make_matmul_kernels(DType::f64, target), 20);
+    check_random_matmuls<float>(make_matmul_kernels(DType::f32, DType::f32, target), 30);
+    check_random_matmuls<double>(make_matmul_kernels(DType::f64, DType::f64, target), 20);
   }
 }
 
-TEST_CASE("products that span several blocks match a plain loop") {
+TEST_CASE("matmuls that span several blocks match a plain loop") {
   std::mt19937 random(1);
   for (const Layout left : {Layout::by_rows, Layout::by_columns}) {
     for (const Layout right : {Layout::by_rows, Layout::by_columns}) {
       for (const Triple sizes : {Triple{31, 70, 530}, Triple{1, 300, 700}, Triple{300, 1, 700},
                                  Triple{7, 9, 4500}, Triple{500, 3, 100}}) {
-        check_matmul<float>(matmul_kernels(DType::f32),
+        check_matmul<float>(matmul_kernels(DType::f32, DType::f32),
                             {1, sizes[0], sizes[1], sizes[2], left, right}, random);
       }
     }
   }
 }
 
-TEST_CASE("empty products write nothing, and depth 0 gives zeros") {
-  std::mt19937 random(1);
-  for (const Case c : {Case{0, 2, 3, 4}, Case{2, 0, 3, 4}, Case{2, 3, 0, 4}, Case{2, 3, 4, 0}}) {
-    check_matmul<float>(matmul_kernels(DType::f32), c, random);
+TEST_CASE("dot products of bf16 and of bytes match a plain loop, with or without instructions") {
+  using enum DType;
+  for (const char* text : {"host", "host,vector_bits=256", "x86_64,avx2,vector_bits=256",
+                           "x86_64,avx512,vector_bits=512", "aarch64,vector_bits=128"}) {
+    INFO(text);
+    const ir::Target target = ir::parse_target(text, host_target());
+    const int count = target == host_target() ? 300 : 25;
+    const runtime::MatmulKernels halves = make_matmul_kernels(bf16, bf16, target);
+    const runtime::MatmulKernels bytes = make_matmul_kernels(u8, i8, target);
+    check_random_matmuls<float, std::uint16_t, std::uint16_t>(halves, count);
+    check_random_matmuls<std::int32_t, std::uint8_t, std::int8_t>(bytes, count);
   }
 }
 
-TEST_CASE("a product millions deep keeps its accuracy") {
+TEST_CASE("dot products that span several blocks match a plain loop") {
+  std::mt19937 random(1);
+  for (const Layout left : {Layout::by_rows, Layout::by_columns}) {
+    for (const Layout right : {Layout::by_rows, Layout::by_columns}) {
+      for (const Triple sizes : {Triple{55, 20, 2131}, Triple{1, 300, 701}, Triple{5, 9, 17000}}) {
+        const Case c{1, sizes[0], sizes[1], sizes[2], left, right};
+        check_matmul<float, std::uint16_t, std::uint16_t>(matmul_kernels(DType::bf16, DType::bf16),
+                                                          c, random);
+        check_matmul<std::int32_t, std::uint8_t, std::int8_t>(matmul_kernels(DType::u8, DType::i8),
+                                                              c, random);
+      }
+    }
+  }
+}
+
+TEST_CASE("empty matmuls write nothing, and depth 0 gives zeros") {
+  std::mt19937 random(1);
+  for (const Case c : {Case{0, 2, 3, 4}, Case{2, 0, 3, 4}, Case{2, 3, 0, 4}, Case{2, 3, 4, 0}}) {
+    check_matmul<float>(matmul_kernels(DType::f32, DType::f32), c, random);
+  }
+}
+
+TEST_CASE("a matmul millions deep keeps its accuracy") {
   constexpr int64_t depth = 4'000'000;
   const std::vector<float> ones(32, 1);
   const std::vector<float> tenths(32, 0.1F);
   const std::array<int64_t, 2> left_strides = {1, 0};
   const std::array<int64_t, 2> right_strides = {0, 1};
   std::vector<float> result(32);
-  const runtime::MatmulCall call{.kernels = &matmul_kernels(DType::f32),
-                                 .rows = 1,
-                                 .columns = 32,
-                                 .depth = depth,
+  const runtime::MatmulCall call{.kernels = &matmul_kernels(DType::f32, DType::f32),
+                                 .m = 1,
+                                 .n = 32,
+                                 .k = depth,
                                  .left = {std::as_bytes(std::span(ones)).data(), left_strides},
                                  .right = {std::as_bytes(std::span(tenths)).data(), right_strides},
                                  .result = reinterpret_cast<std::byte*>(result.data())};

@@ -2,36 +2,40 @@
 
 #include <fmt/core.h>
 
+#include "codegen/cpu/microkernels/dot_products.h"
 #include "codegen/cpu/microkernels/microkernel_writer.h"
-#include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
 
 namespace frit::codegen::cpu {
 namespace {
 
-using runtime::DepthRun;
+using runtime::KRun;
+using runtime::MicrokernelArguments;
 using runtime::MicrokernelShape;
-using runtime::Strip;
 using runtime::Tiling;
 using Kind = MicrokernelShape::Kind;
+using Side = DotProduct::Side;
 
 /// Writes one microkernel. See MicrokernelShape for what each kind does.
 class MatmulWriter : MicrokernelWriter {
  public:
-  MatmulWriter(const Module& module, Tiling tiling, MicrokernelShape shape)
-      : MicrokernelWriter(module, tiling.element_bytes, tiling.lanes),
+  MatmulWriter(const Module& module, Tiling tiling, DotProduct dot, MicrokernelShape shape)
+      : MicrokernelWriter(module, tiling.word_bytes, tiling.lanes, tiling.left_dtype == DType::u8),
         tiling_(tiling),
+        dot_(dot),
         shape_(shape),
-        right_bytes_(shape.kind == Kind::outer ? tiling.element_bytes : tiling.right_bytes),
-        right_(pointer_at(offsetof(Strip, right))),
-        right_panel_step_(integer_at(offsetof(Strip, right_panel_step))),
-        right_step_(integer_at(offsetof(Strip, right_step))),
-        panels_(integer_at(offsetof(Strip, panels))) {}
+        right_bytes_(shape.kind == Kind::outer ? tiling.word_bytes : tiling.right_step_bytes()),
+        interleaves_(tiling.interleaves() &&
+                     (shape.kind == Kind::converting_outer || shape.kind == Kind::copy)),
+        right_(pointer_at(offsetof(MicrokernelArguments, right))),
+        right_panel_step_(integer_at(offsetof(MicrokernelArguments, right_panel_step))),
+        right_step_(integer_at(offsetof(MicrokernelArguments, right_step))),
+        panels_(integer_at(offsetof(MicrokernelArguments, panels))) {}
 
   void write() {
     switch (shape_.kind) {
       case Kind::outer:
-      case Kind::widening_outer:
+      case Kind::converting_outer:
         write_outer();
         break;
       case Kind::inner:
@@ -54,15 +58,15 @@ class MatmulWriter : MicrokernelWriter {
       Value* first_panel = builder_.CreateMul(tile, integer(shape_.panels));
       Value* right = advance(right_, first_panel, right_panel_step_);
       Values sums(static_cast<std::size_t>(shape_.rows) * vectors(), zero_);
-      sums.push_back(advance(pointer_at(offsetof(Strip, upcoming)), first_panel,
-                             integer_at(offsetof(Strip, upcoming_panel_step))));
-      const auto add = [&](Value* run, Values& partial) { add_run(run, right, partial); };
-      sums = iterate_any(integer_at(offsetof(Strip, run_count)), sums, add);
+      sums.push_back(advance(pointer_at(offsetof(MicrokernelArguments, upcoming)), first_panel,
+                             integer_at(offsetof(MicrokernelArguments, upcoming_panel_step))));
+      const auto add_next = [&](Value* run, Values& partial) { add_run(run, right, partial); };
+      sums = iterate_any(integer_at(offsetof(MicrokernelArguments, run_count)), sums, add_next);
       sums.pop_back();
 
       Value* last_mask = mask_of_last_vector();
       std::vector<Place> places(sums.size());
-      for (int row = 0; Value* start : row_pointers(offsetof(Strip, result))) {
+      for (int row = 0; Value* start : row_pointers(offsetof(MicrokernelArguments, result))) {
         Value* result = advance(start, first_panel, integer(tiling_.panel_bytes()));
         for (int part = 0; part < vectors(); ++part) {
           const int sum = holds_left() ? part * shape_.rows + row : row * vectors() + part;
@@ -76,49 +80,51 @@ class MatmulWriter : MicrokernelWriter {
 
   /// `state` is the sums, and then the address to prefetch.
   void add_run(Value* number, Value* right, Values& state) {
-    Value* run = advance(pointer_at(offsetof(Strip, runs)), number, integer(sizeof(DepthRun)));
+    Value* run =
+        advance(pointer_at(offsetof(MicrokernelArguments, runs)), number, integer(sizeof(KRun)));
     const auto field = [&](int offset) {
       return load(builder_.getInt64Ty(), {advance(run, offset)});
     };
-    Value* depth = field(offsetof(DepthRun, depth));
-    Value* left_step = integer_at(offsetof(Strip, left_depth_step));
-    Value* upcoming_step = integer_at(offsetof(Strip, upcoming_step));
-    Value* upcoming_panel_step = integer_at(offsetof(Strip, upcoming_panel_step));
-    Values left_rows = row_pointers(offsetof(Strip, left));
+    Value* length = field(offsetof(KRun, length));
+    Value* left_step = integer_at(offsetof(MicrokernelArguments, left_k_step));
+    Value* upcoming_step = integer_at(offsetof(MicrokernelArguments, upcoming_step));
+    Value* upcoming_panel_step = integer_at(offsetof(MicrokernelArguments, upcoming_panel_step));
+    Values left_rows = row_pointers(offsetof(MicrokernelArguments, left));
     for (Value*& row : left_rows) {
       // Frozen, the sum is opaque, and all the rows come to share one index register.
-      row = builder_.CreateFreeze(advance(row, field(offsetof(DepthRun, left_offset))));
+      row = builder_.CreateFreeze(advance(row, field(offsetof(KRun, left_offset))));
     }
-    right = advance(right, field(offsetof(DepthRun, first)), right_step_);
+    right = advance(right, field(offsetof(KRun, first)), right_step_);
 
     // Unrolling needs constant steps, or the addresses would not fit in registers.
     const int packed_step = tiling_.panel_columns * right_bytes_;
     Value* is_dense = builder_.CreateAnd(builder_.CreateICmpEQ(left_step, integer(element_bytes_)),
                                          builder_.CreateICmpEQ(right_step_, integer(packed_step)));
     Value* rounds = builder_.CreateSelect(
-        is_dense, builder_.CreateUDiv(depth, integer(Strip::unroll)), integer(0));
+        is_dense, builder_.CreateUDiv(length, integer(MicrokernelArguments::unroll)), integer(0));
     state = iterate_any(rounds, state, [&](Value* round, Values& sums) {
       Value* upcoming = sums.back();
       sums.pop_back();
-      Value* offset =
-          builder_.CreateMul(round, integer(std::int64_t{Strip::unroll} * element_bytes_));
-      Value* panel_row = advance(right, round, integer(std::int64_t{Strip::unroll} * packed_step));
-      for (int step = 0; step < Strip::unroll; ++step) {
+      Value* offset = builder_.CreateMul(
+          round, integer(std::int64_t{MicrokernelArguments::unroll} * element_bytes_));
+      Value* panel_row =
+          advance(right, round, integer(std::int64_t{MicrokernelArguments::unroll} * packed_step));
+      for (int step = 0; step < MicrokernelArguments::unroll; ++step) {
         const auto left = [&](int row) {
           return advance(advance(left_rows[row], offset), step * element_bytes_);
         };
         add_outer_product(sums, left, panel_row, step * packed_step);
       }
       for (Value* panel : rows_of(upcoming, upcoming_panel_step, shape_.panels)) {
-        prefetch(panel, Cache::second);
+        prefetch(panel, Cache::l2);
       }
       sums.push_back(advance(upcoming, upcoming_step));
     });
 
     Value* upcoming = state.back();
     state.pop_back();
-    Value* done = builder_.CreateMul(rounds, integer(Strip::unroll));
-    state = iterate_any(builder_.CreateSub(depth, done), state, [&](Value* step, Values& sums) {
+    Value* done = builder_.CreateMul(rounds, integer(MicrokernelArguments::unroll));
+    state = iterate_any(builder_.CreateSub(length, done), state, [&](Value* step, Values& sums) {
       Value* k = builder_.CreateAdd(done, step);
       const auto left = [&](int row) { return advance(left_rows[row], k, left_step); };
       add_outer_product(sums, left, advance(right, k, right_step_), 0);
@@ -131,38 +137,62 @@ class MatmulWriter : MicrokernelWriter {
     const auto left = [&](int row) { return broadcast(left_address(row)); };
     const auto right = [&](int part) {
       Value* panel = advance(panel_row, integer(part / shape_.width), right_panel_step_);
-      const int within = offset + part % shape_.width * lanes_ * right_bytes_;
+      const int within = offset + part % shape_.width * right_vector_step();
       return read_right(lanes_, {advance(panel, within)});
     };
     keeps_load_order_ = true;
-    Values held;
-    for (int index = 0; index < (holds_left() ? shape_.rows : vectors()); ++index) {
-      held.push_back(holds_left() ? left(index) : right(index));
+    if (holds_left()) {
+      add_tile(sums, Side::left, shape_.rows, left, right);
+    } else {
+      add_tile(sums, Side::right, vectors(), right, left);
     }
-    add_products(sums, held, [&](int index) { return holds_left() ? right(index) : left(index); });
     keeps_load_order_ = false;
   }
 
+  /// Adds the products of each held vector with each of the other side's. Only one of the latter is
+  /// in a register at a time, and sums[i, j] belongs to next(i) and held(j).
+  void add_tile(Values& sums, Side held_side, int held_count, llvm::function_ref<Value*(int)> held,
+                llvm::function_ref<Value*(int)> next) {
+    const Side next_side = held_side == Side::left ? Side::right : Side::left;
+    for (int pass = 0; pass < dot_.passes(); ++pass) {
+      Values kept;
+      for (int j = 0; j < held_count; ++j) {
+        kept.push_back(dot_.operand(builder_, held(j), held_side, pass));
+      }
+      for (int first = 0; first < std::ssize(sums); first += held_count) {
+        Value* other = dot_.operand(builder_, next(first / held_count), next_side, pass);
+        for (int j = 0; j < held_count; ++j) {
+          Value*& sum = sums[first + j];
+          sum = held_side == Side::left ? dot_.add(builder_, sum, kept[j], other)
+                                        : dot_.add(builder_, sum, other, kept[j]);
+        }
+      }
+    }
+  }
+
+  /// The bytes from one vector of columns to the next, in a row of the right operand.
+  [[nodiscard]] int right_vector_step() const {
+    return lanes_ * (interleaves_ ? tiling_.right_bytes : right_bytes_);
+  }
   [[nodiscard]] int vectors() const { return shape_.width * shape_.panels; }
   /// The shorter side of a tile stays in registers.
   [[nodiscard]] bool holds_left() const { return shape_.rows < vectors(); }
 
   void write_inner() {
-    Value* depth = integer_at(offsetof(Strip, depth));
-    Value* upcoming = pointer_at(offsetof(Strip, upcoming));
-    Value* whole_vectors = builder_.CreateUDiv(depth, integer(lanes_));
-    Value* tail_mask = first_lanes(builder_.CreateURem(depth, integer(lanes_)));
-    const Values left_rows = row_pointers(offsetof(Strip, left));
+    Value* length = integer_at(offsetof(MicrokernelArguments, length));
+    Value* upcoming = pointer_at(offsetof(MicrokernelArguments, upcoming));
+    Value* whole_vectors = builder_.CreateUDiv(length, integer(lanes_));
+    Value* tail_mask = first_lanes(builder_.CreateURem(length, integer(lanes_)));
+    const Values left_rows = row_pointers(offsetof(MicrokernelArguments, left));
     const int right_vector_bytes = lanes_ * right_bytes_;
     repeat(panels_, [&](Value* panel) {
       Value* right = advance(right_, panel, right_panel_step_);
       const Values right_columns = rows_of(right, right_step_, shape_.width);
       const auto add_vector = [&](Value* k, Values& partial, Value* mask) {
-        Values lefts;
-        for (Value* row : left_rows) {
-          lefts.push_back(load(vector_, {advance(row, k, integer(vector_bytes_)), mask}));
-        }
-        add_products(partial, lefts, [&](int column) {
+        const auto left = [&](int row) {
+          return load(vector_, {advance(left_rows[row], k, integer(vector_bytes_)), mask});
+        };
+        add_tile(partial, Side::left, shape_.rows, left, [&](int column) {
           Value* address = advance(right_columns[column], k, integer(right_vector_bytes));
           return read_right(lanes_, {address, mask});
         });
@@ -181,7 +211,7 @@ class MatmulWriter : MicrokernelWriter {
 
   /// `sums` holds a vector of partial sums for each row of each column.
   void write_dot_products(const Values& sums, Value* offset) {
-    const Values result_rows = row_pointers(offsetof(Strip, result));
+    const Values result_rows = row_pointers(offsetof(MicrokernelArguments, result));
     Values totals;
     std::vector<Place> places;
     for (int row = 0; row < shape_.rows; ++row) {
@@ -200,31 +230,41 @@ class MatmulWriter : MicrokernelWriter {
 
   void write_copy() {
     Value* last_mask = mask_of_last_vector();
-    Value* result = pointer_at(offsetof(Strip, result));
-    Value* packed_step = integer_at(offsetof(Strip, packed_panel_step));
-    repeat(integer_at(offsetof(Strip, depth)), [&](Value* k) {
+    Value* result = pointer_at(offsetof(MicrokernelArguments, result));
+    Value* packed_step = integer_at(offsetof(MicrokernelArguments, packed_panel_step));
+    repeat(integer_at(offsetof(MicrokernelArguments, length)), [&](Value* k) {
       Value* source_row = advance(right_, k, right_step_);
       Value* packed_row = advance(result, k, integer(tiling_.panel_bytes()));
       repeat(panels_, [&](Value* panel) {
         Value* source = advance(source_row, panel, right_panel_step_);
         Value* packed = advance(packed_row, panel, packed_step);
-        prefetch(advance(source, integer(rows_prefetched_ahead), right_step_));
+        prefetch_rows(advance(source, integer(steps_prefetched_ahead), right_step_));
         for (int part = 0; part < shape_.width; ++part) {
-          const Place from{advance(source, part * lanes_ * right_bytes_), mask_of(part, last_mask)};
+          const Place from{advance(source, part * right_vector_step()), mask_of(part, last_mask)};
           store(read_right(lanes_, from), {advance(packed, part * vector_bytes_)});
         }
       });
     });
   }
 
-  /// Columns past the edge repeat the last one, and the last step of depth overlaps the one before.
+  /// Fetches one panel's part of each row of a step.
+  void prefetch_rows(Value* first) {
+    Value* row_step = builder_.CreateExactSDiv(right_step_, integer(tiling_.step_elements));
+    for (Value* row : rows_of(first, row_step, tiling_.step_elements)) {
+      for (int at = 0; at < shape_.width * right_vector_step(); at += cache_line) {
+        prefetch(advance(row, at));
+      }
+    }
+  }
+
+  /// Columns past the edge repeat the last one, and the last step of K overlaps the one before.
   void write_transpose() {
-    Value* depth = integer_at(offsetof(Strip, depth));
-    Value* column_count = integer_at(offsetof(Strip, columns));
-    Value* result = pointer_at(offsetof(Strip, result));
-    Value* packed_step = integer_at(offsetof(Strip, packed_panel_step));
+    Value* length = integer_at(offsetof(MicrokernelArguments, length));
+    Value* column_count = integer_at(offsetof(MicrokernelArguments, columns));
+    Value* result = pointer_at(offsetof(MicrokernelArguments, result));
+    Value* packed_step = integer_at(offsetof(MicrokernelArguments, packed_panel_step));
     Value* last_column = builder_.CreateSub(column_count, integer(1));
-    Value* last_k = builder_.CreateSub(depth, integer(quad_));
+    Value* last_k = builder_.CreateSub(length, integer(quad_));
     repeat(panels_, [&](Value* panel) {
       Value* source = advance(right_, panel, right_panel_step_);
       Value* packed_panel = advance(result, panel, packed_step);
@@ -236,7 +276,7 @@ class MatmulWriter : MicrokernelWriter {
           columns.push_back(advance(source, column, right_step_));
         }
         Value* packed = advance(packed_panel, part, integer(vector_bytes_));
-        repeat(steps_in(depth, quad_), [&](Value* step) {
+        repeat(steps_in(length, quad_), [&](Value* step) {
           Value* k = lesser(builder_.CreateMul(step, integer(quad_)), last_k);
           Value* packed_row = advance(packed, k, integer(tiling_.panel_bytes()));
           const Values rows = transposed([&](int lane) {
@@ -250,9 +290,12 @@ class MatmulWriter : MicrokernelWriter {
     });
   }
 
-  /// Elements of the right factor, widened if they are halves.
+  /// Words of the right operand. Halves are widened, unless a word holds two.
   Value* read_right(int count, Place place) {
     auto* wide = llvm::FixedVectorType::get(element_, count);
+    if (interleaves_) {
+      return builder_.CreateBitCast(read_interleaved(count, place), wide);
+    }
     if (right_bytes_ == element_bytes_) {
       return load(wide, place);
     }
@@ -265,13 +308,28 @@ class MatmulWriter : MicrokernelWriter {
     return builder_.CreateBitCast(builder_.CreateShl(extended, 16), wide);
   }
 
+  Value* read_interleaved(int count, Place place) {
+    const int bits = 8 * tiling_.right_bytes;
+    auto* narrow = llvm::FixedVectorType::get(builder_.getIntNTy(bits), count);
+    llvm::Type* wide = narrow->getWithNewType(builder_.getInt32Ty());
+    Value* row_step = builder_.CreateExactSDiv(right_step_, integer(tiling_.step_elements));
+    Value* words = llvm::Constant::getNullValue(wide);
+    for (int shift = 0; Value* row : rows_of(place.address, row_step, tiling_.step_elements)) {
+      Value* elements = builder_.CreateZExt(load(narrow, {row, place.mask}), wide);
+      words = builder_.CreateOr(words, builder_.CreateShl(elements, shift));
+      shift += bits;
+    }
+    return words;
+  }
+
   /// The one way out for sums, while they are still in registers.
   void write_results(const Values& sums, const std::vector<Place>& places) {
-    const Values totals = when(integer_at(offsetof(Strip, accumulate)), sums, [&](Values& partial) {
-      for (std::size_t i = 0; i < sums.size(); ++i) {
-        partial[i] = builder_.CreateFAdd(sums[i], load(sums[i]->getType(), places[i]));
-      }
-    });
+    const Values totals =
+        when(integer_at(offsetof(MicrokernelArguments, accumulate)), sums, [&](Values& partial) {
+          for (std::size_t i = 0; i < sums.size(); ++i) {
+            partial[i] = add(sums[i], load(sums[i]->getType(), places[i]));
+          }
+        });
     for (std::size_t i = 0; i < totals.size(); ++i) {
       store(totals[i], places[i]);
     }
@@ -289,61 +347,70 @@ class MatmulWriter : MicrokernelWriter {
     if (!shape_.ragged) {
       return nullptr;
     }
-    return first_lanes(builder_.CreateURem(integer_at(offsetof(Strip, columns)), integer(lanes_)));
+    return first_lanes(
+        builder_.CreateURem(integer_at(offsetof(MicrokernelArguments, columns)), integer(lanes_)));
   }
   Value* mask_of(int part, Value* last_mask) const {
     return part == shape_.width - 1 ? last_mask : nullptr;
   }
 
   /// The rows of a source that is being packed are too far apart for the processor to follow.
-  static constexpr int rows_prefetched_ahead = 8;
+  static constexpr int steps_prefetched_ahead = 8;
 
   Tiling tiling_;
+  DotProduct dot_;
   MicrokernelShape shape_;
+  /// The bytes of one step of one column, as this kernel reads them.
   int right_bytes_;
+  /// Whether the elements of a step come from several rows of the right operand.
+  bool interleaves_;
   Value* right_;
   Value* right_panel_step_;
   Value* right_step_;
   Value* panels_;
 };
 
-runtime::MatmulKernels::Code generate(Tiling tiling, MicrokernelShape shape) {
-  // Whatever the right factor was, panels that have been packed are in the dtype of the sums.
-  const DType read =
-      shape.kind == Kind::outer ? ir::widened(tiling.right_dtype) : tiling.right_dtype;
-  const std::string key = fmt::format("product {} {} {} {}", name_of(read), tiling.lanes,
-                                      tiling.panel_columns, shape.number());
+runtime::MatmulKernels::Code generate(Tiling tiling, DotProduct dot, MicrokernelShape shape) {
+  // Halves that have been packed for fused multiply-adds are f32, so those kernels are shared.
+  const bool is_widened = shape.kind == Kind::outer && tiling.widens();
+  const std::string key =
+      fmt::format("matmul {} {} {} {} {} {}", name_of(tiling.left_dtype),
+                  name_of(is_widened ? DType::f32 : tiling.right_dtype), dot.name(), tiling.lanes,
+                  tiling.panel_columns, shape.number());
   const auto library =
-      library_for(key, [&](Module& module) { MatmulWriter(module, tiling, shape).write(); });
+      library_for(key, [&](Module& module) { MatmulWriter(module, tiling, dot, shape).write(); });
   return {library->find<runtime::Microkernel>(MicrokernelWriter::kernel_name), library};
 }
 
 /// Never destroyed, because compiled functions in users' statics may outlive ours.
-template <DType right>
+template <DType left, DType right>
 const runtime::MatmulKernels& host_kernels() {
-  static const auto* const kernels = new auto(make_matmul_kernels(right, host_target()));
+  static const auto* const kernels = new auto(make_matmul_kernels(left, right, host_target()));
   return *kernels;
 }
 
 }  // namespace
 
-runtime::MatmulKernels make_matmul_kernels(DType right, ir::Target target) {
-  ensure(ir::is_floating(right), "a product is of real floats");
-  const Tiling tiling(right, target);
-  return {tiling, [tiling](MicrokernelShape shape) { return generate(tiling, shape); }};
+runtime::MatmulKernels make_matmul_kernels(DType left, DType right, const ir::Target& target) {
+  const Tiling tiling(left, right, target);
+  const DotProduct dot(left, target);
+  return {tiling, [=](MicrokernelShape shape) { return generate(tiling, dot, shape); }};
 }
 
-const runtime::MatmulKernels& matmul_kernels(DType right) {
+const runtime::MatmulKernels& matmul_kernels(DType left, DType right) {
+  using enum DType;
   switch (right) {
-    case DType::f16:
-      return host_kernels<DType::f16>();
-    case DType::bf16:
-      return host_kernels<DType::bf16>();
-    case DType::f32:
-      return host_kernels<DType::f32>();
+    case i8:
+      return host_kernels<u8, i8>();
+    case f16:
+      return host_kernels<f32, f16>();
+    case bf16:
+      return left == bf16 ? host_kernels<bf16, bf16>() : host_kernels<f32, bf16>();
+    case f32:
+      return host_kernels<f32, f32>();
     default:
-      ensure(right == DType::f64, "a product is of real floats");
-      return host_kernels<DType::f64>();
+      ensure(right == f64, "there are microkernels for a matmul's dtypes");
+      return host_kernels<f64, f64>();
   }
 }
 

@@ -1,16 +1,14 @@
 #pragma once
 
-#include <frit/dtype.h>
-
-#include "ir/base/target.h"
+#include "codegen/cpu/jit/jit.h"
 #include "runtime/cpu/matmul/microkernels.h"
 
 namespace frit::codegen::cpu {
 
-/// The process's microkernels for a dtype of the right factor, sized for the host.
-const runtime::MatmulKernels& matmul_kernels(DType right);
+/// The host's microkernels for operands of these dtypes. They last as long as the process.
+const runtime::MatmulKernels& matmul_kernels(DType left, DType right);
 
-/// Microkernels sized for any target. They run on the host, if slowly.
-runtime::MatmulKernels make_matmul_kernels(DType right, ir::Target target);
+/// Microkernels that run on the host, with the tiles and instructions of any CPU.
+runtime::MatmulKernels make_matmul_kernels(DType left, DType right, const ir::Target& target);
 
 }  // namespace frit::codegen::cpu

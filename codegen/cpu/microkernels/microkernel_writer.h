@@ -12,7 +12,7 @@
 namespace frit::codegen::cpu {
 
 /// The vocabulary in which microkernels are written: a function that takes one pointer to its
-/// arguments, and works on vectors of one floating type. Addresses advance in bytes.
+/// arguments, and works on vectors of f32, f64 or i32. Addresses advance in bytes.
 class MicrokernelWriter {
  public:
   static constexpr const char* kernel_name = "microkernel";
@@ -29,15 +29,15 @@ class MicrokernelWriter {
     Value* address;
     Value* mask = nullptr;
   };
-  enum class Cache : std::uint8_t { second = 2, first = 3 };
+  enum class Cache : std::uint8_t { l2 = 2, l1 = 3 };
 
-  MicrokernelWriter(const Module& module, int element_bytes, int lanes)
+  MicrokernelWriter(const Module& module, int element_bytes, int lanes, bool is_integer = false)
       : builder_(module.context()),
         lanes_(lanes),
         element_bytes_(element_bytes),
         vector_bytes_(lanes * element_bytes),
         quad_(quad_bytes / element_bytes),
-        element_(element_bytes == 4 ? builder_.getFloatTy() : builder_.getDoubleTy()),
+        element_(is_integer ? builder_.getInt32Ty() : real_type(element_bytes)),
         vector_(llvm::FixedVectorType::get(element_, lanes)),
         zero_(llvm::Constant::getNullValue(vector_)),
         function_(llvm::Function::Create(
@@ -146,7 +146,7 @@ class MicrokernelWriter {
     }
   }
 
-  void prefetch(Value* address, Cache cache = Cache::first) {
+  void prefetch(Value* address, Cache cache = Cache::l1) {
     Value* for_reading = builder_.getInt32(0);
     Value* locality = builder_.getInt32(static_cast<int>(cache));
     Value* as_data = builder_.getInt32(1);
@@ -173,6 +173,10 @@ class MicrokernelWriter {
 
   // Arithmetic.
 
+  Value* add(Value* a, Value* b) {
+    return element_->isIntegerTy() ? builder_.CreateAdd(a, b) : builder_.CreateFAdd(a, b);
+  }
+
   Value* fma(Value* a, Value* b, Value* c) {
     return builder_.CreateIntrinsic(llvm::Intrinsic::fma, {a->getType()}, {a, b, c});
   }
@@ -197,14 +201,14 @@ class MicrokernelWriter {
                                [&](int lane) { return 2 * lane + parity; });
         };
         Value* even = alternate(0);
-        halved.push_back(builder_.CreateFAdd(even, alternate(1)));
+        halved.push_back(add(even, alternate(1)));
       }
       vectors = halved;
     }
     Value* sums = vectors.front();
     for (int half = lanes_ / 2; half >= quad_; half /= 2) {
       Value* low = slice(sums, 0, half);
-      sums = builder_.CreateFAdd(low, slice(sums, half, half));
+      sums = add(low, slice(sums, half, half));
     }
     return sums;
   }
@@ -253,6 +257,10 @@ class MicrokernelWriter {
   bool keeps_load_order_ = false;
 
  private:
+  llvm::Type* real_type(int bytes) {
+    return bytes == 4 ? builder_.getFloatTy() : builder_.getDoubleTy();
+  }
+
   llvm::BasicBlock* new_block() {
     return llvm::BasicBlock::Create(builder_.getContext(), "", function_);
   }

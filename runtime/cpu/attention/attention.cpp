@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "runtime/cpu/attention/call.h"
+#include "runtime/cpu/attention/kernels.h"
 
 namespace frit::runtime {
 namespace {
@@ -120,6 +121,34 @@ void attend(const AttentionKernels& kernels, const ir::LibraryCall& library_call
             const Frame& frame, int threads) {
   const AttentionCall call = Binder(library_call, frame).bind();
   (call.rules.is_backward ? attend_backward : attend_forward)(kernels, call, threads);
+}
+
+void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rules& rules) {
+  using Shape = AttentionKernelShape;
+  using enum Shape::Kind;
+  const unsigned masks = (rules.bias != Bias::none ? unsigned{Shape::has_bias} : 0) |
+                         (rules.fill ? unsigned{Shape::has_gate} : 0);
+  for (int width = 1; width <= kernels.target.vector_registers() / 8; ++width) {
+    for (int rows = 1; rows <= Shape::most_rows; ++rows) {
+      for (const unsigned flags : {Shape::Flag{}, Shape::adjacent_rows, Shape::adjacent_depth}) {
+        kernels.table.prepare({products, rows, width, flags});
+      }
+    }
+    kernels.table.prepare({rules.is_backward ? gradients : softmax, 1, width, masks});
+  }
+  for (const Shape shape : {Shape{gather}, Shape{gather, 1, 1, Shape::boolean}, Shape{scatter},
+                            Shape{copy}, Shape{copy, 1, 1, Shape::ragged}}) {
+    kernels.table.prepare(shape);
+  }
+  if (rules.is_backward) {
+    return;
+  }
+  // These serve too few queries to fill a vector.
+  kernels.table.prepare({dots});
+  kernels.table.prepare({softmax, 1, 1, masks | Shape::single});
+  for (int width = 1; width <= Shape::most_width; ++width) {
+    kernels.table.prepare({products, 1, width, Shape::single});
+  }
 }
 
 }  // namespace frit::runtime

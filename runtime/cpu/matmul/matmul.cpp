@@ -8,7 +8,7 @@
 #include <variant>
 
 #include "runtime/core/threads.h"
-#include "runtime/cpu/matmul/job.h"
+#include "runtime/cpu/matmul/drivers.h"
 
 namespace frit::runtime {
 namespace {
@@ -29,17 +29,17 @@ int64_t round_up(int64_t value, int64_t multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
-Lines lines_of(const Factor& factor, int64_t count, int64_t stride, int64_t depth_stride,
-               int64_t depth, int64_t element) {
+Lines lines_of(const Operand& operand, int64_t count, int64_t stride, int64_t k, int64_t k_stride,
+               StepFormat format) {
   // The stride of an axis of size 1 means nothing, so it may as well be the convenient one.
-  return {factor.data, count, count == 1 ? element : stride * element,
-          depth == 1 ? element : depth_stride * element};
+  return {operand.data, count, (count == 1 ? 1 : stride) * format.element_bytes,
+          (k == 1 ? 1 : k_stride) * format.bytes()};
 }
 
-int64_t offset_of(int64_t matrix, std::span<const int64_t> batch, const Factor& factor) {
+int64_t offset_of(int64_t matrix, std::span<const int64_t> batch, const Operand& operand) {
   int64_t offset = 0;
   for (std::size_t axis = batch.size(); axis-- > 0;) {
-    offset += matrix % batch[axis] * factor.strides[axis];
+    offset += matrix % batch[axis] * operand.strides[axis];
     matrix /= batch[axis];
   }
   return offset;
@@ -54,26 +54,26 @@ class Job {
     const Tiling& tiling = call.kernels->tiling;
     if (call.convolution) {
       groups_ = call.convolution->groups;
-      left_ = {call.left.data, call.rows};
+      left_ = {call.left.data, call.m};
     } else {
       const auto strides = call.left.strides.last<2>();
-      left_ =
-          lines_of(call.left, call.rows, strides[0], strides[1], call.depth, tiling.element_bytes);
+      left_ = lines_of(call.left, call.m, strides[0], call.k, strides[1], left_format(tiling));
     }
     if (call.is_packed) {
-      right_ = {call.right.data, call.columns / groups_, call.depth * tiling.right_bytes,
-                int64_t{tiling.panel_columns} * tiling.right_bytes};
+      right_ = {call.right.data, call.n / groups_,
+                ceil_div(call.k, tiling.step_elements) * tiling.right_step_bytes(),
+                int64_t{tiling.panel_columns} * tiling.right_step_bytes()};
     } else {
       const auto strides = call.right.strides.last<2>();
-      right_ = lines_of(call.right, call.columns, strides[1], strides[0], call.depth,
-                        tiling.right_bytes);
+      right_ = lines_of(call.right, call.n, strides[1], call.k, strides[0], right_format(tiling));
       fold_batch_into_rows();
     }
     // One column lies in memory as one row does, and rows are what the kernels vectorise.
-    if (right_.count == 1 && !call.is_packed && !call.epilogue && !tiling.widens()) {
+    if (right_.count == 1 && !call.is_packed && !call.prologue && !call.epilogue &&
+        tiling.left_dtype == tiling.right_dtype) {
       std::swap(left_, right_);
       std::swap(call_.left, call_.right);
-      call_.columns = right_.count;
+      call_.n = right_.count;
     }
     total_rows_ = count_of(batch_) * left_.count;
     if (call.convolution) {
@@ -87,9 +87,9 @@ class Job {
 
   /// In instructions. Reading a column costs about as much as a few rows of arithmetic on it.
   [[nodiscard]] double cost() const {
-    const int lanes = call_.kernels->tiling.lanes;
+    const int lanes = call_.kernels->tiling.lanes * call_.kernels->tiling.step_elements;
     return static_cast<double>(count_of(batch_) * (left_.count + 4)) *
-           static_cast<double>(call_.columns * ceil_div(call_.depth + lanes, lanes));
+           static_cast<double>(call_.n * ceil_div(call_.k + lanes, lanes));
   }
 
   void cut(int workers) {
@@ -135,7 +135,7 @@ class Job {
     const int64_t matrix = piece.row / left_.count;
     const int64_t row = piece.row % left_.count;
     piece.left = left_.part(row, row + piece.rows);
-    piece.left.data += offset_of(matrix, batch_, call_.left) * tiling.element_bytes;
+    piece.left.data += offset_of(matrix, batch_, call_.left) * tiling.left_bytes;
     piece.right.data += offset_of(matrix, batch_, call_.right) * tiling.right_bytes;
     std::get<Multiplier>(driver_)(piece, total_rows_);
   }
@@ -151,7 +151,7 @@ class Job {
     std::size_t rank = batch_.size();
     for (; rank > 0; --rank) {
       const int64_t size = batch_[rank - 1];
-      const int64_t step = call_.left.strides[rank - 1] * call_.kernels->tiling.element_bytes;
+      const int64_t step = call_.left.strides[rank - 1] * call_.kernels->tiling.left_bytes;
       if (size == 1) {
         continue;
       }
@@ -169,6 +169,9 @@ class Job {
     const int64_t panel = call_.kernels->tiling.panel_columns;
     const int64_t grain = call_.epilogue ? call_.epilogue->tile_columns : panel;
     const auto* multiplier = std::get_if<Multiplier>(&driver_);
+    if (call_.prologue) {
+      return std::max(call_.prologue->tile_columns, call_.epilogue ? grain : packed_block_columns);
+    }
     if (multiplier != nullptr && multiplier->is_thin()) {
       const int64_t blocks = ceil_div(int64_t{2} * workers, count_of(batch_) * row_blocks_);
       return round_up(ceil_div(right_.count, workers == 1 ? 1 : blocks), grain);
@@ -179,7 +182,7 @@ class Job {
     if (multiplier == nullptr || call_.is_packed) {
       return round_up(packed_block_columns, panel);
     }
-    // Each block reads the whole left factor again, which matters only when that is large.
+    // Each block reads the whole left operand again, which matters only when that is large.
     const int64_t wanted = std::max(left_.count, packed_block_columns);
     const int64_t widest = std::max(std::min(wanted, multiplier->widest_block()), panel);
     return round_up(ceil_div(right_.count, ceil_div(right_.count, widest)), panel);
@@ -216,7 +219,7 @@ class Jobs {
  public:
   explicit Jobs(std::span<const MatmulCall> calls) {
     for (const MatmulCall& call : calls) {
-      if (count_of(call.batch) != 0 && call.rows != 0 && call.columns != 0) {
+      if (count_of(call.batch) != 0 && call.m != 0 && call.n != 0) {
         cost_ += jobs_.at(count_++).emplace(call).cost();
       }
     }

@@ -6,17 +6,14 @@
 #include <optional>
 #include <span>
 
-#include "ir/program/program.h"
-#include "runtime/core/frame.h"
+#include "ir/program/library_call.h"
 #include "runtime/core/machine_code.h"
 
 namespace frit::runtime {
 
-struct MatmulKernels;
-
 /// A batch of matrices, at any alignment. There is a stride, in elements and of any sign, for each
 /// batch axis, then for rows and for columns.
-struct Factor {
+struct Operand {
   const std::byte* data = nullptr;
   std::span<const std::int64_t> strides;
 };
@@ -24,49 +21,57 @@ struct Factor {
 /// An ir::Window with its sizes known.
 struct Slide {
   std::int64_t size = 0;
-  std::int64_t places = 0;
+  std::int64_t outputs = 0;
   std::int64_t taps = 1;
   std::int64_t stride = 1;
   std::int64_t dilation = 1;
   std::int64_t padding = 0;
 };
 
-/// Makes a matmul a prim.convolution. Its left factor is then the images, with strides for the
-/// samples, each spatial axis and the channels; its rows are the places of all samples.
+/// Makes a matmul a convolution. Its left operand is then the images, with strides for the samples,
+/// each spatial axis and the channels. M counts the output positions of all samples.
 struct ConvolutionCall {
   std::span<const Slide> slides;
   std::int64_t groups = 1;
   bool is_transposed = false;
-  /// Contiguous, or null.
+  /// What each tap adds to each column where it falls in the padding. Contiguous, or null.
   const std::byte* padding_terms = nullptr;
 };
 
-/// An ir::Epilogue with its sizes and addresses known.
-struct EpilogueCall {
+/// An ir::FusedKernel with its sizes and addresses known.
+struct FusedCall {
   KernelFunction kernel = nullptr;
-  std::array<std::byte*, ir::Epilogue::most_buffers> buffers{};
+  std::array<std::byte*, ir::FusedKernel::most_buffers> buffers{};
   const std::int64_t* sizes = nullptr;
-  std::size_t sums = 0;
-  std::int64_t tile_rows = 1;
+  std::size_t tile = 0;
   std::int64_t tile_columns = 1;
+
+  /// Runs some items. The tile's buffer exists only from byte `offset` on, which is at `memory`.
+  void run(std::int64_t begin, std::int64_t end, std::byte* memory, std::int64_t offset,
+           std::byte* scratch = nullptr);
+};
+
+struct EpilogueCall : FusedCall {
+  std::int64_t tile_rows = 1;
   std::optional<std::int64_t> band_rows;
 };
 
-/// An ir::Matmul with its sizes and addresses known. Nothing that it writes overlaps what it
-/// reads.
+/// An ir::Matmul with its sizes and addresses known. Nothing that it writes overlaps what it reads.
 struct MatmulCall {
   const MatmulKernels* kernels = nullptr;
   std::span<const std::int64_t> batch;
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  std::int64_t depth = 0;
-  Factor left;
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  /// In elements.
+  std::int64_t k = 0;
+  Operand left;
   /// Panels are contiguous, and need no strides.
-  Factor right;
+  Operand right;
   /// Contiguous. An epilogue takes its place.
   std::byte* result = nullptr;
   bool is_packed = false;
   std::optional<ConvolutionCall> convolution;
+  std::optional<FusedCall> prologue;
   std::optional<EpilogueCall> epilogue;
 };
 

@@ -7,68 +7,76 @@
 #include <ranges>
 
 #include "runtime/cpu/matmul/matmul.h"
+#include "runtime/cpu/matmul/microkernels.h"
 
 namespace frit::runtime {
 namespace {
+
+const MatmulKernels& kernels_of(const ir::LibraryCall& step, const MachineCode& code) {
+  const auto& matmul = std::get<ir::Matmul>(step.work);
+  return code.matmul(matmul.narrow_left.value_or(step.dtype),
+                     matmul.narrow_right.value_or(step.dtype));
+}
 
 class Binder {
  public:
   Binder(const MachineCode& code, const Frame& frame) : code_(code), frame_(frame) {}
 
   /// The call points into the binder.
-  MatmulCall bind(const ir::LibraryCall& library_call) {
-    const auto& matmul = std::get<ir::Matmul>(library_call.work);
-    MatmulCall call{.kernels = &code_.matmul(matmul.narrow_right.value_or(library_call.dtype)),
-                    .batch = values_of(library_call.batch),
-                    .rows = frame_.value_of(matmul.m),
-                    .columns = frame_.value_of(matmul.n),
-                    .depth = frame_.value_of(matmul.k),
-                    .left = factor_of(library_call.operands[0], library_call.dtype),
-                    .right = factor_of(library_call.operands[1],
-                                       matmul.narrow_right.value_or(library_call.dtype)),
-                    .result = frame_.address_of(library_call.result),
+  MatmulCall bind(const ir::LibraryCall& step) {
+    const auto& matmul = std::get<ir::Matmul>(step.work);
+    const MatmulKernels& kernels = kernels_of(step, code_);
+    MatmulCall call{.kernels = &kernels,
+                    .batch = values_of(step.batch),
+                    .m = frame_.value_of(matmul.m),
+                    .n = frame_.value_of(matmul.n),
+                    .k = frame_.value_of(matmul.k),
+                    .left = operand_of(step.operands[0], kernels.tiling.left_dtype),
+                    .right = operand_of(step.operands[1], kernels.tiling.right_dtype),
+                    .result = frame_.address_of(step.result),
                     .is_packed = matmul.is_packed};
     if (!matmul.windows.empty()) {
-      const bool is_padded = library_call.operands.size() > 2;
-      call.convolution = {
-          slides_of(matmul.windows), matmul.groups, matmul.is_transposed,
-          is_padded ? factor_of(library_call.operands[2], library_call.dtype).data : nullptr};
+      const bool is_padded = step.operands.size() > 2;
+      call.convolution = {slides_of(matmul.windows), matmul.groups, matmul.is_transposed,
+                          is_padded ? operand_of(step.operands[2], step.dtype).data : nullptr};
     }
-    if (matmul.epilogue) {
-      call.epilogue = bind(*matmul.epilogue);
+    if (matmul.prologue) {
+      call.prologue = bind(*matmul.prologue);
+    }
+    if (const auto& epilogue = matmul.epilogue) {
+      call.epilogue = {bind(*epilogue), epilogue->tile_rows};
+      if (epilogue->band_rows) {
+        call.epilogue->band_rows = frame_.value_of(*epilogue->band_rows);
+      }
     }
     return call;
   }
 
  private:
-  EpilogueCall bind(const ir::Epilogue& epilogue) {
-    EpilogueCall call{.kernel = code_.kernels[epilogue.launch.kernel],
-                      .sizes = values_of(epilogue.launch.sizes).data(),
-                      .sums = epilogue.sums,
-                      .tile_rows = epilogue.tile_rows,
-                      .tile_columns = epilogue.tile_columns};
-    std::ranges::transform(epilogue.launch.buffers, call.buffers.begin(),
+  FusedCall bind(const ir::FusedKernel& fused) {
+    FusedCall call{.kernel = code_.kernels[fused.launch.kernel],
+                   .sizes = values_of(fused.launch.sizes).data(),
+                   .tile = fused.tile,
+                   .tile_columns = fused.tile_columns};
+    std::ranges::transform(fused.launch.buffers, call.buffers.begin(),
                            [this](ir::BufferId buffer) { return frame_.address_of(buffer); });
-    if (epilogue.band_rows) {
-      call.band_rows = frame_.value_of(*epilogue.band_rows);
-    }
     return call;
   }
 
   template <class Item>
-  std::span<Item> room_for(std::size_t count) {
+  std::span<Item> allocate(std::size_t count) {
     return {std::pmr::polymorphic_allocator<Item>(&memory_).allocate(count), count};
   }
 
   std::span<const std::int64_t> values_of(const ir::Shape& shape) {
-    const auto values = room_for<std::int64_t>(shape.size());
+    const auto values = allocate<std::int64_t>(shape.size());
     std::ranges::transform(shape, values.begin(),
                            [this](const ir::SymInt& each) { return frame_.value_of(each); });
     return values;
   }
 
   std::span<const Slide> slides_of(const ir::Windows& windows) {
-    const auto slides = room_for<Slide>(windows.size());
+    const auto slides = allocate<Slide>(windows.size());
     std::ranges::transform(windows, slides.begin(), [this](const ir::Window& window) {
       return Slide{frame_.value_of(window.size),
                    frame_.value_of(window.places),
@@ -80,7 +88,7 @@ class Binder {
     return slides;
   }
 
-  Factor factor_of(const ir::Strided& operand, DType dtype) {
+  Operand operand_of(const ir::Strided& operand, DType dtype) {
     return {frame_.address_of(operand, dtype), values_of(operand.strides)};
   }
 
@@ -102,6 +110,51 @@ std::size_t run_matmuls(std::span<const ir::Step> steps, const MachineCode& code
   }
   multiply(std::span(calls).first(count), threads);
   return count;
+}
+
+void prepare_matmul(const ir::LibraryCall& step, const MachineCode& code) {
+  using Kind = MicrokernelShape::Kind;
+  const auto& matmul = std::get<ir::Matmul>(step.work);
+  const MatmulKernels& kernels = kernels_of(step, code);
+  const Tiling& tiling = kernels.tiling;
+  // With one column, the operands change places, so that M gives the columns.
+  const ir::SymInt columns = ir::floor_div(matmul.n, matmul.groups);
+  const bool is_known = columns.is_constant() && columns != 1;
+  const auto may_leave = [&](int remainder, int divisor) {
+    return remainder == divisor || !is_known || columns.constant() % divisor == remainder;
+  };
+  const bool converts = tiling.widens() || (tiling.interleaves() && !matmul.is_packed);
+  for (int rows = 1; rows <= Tiling::outer_rows; ++rows) {
+    for (int width = 1; width <= tiling.panel_columns; ++width) {
+      // A prologue's columns may come a few at a time.
+      if (!may_leave(width, tiling.panel_columns) && !(matmul.prologue && tiling.interleaves())) {
+        continue;
+      }
+      const int most_panels = width == tiling.panel_columns ? Tiling::panels_at_once(rows) : 1;
+      for (const int panels : {1, most_panels}) {
+        for (const Kind kind : {Kind::outer, converts ? Kind::converting_outer : Kind::outer}) {
+          MicrokernelShape shape = tiling.shape(kind, rows, width);
+          shape.panels = panels;
+          kernels.prepare(shape);
+        }
+      }
+      if (!matmul.is_packed || tiling.widens()) {
+        kernels.prepare(tiling.shape(Kind::copy, 1, width));
+      }
+    }
+  }
+  if (matmul.is_packed) {
+    return;
+  }
+  kernels.prepare({Kind::transpose});
+  for (int rows = 1; rows <= tiling.inner_rows; ++rows) {
+    for (int width = 1; width <= Tiling::inner_columns; ++width) {
+      if (may_leave(width, Tiling::inner_columns)) {
+        kernels.prepare({Kind::inner, rows, width, false});
+        kernels.prepare({Kind::inner, rows, width, true});
+      }
+    }
+  }
 }
 
 }  // namespace frit::runtime

@@ -12,4 +12,7 @@ namespace frit::runtime {
 std::size_t run_matmuls(std::span<const ir::Step> steps, const MachineCode& code,
                         const Frame& frame, int threads);
 
+/// Generates every microkernel that the step could need, whatever its sizes turn out to be.
+void prepare_matmul(const ir::LibraryCall& step, const MachineCode& code);
+
 }  // namespace frit::runtime

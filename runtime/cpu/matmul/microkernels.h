@@ -1,5 +1,11 @@
 #pragma once
 
+// The interface between the matmul drivers and the microkernels that are generated for them.
+//
+// A microkernel advances along K in *steps*. With fused multiply-adds a step is one element. A
+// dot-product instruction takes a 32-bit word of each operand, so its step is two bf16 or four
+// bytes. Everything that is counted along K below is in steps, which lets one driver serve all.
+
 #include <frit/dtype.h>
 
 #include <array>
@@ -15,17 +21,19 @@ namespace frit::runtime {
 /// Which microkernel is wanted.
 struct MicrokernelShape {
   enum class Kind : std::uint8_t {
-    /// Sums outer products in a tile of `rows` by `width` vectors of each of `panels` panels. They
-    /// are contiguous along columns, and are read in whole vectors.
+    /// Sums outer products in a tile of `rows` by `width` vectors of each of `panels` packed
+    /// panels, which it reads in whole vectors.
     outer,
-    /// The same, from panels that are still in the right factor's half dtype.
-    widening_outer,
-    /// Takes `rows` by `width` dot products. Both factors are contiguous along depth, and a vector
-    /// deep or more.
+    /// The same, from a right operand that is contiguous along N but has yet to be converted:
+    /// halves
+    /// are widened, or the elements of a step are interleaved, in registers.
+    converting_outer,
+    /// Takes `rows` by `width` dot products. Both operands are contiguous along K, and at least a
+    /// vector long.
     inner,
-    /// Packs `width` vectors of each panel, from a source that is contiguous along columns.
+    /// Packs `width` vectors of each panel, from a source that is contiguous along N.
     copy,
-    /// Packs panels from a source that is contiguous along depth, and four elements deep or more.
+    /// Packs panels from a source that is contiguous along K, and at least four steps long.
     transpose,
   };
 
@@ -37,7 +45,7 @@ struct MicrokernelShape {
   Kind kind = Kind::outer;
   int rows = 1;
   int width = 1;
-  /// The last vector is partial: along depth for `inner`, and along columns for the others.
+  /// The last vector is partial: along K for `inner`, and along N for the others.
   bool ragged = false;
   /// 1, 2 or 4.
   int panels = 1;
@@ -48,36 +56,37 @@ struct MicrokernelShape {
   }
 };
 
-/// A stretch of depth along which a tile's left rows advance evenly. A convolution has several.
-struct DepthRun {
+/// A stretch of K along which a tile's left rows advance evenly. A convolution has several.
+struct KRun {
   /// Bytes from each row's own start.
   std::int64_t left_offset = 0;
-  /// Its place in the depth of the panels.
+  /// The step of the panels at which it starts.
   std::int64_t first = 0;
-  std::int64_t depth = 0;
+  std::int64_t length = 0;
 };
 
-/// What a microkernel works on: a few rows of the left factor against a run of panels, which are
-/// groups of adjacent columns of the right one. Steps are in bytes; counts are at least 1.
-struct Strip {
-  /// The outer kernels take this many steps of depth at a time, and prefetch once.
+/// What a microkernel works on: a few rows of the left operand against a run of panels, which are
+/// groups of adjacent columns of the right one. Distances are in bytes; counts are at least 1.
+struct MicrokernelArguments {
+  /// The outer kernels take this many steps at a time, and prefetch once.
   static constexpr int unroll = 4;
 
   std::array<const std::byte*, MicrokernelShape::most_rows> left{};
-  std::int64_t left_depth_step = 0;
+  std::int64_t left_k_step = 0;
   const std::byte* right = nullptr;
   std::int64_t right_panel_step = 0;
-  /// Along whichever of depth and columns the kernel does not take to be contiguous.
+  /// Along whichever of K and N the kernel does not take to be contiguous.
   std::int64_t right_step = 0;
   /// The packing kernels write panels from the first, `packed_panel_step` apart.
   std::array<std::byte*, MicrokernelShape::most_rows> result{};
   std::int64_t packed_panel_step = 0;
-  /// For the outer kernels, in place of `depth`. There may be none.
-  const DepthRun* runs = nullptr;
+  /// The outer kernels take these in place of `length`. There may be none.
+  const KRun* runs = nullptr;
   std::int64_t run_count = 0;
-  std::int64_t depth = 0;
+  /// The steps along K.
+  std::int64_t length = 0;
   std::int64_t panels = 0;
-  /// In one panel.
+  /// The columns of one panel.
   std::int64_t columns = 0;
   /// Non-zero to add to the result instead of replacing it.
   std::int64_t accumulate = 0;
@@ -88,34 +97,64 @@ struct Strip {
   std::int64_t upcoming_step = 0;
 };
 
-using Microkernel = void (*)(const Strip* strip);
+using Microkernel = void (*)(const MicrokernelArguments* arguments);
 
-/// The sizes of register tiles. A packed panel is `depth` rows of `panel_columns` elements.
+/// The operands' dtypes and the sizes of register tiles. These pairs of dtypes have kernels:
+///
+///     left   right           sums  instruction
+///     f64    f64             f64   fused multiply-add
+///     f32    f32, f16, bf16  f32   fused multiply-add
+///     bf16   bf16            f32   dot product of pairs
+///     u8     i8              i32   dot product of four bytes
+///
+/// A packed panel has a row of `panel_columns` words for each step. A word is as large as a sum.
 struct Tiling {
-  /// Sums are in f64 if the right factor is, and otherwise in f32, as is the left factor.
-  Tiling(DType right, ir::Target target)
-      : right_dtype(right),
+  Tiling(DType left, DType right, const ir::Target& target)
+      : left_dtype(left),
+        right_dtype(right),
+        left_bytes(static_cast<int>(size_of(left))),
         right_bytes(static_cast<int>(size_of(right))),
-        element_bytes(right == DType::f64 ? 8 : 4),
-        lanes(target.vector_bytes / element_bytes),
-        panel_columns(target.panel_columns(element_bytes)),
-        inner_rows(target.vector_registers() * 3 / 4 / inner_columns) {}
+        word_bytes(left == DType::f64 ? 8 : 4),
+        step_elements(word_bytes / left_bytes),
+        lanes(target.vector_bytes / word_bytes),
+        panel_columns(target.panel_columns(word_bytes)),
+        inner_rows(target.vector_registers() * 3 / 4 / inner_columns),
+        l1_bytes(target.l1_bytes),
+        l2_bytes(target.l2_bytes) {}
 
-  [[nodiscard]] int panel_bytes() const { return panel_columns * element_bytes; }
-  [[nodiscard]] bool widens() const { return right_bytes < element_bytes; }
+  [[nodiscard]] int panel_bytes() const { return panel_columns * word_bytes; }
+  /// The bytes of one step of one column of the right operand.
+  [[nodiscard]] int right_step_bytes() const { return right_bytes * step_elements; }
+  [[nodiscard]] bool widens() const { return right_step_bytes() < word_bytes; }
+  [[nodiscard]] bool interleaves() const { return step_elements > 1; }
+
+  /// The shape that covers one panel of so many columns.
+  [[nodiscard]] MicrokernelShape shape(MicrokernelShape::Kind kind, int rows,
+                                       std::int64_t columns) const {
+    return {kind, rows, static_cast<int>((columns + lanes - 1) / lanes), columns % lanes != 0};
+  }
+  /// A tile of few rows takes several panels at once, to have enough sums in flight.
+  static int panels_at_once(int rows) {
+    return static_cast<int>(std::bit_floor<unsigned>(outer_rows / rows));
+  }
 
   // Sums take three quarters of the registers, and operands the rest.
   static constexpr int outer_rows = MicrokernelShape::most_rows;
   static constexpr int inner_columns = 4;
+  DType left_dtype;
   DType right_dtype;
+  int left_bytes;
   int right_bytes;
-  int element_bytes;
+  int word_bytes;
+  int step_elements;
   int lanes;
   int panel_columns;
   int inner_rows;
+  std::int64_t l1_bytes;
+  std::int64_t l2_bytes;
 };
 
-/// The microkernels for one dtype of the right factor.
+/// The microkernels for one pair of dtypes.
 struct MatmulKernels : LazyKernels<MicrokernelShape, Microkernel> {
   MatmulKernels(Tiling sizes, Generator generator)
       : LazyKernels(std::move(generator)), tiling(sizes) {}

@@ -1,9 +1,8 @@
-#include <unistd.h>
+// Multiplies one piece of a plain matmul, by register tiles or by dot products.
 
 #include <cmath>
-#include <cstring>
 
-#include "runtime/cpu/matmul/job.h"
+#include "runtime/cpu/matmul/drivers.h"
 
 namespace frit::runtime::matmuls {
 namespace {
@@ -11,86 +10,47 @@ namespace {
 using Kind = MicrokernelShape::Kind;
 using Source = Panels::Source;
 
-// Up to these numbers of rows, packing the right factor costs more than it saves.
+// Up to these numbers of rows, packing the right operand costs more than it saves.
 constexpr int64_t most_dotted_rows = 32;
 constexpr int64_t most_streamed_rows = 12;
 
-/// The depth of a layer, such that the lines that one tile reads stay in the first cache.
-constexpr int64_t layer_bytes = 2048;
+/// The bytes of each line in a K block, such that the lines that one tile reads stay in L1.
+constexpr int64_t k_block_bytes = 2048;
 /// Processors prefetch along only so many rows at once.
-constexpr int64_t streamed_layer_depth = 12;
+constexpr int64_t streamed_block_rows = 12;
 
-int64_t second_cache_bytes() {
-  static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 * 1024);
-  return bytes;
-}
-
-void aim(Strip& strip, Lines left, Sums sums) {
+void aim(MicrokernelArguments& arguments, Lines left, Sums sums) {
   for (int row = 0; row < left.count; ++row) {
-    strip.left[row] = left.data + row * left.step;
-    strip.result[row] = sums.row(row);
+    arguments.left[row] = left.data + row * left.step;
+    arguments.result[row] = sums.row(row);
   }
-  strip.left_depth_step = left.depth_step;
+  arguments.left_k_step = left.k_step;
 }
 
-template <int RowBytes>
-void copy_tiles(Lines rows, int64_t depth, std::byte* to, int64_t tiles, int64_t tile_step) {
-  constexpr int64_t prefetched_ahead = 16;
-  for (int64_t k = 0; k < depth; ++k) {
-    const std::byte* const source = rows.from_depth(k).data;
-    const auto ahead =
-        reinterpret_cast<std::uintptr_t>(source) + prefetched_ahead * rows.depth_step;
-    for (int64_t at = 0; at < tiles * RowBytes; at += cache_line) {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
-    }
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      std::memcpy(to + tile * tile_step + k * RowBytes, source + tile * RowBytes, RowBytes);
-    }
-  }
-}
-
-/// Copies the next few tiles of rows that lie side by side, so that whole cache lines are used.
-/// Each of the lines that it returns is a tile, with a full tile's room for each step of depth.
-Lines pack_tiles(Lines rows, int64_t depth) {
-  constexpr int height = Tiling::outer_rows;
-  constexpr int64_t most_tiles = 8;
-  const int64_t tile_step = depth * height * rows.step + cache_line;
-  std::byte* const room = room_for(Room::left, most_tiles * tile_step);
-  // The last two tiles may both be short.
-  const int64_t tiles =
-      std::min(rows.count / height - (rows.count % height == 0 ? 0 : 1), most_tiles);
-  if (tiles <= 0) {
-    gather(rows.part(0, next_tile_rows(rows.count, height)), depth, static_cast<int>(rows.step),
-           room, rows.step, height * rows.step);
-    return {room, 1, tile_step};
-  }
-  (rows.step == 4 ? copy_tiles<height * 4> : copy_tiles<height * 8>)(rows, depth, room, tiles,
-                                                                     tile_step);
-  return {room, tiles, tile_step};
-}
-
-/// Both factors are contiguous along depth.
-void take_dots(const MatmulKernels& kernels, Lines left, Lines right, Sums sums, Strip strip) {
+/// Both operands are contiguous along K.
+void take_dots(const MatmulKernels& kernels, Lines left, Lines right, Sums sums,
+               MicrokernelArguments arguments) {
   constexpr int64_t width = Tiling::inner_columns;
   const Tiling& tiling = kernels.tiling;
-  // With several tiles of rows, each panel serves them all while it is in the first cache.
+  // With several tiles of rows, each panel serves them all while it is in L1.
   const int64_t most_panels = left.count <= tiling.inner_rows ? right.count : 1;
-  const bool ragged = strip.depth % tiling.lanes != 0;
-  strip.right_panel_step = width * right.step;
-  strip.right_step = right.step;
-  for (int64_t column = 0; column < right.count; column += strip.panels * strip.columns) {
+  const bool ragged = arguments.length % tiling.lanes != 0;
+  arguments.right_panel_step = width * right.step;
+  arguments.right_step = right.step;
+  for (int64_t column = 0; column < right.count; column += arguments.panels * arguments.columns) {
     const int64_t remaining = right.count - column;
-    strip.columns = std::min(width, remaining);
-    strip.panels = std::clamp<int64_t>(remaining / width, 1, most_panels);
-    strip.right = right.data + column * right.step;
+    arguments.columns = std::min(width, remaining);
+    arguments.panels = std::clamp<int64_t>(remaining / width, 1, most_panels);
+    arguments.right = right.data + column * right.step;
     // Each tile prefetches two columns that are yet to come.
-    strip.upcoming = reinterpret_cast<std::uintptr_t>(strip.right) + strip.right_panel_step;
+    arguments.upcoming =
+        reinterpret_cast<std::uintptr_t>(arguments.right) + arguments.right_panel_step;
     for (int64_t row = 0, tile = 0; row < left.count; ++tile) {
       const int rows = next_tile_rows(left.count - row, tiling.inner_rows);
-      aim(strip, left.part(row, row + rows),
-          {sums.row(row) + column * tiling.element_bytes, sums.step});
-      kernels[{Kind::inner, rows, static_cast<int>(strip.columns), ragged}](&strip);
-      strip.upcoming += tile < 1 ? 2 * right.step : 0;
+      aim(arguments, left.part(row, row + rows),
+          {sums.row(row) + column * tiling.word_bytes, sums.step});
+      kernels[{Kind::inner, rows, static_cast<int>(arguments.columns), ragged}](&arguments);
+      arguments.upcoming += tile < 1 ? 2 * right.step : 0;
       row += rows;
     }
   }
@@ -98,30 +58,32 @@ void take_dots(const MatmulKernels& kernels, Lines left, Lines right, Sums sums,
 
 }  // namespace
 
-int64_t deepest_packed_layer(const Tiling& tiling) {
-  return layer_bytes * 3 / 2 / tiling.element_bytes;
+int64_t longest_packed_k_block(const Tiling& tiling) {
+  return k_block_bytes * 3 / 2 / tiling.word_bytes;
 }
 
-// Rounding errors grow with both the depth of layers and their number.
-Layers::Layers(int64_t whole, int64_t deepest)
-    : depth(whole),
+// Rounding errors grow with both the length of K blocks and their number.
+KBlocks::KBlocks(int64_t whole, int64_t longest)
+    : length(whole),
       count(std::max<int64_t>(
-          ceil_div(whole, std::max(deepest, static_cast<int64_t>(std::sqrt(whole) / 4))), 1)) {}
+          ceil_div(whole, std::max(longest, static_cast<int64_t>(std::sqrt(whole) / 4))), 1)) {}
 
 Multiplier::Multiplier(const MatmulCall& call, Lines left, Lines right)
     : call_(call),
       tiling_(call.kernels->tiling),
+      spare_elements_(static_cast<int>(call.k % tiling_.step_elements)),
       finishes_rows_(!call.epilogue || call.epilogue->tile_rows == 1),
       takes_dots_(suits_dots(left, right)),
       source_(source_for(left, right)),
-      layers_(call.depth, deepest_layer(left, right)) {}
+      k_blocks_(call.k / tiling_.step_elements, longest_k_block(left, right)) {}
 
 bool Multiplier::suits_dots(Lines left, Lines right) const {
   const bool is_thin = left.count <= most_dotted_rows || 2 * right.count <= tiling_.lanes;
   // Adding up the lanes of each dot product must cost less than the packing that it saves.
-  const int64_t least_depth = tiling_.lanes * std::min(left.count, right.count);
-  return !call_.is_packed && finishes_rows_ && is_thin && right.depth_step == tiling_.right_bytes &&
-         call_.depth >= least_depth;
+  const int64_t least_length = tiling_.lanes * std::min(left.count, right.count);
+  return !call_.is_packed && finishes_rows_ && is_thin &&
+         right.k_step == tiling_.right_step_bytes() &&
+         call_.k / tiling_.step_elements >= least_length;
 }
 
 Source Multiplier::source_for(Lines left, Lines right) const {
@@ -132,95 +94,147 @@ Source Multiplier::source_for(Lines left, Lines right) const {
   return streams && finishes_rows_ ? Source::streamed : Source::unpacked;
 }
 
-int64_t Multiplier::deepest_layer(Lines left, Lines right) const {
-  const int64_t depth = layer_bytes / tiling_.element_bytes;
+int64_t Multiplier::longest_k_block(Lines left, Lines right) const {
+  const int64_t length = k_block_bytes / tiling_.word_bytes;
   // A single tile of rows reads each column once, and long runs suit memory best.
   if (takes_dots_) {
-    return left.count <= tiling_.inner_rows ? 8 * depth : depth * 3 / 2;
+    return left.count <= tiling_.inner_rows ? 8 * length : length * 3 / 2;
   }
   if (source_ == Source::packed) {
-    return left.count <= Tiling::outer_rows ? 2 * depth : deepest_packed_layer(tiling_);
+    return left.count <= Tiling::outer_rows ? 2 * length : longest_packed_k_block(tiling_);
   }
-  const bool is_wide = right.count * tiling_.right_bytes > 8 * cache_line;
-  return source_ == Source::streamed && is_wide ? streamed_layer_depth : depth;
+  const bool is_wide = right.count * tiling_.right_bytes > 8 * cache_line && !call_.prologue;
+  return source_ == Source::streamed && is_wide ? streamed_block_rows / tiling_.step_elements
+                                                : length;
 }
 
 int64_t Multiplier::widest_block() const {
-  const int64_t column_bytes = std::max<int64_t>(layers_.start(1), 1) * tiling_.element_bytes;
-  return second_cache_bytes() / 2 / column_bytes;
+  const int64_t column_bytes = std::max<int64_t>(k_blocks_.start(1), 1) * tiling_.word_bytes;
+  return tiling_.l2_bytes / 2 / column_bytes;
 }
 
 bool Multiplier::keeps_one_tile() const {
-  return call_.epilogue && !takes_dots_ && finishes_rows_ && layers_.count == 1;
+  return call_.epilogue && !takes_dots_ && finishes_rows_ && k_blocks_.count == 1 &&
+         spare_elements_ == 0;
 }
 
 void Multiplier::operator()(const Piece& piece, int64_t total_rows) const {
-  Outlet outlet(call_, piece, total_rows, keeps_one_tile() ? Tiling::outer_rows : piece.rows);
-  for (int64_t layer = 0; layer < layers_.count; ++layer) {
-    if (takes_dots_) {
-      const int64_t k = layers_.start(layer);
-      multiply_by_dots(piece.left.from_depth(k), piece.right.from_depth(k),
-                       layers_.start(layer + 1) - k, outlet.sums(), layer > 0);
-    } else {
-      multiply_by_tiles(piece, layer, outlet);
+  Accumulators accumulators(call_, piece, total_rows,
+                            keeps_one_tile() ? Tiling::outer_rows : piece.rows);
+  if (takes_dots_) {
+    multiply_by_dots(piece, accumulators.sums());
+  } else {
+    Piece ready = piece;
+    ready.right = right_columns(call_, piece, 0, piece.right.count);
+    multiply_last_step(ready, accumulators.sums());
+    for (int64_t block = 0; block < k_blocks_.count; ++block) {
+      multiply_by_tiles(ready, block, accumulators);
     }
   }
   if (takes_dots_ || !finishes_rows_) {
-    outlet.finish(outlet.sums(), 0, piece.rows);
+    accumulators.finish(accumulators.sums(), 0, piece.rows);
   }
 }
 
-void Multiplier::multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& outlet) const {
-  const int64_t k = layers_.start(layer);
-  const DepthRun run{.depth = layers_.start(layer + 1) - k};
-  Panels panels(*call_.kernels, source_, piece.right.from_depth(k), run.depth, piece.rows,
-                layer > 0);
-  if (const std::byte* upcoming = layers_.upcoming(piece, layer);
-      source_ == Source::packed && upcoming != nullptr) {
-    panels.prefetch(upcoming, ceil_div(piece.rows, Tiling::outer_rows) * run.depth);
+/// If K ends in a partial step, starts the sums with that step, padded with zeros.
+void Multiplier::multiply_last_step(const Piece& piece, Sums sums) const {
+  if (spare_elements_ == 0) {
+    return;
   }
-  // Rows that take a cache line for each element would not stay in the first cache.
-  const bool packs_left = piece.left.step == tiling_.element_bytes && run.depth > 64 &&
-                          std::abs(piece.left.depth_step) > cache_line &&
-                          piece.right.count >= 2 * int64_t{tiling_.panel_columns};
-  Lines packed;
-  const bool finishes = finishes_rows_ && layer + 1 == layers_.count;
-  const Sums kept = outlet.sums();
+  const int64_t left_bytes = piece.rows * tiling_.word_bytes;
+  std::byte* const memory =
+      scratch_for(Scratch::last_step, left_bytes + piece.right.count * tiling_.word_bytes);
+  const Lines left =
+      pad_step(piece.left.from_k(k_blocks_.length), spare_elements_, left_format(tiling_), memory);
+  Lines right = piece.right.from_k(k_blocks_.length);
+  if (!call_.is_packed) {
+    right = pad_step(right, spare_elements_, right_format(tiling_), memory + left_bytes);
+  }
+  const KRun run{.length = 1};
+  Panels panels(*call_.kernels, call_.is_packed ? Source::packed : Source::unpacked, right,
+                run.length, piece.rows, false);
   for (int64_t row = 0; row < piece.rows;) {
     const int rows = next_tile_rows(piece.rows - row, Tiling::outer_rows);
-    Lines left = piece.left.from_depth(k).part(row, row + rows);
-    if (packs_left) {
+    aim(panels.tile(), left.part(row, row + rows), {sums.row(row), sums.step});
+    panels.multiply(rows, {&run, 1});
+    row += rows;
+  }
+}
+
+void Multiplier::multiply_by_tiles(const Piece& piece, int64_t block,
+                                   Accumulators& accumulators) const {
+  const int64_t k = k_blocks_.start(block);
+  const KRun run{.length = k_blocks_.start(block + 1) - k};
+  Panels panels(*call_.kernels, source_, piece.right.from_k(k), run.length, piece.rows,
+                block > 0 || spare_elements_ > 0);
+  if (const std::byte* upcoming = k_blocks_.upcoming(piece, block);
+      source_ == Source::packed && upcoming != nullptr) {
+    panels.prefetch(upcoming, ceil_div(piece.rows, Tiling::outer_rows) * run.length);
+  }
+  // Rows that take a cache line for each element would not stay in L1.
+  const bool would_miss = piece.left.step == tiling_.left_bytes && run.length > 64 &&
+                          std::abs(piece.left.k_step) > cache_line &&
+                          piece.right.count >= 2 * int64_t{tiling_.panel_columns};
+  const bool lacks_words = tiling_.interleaves() && piece.left.k_step != tiling_.word_bytes;
+  Lines packed;
+  const bool finishes = finishes_rows_ && block + 1 == k_blocks_.count;
+  const Sums kept = accumulators.sums();
+  for (int64_t row = 0; row < piece.rows;) {
+    const int rows = next_tile_rows(piece.rows - row, Tiling::outer_rows);
+    Lines left = piece.left.from_k(k).part(row, row + rows);
+    if (would_miss || lacks_words) {
       if (packed.count == 0) {
-        packed = pack_tiles(piece.left.from_depth(k).part(row, piece.rows), run.depth);
+        packed = pack_left(tiling_, piece.left.from_k(k).part(row, piece.rows), run.length);
       }
-      left = {packed.data, rows, left.step, Tiling::outer_rows * left.step};
+      const int64_t word = tiling_.word_bytes;
+      left = {packed.data, rows, word, Tiling::outer_rows * word};
       packed = packed.part(1, packed.count);
     }
     const Sums sums{kept.row(keeps_one_tile() ? 0 : row), kept.step};
     aim(panels.tile(), left, sums);
     panels.multiply(rows, {&run, 1});
     if (finishes) {
-      outlet.finish(sums, row, rows);
+      accumulators.finish(sums, row, rows);
     }
     row += rows;
   }
 }
 
-void Multiplier::multiply_by_dots(Lines left, Lines right, int64_t depth, Sums sums,
-                                  bool accumulate) const {
-  const Strip strip{.depth = depth, .accumulate = accumulate};
-  const int element = tiling_.element_bytes;
-  if (left.depth_step == element) {
-    take_dots(*call_.kernels, left, right, sums, strip);
+void Multiplier::multiply_by_dots(const Piece& piece, Sums sums) const {
+  // A prologue makes as many columns at a time as stay in L1 until they are read.
+  int64_t width = piece.right.count;
+  if (call_.prologue && call_.prologue->tile_columns == 1) {
+    const int64_t panel_bytes = call_.k * tiling_.right_bytes * Tiling::inner_columns;
+    width = std::max<int64_t>(tiling_.l1_bytes / 3 / panel_bytes, 1) * Tiling::inner_columns;
+  }
+  for (int64_t first = 0; first < piece.right.count; first += width) {
+    Piece part = piece;
+    part.right = right_columns(call_, piece, first, std::min(first + width, piece.right.count));
+    const Sums own{sums.data + first * tiling_.word_bytes, sums.step};
+    multiply_last_step(part, own);
+    for (int64_t block = 0; block < k_blocks_.count; ++block) {
+      const int64_t k = k_blocks_.start(block);
+      add_dots(part.left.from_k(k), part.right.from_k(k), k_blocks_.start(block + 1) - k, own,
+               block > 0 || spare_elements_ > 0);
+    }
+  }
+}
+
+void Multiplier::add_dots(Lines left, Lines right, int64_t length, Sums sums,
+                          bool accumulate) const {
+  const MicrokernelArguments arguments{.length = length, .accumulate = accumulate};
+  const int word = tiling_.word_bytes;
+  if (left.k_step == word) {
+    take_dots(*call_.kernels, left, right, sums, arguments);
     return;
   }
-  const int64_t row_bytes = depth * element;
-  std::byte* const gathered = room_for(Room::left, most_dotted_rows * row_bytes);
+  const int64_t row_bytes = length * word;
+  std::byte* const gathered = scratch_for(Scratch::left, most_dotted_rows * row_bytes);
   for (int64_t row = 0; row < left.count; row += most_dotted_rows) {
     const Lines rows = left.part(row, std::min(left.count, row + most_dotted_rows));
-    gather(rows, depth, element, gathered, row_bytes, element);
-    take_dots(*call_.kernels, {gathered, rows.count, row_bytes, element}, right,
-              {sums.row(row), sums.step}, strip);
+    gather(rows, length, left_format(tiling_), gathered, row_bytes, word);
+    take_dots(*call_.kernels, {gathered, rows.count, row_bytes, word}, right,
+              {sums.row(row), sums.step}, arguments);
   }
 }
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/cpu/matmul/block.h"
 #include "runtime/cpu/matmul/matmul.h"
+#include "runtime/cpu/matmul/panels.h"
 
 namespace frit::runtime::matmuls {
 
@@ -22,11 +22,20 @@ struct Piece {
   const std::byte* upcoming = nullptr;
 };
 
-/// Where a piece's sums go, and what happens to them there.
-class Outlet {
+/// Where part `index` starts when `extent` is cut into `parts` nearly equal ones.
+inline int64_t start_of(int64_t index, int64_t parts, int64_t extent) {
+  return extent / parts * index + std::min(index, extent % parts);
+}
+
+/// Runs the prologue for columns [first, end) of a piece, and returns them. They stay valid until
+/// this thread's next prologue. Without a prologue, they are simply those of the piece.
+Lines right_columns(const MatmulCall& call, const Piece& piece, int64_t first, int64_t end);
+
+/// The memory in which a piece's sums are accumulated: the result, or a tile for the epilogue.
+class Accumulators {
  public:
   /// Rows of sums are kept until they are finished. `kept_rows` is the most there are at a time.
-  Outlet(const MatmulCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows);
+  Accumulators(const MatmulCall& call, const Piece& piece, int64_t total_rows, int64_t kept_rows);
 
   [[nodiscard]] Sums sums() const { return sums_; }
   /// Runs the epilogue, if there is one, on rows of the piece.
@@ -35,22 +44,22 @@ class Outlet {
  private:
   const Piece& piece_;
   std::optional<EpilogueCall> epilogue_;
-  int64_t element_;
+  int64_t word_;
   int64_t total_rows_;
   Sums sums_;
 };
 
-/// How the depth of a matmul is cut into layers, which settles the order of every sum.
-struct Layers {
-  int64_t depth = 0;
+/// How the steps along K are cut into blocks, which settles the order of every sum.
+struct KBlocks {
+  int64_t length = 0;
   int64_t count = 1;
 
-  Layers(int64_t whole, int64_t deepest);
-  [[nodiscard]] int64_t start(int64_t index) const { return start_of(index, count, depth); }
+  KBlocks(int64_t whole, int64_t longest);
+  [[nodiscard]] int64_t start(int64_t index) const { return start_of(index, count, length); }
 
-  /// What to prefetch during a layer of packed columns.
+  /// What to prefetch during a K block of packed columns.
   [[nodiscard]] const std::byte* upcoming(const Piece& piece, int64_t index) const {
-    return index + 1 < count ? piece.right.from_depth(start(index + 1)).data : piece.upcoming;
+    return index + 1 < count ? piece.right.from_k(start(index + 1)).data : piece.upcoming;
   }
 };
 
@@ -60,9 +69,9 @@ class Multiplier {
   /// The choices follow from the whole matmul alone, so that every piece sums in one order.
   Multiplier(const MatmulCall& call, Lines left, Lines right);
 
-  /// Whether the right factor is read once, where it lies.
+  /// Whether the right operand is read once, where it lies.
   [[nodiscard]] bool is_thin() const { return takes_dots_ || source_ == Panels::Source::streamed; }
-  /// The most columns whose layer fits the cache.
+  /// The most columns whose K block fits in L2.
   [[nodiscard]] int64_t widest_block() const;
 
   void operator()(const Piece& piece, int64_t total_rows) const;
@@ -70,18 +79,22 @@ class Multiplier {
  private:
   [[nodiscard]] bool suits_dots(Lines left, Lines right) const;
   [[nodiscard]] Panels::Source source_for(Lines left, Lines right) const;
-  [[nodiscard]] int64_t deepest_layer(Lines left, Lines right) const;
+  [[nodiscard]] int64_t longest_k_block(Lines left, Lines right) const;
   /// Whether each tile is finished before the next starts, which can then reuse its sums.
   [[nodiscard]] bool keeps_one_tile() const;
-  void multiply_by_tiles(const Piece& piece, int64_t layer, Outlet& outlet) const;
-  void multiply_by_dots(Lines left, Lines right, int64_t depth, Sums sums, bool accumulate) const;
+  void multiply_last_step(const Piece& piece, Sums sums) const;
+  void multiply_by_tiles(const Piece& piece, int64_t block, Accumulators& accumulators) const;
+  void multiply_by_dots(const Piece& piece, Sums sums) const;
+  void add_dots(Lines left, Lines right, int64_t length, Sums sums, bool accumulate) const;
 
   const MatmulCall& call_;
   const Tiling& tiling_;
+  /// The elements at the end of K that do not fill a step.
+  int spare_elements_;
   bool finishes_rows_;
   bool takes_dots_;
   Panels::Source source_;
-  Layers layers_;
+  KBlocks k_blocks_;
 };
 
 /// Multiplies pieces of a convolution, reading each window where it lies in the images.
@@ -96,45 +109,46 @@ class Convolver {
 
  private:
   /// The taps of a window along one axis that fall inside the image.
-  struct Reach {
+  struct ValidTaps {
     int64_t first = 0;
     int64_t count = 0;
-    bool operator==(const Reach&) const = default;
+    bool operator==(const ValidTaps&) const = default;
   };
-  struct Place {
-    /// Its number among the axis's reaches.
-    int64_t reach = 0;
+  struct Position {
+    /// The number of its valid taps among the axis's.
+    int64_t valid = 0;
     /// Bytes to what the first tap sees.
     int64_t offset = 0;
   };
   struct Axis {
-    std::vector<Reach> reaches;
-    std::vector<Place> places;
+    std::vector<ValidTaps> valid_taps;
+    std::vector<Position> outputs;
     int64_t taps = 1;
-    /// From one tap of a reach to the next: in taps, and in bytes of the image.
+    /// From one valid tap to the next: in taps, and in bytes of the image.
     int64_t tap_step = 1;
     int64_t image_step = 0;
   };
   struct Pixel;
-  struct Cohort;
+  struct BorderClass;
 
   static Axis plan_axis(const Slide& slide, bool is_transposed, int64_t step);
   void list_pixels(const Piece& piece, std::vector<Pixel>& pixels) const;
-  void list_runs(int64_t pattern, std::vector<DepthRun>& runs) const;
+  void list_runs(int64_t pattern, std::vector<KRun>& runs) const;
   void add_padding_terms(const Piece& piece, std::span<const Pixel> pixels,
-                         std::span<const DepthRun> runs, Sums sums) const;
+                         std::span<const KRun> runs, Sums sums) const;
   [[nodiscard]] bool has_padding_terms(const Piece& piece) const;
   [[nodiscard]] bool is_spoiled(int64_t tap, int64_t column) const;
 
   const MatmulCall& call_;
   std::vector<Axis> axes_;
   int64_t taps_ = 1;
+  /// The steps of one tap.
   int64_t channels_ = 0;
   int64_t channel_step_;
-  Layers layers_;
+  KBlocks k_blocks_;
 };
 
-/// The most depth of packed panels in a layer. Two layers must fit in the second cache.
-int64_t deepest_packed_layer(const Tiling& tiling);
+/// The most steps of packed panels in a K block. Two such blocks must fit in L2.
+int64_t longest_packed_k_block(const Tiling& tiling);
 
 }  // namespace frit::runtime::matmuls

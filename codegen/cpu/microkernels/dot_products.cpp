@@ -1,0 +1,98 @@
+#include "codegen/cpu/microkernels/dot_products.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include "codegen/cpu/jit/jit.h"
+
+namespace frit::codegen::cpu {
+
+/// An instruction that takes the sums, the left words and the right words, in that order.
+struct DotInstruction {
+  DType left;
+  ir::Target::Feature feature;
+  int vector_bytes;
+  llvm::Intrinsic::ID intrinsic;
+  std::string_view name;
+};
+
+namespace {
+
+using llvm::Value;
+using enum ir::Target::Feature;
+namespace intrinsic = llvm::Intrinsic;
+
+constexpr DotInstruction instructions[] = {
+    {DType::bf16, avx512_bf16, 64, intrinsic::x86_avx512bf16_dpbf16ps_512, "vdpbf16ps"},
+    {DType::bf16, avx512_bf16, 32, intrinsic::x86_avx512bf16_dpbf16ps_256, "vdpbf16ps"},
+    {DType::u8, avx512_vnni, 64, intrinsic::x86_avx512_vpdpbusd_512, "vpdpbusd"},
+    {DType::u8, avx512_vnni, 32, intrinsic::x86_avx512_vpdpbusd_256, "vpdpbusd"},
+    {DType::u8, avx_vnni, 32, intrinsic::x86_avx512_vpdpbusd_256, "vpdpbusd"},
+};
+
+Value* as_integers(llvm::IRBuilder<>& builder, Value* vector, unsigned bits) {
+  const auto count = vector->getType()->getPrimitiveSizeInBits().getFixedValue() / bits;
+  return builder.CreateBitCast(vector, llvm::FixedVectorType::get(builder.getIntNTy(bits), count));
+}
+
+/// Multiplies 16-bit integers and adds each pair of products. x86 does it in one instruction, and
+/// unlike the one for bytes, that cannot saturate here.
+Value* sums_of_pairs(llvm::IRBuilder<>& builder, Value* left, Value* right) {
+  const unsigned count = llvm::cast<llvm::FixedVectorType>(left->getType())->getNumElements();
+  llvm::Type* wide = left->getType()->getWithNewType(builder.getInt32Ty());
+  Value* wide_left = builder.CreateSExt(left, wide);
+  Value* products = builder.CreateMul(wide_left, builder.CreateSExt(right, wide));
+  Value* even = builder.CreateShuffleVector(products, llvm::createStrideMask(0, 2, count / 2));
+  Value* odd = builder.CreateShuffleVector(products, llvm::createStrideMask(1, 2, count / 2));
+  return builder.CreateAdd(even, odd);
+}
+
+}  // namespace
+
+DotProduct::DotProduct(DType left, const ir::Target& target)
+    : dtype_(left), is_narrow_(size_of(left) < 4) {
+  for (const DotInstruction& row : instructions) {
+    if (row.left == left && row.vector_bytes == target.vector_bytes && target.has(row.feature) &&
+        processor_has(row.feature)) {
+      instruction_ = &row;
+    }
+  }
+}
+
+std::string_view DotProduct::name() const {
+  return instruction_ != nullptr ? instruction_->name : "portable";
+}
+
+Value* DotProduct::operand(llvm::IRBuilder<>& builder, Value* words, Side side, int pass) const {
+  if (passes() == 1) {
+    return words;
+  }
+  if (dtype_ == DType::bf16) {
+    // The instruction adds the odd product first.
+    Value* bits = as_integers(builder, words, 32);
+    bits = pass == 0 ? builder.CreateAnd(bits, 0xffff0000) : builder.CreateShl(bits, 16);
+    return builder.CreateBitCast(bits, words->getType());
+  }
+  Value* pairs = as_integers(builder, words, 16);
+  if (pass == 1) {
+    pairs = builder.CreateShl(pairs, 8);
+  }
+  return side == Side::left ? builder.CreateLShr(pairs, 8) : builder.CreateAShr(pairs, 8);
+}
+
+Value* DotProduct::add(llvm::IRBuilder<>& builder, Value* sums, Value* left, Value* right) const {
+  if (instruction_ != nullptr) {
+    // The operands' types differ between versions of LLVM.
+    llvm::Type* words =
+        intrinsic::getType(builder.getContext(), instruction_->intrinsic)->getParamType(1);
+    return builder.CreateIntrinsic(
+        sums->getType(), instruction_->intrinsic,
+        {sums, builder.CreateBitCast(left, words), builder.CreateBitCast(right, words)});
+  }
+  if (dtype_ == DType::u8) {
+    return builder.CreateAdd(sums, sums_of_pairs(builder, left, right));
+  }
+  return builder.CreateIntrinsic(intrinsic::fma, {sums->getType()}, {left, right, sums});
+}
+
+}  // namespace frit::codegen::cpu

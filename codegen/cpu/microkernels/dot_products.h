@@ -1,0 +1,42 @@
+#pragma once
+
+#include <frit/dtype.h>
+#include <llvm/IR/IRBuilder.h>
+
+#include <cstdint>
+
+#include "ir/base/target.h"
+
+namespace frit::codegen::cpu {
+
+struct DotInstruction;
+
+/// How a microkernel adds the products of two vectors of words to a vector of sums. A word is one
+/// f32 or f64, two bf16, or four bytes, which are unsigned on the left and signed on the right.
+///
+/// Without an instruction for that, it takes two passes: over the even elements of each word, and
+/// over the odd ones. The sums are the same, but for bf16's subnormals, which the instruction takes
+/// as zero.
+class DotProduct {
+ public:
+  enum class Side : std::uint8_t { left, right };
+
+  DotProduct(DType left, const ir::Target& target);
+
+  [[nodiscard]] int passes() const { return instruction_ == nullptr && is_narrow_ ? 2 : 1; }
+  /// Names the way, for the key of the code.
+  [[nodiscard]] std::string_view name() const;
+
+  /// What a pass takes of an operand's words.
+  llvm::Value* operand(llvm::IRBuilder<>& builder, llvm::Value* words, Side side, int pass) const;
+  /// Takes the operands of one pass.
+  llvm::Value* add(llvm::IRBuilder<>& builder, llvm::Value* sums, llvm::Value* left,
+                   llvm::Value* right) const;
+
+ private:
+  DType dtype_;
+  bool is_narrow_;
+  const DotInstruction* instruction_ = nullptr;
+};
+
+}  // namespace frit::codegen::cpu

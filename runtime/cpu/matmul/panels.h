@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/cpu/matmul/packing.h"
+
+namespace frit::runtime::matmuls {
+
+/// Rows of sums in memory.
+struct Sums {
+  std::byte* data = nullptr;
+  int64_t step = 0;
+
+  [[nodiscard]] std::byte* row(int64_t index) const { return data + index * step; }
+};
+
+/// Some columns of the right operand over one K block, in the form that the outer kernels read.
+class Panels {
+ public:
+  enum class Source : std::uint8_t {
+    packed,    ///< Is in panels already.
+    unpacked,  ///< Gets packed into L2.
+    streamed,  ///< Is contiguous along columns, and read where it lies.
+  };
+
+  /// `rows` is how many will be multiplied.
+  Panels(const MatmulKernels& kernels, Source source, Lines right, int64_t length, int64_t rows,
+         bool accumulate);
+
+  /// Spreads the fetching of packed panels that are laid out as these are over tiles whose lengths
+  /// add up to `total_length`.
+  void prefetch(const std::byte* upcoming, int64_t total_length);
+
+  /// The caller sets `left`, `left_depth_step` and `result` in this, and then multiplies.
+  [[nodiscard]] MicrokernelArguments& tile() { return arguments_; }
+  void multiply(int rows, std::span<const KRun> runs);
+
+ private:
+  /// Whole panels, or the partial one after them.
+  struct Part {
+    MicrokernelShape::Kind kind = MicrokernelShape::Kind::outer;
+    const std::byte* data = nullptr;
+    int64_t panel_step = 0;
+    int64_t k_step = 0;
+  };
+
+  void widen_packed(Lines right, int64_t panel_step);
+  void run(const Part& part, MicrokernelShape shape, int64_t first_panel, int64_t tiles);
+
+  const MatmulKernels& kernels_;
+  int64_t length_;
+  int64_t whole_panels_;
+  int64_t edge_columns_;
+  Part body_;
+  Part edge_;
+  std::uintptr_t upcoming_ = 0;
+  MicrokernelArguments arguments_;
+};
+
+}  // namespace frit::runtime::matmuls

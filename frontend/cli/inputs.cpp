@@ -8,8 +8,8 @@
 #include <complex>
 #include <random>
 
-#include "frontend/tensor/access.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/sandbox.h"
 #include "ir/base/dtypes.h"
 #include "ir/format/json.h"
 #include "ir/format/node_text.h"

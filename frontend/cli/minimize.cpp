@@ -123,7 +123,7 @@ Reproducer with_nodes(const Reproducer& whole, std::vector<bool> kept,
   const ir::Graph& graph = whole.saved.graph;
   kept = needed_among(graph, kept, outputs);
   const frontend::GraphScope scope(whole.saved.symbols, {}, whole.saved.exact_layouts);
-  frontend::Excerpt excerpt = frontend::excerpt_of(graph, kept, outputs);
+  frontend::Subgraph subgraph = frontend::subgraph_of(graph, kept, outputs);
 
   // Memory may be written up to the first node that reads it.
   const auto reads = [&](std::size_t index) {
@@ -136,9 +136,9 @@ Reproducer with_nodes(const Reproducer& whole, std::vector<bool> kept,
     ++cut;
   }
   Reproducer part{
-      {std::move(excerpt.graph), whole.saved.symbols, scope.guards(), whole.saved.exact_layouts},
-      eager_values(whole, excerpt.inputs, cut)};
-  for (const ValueId value : excerpt.inputs) {
+      {std::move(subgraph.graph), whole.saved.symbols, scope.guards(), whole.saved.exact_layouts},
+      eager_values(whole, subgraph.inputs, cut)};
+  for (const ValueId value : subgraph.inputs) {
     const auto input = std::ranges::find(graph.inputs(), value);
     part.frozen.push_back(input != graph.inputs().end() &&
                           whole.frozen[input - graph.inputs().begin()]);

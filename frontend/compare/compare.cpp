@@ -5,12 +5,12 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "frontend/compare/cause.h"
+#include "frontend/compare/bisection.h"
 #include "frontend/compare/outcome.h"
 #include "frontend/compile/frozen.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/sandbox.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {

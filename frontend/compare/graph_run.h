@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "frontend/compare/excerpt.h"
+#include "frontend/trace/subgraph.h"
 #include "runtime/core/array.h"
 
 namespace frit::frontend {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frontend/tensor/devices.h"
+#include "frontend/dispatch/devices.h"
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
 

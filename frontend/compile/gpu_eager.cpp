@@ -8,9 +8,9 @@
 #include <unordered_map>
 
 #include "frontend/compile/variant_cache.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/dispatch.h"
 #include "passes/decompositions/decompose.h"
 #include "runtime/eager/indexing.h"
 #include "runtime/eager/run.h"

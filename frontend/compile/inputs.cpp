@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "frontend/tensor/access.h"
-#include "frontend/trace/generator.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/generator.h"
 #include "runtime/core/allocator.h"
 
 namespace frit::frontend {

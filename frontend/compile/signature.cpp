@@ -7,7 +7,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/sandbox.h"
 
 namespace frit::frontend {
 namespace {

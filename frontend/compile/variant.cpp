@@ -7,10 +7,10 @@
 
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/traps.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/trace/replay.h"
-#include "frontend/trace/sandbox.h"
 #include "ir/base/fail.h"
 #include "runtime/gpu/executable.h"
 

@@ -13,8 +13,8 @@
 
 #include "frontend/compile/inputs.h"
 #include "frontend/compile/signature.h"
+#include "frontend/compile/trace_arguments.h"
 #include "frontend/trace/trace.h"
-#include "frontend/trace/trace_arguments.h"
 #include "ir/format/graph_json.h"
 #include "runtime/cpu/executable.h"
 

@@ -6,9 +6,9 @@
 #include <shared_mutex>
 #include <utility>
 
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/explain/profiler.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/sandbox.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {

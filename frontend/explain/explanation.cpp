@@ -8,8 +8,8 @@
 #include <set>
 
 #include "codegen/cpu/compiler.h"
+#include "frontend/compile/dump.h"
 #include "frontend/compile/gpu_code.h"
-#include "frontend/explain/dump.h"
 #include "ir/base/fail.h"
 #include "passes/decompositions/panels.h"
 #include "passes/loops/decisions.h"

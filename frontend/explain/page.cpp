@@ -8,8 +8,8 @@
 #include <unordered_map>
 
 #include "codegen/cpu/compiler.h"
+#include "frontend/compile/dump.h"
 #include "frontend/compile/gpu_code.h"
-#include "frontend/explain/dump.h"
 #include "frontend/explain/profiler.h"
 #include "ir/format/json.h"
 #include "ir/format/node_text.h"

@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "frontend/compare/compare.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/sandbox.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "frontend/compile/timings.h"
 #include "frontend/compile/variant_cache.h"
 #include "frontend/explain/explanation.h"
 #include "frontend/explain/page.h"
-#include "frontend/explain/timings.h"
 
 namespace frit::frontend {
 

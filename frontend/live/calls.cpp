@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "frontend/compare/compare.h"
+#include "frontend/dispatch/generator.h"
 #include "frontend/explain/profiler.h"
-#include "frontend/live/journal.h"
 #include "frontend/live/recorder.h"
-#include "frontend/trace/generator.h"
+#include "frontend/trace/journal.h"
 #include "ir/base/fail.h"
 
 namespace frit {

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "frontend/dispatch/access.h"
 #include "frontend/live/script.h"
-#include "frontend/tensor/access.h"
 #include "ir/base/hash.h"
 
 namespace frit::frontend::live {

@@ -5,10 +5,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "frontend/dispatch/generator.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/live/compile_tape.h"
 #include "frontend/live/recorder.h"
-#include "frontend/trace/generator.h"
-#include "frontend/trace/sandbox.h"
 
 namespace frit::frontend::live {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "frontend/trace/snapshots.h"
 #include "ir/base/fail.h"
 #include "ir/base/hash.h"

@@ -6,7 +6,7 @@
 #include <bit>
 #include <utility>
 
-#include "frontend/tensor/devices.h"
+#include "frontend/dispatch/devices.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend::live {

@@ -14,12 +14,12 @@
 #include <span>
 #include <vector>
 
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/generator.h"
 #include "frontend/live/input_index.h"
 #include "frontend/live/read_watch.h"
 #include "frontend/live/script.h"
 #include "frontend/live/tape.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/generator.h"
 #include "frontend/trace/snapshots.h"
 
 namespace frit::frontend::live {

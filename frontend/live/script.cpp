@@ -4,7 +4,7 @@
 #include <bit>
 #include <span>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 
 namespace frit::frontend::live {
 namespace {

@@ -4,9 +4,9 @@
 #include <bit>
 #include <utility>
 
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/dispatch.h"
 
 namespace frit::frontend::live {
 namespace {

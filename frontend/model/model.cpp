@@ -5,8 +5,8 @@
 #include <map>
 #include <utility>
 
-#include "frontend/tensor/access.h"
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/trace/replay.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/dtypes.h"

@@ -1,7 +1,7 @@
 #include <frit/ops/complex.h>
 
-#include "frontend/tensor/access.h"
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 
 namespace frit {
 

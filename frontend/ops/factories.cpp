@@ -1,7 +1,7 @@
 #include <frit/ops/factories.h>
 
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/dispatch.h"
 
 namespace frit {
 namespace {

@@ -1,6 +1,6 @@
 #include <frit/ops/pointwise.h>
 
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 #include "ir/ops/promotion.h"
 
 namespace frit {

@@ -1,6 +1,6 @@
 #include <frit/ops/windows.h>
 
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 
 namespace frit {
 namespace {

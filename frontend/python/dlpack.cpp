@@ -1,8 +1,8 @@
 #include "frontend/python/dlpack.h"
 
+#include "frontend/dispatch/access.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
-#include "frontend/tensor/access.h"
 #include "frontend/tensor/dlpack.h"
 #include "ir/base/fail.h"
 

@@ -5,9 +5,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/python/values.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/dispatch.h"
 #include "ir/base/fail.h"
 
 namespace frit::python {

@@ -10,9 +10,9 @@
 #include <array>
 
 #include "frontend/compare/compare.h"
-#include "frontend/model/save.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/python/trees.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/save/save.h"
 
 namespace frit::python {
 namespace {

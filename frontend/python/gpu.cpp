@@ -3,8 +3,8 @@
 #include <frit/gpu.h>
 #include <nanobind/stl/string.h>
 
+#include "frontend/dispatch/devices.h"
 #include "frontend/python/values.h"
-#include "frontend/tensor/devices.h"
 #include "runtime/gpu/context.h"
 
 namespace frit::python {

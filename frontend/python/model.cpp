@@ -11,8 +11,8 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/model/save.h"
 #include "frontend/python/values.h"
+#include "frontend/save/save.h"
 
 namespace frit::python {
 namespace {

@@ -11,14 +11,14 @@
 #include <algorithm>
 #include <sstream>
 
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/python/dlpack.h"
 #include "frontend/python/draws.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
 #include "frontend/python/values.h"
-#include "frontend/tensor/access.h"
 #include "frontend/tensor/scalar.h"
-#include "frontend/trace/dispatch.h"
 #include "ir/ops/schema.h"
 #include "runtime/core/allocator.h"
 

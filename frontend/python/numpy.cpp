@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <array>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
 

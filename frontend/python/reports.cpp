@@ -10,10 +10,10 @@
 #include <sstream>
 
 #include "frontend/compare/compare_values.h"
+#include "frontend/dispatch/access.h"
 #include "frontend/explain/page.h"
 #include "frontend/explain/profiler.h"
 #include "frontend/python/values.h"
-#include "frontend/tensor/access.h"
 #include "ir/base/fail.h"
 
 namespace frit::python {

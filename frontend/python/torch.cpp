@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "frontend/compile/gpu_eager.h"
+#include "frontend/dispatch/access.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
-#include "frontend/tensor/access.h"
 #include "frontend/tensor/dlpack.h"
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/python/dlpack.h"
 #include "frontend/python/foreign.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/sandbox.h"
 #include "ir/base/fail.h"
 
 namespace frit::python {

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
 #include "runtime/gpu/allocator.h"

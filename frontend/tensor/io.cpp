@@ -1,7 +1,7 @@
 #include <frit/io.h>
 
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
 #include "runtime/io/file_kinds.h"
 #include "runtime/io/npy.h"
 #include "runtime/io/safetensors.h"

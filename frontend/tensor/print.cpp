@@ -6,8 +6,8 @@
 #include <ostream>
 #include <string>
 
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
 #include "frontend/trace/trace.h"
 #include "runtime/eager/elements.h"
 

@@ -8,9 +8,9 @@
 #include <functional>
 #include <ostream>
 
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/live/recorder.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/dispatch.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
 #include "ir/sizes/guards.h"

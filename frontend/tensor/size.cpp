@@ -2,8 +2,8 @@
 
 #include <ostream>
 
+#include "frontend/dispatch/access.h"
 #include "frontend/live/recorder.h"
-#include "frontend/tensor/access.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
 #include "ir/sizes/guards.h"

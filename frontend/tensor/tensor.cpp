@@ -4,12 +4,12 @@
 #include <numeric>
 #include <utility>
 
-#include "frontend/live/journal.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/dispatch.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/live/recorder.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/dispatch.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/trace/journal.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
 #include "ir/ops/names.h"

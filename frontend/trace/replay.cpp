@@ -4,8 +4,8 @@
 #include <optional>
 #include <set>
 
-#include "frontend/tensor/access.h"
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
 #include "ir/format/size_text.h"

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/sandbox.h"
 
 namespace frit::frontend {
 namespace {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "ir/ops/call.h"
 
 namespace frit::frontend {

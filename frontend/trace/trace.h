@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "frontend/trace/float_guards.h"
 #include "frontend/trace/snapshots.h"
 #include "ir/graph/graph.h"

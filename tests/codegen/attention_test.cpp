@@ -7,8 +7,8 @@
 #include <random>
 
 #include "codegen/cpu/microkernels/attention_kernels.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "runtime/core/allocator.h"
 #include "support/tensors.h"
 

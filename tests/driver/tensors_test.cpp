@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "driver/gpus.h"
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "runtime/gpu/context.h"
 #include "runtime/gpu/matmul.h"
 #include "support/files.h"

@@ -7,7 +7,7 @@
 #include <limits>
 #include <random>
 
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

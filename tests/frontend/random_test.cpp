@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 #include "support/tensors.h"
 
 namespace frit::testing {

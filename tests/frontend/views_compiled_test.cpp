@@ -1,6 +1,6 @@
 #include <frit/frit.h>
 
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 #include "support/tensors.h"
 
 namespace frit {

@@ -6,7 +6,7 @@
 #include <map>
 #include <thread>
 
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 #include "fuzz/bounds.h"
 #include "fuzz/op_call.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 #include "fuzz/bounds.h"
 
 namespace frit::fuzz {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "gpu_code/workloads.h"
 #include "runtime/gpu/context.h"
 #include "support/emulated_gpu.h"

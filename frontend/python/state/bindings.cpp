@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "frontend/explain/dump.h"
+#include "frontend/compile/dump.h"
 #include "frontend/python/state/stateful_function.h"
 
 namespace frit::python {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "ir/format/interface.h"
 
 namespace frit::python {

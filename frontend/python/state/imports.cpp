@@ -2,9 +2,9 @@
 
 #include <cstring>
 
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
 #include "frontend/python/foreign.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
 #include "ir/base/fail.h"
 #include "runtime/eager/elements.h"
 

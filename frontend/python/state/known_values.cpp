@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "frontend/compare/excerpt.h"
 #include "frontend/compile/gpu_eager.h"
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/trace/subgraph.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::python {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "frontend/trace/trace_arguments.h"
+#include "frontend/compile/trace_arguments.h"
 
 namespace frit::python {
 

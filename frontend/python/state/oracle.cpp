@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "frontend/compare/compare.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/python/state/imports.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/sandbox.h"
 
 namespace frit::python {
 namespace {

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <mutex>
 
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/explain/profiler.h"
-#include "frontend/model/save.h"
 #include "frontend/python/state/bound_state.h"
 #include "frontend/python/state/oracle.h"
 #include "frontend/python/state/tracing.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/save/save.h"
 #include "ir/base/fail.h"
 
 namespace frit::python {

@@ -3,9 +3,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "frontend/dispatch/access.h"
 #include "frontend/python/state/guards.h"
 #include "frontend/python/state/known_values.h"
-#include "frontend/tensor/access.h"
 #include "ir/base/fail.h"
 
 namespace frit::python {

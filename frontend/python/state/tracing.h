@@ -2,9 +2,9 @@
 
 #include <span>
 
+#include "frontend/compile/trace_arguments.h"
 #include "frontend/python/state/imports.h"
 #include "frontend/python/trees.h"
-#include "frontend/trace/trace_arguments.h"
 
 namespace frit::python {
 

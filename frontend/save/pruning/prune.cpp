@@ -1,12 +1,12 @@
-#include "frontend/model/pruning/prune.h"
+#include "frontend/save/pruning/prune.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "frontend/compare/excerpt.h"
-#include "frontend/model/pruning/rewriter.h"
-#include "frontend/model/pruning/storages.h"
+#include "frontend/save/pruning/rewriter.h"
+#include "frontend/save/pruning/storages.h"
+#include "frontend/trace/subgraph.h"
 
 namespace frit::frontend {
 namespace pruning {

@@ -4,12 +4,12 @@
 #include <bit>
 #include <utility>
 
+#include "frontend/compile/dump.h"
 #include "frontend/compile/variant_cache.h"
-#include "frontend/explain/dump.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/live/calls.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/dispatch.h"
-#include "frontend/trace/sandbox.h"
 #include "ir/base/fail.h"
 
 namespace frit::detail {

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "frontend/trace/generator.h"
+#include "frontend/dispatch/generator.h"
 #include "runtime/core/array.h"
 
 namespace frit::frontend {

@@ -1,11 +1,11 @@
-#include "frontend/compare/hybrid.h"
+#include "frontend/compare/partial_compile.h"
 
 #include <frit/gpu.h>
 
 #include <algorithm>
 
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/sandbox.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::frontend {
@@ -72,7 +72,7 @@ std::vector<Array> run_on_gpu(const Variant& variant, const std::vector<Array>& 
 
 }  // namespace
 
-Hybrid::Hybrid(const Mismatch& mismatch)
+PartialCompile::PartialCompile(const Mismatch& mismatch)
     : mismatch_(mismatch),
       graph_(mismatch.variant.traced.graph),
       lifetimes_(graph_),
@@ -86,17 +86,17 @@ Hybrid::Hybrid(const Mismatch& mismatch)
   }
 }
 
-GraphRun Hybrid::start() const {
+GraphRun PartialCompile::start() const {
   return {graph_, lifetimes_, with_copies(inputs_, to_copy_), mismatch_.symbols};
 }
 
-GraphRun Hybrid::start_in_f64() const {
+GraphRun PartialCompile::start_in_f64() const {
   std::vector<Array> inputs(inputs_.size());
   std::ranges::transform(inputs_, inputs.begin(), widened);
   return {graph_, lifetimes_, inputs, mismatch_.symbols};
 }
 
-void Hybrid::run_compiled(GraphRun& run, std::size_t cut) const {
+void PartialCompile::run_compiled(GraphRun& run, std::size_t cut) const {
   if (run.error() || cut <= run.cut()) {
     return;
   }
@@ -123,7 +123,7 @@ void Hybrid::run_compiled(GraphRun& run, std::size_t cut) const {
   });
 }
 
-Outcome Hybrid::outcome_of(const GraphRun& run, std::span<const ir::ValueId> values) const {
+Outcome PartialCompile::outcome_of(const GraphRun& run, std::span<const ir::ValueId> values) const {
   Outcome outcome{.error = run.error()};
   for (const ir::ValueId value : values) {
     outcome.results.push_back(run[value]);
@@ -136,7 +136,7 @@ Outcome Hybrid::outcome_of(const GraphRun& run, std::span<const ir::ValueId> val
   return outcome;
 }
 
-std::vector<ir::SavedSymbol> Hybrid::called_symbols() const {
+std::vector<ir::SavedSymbol> PartialCompile::called_symbols() const {
   std::vector<ir::SavedSymbol> symbols = mismatch_.variant.traced.symbols;
   for (std::size_t index = 0; index < symbols.size(); ++index) {
     symbols[index].example = mismatch_.symbols[index];
@@ -144,18 +144,18 @@ std::vector<ir::SavedSymbol> Hybrid::called_symbols() const {
   return symbols;
 }
 
-Hybrid::Part Hybrid::compile(std::size_t first, std::size_t last,
-                             std::vector<ir::SavedSymbol> symbols) const {
+PartialCompile::Part PartialCompile::compile(std::size_t first, std::size_t last,
+                                             std::vector<ir::SavedSymbol> symbols) const {
   const Variant& whole = mismatch_.variant;
   const GraphScope scope(symbols, std::span(whole.guards).first(whole.guards_before_passes),
                          whole.traced.exact_layouts);
-  Excerpt excerpt =
-      excerpt_of(graph_, lifetimes_.window(first, last), lifetimes_.live_results(first, last));
+  Subgraph subgraph =
+      subgraph_of(graph_, lifetimes_.window(first, last), lifetimes_.live_results(first, last));
 
   Part part;
-  part.inputs = std::move(excerpt.inputs);
+  part.inputs = std::move(subgraph.inputs);
   Variant& variant = part.variant;
-  variant.traced = {std::move(excerpt.graph), std::move(symbols), scope.guards(),
+  variant.traced = {std::move(subgraph.graph), std::move(symbols), scope.guards(),
                     scope.exact_layouts};
   variant.device = whole.device;
   variant.result_devices.resize(variant.traced.graph.outputs().size());

@@ -1,8 +1,8 @@
-#include "frontend/trace/trace_arguments.h"
+#include "frontend/compile/trace_arguments.h"
 
 #include <utility>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {

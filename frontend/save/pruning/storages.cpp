@@ -1,9 +1,9 @@
-#include "frontend/model/pruning/storages.h"
+#include "frontend/save/pruning/storages.h"
 
 #include <algorithm>
 #include <span>
 
-#include "frontend/compare/excerpt.h"
+#include "frontend/trace/subgraph.h"
 
 namespace frit::frontend::pruning {
 

@@ -6,10 +6,10 @@
 #include <map>
 #include <set>
 
-#include "frontend/compare/excerpt.h"
-#include "frontend/model/pruning/prune.h"
-#include "frontend/model/pruning/rewriter.h"
-#include "frontend/model/pruning/storages.h"
+#include "frontend/save/pruning/prune.h"
+#include "frontend/save/pruning/rewriter.h"
+#include "frontend/save/pruning/storages.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/ops/scatter.h"
 #include "passes/graph/storages.h"
 #include "runtime/eager/elements.h"

@@ -1,8 +1,8 @@
-#include "frontend/model/pruning/rewriter.h"
+#include "frontend/save/pruning/rewriter.h"
 
 #include <algorithm>
 
-#include "frontend/model/pruning/storages.h"
+#include "frontend/save/pruning/storages.h"
 #include "ir/types/layout.h"
 
 namespace frit::frontend::pruning {

@@ -2,7 +2,7 @@
 // rest eagerly, and is judged by the function's results alone. So nothing is exposed that would
 // break up the fusion before that op, and a difference that does not reach the results is ignored.
 
-#include "frontend/compare/cause.h"
+#include "frontend/compare/bisection.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 #include <chrono>
 #include <map>
 
-#include "frontend/compare/hybrid.h"
+#include "frontend/compare/partial_compile.h"
 #include "frontend/compare/reproducer.h"
 #include "ir/format/node_text.h"
 
@@ -45,16 +45,16 @@ struct Finding {
   std::size_t last = 0;
 };
 
-class Search {
+class Bisection {
  public:
-  Search(const Mismatch& mismatch, double seconds)
+  Bisection(const Mismatch& mismatch, double seconds)
       : mismatch_(mismatch),
         graph_(mismatch.variant.traced.graph),
         names_(graph_),
         end_(graph_.nodes().size() - 1),
         seconds_(seconds),
-        hybrid_(mismatch),
-        eager_(finish(hybrid_.start())) {}
+        partial_(mismatch),
+        eager_(finish(partial_.start())) {}
 
   void run(Report& report) {
     Outcome compiled = mismatch_.compiled;
@@ -74,8 +74,8 @@ class Search {
 
     const ir::SavedGraph& traced = mismatch_.variant.traced;
     report.reproducer = std::make_shared<detail::Reproducer>(
-        detail::Reproducer{{graph_, hybrid_.called_symbols(), traced.guards, traced.exact_layouts},
-                           hybrid_.inputs(),
+        detail::Reproducer{{graph_, partial_.called_symbols(), traced.guards, traced.exact_layouts},
+                           partial_.inputs(),
                            mismatch_.variant.may_freeze,
                            finding.first,
                            finding.last});
@@ -117,11 +117,11 @@ class Search {
     // error.
     GraphRun run = run_parts(start, {last - 1});
     const Bounds bounds = bounds_at(run, last);
-    const std::vector<ir::ValueId> live = hybrid_.lifetimes().live_results(0, last);
-    const Outcome wanted = hybrid_.outcome_of(run, live);
+    const std::vector<ir::ValueId> live = partial_.lifetimes().live_results(0, last);
+    const Outcome wanted = partial_.outcome_of(run, live);
     // Compiles what comes before `first` apart from the rest.
     const auto compare_from = [&](std::size_t first) {
-      const Outcome actual = hybrid_.outcome_of(run_parts(start, {first, last}), live);
+      const Outcome actual = partial_.outcome_of(run_parts(start, {first, last}), live);
       return compare_outcomes(wanted, actual, mismatch_.reachable, bounds);
     };
 
@@ -155,17 +155,17 @@ class Search {
     if (std::chrono::duration<double>(Clock::now() - began_).count() > seconds_) {
       fail(Error::Kind::resource, "it has had its {} seconds", seconds_);
     }
-    GraphRun run = hybrid_.start();
+    GraphRun run = partial_.start();
     run.run_eagerly(start);
     for (const std::size_t cut : cuts) {
-      hybrid_.run_compiled(run, cut);
+      partial_.run_compiled(run, cut);
     }
     return run;
   }
 
   [[nodiscard]] Outcome finish(GraphRun run) const {
     run.run_eagerly(end_);
-    return hybrid_.outcome_of(run, graph_.outputs());
+    return partial_.outcome_of(run, graph_.outputs());
   }
 
   [[nodiscard]] Report judge(const Outcome& outcome) const {
@@ -195,7 +195,7 @@ class Search {
     run.run_eagerly(cut);
 
     Bounds bounds{.writes = mismatch_.bounds.writes};
-    for (const ir::ValueId value : hybrid_.lifetimes().live_results(0, cut)) {
+    for (const ir::ValueId value : partial_.lifetimes().live_results(0, cut)) {
       ErrorModel model = bounds.writes;
       if (value.node == cut - 1 && !run.error()) {
         // A sum may cancel to far less than its terms, and keeps their errors.
@@ -215,7 +215,7 @@ class Search {
   /// other is ignored, such as that in the indices of two elements that all but tie.
   [[nodiscard]] std::optional<std::size_t> find_amplifier(std::size_t start,
                                                           std::size_t last) const {
-    GraphRun wanted = hybrid_.start();
+    GraphRun wanted = partial_.start();
     GraphRun actual = run_parts(start, {last});
     const auto differs = [&](ir::ValueId value) {
       return compare_values(wanted[value], actual[value], mismatch_.bounds.tolerance,
@@ -243,7 +243,7 @@ class Search {
         origins.clear();
         break;
       }
-      if (std::ranges::any_of(hybrid_.lifetimes().live_results(cut - 1, cut), differs)) {
+      if (std::ranges::any_of(partial_.lifetimes().live_results(cut - 1, cut), differs)) {
         origins.emplace(cut - 1, inherited.value_or(cut - 1));
       }
       if (!of_writes && node.kind == ir::Node::Kind::call && node.call.op->traits.writes) {
@@ -312,9 +312,9 @@ class Search {
     }
     Outcome exact;
     try {
-      GraphRun run = hybrid_.start_in_f64();
+      GraphRun run = partial_.start_in_f64();
       run.run_in_f64(end_);
-      exact = hybrid_.outcome_of(run, graph_.outputs());
+      exact = partial_.outcome_of(run, graph_.outputs());
     } catch (const Error& error) {
       exact.error = error;
     }
@@ -333,7 +333,7 @@ class Search {
   const std::size_t end_;
   const double seconds_;
   const Clock::time_point began_ = Clock::now();
-  const Hybrid hybrid_;
+  const PartialCompile partial_;
   /// Of the traced graph, which need not be what the function does now.
   const Outcome eager_;
   /// What is known so far, should the search stop.
@@ -344,7 +344,7 @@ class Search {
 
 void find_cause(const Mismatch& mismatch, double seconds, Report& report) {
   try {
-    Search(mismatch, seconds).run(report);
+    Bisection(mismatch, seconds).run(report);
   } catch (const Error& error) {
     // The report is worth more than its cause.
     report.cause = {.explanation = fmt::format("The search could not start: {}.", error.what())};

@@ -1,13 +1,13 @@
-#include "frontend/tensor/devices.h"
+#include "frontend/dispatch/devices.h"
 
 #include <frit/gpu.h>
 
 #include <algorithm>
 
 #include "frontend/compile/gpu_eager.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/live/recorder.h"
-#include "frontend/tensor/access.h"
-#include "frontend/trace/sandbox.h"
 #include "frontend/trace/trace.h"
 #include "runtime/gpu/context.h"
 

@@ -1,4 +1,4 @@
-#include "frontend/compare/excerpt.h"
+#include "frontend/trace/subgraph.h"
 
 #include <algorithm>
 #include <map>
@@ -98,9 +98,9 @@ std::vector<bool> Lifetimes::window(std::size_t first, std::size_t last) const {
   return kept;
 }
 
-Excerpt excerpt_of(const ir::Graph& whole, const std::vector<bool>& kept,
-                   std::span<const ValueId> outputs) {
-  Excerpt excerpt;
+Subgraph subgraph_of(const ir::Graph& whole, const std::vector<bool>& kept,
+                     std::span<const ValueId> outputs) {
+  Subgraph subgraph;
   std::map<ValueId, ValueId> copies;
   std::set<std::string> names;
   const auto copy_of = [&](ValueId given) {
@@ -114,8 +114,8 @@ Excerpt excerpt_of(const ir::Graph& whole, const std::vector<bool>& kept,
       }
       ir::TensorType type = whole.type_of(value);
       type.offset = 0;
-      copies[value] = excerpt.graph.add_placeholder(std::move(name), std::move(type));
-      excerpt.inputs.push_back(value);
+      copies[value] = subgraph.graph.add_placeholder(std::move(name), std::move(type));
+      subgraph.inputs.push_back(value);
     }
     return copies.at(value);
   };
@@ -123,15 +123,15 @@ Excerpt excerpt_of(const ir::Graph& whole, const std::vector<bool>& kept,
   for (std::uint32_t index = 0; index < kept.size(); ++index) {
     if (kept[index]) {
       const Node& node = whole.nodes()[index];
-      for (const ValueId result : excerpt.graph.add_copy(node, copy_of)) {
+      for (const ValueId result : subgraph.graph.add_copy(node, copy_of)) {
         copies[{index, result.result}] = result;
       }
     }
   }
   std::vector<ValueId> results(outputs.size());
   std::ranges::transform(outputs, results.begin(), copy_of);
-  excerpt.graph.add_output(std::move(results));
-  return excerpt;
+  subgraph.graph.add_output(std::move(results));
+  return subgraph;
 }
 
 bool is_literal(const Node& node) {

@@ -1,4 +1,4 @@
-#include "frontend/trace/generator.h"
+#include "frontend/dispatch/generator.h"
 
 #include <frit/ops/random.h>
 #include <pthread.h>
@@ -6,7 +6,7 @@
 #include <atomic>
 #include <random>
 
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/trace/trace.h"
 
 namespace frit {

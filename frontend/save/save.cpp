@@ -1,13 +1,13 @@
-#include "frontend/model/save.h"
+#include "frontend/save/save.h"
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "frontend/compile/variant_cache.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/model/model_file.h"
-#include "frontend/model/pruning/prune.h"
-#include "frontend/trace/sandbox.h"
+#include "frontend/save/pruning/prune.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {

@@ -1,4 +1,4 @@
-#include "frontend/trace/sandbox.h"
+#include "frontend/dispatch/sandbox.h"
 
 #include <algorithm>
 #include <cstdint>

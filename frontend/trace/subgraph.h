@@ -45,15 +45,15 @@ class Lifetimes {
   ir::ValueMap<std::size_t> last_uses_;
 };
 
-struct Excerpt {
+struct Subgraph {
   ir::Graph graph;
   /// The value of the whole graph that each placeholder stands for.
   std::vector<ir::ValueId> inputs;
 };
 
 /// The marked calls, with a placeholder for all else that they read. It needs the graph's scope.
-Excerpt excerpt_of(const ir::Graph& whole, const std::vector<bool>& kept,
-                   std::span<const ir::ValueId> outputs);
+Subgraph subgraph_of(const ir::Graph& whole, const std::vector<bool>& kept,
+                     std::span<const ir::ValueId> outputs);
 
 /// Whether it is a call that gives a plain number, which the compiler sees as a constant.
 bool is_literal(const ir::Node& node);

@@ -1,15 +1,15 @@
-#include "frontend/trace/dispatch.h"
+#include "frontend/dispatch/dispatch.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/gpu_eager.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/generator.h"
+#include "frontend/dispatch/sandbox.h"
 #include "frontend/live/recorder.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
-#include "frontend/trace/generator.h"
-#include "frontend/trace/sandbox.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/dtypes.h"
 #include "ir/ops/names.h"

@@ -1,4 +1,4 @@
-#include "frontend/explain/gpu_dump.h"
+#include "frontend/compile/gpu_dump.h"
 
 #include "codegen/gpu/compiler.h"
 #include "ir/base/fail.h"

@@ -5,14 +5,14 @@
 #include <map>
 #include <set>
 
-#include "frontend/compare/excerpt.h"
 #include "frontend/compare/graph_run.h"
-#include "frontend/model/pruning/prune.h"
-#include "frontend/model/pruning/rewriter.h"
-#include "frontend/model/pruning/storages.h"
-#include "frontend/tensor/access.h"
-#include "frontend/tensor/devices.h"
+#include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
+#include "frontend/save/pruning/prune.h"
+#include "frontend/save/pruning/rewriter.h"
+#include "frontend/save/pruning/storages.h"
 #include "frontend/trace/replay.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/types/layout.h"
 
 namespace frit::frontend::pruning {
@@ -260,7 +260,7 @@ std::vector<Array> evaluate(const ModelFile& model, const Varying& varying, cons
       runs[operand.node] = runs[operand.node] || runs[index];
     }
   }
-  const Excerpt constants = excerpt_of(graph, runs, values);
+  const Subgraph constants = subgraph_of(graph, runs, values);
   std::vector<Tensor> inputs;
   inputs.reserve(constants.inputs.size());
   for (const ValueId input : constants.inputs) {

@@ -3,15 +3,15 @@
 #include <cstddef>
 #include <vector>
 
-#include "frontend/compare/cause.h"
+#include "frontend/compare/bisection.h"
 #include "frontend/compare/graph_run.h"
 
 namespace frit::frontend {
 
 /// Runs the call of a mismatch again, with any stretches of its graph compiled and the rest eager.
-class Hybrid {
+class PartialCompile {
  public:
-  explicit Hybrid(const Mismatch& mismatch);
+  explicit PartialCompile(const Mismatch& mismatch);
 
   /// Each run has its own copies of what it might write.
   [[nodiscard]] GraphRun start() const;

@@ -1,10 +1,10 @@
-#include "frontend/live/journal.h"
+#include "frontend/trace/journal.h"
 
 #include <algorithm>
 #include <mutex>
 #include <ranges>
 
-#include "frontend/tensor/access.h"
+#include "frontend/dispatch/access.h"
 #include "runtime/core/fork.h"
 
 namespace frit {

@@ -1,4 +1,4 @@
-#include "frontend/explain/dump.h"
+#include "frontend/compile/dump.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "codegen/cpu/compiler.h"
-#include "frontend/explain/gpu_dump.h"
+#include "frontend/compile/gpu_dump.h"
 #include "frontend/explain/page.h"
 #include "ir/base/fail.h"
 #include "ir/format/graph_dot.h"

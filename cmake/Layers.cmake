@@ -46,9 +46,10 @@ function(frit_check_folders)
   set(script ${PROJECT_SOURCE_DIR}/cmake/CheckFolders.cmake)
   foreach(name IN LISTS ARGN)
     set(stamp ${PROJECT_BINARY_DIR}/layers/${name}.checked)
-    get_target_property(sources frit_${name} SOURCES)
+    set(folder ${PROJECT_SOURCE_DIR}/${name})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
     add_custom_command(OUTPUT ${stamp}
-      COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/${name} -P ${script}
+      COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -P ${script}
       COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
       DEPENDS ${script} ${sources} COMMENT "Checking the folders of ${name}/" VERBATIM)
     target_sources(frit_${name} PRIVATE ${stamp})

@@ -1,14 +1,16 @@
+// The methods of a compiled C++ function, which bring the other folders together.
+
 #include <frit/compile.h>
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "frontend/compile/dump.h"
 #include "frontend/compile/variant_cache.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/sandbox.h"
+#include "frontend/dispatch/mode.h"
+#include "frontend/explain/page.h"
 #include "frontend/live/calls.h"
 #include "ir/base/fail.h"
 
@@ -58,8 +60,7 @@ bool are_identical(const Scalar& left, const Scalar& right) {
 
 Leaves call_with(const Function& function, const Body& body, const Leaves& arguments,
                  std::size_t destinations) {
-  if (!function.liveness().is_live || frontend::is_tracing() ||
-      frontend::Sandbox::current() != nullptr) {
+  if (!function.liveness().is_live || frontend::inlines_calls()) {
     return function.cache().call(body, arguments, destinations);
   }
   return frontend::live::call(function, body, arguments, destinations);

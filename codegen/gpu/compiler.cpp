@@ -24,8 +24,6 @@ constexpr auto narrow_amd_names = std::to_array<std::string_view>(
     {"gfx1010", "gfx1011", "gfx1012", "gfx1030", "gfx1031", "gfx1032", "gfx1034", "gfx1035",
      "gfx1036", "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1200",
      "gfx1201"});
-/// Names a device, in the tests, that takes the source itself.
-constexpr std::string_view emulated_prefix = "emulated-";
 
 /// NVRTC itself refuses the numbers that it does not know.
 bool is_nvidia_name(std::string_view name) {
@@ -50,9 +48,9 @@ class Rtc {
 
   [[nodiscard]] std::string version() const { return fmt::format("{}.{}", major_, minor_); }
 
-  /// `product` is what the getter is named for: CUBIN, PTX or Code.
+  /// `output` is the name of the result in the library's getters: CUBIN, PTX or Code.
   [[nodiscard]] Result run(const std::string& source, const std::vector<std::string>& options,
-                           const std::string& product) const {
+                           const std::string& output) const {
     void* handle = nullptr;
     const char* const* no_headers = nullptr;
     call("CreateProgram", &handle, source.c_str(), "frit.cu", 0, no_headers, no_headers);
@@ -73,7 +71,7 @@ class Rtc {
       fail(Error::Kind::device, "{} {} failed with {} on {}:\n{}", prefix_, version(),
            function<const char*, int>("GetErrorString")(status), fmt::join(options, " "), log);
     }
-    return {fetch(handle, product), std::move(log)};
+    return {fetch(handle, output), std::move(log)};
   }
 
  private:
@@ -126,11 +124,11 @@ const Rtc& compiler_for(Dialect dialect) {
 }  // namespace
 
 Architecture architecture_named(std::string_view name) {
-  if (is_nvidia_name(name) || name == "emulated-cuda") {
+  if (is_nvidia_name(name)) {
     return {Dialect::cuda, std::string(name), 32};
   }
   const std::string_view processor = name.substr(0, name.find(':'));
-  if (std::ranges::count(wide_amd_names, processor) > 0 || name == "emulated-hip") {
+  if (std::ranges::count(wide_amd_names, processor) > 0) {
     return {Dialect::hip, std::string(processor), 64};
   }
   if (std::ranges::count(narrow_amd_names, processor) > 0) {
@@ -161,9 +159,6 @@ std::vector<std::string> options_for(const Architecture& architecture) {
 }
 
 std::string compile(const std::string& source, const Architecture& architecture) {
-  if (architecture.name.starts_with(emulated_prefix)) {
-    return source;
-  }
   const Rtc& compiler = compiler_for(architecture.dialect);
   const std::vector<std::string> options = options_for(architecture);
   const std::string key =

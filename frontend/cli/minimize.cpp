@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "frontend/compare/graph_run.h"
+#include "ir/graph/interpret.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::cli {
@@ -225,22 +226,18 @@ Reproducer resized(const Reproducer& whole, const Resizing& resizing,
   Reproducer result{
       {ir::Graph(), resizing.symbols, {}, whole.saved.exact_layouts}, {}, whole.frozen};
   ir::Graph& graph = result.saved.graph;
-  for (const Node& node : whole.saved.graph.nodes()) {
-    for (const ValueId operand : node.call.operands) {
-      if (operand.result >= graph.node_of(operand).types.size()) {
-        fail(Error::Kind::shape, "a split has too few pieces");
-      }
-    }
-    if (node.kind == Node::Kind::placeholder) {
-      const std::size_t input = graph.inputs().size();
-      graph.add_placeholder(node.name,
-                            resized_type(node.types.front(), whole.inputs[input], resizing, input));
-    } else if (node.kind == Node::Kind::call) {
-      graph.add_call(resized_call(node.call, resizing), node.source);
-    } else {
-      graph.add_output(node.call.operands);
-    }
-  }
+  const auto on_input = [&](const Node& node, std::size_t input) {
+    return graph.add_placeholder(
+        node.name, resized_type(node.types.front(), whole.inputs[input], resizing, input));
+  };
+  const auto on_call = [&](const Node& node, const ir::Values<ValueId>& values) {
+    std::vector<ValueId> results =
+        graph.add_call(resized_call(node.call.map(values), resizing), node.source);
+    // A split of a smaller tensor may have more pieces, or fewer. Reading a lost one raises.
+    results.resize(std::min(results.size(), node.types.size()));
+    return results;
+  };
+  graph.add_output(ir::interpret<ValueId>(whole.saved.graph, on_input, on_call));
   result.saved.guards = scope.guards();
   for (std::size_t input = 0; input < whole.inputs.size(); ++input) {
     const ir::TensorType type =

@@ -165,7 +165,7 @@ VariantCache::Match match_for_call(VariantCache& cache, const detail::Body& body
 Report compare_variant(const std::function<VariantCache::Match()>& prepare,
                        const detail::Body& body, const Leaves& arguments,
                        const Tolerance& tolerance, int threads, double search_seconds) {
-  if (Trace::current() != nullptr) {
+  if (is_tracing()) {
     fail(Error::Kind::trace, "cannot compare while a function is traced");
   }
   check_tolerance(tolerance);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "frontend/compile/gpu_eager.h"
+#include "frontend/dispatch/eager.h"
 #include "frontend/trace/trace.h"
 #include "runtime/eager/elements.h"
 

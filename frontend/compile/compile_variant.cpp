@@ -5,15 +5,15 @@
 #include <utility>
 
 #include "codegen/cpu/compiler.h"
+#include "frontend/compile/compiler.h"
 #include "frontend/compile/dump.h"
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/gpu_code.h"
-#include "frontend/compile/tampering.h"
+#include "frontend/compile/interface.h"
 #include "frontend/compile/timings.h"
 #include "frontend/compile/variant.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
-#include "frontend/save/save.h"
 #include "ir/base/fail.h"
 #include "passes/cpu/short_axes.h"
 #include "passes/pipeline.h"
@@ -155,24 +155,10 @@ class Stopwatch {
 passes::Compilation run_passes(const Variant& variant, const passes::PassObserver& observe) {
   const ir::Target target =
       variant.device.is_gpu() ? target_of(variant.device) : codegen::cpu::host_target();
-  const auto run = [&](const ir::Graph& graph) {
-    return passes::run_pipeline(graph, target, observe, variant.may_freeze);
-  };
-  const Tampering* const tampering = current_tampering();
-  if (tampering == nullptr) {
-    return run(variant.traced.graph);
-  }
-  passes::Compilation compilation = run(tampering->with_graph(variant.traced.graph));
-  tampering->with_program(compilation.program);
-  return compilation;
+  return Compiler::current().run_passes(variant.traced.graph, target, observe, variant.may_freeze);
 }
 
 }  // namespace
-
-const Tampering*& current_tampering() {
-  thread_local const Tampering* tampering = nullptr;
-  return tampering;
-}
 
 Variant compile_variant(const detail::Body& body, const Leaves& arguments,
                         const Dynamism& dynamism) {
@@ -244,11 +230,11 @@ void compile_traced(Variant& variant, int threads) {
   if (is_on_gpu) {
     variant.gpu_executable = load_on(variant.device, std::move(compilation.program));
   } else {
-    runtime::MachineCode code = codegen::cpu::compile(compilation.program, threads);
+    runtime::MachineCode code = Compiler::current().generate_cpu_code(compilation.program, threads);
     variant.executable.emplace(std::move(compilation.program), std::move(code));
   }
   if (auto& setup = compilation.setup) {
-    runtime::MachineCode code = codegen::cpu::compile(*setup, threads);
+    runtime::MachineCode code = Compiler::current().generate_cpu_code(*setup, threads);
     variant.frozen =
         std::make_shared<Frozen>(runtime::Executable(*std::move(setup), std::move(code)),
                                  std::move(compilation.frozen_inputs));

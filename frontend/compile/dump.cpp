@@ -10,7 +10,7 @@
 
 #include "codegen/cpu/compiler.h"
 #include "frontend/compile/gpu_dump.h"
-#include "frontend/explain/page.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/base/fail.h"
 #include "ir/format/graph_dot.h"
 #include "ir/format/graph_text.h"
@@ -66,27 +66,11 @@ const Stage& stage_named(std::string_view name) {
 
 }  // namespace
 
-void restore_symbols(const Variant& variant, std::size_t guards, ir::SymbolScope& scope) {
-  for (const ir::SavedSymbol& symbol : variant.traced.symbols) {
-    scope.make_symbol(symbol.example, symbol.may_be_negative);
-  }
-  for (const ir::Guard& guard : std::span(variant.guards).first(guards)) {
-    scope.assume(guard);
-  }
-  scope.exact_layouts = variant.traced.exact_layouts;
-}
-
 std::string dump_stage(const Variant& variant, std::string_view stage) {
   // Code is generated again, and must see the estimates that it saw the first time.
-  ir::SymbolScope scope;
-  restore_symbols(variant, variant.guards.size(), scope);
+  const GraphScope scope(variant.traced.symbols, variant.guards, variant.traced.exact_layouts);
   std::optional<std::string> text = dump_gpu_stage(variant, stage);
   return text ? std::move(*text) : stage_named(stage).text(variant);
-}
-
-std::string dump_stage(const VariantCache& cache, std::string_view stage) {
-  const std::shared_ptr<const Variant> newest = cache.newest();
-  return stage == "html" ? page_of(std::array{cache.variants()}) : dump_stage(*newest, stage);
 }
 
 DumpFolder::DumpFolder() {

@@ -7,6 +7,7 @@
 #include <shared_mutex>
 
 #include "frontend/compile/fingerprint.h"
+#include "runtime/core/write_watch.h"
 
 namespace frit::frontend {
 
@@ -14,55 +15,28 @@ using runtime::Array;
 
 namespace {
 
-struct Memory {
-  const std::byte* begin;
-  const std::byte* end;
-
-  explicit Memory(const Array& array) {
-    const runtime::ByteRange range = byte_range(array);
-    begin = array.data + range.begin;
-    end = array.data + range.end;
+std::vector<const Array*> select(std::span<const Array* const> inputs,
+                                 std::span<const std::size_t> positions) {
+  std::vector<const Array*> arrays;
+  arrays.reserve(positions.size());
+  for (const std::size_t position : positions) {
+    arrays.push_back(inputs[position]);
   }
-};
-
-/// The process's entries, which every write is checked against.
-struct Watched {
-  std::atomic<bool> has_entries = false;
-  runtime::ForkSafeMutex mutex;
-  std::vector<Frozen::Entry*> entries;
-};
-
-Watched& watched() {
-  // Never destroyed, because compiled functions in users' statics may outlive ours.
-  static auto* const service = new Watched;
-  return *service;
+  return arrays;
 }
 
 }  // namespace
 
 class Frozen::Entry {
  public:
-  Entry(std::span<const Array* const> inputs, std::span<const std::size_t> frozen) {
+  Entry(std::span<const Array* const> inputs, std::span<const std::size_t> frozen)
+      : watch_(select(inputs, frozen)) {
     for (const std::size_t position : frozen) {
       const Array& array = *inputs[position];
-      sources_.push_back({position, array.data, array.owner, array.owner != nullptr, Memory(array),
+      sources_.push_back({position, array.data, array.owner, array.owner != nullptr,
                           SpotCheck(array), checksum(array)});
     }
-    const runtime::ForkDelay delay;
-    const std::lock_guard lock(watched().mutex);
-    watched().entries.push_back(this);
-    watched().has_entries = true;
   }
-
-  ~Entry() {
-    const runtime::ForkDelay delay;
-    const std::lock_guard lock(watched().mutex);
-    std::erase(watched().entries, this);
-    watched().has_entries = !watched().entries.empty();
-  }
-
-  Entry(const Entry&) = delete;
-  Entry& operator=(const Entry&) = delete;
 
   [[nodiscard]] bool serves(std::span<const Array* const> inputs) const {
     const auto is_given = [&](const Source& source) {
@@ -70,13 +44,13 @@ class Frozen::Entry {
       return array.data == source.data && !source.owner.owner_before(array.owner) &&
              !array.owner.owner_before(source.owner);
     };
-    if (is_outdated_ || !std::ranges::all_of(sources_, is_given)) {
+    if (is_outdated() || !std::ranges::all_of(sources_, is_given)) {
       return false;
     }
     if (!std::ranges::all_of(sources_, &SpotCheck::passes, &Source::spot_check)) {
-      is_outdated_ = true;
+      has_failed_check_ = true;
     }
-    return !is_outdated_;
+    return !is_outdated();
   }
 
   [[nodiscard]] std::vector<std::size_t> stale_inputs(std::span<const Array* const> inputs) const {
@@ -90,18 +64,9 @@ class Frozen::Entry {
   }
 
   [[nodiscard]] bool is_useless() const {
-    return is_outdated_ || std::ranges::any_of(sources_, [](const Source& source) {
+    return is_outdated() || std::ranges::any_of(sources_, [](const Source& source) {
              return source.is_owned && source.owner.expired();
            });
-  }
-
-  void note_write(Memory written) {
-    const auto overlaps = [&](const Source& source) {
-      return written.begin < source.memory.end && source.memory.begin < written.end;
-    };
-    if (std::ranges::any_of(sources_, overlaps)) {
-      is_outdated_ = true;
-    }
   }
 
   runtime::Results values;
@@ -113,13 +78,15 @@ class Frozen::Entry {
     /// Tells the tensor from a later one at the same address.
     std::weak_ptr<void> owner;
     bool is_owned;
-    Memory memory;
     SpotCheck spot_check;
     std::uint64_t checksum;
   };
 
+  [[nodiscard]] bool is_outdated() const { return has_failed_check_ || watch_.has_seen_write(); }
+
   std::vector<Source> sources_;
-  mutable std::atomic<bool> is_outdated_ = false;
+  runtime::WriteWatch watch_;
+  mutable std::atomic<bool> has_failed_check_ = false;
 };
 
 Frozen::Frozen(runtime::Executable setup, std::vector<std::size_t> inputs)
@@ -157,17 +124,6 @@ std::shared_ptr<const Frozen::Entry> Frozen::find(std::span<const Array* const> 
   const auto serves = [&](const auto& entry) { return entry->serves(inputs); };
   const auto entry = std::ranges::find_if(entries_, serves);
   return entry != entries_.end() ? *entry : nullptr;
-}
-
-void note_write(const Array& array) {
-  if (!watched().has_entries) {
-    return;
-  }
-  const Memory written(array);
-  const std::shared_lock lock(watched().mutex);
-  for (Frozen::Entry* entry : watched().entries) {
-    entry->note_write(written);
-  }
 }
 
 }  // namespace frit::frontend

@@ -44,7 +44,4 @@ class Frozen {
   mutable std::vector<std::shared_ptr<const Entry>> entries_;
 };
 
-/// Outdates whatever was computed once from this memory.
-void note_write(const runtime::Array& array);
-
 }  // namespace frit::frontend

@@ -7,9 +7,12 @@
 namespace frit::frontend {
 namespace {
 
+const runtime::gpu::Properties& properties_of(Device gpu) {
+  return runtime::gpu::Context::of(gpu).driver().properties();
+}
+
 codegen::gpu::Architecture architecture_of(Device gpu) {
-  const runtime::gpu::Properties& properties = runtime::gpu::Context::of(gpu).driver().properties();
-  return codegen::gpu::architecture_named(properties.architecture);
+  return codegen::gpu::architecture_named(properties_of(gpu).architecture);
 }
 
 }  // namespace
@@ -32,8 +35,9 @@ std::shared_ptr<const runtime::gpu::Executable> load_on(Device gpu, ir::Program 
   }
   if (!program.kernels.empty()) {
     const codegen::gpu::Architecture architecture = architecture_of(gpu);
-    image.bytes =
-        codegen::gpu::compile(codegen::gpu::source_text(program, architecture), architecture);
+    const std::string source = codegen::gpu::source_text(program, architecture);
+    const auto& own_compiler = properties_of(gpu).compiler;
+    image.bytes = own_compiler ? own_compiler(source) : codegen::gpu::compile(source, architecture);
   }
   return std::make_shared<runtime::gpu::Executable>(gpu, std::move(program), image, packed);
 }

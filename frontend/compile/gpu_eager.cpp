@@ -11,7 +11,7 @@
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/dispatch.h"
-#include "passes/decompositions/decompose.h"
+#include "frontend/dispatch/eager.h"
 #include "runtime/eager/indexing.h"
 #include "runtime/eager/run.h"
 
@@ -65,7 +65,7 @@ std::string key_of(Device device, ir::Call<Array> call) {
   return key;
 }
 
-/// Floats are part of a key, so there is no end of keys. Past a limit, all are forgotten.
+/// Floats are part of a key, so the keys are unbounded. Past a limit, all functions are dropped.
 std::shared_ptr<VariantCache> function_for(const std::string& key) {
   constexpr std::size_t max_functions = 4096;
   // Never destroyed, so that it is still there for the destructors of other statics.
@@ -121,7 +121,8 @@ std::vector<Array> write(Device device, ir::Call<Array> call) {
   return run_compiled(device, call);
 }
 
-/// Each element that is not zero is sent to its place among them, and the rest to one spare place.
+/// Scatters the position of each nonzero element to its rank among those elements. The positions of
+/// the zeros all go to one extra slot, which is then cut off.
 Array nonzero(const Array& array) {
   const DefaultDevice scope(array.device);
   Array unnamed = array;
@@ -148,29 +149,30 @@ Array nonzero(const Array& array) {
   return array_of(dispatch("transpose", dispatch("stack", columns), Dim(0), Dim(1)));
 }
 
+class CompiledEager final : public Eager {
+ public:
+  constexpr CompiledEager() : Eager(Kind::eager) {}
+
+  std::vector<Array> run_on_gpu(Device gpu, const ir::Call<Array>& call) override {
+    if (call.op->name == "nonzero") {
+      return {nonzero(call.operands.front())};
+    }
+    if (std::optional<Array> result = runtime::eager::run_if_sized_by_values(call, run_one)) {
+      return {*std::move(result)};
+    }
+    const bool are_views = ir::infer(call.map(std::mem_fn(&Array::type))).are_views;
+    if (call.op->traits.writes) {
+      return write(gpu, call);
+    }
+    return are_views ? runtime::eager::run(call, nullptr) : run_compiled(gpu, call);
+  }
+};
+
 }  // namespace
 
-std::vector<Array> run_on(Device device, const ir::Call<Array>& call) {
-  if (!device.is_gpu()) {
-    return runtime::eager::run(call, passes::expand_once);
-  }
-  if (call.op->name == "nonzero") {
-    return {nonzero(call.operands.front())};
-  }
-  if (std::optional<Array> result = runtime::eager::run_if_sized_by_values(call, run_one)) {
-    return {*std::move(result)};
-  }
-  const bool are_views = ir::infer(call.map(std::mem_fn(&Array::type))).are_views;
-  if (call.op->traits.writes) {
-    return write(device, call);
-  }
-  return are_views ? runtime::eager::run(call, nullptr) : run_compiled(device, call);
-}
-
-Array run_one(const ir::Call<Array>& call) {
-  const auto on_gpu = std::ranges::find_if(
-      call.operands, [](const Array& operand) { return operand.device.is_gpu(); });
-  return run_on(on_gpu == call.operands.end() ? Device() : on_gpu->device, call).front();
+Eager& default_mode() {
+  static constinit CompiledEager mode;
+  return mode;
 }
 
 Array packed(const Array& array) {

@@ -52,8 +52,8 @@ Scalar TraceArguments::scalar_stand_in(std::string name, std::size_t position) {
     const Tensor value = trace_.add_input(std::move(name), ir::TensorType::number(DType::f64),
                                           {InputSource::Kind::float_argument, position});
     const std::size_t term = trace_.float_guards().add(FloatGuards::Argument{position});
-    detail::Access::traced(scalar) =
-        std::make_shared<detail::TracedFloat>(detail::TracedFloat{value, {position}, {}, term});
+    detail::Access::traced(scalar) = std::make_shared<detail::TracedFloat>(
+        detail::TracedFloat{trace_.symbol_owner(), value, {position}, {}, term});
   }
   return scalar;
 }

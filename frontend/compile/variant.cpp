@@ -12,6 +12,7 @@
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/trace/replay.h"
 #include "ir/base/fail.h"
+#include "runtime/core/write_watch.h"
 #include "runtime/gpu/executable.h"
 
 namespace frit::frontend {
@@ -147,7 +148,7 @@ detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> 
                             int threads, std::span<double> step_seconds) const {
   detail::Leaves results = plain_results(symbols);
   for (const std::size_t input : written_inputs) {
-    note_write(*inputs.arrays[input]);
+    runtime::note_write(*inputs.arrays[input]);
   }
   const auto on_cpu = [&] { return run_on_cpu(*this, inputs, symbols, threads, step_seconds); };
   for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)

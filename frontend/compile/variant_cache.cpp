@@ -7,8 +7,7 @@
 #include <utility>
 
 #include "frontend/dispatch/devices.h"
-#include "frontend/dispatch/sandbox.h"
-#include "frontend/explain/profiler.h"
+#include "frontend/dispatch/mode.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {
@@ -32,7 +31,22 @@ void add_time(Stats& stats, const Stats::Phase& phase) {
   stats.compile_seconds += phase.seconds;
 }
 
+CallObserver*& innermost_observer() {
+  thread_local CallObserver* observer = nullptr;
+  return observer;
+}
+
 }  // namespace
+
+CallObserver::CallObserver() : outer_(std::exchange(innermost_observer(), this)) {}
+
+CallObserver::~CallObserver() {
+  innermost_observer() = outer_;
+}
+
+CallObserver* CallObserver::current() {
+  return innermost_observer();
+}
 
 std::vector<const Signature*> signatures_of(VariantCache::Variants variants) {
   std::vector<const Signature*> signatures;
@@ -55,7 +69,7 @@ VariantCache::VariantCache(Options options, CacheSettings settings)
 
 Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t destinations,
                           CallDetails* details) {
-  if (is_tracing() || Sandbox::current() != nullptr) {
+  if (inlines_calls()) {
     const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   }
@@ -80,8 +94,8 @@ Leaves VariantCache::run(const Match& match, const Leaves& arguments, int thread
     ++eager_calls_;
     return variant->run_eagerly(inputs, symbols);
   }
-  if (Profiler* profiler = Profiler::current()) {
-    profiler->add_call(*this, match, arguments, threads);
+  if (CallObserver* observer = CallObserver::current()) {
+    observer->before_call(*this, match, arguments, threads);
   }
   return variant->run(inputs, symbols, threads);
 }

@@ -106,6 +106,24 @@ class VariantCache {
   std::atomic<bool> has_warned_ = false;
 };
 
+/// While one lives, it is told of each compiled call on this thread, just before the call runs.
+class CallObserver {
+ public:
+  CallObserver();
+  virtual ~CallObserver();
+  CallObserver(const CallObserver&) = delete;
+  CallObserver& operator=(const CallObserver&) = delete;
+
+  /// The innermost on this thread, or null.
+  static CallObserver* current();
+
+  virtual void before_call(const VariantCache& cache, const VariantCache::Match& match,
+                           const detail::Leaves& arguments, int threads) = 0;
+
+ private:
+  CallObserver* outer_;
+};
+
 std::vector<const Signature*> signatures_of(VariantCache::Variants variants);
 
 }  // namespace frit::frontend

@@ -1,6 +1,6 @@
 #pragma once
 
-// What lies behind the public Tensor, Size and Scalar.
+// The state behind the public Tensor, Size and Scalar.
 
 #include <frit/tensor.h>
 
@@ -15,7 +15,7 @@
 
 namespace frit::detail {
 
-/// Never used twice in a process, so that a value cannot pass for one of a later trace.
+/// Names a trace. No id is used twice, so that a value of a finished trace is always recognised.
 using TraceId = std::uint64_t;
 
 struct TracedSize {
@@ -24,10 +24,12 @@ struct TracedSize {
 };
 
 struct TracedFloat {
+  /// The trace that has the float guards, which is the outermost one.
+  TraceId trace;
   /// A number in the graph.
   Tensor value;
-  /// What it was computed from, which is guarded if its value is read: scalar arguments, by their
-  /// positions, and sizes.
+  /// The scalar arguments, by position, and the sizes that the float was computed from. Reading its
+  /// value adds a guard on each.
   std::vector<std::size_t> arguments;
   ir::Shape sizes;
   /// Its position among the terms of the trace's float guards.
@@ -53,8 +55,8 @@ struct PendingTensor {
   Device device = {};
   /// A mark that the recorder uses while it lists the tape's outputs.
   bool is_returned = false;
-  /// What it is filled with. Until then, the tensor that it replaced in a variable, if any, which
-  /// takes its place should the call fail.
+  /// The computed value, once there is one. Before that, the tensor that this one replaced in a
+  /// variable, if any: the variable gets that back if the call fails.
   std::shared_ptr<const TensorState> value = {};
 };
 
@@ -80,7 +82,7 @@ struct Access {
       return number.origin_;
     }
   }
-  /// Of a traced float, the value in the example call.
+  /// A float's value. For a traced float, that is its value in the example call.
   static auto& real(auto& scalar) { return scalar.real_; }
 };
 
@@ -89,7 +91,7 @@ struct Access {
 namespace frit::frontend {
 
 Tensor make_tensor(runtime::Array array, bool is_new_memory = false);
-Tensor make_tensor(detail::TracedTensor traced);
+Tensor make_tensor(detail::TracedTensor traced, bool is_new_memory = false);
 /// A view of memory that was wrapped inside the trace or the live call `borrower`.
 Tensor make_borrowed(runtime::Array array, detail::TraceId borrower);
 /// A tensor with this layout and no memory.
@@ -98,7 +100,14 @@ Tensor meta_like(runtime::Array layout);
 Tensor another_handle(const Tensor& tensor);
 
 [[noreturn]] void refuse_undefined();
-/// Raises if the tensor is undefined. Of a pending tensor that has been filled, it gives the value.
+/// Raises for a traced or pending tensor that is used outside the mode that made it.
+[[noreturn]] void refuse_escaped(const detail::TensorState& state);
+/// Raises the error for reading a tensor's values while ops are recorded.
+[[noreturn]] void refuse_to_read(const Tensor& tensor);
+/// Raises unless a symbolic size or scalar of this trace may be used now. `what` names which it is.
+void require_open(detail::TraceId trace, const char* what);
+
+/// Raises if the tensor is undefined. For a pending tensor that has been filled, gives its value.
 inline const detail::TensorState& state_of(const Tensor& tensor) {
   const detail::TensorState* const state = detail::Access::state(tensor).get();
   if (state == nullptr) {
@@ -107,9 +116,15 @@ inline const detail::TensorState& state_of(const Tensor& tensor) {
   const detail::TensorState* const value = state->filled_with.load(std::memory_order_acquire);
   return value != nullptr ? *value : *state;
 }
-/// Shares what `state_of` gives.
+/// Whether the tensor is traced or pending, so that only the mode that made it knows its type.
+inline bool is_deferred(const Tensor& tensor) {
+  const auto& content = state_of(tensor).content;
+  return std::holds_alternative<detail::PendingTensor>(content) ||
+         std::holds_alternative<detail::TracedTensor>(content);
+}
+/// The state that `state_of` gives, as a shared pointer.
 std::shared_ptr<const detail::TensorState> settled_state(const Tensor& tensor);
-/// Assigns to a handle of frit's own, which no journal of the user's variables should put back.
+/// Assigns to one of frit's own handles, without the `Journal` seeing it and undoing it later.
 inline void repoint(Tensor& handle, const Tensor& tensor) {
   detail::Access::state(handle) = detail::Access::state(tensor);
 }
@@ -120,18 +135,13 @@ void settle(Tensor& tensor);
 const runtime::Array& array_of(const Tensor& tensor);
 /// The same, but accepts a meta tensor.
 const runtime::Array& layout_of(const Tensor& tensor);
-/// Of any defined tensor. A traced one must belong to this thread's trace.
+/// The type of any defined tensor. A traced or pending one must belong to an open mode.
 ir::TensorType type_of(const Tensor& tensor);
 
 ir::SymInt sym_int_of(const Size& size);
 Size make_size(const ir::SymInt& value);
 
-/// The rank-0 tensor, with `is_number` set, as which a scalar reaches an op.
-Tensor number_of(const Scalar& scalar);
-/// The same for a rank-0 tensor of bool, i64 or f64.
-Tensor as_number(const Tensor& tensor);
-
-/// Fixes any symbolic size with a guard.
+/// The sizes as integers. A symbolic one is fixed to its present value by a guard.
 runtime::Extents extents_of(const Sizes& sizes);
 
 }  // namespace frit::frontend

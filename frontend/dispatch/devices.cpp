@@ -1,14 +1,9 @@
 #include "frontend/dispatch/devices.h"
 
-#include <frit/gpu.h>
-
 #include <algorithm>
 
-#include "frontend/compile/gpu_eager.h"
 #include "frontend/dispatch/access.h"
-#include "frontend/dispatch/sandbox.h"
-#include "frontend/live/recorder.h"
-#include "frontend/trace/trace.h"
+#include "frontend/dispatch/eager.h"
 #include "runtime/gpu/context.h"
 
 namespace frit::frontend {
@@ -98,57 +93,3 @@ runtime::Array moved_to(Device device, const runtime::Array& array) {
 }
 
 }  // namespace frit::frontend
-
-namespace frit {
-
-Tensor Tensor::to(Device device) const {
-  using namespace frontend;
-  if (this->device() == device) {
-    return *this;
-  }
-  if (Trace* const trace = Trace::current()) {
-    return trace->record(ir::make_call<Tensor>("clone", *this), device).front();
-  }
-  if (live::Recorder* const recorder = live::Recorder::current()) {
-    return recorder->record(ir::make_call<Tensor>("clone", *this), device).front();
-  }
-  Sandbox* const sandbox = Sandbox::current();
-  if (sandbox != nullptr && sandbox->is_on_cpu()) {
-    const runtime::Array copy =
-        run_one(ir::make_call<runtime::Array>("clone", sandbox->relocated(array_of(*this))));
-    sandbox->pretend(copy, device);
-    return make_tensor(copy);
-  }
-  const runtime::Array& array = array_of(*this);
-  return make_tensor(moved_to(device, sandbox != nullptr ? sandbox->relocated(array) : array));
-}
-
-int device_count(Device::Kind kind) {
-  return kind == Device::Kind::cpu ? 1 : runtime::gpu::device_count(kind);
-}
-
-void synchronize(Device device) {
-  if (device.is_gpu()) {
-    runtime::gpu::Context::of(device).synchronize();
-  }
-}
-
-void empty_cache(Device device) {
-  if (device.is_gpu()) {
-    runtime::gpu::Context::of(device).allocator().release_cached();
-  }
-}
-
-StreamScope::StreamScope(Device device, void* stream) : device_(device) {
-  if (!device.is_gpu()) {
-    fail(Error::Kind::argument, "StreamScope: the CPU has no streams");
-  }
-  outer_ = runtime::gpu::exchange_stream_setting(
-      device, stream != nullptr ? stream : runtime::gpu::default_stream_setting());
-}
-
-StreamScope::~StreamScope() {
-  runtime::gpu::exchange_stream_setting(device_, outer_);
-}
-
-}  // namespace frit

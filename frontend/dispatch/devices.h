@@ -30,7 +30,7 @@ class DefaultDevice {
 /// Where a call runs and its results are. As in PyTorch, the CPU's tensors mix with a GPU's only if
 /// they have rank 0, are indices or are copied by `copy_`.
 Device device_of(const ir::Call<Tensor>& call);
-/// That of the first tensor that is on a GPU, or else the CPU.
+/// The device of the first argument that is on a GPU, or else the CPU.
 Device device_of(const detail::Leaves& arguments);
 
 /// The array itself if it is on the device, and otherwise a copy with no gaps.

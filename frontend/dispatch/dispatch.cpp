@@ -3,70 +3,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "frontend/compile/frozen.h"
-#include "frontend/compile/gpu_eager.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
-#include "frontend/dispatch/generator.h"
-#include "frontend/dispatch/sandbox.h"
-#include "frontend/live/recorder.h"
-#include "frontend/trace/trace.h"
+#include "frontend/dispatch/mode.h"
 #include "ir/base/dtypes.h"
 #include "ir/ops/names.h"
 
 namespace frit::frontend {
 namespace {
 
-using runtime::Array;
 using Kind = ir::Parameter::Kind;
-
-std::vector<Tensor> run_eagerly(const ir::Call<Tensor>& call) {
-  Sandbox* const sandbox = Sandbox::current();
-  const Device device = device_of(call);
-  const Device worker = sandbox != nullptr && sandbox->is_on_cpu() ? Device() : device;
-  ir::Call<Array> arrays = call.map([sandbox](const Tensor& operand) {
-    return sandbox != nullptr ? sandbox->relocated(array_of(operand)) : array_of(operand);
-  });
-  if (call.op->traits.writes) {
-    const Array& target = arrays.operands.front();
-    if (target.read_only) {
-      fail(Error::Kind::argument, "{}: cannot write to read-only memory (input {})", call.op->name,
-           to_string(target.type()));
-    }
-    if (sandbox != nullptr) {
-      sandbox->before_write(target);
-    }
-    if (Array& source = arrays.operands.back(); source.device.is_gpu() || source.rank() > 0) {
-      source = moved_to(worker, source);
-    }
-    note_write(target);
-  }
-  std::vector<Tensor> results;
-  for (Array& result : run_on(worker, arrays)) {
-    if (worker != device) {
-      sandbox->pretend(result, device);
-    }
-    const bool is_new_memory =
-        arrays.operands.empty() || result.owner != arrays.operands.front().owner;
-    results.push_back(make_tensor(std::move(result), is_new_memory));
-  }
-  return results;
-}
 
 ir::Shape example_sizes(ir::Shape sizes) {
   std::ranges::transform(sizes, sizes.begin(), ir::example_of);
   return sizes;
-}
-
-/// Whether a live call can see at little cost that the tensors have the same sizes.
-bool are_recorded_alike(const Tensor& left, const Tensor& right) {
-  const live::Recorder* const recorder = live::Recorder::current();
-  const std::int64_t rank = left.rank();
-  bool are_alike = recorder != nullptr && rank == right.rank();
-  for (std::int64_t axis = 0; are_alike && axis < rank; ++axis) {
-    are_alike = recorder->extent_of(left, axis) == recorder->extent_of(right, axis);
-  }
-  return are_alike;
 }
 
 void check_same_sizes(std::string_view name, const ir::Shape& into, const ir::Shape& from) {
@@ -83,19 +33,23 @@ std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call,
   if (!std::ranges::all_of(call.operands, &Tensor::defined)) {
     fail(Error::Kind::argument, "{}: got an undefined tensor", call.op->name);
   }
-  if (live::Recorder* const recorder = live::Recorder::current()) {
-    return recorder->record(call, device_of(call), origins);
-  }
-  Trace* const trace = Trace::current();
-  return trace != nullptr ? trace->record(call, device_of(call)) : run_eagerly(call);
+  return Mode::current().call(call, device_of(call), origins);
 }
 
 Tensor random_key() {
-  if (live::Recorder* const recorder = live::Recorder::current()) {
-    return recorder->record_random_key();
+  return Mode::current().random_key();
+}
+
+Tensor number_of(const Scalar& scalar) {
+  if (const auto& traced = detail::Access::traced(scalar)) {
+    require_open(traced->trace, "scalar");
+    return traced->value;
   }
-  Trace* const trace = Trace::current();
-  return trace != nullptr ? trace->add_random_key() : number_of(next_key());
+  return Mode::current().number(scalar);
+}
+
+Tensor as_number(const Tensor& tensor) {
+  return type_of(tensor).is_number ? tensor : dispatch("as_number", tensor);
 }
 
 CallBuilder::CallBuilder(ir::Op op) : call_{op} {
@@ -213,7 +167,7 @@ Tensor write_in_place(std::string_view name, const Tensor& target, const Tensor&
     fail(Error::Kind::dtype, "{}_: a result of dtype {} cannot be stored in {}", name,
          name_of(result.dtype()), name_of(target.dtype()));
   }
-  if (!are_recorded_alike(target, result)) {
+  if (!Mode::current().known_same_sizes(target, result)) {
     check_same_sizes(name, type_of(target).sizes, type_of(result).sizes);
   }
   dispatch("copy_", target, result);

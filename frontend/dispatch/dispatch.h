@@ -13,13 +13,17 @@
 
 namespace frit::frontend {
 
-/// Records the call in this thread's trace or live call or, if there is neither, runs it. `origins`
-/// are those of the first integers among its arguments.
+/// Hands the call to this thread's innermost mode, which runs or records it. See `Mode::call`.
 std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call,
                                   std::span<const detail::Origin> origins = {});
 
 /// The key for a random op, which is an input of a compiled function and is otherwise drawn now.
 Tensor random_key();
+
+/// The rank-0 tensor, with `is_number` set, as which a scalar reaches an op.
+Tensor number_of(const Scalar& scalar);
+/// The same for a rank-0 tensor of bool, i64 or f64.
+Tensor as_number(const Tensor& tensor);
 
 /// Turns public values into an op's arguments, in the order of its schema. A number becomes what
 /// its parameter asks for, and a random op's key is drawn here: callers leave it out.

@@ -5,9 +5,8 @@
 
 #include <atomic>
 #include <random>
-
-#include "frontend/dispatch/sandbox.h"
-#include "frontend/trace/trace.h"
+#include "frontend/dispatch/mode.h"
+#include "ir/base/fail.h"
 
 namespace frit {
 namespace {
@@ -60,8 +59,8 @@ void manual_seed(std::uint64_t seed) {
         Error::Kind::trace,
         "manual_seed inside a compiled function would act on its first call only; seed outside it");
   }
-  if (frontend::Sandbox* sandbox = frontend::Sandbox::current()) {
-    sandbox->generator().seed(seed);
+  if (frontend::PrivateGenerator* own = frontend::Mode::current().generator()) {
+    own->seed(seed);
   } else {
     SharedGenerator::instance().is_seeded = true;
     shared_state() = mix(seed);
@@ -71,8 +70,8 @@ void manual_seed(std::uint64_t seed) {
 namespace frontend {
 
 std::int64_t next_key() {
-  if (Sandbox* sandbox = Sandbox::current()) {
-    return sandbox->generator().next_key();
+  if (PrivateGenerator* own = Mode::current().generator()) {
+    return own->next_key();
   }
   return static_cast<std::int64_t>(mix(shared_state() += step));
 }

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "frontend/dispatch/devices.h"
 #include "runtime/core/allocator.h"
 #include "runtime/eager/elements.h"
 #include "runtime/gpu/context.h"
@@ -15,12 +16,7 @@ namespace {
 
 using runtime::Array;
 
-Sandbox*& entered_sandbox() {
-  thread_local Sandbox* sandbox = nullptr;
-  return sandbox;
-}
-
-/// Arrays whose byte ranges are chained together.
+/// Arrays whose byte ranges overlap, directly or through others.
 struct Cluster {
   std::byte* begin;
   std::byte* end;
@@ -54,7 +50,7 @@ std::vector<Cluster> clusters_of(std::span<const Array> originals,
   return clusters;
 }
 
-/// Bytes with the same alignment, since a kernel's faults may depend on that.
+/// Memory as large as the cluster's, and aligned alike, because a kernel's bug may depend on that.
 Array memory_like(const Cluster& cluster, Device device) {
   const auto skew = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(cluster.begin) %
                                               runtime::allocation_alignment);
@@ -70,7 +66,7 @@ Array memory_like(const Cluster& cluster, Device device) {
 
 Sandbox::Sandbox(std::span<const Array> originals, std::span<const Array> neighbours,
                  PrivateGenerator generator, Place place)
-    : generator_(generator), place_(place) {
+    : Eager(Kind::sandbox), generator_(generator), place_(place) {
   // No address is both the CPU's and a GPU's, so each cluster is on one device.
   for (const Cluster& cluster : clusters_of(originals, neighbours)) {
     const Device from = cluster.arrays.front()->device;
@@ -97,14 +93,31 @@ Sandbox::~Sandbox() {
   }
 }
 
-Sandbox::Entered::Entered(Sandbox& sandbox) : outer_(std::exchange(entered_sandbox(), &sandbox)) {}
-
-Sandbox::Entered::~Entered() {
-  entered_sandbox() = outer_;
+std::vector<Tensor> Sandbox::call(const ir::Call<Tensor>& call, Device device,
+                                  std::span<const detail::Origin> /*origins*/) {
+  ir::Call<Array> arrays =
+      call.map([this](const Tensor& operand) { return relocated(array_of(operand)); });
+  if (call.op->traits.writes && !arrays.operands.front().read_only) {
+    before_write(arrays.operands.front());
+  }
+  const Device worker = is_on_cpu() ? Device() : device;
+  std::vector<Tensor> results = run(worker, std::move(arrays));
+  if (worker != device) {
+    for (const Tensor& result : results) {
+      pretend(array_of(result), device);
+    }
+  }
+  return results;
 }
 
-Sandbox* Sandbox::current() {
-  return entered_sandbox();
+Tensor Sandbox::transfer(const Tensor& tensor, Device device) {
+  const Array array = relocated(array_of(tensor));
+  if (!is_on_cpu()) {
+    return make_tensor(moved_to(device, array));
+  }
+  const Array copy = run_one(ir::make_call<Array>("clone", array));
+  pretend(copy, device);
+  return make_tensor(copy);
 }
 
 Array Sandbox::relocated(Array array) const {
@@ -127,7 +140,7 @@ void Sandbox::pretend(const Array& array, Device device) {
   }
 }
 
-Device Sandbox::pretended_device(const Array& array) const {
+Device Sandbox::apparent_device(const Array& array) const {
   const auto found = pretended_.find(array.owner);
   return found != pretended_.end() ? found->second : array.device;
 }

@@ -7,19 +7,21 @@
 #include <span>
 #include <vector>
 
+#include "frontend/dispatch/eager.h"
 #include "frontend/dispatch/generator.h"
 #include "runtime/core/array.h"
 
 namespace frit::frontend {
 
-/// A place to run a function without lasting effects. It holds copies of some memory, with the
-/// layouts and overlaps of the originals, and has its own random generator.
-class Sandbox {
+/// A mode in which a function runs without lasting effects. It holds copies of some memory, with
+/// the layouts and overlaps of the originals, and has its own random generator. While it is
+/// entered, ops act on the copies, and compiled functions run their bodies eagerly.
+class Sandbox final : public Eager {
  public:
   /// Where the copies of a GPU's memory are. On the CPU, every op runs there too.
   enum class Place : std::uint8_t { same_device, cpu };
 
-  /// Copies `originals`, and those of `neighbours` whose memory is entangled with theirs.
+  /// Copies `originals`, and each of `neighbours` that overlaps one, directly or through others.
   Sandbox(std::span<const runtime::Array> originals, std::span<const runtime::Array> neighbours,
           PrivateGenerator generator, Place place = Place::cpu);
   /// Undoes eager writes to memory that was not copied.
@@ -27,33 +29,22 @@ class Sandbox {
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
 
-  /// While this lives, eager ops on this thread act on the copies, and compiled functions that they
-  /// call run eagerly.
-  class Entered {
-   public:
-    explicit Entered(Sandbox& sandbox);
-    ~Entered();
-    Entered(const Entered&) = delete;
-    Entered& operator=(const Entered&) = delete;
-
-   private:
-    Sandbox* outer_;
-  };
-
-  /// The sandbox that this thread has entered, or null.
-  static Sandbox* current();
-
-  [[nodiscard]] bool is_on_cpu() const { return place_ == Place::cpu; }
-  /// The same view of the copy. If its memory was not copied, the array itself, unless that would
-  /// bring a GPU's memory to the CPU's ops.
+  /// The same view of the copy. If the array's memory was not copied, that is the array itself,
+  /// except that a GPU's array is brought over if the ops run on the CPU.
   [[nodiscard]] runtime::Array relocated(runtime::Array array) const;
-  /// Has the CPU's array, and all its views, pass for one on `device` while the sandbox is entered.
-  void pretend(const runtime::Array& array, Device device);
-  [[nodiscard]] Device pretended_device(const runtime::Array& array) const;
-  void before_write(const runtime::Array& target);
-  PrivateGenerator& generator() { return generator_; }
+
+  std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
+                           std::span<const detail::Origin> origins) override;
+  Tensor transfer(const Tensor& tensor, Device device) override;
+  [[nodiscard]] Device apparent_device(const runtime::Array& array) const override;
+  PrivateGenerator* generator() override { return &generator_; }
 
  private:
+  [[nodiscard]] bool is_on_cpu() const { return place_ == Place::cpu; }
+  /// Makes the CPU's array, and all its views, appear to be on `device`.
+  void pretend(const runtime::Array& array, Device device);
+  void before_write(const runtime::Array& target);
+
   struct Region {
     std::byte* begin;
     std::byte* end;

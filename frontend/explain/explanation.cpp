@@ -8,8 +8,8 @@
 #include <set>
 
 #include "codegen/cpu/compiler.h"
-#include "frontend/compile/dump.h"
 #include "frontend/compile/gpu_code.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/base/fail.h"
 #include "passes/decompositions/panels.h"
 #include "passes/loops/decisions.h"
@@ -345,8 +345,9 @@ class Explainer {
 }  // namespace
 
 Explanation explain(const Variant& variant, std::span<const std::int64_t> symbols) {
-  ir::SymbolScope scope;
-  restore_symbols(variant, variant.guards_before_passes, scope);
+  const GraphScope scope(variant.traced.symbols,
+                         std::span(variant.guards).first(variant.guards_before_passes),
+                         variant.traced.exact_layouts);
   Decisions decisions;
   decisions.symbols.assign(symbols.begin(), symbols.end());
   const ir::Target target =

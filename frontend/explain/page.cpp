@@ -10,7 +10,9 @@
 #include "codegen/cpu/compiler.h"
 #include "frontend/compile/dump.h"
 #include "frontend/compile/gpu_code.h"
+#include "frontend/compile/variant_cache.h"
 #include "frontend/explain/profiler.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/format/json.h"
 #include "ir/format/node_text.h"
 #include "ir/program/loops.h"
@@ -167,8 +169,7 @@ class PageWriter {
     const std::vector<double> seconds = seconds_of(explanation, timings.value_or(Timings()));
 
     // Code is generated again, and must see the estimates that it saw the first time.
-    ir::SymbolScope scope;
-    restore_symbols(variant, variant.guards.size(), scope);
+    const GraphScope scope(variant.traced.symbols, variant.guards, variant.traced.exact_layouts);
     std::size_t step = 0;
     const auto write_step = [&](const Explanation::Step& each) {
       return step_json(variant, explanation, each, seconds[step++]);
@@ -269,6 +270,11 @@ std::string page_of(std::span<const std::vector<std::shared_ptr<const Variant>>>
     text += character == '<' ? "\\u003c" : std::string_view(&character, 1);
   }
   return text.append(page.substr(place + marker.size()));
+}
+
+std::string dump_stage(const VariantCache& cache, std::string_view stage) {
+  const std::shared_ptr<const Variant> newest = cache.newest();
+  return stage == "html" ? page_of(std::array{cache.variants()}) : dump_stage(*newest, stage);
 }
 
 }  // namespace frit::frontend

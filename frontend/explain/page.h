@@ -9,6 +9,7 @@
 namespace frit::frontend {
 
 struct Variant;
+class VariantCache;
 
 /// Work that a call did outside its compiled code.
 struct Fallback {
@@ -25,6 +26,9 @@ struct Fallback {
 /// One HTML file that explains all the variants of some functions, and needs no other.
 std::string page_of(std::span<const std::vector<std::shared_ptr<const Variant>>> functions,
                     std::span<const Fallback> fallbacks = {});
+
+/// One stage of the newest variant (see compile/dump.h) or, for "html", the page about all of them.
+std::string dump_stage(const VariantCache& cache, std::string_view stage);
 
 /// page.html with its style and scripts. The build generates it.
 std::string_view page_template();

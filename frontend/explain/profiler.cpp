@@ -130,11 +130,6 @@ bool has_isolated_writes(const Variant& variant, const detail::Leaves& arguments
   return variant.writes_are_isolated(variant.inputs_for(arguments));
 }
 
-Profiler*& innermost_profiler() {
-  thread_local Profiler* profiler = nullptr;
-  return profiler;
-}
-
 }  // namespace
 
 std::vector<double> seconds_of(const Explanation& explanation, const Timings& timings) {
@@ -165,7 +160,7 @@ std::vector<double> seconds_of(const Explanation& explanation, const Timings& ti
 
 Profile profile_call(VariantCache& cache, const detail::Body& body,
                      const detail::Leaves& arguments) {
-  if (Trace::current() != nullptr) {
+  if (is_tracing()) {
     fail(Error::Kind::trace, "cannot profile while a function is traced");
   }
   const VariantCache::Match match = match_for_call(cache, body, arguments);
@@ -189,18 +184,8 @@ Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arg
   return profile_match(match, arguments, threads, seconds_for_a_function);
 }
 
-Profiler::Profiler() : outer_(std::exchange(innermost_profiler(), this)) {}
-
-Profiler::~Profiler() {
-  innermost_profiler() = outer_;
-}
-
-Profiler* Profiler::current() {
-  return innermost_profiler();
-}
-
-void Profiler::add_call(const VariantCache& cache, const VariantCache::Match& match,
-                        const detail::Leaves& arguments, int threads) {
+void Profiler::before_call(const VariantCache& cache, const VariantCache::Match& match,
+                           const detail::Leaves& arguments, int threads) {
   const auto is_same = [&](const Known& each) {
     return each.match.variant == match.variant &&
            std::ranges::equal(each.match.symbols, match.symbols);

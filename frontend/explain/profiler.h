@@ -28,19 +28,14 @@ Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arg
 
 /// While this lives, each compiled call on this thread is profiled just before it runs. That
 /// reaches the functions which the caller cannot name, such as the regions of a PyTorch model.
-class Profiler {
+class Profiler final : public CallObserver {
  public:
-  Profiler();
-  ~Profiler();
-  Profiler(const Profiler&) = delete;
-  Profiler& operator=(const Profiler&) = delete;
+  /// This thread's innermost observer if that is a profiler, and otherwise null.
+  static Profiler* current() { return dynamic_cast<Profiler*>(CallObserver::current()); }
 
-  /// The innermost on this thread, or null.
-  static Profiler* current();
-
-  void add_call(const VariantCache& cache, const VariantCache::Match& match,
-                const detail::Leaves& arguments, int threads);
-  /// It becomes a step, whose time is that of `calls` timed calls.
+  void before_call(const VariantCache& cache, const VariantCache::Match& match,
+                   const detail::Leaves& arguments, int threads) override;
+  /// Adds the fallback as a step. Its time was measured over `calls` calls.
   void add_fallback(Fallback fallback, std::int64_t calls);
 
   /// The steps of all the calls, one after another.
@@ -55,7 +50,6 @@ class Profiler {
     Profile profile;
   };
 
-  Profiler* outer_;
   std::vector<std::vector<std::shared_ptr<const Variant>>> functions_;
   std::vector<Known> known_;
   std::vector<Fallback> fallbacks_;

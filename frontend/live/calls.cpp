@@ -21,8 +21,8 @@ namespace {
 using detail::Body;
 using detail::Function;
 using detail::Leaves;
+using frontend::Journal;
 using frontend::VariantCache;
-using frontend::live::Journal;
 using frontend::live::Recorder;
 using frontend::live::Tape;
 

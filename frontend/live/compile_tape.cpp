@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/live/script.h"
 #include "ir/base/hash.h"
 
@@ -150,9 +151,9 @@ class TapeTracer {
         tape_.decode(step, [this](std::size_t number) { return trace_integer(number); });
     Trace& trace = *Trace::current();
     if (call.op == nullptr) {
-      return {trace.add_random_key()};
+      return {trace.random_key()};
     }
-    return trace.record(call.map([this](Ref ref) { return tensor_of(ref); }), device);
+    return trace.call(call.map([this](Ref ref) { return tensor_of(ref); }), device, {});
   }
 
   [[nodiscard]] Derived derive(const Derivation& derivation) const {

@@ -23,7 +23,6 @@ bool Recorder::search(bool is_complete) {
 }
 
 void Recorder::close_tape(std::span<const Tensor> results) {
-  const Entered entered(this);
   std::vector<Ref>& outputs = tape_.outputs;
   outputs.clear();
   // A result that has its values already needs no output, but explanations show it if it is an

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/eager.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend::live {
@@ -17,11 +18,6 @@ using detail::Leaves;
 using detail::Origin;
 using detail::PendingTensor;
 using detail::TensorState;
-
-Recorder*& active_recorder() {
-  thread_local Recorder* recorder = nullptr;
-  return recorder;
-}
 
 bool is_float(const Scalar& number) {
   return number.kind() == Scalar::Kind::floating;
@@ -40,27 +36,6 @@ bool may_overlap_any(const Tensor& tensor, std::span<const Tensor> others) {
 }
 
 }  // namespace
-
-Recorder::Entered::Entered(Recorder* recorder)
-    : outer_(std::exchange(active_recorder(), recorder)) {}
-
-Recorder::Entered::~Entered() {
-  active_recorder() = outer_;
-}
-
-Recorder* Recorder::current() {
-  return active_recorder();
-}
-
-Recorder& Recorder::owning(const PendingTensor& pending) {
-  Recorder* const recorder = active_recorder();
-  if (recorder == nullptr || recorder->id_ != pending.recording) {
-    fail(Error::Kind::trace,
-         "a tensor that was made inside a compiled function has no values: it was used on another "
-         "thread before the function returned, or that call failed or was only prepared");
-  }
-  return *recorder;
-}
 
 std::unique_ptr<Recorder::Buffers>* Recorder::spare_buffers() {
   // Destructors may still make calls once the thread's own have begun to run.
@@ -83,7 +58,8 @@ std::unique_ptr<Recorder::Buffers> Recorder::take_buffers() {
 
 Recorder::Recorder(const detail::Function& function, const Leaves& arguments,
                    std::size_t destinations, Purpose purpose)
-    : cache_(function.cache()),
+    : Mode(Kind::recorder, &Mode::current()),
+      cache_(function.cache()),
       arguments_(arguments),
       has_references_(function.liveness().has_references),
       purpose_(purpose),
@@ -133,7 +109,7 @@ void Recorder::release_pending() {
 
 Leaves Recorder::record_body(const detail::Body& body) {
   const DefaultDevice scope(device_of(tape_.arguments));
-  const Entered entered(this);
+  const Entered entered(*this);
   Leaves results = arguments_.scalars.empty() && !has_twins_ ? body(arguments_) : body(stand_ins());
   watch_.check(tape_.arguments.tensors);
   return results;
@@ -190,22 +166,32 @@ Origin Recorder::derive(Derivation::Kind kind, const Scalar& left, const Scalar&
   return add_derivation({kind, derivation_of(left), derivation_of(right), function});
 }
 
-const ir::TensorType& Recorder::form_of(const PendingTensor& pending) const {
-  const Script* const script = follower_.script();
-  return script != nullptr ? script->types[pending.result] : inferred_[pending.result];
+std::uint32_t Recorder::result_of(const TensorState& state) const {
+  const auto* pending = std::get_if<PendingTensor>(&state.content);
+  if (pending == nullptr || pending->recording != id_) {
+    refuse_escaped(state);
+  }
+  return pending->result;
 }
 
-ir::TensorType Recorder::type_of(const PendingTensor& pending) {
+const ir::TensorType& Recorder::symbolic_type(const Tensor& tensor) const {
+  const std::uint32_t result = result_of(state_of(tensor));
+  const Script* const script = follower_.script();
+  return script != nullptr ? script->types[result] : inferred_[result];
+}
+
+ir::TensorType Recorder::visible_type(const Tensor& tensor) {
+  const std::uint32_t result = result_of(state_of(tensor));
   const Symbols& symbols = follower_.match().symbols;
   if (follower_.script() == nullptr || symbols.empty()) {
-    return form_of(pending);
+    return symbolic_type(tensor);
   }
   // Symbolic strides are those that eager gives only while no size is 0 or 1.
   if (std::ranges::any_of(symbols, [](std::int64_t value) { return value == 0 || value == 1; })) {
     infer_steps();
-    return inferred_[pending.result];
+    return inferred_[result];
   }
-  ir::TensorType type = form_of(pending);
+  ir::TensorType type = symbolic_type(tensor);
   for (ir::Shape* shape : {&type.sizes, &type.strides}) {
     for (ir::SymInt& value : *shape) {
       value = evaluate(value, symbols);
@@ -216,12 +202,20 @@ ir::TensorType Recorder::type_of(const PendingTensor& pending) {
 }
 
 std::int64_t Recorder::extent_of(const Tensor& tensor, std::int64_t axis) const {
-  const auto* pending = std::get_if<PendingTensor>(&state_of(tensor).content);
-  if (pending == nullptr) {
+  if (!is_deferred(tensor)) {
     return layout_of(tensor).sizes[axis];
   }
-  const ir::SymInt& size = owning(*pending).form_of(*pending).sizes[axis];
+  const ir::SymInt& size = symbolic_type(tensor).sizes[axis];
   return size.is_constant() ? size.constant() : evaluate(size, follower_.match().symbols);
+}
+
+bool Recorder::known_same_sizes(const Tensor& left, const Tensor& right) const {
+  const std::int64_t rank = left.rank();
+  bool are_same = rank == right.rank();
+  for (std::int64_t axis = 0; are_same && axis < rank; ++axis) {
+    are_same = extent_of(left, axis) == extent_of(right, axis);
+  }
+  return are_same;
 }
 
 Size Recorder::size_of(const Tensor& tensor, std::int64_t axis) {
@@ -250,12 +244,8 @@ void Recorder::note_assignment(const PendingTensor& pending, const Tensor& old) 
 
 Ref Recorder::ref_of(const Tensor& operand) {
   const TensorState& state = state_of(operand);
-  if (const auto* pending = std::get_if<PendingTensor>(&state.content)) {
-    owning(*pending);
-    return static_cast<Ref>(pending->result);
-  }
-  if (std::holds_alternative<detail::TracedTensor>(state.content)) {
-    Trace::owning(std::get<detail::TracedTensor>(state.content).trace, "tensor");
+  if (is_deferred(operand)) {
+    return static_cast<Ref>(result_of(state));
   }
   auto& inputs = tape_.arguments.tensors;
   std::size_t position =
@@ -278,8 +268,8 @@ Ref Recorder::ref_of(const Tensor& operand) {
   return ~static_cast<Ref>(position);
 }
 
-std::vector<Tensor> Recorder::record(const ir::Call<Tensor>& call, Device device,
-                                     std::span<const Origin> origins) {
+std::vector<Tensor> Recorder::call(const ir::Call<Tensor>& call, Device device,
+                                   std::span<const Origin> origins) {
   return has_borrowed_ ? record_borrowing(call, device, origins) : append(call, device, origins);
 }
 
@@ -370,7 +360,7 @@ std::vector<Tensor> Recorder::append(const ir::Call<Tensor>& call, Device device
   return results;
 }
 
-Tensor Recorder::record_number(const Scalar& number) {
+Tensor Recorder::number(const Scalar& number) {
   const Word value = word_of(number);
   add_step([&] {
     tape_.begin_step(number_op(), {}, 0);
@@ -383,7 +373,7 @@ Tensor Recorder::record_number(const Scalar& number) {
   return make_pending(result_count() - 1, {}, /*is_view=*/false);
 }
 
-Tensor Recorder::record_random_key() {
+Tensor Recorder::random_key() {
   add_step([this] { tape_.begin_step(nullptr, {}, 0); });
   return make_pending(result_count() - 1, {}, /*is_view=*/false);
 }
@@ -451,7 +441,7 @@ PendingTensor& Recorder::pending_at(std::size_t result) const {
 }
 
 void Recorder::flush() {
-  const Entered eager(nullptr);
+  const Entered eager(default_mode());
   const auto start_again = [this] {
     release_pending();
     follower_.drop();

@@ -24,7 +24,7 @@
 
 namespace frit::frontend::live {
 
-class Recorder {
+class Recorder final : public Mode {
  public:
   enum class Purpose : std::uint8_t {
     call,
@@ -39,38 +39,27 @@ class Recorder {
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
-  /// The one whose body this thread is running, or null.
-  static Recorder* current();
-  /// The same, but raises unless it made the tensor.
-  static Recorder& owning(const detail::PendingTensor& pending);
-
   /// Runs the body, and returns its results, which are still pending.
   detail::Leaves record_body(const detail::Body& body);
 
-  // What the body's ops ask for. They are in recorder.cpp.
+  // The methods of a mode, which the body's ops call. They are in recorder.cpp.
 
-  /// `origins` has one for each integer among the call's arguments, or fewer if the last have none.
-  std::vector<Tensor> record(const ir::Call<Tensor>& call, Device device,
-                             std::span<const detail::Origin> origins = {});
-  Tensor record_number(const Scalar& number);
-  Tensor record_random_key();
-
-  /// Its sizes and strides may be symbolic. The next op may move it.
-  [[nodiscard]] const ir::TensorType& form_of(const detail::PendingTensor& pending) const;
-  [[nodiscard]] ir::TensorType type_of(const detail::PendingTensor& pending);
-  [[nodiscard]] std::int64_t extent_of(const Tensor& tensor, std::int64_t axis) const;
-  /// The same, with a note of where it comes from.
-  [[nodiscard]] Size size_of(const Tensor& tensor, std::int64_t axis);
-  /// Notes that a number was computed from two others. `function` tells float functions apart.
-  detail::Origin derive(Derivation::Kind kind, const Scalar& left, const Scalar& right,
-                        Word function = 0);
-  /// Notes that a variable that held `old` now holds the pending tensor.
-  void note_assignment(const detail::PendingTensor& pending, const Tensor& old);
-  /// Marks memory that the body has wrapped.
-  [[nodiscard]] detail::TraceId borrower() {
+  std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
+                           std::span<const detail::Origin> origins) override;
+  Tensor number(const Scalar& number) override;
+  Tensor random_key() override;
+  detail::TraceId borrower(bool /*has_deleter*/) override {
     has_borrowed_ = true;
     return call_;
   }
+  [[nodiscard]] const ir::TensorType& symbolic_type(const Tensor& tensor) const override;
+  ir::TensorType visible_type(const Tensor& tensor) override;
+  Size size_of(const Tensor& tensor, std::int64_t axis) override;
+  [[nodiscard]] bool known_same_sizes(const Tensor& left, const Tensor& right) const override;
+  [[nodiscard]] bool has_pending_writes() const override { return true; }
+  detail::Origin derive(Derivation::Kind kind, const Scalar& left, const Scalar& right,
+                        Word function) override;
+  void note_assignment(const detail::PendingTensor& pending, const Tensor& old) override;
 
   // What follows the body. They are in finishing.cpp.
 
@@ -100,18 +89,6 @@ class Recorder {
     std::vector<std::shared_ptr<detail::TensorState>> pending;
   };
 
-  /// While this lives, the thread's ops go to this recorder or, if that is null, run eagerly.
-  class Entered {
-   public:
-    explicit Entered(Recorder* recorder);
-    ~Entered();
-    Entered(const Entered&) = delete;
-    Entered& operator=(const Entered&) = delete;
-
-   private:
-    Recorder* outer_;
-  };
-
   /// Null once the thread has begun to end.
   static std::unique_ptr<Buffers>* spare_buffers();
   static std::unique_ptr<Buffers> take_buffers();
@@ -123,6 +100,9 @@ class Recorder {
   [[nodiscard]] std::uint32_t node_of(detail::Origin origin) const;
   detail::Origin add_derivation(const Derivation& derivation);
 
+  /// The position of a tensor among the tape's results. Raises unless it is pending on this tape.
+  [[nodiscard]] std::uint32_t result_of(const detail::TensorState& state) const;
+  [[nodiscard]] std::int64_t extent_of(const Tensor& tensor, std::int64_t axis) const;
   Ref ref_of(const Tensor& operand);
   std::vector<Tensor> record_borrowing(ir::Call<Tensor> call, Device device,
                                        std::span<const detail::Origin> origins);

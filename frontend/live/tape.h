@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/dispatch/mode.h"
 #include "ir/ops/call.h"
 
 namespace frit::frontend::live {
@@ -24,19 +25,7 @@ using Ref = std::int32_t;
 /// How the body computed a number from its arguments and from sizes. The compiler repeats that on
 /// symbols, so that `x.size(0) * 2` stays tied to `x`.
 struct Derivation {
-  enum class Kind : std::uint8_t {
-    constant,
-    argument,       ///< The scalar at position `subject`.
-    result_size,    ///< Size `left` of the tensor whose Ref is `subject`.
-    concrete_size,  ///< Size `left` of the tensor whose state is at address `subject`.
-    add,
-    subtract,
-    multiply,
-    divide,
-    min,
-    max,
-    real,  ///< Any function that gives a float; `subject` tells them apart.
-  };
+  using Kind = DerivationKind;
   Kind kind = Kind::constant;
   /// The positions of the operands among the derivations.
   std::uint32_t left = 0;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "frontend/dispatch/access.h"
-#include "frontend/dispatch/sandbox.h"
+#include "frontend/dispatch/mode.h"
 #include "frontend/python/dlpack.h"
 #include "frontend/python/foreign.h"
 #include "ir/base/fail.h"
@@ -198,7 +198,7 @@ std::vector<DynamicAxes> dynamic_axes_of(const MarkedAxes& marked) {
 }
 
 void note_write(const Tensor& target) {
-  if (frontend::Trace::current() != nullptr || frontend::Sandbox::current() != nullptr) {
+  if (frontend::inlines_calls()) {
     return;
   }
   const nb::handle owner = owner_of(frontend::array_of(target), Library::torch);

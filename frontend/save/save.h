@@ -12,10 +12,6 @@
 
 namespace frit::frontend {
 
-/// Puts what the signature asks of a call into the traced graph, which then stands alone. The
-/// inputs are the tensors, then the scalars, then the rest. It needs the trace's symbol scope.
-void add_interface(Variant& variant, bool reads_layouts);
-
 /// Saves a variant as a model. A binding says what the arguments are called, in the order of the
 /// parameters, and how the results nest. Positions count the tensors, or the scalars, among leaves.
 class Saver {

@@ -8,7 +8,7 @@
 
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
-#include "frontend/trace/trace.h"
+#include "frontend/dispatch/mode.h"
 #include "runtime/eager/elements.h"
 
 namespace frit {

@@ -4,13 +4,12 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <functional>
 #include <ostream>
 
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/live/recorder.h"
+#include "frontend/dispatch/mode.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
 #include "ir/sizes/guards.h"
@@ -21,7 +20,6 @@ namespace {
 using detail::Access;
 using frontend::FloatGuards;
 using frontend::Trace;
-using frontend::live::Recorder;
 
 /// A function of one float ignores the second.
 using FloatFunction = double (*)(double left, double right);
@@ -37,7 +35,7 @@ double of_both(double left, double right) {
 }
 
 struct MathRow {
-  /// That of the op too.
+  /// The function's name, which is also that of its op.
   std::string_view name;
   FloatFunction apply;
 };
@@ -58,18 +56,6 @@ constexpr auto math_rows = std::to_array<MathRow>({
 
 bool is_float(const Scalar& scalar) {
   return scalar.kind() == Scalar::Kind::floating;
-}
-
-template <class Element>
-Tensor eager_number(Element value) {
-  runtime::Array array = runtime::Array::allocate(ir::TensorType::number(dtype_of<Element>));
-  std::memcpy(array.data, &value, sizeof(value));
-  return frontend::make_tensor(std::move(array));
-}
-
-Trace& trace_of(const detail::TracedFloat& traced) {
-  const auto& tensor = std::get<detail::TracedTensor>(frontend::state_of(traced.value).content);
-  return Trace::owning(tensor.trace, "scalar");
 }
 
 /// The value in the example call, with no guard.
@@ -96,11 +82,14 @@ void add_origins(const Scalar& scalar, detail::TracedFloat& result) {
   }
 }
 
-/// The trace of a number that is symbolic.
+/// The present trace. Raises unless the symbolic number may be used in it.
 Trace& trace_of(const Scalar& scalar) {
-  const auto& traced = Access::traced(scalar);
-  return traced ? trace_of(*traced)
-                : Trace::owning(Access::traced(Access::integer(scalar))->trace, "size");
+  if (const auto& traced = Access::traced(scalar)) {
+    frontend::require_open(traced->trace, "scalar");
+  } else {
+    frontend::require_open(Access::traced(Access::integer(scalar))->trace, "size");
+  }
+  return *Trace::current();
 }
 
 /// Adds a term for `apply(left, right)` to the float guards of a trace. One side must be symbolic.
@@ -108,7 +97,7 @@ std::size_t add_term(FloatFunction apply, const Scalar& left, const Scalar& righ
   FloatGuards& guards = trace_of(left.is_symbolic() ? left : right).float_guards();
   const auto term_of = [&guards](const Scalar& side) {
     if (const auto& traced = Access::traced(side)) {
-      trace_of(*traced);
+      trace_of(side);
       return traced->term;
     }
     return side.is_symbolic() ? guards.add(frontend::sym_int_of(side.to_size()))
@@ -117,7 +106,7 @@ std::size_t add_term(FloatFunction apply, const Scalar& left, const Scalar& righ
   return guards.add(FloatGuards::Operation{apply, term_of(left), term_of(right)});
 }
 
-/// Ties a trace to the outcome.
+/// Compares the example values. If either side is symbolic, the trace gets a guard on the outcome.
 bool compare_floats(FloatFunction compare, const Scalar& left, const Scalar& right,
                     FloatGuards::Decides decides = FloatGuards::Decides::result) {
   const bool outcome = compare(example_of(left), example_of(right)) != 0;
@@ -146,14 +135,15 @@ Scalar float_function(FloatFunction apply, const Scalar& left, const Scalar& rig
                       const Record& record) {
   Scalar result = apply(example_of(left), example_of(right));
   if (left.is_symbolic() || right.is_symbolic()) {
-    detail::TracedFloat traced{.value = frontend::as_number(record()),
+    detail::TracedFloat traced{.trace = frontend::Mode::current().symbol_owner(),
+                               .value = frontend::as_number(record()),
                                .term = add_term(apply, left, right)};
     add_origins(left, traced);
     add_origins(right, traced);
     Access::traced(result) = std::make_shared<detail::TracedFloat>(std::move(traced));
-  } else if (Recorder* const recorder = Recorder::current()) {
-    Access::origin(result) = recorder->derive(frontend::live::Derivation::Kind::real, left, right,
-                                              std::bit_cast<std::int64_t>(apply));
+  } else {
+    Access::origin(result) = frontend::Mode::current().derive(
+        frontend::DerivationKind::real, left, right, std::bit_cast<std::int64_t>(apply));
   }
   return result;
 }
@@ -173,28 +163,6 @@ Scalar arithmetic(std::string_view op, const Scalar& left, const Scalar& right) 
 }
 
 }  // namespace
-
-Tensor frontend::number_of(const Scalar& scalar) {
-  if (const auto& traced = Access::traced(scalar)) {
-    trace_of(*traced);
-    return traced->value;
-  }
-  if (Recorder* const recorder = Recorder::current()) {
-    return recorder->record_number(scalar);
-  }
-  if (Trace::current() != nullptr) {
-    return dispatch("number", scalar);
-  }
-  if (scalar.kind() == Scalar::Kind::boolean) {
-    return eager_number(scalar.to_size() != 0);
-  }
-  return is_float(scalar) ? eager_number(scalar.to_double())
-                          : eager_number<std::int64_t>(scalar.to_size());
-}
-
-Tensor frontend::as_number(const Tensor& tensor) {
-  return type_of(tensor).is_number ? tensor : dispatch("as_number", tensor);
-}
 
 bool frontend::is_math_error(const Scalar& result, const Scalar& operand) {
   const FloatFunction test = [](double made, double given) {
@@ -251,7 +219,7 @@ double Scalar::to_double() const {
     return static_cast<double>(static_cast<std::int64_t>(integer_));
   }
   if (traced_) {
-    Trace& trace = trace_of(*traced_);
+    Trace& trace = trace_of(*this);
     for (const std::size_t argument : traced_->arguments) {
       trace.pin_float(argument);
     }

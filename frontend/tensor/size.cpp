@@ -3,8 +3,7 @@
 #include <ostream>
 
 #include "frontend/dispatch/access.h"
-#include "frontend/live/recorder.h"
-#include "frontend/trace/trace.h"
+#include "frontend/dispatch/mode.h"
 #include "ir/base/fail.h"
 #include "ir/sizes/guards.h"
 
@@ -16,45 +15,18 @@ using frontend::sym_int_of;
 
 namespace {
 
-using Step = frontend::live::Derivation::Kind;
+using Step = frontend::DerivationKind;
 
-/// `value` as the result of a step, which a live call notes if it knows where a side comes from.
+/// `value` as a Size. A live call notes that it is the result of this step on `left` and `right`.
 Size derived(Step step, const Size& left, const Size& right, const ir::SymInt& value) {
   Size size = make_size(value);
   if (Access::origin(left).recording != 0 || Access::origin(right).recording != 0) {
-    if (auto* const recorder = frontend::live::Recorder::current()) {
-      Access::origin(size) = recorder->derive(step, left, right);
-    }
+    Access::origin(size) = frontend::Mode::current().derive(step, left, right, 0);
   }
   return size;
 }
 
 }  // namespace
-
-ir::SymInt frontend::sym_int_of(const Size& size) {
-  const auto& traced = Access::traced(size);
-  if (!traced) {
-    return static_cast<std::int64_t>(size);
-  }
-  Trace::owning(traced->trace, "size");
-  return traced->value;
-}
-
-Size frontend::make_size(const ir::SymInt& value) {
-  ir::SymInt form = ir::canonical(value);
-  if (form.is_constant()) {
-    return form.constant();
-  }
-  ensure(Trace::current() != nullptr, "a symbolic size belongs to a trace");
-  Size size;
-  Access::traced(size) = std::make_shared<detail::TracedSize>(
-      detail::TracedSize{Trace::current()->id(), std::move(form)});
-  return size;
-}
-
-runtime::Extents frontend::extents_of(const Sizes& sizes) {
-  return {sizes.begin(), sizes.end()};
-}
 
 std::int64_t Size::guarded_value() const {
   return ir::guard_value(sym_int_of(*this));

@@ -11,7 +11,7 @@ namespace frit {
 namespace {
 
 using detail::Access;
-using frontend::live::Journal;
+using frontend::Journal;
 using State = std::shared_ptr<const detail::TensorState>;
 
 /// Gives access to the process's journals, oldest first. They are shared because a handle may die
@@ -63,7 +63,7 @@ void detail::note_death(const Tensor& handle) noexcept {
   }
 }
 
-namespace frontend::live {
+namespace frontend {
 
 Journal::Journal() {
   LockedJournals()->push_back(this);
@@ -102,5 +102,5 @@ std::vector<Tensor> Journal::replaced() const {
   return tensors;
 }
 
-}  // namespace frontend::live
+}  // namespace frontend
 }  // namespace frit

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-namespace frit::frontend::live {
+namespace frit::frontend {
 
 /// Notes which `Tensor` variables this thread assigns or moves from while it lives. When it ends,
 /// those that still exist get their old tensors back.
@@ -32,4 +32,4 @@ class Journal {
   std::unordered_map<Tensor*, std::shared_ptr<const detail::TensorState>> old_states_;
 };
 
-}  // namespace frit::frontend::live
+}  // namespace frit::frontend

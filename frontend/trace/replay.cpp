@@ -18,7 +18,6 @@ namespace {
 
 using ir::SymInt;
 
-/// For each node, the last node that reads one of its results.
 /// The values that a call gives to a graph's symbols.
 class Binding {
  public:

@@ -1,20 +1,16 @@
 #include "frontend/trace/trace.h"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
-#include "frontend/live/recorder.h"
+#include "frontend/dispatch/dispatch.h"
+#include "frontend/trace/journal.h"
 #include "ir/base/fail.h"
+#include "ir/graph/interpret.h"
 #include "ir/sizes/guards.h"
 
 namespace frit::frontend {
 namespace {
-
-Trace*& active_trace() {
-  thread_local Trace* trace = nullptr;
-  return trace;
-}
 
 const SourceHook*& active_hook() {
   thread_local const SourceHook* hook = nullptr;
@@ -23,49 +19,46 @@ const SourceHook*& active_hook() {
 
 }  // namespace
 
-detail::TraceId new_trace_id() {
-  // Each live call takes an id, so threads take them in blocks and seldom touch the shared count.
-  constexpr detail::TraceId block = 1024;
-  static std::atomic<detail::TraceId> taken = 0;
-  thread_local detail::TraceId last = 0;
-  if (last % block == 0) {
-    last = taken.fetch_add(block);
-  }
-  return ++last;
-}
-
-bool is_tracing() {
-  return active_trace() != nullptr || live::Recorder::current() != nullptr;
-}
-
-void refuse_in_trace(const char* what) {
-  if (is_tracing()) {
-    fail(Error::Kind::trace, "cannot {} a compiled function while a function is traced", what);
-  }
-}
-
-Trace::Trace() : id_(new_trace_id()) {
-  ensure(active_trace() == nullptr, "traces do not nest");
-  active_trace() = this;
-}
-
-Trace::~Trace() {
-  active_trace() = nullptr;
-}
+Trace::Trace() : Mode(Kind::trace, &Mode::current()) {}
 
 Trace* Trace::current() {
-  return active_trace();
+  Mode& mode = Mode::current();
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): each Python call comes here.
+  return mode.kind() == Kind::trace ? static_cast<Trace*>(&mode) : nullptr;
 }
 
-Trace& Trace::owning(detail::TraceId id, const char* what) {
-  Trace* trace = active_trace();
-  if (trace == nullptr || trace->id_ != id) {
-    fail(Error::Kind::trace,
-         "a traced {} was used after its trace, or on another thread; return it from the compiled "
-         "function instead of storing it",
-         what);
-  }
-  return *trace;
+const detail::TracedTensor* Trace::own(const Tensor& tensor) const {
+  const auto* traced = std::get_if<detail::TracedTensor>(&state_of(tensor).content);
+  return traced != nullptr && traced->trace == id_ ? traced : nullptr;
+}
+
+const ir::TensorType& Trace::symbolic_type(const Tensor& tensor) const {
+  const detail::TracedTensor* const traced = own(tensor);
+  return traced != nullptr ? graph_.type_of(traced->value) : Mode::symbolic_type(tensor);
+}
+
+ir::TensorType Trace::visible_type(const Tensor& tensor) {
+  return own(tensor) != nullptr ? symbolic_type(tensor) : Mode::visible_type(tensor);
+}
+
+Size Trace::size_of(const Tensor& tensor, std::int64_t axis) {
+  return own(tensor) != nullptr ? make_size(symbolic_type(tensor).sizes[axis])
+                                : Mode::size_of(tensor, axis);
+}
+
+detail::TraceId Trace::borrower(bool has_deleter) {
+  // A deleter says that the memory lasts for as long as it is held, so a variant may capture it.
+  return !has_deleter || Journal::is_open() ? id_ : 0;
+}
+
+Tensor Trace::number(const Scalar& number) {
+  return dispatch("number", number);
+}
+
+Tensor Trace::constant(runtime::Array values, Device device) {
+  // The graph captures the values. The program gets a clone, so that writing or returning it does
+  // not reach the next call.
+  return dispatch("clone", Mode::constant(std::move(values), device));
 }
 
 Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSource source,
@@ -76,30 +69,33 @@ Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSourc
   return make_tensor(detail::TracedTensor{id_, value, device});
 }
 
-Tensor Trace::add_random_key() {
+Tensor Trace::random_key() {
   return add_input(fmt::format("key{}", random_keys_++), ir::TensorType::number(DType::i64),
                    {InputSource::Kind::random_key});
 }
 
 ir::ValueId Trace::value_of(const Tensor& tensor) {
-  const detail::TensorState& state = state_of(tensor);
-  if (const auto* traced = std::get_if<detail::TracedTensor>(&state.content)) {
-    owning(traced->trace, "tensor");
+  if (const detail::TracedTensor* traced = own(tensor)) {
     return traced->value;
   }
+  const detail::TensorState& state = state_of(tensor);
   if (state.borrower == id_) {
     // Later calls could not write the original, so a write must not seem to succeed.
     return value_of(snapshots_.of(tensor, /*is_read_only=*/true));
   }
   if (!captured_.contains(&state)) {
-    add_input(fmt::format("captured{}", captured_.size()), array_of(tensor).type(),
+    // What the outermost trace captures must have values, which `array_of` checks.
+    ir::TensorType type = is_nested_ ? type_of(tensor) : array_of(tensor).type();
+    type.offset = 0;
+    add_input(fmt::format("captured{}", captured_.size()), type,
               {.kind = InputSource::Kind::captured, .captured = tensor}, tensor.device());
     captured_.emplace(&state, graph_.inputs().back());
   }
   return captured_.at(&state);
 }
 
-std::vector<Tensor> Trace::record(const ir::Call<Tensor>& call, Device device) {
+std::vector<Tensor> Trace::call(const ir::Call<Tensor>& call, Device device,
+                                std::span<const detail::Origin> /*origins*/) {
   if (std::optional<std::vector<Tensor>> views = borrowed_views(call, id_)) {
     return *std::move(views);
   }
@@ -110,7 +106,8 @@ std::vector<Tensor> Trace::record(const ir::Call<Tensor>& call, Device device) {
   }
   std::vector<Tensor> results;
   for (const ir::ValueId value : graph_.add_call(std::move(node), SourceHook::current_source())) {
-    results.push_back(make_tensor(detail::TracedTensor{id_, value, device}));
+    const bool is_new_memory = !graph_.node_of(value).is_view;
+    results.push_back(make_tensor(detail::TracedTensor{id_, value, device}, is_new_memory));
   }
   return results;
 }
@@ -125,25 +122,24 @@ ir::Graph Trace::finish(const std::vector<Tensor>& results) {
   for (const Tensor& result : results) {
     outputs.push_back(value_of(result));
   }
-  if (ir::SymbolScope::current()->guards().empty() && given_names_.empty()) {
-    graph_.add_output(std::move(outputs));
+  graph_.add_output(std::move(outputs));
+  for (auto& [node, name] : given_names_) {
+    if (graph_.nodes()[node].kind == ir::Node::Kind::placeholder) {
+      graph_.set_name(node, std::move(name));
+    }
+  }
+  if (ir::SymbolScope::current()->guards().empty()) {
     return std::move(graph_);
   }
 
   ir::Graph rebuilt;
-  for (const ir::Node& node : graph_.nodes()) {
-    if (node.kind == ir::Node::Kind::placeholder) {
-      const auto given = given_names_.find(rebuilt.nodes().size());
-      rebuilt.add_placeholder(given != given_names_.end() ? given->second : node.name,
-                              node.types.front());
-      continue;
-    }
-    ir::Call<ir::ValueId> call = node.call;
+  ir::rewrite(graph_, rebuilt, [&](const ir::Node& node, const ir::Values<ir::ValueId>& values) {
+    ir::Call<ir::ValueId> call = node.call.map(values);
     convert_sizes(call.arguments, ir::canonical);
-    ensure(rebuilt.add_call(std::move(call), node.source).size() == node.types.size(),
-           "guards fix the number of an op's results");
-  }
-  rebuilt.add_output(std::move(outputs));
+    std::vector<ir::ValueId> made = rebuilt.add_call(std::move(call), node.source);
+    ensure(made.size() == node.types.size(), "guards fix the number of an op's results");
+    return made;
+  });
   return rebuilt;
 }
 

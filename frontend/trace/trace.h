@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/mode.h"
 #include "frontend/trace/float_guards.h"
 #include "frontend/trace/snapshots.h"
 #include "ir/graph/graph.h"
@@ -26,58 +27,61 @@ struct InputSource {
   Tensor captured = {};
 };
 
-detail::TraceId new_trace_id();
-
-/// Whether this thread's ops are recorded, by a trace or by a live call, and do not run.
-bool is_tracing();
-/// If so, raises that one cannot do `what` to a compiled function.
-void refuse_in_trace(const char* what);
-
-/// Records the ops that this thread dispatches, from its construction to its destruction. It needs
-/// a SymbolScope that outlives it.
-class Trace {
+/// The mode that appends ops to a graph. It is entered from its construction to its destruction,
+/// and needs a SymbolScope that outlives it.
+///
+/// A trace may be opened inside another, or inside a live call. The tensors of those are then
+/// captured like any that come from outside. Symbols, and all that the function assumes about its
+/// arguments, belong to the outermost trace. See nested.h.
+class Trace final : public Mode {
  public:
   Trace();
-  ~Trace();
-  Trace(const Trace&) = delete;
-  Trace& operator=(const Trace&) = delete;
 
-  /// This thread's trace, or null.
+  /// The innermost mode if that is a trace, and otherwise null.
   static Trace* current();
-  /// The same, but raises, speaking of `what`, unless that is trace `id`.
-  static Trace& owning(detail::TraceId id, const char* what);
+
+  std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
+                           std::span<const detail::Origin> origins) override;
+  Tensor number(const Scalar& number) override;
+  Tensor random_key() override;
+  Tensor constant(runtime::Array values, Device device) override;
+  detail::TraceId borrower(bool has_deleter) override;
+  [[nodiscard]] const ir::TensorType& symbolic_type(const Tensor& tensor) const override;
+  ir::TensorType visible_type(const Tensor& tensor) override;
+  Size size_of(const Tensor& tensor, std::int64_t axis) override;
+  [[nodiscard]] detail::TraceId symbol_owner() const override { return outermost_.id_; }
 
   Tensor add_input(std::string name, const ir::TensorType& type, InputSource source,
                    Device device = {});
-  Tensor add_random_key();
-  /// `device` is where the results are.
-  std::vector<Tensor> record(const ir::Call<Tensor>& call, Device device);
-  /// Captures a tensor that comes from outside the trace.
+  /// The tensor's value in the graph. One that comes from outside the trace becomes a new input.
   ir::ValueId value_of(const Tensor& tensor);
-  /// Ties the trace to the value of a floating argument.
-  void pin_float(std::size_t argument) { pinned_floats_.insert(argument); }
+  /// Says that the function has read a float argument, so its graph holds only for that value.
+  void pin_float(std::size_t argument) { outermost_.pinned_floats_.insert(argument); }
   /// Says that the function has read strides, so its graph holds only for these inputs' layouts.
-  void pin_layouts() { pins_layouts_ = true; }
+  void pin_layouts() { outermost_.pins_layouts_ = true; }
   /// Names the placeholder of an argument or a captured tensor.
   void name_input(const Tensor& input, std::string name);
 
   /// The graph, inferred again so that all its sizes are in the form that the guards gave them.
   ir::Graph finish(const std::vector<Tensor>& results);
 
-  [[nodiscard]] detail::TraceId id() const { return id_; }
   /// The GPU that any value is on, or else the CPU. The whole function runs there.
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<InputSource>& sources() const { return sources_; }
   [[nodiscard]] const std::set<std::size_t>& pinned_floats() const { return pinned_floats_; }
-  [[nodiscard]] FloatGuards& float_guards() { return float_guards_; }
+  [[nodiscard]] FloatGuards& float_guards() { return outermost_.float_guards_; }
   [[nodiscard]] bool pins_layouts() const { return pins_layouts_; }
 
  private:
-  /// Raises at a second GPU.
+  /// Null unless this trace made the tensor.
+  [[nodiscard]] const detail::TracedTensor* own(const Tensor& tensor) const;
+  /// Raises if the function already uses another GPU.
   void use_device(Device device);
 
-  detail::TraceId id_;
+  const detail::TraceId id_ = new_trace_id();
+  const bool is_nested_ = is_tracing();
+  Trace& outermost_ = current() != nullptr ? current()->outermost_ : *this;
   Device device_;
   ir::Graph graph_;
   std::vector<InputSource> sources_;
@@ -87,8 +91,10 @@ class Trace {
   FloatGuards float_guards_;
   Snapshots snapshots_;
   bool pins_layouts_ = false;
-  /// By node.
+  /// The names that `name_input` gave, by the position of the placeholder's node.
   std::unordered_map<std::uint32_t, std::string> given_names_;
+  /// Last, so that the members above are made and destroyed in the mode around this one.
+  Entered entered_{*this};
 };
 
 /// While it lives, each node that this thread records gets its `source` from `locate`.

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -27,6 +28,9 @@ struct Properties {
   int multiprocessors = 1;
   /// Whether the device catches accesses outside a block. Blocks are then exact and never reused.
   bool checks_bounds = false;
+  /// Turns source into the image that the driver loads. If it is empty, the vendor's run-time
+  /// compiler for `architecture` does that.
+  std::function<std::string(const std::string& source)> compiler = {};
 };
 
 /// The shape of one launch. No count is 0.
@@ -84,7 +88,7 @@ class Driver {
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes, Stream stream) = 0;
   virtual void zero(std::byte* memory, std::size_t bytes, Stream stream) = 0;
 
-  /// The image is what the compiler for `architecture` gave.
+  /// The image is what the device's compiler gave.
   virtual Module load(const std::string& image) = 0;
   /// No queued work may use the module.
   virtual void unload(Module module) = 0;

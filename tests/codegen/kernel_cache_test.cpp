@@ -11,11 +11,13 @@
 #include <cstdlib>
 #include <fstream>
 #include <optional>
+#include <set>
 #include <thread>
 
 #include "codegen/cpu/jit/jit.h"
 #include "codegen/disk_cache.h"
 #include "support/files.h"
+#include "support/kernel_counter.h"
 #include "support/processes.h"
 #include "support/tensors.h"
 
@@ -24,7 +26,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using codegen::DiskCache;
-using codegen::cpu::modules_generated;
 
 constexpr std::uint64_t megabyte = 1 << 20;
 
@@ -54,6 +55,17 @@ std::vector<fs::path> files_in(const fs::path& folder) {
     }
   }
   return files;
+}
+
+/// Whatever is generated is stored, and storing an entry makes a new file even if there was one.
+std::set<ino_t> file_numbers_in(const fs::path& folder) {
+  std::set<ino_t> numbers;
+  for (const fs::path& file : files_in(folder)) {
+    struct stat status = {};
+    REQUIRE(stat(file.c_str(), &status) == 0);
+    numbers.insert(status.st_ino);
+  }
+  return numbers;
 }
 
 void overwrite(const fs::path& path, const std::string& contents) {
@@ -202,21 +214,24 @@ TEST_CASE("a kernel is generated once while anything holds it") {
   const Setting off("FRIT_CACHE_MB", "0");
   const auto function = [](const Tensor& x) { return x * 1234.5; };
   const Tensor x = ones({8});
-  const std::int64_t before = modules_generated();
+  const KernelCounter kernels;
   {
     std::vector<Compiled<Tensor(Tensor)>> copies(4);
     std::vector<std::jthread> threads;
     threads.reserve(copies.size());
     for (auto& copy : copies) {
-      threads.emplace_back([&] { (copy = compile(function)).prepare(x); });
+      threads.emplace_back([&] {
+        const KernelCounter::Scope scope(kernels);
+        (copy = compile(function)).prepare(x);
+      });
     }
     threads.clear();
     copies.erase(copies.begin(), copies.end() - 1);
     check_same(copies[0](x), function(x));
-    CHECK(modules_generated() == before + 1);
+    CHECK(kernels.count() == 1);
   }
   compile(function).prepare(x);
-  CHECK(modules_generated() == before + 2);
+  CHECK(kernels.count() == 2);
 }
 
 TEST_CASE("kernels that differ only in the range of a symbol are kept apart") {
@@ -239,9 +254,9 @@ TEST_CASE("the steps of an unrolled loop share their kernels") {
     }
     return stack(states);
   };
-  const std::int64_t before = modules_generated();
+  const KernelCounter kernels;
   check_report(compare(compile(recurrence), randn({30, 19, 19}), randn({19, 19})));
-  CHECK(modules_generated() - before < 12);
+  CHECK(kernels.count() < 12);
 }
 
 TEST_CASE("eight processes share a cache while some are killed as they write") {
@@ -295,13 +310,14 @@ TEST_CASE("a child that is forked while another thread compiles can compile") {
 /// This process may hold microkernels from other tests, so the model runs in fresh ones.
 TEST_CASE("model in a fresh process" * doctest::skip()) {
   const Setting place("FRIT_CACHE_DIR", std::getenv("FRIT_TEST_CACHE"));
-  const bool is_first = fs::is_empty(std::getenv("FRIT_TEST_CACHE"));
+  const std::set<ino_t> before = file_numbers_in(std::getenv("FRIT_TEST_CACHE"));
+  const bool is_first = before.empty();
   const auto model = compile([](const Tensor& x, const Tensor& weight) {
     const Tensor heads = reshape(gelu(matmul(layer_norm(x, {32}), weight)), {1, 2, 20, 16});
     return softmax(scaled_dot_product_attention(heads, heads, heads), -1);
   });
   CHECK(compare(model, randn({20, 32}), randn({32, 32}) / 4).ok());
-  CHECK((modules_generated() > 0) == is_first);
+  CHECK((file_numbers_in(std::getenv("FRIT_TEST_CACHE")) != before) == is_first);
 }
 
 TEST_CASE("a second process starts a model without LLVM's code generator") {

@@ -1,7 +1,6 @@
 #include <frit/frit.h>
 
 #include "frontend/compare/compare.h"
-#include "frontend/compile/tampering.h"
 #include "support/planted_faults.h"
 #include "support/tensors.h"
 
@@ -25,22 +24,16 @@ void check_cause(const Report& report, Kind kind, std::string_view op, std::stri
 }
 
 /// Counts the compiles of this thread, on top of the planted faults.
-class CountedCompiles {
+class CountedCompiles : public PlantedFaults {
  public:
-  CountedCompiles() {
-    counting_.with_graph = [this](const ir::Graph& graph) {
-      ++count;
-      return planted_->with_graph(graph);
-    };
-    frontend::current_tampering() = &counting_;
+  [[nodiscard]] passes::Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
+                                               const passes::PassObserver& observe,
+                                               const std::vector<bool>& may_freeze) const override {
+    ++count;
+    return PlantedFaults::run_passes(traced, target, observe, may_freeze);
   }
 
-  int count = 0;
-
- private:
-  PlantedFaults faults_;
-  const frontend::Tampering* planted_ = frontend::current_tampering();
-  frontend::Tampering counting_ = *planted_;
+  mutable int count = 0;
 };
 
 TEST_CASE_FIXTURE(PlantedFaults, "cause: a wrong decomposition, with its source and the f64 run") {

@@ -20,6 +20,7 @@
 #include "fuzz/difference.h"
 #include "fuzz/generator.h"
 #include "support/emulated_gpu.h"
+#include "support/kernel_counter.h"
 
 namespace frit::fuzz {
 namespace {
@@ -144,20 +145,19 @@ void check_seeds(const Seeds& seeds, Device (*device_for)(std::uint64_t seed)) {
     if (seeds.is_replay) {
       say(to_string(program));
     }
-    const std::int64_t kernels_before = codegen::cpu::modules_generated();
+    const KernelCounter kernels;
     Verdict verdict = verdict_on(program, device_for(seed));
     if (verdict.failure && seeds.is_replay) {
       verdict.failure = smallest_failure(program, device_for(seed), *verdict.failure);
     }
     CHECK_MESSAGE(!verdict.failure, "FRIT_FUZZ_SEEDS=", seed, ": ", verdict.failure.value_or(""));
     if (seeds.are_printed) {
-      say(
-          fmt::format("counts steps={} calls={} refusals={} eager_calls={} variants={} kernels={} "
-                      "cpu_milliseconds={} failures={:d}",
-                      program.steps.size(), std::ssize(program.calls) - verdict.refusals,
-                      verdict.refusals, verdict.stats.eager_calls, verdict.stats.compiles,
-                      codegen::cpu::modules_generated() - kernels_before,
-                      (std::clock() - start) * 1000 / CLOCKS_PER_SEC, verdict.failure.has_value()));
+      say(fmt::format(
+          "counts steps={} calls={} refusals={} eager_calls={} variants={} kernels={} "
+          "cpu_milliseconds={} failures={:d}",
+          program.steps.size(), std::ssize(program.calls) - verdict.refusals, verdict.refusals,
+          verdict.stats.eager_calls, verdict.stats.compiles, kernels.count(),
+          (std::clock() - start) * 1000 / CLOCKS_PER_SEC, verdict.failure.has_value()));
     }
   }
 }

@@ -255,10 +255,12 @@ class EmulatedDriver final : public gpu::Driver {
   explicit EmulatedDriver(Device::Kind kind)
       : is_cuda_(kind == Device::Kind::cuda),
         properties_{.name = "emulated GPU",
-                    .architecture = fmt::format("emulated-{}", name_of(kind)),
+                    .architecture = is_cuda_ ? "sm_90" : "gfx90a",
                     .warp_lanes = is_cuda_ ? 32 : 64,
                     .multiprocessors = 2,
-                    .checks_bounds = true},
+                    .checks_bounds = true,
+                    // `load` takes the source itself.
+                    .compiler = [](const std::string& source) { return source; }},
         block_(properties_.warp_lanes, memory_) {}
 
   [[nodiscard]] const gpu::Properties& properties() const override { return properties_; }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/compile/tampering.h"
+#include "ir/graph/interpret.h"
 #include "ir/program/rewrite.h"
 
 namespace frit::testing {
@@ -35,18 +35,9 @@ ir::Call<ValueId> mistranslated(ir::Call<ValueId> call, ir::Graph& graph) {
 
 ir::Graph with_wrong_decompositions(const ir::Graph& traced) {
   ir::Graph graph;
-  std::vector<std::vector<ValueId>> copies;
-  for (const ir::Node& node : traced.nodes()) {
-    const auto call =
-        node.call.map([&](ValueId value) { return copies[value.node][value.result]; });
-    if (node.kind == ir::Node::Kind::placeholder) {
-      copies.push_back({graph.add_placeholder(node.name, node.types.front())});
-    } else if (node.kind == ir::Node::Kind::call) {
-      copies.push_back(graph.add_call(mistranslated(call, graph), node.source));
-    } else {
-      graph.add_output(call.operands);
-    }
-  }
+  ir::rewrite(traced, graph, [&](const ir::Node& node, const ir::Values<ValueId>& values) {
+    return graph.add_call(mistranslated(node.call.map(values), graph), node.source);
+  });
   return graph;
 }
 
@@ -88,13 +79,13 @@ void spoil_kernels(ir::Program& program) {
 
 }  // namespace
 
-PlantedFaults::PlantedFaults() {
-  static const frontend::Tampering faults{with_wrong_decompositions, spoil_kernels};
-  frontend::current_tampering() = &faults;
-}
-
-PlantedFaults::~PlantedFaults() {
-  frontend::current_tampering() = nullptr;
+passes::Compilation PlantedFaults::run_passes(const ir::Graph& traced, const ir::Target& target,
+                                              const passes::PassObserver& observe,
+                                              const std::vector<bool>& may_freeze) const {
+  passes::Compilation compilation =
+      Compiler::run_passes(with_wrong_decompositions(traced), target, observe, may_freeze);
+  spoil_kernels(compilation.program);
+  return compilation;
 }
 
 }  // namespace frit::testing

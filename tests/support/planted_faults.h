@@ -1,5 +1,7 @@
 #pragma once
 
+#include "frontend/compile/compiler.h"
+
 namespace frit::testing {
 
 /// While it lives, what this thread compiles has these faults:
@@ -10,12 +12,14 @@ namespace frit::testing {
 /// - `roll` makes the compiler raise.
 /// - A kernel in which `sin` is fused with `tanh` computes `cos` in its place.
 /// - A program that has packed a frozen matrix computes `asinh` for `atan`.
-class PlantedFaults {
+class PlantedFaults : public frontend::Compiler {
  public:
-  PlantedFaults();
-  ~PlantedFaults();
-  PlantedFaults(const PlantedFaults&) = delete;
-  PlantedFaults& operator=(const PlantedFaults&) = delete;
+  [[nodiscard]] passes::Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
+                                               const passes::PassObserver& observe,
+                                               const std::vector<bool>& may_freeze) const override;
+
+ private:
+  Scope scope_{*this};
 };
 
 }  // namespace frit::testing

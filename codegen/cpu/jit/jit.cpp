@@ -17,7 +17,6 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
-#include <atomic>
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
@@ -148,8 +147,6 @@ class Backend {
     return bytes < 4 ? has_avx512bw_ : has_avx_;
   }
 
-  std::atomic<std::int64_t> modules_generated = 0;
-
  private:
   orc::JITTargetMachineBuilder host_ = describe_host();
   ir::Target processor_ = detect_processor(host_);
@@ -277,10 +274,6 @@ Module::Module(std::string_view name)
 Module::Module(Module&&) noexcept = default;
 Module::~Module() = default;
 
-std::int64_t modules_generated() {
-  return Backend::instance().modules_generated;
-}
-
 const std::string& host_description() {
   return Backend::instance().description();
 }
@@ -290,7 +283,6 @@ bool host_masks_elements_of(std::size_t bytes) {
 }
 
 std::string object_file(Module module) {
-  ++Backend::instance().modules_generated;
   return std::string(emit(*module, llvm::CodeGenFileType::ObjectFile));
 }
 

@@ -58,9 +58,6 @@ class Library {
 std::shared_ptr<const Library> library_for(std::string_view key,
                                            const std::function<void(Module&)>& write);
 
-/// How many modules have been through LLVM's code generator in this process.
-std::int64_t modules_generated();
-
 /// The processor that this process runs on, unless FRIT_TARGET asks for another one's schedules.
 ir::Target host_target();
 

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "frontend/compile/dump.h"
+#include "frontend/explain/page.h"
 #include "frontend/python/state/stateful_function.h"
 
 namespace frit::python {

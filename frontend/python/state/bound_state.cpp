@@ -3,6 +3,7 @@
 #include <span>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "ir/format/interface.h"
 
 namespace frit::python {

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "frontend/compile/gpu_eager.h"
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/eager.h"
 #include "frontend/trace/subgraph.h"
 #include "runtime/eager/elements.h"
 

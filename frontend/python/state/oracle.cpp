@@ -57,7 +57,7 @@ Report compare_with_oracle(const frontend::VariantCache::Match& match, const Lea
       std::optional<Sandbox::Entered> entered;
       if (nb::cast<bool>(oracle.attr("needs_real_memory"))) {
         const std::span<const runtime::Array> none;
-        entered.emplace(in_place.emplace(none, none, Sandbox::current()->generator(),
+        entered.emplace(in_place.emplace(none, none, *frontend::Mode::current().generator(),
                                          Sandbox::Place::same_device));
       }
       const nb::object tensors = oracle.attr("run")();

@@ -7,7 +7,7 @@
 
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
-#include "frontend/dispatch/sandbox.h"
+#include "frontend/dispatch/mode.h"
 #include "frontend/explain/profiler.h"
 #include "frontend/python/state/bound_state.h"
 #include "frontend/python/state/oracle.h"
@@ -82,7 +82,7 @@ StatefulFunction::StatefulFunction(nb::object body, nb::object runner, Options o
       imports_(cache_.options().freeze) {}
 
 nb::object StatefulFunction::call(nb::handle args, nb::handle kwargs) {
-  if (frontend::Trace::current() != nullptr || frontend::Sandbox::current() != nullptr) {
+  if (frontend::inlines_calls()) {
     return runner_.attr("inline")(args, kwargs);
   }
   Call call = begin(args, kwargs, Gradients::refuse);

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/python/state/guards.h"
 #include "frontend/python/state/known_values.h"
 #include "ir/base/fail.h"

@@ -313,11 +313,11 @@ ModelFile fold_weights(const ModelFile& model) {
   const std::vector<ValueId> values = plan.stored();
   const std::map<ValueId, Array> stored =
       compacted(graph, storages, values, evaluate(model, varying, plan, values));
-  Rewriter rewriter(model);
-  for (std::uint32_t index = 0; index + 1 < graph.nodes().size(); ++index) {
+  return Rewriter::rewrite(model, [&](Rewriter& rewriter, std::uint32_t index) {
     if (plan.keeps(index)) {
-      rewriter.copy(index);
+      return rewriter.copy(index);
     }
+    Rewriter::Results results(graph.nodes()[index].types.size());
     for (auto at = stored.lower_bound({index}); at != stored.lower_bound({index + 1}); ++at) {
       const auto& [value, array] = *at;
       const std::string& op = graph.node_of(value).call.op->name;
@@ -325,10 +325,10 @@ ModelFile fold_weights(const ModelFile& model) {
       // A temporary that is written or returned must be new in each call.
       const bool is_exposed = varying.has_storage_of(value) || storages[value].times_returned > 0;
       const bool is_temporary = storages[value].weights.empty();
-      rewriter[value] = is_exposed && is_temporary ? rewriter.add_clone(weight) : weight;
+      results[value.result] = is_exposed && is_temporary ? rewriter.add_clone(weight) : weight;
     }
-  }
-  return std::move(rewriter).finish();
+    return results;
+  });
 }
 
 }  // namespace frit::frontend::pruning

@@ -143,15 +143,11 @@ class Walk {
       }
       marks.keep_needed(weights);
     }
-    Rewriter rewriter(zeroed);
-    for (std::uint32_t index = 0; index + 1 < graph_.nodes().size(); ++index) {
-      if (temporaries.contains({index})) {
-        rewriter[{index}] = rewriter.add_zeros_like(graph_.type_of({index}));
-      } else {
-        rewriter.copy(index);
-      }
-    }
-    return std::move(rewriter).finish();
+    return Rewriter::rewrite(zeroed, [&](Rewriter& rewriter, std::uint32_t index) {
+      return temporaries.contains({index})
+                 ? Rewriter::Results{rewriter.add_zeros_like(graph_.type_of({index}))}
+                 : rewriter.copy(index);
+    });
   }
 
  private:

@@ -28,32 +28,28 @@ std::optional<std::size_t> operand_lending_type(const Node& node) {
 ModelFile detach_lent_types(const ModelFile& model) {
   const ir::Graph& graph = model.saved.graph;
   const Storages storages(model);
-  Rewriter rewriter(model);
-  for (std::uint32_t index = 0; index + 1 < graph.nodes().size(); ++index) {
+  return Rewriter::rewrite(model, [&](Rewriter& rewriter, std::uint32_t index) {
     const Node& node = graph.nodes()[index];
     const auto position = node.kind == Node::Kind::call ? operand_lending_type(node) : std::nullopt;
     if (!position) {
-      rewriter.copy(index);
-      continue;
+      return rewriter.copy(index);
     }
-    auto call = node.call.map([&](ValueId operand) { return rewriter[operand]; });
+    auto call = node.call.map(rewriter);
     const ValueId lender = node.call.operands[*position];
     const ir::TensorType& type = graph.type_of(lender);
     if (storages.is_closed(storages[lender].base.node) && type.names.empty() && !type.is_number) {
       call.operands[*position] = rewriter.add_zeros_like(type);
     }
-    rewriter.copy(index, std::move(call));
-  }
-  return std::move(rewriter).finish();
+    return rewriter.copy(index, std::move(call));
+  });
 }
 
 /// An unrolled loop may compute the same of a weight in each step, which must be stored only once.
 ModelFile merge_equal_constants(const ModelFile& model) {
   const ir::Graph& graph = model.saved.graph;
   const Storages storages(model);
-  Rewriter rewriter(model);
   std::map<std::pair<ir::Op, std::vector<ValueId>>, std::vector<std::uint32_t>> earlier;
-  for (std::uint32_t index = 0; index + 1 < graph.nodes().size(); ++index) {
+  return Rewriter::rewrite(model, [&](Rewriter& rewriter, std::uint32_t index) {
     const Node& node = graph.nodes()[index];
     bool may_merge = node.kind == Node::Kind::call && storages.is_closed(index) &&
                      std::ranges::none_of(node.call.operands,
@@ -63,24 +59,23 @@ ModelFile merge_equal_constants(const ModelFile& model) {
           may_merge && storages[value].last_write == 0 && storages[value].times_returned == 0;
     }
     if (!may_merge) {
-      rewriter.copy(index);
-      continue;
+      return rewriter.copy(index);
     }
-    auto call = node.call.map([&](ValueId operand) { return rewriter[operand]; });
+    auto call = node.call.map(rewriter);
     std::vector<std::uint32_t>& alike = earlier[{call.op, call.operands}];
     const auto twin = std::ranges::find_if(alike, [&](std::uint32_t other) {
       return std::ranges::equal(graph.nodes()[other].call.arguments, call.arguments, ir::identical);
     });
     if (twin == alike.end()) {
       alike.push_back(index);
-      rewriter.copy(index, std::move(call));
-      continue;
+      return rewriter.copy(index, std::move(call));
     }
+    Rewriter::Results results;
     for (std::uint32_t result = 0; result < node.types.size(); ++result) {
-      rewriter[{index, result}] = rewriter[{*twin, result}];
+      results.push_back(rewriter({*twin, result}));
     }
-  }
-  return std::move(rewriter).finish();
+    return results;
+  });
 }
 
 /// Keeps the arguments, and what reaches a result, a check, or an argument's or a weight's memory.
@@ -103,13 +98,9 @@ ModelFile drop_dead_code(const ModelFile& model) {
       read_later.insert(storages[operand].base);
     }
   }
-  Rewriter rewriter(model);
-  for (std::uint32_t index = 0; index + 1 < is_live.size(); ++index) {
-    if (is_live[index]) {
-      rewriter.copy(index);
-    }
-  }
-  return std::move(rewriter).finish();
+  return Rewriter::rewrite(model, [&](Rewriter& rewriter, std::uint32_t index) {
+    return is_live[index] ? rewriter.copy(index) : Rewriter::Results();
+  });
 }
 
 }  // namespace

@@ -11,28 +11,40 @@ using ir::Interface;
 using ir::ValueId;
 
 Rewriter::Rewriter(const ModelFile& old)
-    : old_(old), old_graph_(old.saved.graph), values_(old_graph_), positions_(old.weights.size()) {
+    : old_(old), old_graph_(old.saved.graph), positions_(old.weights.size()) {
   for (const Interface::Input& input : old.saved.interface->inputs) {
     names_.insert(input.name);
   }
 }
 
-void Rewriter::copy(std::uint32_t node) {
+ModelFile Rewriter::rewrite(const ModelFile& old, const Visit& visit) {
+  const ir::Graph& graph = old.saved.graph;
+  Rewriter rewriter(old);
+  const auto on_input = [&](const ir::Node& node, std::size_t /*position*/) {
+    const Results results = visit(rewriter, graph.position_of(node));
+    return results.empty() ? ValueId() : results.front();
+  };
+  const auto on_call = [&](const ir::Node& node, const ir::Values<ValueId>& values) {
+    rewriter.values_ = &values;
+    return visit(rewriter, graph.position_of(node));
+  };
+  rewriter.graph_.add_output(ir::interpret<ValueId>(graph, on_input, on_call));
+  return std::move(rewriter).finish();
+}
+
+Rewriter::Results Rewriter::copy(std::uint32_t node) {
   const ir::Node& old = old_graph_.nodes()[node];
   if (old.kind == ir::Node::Kind::call) {
-    copy(node, old.call.map([this](ValueId operand) { return values_[operand]; }));
-    return;
+    return graph_.add_copy(old, *this);
   }
   const std::size_t position = input_position(old_graph_, {node});
   positions_[position] = weights_.size();
   weights_.push_back(old_.weights[position]);
-  values_[{node}] = graph_.add_placeholder(old.name, old.types.front());
+  return {graph_.add_placeholder(old.name, old.types.front())};
 }
 
-void Rewriter::copy(std::uint32_t node, ir::Call<ValueId> call) {
-  for (const ValueId result : graph_.add_call(std::move(call), old_graph_.nodes()[node].source)) {
-    values_[{node, result.result}] = result;
-  }
+Rewriter::Results Rewriter::copy(std::uint32_t node, ir::Call<ValueId> call) {
+  return graph_.add_call(std::move(call), old_graph_.nodes()[node].source);
 }
 
 ValueId Rewriter::add_weight(runtime::Array array, ValueId origin, const std::string& op) {
@@ -66,9 +78,6 @@ ValueId Rewriter::add_clone(ValueId value) {
 }
 
 ModelFile Rewriter::finish() && {
-  const ir::Node& output = old_graph_.nodes().back();
-  graph_.add_output(output.call.map([this](ValueId result) { return values_[result]; }).operands);
-
   const ir::SavedGraph& saved = old_.saved;
   const auto interface = std::make_shared<Interface>(*saved.interface);
   std::erase_if(interface->inputs, [this](const Interface::Input& input) {

@@ -17,7 +17,7 @@ constexpr int narrowest_bytes = 4;
 /// Accesses to consecutive elements, as positions in a list of addresses.
 using Lanes = std::vector<std::size_t>;
 
-/// The terms of an index that may be no multiple of `count`.
+/// The terms of an index that are not known to be multiples of `count`.
 SymInt uneven_terms(const SymInt& index, int count) {
   std::vector<ir::Term> terms(index.terms().begin(), index.terms().end());
   std::erase_if(terms, [count](const ir::Term& term) { return term.coefficient % count == 0; });
@@ -121,7 +121,7 @@ class PackMover {
         tests_.insert(fmt::format("({} == {})", condition, own));
       }
     }
-    // Named here, it serves both arms.
+    // The element is named before the branch, so that both arms can use the name.
     writer_.element(first);
     const std::string type = fmt::format("Pack<{}, {}>", memory_type(first->dtype), count);
     const Pack& pack = packs_.emplace_back(Pack{writer_.new_name("p"), type, lanes});
@@ -192,7 +192,8 @@ void write_batch(ValueWriter& writer, const std::vector<Expr>& loads) {
 }  // namespace
 
 void write_loads(ValueWriter& writer, std::span<const Expr> values) {
-  // How many loads, one after another, a value waits for. A running total is not there to be had.
+  // A value's depth is the number of dependent loads that it waits for. An accumulator is not
+  // available ahead of time, and so has the depth `never`.
   constexpr int never = INT32_MAX;
   std::unordered_map<int, int> waits;
   std::map<int, std::vector<Expr>> batches;

@@ -12,10 +12,10 @@ namespace frit::codegen::gpu {
 /// once. The vendor's compiler could not, as it must assume that any store may change them.
 void write_loads(ValueWriter& writer, std::span<const ir::Expr> values);
 
-/// No store may combine, and no two may be to one element.
+/// Writes a group of stores. None may be a reduction, and no two may write the same element.
 void write_stores(ValueWriter& writer, std::span<const ir::Store> stores);
 
-/// The statement, under the address's condition.
+/// Writes the statement, guarded by the address's condition.
 void write_if(ValueWriter& writer, ir::Expr address, const std::string& statement);
 
 }  // namespace frit::codegen::gpu

@@ -21,7 +21,7 @@ using ir::Reduction;
 using ir::SymInt;
 using Scope = ValueWriter::Scope;
 
-/// The 4 KiB that every GPU allows, less those that all kernels take.
+/// Every GPU allows 4 KiB of parameters. This many remain after those that every kernel takes.
 constexpr std::size_t most_parameters = 508;
 
 std::string_view operation_for(Reduction reduction, DType dtype) {

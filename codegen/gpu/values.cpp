@@ -242,7 +242,8 @@ std::string ValueWriter::applied(Expr expression) {
   return fmt::format("{}({})", ir::info_of(primitive).name, arguments);
 }
 
-/// The polynomials are the CPU's, and so give its bits. What they leave goes through f64.
+/// Uses the same polynomials as the CPU, and so gives the same bits. A function that has no
+/// polynomial is computed in f64.
 std::string ValueWriter::transcendental(Primitive primitive, std::string_view arguments) {
   const ir::PrimitiveInfo& info = ir::info_of(primitive);
   // The capital letter also sorts these ahead of their callers.
@@ -295,7 +296,8 @@ std::string ValueWriter::element(Expr address) {
   return fmt::format("{}[{}]", base_of(address), index(address->index).text);
 }
 
-/// The copies of a statement differ in the constant alone, so the rest gets a name.
+/// The unrolled copies of a statement differ only in an index's constant, so the rest of the index
+/// is computed once and named.
 Index ValueWriter::index(const SymInt& index) {
   const std::int64_t constant = index.constant();
   const bool is_wide = !fits_32_bits(index);

@@ -79,7 +79,8 @@ class ValueWriter {
 
   const ir::ExprPool& pool_;
   Unit& unit_;
-  /// Inside the definition of a transcendental, one stands for a call of the vendor's library.
+  /// Set while a transcendental is being defined. A transcendental in there calls the vendor's
+  /// library.
   bool is_in_math_ = false;
   std::string text_;
   std::size_t depth_ = 1;
@@ -90,7 +91,7 @@ class ValueWriter {
   std::vector<ir::SymInt> index_order_;
 };
 
-/// In a register, and in memory.
+/// The C++ type of a dtype in a register, and in memory.
 std::string_view register_type(DType dtype);
 std::string_view memory_type(DType dtype);
 

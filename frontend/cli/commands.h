@@ -20,7 +20,7 @@ struct Request {
   std::vector<std::string> outputs;
   std::string stage = "graph";
   Tolerance tolerance;
-  /// Without one, `run` draws anew each time, and the commands that check or time take 0.
+  /// Without a seed, `run` draws anew each time, and the commands that check or time use 0.
   std::optional<std::uint64_t> seed;
   int threads = 0;
   double seconds = 0.5;
@@ -29,7 +29,7 @@ struct Request {
   bool eager = false;
 };
 
-/// With the options that the request asks for.
+/// Loads the file as a model, with the options that the request asks for.
 Model model_of(frontend::ModelFile file, const Request& request);
 
 ExitStatus run_command(const Request& request);

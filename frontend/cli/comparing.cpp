@@ -48,7 +48,7 @@ Array as_declared(Array array, ir::TensorType type) {
 /// A model, and a value for each of its arguments.
 class ModelCall {
  public:
-  /// What `give` leaves out is made up.
+  /// The arguments that `give` leaves out get random values.
   ModelCall(frontend::ModelFile file, const Request& request,
             const std::function<Given(const ModelState&)>& give)
       : request_(request), model_(model_of(file, request)) {
@@ -82,7 +82,7 @@ class ModelCall {
       : ModelCall(frontend::read_model(request.graph), request,
                   [&](const ModelState& model) { return load_inputs(model, request.inputs); }) {}
 
-  /// As if it had been saved and read back.
+  /// The call that the reproducer would give if it were saved and read back.
   ModelCall(const Reproducer& reproducer, const Request& request)
       : ModelCall({ir::from_json(reproducer.to_json()),
                    std::vector<std::optional<Array>>(reproducer.inputs.size())},
@@ -216,7 +216,7 @@ ExitStatus minimize_command(const Request& request) {
   std::optional<Progress> progress("minimizing");
   const auto fails = [&](const Reproducer& candidate) {
     const Report report = ModelCall(candidate, request).compare(0);
-    // Wrong values must not turn into an error on the way, nor the reverse.
+    // Minimising must not turn wrong values into an error, nor an error into wrong values.
     const bool is_alike = !report.ok() && report.problems.empty() == first.problems.empty();
     if (is_alike) {
       progress->show("minimizing: " + describe_size(candidate));

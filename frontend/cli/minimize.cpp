@@ -1,4 +1,5 @@
-// No edit need keep the graph's meaning: whatever is smaller and still fails is taken.
+// Shrinks a failing graph. An edit need not keep the graph's meaning: any smaller graph that still
+// fails is accepted.
 
 #include "frontend/cli/minimize.h"
 
@@ -118,7 +119,8 @@ std::vector<Array> eager_values(const Reproducer& whole, const std::vector<Value
   return arrays;
 }
 
-/// What the other nodes would have given become inputs.
+/// The reproducer with only the marked nodes. The values that they read from the others become
+/// inputs.
 Reproducer with_nodes(const Reproducer& whole, std::vector<bool> kept,
                       const std::vector<ValueId>& outputs) {
   const ir::Graph& graph = whole.saved.graph;
@@ -471,7 +473,7 @@ class Minimizer {
   const double seconds_;
   const Clock::time_point began_ = Clock::now();
   std::size_t best_hash_ = std::hash<std::string>()(best().to_json());
-  /// What has been made of the best so far, and passed.
+  /// The edits of the best reproducer so far that have been tried, and did not fail.
   std::set<std::pair<std::size_t, int>> tried_;
 };
 

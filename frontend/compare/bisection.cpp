@@ -21,7 +21,8 @@ using Cause = Report::Cause;
 using Kind = Cause::Kind;
 using Clock = std::chrono::steady_clock;
 
-/// How many differences of rounding the search passes over, in case a fault lies behind them.
+/// How many ops that differ only by rounding the search may skip, in case a real fault follows
+/// them.
 constexpr int most_passes = 3;
 
 const Report::Row* first_bad_row(const Report& report) {
@@ -38,7 +39,7 @@ std::string describe_difference(const Report& report) {
                      fmt::join(row->worst_index, ", "), row->worst_eager, row->worst_compiled);
 }
 
-/// Nodes are named by the cuts around them: the op before cut `last` is the one that is blamed.
+/// A cause, and the cuts around the nodes that show it. The node just before `last` is to blame.
 struct Finding {
   Cause cause;
   std::size_t first = 0;
@@ -102,7 +103,8 @@ class Bisection {
     }
   }
 
-  /// The results are known to differ if all that follows `start` is compiled.
+  /// Bisects for the first op after `start` whose compilation changes the results. Compiling all
+  /// the ops after `start` must be known to change them.
   Finding blame(std::size_t start) {
     std::size_t last = end_;
     for (std::size_t sound = start; last - sound > 1;) {
@@ -172,7 +174,7 @@ class Bisection {
     return compare_outcomes(eager_, outcome, mismatch_.reachable, mismatch_.bounds);
   }
 
-  /// With the nodes between these cuts compiled.
+  /// Whether the results differ from eager's when the nodes between these cuts are compiled.
   [[nodiscard]] bool results_differ(std::size_t first, std::size_t last) const {
     return !judge(finish(run_parts(first, {last}))).ok();
   }
@@ -211,8 +213,8 @@ class Bisection {
     return bounds;
   }
 
-  /// The node after `last` at which the difference that reaches the results passes the bounds. Any
-  /// other is ignored, such as that in the indices of two elements that all but tie.
+  /// The node after `last` at which the difference grows past the bounds. A difference that does
+  /// not reach the results is ignored, such as one in the indices of two elements that nearly tie.
   [[nodiscard]] std::optional<std::size_t> find_amplifier(std::size_t start,
                                                           std::size_t last) const {
     GraphRun wanted = partial_.start();
@@ -334,7 +336,8 @@ class Bisection {
   const double seconds_;
   const Clock::time_point began_ = Clock::now();
   const PartialCompile partial_;
-  /// Of the traced graph, which need not be what the function does now.
+  /// The outcome of running the traced graph eagerly. The function itself may now do something
+  /// else.
   const Outcome eager_;
   /// What is known so far, should the search stop.
   std::string progress_ = "No op is named.";
@@ -346,7 +349,7 @@ void find_cause(const Mismatch& mismatch, double seconds, Report& report) {
   try {
     Bisection(mismatch, seconds).run(report);
   } catch (const Error& error) {
-    // The report is worth more than its cause.
+    // The report of the mismatch is still useful without a cause.
     report.cause = {.explanation = fmt::format("The search could not start: {}.", error.what())};
   }
 }

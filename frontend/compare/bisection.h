@@ -13,7 +13,7 @@ namespace frit::frontend {
 /// A call of a variant that differed from eager.
 struct Mismatch {
   const Variant& variant;
-  /// One for each placeholder, as they were before the call.
+  /// The value of each placeholder before the call.
   std::span<const runtime::Array> inputs;
   std::span<const std::int64_t> symbols;
   int threads;

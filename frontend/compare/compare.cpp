@@ -32,7 +32,7 @@ Reachable reachable_from(const Leaves& arguments, const Variant* variant) {
     reachable.names.push_back(std::move(name));
     reachable.arrays.push_back(array_of(tensor));
     reachable.written.push_back(written.contains(input));
-    // A copy of a frozen tensor would hide what has been kept from the original.
+    // A frozen tensor is not copied: a copy would be frozen afresh, which would hide a stale value.
     const bool is_frozen =
         variant != nullptr && input < variant->may_freeze.size() && variant->may_freeze[input];
     if ((input < own_tensors && !is_frozen) || written.contains(input)) {

@@ -54,7 +54,8 @@ std::vector<double> real_parts(const Array& array) {
   return parts;
 }
 
-/// Infinite unless NaN meets NaN, or an infinity meets itself.
+/// The absolute difference. Two NaNs, or two equal infinities, do not differ, and any other pair
+/// with a non-finite value differs infinitely.
 double difference(double eager, double compiled) {
   if (eager == compiled || (std::isnan(eager) && std::isnan(compiled))) {
     return 0;
@@ -101,7 +102,8 @@ class Tally {
       ++row_.mismatches;
       last_mismatch_ = position;
     }
-    // Of elements that use the same share, as all do when the bound is 0, the largest error wins.
+    // The worst element is the one that uses the largest share of its bound. Ties, as when the
+    // bound is 0, go to the larger error.
     const std::pair<double, double> badness{is_finite ? error / bound : error, error};
     if (badness > worst_badness_) {
       worst_badness_ = badness;

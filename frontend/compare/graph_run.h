@@ -14,21 +14,22 @@
 
 namespace frit::frontend {
 
-/// A run of a traced graph on the CPU that stops at any cut, so that each stretch of it can be done
-/// in another way. It writes to the inputs that the graph writes.
+/// A run of a traced graph on the CPU that can stop at any cut and go on in another way: eagerly,
+/// in f64 or compiled. It writes to the inputs that the graph writes.
 class GraphRun {
  public:
   GraphRun(const ir::Graph& graph, const Lifetimes& lifetimes,
            std::span<const runtime::Array> inputs, std::span<const std::int64_t> symbols);
 
-  /// Each of these goes on to the cut, unless an op has raised.
+  /// This and the next two advance the run to `cut`, unless an op has raised.
   void run_eagerly(std::size_t cut);
-  /// Every floating value is an f64, or a pair of them. The inputs must be `widened`.
+  /// Computes every floating value in f64 or c128. The inputs must have been `widened`.
   void run_in_f64(std::size_t cut);
-  /// `run` gives the stretch's live results.
+  /// Skips the nodes up to `cut`, and takes their live results from `run`.
   void run_with(std::size_t cut, const std::function<std::vector<runtime::Array>()>& run);
 
-  /// Of a placeholder, a result of the last node, or a value that is still needed.
+  /// The value of a placeholder, a result of the last node that ran, or anything that is still
+  /// live.
   const runtime::Array& operator[](ir::ValueId value) const { return values_[value]; }
   [[nodiscard]] std::size_t cut() const { return cut_; }
   /// What an op raised for a bad index or divisor. Other errors are not caught.

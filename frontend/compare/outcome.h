@@ -24,7 +24,7 @@ struct Reachable {
   std::vector<runtime::Array> to_copy;
 };
 
-/// Its arrays are on the CPU.
+/// The results, writes and error of one run. Its arrays are on the CPU.
 struct Outcome {
   std::optional<Error> error;
   detail::Leaves leaves;

@@ -8,17 +8,19 @@
 
 namespace frit::frontend {
 
-/// Runs the call of a mismatch again, with any stretches of its graph compiled and the rest eager.
+/// Repeats a call that mismatched, with chosen ranges of the graph compiled and the rest run
+/// eagerly.
 class PartialCompile {
  public:
   explicit PartialCompile(const Mismatch& mismatch);
 
-  /// Each run has its own copies of what it might write.
+  /// Starts a run, with its own copies of the inputs that it might write.
   [[nodiscard]] GraphRun start() const;
   [[nodiscard]] GraphRun start_in_f64() const;
-  /// Compiles the nodes up to the cut as the variant's were, and takes the run through them.
+  /// Compiles the nodes from the run's position to `cut`, with the variant's settings, and runs
+  /// them.
   void run_compiled(GraphRun& run, std::size_t cut) const;
-  /// These values of the run are its results.
+  /// The outcome of the run, taking `values` as its results.
   [[nodiscard]] Outcome outcome_of(const GraphRun& run, std::span<const ir::ValueId> values) const;
 
   [[nodiscard]] const Lifetimes& lifetimes() const { return lifetimes_; }
@@ -38,7 +40,7 @@ class PartialCompile {
   const Mismatch& mismatch_;
   const ir::Graph& graph_;
   Lifetimes lifetimes_;
-  /// Copies on the CPU, which nothing writes.
+  /// Copies of the call's inputs on the CPU, which nothing writes.
   std::vector<runtime::Array> inputs_;
   std::vector<runtime::Array> to_copy_;
 };

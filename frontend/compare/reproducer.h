@@ -16,11 +16,12 @@ struct Reproducer {
   /// One for each placeholder, on the CPU.
   std::vector<runtime::Array> inputs;
   std::vector<bool> frozen;
-  /// The cuts between which the nodes are thought to show it alone. Both are 0 if none are.
+  /// The cuts around the nodes that are thought to show the mismatch alone, or 0 and 0 if unknown.
   std::size_t first = 0;
   std::size_t last = 0;
 
-  /// Every input has a name of its own, and the frozen ones are weights.
+  /// The graph as JSON, with a distinct name for each input, and the frozen inputs marked as
+  /// weights.
   [[nodiscard]] std::string to_json() const;
   /// Writes that, and the inputs beside it. `sources` keeps the lines of the user's program.
   void save(const std::string& path, bool sources = false) const;

@@ -23,7 +23,8 @@ namespace {
 
 using detail::Leaves;
 
-/// Says whether the body read strides. The arguments gain the state that the body adds.
+/// Traces the body into the variant, and returns whether it read any strides. The state that the
+/// body adds is appended to `arguments`.
 bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dynamism,
                 Variant& variant) {
   Trace trace;
@@ -55,7 +56,8 @@ bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dyn
   return trace.pins_layouts();
 }
 
-/// The guards without the symbols that equalities have solved, which a finished trace lacks.
+/// The scope's guards, with each symbol that an equality has solved replaced by its value, as it is
+/// in the finished graph.
 std::vector<ir::Guard> guards_in_graph_terms(const ir::SymbolScope& scope) {
   const ir::Replacer solved = [&scope](const ir::Atom& symbol) -> std::optional<ir::SymInt> {
     return scope.canonical(ir::SymInt::symbol(symbol.id, symbol.bounds.low < 0));
@@ -134,7 +136,7 @@ std::vector<bool> freezable(const Variant& variant, const Dynamism& dynamism) {
   return flags;
 }
 
-/// Gives each phase the time since the one before it ended.
+/// Times the phases of a compile, each from the end of the one before it.
 class Stopwatch {
  public:
   explicit Stopwatch(std::vector<Stats::Phase>& phases) : phases_(phases) {}

@@ -57,7 +57,8 @@ SpotCheck::SpotCheck(const Array& array) : spot_width_(size_of(array.dtype)) {
                       : std::span(element_at(array, static_cast<std::int64_t>(index)), spot_width_);
   };
 
-  // One spot comes from each part. Even steps could all fall in one column, so places are drawn.
+  // One spot comes from each part. Evenly spaced spots could all fall in one column, so their
+  // positions are pseudo-random.
   std::minstd_rand places;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run checks the same ones.
   const std::size_t parts = std::min(count, sampled_bytes / spot_width_);
   for (std::size_t part = 0; part < parts; ++part) {

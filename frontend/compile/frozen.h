@@ -11,9 +11,9 @@
 
 namespace frit::frontend {
 
-/// What a variant computes once from its frozen inputs. It is computed again when they are other
-/// tensors, when frit has written one, or when a spot check shows that other code has. Any number
-/// of threads may ask at once.
+/// The values that a variant computes once from its frozen inputs. They are computed again when a
+/// call passes other tensors, when frit has written one, or when a spot check shows that other code
+/// has. Any number of threads may ask at once.
 class Frozen {
  public:
   /// The results for one set of frozen tensors.

@@ -13,7 +13,7 @@ namespace frit::frontend {
 /// Raises if the driver or the device is missing.
 ir::Target target_of(Device gpu);
 
-/// The source of a program's kernels, less the library that all programs have.
+/// The source of a program's kernels, without the device library that every program starts with.
 std::string kernel_source(Device gpu, const ir::Program& program);
 
 /// Compiles a program that was scheduled for the device's target, and loads it there.

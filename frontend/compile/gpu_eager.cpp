@@ -81,7 +81,8 @@ std::shared_ptr<VariantCache> function_for(const std::string& key) {
   return functions[key] = std::make_shared<VariantCache>(Options{.max_variants = INT_MAX});
 }
 
-/// The body's arguments are the operands and sizes of `call`, and what it writes overlaps nothing.
+/// Compiles and runs `body`, whose arguments are the operands and sizes of `call`. What it writes
+/// must not overlap another operand.
 std::vector<Array> run_compiled(Device device, const ir::Call<Array>& call, const std::string& key,
                                 const detail::Body& body) {
   Leaves arguments;

@@ -18,7 +18,7 @@ bool is_number(const InputSource& source) {
   return source.kind == Kind::float_argument || source.kind == Kind::random_key;
 }
 
-/// They share one block of memory.
+/// Allocates the arrays for all of a call's numbers in one block of memory.
 std::unique_ptr<NumberArrays> make_numbers(std::span<const InputSource> sources) {
   const auto count = static_cast<std::size_t>(std::ranges::count_if(sources, is_number));
   const auto memory = runtime::allocate(count * number_bytes);

@@ -15,7 +15,8 @@ namespace frit::frontend {
 /// The arrays of rank 0 in which a call passes its float arguments and random keys.
 using NumberArrays = std::vector<runtime::Array>;
 
-/// Holds those of a variant's last call for its next, since making hundreds would be slow.
+/// Keeps the `NumberArrays` of a variant's last call for the next one to reuse, because allocating
+/// hundreds of them would be slow.
 class SpareNumbers {
  public:
   SpareNumbers() = default;

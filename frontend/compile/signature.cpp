@@ -259,7 +259,8 @@ class SignatureMaker {
   }
 
   void add_strides(std::size_t position, const Array& array, TensorPattern& pattern) {
-    // Strides tend to follow sizes, so waiting for them to change would cost another compile.
+    // Strides tend to change when sizes do, so they become symbolic together, which saves a
+    // compile.
     const bool sizes_vary = !std::ranges::all_of(pattern.type.sizes, &ir::SymInt::is_constant);
     for (std::int64_t axis = 0; axis < array.rank(); ++axis) {
       const std::int64_t stride = array.strides[axis];

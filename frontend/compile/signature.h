@@ -23,7 +23,7 @@ struct Slot {
 
 /// The tensors that may stand for one argument.
 struct TensorPattern {
-  /// As it is traced.
+  /// The type that the trace sees, which may have symbols.
   ir::TensorType type;
   std::vector<Slot> sizes;
   /// The axes, outermost first.
@@ -35,13 +35,14 @@ struct TensorPattern {
 
 struct ScalarPattern {
   Scalar::Kind kind;
-  /// Of a bool or an integer.
+  /// The value, if the scalar is a bool or an integer.
   Slot integer;
   /// Set if the trace read this float's value.
   std::optional<double> pinned_float = {};
 };
 
-/// What one variant asks of the arguments of a call, short of its guards.
+/// The dtypes, sizes and layouts that a variant requires of a call's arguments. Guards are
+/// separate.
 struct Signature {
   std::string structure;
   std::vector<TensorPattern> tensors;
@@ -75,7 +76,7 @@ struct Dynamism {
   const Options& options;
   /// Positions of integer arguments that are symbolic from the first compile on.
   std::span<const std::size_t> dynamic_scalars = {};
-  /// Whatever differs from one of these becomes symbolic.
+  /// The signatures of earlier variants. A size that differs from one of theirs becomes symbolic.
   std::span<const Signature* const> earlier = {};
   /// How many of the last tensors receive results. They take whatever sizes the results have.
   std::size_t destinations = 0;

@@ -38,7 +38,8 @@ std::string describe_failure(const ir::Guard& guard, const Signature& signature,
   return text;
 }
 
-/// Sweeps the inputs by address, so that a function that writes hundreds of them stays cheap.
+/// Whether a written input overlaps another input. They are sorted by address, so that a function
+/// that writes hundreds of them stays cheap.
 bool any_written_overlap(std::span<const Array* const> arrays,
                          std::span<const std::size_t> written) {
   struct Extent {

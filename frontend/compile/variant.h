@@ -36,21 +36,21 @@ using Symbols = detail::SmallVector<std::int64_t, 16>;
 /// One trace of a function, compiled, with the conditions under which it may run.
 struct Variant {
   Signature signature;
-  /// Those of the trace and of the passes, over all the signature's symbols.
+  /// The guards that the trace and the passes recorded, over all the signature's symbols.
   std::vector<ir::Guard> guards;
   FloatGuards float_guards;
   std::vector<InputSource> sources;
-  /// Set if it was compiled for a function whose body runs on each call.
+  /// The tape that a live call checks its ops against. Null for a function that is traced once.
   std::shared_ptr<const live::Script> script;
 
-  /// With the guards of the trace alone, less the symbols that equalities have solved.
+  /// The traced graph. Its guards are only those of the trace, with solved symbols substituted.
   ir::SavedGraph traced;
   /// The results other than tensors.
   std::vector<std::variant<Scalar, ir::SymInt>> result_scalars;
   std::string result_structure;
   /// Whether the results are followed by reference parameters that the body assigned.
   bool assigns_parameters = false;
-  /// Where all of it runs, and where each of the tensors that it returns belongs.
+  /// The device that runs the whole variant, and the device of each tensor that it returns.
   Device device;
   std::vector<Device> result_devices;
 
@@ -58,14 +58,14 @@ struct Variant {
   /// One of these two is set.
   std::optional<runtime::Executable> executable;
   std::shared_ptr<const runtime::gpu::Executable> gpu_executable;
-  /// Gives the executable's inputs past those of the sources, if it has any.
+  /// Computes the executable's extra inputs from frozen weights. Null if nothing is frozen.
   std::shared_ptr<const Frozen> frozen;
   std::vector<std::size_t> written_inputs;
   std::vector<Stats::Phase> phases;
 
   /// Why the variant before it could not serve. Empty for the first.
   std::string recompile_reason;
-  /// With `traced`, what the passes were given, so that an explanation can run them again.
+  /// These two and `traced` are the passes' inputs, kept so that an explanation can run them again.
   std::size_t guards_before_passes = 0;
   std::vector<bool> may_freeze;
   std::shared_ptr<LastTimings> last_timings;
@@ -75,11 +75,11 @@ struct Variant {
   /// not.
   bool accepts(const detail::Leaves& arguments, Symbols& symbols,
                std::string* reason = nullptr) const;
-  /// The same for one of its guards.
+  /// Whether one guard holds. If it does not, and `reason` is not null, says why.
   bool satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
                  std::string* reason) const;
 
-  /// Draws the random keys. The result points into `arguments`.
+  /// The arrays for one call, which point into `arguments`. This draws the call's random keys.
   [[nodiscard]] Inputs inputs_for(const detail::Leaves& arguments) const;
   /// Whether no written input overlaps itself or another input. Raises if one is read-only.
   [[nodiscard]] bool writes_are_isolated(const Inputs& inputs) const;

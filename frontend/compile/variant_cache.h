@@ -30,13 +30,13 @@ struct CacheSettings {
 
 /// What a binding may set and learn in one call.
 struct CallDetails {
-  /// Takes the place of the options' count.
+  /// Overrides `Options::threads`.
   std::optional<int> threads = {};
-  /// Is set to the variant that serves the call, if one does.
+  /// The call sets this to the variant that served it, if one did.
   std::shared_ptr<const Variant> variant = {};
 };
 
-/// The variants of one function. It is all of `Compiled` but the C++ signature.
+/// The variants of one compiled function. `Compiled` adds only the typed C++ signature to this.
 class VariantCache {
  public:
   struct Match {
@@ -82,7 +82,8 @@ class VariantCache {
   void reset();
 
  private:
-  /// The variant is null if there is none. Then `is_full` says whether there may be no more.
+  /// The oldest variant that accepts the arguments. If there is none, the match's variant is null
+  /// and `is_full` says whether the cache has reached `max_variants`.
   Match find(const detail::Leaves& arguments, bool& is_full) const;
   /// The variant is null past `max_variants`.
   Match find_or_compile(const detail::Body& body, const detail::Leaves& arguments,

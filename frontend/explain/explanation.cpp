@@ -22,8 +22,8 @@ using ir::BufferId;
 using passes::Decisions;
 using Fate = Explanation::Fate;
 
-/// Each pass hands a node's source on to what it makes of that node. With numbers for sources, the
-/// last graph therefore says where its nodes came from.
+/// Replaces each node's source line by its position. The passes copy sources to the nodes that they
+/// make, so the final graph then says which traced node each of its nodes came from.
 ir::Graph with_numbers_for_sources(ir::Graph graph) {
   for (std::size_t node = 0; node < graph.nodes().size(); ++node) {
     graph.set_source(node, std::to_string(node));
@@ -31,8 +31,8 @@ ir::Graph with_numbers_for_sources(ir::Graph graph) {
   return graph;
 }
 
-/// How much of an op's work a primitive is. Ops share their lighter primitives, so only its
-/// heaviest ones show where an op runs.
+/// Ranks primitives by cost. Ops may share their cheap primitives, so only an op's most costly ones
+/// show in which step it runs.
 enum class Weight : std::uint8_t { none, constant, index, view, cast, arithmetic };
 
 struct Origin {
@@ -81,7 +81,7 @@ std::string_view kind_of(std::span<const ir::Step> launches) {
     return "kernel";
   }
   if (const ir::Matmul* matmul = library_call->matmul()) {
-    return matmul->windows.empty() ? "product" : "convolution";
+    return matmul->windows.empty() ? "matmul" : "convolution";
   }
   return std::holds_alternative<ir::Sort>(library_call->work) ? "sort" : "attention";
 }
@@ -173,7 +173,7 @@ class Explainer {
     return {all.begin(), all.end()};
   }
 
-  /// Leaves out of each step's accesses what never leaves it.
+  /// Links each read to the step that wrote it, and drops the accesses that stay within one step.
   void connect_steps() {
     std::vector<std::optional<std::size_t>> writers(result_.values.size());
     std::set<std::pair<std::size_t, BufferId>> read_later;
@@ -282,8 +282,9 @@ class Explainer {
     }
   }
 
-  /// An op with no primitives of its own, such as the softmax in an attention, goes with its first
-  /// user. A write goes with what it writes, and so does what has no user with its operand.
+  /// Assigns steps to the ops that have none yet. An op with no primitives of its own, such as the
+  /// softmax in an attention, joins its first user. A write, or an op with no user, joins its
+  /// operand.
   void place_with_neighbours(std::vector<std::set<std::size_t>>& steps_of) const {
     const std::vector<ir::Node>& nodes = traced_.nodes();
     const auto is_lost = [&](std::size_t node) {
@@ -337,7 +338,7 @@ class Explainer {
   const Variant& variant_;
   const ir::Graph& traced_;
   const Decisions& decisions_;
-  /// That of each traced node's heaviest primitive.
+  /// For each traced node, the weight of its most costly primitive.
   std::vector<Weight> weights_;
   Explanation result_;
 };

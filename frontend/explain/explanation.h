@@ -13,7 +13,7 @@
 
 namespace frit::frontend {
 
-/// What became of a traced graph. Nodes are that graph's.
+/// What the compiler made of each op. Node numbers refer to the traced graph.
 struct Explanation {
   enum class Fate : std::uint8_t {
     input,
@@ -41,7 +41,7 @@ struct Explanation {
   struct Access {
     ir::BufferId value = 0;
     double bytes = 0;
-    /// For a read of anything but an input: the step that wrote it, and why they are two.
+    /// For a read of anything but an input: the step that wrote it, and why the two were not fused.
     std::optional<std::size_t> writer;
     passes::Reason why_apart;
   };
@@ -50,9 +50,9 @@ struct Explanation {
     /// kernel, matmul, convolution, attention or sort.
     std::string_view kind;
     std::string name;
-    /// Of its largest result.
+    /// The type of the step's largest result.
     std::string type;
-    /// Ascending. An op is in each step that does some of its work.
+    /// The traced nodes that the step computes, in ascending order. An op may be in several steps.
     std::vector<std::size_t> nodes;
     std::vector<Access> reads;
     std::vector<Access> writes;

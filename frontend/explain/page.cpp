@@ -100,7 +100,7 @@ std::string value_json(const Explanation::Value& value) {
                  {"purpose", quote(value.purpose)}});
 }
 
-/// Leaves out what goes without saying.
+/// Why the value that is read went through memory. Reasons that are obvious are left out.
 passes::Reason why_stored(const Explanation::Access& read, const Explanation& explanation) {
   const passes::Reason reason = explanation.values[read.value].why_stored;
   const bool repeats = reason == passes::stored::feeds_library_call &&

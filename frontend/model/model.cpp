@@ -116,7 +116,7 @@ std::vector<Input> arguments_of(const frontend::ModelFile& file) {
       ++uses[input.name];
     }
   }
-  // An input that its name does not tell from the others goes by what dumps call it.
+  // An input whose name is not unique is known by the name that dumps give it.
   const ir::ValueNames printed(file.saved.graph);
   for (Input& input : arguments) {
     if (input.placeholder && (input.name.empty() || uses[input.name] > 1)) {

@@ -13,9 +13,9 @@
 
 namespace frit::detail {
 
-/// A model's file as a function, whose body replays the graph. To the compiler it is a function
-/// like any other, so what only the passes assume costs another compile, and what the file assumes
-/// raises in the trace.
+/// A loaded model, as a function whose body replays the graph. It is compiled like any other
+/// function. A call that breaks an assumption of the passes compiles another variant, and one that
+/// breaks an assumption of the file raises an error while it is traced.
 struct ModelState {
   /// For each of `arguments`, its value if the call gives one.
   using Given = std::vector<std::optional<Operand>>;

@@ -10,7 +10,7 @@ namespace frit::python {
 namespace nb = nanobind;
 
 struct ProducedTensor {
-  /// It may be written only if the producer says so, which the protocol before DLPack 1 cannot.
+  /// The tensor is read-only unless the producer says otherwise, which takes DLPack 1.
   Tensor tensor;
   /// Whether the producer gave a copy. Such a tensor is read-only, since a write would be lost.
   bool is_copy = false;

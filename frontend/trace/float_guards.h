@@ -31,8 +31,8 @@ class FloatGuards {
 
   /// Returns the term's position.
   std::size_t add(Term term);
-  /// What hangs on an outcome. A file can do without one that only chooses between a number that
-  /// is not finite and an error.
+  /// What a comparison's outcome decides. A saved file needs no guard on one that only chooses
+  /// between a non-finite number and an error.
   enum class Decides : std::uint8_t { result, error };
   /// Requires that a comparison, which is a term that gives 0 or 1, has this outcome.
   void require(std::size_t comparison, bool outcome, Decides decides = Decides::result);

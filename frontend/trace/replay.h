@@ -23,7 +23,7 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
 /// An integer argument of a saved function.
 struct GivenInteger {
   std::string_view name;
-  /// In the graph's symbols.
+  /// The integer as an expression of the graph's symbols.
   ir::SymInt form;
   ir::SymInt value;
 };

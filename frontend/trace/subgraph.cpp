@@ -11,7 +11,7 @@ namespace {
 using ir::Node;
 using ir::ValueId;
 
-/// What a write returns is its destination, under another name.
+/// A write returns its destination, so the result of a write that is left out stands for that.
 ValueId destination_of(const ir::Graph& graph, ValueId value, const std::vector<bool>& kept) {
   while (!kept[value.node] && is_write(graph.node_of(value))) {
     value = graph.node_of(value).call.operands.front();
@@ -50,7 +50,8 @@ Lifetimes::Lifetimes(const ir::Graph& graph)
       last_uses_(graph) {
   for (auto index = static_cast<std::uint32_t>(graph.nodes().size()); index-- > 0;) {
     const Node& node = graph.nodes()[index];
-    // A window may have to take a view of written memory again, so its operands last as it does.
+    // A subgraph that writes through a view must take that view again, so the view's operands stay
+    // live for as long as the view does.
     const bool is_retaken = node.is_view && is_written(node.call.operands.front());
     std::size_t last_use = index;
     for (ValueId value{index, 0}; is_retaken && value.result < node.types.size(); ++value.result) {

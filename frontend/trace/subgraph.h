@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts parts out of a traced graph.
+// Extracts subgraphs from a traced graph.
 
 #include <cstddef>
 #include <set>
@@ -19,7 +19,8 @@ class GraphScope : public ir::SymbolScope {
              bool is_exact);
 };
 
-/// A cut is a place between nodes: cut `n` has `n` nodes before it.
+/// Says which values of a graph are live at each cut. A cut is a position between two nodes: cut
+/// `n` has `n` nodes before it.
 class Lifetimes {
  public:
   explicit Lifetimes(const ir::Graph& graph);
@@ -34,8 +35,8 @@ class Lifetimes {
   }
   /// The results of the calls between two cuts that outlive the second.
   [[nodiscard]] std::vector<ir::ValueId> live_results(std::size_t first, std::size_t last) const;
-  /// Marks the calls between two cuts. So that they mean the same alone, it also marks the numbers
-  /// that they read, and the views through which they reach memory that they write.
+  /// Marks the calls between two cuts, for `subgraph_of`. So that the subgraph means the same
+  /// alone, it also marks the literals that they read, and the views through which they write.
   [[nodiscard]] std::vector<bool> window(std::size_t first, std::size_t last) const;
 
  private:

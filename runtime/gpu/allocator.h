@@ -28,7 +28,7 @@ class Allocator {
   /// Null if there is not enough. Dropping the result, on any thread, never calls the driver.
   std::shared_ptr<std::byte> allocate(std::size_t bytes, Stream stream);
 
-  /// To be called once work that uses the arrays has been queued. Others' memory is passed over.
+  /// Call this after queuing work that uses the arrays. Memory from other allocators is ignored.
   void note_use(std::span<const Array* const> arrays, Stream stream);
   /// Another library may use the array on streams that frit cannot see. Its block is not reused.
   static void note_export(const Array& array);

@@ -59,7 +59,8 @@ void borrow_from(Device::Kind kind, const Lender& lender) {
 }
 
 void* exchange_stream_setting(Device device, void* setting) {
-  // The allocator tells streams apart by their handles, and this one is another in each thread.
+  // The allocator tells streams apart by their handles, but this handle, the per-thread default
+  // stream, names a different stream on each thread.
   if (setting == reinterpret_cast<void*>(2)) {
     fail(Error::Kind::unsupported, "the per-thread default stream is not taken; create a stream");
   }

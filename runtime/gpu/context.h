@@ -23,9 +23,9 @@ class Lender {
   Lender& operator=(const Lender&) = delete;
   virtual ~Lender() = default;
 
-  /// The calling thread's.
+  /// The framework's current stream on the calling thread.
   [[nodiscard]] virtual Stream current_stream(Device device) const = 0;
-  // These are for work on that stream, and raise if there is not enough.
+  // These allocate memory for work on that stream, and raise if there is not enough.
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate_bytes(Device device,
                                                                   std::size_t bytes) const = 0;
   /// Sets `data` and `owner`. No stride is negative.
@@ -41,10 +41,10 @@ void* exchange_stream_setting(Device device, void* setting);
 /// The handle that both vendors have for the default stream.
 void* default_stream_setting();
 
-/// Those that have been installed count too.
+/// The number of GPUs of this kind, including those that `install_driver` has added.
 int device_count(Device::Kind kind);
 
-/// What the process has for one GPU. It is made on first use and never destroyed.
+/// The process's state for one GPU. It is made on first use and never destroyed.
 class Context {
  public:
   Context(Device device, std::unique_ptr<Driver> driver);
@@ -60,7 +60,8 @@ class Context {
 
   /// Waits for every stream, and raises if a kernel's check has failed.
   void synchronize();
-  /// Does so only if a check is known to have failed, which costs no call of the driver to learn.
+  /// Synchronizes and raises if a check is already known to have failed. Finding that out takes no
+  /// call of the driver.
   void raise_known_fault();
 
   /// Records what `issue` queues on the stream that it is given.
@@ -102,8 +103,8 @@ class Queue final : public Memory {
   [[nodiscard]] std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) const override;
   [[nodiscard]] std::int64_t alignment() const override { return 256; }
 
-  /// To be called once kernels that check their data have been queued. A lender reads their results
-  /// with no word to frit, so for it this waits, and raises if a check has failed.
+  /// Call this after queuing kernels that check their data. A lender reads results without telling
+  /// frit, so with a lender this waits for the kernels, and raises if a check has failed.
   void settle_checks() const;
   /// Raises while the stream is captured, since every replay would draw the same numbers.
   void require_fresh_draws() const;
@@ -127,7 +128,7 @@ class Queue final : public Memory {
   bool is_captured_ = false;
 };
 
-/// Copies between any two devices, the CPU included. Host memory is done with on return.
+/// Copies between any two devices, the CPU included. On return, host memory is no longer in use.
 void copy_bytes(Device to_device, std::byte* to, Device from_device, const std::byte* from,
                 std::size_t bytes);
 

@@ -9,7 +9,7 @@
 namespace frit::runtime::gpu {
 namespace {
 
-/// A graph of fewer is no quicker to launch than its steps.
+/// A CUDA graph with fewer steps than this is no quicker to launch than the steps are.
 constexpr std::size_t least_replayed_steps = 3;
 /// Each block has scratch of its own, so there are only enough of them to fill the device.
 constexpr std::int64_t scratch_blocks_for_a_multiprocessor = 4;
@@ -85,7 +85,7 @@ class Executable::Run {
         symbols_(symbols),
         inputs_(queue, inputs),
         frame_(executable.program_, inputs_.arrays(), symbols, queue) {
-    // The steps run one after another, so they share it.
+    // The steps run one after another, so they share one block of scratch.
     for (const ir::Step& step : executable.program_.steps) {
       scratch_bytes_ = std::max(scratch_bytes_, scratch_for(step));
     }
@@ -112,7 +112,8 @@ class Executable::Run {
     Tally tally;
     for (const ir::Step& step : executable_.program_.steps) {
       if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
-        tally.has_packed |= multiply(driver_, product_of(*library_call), executable_.pack_, stream);
+        tally.has_packed |=
+            multiply(driver_, multiplication_of(*library_call), executable_.pack_, stream);
         ++tally.steps;
       } else if (blocks_for(std::get<ir::Launch>(step)) > 0) {
         launch(std::get<ir::Launch>(step), stream);
@@ -174,9 +175,10 @@ class Executable::Run {
     return failures.empty() ? 0 : executable_.context_.faults().number(failures);
   }
 
-  [[nodiscard]] Multiplication product_of(const ir::LibraryCall& library_call) const {
+  [[nodiscard]] Multiplication multiplication_of(const ir::LibraryCall& library_call) const {
     const auto* matmul = std::get_if<ir::Matmul>(&library_call.work);
-    ensure(matmul != nullptr && library_call.operands.size() == 2, "a GPU's routines are products");
+    ensure(matmul != nullptr && library_call.operands.size() == 2,
+           "a GPU's library calls are matmuls");
     const auto operand = [&](const ir::Strided& strided, const ir::SymInt& rows,
                              const ir::SymInt& columns) {
       Array array{.dtype = library_call.dtype,

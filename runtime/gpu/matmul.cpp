@@ -13,7 +13,8 @@ namespace {
 /// Past this many calls of BLAS, copying the operands so that one call will do costs less.
 constexpr std::int64_t most_calls = 16;
 
-/// Lines of `length` neighbours, which neither overlap nor run backward, and their distance.
+/// BLAS's leading dimension for a matrix whose rows or columns have `length` contiguous elements,
+/// or nothing if they overlap or run backward.
 std::optional<std::int64_t> leading_of(std::int64_t lines, std::int64_t line_stride,
                                        std::int64_t length, std::int64_t stride) {
   const std::int64_t leading = lines == 1 ? length : line_stride;
@@ -102,7 +103,7 @@ Array pack_matrices(const Array& array, Packer pack) {
   return packed;
 }
 
-/// Returns whether it packed anything.
+/// Packs the operands that BLAS cannot address, and returns whether there were any.
 bool make_addressable(Array& left, Array& right, Packer pack) {
   bool has_packed = false;
   for (Array* operand : {&left, &right}) {

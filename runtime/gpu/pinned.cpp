@@ -69,7 +69,7 @@ void Staging::upload(std::byte* to, std::span<const std::byte> bytes, Stream str
                      bool is_captured) {
   ensure(bytes.size() <= slot_bytes, "a staged copy fits its slot");
   const std::lock_guard lock(mutex_);
-  // Nor may events be queried then.
+  // Events cannot be queried while the stream is captured.
   while (!is_captured && !busy_.empty() && driver_.is_done(busy_.front().copied)) {
     const Busy done = busy_.front();
     busy_.pop_front();

@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::size_t most_entries = 16;
 constexpr int calls_before_capture = 3;
-// Recording costs as much as many calls, so past the first few, graphs must have paid for it.
+// Recording a graph costs as much as many calls. After this many, another is recorded only if the
+// earlier ones have been replayed often enough.
 constexpr std::int64_t free_captures = 8;
 constexpr std::int64_t replays_for_a_capture = 32;
 

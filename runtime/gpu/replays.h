@@ -36,7 +36,8 @@ class Replays {
     Graph graph = nullptr;
   };
 
-  /// Makes it the first, which is the last to be dropped. Null if there is none.
+  /// The entry for the key, or null. It becomes the most recently used, and so the last to be
+  /// dropped.
   Entry* find(const Key& key);
 
   Context& context_;

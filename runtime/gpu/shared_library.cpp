@@ -9,7 +9,8 @@
 namespace frit::runtime::gpu {
 namespace {
 
-/// Each ends with a slash, but for the first, which leaves the search to the loader.
+/// The folders to search. Each ends with a slash, except the empty first one, which leaves the
+/// search to the loader.
 std::vector<std::string> folders() {
   std::vector<std::string> list = {""};
   Dl_info self{};

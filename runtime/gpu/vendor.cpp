@@ -64,7 +64,7 @@ class Blas {
     if (gemm.dtype == DType::f32) {
       call<float>(api_.single_f32, api_.batched_f32, handle, gemm);
     } else {
-      ensure(gemm.dtype == DType::f64, "a product is in f32 or f64");
+      ensure(gemm.dtype == DType::f64, "a matmul is in f32 or f64");
       call<double>(api_.single_f64, api_.batched_f64, handle, gemm);
     }
   }
@@ -259,7 +259,7 @@ class VendorDriver final : public Driver {
     return made;
   }
 
-  /// False for the one failure that is an answer. Raises any other.
+  /// Whether the call succeeded. The status `answer` means "no", and any other failure raises.
   [[nodiscard]] bool succeeded(const auto& entry, int status, int answer) const {
     if (status == answer) {
       api_.forget_failure();

@@ -35,7 +35,7 @@ const auto& scaled() {
   return function;
 }
 
-/// A kernel, a product, a kernel and a product.
+/// A kernel, a matmul, a kernel and a matmul.
 Tensor chain(const Tensor& x, const Scalar& by) {
   return matmul(matmul(x * by, x) + 1, x);
 }

@@ -220,7 +220,7 @@ Tensor strided_at_random(std::mt19937& random, const std::vector<std::int64_t>& 
                       {.strides = strides, .device = memory.device()});
 }
 
-TEST_CASE("products take any strides and batches") {
+TEST_CASE("matmuls take any strides and batches") {
   // Through the CPU, which spares the emulator a compile for each layout.
   const runtime::gpu::Packer pack = [](const runtime::Array& array) {
     const Tensor here = frontend::make_tensor(runtime::gpu::copy_to({}, array));
@@ -256,7 +256,7 @@ TEST_CASE("products take any strides and batches") {
   }
 }
 
-TEST_CASE("a compiled product packs what BLAS cannot address") {
+TEST_CASE("a compiled matmul packs what BLAS cannot address") {
   const Device gpu = test_gpu();
   const auto body = [](const Tensor& x) {
     return matmul(expand(narrow(x, 0, 0, 1), {4, 3}), transpose(x, 0, 1));

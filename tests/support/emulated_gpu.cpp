@@ -363,7 +363,7 @@ class EmulatedDriver final : public gpu::Driver {
     require(
         fits(gemm.left, gemm.rows, gemm.depth) && fits(gemm.right, gemm.depth, gemm.columns) &&
             fits({gemm.result, false, gemm.columns, gemm.result_stride}, gemm.rows, gemm.columns),
-        "a product");
+        "a matmul");
     (gemm.dtype == DType::f32 ? multiply_in<float> : multiply_in<double>)(gemm);
   }
 

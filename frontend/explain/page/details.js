@@ -137,7 +137,7 @@ function codeOf(variant, step, launch) {
 function stepDetails(variant, step, showsAll, select) {
   const { steps } = variant;
   const isJoined = step.joinsPrevious || steps[step.index + 1]?.joinsPrevious;
-  const joined = "It runs with the products beside it, and they share their time by FLOPs.";
+  const joined = "It runs with the matmuls beside it, and they share their time by FLOPs.";
   return html(
     "div",
     { class: step.kind },

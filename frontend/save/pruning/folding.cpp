@@ -123,7 +123,8 @@ bool keeps_elements(const ir::Graph& graph, const Node& node) {
          });
 }
 
-/// Chooses the constants to store, so that the `hidden` weights need not be.
+/// Chooses which constants to store in the file, so that the `hidden` weights can be left out of
+/// it.
 class Plan {
  public:
   Plan(const ir::Graph& graph, const Storages& storages, const Varying& varying,
@@ -235,7 +236,7 @@ class Plan {
   const ir::Graph& graph_;
   const Storages& storages_;
   const Varying& varying_;
-  /// By storage.
+  /// For each storage's base, a hidden weight that its contents come from.
   ir::ValueMap<std::optional<ValueId>> origins_;
   ir::ValueMap<double> costs_;
   std::vector<bool> is_cheaper_unfolded_;

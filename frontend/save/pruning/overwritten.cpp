@@ -177,7 +177,7 @@ class Walk {
     return (name == "slice_scatter" || name == "select_scatter") && !has_symbolic_argument(node);
   }
 
-  /// In a call with other sizes.
+  /// Whether a view of the trace may be a copy in a call with other sizes.
   [[nodiscard]] bool may_become_copy(const Node& node) const {
     return node.call.op->traits.may_copy &&
            !has_constant_layout(graph_.type_of(node.call.operands.front()));
@@ -230,7 +230,7 @@ class Walk {
   const ModelFile& model_;
   const ir::Graph& graph_;
   Storages storages_;
-  /// As traced, where each weight is a base of its own.
+  /// The base of each value in the traced graph, where overlapping weights count as separate.
   ir::ValueMap<ValueId> bases_;
   /// By storage.
   std::map<ValueId, Marks> marks_;

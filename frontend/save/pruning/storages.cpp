@@ -47,7 +47,8 @@ Storages::Storages(const ModelFile& model)
   }
 }
 
-/// Each storage that joins another is left with the other's base.
+/// Merges the storages of weights that overlap. A merged storage takes the base of the one it
+/// joins.
 void Storages::join_overlapping_weights(const ModelFile& model) {
   struct Span {
     const std::byte* begin;

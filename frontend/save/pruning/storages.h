@@ -11,7 +11,7 @@ namespace frit::frontend::pruning {
 
 /// The memory that some values of a model share.
 struct Storage {
-  /// The placeholder or fresh result that it begins as.
+  /// The placeholder, or the result that is no view, which owns the memory.
   ir::ValueId base;
   /// The node that writes it last, or 0 if none does.
   std::uint32_t last_write = 0;

@@ -3,6 +3,7 @@
 #include "codegen/cpu/jit/jit.h"
 #include "ir/base/environment.h"
 #include "ir/base/fail.h"
+#include "ir/program/loops.h"
 
 namespace frit::testing {
 

@@ -15,7 +15,6 @@
 #include <set>
 #include <sstream>
 
-#include "codegen/cpu/jit/jit.h"
 #include "frontend/trace/trace.h"
 #include "fuzz/difference.h"
 #include "fuzz/generator.h"
@@ -145,7 +144,7 @@ void check_seeds(const Seeds& seeds, Device (*device_for)(std::uint64_t seed)) {
     if (seeds.is_replay) {
       say(to_string(program));
     }
-    const KernelCounter kernels;
+    const testing::KernelCounter kernels;
     Verdict verdict = verdict_on(program, device_for(seed));
     if (verdict.failure && seeds.is_replay) {
       verdict.failure = smallest_failure(program, device_for(seed), *verdict.failure);

@@ -10,7 +10,7 @@
 #include "passes/graph/freeze.h"
 #include "passes/graph/functionalize.h"
 #include "passes/graph/guard_sizes.h"
-#include "passes/graph/recognize_attention.h"
+#include "passes/graph/select_library_calls.h"
 #include "passes/graph/simplify.h"
 #include "passes/loops/assemble.h"
 #include "passes/loops/decisions.h"
@@ -24,9 +24,13 @@ namespace frit::passes {
 
 namespace {
 
+const Backend& backend_for(const ir::Target& target) {
+  return target.is_cpu() ? cpu_backend() : gpu::backend();
+}
+
 ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir::Target& target,
                          const PassObserver& finished, Decisions* decisions = nullptr) {
-  const Backend& backend = target.is_cpu() ? cpu_backend() : gpu::backend();
+  const Backend& backend = backend_for(target);
   LoopContext context{.target = target, .backend = backend, .decisions = decisions};
   ir::Program program{.boundary = std::move(boundary)};
   KernelTable kernels(program, context);
@@ -69,7 +73,7 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
   // First, while types still have eager's strides, which say what aliases what.
   Functional functional = functionalize(traced);
   finished("functionalize", &functional.graph);
-  ir::Graph graph = decompose(functional.graph, target);
+  ir::Graph graph = decompose(functional.graph);
   finished("decompose", &graph);
   // On primitives, of which there are few, so that nothing later needs to know of complex numbers.
   if (has_complex_values(graph)) {
@@ -84,15 +88,19 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
   if (decisions != nullptr) {
     decisions->simplified = graph;
   }
-  // On simplified primitives, where the many ways to write it have become few.
-  if (target.is_cpu()) {
-    graph = recognize_attention(std::move(graph));
-  }
   finished("simplify", &graph);
 
+  // Up to here, the graph is the same for every target.
+  const Backend& backend = backend_for(target);
+  const std::vector<bool> is_frozen = choose_frozen(
+      functional.boundary, backend.traits.freezes ? std::move(may_freeze) : std::vector<bool>());
+  // On simplified primitives, where the many ways to write a pattern have become few.
+  graph = select_library_calls(std::move(graph), backend.library(), target, is_frozen);
+  finished("select_library_calls", &graph);
+
   Compilation compilation;
-  // After simplification, so that a weight that is used twice is packed once.
-  if (auto split = split_frozen(graph, functional.boundary, std::move(may_freeze), target)) {
+  // After selection, which packs the frozen weights.
+  if (auto split = split_frozen(graph, functional.boundary, is_frozen)) {
     graph = std::move(split->rest);
     finished("freeze", &graph);
     compilation.setup = make_program(split->setup, std::move(split->boundary), target, finished);

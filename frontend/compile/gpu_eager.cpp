@@ -47,6 +47,9 @@ struct ArgumentText {
   }
   std::string operator()(const ir::Shape& integers) const { return to_string(integers); }
   std::string operator()(DType dtype) const { return std::string(name_of(dtype)); }
+  std::string operator()(const ir::Subgraph& /*graph*/) const {
+    fail(Error::Kind::unsupported, "a call that has a graph as an argument is not a GPU op");
+  }
   std::string operator()(const std::string& text) const {
     return fmt::format("{}:{}", text.size(), text);
   }

@@ -11,7 +11,7 @@
 #include "frontend/compile/gpu_code.h"
 #include "frontend/trace/subgraph.h"
 #include "ir/base/fail.h"
-#include "passes/decompositions/panels.h"
+#include "ir/ops/primitives.h"
 #include "passes/loops/decisions.h"
 #include "passes/pipeline.h"
 
@@ -41,9 +41,9 @@ struct Origin {
 };
 
 Weight weight_of(const ir::Node& node, Weight operands) {
-  const bool is_view = passes::is_view_primitive(node.call.op);
+  const bool is_view = ir::role_of(node.call) == ir::prim::Role::view;
   if (operands < Weight::view) {
-    const bool is_constant = is_view || node.call.op->name == "prim.constant";
+    const bool is_constant = is_view || ir::kind_of(node.call) == ir::prim::Kind::constant;
     return is_constant ? std::max(operands, Weight::constant) : Weight::index;
   }
   if (is_view) {

@@ -102,6 +102,9 @@ struct Writer {
       tape.numbers.push_back({value.constant()});
     }
   }
+  void operator()(const ir::Subgraph& /*graph*/) const {
+    fail(Error::Kind::unsupported, "a call that has a graph as an argument cannot be recorded");
+  }
   void operator()(const std::string& text) const {
     put(Tag::text, std::ssize(text));
     tape.words.insert(tape.words.end(), text.begin(), text.end());

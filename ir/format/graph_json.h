@@ -34,9 +34,12 @@ struct SavedGraph {
 
 std::string to_json(const SavedGraph& saved);
 
+/// Gives the op that a file means by a name, or null.
+using OpFinder = Op (*)(std::string_view name);
+
 /// Validates the text and infers every type again, under a scope of its own. The guards are those
 /// in the text, then any more that inference needed. Placeholders come first. Errors name the
 /// place.
-SavedGraph from_json(std::string_view text);
+SavedGraph from_json(std::string_view text, OpFinder find = find_op);
 
 }  // namespace frit::ir

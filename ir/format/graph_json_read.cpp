@@ -6,6 +6,7 @@
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/base/dtypes.h"
 #include "ir/base/environment.h"
@@ -82,8 +83,8 @@ std::optional<double> read_special_real(const Json& json) {
   return std::bit_cast<double>(bits);
 }
 
-Op read_op(const Json& json) {
-  const Op op = find_op(json.text());
+Op read_op(const Json& json, OpFinder find) {
+  const Op op = find(json.text());
   if (op == nullptr) {
     json.refuse(fmt::format("unknown op {}", excerpt(json.text())));
   }
@@ -182,6 +183,8 @@ void check_source(const Json& json, const Interface::Input& input, const TensorT
 
 class Reader {
  public:
+  explicit Reader(OpFinder find) : find_op_(find) {}
+
   SavedGraph read(const Json& root) && {
     const std::int64_t format = root.at("format").integer();
     if (format != newest_format) {
@@ -204,10 +207,7 @@ class Reader {
     for (const Json& guard : optional_elements(root, "guards", max_guards)) {
       read_guard(guard);
     }
-    for (const Json& node : root.at("nodes").elements(max_values)) {
-      read_node(node);
-    }
-    saved_.graph.add_output(read_values(root.at("outputs")));
+    read_nodes_and_outputs(root);
     if (const std::optional<Json> returns = root.find("returns")) {
       interface_.returns = read_result(*returns);
     }
@@ -346,9 +346,34 @@ class Reader {
     return items;
   }
 
+  void read_nodes_and_outputs(const Json& json) {
+    for (const Json& node : json.at("nodes").elements(max_values)) {
+      read_node(node);
+    }
+    saved_.graph.add_output(read_values(json.at("outputs")));
+  }
+
+  /// It has ids of its own, but shares the symbols and the limits on size. This recurses no deeper
+  /// than JSON may nest.
+  Subgraph read_subgraph(const Json& json) {
+    json.allow_only({"inputs", "nodes", "outputs", "comment"});
+    Graph outer = std::exchange(saved_.graph, Graph());
+    auto outer_nodes = std::exchange(nodes_, {});
+    for (const Json& input : json.at("inputs").elements(max_values)) {
+      if (count_keys(input, {"value", "weight", "start", "random"}) > 0) {
+        input.refuse("an input of a nested graph has no value, weight, start or random");
+      }
+      read_input(input);
+    }
+    read_nodes_and_outputs(json);
+    const auto inner = std::make_shared<Graph>(std::exchange(saved_.graph, std::move(outer)));
+    nodes_ = std::move(outer_nodes);
+    return at_place(json, [&] { return Subgraph(inner); });
+  }
+
   void read_node(const Json& json) {
     json.allow_only({"id", "op", "args", "results", "source", "comment"});
-    const Call<ValueId> call = read_call(read_op(json.at("op")), json.at("args"));
+    const Call<ValueId> call = read_call(read_op(json.at("op"), find_op_), json.at("args"));
     const std::optional<Json> source = json.find("source");
     add_call(json, call, source ? source->text() : "");
     if (const std::optional<Json> results = json.find("results")) {
@@ -416,6 +441,8 @@ class Reader {
       call.push(read_dtype(json));
     } else if (kind == text) {
       call.push(json.text());
+    } else if (kind == graph) {
+      call.push(read_subgraph(json));
     } else if (json.kind() == Json::Kind::array) {
       call.push(read_sizes(json, max_values));
     } else {
@@ -498,6 +525,7 @@ class Reader {
     return values;
   }
 
+  OpFinder find_op_;
   SymbolScope scope_;
   SavedGraph saved_;
   Interface interface_;
@@ -509,8 +537,8 @@ class Reader {
 
 }  // namespace
 
-SavedGraph from_json(std::string_view text) {
-  return in_standard_environment([text] { return Reader().read(Json::parse(text)); });
+SavedGraph from_json(std::string_view text, OpFinder find) {
+  return in_standard_environment([=] { return Reader(find).read(Json::parse(text)); });
 }
 
 }  // namespace frit::ir

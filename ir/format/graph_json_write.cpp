@@ -64,6 +64,8 @@ Texts write_values(std::span<const ValueId> values, const ValueNames& names) {
   return texts;
 }
 
+std::string write_subgraph(const Graph& graph);
+
 struct WriteArgument {
   const Call<ValueId>& call;
   const Parameter& parameter;
@@ -76,6 +78,9 @@ struct WriteArgument {
   std::string operator()(const Shape& values) const { return write_sizes(values); }
   std::string operator()(DType dtype) const { return quote(name_of(dtype)); }
   std::string operator()(const std::string& text) const { return quote(text); }
+  std::string operator()(const Subgraph& subgraph) const {
+    return write_subgraph(subgraph.graph());
+  }
   std::string operator()(OperandRange range) const {
     const Texts values =
         write_values(std::span(call.operands).subspan(range.first, range.count), names);
@@ -211,6 +216,27 @@ std::string write_call(const Node& node, const std::string& id, const ValueNames
   return object(members);
 }
 
+Texts write_calls(const Graph& graph, const ValueNames& names) {
+  Texts calls;
+  for (std::size_t index = 0; index < graph.nodes().size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    if (node.kind == Node::Kind::call) {
+      calls.push_back(write_call(node, names.of_node(index), names));
+    }
+  }
+  return calls;
+}
+
+std::string write_subgraph(const Graph& graph) {
+  const ValueNames names(graph);
+  Texts inputs;
+  for (const ValueId input : graph.inputs()) {
+    inputs.push_back(write_input({graph.node_of(input).name, inputs.size()}, graph, names));
+  }
+  return object({member("inputs", array(inputs)), member("nodes", array(write_calls(graph, names))),
+                 member("outputs", array(write_values(graph.outputs(), names)))});
+}
+
 std::string write_symbol(const SymInt& variable, const SavedSymbol& symbol) {
   Texts members{member("name", quote(spell(variable))),
                 member("example", std::to_string(symbol.example))};
@@ -243,13 +269,6 @@ std::string to_json(const SavedGraph& saved) {
   for (const Interface::Input& input : interface.inputs) {
     inputs.push_back(write_input(input, graph, names));
   }
-  Texts calls;
-  for (std::size_t index = 0; index < graph.nodes().size(); ++index) {
-    const Node& node = graph.nodes()[index];
-    if (node.kind == Node::Kind::call) {
-      calls.push_back(write_call(node, names.of_node(index), names));
-    }
-  }
 
   std::string text = "{\n  \"format\": 1";
   const auto add = [&text](std::string_view key, std::string_view value) {
@@ -267,7 +286,7 @@ std::string to_json(const SavedGraph& saved) {
     }
   }
   add("inputs", tall_array(inputs));
-  add("nodes", tall_array(calls));
+  add("nodes", tall_array(write_calls(graph, names)));
   add("outputs", array(write_values(graph.outputs(), names)));
   if (interface.returns) {
     add("returns", write_returned(*interface.returns, false));

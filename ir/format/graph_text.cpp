@@ -27,14 +27,27 @@ std::string describe_node(const Graph& graph, std::size_t index, const ValueName
   return remarks.empty() ? line : line + "  # " + comma_list(remarks);
 }
 
+/// A graph that is an argument stands below its call, under the parameter's name. Its values have
+/// names of their own.
+void append_nodes(std::string& text, const Graph& graph, const std::string& indent) {
+  const ValueNames names(graph);
+  for (std::size_t index = 0; index < graph.nodes().size(); ++index) {
+    text += indent + describe_node(graph, index, names) + "\n";
+    const Call<ValueId>& call = graph.nodes()[index].call;
+    for (std::size_t parameter = 0; parameter < call.arguments.size(); ++parameter) {
+      if (const auto* subgraph = std::get_if<Subgraph>(&call.arguments[parameter])) {
+        text += fmt::format("{}  {}:\n", indent, call.op->parameters[parameter].name);
+        append_nodes(text, subgraph->graph(), indent + "    ");
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::string to_string(const Graph& graph) {
-  const ValueNames names(graph);
   std::string text;
-  for (std::size_t index = 0; index < graph.nodes().size(); ++index) {
-    text += describe_node(graph, index, names) + "\n";
-  }
+  append_nodes(text, graph, "");
   return text;
 }
 

@@ -25,6 +25,7 @@ struct DescribeArgument {
   std::string operator()(const Shape& values) const { return to_string(values); }
   std::string operator()(DType dtype) const { return std::string(name_of(dtype)); }
   std::string operator()(const std::string& text) const { return quote(text); }
+  std::string operator()(const Subgraph& /*graph*/) const { return "<graph>"; }
   std::string operator()(OperandRange range) const {
     const std::string values =
         describe_values(std::span(call.operands).subspan(range.first, range.count), names);

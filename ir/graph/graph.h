@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -74,3 +75,10 @@ class Graph {
 };
 
 }  // namespace frit::ir
+
+template <>
+struct std::hash<frit::ir::ValueId> {
+  std::size_t operator()(frit::ir::ValueId value) const noexcept {
+    return value.node + (std::size_t{value.result} << 32U);
+  }
+};

@@ -42,12 +42,12 @@ enum class Keep : std::uint8_t { to_the_end, to_last_use };
 /// For each value, the position of the last node that reads it, or 0 if none does.
 ValueMap<std::uint32_t> last_uses(const Graph& graph);
 
-/// Visits the nodes in order, and gives the values of the graph's outputs.
+/// Visits the nodes in order, and gives the values that are held at the end.
 /// `on_input(node, position)` gives the value of a placeholder. `on_call(node, values)` gives a
 /// list with a call's results, which may be empty if nothing will read them.
 template <class Value, class OnInput, class OnCall>
-std::vector<Value> interpret(const Graph& graph, const OnInput& on_input, const OnCall& on_call,
-                             Keep keep = Keep::to_the_end) {
+Values<Value> interpret_nodes(const Graph& graph, const OnInput& on_input, const OnCall& on_call,
+                              Keep keep = Keep::to_the_end) {
   Values<Value> values(graph);
   const auto last_use = keep == Keep::to_last_use ? std::optional(last_uses(graph)) : std::nullopt;
   std::size_t inputs = 0;
@@ -70,6 +70,14 @@ std::vector<Value> interpret(const Graph& graph, const OnInput& on_input, const 
       }
     }
   }
+  return values;
+}
+
+/// The same, but gives the values of the graph's outputs.
+template <class Value, class OnInput, class OnCall>
+std::vector<Value> interpret(const Graph& graph, const OnInput& on_input, const OnCall& on_call,
+                             Keep keep = Keep::to_the_end) {
+  const Values<Value> values = interpret_nodes<Value>(graph, on_input, on_call, keep);
   return graph.nodes().back().call.map(values).operands;
 }
 

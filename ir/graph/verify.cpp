@@ -48,7 +48,7 @@ const char* fault_in_call(const Graph& graph, const Node& node) {
   if (node.is_view && node.call.operands.empty()) {
     return "a view has a base";
   }
-  if (op.is_primitive() && op.traits.primitive) {
+  if (op.traits.primitive) {
     const DType dtype = graph.type_of(node.call.operands.back()).dtype;
     if (!takes(*op.traits.primitive, dtype)) {
       return "a primitive is defined on its operands' dtype";
@@ -82,6 +82,9 @@ void verify(const Graph& graph) {
     if (const char* fault = fault_in_node(graph, node)) {
       fail(Error::Kind::internal, "internal error: expected that {}, at node {} ({})", fault, index,
            node.kind == Node::Kind::call ? node.call.op->name : node.name);
+    }
+    for (const Subgraph* subgraph : node.call.subgraphs()) {
+      verify(subgraph->graph());
     }
   }
 }

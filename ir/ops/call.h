@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <optional>
 #include <string>
@@ -32,6 +33,23 @@ struct Call {
       mapped.operands.push_back(convert(operand));
     }
     return mapped;
+  }
+
+  /// The graphs among its arguments.
+  [[nodiscard]] std::vector<const Subgraph*> subgraphs() const {
+    std::vector<const Subgraph*> found;
+    for (const Argument& argument : arguments) {
+      if (const auto* subgraph = std::get_if<Subgraph>(&argument)) {
+        found.push_back(subgraph);
+      }
+    }
+    return found;
+  }
+
+  /// Whether its op, or any op in its graphs, may raise an error at run time.
+  [[nodiscard]] bool may_raise() const {
+    return (op != nullptr && op->traits.may_raise) ||
+           std::ranges::any_of(subgraphs(), &Subgraph::may_raise);
   }
 
   /// Gives the next parameter.
@@ -91,6 +109,8 @@ void Call<Operand>::push(const Given& given) {
     given ? push(*given) : push(None{});
   } else if constexpr (std::same_as<Given, Axes>) {
     arguments.emplace_back(Shape(given.begin(), given.end()));
+  } else if constexpr (std::same_as<Given, Reduction>) {
+    push(name_of(given));
   } else if constexpr (std::integral<Given> && !std::same_as<Given, bool>) {
     arguments.emplace_back(SymInt(given));
   } else if constexpr (std::convertible_to<Given, std::string_view>) {
@@ -118,6 +138,8 @@ Wanted Call<Operand>::get(std::size_t index) const {
     return Wanted(operands.begin() + range.first, operands.begin() + range.first + range.count);
   } else if constexpr (std::same_as<Wanted, std::int64_t>) {
     return guard_value(get<SymInt>(index));
+  } else if constexpr (std::same_as<Wanted, Reduction>) {
+    return parse_reduction(get<std::string>(index));
   } else if constexpr (std::same_as<Wanted, Axes>) {
     Axes values;
     for (const SymInt& value : get<Shape>(index)) {

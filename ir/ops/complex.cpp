@@ -80,15 +80,6 @@ Results conj(const TensorType& input) {
   return laid_out_like({&input, 1}, input.dtype, input.sizes);
 }
 
-TensorType part(const TensorType& input) {
-  require_complex(input.dtype);
-  return TensorType::contiguous(real_dtype(input.dtype), input.sizes);
-}
-
-TensorType whole(const TensorType& real_part) {
-  return TensorType::contiguous(promote(real_part.dtype, DType::c64), real_part.sizes);
-}
-
 }  // namespace
 
 std::vector<OpRow> complex_rows() {
@@ -99,10 +90,6 @@ std::vector<OpRow> complex_rows() {
                              {"real(Tensor input) -> Tensor", rule<real>},
                              {"imag(Tensor input) -> Tensor", rule<imag>},
                              {"conj(Tensor input) -> Tensor", rule<conj>},
-                             // These last only until complex values are split.
-                             {"prim.real(Tensor input) -> Tensor", rule<part>},
-                             {"prim.imag(Tensor input) -> Tensor", rule<part>},
-                             {"prim.complex(Tensor real, Tensor imag) -> Tensor", rule<whole>},
                          });
 }
 

@@ -82,13 +82,16 @@ bool adapt(Argument& argument, const Parameter& parameter) {
       return std::holds_alternative<DType>(argument);
     case Kind::text:
       return std::holds_alternative<std::string>(argument);
+    case Kind::graph:
+      return std::holds_alternative<Subgraph>(argument);
   }
   return false;
 }
 
 std::string describe(const Argument& argument) {
   constexpr std::array<std::string_view, std::variant_size_v<Argument>> names = {
-      "None", "a tensor", "a bool", "an int", "a float", "a list of ints", "a dtype", "a string"};
+      "None",           "a tensor", "a bool",   "an int", "a float",
+      "a list of ints", "a dtype",  "a string", "a graph"};
   const auto* range = std::get_if<OperandRange>(&argument);
   if (range != nullptr && range->count != 1) {
     return fmt::format("{} tensors", range->count);

@@ -11,10 +11,17 @@
 #include <vector>
 
 #include "ir/ops/primitive.h"
+#include "ir/ops/subgraph.h"
 #include "ir/sizes/sym_int.h"
 #include "ir/types/tensor_type.h"
 
 namespace frit::ir {
+
+// Defined in ir/ops/primitives.h. Their zeros stand for an op that is not a primitive.
+namespace prim {
+enum class Kind : std::uint8_t;
+enum class Role : std::uint8_t;
+}  // namespace prim
 
 /// Where the tensors given for one parameter sit among a call's operands.
 struct OperandRange {
@@ -26,7 +33,8 @@ struct OperandRange {
 using None = std::monostate;
 
 /// What a call gives for one parameter.
-using Argument = std::variant<None, OperandRange, bool, SymInt, double, Shape, DType, std::string>;
+using Argument =
+    std::variant<None, OperandRange, bool, SymInt, double, Shape, DType, std::string, Subgraph>;
 
 /// Equality that tells -0.0 from 0.0 and holds for NaN.
 bool identical(const Argument& left, const Argument& right);
@@ -46,6 +54,7 @@ struct Parameter {
     boolean,   ///< bool
     dtype,     ///< dtype
     text,      ///< str
+    graph,     ///< Graph
   };
   std::string name;
   Kind kind;
@@ -82,10 +91,18 @@ struct OpTraits {
   bool random = false;
   /// May raise at run time, so it stays even when its result is unused.
   bool may_raise = false;
-  /// The scalar operation that it applies, after promotion and broadcasting.
+  /// The scalar operation that a primitive applies to each element, if that is all that it does.
   std::optional<Primitive> primitive;
   /// An op without one refuses operands that have names.
   NamesRule names = nullptr;
+
+  // Only primitives have these.
+  prim::Kind kind = {};
+  prim::Role role = {};
+  /// It only moves or adds the elements of its floating operands, if any reduction is a sum.
+  bool is_linear = false;
+  /// Its result can be stored only in row-major order.
+  bool is_row_major = false;
 };
 
 /// One op, as it is written in the table.
@@ -107,8 +124,8 @@ struct OpInfo {
   Rule rule;
   OpTraits traits;
 
-  /// Ops named "prim.*" are what decomposition leaves, and are not offered to users.
-  [[nodiscard]] bool is_primitive() const { return name.starts_with("prim."); }
+  /// Primitives, which are named "prim.*", are what decomposition leaves. Users cannot call them.
+  [[nodiscard]] bool is_primitive() const { return traits.kind != prim::Kind{}; }
 };
 
 using Op = const OpInfo*;

@@ -1,12 +1,16 @@
-// The ops that decomposition leaves and lowering accepts. They neither promote nor broadcast.
+// The rows of the primitives. Their parameters are the fields in primitives.h, in the same order.
+
+#include "ir/ops/primitives.h"
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/call.h"
+#include "ir/ops/promotion.h"
 #include "ir/ops/rows.h"
 
 namespace frit::ir {
 namespace {
 
+using prim::Kind;
+using prim::Role;
 using Types = std::vector<TensorType>;
 
 void ensure_same_sizes(const Shape& left, const Shape& right) {
@@ -42,6 +46,15 @@ TensorType constant(const Argument& /*value*/, DType dtype) {
 
 TensorType iota(const SymInt& size) {
   return TensorType::contiguous(DType::i64, {size});
+}
+
+TensorType part(const TensorType& input) {
+  ensure(is_complex(input.dtype), "only a complex value has parts");
+  return TensorType::contiguous(real_dtype(input.dtype), input.sizes);
+}
+
+TensorType from_parts(const TensorType& real) {
+  return TensorType::contiguous(promote(real.dtype, DType::c64), real.sizes);
 }
 
 TensorType reshape(const TensorType& input, const Shape& sizes) {
@@ -119,8 +132,8 @@ TensorType check(const TensorType& input, const TensorType& valid) {
   return like(input);
 }
 
-TensorType reduce(TensorType input, const std::string& name, const Axes& axes) {
-  const bool positions = finds_position(parse_reduction(name));
+TensorType reduce(TensorType input, Reduction reduction, const Axes& axes) {
+  const bool positions = finds_position(reduction);
   ensure(!positions || axes.size() == 1, "an arg-reduction has one axis");
   Shape sizes;
   std::size_t seen = 0;
@@ -137,7 +150,7 @@ TensorType reduce(TensorType input, const std::string& name, const Axes& axes) {
 
 TensorType matmul(const TensorType& left, const TensorType& right) {
   ensure(left.rank() >= 2 && left.dtype == widened(right.dtype),
-         "a product has matrices of one dtype, or a half on the right");
+         "a matmul has matrices of one dtype, or a half on the right");
   Shape expected = left.sizes;
   expected.end()[-2] = left.sizes.back();
   expected.back() = right.sizes.at(left.rank() - 1);
@@ -146,20 +159,32 @@ TensorType matmul(const TensorType& left, const TensorType& right) {
   return TensorType::contiguous(left.dtype, expected);
 }
 
-TensorType packed_matmul(const TensorType& left, const TensorType& panels, const SymInt& columns) {
+TensorType packed_matmul(const TensorType& left, const TensorType& panels, const SymInt& n) {
   ensure(left.rank() == 2 && panels.rank() == 3 && guard_equal(left.sizes[1], panels.sizes[1]),
-         "panels are as deep as the left matrix");
-  return TensorType::contiguous(left.dtype, {left.sizes[0], columns});
+         "the left matrix and the panels have one K");
+  return TensorType::contiguous(left.dtype, {left.sizes[0], n});
 }
 
-TensorType convolution(const TensorType& images, const TensorType& panels,
-                       const std::optional<TensorType>& /*padding_terms*/, const SymInt& features,
-                       Shape places) {
-  ensure(images.rank() == std::ssize(places) + 2 && panels.rank() == 4,
-         "images have samples, spatial axes and channels, and each group has panels");
-  places.insert(places.begin(), images.sizes[0]);
-  places.push_back(panels.sizes[0] * features);
-  return TensorType::contiguous(images.dtype, places);
+Results convolution(const Call<TensorType>& call) {
+  const auto given = as<prim::Convolution>(call);
+  const Shape& filters = given.filters.sizes;
+  ensure(given.input.sizes.size() == given.result_sizes.size() + 2 &&
+             filters.size() == given.result_sizes.size() + 3,
+         "the input and the filters have the result's spatial axes");
+  ensure(given.input.dtype == given.filters.dtype, "a convolution is in one dtype");
+  Shape sizes{given.input.sizes[0], filters[0] * filters[given.is_transposed ? 2 : 1]};
+  sizes.insert(sizes.end(), given.result_sizes.begin(), given.result_sizes.end());
+  return TensorType::contiguous(given.input.dtype, sizes);
+}
+
+TensorType packed_convolution(const TensorType& input, const TensorType& panels,
+                              const std::optional<TensorType>& /*padding_terms*/,
+                              const SymInt& features, Shape sizes) {
+  ensure(input.rank() == std::ssize(sizes) + 2 && panels.rank() == 4,
+         "the input has samples, spatial axes and channels, and each group has panels");
+  sizes.insert(sizes.begin(), input.sizes[0]);
+  sizes.push_back(panels.sizes[0] * features);
+  return TensorType::contiguous(input.dtype, sizes);
 }
 
 TensorType sort(TensorType keys, const SymInt& count) {
@@ -169,22 +194,35 @@ TensorType sort(TensorType keys, const SymInt& count) {
   return TensorType::contiguous(DType::i64, keys.sizes);
 }
 
-TensorType attention(const TensorType& query, const TensorType& key, const TensorType& value) {
-  ensure(query.rank() >= 3 && key.rank() == query.rank() && value.rank() == query.rank(),
-         "attention has heads of matrices");
-  ensure(key.dtype == query.dtype && value.dtype == query.dtype, "attention is in one dtype");
+Results attention(const Call<TensorType>& call) {
+  const auto given = as<prim::Attention>(call);
+  const TensorType& query = given.query;
+  ensure(
+      query.rank() >= 3 && given.key.rank() == query.rank() && given.value.rank() == query.rank(),
+      "attention has heads of matrices");
+  ensure(given.key.dtype == query.dtype && given.value.dtype == query.dtype,
+         "attention is in one dtype");
   Shape sizes = query.sizes;
-  sizes.back() = value.sizes.back();
-  return TensorType::contiguous(query.dtype, sizes);
+  sizes.back() = given.value.sizes.back();
+  Types results{TensorType::contiguous(query.dtype, sizes)};
+  if (given.gives_logsumexp) {
+    sizes.pop_back();
+    results.push_back(TensorType::contiguous(query.dtype, sizes));
+  }
+  return results;
 }
 
-TensorType further_result(const TensorType& first, const Shape& sizes) {
-  return TensorType::contiguous(first.dtype, sizes);
+Types attention_backward(const TensorType& query, const TensorType& key, const TensorType& value) {
+  return {like(query), like(key), like(value)};
 }
 
 OpRow scalar_row(const PrimitiveInfo& info) {
-  const OpTraits traits{.primitive = info.primitive};
+  OpTraits traits{.primitive = info.primitive,
+                  .kind = Kind::scalar,
+                  .role = Role::elementwise,
+                  .is_linear = info.primitive == Primitive::select};
   if (info.primitive == Primitive::cast || info.primitive == Primitive::bitcast) {
+    traits.kind = info.primitive == Primitive::cast ? Kind::cast : Kind::bitcast;
     return {fmt::format("prim.{}(Tensor a, dtype dtype) -> Tensor", info.name), rule<convert>,
             traits};
   }
@@ -195,83 +233,126 @@ OpRow scalar_row(const PrimitiveInfo& info) {
   return {fmt::format("prim.{}({}) -> Tensor", info.name, operands), scalar, traits};
 }
 
+/// The primitives' rows, indexed by the enumerator that `key_of` gives for their traits.
+std::vector<Op> index_rows(const auto& key_of) {
+  std::vector<Op> rows;
+  for (const OpInfo& op : all_ops()) {
+    if (const auto key = key_of(op.traits); key && op.is_primitive()) {
+      const auto index = static_cast<std::size_t>(*key);
+      rows.resize(std::max(rows.size(), index + 1));
+      rows[index] = &op;
+    }
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::vector<OpRow> primitive_rows() {
   std::vector<OpRow> rows = {
-      // Rank 0. The value, which may be a symbolic integer, is converted as by prim.cast.
-      {"prim.constant(literal value, dtype dtype) -> Tensor", rule<constant>},
-      {"prim.iota(int size) -> Tensor", rule<iota>},
-      {"prim.reshape(Tensor input, int[] sizes) -> Tensor", rule<reshape>},
-      {"prim.permute(Tensor input, int[] order) -> Tensor", rule<permute>},
-      // Axis k of the input becomes axis axes[k] of the result; the others are new.
-      {"prim.broadcast(Tensor input, int[] sizes, int[] axes) -> Tensor", rule<broadcast>},
-      // Takes start + k * step for k below length, all in range. The step may be negative.
-      {"prim.slice(Tensor input, int axis, int start, int length, int step=1) -> Tensor",
-       rule<slice>},
-      {"prim.concat(Tensor[] pieces, int axis) -> Tensor", rule<concat>},
-      // result[i] = input[indices[0][i], indices[1][i], ...]. Indices are in range, but for an
-      // empty input, which gives zeros. Those that are sums of iotas cost nothing at run time.
-      {"prim.gather(Tensor input, Tensor[] indices) -> Tensor", rule<gather>},
-      // The reverse of gather, on a copy of the base, in the logical order of the values. Each one
-      // replaces the element or, with a reduction (sum, prod, min or max), is combined with it.
-      {"prim.scatter(Tensor base, Tensor values, Tensor[] indices, str? reduction=None) -> Tensor",
-       rule<scatter>},
-      // A write through a view: a copy of the base, laid out with base_strides, in which the
-      // distinct elements at offset + strides * i are replaced by values[i].
-      {"prim.update(Tensor base, Tensor values, int[] base_strides, int[] strides, int offset)"
-       " -> Tensor",
-       rule<update>},
-      // The input where valid, else 0, and then the call raises. The message may hold "{value}" and
-      // "{limit}". The error is of kind `index` if there is a limit, else of kind `arithmetic`.
+      {"prim.constant(literal value, dtype dtype) -> Tensor",
+       rule<constant>,
+       {.kind = Kind::constant, .role = Role::elementwise}},
+      {"prim.iota(int size) -> Tensor",
+       rule<iota>,
+       {.kind = Kind::iota, .role = Role::elementwise}},
       {"prim.check(Tensor input, Tensor valid, str message, int? limit=None) -> Tensor",
        rule<check>,
-       {.may_raise = true}},
-      // Drops the axes. The accumulator has the input's dtype, which is not a half.
-      {"prim.reduce(Tensor input, str reduction, int[] axes) -> Tensor", rule<reduce>},
-      // The running sum, prod, min or max along the axis, this element included.
-      {"prim.scan(Tensor input, str reduction, int axis) -> Tensor", rule<like>},
-      // The input, which is stored in row-major order.
-      {"prim.contiguous(Tensor input) -> Tensor", rule<like>},
-      // [batch..., m, k] by [batch..., k, n], in f32 or f64, or complex. On a CPU, the right matrix
-      // of a product in f32 may be a half.
-      {"prim.matmul(Tensor left, Tensor right) -> Tensor", rule<matmul>},
-      // The same for one right matrix in contiguous panels, [n / width, k, width], which have the
-      // target's width. The last is filled up with zeros.
-      {"prim.packed_matmul(Tensor left, Tensor panels, int columns) -> Tensor",
-       rule<packed_matmul>},
-      // [samples, sizes..., groups * channels] to [samples, places..., groups * features]. Each
-      // group
-      // has panels of depth [taps..., channels]. Taps that fall outside an image are left out, and
-      // add their padding terms instead: [taps, groups, features], contiguous, and each 0 or NaN.
-      // Transposed, it is the places that the windows see, as they move over the result.
-      {"prim.convolution(Tensor images, Tensor panels, Tensor? padding_terms, int features, "
-       "int[] places, int[] taps, int[] strides, int[] dilations, int[] padding, "
-       "bool is_transposed) -> Tensor",
-       rule<convolution>},
-      // Where the `count` least keys lie along the last axis, in order, with ties by position.
-      {"prim.sort(Tensor keys, int count) -> Tensor", rule<sort>},
-      // softmax(query * transposed(key) * scale + bias) * value, for [batch..., heads, length,
-      // width] in f32 or f64. Consecutive query heads share a head of keys and values, if those
-      // have fewer. The masks have the scores' shape. A bias of bools adds -inf where it is false.
-      // Then `fill` replaces the scores that are not allowed, and -inf those of keys past the query
-      // if causal. The scale is by default 1 / sqrt(width). A row of -inf has weights of 0 or NaN.
-      // Further result 1 is the log of each row's sum of exp(score), or 0 for a row of -inf.
-      {"prim.attention(Tensor query, Tensor key, Tensor value, Tensor? bias, bool is_causal, "
-       "float? scale, Tensor? allowed=None, float fill=0, bool zeroes_masked_rows=True) -> Tensor",
-       rule<attention>},
-      // The gradient of the query. Further results 1 and 2 are those of the key and the value.
+       {.may_raise = true, .kind = Kind::check, .role = Role::elementwise}},
+      {"prim.real(Tensor input) -> Tensor",
+       rule<part>,
+       {.kind = Kind::real, .role = Role::elementwise}},
+      {"prim.imag(Tensor input) -> Tensor",
+       rule<part>,
+       {.kind = Kind::imag, .role = Role::elementwise}},
+      {"prim.complex(Tensor real, Tensor imag) -> Tensor",
+       rule<from_parts>,
+       {.kind = Kind::complex, .role = Role::elementwise}},
+
+      {"prim.reshape(Tensor input, int[] sizes) -> Tensor",
+       rule<reshape>,
+       {.kind = Kind::reshape, .role = Role::view, .is_linear = true}},
+      {"prim.permute(Tensor input, int[] order) -> Tensor",
+       rule<permute>,
+       {.kind = Kind::permute, .role = Role::view, .is_linear = true}},
+      {"prim.broadcast(Tensor input, int[] sizes, int[] axes) -> Tensor",
+       rule<broadcast>,
+       {.kind = Kind::broadcast, .role = Role::view, .is_linear = true}},
+      {"prim.slice(Tensor input, int axis, int start, int length, int step=1) -> Tensor",
+       rule<slice>,
+       {.kind = Kind::slice, .role = Role::view, .is_linear = true}},
+      {"prim.concat(Tensor[] pieces, int axis) -> Tensor",
+       rule<concat>,
+       {.kind = Kind::concat, .role = Role::selection, .is_linear = true}},
+      {"prim.gather(Tensor input, Tensor[] indices) -> Tensor",
+       rule<gather>,
+       {.kind = Kind::gather, .role = Role::selection, .is_linear = true}},
+
+      {"prim.reduce(Tensor input, str reduction, int[] axes) -> Tensor",
+       rule<reduce>,
+       {.kind = Kind::reduce, .role = Role::loop, .is_linear = true}},
+      {"prim.scan(Tensor input, str reduction, int axis) -> Tensor",
+       rule<like>,
+       {.kind = Kind::scan, .role = Role::loop, .is_linear = true}},
+      {"prim.scatter(Tensor base, Tensor values, Tensor[] indices, str? reduction=None) -> Tensor",
+       rule<scatter>,
+       {.kind = Kind::scatter, .role = Role::loop, .is_linear = true}},
+      {"prim.update(Tensor base, Tensor values, int[] base_strides, int[] strides, int offset)"
+       " -> Tensor",
+       rule<update>,
+       {.kind = Kind::update, .role = Role::loop, .is_linear = true}},
+      {"prim.contiguous(Tensor input) -> Tensor",
+       rule<like>,
+       {.kind = Kind::contiguous, .role = Role::loop, .is_linear = true, .is_row_major = true}},
+
+      {"prim.matmul(Tensor left, Tensor right) -> Tensor",
+       rule<matmul>,
+       {.kind = Kind::matmul, .role = Role::library_call, .is_row_major = true}},
+      {"prim.convolution(Tensor input, Tensor filters, int[] result_sizes, int[] strides, "
+       "int[] dilations, int[] padding_before, int[] padding_after, bool is_transposed=False)"
+       " -> Tensor",
+       convolution,
+       {.kind = Kind::convolution, .role = Role::library_call, .is_row_major = true}},
+      {"prim.attention(Tensor query, Tensor key, Tensor value, Tensor? bias=None, "
+       "bool is_causal=False, float? scale=None, Tensor? allowed=None, float fill=0, "
+       "bool zeroes_masked_rows=True, bool gives_logsumexp=False) -> Tensor[]",
+       attention,
+       {.kind = Kind::attention, .role = Role::library_call}},
       {"prim.attention_backward(Tensor query, Tensor key, Tensor value, Tensor? bias, "
-       "bool is_causal, float? scale, Tensor gradient, Tensor result, Tensor log_totals) -> Tensor",
-       rule<like>},
-      // Another result of the call that gave `first`.
-      {"prim.further_result(Tensor first, int[] sizes, int number) -> Tensor",
-       rule<further_result>},
+       "bool is_causal, float? scale, Tensor gradient, Tensor result, Tensor logsumexp)"
+       " -> (Tensor query, Tensor key, Tensor value)",
+       rule<attention_backward>,
+       {.kind = Kind::attention_backward, .role = Role::library_call}},
+      {"prim.sort(Tensor keys, int count) -> Tensor",
+       rule<sort>,
+       {.kind = Kind::sort, .role = Role::library_call, .is_row_major = true}},
+      {"prim.packed_matmul(Tensor left, Tensor panels, int n) -> Tensor",
+       rule<packed_matmul>,
+       {.kind = Kind::packed_matmul, .role = Role::library_call, .is_row_major = true}},
+      {"prim.packed_convolution(Tensor input, Tensor panels, Tensor? padding_terms, int features, "
+       "int[] result_sizes, int[] taps, int[] strides, int[] dilations, int[] padding, "
+       "bool is_transposed) -> Tensor",
+       rule<packed_convolution>,
+       {.kind = Kind::packed_convolution, .role = Role::library_call, .is_row_major = true}},
   };
   for (const PrimitiveInfo& info : all_primitives()) {
     rows.push_back(scalar_row(info));
   }
   return rows;
+}
+
+// These tables are never destroyed, because another thread may be compiling when the process exits.
+
+Op op_of(Kind kind) {
+  static const auto& rows =
+      *new auto(index_rows([](const OpTraits& traits) { return std::optional(traits.kind); }));
+  return rows.at(static_cast<std::size_t>(kind));
+}
+
+Op op_of(Primitive scalar) {
+  static const auto& rows =
+      *new auto(index_rows([](const OpTraits& traits) { return traits.primitive; }));
+  return rows.at(static_cast<std::size_t>(scalar));
 }
 
 }  // namespace frit::ir

@@ -14,9 +14,9 @@ using Kind = Parameter::Kind;
 constexpr auto absent = std::string_view::npos;
 
 /// In the order of Parameter::Kind.
-constexpr auto kind_spellings =
-    std::to_array<std::string_view>({"Tensor", "Operand", "Tensor[]", "int", "int[]", "axis",
-                                     "axis[]", "float", "literal", "bool", "dtype", "str"});
+constexpr auto kind_spellings = std::to_array<std::string_view>(
+    {"Tensor", "Operand", "Tensor[]", "int", "int[]", "axis", "axis[]", "float", "literal", "bool",
+     "dtype", "str", "Graph"});
 
 [[noreturn]] void reject(std::string_view text) {
   fail(Error::Kind::internal, "internal error: cannot read '{}' in an op's schema", text);

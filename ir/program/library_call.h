@@ -58,7 +58,7 @@ struct Matmul {
   std::optional<DType> narrow_right;
   /// The right operand is in panels: see prim.packed_matmul.
   bool is_packed = false;
-  /// If there are windows, this is a prim.convolution, and has its operands.
+  /// If there are windows, this is a prim.packed_convolution, and has its operands.
   Windows windows;
   std::int64_t groups = 1;
   bool is_transposed = false;

@@ -82,7 +82,7 @@ Complex quotient(const Complex& dividend, const Complex& divisor) {
 }
 
 Value magnitude(const Complex& z) {
-  return call("prim.hypot", z.re, z.im);
+  return emit(Primitive::hypot, {z.re, z.im});
 }
 
 // The larger part of the root comes from a sum that cannot cancel, and the other from that.
@@ -329,8 +329,8 @@ Complex apply_complex(Primitive primitive, const Complex& z, const Complex& w) {
   }
 }
 
-Complex matrix_product(const Complex& left, const Complex& right) {
-  const auto times = [](const Value& a, const Value& b) { return call("prim.matmul", a, b); };
+Complex complex_matmul(const Complex& left, const Complex& right) {
+  const auto times = [](const Value& a, const Value& b) { return emit(prim::Matmul{a, b}); };
   return {times(left.re, right.re) - times(left.im, right.im),
           times(left.re, right.im) + times(left.im, right.re)};
 }

@@ -18,7 +18,7 @@ struct Complex {
 /// `w` matters only to a binary primitive. The magnitude comes with an imaginary part of 0.
 Complex apply_complex(ir::Primitive primitive, const Complex& z, const Complex& w);
 
-Complex matrix_product(const Complex& left, const Complex& right);
+Complex complex_matmul(const Complex& left, const Complex& right);
 
 /// A reduction or a scan, along axes that the caller has chosen.
 using Accumulate = std::function<Value(const Value& terms, ir::Reduction reduction)>;

@@ -1,7 +1,6 @@
 #include "passes/complex/split_complex.h"
 
 #include <algorithm>
-#include <array>
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/interpret.h"
@@ -26,12 +25,6 @@ struct Parts {
 };
 
 using SplitCall = ir::Call<Parts>;
-
-/// The primitives that only move or add elements, and so treat each part on its own.
-constexpr std::array<std::string_view, 11> linear_primitives = {
-    "prim.reshape", "prim.permute", "prim.broadcast", "prim.slice",  "prim.concat", "prim.gather",
-    "prim.update",  "prim.select",  "prim.scatter",   "prim.reduce", "prim.scan",
-};
 
 Value zeros_like(const Value& x) {
   return x.builder().full(x.sizes(), 0, x.dtype());
@@ -67,7 +60,7 @@ Complex unpacked(const Value& stored) {
     return {call("select", stored, -1, 0), call("select", stored, -1, 1)};
   }
   const auto part = [](const Value& bits) {
-    return call("prim.bitcast", cast(bits, DType::i32), DType::f32);
+    return emit(prim::Bitcast{cast(bits, DType::i32), DType::f32});
   };
   return {part(stored), part(stored >> part_bits)};
 }
@@ -77,19 +70,22 @@ Value packed(const Complex& z, DType stored) {
     return call("stack", std::vector{z.re, z.im}, -1);
   }
   const auto bits = [](const Value& part) {
-    return cast(call("prim.bitcast", part, DType::i32), DType::i64);
+    return cast(emit(prim::Bitcast{part, DType::i32}), DType::i64);
   };
   return (bits(z.re) & UINT32_MAX) | (bits(z.im) << part_bits);
 }
 
-/// The one reduction that the call names, if any.
 std::optional<ir::Reduction> reduction_of(const SplitCall& call) {
-  for (const ir::Argument& argument : call.arguments) {
-    if (const auto* name = std::get_if<std::string>(&argument)) {
-      return ir::parse_reduction(*name);
-    }
+  switch (ir::kind_of(call)) {
+    case prim::Kind::reduce:
+      return ir::as<prim::Reduce>(call).reduction;
+    case prim::Kind::scan:
+      return ir::as<prim::Scan>(call).reduction;
+    case prim::Kind::scatter:
+      return ir::as<prim::Scatter>(call).reduction;
+    default:
+      return std::nullopt;
   }
-  return std::nullopt;
 }
 
 class Splitter {
@@ -102,7 +98,7 @@ class Splitter {
     };
     const auto on_call = [this](const Node& node, const ir::Values<Parts>& parts) {
       builder_.set_source(node.source);
-      return std::array{split(node.call.map(parts), node.types.front().dtype)};
+      return split(node.call.map(parts), node.types.front().dtype);
     };
     output(ir::interpret<Parts>(decomposed, on_input, on_call));
     return std::move(graph_);
@@ -126,45 +122,52 @@ class Splitter {
     graph_.add_output(std::move(values));
   }
 
-  Value on_real_parts(const SplitCall& call) {
-    return builder_.emit(call.map([](const Parts& x) { return x.real; })).front();
+  std::vector<Value> on_real_parts(const SplitCall& call) {
+    return builder_.emit(call.map([](const Parts& x) { return x.real; }));
   }
 
   /// Real operands, such as indices, serve both parts.
   Complex on_each_part(const SplitCall& call) {
     const auto imaginary = call.map([](const Parts& x) { return x.imag.value_or(x.real); });
-    return {on_real_parts(call), builder_.emit(imaginary).front()};
+    return {on_real_parts(call).front(), builder_.emit(imaginary).front()};
   }
 
-  Parts split(const SplitCall& call, DType result) {
+  std::vector<Parts> split(const SplitCall& call, DType result) {
     const auto is_complex = [](const Parts& x) { return x.imag.has_value(); };
-    if (!ir::is_complex(result) && std::ranges::none_of(call.operands, is_complex)) {
-      return on_real_parts(call);
+    if (ir::is_complex(result) || std::ranges::any_of(call.operands, is_complex)) {
+      return {split_complex_call(call, result)};
     }
-    const std::string& name = call.op->name;
-    if (name == "prim.constant") {
-      const Value real = builder_.constant(call.arguments.front(), ir::real_dtype(result));
-      return Complex{real, zeros_like(real)};
-    }
-    const Parts& first = call.operands.front();
-    const Parts& last = call.operands.back();
-    if (name == "prim.real" || name == "prim.imag") {
-      return name == "prim.real" ? first.real : first.complex().im;
-    }
-    if (name == "prim.complex") {
-      return Complex{first.real, last.real};
-    }
-    if (name == "prim.matmul") {
-      return matrix_product(first.complex(), last.complex());
-    }
-    if (std::ranges::count(linear_primitives, name) > 0) {
+    const std::vector<Value> results = on_real_parts(call);
+    return {results.begin(), results.end()};
+  }
+
+  Parts split_complex_call(const SplitCall& call, DType result) {
+    if (call.op->traits.is_linear) {
       return linear(call);
     }
-    if (const auto primitive = call.op->traits.primitive) {
-      return primitive == Primitive::cast ? converted(first, result)
-                                          : scalar(*primitive, first.complex(), last.complex());
+    const std::vector<Parts>& operands = call.operands;
+    switch (ir::kind_of(call)) {
+      case prim::Kind::constant: {
+        const Value real =
+            builder_.constant(ir::as<prim::Constant>(call).value, ir::real_dtype(result));
+        return Complex{real, zeros_like(real)};
+      }
+      case prim::Kind::real:
+        return operands.front().real;
+      case prim::Kind::imag:
+        return operands.front().complex().im;
+      case prim::Kind::complex:
+        return Complex{operands.front().real, operands.back().real};
+      case prim::Kind::matmul:
+        return complex_matmul(operands.front().complex(), operands.back().complex());
+      case prim::Kind::cast:
+        return converted(operands.front(), result);
+      default:
+        if (const auto primitive = call.op->traits.primitive) {
+          return scalar(*primitive, operands.front().complex(), operands.back().complex());
+        }
+        fail(Error::Kind::unsupported, "{}: cannot be compiled for complex numbers", call.op->name);
     }
-    fail(Error::Kind::unsupported, "{}: cannot be compiled for complex numbers", name);
   }
 
   Complex linear(const SplitCall& call) {
@@ -176,25 +179,28 @@ class Splitter {
       fail(Error::Kind::unsupported, "{}: cannot compile the {} of complex numbers", call.op->name,
            ir::name_of(*reduction));
     }
-    if (call.op->name == "prim.scatter") {
-      return scattered_product(call);
+    if (const auto scatter = ir::match<prim::Scatter>(call)) {
+      return scattered_product(*scatter);
     }
     const auto accumulate = [&](const Value& terms, ir::Reduction how) {
-      return passes::call(call.op->name, terms, ir::name_of(how), call.arguments.back());
+      const auto scan = ir::match<prim::Scan>(call);
+      return scan ? emit(prim::Scan{terms, how, scan->axis})
+                  : emit(prim::Reduce{terms, how, ir::as<prim::Reduce>(call).axes});
     };
     return product_along(call.operands.front().complex(), accumulate);
   }
 
-  Complex scattered_product(const SplitCall& call) {
-    const Complex base = call.operands[0].complex();
-    const Complex values = call.operands[1].complex();
+  Complex scattered_product(const prim::Scatter<Parts>& scatter) {
+    const Complex base = scatter.base.complex();
+    const Complex values = scatter.values.complex();
     std::vector<Value> positions;
-    for (const Parts& position : call.get<std::vector<Parts>>(2)) {
+    positions.reserve(scatter.indices.size());
+    for (const Parts& position : scatter.indices) {
       positions.push_back(position.real);
     }
     const auto accumulate = [&](const Value& terms, ir::Reduction how) {
       const Value start = builder_.full(base.re.sizes(), how == ir::Reduction::prod, terms.dtype());
-      return passes::call("prim.scatter", start, terms, positions, ir::name_of(how));
+      return emit(prim::Scatter{start, terms, positions, how});
     };
     const Complex product = apply_complex(Primitive::mul, base, product_along(values, accumulate));
     const Value ones = builder_.full(values.re.sizes(), 1, DType::i64);

@@ -2,6 +2,7 @@
 
 #include "passes/cpu/epilogues.h"
 #include "passes/cpu/launches.h"
+#include "passes/cpu/library.h"
 #include "passes/cpu/long_reductions.h"
 
 namespace frit::passes {
@@ -14,7 +15,10 @@ class CpuBackend final : public Backend {
                  .fuses_producers = true,
                  // The steps of an unrolled loop differ only in where they start.
                  .shares_offset_kernels = true,
+                 .freezes = true,
                  .alignment = 64}) {}
+
+  [[nodiscard]] std::vector<LibraryRow> library() const override { return cpu_library(); }
 
   std::vector<Stage> split(Stage stage, LoopContext& context) const override {
     return split_long_reduction(std::move(stage), context);

@@ -1,13 +1,14 @@
-// Convolution. On a CPU it is an implicit product over images whose channels come last, and gives
-// its result in that layout, which the loops after it follow: a network converts only once. Filters
-// too thin for a product are loops. Anything else multiplies windows that are copied out.
+// Convolution. The forward pass and the gradient of its input become prim.convolution. In the
+// fallback, filters that are too thin for a matmul are loops. Any others multiply a copy of the
+// windows (im2col), as does the gradient of the filters.
+
+#include "passes/decompositions/convolution.h"
 
 #include <algorithm>
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
-#include "ir/ops/windows.h"
-#include "passes/decompositions/panels.h"
+#include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/sliding.h"
 #include "passes/decompositions/table.h"
@@ -21,56 +22,41 @@ using ir::Shape;
 using ir::SymInt;
 using ir::Window;
 
-/// The three products between images, filters and feature maps. Each takes and gives tensors in any
-/// shape that has the right elements in the right order.
+/// The three products between images, filters and feature maps, without prim.convolution. Each
+/// takes and gives tensors in any shape that has the right elements in the right order.
 class Convolver {
  public:
-  explicit Convolver(const Context& context)
-      : builder_(context.builder),
-        plan_(ir::plan_convolution(ir::types_of(context.given))),
+  Convolver(Builder& builder, ir::Convolution plan)
+      : builder_(builder),
+        plan_(std::move(plan)),
         taps_(ir::product(extended({}, &Window::taps))),
         places_(ir::product(extended({}, &Window::places))) {}
 
-  [[nodiscard]] const ir::Convolution& plan() const { return plan_; }
+  [[nodiscard]] Value unrolled(const Value& input, const Value& weights) const {
+    return plan_.transposed ? sum_of_shifts(input, weights) : sum_of_taps(input, weights);
+  }
 
   [[nodiscard]] Value feature_maps(const Value& images, const Value& filters) const {
-    if (is_depthwise() && suits_slices(plan_.windows)) {
-      return sum_of_taps(images, filters);
-    }
-    if (is_depthwise() || ir::known_equal(plan_.features, 1)) {
+    if (is_depthwise(plan_) || ir::known_equal(plan_.features, 1)) {
       return sum_over_windows(images, filters);
-    }
-    if (can_stay_whole(images)) {
-      const Value matrices = permute(filter_blocks(filters), {0, 3, 2, 1});
-      const Shape sizes = extended({plan_.batch, plan_.groups * plan_.channels}, &Window::size);
-      return implicit_product(reshape(images, sizes), matrices, false);
     }
     return call("matmul", filter_matrices(filters), columns(images));
   }
 
   [[nodiscard]] Value images(const Value& feature_maps, const Value& filters) const {
-    const auto has_unit_stride = [](const Window& window) { return window.stride == 1; };
-    if (is_depthwise() && suits_slices(plan_.windows) && ir::known_equal(plan_.features, 1) &&
-        std::ranges::all_of(plan_.windows, has_unit_stride)) {
-      return sum_of_shifts(feature_maps, filters);
-    }
-    if (can_stay_whole(feature_maps) && !is_depthwise()) {
-      const Value matrices = permute(filter_blocks(filters), {0, 3, 1, 2});
-      const Shape sizes = extended({plan_.batch, plan_.groups * plan_.features}, &Window::places);
-      return implicit_product(reshape(feature_maps, sizes), matrices, true);
-    }
     const Value terms =
         call("matmul", permute(filter_matrices(filters), {0, 2, 1}), map_matrices(feature_maps));
     Shape sizes{plan_.batch, plan_.groups, plan_.channels};
     for (const Window& window : plan_.windows) {
       sizes.push_back(window.size + 2 * window.padding);
     }
-    return unpadded(call("prim.scatter", builder_.full(sizes, 0, terms.dtype()),
-                         reshape(terms, column_sizes()), column_positions(), "sum"));
+    return unpadded(
+        emit(prim::Scatter{builder_.full(sizes, 0, terms.dtype()), reshape(terms, column_sizes()),
+                           column_positions(), ir::Reduction::sum}));
   }
 
   [[nodiscard]] Value filters(const Value& images, const Value& feature_maps) const {
-    if (is_depthwise() && suits_slices(plan_.windows)) {
+    if (is_depthwise(plan_) && suits_slices(plan_.windows)) {
       return correlation_of_taps(images, feature_maps);
     }
     const SymInt samples = plan_.batch * places_;
@@ -86,17 +72,6 @@ class Convolver {
     return ir::extended(std::move(leading), plan_.windows, field);
   }
 
-  /// Whether each filter sees one channel, and too few filters share it to fill a vector.
-  [[nodiscard]] bool is_depthwise() const {
-    constexpr std::int64_t fewest_features = 8;
-    return (plan_.groups > 1 || ir::provably_less(plan_.features, fewest_features)) &&
-           ir::guard_equal(plan_.channels, 1);
-  }
-
-  [[nodiscard]] bool can_stay_whole(const Value& input) const {
-    return builder_.target().is_cpu() && ir::is_floating(input.dtype());
-  }
-
   // Shapes.
 
   [[nodiscard]] Value grouped(const Value& images) const {
@@ -105,10 +80,6 @@ class Convolver {
 
   [[nodiscard]] Value grouped_maps(const Value& maps) const {
     return reshape(maps, extended({plan_.batch, plan_.groups, plan_.features}, &Window::places));
-  }
-
-  [[nodiscard]] Value filter_blocks(const Value& filters) const {
-    return reshape(filters, {plan_.groups, plan_.features, plan_.channels, taps_});
   }
 
   [[nodiscard]] Value filter_matrices(const Value& filters) const {
@@ -121,62 +92,27 @@ class Convolver {
 
   [[nodiscard]] Value unpadded(Value images) const {
     for (std::int64_t axis = 3; const Window& window : plan_.windows) {
-      images = call("prim.slice", images, axis++, window.padding, window.size);
+      images = emit(prim::Slice{images, axis++, window.padding, window.size});
     }
     return images;
   }
 
-  // As one product. `matrices` are [groups, taps, channels of the input, channels of the result].
-
-  [[nodiscard]] Value implicit_product(const Value& input, const Value& matrices,
-                                       bool is_transposed) const {
-    const SymInt& features = matrices.size(3);
-    const Value panels =
-        panels_of(reshape(matrices, {plan_.groups, taps_ * matrices.size(2), features}));
-    const auto is_padded = [](const Window& window) {
-      return window.padding + window.overhang > 0;
-    };
-    std::optional<Value> padding_terms;
-    if (!is_transposed && std::ranges::any_of(plan_.windows, is_padded)) {
-      const Shape sizes{plan_.groups, panels.size(1), taps_, matrices.size(2), panels.size(3)};
-      const Value sums = reduce(Reduction::sum, reshape(panels, sizes) * 0, {3});
-      const Value by_tap =
-          reshape(permute(sums, {2, 0, 1, 3}), {taps_, plan_.groups, sizes[1] * sizes[4]});
-      padding_terms = call("prim.contiguous", call("prim.slice", by_tap, 2, 0, features));
-    }
-    Axes channels_last = ir::other_axes({1}, input.rank());
-    channels_last.push_back(1);
-    const Value result =
-        call("prim.convolution", permute(input, channels_last), panels, padding_terms, features,
-             extended({}, is_transposed ? &Window::size : &Window::places),
-             extended({}, &Window::taps), extended({}, &Window::stride),
-             extended({}, &Window::dilation), extended({}, &Window::padding), is_transposed);
-    Axes channels_first = ir::axis_range(0, input.rank() - 1);
-    channels_first.insert(channels_first.begin() + 1, input.rank() - 1);
-    return permute(result, channels_first);
-  }
-
   // As loops.
 
-  /// One weight of each depthwise filter for each tap, lined up with the grouped feature maps. In
-  /// memory they run along the filters, as channels do when they come last.
-  [[nodiscard]] std::vector<Value> weights_by_tap(const Value& filters) const {
-    Value by_tap = permute(filter_matrices(filters), {2, 0, 1});
-    if (can_stay_whole(filters)) {
-      by_tap = call("prim.contiguous", by_tap);
-    }
+  /// For each tap, one weight of each filter, lined up with the grouped feature maps.
+  [[nodiscard]] std::vector<Value> split_by_tap(const Value& by_tap) const {
     Shape sizes{plan_.groups, plan_.features};
     sizes.resize(2 + plan_.windows.size(), 1);
     std::vector<Value> weights;
     weights.reserve(taps_.constant());
     for (std::int64_t tap = 0; tap < taps_.constant(); ++tap) {
-      weights.push_back(reshape(call("prim.slice", by_tap, 0, tap, 1), sizes));
+      weights.push_back(reshape(emit(prim::Slice{by_tap, 0, tap, 1}), sizes));
     }
     return weights;
   }
 
-  [[nodiscard]] Value sum_of_taps(const Value& images, const Value& filters) const {
-    const std::vector<Value> weights = weights_by_tap(filters);
+  [[nodiscard]] Value sum_of_taps(const Value& images, const Value& by_tap) const {
+    const std::vector<Value> weights = split_by_tap(by_tap);
     Value total = builder_.constant(0, images.dtype());
     for (std::size_t tap = 0; const Value& seen : taps_of(grouped(images), plan_.windows, total)) {
       total = call("addcmul", total, seen, weights[tap++]);
@@ -184,11 +120,11 @@ class Convolver {
     return total;
   }
 
-  /// Each weight's terms are padded, and not the maps, since padding takes no part here.
-  [[nodiscard]] Value sum_of_shifts(const Value& feature_maps, const Value& filters) const {
-    const Value zero = builder_.constant(0, filters.dtype());
+  /// This pads each weight's terms and not the maps, as an infinite weight times 0 would be NaN.
+  [[nodiscard]] Value sum_of_shifts(const Value& feature_maps, const Value& by_tap) const {
+    const Value zero = builder_.constant(0, by_tap.dtype());
     Value total = zero;
-    for (std::int64_t tap = 0; const Value& weight : weights_by_tap(filters)) {
+    for (std::int64_t tap = 0; const Value& weight : split_by_tap(by_tap)) {
       Value terms = grouped_maps(feature_maps) * weight;
       std::int64_t rest = tap++;
       for (std::int64_t axis = terms.rank() - 1; axis >= 3; --axis) {
@@ -198,9 +134,8 @@ class Convolver {
         before[axis] = rest % window.taps * window.dilation;
         after[axis] = window.size + 2 * window.padding - window.places - before[axis];
         rest /= window.taps;
-        terms =
-            call("prim.concat",
-                 std::vector{broadcast_to(zero, before), terms, broadcast_to(zero, after)}, axis);
+        terms = emit(prim::Concat{
+            std::vector{broadcast_to(zero, before), terms, broadcast_to(zero, after)}, axis});
       }
       total = total + unpadded(terms);
     }
@@ -215,7 +150,7 @@ class Convolver {
       const Value weight = reduce(Reduction::sum, seen * maps, ir::other_axes({1, 2}, maps.rank()));
       weights.push_back(reshape(weight, {plan_.groups, plan_.features, 1}));
     }
-    return call("prim.concat", weights, 2);
+    return emit(prim::Concat{weights, 2});
   }
 
   [[nodiscard]] Value sum_over_windows(const Value& images, const Value& filters) const {
@@ -253,7 +188,7 @@ class Convolver {
     if (taps_ == 1) {
       return taps_of(grouped(images), plan_.windows, zero).front();
     }
-    return call("prim.gather", padded(grouped(images), plan_.windows, zero), column_positions());
+    return emit(prim::Gather{padded(grouped(images), plan_.windows, zero), column_positions()});
   }
 
   /// For each image and group, a matrix that has one window in each column.
@@ -267,29 +202,114 @@ class Convolver {
   SymInt places_;
 };
 
+Shape result_sizes(const ir::Convolution& plan) {
+  return plan.transposed
+             ? ir::extended({plan.batch, plan.groups * plan.channels}, plan.windows, &Window::size)
+             : ir::extended({plan.batch, plan.groups * plan.features}, plan.windows,
+                            &Window::places);
+}
+
+/// The convolution that goes the other way, and gives the gradient of this one's input.
+ir::Convolution reversed(ir::Convolution plan) {
+  plan.transposed = !plan.transposed;
+  return plan;
+}
+
+Value convolve(const ir::Convolution& plan, const Value& input, const Value& filters) {
+  const Shape filter_sizes =
+      ir::extended({plan.groups, plan.features, plan.channels}, plan.windows, &Window::taps);
+  prim::Convolution<Value> convolution{.input = reshape(input, result_sizes(reversed(plan))),
+                                       .filters = reshape(filters, filter_sizes),
+                                       .is_transposed = plan.transposed};
+  for (const Window& window : plan.windows) {
+    convolution.result_sizes.push_back(plan.transposed ? window.size : window.places);
+    convolution.strides.push_back(window.stride);
+    convolution.dilations.push_back(window.dilation);
+    convolution.padding_before.push_back(window.padding);
+    convolution.padding_after.push_back(window.padding + window.overhang);
+  }
+  // `split_complex` knows matmuls and loops, but not convolutions.
+  return ir::is_complex(input.dtype()) ? convolution_fallback(convolution) : emit(convolution);
+}
+
 Value convolution(const Context& context, const Value& x, const Value& weight,
                   const std::optional<Value>& bias) {
-  const Convolver convolver(context);
-  const ir::Convolution& plan = convolver.plan();
-  const Value made =
-      plan.transposed ? convolver.images(x, weight) : convolver.feature_maps(x, weight);
-  const Value result = reshape(made, context.result().sizes);
+  const ir::Convolution plan = ir::plan_convolution(ir::types_of(context.given));
+  const Value result = reshape(convolve(plan, x, weight), context.result().sizes);
   return bias ? result + before_axes(*bias, plan.windows.size()) : result;
 }
 
 std::vector<Value> convolution_backward(const Context& context, const Value& gradient,
                                         const Value& x, const Value& weight) {
-  const Convolver convolver(context);
-  const bool transposed = convolver.plan().transposed;
-  const Value of_input =
-      transposed ? convolver.feature_maps(gradient, weight) : convolver.images(gradient, weight);
+  const ir::Convolution plan = ir::plan_convolution(ir::types_of(context.given));
+  const Value of_input = convolve(reversed(plan), gradient, weight);
+  const Convolver convolver(context.builder, plan);
   const Value of_weight =
-      transposed ? convolver.filters(gradient, x) : convolver.filters(x, gradient);
+      plan.transposed ? convolver.filters(gradient, x) : convolver.filters(x, gradient);
   return {reshape(of_input, x.sizes()), reshape(of_weight, weight.sizes()),
           reduce(Reduction::sum, gradient, ir::other_axes({1}, gradient.rank()))};
 }
 
 }  // namespace
+
+ir::Convolution plan_of(const ir::Call<ir::TensorType>& convolution) {
+  const auto given = ir::as<prim::Convolution>(convolution);
+  const Shape& filters = given.filters.sizes;
+  ir::Convolution plan{.batch = given.input.sizes[0],
+                       .groups = ir::guard_value(filters[0]),
+                       .channels = filters[2],
+                       .features = filters[1],
+                       .transposed = given.is_transposed};
+  for (std::size_t axis = 0; axis < given.result_sizes.size(); ++axis) {
+    const SymInt& from = given.input.sizes[axis + 2];
+    const SymInt& to = given.result_sizes[axis];
+    plan.windows.push_back({.size = plan.transposed ? to : from,
+                            .places = plan.transposed ? from : to,
+                            .taps = ir::guard_value(filters[axis + 3]),
+                            .stride = given.strides[axis],
+                            .dilation = given.dilations[axis],
+                            .padding = given.padding_before[axis],
+                            .overhang = given.padding_after[axis] - given.padding_before[axis]});
+  }
+  return plan;
+}
+
+bool is_depthwise(const ir::Convolution& plan) {
+  constexpr std::int64_t fewest_features = 8;
+  return (plan.groups > 1 || ir::provably_less(plan.features, fewest_features)) &&
+         ir::guard_equal(plan.channels, 1);
+}
+
+bool suits_unrolling(const ir::Convolution& plan) {
+  if (!is_depthwise(plan) || !suits_slices(plan.windows)) {
+    return false;
+  }
+  const auto has_unit_stride = [](const Window& window) { return window.stride == 1; };
+  return !plan.transposed ||
+         (ir::known_equal(plan.features, 1) && std::ranges::all_of(plan.windows, has_unit_stride));
+}
+
+Value weights_by_tap(const Value& filters) {
+  const SymInt taps = row_length(filters, ir::axis_range(2, filters.rank()));
+  return permute(reshape(filters, {filters.size(0), filters.size(1), taps}), {2, 0, 1});
+}
+
+Value unrolled_convolution(const ir::Convolution& plan, const Value& input, const Value& weights) {
+  return reshape(Convolver(input.builder(), plan).unrolled(input, weights), result_sizes(plan));
+}
+
+Value convolution_fallback(const prim::Convolution<Value>& convolution) {
+  const ir::Convolution plan = plan_of(ir::types_of(ir::call_of(convolution)));
+  const Value& input = convolution.input;
+  const Value& filters = convolution.filters;
+  if (suits_unrolling(plan)) {
+    return unrolled_convolution(plan, input, weights_by_tap(filters));
+  }
+  const Convolver convolver(input.builder(), plan);
+  return reshape(
+      plan.transposed ? convolver.images(input, filters) : convolver.feature_maps(input, filters),
+      result_sizes(plan));
+}
 
 std::vector<Decomposition> convolution_decompositions() {
   std::vector<Decomposition> entries;

@@ -14,7 +14,7 @@ Value flip(Value x, const Axes& dims) {
     return x;
   }
   for (const std::int64_t axis : ir::wrap_axes(dims, x.rank())) {
-    x = call("prim.slice", x, axis, x.size(axis) - 1, x.size(axis), -1);
+    x = emit(prim::Slice{x, axis, x.size(axis) - 1, x.size(axis), -1});
   }
   return x;
 }
@@ -22,9 +22,9 @@ Value flip(Value x, const Axes& dims) {
 Value roll_axis(const Value& x, std::int64_t axis, const SymInt& shift) {
   const SymInt moved = ir::mod(shift, ir::max(x.size(axis), 1));
   const SymInt rest = x.size(axis) - moved;
-  const Value front = call("prim.slice", x, axis, rest, moved);
-  const Value back = call("prim.slice", x, axis, 0, rest);
-  return call("prim.concat", std::vector{front, back}, axis);
+  const Value front = emit(prim::Slice{x, axis, rest, moved});
+  const Value back = emit(prim::Slice{x, axis, 0, rest});
+  return emit(prim::Concat{std::vector{front, back}, axis});
 }
 
 Value roll(Value x, const Shape& shifts, const Axes& dims) {
@@ -49,7 +49,7 @@ Value repeat(const Context& context, const Value& x, const Shape& repeats) {
     kept.push_back(std::ssize(sizes));
     sizes.push_back(x.size(axis));
   }
-  return reshape(call("prim.broadcast", x, sizes, kept), context.result().sizes);
+  return reshape(emit(prim::Broadcast{x, sizes, kept}), context.result().sizes);
 }
 
 Value cat(const Context& context, const std::vector<Value>& tensors, std::int64_t dim) {
@@ -60,7 +60,7 @@ Value cat(const Context& context, const std::vector<Value>& tensors, std::int64_
       pieces.push_back(cast(tensor, result.dtype));
     }
   }
-  return call("prim.concat", pieces, result.rank() == 1 ? 0 : ir::wrap_axis(dim, result.rank()));
+  return emit(prim::Concat{pieces, result.rank() == 1 ? 0 : ir::wrap_axis(dim, result.rank())});
 }
 
 Value stack(std::vector<Value> tensors, std::int64_t dim) {
@@ -79,8 +79,8 @@ Value pad_axis(const Value& x, std::int64_t axis, const SymInt& before, const Sy
     return broadcast_to(fill, sizes);
   };
   const SymInt length = x.size(axis) + ir::min(before, 0) + ir::min(after, 0);
-  const Value kept = call("prim.slice", x, axis, ir::max(-before, 0), length);
-  return call("prim.concat", std::vector{border(before), kept, border(after)}, axis);
+  const Value kept = emit(prim::Slice{x, axis, ir::max(-before, 0), length});
+  return emit(prim::Concat{std::vector{border(before), kept, border(after)}, axis});
 }
 
 /// For each position along a padded axis, the index of the element that fills it.
@@ -120,17 +120,17 @@ Value pad(const Context& context, Value x, const Shape& amounts, const std::stri
     const Value index = pair < pairs ? padding_index(builder, x.size(axis), amounts[2 * pair],
                                                      amounts[2 * pair + 1], mode)
                                      : builder.iota(x.size(axis));
-    indices.push_back(call("prim.broadcast", index, sizes, Axes{axis}));
+    indices.push_back(emit(prim::Broadcast{index, sizes, Axes{axis}}));
   }
-  return call("prim.gather", x, indices);
+  return emit(prim::Gather{x, indices});
 }
 
 Value bitcast(const Value& x, DType dtype) {
-  return call("prim.bitcast", x, dtype);
+  return emit(prim::Bitcast{x, dtype});
 }
 
 Value require(const Value& condition, const std::string& message) {
-  call("prim.check", cast(condition, DType::i64), condition, message);
+  emit(prim::Check{cast(condition, DType::i64), condition, message});
   return condition;
 }
 

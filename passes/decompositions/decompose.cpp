@@ -5,12 +5,11 @@
 
 namespace frit::passes {
 
-ir::Graph decompose(const ir::Graph& functional, const ir::Target& target) {
+ir::Graph decompose(const ir::Graph& functional) {
   // The builder decomposes whatever it is given that is not a primitive.
-  return rewrite(functional, target,
-                 [](Builder& builder, const ir::Node& node, const Values& values) {
-                   return builder.emit(node.call.map(values));
-                 });
+  return rewrite(functional, [](Builder& builder, const ir::Node& node, const Values& values) {
+    return builder.emit(node.call.map(values));
+  });
 }
 
 ir::Graph expand_once(const ir::Call<ir::TensorType>& call) {

@@ -1,13 +1,15 @@
 #pragma once
 
-#include "ir/base/target.h"
 #include "ir/graph/graph.h"
 #include "ir/ops/call.h"
 
 namespace frit::passes {
 
-/// Rewrites a functional graph in primitives alone.
-ir::Graph decompose(const ir::Graph& functional, const ir::Target& target = {});
+/// Takes a functional graph of users' ops, and gives one of primitives alone, which is the same for
+/// every target. Promotion, broadcasting and the widening of halves become nodes of their own:
+///
+///   add(x: f16[2, 3], y: f16[3])  ->  cast(add(cast(x, f32), broadcast(cast(y, f32))), f16)
+ir::Graph decompose(const ir::Graph& functional);
 
 /// One level of one call's decomposition, with a placeholder for each operand. It is the
 /// `runtime::eager::Expander` by which eager runs the ops that have no kernel.

@@ -18,7 +18,7 @@ using ir::Negatives;
 
 Value take(std::string_view op, const Value& x, const std::vector<Value>& indices,
            const std::optional<Axes>& dims, Negatives negatives) {
-  return call("prim.gather", x, positions_at(op, x, indices, dims, negatives));
+  return emit(prim::Gather{x, positions_at(op, x, indices, dims, negatives)});
 }
 
 Value gather(const Value& input, std::int64_t dim, const Value& index) {
@@ -97,7 +97,7 @@ Value checked_indices(std::string_view op, const Value& indices, const ir::SymIn
   const bool wraps = negatives == Negatives::wrapped;
   const Value given = cast(indices, DType::i64);
   const Value valid = (given >= (wraps ? -limit : 0)) & (given < limit);
-  const Value checked = call("prim.check", given, valid, ir::out_of_range_message(op), limit);
+  const Value checked = emit(prim::Check{given, valid, ir::out_of_range_message(op), limit});
   return wraps ? where(checked < 0, checked + limit, checked) : checked;
 }
 
@@ -132,7 +132,7 @@ std::vector<Value> positions_at(std::string_view op, const Value& x,
     const Value& given = indices[found - plan.indexed.begin()];
     const Value checked = checked_indices(op, given, x.size(axis), negatives);
     positions.push_back(
-        call("prim.broadcast", broadcast_to(checked, plan.index_sizes), plan.sizes, from_indices));
+        emit(prim::Broadcast{broadcast_to(checked, plan.index_sizes), plan.sizes, from_indices}));
   }
   return positions;
 }
@@ -147,7 +147,7 @@ std::vector<Value> positions_along(std::int64_t axis, const Value& indices) {
 }
 
 Value take_along(const Value& x, std::int64_t axis, const Value& indices) {
-  return call("prim.gather", x, positions_along(axis, indices));
+  return emit(prim::Gather{x, positions_along(axis, indices)});
 }
 
 std::vector<Decomposition> indexing_decompositions() {

@@ -65,7 +65,8 @@ Value standardize(const Value& x, const Axes& axes, double eps) {
 
 Value affine(const Value& x, const Optional& weight, const Optional& bias) {
   if (weight && bias) {
-    return call("prim.fma", x, broadcast_to(*weight, x.sizes()), broadcast_to(*bias, x.sizes()));
+    return emit(ir::Primitive::fma,
+                {x, broadcast_to(*weight, x.sizes()), broadcast_to(*bias, x.sizes())});
   }
   if (weight) {
     return x * *weight;
@@ -149,9 +150,9 @@ Targets read_targets(std::string_view op, const Value& input, const Value& targe
   const Value ignored = given == ignore_index;
   const ir::SymInt& limit = input.size(class_axis(input));
   const Value valid = ignored | ((given >= 0) & (given < limit));
-  const Value checked = call("prim.check", given, valid, ir::out_of_range_message(op), limit);
+  const Value checked = emit(prim::Check{given, valid, ir::out_of_range_message(op), limit});
   const Value classes = where(ignored, 0, checked);
-  const Value weights = class_weights ? call("prim.gather", *class_weights, std::vector{classes})
+  const Value weights = class_weights ? emit(prim::Gather{*class_weights, std::vector{classes}})
                                       : input.builder().constant(1, input.dtype());
   return {ignored, classes, where(ignored, 0, weights)};
 }

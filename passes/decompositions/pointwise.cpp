@@ -21,30 +21,27 @@ Value like(const Value& x, const Literal& value) {
 
 template <Primitive primitive>
 std::vector<Value> directly(const Context& context, const ir::Call<Value>& call) {
-  static const ir::Op op = ir::op_named(fmt::format("prim.{}", ir::info_of(primitive).name));
-  ir::Call<Value> made{op};
-  for (const Value& operand : call.operands) {
-    made.push(operand);
-  }
-  return context.builder.emit(std::move(made));
+  return context.builder.emit(ir::call_of(primitive, call.operands));
 }
 
 /// For the ops that are named after their primitive.
 std::vector<Value> by_name(const Context& context, const ir::Call<Value>& call) {
-  return context.builder.emit(
-      {ir::op_named("prim." + call.op->name), call.operands, call.arguments});
+  const auto info =
+      std::ranges::find(ir::all_primitives(), call.op->name, &ir::PrimitiveInfo::name);
+  ensure(info != ir::all_primitives().end(), "the op is named after a primitive");
+  return context.builder.emit(ir::call_of(info->primitive, call.operands));
 }
 
 Value multiply_add(const Value& a, const Value& b, const Value& c) {
-  return ir::is_floating(a.dtype()) ? call("prim.fma", a, b, c) : a * b + c;
+  return ir::is_floating(a.dtype()) ? emit(Primitive::fma, {a, b, c}) : a * b + c;
 }
 
 Value add(const Value& x, const Value& y, const MaybeValue& alpha) {
-  return alpha ? multiply_add(*alpha, y, x) : call("prim.add", x, y);
+  return alpha ? multiply_add(*alpha, y, x) : emit(Primitive::add, {x, y});
 }
 
 Value sub(const Value& x, const Value& y, const MaybeValue& alpha) {
-  return alpha ? multiply_add(-*alpha, y, x) : call("prim.sub", x, y);
+  return alpha ? multiply_add(-*alpha, y, x) : emit(Primitive::sub, {x, y});
 }
 
 Value addcmul(const Value& x, const Value& a, const Value& b, const MaybeValue& value) {
@@ -71,8 +68,8 @@ Value checked_divisor(const Context& context, const Value& divisor) {
   if (!ir::is_integer(divisor.dtype()) || is_safe) {
     return divisor;
   }
-  return call("prim.check", divisor, divisor != 0,
-              context.given.op->name + ": integer division by zero");
+  return emit(
+      prim::Check{divisor, divisor != 0, context.given.op->name + ": integer division by zero"});
 }
 
 /// Whether division toward zero, which left `rest`, overshot the floor.
@@ -82,7 +79,7 @@ Value overshoots(const Value& rest, const Value& divisor) {
 }
 
 Value fmod(const Context& context, const Value& x, const Value& y) {
-  return call("prim.rem", x, checked_divisor(context, y));
+  return emit(Primitive::rem, {x, checked_divisor(context, y)});
 }
 
 Value remainder(const Context& context, const Value& x, const Value& y) {
@@ -92,7 +89,7 @@ Value remainder(const Context& context, const Value& x, const Value& y) {
 
 Value floor_divide(const Context& context, const Value& x, const Value& y) {
   const Value rest = fmod(context, x, y);
-  const Value quotient = call("prim.div", ir::is_integer(x.dtype()) ? x : x - rest, y);
+  const Value quotient = emit(Primitive::div, {ir::is_integer(x.dtype()) ? x : x - rest, y});
   Value lowered = where(overshoots(rest, y), quotient - 1, quotient);
   if (ir::is_integer(x.dtype())) {
     return lowered;
@@ -109,7 +106,7 @@ Value div(const Context& context, const Value& x, const Value& y,
   if (rounding_mode == "floor") {
     return floor_divide(context, x, y);
   }
-  const Value quotient = call("prim.div", x, checked_divisor(context, y));
+  const Value quotient = emit(Primitive::div, {x, checked_divisor(context, y)});
   return rounding_mode ? call("trunc", quotient) : quotient;
 }
 
@@ -136,7 +133,7 @@ Value float_power(const Value& x, const Value& exponent, const Value& given) {
       return shortcut.power(x);
     }
   }
-  Value power = call("prim.pow", x, exponent);
+  Value power = emit(Primitive::pow, {x, exponent});
   if (given.type().is_number && !known) {
     for (const Shortcut& shortcut : shortcuts) {
       power = where(given == shortcut.exponent, shortcut.power(x), power);
@@ -179,12 +176,13 @@ Value pow(const Context& context, const Value& x, const Value& exponent) {
   if (!given.type().is_number) {
     return integer_power(x, exponent);
   }
-  return integer_power(x, call("prim.check", exponent, broadcast_to(given >= 0, x.sizes()),
-                               "pow: an integer cannot be raised to a negative number"));
+  return integer_power(x,
+                       emit(prim::Check{exponent, broadcast_to(given >= 0, x.sizes()),
+                                        "pow: an integer cannot be raised to a negative number"}));
 }
 
 Value magnitude(const Value& x) {
-  return cast(call("prim.abs", x), ir::real_dtype(x.dtype()));
+  return cast(emit(Primitive::abs, {x}), ir::real_dtype(x.dtype()));
 }
 
 Value sign(const Value& x) {
@@ -192,25 +190,25 @@ Value sign(const Value& x) {
 }
 
 Value real_part(const Value& z) {
-  return call("prim.real", z);
+  return emit(prim::Real{z});
 }
 
 Value imaginary_part(const Value& z) {
-  return call("prim.imag", z);
+  return emit(prim::Imag{z});
 }
 
 // The operands of these two have been promoted to the dtype of the result.
 Value from_parts(const Value& real, const Value& imag) {
-  return call("prim.complex", real_part(real), real_part(imag));
+  return emit(prim::Complex{real_part(real), real_part(imag)});
 }
 
 Value polar(const Value& length, const Value& angle) {
   const Value re = real_part(length) * call("cos", real_part(angle));
-  return call("prim.complex", re, real_part(length) * call("sin", real_part(angle)));
+  return emit(prim::Complex{re, real_part(length) * call("sin", real_part(angle))});
 }
 
 Value conjugate(const Value& z) {
-  return ir::is_complex(z.dtype()) ? call("prim.complex", real_part(z), -imaginary_part(z)) : z;
+  return ir::is_complex(z.dtype()) ? emit(prim::Complex{real_part(z), -imaginary_part(z)}) : z;
 }
 
 Value angle(const Value& z) {
@@ -230,7 +228,7 @@ Value direction(const Value& z) {
   const Value re = real_part(z) / larger;
   const Value im = imaginary_part(z) / larger;
   const Value length = sqrt(re * re + im * im);
-  return where(larger == 0, 0, call("prim.complex", re / length, im / length));
+  return where(larger == 0, 0, emit(prim::Complex{re / length, im / length}));
 }
 
 Value square(const Value& x) {
@@ -252,7 +250,7 @@ std::vector<Value> whole(const Context& context, const ir::Call<Value>& call) {
 
 Value round(const Value& x, std::int64_t decimals) {
   if (decimals == 0) {
-    return ir::is_integer(x.dtype()) ? x : call("prim.round", x);
+    return ir::is_integer(x.dtype()) ? x : emit(Primitive::round, {x});
   }
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   return decimals > 0 ? call("round", x * scale) / scale : call("round", x / scale) * scale;
@@ -317,7 +315,7 @@ Value greater_equal(const Value& x, const Value& y) {
 }
 
 Value is_nan(const Value& x) {
-  return call("prim.ne", x, x);
+  return emit(Primitive::ne, {x, x});
 }
 
 Value is_finite(const Value& x) {
@@ -335,7 +333,7 @@ Value is_infinite(const Value& x) {
 }
 
 Value masked_fill(const Value& x, const Value& mask, const Value& value) {
-  return call("prim.select", mask, value, x);
+  return emit(Primitive::select, {mask, value, x});
 }
 
 Value number(const Context& context, const ir::Argument& value) {

@@ -76,9 +76,9 @@ Value uniform(const Value& key, const ir::TensorType& type) {
 /// By the series for atanh, on a mantissa between sqrt(1/2) and sqrt(2).
 Value logarithm(const Value& x) {
   constexpr auto lowest = std::bit_cast<std::int64_t>(std::numbers::sqrt2 / 2);
-  const Value bits = call("prim.bitcast", x, DType::i64);
+  const Value bits = emit(prim::Bitcast{x, DType::i64});
   const Value exponent = (bits - lowest) >> 52;
-  const Value mantissa = call("prim.bitcast", bits - (exponent << 52), DType::f64);
+  const Value mantissa = emit(prim::Bitcast{bits - (exponent << 52), DType::f64});
   const Value ratio = (mantissa - 1) / (mantissa + 1);
   const Value square = ratio * ratio;
   Value series = square * (2.0 / 19) + 2.0 / 17;
@@ -155,7 +155,7 @@ Value randint(const Context& context, const Value& key, const SymInt& low, const
   }
   const Value drawn = random_bits(key, sizes) & INT64_MAX;
   const Value count = context.builder.full(sizes, high - low, DType::i64);
-  return cast(call("prim.rem", drawn, count) + low, context.result().dtype);
+  return cast(emit(ir::Primitive::rem, {drawn, count}) + low, context.result().dtype);
 }
 
 // Among draws of 64 bits, ties are too rare to bias the order.

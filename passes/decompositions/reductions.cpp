@@ -105,7 +105,7 @@ Value scan(const Context& context, const Value& input, std::int64_t dim) {
   if (x.rank() == 0) {
     return reduce_single(reduction, x);
   }
-  return call("prim.scan", x, ir::name_of(reduction), ir::wrap_axis(dim, x.rank()));
+  return emit(prim::Scan{x, reduction, ir::wrap_axis(dim, x.rank())});
 }
 
 // With no wider dtype to sum in, dividing first avoids overflow and a second pass restores the
@@ -130,7 +130,7 @@ Value sample_of(const Value& x, const Axes& axes) {
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     positions.push_back(x.builder().iota(sizes, axis));
   }
-  const Value first = positions.empty() ? x : call("prim.gather", x, positions);
+  const Value first = positions.empty() ? x : emit(prim::Gather{x, positions});
   return where(abs(first) < infinity, first, 0);
 }
 
@@ -191,7 +191,7 @@ Value keys_of(const Value& x) {
     return cast(x, dtype);
   }
   const Value wide = cast(x, ir::widened(x.dtype()));
-  const Value bits = call("prim.bitcast", wide, dtype);
+  const Value bits = emit(prim::Bitcast{wide, dtype});
   return where(isnan(wide), greatest, where(bits < 0, -(bits & greatest), bits));
 }
 
@@ -209,7 +209,7 @@ Values topk(const Value& x, const ir::SymInt& k, std::int64_t dim, bool largest)
   }
   const std::int64_t axis = ir::wrap_axis(dim, x.rank());
   const Value keys = keys_of(call("movedim", x, axis, -1));
-  const Value positions = call("prim.sort", largest ? ~keys : keys, k);
+  const Value positions = emit(prim::Sort{largest ? ~keys : keys, k});
   return with_values(x, axis, call("movedim", positions, -1, axis));
 }
 
@@ -229,9 +229,9 @@ Values running_extreme(const Value& x, std::int64_t dim) {
   }
   const std::int64_t axis = ir::wrap_axis(dim, x.rank());
   const Value wide = cast(x, x.dtype() == DType::boolean ? DType::u8 : ir::widened(x.dtype()));
-  const Value extremes = call("prim.scan", wide, ir::name_of(reduction), axis);
+  const Value extremes = emit(prim::Scan{wide, reduction, axis});
   const Value marks = where((wide == extremes) | isnan(wide), x.builder().iota(x.sizes(), axis), 0);
-  return {cast(extremes, x.dtype()), call("prim.scan", marks, ir::name_of(Reduction::max), axis)};
+  return {cast(extremes, x.dtype()), emit(prim::Scan{marks, Reduction::max, axis})};
 }
 
 // Order statistics. Each sorts its rows, and finds the rank of one element in every sorted row.
@@ -290,7 +290,7 @@ Value reduce(Reduction reduction, const Value& x, const Axes& axes, bool keepdim
   if (axes.empty()) {
     return reduce_single(reduction, x);
   }
-  const Value reduced = call("prim.reduce", x, ir::name_of(reduction), axes);
+  const Value reduced = emit(prim::Reduce{x, reduction, axes});
   return keepdim ? reshape(reduced, ir::reduced_sizes(x.sizes(), axes, true)) : reduced;
 }
 

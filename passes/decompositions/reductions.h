@@ -6,7 +6,7 @@
 #include "ir/ops/primitive.h"
 #include "passes/decompositions/value.h"
 
-// Pieces that the reductions, norms, indexing ops and products have in common.
+// Pieces that the reductions, norms, indexing ops and matmuls have in common.
 namespace frit::passes {
 
 /// prim.reduce over ascending axes. Unlike the users' ops it does not promote, accepts empty axes

@@ -65,7 +65,7 @@ Value resampled(const Value& x, std::int64_t axis, const Value& points, Sampling
   ir::Shape sizes = x.sizes();
   sizes[axis] = points.size(0);
   const auto spread = [&](const Value& line) {
-    return call("prim.broadcast", line, sizes, Axes{axis});
+    return emit(prim::Broadcast{line, sizes, Axes{axis}});
   };
   const auto read = [&](const Value& position) {
     return take_along(x, axis, spread(index_within(position, x.size(axis))));
@@ -146,15 +146,15 @@ Value grid_sample(const Context& context, const Value& x, const Value& grid,
   const ir::Shape& sizes = context.result().sizes;
   const ir::Shape grid_sizes(grid.sizes().begin(), grid.sizes().end() - 1);
   const auto for_all_channels = [&](const Value& value) {
-    return call("prim.broadcast", broadcast_to(value, grid_sizes), sizes,
-                ir::other_axes({1}, x.rank()));
+    return emit(
+        prim::Broadcast{broadcast_to(value, grid_sizes), sizes, ir::other_axes({1}, x.rank())});
   };
   std::vector<Corner> corners{{{builder.iota(sizes, 0), builder.iota(sizes, 1)},
                                builder.constant(1, x.dtype()),
                                builder.constant(true, DType::boolean)}};
   for (std::int64_t axis = 2; axis < x.rank(); ++axis) {
     const SymInt& size = x.size(axis);
-    const Value column = call("prim.slice", grid, grid.rank() - 1, x.rank() - 1 - axis, 1);
+    const Value column = emit(prim::Slice{grid, grid.rank() - 1, x.rank() - 1 - axis, 1});
     std::vector<Corner> finer;
     for (const Tap& tap : grid_taps(reshape(column, grid_sizes), size, ir::parse_sampling(mode),
                                     ir::parse_outside(padding_mode), aligned)) {
@@ -169,7 +169,7 @@ Value grid_sample(const Context& context, const Value& x, const Value& grid,
   }
   Value total = builder.constant(0, x.dtype());
   for (const Corner& corner : corners) {
-    const Value element = call("prim.gather", x, corner.indices);
+    const Value element = emit(prim::Gather{x, corner.indices});
     total = total +
             where(for_all_channels(corner.is_inside), element, 0) * for_all_channels(corner.weight);
   }

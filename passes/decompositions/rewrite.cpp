@@ -2,9 +2,9 @@
 
 namespace frit::passes {
 
-ir::Graph rewrite(const ir::Graph& graph, const ir::Target& target, const CallRewrite& on_call) {
+ir::Graph rewrite(const ir::Graph& graph, const CallRewrite& on_call) {
   ir::Graph result(ir::Graph::Form::functional);
-  Builder builder(result, Builder::Mode::decompose, target);
+  Builder builder(result, Builder::Mode::decompose);
   const auto copy_input = [&](const ir::Node& node, std::size_t /*position*/) {
     return builder.placeholder(node.name, node.types.front());
   };
@@ -14,6 +14,14 @@ ir::Graph rewrite(const ir::Graph& graph, const ir::Target& target, const CallRe
   };
   result.add_output(ids_of(ir::interpret<Value>(graph, copy_input, emit_call)));
   return result;
+}
+
+ir::Graph replace_calls(const ir::Graph& graph, const Replacements& replacements) {
+  return rewrite(graph, [&](Builder& builder, const ir::Node& node, const Values& values) {
+    const auto found = replacements.find(&node);
+    return found != replacements.end() ? found->second(values)
+                                       : builder.emit(node.call.map(values));
+  });
 }
 
 std::vector<ir::ValueId> ids_of(const std::vector<Value>& values) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/graph/interpret.h"
@@ -15,7 +16,14 @@ using CallRewrite =
 
 /// As `ir::rewrite`, for a pass that is written in the vocabulary of decompositions. The result is
 /// functional and holds only primitives, each with the source of the call that it stands for.
-ir::Graph rewrite(const ir::Graph& graph, const ir::Target& target, const CallRewrite& on_call);
+ir::Graph rewrite(const ir::Graph& graph, const CallRewrite& on_call);
+
+/// For some calls of a graph, a function that emits their results.
+using Replacements =
+    std::unordered_map<const ir::Node*, std::function<std::vector<Value>(const Values& values)>>;
+
+/// A rewrite that leaves every other call as it is.
+ir::Graph replace_calls(const ir::Graph& graph, const Replacements& replacements);
 
 std::vector<ir::ValueId> ids_of(const std::vector<Value>& values);
 

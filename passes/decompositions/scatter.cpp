@@ -46,7 +46,7 @@ Value arrivals(const Shape& sizes, const Positions& positions) {
   Builder& builder = positions.front().builder();
   const Value none = builder.full(sizes, 0, DType::i64);
   const Value ones = builder.full(positions.front().sizes(), 1, DType::i64);
-  return call("prim.scatter", none, ones, positions, ir::name_of(Reduction::sum));
+  return emit(prim::Scatter{none, ones, positions, Reduction::sum});
 }
 
 /// Halves that were combined come back as f32.
@@ -54,7 +54,7 @@ Value put(const Value& base, const Positions& positions, const Value& given, Com
           bool include_self = true) {
   const Shape& sizes = positions.front().sizes();
   if (combine == Combine::replace) {
-    return call("prim.scatter", base, broadcast_to(given, sizes), positions);
+    return emit(prim::Scatter{base, broadcast_to(given, sizes), positions});
   }
   const Value values = broadcast_to(widen(given), sizes);
   Value total = widen(base);
@@ -65,14 +65,14 @@ Value put(const Value& base, const Positions& positions, const Value& given, Com
     total = put(total, positions, orders ? values : neutral, Combine::replace);
   }
   const Reduction reduction = reduction_for(combine, base.dtype());
-  total = call("prim.scatter", total, values, positions, ir::name_of(reduction));
+  total = emit(prim::Scatter{total, values, positions, reduction});
   if (combine != Combine::mean) {
     return total;
   }
   const Value count = maximum(arrivals(base.sizes(), positions) + (include_self ? 1 : 0), 1);
   if (ir::is_complex(base.dtype())) {
     // A complex quotient would round more often, and spread NaN from one part to the other.
-    return call("prim.complex", call("prim.real", total) / count, call("prim.imag", total) / count);
+    return emit(prim::Complex{emit(prim::Real{total}) / count, emit(prim::Imag{total}) / count});
   }
   if (base.dtype() == DType::u64) {
     return call("floor_divide", total, cast(count, DType::u64));
@@ -94,7 +94,7 @@ Value put_elements(const Context& context, const Value& input, std::int64_t dim,
     if (!ir::guard_at_most(given.size(axis), values.size(axis))) {
       return input;
     }
-    values = call("prim.slice", values, axis, 0, given.size(axis));
+    values = emit(prim::Slice{values, axis, 0, given.size(axis)});
   }
   const std::int64_t axis = ir::wrap_axis(dim, x.rank());
   const Value checked =
@@ -124,8 +124,8 @@ Value turns_of(const Value& mask, const SymInt& available, bool uses_all,
                std::string_view message) {
   const Value ones = cast(flattened(mask), DType::i64);
   const Value count = reduce(Reduction::sum, ones, {0});
-  call("prim.check", count, uses_all ? count == available : count <= available, message, available);
-  const Value before = call("prim.scan", ones, ir::name_of(Reduction::sum), 0) - ones;
+  emit(prim::Check{count, uses_all ? count == available : count <= available, message, available});
+  const Value before = emit(prim::Scan{ones, Reduction::sum, 0}) - ones;
   return reshape(minimum(before, ir::max(available - 1, 0)), mask.sizes());
 }
 
@@ -136,7 +136,7 @@ Value put_masked(const Value& x, const Value& mask, const Value& given, bool acc
   const Axes covered = ir::axis_range(first, first + mask.rank());
   const Axes others = ir::other_axes(covered, x.rank());
   const auto spread = [&](const Value& part, const Axes& axes) {
-    return call("prim.broadcast", part, x.sizes(), axes);
+    return emit(prim::Broadcast{part, x.sizes(), axes});
   };
   Value values = broadcast_to(given, sizes);
   if (ir::guard_equal(sizes[first], 1)) {
@@ -148,7 +148,7 @@ Value put_masked(const Value& x, const Value& mask, const Value& given, bool acc
     }
     const Value turns = turns_of(mask, sizes[first], true, ir::unequal_count_message);
     positions.insert(positions.begin() + first, spread(turns, covered));
-    values = call("prim.gather", values, positions);
+    values = emit(prim::Gather{values, positions});
   }
   return where(spread(mask, covered), accumulate ? x + values : values, x);
 }
@@ -197,14 +197,14 @@ Value masked_scatter(const Context& context, const Value& x, const Value& mask,
                      const Value& source) {
   const Value chosen = broadcast_to(mask, context.result().sizes);
   const Value turns = turns_of(chosen, source.type().numel(), false, ir::short_source_message);
-  return where(chosen, call("prim.gather", flattened(source), Positions{turns}), x);
+  return where(chosen, emit(prim::Gather{flattened(source), Positions{turns}}), x);
 }
 
 std::vector<Value> view_scatter(const Context& context, const ir::Call<Value>& given) {
   const ir::TensorType& base = context.result();
   const ir::TensorType view = ir::filled_view(given.map(std::mem_fn(&Value::type)), base);
-  return {call("prim.update", given.operands[0], cast(given.operands[1], base.dtype), base.strides,
-               view.strides, view.offset)};
+  return {emit(prim::Update{given.operands[0], cast(given.operands[1], base.dtype), base.strides,
+                            view.strides, view.offset})};
 }
 
 Value embedding_dense_backward(const Context& context, const Value& grad, const Value& indices,
@@ -213,12 +213,12 @@ Value embedding_dense_backward(const Context& context, const Value& grad, const 
   const Value rows =
       checked_indices("embedding_dense_backward", indices, num_weights, Negatives::rejected);
   const auto along_rows = [&](const Value& each) {
-    return call("prim.broadcast", each, grad.sizes(), ir::axis_range(0, rows.rank()));
+    return emit(prim::Broadcast{each, grad.sizes(), ir::axis_range(0, rows.rank())});
   };
   Value terms = where(along_rows(rows == padding_idx), 0, grad);
   if (scale_grad_by_freq) {
     const Value counts = arrivals({num_weights}, {rows});
-    terms = terms / along_rows(call("prim.gather", counts, Positions{rows}));
+    terms = terms / along_rows(emit(prim::Gather{counts, Positions{rows}}));
   }
   const Value zeros = context.builder.full(context.result().sizes, 0, grad.dtype());
   return put(zeros, {along_rows(rows), context.builder.iota(grad.sizes(), -1)}, terms,

@@ -8,7 +8,7 @@
 // Pieces that pooling and convolution have in common. The windows move along the last axes.
 namespace frit::passes {
 
-/// Whether the window is small enough to be written out, with one slice for each tap.
+/// Whether the window is small enough to be unrolled, with one slice for each tap.
 bool suits_slices(const ir::Windows& windows);
 
 Value padded(Value x, const ir::Windows& windows, const Value& fill);

@@ -16,13 +16,11 @@ namespace {
 using Operands = Decomposition::Operands;
 
 constexpr std::array families = {
-    view_decompositions,          copy_decompositions,
-    pointwise_decompositions,     factory_decompositions,
-    random_decompositions,        reduction_decompositions,
-    norm_decompositions,          indexing_decompositions,
-    scatter_decompositions,       product_decompositions,
-    window_decompositions,        convolution_decompositions,
-    resampling_decompositions,    special_function_decompositions,
+    view_decompositions,          copy_decompositions,       pointwise_decompositions,
+    factory_decompositions,       random_decompositions,     reduction_decompositions,
+    norm_decompositions,          indexing_decompositions,   scatter_decompositions,
+    matmul_decompositions,        attention_decompositions,  window_decompositions,
+    convolution_decompositions,   resampling_decompositions, special_function_decompositions,
     embedding_bag_decompositions,
 };
 
@@ -111,12 +109,12 @@ Value checked_cast(const Value& x, DType dtype, ir::Op op, ir::Limit limit) {
   const std::string message =
       fmt::format("{}: the number does not fit {}", op->name, name_of(dtype));
   if (limit == ir::Limit::lower) {
-    return call("prim.check", cast(maximum(x, fitting->low), dtype), x <= fitting->high, message);
+    return emit(prim::Check{cast(maximum(x, fitting->low), dtype), x <= fitting->high, message});
   }
   if (limit == ir::Limit::upper) {
-    return call("prim.check", cast(minimum(x, fitting->high), dtype), x >= fitting->low, message);
+    return emit(prim::Check{cast(minimum(x, fitting->high), dtype), x >= fitting->low, message});
   }
-  return call("prim.check", converted, (x >= low) & (x < fitting->end), message);
+  return emit(prim::Check{converted, (x >= low) & (x < fitting->end), message});
 }
 
 }  // namespace frit::passes

@@ -74,6 +74,7 @@ std::vector<Decomposition> convolution_decompositions();
 std::vector<Decomposition> resampling_decompositions();
 std::vector<Decomposition> indexing_decompositions();
 std::vector<Decomposition> scatter_decompositions();
-std::vector<Decomposition> product_decompositions();
+std::vector<Decomposition> matmul_decompositions();
+std::vector<Decomposition> attention_decompositions();
 
 }  // namespace frit::passes

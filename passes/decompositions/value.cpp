@@ -19,7 +19,7 @@ bool is_literal(const Argument& argument) {
 const Argument* literal_of(const Value& x) {
   const ir::Call<ir::ValueId>& call = x.builder().graph().node_of(x.id()).call;
   if (!x.type().is_number || call.op == nullptr ||
-      (call.op->name != "prim.constant" && call.op->name != "number")) {
+      (ir::kind_of(call) != prim::Kind::constant && call.op->name != "number")) {
     return nullptr;
   }
   const Argument& literal = call.arguments.front();
@@ -110,7 +110,7 @@ Value Builder::number(const Literal& value) {
 }
 
 Value Builder::constant(const Literal& value, DType dtype) {
-  return call("prim.constant", value.value, dtype);
+  return emit(ir::call_of(prim::Constant<Value>{value.value, dtype})).front();
 }
 
 Value Builder::full(const Shape& sizes, const Literal& value, DType dtype) {
@@ -118,12 +118,12 @@ Value Builder::full(const Shape& sizes, const Literal& value, DType dtype) {
 }
 
 Value Builder::iota(const ir::SymInt& size) {
-  return call("prim.iota", size);
+  return emit(ir::call_of(prim::Iota<Value>{size})).front();
 }
 
 Value Builder::iota(const Shape& sizes, std::int64_t axis) {
   axis = ir::wrap_axis(axis, std::ssize(sizes));
-  return call("prim.broadcast", iota(sizes.at(axis)), sizes, Axes{axis});
+  return passes::emit(prim::Broadcast{iota(sizes.at(axis)), sizes, Axes{axis}});
 }
 
 Builder& builder_of(const ir::Call<Value>& call) {
@@ -131,11 +131,15 @@ Builder& builder_of(const ir::Call<Value>& call) {
   return call.operands.front().builder();
 }
 
+Value emit(ir::Primitive scalar, const std::vector<Value>& operands) {
+  return operands.at(0).builder().emit(ir::call_of(scalar, operands)).front();
+}
+
 Value cast(const Value& x, DType dtype) {
   if (const Argument* literal = literal_of(x)) {
     return x.builder().constant(*literal, dtype);
   }
-  return x.dtype() == dtype && !x.type().is_number ? x : call("prim.cast", x, dtype);
+  return x.dtype() == dtype && !x.type().is_number ? x : emit(prim::Cast{x, dtype});
 }
 
 Value broadcast_to(const Value& x, const Shape& sizes) {
@@ -157,11 +161,11 @@ Value broadcast_to(const Value& x, const Shape& sizes) {
   if (kept_axes.size() == sizes.size()) {
     return x;
   }
-  return call("prim.broadcast", reshape(x, kept_sizes), sizes, kept_axes);
+  return emit(prim::Broadcast{reshape(x, kept_sizes), sizes, kept_axes});
 }
 
 Value reshape(const Value& x, const Shape& sizes) {
-  return x.sizes() == sizes ? x : call("prim.reshape", x, sizes);
+  return x.sizes() == sizes ? x : emit(prim::Reshape{x, sizes});
 }
 
 Value operator+(const Operand& left, const Operand& right) {

@@ -8,12 +8,13 @@
 #include <variant>
 #include <vector>
 
-#include "ir/base/target.h"
 #include "ir/graph/graph.h"
-#include "ir/ops/call.h"
+#include "ir/ops/primitives.h"
 
 // The vocabulary of decompositions. Operators and helpers promote and broadcast as users' ops do.
 namespace frit::passes {
+
+namespace prim = ir::prim;
 
 class Builder;
 class Operand;
@@ -92,8 +93,7 @@ class Builder {
   /// What becomes of a call that is not a primitive.
   enum class Mode : std::uint8_t { decompose, record };
 
-  Builder(ir::Graph& graph, Mode mode, ir::Target target = {})
-      : graph_(graph), mode_(mode), target_(target) {}
+  Builder(ir::Graph& graph, Mode mode) : graph_(graph), mode_(mode) {}
 
   /// Defaults may be left out, and a literal may be given for an `Operand` parameter.
   std::vector<Value> emit(ir::Call<Value> call);
@@ -114,21 +114,36 @@ class Builder {
   Value iota(const ir::Shape& sizes, std::int64_t axis);
 
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
-  [[nodiscard]] const ir::Target& target() const { return target_; }
   /// Given to every node from now on.
   void set_source(std::string source) { source_ = std::move(source); }
 
  private:
   ir::Graph& graph_;
   Mode mode_;
-  ir::Target target_;
   std::string source_;
 };
 
 /// The builder of the first operand.
 Builder& builder_of(const ir::Call<Value>& call);
 
-/// `call_many("split", x, 2, -1)`: any op, a user's or a primitive.
+/// Emits a primitive that has an operand, and gives all of its results.
+template <template <class> class Prim>
+std::vector<Value> emit_many(const Prim<Value>& primitive) {
+  ir::Call<Value> made = ir::call_of(primitive);
+  Builder& builder = builder_of(made);
+  return builder.emit(std::move(made));
+}
+
+/// `emit(prim::Slice{x, axis, start, length})`: the same, for its first result.
+template <template <class> class Prim>
+Value emit(const Prim<Value>& primitive) {
+  return emit_many(primitive).front();
+}
+
+/// `emit(ir::Primitive::fma, {a, b, c})`: a scalar primitive.
+Value emit(ir::Primitive scalar, const std::vector<Value>& operands);
+
+/// `call_many("split", x, 2, -1)`: any of the users' ops.
 template <class... Given>
 std::vector<Value> call_many(std::string_view name, const Given&... given) {
   ir::Call<Value> made{ir::op_named(name)};
@@ -137,7 +152,7 @@ std::vector<Value> call_many(std::string_view name, const Given&... given) {
   return builder.emit(std::move(made));
 }
 
-/// `call("sum", x, axes, true)`: any op that has one result.
+/// `call("sum", x, axes, true)`: the same, for an op that has one result.
 template <class... Given>
 Value call(std::string_view name, const Given&... given) {
   return call_many(name, given...).at(0);

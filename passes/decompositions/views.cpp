@@ -14,7 +14,7 @@ using ir::SymInt;
 
 /// Every view that keeps the order of the elements.
 Value reshaped(const Context& context, const Value& x) {
-  return call("prim.reshape", x, context.result().sizes);
+  return emit(prim::Reshape{x, context.result().sizes});
 }
 
 Value expanded(const Context& context, const Value& x) {
@@ -22,7 +22,7 @@ Value expanded(const Context& context, const Value& x) {
 }
 
 Value permute_axes(const Value& x, const Axes& dims) {
-  return call("prim.permute", x, ir::wrap_axes(dims, x.rank()));
+  return emit(prim::Permute{x, ir::wrap_axes(dims, x.rank())});
 }
 
 Value transpose(const Value& x, std::int64_t first, std::int64_t second) {
@@ -41,7 +41,7 @@ Value slice(const Value& x, std::int64_t dim, const std::optional<SymInt>& start
             const std::optional<SymInt>& end, const SymInt& step) {
   const std::int64_t axis = ir::wrap_axis(dim, x.rank());
   const ir::Range range = ir::slice_range(x.size(axis), start, end, step);
-  return call("prim.slice", x, axis, range.start, range.length, step);
+  return emit(prim::Slice{x, axis, range.start, range.length, step});
 }
 
 Value reverse(const Value& x, std::int64_t dim) {
@@ -50,7 +50,7 @@ Value reverse(const Value& x, std::int64_t dim) {
 
 Value narrow(const Value& x, std::int64_t dim, const SymInt& start, const SymInt& length) {
   const std::int64_t axis = ir::wrap_axis(dim, x.rank());
-  return call("prim.slice", x, axis, ir::from_front(start, x.size(axis)), length);
+  return emit(prim::Slice{x, axis, ir::from_front(start, x.size(axis)), length});
 }
 
 Value select(const Context& context, const Value& x, std::int64_t dim, const SymInt& index) {
@@ -72,7 +72,7 @@ Value diagonal(const Context& context, const Value& x, const SymInt& offset, std
       indices.push_back(context.builder.iota(sizes, next_axis++));
     }
   }
-  return call("prim.gather", x, indices);
+  return emit(prim::Gather{x, indices});
 }
 
 Value unfold(const Context& context, const Value& x, std::int64_t dim, const SymInt& /*size*/,
@@ -88,7 +88,7 @@ Value unfold(const Context& context, const Value& x, std::int64_t dim, const Sym
   }
   Value& index = indices[ir::wrap_axis(dim, x.rank())];
   index = index * step + context.builder.iota(sizes, x.rank());
-  return call("prim.gather", x, indices);
+  return emit(prim::Gather{x, indices});
 }
 
 std::vector<Value> pieces(const Context& context, const ir::Call<Value>& split_call) {
@@ -96,18 +96,18 @@ std::vector<Value> pieces(const Context& context, const ir::Call<Value>& split_c
   const ir::Split split = ir::split_of(split_call.map(std::mem_fn(&Value::type))).value();
   std::vector<Value> results;
   for (const ir::Range& range : split.pieces) {
-    const Value piece = call("prim.slice", x, split.axis, range.start, range.length);
+    const Value piece = emit(prim::Slice{x, split.axis, range.start, range.length});
     results.push_back(split.drops_axis ? reshaped(context, piece) : piece);
   }
   return results;
 }
 
 Value real(const Context& context, const Value& z) {
-  return ir::is_complex(z.dtype()) ? call("prim.real", z) : reshaped(context, z);
+  return ir::is_complex(z.dtype()) ? emit(prim::Real{z}) : reshaped(context, z);
 }
 
 Value imag(const Value& z) {
-  return call("prim.imag", z);
+  return emit(prim::Imag{z});
 }
 
 Value conj(const Value& z) {
@@ -115,12 +115,12 @@ Value conj(const Value& z) {
 }
 
 Value view_as_real(const Value& z) {
-  return call("stack", std::vector{call("prim.real", z), imag(z)}, -1);
+  return call("stack", std::vector{emit(prim::Real{z}), imag(z)}, -1);
 }
 
 Value view_as_complex(const Value& pairs) {
   const Value re = call("select", pairs, -1, 0);
-  return call("prim.complex", re, call("select", pairs, -1, 1));
+  return emit(prim::Complex{re, call("select", pairs, -1, 1)});
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ Value quotient(const Value& x, const SymInt& divisor) {
   if (divisor == 1) {
     return x;
   }
-  return call("prim.div", x, x.builder().full(x.sizes(), divisor, x.dtype()));
+  return emit(ir::Primitive::div, {x, x.builder().full(x.sizes(), divisor, x.dtype())});
 }
 
 /// For each place along one axis, the positions first, first + step and so on, below `end`.
@@ -115,12 +115,11 @@ Value gathered(const Value& x, const std::vector<Reach>& reaches, const Value& f
     }
     const Reach& reach = reaches[axis - leading];
     const Value tap = builder.iota(sizes, axis + std::ssize(reaches));
-    const Value position =
-        call("prim.broadcast", reach.first, sizes, Axes{axis}) + tap * reach.step;
-    exists = exists & (position < call("prim.broadcast", reach.end, sizes, Axes{axis}));
+    const Value position = emit(prim::Broadcast{reach.first, sizes, Axes{axis}}) + tap * reach.step;
+    exists = exists & (position < emit(prim::Broadcast{reach.end, sizes, Axes{axis}}));
     positions.push_back(minimum(position, x.size(axis) - 1));
   }
-  return where(exists, call("prim.gather", x, positions), fill);
+  return where(exists, emit(prim::Gather{x, positions}), fill);
 }
 
 Value total_over(const Value& x, const std::vector<Reach>& reaches) {
@@ -217,7 +216,7 @@ Value max_pool_backward(const Context& context, const Value& gradient, const Val
   positions.push_back(checked_indices(context.given.op->name, context.given.operands.back(),
                                       plane_sizes.back(), ir::Negatives::rejected));
   const Value zeros = context.builder.full(plane_sizes, 0, gradient.dtype());
-  return reshape(call("prim.scatter", zeros, gradient, positions, "sum"), x.sizes());
+  return reshape(emit(prim::Scatter{zeros, gradient, positions, Reduction::sum}), x.sizes());
 }
 
 /// How many elements each place counts along one axis, lined up with it.
@@ -240,7 +239,7 @@ Value divided(const Value& x, const ir::Pooling& plan) {
     const std::size_t later = plan.windows.size() - 1 - axis;
     divisor = divisor * counted(builder, plan.windows[axis], plan.counts_padding, later);
   }
-  return call("prim.div", x, broadcast_to(cast(divisor, x.dtype()), x.sizes()));
+  return emit(ir::Primitive::div, {x, broadcast_to(cast(divisor, x.dtype()), x.sizes())});
 }
 
 Value average_pool(const Context& context, const Value& x) {
@@ -286,7 +285,7 @@ Value padded(Value x, const Windows& windows, const Value& fill) {
       return broadcast_to(fill, sizes);
     };
     if (const std::int64_t after = window.padding + window.overhang; after > 0) {
-      x = call("prim.concat", std::vector{border(window.padding), x, border(after)}, axis);
+      x = emit(prim::Concat{std::vector{border(window.padding), x, border(after)}, axis});
     }
     ++axis;
   }
@@ -301,7 +300,7 @@ std::vector<Value> taps_of(const Value& x, const Windows& windows, const Value& 
     for (const Value& coarse : taps) {
       for (std::int64_t tap = 0; tap < window.taps; ++tap) {
         finer.push_back(
-            call("prim.slice", coarse, axis, tap * window.dilation, window.places, window.stride));
+            emit(prim::Slice{coarse, axis, tap * window.dilation, window.places, window.stride}));
       }
     }
     taps = std::move(finer);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/base/dtypes.h"
 #include "passes/gpu/long_rows.h"
 #include "passes/gpu/schedule.h"
+#include "passes/graph/select_library_calls.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes::gpu {
@@ -16,6 +18,13 @@ constexpr std::size_t most_loads = 400;
 class GpuBackend final : public Backend {
  public:
   GpuBackend() : Backend({.alignment = 256}) {}
+
+  [[nodiscard]] std::vector<LibraryRow> library() const override {
+    const auto is_floating = [](const Candidate& call) {
+      return ir::is_floating(call.node.types.front().dtype);
+    };
+    return {{prim::Kind::matmul, is_floating}, {prim::Kind::sort}};
+  }
 
   std::vector<Stage> split(Stage stage, LoopContext& context) const override {
     if (!is_reorderable(stage)) {

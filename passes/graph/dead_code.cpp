@@ -15,7 +15,7 @@ std::vector<bool> find_live(const std::vector<Node>& nodes) {
   std::vector<bool> live(nodes.size());
   for (std::size_t index = nodes.size(); index-- > 0;) {
     const Node& node = nodes[index];
-    if (node.kind != Node::Kind::call || node.call.op->traits.may_raise) {
+    if (node.kind != Node::Kind::call || node.call.may_raise()) {
       live[index] = true;
     }
     if (live[index]) {

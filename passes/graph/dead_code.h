@@ -8,7 +8,8 @@ namespace frit::passes {
 /// whatever may raise.
 ir::Graph remove_dead_code(ir::Graph graph);
 
-/// So that an unused node takes no credit for the live ones that are merged with it.
+/// Clears the source of each node that no output needs. If `simplify` then merges such a node with
+/// a live one, the result has the live one's source.
 void forget_sources_of_dead_code(ir::Graph& graph);
 
 }  // namespace frit::passes

@@ -1,10 +1,13 @@
 #include "passes/graph/functionalize.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <ranges>
 
 #include "ir/base/dtypes.h"
+#include "ir/graph/interpret.h"
+#include "ir/ops/primitives.h"
 #include "ir/ops/views.h"
 #include "ir/types/layout.h"
 #include "passes/graph/storages.h"
@@ -12,6 +15,7 @@
 namespace frit::passes {
 namespace {
 
+namespace prim = ir::prim;
 using ir::Axes;
 using ir::Graph;
 using ir::Node;
@@ -19,8 +23,8 @@ using ir::Shape;
 using ir::TensorType;
 using ir::ValueId;
 
-/// A value of the functional graph that holds what a traced tensor held after so many writes to its
-/// storage.
+/// What a traced tensor holds, as a value of the functional graph. It is current if its storage has
+/// been written exactly `writes` times.
 struct Contents {
   ValueId value;
   int writes = -1;
@@ -76,37 +80,64 @@ bool stands_alone(const TensorType& view, const TensorType& base) {
 class Functionalizer {
  public:
   explicit Functionalizer(const Graph& traced)
-      : traced_(traced), bases_(find_bases(traced)), contents_(traced) {}
+      : traced_(traced),
+        bases_(find_bases(traced)),
+        contents_(traced),
+        view_operands_(traced.nodes().size()) {}
 
+  /// The values of the walk are the traced graph's tensors, in which the result of a write is its
+  /// destination. Their contents are looked up only when they are read, since writes change them.
   Functional run() && {
-    for (std::uint32_t index = 0; index + 1 < traced_.nodes().size(); ++index) {
-      visit(index);
-    }
+    const std::vector<ValueId> results = ir::interpret<ValueId>(
+        traced_, [this](const Node& node, std::size_t position) { return input(node, position); },
+        [this](const Node& node, const Tensors& tensors) { return visit(node, tensors); });
     store_written_inputs();
-    store_results();
+    store_results(results);
     graph_.add_output(std::move(outputs_));
     return {std::move(graph_), std::move(boundary_)};
   }
 
  private:
-  void visit(std::uint32_t index) {
-    const Node& node = traced_.nodes()[index];
+  using Tensors = ir::Values<ValueId>;
+
+  ValueId input(const Node& node, std::size_t position) {
+    const ValueId tensor = traced_.inputs()[position];
     source_ = node.source;
-    if (node.kind == Node::Kind::placeholder) {
-      contents_[{index, 0}] = {graph_.add_placeholder(node.name, node.types.front()), 0};
-      input_numbers_[{index, 0}] = boundary_.inputs.size();
-      boundary_.inputs.push_back(node.types.front());
-    } else if (node.call.op->traits.writes) {
-      written_[{index, 0}] = original(node.call.operands[0]);
-      write(node.call.operands[0], read(node.call.operands[1]));
-    } else if (node.is_view) {
+    contents_[tensor] = {graph_.add_placeholder(node.name, node.types.front()), 0};
+    input_numbers_[tensor] = position;
+    boundary_.inputs.push_back(node.types.front());
+    return tensor;
+  }
+
+  std::vector<ValueId> visit(const Node& node, const Tensors& tensors) {
+    const auto index = static_cast<std::uint32_t>(traced_.position_of(node));
+    const std::vector<ValueId>& operands = node.call.operands;
+    source_ = node.source;
+    if (node.call.op->traits.writes) {
+      write(tensors(operands[0]), read(tensors(operands[1])));
+      return {tensors(operands[0])};
+    }
+    if (node.is_view) {
       // A view is made when it is read. Any operands after the first only lend it their types.
-      for (const ValueId operand : node.call.operands | std::views::drop(1)) {
-        read(operand);
+      std::ranges::transform(operands, std::back_inserter(view_operands_[index]),
+                             std::cref(tensors));
+      for (const ValueId operand : operands | std::views::drop(1)) {
+        read(tensors(operand));
       }
     } else {
-      emit_node(index, node.call.map([this](ValueId operand) { return read(operand); }), 0);
+      emit_node(index, node.call.map([&](ValueId operand) { return read(tensors(operand)); }), 0);
     }
+    std::vector<ValueId> results;
+    results.reserve(node.types.size());
+    for (std::uint32_t result = 0; result < node.types.size(); ++result) {
+      results.push_back({index, result});
+    }
+    return results;
+  }
+
+  template <template <class> class Prim>
+  ValueId emit(const Prim<ValueId>& primitive) {
+    return graph_.add_call(ir::call_of(primitive), source_).front();
   }
 
   template <class... Given>
@@ -127,15 +158,8 @@ class Functionalizer {
 
   // Reads.
 
-  /// What a write returns is its destination, under another name.
-  [[nodiscard]] ValueId original(ValueId tensor) const {
-    const auto found = written_.find(tensor);
-    return found == written_.end() ? tensor : found->second;
-  }
-
   /// What the tensor holds now. Views that have gone stale are taken again, from the base down.
   ValueId read(ValueId tensor) {
-    tensor = original(tensor);
     const ValueId base = bases_[tensor];
     const auto storage = storages_.find(base);
     const int writes = storage == storages_.end() ? 0 : storage->second.contents.writes;
@@ -147,7 +171,7 @@ class Functionalizer {
         contents_[base] = {type.is_number ? emit("as_number", whole) : whole, writes};
       } else {
         stale.push_back(link);
-        link = original(traced_.node_of(link).call.operands.front());
+        link = view_operands_[link.node].front();
       }
     }
     for (const ValueId view : std::views::reverse(stale)) {
@@ -158,8 +182,10 @@ class Functionalizer {
 
   void replay(ValueId view, int writes) {
     const Node& node = traced_.node_of(view);
-    auto call =
-        node.call.map([this](ValueId operand) { return contents_[original(operand)].value; });
+    ir::Call<ValueId> call{node.call.op, {}, node.call.arguments};
+    for (const ValueId operand : view_operands_[view.node]) {
+      call.operands.push_back(contents_[operand].value);
+    }
     if (node.call.op->name == "view") {
       call.op = ir::op_named("reshape");
     }
@@ -168,8 +194,8 @@ class Functionalizer {
     if (const ir::Split* split = was_taken ? split_at(view.node) : nullptr) {
       const ir::Range& range = split->pieces[view.result];
       const ValueId piece =
-          emit("prim.slice", call.operands.front(), split->axis, range.start, range.length);
-      contents_[view] = {emit("prim.reshape", piece, traced_.type_of(view).sizes), writes};
+          emit(prim::Slice{call.operands.front(), split->axis, range.start, range.length});
+      contents_[view] = {emit(prim::Reshape{piece, traced_.type_of(view).sizes}), writes};
       return;
     }
     emit_node(view.node, std::move(call), writes);
@@ -197,7 +223,7 @@ class Functionalizer {
       return;
     }
     if (graph_.type_of(value).dtype != view.dtype || graph_.type_of(value).is_number) {
-      value = emit("prim.cast", value, view.dtype);
+      value = emit(prim::Cast{value, view.dtype});
     }
     value = expanded(value, view);
 
@@ -221,8 +247,7 @@ class Functionalizer {
     if (covers_exactly(view, base)) {
       return rearranged(value, view, base);
     }
-    return emit("prim.update", before, value, base.strides, view.strides,
-                view.offset - base.offset);
+    return emit(prim::Update{before, value, base.strides, view.strides, view.offset - base.offset});
   }
 
   /// Undoes the permutations and the reshape that lead from `base` to `view`.
@@ -232,7 +257,7 @@ class Functionalizer {
     }
     const Axes base_order = ir::stride_order(base);
     value = emit("permute", value, ir::stride_order(view));
-    value = emit("prim.reshape", value, ir::permuted(base, base_order).sizes);
+    value = emit(prim::Reshape{value, ir::permuted(base, base_order).sizes});
     return emit("permute", value, ir::inverse_permutation(base_order));
   }
 
@@ -282,9 +307,10 @@ class Functionalizer {
   }
 
   /// For each base, the result whose elements its destination holds: the base, or a lone view.
-  [[nodiscard]] std::map<ValueId, ValueId> choose_stored() const {
+  [[nodiscard]] std::map<ValueId, ValueId> choose_stored(
+      const std::vector<ValueId>& results) const {
     std::map<ValueId, ValueId> stored;
-    for (const ValueId result : traced_.outputs()) {
+    for (const ValueId result : results) {
       const ValueId base = bases_[result];
       const bool is_lone = !stored.contains(base);
       const bool alone = is_lone && stands_alone(traced_.type_of(result), traced_.type_of(base));
@@ -293,10 +319,10 @@ class Functionalizer {
     return stored;
   }
 
-  void store_results() {
-    const std::map<ValueId, ValueId> stored = choose_stored();
+  void store_results(const std::vector<ValueId>& results) {
+    const std::map<ValueId, ValueId> stored = choose_stored(results);
     std::map<ValueId, std::size_t> numbers;
-    for (const ValueId result : traced_.outputs()) {
+    for (const ValueId result : results) {
       const ValueId base = bases_[result];
       const TensorType& type = traced_.type_of(result);
       if (const auto input = input_numbers_.find(base); input != input_numbers_.end()) {
@@ -317,8 +343,9 @@ class Functionalizer {
   const Graph& traced_;
   const ir::ValueMap<ValueId> bases_;
   ir::ValueMap<Contents> contents_;
+  /// For each node that is a view, its operands as tensors.
+  std::vector<std::vector<ValueId>> view_operands_;
   std::map<ValueId, Storage> storages_;
-  std::map<ValueId, ValueId> written_;
   std::map<ValueId, std::size_t> input_numbers_;
   std::map<std::uint32_t, std::optional<ir::Split>> splits_;
   std::string source_;

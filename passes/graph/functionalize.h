@@ -11,8 +11,13 @@ struct Functional {
   ir::Boundary boundary;
 };
 
-/// Removes aliasing and writes: each write makes a new version of its storage, and each view reads
-/// the version that is current. May add guards, where a caller could tell a view from a copy.
+/// Takes a traced graph, and gives one without aliasing or writes. Each write makes a new version
+/// of its storage, and each view is taken from the version that is current:
+///
+///   v = x[0]; v.copy_(y); return x + 1  ->  x1 = prim.update(x, y, ...); return x1, x1 + 1
+///
+/// The boundary then says that x1 goes to the input x. The pass may add guards, where a caller
+/// could tell a view from a copy.
 Functional functionalize(const ir::Graph& traced);
 
 }  // namespace frit::passes

@@ -24,6 +24,8 @@ void guard_sizes(const ir::Graph& graph) {
         guard_against_overflow(*integer);
       } else if (const auto* shape = std::get_if<ir::Shape>(&argument)) {
         std::ranges::for_each(*shape, guard_against_overflow);
+      } else if (const auto* subgraph = std::get_if<ir::Subgraph>(&argument)) {
+        guard_sizes(subgraph->graph());
       }
     }
   }

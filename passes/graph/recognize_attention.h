@@ -4,11 +4,14 @@
 
 namespace frit::passes {
 
-/// In a simplified graph, makes prim.attention of each softmax(query * key) * value whose scores
-/// and weights nothing else reads. The scores may be scaled, then given a bias, then filled under a
-/// mask. Halves are left alone, since each of their steps must round.
+/// Takes and gives a simplified graph, in which attention that the user spelled out becomes one
+/// call:
 ///
-/// Keys and values whose heads were repeated for groups of queries are read without the copies.
+///   softmax(q @ k^T * scale + bias) @ v  ->  prim.attention(q, k, v, bias, scale=scale)
+///
+/// The scores may be scaled, then given a bias, then filled under a mask. Nothing else may read
+/// them or the weights. Halves are left alone, since each of their steps must round. Keys and
+/// values whose heads were repeated for groups of queries are read without the copies.
 ir::Graph recognize_attention(ir::Graph graph);
 
 }  // namespace frit::passes

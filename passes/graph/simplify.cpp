@@ -5,14 +5,16 @@
 #include <unordered_map>
 
 #include "ir/base/dtypes.h"
-#include "ir/base/hash.h"
+#include "ir/graph/equality.h"
 #include "ir/graph/interpret.h"
+#include "ir/graph/match.h"
 #include "passes/graph/constants.h"
 #include "passes/graph/dead_code.h"
 
 namespace frit::passes {
 namespace {
 
+namespace prim = ir::prim;
 using ir::Argument;
 using ir::Axes;
 using ir::Graph;
@@ -24,30 +26,6 @@ using ir::ValueId;
 using Call = ir::Call<ValueId>;
 /// A simpler value that may stand for a call, if there is one.
 using Rewrite = std::optional<ValueId>;
-
-std::size_t hash_call(const Call& call) {
-  std::size_t hash = ir::hash_of(call.op);
-  for (const ValueId operand : call.operands) {
-    hash = ir::hash_of(hash, operand.node, operand.result);
-  }
-  for (const Argument& argument : call.arguments) {
-    if (const auto* integer = std::get_if<SymInt>(&argument)) {
-      hash = ir::hash_of(hash, *integer);
-    } else if (const auto* real = std::get_if<double>(&argument)) {
-      hash = ir::hash_of(hash, *real);
-    } else if (const auto* shape = std::get_if<Shape>(&argument)) {
-      for (const SymInt& size : *shape) {
-        hash = ir::hash_of(hash, size);
-      }
-    }
-  }
-  return hash;
-}
-
-bool same_call(const Call& left, const Call& right) {
-  return left.op == right.op && left.operands == right.operands &&
-         std::ranges::equal(left.arguments, right.arguments, ir::identical);
-}
 
 void canonicalize(Argument& argument) {
   if (auto* integer = std::get_if<SymInt>(&argument)) {
@@ -110,35 +88,41 @@ class Simplifier {
  public:
   Graph run(const Graph& input) && {
     ir::rewrite(input, graph_, [this](const Node& node, const ir::Values<ValueId>& values) {
-      ensure(node.call.op->is_primitive() && node.types.size() == 1,
-             "decomposition leaves only primitives, with one result each");
       source_ = node.source;
-      return std::array{add(node.call.map(values))};
+      const ValueId first = add(node.call.map(values));
+      std::vector<ValueId> results(node.types.size(), first);
+      // No rewrite applies to a call that has several results, so they all come from one node.
+      for (std::uint32_t result = 1; result < node.types.size(); ++result) {
+        results[result].result = result;
+      }
+      return results;
     });
     return std::move(graph_);
   }
 
  private:
-  template <class... Given>
-  ValueId emit(std::string_view op, const Given&... given) {
-    return add(ir::make_call<ValueId>(op, given...));
+  template <template <class> class Prim>
+  ValueId emit(const Prim<ValueId>& primitive) {
+    return add(ir::call_of(primitive));
   }
 
+  /// Gives the call's first result.
   ValueId add(Call call) {
     std::ranges::for_each(call.arguments, canonicalize);
     if (const Rewrite simpler = rewrite(call)) {
       return *simpler;
     }
-    const std::size_t hash = hash_call(call);
+    const std::size_t hash = ir::structural_hash(call);
     for (auto [entry, end] = seen_.equal_range(hash); entry != end; ++entry) {
-      if (same_call(graph_.node_of(entry->second).call, call)) {
+      if (ir::identical(graph_.node_of(entry->second).call, call)) {
         if (!source_.empty() && graph_.node_of(entry->second).source.empty()) {
           graph_.set_source(entry->second.node, source_);
         }
         return entry->second;
       }
     }
-    const ValueId value = graph_.add_call(std::move(call), source_).front();
+    const ValueId value{static_cast<std::uint32_t>(graph_.nodes().size())};
+    graph_.add_call(std::move(call), source_);
     seen_.emplace(hash, value);
     return value;
   }
@@ -148,29 +132,24 @@ class Simplifier {
       const Rewrite simpler = rewrite_scalar(*call.op->traits.primitive, call);
       return simpler ? simpler : ahead_of_broadcast(call);
     }
-    const std::string_view name = call.op->name;
-    if (name == "prim.constant") {
-      return rewrite_constant(call.arguments[0], call.get<DType>(1));
+    switch (ir::kind_of(call)) {
+      case prim::Kind::constant:
+        return rewrite(ir::as<prim::Constant>(call));
+      case prim::Kind::check:
+        return rewrite(ir::as<prim::Check>(call));
+      case prim::Kind::reshape:
+        return rewrite(ir::as<prim::Reshape>(call));
+      case prim::Kind::permute:
+        return rewrite(ir::as<prim::Permute>(call));
+      case prim::Kind::broadcast:
+        return rewrite(ir::as<prim::Broadcast>(call));
+      case prim::Kind::slice:
+        return rewrite(ir::as<prim::Slice>(call));
+      case prim::Kind::concat:
+        return rewrite(ir::as<prim::Concat>(call));
+      default:
+        return std::nullopt;
     }
-    if (name == "prim.reshape") {
-      return rewrite_reshape(call.operands[0], call.get<Shape>(1));
-    }
-    if (name == "prim.permute") {
-      return rewrite_permute(call.operands[0], call.get<Axes>(1));
-    }
-    if (name == "prim.broadcast") {
-      return rewrite_broadcast(call.operands[0], call.get<Shape>(1), call.get<Axes>(2));
-    }
-    if (name == "prim.slice") {
-      return rewrite_slice(call);
-    }
-    if (name == "prim.concat") {
-      return rewrite_concat(call.operands, call.get<std::int64_t>(1));
-    }
-    if (name == "prim.check" && is_true(call.operands[1])) {
-      return call.operands[0];
-    }
-    return std::nullopt;
   }
 
   // What is known of a value. These return copies, because emitting a node moves the others.
@@ -178,25 +157,10 @@ class Simplifier {
   [[nodiscard]] Shape sizes_of(ValueId value) const { return graph_.type_of(value).sizes; }
   [[nodiscard]] DType dtype_of(ValueId value) const { return graph_.type_of(value).dtype; }
 
-  [[nodiscard]] std::optional<Call> made_by(std::string_view op, ValueId value) const {
-    const Node& node = graph_.node_of(value);
-    const bool matches = node.kind == Node::Kind::call && node.call.op->name == op;
-    return matches ? std::optional(node.call) : std::nullopt;
-  }
-
-  /// The tensor of rank 0 that the value repeats, if it is that simple.
-  [[nodiscard]] std::optional<ValueId> repeated_element(ValueId value) const {
-    if (const auto broadcast = made_by("prim.broadcast", value)) {
-      value = broadcast->operands[0];
-    }
-    return graph_.type_of(value).rank() == 0 ? std::optional(value) : std::nullopt;
-  }
-
   /// The value of every element, as the dtype holds it.
   [[nodiscard]] std::optional<Argument> constant_of(ValueId value) const {
-    const auto element = repeated_element(value);
-    const auto constant = element ? made_by("prim.constant", *element) : std::nullopt;
-    return constant ? held_as(constant->arguments[0], dtype_of(value)) : std::nullopt;
+    const auto constant = ir::made_by<prim::Constant>(graph_, ir::repeated_element(graph_, value));
+    return constant ? held_as(constant->value, constant->dtype) : std::nullopt;
   }
 
   [[nodiscard]] bool is_true(ValueId condition) const {
@@ -204,28 +168,32 @@ class Simplifier {
   }
 
   ValueId repeat(ValueId element, const Shape& sizes) {
-    return emit("prim.broadcast", element, sizes, Axes{});
+    return emit(prim::Broadcast{element, sizes, Axes{}});
   }
 
   ValueId fill(const Shape& sizes, const Argument& value, DType dtype) {
-    return repeat(emit("prim.constant", value, dtype), sizes);
+    return repeat(emit(prim::Constant<ValueId>{value, dtype}), sizes);
   }
 
   // Scalar primitives.
 
   /// Gives equal constants one spelling, so that they merge.
-  Rewrite rewrite_constant(const Argument& literal, DType dtype) {
-    const std::optional<Argument> held = held_as(literal, dtype);
-    if (!held || ir::identical(*held, literal)) {
+  Rewrite rewrite(const prim::Constant<ValueId>& constant) {
+    const std::optional<Argument> held = held_as(constant.value, constant.dtype);
+    if (!held || ir::identical(*held, constant.value)) {
       return std::nullopt;
     }
-    return emit("prim.constant", *held, dtype);
+    return emit(prim::Constant<ValueId>{*held, constant.dtype});
+  }
+
+  [[nodiscard]] Rewrite rewrite(const prim::Check<ValueId>& check) const {
+    return is_true(check.valid) ? Rewrite(check.input) : std::nullopt;
   }
 
   Rewrite rewrite_scalar(Primitive primitive, const Call& call) {
     const std::vector<ValueId>& operands = call.operands;
     if (primitive == Primitive::cast) {
-      return rewrite_cast(operands[0], call.get<DType>(1));
+      return rewrite(ir::as<prim::Cast>(call));
     }
     if (primitive == Primitive::select) {
       if (is_true(operands[0]) || operands[1] == operands[2]) {
@@ -254,13 +222,15 @@ class Simplifier {
     }
     if (right && primitive == Primitive::div && ir::is_floating(dtype)) {
       if (const auto reciprocal = exact_reciprocal(std::get<double>(*right), dtype)) {
-        return emit("prim.mul", operands[0], fill(sizes_of(operands[0]), *reciprocal, dtype));
+        const ValueId factor = fill(sizes_of(operands[0]), *reciprocal, dtype);
+        return add(ir::call_of(Primitive::mul, std::vector{operands[0], factor}));
       }
     }
     return std::nullopt;
   }
 
-  Rewrite rewrite_cast(ValueId x, DType dtype) {
+  Rewrite rewrite(const prim::Cast<ValueId>& cast) {
+    const auto [x, dtype] = cast;
     if (dtype_of(x) == dtype) {
       return x;
     }
@@ -271,10 +241,10 @@ class Simplifier {
       return fill(sizes_of(x), *value, dtype);
     }
     // A half that was only widened, as around an op that turned out to do nothing.
-    const auto widening = made_by("prim.cast", x);
+    const auto widening = ir::made_by<prim::Cast>(graph_, x);
     if (widening && ir::is_half(dtype) && dtype_of(x) == DType::f32 &&
-        dtype_of(widening->operands[0]) == dtype) {
-      return widening->operands[0];
+        dtype_of(widening->input) == dtype) {
+      return widening->input;
     }
     return std::nullopt;
   }
@@ -282,14 +252,14 @@ class Simplifier {
   /// Along the axes that every operand repeats, the result is computed once.
   Rewrite ahead_of_broadcast(const Call& call) {
     const Shape sizes = sizes_of(call.operands.front());
-    std::vector<Call> broadcasts;
+    std::vector<prim::Broadcast<ValueId>> broadcasts;
     Axes varying;
     for (const ValueId operand : call.operands) {
-      std::optional<Call> broadcast = made_by("prim.broadcast", operand);
+      auto broadcast = ir::made_by<prim::Broadcast>(graph_, operand);
       if (!broadcast) {
         return std::nullopt;
       }
-      std::ranges::copy(broadcast->get<Axes>(2), std::back_inserter(varying));
+      std::ranges::copy(broadcast->axes, std::back_inserter(varying));
       broadcasts.push_back(*std::move(broadcast));
     }
     std::ranges::sort(varying);
@@ -299,75 +269,75 @@ class Simplifier {
     }
     Call smaller = call;
     for (std::size_t index = 0; index < broadcasts.size(); ++index) {
-      Axes axes = broadcasts[index].get<Axes>(2);
-      for (std::int64_t& axis : axes) {
+      prim::Broadcast<ValueId>& broadcast = broadcasts[index];
+      broadcast.sizes = picked(sizes, varying);
+      for (std::int64_t& axis : broadcast.axes) {
         axis = std::ranges::find(varying, axis) - varying.begin();
       }
-      smaller.operands[index] =
-          emit("prim.broadcast", broadcasts[index].operands[0], picked(sizes, varying), axes);
+      smaller.operands[index] = emit(broadcast);
     }
-    return emit("prim.broadcast", add(std::move(smaller)), sizes, varying);
+    return emit(prim::Broadcast{add(std::move(smaller)), sizes, varying});
   }
 
   // Views.
 
-  Rewrite rewrite_reshape(ValueId x, const Shape& sizes) {
+  Rewrite rewrite(const prim::Reshape<ValueId>& reshape) {
+    const auto& [x, sizes] = reshape;
     if (same_sizes(sizes_of(x), sizes)) {
       return x;
     }
-    if (const auto element = repeated_element(x)) {
+    if (const auto element = ir::repeated_element(graph_, x)) {
       return repeat(*element, sizes);
     }
-    const auto inner = made_by("prim.reshape", x);
-    return inner ? Rewrite(emit("prim.reshape", inner->operands[0], sizes)) : std::nullopt;
+    const auto inner = ir::made_by<prim::Reshape>(graph_, x);
+    return inner ? Rewrite(emit(prim::Reshape{inner->input, sizes})) : std::nullopt;
   }
 
-  Rewrite rewrite_permute(ValueId x, const Axes& order) {
+  Rewrite rewrite(const prim::Permute<ValueId>& permute) {
+    const auto& [x, order] = permute;
     if (std::ranges::is_sorted(order)) {
       return x;
     }
-    if (const auto element = repeated_element(x)) {
+    if (const auto element = ir::repeated_element(graph_, x)) {
       return repeat(*element, picked(sizes_of(x), order));
     }
-    if (const auto inner = made_by("prim.permute", x)) {
-      return emit("prim.permute", inner->operands[0], picked(inner->get<Axes>(1), order));
+    if (const auto inner = ir::made_by<prim::Permute>(graph_, x)) {
+      return emit(prim::Permute{inner->input, picked(inner->order, order)});
     }
     return std::nullopt;
   }
 
-  Rewrite rewrite_broadcast(ValueId x, const Shape& sizes, const Axes& axes) {
+  Rewrite rewrite(const prim::Broadcast<ValueId>& broadcast) {
+    const auto& [x, sizes, axes] = broadcast;
     if (axes.size() == sizes.size() && std::ranges::is_sorted(axes)) {
       return x;
     }
-    if (const auto inner = made_by("prim.broadcast", x)) {
-      return emit("prim.broadcast", inner->operands[0], sizes, picked(axes, inner->get<Axes>(2)));
+    if (const auto inner = ir::made_by<prim::Broadcast>(graph_, x)) {
+      return emit(prim::Broadcast{inner->input, sizes, picked(axes, inner->axes)});
     }
     return std::nullopt;
   }
 
-  Rewrite rewrite_slice(const Call& call) {
-    const ValueId x = call.operands[0];
-    Shape sizes = sizes_of(x);
-    SymInt& size = sizes[call.get<std::int64_t>(1)];
-    const auto length = call.get<SymInt>(3);
+  Rewrite rewrite(const prim::Slice<ValueId>& slice) {
+    Shape sizes = sizes_of(slice.input);
     // All the elements are in range, so a whole axis taken forwards starts at 0.
-    if (call.get<SymInt>(4) == 1 && ir::known_equal(size, length)) {
-      return x;
+    if (slice.step == 1 && ir::known_equal(sizes[slice.axis], slice.length)) {
+      return slice.input;
     }
-    size = length;
-    const auto element = repeated_element(x);
+    sizes[slice.axis] = slice.length;
+    const auto element = ir::repeated_element(graph_, slice.input);
     return element ? Rewrite(repeat(*element, sizes)) : std::nullopt;
   }
 
-  Rewrite rewrite_concat(const std::vector<ValueId>& pieces, std::int64_t axis) {
-    std::vector<ValueId> kept;
-    std::ranges::copy_if(pieces, std::back_inserter(kept), [&](ValueId piece) {
-      return !ir::known_equal(graph_.type_of(piece).sizes[axis], 0);
+  Rewrite rewrite(const prim::Concat<ValueId>& concat) {
+    prim::Concat<ValueId> kept = concat;
+    const std::size_t dropped = std::erase_if(kept.pieces, [&](ValueId piece) {
+      return ir::known_equal(graph_.type_of(piece).sizes[concat.axis], 0);
     });
-    if (kept.size() <= 1) {
-      return kept.empty() ? pieces.front() : kept.front();
+    if (kept.pieces.size() <= 1) {
+      return kept.pieces.empty() ? concat.pieces.front() : kept.pieces.front();
     }
-    return kept.size() < pieces.size() ? Rewrite(emit("prim.concat", kept, axis)) : std::nullopt;
+    return dropped > 0 ? Rewrite(emit(kept)) : std::nullopt;
   }
 
   Graph graph_{Graph::Form::functional};

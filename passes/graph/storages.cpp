@@ -17,19 +17,23 @@ bool has_symbolic_layout(const ir::TensorType& type) {
          !std::ranges::all_of(type.strides, &ir::SymInt::is_constant);
 }
 
-/// What is known of whether a value has eager's layout and aliases.
+/// An op such as `reshape` gives a view or a copy, depending on its operand's layout. With symbolic
+/// sizes, tracing may choose otherwise than eager would. This follows the effects of such choices.
 struct Doubt {
-  /// Its strides may not be eager's.
+  /// The value's strides may differ from eager's.
   bool in_layout = false;
-  /// It was made by, or is a view of, an op that may have chosen otherwise than eager.
+  /// The value comes from a doubtful choice, or is a view of one that does.
   bool in_aliasing = false;
-  /// Its base, had every doubtful choice been a view.
+  /// Values that might share memory in eager form a family. This is the first value of it, whose
+  /// storage they would all lie in if every doubtful choice gave a view.
   ValueId family;
-  // Of a family:
+  // These two describe a whole family, and are kept in its first value.
   bool has_doubtful_member = false;
   int times_returned = 0;
 };
 
+/// Whether a write, or a result that aliases an input or another result, could reveal a wrong
+/// choice.
 bool choice_could_be_seen(const Graph& graph) {
   ir::ValueMap<Doubt> doubts(graph);
   for (std::uint32_t index = 0; index + 1 < graph.nodes().size(); ++index) {

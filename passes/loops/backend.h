@@ -11,7 +11,9 @@
 
 namespace frit::passes {
 
-/// What the loop passes ask of one kind of device. They are otherwise the same for all.
+struct LibraryRow;
+
+/// What the passes ask of one kind of device. They are otherwise the same for all.
 class Backend {
  public:
   struct Traits {
@@ -21,6 +23,8 @@ class Backend {
     bool fuses_producers = false;
     /// Whether kernels that differ only in their offsets share code, which takes them as arguments.
     bool shares_offset_kernels = false;
+    /// Whether what depends only on frozen inputs is computed once, by a program of its own.
+    bool freezes = false;
     /// Of each temporary in the arena, in bytes.
     std::int64_t alignment = 0;
   };
@@ -38,6 +42,9 @@ class Backend {
   virtual ~Backend() = default;
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
+
+  /// The library calls that the device has code for. See passes/graph/select_library_calls.h.
+  [[nodiscard]] virtual std::vector<LibraryRow> library() const = 0;
 
   /// Splits a reduction or a scan that would leave the device idle. Any other stage stays whole.
   virtual std::vector<Stage> split(Stage stage, LoopContext& context) const = 0;

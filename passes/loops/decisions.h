@@ -43,7 +43,7 @@ struct Decisions {
   /// Given: the sizes at which elements and operations are counted.
   std::vector<std::int64_t> symbols;
 
-  /// The graph before attention is recognised, and what `freeze` has cut off.
+  /// The graph before library calls are selected, and what `freeze` has cut off.
   ir::Graph simplified;
   std::optional<ir::Graph> setup;
   /// One for each operation, in the list that the latest pass has made.

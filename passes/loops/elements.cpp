@@ -11,6 +11,7 @@
 namespace frit::passes {
 namespace {
 
+namespace prim = ir::prim;
 using ir::Expr;
 using ir::Primitive;
 using ir::Reduction;
@@ -87,13 +88,13 @@ Expr Elements::at(ValueId value, Shape index, Expr condition) {
 }
 
 Expr Elements::at(ValueId value, Site& site) {
-  if (const auto known = site.known.find(value.node); known != site.known.end()) {
+  if (const auto known = site.known.find(value); known != site.known.end()) {
     return known->second;
   }
-  const auto buffer = buffers_[value.node];
+  const auto buffer = buffers_[value];
   const Expr element =
       buffer ? context_.element(*buffer, site.index, site.condition) : compute(value, site);
-  site.known.emplace(value.node, element);
+  site.known.emplace(value, element);
   return element;
 }
 
@@ -102,24 +103,26 @@ Expr Elements::compute(ValueId value, Site& site) {
     context_.decisions->evaluated.push_back(value.node);
   }
   const ir::Node& node = graph_.node_of(value);
-  const std::vector<ValueId>& operands = node.call.operands;
-  switch (roles_[value.node]) {
-    case Role::constant:
-      return ir::cast(literal(context_.pool, node.call.arguments[0]), node.types[0].dtype);
-    case Role::iota:
+  if (node.call.op->traits.primitive) {
+    return scalar(node, site);
+  }
+  switch (ir::kind_of(node.call)) {
+    case prim::Kind::constant: {
+      const auto constant = ir::as<prim::Constant>(node.call);
+      return ir::cast(literal(context_.pool, constant.value), constant.dtype);
+    }
+    case prim::Kind::iota:
       return context_.pool.index(site.index[0]);
-    case Role::scalar:
-      return scalar(node, site);
-    case Role::check:
+    case prim::Kind::check:
       return checked(value, site);
-    case Role::concat:
-      return concatenated(node, site);
-    case Role::short_reduce:
-      return short_reduction(node, site);
-    case Role::gather:
-      return gathered(node, site);
+    case prim::Kind::concat:
+      return concatenated(ir::as<prim::Concat>(node.call), site);
+    case prim::Kind::reduce:
+      return unrolled(ir::as<prim::Reduce>(node.call), site);
+    case prim::Kind::gather:
+      return gathered(ir::as<prim::Gather>(node.call), site);
     default:
-      return at(operands[0], viewed_index(value, site.index), site.condition);
+      return at(node.call.operands.front(), viewed_index(value, site.index), site.condition);
   }
 }
 
@@ -136,21 +139,22 @@ Expr Elements::scalar(const ir::Node& node, Site& site) {
 }
 
 Expr Elements::checked(ValueId value, Site& site) {
-  const auto& call = graph_.node_of(value).call;
+  const auto check = ir::as<prim::Check>(graph_.node_of(value).call);
   const auto [entry, is_new] = check_numbers_.try_emplace(value.node, context_.failures.size());
   const std::uint32_t number = entry->second;
   if (is_new) {
-    context_.failures.push_back({call.get<std::string>(2), call.get<std::optional<SymInt>>(3)});
+    context_.failures.push_back({check.message, check.limit});
   }
-  const Expr input = at(call.operands[0], site);
-  return ir::check(input, at(call.operands[1], site), number);
+  const Expr input = at(check.input, site);
+  return ir::check(input, at(check.valid, site), number);
 }
 
-Expr Elements::gathered(const ir::Node& node, Site& site) {
-  const ValueId source = node.call.operands[0];
+Expr Elements::gathered(const prim::Gather<ValueId>& gather, Site& site) {
+  const ValueId source = gather.input;
   const Shape sizes = sizes_of(source);
-  Shape index = indirect_index(source, node.call.get<std::vector<ValueId>>(1), site);
-  // An empty tensor is not read. A loop along one of its own axes sees to that for that axis.
+  Shape index = indirect_index(source, gather.indices, site);
+  // An empty tensor must not be read. An axis needs no test if its index is a loop of the same
+  // length, which would not run.
   Expr condition = site.condition;
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
     const ir::Atom* atom = index[axis].as_atom();
@@ -164,36 +168,35 @@ Expr Elements::gathered(const ir::Node& node, Site& site) {
 Shape Elements::viewed_index(ValueId view, const Shape& index) const {
   const auto& call = graph_.node_of(view).call;
   Shape source;
-  switch (roles_[view.node]) {
-    case Role::reshape:
-      return ir::source_index(sizes_of(call.operands[0]), sizes_of(view), index);
-    case Role::permute: {
-      const auto order = call.get<ir::Axes>(1);
+  switch (ir::kind_of(call)) {
+    case prim::Kind::reshape:
+      return ir::source_index(sizes_of(call.operands.front()), sizes_of(view), index);
+    case prim::Kind::permute: {
+      const ir::Axes order = ir::as<prim::Permute>(call).order;
       source.resize(order.size());
       for (std::size_t axis = 0; axis < order.size(); ++axis) {
         source[order[axis]] = index[axis];
       }
       return source;
     }
-    case Role::broadcast:
-      for (const std::int64_t axis : call.get<ir::Axes>(2)) {
+    case prim::Kind::broadcast:
+      for (const std::int64_t axis : ir::as<prim::Broadcast>(call).axes) {
         source.push_back(index[axis]);
       }
       return source;
     default: {
-      ensure(roles_[view.node] == Role::slice, "only pointwise ops and views are inlined");
+      const auto slice = ir::as<prim::Slice>(call);
       source = index;
-      SymInt& position = source[call.get<std::int64_t>(1)];
-      position = ir::canonical(call.get<SymInt>(2)) + position * ir::canonical(call.get<SymInt>(4));
+      source[slice.axis] =
+          ir::canonical(slice.start) + index[slice.axis] * ir::canonical(slice.step);
       return source;
     }
   }
 }
 
-Expr Elements::concatenated(const ir::Node& node, const Site& site) {
+Expr Elements::concatenated(const prim::Concat<ValueId>& concat, const Site& site) {
   ir::ExprPool& pool = context_.pool;
-  const std::vector<ValueId>& pieces = node.call.operands;
-  const auto axis = node.call.get<std::int64_t>(1);
+  const auto& [pieces, axis] = concat;
   std::vector<std::pair<Expr, Expr>> choices;
   Shape index = site.index;
   for (std::size_t piece = 0; piece < pieces.size(); ++piece) {
@@ -212,11 +215,11 @@ Expr Elements::concatenated(const ir::Node& node, const Site& site) {
   return value;
 }
 
-Expr Elements::short_reduction(const ir::Node& node, const Site& site) {
-  const ValueId input = node.call.operands[0];
+Expr Elements::unrolled(const prim::Reduce<ValueId>& reduce, const Site& site) {
+  const auto& [input, reduction, axes] = reduce;
   const Shape sizes = sizes_of(input);
   std::vector<Shape> points{site.index};
-  for (const std::int64_t axis : node.call.get<ir::Axes>(2)) {
+  for (const std::int64_t axis : axes) {
     std::vector<Shape> extended;
     for (const Shape& point : points) {
       for (std::int64_t position = 0; position < sizes[axis].constant(); ++position) {
@@ -226,7 +229,6 @@ Expr Elements::short_reduction(const ir::Node& node, const Site& site) {
     }
     points = std::move(extended);
   }
-  const Reduction reduction = ir::parse_reduction(node.call.get<std::string>(1));
   std::vector<Expr> values;
   // A sum starts from +0, as in eager, so that negative zeros alone do not give -0.
   const DType dtype = graph_.type_of(input).dtype;

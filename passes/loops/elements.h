@@ -5,22 +5,26 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
+#include "ir/graph/value_map.h"
+#include "ir/ops/primitives.h"
 #include "ir/sizes/guards.h"
-#include "passes/loops/materialize.h"
 #include "passes/loops/stages.h"
 
 namespace frit::passes {
 
-/// Lowers graph values as functions from an index to a scalar expression.
+/// Gives the scalar expression for one element of a graph's value. A value that has a buffer is
+/// loaded, and any other is computed from its operands. If only x is stored,
+///
+///   exp(permute(x, [1, 0])) at [i, j]  ->  exp(x[n*j + i])
 class Elements {
  public:
-  Elements(const ir::Graph& graph, const std::vector<Role>& roles, LoopContext& context)
-      : graph_(graph), roles_(roles), context_(context), buffers_(graph.nodes().size()) {}
+  Elements(const ir::Graph& graph, LoopContext& context)
+      : graph_(graph), context_(context), buffers_(graph) {}
 
   /// From now on, the value is loaded and not computed.
-  void bind(ir::ValueId value, ir::BufferId buffer) { buffers_[value.node] = buffer; }
+  void bind(ir::ValueId value, ir::BufferId buffer) { buffers_[value] = buffer; }
   [[nodiscard]] std::optional<ir::BufferId> buffer_of(ir::ValueId value) const {
-    return buffers_[value.node];
+    return buffers_[value];
   }
 
   ir::Expr at(ir::ValueId value, const ir::Shape& index);
@@ -40,7 +44,7 @@ class Elements {
   struct Site {
     ir::Shape index;
     ir::Expr condition;
-    std::unordered_map<std::uint32_t, ir::Expr> known;
+    std::unordered_map<ir::ValueId, ir::Expr> known;
   };
 
   ir::Expr at(ir::ValueId value, Site& site);
@@ -50,15 +54,14 @@ class Elements {
   ir::Expr compute(ir::ValueId value, Site& site);
   ir::Expr scalar(const ir::Node& node, Site& site);
   ir::Expr checked(ir::ValueId value, Site& site);
-  ir::Expr gathered(const ir::Node& node, Site& site);
-  ir::Expr concatenated(const ir::Node& node, const Site& site);
-  ir::Expr short_reduction(const ir::Node& node, const Site& site);
+  ir::Expr gathered(const ir::prim::Gather<ir::ValueId>& gather, Site& site);
+  ir::Expr concatenated(const ir::prim::Concat<ir::ValueId>& concat, const Site& site);
+  ir::Expr unrolled(const ir::prim::Reduce<ir::ValueId>& reduce, const Site& site);
   [[nodiscard]] ir::Shape viewed_index(ir::ValueId view, const ir::Shape& index) const;
 
   const ir::Graph& graph_;
-  const std::vector<Role>& roles_;
   LoopContext& context_;
-  std::vector<std::optional<ir::BufferId>> buffers_;
+  ir::ValueMap<std::optional<ir::BufferId>> buffers_;
   std::unordered_map<std::uint32_t, std::uint32_t> check_numbers_;
 };
 

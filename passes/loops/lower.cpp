@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/base/dtypes.h"
+#include "ir/graph/match.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/decisions.h"
 #include "passes/loops/elements.h"
@@ -16,6 +18,7 @@
 namespace frit::passes {
 namespace {
 
+namespace prim = ir::prim;
 using ir::BufferId;
 using ir::Expr;
 using ir::Shape;
@@ -65,10 +68,15 @@ TensorType unpermuted(const TensorType& layout, const ir::Axes& order) {
 class Lowering {
  public:
   Lowering(const ir::Graph& graph, const ir::Boundary& boundary, LoopContext& context)
-      : graph_(graph),
-        boundary_(boundary),
-        context_(context),
-        elements_(graph, plan_.roles, context) {}
+      : graph_(graph), boundary_(boundary), context_(context), elements_(graph, context) {
+    for (const ir::Node& node : graph.nodes()) {
+      for (const ValueId operand : node.call.operands) {
+        if (operand.result > 0) {
+          read_results_.insert(operand);
+        }
+      }
+    }
+  }
 
   std::vector<Operation> run() {
     for (std::size_t input = 0; input < boundary_.inputs.size(); ++input) {
@@ -81,17 +89,19 @@ class Lowering {
     if (context_.backend.traits.has_epilogues) {
       require_epilogue_ends(graph_, required);
     }
-    for (const auto& [node, buffer] : assigned_) {
-      required[node] = stored::is_result;
+    for (const auto& [value, buffer] : assigned_) {
+      if (value.result == 0) {
+        required[value.node] = stored::is_result;
+      }
     }
-    plan_ = choose_stored(graph_, required);
+    const Materialization reasons = choose_stored(graph_, required);
     for (std::uint32_t node = 0; node < required.size(); ++node) {
-      if (!plan_.stored[node].empty()) {
+      if (!reasons[node].empty()) {
         const std::size_t first = operations_.size();
         const BufferId buffer = store({node});
         elements_.bind({node}, buffer);
         if (context_.decisions != nullptr) {
-          context_.decisions->note_stored(buffer, {node, plan_.stored[node]}, first);
+          context_.decisions->note_stored(buffer, {node, reasons[node]}, first);
         }
       }
     }
@@ -115,32 +125,18 @@ class Lowering {
     return buffer;
   }
 
-  [[nodiscard]] bool is_op(ValueId value, std::string_view name) const {
-    const ir::Op op = graph_.node_of(value).call.op;
-    return op != nullptr && op->name == name;
-  }
-
-  /// The layout that a node must have, if it cannot take just any.
+  /// The layout that a value must have, if it cannot take just any.
   [[nodiscard]] std::optional<TensorType> fixed_layout(ValueId value) const {
     TensorType layout = buffer_layout(graph_.type_of(value));
-    if (is_op(value, "prim.update")) {
-      layout.strides = canonical_sizes(graph_.node_of(value).call.get<Shape>(2));
+    if (const auto update = ir::made_by<prim::Update>(graph_, value)) {
+      layout.strides = canonical_sizes(update->base_strides);
       return layout;
     }
-    if (is_matmul(graph_.node_of(value)) || is_op(value, "prim.sort") ||
-        is_op(value, "prim.contiguous")) {
+    const ir::Op op = graph_.node_of(value).call.op;
+    if (op != nullptr && op->traits.is_row_major) {
       return TensorType::contiguous(layout.dtype, layout.sizes);
     }
     return std::nullopt;
-  }
-
-  /// Attention can write its results in any layout, where a permutation could only copy them.
-  [[nodiscard]] bool is_permuted_attention(ValueId value) const {
-    if (!is_op(value, "prim.permute")) {
-      return false;
-    }
-    const ValueId source = graph_.node_of(value).call.operands[0];
-    return is_attention(graph_.node_of(source)) || is_op(source, "prim.further_result");
   }
 
   /// Lets the nodes behind the outputs write straight to their destinations, and returns the
@@ -150,29 +146,30 @@ class Lowering {
     for (std::size_t output = 0; output < boundary_.destinations.size(); ++output) {
       ValueId value = graph_.outputs()[output];
       TensorType layout = buffer_layout(boundary_.destinations[output].type);
-      while (is_op(value, "prim.reshape") && is_row_major(layout)) {
-        value = graph_.node_of(value).call.operands[0];
+      while (ir::made_by<prim::Reshape>(graph_, value) && is_row_major(layout)) {
+        value = graph_.node_of(value).call.operands.front();
         layout = TensorType::contiguous(layout.dtype, elements_.sizes_of(value));
       }
-      if (is_permuted_attention(value)) {
-        const auto& call = graph_.node_of(value).call;
-        layout = unpermuted(layout, call.get<ir::Axes>(1));
-        value = call.operands[0];
+      // Attention can write its results in any layout, where a permutation could only copy them.
+      const auto permute = ir::made_by<prim::Permute>(graph_, value);
+      if (permute && is_attention(graph_.node_of(permute->input))) {
+        layout = unpermuted(layout, permute->order);
+        value = permute->input;
       }
       const auto fixed = fixed_layout(value);
       const bool is_input = graph_.node_of(value).kind == ir::Node::Kind::placeholder;
-      if (is_input || assigned_.contains(value.node) || (fixed && !same_layout(*fixed, layout))) {
+      if (is_input || assigned_.contains(value) || (fixed && !same_layout(*fixed, layout))) {
         copied.push_back(output);
       } else {
-        assigned_.emplace(value.node, destination_storage(output, layout));
+        assigned_.emplace(value, destination_storage(output, layout));
       }
     }
     return copied;
   }
 
-  /// Unless the layout is already settled, it has the axes in `order`.
+  /// The value's buffer. Unless its layout is already settled, it has the axes in `order`.
   BufferId storage_for(ValueId value, const ir::Axes& order) {
-    if (const auto assigned = assigned_.find(value.node); assigned != assigned_.end()) {
+    if (const auto assigned = assigned_.find(value); assigned != assigned_.end()) {
       return assigned->second;
     }
     const DType dtype = graph_.type_of(value).dtype;
@@ -211,30 +208,31 @@ class Lowering {
   }
 
   BufferId store(ValueId value) {
-    switch (plan_.roles[value.node]) {
-      case Role::reduce:
-        return reduce(value);
-      case Role::scan:
-        return scan(value);
-      case Role::wide_concat:
-        return wide_concat(value);
-      case Role::contiguous: {
-        const BufferId buffer = storage_for(value, logical_order(value));
-        map_into(buffer, graph_.node_of(value).call.operands[0]);
-        return buffer;
-      }
-      case Role::update:
-        return update(value);
-      case Role::scatter:
-        return scatter(value);
-      case Role::library_call:
-        if (is_op(value, "prim.further_result")) {
-          return further_result(value);
-        }
-        return is_attention(graph_.node_of(value)) ? attention(value) : library_call(value);
+    const ir::Node& node = graph_.node_of(value);
+    if (!fills_own_buffer(graph_, node)) {
+      const Shape index = context_.new_index(elements_.sizes_of(value));
+      return finish({.value = elements_.at(value, index)}, value, index);
+    }
+    switch (ir::kind_of(node.call)) {
+      case prim::Kind::reduce:
+        return store(value, ir::as<prim::Reduce>(node.call));
+      case prim::Kind::scan:
+        return store(value, ir::as<prim::Scan>(node.call));
+      case prim::Kind::concat:
+        return store(value, ir::as<prim::Concat>(node.call));
+      case prim::Kind::contiguous:
+        return store(value, ir::as<prim::Contiguous>(node.call));
+      case prim::Kind::update:
+        return store(value, ir::as<prim::Update>(node.call));
+      case prim::Kind::scatter:
+        return store(value, ir::as<prim::Scatter>(node.call));
+      case prim::Kind::sort:
+        return store(value, sort_call(ir::as<prim::Sort>(node.call)));
+      case prim::Kind::attention:
+      case prim::Kind::attention_backward:
+        return store_attention(value);
       default:
-        const Shape index = context_.new_index(elements_.sizes_of(value));
-        return finish({.value = elements_.at(value, index)}, value, index);
+        return store(value, matmul_call(graph_, node));
     }
   }
 
@@ -255,7 +253,7 @@ class Lowering {
          .value = elements_.at(value, index)});
   }
 
-  /// For a buffer that is not the value's own.
+  /// Copies a value into a buffer that is not its own.
   void copy_into(BufferId buffer, ValueId value, Reason reason) {
     map_into(buffer, value);
     if (context_.decisions != nullptr) {
@@ -263,15 +261,12 @@ class Lowering {
     }
   }
 
-  BufferId reduce(ValueId value) {
-    const auto& call = graph_.node_of(value).call;
-    const auto reduced_axes = call.get<ir::Axes>(2);
-    const Shape sizes = elements_.sizes_of(call.operands[0]);
+  BufferId store(ValueId value, const prim::Reduce<ValueId>& reduce) {
+    const Shape sizes = elements_.sizes_of(reduce.input);
     const Shape index = context_.new_index(elements_.sizes_of(value));
-    Stage stage{.kind = Stage::Kind::reduce,
-                .reduction = ir::parse_reduction(call.get<std::string>(1))};
+    Stage stage{.kind = Stage::Kind::reduce, .reduction = reduce.reduction};
     Shape input_index = index;
-    for (const std::int64_t axis : reduced_axes) {
+    for (const std::int64_t axis : reduce.axes) {
       const SymInt position = context_.new_index({sizes[axis]})[0];
       input_index.insert(input_index.begin() + axis, position);
       stage.ordered.push_back(position);
@@ -280,16 +275,14 @@ class Lowering {
       stage.position = context_.pool.index(stage.ordered[0]);
     }
     stage.ordered = axes_in(stage.ordered);
-    stage.value = elements_.at(call.operands[0], input_index);
+    stage.value = elements_.at(reduce.input, input_index);
     return finish(std::move(stage), value, index);
   }
 
-  BufferId scan(ValueId value) {
-    const auto& call = graph_.node_of(value).call;
+  BufferId store(ValueId value, const prim::Scan<ValueId>& scan) {
+    const auto [input, reduction, axis] = scan;
     const Shape index = context_.new_index(elements_.sizes_of(value));
-    Stage stage{.ordered = axes_in({index[call.get<std::int64_t>(2)]}),
-                .value = elements_.at(call.operands[0], index)};
-    const ir::Reduction reduction = ir::parse_reduction(call.get<std::string>(1));
+    Stage stage{.ordered = axes_in({index[axis]}), .value = elements_.at(input, index)};
     if (!stage.ordered.empty()) {
       stage.kind = Stage::Kind::scan;
       stage.reduction = reduction;
@@ -301,12 +294,17 @@ class Lowering {
     return finish(std::move(stage), value, index);
   }
 
-  BufferId wide_concat(ValueId value) {
-    const auto& call = graph_.node_of(value).call;
-    const auto axis = call.get<std::int64_t>(1);
+  BufferId store(ValueId value, const prim::Contiguous<ValueId>& contiguous) {
+    const BufferId buffer = storage_for(value, logical_order(value));
+    map_into(buffer, contiguous.input);
+    return buffer;
+  }
+
+  BufferId store(ValueId value, const prim::Concat<ValueId>& concat) {
+    const auto& [pieces, axis] = concat;
     const BufferId buffer = storage_for(value, logical_order(value));
     SymInt start = 0;
-    for (const ValueId piece : call.operands) {
+    for (const ValueId piece : pieces) {
       const Shape sizes = elements_.sizes_of(piece);
       const Shape index = context_.new_index(sizes);
       Shape target = index;
@@ -321,8 +319,7 @@ class Lowering {
   }
 
   /// A buffer for an update or a scatter, filled with its base.
-  BufferId copy_base(ValueId value) {
-    const ValueId base = graph_.node_of(value).call.operands[0];
+  BufferId copy_base(ValueId value, ValueId base) {
     const auto source = elements_.buffer_of(base);
     const BufferId buffer = storage_for(
         value, source ? ir::stride_order(context_.storages[*source].layout) : logical_order(value));
@@ -334,31 +331,27 @@ class Lowering {
     return buffer;
   }
 
-  BufferId update(ValueId value) {
-    const auto& call = graph_.node_of(value).call;
-    const BufferId buffer = copy_base(value);
-    const TensorType view{graph_.type_of(value).dtype, elements_.sizes_of(call.operands[1]),
-                          canonical_sizes(call.get<Shape>(3))};
+  BufferId store(ValueId value, const prim::Update<ValueId>& update) {
+    const BufferId buffer = copy_base(value, update.base);
+    const TensorType view{graph_.type_of(value).dtype, elements_.sizes_of(update.values),
+                          canonical_sizes(update.strides)};
     const Shape index = context_.new_index(view.sizes);
-    const SymInt offset = ir::canonical(call.get<SymInt>(4)) + dot(index, view.strides);
+    const SymInt offset = ir::canonical(update.offset) + dot(index, view.strides);
     add({.kind = Stage::Kind::update,
          .axes = axes_in(permuted(index, ir::stride_order(view))),
          .address = context_.pool.load(view.dtype, buffer, offset, context_.pool.truth(true)),
-         .value = elements_.at(call.operands[1], index)});
+         .value = elements_.at(update.values, index)});
     return buffer;
   }
 
-  BufferId scatter(ValueId value) {
-    const auto& call = graph_.node_of(value).call;
-    const BufferId buffer = copy_base(value);
-    const Shape index = context_.new_index(elements_.sizes_of(call.operands[1]));
-    const Shape target = elements_.indirect_index(value, call.get<std::vector<ValueId>>(2), index);
+  BufferId store(ValueId value, const prim::Scatter<ValueId>& scatter) {
+    const BufferId buffer = copy_base(value, scatter.base);
+    const Shape index = context_.new_index(elements_.sizes_of(scatter.values));
+    const Shape target = elements_.indirect_index(value, scatter.indices, index);
     Stage stage{.kind = Stage::Kind::update,
                 .address = context_.element(buffer, target, elements_.has_elements(value)),
-                .value = elements_.at(call.operands[1], index)};
-    if (const auto name = call.get<std::optional<std::string>>(3)) {
-      stage.reduction = ir::parse_reduction(*name);
-    }
+                .value = elements_.at(scatter.values, index)};
+    stage.reduction = scatter.reduction;
     // Two iterations can meet at one element only if they agree on the axes that pass through.
     for (const SymInt& axis : axes_in(index)) {
       (contains(target, axis) ? stage.axes : stage.ordered).push_back(axis);
@@ -366,6 +359,8 @@ class Lowering {
     add(std::move(stage));
     return buffer;
   }
+
+  // Library calls.
 
   std::optional<ir::Strided> as_strided(ValueId value) {
     const Shape index = context_.new_index(elements_.sizes_of(value));
@@ -400,20 +395,18 @@ class Lowering {
     return {buffer, 0, layout.strides};
   }
 
-  BufferId library_call(ValueId value) {
+  [[nodiscard]] ir::LibraryCall sort_call(const prim::Sort<ValueId>& sort) const {
+    const Shape sizes = elements_.sizes_of(sort.keys);
+    return {.work = ir::Sort{.length = sizes.back(), .count = ir::canonical(sort.count)},
+            .dtype = graph_.type_of(sort.keys).dtype,
+            .batch = {sizes.begin(), sizes.end() - 1}};
+  }
+
+  /// Completes a library call that has one result, in row-major order.
+  BufferId store(ValueId value, ir::LibraryCall library_call) {
     const ir::Node& node = graph_.node_of(value);
-    const std::vector<ValueId>& operands = node.call.operands;
-    ir::LibraryCall library_call{.dtype = graph_.type_of(operands[0]).dtype};
-    if (is_matmul(node)) {
-      library_call = matmul_call(graph_, node);
-    } else {
-      const Shape sizes = elements_.sizes_of(value);
-      library_call.work =
-          ir::Sort{.length = elements_.sizes_of(operands[0]).back(), .count = sizes.back()};
-      library_call.batch.assign(sizes.begin(), sizes.end() - 1);
-    }
     const BufferId buffer = library_call.result = storage_for(value, logical_order(value));
-    for (const ValueId operand : operands) {
+    for (const ValueId operand : node.call.operands) {
       const bool needs_rows = library_call.operands.empty() && wants_channels_last(library_call);
       library_call.operands.push_back(in_memory(operand, needs_rows));
     }
@@ -426,39 +419,40 @@ class Lowering {
     return {buffer, 0, context_.storages[buffer].layout.strides};
   }
 
-  BufferId attention(ValueId value) {
-    const ir::Node& node = graph_.node_of(value);
-    ir::LibraryCall library_call = attention_call(graph_, node, attention_result(value));
+  /// Gives the buffer of the first result, and binds those of the others that are read.
+  BufferId store_attention(ValueId first) {
+    const ir::Node& node = graph_.node_of(first);
+    ir::LibraryCall library_call = attention_call(graph_, node, attention_result(first));
     for (const ValueId operand : node.call.operands) {
       library_call.operands.push_back(in_memory(operand));
     }
-    const BufferId buffer = library_call.result;
-    operation_of_.emplace(value.node, operations_.size());
     add(std::move(library_call), node);
-    return buffer;
-  }
-
-  BufferId further_result(ValueId value) {
-    const auto& call = graph_.node_of(value).call;
-    const std::size_t operation = operation_of_.at(call.operands[0].node);
-    auto& library_call = std::get<ir::LibraryCall>(operations_[operation]);
-    auto& result = std::get<ir::Attention>(library_call.work).results.at(call.get<std::int64_t>(2));
-    const BufferId buffer = result.emplace(attention_result(value)).buffer;
-    if (context_.decisions != nullptr) {
-      context_.decisions->works[operation].writes.push_back({buffer});
+    auto& added = std::get<ir::LibraryCall>(operations_.back());
+    for (ValueId value{first.node, 1}; value.result < node.types.size(); ++value.result) {
+      if (!read_results_.contains(value)) {
+        continue;
+      }
+      auto& result = std::get<ir::Attention>(added.work).results.at(value.result);
+      const BufferId buffer = result.emplace(attention_result(value)).buffer;
+      elements_.bind(value, buffer);
+      if (context_.decisions != nullptr) {
+        const Reason why = assigned_.contains(value) ? stored::is_result : stored::is_library_call;
+        context_.decisions->values.emplace(buffer, Decisions::Value{value.node, why});
+        context_.decisions->works.back().writes.push_back({buffer});
+      }
     }
-    return buffer;
+    return added.result;
   }
 
   const ir::Graph& graph_;
   const ir::Boundary& boundary_;
   LoopContext& context_;
-  Materialization plan_;
   Elements elements_;
-  std::unordered_map<std::uint32_t, BufferId> assigned_;
+  /// The values that are written straight to a destination.
+  std::unordered_map<ValueId, BufferId> assigned_;
   std::vector<Operation> operations_;
-  /// For the nodes that may have further results.
-  std::unordered_map<std::uint32_t, std::size_t> operation_of_;
+  /// The values that are read, and are not their node's first result.
+  std::unordered_set<ValueId> read_results_;
 };
 
 }  // namespace

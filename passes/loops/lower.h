@@ -8,8 +8,10 @@
 
 namespace frit::passes {
 
-/// Turns a graph of primitives into a stage or a matmul for each value that is stored, producers
-/// first, and chooses the layout of each temporary.
+/// Takes a graph of primitives whose library calls have been selected. Gives a stage or a library
+/// call for each value that is stored, producers first, and chooses the layout of each temporary:
+///
+///   y = reduce(exp(x), sum, [1])  ->  for i: y[i] = sum over j of exp(x[n*i + j])
 std::vector<Operation> lower(const ir::Graph& graph, const ir::Boundary& boundary,
                              LoopContext& context);
 

@@ -5,35 +5,44 @@
 namespace frit::passes {
 namespace {
 
+namespace prim = ir::prim;
 using Rules = ir::Attention::Rules;
-using Optional = std::optional<ir::ValueId>;
 
-Rules rules_of(const ir::Graph& graph, const ir::Call<ir::ValueId>& call) {
-  Rules rules{.is_causal = call.get<bool>(4),
-              .scale = call.get<std::optional<double>>(5),
-              .is_backward = call.op->name == "prim.attention_backward"};
-  if (const auto bias = call.get<Optional>(3)) {
-    const bool is_boolean = graph.type_of(*bias).dtype == DType::boolean;
-    rules.bias = is_boolean ? Rules::Bias::boolean : Rules::Bias::real;
+Rules::Bias bias_of(const ir::Graph& graph, std::optional<ir::ValueId> bias) {
+  if (!bias) {
+    return Rules::Bias::none;
   }
-  if (!rules.is_backward) {
-    rules.fill = call.get<Optional>(6) ? std::optional(call.get<double>(7)) : std::nullopt;
-    rules.zeroes_masked_rows = call.get<bool>(8);
+  return graph.type_of(*bias).dtype == DType::boolean ? Rules::Bias::boolean : Rules::Bias::real;
+}
+
+/// The call itself or, for a backward pass, the attention whose gradients it gives.
+prim::Attention<ir::ValueId> forward_of(const ir::Call<ir::ValueId>& call) {
+  if (const auto backward = ir::match<prim::AttentionBackward>(call)) {
+    return {backward->query, backward->key,       backward->value,
+            backward->bias,  backward->is_causal, backward->scale};
   }
-  return rules;
+  return ir::as<prim::Attention>(call);
 }
 
 }  // namespace
 
 bool is_attention(const ir::Node& node) {
-  return node.kind == ir::Node::Kind::call && node.call.op->name.starts_with("prim.attention");
+  const prim::Kind kind = ir::kind_of(node.call);
+  return kind == prim::Kind::attention || kind == prim::Kind::attention_backward;
 }
 
 ir::LibraryCall attention_call(const ir::Graph& graph, const ir::Node& node, ir::Strided result) {
-  const ir::Shape query = canonical_sizes(graph.type_of(node.call.operands[0]).sizes);
-  const ir::Shape value = canonical_sizes(graph.type_of(node.call.operands[2]).sizes);
+  const prim::Attention forward = forward_of(node.call);
+  const Rules rules{.bias = bias_of(graph, forward.bias),
+                    .fill = forward.allowed ? std::optional(forward.fill) : std::nullopt,
+                    .is_causal = forward.is_causal,
+                    .scale = forward.scale,
+                    .zeroes_masked_rows = forward.zeroes_masked_rows,
+                    .is_backward = ir::kind_of(node.call) == prim::Kind::attention_backward};
+  const ir::Shape query = canonical_sizes(graph.type_of(forward.query).sizes);
+  const ir::Shape value = canonical_sizes(graph.type_of(forward.value).sizes);
   const ir::BufferId buffer = result.buffer;
-  return {.work = ir::Attention{.rules = rules_of(graph, node.call),
+  return {.work = ir::Attention{.rules = rules,
                                 .key_heads = value.end()[-3],
                                 .queries = query.end()[-2],
                                 .keys = value.end()[-2],

@@ -8,7 +8,7 @@ namespace frit::passes {
 /// Whether the node is prim.attention or its backward.
 bool is_attention(const ir::Node& node);
 
-/// The library call of such a node, short of its operands and further results.
+/// The library call of such a node, without its operands and any results but the first.
 ir::LibraryCall attention_call(const ir::Graph& graph, const ir::Node& node, ir::Strided result);
 
 /// The order in memory of a result's axes. With the heads of a token side by side, the usual

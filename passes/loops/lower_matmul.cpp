@@ -8,20 +8,19 @@
 namespace frit::passes {
 namespace {
 
-ir::Windows windows_of(const ir::Call<ir::ValueId>& call, const ir::Shape& images,
-                       const ir::Shape& result) {
-  const auto taps = call.get<ir::Axes>(5);
-  const auto strides = call.get<ir::Axes>(6);
-  const auto dilations = call.get<ir::Axes>(7);
-  const auto padding = call.get<ir::Axes>(8);
+namespace prim = ir::prim;
+using prim::Kind;
+
+ir::Windows windows_of(const prim::PackedConvolution<ir::ValueId>& convolution,
+                       const ir::Shape& input, const ir::Shape& result) {
   ir::Windows windows;
-  for (std::size_t axis = 0; axis < taps.size(); ++axis) {
-    windows.push_back({.size = images[axis + 1],
+  for (std::size_t axis = 0; axis < convolution.taps.size(); ++axis) {
+    windows.push_back({.size = input[axis + 1],
                        .places = result[axis + 1],
-                       .taps = taps[axis],
-                       .stride = strides[axis],
-                       .dilation = dilations[axis],
-                       .padding = padding[axis]});
+                       .taps = convolution.taps[axis],
+                       .stride = convolution.strides[axis],
+                       .dilation = convolution.dilations[axis],
+                       .padding = convolution.padding[axis]});
   }
   return windows;
 }
@@ -29,28 +28,29 @@ ir::Windows windows_of(const ir::Call<ir::ValueId>& call, const ir::Shape& image
 }  // namespace
 
 bool is_matmul(const ir::Node& node) {
-  const ir::Op op = node.call.op;
-  return op != nullptr && (op->name == "prim.matmul" || op->name == "prim.packed_matmul" ||
-                           op->name == "prim.convolution");
+  const Kind kind = ir::kind_of(node.call);
+  return kind == Kind::matmul || kind == Kind::packed_matmul || kind == Kind::packed_convolution;
 }
 
 ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
-  const ir::TensorType& right = graph.type_of(node.call.operands[1]);
+  ensure(is_matmul(node), "the selection of library calls leaves only those that can be lowered");
+  // In each of these primitives, the first two operands are the left and the right one.
   const ir::Shape left = canonical_sizes(graph.type_of(node.call.operands[0]).sizes);
+  const ir::TensorType& right = graph.type_of(node.call.operands[1]);
   const ir::Shape result = canonical_sizes(node.types.front().sizes);
   ir::LibraryCall library_call{.dtype = node.types.front().dtype};
   ir::Matmul matmul{.m = result.end()[-2],
                     .n = result.back(),
                     .k = ir::canonical(right.sizes.end()[-2]),
-                    .is_packed = node.call.op->name != "prim.matmul"};
+                    .is_packed = ir::kind_of(node.call) != Kind::matmul};
   if (right.dtype != library_call.dtype) {
     matmul.narrow_right = right.dtype;
   }
-  if (node.call.op->name == "prim.convolution") {
+  if (const auto convolution = ir::match<prim::PackedConvolution>(node.call)) {
     matmul.m = ir::product(std::span(result).first(result.size() - 1));
-    matmul.windows = windows_of(node.call, left, result);
+    matmul.windows = windows_of(*convolution, left, result);
     matmul.groups = right.sizes.front().constant();
-    matmul.is_transposed = node.call.get<bool>(9);
+    matmul.is_transposed = convolution->is_transposed;
   } else {
     library_call.batch.assign(result.begin(), result.end() - 2);
   }
@@ -60,14 +60,15 @@ ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
 
 void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required) {
   const std::vector<ir::Node>& nodes = graph.nodes();
-  const auto is_named = [](const ir::Node& node, std::initializer_list<std::string_view> names) {
-    return node.call.op != nullptr && std::ranges::count(names, node.call.op->name) > 0;
-  };
   const auto is_scalar = [](const ir::Node& node) {
     return node.call.op != nullptr && node.call.op->traits.primitive;
   };
   const auto is_one_to_one = [&](const ir::Node& node) {
-    return is_scalar(node) || is_named(node, {"prim.reshape", "prim.permute"});
+    const Kind kind = ir::kind_of(node.call);
+    return is_scalar(node) || kind == Kind::reshape || kind == Kind::permute;
+  };
+  const auto picks_elements = [](const ir::Node& node) {
+    return ir::role_of(node.call) == prim::Role::selection || ir::kind_of(node.call) == Kind::slice;
   };
   std::vector<bool> ends_chain(nodes.size());
   for (const ir::Node& node : nodes) {
@@ -86,7 +87,7 @@ void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required
       const auto source = computed_at[operand.node];
       if (source && is_one_to_one(node) && !ends_chain[operand.node]) {
         computed_at[id] = is_scalar(node) ? id : *source;
-      } else if (source && is_named(node, {"prim.concat", "prim.slice", "prim.gather"})) {
+      } else if (source && picks_elements(node)) {
         required[*source] = stored::ends_epilogue;
       }
     }

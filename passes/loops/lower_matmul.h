@@ -6,10 +6,10 @@
 
 namespace frit::passes {
 
-/// Whether the node is a prim.matmul, a prim.packed_matmul or a prim.convolution.
+/// Whether the node is a prim.matmul, a prim.packed_matmul or a prim.packed_convolution.
 bool is_matmul(const ir::Node& node);
 
-/// Its library call, but for the operands and the result.
+/// The library call of such a node, without its operands and its result.
 ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node);
 
 /// Marks the nodes that are best stored by a matmul's epilogue: those that end a pointwise chain

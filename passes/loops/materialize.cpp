@@ -2,17 +2,20 @@
 
 #include <algorithm>
 #include <map>
-#include <string_view>
-#include <unordered_map>
 
 #include "ir/base/dtypes.h"
+#include "ir/ops/primitives.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes {
 namespace {
 
+namespace prim = ir::prim;
+using prim::Kind;
+using prim::Role;
+
 constexpr std::int64_t longest_short_reduce = 4;
-constexpr std::int64_t largest_written_out_window = 32;
+constexpr std::int64_t largest_unrolled_window = 32;
 constexpr std::size_t most_selected_pieces = 8;
 /// The instructions for each element that a store and its loads are worth.
 constexpr double cost_of_storing = 6;
@@ -25,75 +28,33 @@ constexpr int deepest_inlining = 200;
 /// An index may double in size at each reshape that splits or joins axes.
 constexpr int depth_of_regrouping = deepest_inlining / 7;
 
-bool is_short_reduce(const ir::Graph& graph, const ir::Node& node) {
-  const ir::Shape& sizes = graph.type_of(node.call.operands[0]).sizes;
+bool is_short_reduce(const ir::Graph& graph, const prim::Reduce<ir::ValueId>& reduce) {
+  const ir::Shape& sizes = graph.type_of(reduce.input).sizes;
   std::int64_t count = 1;
-  for (const std::int64_t axis : node.call.get<ir::Axes>(2)) {
+  for (const std::int64_t axis : reduce.axes) {
     const ir::SymInt size = ir::canonical(sizes[axis]);
     if (!size.is_constant() || size == 0 || size.constant() > longest_short_reduce) {
       return false;
     }
-    count = std::min(count * size.constant(), largest_written_out_window + 1);
+    count = std::min(count * size.constant(), largest_unrolled_window + 1);
   }
-  return count <= largest_written_out_window;
+  return count <= largest_unrolled_window;
 }
 
-Role role_of(const ir::Graph& graph, const ir::Node& node) {
-  static const std::unordered_map<std::string_view, Role> by_name{
-      {"prim.constant", Role::constant},
-      {"prim.iota", Role::iota},
-      {"prim.check", Role::check},
-      {"prim.reshape", Role::reshape},
-      {"prim.permute", Role::permute},
-      {"prim.broadcast", Role::broadcast},
-      {"prim.slice", Role::slice},
-      {"prim.concat", Role::concat},
-      {"prim.gather", Role::gather},
-      {"prim.reduce", Role::reduce},
-      {"prim.scan", Role::scan},
-      {"prim.update", Role::update},
-      {"prim.scatter", Role::scatter},
-      {"prim.matmul", Role::library_call},
-      {"prim.packed_matmul", Role::library_call},
-      {"prim.convolution", Role::library_call},
-      {"prim.contiguous", Role::contiguous},
-      {"prim.sort", Role::library_call},
-      {"prim.attention", Role::library_call},
-      {"prim.attention_backward", Role::library_call},
-      {"prim.further_result", Role::library_call},
-  };
-  if (node.kind != ir::Node::Kind::call) {
-    return node.kind == ir::Node::Kind::placeholder ? Role::input : Role::output;
-  }
-  ensure(node.call.op->is_primitive(), "decomposition leaves only primitives");
-  if (node.call.op->traits.primitive) {
-    return Role::scalar;
-  }
-  const Role role = by_name.at(node.call.op->name);
-  if (role == Role::reduce && is_short_reduce(graph, node)) {
-    return Role::short_reduce;
-  }
-  const bool is_wide = role == Role::concat && node.call.operands.size() > most_selected_pieces;
-  return is_wide ? Role::wide_concat : role;
-}
-
-bool is_view(Role role) {
-  return role >= Role::reshape && role <= Role::slice;
-}
-
-Reason reason_to_fill(Role role) {
-  switch (role) {
-    case Role::reduce:
-    case Role::scan:
+Reason reason_to_fill(const ir::Node& node) {
+  switch (ir::kind_of(node.call)) {
+    case Kind::reduce:
+    case Kind::scan:
       return stored::is_reduction;
-    case Role::wide_concat:
+    case Kind::concat:
       return stored::has_many_pieces;
-    case Role::contiguous:
+    case Kind::contiguous:
       return stored::is_rearranged;
-    case Role::library_call:
-      return stored::is_library_call;
-    default:
+    case Kind::scatter:
+    case Kind::update:
       return stored::is_updated;
+    default:
+      return stored::is_library_call;
   }
 }
 
@@ -105,7 +66,7 @@ double elements_of(const ir::TensorType& type) {
   return count;
 }
 
-/// One element of a node, if its unshared producers are computed along with it.
+/// The cost of one element of a node, with that of the producers which only this node reads.
 struct Cost {
   double instructions = 0;
   /// Loads that are not broadcast.
@@ -133,7 +94,7 @@ class Chooser {
   explicit Chooser(const ir::Graph& graph)
       : graph_(graph), users_(graph.nodes().size()), demands_(graph.nodes().size()) {
     for (const ir::Node& node : graph.nodes()) {
-      result_.roles.push_back(role_of(graph, node));
+      fills_buffer_.push_back(node.kind == ir::Node::Kind::call && fills_own_buffer(graph, node));
       std::vector<ir::ValueId> operands = node.call.operands;
       std::ranges::sort(operands);
       operands.erase(std::unique(operands.begin(), operands.end()), operands.end());
@@ -144,21 +105,21 @@ class Chooser {
     for (std::size_t id = 0; id < users_.size(); ++id) {
       costs_.push_back(cost_of(id));
     }
-    result_.stored.resize(users_.size());
+    result_.resize(users_.size());
   }
 
   Materialization run(const std::vector<Reason>& required) {
     for (std::size_t id = users_.size(); id-- > 0;) {
-      if (result_.roles[id] == Role::input) {
+      if (graph_.nodes()[id].kind == ir::Node::Kind::placeholder) {
         continue;
       }
-      const bool is_output = result_.roles[id] == Role::output;
+      const bool is_output = graph_.nodes()[id].kind == ir::Node::Kind::output;
       if (!is_output) {
-        result_.stored[id] = required[id].empty() ? reason_to_store(id) : required[id];
+        result_[id] = required[id].empty() ? reason_to_store(id) : required[id];
       }
       Demand demand = std::move(demands_[id]);
       const std::vector<ir::ValueId>& operands = graph_.nodes()[id].call.operands;
-      if (!result_.stored[id].empty()) {
+      if (!result_[id].empty()) {
         demand = new_stage();
       }
       for (std::size_t position = 0; position < operands.size(); ++position) {
@@ -185,9 +146,9 @@ class Chooser {
   }
 
   [[nodiscard]] Cost cost_of(std::size_t id) const {
-    const Role role = result_.roles[id];
     const ir::Node& node = graph_.nodes()[id];
-    if (role == Role::input || role == Role::output || role >= Role::reduce) {
+    const Kind kind = ir::kind_of(node.call);
+    if (node.kind != ir::Node::Kind::call || fills_buffer_[id]) {
       return {.reads = 1};
     }
     Cost cost{.is_index = ir::category_of(node.types[0].dtype) <= ir::Category::integer};
@@ -197,13 +158,13 @@ class Chooser {
       const Cost seen = users_[operand.node] == 1 || is_free ? part : Cost{.reads = 1};
       cost.instructions += seen.instructions;
       cost.reads =
-          role == Role::concat ? std::max(cost.reads, seen.reads) : cost.reads + seen.reads;
+          kind == Kind::concat ? std::max(cost.reads, seen.reads) : cost.reads + seen.reads;
       cost.is_index = cost.is_index && part.is_index;
     }
-    if (role == Role::broadcast && growth(id, 0) > 1) {
+    if (kind == Kind::broadcast && growth(id, 0) > 1) {
       return {.instructions = std::min(cost.reads, 1.0), .is_index = cost.is_index};
     }
-    if (role == Role::short_reduce) {
+    if (kind == Kind::reduce) {
       const double count = 1 / growth(id, 0);
       return {.instructions = count * (cost.instructions + 1), .reads = count * cost.reads};
     }
@@ -214,29 +175,31 @@ class Chooser {
   }
 
   [[nodiscard]] Reason reason_to_store(std::size_t id) const {
-    const Role role = result_.roles[id];
+    const ir::Node& node = graph_.nodes()[id];
+    const Kind kind = ir::kind_of(node.call);
+    const bool is_view = ir::role_of(node.call) == Role::view;
     const Demand& demand = demands_[id];
-    if (role == Role::check) {
+    if (node.call.may_raise()) {
       return stored::is_checked;
     }
-    if (role >= Role::reduce) {
-      return reason_to_fill(role);
+    if (fills_buffer_[id]) {
+      return reason_to_fill(node);
     }
     if (demand.depth > deepest_inlining) {
       return stored::is_too_deep;
     }
-    if (demand.needs_buffer && !is_view(role)) {
+    if (demand.needs_buffer && !is_view) {
       return stored::feeds_library_call;
     }
     const Cost& cost = costs_[id];
-    if (role == Role::constant || role == Role::iota) {
+    if (kind == Kind::constant || kind == Kind::iota) {
       return {};
     }
     if (demand.contexts.size() > most_contexts * (cost.is_index ? 16 : 1)) {
       return stored::has_many_uses;
     }
     // A view passes the question on to its source, and a lone number is hoisted out of loops.
-    if (is_view(role) || graph_.nodes()[id].types[0].numel() == 1) {
+    if (is_view || graph_.nodes()[id].types[0].numel() == 1) {
       return {};
     }
     double evaluations = 0;
@@ -253,23 +216,25 @@ class Chooser {
   Demand new_stage() { return {.contexts = {{context_count_++, 1.0}}}; }
 
   Demand demand_on_operand(std::size_t id, std::size_t position, const Demand& demand) {
-    const Role role = result_.roles[id];
+    const ir::Call<ir::ValueId>& call = graph_.nodes()[id].call;
+    const Kind kind = ir::kind_of(call);
+    const Role role = ir::role_of(call);
     Demand passed = demand;
-    passed.depth += role == Role::reshape && regroups(id) ? depth_of_regrouping : 1;
-    passed.needs_buffer = role == Role::library_call || (is_view(role) && demand.needs_buffer);
-    passed.is_scattered = passed.is_scattered || role == Role::slice || role == Role::gather;
-    if (role == Role::reduce) {
-      for (const std::int64_t axis : graph_.nodes()[id].call.get<ir::Axes>(2)) {
+    passed.depth += kind == Kind::reshape && regroups(id) ? depth_of_regrouping : 1;
+    passed.needs_buffer = role == Role::library_call || (role == Role::view && demand.needs_buffer);
+    passed.is_scattered = passed.is_scattered || kind == Kind::slice || kind == Kind::gather;
+    if (kind == Kind::reduce && fills_buffer_[id]) {
+      for (const std::int64_t axis : ir::as<prim::Reduce>(call).axes) {
         passed.reduced_axes |= std::uint64_t{1} << axis;
       }
-    } else if (role >= Role::reshape) {
+    } else if (role != Role::elementwise) {
       passed.reduced_axes = 0;
     }
-    const bool is_source = role != Role::gather || position == 0;
-    if (role < Role::reshape || !is_source) {
+    const bool is_source = kind != Kind::gather || position == 0;
+    if (role == Role::elementwise || !is_source) {
       return passed;
     }
-    const bool selects = role == Role::broadcast || role == Role::slice || role == Role::gather;
+    const bool selects = kind == Kind::broadcast || kind == Kind::slice || kind == Kind::gather;
     passed.contexts.clear();
     for (const auto& [context, count] : demand.contexts) {
       passed.contexts[context_count_++] = selects ? count * growth(id, position) : count;
@@ -288,6 +253,7 @@ class Chooser {
   }
 
   const ir::Graph& graph_;
+  std::vector<bool> fills_buffer_;
   std::vector<int> users_;
   std::vector<Cost> costs_;
   std::vector<Demand> demands_;
@@ -296,6 +262,17 @@ class Chooser {
 };
 
 }  // namespace
+
+bool fills_own_buffer(const ir::Graph& graph, const ir::Node& node) {
+  ensure(node.call.op->is_primitive(), "decomposition leaves only primitives");
+  if (const auto reduce = ir::match<prim::Reduce>(node.call)) {
+    return !is_short_reduce(graph, *reduce);
+  }
+  if (ir::kind_of(node.call) == Kind::concat) {
+    return node.call.operands.size() > most_selected_pieces;
+  }
+  return ir::role_of(node.call) == Role::loop || ir::role_of(node.call) == Role::library_call;
+}
 
 Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required) {
   return Chooser(graph).run(required);

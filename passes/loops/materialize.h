@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "ir/graph/graph.h"
@@ -8,39 +7,13 @@
 
 namespace frit::passes {
 
-/// What a node of a decomposed graph is to lowering.
-enum class Role : std::uint8_t {
-  input,
-  output,
-  constant,
-  iota,
-  scalar,
-  check,
-  reshape,
-  permute,
-  broadcast,
-  slice,
-  concat,
-  gather,
-  /// A reduction over so few elements that it is written out.
-  short_reduce,
-  // These always fill a buffer.
-  reduce,
-  scan,
-  /// A concat of too many pieces to choose among at each element.
-  wide_concat,
-  contiguous,
-  update,
-  scatter,
-  /// A matmul or a sort, which the runtime carries out.
-  library_call,
-};
+/// Whether a call needs a buffer and loops of its own, or else can be computed inside each of its
+/// readers. That follows from its role, except that a reduction of a few elements is unrolled, and
+/// a concat of many pieces is too costly to choose among at each element.
+bool fills_own_buffer(const ir::Graph& graph, const ir::Node& node);
 
-struct Materialization {
-  std::vector<Role> roles;
-  /// Why a node gets a buffer. Those with no reason are computed inside each of their consumers.
-  std::vector<Reason> stored;
-};
+/// For each node, why it gets a buffer. A node with no reason is computed inside its readers.
+using Materialization = std::vector<Reason>;
 
 /// The backward sweep of fusion: weighs recomputing each value against storing it. Storing is the
 /// safe side, as the forward sweep removes a buffer whose readers end up in its kernel.

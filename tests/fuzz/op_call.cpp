@@ -286,6 +286,8 @@ Rule OpCall::draw(const Parameter& parameter) {
       return constant(random_.among(dtypes));
     case Kind::text:
       return constant(draw_text(random_, parameter.name, draft_.rank(operands_[0])));
+    case Kind::graph:
+      break;
   }
   throw Draft::Unsuitable{};
 }

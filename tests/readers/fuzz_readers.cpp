@@ -157,6 +157,7 @@ class Mutator {
         return any_of({"true", "false"});
       case Kind::dtype:
         return dtype();
+      case Kind::graph:
       case Kind::text:
         return '"' +
                any_of({"", "a,b", "tanh", "floor", "sum", "mean", "amax", "none", "reflect",

@@ -1,0 +1,47 @@
+#include "passes/decompositions/fallbacks.h"
+
+#include "ir/ops/reductions.h"
+
+namespace frit::passes {
+
+std::vector<Value> emit_fallback(const ir::Call<Value>& call) {
+  switch (ir::kind_of(call)) {
+    case prim::Kind::matmul:
+      return {matmul_fallback(ir::as<prim::Matmul>(call))};
+    case prim::Kind::convolution:
+      return {convolution_fallback(ir::as<prim::Convolution>(call))};
+    case prim::Kind::attention:
+      return attention_fallback(ir::as<prim::Attention>(call));
+    case prim::Kind::attention_backward:
+      return attention_backward_fallback(ir::as<prim::AttentionBackward>(call));
+    case prim::Kind::sort:
+      return {sort_fallback(ir::as<prim::Sort>(call))};
+    default:
+      fail(Error::Kind::internal, "internal error: {} has no fallback", call.op->name);
+  }
+}
+
+// A key's place is the number of keys that go before it. This takes quadratic time.
+Value sort_fallback(const prim::Sort<Value>& sort) {
+  const Value& keys = sort.keys;
+  Builder& builder = keys.builder();
+  const std::int64_t last = keys.rank() - 1;
+  ir::Shape pairs = keys.sizes();
+  pairs.push_back(keys.size(last));
+  const Value own = emit(prim::Broadcast{keys, pairs, ir::axis_range(0, last + 1)});
+  const Value other = emit(prim::Broadcast{keys, pairs, ir::other_axes({last}, last + 2)});
+  const Value is_earlier = builder.iota(pairs, last + 1) < builder.iota(pairs, last);
+  const Value goes_before = (other < own) | ((other == own) & is_earlier);
+
+  std::vector<Value> places;
+  places.reserve(keys.rank());
+  for (std::int64_t axis = 0; axis < last; ++axis) {
+    places.push_back(builder.iota(keys.sizes(), axis));
+  }
+  places.push_back(
+      emit(prim::Reduce{cast(goes_before, DType::i64), ir::Reduction::sum, {last + 1}}));
+  const Value positions = builder.iota(keys.sizes(), last);
+  return emit(prim::Slice{emit(prim::Scatter{positions, positions, places}), last, 0, sort.count});
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "passes/decompositions/value.h"
+
+// Each library primitive in terms of simpler ones, for the calls that a backend's library does not
+// serve. Those of attention and convolution emit matmuls.
+namespace frit::passes {
+
+/// Emits the fallback of any of the primitives below.
+std::vector<Value> emit_fallback(const ir::Call<Value>& call);
+
+Value matmul_fallback(const prim::Matmul<Value>& matmul);
+Value convolution_fallback(const prim::Convolution<Value>& convolution);
+std::vector<Value> attention_fallback(prim::Attention<Value> attention);
+std::vector<Value> attention_backward_fallback(const prim::AttentionBackward<Value>& backward);
+Value sort_fallback(const prim::Sort<Value>& sort);
+
+}  // namespace frit::passes

@@ -124,7 +124,8 @@ Value turns_of(const Value& mask, const SymInt& available, bool uses_all,
                std::string_view message) {
   const Value ones = cast(flattened(mask), DType::i64);
   const Value count = reduce(Reduction::sum, ones, {0});
-  emit(prim::Check{count, uses_all ? count == available : count <= available, message, available});
+  emit(prim::Check{count, uses_all ? count == available : count <= available, std::string(message),
+                   available});
   const Value before = emit(prim::Scan{ones, Reduction::sum, 0}) - ones;
   return reshape(minimum(before, ir::max(available - 1, 0)), mask.sizes());
 }

@@ -42,7 +42,7 @@ std::vector<Precedent> precedents_of(const Tape& tape, VariantCache::Variants ea
 
 /// A derivation, repeated on the trace's symbols.
 struct Derived {
-  /// Of an integer.
+  /// The symbolic value, if the number is an integer.
   Size size = {};
   /// Whether a float argument or a symbol goes into it.
   bool varies = false;
@@ -103,7 +103,7 @@ class TapeTracer {
   }
 
  private:
-  /// Numbers that have always changed together share one input, until they part.
+  /// Numbers that have changed together in all variants so far share one input.
   struct SharedInput {
     std::size_t scalar;
     Word example;

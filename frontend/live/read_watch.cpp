@@ -2,57 +2,110 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "frontend/dispatch/access.h"
-#include "frontend/trace/snapshots.h"
 #include "ir/base/fail.h"
-#include "ir/base/hash.h"
 
 namespace frit::frontend::live {
 namespace {
 
-/// Of all the bytes of a tensor up to 256 KiB, and of evenly spaced blocks of a larger one.
-std::size_t hash_of_elements(const Tensor& tensor) {
-  constexpr std::size_t block_bytes = 4096;
-  constexpr std::size_t most_blocks = 64;
-  const runtime::Array& array = layout_of(tensor);
-  if (array.data == nullptr || !is_one_run(array)) {
-    return 0;
+using runtime::Array;
+
+constexpr std::size_t block_bytes = 64;
+
+/// The `index`th of `count` evenly spaced positions, which include 0 and `last`.
+std::size_t spread(std::size_t index, std::size_t count, std::size_t last) {
+  return index + 1 == count ? last : index * (last / (count - 1));
+}
+
+/// In elements, from the array's first to the one at a row-major position.
+std::int64_t offset_of(const Array& array, std::int64_t position) {
+  std::int64_t offset = 0;
+  for (std::int64_t axis = array.rank(); axis-- > 0; position /= array.sizes[axis]) {
+    offset += position % array.sizes[axis] * array.strides[axis];
   }
-  const std::string_view bytes(reinterpret_cast<const char*>(array.data), byte_range(array).end);
-  const std::size_t step = std::max(block_bytes, bytes.size() / most_blocks);
-  std::size_t hash = 0;
-  for (std::size_t first = 0; first < bytes.size(); first += step) {
-    hash = ir::hash_of(hash, bytes.substr(first, block_bytes));
+  return offset;
+}
+
+/// Calls `visit` on all of the array's bytes if they are at most `whole_bytes`, and otherwise on
+/// evenly spaced blocks. It leaves out the gaps between elements, which may belong to others.
+template <class Visit>
+void for_each_sample(const Array& array, std::size_t whole_bytes, const Visit& visit) {
+  if (array.data == nullptr || array.device.is_gpu()) {
+    return;
   }
-  return hash;
+  const auto* const data = reinterpret_cast<const char*>(array.data);
+  const runtime::ByteRange range = byte_range(array);
+  const std::string_view bytes(data + range.begin, range.end - range.begin);
+  const auto elements = static_cast<std::size_t>(array.numel());
+  const auto width = static_cast<std::int64_t>(size_of(array.dtype));
+  if (bytes.size() > elements * width) {
+    const std::size_t count = std::min(elements, whole_bytes / block_bytes);
+    for (std::size_t index = 0; index < count; ++index) {
+      const auto position = static_cast<std::int64_t>(spread(index, count, elements - 1));
+      visit(std::string_view(data + (offset_of(array, position) * width), width));
+    }
+  } else if (bytes.size() > whole_bytes) {
+    const std::size_t count = whole_bytes / block_bytes / 4;
+    for (std::size_t index = 0; index < count; ++index) {
+      visit(bytes.substr(spread(index, count, bytes.size() - block_bytes), block_bytes));
+    }
+  } else {
+    visit(bytes);
+  }
 }
 
 }  // namespace
 
-void ReadWatch::add_step(const ir::Call<Ref>& call, std::size_t results, bool is_view, bool is_now,
-                         std::span<const Tensor> inputs) {
-  const auto base_of = [this](Ref ref) { return ref < 0 ? ref : bases_[ref]; };
-  const bool only_views = is_view && !call.op->traits.writes;
-  for (const Ref operand : call.operands) {
+void ReadWatch::add_last_step(const Tape& tape, bool is_view, std::size_t whole_bytes) {
+  const std::size_t step = tape.steps.size() - 1;
+  const std::span<const Word> operands = tape.operands_of(step);
+  const auto base_of = [this](Word ref) { return ref < 0 ? static_cast<Ref>(ref) : bases_[ref]; };
+  const bool reads_elements = !is_view || tape.op_of(step)->traits.writes;
+  for (const Word operand : operands) {
     const Ref base = base_of(operand);
-    if (is_now && !only_views && base < 0 && !hashes_.contains(~base)) {
-      hashes_.emplace(~base, hash_of_elements(inputs[~base]));
+    if (base >= 0 || !reads_elements) {
+      continue;
+    }
+    const std::size_t input = ~base;
+    is_watched_.resize(std::max(is_watched_.size(), input + 1));
+    if (std::exchange(is_watched_[input], 1) == 0) {
+      watched_.push_back({input, whole_bytes});
+      for_each_sample(layout_of(tape.arguments.tensors[input]), whole_bytes,
+                      [this](std::string_view sample) { samples_ += sample; });
     }
   }
-  bases_.resize(bases_.size() + results,
-                is_view ? base_of(call.operands.front()) : static_cast<Ref>(bases_.size()));
+  while (bases_.size() < tape.steps[step].results) {
+    bases_.push_back(is_view ? base_of(operands.front()) : static_cast<Ref>(bases_.size()));
+  }
 }
 
-void ReadWatch::check(std::span<const Tensor> inputs) const {
-  for (const auto& [position, hash] : hashes_) {
-    if (hash_of_elements(inputs[position]) != hash) {
-      fail(Error::Kind::trace,
-           "the function changed the memory of {} through a pointer after an op had used it, but "
-           "compiled ops run only when the function returns; write it with frit's ops, or wrap "
-           "that memory inside the function",
-           to_string(type_of(inputs[position])));
-    }
+void ReadWatch::check(const Tape& tape) const {
+  std::string_view before = samples_;
+  for (const Watched& watched : watched_) {
+    const Array& array = layout_of(tape.arguments.tensors[watched.input]);
+    for_each_sample(array, watched.whole_bytes, [&](std::string_view sample) {
+      if (!before.starts_with(sample)) {
+        fail(Error::Kind::trace,
+             "the function changed the memory of {} through a pointer after an op had used it, but "
+             "compiled ops run only when the function returns; write it with frit's ops, or wrap "
+             "that memory inside the function",
+             to_string(array.type()));
+      }
+      before.remove_prefix(sample.size());
+    });
+  }
+}
+
+void ReadWatch::clear() {
+  constexpr std::size_t most_kept_bytes = std::size_t{1} << 20;
+  bases_.clear();
+  is_watched_.clear();
+  watched_.clear();
+  samples_.clear();
+  if (samples_.capacity() > most_kept_bytes) {
+    samples_.shrink_to_fit();
   }
 }
 

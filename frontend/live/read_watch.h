@@ -1,31 +1,43 @@
 #pragma once
 
-#include <frit/tensor.h>
-
 #include <cstddef>
-#include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "frontend/live/tape.h"
 
 namespace frit::frontend::live {
 
-/// Notices a body that changes a tensor's memory through a pointer after an op has used it. That op
-/// runs later, and would see the wrong values. Watching takes time, so warm calls go without it.
+/// Detects a body that changes a tensor's memory through a pointer after an op has used it. That op
+/// runs later, and would see the wrong values. The watch copies each input's bytes when an op first
+/// uses them, or a sample of them if there are many, and compares them when the body has returned.
 class ReadWatch {
  public:
-  /// Every step must be added, in order. `is_now` says that the body has only just made it.
-  void add_step(const ir::Call<Ref>& call, std::size_t results, bool is_view, bool is_now,
-                std::span<const Tensor> inputs);
+  /// The sizes up to which a warm call, and any other, checks the whole of a tensor.
+  static constexpr std::size_t warm_bytes = std::size_t{4} << 10;
+  static constexpr std::size_t cold_bytes = std::size_t{256} << 10;
+
+  /// Takes each step of the tape, as soon as the body has made it.
+  void add_last_step(const Tape& tape, bool is_view, std::size_t whole_bytes);
   /// Raises if an input is not as it was when an op first used it.
-  void check(std::span<const Tensor> inputs) const;
+  void check(const Tape& tape) const;
+  /// Keeps the buffers, unless they are large.
+  void clear();
 
  private:
+  struct Watched {
+    std::size_t input;
+    std::size_t whole_bytes;
+  };
+
   /// For each result, the tensor whose memory it is in.
   std::vector<Ref> bases_;
   /// By the position of the input.
-  std::map<std::size_t, std::size_t> hashes_;
+  std::vector<char> is_watched_;
+  std::vector<Watched> watched_;
+  /// The samples of the watched inputs, one after another.
+  std::string samples_;
 };
 
 }  // namespace frit::frontend::live

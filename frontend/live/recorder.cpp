@@ -73,6 +73,7 @@ Recorder::~Recorder() {
   constexpr std::size_t most_kept_results = std::size_t{1} << 14;
   release_pending();
   tape_.clear();
+  buffers_->watch.clear();
   std::unique_ptr<Buffers>* const spare = spare_buffers();
   if (spare != nullptr && buffers_->pending.size() <= most_kept_results) {
     *spare = std::move(buffers_);
@@ -111,7 +112,7 @@ Leaves Recorder::record_body(const detail::Body& body) {
   const DefaultDevice scope(device_of(tape_.arguments));
   const Entered entered(*this);
   Leaves results = arguments_.scalars.empty() && !has_twins_ ? body(arguments_) : body(stand_ins());
-  watch_.check(tape_.arguments.tensors);
+  buffers_->watch.check(tape_);
   return results;
 }
 
@@ -322,6 +323,9 @@ bool Recorder::add_step(const Write& write) {
         states[result] = std::make_shared<TensorState>(PendingTensor{});
       }
     }
+    const bool is_warm = follower_.script() != nullptr && purpose_ == Purpose::call;
+    buffers_->watch.add_last_step(tape_, is_view,
+                                  is_warm ? ReadWatch::warm_bytes : ReadWatch::cold_bytes);
     return is_view;
   } catch (...) {
     // The body may catch this and go on.
@@ -385,12 +389,9 @@ bool Recorder::end_step() {
       (follower_.advance(/*is_complete=*/false) || search(/*is_complete=*/false))) {
     const Script::Step& known = follower_.script()->steps[step];
     tape_.steps.back().results = known.end.results;
-    if (purpose_ == Purpose::rehearsal) {
-      infer_steps(/*is_last_new=*/true);
-    }
     return known.is_view;
   }
-  const bool is_view = infer_steps(/*is_last_new=*/true);
+  const bool is_view = infer_steps();
   tape_.steps.back().results = static_cast<std::uint32_t>(inferred_.size());
   if (std::string source = SourceHook::current_source(); !source.empty()) {
     tape_.sources.resize(step);
@@ -399,7 +400,7 @@ bool Recorder::end_step() {
   return is_view;
 }
 
-bool Recorder::infer_steps(bool is_last_new) {
+bool Recorder::infer_steps() {
   const auto type_at = [this](Ref ref) {
     return ref < 0 ? layout_of(tape_.arguments.tensors[~ref]).type() : inferred_[ref];
   };
@@ -410,9 +411,6 @@ bool Recorder::infer_steps(bool is_last_new) {
                                              : ir::Results(ir::TensorType::number(DType::i64));
     std::ranges::move(results.types, std::back_inserter(inferred_));
     is_view = results.are_views;
-    watch_.add_step(call, results.types.size(), is_view,
-                    is_last_new && inferred_steps_ + 1 == tape_.steps.size(),
-                    tape_.arguments.tensors);
   }
   return is_view;
 }
@@ -420,7 +418,6 @@ bool Recorder::infer_steps(bool is_last_new) {
 void Recorder::forget_inferred() {
   inferred_.clear();
   inferred_steps_ = 0;
-  watch_ = {};
 }
 
 Tensor Recorder::make_pending(std::size_t result, Device device, bool is_view) {
@@ -446,11 +443,12 @@ void Recorder::flush() {
     release_pending();
     follower_.drop();
     tape_.clear();
+    buffers_->watch.clear();
     forget_inferred();
     id_ = new_trace_id();
     begin_tape();
   };
-  watch_.check(tape_.arguments.tensors);
+  buffers_->watch.check(tape_);
   close_tape({});
   try {
     run();

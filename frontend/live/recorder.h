@@ -85,6 +85,7 @@ class Recorder final : public Mode {
   struct Buffers {
     Tape tape;
     InputIndex inputs;
+    ReadWatch watch;
     /// The states of the tape's results, and spare ones after those.
     std::vector<std::shared_ptr<detail::TensorState>> pending;
   };
@@ -114,7 +115,7 @@ class Recorder final : public Mode {
   bool add_step(const Write& write);
   bool end_step();
   /// Infers the types of all steps so far, and says whether the last one's results are views.
-  bool infer_steps(bool is_last_new = false);
+  bool infer_steps();
   void forget_inferred();
   Tensor make_pending(std::size_t result, Device device, bool is_view);
   /// Runs what has been recorded, and starts another tape.
@@ -137,7 +138,7 @@ class Recorder final : public Mode {
   const bool has_references_;
   const Purpose purpose_;
   const detail::TraceId call_;
-  /// That of the present tape. A call has several if it writes memory that it has wrapped.
+  /// Identifies the present tape. A call has several if it writes memory that it has wrapped.
   detail::TraceId id_;
 
   std::unique_ptr<Buffers> buffers_ = take_buffers();
@@ -149,8 +150,6 @@ class Recorder final : public Mode {
   /// The concrete types of the first steps' results. They are inferred only where no script helps.
   std::vector<ir::TensorType> inferred_;
   std::size_t inferred_steps_ = 0;
-  /// It has the steps that have been inferred.
-  ReadWatch watch_;
 
   bool has_borrowed_ = false;
   Snapshots snapshots_;

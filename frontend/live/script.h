@@ -45,7 +45,7 @@ struct Script {
   std::vector<Ref> outputs;
   /// Whether some of them are left in variables, and not returned.
   bool assigns = false;
-  /// For each result. One mentions only symbols that are bound by the end of its step.
+  /// The type of each result. It mentions only symbols that are bound by the end of its step.
   std::vector<ir::TensorType> types;
   /// The variant's guards, in the order in which their symbols are bound.
   std::vector<ir::Guard> guards;

@@ -139,6 +139,16 @@ std::vector<Tensor> run_call(const ir::Call<Tensor>& call, Device device) {
 
 }  // namespace
 
+ir::Op Tape::op_of(std::size_t step) const {
+  return std::bit_cast<ir::Op>(words[before(step).words]);
+}
+
+std::span<const Word> Tape::operands_of(std::size_t step) const {
+  // A step begins with its op, its device and the number of its operands.
+  const std::size_t count_at = before(step).words + 2;
+  return std::span(words).subspan(count_at + 1, words[count_at]);
+}
+
 void Tape::begin_step(ir::Op op, Device device, std::size_t operand_count) {
   words.push_back(std::bit_cast<Word>(op));
   words.push_back((static_cast<Word>(device.kind()) << device_index_bits) | device.index());

@@ -87,6 +87,10 @@ struct Tape {
     return step == 0 ? Extent{.inputs = static_cast<std::uint32_t>(own_tensors)} : steps[step - 1];
   }
 
+  [[nodiscard]] ir::Op op_of(std::size_t step) const;
+  /// Each is a Ref.
+  [[nodiscard]] std::span<const Word> operands_of(std::size_t step) const;
+
   // A step is written in this order. Where it has no results yet, they are counted later.
   void begin_step(ir::Op op, Device device, std::size_t operand_count);
   void add_operand(Ref operand) { words.push_back(operand); }
@@ -97,7 +101,7 @@ struct Tape {
 
   /// Forgets the steps from `step` on, and any that is half written.
   void truncate(std::size_t step);
-  /// Keeps only the memory.
+  /// Empties the tape, but keeps its capacity for the next call.
   void clear();
 
   /// `integer` gives what stands for each integer, by its position among the numbers. By default,

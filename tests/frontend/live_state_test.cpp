@@ -303,6 +303,34 @@ TEST_CASE("changing captured memory through a pointer, after an op has used it, 
   CHECK(!compare(function, zeros({})).ok());
 }
 
+TEST_CASE("a warm call sees a change through a pointer that the first call did not make") {
+  constexpr std::int64_t large = 1 << 18;
+  for (const std::int64_t size : {std::int64_t{1}, std::int64_t{1000}, large}) {
+    for (const std::int64_t stride : {1, 3}) {
+      std::vector<float> buffer(size * stride);
+      const Tensor staged = Tensor::wrap(buffer.data(), {size}, {.strides = {{stride}}});
+      std::function<void()> change = [] {};
+      const auto function = compile([&] {
+        const Tensor before = sum(staged);
+        change();
+        return before + sum(staged);
+      });
+      CHECK(function().item() == 0);
+      if (stride > 1) {
+        change = [&] { buffer[1] = 1; };
+        CHECK(function().item() == 0);
+      } else if (size < large) {
+        change = [&] { buffer[size / 3] = 1; };
+        check_error(Kind::trace, "through a pointer", [&] { return function(); });
+      }
+      change = [&] { std::ranges::fill(buffer, 2.F); };
+      check_error(Kind::trace, "through a pointer", [&] { return function(); });
+      CHECK(function().item() == 4 * size);
+      CHECK(function.stats().compiles == 1);
+    }
+  }
+}
+
 TEST_CASE("assigning to a view writes it, and assigning to a copy raises") {
   const auto fill = [](const Tensor& x) {
     slice(x, 0, 1, 3) = ones({2});

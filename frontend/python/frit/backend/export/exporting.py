@@ -99,7 +99,7 @@ def named_leaves(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def marked_axes(
     leaves: Mapping[str, Any], dynamic_axes: Mapping[Any, Sequence[int]]
 ) -> dict[int, set[int]]:
-    """By the identity of each tensor."""
+    """The dynamic axes of each tensor, by the tensor's id."""
     tensors = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, torch.Tensor)}
     known = tensors | dict(enumerate(tensors.values()))
     marked: dict[int, set[int]] = {}
@@ -140,7 +140,7 @@ def capture(
     module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> tuple[ExportedProgram, Witness]:
     """A functional graph of the ops that the backend would be given."""
-    with guarding_the_models_questions(), torch.no_grad():
+    with guarding_the_models_questions(module), torch.no_grad():
         program, witness = trace(module, args, kwargs, dynamic_shapes)
         for node in program.graph.nodes:
             node.target = SAFE_SPLITS.get(node.target, node.target)

@@ -85,7 +85,7 @@ class Translation:
         signature = program.graph_signature
         placeholders = program.graph.find_nodes(op="placeholder")
         inputs = []
-        # Of weights, by their names in the module.
+        # The placeholders of the weights, by their names in the module.
         self.states: dict[str, fx.Node] = {}
         for spec, node in zip(signature.input_specs, placeholders, strict=True):
             if spec.kind is InputKind.USER_INPUT:

@@ -10,20 +10,21 @@ import os
 import sys
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import torch
+from torch import nn
+from torch._guards import detect_fake_mode
 from torch.fx.experimental import _config, sym_node, symbolic_shapes
 from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 LIBRARY = os.path.dirname(torch.__file__) + os.sep
-# What lies between a comparison of sizes in Python and its guard.
+# The files whose frames lie between a comparison of sizes in Python and its guard.
 MESSENGERS = {torch.__file__, sym_node.__file__, symbolic_shapes.__file__}
 
 
 def is_asked_by_model(frame: Any) -> bool:
-    """An op's C++ asks with no messenger, and its Python is in the library."""
+    """Whether the model compared the sizes. An op does so from C++ or from PyTorch's Python."""
     caller = frame
     while caller.f_code.co_filename in MESSENGERS:
         caller = caller.f_back
@@ -44,18 +45,29 @@ def is_settled_above_one(node: Any) -> bool:
     return bool(bounds.is_singleton()) and bool(bounds.lower) == bool(node.hint)
 
 
-@contextlib.contextmanager
-def guarding_the_models_questions() -> Iterator[None]:
-    """The path that one of PyTorch's ops takes for larger sizes serves 1 too."""
-    guard_bool = sym_node.SymNode.guard_bool
+def skip_needless_guards(environment: Any) -> None:
+    """PyTorch's ops get no guard against a size of 1, since their general path serves it too."""
 
-    def answer(node: Any, file: str, line: int) -> bool:
-        if not is_asked_by_model(sys._getframe(1)) and is_settled_above_one(node):
+    def evaluate(node: Any, *args: Any, **kwargs: Any) -> Any:
+        asker = sys._getframe(2)
+        is_question = asker.f_code is sym_node.SymNode.guard_bool.__code__
+        if is_question and not is_asked_by_model(asker.f_back) and is_settled_above_one(node):
             return bool(node.hint)
-        return bool(guard_bool(node, file, line))
+        return type(environment).evaluate_sym_node(environment, node, *args, **kwargs)
+
+    environment.evaluate_sym_node = evaluate
+
+
+@contextlib.contextmanager
+def guarding_the_models_questions(module: nn.Module) -> Iterator[None]:
+    """Changes only the shape environment that torch.export makes to trace this module."""
+
+    def on_entry(*_: Any) -> None:
+        if (mode := detect_fake_mode()) is not None and mode.shape_env is not None:
+            skip_needless_guards(mode.shape_env)
 
     with (
         _config.patch(backed_size_oblivious=True),
-        mock.patch.object(sym_node.SymNode, "guard_bool", answer),
+        module.register_forward_pre_hook(on_entry, prepend=True),
     ):
         yield

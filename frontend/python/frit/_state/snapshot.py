@@ -35,10 +35,21 @@ class _Part:
 
 
 class Snapshot:
-    def __init__(self, roots: Iterable[tuple[str, Any]], *, with_tensors: bool = True) -> None:
-        self._with_tensors = with_tensors
+    """`unwrap` gives what to search in place of a value. `skips` says whether to leave out the
+    globals and classes of a module, given its namespace.
+    """
+
+    def __init__(
+        self,
+        roots: Iterable[tuple[str, Any]],
+        *,
+        with_tensors: bool = True,
+        unwrap: Callable[[Any], Any] = lambda value: value,
+        skips: Callable[[dict[str, Any]], bool] = lambda _: False,
+    ) -> None:
+        self._with_tensors, self._skips = with_tensors, skips
         self.parts: list[_Part] = []
-        # By identity. Each value is held, so that its identity stays its own.
+        # The name of each value reached, by its id. The value is held so that its id is not reused.
         self.names: dict[int, tuple[str, Any]] = {}
         self._tensors: list[tuple[str, Tensor, Tensor]] = []
         self._generators: list[Callable[[], object]] = []
@@ -48,11 +59,12 @@ class Snapshot:
         self._pending = collections.deque(roots)
         while self._pending:
             while self._pending:
-                self._visit(*self._pending.popleft())
+                name, value = self._pending.popleft()
+                self._visit(name, unwrap(value))
             for namespace in self._modules:
                 named = sorted(self._mentioned & namespace.keys())
                 self._pending += [
-                    (n, namespace[n]) for n in named if id(namespace[n]) not in self.names
+                    (n, namespace[n]) for n in named if id(unwrap(namespace[n])) not in self.names
                 ]
         self.parts += map(self._globals_part, self._modules)
         for module, name in (
@@ -63,7 +75,7 @@ class Snapshot:
             self._save_generator(getattr(sys.modules.get(module), name, None))
 
     def add_tensors(self, tensors: Iterable[Tensor]) -> None:
-        """These come first, and have no name."""
+        """Saves the inputs of the compiled code. They have no names, and are restored first."""
         self._tensors[:0] = [
             ("", tensor, tensor.clone()) for tensor in tensors if _core.is_writable(tensor)
         ]
@@ -95,7 +107,8 @@ class Snapshot:
             return
         self.names[id(value)] = name, value
         if hasattr(type(value), "__dlpack__"):
-            self._save_tensor(name, value)
+            if self._with_tensors:
+                self._save_tensor(name, value)
             if hasattr(type(value), "requires_grad"):
                 self._add(_torch_part(name, value))
         elif isinstance(value, types.ModuleType):
@@ -118,7 +131,7 @@ class Snapshot:
             tensor, _ = _core.describe_tensor(value)
         except Error:
             return
-        if self._with_tensors and _core.is_writable(tensor) and not isinstance(value, np.memmap):
+        if _core.is_writable(tensor) and not isinstance(value, np.memmap):
             self._tensors.append((name, tensor, tensor.clone()))
 
     def _save_generator(self, value: Any) -> bool:
@@ -134,9 +147,10 @@ class Snapshot:
         return True
 
     def _visit_globals(self, namespace: dict[str, Any]) -> None:
-        if kinds.is_library(namespace) or any(each is namespace for each in self._modules):
+        if kinds.is_library(namespace) or self._skips(namespace):
             return
-        self._modules.append(namespace)
+        if not any(each is namespace for each in self._modules):
+            self._modules.append(namespace)
 
     def _globals_part(self, namespace: dict[str, Any]) -> _Part:
         def read() -> dict[Any, Any]:
@@ -145,7 +159,8 @@ class Snapshot:
         return _Part(str, read, lambda saved: _update(namespace, read(), saved))
 
     def _visit_class(self, kind: type) -> None:
-        if kinds.is_library_class(kind):
+        namespace = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+        if kinds.is_library_class(kind) or self._skips(namespace):
             return
 
         def read() -> dict[Any, Any]:

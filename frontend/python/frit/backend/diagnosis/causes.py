@@ -1,4 +1,4 @@
-"""Finds where a call through the backend parts from PyTorch's eager mode.
+"""Finds where a call through the backend first differs from PyTorch's eager mode.
 
 One run with every region in PyTorch collects the suspects: the regions whose compiled code differs
 from frit's eager, and the ops that differ from PyTorch's on the same operands. A suspect is blamed

@@ -113,7 +113,7 @@ def differentiable(leaves: dict[str, Any]) -> dict[str, torch.Tensor]:
 def gradients_of(
     results: dict[str, torch.Tensor], sources: dict[str, torch.Tensor]
 ) -> dict[str, torch.Tensor]:
-    """Of a random weighted sum of the results. A plain sum has no gradient through a softmax."""
+    """The gradients of a randomly weighted sum, since a plain sum has none through a softmax."""
     if not (results and sources and torch.is_grad_enabled()):
         return {}
     weights = [weights_for(result, seed) for seed, result in enumerate(results.values())]
@@ -126,7 +126,7 @@ def gradients_of(
 
 
 def weights_for(result: torch.Tensor, seed: int) -> torch.Tensor:
-    """Their norm is about 1, so that gradients have the scale for which the tolerances are set."""
+    """Random weights of norm about 1, so that gradients have the scale that tolerances assume."""
     generator = torch.Generator().manual_seed(seed)
     dtype = torch.complex64 if result.is_complex() else torch.float32
     drawn = torch.randn(result.shape, generator=generator, dtype=dtype, device="cpu")

@@ -3,7 +3,6 @@
 import os
 import re
 import site
-import sys
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -22,36 +21,26 @@ LEAVES = (torch.Tensor, np.ndarray, np.generic, int, float, complex, str, types.
 NOTES = re.compile(r"\.(__|_dynamo|_torchdynamo|_compiled_call|_is_torch_compile)")
 
 
-class Walk(snapshot.Snapshot):
+def state_of(roots: Mapping[str, Any]) -> snapshot.Snapshot:
     """Copies no elements, and leaves out installed code, whose caches Dynamo does not fill."""
+    return snapshot.Snapshot(
+        roots.items(), with_tensors=False, unwrap=uncompiled, skips=is_installed
+    )
 
-    def leaves(self) -> dict[str, Any]:
-        """The arrays and the plain values, by name."""
-        found = {part.spell(key): item for part in self.parts for key, item in part.saved.items()}
-        for name, value in self.names.values():
-            if isinstance(value, tuple):
-                found |= {f"{name}[{at}]": item for at, item in enumerate(value)}
-            elif isinstance(value, torch.Tensor) and is_trained(value):
-                found[f"{name}.grad"] = value.grad
-        return {
-            row_name(name): value
-            for name, value in found.items()
-            if isinstance(value, LEAVES) and not NOTES.search(name)
-        }
 
-    def _visit(self, name: str, value: Any) -> None:
-        super()._visit(name, uncompiled(value))
-
-    def _save_tensor(self, name: str, value: Any) -> None:
-        pass
-
-    def _visit_globals(self, namespace: dict[str, Any]) -> None:
-        if not is_installed(namespace):
-            super()._visit_globals(namespace)
-
-    def _visit_class(self, kind: type) -> None:
-        if not is_installed(getattr(sys.modules.get(kind.__module__), "__dict__", {})):
-            super()._visit_class(kind)
+def leaves_of(state: snapshot.Snapshot) -> dict[str, Any]:
+    """The arrays and the plain values, by name."""
+    found = {part.spell(key): item for part in state.parts for key, item in part.saved.items()}
+    for name, value in state.names.values():
+        if isinstance(value, tuple):
+            found |= {f"{name}[{at}]": item for at, item in enumerate(value)}
+        elif isinstance(value, torch.Tensor) and is_trained(value):
+            found[f"{name}.grad"] = value.grad
+    return {
+        row_name(name): value
+        for name, value in found.items()
+        if isinstance(value, LEAVES) and not NOTES.search(name)
+    }
 
 
 def is_installed(namespace: Mapping[str, Any]) -> bool:
@@ -82,7 +71,7 @@ def row_name(name: str) -> str:
 
 
 def leaves_in(roots: Mapping[str, Any]) -> dict[str, Any]:
-    return Walk(roots.items()).leaves()
+    return leaves_of(state_of(roots))
 
 
 def elements_of(value: Any) -> torch.Tensor | None:
@@ -109,8 +98,8 @@ class Snapshot:
     """All that some roots reach, and the random generators, as they are now."""
 
     def __init__(self, roots: Mapping[str, Any]) -> None:
-        self.walk = Walk(roots.items())
-        self.leaves = self.walk.leaves()
+        self.state = state_of(roots)
+        self.leaves = leaves_of(self.state)
         for name, value in self.leaves.items():
             if torch.nn.parameter.is_lazy(value):  # The first call changes its module's class.
                 raise ArgumentError(f"compare: {name} is not initialised; call its module first")
@@ -133,7 +122,7 @@ class Snapshot:
         return self.arrays[id(value)][2] if id(value) in self.arrays else value
 
     def restore(self) -> None:
-        self.walk.undo()
+        self.state.undo()
         for tensor in self.without_history:
             if tensor.requires_grad and not tensor._is_view():
                 tensor.detach_()

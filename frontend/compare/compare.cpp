@@ -164,7 +164,8 @@ VariantCache::Match match_for_call(VariantCache& cache, const detail::Body& body
 
 Report compare_variant(const std::function<VariantCache::Match()>& prepare,
                        const detail::Body& body, const Leaves& arguments,
-                       const Tolerance& tolerance, int threads, double search_seconds) {
+                       const Tolerance& tolerance, int threads, double search_seconds,
+                       std::size_t hidden_results) {
   if (is_tracing()) {
     fail(Error::Kind::trace, "cannot compare while a function is traced");
   }
@@ -203,7 +204,12 @@ Report compare_variant(const std::function<VariantCache::Match()>& prepare,
     Sandbox eager_side(reachable.to_copy, reachable.arrays, generator);
     const Outcome eager =
         observe(eager_side, reachable, [&] { return run_body(eager_side, body, arguments); });
-    report = compare_outcomes(eager, compiled, reachable, bounds);
+    Outcome shown = compiled;
+    if (!shown.error) {
+      shown.results.resize(shown.results.size() - hidden_results);
+      shown.leaves.tensors.resize(shown.results.size());
+    }
+    report = compare_outcomes(eager, shown, reachable, bounds);
   }
   if (!report.ok() && match.variant != nullptr && search_seconds > 0) {
     const std::vector<Array> inputs = inputs_of(*match.variant, arguments, generator);

@@ -108,9 +108,11 @@ runtime::Results run_on_cpu(const Variant& variant, const Inputs& inputs,
 bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
                       std::string* reason) const {
   symbols.resize(traced.symbols.size());
-  if (!signature.match(arguments, symbols, reason)) {
-    return false;
-  }
+  return signature.match(arguments, symbols, reason) && guards_hold(arguments, symbols, reason);
+}
+
+bool Variant::guards_hold(const detail::Leaves& arguments, const Symbols& symbols,
+                          std::string* reason) const {
   const auto holds = [&](const ir::Guard& guard) { return satisfies(guard, symbols, reason); };
   return std::ranges::all_of(guards, holds) &&
          (float_guards.empty() || float_guards.hold(arguments, symbols, reason));

@@ -75,6 +75,9 @@ struct Variant {
   /// not.
   bool accepts(const detail::Leaves& arguments, Symbols& symbols,
                std::string* reason = nullptr) const;
+  /// The same for all its guards, once the signature has bound the symbols.
+  bool guards_hold(const detail::Leaves& arguments, const Symbols& symbols,
+                   std::string* reason) const;
   /// Whether one guard holds. If it does not, and `reason` is not null, says why.
   bool satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
                  std::string* reason) const;

@@ -57,13 +57,23 @@ inline std::int64_t width_of(DType dtype) {
 
 bool is_ndarray(nb::handle object);
 bool is_numpy_float(nb::handle object);
-/// Bools count.
+/// NumPy's bools count as integers here.
 bool is_numpy_integer(nb::handle object);
 Imported import_ndarray(nb::handle object, bool is_copy = false);
 /// An array with no owner. Empty if frit cannot address the memory as it is.
 std::optional<runtime::Array> borrow_ndarray(nb::handle object);
-/// Whether `borrow_ndarray` would give such an array.
-bool has_layout(nb::handle object, const runtime::Array& array);
+/// All that `borrow_ndarray` reads of an array, in a form that is quick to compare.
+struct NdarrayLayout {
+  struct Axis {
+    std::int64_t size;
+    std::int64_t byte_stride;
+  };
+  const void* data = nullptr;
+  int type_and_flags = 0;
+  detail::SmallVector<Axis, 2> axes = {};
+};
+NdarrayLayout ndarray_layout(nb::handle object);
+bool has_layout(nb::handle object, const NdarrayLayout& layout);
 nb::object export_ndarray(const runtime::Array& array);
 
 /// False until the program has imported torch.

@@ -35,7 +35,7 @@ class TorchLender final : public runtime::gpu::Lender {
   }
 };
 
-// In DLPack's protocol a stream is its handle, but for these.
+// DLPack's protocol names a stream by its handle, except for these special values.
 constexpr std::intptr_t cuda_default_stream = 1;
 constexpr std::intptr_t no_ordering = -1;
 

@@ -45,14 +45,6 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-nb::tuple tuple_of(const Sizes& sizes) {
-  nb::list items;
-  for (const Size& size : sizes) {
-    items.append(export_scalar(size));
-  }
-  return nb::tuple(items);
-}
-
 Imported need_tensor(nb::handle object) {
   std::optional<Imported> imported = import_tensor(object);
   if (!imported) {
@@ -65,8 +57,8 @@ void bind_tensor(nb::module_& module) {
   nb::class_<Tensor>(module, "TensorBase")
       .def_prop_ro("_dtype", [](const Tensor& self) { return static_cast<int>(self.dtype()); })
       .def_prop_ro("ndim", &Tensor::rank)
-      .def_prop_ro("shape", [](const Tensor& self) { return tuple_of(self.sizes()); })
-      .def_prop_ro("_strides", [](const Tensor& self) { return tuple_of(self.strides()); })
+      .def_prop_ro("shape", [](const Tensor& self) { return export_sizes(self.sizes()); })
+      .def_prop_ro("_strides", [](const Tensor& self) { return export_sizes(self.strides()); })
       .def_prop_ro("_names", &Tensor::names)
       .def("_with_names",
            [](const Tensor& self, const std::vector<std::string>& names) {
@@ -283,34 +275,15 @@ class OpCall {
   Tensor first_;
 };
 
-nb::object export_default(const ir::Argument& argument) {
-  return std::visit(
-      []<class Value>(const Value& value) -> nb::object {
-        if constexpr (std::same_as<Value, ir::SymInt>) {
-          return nb::cast(value.constant());
-        } else if constexpr (std::same_as<Value, ir::Shape>) {
-          Sizes sizes(value.size());
-          std::ranges::transform(value, sizes.begin(), frontend::make_size);
-          return tuple_of(sizes);
-        } else if constexpr (std::same_as<Value, DType>) {
-          return nb::cast(static_cast<int>(value));
-        } else if constexpr (std::is_arithmetic_v<Value> || std::same_as<Value, std::string>) {
-          return nb::cast(value);
-        } else {
-          return nb::none();
-        }
-      },
-      argument);
-}
-
 nb::list op_rows() {
   nb::list rows;
   for (const ir::OpInfo& op : ir::all_ops()) {
     nb::list parameters;
     for (const ir::Parameter& parameter :
          std::span(op.parameters).subspan(op.traits.random ? 1 : 0)) {
-      const nb::object fallback = parameter.default_value ? export_default(*parameter.default_value)
-                                                          : nb::borrow(Py_Ellipsis);
+      const nb::object fallback = parameter.default_value
+                                      ? export_argument(*parameter.default_value)
+                                      : nb::borrow(Py_Ellipsis);
       parameters.append(nb::make_tuple(parameter.name, ir::spelling_of(parameter),
                                        parameter.keyword_only, fallback));
     }

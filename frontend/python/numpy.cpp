@@ -60,6 +60,11 @@ PyArray_Descr* numpy_descriptor(DType dtype) {
   return PyArray_DescrFromTypeObject(nb::object(extra.attr("bfloat16")).ptr());
 }
 
+int type_and_flags(PyArrayObject* array) {
+  return (PyArray_TYPE(array) * 4) + (PyArray_ISNOTSWAPPED(array) ? 2 : 0) +
+         (PyArray_ISWRITEABLE(array) ? 1 : 0);
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -113,19 +118,27 @@ Imported import_ndarray(nb::handle object, bool is_copy) {
   return {frontend::make_tensor(*std::move(array)), Library::numpy, is_copy};
 }
 
-bool has_layout(nb::handle object, const Array& array) {
+NdarrayLayout ndarray_layout(nb::handle object) {
   PyArrayObject* const given = as_ndarray(object);
-  if (PyArray_DATA(given) != array.data || PyArray_NDIM(given) != array.rank() ||
-      PyArray_TYPE(given) != numpy_types.at(static_cast<std::size_t>(array.dtype)) ||
-      !PyArray_ISNOTSWAPPED(given) || PyArray_ISWRITEABLE(given) == array.read_only) {
+  NdarrayLayout layout{PyArray_DATA(given), type_and_flags(given)};
+  for (int axis = 0; axis < PyArray_NDIM(given); ++axis) {
+    layout.axes.push_back({PyArray_DIM(given, axis), PyArray_STRIDE(given, axis)});
+  }
+  return layout;
+}
+
+bool has_layout(nb::handle object, const NdarrayLayout& layout) {
+  PyArrayObject* const given = as_ndarray(object);
+  if (PyArray_DATA(given) != layout.data || type_and_flags(given) != layout.type_and_flags ||
+      PyArray_NDIM(given) != std::ssize(layout.axes)) {
     return false;
   }
-  const npy_intp width = PyArray_ITEMSIZE(given);
-  for (int axis = 0; axis < PyArray_NDIM(given); ++axis) {
-    if (PyArray_DIM(given, axis) != array.sizes[axis] ||
-        PyArray_STRIDE(given, axis) != array.strides[axis] * width) {
+  int axis = 0;
+  for (const auto [size, stride] : layout.axes) {
+    if (PyArray_DIM(given, axis) != size || PyArray_STRIDE(given, axis) != stride) {
       return false;
     }
+    ++axis;
   }
   return true;
 }

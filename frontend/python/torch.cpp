@@ -48,7 +48,7 @@ struct Torch {
   const ExchangeTable* exchange = nullptr;
 };
 
-/// Null until the program has imported torch.
+/// What frit uses of PyTorch. It is null until the program has imported torch.
 const Torch* find_torch() {
   static Torch torch;
   if (torch.exchange == nullptr) {

@@ -49,7 +49,7 @@ class TreeReader {
   nb::list next_items();
 
   std::span<const Tensor> tensors_;
-  /// For the tensors that have no library of their own.
+  /// The library of the tensors for which the structure names none.
   Library library_;
   std::vector<nb::object> torch_tensors_;
   std::size_t next_tensor_ = 0;

@@ -1,5 +1,7 @@
 #include "frontend/python/values.h"
 
+#include <nanobind/stl/string.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -250,6 +252,34 @@ nb::object export_scalar(const Scalar& scalar) {
   }
   const std::int64_t value = scalar.to_size();
   return scalar.kind() == Scalar::Kind::boolean ? nb::cast(value != 0) : nb::cast(value);
+}
+
+nb::tuple export_sizes(const Sizes& sizes) {
+  nb::list items;
+  for (const Size& size : sizes) {
+    items.append(export_scalar(size));
+  }
+  return nb::tuple(items);
+}
+
+nb::object export_argument(const ir::Argument& argument) {
+  return std::visit(
+      []<class Value>(const Value& value) -> nb::object {
+        if constexpr (std::same_as<Value, ir::SymInt>) {
+          return export_scalar(frontend::make_size(value));
+        } else if constexpr (std::same_as<Value, ir::Shape>) {
+          Sizes sizes(value.size());
+          std::ranges::transform(value, sizes.begin(), frontend::make_size);
+          return export_sizes(sizes);
+        } else if constexpr (std::same_as<Value, DType>) {
+          return nb::cast(static_cast<int>(value));
+        } else if constexpr (std::is_arithmetic_v<Value> || std::same_as<Value, std::string>) {
+          return nb::cast(value);
+        } else {
+          return nb::none();
+        }
+      },
+      argument);
 }
 
 BodyScope::BodyScope(View view)

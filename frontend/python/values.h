@@ -84,6 +84,9 @@ void note_write(const Tensor& target);
 std::optional<Scalar> import_scalar(nb::handle object);
 /// A plain Python number unless it is symbolic.
 nb::object export_scalar(const Scalar& scalar);
+nb::tuple export_sizes(const Sizes& sizes);
+/// An op's argument, as `_core.call` takes it. A tensor operand gives None.
+nb::object export_argument(const ir::Argument& argument);
 
 /// Lives while this thread runs the Python body of a compiled function, traced or not.
 class BodyScope {

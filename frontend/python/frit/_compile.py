@@ -103,7 +103,7 @@ class Compiled(_core.StatefulFunction):
 
 
 class _Method(functools.partial[Any]):
-    """A bound method, but that `save` writes its own instance's state."""
+    """Acts as a bound method, whose `save` writes the state of its own instance."""
 
     @property
     def __doc__(self) -> Any:  # type: ignore[override]
@@ -150,11 +150,11 @@ def compile(function: Any = None, /, **options: Unpack[Options]) -> Any:
 
     dynamic: makes every size and integer symbolic at once, and not when it first changes.
     dynamic_axes: the same for some axes, by the position of each tensor among the arguments.
-    threads: 0 stands for OpenMP's own count.
+    threads: how many each call uses; 0 chooses the default.
     max_variants: a call that would need more variants warns, once, and runs eagerly.
     raise_at_max_variants: makes that an error instead.
-    freeze: computes once what depends only on captured tensors, and packs them for products. Of
-        later writes to them, frit's own are seen, and any that changes a whole tensor.
+    freeze: computes once what depends only on captured tensors, and packs them for matmuls.
+        It then detects frit's own writes to them, and any write that changes a whole tensor.
     """
     if function is None:
         return functools.partial(Compiled, **options)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frit import _core, _dtypes, _ops
+from frit import _core, _dtypes, _mirror, _ops
 from frit._errors import DTypeError, OutOfRangeError
 from frit._table import is_integer, is_tensor
 
@@ -22,6 +22,20 @@ class _Selection:
     view: Tensor
     # Integer tensors and masks, by the first axis of the view that each covers.
     indices: dict[int, Tensor] = field(default_factory=dict)
+
+    def positions(self) -> dict[int, Tensor]:
+        """The indices of rank 0, which PyTorch treats as integers."""
+        return {axis: index for axis, index in self.indices.items() if index.ndim == 0}
+
+    def at_positions(self) -> _Selection:
+        if not (positions := self.positions()):
+            return self
+        rest = {
+            axis - sum(taken < axis for taken in positions): index
+            for axis, index in self.indices.items()
+            if axis not in positions
+        }
+        return _Selection(_mirror.select(self.view, positions), rest)
 
     def only_mask(self) -> Tensor | None:
         """The mask, shaped to broadcast against the view, if nothing else is among the indices."""
@@ -116,7 +130,7 @@ def _select(tensor: Tensor, key: Any) -> _Selection:
 
 
 def get_item(tensor: Tensor, key: Any) -> Tensor:
-    selection = _select(tensor, key)
+    selection = _select(tensor, key).at_positions()
     if selection.indices:
         return _ops.index(selection.view, list(selection.indices.values()), selection.axes())
     return tensor.alias() if selection.view is tensor else selection.view
@@ -132,6 +146,8 @@ def set_item(tensor: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, list | tuple):
         raise DTypeError(f"cannot assign a {type(value).__name__} to a tensor; use frit.tensor")
     selection = _select(tensor, key)
+    if len(selection.positions()) < len(selection.indices):
+        selection = selection.at_positions()
     view = selection.view
     value = _core.as_tensor(value) if is_tensor(value) else value
     is_single = not is_tensor(value) or value.ndim == 0

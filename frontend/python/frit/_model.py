@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
-from frit import _core
+from frit import _core, _mirror
 from frit._creation import Path
 from frit._errors import ArgumentError
 from frit._saving import Tree, as_text, items_of, leaves_of
@@ -70,16 +70,20 @@ class Model:
 
     @property
     def input_names(self) -> list[str]:
-        """Of the tensors and numbers that it takes."""
+        """The names of the tensors and numbers that the model takes."""
         return self._model.input_names
 
     @property
     def output_names(self) -> list[str]:
-        """Of the tensors and numbers that it returns, as C++ and the command know them."""
+        """The names of the tensors and numbers that it returns, as C++ and the command use them."""
         return self._model.output_names
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._build(*self._model.call(self._inputs_of(args, kwargs)))
+        inputs = self._inputs_of(args, kwargs)
+        _mirror.load(list(inputs.values()))
+        results = self._model.call(inputs)
+        _mirror.store(list(inputs.values()))
+        return self._build(*results)
 
     def prepare(self, /, *args: Any, **kwargs: Any) -> None:
         """Compiles for arguments like these, without running."""

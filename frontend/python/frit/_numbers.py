@@ -122,7 +122,7 @@ class _Symbolic(_core.Number):
     __slots__ = ()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        """Otherwise NumPy would make an array of objects."""
+        """Converts to an array of numbers, where NumPy would make one of objects."""
         return np.array(value_of(self), dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -188,7 +188,7 @@ class _Symbolic(_core.Number):
         return type(value), (value,)
 
     def __str__(self) -> str:
-        """Text may become a key or a result, so it is the number's own."""
+        """Formats the number's real value, since the text may become a key or a result."""
         return str(value_of(self))
 
     def __repr__(self) -> str:

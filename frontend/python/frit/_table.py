@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core
+from frit import _core, _mirror
 from frit._dtypes import as_dtype, is_dtype
 from frit._errors import ArgumentError
 from frit._numbers import Size
@@ -30,11 +30,11 @@ def is_tensor(value: object) -> bool:
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    # As a schema spells it, less the "?".
+    # The type as a schema spells it, without the "?".
     kind: str
     accepts_none: bool
     keyword_only: bool
-    # `...` if there is none.
+    # The default value, or `...` if there is none.
     default: Any
 
     def suits(self, value: object) -> bool:
@@ -134,6 +134,7 @@ class Overload:
     def call(self, values: list[Any], in_place: bool) -> Any:
         pairs = zip(self.parameters, values, strict=True)
         values = [each.default if value is ... else each.convert(value) for each, value in pairs]
+        _mirror.load(values)
         if in_place:
             if not is_tensor(values[0]):
                 raise ArgumentError(f"{self.name}_: cannot write to {type(values[0]).__name__}")
@@ -141,8 +142,7 @@ class Overload:
         else:
             results = _core.call(self.row, values)
         if in_place or self.writes:
-            if hasattr(type(values[0]), "_frit_written"):
-                values[0]._frit_written()
+            _mirror.store(values[0])
             return _core.as_tensor(values[0]) if _is_foreign_in_body(values[0]) else values[0]
         if self.result_names:
             return self.result_class(*results)

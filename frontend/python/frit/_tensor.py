@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from frit import _core, _dtypes, _indexing, _interop, _ops, _tracing
+from frit import _core, _dtypes, _indexing, _interop, _mirror, _ops, _tracing
 from frit._devices import DeviceLike, as_device, dlpack_device
 from frit._errors import ArgumentError, OutOfRangeError, ShapeError
 from frit._table import is_tensor
@@ -127,6 +127,7 @@ class Tensor(_ops.OpMethods):
         dtype = self.dtype if dtype is None else dtype
         if device is None or (name := as_device(device)) == self.device:
             return _ops.to(self, dtype, copy=copy)
+        _mirror.load(self)
         return _ops.to(_core.to_device(self, name), dtype)
 
     def cpu(self) -> "Tensor":

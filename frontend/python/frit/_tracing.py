@@ -39,7 +39,7 @@ def serving(values: Values) -> Iterator[None]:
 
 
 def current() -> Values | None:
-    return _ACTIVE.get() if _core.sees_stand_ins() else None
+    return _ACTIVE.get(None) if _core.sees_stand_ins() else None
 
 
 def adapter(library: str) -> Any:

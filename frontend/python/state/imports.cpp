@@ -1,5 +1,6 @@
 #include "frontend/python/state/imports.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "frontend/dispatch/access.h"
@@ -29,6 +30,12 @@ bool is_same_view(const Array& left, const Array& right) {
          left.strides == right.strides && left.read_only == right.read_only;
 }
 
+bool is_static(const frontend::TensorPattern& pattern) {
+  const auto has_symbol = [](const frontend::Slot& slot) { return slot.symbol.has_value(); };
+  return std::ranges::none_of(pattern.sizes, has_symbol) &&
+         std::ranges::none_of(pattern.strides, has_symbol);
+}
+
 }  // namespace
 
 Tensor real_tensor(nb::handle object) {
@@ -50,7 +57,7 @@ bool have_same_elements(nb::handle left, nb::handle right) {
 }
 
 BorrowedArrays::BorrowedArrays(const frontend::Variant& variant)
-    : slots_(variant.signature.tensors.size()) {
+    : variant_(&variant), slots_(variant.signature.tensors.size()) {
   std::vector<bool> is_kept = variant.may_freeze;
   for (const ir::Returned& result : variant.program().boundary.results) {
     if (result.base == ir::Returned::Base::input) {
@@ -61,25 +68,65 @@ BorrowedArrays::BorrowedArrays(const frontend::Variant& variant)
     const frontend::InputSource& source = variant.sources[input];
     if (source.kind == frontend::InputSource::Kind::tensor_argument) {
       slots_[source.argument].may_borrow = !is_kept[input] && !variant.device.is_gpu();
+      slots_[source.argument].is_static = is_static(variant.signature.tensors[source.argument]);
     }
   }
 }
 
-bool BorrowedArrays::add(nb::handle object, detail::Leaves& arguments) {
+bool BorrowedArrays::Slot::has_lent(const Tensor& given) const {
+  return state != nullptr && detail::Access::state(given).get() == state;
+}
+
+bool BorrowedArrays::lend(nb::handle object, detail::Leaves& arguments) {
   Slot& slot = slots_[arguments.tensors.size()];
-  if (!slot.may_borrow || !is_ndarray(object)) {
+  if (!slot.may_borrow) {
     return false;
   }
-  if (slot.array == nullptr || !has_layout(object, *slot.array)) {
-    std::optional<Array> array = borrow_ndarray(object);
+  // The guards have checked that the object is of the same class as when the slot was filled.
+  if (!slot.tensor.defined() || !has_layout(object, slot.layout)) {
+    slot = {.may_borrow = true, .is_static = slot.is_static};
+    std::optional<Array> array = is_ndarray(object) ? borrow_ndarray(object) : std::nullopt;
     if (!array) {
       return false;
     }
     slot.tensor = frontend::make_tensor(*std::move(array));
-    slot.array = &frontend::array_of(slot.tensor);
+    slot.state = &frontend::state_of(slot.tensor);
+    slot.layout = ndarray_layout(object);
   }
-  arguments.tensors.push_back(slot.tensor);
+  detail::Access::state(arguments.tensors.emplace_back()).swap(detail::Access::state(slot.tensor));
   return true;
+}
+
+void BorrowedArrays::take_back(detail::Leaves& arguments) {
+  for (std::size_t position = 0; position < arguments.tensors.size(); ++position) {
+    Tensor& given = arguments.tensors[position];
+    if (Slot& slot = slots_[position]; slot.has_lent(given)) {
+      detail::Access::state(given).swap(detail::Access::state(slot.tensor));
+    }
+  }
+}
+
+bool BorrowedArrays::are_accepted(const detail::Leaves& arguments, frontend::Symbols& symbols,
+                                  std::string* reason) {
+  const frontend::Signature& signature = variant_->signature;
+  for (std::size_t position = signature.own_tensors(); position < slots_.size(); ++position) {
+    Slot& slot = slots_[position];
+    const bool is_lent = slot.has_lent(arguments.tensors[position]);
+    if (is_lent && slot.has_matched) {
+      continue;
+    }
+    if (!signature.match_tensor(arguments, position, symbols, reason)) {
+      return false;
+    }
+    slot.has_matched |= is_lent && slot.is_static;
+  }
+  for (std::size_t position = signature.own_scalars(); position < signature.scalars.size();
+       ++position) {
+    if (!signature.match_scalar(arguments, position, symbols, reason)) {
+      return false;
+    }
+  }
+  return variant_->guards_hold(arguments, symbols, reason);
 }
 
 Tensor StateImports::import(nb::handle object) {
@@ -107,7 +154,7 @@ Tensor StateImports::import(nb::handle object) {
 
 bool StateImports::add(nb::handle object, BorrowedArrays* borrowed, detail::Leaves& arguments) {
   try {
-    if (borrowed == nullptr || !borrowed->add(object, arguments)) {
+    if (borrowed == nullptr || !borrowed->lend(object, arguments)) {
       arguments.tensors.push_back(import(object));
     }
     return true;

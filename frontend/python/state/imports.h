@@ -4,10 +4,12 @@
 
 #include <frit/detail/leaves.h>
 
+#include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "frontend/compile/variant.h"
+#include "frontend/python/foreign.h"
 #include "frontend/python/values.h"
 
 namespace frit::python {
@@ -18,23 +20,41 @@ Tensor real_tensor(nb::handle object);
 /// Whether two real tensors have the same dtype, sizes and bits.
 bool have_same_elements(nb::handle left, nb::handle right);
 
-/// Saves a variant's calls the import of each NumPy array that is where it was the last time. The
-/// tensors that it gives do not own their memory, so they keep no array alive between calls. The
-/// caller must hold the arrays for as long as it uses them.
+/// Caches the tensor of each NumPy array in a variant's state, for as long as the array keeps its
+/// address and layout. The tensors do not own their memory, so they keep no array alive between
+/// calls. The caller must hold the arrays for as long as it uses them.
 class BorrowedArrays {
  public:
-  /// Only the state that no result is a view of, and that is not frozen, is borrowed.
+  /// Only the state that no result is a view of, and that is not frozen, is borrowed. The variant
+  /// must outlive this.
   explicit BorrowedArrays(const frontend::Variant& variant);
 
-  /// Appends the tensor to the arguments. False if the object must be imported instead.
-  bool add(nb::handle object, detail::Leaves& arguments);
+  /// Moves the tensor to the end of the arguments, which spares two atomic operations. False if the
+  /// object must be imported instead.
+  bool lend(nb::handle object, detail::Leaves& arguments);
+  /// Moves the tensors back. One that is not taken back is made anew by the next call.
+  void take_back(detail::Leaves& arguments);
+  /// As `Variant::accepts`, once the call's own arguments have matched. It skips each lent tensor
+  /// that has matched before.
+  bool are_accepted(const detail::Leaves& arguments, frontend::Symbols& symbols,
+                    std::string* reason);
 
  private:
   struct Slot {
-    bool may_borrow = false;
+    /// Undefined while it is lent.
     Tensor tensor = {};
-    const runtime::Array* array = nullptr;
+    /// Identifies the tensor while it is lent.
+    const detail::TensorState* state = nullptr;
+    bool may_borrow = false;
+    /// Whether matching the tensor binds no symbol, and so need not be repeated.
+    bool is_static = false;
+    bool has_matched = false;
+    NdarrayLayout layout = {};
+
+    [[nodiscard]] bool has_lent(const Tensor& given) const;
   };
+
+  const frontend::Variant* variant_;
   /// By position among the call's tensors.
   std::vector<Slot> slots_;
 };

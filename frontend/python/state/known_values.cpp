@@ -135,11 +135,32 @@ bool is_in_input(const Tensor& traced) {
   return is_in_placeholder(trace.graph(), value);
 }
 
-bool writes_an_input() {
+bool writes_an_input(std::size_t first_node) {
   const ir::Graph& graph = Trace::current()->graph();
-  return std::ranges::any_of(graph.nodes(), [&graph](const ir::Node& node) {
+  const auto writes_one = [&graph](const ir::Node& node) {
     return frontend::is_write(node) && is_in_placeholder(graph, node.call.operands.front());
-  });
+  };
+  return std::ranges::any_of(std::span(graph.nodes()).subspan(first_node), writes_one);
+}
+
+std::optional<std::pair<std::size_t, std::size_t>> memory_of(const Tensor& tensor) {
+  if (!std::holds_alternative<detail::TracedTensor>(frontend::state_of(tensor).content)) {
+    return std::nullopt;
+  }
+  Trace& trace = *Trace::current();
+  const ir::ValueId base = base_of(trace.graph(), trace.value_of(tensor));
+  return std::pair(base.node, base.result);
+}
+
+std::vector<ViewStep> views_leading_to(const Tensor& traced) {
+  Trace& trace = *Trace::current();
+  std::vector<ViewStep> steps;
+  for (ir::ValueId value = trace.value_of(traced); trace.graph().node_of(value).is_view;) {
+    steps.push_back({trace.graph().node_of(value).call, value.result});
+    value = steps.back().call.operands.front();
+  }
+  std::ranges::reverse(steps);
+  return steps;
 }
 
 Tensor snapshot(const Tensor& tensor) {

@@ -1,10 +1,11 @@
 #pragma once
 
-// The values that a trace can know before anything is compiled: those that depend on no tensor
-// among the call's own arguments.
+// What Python asks of the graph that is being traced: the values that are known before anything is
+// compiled, and which memory a tensor views or writes.
 
 #include <cstddef>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "frontend/compile/trace_arguments.h"
@@ -30,8 +31,20 @@ bool is_written_since(const Tensor& traced, std::size_t first_node);
 /// Whether `traced` is an input of this thread's trace, or a view of one.
 bool is_in_input(const Tensor& traced);
 
-/// Whether this thread's trace has written any of its inputs so far.
-bool writes_an_input();
+/// Whether a node of this thread's trace, from `first_node` on, writes one of its inputs.
+bool writes_an_input(std::size_t first_node);
+
+/// The node and the result that allocated the memory of `tensor`, or nothing unless it is traced.
+std::optional<std::pair<std::size_t, std::size_t>> memory_of(const Tensor& tensor);
+
+/// One result of an op that gives views of its first operand.
+struct ViewStep {
+  ir::Call<ir::ValueId> call;
+  std::size_t result;
+};
+
+/// The views that lead from the memory of `traced` to it.
+std::vector<ViewStep> views_leading_to(const Tensor& traced);
 
 /// A read-only copy of a real tensor on the CPU, which is not an op of the trace.
 Tensor snapshot(const Tensor& tensor);

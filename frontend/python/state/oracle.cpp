@@ -1,5 +1,6 @@
 #include "frontend/python/state/oracle.h"
 
+#include <frit/frit.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -42,6 +43,7 @@ nb::list copied_tensors(const frontend::Variant& variant, const Leaves& argument
 }  // namespace
 
 Report compare_with_oracle(const frontend::VariantCache::Match& match, const Leaves& arguments,
+                           const MirroredResults& mirrored,
                            const std::function<nb::object(const Leaves&)>& outline_of,
                            nb::handle oracle, const Tolerance& tolerance, int threads) {
   const Leaves marked = marked_results(match);
@@ -67,6 +69,9 @@ Report compare_with_oracle(const frontend::VariantCache::Match& match, const Lea
       for (const nb::handle tensor : tensors) {
         results.tensors.push_back(real_tensor(tensor));
       }
+      for (const std::size_t position : mirrored.copies) {
+        results.tensors[position] = clone(results.tensors.at(position));
+      }
       return results;
     } catch (const nb::python_error& error) {
       rethrow_as_error(error);
@@ -75,7 +80,7 @@ Report compare_with_oracle(const frontend::VariantCache::Match& match, const Lea
   };
   Report report = without_gil([&] {
     return frontend::compare_variant([&] { return match; }, run_plain, arguments, tolerance,
-                                     threads);
+                                     threads, frontend::default_search_seconds, mirrored.hidden);
   });
   for (Report::Row& row : report.rows) {
     row.name = nb::cast<std::string>(oracle.attr("rename")(row.name));

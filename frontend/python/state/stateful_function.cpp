@@ -1,6 +1,7 @@
 #include "frontend/python/state/stateful_function.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <mutex>
@@ -96,6 +97,7 @@ nb::object StatefulFunction::call(nb::handle args, nb::handle kwargs) {
   const Leaves results =
       without_gil([&] { return cache_.run(call.match, arguments, cache_.options().threads); });
   note_writes(*call.match.variant, arguments);
+  call.entry->borrowed.take_back(call.arguments.leaves);
   return finish(call, results, call.arguments.library);
 }
 
@@ -128,8 +130,13 @@ Report StatefulFunction::compare(nb::handle args, nb::handle kwargs, nb::handle 
   const auto outline_of = [&](const Leaves& results) {
     return finish(call, results, Library::outline);
   };
-  return compare_with_oracle(call.match, call.arguments.leaves, outline_of, oracle, tolerance,
-                             cache_.options().threads);
+  MirroredResults mirrored;
+  if (const nb::object& effects = call.entry->effects; !effects.is_none()) {
+    mirrored = {nb::cast<std::vector<std::size_t>>(effects.attr("copied_tensors")),
+                nb::cast<std::size_t>(effects.attr("hidden_tensors"))};
+  }
+  return compare_with_oracle(call.match, call.arguments.leaves, mirrored, outline_of, oracle,
+                             tolerance, cache_.options().threads);
 }
 
 nb::tuple StatefulFunction::outline(nb::handle instance) {
@@ -229,19 +236,19 @@ bool StatefulFunction::try_entry(const std::shared_ptr<Entry>& entry, Call& call
   }
   // Sizes are what usually tell variants apart, and are cheaper to check than much state.
   call.match.symbols.resize(variant.traced.symbols.size());
-  const bool has_state = !signature.state_tensors.empty() || !signature.state_scalars.empty();
-  if (has_state && !signature.match_own(arguments, call.match.symbols, reason)) {
+  if (!signature.match_own(arguments, call.match.symbols, reason)) {
     return false;
   }
   arguments.tensors.reserve(signature.tensors.size());
   arguments.scalars.reserve(signature.scalars.size());
   const std::optional<nb::handle> changed = entry->guards.check(
       call.registers, arguments, imports_, call.may_borrow ? &entry->borrowed : nullptr);
-  if (!changed && variant.accepts(arguments, call.match.symbols, reason)) {
+  if (!changed && entry->borrowed.are_accepted(arguments, call.match.symbols, reason)) {
     call.entry = entry;
     call.match.variant = entry->variant;
     return true;
   }
+  entry->borrowed.take_back(arguments);
   truncate(arguments.tensors, signature.own_tensors());
   truncate(arguments.scalars, signature.own_scalars());
   truncate(call.registers, fixed_roots + call.arguments.objects.size());

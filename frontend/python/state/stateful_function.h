@@ -34,7 +34,7 @@ class StatefulFunction {
   void reset();
 
   [[nodiscard]] const frontend::VariantCache& cache() const { return cache_; }
-  /// For the garbage collector.
+  /// Visits the Python objects that this holds, for the garbage collector.
   int traverse(visitproc visit, void* arg) const;
 
  private:
@@ -82,7 +82,7 @@ class StatefulFunction {
   nb::object runner_;
   frontend::VariantCache cache_;
   StateImports imports_;
-  /// Oldest first. It is replaced and never changed, since a guard may let another thread run.
+  /// Oldest first. The list is copied on write, since a guard may let another thread run.
   std::shared_ptr<const Entries> entries_ = std::make_shared<Entries>();
   /// Held from the decision to compile until the entry is there.
   runtime::ForkSafeMutex compile_mutex_;

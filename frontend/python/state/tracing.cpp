@@ -1,5 +1,7 @@
 #include "frontend/python/state/tracing.h"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -45,6 +47,27 @@ nb::object values_if_known(const OpenTrace& self, const Tensor& traced) {
   return known ? nb::make_tuple(wrap_tensor(known->values), known->state) : nb::object(nb::none());
 }
 
+/// For each view: the op's name, its arguments after the tensor, and the position of the result.
+nb::list describe_views(const Tensor& traced) {
+  nb::list steps;
+  for (const auto& [call, result] : views_leading_to(traced)) {
+    nb::list arguments;
+    for (const ir::Argument& argument : std::span(call.arguments).subspan(1)) {
+      arguments.append(export_argument(argument));
+    }
+    steps.append(nb::make_tuple(call.op->name, arguments, result));
+  }
+  return steps;
+}
+
+/// A view of a real tensor's bits as a dtype of the same width.
+nb::object reinterpret(const Tensor& tensor, std::uint8_t dtype) {
+  runtime::Array array = frontend::array_of(tensor);
+  array.dtype = static_cast<DType>(dtype);
+  ensure(size_of(array.dtype) == size_of(tensor.dtype()), "a reinterpreted view keeps its width");
+  return wrap_tensor(frontend::make_tensor(std::move(array)));
+}
+
 /// Whether the trace depends on the value of this float argument, or on a comparison of it.
 bool is_pinned(std::size_t position) {
   frontend::Trace& trace = *frontend::Trace::current();
@@ -79,8 +102,11 @@ void bind_tracing(nb::module_& module) {
       .def_static("is_written_since", is_written_since)
       .def_static("is_in_input", is_in_input)
       .def_static("writes_an_input", writes_an_input)
+      .def_static("memory_of", memory_of)
+      .def_static("views_leading_to", describe_views)
       .def_static("is_pinned", is_pinned);
   module.def("sees_stand_ins", sees_stand_ins);
+  module.def("reinterpret", reinterpret);
   module.def("describe_tensor", describe_tensor);
   module.def("have_same_elements", have_same_elements);
   module.def("is_same_constant", is_same_constant, nb::arg("left").none(), nb::arg("right").none());

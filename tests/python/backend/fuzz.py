@@ -1,14 +1,10 @@
-"""Runs random programs through `torch.compile` and in PyTorch's eager mode.
-
-FRIT_FUZZ_SEEDS=first:end[:step] chooses the seeds. A lone number is one seed, whose program is
-printed before it runs. The rest of what is printed is for tests/fuzz/campaign.py.
-"""
+"""Runs random programs through `torch.compile` and in PyTorch's eager mode. See fuzz_driver.py."""
 
 import collections
-import os
 import sys
 import traceback
 import warnings
+from pathlib import Path
 
 import torch
 from checks import aliasing, compiled, layout
@@ -104,22 +100,16 @@ def check_program(program):
     return counts
 
 
-def main():
-    fields = [int(field) for field in os.environ["FRIT_FUZZ_SEEDS"].split(":")]
-    failures = 0
-    for seed in range(*fields) if len(fields) > 1 else fields:
-        print("seed", seed, flush=True)
-        program = generate(seed)
-        if len(fields) == 1:
-            print(program, flush=True)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            counts = check_program(program)
-        counts["fallbacks"] = sum("falls back" in str(warning.message) for warning in caught)
-        failures += counts["failures"]
-        print("counts", *(f"{name}={count}" for name, count in counts.items()), flush=True)
-    return 1 if failures else 0
+def check_and_count_fallbacks(program):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        counts = check_program(program)
+    counts["fallbacks"] = sum("falls back" in str(warning.message) for warning in caught)
+    return counts
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.path.append(str(Path(__file__).parent.parent))
+    from fuzz_driver import run_seeds
+
+    sys.exit(run_seeds(generate, check_and_count_fallbacks))

@@ -24,7 +24,8 @@ def _close(got, expected, scale):
     got, expected = got.astype(complex), expected.astype(complex)
     bound = TOLERANCE * float(limits.eps) * (abs(expected) + scale) + float(limits.tiny)
     if is_complex_sum:
-        # Which parts an infinity turns to NaN depends on the BLAS.
+        # Which parts an infinity turns to NaN depends on the BLAS. For z = [inf + 0j], NumPy's own
+        # vdot(z, z) may be nan + nanj where z.conj() @ z is inf + nanj.
         is_alike = ~np.isfinite(got)
     else:
         ours, theirs = _parts(got), _parts(expected)

@@ -1,14 +1,10 @@
-"""Runs random NumPy programs compiled, and as they are.
-
-FRIT_FUZZ_SEEDS=first:end[:step] chooses the seeds. A lone number is one seed, whose program is
-printed before it runs. The rest of what is printed is for tests/fuzz/campaign.py.
-"""
+"""Runs random NumPy programs compiled, and as they are. See fuzz_driver.py."""
 
 import collections
-import os
 import re
 import sys
 import traceback
+from pathlib import Path
 
 import numpy as np
 from numpy_checks import assert_same, public_class
@@ -18,8 +14,6 @@ import frit
 
 # The limits that a kernel meets, or that concern Python's integers, are errors of other classes.
 REFUSAL = re.compile("frit cannot trace|does not fit in 64 bits")
-# A view by an index that may be traced, or as another dtype.
-RETURNED_AS_COPY = re.compile(r"\[.*\b([vx]\d|held|cell|box|self|table|items)\b|\.view\(")
 
 
 def outcome_of(function, world, arguments):
@@ -45,9 +39,8 @@ def check_error(error, expected):
         raise AssertionError(f"NumPy raises {expected!r}") from error
 
 
-def check_sharing(program, got, expected, ours, theirs):
-    """A result is a view of an argument if NumPy's is, but for those that the manual names."""
-    is_copied = any(map(RETURNED_AS_COPY.search, program.statements))
+def check_sharing(got, expected, ours, theirs):
+    """A result is a view of an argument if NumPy's is."""
     for result, reference in zip(got, expected, strict=True):
         for argument, original in zip(ours, theirs, strict=True):
             if isinstance(result, np.ndarray) and isinstance(argument, np.ndarray):
@@ -55,7 +48,7 @@ def check_sharing(program, got, expected, ours, theirs):
                     np.shares_memory(result, argument),
                     np.shares_memory(reference, original),
                 )
-                assert shares == should or (should and is_copied), "the sharing of memory differs"
+                assert shares == should, "the sharing of memory differs"
 
 
 def check_call(program, call, candidate, world, reference):
@@ -78,7 +71,7 @@ def check_call(program, call, candidate, world, reference):
     assert_same(ours, theirs, "the arguments")
     for place in program.state:
         assert_same(world.read(place), reference.read(place), place)
-    check_sharing(program, got, expected, ours, theirs)
+    check_sharing(got, expected, ours, theirs)
     return "calls"
 
 
@@ -99,19 +92,8 @@ def check_program(program, wrap=frit.compile):
     return counts
 
 
-def main():
-    fields = [int(field) for field in os.environ["FRIT_FUZZ_SEEDS"].split(":")]
-    failures = 0
-    for seed in range(*fields) if len(fields) > 1 else fields:
-        print("seed", seed, flush=True)
-        program = generate(seed)
-        if len(fields) == 1:
-            print(program, flush=True)
-        counts = check_program(program)
-        failures += counts["failures"]
-        print("counts", *(f"{name}={count}" for name, count in counts.items()), flush=True)
-    return 1 if failures else 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.path.append(str(Path(__file__).parent.parent))
+    from fuzz_driver import run_seeds
+
+    sys.exit(run_seeds(generate, check_program))

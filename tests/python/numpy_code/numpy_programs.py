@@ -44,7 +44,8 @@ def strict_casts():
     """NumPy leaves a cast to an integer undefined if the value does not fit, and often says so."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", "invalid value encountered in cast")
+        # A ufunc reports the cast to `out` under its own name, and these two are never invalid.
+        warnings.filterwarnings("error", "invalid value encountered in (cast|negative|floor)")
         yield
 
 

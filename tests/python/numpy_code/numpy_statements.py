@@ -281,13 +281,14 @@ FAMILIES = [
         np.{nanvar|nanstd}({real}, {axes}, ddof={0|1})
         np.{var|std}({a}, {axes}, ddof={0|1|2})
     """, inexact="fc", scale=f"(1 + {SUM}) ** 2"),
+    # A positive scale marks a sum, even one whose every term is infinite.
     Family(2, """
         {a} @ {b}.T
         np.{matmul|outer|vdot}({a}.T, {b})
         np.{dot|inner}(np.nan_to_num({a}, {finite}), np.nan_to_num({b}.T, {finite}))
         np.tensordot(np.nan_to_num({a}, {finite}), np.nan_to_num({b}, {finite}), ({axis}, -1))
         np.einsum({'...i,...i'|'ij,kj->ki'|'...j,j->...j'}, {a}, {b})
-    """, inexact="fc", scale=f"{SUM} * magnitude({{b}}).sum()"),
+    """, inexact="fc", scale=f"{SUM} * magnitude({{b}}).sum() + 1e-300"),
     # `add.at` writes even to read-only arrays, so an assignment goes first.
     Family(16, """
         {target}[{view_key}] = {x}

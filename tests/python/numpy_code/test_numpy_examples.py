@@ -287,3 +287,18 @@ def test_frit_keeps_its_own_rules():
     assert_same(halves, INTEGERS.astype(np.float32) / 2)
     assert_same(indices, INTEGERS.argmax(1))
     assert_same(totals, np.ones(2, np.float32), scale=0)
+
+
+@pytest.mark.parametrize("shape", [(0, 1), (0, 0), (0, 1, 2), (2, 1, 0)])
+def test_take_checks_its_indices_only_if_the_earlier_axes_are_not_empty(shape):
+    check(lambda x, indices: np.take(x, indices, 1), np.zeros(shape), np.array([0, 1, 1]))
+
+
+def test_a_warm_call_does_not_ignore_the_callers_errstate():
+    inverse, zeros = frit.compile(lambda x: 1 / x), np.zeros(2)
+    inverse(zeros)
+    with np.errstate(divide="ignore"):
+        assert np.isinf(inverse(zeros)).all()
+    with np.errstate(divide="raise"), pytest.raises(frit.TraceError, match="errstate"):
+        inverse(zeros)
+    assert inverse.stats().compiles == 1

@@ -190,3 +190,22 @@ def test_questions_to_the_system_are_asked_on_every_call(tmp_path):
     open(flag, "w").close()
     with ThreadPoolExecutor(1) as other:
         assert other.submit(ask).result() == (True, other.submit(threading.get_ident).result())
+
+
+@check(compiles=2)
+def test_a_tensor_that_is_passed_twice_is_one_object(wrap):
+    def scale(x, y):
+        return 2 if x is y else 3
+
+    function = wrap(lambda x, y: x * scale(x, y) + y)
+    x, y = ones(), ones() * 2
+    for arguments in ((x, x), (x, y), (y, y), (y, x)):
+        yield function(*arguments)
+
+
+@check()
+def test_an_argument_may_become_the_tensor_that_the_state_holds(wrap):
+    held = [torch.ones(3)]
+    function = wrap(lambda x: x + 1 if x is held[0] else x - 1)
+    for x in (torch.ones(3), held[0], torch.ones(3)):
+        yield function(x)

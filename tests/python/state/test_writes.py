@@ -288,26 +288,3 @@ def test_what_cannot_be_assigned_is_named(tmp_path):
     assigning(ones())
     with pytest.raises(frit.ArgumentError, match="cannot assign"):
         assigning.save(tmp_path / "assigning.frit")
-
-
-@pytest.mark.parametrize(("make", "row"), [(np.ones, np.int64(1)), (torch.ones, torch.tensor(1))])
-def test_a_view_that_frit_copies_loses_no_write(make, row):
-    def through_the_base(x, rows):
-        view = x[rows[0]]
-        frit.as_tensor(x).add_(1)
-        return view * 1
-
-    def through_the_view(x, rows):
-        frit.as_tensor(x[rows[0]]).add_(1)
-
-    assert frit.compile(through_the_base)(make((2, 2)), row[None]).tolist() == [2, 2]
-    with pytest.raises(frit.TraceError, match="write the view itself"):
-        frit.compile(through_the_view)(make((2, 2)), row[None])
-
-
-def test_a_copy_that_stands_for_a_view_of_an_argument_cannot_be_written_or_kept():
-    x, holder = np.arange(4.0).reshape(2, 2), types.SimpleNamespace()
-    best, doubled = frit.compile(lambda x: (x[x[:, 0].argmax()], (x * 2)[x[:, 0].argmax()]))(x)
-    assert (best.tolist(), best.flags.writeable, doubled.flags.writeable) == ([2, 3], False, True)
-    with pytest.raises(frit.TraceError, match=r"holder\.best a view"):
-        frit.compile(lambda x: setattr(holder, "best", x[x[:, 0].argmax()]))(x)

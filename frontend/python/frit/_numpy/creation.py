@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _ops
+from frit import _core, _mirror, _ops
 from frit._numbers import float_in
 from frit._numpy.dispatch import Function, call, implements
-from frit._numpy.dtypes import Untraceable, as_dtype, bitcast, dtype_of, weak_type
+from frit._numpy.dtypes import Untraceable, as_dtype, bitcast, frit_dtype, weak_type
 from frit._numpy.indexing import set_item
 from frit._numpy.shapes import like_operand
 from frit._numpy.values import (
@@ -20,7 +20,6 @@ from frit._numpy.values import (
     holds_traced,
     integers,
     miniature,
-    mirrored,
     new_array,
     new_scalar,
     operand,
@@ -111,12 +110,9 @@ def view_as(a: Any, dtype: Any = None) -> Any:
     dtype = source.dtype if dtype is None or dtype is np.ndarray else as_dtype(dtype)
     if dtype == source.dtype:
         return like_operand(a, view(source, source._frit_tensor))
-    bits = mirrored(
-        source,
-        read=lambda tensor: bitcast(tensor, dtype),
-        store=lambda tensor, values: tensor.copy_(bitcast(values, dtype_of(tensor))),
-    )
-    return like_operand(a, bits)
+    if isinstance(a, TracedScalar):
+        return new_scalar(bitcast(a._frit_tensor, dtype))
+    return view(source, _mirror.reinterpret(source._frit_tensor, frit_dtype(dtype)))
 
 
 @implements(np.real, views=True)

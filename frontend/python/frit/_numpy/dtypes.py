@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _dtypes, _ops
+from frit import _core, _dtypes, _mirror, _ops
 from frit._numbers import Scalar, Size
 from frit._tensor import Tensor
 
@@ -65,7 +65,7 @@ def kind_of(tensor: Tensor) -> str:
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
-    """The tensor itself if it has that dtype."""
+    """Casts as NumPy does. Gives the tensor itself if it has that dtype."""
     given = dtype_of(tensor)
     if given == dtype:
         return tensor
@@ -85,8 +85,7 @@ def _rounded_to_odd(wide: Tensor) -> Tensor:
 
 
 def bitcast(tensor: Tensor, dtype: DType) -> Tensor:
-    result: Tensor = _core.call("bitcast", [tensor, frit_dtype(dtype).value])[0]
-    return result
+    return _mirror.bitcast(tensor, frit_dtype(dtype))
 
 
 def require(condition: Tensor, message: str) -> None:

@@ -36,7 +36,7 @@ def where(condition: Any, x: Any = NO_VALUE, y: Any = NO_VALUE, /) -> Any:
 
 
 def _bound(value: Any, array: Any, side: int) -> Any:
-    """A Python integer beyond that end of the array's dtype bounds nothing."""
+    """NumPy ignores a Python integer bound that every value of the array's dtype meets."""
     is_integer = weak_type(value) is int and array.dtype.kind in "iu"
     if value is None or (is_integer and not fits(value, array.dtype) and value * side > 0):
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _ops
+from frit import _core, _mirror, _ops
 from frit._errors import TraceError
 from frit._numbers import Size, sym_max
 from frit._numpy.dispatch import implements
@@ -22,7 +22,6 @@ from frit._numpy.values import (
     is_row_major,
     known_if_any,
     may_overlap,
-    mirrored,
     new_array,
     new_result,
     new_scalar,
@@ -40,7 +39,7 @@ def reversed_view(tensor: Tensor, axis: int) -> Tensor:
     return result
 
 
-def _mirror_image(bound: Any) -> Any:
+def _reversed_bound(bound: Any) -> Any:
     """Element i is element -1 - i of the reversed axis, whichever end i counts from."""
     # The least integer cannot be negated, and lies as far outside any array as this does.
     return -1 - sym_max(bound, -(2**62))
@@ -51,7 +50,7 @@ def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
         None if each is None else integer(each) for each in (item.start, item.stop, item.step)
     )
     if step is not None and step < 0:
-        start, stop = (None if each is None else _mirror_image(each) for each in (start, stop))
+        start, stop = (None if each is None else _reversed_bound(each) for each in (start, stop))
         tensor, step = reversed_view(tensor, axis), -step
     if start is None and stop is None and step is None:
         return tensor
@@ -204,11 +203,9 @@ def get_item(array: Any, given: Any) -> Any:
     if key.is_one_element:
         return new_scalar(_gathered(array._frit_tensor, key))
     if key.gives_view:
-        return mirrored(
-            array,
-            read=lambda tensor: _gathered(tensor, key),
-            store=lambda tensor, values: _scatter(tensor, key, values),
-        )
+        selection = _select(array._frit_tensor, key)
+        positions = {axis: tensor_of(index) for axis, index in selection.arrays.items()}
+        return view(array, _mirror.select(selection.view, positions))
     # NumPy lays the result out with the indexed axes outermost.
     is_leading = _is_array(key.items[0]) or not key.is_adjacent
     tensor = _gathered(array._frit_tensor, key)
@@ -297,6 +294,10 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         if mode not in ("clip", "wrap") or size == 0:
             raise Untraceable("the mode has nothing to choose from")
         index = index.clamp(0, size - 1) if mode == "clip" else index % size
+    if 0 in tensor.shape[:axis]:
+        # NumPy checks the indices once for each position on the earlier axes, and there is none.
+        shape = [*tensor.shape[:axis], *index.shape, *tensor.shape[axis + 1 :]]
+        return stored(out, new_array(tensor.new_empty(shape)))
     return stored(out, new_result(_ops.index(tensor, [index], [axis])))
 
 

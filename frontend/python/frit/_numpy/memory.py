@@ -1,18 +1,14 @@
 """What a traced array knows of its memory, so that a write reaches what it reaches in NumPy.
 
-Most of NumPy's views are frit's, which need nothing here. Two kinds are not:
-
-- `reshape` gives a view or a copy, as the strides allow. NumPy and frit agree on the strides of
-  what they compute from arrays in row-major order, but not always otherwise. A write is refused if
-  the choice could be seen.
-- `x[i]` with a traced `i`, and `x.view(dtype)`, are copies in frit. A `Mirror` keeps them in step.
+`reshape` gives a view or a copy, as the strides allow. NumPy and frit agree on the strides of what
+they compute from arrays in row-major order, but not always otherwise. A write is refused if the
+choice could be seen.
 """
 
 import weakref
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from frit._mirror import Mirror
 from frit._numpy.dtypes import Untraceable
 from frit._tensor import Tensor
 
@@ -46,7 +42,7 @@ def holds(claim: Claim) -> bool:
 
 @dataclass
 class _Relatives:
-    """Memories that NumPy may have made one. If the claim holds, frit has chosen as NumPy would."""
+    """Memories that may be one in NumPy. If the claim holds, frit has chosen as NumPy would."""
 
     members: "weakref.WeakSet[Memory]" = field(default_factory=weakref.WeakSet)
     claim: Claim = CERTAIN
@@ -54,19 +50,14 @@ class _Relatives:
 
 @dataclass(eq=False)
 class Memory:
-    """It is shared by an array and its views, and dies with the last of them."""
+    """Identifies the memory that an array and its views share. It dies with the last of them."""
 
-    # That the tensors in this memory have the strides that NumPy's arrays would have.
+    # The claim that the tensors in this memory have the strides of NumPy's arrays.
     layout: Claim = CERTAIN
-    mirror: Mirror | None = None
-    # The memory of the array that a mirror is a part of.
-    source: "Memory | None" = None
     relatives: _Relatives | None = None
 
     def relative(self, claim: Claim) -> "Memory":
         """The memory of an array that is a view of this one, or a copy, as NumPy may choose."""
-        if self.source is not None:
-            return self.source.relative(None)
         if self.relatives is None:
             self.relatives = _Relatives()
         other = Memory(claim, relatives=self.relatives)

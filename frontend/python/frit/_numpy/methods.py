@@ -56,7 +56,7 @@ _ARITHMETIC = {
 _COMPARISONS = dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), ufuncs.COMPARISONS, strict=True))
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 
-# Integer scalars that came from numbers stay numbers under these, so that they can serve as sizes.
+# These ufuncs keep integer scalars symbolic, so that their results can serve as sizes.
 _ON_SIZES = {
     np.add: operator.add,
     np.subtract: operator.sub,
@@ -249,7 +249,7 @@ ATTRIBUTES: dict[str, Function] = {
     "size": lambda self: math.prod(self.shape),
 }
 
-# These show or change the memory, which known values do not share with the array.
+# The attributes that show or change an array's memory, which a stand-in lacks.
 _ABOUT_MEMORY = ("base", "ctypes", "data", "flags", "resize", "setflags", "strides")
 
 
@@ -283,8 +283,6 @@ def _get_attribute(self: Any, name: str) -> Any:
             kind = self.__class__.__name__
             raise AttributeError(f"'numpy.{kind}' object has no attribute '{name}'")
         _tracing.note_frit_method()
-        if name.endswith("_") and array_of(self)._memory.mirror is not None:
-            raise refusal(name, f"the write would not reach the array; call frit.{name}")
         return getattr(self._frit_tensor, name)
     if name == "flags":
         return _Flags(array_of(self))

@@ -45,7 +45,7 @@ def _axes(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 def _over(op: Function, tensor: Tensor, axes: tuple[int, ...], keep: Any, **options: Any) -> Any:
-    """To frit, no axes means all of them."""
+    """An empty list of axes reduces nothing in NumPy, but everything in frit."""
     if not axes:
         return op(tensor.unsqueeze(0), 0, **options)
     return op(tensor, axes, keepdim=bool(keep), **options)

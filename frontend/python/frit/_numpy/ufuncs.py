@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import _interop, _ops
+from frit import _interop, _ops, _tracing
 from frit._numpy import dispatch, indexing, reductions
 from frit._numpy.dtypes import (
     BOOL,
@@ -34,6 +34,7 @@ from frit._numpy.values import (
     view,
     write,
 )
+from frit._state.error_modes import reported_errors
 from frit._table import is_tensor
 from frit._tensor import Tensor
 
@@ -55,7 +56,7 @@ def _resolve(
 
 
 def _beyond_the_dtype(ufunc: np.ufunc, operands: list[Any]) -> Tensor | None:
-    """A comparison with a Python integer that lies beyond every element has one outcome."""
+    """A comparison with a Python integer outside the array's dtype has a constant outcome."""
     for position, number in enumerate(operands):
         other = operands[1 - position]
         is_pair = weak_type(number) is int and weak_type(other) is None
@@ -87,7 +88,9 @@ def _run(ufunc: np.ufunc, loop: Loop, operands: list[Any], dtypes: Sequence[DTyp
 
 def ignores_errors() -> bool:
     """Whether NumPy goes on after an overflow or a division by zero, as compiled code does."""
-    return set(np.geterr().values()) <= {"ignore", "warn", "print"}
+    if (values := _tracing.current()) is not None:
+        values.error_modes.guard(values.tracer.guards)
+    return not reported_errors()
 
 
 def _store(out: Any, result: Tensor, mask: Tensor | None) -> Any:

@@ -12,7 +12,6 @@ import numpy as np
 
 from frit import _core, _ops, _tracing
 from frit._errors import TraceError
-from frit._mirror import Mirror
 from frit._numbers import Size, value_of
 from frit._numpy.dtypes import (
     DType,
@@ -70,7 +69,7 @@ class TracedArray(Traced):
     ) -> None:
         self._tensor, self._dtype, self._shape = tensor, dtype_of(tensor), tensor.shape
         self._memory = memory
-        # That the strides fall from the first axis to the last, in NumPy and in frit.
+        # The claim that the strides fall from the first axis to the last, in NumPy and in frit.
         self._row_major = CERTAIN if tensor.ndim < 2 else row_major
         # None where NumPy may permit a write that frit cannot follow.
         self._is_writeable = is_writeable
@@ -83,18 +82,7 @@ class TracedArray(Traced):
 
     @property
     def _frit_tensor(self) -> Tensor:
-        if self._memory.mirror is not None:
-            self._memory.mirror.load()
         return self._tensor
-
-    @property
-    def _mirror(self) -> Mirror | None:
-        return self._memory.mirror
-
-    def _frit_written(self) -> None:
-        """Follows each write to the tensor."""
-        if self._memory.mirror is not None:
-            self._memory.mirror.store()
 
 
 class TracedScalar(Traced):
@@ -168,22 +156,9 @@ def view(
 def view_or_copy(array: TracedArray, tensor: Tensor) -> TracedArray:
     """For the result of an op that copies only where the strides make it."""
     memory = array._memory
-    if memory.mirror is not None:
-        tensor = tensor.clone()
     if memory.layout is not CERTAIN:
         memory = memory.relative(memory.layout)
     return TracedArray(tensor, memory, array._row_major, array._is_writeable or None)
-
-
-def mirrored(
-    array: TracedArray, read: Callable[[Tensor], Tensor], store: Callable[[Tensor, Tensor], object]
-) -> TracedArray:
-    """A view for which frit has no op. `read` copies it out, and `store` puts it back."""
-    mirror = Mirror(
-        lambda: array._frit_tensor, read, lambda copy: write(array, lambda base: store(base, copy))
-    )
-    memory = Memory(None, mirror, array._memory)
-    return TracedArray(mirror.copy, memory, array._row_major, array._is_writeable)
 
 
 def row_major_copy(tensor: Tensor) -> Tensor:
@@ -200,7 +175,6 @@ def write(target: object, change: Callable[[Tensor], object]) -> None:
         raise Untraceable("it writes to an array that may be read-only; call copy() first")
     target._memory.check_write()
     change(target._frit_tensor)
-    target._frit_written()
 
 
 def stored(out: object, result: Traced) -> Any:

@@ -12,6 +12,7 @@ assigned becomes effects, which a call applies once its kernels have run.
 | `arguments`, `containers`, `objects`, `functions` | the stand-ins |
 | `outside`, `callees`, `files` | the library functions and built-ins that are replaced |
 | `draws`, `distributions` | random numbers and clocks |
+| `error_modes` | the guard on `np.errstate` |
 | `references`, `unfollowed` | state that is read by a call; and state that is refused |
 | `values` | arrays that the function makes, and state whose values it reads |
 | `guards`, `effects` | what a trace leaves for its calls |

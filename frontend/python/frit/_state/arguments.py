@@ -45,7 +45,10 @@ def _adopt(tracer: Tracer, real: Any, copy: Any, place: Place) -> Any:
             guards.constants[copy.register - FIRST_OBJECT] = real
         return tracer.follow(real, Place(copy.register, place.name, "argument"))
     if hasattr(type(real), "__dlpack__"):
-        return tracer.remember_origin(real, copy, place)
+        if not tracer.history.tests_identity:
+            return tracer.remember_origin(real, copy, place)
+        is_known = tracer.known(real) is not None
+        return tracer.follow(real, place) if is_known else tracer.remember(real, copy, place)
     if isinstance(real, tuple | list):
         items = [
             _adopt(

@@ -18,13 +18,13 @@ from frit._state import containers
 
 _NUMBER_TYPES: dict[type, type] = {_numbers.Size: int, _numbers.Scalar: float}
 _CALLS = {"PRECALL", "CALL", "CALL_KW"}
-# These belong to a call, and consume none of its operands.
+# Instructions that are part of a call but consume none of its operands.
 _PREPARING_CALLS = {"PUSH_NULL", "KW_NAMES", "EXTENDED_ARG"}
 
 
 @functools.lru_cache(maxsize=256)
 def _callee_offsets(code: types.CodeType) -> frozenset[int]:
-    """Those of the instructions whose value is called.
+    """The offsets of the instructions whose value is called.
 
     A call begins where its callee does in the source. So a value is called if the next instruction
     that begins at its place is a call.
@@ -60,7 +60,7 @@ def _length(value: Any, /) -> Any:
 
 
 def _print(*args: Any, **kwargs: Any) -> None:
-    """From here, the `repr` of a shape shows its symbols and does not read them."""
+    """Printed from this frame, a shape shows its symbols and adds no guard on their values."""
     print(*args, **kwargs)
 
 

@@ -44,7 +44,7 @@ class Oracle:
         self._variables: dict[tuple[int, Any], str] = {}
         # What each variable that either side assigned held before.
         self._before: dict[str, Any] = {}
-        # By the position of a tensor among the compiled side's.
+        # The name of each of the compiled side's tensors, by its position.
         self._names: dict[int, str] = {}
         self._written: list[tuple[str, Tensor, Tensor]] = []
 
@@ -98,7 +98,7 @@ class Oracle:
         return outcome
 
     def _variable(self, part: Any, key: Any) -> str:
-        """Its name, with a mark if another has the same, as two closures' variables may."""
+        """A unique name for a variable. Those of two closures, say, may be spelled alike."""
         if (id(part), key) not in self._variables:
             name = f"assigned {part.spell(key)}"
             while name in self._before:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # A longer sequence is data. Its numbers are constants, since inputs would be slow to compile.
 LONGEST_SHORT = 64
-# Finding where the keys of a larger dict stand would take longer than it saves.
+# Guards remember the positions of keys in dicts up to this size. Past it, that saves no time.
 _MOST_HINTED_KEYS = 2048
 
 # A lazy container holds this until it is whole. C code that reads its storage directly then fails,
@@ -37,7 +37,7 @@ def item_speller(name: str) -> Speller:
 
 
 def is_plain_key(key: Any) -> bool:
-    """The `repr` of another, such as a tensor, may be long and may run any code."""
+    """Whether a key's `repr` is safe to show. A tensor's, say, may be long and may run any code."""
     if type(key) is tuple:
         return all(map(is_plain_key, key))
     return isinstance(key, str | int | float) or kinds.is_constant(key)
@@ -88,7 +88,7 @@ class Entries:
             key = self._key_for(real_key)
             if key not in earlier and key not in held:
                 earlier[key] = held[key] = self._read(key, real_key)
-            # A key that was assigned unread has a value that nothing equals.
+            # A key that was assigned without being read has no old value, so it counts as changed.
             self.loaded[key] = earlier.get(key, object())
             if key in held:
                 self.native.__setitem__(self.storage, key, held.pop(key))
@@ -195,7 +195,7 @@ class Items:
         return ABSENT if any(item is ABSENT for item in items) else items
 
     def length(self) -> Any:
-        """That of a list may be symbolic, and needs no item."""
+        """The length. That of a list may be symbolic, and loads none of its items."""
         if self.is_whole or self.native is not list:
             return len(self.storage)
         place = self.tracer.guards.fetch(self.place, "call", len, f"len({self.place.name})")

@@ -86,7 +86,7 @@ def _bound(function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[An
 class Draws:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
-        # By their positions among the call's tensors, and among its scalars.
+        # The names of the draws, by their positions among the call's tensors and its scalars.
         self.drawn_tensors: dict[int, str] = {}
         self.drawn_scalars: dict[int, str] = {}
         self.calls_a_drawing_library = False

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frit import _core, _tracing
+from frit import _core, _mirror, _tracing
 from frit._errors import ArgumentError, TraceError
 from frit._numbers import Scalar, Size
 from frit._state import files, kinds
@@ -46,6 +46,12 @@ class Effects:
     floats: list[int]
     instructions: list[tuple[Callable[..., Any], list[int]]]
     result: int
+    # The leaves that are copies of views, each with what rebuilds it from a hidden leaf. The
+    # hidden leaves come last among those that were assigned.
+    views: list[tuple[int, _mirror.Rebuilder]]
+    # For `compare`: the positions of those copies among the tensors, and how many are hidden.
+    copied_tensors: list[int]
+    hidden_tensors: int
 
     def __call__(
         self, returned: Sequence[Any], assigned: Sequence[Any], state: list[Any], is_outline: bool
@@ -53,6 +59,10 @@ class Effects:
         values = [*returned, *assigned, *state, *self.constants]
         for position in () if is_outline else self.floats:
             values[position] = float(values[position])
+        if self.views and not is_outline:
+            hidden = assigned[-len(self.views) :]
+            for (position, rebuild), parts in zip(self.views, hidden, strict=True):
+                values[position] = rebuild(values[position], *parts)
         for function, operands in self.instructions:
             values.append(function(*[values[position] for position in operands]))
         return values[self.result]
@@ -62,21 +72,14 @@ def _is_traced(value: object) -> bool:
     return isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
 
 
-def _is_copy_of_a_view(value: object) -> bool:
-    """Whether the plain function would have a view of its caller's memory here."""
-    mirror = getattr(value, "_mirror", None) if hasattr(type(value), "_frit_written") else None
-    return mirror is not None and bool(mirror.is_of_input)
+def _is_mirrored(value: object) -> bool:
+    is_array = _is_traced(value) and not hasattr(type(value), "_frit_is_scalar")
+    return is_array and any(_mirror.path_to(each)[1] for each in _mirror.traced_tensors(value))
 
 
 def _shows_traced(value: object) -> bool:
     """Whether it is text that holds the placeholder of a traced value, in place of its numbers."""
     return isinstance(value, str) and "<traced" in value
-
-
-def _read_only(array: Any) -> Any:
-    if isinstance(array, np.ndarray):
-        array.flags.writeable = False
-    return array
 
 
 def _is_tensor(value: object) -> bool:
@@ -100,7 +103,7 @@ def is_plain_tree(tracer: Tracer, result: Any) -> bool:
             if id(value) in seen or tracer.origin(value) is not None:
                 return False
             seen.add(id(value))
-        if _is_copy_of_a_view(value) or _shows_traced(value):
+        if _is_mirrored(value) or _shows_traced(value):
             return False
         if kind is dict and all(type(key) is str for key in value):
             pending += value.values()
@@ -126,7 +129,7 @@ class Builder:
         self._constants: list[Any] = []
         self._instructions: list[tuple[Callable[..., Any], list[Reference]]] = []
         self._floats: list[Reference] = []
-        # By the identity of each value, which is held so that its identity stays its own.
+        # What has been built, by the value's id. The value is held so that its id is not reused.
         self._built: dict[int, tuple[Any, Reference]] = {}
         self._leaves = self.returned
         self._action = "return"
@@ -140,6 +143,9 @@ class Builder:
         self._call(write.apply, target, *map(self._value, write.operands))
 
     def finish(self, registers: list[int]) -> Effects:
+        shown = self.returned + self.assigned
+        views = self._plan_views()
+        hidden = (self.returned + self.assigned)[len(shown) :]
         starts, count = {}, 0
         for values in (
             self.returned,
@@ -157,7 +163,16 @@ class Builder:
             (each, list(map(position, operands))) for each, operands in self._instructions
         ]
         floats = list(map(position, self._floats))
-        return Effects(registers, self._constants, floats, instructions, position(self._result))
+        return Effects(
+            registers,
+            self._constants,
+            floats,
+            instructions,
+            position(self._result),
+            views,
+            copied_tensors=[sum(map(_is_traced, shown[:at])) for at, _ in views],
+            hidden_tensors=len(list(_mirror.traced_tensors(hidden))),
+        )
 
     def _call(self, function: Callable[..., Any], *operands: Reference) -> Reference:
         return _append(self._instructions, (function, list(operands)))
@@ -180,16 +195,25 @@ class Builder:
         return self._built[key][1]
 
     def _leaf(self, value: Any) -> Reference:
-        leaf = _append(self._leaves, value if _is_traced(value) else _tracing.as_stand_in(value))
-        if not _is_copy_of_a_view(value):
-            return leaf
-        if self._leaves is self.assigned:
-            raise TraceError(
-                f"the function cannot {self._action} a view such as x[i] with a traced i, which "
-                "would not follow x; assign a copy of it"
-            )
-        # A write to it would not reach the memory that it stands for.
-        return self._call(_read_only, leaf)
+        _mirror.load(value)
+        return _append(self._leaves, value if _is_traced(value) else _tracing.as_stand_in(value))
+
+    def _plan_views(self) -> list[tuple[int, _mirror.Rebuilder]]:
+        """Appends a hidden leaf for each mirrored view whose base the caller can reach."""
+        paths = {
+            position: _mirror.path_to(tensor)
+            for position, leaf in enumerate(self.returned + self.assigned)
+            if not hasattr(type(leaf), "_frit_is_scalar")
+            for tensor in _mirror.traced_tensors(leaf)
+        }
+        uses = collections.Counter(_core.Trace.memory_of(base) for base, _ in paths.values())
+        views = []
+        for position, (base, steps) in paths.items():
+            if steps and (uses[_core.Trace.memory_of(base)] > 1 or _core.Trace.is_in_input(base)):
+                self.assigned.append((base, [step.operands for step in steps]))
+                flips = _mirror.flips_after(steps)
+                views.append((position, _mirror.Rebuilder([each.view for each in steps], flips)))
+        return views
 
     def _build(self, value: Any) -> Reference:
         kind = type(value)
@@ -231,7 +255,7 @@ class Builder:
         )
 
     def _build_object(self, value: Any) -> Reference:
-        """It is made empty and then filled, since it may hold itself."""
+        """The object is made empty and then filled, since it may hold itself."""
         kind = self.tracer.real_class(type(value))
         native = kinds.native_base(kind)
         made = self._call(functools.partial(native.__new__, kind))

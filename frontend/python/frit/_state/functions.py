@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
+import dis
 import functools
 import inspect
+import itertools
 import sys
 import types
 from collections.abc import Iterator
@@ -84,6 +87,18 @@ def names_in(code: types.CodeType) -> Iterator[str]:
             yield from names_in(constant)
 
 
+def _tests_identity(code: types.CodeType) -> bool:
+    """Whether the code calls `id`, or uses `is` with something other than a constant or builtin."""
+    for last, instruction in itertools.pairwise(dis.get_instructions(code)):
+        if instruction.opname == "LOAD_GLOBAL" and instruction.argval == "id":
+            return True
+        if instruction.opname == "IS_OP":
+            is_builtin = last.opname == "LOAD_GLOBAL" and hasattr(builtins, last.argval)
+            if not is_builtin and last.opname != "LOAD_CONST":
+                return True
+    return any(_tests_identity(each) for each in code.co_consts if isinstance(each, types.CodeType))
+
+
 def load_names(namespace: Any, code: types.CodeType) -> None:
     """The body of a class, and code given to `eval`, read their globals directly."""
     if (entries := containers.entries_of(namespace)) is None:
@@ -138,6 +153,7 @@ def _follow_function(tracer: Tracer, real: Any, place: Place) -> Any:
     if real.__kwdefaults__ is not None:
         stand_in.__kwdefaults__ = dict(_attribute(tracer, real, "__kwdefaults__", place))
     if not is_library:
+        tracer.tests_identity = tracer.tests_identity or _tests_identity(real.__code__)
         objects.follow_attributes(tracer, real, stand_in, place)
         load_names(namespace, real.__code__)
     return stand_in

@@ -13,7 +13,7 @@ from typing import Any
 # What an attribute, item or variable holds when it does not exist.
 ABSENT: Any = object()
 
-# Their functions run as they are, since their globals hold no state of the user's.
+# Libraries whose functions run uncopied, since their globals hold no state of the user's.
 _LIBRARIES = {"frit", "jax", "jaxlib", "ml_dtypes", "numpy", "pandas", "scipy", "torch"}
 _STANDARD_FOLDER = os.path.dirname(functools.__file__)
 
@@ -100,7 +100,7 @@ def _is_logger(kind: type) -> bool:
 
 
 def _is_library_singleton(value: object) -> bool:
-    """Such as `dataclasses.MISSING` or `np.s_`, which library code tells by their identity."""
+    """Whether it is a sentinel such as `dataclasses.MISSING`, which libraries compare with `is`."""
     kind = type(value)
     if not kind.__flags__ & _HEAP_TYPE or not is_library_class(kind):
         return False

@@ -22,14 +22,14 @@ from frit._state.kinds import ABSENT
 if TYPE_CHECKING:
     from frit._state.tracer import Tracer
 
-# A copy of a class makes these anew, or must not have them.
+# The class attributes that a copy of the class makes anew, or must not have.
 _NOT_COPIED = {"__dict__", "__weakref__", "_abc_impl", "__del__", "__init_subclass__"}
-# These ask for all of an instance's attributes at once.
+# The names through which code gets all of an instance's attributes at once.
 _READ_ALL = {"__dir__", "__getstate__", "__reduce__", "__reduce_ex__"}
 
 
 class _ClassAttribute:
-    """Stands in a copy of a class until the attribute is first read."""
+    """A placeholder for an attribute of a copied class, which is loaded when first read."""
 
     def __init__(self, attributes: _ClassAttributes, name: str) -> None:
         self.attributes, self.name = attributes, name

@@ -25,7 +25,7 @@ from frit._state.guards import Place
 if TYPE_CHECKING:
     from frit._state.tracer import Tracer
 
-# By module. Each call of one of these is a draw.
+# The functions that give a new value on each call, by module. A call of one is a draw.
 _DRAWS = {
     "time": {"time", "monotonic", "perf_counter", "process_time"},
     "numpy.random": {"seed", "sample", "ranf"},
@@ -39,7 +39,7 @@ _REFUSED = {
     "time": {"time_ns", "monotonic_ns", "perf_counter_ns"},
     "uuid": {"uuid1", "uuid4"},
 }
-# The guards call each of these again, and its result is state.
+# The functions whose results are state. The guards call them again on every call.
 _QUERIES = {
     "_thread": {"get_ident", "get_native_id"},
     "genericpath": {"exists", "isdir", "isfile"},
@@ -47,16 +47,16 @@ _QUERIES = {
 }
 # The functions of these modules tell a symbolic number from a plain one, and reject it.
 _NEEDING_NUMBERS = ("json", "statistics")
-# Each reads the clock if it is given so many arguments.
+# The functions that read the clock, each with the number of arguments at which it does.
 _CALENDAR = {"asctime": 0, "ctime": 0, "gmtime": 0, "localtime": 0, "strftime": 1}
-# Each reads the file that its first argument names.
+# The functions that read the file that their first argument names.
 _READERS = {
     "io": {"open"},
     "_io": {"open"},
     "numpy": {"load", "loadtxt", "genfromtxt", "fromfile"},
     "frit._creation": {"load_npy", "load_safetensors"},
 }
-# Each makes a generator, which the system seeds if the caller does not.
+# The functions that make a generator, which the system seeds if the caller does not.
 _GENERATOR_MAKERS = {
     "numpy.random": {"default_rng", "RandomState", "PCG64", "MT19937", "Philox", "SFC64"},
     "random": {"Random", "SystemRandom"},

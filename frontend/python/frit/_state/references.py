@@ -20,7 +20,7 @@ from frit._state.guards import Place
 if TYPE_CHECKING:
     from frit._state.tracer import Tracer
 
-# These are written in Python, but a copy of one would not do its job.
+# Classes that are written in Python, but whose instances cannot be replaced by copies.
 _NOT_COPIED = (
     *(threading.Condition, threading.Semaphore, threading.Barrier),
     *(weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet),

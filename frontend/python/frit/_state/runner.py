@@ -96,7 +96,7 @@ def _detach(error: Exception) -> None:
 
 def _has_written(tracer: Tracer) -> bool:
     assigns = any(True for holder in list(tracer.holders) for _ in holder.writes())
-    return assigns or tracer.trace.writes_an_input()
+    return assigns or tracer.trace.writes_an_input(0)
 
 
 def _raise_if_swallowed(refused: list[Error]) -> None:
@@ -140,4 +140,17 @@ def _distinct(tracer: Tracer, written: list[Any]) -> list[Place]:
                 f"the function assigns to {first.name}, which it is also given as "
                 f"{each.place.name}; pass it only once"
             )
-    return list(places.values()) if len(places) > 1 else []
+    distinct = {*places.values(), *_tensors_told_apart(tracer)}
+    return list({place.register: place for place in distinct}.values()) if len(distinct) > 1 else []
+
+
+def _tensors_told_apart(tracer: Tracer) -> list[Place]:
+    """A tensor that is passed twice gets two stand-ins, so that the code serves any two tensors.
+
+    That is wrong if the function asks `x is y`. The guard on these places then fails for this very
+    call, and the next trace gives such a tensor one stand-in.
+    """
+    if not tracer.tests_identity:
+        return []
+    tracer.history.tests_identity = True
+    return [each.place for each in tracer.all_followed() if hasattr(type(each.real), "__dlpack__")]

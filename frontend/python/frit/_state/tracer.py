@@ -31,9 +31,10 @@ from frit._state.kinds import ABSENT
 class History:
     """What the earlier traces of a function have learned."""
 
-    # Of lists, by name. One whose length changes is followed only as far as it is read.
+    # The lengths of lists, by name. One that changes is followed only as far as it is read.
     lengths: dict[str, int] = field(default_factory=dict)
     uses_frit_methods: bool = False
+    tests_identity: bool = False
 
 
 @dataclass
@@ -58,12 +59,14 @@ class Tracer:
         self.history = history
         self.guards = Guards(root_count)
         self.holders: list[Holder] = []
-        # Of the user's objects, which a function may tell apart with `is`.
+        # The instances of the user's classes, which a function may tell apart with `is`.
         self.instances: list[Followed] = []
-        # By their positions among the call's tensors.
+        # The tensors among the state, by their positions among the call's tensors.
         self.tensors: dict[int, Followed] = {}
         # The classes and code that run as they are, and whose state has its guards.
         self.guarded: set[type | types.CodeType] = set()
+        # Whether some code that the trace reached may ask if two tensors are one object.
+        self.tests_identity = False
         self.draws = draws.Draws(self)
         self.outside = outside.Outside(self)
         self._by_real: dict[int, Followed] = {}
@@ -90,7 +93,7 @@ class Tracer:
         return stand_in
 
     def remember_origin(self, real: Any, stand_in: Any, place: Place) -> Any:
-        """For a value that gets another stand-in if the function reaches it another way."""
+        """As `remember`, but the value gets another stand-in if it is reached another way."""
         self._by_stand_in[id(stand_in)] = Followed(real, stand_in, place)
         return stand_in
 
@@ -119,7 +122,7 @@ class Tracer:
         return origin.real
 
     def follow_constant(self, value: Any, name: str) -> Any:
-        """For a value that no call needs to find, because it is always this very object."""
+        """Follows a value that is the same object on every call, so that no call looks it up."""
         return self.follow(value, self.guards.constant(value, name))
 
     def follow(self, value: Any, place: Place, *, fixed_numbers: bool = False) -> Any:
@@ -218,7 +221,7 @@ def _model_class() -> type:
     return kind
 
 
-# Each gives NotImplemented for a value that is not of its kind.
+# Tried in order. Each gives NotImplemented for a value that is not of its kind.
 _FOLLOWERS = (
     _follow_tensor,
     references.follow,

@@ -70,7 +70,7 @@ def guard_contents(tracer: Tracer, value: Any, place: Place) -> None:
 
 
 def _own_attributes(value: Any) -> list[Any]:
-    """Those that an enum's member has for the sake of `enum` are left out, but for its value."""
+    """The value's attributes. Of those that `enum` gives a member, only the value counts."""
     held = getattr(value, "__dict__", {})
     return [each for name, each in held.items() if not name.endswith("_") or name == "_value_"]
 
@@ -101,7 +101,7 @@ def guard_class(tracer: Tracer, kind: type) -> None:
 
 
 def _guard_methods(tracer: Tracer, kind: type) -> None:
-    """They run with their real globals, so calls are guarded on those they name."""
+    """The methods run with their real globals, so calls are guarded on those that they name."""
     pending: list[Any] = [
         getattr(member, "fget", None) or getattr(member, "__func__", member)
         for base in kind.__mro__

@@ -1,12 +1,13 @@
 """Where a trace meets real values: arrays that the function makes, and state that it looks into."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from frit import _core, _tracing
+from frit import _core, _mirror, _tracing
 from frit._errors import TraceError
 from frit._state.effects import Write
+from frit._state.error_modes import ErrorModes
 from frit._state.guards import Place
 from frit._state.kinds import ABSENT
 from frit._state.tracer import Tracer
@@ -33,7 +34,7 @@ def _set_attribute(tensor: Any, name: str, value: Any) -> None:
 
 
 class Values:
-    """Answers for `frit._tracing`."""
+    """Implements what stand-ins ask of one trace through `frit._tracing`."""
 
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
@@ -43,13 +44,13 @@ class Values:
         self._latest: dict[int, tuple[Any, Tensor, Tensor]] = {}
         self._constants: list[tuple[Tensor, str]] = []
         self._shared: list[tuple[Any, Tensor]] = []
-        # Each was read when the trace had so many nodes.
+        # The tensors whose values Python has read, each with the trace's node count at that time.
         self._read: list[tuple[Tensor, int, str]] = []
         self._fixed: set[int] = set()
         # By the identity of the tensor's stand-in.
         self._attributes: dict[int, _TensorAttributes] = {}
-        # Each raises if the trace, now that it has ended, has lost a write.
-        self.final_checks: list[Callable[[], None]] = []
+        self.error_modes = ErrorModes()
+        self.mirrors = _mirror.Mirrors()
 
     def constant(self, real: Any) -> Tensor:
         tensor, _ = _tracing.real_tensor(real)
@@ -89,6 +90,7 @@ class Values:
 
     def known_values(self, tensor: Tensor) -> Tensor:
         tracer = self.tracer
+        self.mirrors.load(tensor)
         known = tracer.trace.known_values(tensor)
         if known is None or any(position in tracer.draws.drawn_tensors for position in known[1]):
             raise TraceError(
@@ -107,8 +109,6 @@ class Values:
         return values
 
     def refuse_lost_writes(self) -> None:
-        for check in self.final_checks:
-            check()
         is_written_since = self.tracer.trace.is_written_since
         for constant, kind in self._constants:
             if is_written_since(constant, 0):

@@ -109,7 +109,7 @@ def frit_value(device: str, value: Any) -> Any:
     if isinstance(value, StandIn):
         traced = value._frit_tensor
         is_cpu_number = traced.ndim == 0 and traced.device == "cpu" != device
-        return _core.to_device(traced, device) if is_cpu_number else traced
+        return traced.to(device=device) if is_cpu_number else traced
     if isinstance(value, list | tuple):
         return [frit_value(device, item) for item in value]
     return bridge.dtype_for(value) if isinstance(value, torch.dtype) else from_torch(value)
@@ -182,7 +182,7 @@ def wrapped(call: Call, results: Any) -> Any:
         if not isinstance(result, Tensor):
             return result
         if call.is_view:
-            return StandIn(result, call.tensors[0]._mirror, is_local=True)
+            return StandIn(result, is_local=True)
         if call.arguments.get("stride") and "size" in call.arguments and "layout" in call.arguments:
             result = layouts.with_strides(result, frit_value("", call.arguments["stride"]))
         elif order := call.arguments.get("physical_layout"):

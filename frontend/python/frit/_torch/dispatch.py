@@ -20,7 +20,7 @@ from frit.backend.repairs import resizing
 
 aten = torch.ops.aten
 
-# The sizes of their results depend on values.
+# The tag of the ops whose results' sizes depend on values.
 SIZED_BY_VALUES = torch.Tag.dynamic_output_shape
 
 # What a kernel says, before it does anything, if it takes only plain sizes.

@@ -15,7 +15,7 @@ from frit.backend.bridge import raise_unless
 
 aten = torch.ops.aten
 
-# These read the layout of their first operand, and none of its elements.
+# The random ops that read the layout of their first operand, and none of its elements.
 FILLS = """
     bernoulli.p bernoulli_.float cauchy cauchy_ exponential exponential_ geometric geometric_
     log_normal log_normal_ normal_ normal_functional rand_like randint_like randn_like random

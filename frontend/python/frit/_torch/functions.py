@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from frit import Tensor, TraceError, UnsupportedError, _core, _tracing
+from frit import Tensor, TraceError, UnsupportedError, _core, _mirror, _tracing
 from frit._torch.context import count_of_modes, is_autocast_on, setting, untraced, users_line
 from frit._torch.indexing import has_position, select_positions
 from frit._torch.stand_in import (
@@ -85,7 +85,10 @@ class Crossing:
 
     def leaf_outward(self, value: Any) -> Any:
         if isinstance(value, StandIn) and self.gives_frit_tensors:
-            return self.given.get(id(value), value._frit_tensor)
+            tensor = self.given.get(id(value), value._frit_tensor)
+            # A frit tensor has no lazy flags, so outside a trace this is a copy too.
+            is_flipped = id(value) not in self.given and _mirror.flips_of(tensor)
+            return tensor.clone() if is_flipped else tensor
         return from_torch(value)
 
 
@@ -154,6 +157,12 @@ for _name in NEED_MEMORY.split():
     refuse_on_stand_ins(_name, getattr(torch.Tensor, _name))
 for _name in ("_base", "_version"):
     refuse_on_stand_ins(_name, getter(_name))
+
+
+@overrides(torch.Tensor.is_conj, torch.is_conj)
+def is_conj(input: Any) -> Any:
+    is_flipped = isinstance(input, StandIn) and "conj" in _mirror.flips_of(input._traced)
+    return is_flipped or NotImplemented
 
 
 @overrides(getter("data"))

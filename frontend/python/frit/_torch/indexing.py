@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from frit import OutOfRangeError, int64
+from frit import OutOfRangeError, _mirror
 from frit._torch.calls import Call
 from frit._torch.stand_in import StandIn, stand_in_for
 
@@ -61,7 +61,7 @@ def axes_taken(item: Any) -> int:
 def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any, ...]]:
     """Applies integers, slices and integer tensors of rank 0, and gives what is left of the key.
 
-    PyTorch reads such a tensor, and takes a view as it does for an integer. frit gathers.
+    PyTorch reads such a tensor, and takes a view as it does for an integer.
     """
     items = key if isinstance(key, tuple) else (key,)
     spare = tensor.dim() - sum(map(axes_taken, items))
@@ -80,13 +80,9 @@ def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any
         else:
             basic += [slice(None)] * count
             if is_position(item):
-                positions[axis] = item._frit_tensor.to(int64, copy=True)
+                positions[axis] = item._frit_tensor
             else:
                 rest.append(item)
         axis += count
-    indices, dims = list(positions.values()), list(positions)
-    selection = stand_in_for(tensor[tuple(basic)])._mirrored(
-        lambda base: base.index(indices, dims),
-        lambda base, copy: base.index_put_(indices, copy, dims=dims),
-    )
-    return selection, tuple(rest)
+    base = stand_in_for(tensor[tuple(basic)])._frit_tensor
+    return StandIn(_mirror.select(base, positions), is_local=True), tuple(rest)

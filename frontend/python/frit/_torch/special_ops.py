@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from frit import UnsupportedError, _ops
+from frit import UnsupportedError, _mirror, _ops
 from frit._devices import as_device
 from frit._torch import indexing, layouts
 from frit._torch.calls import Call, factory_dtype, frit_value, lower, wrapped
@@ -25,7 +25,7 @@ HANDLERS: dict[Any, Handler] = {}
 WHOLE_OPS = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d chunk flatten.using_ints group_norm
     layer_norm linear log_softmax.int matmul max_pool1d max_pool2d max_pool3d narrow reshape
-    rms_norm softmax.int unflatten.int unsafe_chunk
+    imag real rms_norm softmax.int unflatten.int unsafe_chunk
 """
 
 # Each of frit's modes of `interpolate`, by the ATen ops that it stands for.
@@ -99,9 +99,16 @@ def view(call: Call) -> Any:
 
 
 @handles(aten._conj.default, aten._neg_view.default)
-def own_inverse(call: Call) -> Any:
-    flip = _ops.conj if call.op is aten._conj.default else _ops.neg
-    return call.args[0]._mirrored(flip, lambda base, copy: base.copy_(flip(copy)))
+def lazy_flip(call: Call) -> Any:
+    op: _mirror.Flip = "conj" if call.op is aten._conj.default else "neg"
+    return wrapped(call, _mirror.flip(call.args[0]._frit_tensor, op))
+
+
+@handles(aten.resolve_conj.default, aten.resolve_neg.default)
+def resolve_flip(call: Call) -> Any:
+    input = call.args[0]
+    op = "conj" if call.op is aten.resolve_conj.default else "neg"
+    return input.clone() if op in _mirror.flips_of(input._traced) else input
 
 
 @handles(aten.view.dtype)
@@ -110,10 +117,7 @@ def view_as_dtype(call: Call) -> Any:
     if dtype == input.dtype:
         return input.detach()
     require(dtype.itemsize == input.itemsize, "a view as a dtype of another width")
-    return input._mirrored(
-        lambda base: bridge.bitcast(base, bridge.dtype_for(dtype)),
-        lambda base, copy: base.copy_(bridge.bitcast(copy, base.dtype)),
-    )
+    return wrapped(call, _mirror.reinterpret(input._frit_tensor, bridge.dtype_for(dtype)))
 
 
 @handles(aten.detach.default)
@@ -212,7 +216,7 @@ def of_the_same_name(call: Call) -> Any:
 def attention(call: Call) -> Any:
     if call.arguments["dropout_p"] == 0:
         return of_the_same_name(call)
-    # PyTorch's written-out form draws the dropout as the plain function does.
+    # PyTorch's decomposition draws the dropout as the plain function does.
     query, key, value, mask, *rest = list(call.arguments.values())[:6]
     if mask is not None and mask.dtype == torch.bool:
         mask = torch.where(mask, 0.0, -torch.inf).to(query.dtype)

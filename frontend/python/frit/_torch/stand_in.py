@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from frit import Tensor, TraceError, UnsupportedError, _core, _ops, _tracing
-from frit._mirror import Mirror
 from frit._torch.context import setting, untraced
 from frit._torch.symbols import is_symbolic, to_torch
 
@@ -33,18 +32,14 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
 
     _frit_library = "torch"
     _traced: Tensor
-    # Set if it is, or is a view of, a copy that stands for a view.
-    _mirror: Mirror | None
-    # Whether PyTorch code made it in this trace. Others' shapes must stay as the caller has them.
+    # Whether PyTorch code made it in this trace. Only then may ops such as `t_` change its shape.
     _is_local: bool
     # Set if the real tensor requires a gradient.
     _trainable_name: str | None = None
 
     __torch_function__: Any = torch._C._disabled_torch_function_impl
 
-    def __new__(
-        cls, traced: Tensor, mirror: Mirror | None = None, is_local: bool = False
-    ) -> "StandIn":
+    def __new__(cls, traced: Tensor, is_local: bool = False) -> "StandIn":
         sizes, strides = traced.shape, traced.stride()
         # PyTorch then asks for the layout whenever it needs it, so reading a size can guard it.
         policy = "sizes" if any(map(is_symbolic, (*sizes, *strides))) else None
@@ -61,7 +56,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
             storage = stand_in.untyped_storage()
             torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, NO_MEMORY)
         attributes: Any = vars(stand_in)  # This is quicker than `__setattr__`.
-        attributes.update(_traced=traced, _mirror=mirror, _is_local=is_local)
+        attributes.update(_traced=traced, _is_local=is_local)
         return stand_in
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
@@ -109,30 +104,10 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
     @property
     def _frit_tensor(self) -> Tensor:
         self._refuse_gradient()
-        if self._mirror is not None:
-            self._mirror.load()
         return self._traced
 
     def _detached(self) -> "StandIn":
-        return StandIn(self._traced, self._mirror, is_local=True)
-
-    def _frit_written(self) -> None:
-        if self._mirror is not None:
-            self._mirror.store()
-
-    def _mirrored(
-        self, read: Callable[[Tensor], Tensor], store: Callable[[Tensor, Tensor], object]
-    ) -> "StandIn":
-        self._refuse_gradient()
-        # It stays a view of this memory if the name is bound to another.
-        base = self._detached()
-
-        def put_back(copy: Tensor) -> None:
-            store(base._frit_tensor, copy)
-            base._frit_written()
-
-        mirror = Mirror(lambda: base._frit_tensor, read, put_back)
-        return StandIn(mirror.copy, mirror, is_local=True)
+        return StandIn(self._traced, is_local=True)
 
     def _rebind(self, other: "StandIn", cause: str) -> None:
         """Makes this the other tensor, as `unsqueeze_` and an assignment to `data` do."""
@@ -143,7 +118,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
             )
         with untraced():
             torch._C.TensorBase.data.__set__(self, other)
-        self._traced, self._mirror = other._traced, other._mirror
+        self._traced = other._traced
 
 
 def from_numpy(stand_in: Any) -> Any:

@@ -15,7 +15,6 @@ aten = torch.ops.aten
 def write(destination: StandIn, source: Any) -> None:
     """Copies a traced tensor or a number, as `copy_` does."""
     _ops.copy_(destination._frit_tensor, source)
-    destination._frit_written()
 
 
 def store(op: Any, destination: StandIn, result: StandIn) -> None:

@@ -9,7 +9,7 @@ _MODULES = {"compare": "diagnosis.comparison", "compile_graph": "capture"}
 
 
 def __getattr__(name: str) -> Any:
-    """Both need Dynamo, which takes a second to import. `frit.compile` needs only the lowerings."""
+    """Imports lazily, since Dynamo takes a second to import and `frit.compile` does without it."""
     if name not in _MODULES:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -13,7 +13,7 @@ import torch
 from torch import fx
 
 import frit
-from frit import _core, _table
+from frit import _core, _mirror, _table
 from frit._devices import as_device
 from frit._dtypes import as_dtype
 from frit._sources import describe_line
@@ -45,7 +45,7 @@ def dtype_for(dtype: torch.dtype) -> Any:
 
 @functools.cache
 def parameters_of(op: str) -> dict[str, _table.Parameter]:
-    """Of all the overloads of one of frit's ops. Empty if there is no such op."""
+    """The parameters of all the overloads of one of frit's ops. Empty if there is no such op."""
     overloads = _table.OVERLOADS.get(op, ())
     return {given.name: given for overload in overloads for given in overload.parameters}
 
@@ -56,7 +56,7 @@ def call(op: str, arguments: dict[str, Any]) -> Any:
 
 def bitcast(input: Value, dtype: Any) -> Value:
     """The same bits as another dtype of the same width."""
-    return _core.call("bitcast", [input, dtype.value])[0]
+    return _mirror.bitcast(input, dtype)
 
 
 def raise_unless(condition: Value, message: str) -> None:

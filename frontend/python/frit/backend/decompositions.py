@@ -10,7 +10,7 @@ from torch import _decomp
 from frit.backend.mapping import implementation, name_of
 from frit.backend.nodes import UNDECLARED_VIEWS, aten
 
-# Beyond those that lead to Core ATen.
+# The ops to decompose in addition to those that PyTorch decomposes to reach Core ATen.
 ADDED = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update_functional
     _native_batch_norm_legit _native_batch_norm_legit_functional
@@ -19,7 +19,7 @@ ADDED = """
     rrelu_with_noise_backward tril_indices triu_indices
 """
 
-# These accept negative classes, which eager refuses.
+# The decompositions of these ops accept negative classes, which eager refuses.
 LEFT_OUT = "multi_margin_loss multilabel_margin_loss_forward"
 
 

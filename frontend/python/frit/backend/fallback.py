@@ -114,7 +114,7 @@ def timed(node: fx.Node, reason: str) -> Callable[..., Any]:
 
 
 def is_repeatable(node: fx.Node) -> bool:
-    """Other libraries' ops may have effects that they do not declare."""
+    """Only ATen's ops qualify, since other libraries' may have effects that they do not declare."""
     is_own = is_operator(node) and node.target.namespace in ("aten", "prims")
     return is_own and not node.target._schema.is_mutable and not is_random(node)
 

@@ -9,7 +9,7 @@ import torch
 
 Boxed = Callable[[list[Any]], Any]
 
-# Whether two strided tensors meet is NP-hard. Past this many steps they are taken to.
+# Whether two strided tensors meet is NP-hard. Past this many steps, assume that they do.
 MOST_STEPS: Any = 1 << 16
 
 

@@ -151,7 +151,7 @@ def region_contents(
 
 
 def with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
-    """For the rare result with gaps, such as that of `empty_strided`."""
+    """Restores the strides of a result with gaps, such as that of `empty_strided`."""
     result = tensor.new_empty_strided(tensor.shape, strides)
     steps = tuple(slice(None) if stride else slice(1) for stride in strides)
     result[steps].copy_(tensor[steps])

@@ -107,7 +107,7 @@ def extents_in(nodes: Sequence[fx.Node]) -> set[Any]:
 
 
 def fresh_copy(value: Value, expected: torch.Tensor) -> Value:
-    """Has memory of its own and the strides that PyTorch expects. Compiling removes the copy."""
+    """A copy with the strides that PyTorch expects. Compiling removes it if it is needless."""
     order = dense_order(expected) or list(range(expected.dim()))
     packed = ops.contiguous(ops.clone(ops.permute(value, order)))
     return ops.permute(packed, [order.index(axis) for axis in range(len(order))])

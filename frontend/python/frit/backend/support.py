@@ -50,7 +50,7 @@ def find_refusals(nodes: Iterable[fx.Node]) -> dict[fx.Node, str]:
 
 
 def call_key(node: fx.Node, forms: dict[Any, int]) -> Hashable:
-    """Is equal for calls that must fare alike, such as those of repeated layers.
+    """A key that is equal for calls that are supported alike, such as those of repeated layers.
 
     It numbers symbolic sizes in `forms`, because their text can take minutes to print.
     """

@@ -1,1 +1,1 @@
-"""Corrections to Dynamo's graph, where AOTAutograd would otherwise part from eager."""
+"""Corrections to Dynamo's graph, where AOTAutograd would otherwise differ from eager."""

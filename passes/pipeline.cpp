@@ -1,7 +1,11 @@
 #include "passes/pipeline.h"
 
+#include <algorithm>
+
 #include "ir/base/environment.h"
+#include "ir/format/graph_text.h"
 #include "ir/graph/verify.h"
+#include "ir/program/verify.h"
 #include "passes/complex/split_complex.h"
 #include "passes/cpu/backend.h"
 #include "passes/decompositions/decompose.h"
@@ -18,7 +22,10 @@
 #include "passes/loops/in_place.h"
 #include "passes/loops/lower.h"
 #include "passes/loops/plan_memory.h"
+#include "passes/loops/short_sizes.h"
 #include "passes/loops/sweeps.h"
+#include "passes/loops/text.h"
+#include "passes/loops/verify.h"
 
 namespace frit::passes {
 
@@ -28,44 +35,116 @@ const Backend& backend_for(const ir::Target& target) {
   return target.is_cpu() ? cpu_backend() : gpu::backend();
 }
 
-ir::Program make_program(const ir::Graph& graph, ir::Boundary boundary, const ir::Target& target,
-                         const PassObserver& finished, Decisions* decisions = nullptr) {
-  const Backend& backend = backend_for(target);
-  LoopContext context{.target = target, .backend = backend, .decisions = decisions};
-  ir::Program program{.boundary = std::move(boundary)};
-  KernelTable kernels(program, context);
-  std::vector<Operation> operations = lower(graph, program.boundary, context);
-  finished("lower", nullptr);
-  backend.before_fusion(operations, kernels, context);
-  std::vector<KernelStep> steps = form_kernels(fuse(std::move(operations), context), context);
-  // Only now is the order of reads and writes known.
-  steps = write_in_place(std::move(steps), context);
-  finished("fuse", nullptr);
+/// Runs the passes from a graph of primitives to a program.
+class ProgramMaker {
+ public:
+  ProgramMaker(ir::Boundary boundary, const ir::Target& target, const PassObserver& observe)
+      : program_{.boundary = std::move(boundary)},
+        backend_(backend_for(target)),
+        context_{.target = target, .backend = backend_, .costs = backend_.costs_for(target)},
+        kernels_(program_, context_),
+        observe_(observe) {}
 
-  for (std::size_t number = 0; number < steps.size(); ++number) {
-    backend.schedule(std::move(steps[number]), kernels, context, program.steps);
+  /// The program gets a branch of its own for the example values of `short_sizes`, if there are
+  /// any.
+  ir::Program make(const ir::Graph& graph, const ir::Shape& short_sizes = {},
+                   Decisions* decisions = nullptr) && {
+    if (short_sizes.empty()) {
+      program_.steps = steps_for(graph, decisions);
+    } else {
+      program_.steps.emplace_back(two_versions(graph, short_sizes, decisions));
+    }
+    plan_memory(program_, context_);
+    ir::verify(program_);
     if (decisions != nullptr) {
-      decisions->works[number].end_step = program.steps.size();
+      decisions->storages = context_.storages;
+    }
+    finished("plan_memory", {});
+    return std::move(program_);
+  }
+
+ private:
+  void finished(std::string_view pass, const PassText& text) const {
+    if (observe_) {
+      observe_(pass, text);
     }
   }
-  backend.after_scheduling(program.steps, context);
-  plan_memory(program, context);
-  if (decisions != nullptr) {
-    decisions->storages = context.storages;
+
+  template <class Form>
+  void finished_with(std::string_view pass, const Form& form) const {
+    verify(form, context_);
+    finished(pass, [&] { return to_string(form, context_); });
   }
-  finished("schedule", nullptr);
-  return program;
-}
+
+  ir::Steps steps_for(const ir::Graph& graph, Decisions* decisions) {
+    context_.decisions = decisions;
+    std::vector<Operation> stages = lower(graph, program_.boundary, context_);
+    finished_with("lower", stages);
+
+    backend_.before_fusion(stages, kernels_, context_);
+    std::vector<FusedOperation> groups = fuse(std::move(stages), context_);
+    finished_with("fuse", groups);
+
+    std::vector<KernelStep> kernels = form_kernels(std::move(groups), context_);
+    // Only now is the order of reads and writes known.
+    kernels = write_in_place(std::move(kernels), context_);
+    finished_with("form_kernels", kernels);
+
+    ir::Steps steps;
+    for (std::size_t number = 0; number < kernels.size(); ++number) {
+      ir::Steps own = backend_.schedule(std::move(kernels[number]), kernels_, context_);
+      if (decisions != nullptr) {
+        decisions->works[number].step_count = ir::count_taken(own, decisions->symbols);
+      }
+      std::ranges::move(own, std::back_inserter(steps));
+    }
+    backend_.after_scheduling(steps, context_);
+    if (decisions != nullptr) {
+      decisions->lowered = graph;
+    }
+    finished("schedule", {});
+    return steps;
+  }
+
+  /// Compiles the graph once with `sizes` fixed at their examples, and once for all other values.
+  ir::If two_versions(const ir::Graph& graph, const ir::Shape& sizes, Decisions* decisions) {
+    ir::SymbolScope& scope = *ir::SymbolScope::current();
+    std::optional<Decisions> when_fixed;
+    if (decisions != nullptr) {
+      when_fixed = *decisions;
+    }
+    ir::If choice;
+    {
+      // Whatever the passes guard in this scope is tested by the If, and not by the variant.
+      const ir::SymbolScope fixed(&scope);
+      std::ranges::for_each(sizes, ir::guard_value);
+      choice.if_true = steps_for(simplify(graph), when_fixed ? &*when_fixed : nullptr);
+      choice.condition.guards.assign(fixed.guards().begin() + std::ssize(scope.guards()),
+                                     fixed.guards().end());
+    }
+    scope.atypical_symbols = symbols_in(sizes);
+    choice.if_false = steps_for(graph, decisions);
+    scope.atypical_symbols.clear();
+    if (when_fixed && choice.condition.holds(decisions->symbols)) {
+      *decisions = *std::move(when_fixed);
+    }
+    return choice;
+  }
+
+  ir::Program program_;
+  const Backend& backend_;
+  LoopContext context_;
+  KernelTable kernels_;
+  const PassObserver& observe_;
+};
 
 Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
                        const PassObserver& observe, std::vector<bool> may_freeze,
                        Decisions* decisions) {
-  const PassObserver finished = [&observe](std::string_view pass, const ir::Graph* graph) {
-    if (graph != nullptr) {
-      ir::verify(*graph);
-    }
+  const auto finished = [&observe](std::string_view pass, const ir::Graph* graph) {
+    ir::verify(*graph);
     if (observe) {
-      observe(pass, graph);
+      observe(pass, [graph] { return to_string(*graph); });
     }
   };
 
@@ -103,14 +182,15 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
   if (auto split = split_frozen(graph, functional.boundary, is_frozen)) {
     graph = std::move(split->rest);
     finished("freeze", &graph);
-    compilation.setup = make_program(split->setup, std::move(split->boundary), target, finished);
+    compilation.setup =
+        ProgramMaker(std::move(split->boundary), target, observe).make(split->setup);
     compilation.frozen_inputs = std::move(split->frozen_inputs);
     if (decisions != nullptr) {
       decisions->setup = std::move(split->setup);
     }
   }
-  compilation.program =
-      make_program(graph, std::move(functional.boundary), target, finished, decisions);
+  compilation.program = ProgramMaker(std::move(functional.boundary), target, observe)
+                            .make(graph, find_short_sizes(traced), decisions);
   compilation.decomposed = std::move(graph);
   return compilation;
 }

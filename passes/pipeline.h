@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,8 +25,10 @@ struct Compilation {
   std::vector<std::size_t> frozen_inputs;
 };
 
-/// Told the name of each pass as it ends, with its result if that is a graph.
-using PassObserver = std::function<void(std::string_view pass, const ir::Graph* graph)>;
+/// Prints the result of a pass. It is empty for a pass whose result is part of the program.
+using PassText = std::function<std::string()>;
+/// Called as each pass ends. The text may be asked for only during the call.
+using PassObserver = std::function<void(std::string_view pass, const PassText& text)>;
 
 /// Runs every pass on a traced graph, under the SymbolScope of its trace, to which guards may be
 /// added. The program assumes that no written input overlaps another input. What depends only

@@ -200,7 +200,7 @@ void write_loads(ValueWriter& writer, std::span<const Expr> values) {
   for (const Expr value : ir::reachable(values)) {
     int wait = 0;
     if (!writer.is_known(value)) {
-      wait = value->kind == ir::ExprNode::Kind::total ? never : 0;
+      wait = value->kind == ir::ExprNode::Kind::accumulator ? never : 0;
       for (const Expr operand : value->operands) {
         wait = std::max(wait, waits.at(operand->id));
       }

@@ -223,11 +223,11 @@ class KernelWriter {
   }
 
   void write_step(const ir::Accumulate& step) {
-    Partial& partial = partials_.at(step.total->slot);
+    Partial& partial = partials_.at(step.accumulator->slot);
     const ir::Accumulator& accumulator = partial.accumulator;
     std::string term = writer_.value(step.value);
     if (accumulator.is_scan) {
-      writer_.define(step.total, collective(partial, "scan", term));
+      writer_.define(step.accumulator, collective(partial, "scan", term));
       return;
     }
     if (step.position) {
@@ -236,7 +236,7 @@ class KernelWriter {
     }
     writer_.line(fmt::format("{0} = {1}::apply({0}, {2});", partial.name,
                              operation_for(accumulator.reduction, accumulator.dtype), term));
-    partial.total = step.total;
+    partial.total = step.accumulator;
   }
 
   void write_reduce(const ir::Reduce& reduce) {
@@ -288,7 +288,7 @@ std::string kernel_name(std::size_t number) {
 
 std::string source_text(const ir::Program& program, const Architecture& architecture) {
   std::vector<const ir::Launch*> launches(program.kernels.size());
-  for (const ir::Step& step : program.steps) {
+  ir::for_each_leaf(program.steps, [&](const ir::Step& step) {
     if (const auto* launch = std::get_if<ir::Launch>(&step)) {
       const ir::Launch* other = std::exchange(launches[launch->kernel], launch);
       ensure(launch->block_threads > 0, "the program was scheduled for a GPU");
@@ -296,7 +296,7 @@ std::string source_text(const ir::Program& program, const Architecture& architec
                                   other->sizes.size() == launch->sizes.size()),
              "the launches of one kernel have the same parameters");
     }
-  }
+  });
   Unit unit;
   std::string kernels;
   for (std::size_t number = 0; number < launches.size(); ++number) {

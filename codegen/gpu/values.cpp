@@ -205,7 +205,7 @@ std::string ValueWriter::definition_of(Expr expression) {
                          expression->slot + 1);
     }
     default:
-      ensure(expression->kind == Kind::apply, "a total is read after it is complete");
+      ensure(expression->kind == Kind::apply, "an accumulator is read after it is complete");
       return applied(expression);
   }
 }
@@ -256,7 +256,8 @@ std::string ValueWriter::transcendental(Primitive primitive, std::string_view ar
     inner.is_in_math_ = true;
     std::vector<Expr> parameters;
     for (int number = 0; number < info.arity; ++number) {
-      inner.bind(parameters.emplace_back(pool.total(DType::f32, number)), number == 0 ? "x" : "y");
+      inner.bind(parameters.emplace_back(pool.accumulator(DType::f32, number)),
+                 number == 0 ? "x" : "y");
     }
     if (is_in_math_) {
       unit_.functions[name] =

@@ -15,7 +15,6 @@
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "ir/base/fail.h"
-#include "passes/cpu/short_axes.h"
 #include "passes/pipeline.h"
 
 namespace frit::frontend {
@@ -185,10 +184,6 @@ Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
   Stopwatch stopwatch(variant.phases);
   ir::SymbolScope scope;
   trace_into(variant, body, arguments, dynamism, scope);
-  // A size that changes after all costs one more compile, and no more.
-  if (dynamism.earlier.empty()) {
-    passes::pin_short_axes(variant.traced.graph);
-  }
   variant.may_freeze = freezable(variant, dynamism);
   stopwatch.end_phase("trace");
   compile_traced(variant, dynamism.options.threads);
@@ -207,10 +202,10 @@ void compile_traced(Variant& variant, int threads) {
   DumpFolder folder;
   folder.write_stages(variant, {"graph", "json", "dot"});
   Stopwatch stopwatch(variant.phases);
-  const auto observe = [&](std::string_view pass, const ir::Graph* graph) {
+  const auto observe = [&](std::string_view pass, const passes::PassText& text) {
     stopwatch.end_phase(pass);
-    if (graph != nullptr) {
-      folder.write_pass(pass, *graph);
+    if (text) {
+      folder.write_pass(pass, text);
       stopwatch.restart();
     }
   };

@@ -99,9 +99,9 @@ void DumpFolder::write_stages(const Variant& variant,
   }
 }
 
-void DumpFolder::write_pass(std::string_view pass, const ir::Graph& graph) {
+void DumpFolder::write_pass(std::string_view pass, const std::function<std::string()>& text) {
   if (!path_.empty()) {
-    runtime::write_text(fmt::format("{}/pass-{}-{}.txt", path_, ++passes_, pass), to_string(graph));
+    runtime::write_text(fmt::format("{}/pass-{}-{}.txt", path_, ++passes_, pass), text());
   }
 }
 

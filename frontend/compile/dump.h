@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -17,7 +18,7 @@ class DumpFolder {
   DumpFolder();
 
   void write_stages(const Variant& variant, std::initializer_list<std::string_view> names) const;
-  void write_pass(std::string_view pass, const ir::Graph& graph);
+  void write_pass(std::string_view pass, const std::function<std::string()>& text);
   void write_loops(const ir::Program& program) const;
   void write_llvm(const ir::Program& program) const;
 

@@ -16,9 +16,12 @@ namespace {
 using detail::Body;
 using detail::Leaves;
 
-bool counts_as_kernel(const ir::Step& step) {
-  const auto* launch = std::get_if<ir::Launch>(&step);
-  return launch == nullptr || !launch->is_alternative;
+/// The launches and library calls of a call with the sizes that the variant was compiled for.
+int count_kernels(const Variant& variant) {
+  std::vector<std::int64_t> examples;
+  std::ranges::transform(variant.traced.symbols, std::back_inserter(examples),
+                         &ir::SavedSymbol::example);
+  return static_cast<int>(ir::count_taken(variant.program().steps, examples));
 }
 
 void add_time(Stats& stats, const Stats::Phase& phase) {
@@ -228,8 +231,7 @@ Stats VariantCache::stats() const {
   for (const auto& variant : variants_) {
     ++stats.compiles;
     stats.recompile_reason = variant->recompile_reason;
-    stats.kernels =
-        static_cast<int>(std::ranges::count_if(variant->program().steps, counts_as_kernel));
+    stats.kernels = count_kernels(*variant);
     for (const Stats::Phase& phase : variant->phases) {
       add_time(stats, phase);
     }

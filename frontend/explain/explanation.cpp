@@ -86,6 +86,26 @@ std::string_view kind_of(std::span<const ir::Step> launches) {
   return std::holds_alternative<ir::Sort>(library_call->work) ? "sort" : "attention";
 }
 
+/// A launch or a library call, and the branches that lead to it.
+struct Taken {
+  const ir::Step* step;
+  std::string condition;
+};
+
+void find_taken(const ir::Steps& steps, std::span<const std::int64_t> symbols,
+                const std::string& condition, std::vector<Taken>& taken) {
+  for (const ir::Step& step : steps) {
+    if (const auto* choice = std::get_if<ir::If>(&step)) {
+      const std::string inner = fmt::format("{}{}{} {}", condition, condition.empty() ? "" : ", ",
+                                            choice->condition.holds(symbols) ? "if" : "unless",
+                                            to_string(choice->condition));
+      find_taken(choice->taken(symbols), symbols, inner, taken);
+    } else {
+      taken.push_back({&step, condition});
+    }
+  }
+}
+
 class Explainer {
  public:
   Explainer(const Variant& variant, const Decisions& decisions)
@@ -177,13 +197,16 @@ class Explainer {
   void connect_steps() {
     std::vector<std::optional<std::size_t>> writers(result_.values.size());
     std::set<std::pair<std::size_t, BufferId>> read_later;
-    const std::span launches(variant_.program().steps);
-    std::size_t first = 0;
+    std::vector<Taken> taken;
+    find_taken(variant_.program().steps, decisions_.symbols, "", taken);
+    std::span<const Taken> rest(taken);
     for (const Decisions::Work& work : decisions_.works) {
-      Explanation::Step step{.writes = totals_of(work.writes),
-                             .flops = work.flops,
-                             .launches = launches.subspan(first, work.end_step - first)};
-      first = work.end_step;
+      Explanation::Step step{.writes = totals_of(work.writes), .flops = work.flops};
+      for (const Taken& each : rest.first(work.step_count)) {
+        step.launches.push_back(*each.step);
+        step.condition = each.condition;
+      }
+      rest = rest.subspan(work.step_count);
       for (Explanation::Access read : totals_of(work.reads)) {
         // An update in place has lost the copy that it was to start from.
         read.value = writers[read.value]
@@ -357,7 +380,7 @@ Explanation explain(const Variant& variant, std::span<const std::int64_t> symbol
       with_numbers_for_sources(variant.traced.graph), target, {}, variant.may_freeze, &decisions);
   ensure(to_string(again.program) == to_string(variant.program()),
          "the passes give the same program each time");
-  return Explainer(variant, decisions).run(again.decomposed);
+  return Explainer(variant, decisions).run(decisions.lowered);
 }
 
 }  // namespace frit::frontend

@@ -58,8 +58,10 @@ struct Explanation {
     std::vector<Access> writes;
     double bytes = 0;
     double flops = 0;
-    /// The part of the variant's program that does it.
-    std::span<const ir::Step> launches;
+    /// The launches and library calls that do it.
+    ir::Steps launches;
+    /// The branches of the program that these are in, such as "if s1 == 3". Empty if in none.
+    std::string condition;
   };
 
   std::vector<Fate> fates;

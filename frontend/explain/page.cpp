@@ -215,6 +215,7 @@ class PageWriter {
          {"name", quote(step.name)},
          {"type", quote(step.type)},
          {"sizes", quote(sizes)},
+         {"condition", quote(step.condition)},
          {"joinsPrevious", fmt::to_string(joins_previous)},
          {"nodes", array(step.nodes, index)},
          {"reads", reads_json(step, explanation)},
@@ -230,7 +231,6 @@ class PageWriter {
     const auto write_size = [](const ir::SymInt& size) { return quote(to_string(size)); };
     return object({{"kernel", index(kernel_number(variant, launch))},
                    {"buffers", array(launch.buffers, index)},
-                   {"isAlternative", fmt::to_string(launch.is_alternative)},
                    {"sums", optional_index(sums)},
                    {"sizes", array(launch.sizes, write_size)}});
   }

@@ -64,7 +64,8 @@ double time_call(const VariantCache::Match& match, const detail::Leaves& argumen
 Timings time_calls(const VariantCache::Match& match, const detail::Leaves& arguments, int threads,
                    double seconds) {
   const Variant& variant = *match.variant;
-  std::vector<double> latest(variant.device.is_gpu() ? 0 : variant.program().steps.size());
+  std::vector<double> latest(
+      variant.device.is_gpu() ? 0 : ir::count_taken(variant.program().steps, match.symbols));
   // The first call faults pages in, and computes what is frozen.
   time_call(match, arguments, threads, latest);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/program/loops.h"
 
@@ -19,15 +20,23 @@ inline std::vector<Expr> accesses_in(const Block& block) {
 }
 
 /// Whether the block adds to an accumulator that was started outside it.
-inline bool feeds_total(const Block& block) {
+inline bool feeds_accumulator(const Block& block) {
   return std::ranges::any_of(block, [](const Statement& statement) {
     const auto* loop = std::get_if<Loop>(&statement);
-    return loop ? feeds_total(loop->body) : std::holds_alternative<Accumulate>(statement);
+    return loop ? feeds_accumulator(loop->body) : std::holds_alternative<Accumulate>(statement);
   });
 }
 
 inline void append(Block& block, Block more) {
   std::ranges::move(more, std::back_inserter(block));
+}
+
+/// The body inside a scalar loop over each of the axes, outermost first.
+inline Block nested(std::span<const SymInt> axes, Block body) {
+  for (const SymInt& axis : std::views::reverse(axes)) {
+    body = {Loop{.axis = axis, .body = std::move(body)}};
+  }
+  return body;
 }
 
 }  // namespace frit::ir

@@ -284,8 +284,8 @@ Expr ExprPool::load(DType dtype, BufferId buffer, const SymInt& offset, Expr con
                .operands = {condition}});
 }
 
-Expr ExprPool::total(DType dtype, std::uint32_t accumulator) {
-  return make({.kind = Kind::total, .dtype = dtype, .slot = accumulator});
+Expr ExprPool::accumulator(DType dtype, std::uint32_t id) {
+  return make({.kind = Kind::accumulator, .dtype = dtype, .slot = id});
 }
 
 SymInt ExprPool::as_index(Expr value, const SymInt& extent) {

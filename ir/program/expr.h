@@ -44,7 +44,7 @@ struct ExprNode {
     apply,        ///< `primitive` on the operands.
     rarely,       ///< As select, but operand 1 is evaluated only when some lane needs it.
     check,        ///< Operand 0 if operand 1 holds; otherwise 0, and check `slot` fails.
-    total,        ///< The value of accumulator `slot`.
+    accumulator,  ///< The value of accumulator `slot`.
   };
   Kind kind = Kind::constant;
   DType dtype = DType::f32;
@@ -76,7 +76,7 @@ class ExprPool {
   Expr index(const SymInt& value);
   Expr nonnegative(const SymInt& value);
   Expr load(DType dtype, BufferId buffer, const SymInt& offset, Expr condition);
-  Expr total(DType dtype, std::uint32_t accumulator);
+  Expr accumulator(DType dtype, std::uint32_t id);
 
   /// The general form. The pool fills in `id`, `pool` and the operands behind indirect variables.
   Expr make(ExprNode node);

@@ -34,8 +34,6 @@ struct Launch {
   SymInt scratch_bytes;
   /// The threads in each block of a GPU's grid.
   int block_threads = 0;
-  /// It does the work of the launch before it, for the sizes at which that has no items.
-  bool is_alternative = false;
 };
 
 }  // namespace frit::ir

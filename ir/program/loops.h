@@ -15,7 +15,7 @@ namespace frit::ir {
 
 /// Memory private to one thread, which holds what one sweep over a row leaves for the next.
 inline constexpr BufferId scratch_buffer = std::numeric_limits<BufferId>::max();
-/// On a GPU, scratch belongs to a block of threads, and so does this, which is on the chip.
+/// A GPU's shared memory. On a GPU, both this and scratch belong to a whole block of threads.
 inline constexpr BufferId shared_buffer = scratch_buffer - 1;
 
 struct Statement;
@@ -29,7 +29,7 @@ struct Store {
   Expr value;
   /// If set, the value is combined with the element that is there; on a GPU, atomically.
   std::optional<Reduction> combine;
-  /// It goes past a CPU's caches where it can, which saves fetching the line that it overwrites.
+  /// A non-temporal store, which bypasses a CPU's caches and does not fetch the line first.
   bool is_streamed = false;
 };
 
@@ -43,21 +43,23 @@ struct Prefetch {
   Expr address;
 };
 
+/// Combines one value into an accumulator.
 struct Accumulate {
-  /// Names the accumulator. For a scan, this is also the value after this step or, on a GPU, just
-  /// before this thread's part in it.
-  Expr total;
+  /// The expression that reads the accumulator. For a scan on a CPU, it gives the value after this
+  /// step. On a GPU, it gives the value just before this thread's share of the step.
+  Expr accumulator;
   Expr value;
   /// For an arg-reduction, the logical index of the value; otherwise null.
   Expr position;
 };
 
+/// The running value of a reduction or a scan.
 struct Accumulator {
   std::uint32_t id = 0;
   Reduction reduction = Reduction::sum;
   DType dtype = DType::f32;
   bool is_scan = false;
-  /// Partial totals, for when a vector loop inside feeds it: `unroll` vectors of `lanes`.
+  /// If a vector loop inside feeds it, it holds `unroll` vectors of `lanes` partial results.
   int lanes = 1;
   int unroll = 1;
   /// On a GPU, the threads that share it, and how far apart they are. Both are powers of two.
@@ -65,14 +67,14 @@ struct Accumulator {
   int thread_stride = 1;
 };
 
-/// Starts accumulators. Their totals can be read after it.
+/// Starts accumulators. Their results can be read after this statement.
 struct Reduce {
   std::vector<Accumulator> accumulators;
   Block body;
 };
 
 /// Runs `axis` from 0 to its extent, `unroll` vectors of `lanes` at a time. Vector loops do not
-/// nest, but for a pair around the lone store of a load: a copy that transposes in registers.
+/// nest, with one exception: two of them around a single copy make a transpose in registers.
 struct Loop {
   SymInt axis;
   int lanes = 1;
@@ -82,7 +84,7 @@ struct Loop {
   bool may_repeat = false;
 };
 
-/// The condition is the same in every lane.
+/// A branch inside a kernel. Its condition is the same in every lane.
 struct Branch {
   Expr condition;
   Block if_true;
@@ -92,9 +94,10 @@ struct Branch {
 /// Waits for the other threads of a GPU's block, and sees what they have stored.
 struct Barrier {};
 
-/// Finds by bisection the number of points of `axis` at which a condition holds. They come first.
+/// Counts the points of `axis` at which a condition holds, by binary search. The condition must
+/// hold on a prefix of the axis.
 struct Search {
-  /// Of kind `total`. It can be read after this statement.
+  /// An expression of kind `accumulator`, which can be read after this statement.
   Expr count;
   SymInt axis;
   Expr condition;
@@ -136,7 +139,7 @@ std::vector<Expr> expressions_in(const Block& block);
 /// The addresses of the block's stores.
 std::vector<Expr> stores_in(const Block& block);
 
-/// Two nests have the same text only if they compute the same.
+/// Two nests have the same text only if they compute the same, so it serves as a cache key.
 std::string to_string(const LoopNest& nest);
 
 }  // namespace frit::ir

@@ -4,8 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "ir/program/boundary.h"
 #include "ir/program/launch.h"
 #include "ir/program/library_call.h"
+#include "ir/sizes/guards.h"
 #include "ir/sizes/sym_int.h"
 
 namespace frit::ir {
@@ -29,7 +31,47 @@ struct Buffer {
   SymInt origin;
 };
 
-using Step = std::variant<Launch, LibraryCall>;
+/// A test of a call's sizes, which holds if all of its guards do.
+struct Condition {
+  std::vector<Guard> guards;
+
+  [[nodiscard]] bool holds(std::span<const std::int64_t> symbols) const;
+};
+
+struct Step;
+using Steps = std::vector<Step>;
+
+/// Runs one of two lists of steps. They share the program's buffers and kernels, so a branch may
+/// read what earlier steps wrote, and later steps may read what both branches write.
+struct If {
+  Condition condition;
+  Steps if_true;
+  Steps if_false;
+
+  [[nodiscard]] const Steps& taken(std::span<const std::int64_t> symbols) const {
+    return condition.holds(symbols) ? if_true : if_false;
+  }
+};
+
+/// Launches and library calls are the leaves of a program. The other steps hold steps.
+struct Step : std::variant<Launch, LibraryCall, If> {
+  using variant::variant;
+
+  [[nodiscard]] const variant& kind() const { return *this; }
+};
+
+/// A range of the arena. It holds temporaries that are never live together.
+struct Slot {
+  struct Outcome {
+    Condition condition;
+    bool holds = true;
+  };
+  SymInt bytes;
+  /// The branches that the slot belongs to. A call that takes another does not allocate it.
+  std::vector<Outcome> only_if;
+
+  [[nodiscard]] bool is_needed(std::span<const std::int64_t> symbols) const;
+};
 
 inline bool joins_previous(const Step& step) {
   const auto* library_call = std::get_if<LibraryCall>(&step);
@@ -41,15 +83,33 @@ inline bool joins_previous(const Step& step) {
 struct Program {
   Boundary boundary;
   std::vector<Buffer> buffers;
-  /// The arena's slots. Each holds temporaries that are never live together, and is as many bytes
-  /// as the largest of them.
-  std::vector<SymInt> slot_bytes;
+  std::vector<Slot> slots;
   /// No two are the same.
   std::vector<std::shared_ptr<const LoopNest>> kernels;
-  std::vector<Step> steps;
+  Steps steps;
 };
 
-/// The launch list and the loops of each kernel.
+/// Visits the launches and library calls of every branch, in order.
+void for_each_leaf(const Steps& steps, const std::function<void(const Step&)>& visit);
+std::size_t count_leaves(const Steps& steps);
+
+/// Visits the launches and library calls that a call with these sizes runs, in order.
+template <class Visit>
+void for_each_taken(const Steps& steps, std::span<const std::int64_t> symbols, const Visit& visit) {
+  for (const Step& step : steps) {
+    if (const auto* choice = std::get_if<If>(&step)) {
+      for_each_taken(choice->taken(symbols), symbols, visit);
+    } else {
+      visit(step);
+    }
+  }
+}
+std::size_t count_taken(const Steps& steps, std::span<const std::int64_t> symbols);
+
+/// Such as "s1 == 3 and s2 <= 64".
+std::string to_string(const Condition& condition);
+std::string to_string(const LibraryCall& call, const std::function<std::string(BufferId)>& name);
+/// The slots, the steps, the results, and then the loops of each kernel.
 std::string to_string(const Program& program);
 
 }  // namespace frit::ir

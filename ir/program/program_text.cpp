@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 
@@ -31,9 +32,9 @@ std::string name_of(Expr value) {
   switch (value->kind) {
     case ExprNode::Kind::constant:
       return constant_text(value);
-    case ExprNode::Kind::total:
-      return value->index == 0 ? fmt::format("total{}", value->slot)
-                               : fmt::format("total{}[{}]", value->slot, to_string(value->index));
+    case ExprNode::Kind::accumulator:
+      return value->index == 0 ? fmt::format("acc{}", value->slot)
+                               : fmt::format("acc{}[{}]", value->slot, to_string(value->index));
     default:
       return fmt::format("v{}", value->id);
   }
@@ -119,7 +120,7 @@ class NestPrinter {
   void define(const std::vector<Expr>& values) {
     for (const Expr value : reachable(values)) {
       const bool named =
-          value->kind == ExprNode::Kind::constant || value->kind == ExprNode::Kind::total;
+          value->kind == ExprNode::Kind::constant || value->kind == ExprNode::Kind::accumulator;
       if (!named && defined_.insert(value->id).second) {
         note_ranges(value->index);
         line(fmt::format("{}: {} = {}", name_of(value), frit::name_of(value->dtype),
@@ -152,13 +153,13 @@ class NestPrinter {
   void print_one(const Prefetch& prefetch) { line("prefetch " + element_text(prefetch.address)); }
 
   void print_one(const Accumulate& step) {
-    line(fmt::format("{} <- {}{}", name_of(step.total), name_of(step.value),
+    line(fmt::format("{} <- {}{}", name_of(step.accumulator), name_of(step.value),
                      step.position ? " at " + name_of(step.position) : ""));
   }
 
   void print_one(const Reduce& reduce) {
     for (const Accumulator& each : reduce.accumulators) {
-      line(fmt::format("total{} = {}{} of {}{}", each.id, each.is_scan ? "running " : "",
+      line(fmt::format("acc{} = {}{} of {}{}", each.id, each.is_scan ? "running " : "",
                        ir::name_of(each.reduction), frit::name_of(each.dtype),
                        vector_text(each.lanes, each.unroll)));
       if (each.threads > 1) {
@@ -202,12 +203,13 @@ std::string buffer_text(const Buffer& buffer) {
   return buffer.origin == 0 ? name : fmt::format("{}@{}", name, to_string(buffer.origin));
 }
 
-std::string launch_text(const Program& program, const Launch& launch) {
+using BufferNames = std::function<std::string(BufferId)>;
+
+std::string launch_text(const Launch& launch, const BufferNames& name) {
   std::vector<std::string> arguments;
   arguments.reserve(launch.buffers.size());
   for (const BufferId buffer : launch.buffers) {
-    arguments.push_back(
-        fmt::format("b{}={}", arguments.size(), buffer_text(program.buffers[buffer])));
+    arguments.push_back(fmt::format("b{}={}", arguments.size(), name(buffer)));
   }
   for (std::size_t symbol = 0; symbol < launch.sizes.size(); ++symbol) {
     arguments.push_back(fmt::format("s{}={}", symbol, to_string(launch.sizes[symbol])));
@@ -215,57 +217,86 @@ std::string launch_text(const Program& program, const Launch& launch) {
   return fmt::format("kernel{}({})", launch.kernel, fmt::join(arguments, ", "));
 }
 
-std::string library_call_text(const Program& program, const LibraryCall& library_call) {
+std::string steps_text(const Steps& steps, const BufferNames& name, const std::string& indent) {
+  std::string text = steps.empty() ? indent + "no kernel is launched\n" : "";
+  for (const Step& step : steps) {
+    if (const auto* choice = std::get_if<If>(&step)) {
+      text += fmt::format("{}if {}:\n{}", indent, to_string(choice->condition),
+                          steps_text(choice->if_true, name, indent + "  "));
+      text += fmt::format("{}else:\n{}", indent, steps_text(choice->if_false, name, indent + "  "));
+      continue;
+    }
+    const auto* call = std::get_if<LibraryCall>(&step);
+    const std::string lines =
+        call != nullptr ? to_string(*call, name) : launch_text(std::get<Launch>(step), name);
+    for (const auto line : std::views::split(lines, '\n')) {
+      text += indent + std::string(line.begin(), line.end()) + '\n';
+    }
+  }
+  return text;
+}
+
+std::string slot_text(const Slot& slot) {
+  std::string text = to_string(slot.bytes) + " bytes";
+  for (const auto& [condition, holds] : slot.only_if) {
+    text += fmt::format(", {} {}", holds ? "if" : "unless", to_string(condition));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string to_string(const Condition& condition) {
+  std::string text;
+  for (const Guard& guard : condition.guards) {
+    text += (text.empty() ? "" : " and ") + to_string(guard);
+  }
+  return text;
+}
+
+std::string to_string(const LibraryCall& call, const BufferNames& name) {
   std::vector<std::string> operands;
-  operands.reserve(library_call.operands.size());
-  for (const Strided& operand : library_call.operands) {
-    operands.push_back(fmt::format("{} + {} by {}", buffer_text(program.buffers[operand.buffer]),
-                                   to_string(operand.offset), to_string(operand.strides)));
+  operands.reserve(call.operands.size());
+  for (const Strided& operand : call.operands) {
+    operands.push_back(fmt::format("{} + {} by {}", name(operand.buffer), to_string(operand.offset),
+                                   to_string(operand.strides)));
   }
   std::vector<std::string> results;
-  for (const BufferId buffer : library_call.writes()) {
-    results.push_back(buffer_text(program.buffers[buffer]));
+  for (const BufferId buffer : call.writes()) {
+    results.push_back(name(buffer));
   }
-  const auto text = [&](std::string_view name, const std::string& sizes) {
-    return fmt::format("{} = {}({}): {}, batch {}, {}", fmt::join(results, ", "), name,
-                       fmt::join(operands, ", "), frit::name_of(library_call.dtype),
-                       to_string(library_call.batch), sizes);
+  const auto text = [&](std::string_view function, const std::string& sizes) {
+    return fmt::format("{} = {}({}): {}, batch {}, {}", fmt::join(results, ", "), function,
+                       fmt::join(operands, ", "), frit::name_of(call.dtype), to_string(call.batch),
+                       sizes);
   };
-  if (const auto* sort = std::get_if<Sort>(&library_call.work)) {
+  if (const auto* sort = std::get_if<Sort>(&call.work)) {
     return text("sort", fmt::format("{} of {}", to_string(sort->count), to_string(sort->length)));
   }
-  if (const auto* attention = std::get_if<Attention>(&library_call.work)) {
+  if (const auto* attention = std::get_if<Attention>(&call.work)) {
     const Attention::Rules& rules = attention->rules;
     return text(rules.is_backward ? "attention_backward" : "attention",
                 fmt::format("{} queries on {} keys{}", to_string(attention->queries),
                             to_string(attention->keys), rules.is_causal ? ", causal" : ""));
   }
-  const auto& matmul = std::get<Matmul>(library_call.work);
+  const auto& matmul = std::get<Matmul>(call.work);
   std::string details = fmt::format("{} x {} x {}{}", to_string(matmul.m), to_string(matmul.k),
                                     to_string(matmul.n), matmul.is_packed ? ", packed" : "");
   details += matmul.joins_previous ? ", with the step before" : "";
   if (matmul.narrow_left) {
-    details += fmt::format(", by dot products of {}", name_of(*matmul.narrow_left));
+    details += fmt::format(", by dot products of {}", frit::name_of(*matmul.narrow_left));
   }
   if (const auto& prologue = matmul.prologue) {
     details += fmt::format("\n  each tile of the right operand is b{} from {}", prologue->tile,
-                           launch_text(program, prologue->launch));
+                           launch_text(prologue->launch, name));
   }
   if (const auto& epilogue = matmul.epilogue) {
     details +=
         fmt::format("\n  each tile of {} x {} sums is b{} to {}", epilogue->tile_rows,
-                    epilogue->tile_columns, epilogue->tile, launch_text(program, epilogue->launch));
+                    epilogue->tile_columns, epilogue->tile, launch_text(epilogue->launch, name));
   }
-  return text(matmul.windows.empty() ? "product" : "convolution", details);
+  return text(matmul.windows.empty() ? "matmul" : "convolution", details);
 }
-
-std::string step_text(const Program& program, const Step& step) {
-  const auto* library_call = std::get_if<LibraryCall>(&step);
-  return library_call != nullptr ? library_call_text(program, *library_call)
-                                 : launch_text(program, std::get<Launch>(step));
-}
-
-}  // namespace
 
 std::string to_string(const LoopNest& nest) {
   return NestPrinter().print(nest);
@@ -273,13 +304,11 @@ std::string to_string(const LoopNest& nest) {
 
 std::string to_string(const Program& program) {
   std::string text;
-  for (std::size_t slot = 0; slot < program.slot_bytes.size(); ++slot) {
-    text += fmt::format("slot{}: {} bytes\n", slot, to_string(program.slot_bytes[slot]));
+  for (std::size_t slot = 0; slot < program.slots.size(); ++slot) {
+    text += fmt::format("slot{}: {}\n", slot, slot_text(program.slots[slot]));
   }
-  text += program.steps.empty() ? "no kernel is launched\n" : "";
-  for (const Step& step : program.steps) {
-    text += step_text(program, step) + '\n';
-  }
+  const auto name = [&](BufferId buffer) { return buffer_text(program.buffers[buffer]); };
+  text += steps_text(program.steps, name, "");
   for (const Returned& result : program.boundary.results) {
     text +=
         fmt::format("return {} at {}{} + {} by {}\n", to_string(result.type),

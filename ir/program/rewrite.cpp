@@ -85,7 +85,7 @@ Block Rewriter::operator()(const Block& block) {
       result.emplace_back(Prefetch{rewrite(prefetch->address)});
     } else if (const auto* step = std::get_if<Accumulate>(&statement)) {
       result.emplace_back(
-          Accumulate{rewrite(step->total), rewrite(step->value), rewrite(step->position)});
+          Accumulate{rewrite(step->accumulator), rewrite(step->value), rewrite(step->position)});
     } else if (const auto* reduce = std::get_if<Reduce>(&statement)) {
       result.emplace_back(Reduce{reduce->accumulators, rewrite(reduce->body)});
     } else if (const auto* loop = std::get_if<Loop>(&statement)) {

@@ -62,6 +62,14 @@ std::string to_string(const Guard& guard) {
 }
 
 SymbolScope::SymbolScope() : outer_(std::exchange(innermost_scope(), this)) {}
+SymbolScope::SymbolScope(const SymbolScope* outer)
+    : exact_layouts(outer->exact_layouts),
+      atypical_symbols(outer->atypical_symbols),
+      outer_(std::exchange(innermost_scope(), this)),
+      examples_(outer->examples_),
+      guards_(outer->guards_),
+      solved_symbols_(outer->solved_symbols_),
+      equal_forms_(outer->equal_forms_) {}
 SymbolScope::~SymbolScope() {
   innermost_scope() = outer_;
 }

@@ -28,6 +28,8 @@ std::string to_string(const Guard& guard);
 class SymbolScope {
  public:
   SymbolScope();
+  /// A scope that starts with what `outer` knows. The guards that it records stay its own.
+  explicit SymbolScope(const SymbolScope* outer);
   ~SymbolScope();
   SymbolScope(const SymbolScope&) = delete;
   SymbolScope& operator=(const SymbolScope&) = delete;
@@ -47,6 +49,8 @@ class SymbolScope {
 
   /// Whether `is_unit` and `is_empty` guard their answers.
   bool exact_layouts = false;
+  /// Symbols that have other values than their examples in the code that is being compiled.
+  std::vector<int> atypical_symbols;
 
  private:
   void equate(const SymInt& left, const SymInt& right);

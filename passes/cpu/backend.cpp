@@ -1,5 +1,6 @@
 #include "passes/cpu/backend.h"
 
+#include "passes/cpu/cost_model.h"
 #include "passes/cpu/epilogues.h"
 #include "passes/cpu/launches.h"
 #include "passes/cpu/library.h"
@@ -20,26 +21,28 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] std::vector<LibraryRow> library() const override { return cpu_library(); }
 
+  [[nodiscard]] CostModel costs_for(const ir::Target& target) const override {
+    return CpuCostModel(target);
+  }
+
   std::vector<Stage> split(Stage stage, LoopContext& context) const override {
     return split_long_reduction(std::move(stage), context);
   }
 
-  /// Fusion could bury a pointwise stage in a kernel that is not pointwise.
+  /// Epilogues come first, because fusion could move a pointwise stage into a reduction's kernel.
   void before_fusion(std::vector<Operation>& operations, KernelTable& kernels,
                      LoopContext& context) const override {
     operations = attach_epilogues(std::move(operations), context.target, context, kernels);
   }
 
-  void schedule(KernelStep step, KernelTable& kernels, LoopContext& context,
-                std::vector<ir::Step>& steps) const override {
+  ir::Steps schedule(KernelStep step, KernelTable& kernels, LoopContext& context) const override {
     if (auto* kernel = std::get_if<Kernel>(&step)) {
-      add_cpu_launches(std::move(*kernel), kernels, context, steps);
-    } else {
-      steps.emplace_back(std::get<ir::LibraryCall>(std::move(step)));
+      return {cpu_step_for(std::move(*kernel), kernels, context)};
     }
+    return {std::get<ir::LibraryCall>(std::move(step))};
   }
 
-  void after_scheduling(std::vector<ir::Step>& steps, const LoopContext& context) const override {
+  void after_scheduling(ir::Steps& steps, const LoopContext& context) const override {
     join_sibling_matmuls(steps, context);
   }
 };

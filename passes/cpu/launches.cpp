@@ -5,6 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/program/accesses.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/cpu/schedule.h"
 #include "passes/cpu/vector_plan.h"
 #include "passes/loops/coalesce.h"
@@ -13,15 +14,13 @@
 namespace frit::passes {
 namespace {
 
+using Costs = CpuCostModel;
 using ir::Block;
 using ir::Expr;
 using ir::SymInt;
 
-constexpr std::int64_t longest_short_row = 64;
-/// A smaller kernel takes too little time to be worth compiling twice.
-constexpr double fewest_doubled_points = 32768;
-
-/// The memory that some of a kernel's accesses go to, scratch aside.
+/// The buffers that the accesses among `values` go to, not counting scratch. Buffers that share
+/// memory count as one.
 std::set<ir::BufferId> homes_of(const std::vector<Expr>& values, const LoopContext& context) {
   std::set<ir::BufferId> homes;
   for (const Expr value : values) {
@@ -41,7 +40,7 @@ double typical_points_of(const Kernel& kernel) {
 }
 
 /// Streams the stores to large buffers that the kernel does not read, if all that it touches would
-/// not fit in the last cache anyway.
+/// not fit in the last-level cache anyway.
 void stream_large_stores(Kernel& kernel, const LoopContext& context) {
   std::vector<Expr> values;
   std::vector<Expr> accesses;
@@ -59,8 +58,8 @@ void stream_large_stores(Kernel& kernel, const LoopContext& context) {
   for (const ir::BufferId home : homes_of(accesses, context)) {
     total += bytes_touched(home);
   }
-  const auto cache = static_cast<double>(context.target.last_level_cache_bytes);
-  if (total < cache) {
+  const Costs costs(context.target);
+  if (total < costs.streaming_kernel_bytes) {
     return;
   }
   const std::set<ir::BufferId> read = homes_of(values, context);
@@ -69,7 +68,8 @@ void stream_large_stores(Kernel& kernel, const LoopContext& context) {
       auto* store = std::get_if<ir::Store>(&statement);
       if (store != nullptr && !store->combine && store->address->slot != ir::scratch_buffer) {
         const ir::BufferId home = context.storages[store->address->slot].home;
-        store->is_streamed = !read.contains(home) && 2 * bytes_touched(home) >= cache;
+        store->is_streamed =
+            !read.contains(home) && bytes_touched(home) >= costs.streamed_buffer_bytes;
       }
     }
   }
@@ -83,7 +83,7 @@ bool is_idempotent(const Block& block, const LoopContext& context) {
     const auto* store = std::get_if<ir::Store>(&statement);
     combines = combines || (store != nullptr && store->combine);
   });
-  return !combines && !feeds_total(block) &&
+  return !combines && !feeds_accumulator(block) &&
          std::ranges::none_of(homes_of(ir::stores_in(block), context),
                               [&](ir::BufferId home) { return read.contains(home); });
 }
@@ -115,10 +115,18 @@ std::optional<SymInt> short_row_length(const Kernel& kernel) {
     }
     length = extents[0];
   }
-  const bool is_short = length && length->bounds().high > longest_short_row &&
-                        typical(*length) <= longest_short_row &&
-                        typical_points_of(kernel) >= fewest_doubled_points;
+  const bool is_short = length && length->bounds().high > Costs::longest_short_row &&
+                        typical(*length) <= Costs::longest_short_row &&
+                        typical_points_of(kernel) >= Costs::fewest_versioned_elements;
   return is_short && !length->is_constant() ? length : std::nullopt;
+}
+
+/// The longest row that goes to the kernel for short rows.
+std::int64_t short_row_limit(const SymInt& length) {
+  const auto is_in_length = [&](int id) { return ir::depends_on(length, SymInt::symbol(id)); };
+  const bool is_unknown =
+      std::ranges::any_of(ir::SymbolScope::current()->atypical_symbols, is_in_length);
+  return is_unknown ? Costs::longest_unknown_short_row : Costs::longest_short_row;
 }
 
 /// The kernel for the calls in which its rows are short, and can go through a transposed tile.
@@ -126,7 +134,7 @@ Kernel with_bounded_rows(Kernel kernel, const SymInt& length, LoopContext& conte
   ir::AxisMap bounded;
   for (const Sweep& sweep : kernel.sweeps) {
     for (const SymInt& axis : sweep.all_axes()) {
-      bounded.emplace_back(axis, context.new_axis(ir::min(length, longest_short_row)));
+      bounded.emplace_back(axis, context.new_axis(ir::min(length, short_row_limit(length))));
     }
   }
   ir::Rewriter rewrite(context.pool, ir::replacing(bounded));
@@ -141,8 +149,7 @@ Kernel with_bounded_rows(Kernel kernel, const SymInt& length, LoopContext& conte
 
 }  // namespace
 
-void add_cpu_launches(Kernel kernel, KernelTable& kernels, LoopContext& context,
-                      std::vector<ir::Step>& steps) {
+ir::Step cpu_step_for(Kernel kernel, KernelTable& kernels, LoopContext& context) {
   const auto launch_of = [&](Kernel version) {
     Schedule schedule = schedule_for_cpu(std::move(version), context.target, context);
     allow_repeats(schedule.body, context);
@@ -156,17 +163,12 @@ void add_cpu_launches(Kernel kernel, KernelTable& kernels, LoopContext& context,
   const std::optional<SymInt> length = short_row_length(kernel);
   Kernel bounded = length ? with_bounded_rows(kernel, *length, context) : Kernel();
   if (!length || !runs_across_rows(bounded) || runs_across_rows(kernel)) {
-    steps.emplace_back(launch_of(std::move(kernel)));
-    return;
+    return launch_of(std::move(kernel));
   }
-  const SymInt is_long = ir::min(ir::max(*length - longest_short_row, 0), 1);
-  ir::Launch for_short_rows = launch_of(std::move(bounded));
-  for_short_rows.items = for_short_rows.items * (1 - is_long);
-  ir::Launch for_long_rows = launch_of(std::move(kernel));
-  for_long_rows.items = for_long_rows.items * is_long;
-  for_long_rows.is_alternative = true;
-  steps.emplace_back(std::move(for_short_rows));
-  steps.emplace_back(std::move(for_long_rows));
+  const ir::Guard is_short{*length, ir::Guard::Relation::at_most, short_row_limit(*length)};
+  return ir::If{.condition = {{is_short}},
+                .if_true = {launch_of(std::move(bounded))},
+                .if_false = {launch_of(std::move(kernel))}};
 }
 
 }  // namespace frit::passes

@@ -4,9 +4,13 @@
 
 namespace frit::passes {
 
-/// Schedules a kernel whose buffers have their places, and adds its launch to the steps. Rows of a
-/// symbolic length that is likely to be short get a second launch, of which a call runs one.
-void add_cpu_launches(Kernel kernel, KernelTable& kernels, LoopContext& context,
-                      std::vector<ir::Step>& steps);
+/// Schedules a kernel whose buffers have their homes, and returns its launch. It also marks the
+/// stores that should bypass the caches, and the loops whose last vector may overlap the one
+/// before. If the rows have a symbolic length that is likely to be short, it returns an If between
+/// two kernels:
+///
+///     if s1 <= 64: one row in each lane, through a transposed tile
+///     else:        vectors along each row
+ir::Step cpu_step_for(Kernel kernel, KernelTable& kernels, LoopContext& context);
 
 }  // namespace frit::passes

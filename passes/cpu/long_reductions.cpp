@@ -4,49 +4,49 @@
 #include <cmath>
 
 #include "ir/base/dtypes.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/loops/estimates.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes {
 namespace {
 
+using Costs = CpuCostModel;
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
 
-/// The most elements that any load passes over in the course of one total.
-double span_of(const Stage& stage) {
+/// The most memory that any load passes over while one element of the result is computed.
+double span_bytes(const Stage& stage) {
   double span = 0;
   for (const std::vector<double>& strides : load_strides(stage.ordered, stage.value)) {
     for (std::size_t axis = 0; axis < strides.size(); ++axis) {
       span = std::max(span, strides[axis] * typical_points({&stage.ordered[axis], 1}));
     }
   }
-  return span;
+  return span * widest_element_bytes(stage.loads());
 }
 
 /// How many steps of the outermost reduced axis make one partial reduction, or none to leave it.
-std::optional<std::int64_t> partial_length(const Stage& stage) {
-  constexpr double partial_work = 16384;
-  constexpr double streams_at_once = 32;
-  constexpr double cached_elements = 262144;
+std::optional<std::int64_t> partial_length(const Stage& stage, const Costs& costs) {
   const double rows = typical_points(stage.axes);
   const double length = typical_points(stage.ordered);
   const double inner = length / typical_points({stage.ordered.data(), 1});
   const Shape all = stage.all_axes();
   const bool is_by_columns = contains(stage.axes, all[order_by_loads(all, stage.value).back()]);
-  if (is_by_columns && rows >= 64 && length >= 512 && span_of(stage) > cached_elements) {
+  if (is_by_columns && rows >= Costs::fewest_banded_columns &&
+      length >= Costs::shortest_banded_column && span_bytes(stage) > costs.cached_span_bytes) {
     // Walking down whole columns would fetch a cache line or two from each of thousands of pages.
-    return std::ceil(streams_at_once / inner);
+    return std::ceil(Costs::streams_at_once / inner);
   }
-  if (!has_enough_parallelism(rows, length)) {
-    return std::ceil(partial_work / inner);
+  if (!Costs::has_enough_parallelism(rows, length)) {
+    return std::ceil(Costs::partial_work / inner);
   }
   return std::nullopt;
 }
 
-/// For a reduction of everything, how many of its axes lead to a row, if it reads a value that was
-/// computed for each row.
+/// For a reduction over all axes that reads a value that was computed for each row, such as a
+/// softmax's sum, the number of leading axes that count those rows.
 std::optional<std::size_t> row_axis_count(const Stage& stage, const LoopContext& context) {
   for (const Expr load : stage.axes.empty() ? stage.loads() : std::vector<Expr>()) {
     const auto moves = [&](const SymInt& axis) { return ir::depends_on(load->index, axis); };
@@ -54,14 +54,14 @@ std::optional<std::size_t> row_axis_count(const Stage& stage, const LoopContext&
     const std::span leading(stage.ordered.begin(), row);
     if (context.storages[load->slot].place.kind != ir::Buffer::Kind::input &&
         row != stage.ordered.end() && std::none_of(row, stage.ordered.end(), moves) &&
-        typical_points(leading) >= 16) {
+        typical_points(leading) >= Costs::many_rows) {
       return leading.size();
     }
   }
   return std::nullopt;
 }
 
-/// Reduces each row first, which can then be done by the kernel that has the row in hand.
+/// Reduces each row first, which can then be done by the kernel that computes the row.
 std::vector<Stage> split_by_rows(Stage stage, std::size_t row_axes, LoopContext& context) {
   const auto row = stage.ordered.begin() + static_cast<std::ptrdiff_t>(row_axes);
   const Shape sizes = extents_of({stage.ordered.begin(), row});
@@ -91,7 +91,7 @@ std::vector<Stage> split_long_reduction(Stage stage, LoopContext& context) {
   if (const auto row_axes = row_axis_count(stage, context)) {
     return split_by_rows(std::move(stage), *row_axes, context);
   }
-  const std::optional<std::int64_t> length = partial_length(stage);
+  const std::optional<std::int64_t> length = partial_length(stage, Costs(context.target));
   return split_into_partials(std::move(stage), length, context);
 }
 

@@ -6,8 +6,10 @@
 
 namespace frit::passes {
 
-/// Turns a reduction that would leave a CPU's threads idle, or miss its caches, into partial
-/// reductions and their total. `sum(x)` of a long vector becomes sums of blocks and a sum of those.
+/// Turns a reduction that would leave a CPU's threads idle, or miss its caches, into two stages.
+///
+///     for j < 1000000: s += x[j]   ->   for p < 62, j < 16384: parts[p] += x[16384*p + j]
+///                                       for p < 62: s += parts[p]
 std::vector<Stage> split_long_reduction(Stage stage, LoopContext& context);
 
 }  // namespace frit::passes

@@ -6,24 +6,19 @@
 
 #include "ir/program/accesses.h"
 #include "ir/sizes/guards.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes {
 namespace {
 
+using Costs = CpuCostModel;
 using ir::Block;
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
 using Kind = ir::ExprNode::Kind;
 
-/// The expressions that all the copies of a body may add up to.
-constexpr std::int64_t size_budget = 2000;
-/// A stretch shorter than this share of the axis is not worth a copy of its own.
-constexpr double shortest_share = 1.0 / 12;
-
-/// An edge up to this long is done an element at a time.
-constexpr double longest_scalar_edge = 2;
 constexpr std::size_t most_linear_forms = 8;
 
 /// A place on an axis, and whether `condition` >= 0 on either side of it, where that is known.
@@ -50,7 +45,7 @@ bool is_extremum(const ir::Atom& atom) {
   return atom.kind == ir::Atom::Kind::min || atom.kind == ir::Atom::Kind::max;
 }
 
-/// What the value may come to, by which side of its minima and maxima along the axis wins.
+/// The forms that the value takes as each minimum or maximum along the axis picks either operand.
 Shape linear_forms(const SymInt& value, const SymInt& axis) {
   Shape forms{value};
   for (const ir::Term& term : value.terms()) {
@@ -236,7 +231,7 @@ double likely_longest(const SymInt& length) {
 /// the one before. Neighbouring short pieces are left as one.
 std::vector<Piece> pieces_of(const SymInt& axis, const std::vector<Change>& changes) {
   const SymInt& extent = ir::extent_of(axis);
-  const double shortest = std::max(typical(extent) * shortest_share, 1.0);
+  const double shortest = std::max(typical(extent) * Costs::shortest_piece_share, 1.0);
   std::vector<Piece> pieces;
   SymInt begin = 0;
   for (std::size_t next = 0; next <= changes.size(); ++next) {
@@ -290,10 +285,10 @@ Block rolled_up(Block block) {
   return block;
 }
 
-/// For code that is all but never run.
+/// Removes the vectors from code that almost never runs, to save compile time.
 Block in_scalars(Block block) {
   for (ir::Statement& statement : block) {
-    if (auto* loop = std::get_if<ir::Loop>(&statement); loop && !feeds_total(loop->body)) {
+    if (auto* loop = std::get_if<ir::Loop>(&statement); loop && !feeds_accumulator(loop->body)) {
       loop->lanes = 1;
     }
     for (Block* inner : ir::blocks_of(statement)) {
@@ -308,7 +303,7 @@ class Partitioner {
   Partitioner(Shape parallel, LoopContext& context)
       : enclosing_(std::move(parallel)), parallel_count_(enclosing_.size()), context_(context) {}
 
-  /// Where accesses ask that a tensor is not empty, it is asked once for all.
+  /// Tests of whether a tensor is empty move out of the accesses, into one branch around the body.
   Block run(Block body) {
     Expr is_filled = context_.pool.truth(true);
     Piece filled;
@@ -413,7 +408,7 @@ class Partitioner {
       if (piece.is_long) {
         result.emplace_back(with_inner_cuts(std::move(part)));
       } else {
-        if (piece.likely_length <= longest_scalar_edge && !feeds_total(part.body)) {
+        if (piece.likely_length <= Costs::longest_scalar_edge && !feeds_accumulator(part.body)) {
           part.lanes = 1;
         }
         result.push_back(rolled_up({std::move(part)}).front());
@@ -427,7 +422,7 @@ class Partitioner {
   Shape enclosing_;
   std::size_t parallel_count_;
   LoopContext& context_;
-  std::int64_t budget_ = size_budget;
+  std::int64_t budget_ = Costs::most_partitioned_expressions;
 };
 
 }  // namespace

@@ -4,22 +4,16 @@
 #include <cmath>
 
 #include "ir/program/accesses.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes {
 namespace {
 
+using Costs = CpuCostModel;
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
-
-/// Smaller tensors are likely to be in a core's own cache already.
-constexpr double fewest_elements = 65536;
-/// Longer rows would push each other out of it.
-constexpr double longest_row = 49152;
-
-/// How far ahead along a row a walk down the rows fetches.
-constexpr std::int64_t strip_lead_bytes = 256;
 
 /// The loads and stores that go through the caches, at addresses that do not come from data.
 std::vector<Expr> plain_accesses(const ir::Block& block) {
@@ -61,7 +55,8 @@ bool walks_down(Expr access, const Sweep& sweep, const SymInt& vector_axis, bool
   }
   const SymInt inner = sweep.all_axes().back();
   if (access->operands.size() == 1) {
-    return std::abs(typical(ir::stride_of(access->index, inner).value_or(0))) >= 16;
+    return std::abs(typical(ir::stride_of(access->index, inner).value_or(0))) >=
+           Costs::shortest_strip_stride;
   }
   const auto is_read_along = [&](const SymInt& axis) {
     return std::ranges::any_of(ir::reachable(std::span(access->operands).subspan(1)),
@@ -72,21 +67,25 @@ bool walks_down(Expr access, const Sweep& sweep, const SymInt& vector_axis, bool
 
 /// A vector loop around another walks down a narrow strip, which hardware prefetchers do not
 /// follow.
-void prefetch_next_strips(Kernel& kernel, const VectorPlan& plan) {
+void prefetch_next_strips(Kernel& kernel, const VectorPlan& plan, const Costs& costs) {
   std::vector<ir::BufferId> seen;
   for (std::size_t index = 0; index < kernel.sweeps.size(); ++index) {
     Sweep& sweep = kernel.sweeps[index];
     const auto& vector = plan.across_rows ? plan.across_rows : plan.within_sweeps[index];
     const double length = typical_points(sweep.all_axes());
-    if (!vector || length < 8 || length * typical_points(kernel.outer) < fewest_elements ||
+    if (!vector || length < Costs::shortest_prefetched_strip ||
         (!plan.across_rows && (sweep.ordered.empty() || contains(sweep.ordered, vector->axis)))) {
       continue;
     }
     for (const Expr access : ir::accesses_in(sweep.body)) {
-      if (walks_down(access, sweep, vector->axis, plan.across_rows.has_value()) &&
+      const double bytes =
+          length * typical_points(kernel.outer) * widest_element_bytes({&access, 1});
+      if (bytes >= costs.fewest_prefetched_bytes &&
+          walks_down(access, sweep, vector->axis, plan.across_rows.has_value()) &&
           std::ranges::count(seen, access->slot) == 0) {
         seen.push_back(access->slot);
-        const auto lead = strip_lead_bytes / static_cast<std::int64_t>(size_of(access->dtype));
+        const auto lead =
+            Costs::strip_lead_bytes / static_cast<std::int64_t>(size_of(access->dtype));
         sweep.body.emplace_back(
             prefetch_of(access, access->index + std::max<std::int64_t>(lead, vector->step())));
       }
@@ -94,7 +93,7 @@ void prefetch_next_strips(Kernel& kernel, const VectorPlan& plan) {
   }
 }
 
-void prefetch_next_row(Kernel& kernel, const VectorPlan& plan) {
+void prefetch_next_row(Kernel& kernel, const VectorPlan& plan, const Costs& costs) {
   std::vector<std::size_t> looping;
   for (std::size_t index = 0; index < kernel.sweeps.size(); ++index) {
     const auto& vector = plan.within_sweeps[index];
@@ -111,8 +110,10 @@ void prefetch_next_row(Kernel& kernel, const VectorPlan& plan) {
       [&](std::size_t index) { return instructions_in(kernel.sweeps[index]); });
   const Shape axes = kernel.sweeps[busiest].all_axes();
   const auto layout = ir::TensorType::contiguous(DType::f32, extents_of(axes));
-  const double length = typical_points(axes);
-  if (length > longest_row || length * typical_points(kernel.outer) < fewest_elements) {
+  const double row_bytes =
+      typical_points(axes) * widest_element_bytes(ir::accesses_in(kernel.sweeps[busiest].body));
+  if (row_bytes > costs.longest_prefetched_row_bytes ||
+      row_bytes * typical_points(kernel.outer) < costs.fewest_prefetched_bytes) {
     return;
   }
 
@@ -138,10 +139,11 @@ void prefetch_next_row(Kernel& kernel, const VectorPlan& plan) {
 
 }  // namespace
 
-void add_prefetches(Kernel& kernel, const VectorPlan& plan) {
-  prefetch_next_strips(kernel, plan);
+void add_prefetches(Kernel& kernel, const VectorPlan& plan, const ir::Target& target) {
+  const Costs costs(target);
+  prefetch_next_strips(kernel, plan, costs);
   if (!plan.across_rows) {
-    prefetch_next_row(kernel, plan);
+    prefetch_next_row(kernel, plan, costs);
   }
 }
 

@@ -4,12 +4,15 @@
 
 namespace frit::passes {
 
-/// A kernel of several sweeps waits for memory in its first and last, and leaves memory idle in
-/// between. This has the sweep that computes most fetch what the others are about to need: this
-/// row of the later ones, and the next row of the earlier ones.
-void add_prefetches(Kernel& kernel, const VectorPlan& plan);
+/// Adds prefetches to a kernel's sweeps, in two cases that hardware prefetchers miss.
+///
+/// - A kernel of several sweeps, such as a softmax, leaves memory idle while it computes. So its
+/// busiest
+///   sweep fetches this row for the later sweeps, and the next row for the earlier ones.
+/// - A sweep that walks down columns, as in `sum(x, 0)`, fetches the next columns of each row.
+void add_prefetches(Kernel& kernel, const VectorPlan& plan, const ir::Target& target);
 
-/// For a square tile whose successor lies further `along`, fetches that one while this is in hand.
+/// Adds to the body of a square tile the prefetches for the next tile in the direction of `along`.
 ir::Block with_next_tile_prefetched(ir::Block body, const ir::SymInt& across,
                                     const ir::SymInt& along, std::int64_t side);
 

@@ -7,6 +7,7 @@
 #include "ir/base/dtypes.h"
 #include "ir/program/accesses.h"
 #include "ir/sizes/guards.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/cpu/partition.h"
 #include "passes/cpu/prefetch.h"
 #include "passes/cpu/short_axes.h"
@@ -18,19 +19,12 @@
 namespace frit::passes {
 namespace {
 
+using Costs = CpuCostModel;
 using ir::Block;
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
 
-/// The most elements of a pointwise kernel in one item.
-constexpr std::int64_t pointwise_tile = 2048;
-/// A tile that is read by rows from one buffer and by columns from another.
-constexpr std::int64_t transposed_tile_side = 128;
-/// The rows in one item that read the same transposed tile.
-constexpr std::int64_t rows_sharing_tile = 32;
-/// Past this many elements, a kernel is likely to wait for memory.
-constexpr double cached_elements = 1048576;
 /// The most additions into one floating accumulator before it is emptied into an f64 one. This is
 /// what bounds the error of a long sum.
 constexpr std::int64_t longest_chain = 256;
@@ -52,6 +46,7 @@ Tiling tile_axis(const SymInt& axis, std::int64_t length, LoopContext& context) 
   return {tile, within, tile * length + within};
 }
 
+/// Replaces the axis in the list by that of its tiles, or removes it if there is only one.
 void keep_tiles(Shape& axes, const SymInt& axis, const Tiling& tiling) {
   const auto place = std::ranges::find(axes, axis);
   if (tiling.tile) {
@@ -112,13 +107,13 @@ class Scheduler {
       vectorize_rows(schedule, *plan.across_rows);
     }
     if (plan.sharing_axis) {
-      move_inside(schedule, {*plan.sharing_axis}, rows_sharing_tile);
+      move_inside(schedule, {*plan.sharing_axis}, Costs::rows_sharing_tile);
     }
     return schedule;
   }
 
  private:
-  /// An upper bound that holds for every tile.
+  /// The extent in the first tile, which no other tile's exceeds.
   static SymInt longest(const SymInt& extent) {
     return ir::substitute(extent, [](const ir::Atom& variable) {
       return variable.kind == ir::Atom::Kind::axis ? std::optional<SymInt>(0) : std::nullopt;
@@ -126,12 +121,12 @@ class Scheduler {
   }
 
   static SymInt row_cost(const Sweep& sweep, const std::optional<Vectorized>& vector) {
-    const int instructions = 2 + instructions_in(sweep);
+    const int instructions = Costs::cost_of_iteration + instructions_in(sweep);
     const int each = std::max(instructions / (vector ? vector->lanes : 1), 1);
     return longest(ir::product(extents_of(sweep.all_axes()))) * each;
   }
 
-  /// Moves all but the tiles of one of a sweep's axes innermost, and returns what is left of it.
+  /// Tiles one of a sweep's axes, moves the axis within a tile innermost, and returns that.
   SymInt tile_sweep(Sweep& sweep, const SymInt& axis, std::int64_t length) {
     const Tiling tiling = tile_axis(axis, length, context_);
     keep_tiles(sweep.axes, axis, tiling);
@@ -148,8 +143,8 @@ class Scheduler {
     if (vector && sweep.ordered.empty() && sweep.after.empty()) {
       const auto across = transposed_axis(sweep.body, vector->axis, sweep.axes);
       if (across && !has_extent_along(sweep, *across)) {
-        tile_sweep(sweep, *across, transposed_tile_side);
-        vector->axis = tile_sweep(sweep, vector->axis, transposed_tile_side);
+        tile_sweep(sweep, *across, Costs::transposed_tile_side);
+        vector->axis = tile_sweep(sweep, vector->axis, Costs::transposed_tile_side);
       }
     }
     Block body = sweep.accumulators.empty() ? nested(sweep.ordered, vector, std::move(sweep.body))
@@ -193,10 +188,10 @@ class Scheduler {
       for (std::size_t level = sweep.ordered.size(); level-- > 0;) {
         const std::int64_t step =
             vector && vector->axis == sweep.ordered[level] ? vector->step() : 1;
-        const std::int64_t room = longest_chain / chain * step;
+        const std::int64_t most = longest_chain / chain * step;
         const std::int64_t extent = ir::extent_of(sweep.ordered[level]).bounds().high;
-        if (extent > room) {
-          return blocked_sum(sweep, level, room, vector);
+        if (extent > most) {
+          return blocked_sum(sweep, level, most, vector);
         }
         chain *= std::max<std::int64_t>((extent + step - 1) / step, 1);
       }
@@ -214,9 +209,9 @@ class Scheduler {
       if (is_float_sum(accumulator)) {
         ir::Accumulator& partial = partials.emplace_back(accumulator);
         partial.id = partial_of[accumulator.id] = accumulator_count_++;
-        flush.emplace_back(
-            ir::Accumulate{context_.pool.total(accumulator.dtype, accumulator.id),
-                           ir::cast(context_.pool.total(partial.dtype, partial.id), DType::f64)});
+        flush.emplace_back(ir::Accumulate{
+            context_.pool.accumulator(accumulator.dtype, accumulator.id),
+            ir::cast(context_.pool.accumulator(partial.dtype, partial.id), DType::f64)});
         accumulator = {.id = accumulator.id, .dtype = DType::f64};
       }
     }
@@ -224,7 +219,7 @@ class Scheduler {
     const Tiling tiling = tile_axis(axis, length, context_);
     ir::Rewriter rewrite(
         context_.pool, ir::replacing({{axis, tiling.whole}}), [&](ir::ExprNode& node) {
-          if (node.kind == ir::ExprNode::Kind::total && partial_of.contains(node.slot)) {
+          if (node.kind == ir::ExprNode::Kind::accumulator && partial_of.contains(node.slot)) {
             node.slot = partial_of.at(node.slot);
           }
           return Expr();
@@ -242,12 +237,13 @@ class Scheduler {
     return {ir::Reduce{sweep.accumulators, nested(outer, std::nullopt, std::move(block))}};
   }
 
-  /// Moves all but the tiles of a parallel axis into a loop around the body, and returns its axis.
+  /// Tiles a parallel axis. The tiles stay parallel, and the axis within a tile, which is returned,
+  /// becomes a loop around the body.
   SymInt move_inside(Schedule& schedule, Vectorized vector, std::int64_t length) {
     const Tiling tiling = tile_axis(vector.axis, length, context_);
     keep_tiles(schedule.parallel, vector.axis, tiling);
-    // Items are cheap only along the last axis, so one that is likely to have a lone tile goes
-    // first.
+    // Moving to the next item is cheap only along the last parallel axis. So an axis that is likely
+    // to have a single tile goes first.
     if (tiling.tile && typical(ir::extent_of(*tiling.tile)) <= 1) {
       std::ranges::stable_partition(schedule.parallel,
                                     [&](const SymInt& axis) { return axis == tiling.tile; });
@@ -275,14 +271,16 @@ class Scheduler {
     if (has_loops) {
       move_inside(schedule, vector, vector.step());
     } else if (const auto across = transposed_axis(schedule.body, vector.axis, kernel_.outer)) {
-      const SymInt along = move_inside(schedule, vector, transposed_tile_side);
-      const SymInt down = move_inside(schedule, {*across}, transposed_tile_side);
-      if (typical_points(kernel_.outer) > cached_elements) {
+      const double bytes =
+          typical_points(kernel_.outer) * widest_element_bytes(ir::accesses_in(schedule.body));
+      const SymInt along = move_inside(schedule, vector, Costs::transposed_tile_side);
+      const SymInt down = move_inside(schedule, {*across}, Costs::transposed_tile_side);
+      if (bytes > Costs(context_.target).cached_transpose_bytes) {
         Block& tile = std::get<ir::Loop>(std::get<ir::Loop>(schedule.body[0]).body[0]).body;
-        tile = with_next_tile_prefetched(std::move(tile), down, along, transposed_tile_side);
+        tile = with_next_tile_prefetched(std::move(tile), down, along, Costs::transposed_tile_side);
       }
     } else {
-      move_inside(schedule, vector, pointwise_tile);
+      move_inside(schedule, vector, Costs::pointwise_tile);
     }
   }
 
@@ -297,10 +295,10 @@ Schedule schedule_for_cpu(Kernel kernel, const ir::Target& target, LoopContext& 
   coalesce_axes(kernel, context);
   unroll_short_axes(kernel, context);
   const VectorPlan plan = plan_vectors(kernel, target);
-  add_prefetches(kernel, plan);
+  add_prefetches(kernel, plan, target);
   Schedule schedule = Scheduler(std::move(kernel), context).run(plan);
   schedule.body = partition(schedule.parallel, std::move(schedule.body), context);
-  stage_transposes(schedule, context);
+  tile_transposes(schedule, context);
   return schedule;
 }
 

@@ -1,11 +1,10 @@
 #include "passes/cpu/short_axes.h"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_map>
 
 #include "ir/program/accesses.h"
-#include "ir/sizes/guards.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/estimates.h"
 
@@ -15,36 +14,6 @@ namespace {
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
-
-constexpr std::int64_t longest_pinned = 16;
-/// A smaller tensor takes too little time to be worth the risk of another compile.
-constexpr double fewest_pinned_elements = 32768;
-/// A larger graph takes too long to compile again.
-constexpr std::size_t most_pinned_nodes = 150;
-/// The expressions that the copies may add up to.
-constexpr std::int64_t size_budget = 800;
-
-void pin_innermost(const ir::TensorType& type) {
-  double elements = 1;
-  for (const SymInt& size : type.sizes) {
-    elements *= static_cast<double>(ir::example_of(size));
-  }
-  if (elements < fewest_pinned_elements) {
-    return;
-  }
-  const ir::Axes order = ir::stride_order(type);
-  std::int64_t length = 1;
-  for (const std::int64_t axis : std::views::reverse(order)) {
-    if (type.strides[axis] == 0) {
-      continue;
-    }
-    length *= ir::example_of(type.sizes[axis]);
-    if (length > longest_pinned) {
-      return;
-    }
-    ir::guard_value(type.sizes[axis]);
-  }
-}
 
 /// Whether some access is contiguous along `axis`, and so strided along the longest of the others.
 bool is_interleaved(const SymInt& axis, const Shape& outer, const Sweep& sweep) {
@@ -75,7 +44,7 @@ bool is_worth_unrolling(const SymInt& axis, const Shape& outer, std::span<const 
         std::ssize(ir::expressions_in(sweep.body)) + std::ssize(ir::expressions_in(sweep.after));
     helps = helps || is_interleaved(axis, outer, sweep);
   }
-  return helps && size * extent.constant() <= size_budget;
+  return helps && size * extent.constant() <= CpuCostModel::most_unrolled_expressions;
 }
 
 class Unroller {
@@ -129,7 +98,7 @@ class Unroller {
                 const std::pair<SymInt, SymInt>& point, const SymInt& scratch_start) {
     std::unordered_map<std::uint32_t, std::uint32_t> renumbered;
     ir::Rewriter rewrite(context_.pool, ir::replacing({point}), [&](ir::ExprNode& node) {
-      if (node.kind == ir::ExprNode::Kind::total && renumbered.contains(node.slot)) {
+      if (node.kind == ir::ExprNode::Kind::accumulator && renumbered.contains(node.slot)) {
         node.slot = renumbered.at(node.slot);
       } else if (node.kind == ir::ExprNode::Kind::load && node.slot == ir::scratch_buffer) {
         node.index = node.index + ir::floor_div(scratch_start, size_of(node.dtype));
@@ -155,19 +124,6 @@ class Unroller {
 };
 
 }  // namespace
-
-void pin_short_axes(const ir::Graph& traced) {
-  if (traced.nodes().size() > most_pinned_nodes) {
-    return;
-  }
-  for (const ir::Node& node : traced.nodes()) {
-    for (const ir::TensorType& type : node.types) {
-      if (!std::ranges::all_of(type.sizes, &SymInt::is_constant)) {
-        pin_innermost(type);
-      }
-    }
-  }
-}
 
 void unroll_short_axes(Kernel& kernel, LoopContext& context) {
   if (Unroller(kernel, context).run()) {

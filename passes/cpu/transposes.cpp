@@ -6,25 +6,21 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/program/accesses.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes {
 namespace {
 
+using Costs = CpuCostModel;
 using ir::Block;
 using ir::Expr;
 using ir::Loop;
 using ir::SymInt;
 
-/// Shuffles are cheap within this many bytes of a register, and dear across them.
-constexpr std::int64_t shuffled_bytes = 16;
-constexpr std::int64_t line_bytes = 64;
-/// Each has a copy of the transposing code.
-constexpr std::size_t most_tiles = 8;
-
 /// Elements that are kept in scratch while the outer loop runs.
 struct Tile {
-  /// In memory, where the inner loop starts.
+  /// The element in memory at which the inner loop starts.
   Expr first;
   SymInt inner_extent;
   SymInt inner_stride;
@@ -66,17 +62,17 @@ std::set<ir::BufferId> passed_within(const Block& block) {
   return buffers;
 }
 
-/// Stages the accesses under one outer loop.
-class Stager {
+/// Sends the transposed accesses under one outer loop through tiles in scratch.
+class Tiler {
  public:
-  Stager(Loop& outer, Schedule& schedule, LoopContext& context)
+  Tiler(Loop& outer, Schedule& schedule, LoopContext& context)
       : outer_(outer), schedule_(schedule), context_(context) {}
 
-  /// The outer loop, between the copies.
+  /// Returns the copies into the tiles, the outer loop, and the copies out of the tiles.
   Block run() {
     for (Loop* inner : innermost_loops(outer_.body)) {
       if (makes_tile(*inner)) {
-        stage(*inner);
+        tile_accesses(*inner);
       }
     }
     before_.emplace_back(std::move(outer_));
@@ -95,7 +91,9 @@ class Stager {
   static std::int64_t longest(const SymInt& axis) { return ir::extent_of(axis).bounds().high; }
 
   [[nodiscard]] bool makes_tile(const Loop& inner) const {
-    const auto is_long = [](const SymInt& axis) { return typical_points({&axis, 1}) >= 4; };
+    const auto is_long = [](const SymInt& axis) {
+      return typical_points({&axis, 1}) >= Costs::shortest_transposed_side;
+    };
     return (inner.lanes > 1) != (outer_.lanes > 1) && is_long(inner.axis) && is_long(outer_.axis) &&
            !ir::depends_on(ir::extent_of(inner.axis), outer_.axis) &&
            longest(inner.axis) <= largest_transposed_tile / longest(outer_.axis);
@@ -108,7 +106,7 @@ class Stager {
            ir::stride_of(access->index, scalar_axis(inner)) == SymInt(1);
   }
 
-  void stage(Loop& inner) {
+  void tile_accesses(Loop& inner) {
     std::vector<Expr> accesses = ir::accesses_in(inner.body);
     std::erase_if(accesses, [&](Expr access) { return !is_transposed(access, inner); });
     if (accesses.empty()) {
@@ -118,7 +116,7 @@ class Stager {
     const std::vector<Expr> stores = ir::stores_in(inner.body);
     std::vector<std::pair<Expr, Expr>> moved;
     for (const Expr access : accesses) {
-      if (!passed.contains(access->slot) && tiles_.size() < most_tiles) {
+      if (!passed.contains(access->slot) && tiles_.size() < Costs::most_transposed_tiles) {
         const bool is_store = std::ranges::any_of(stores, [&](Expr one) { return one.is(access); });
         moved.emplace_back(access, in_scratch(access, inner, is_store));
       }
@@ -137,8 +135,8 @@ class Stager {
     const auto size = static_cast<std::int64_t>(size_of(access->dtype));
     // An odd number of cache lines, so that a column of the tile does not crowd one set.
     const std::int64_t lines =
-        ir::ceil_div(longest(vector_axis(inner)) * size, line_bytes).constant();
-    const std::int64_t row_bytes = (lines > 2 ? lines | 1 : lines) * line_bytes;
+        ir::ceil_div(longest(vector_axis(inner)) * size, Costs::cache_line_bytes).constant();
+    const std::int64_t row_bytes = (lines > 2 ? lines | 1 : lines) * Costs::cache_line_bytes;
     const Tile wanted{ir::Rewriter(context_.pool, ir::replacing({{inner.axis, 0}}))(access),
                       ir::extent_of(inner.axis),
                       ir::stride_of(access->index, inner.axis).value_or(0),
@@ -148,7 +146,7 @@ class Stager {
              tile.inner_stride == wanted.inner_stride;
     });
     const SymInt& start = (known == tiles_.end() ? wanted : *known).scratch_start;
-    const Expr staged =
+    const Expr in_tile =
         context_.pool.load(access->dtype, ir::scratch_buffer,
                            start + (scalar_axis(inner) * (row_bytes / size)) + vector_axis(inner),
                            access->operands[0]);
@@ -156,13 +154,14 @@ class Stager {
       tiles_.push_back(wanted);
       schedule_.scratch_bytes = schedule_.scratch_bytes + (longest(scalar_axis(inner)) * row_bytes);
       (is_store ? after_ : before_)
-          .emplace_back(copy(is_store ? ir::Store{access, staged} : ir::Store{staged, access},
+          .emplace_back(copy(is_store ? ir::Store{access, in_tile} : ir::Store{in_tile, access},
                              inner, is_store));
     }
-    return staged;
+    return in_tile;
   }
 
-  /// Its inner loop runs along memory, so that each cache line is done with before the next.
+  /// The copy between memory and a tile. Its inner loop runs along memory, to finish each cache
+  /// line before the next.
   [[nodiscard]] Loop copy(const ir::Store& store, const Loop& inner, bool is_store) const {
     const auto fitting = [](const SymInt& axis, std::int64_t bytes, DType dtype) {
       const double most = static_cast<double>(bytes) / static_cast<double>(size_of(dtype));
@@ -173,7 +172,7 @@ class Stager {
     const SymInt& read_along = is_store ? vector_axis(inner) : scalar_axis(inner);
     const SymInt& written_along = is_store ? scalar_axis(inner) : vector_axis(inner);
     const int written = fitting(written_along, context_.target.vector_bytes, dtype);
-    const int read = std::min(fitting(read_along, shuffled_bytes, dtype), written);
+    const int read = std::min(fitting(read_along, Costs::shuffled_bytes, dtype), written);
     const Loop along_memory{scalar_axis(inner), is_store ? written : read, 1, {store}};
     return {vector_axis(inner), is_store ? read : written, 1, {along_memory}};
   }
@@ -206,7 +205,7 @@ bool fills_same_tile(const ir::Statement& statement, const Loop& loop, const Loo
          std::ranges::none_of(ir::stores_in(loop.body), overwrites);
 }
 
-/// Takes those copies out of the loop, and returns what must run before it instead.
+/// Takes the copies that `fills_same_tile` finds out of the loop, and returns them.
 Block hoist_copies(Loop& loop, LoopContext& context) {
   Block copies;
   for (auto place = loop.body.begin(); place != loop.body.end();) {
@@ -223,28 +222,28 @@ Block hoist_copies(Loop& loop, LoopContext& context) {
   return {ir::Branch{context.pool.nonnegative(ir::extent_of(loop.axis) - 1), std::move(copies)}};
 }
 
-Block staged(Block block, Schedule& schedule, LoopContext& context) {
+Block with_tiles(Block block, Schedule& schedule, LoopContext& context) {
   Block result;
   for (ir::Statement& statement : block) {
     auto* loop = std::get_if<Loop>(&statement);
     // No copy can go inside a vector loop.
     if (loop == nullptr || loop->lanes == 1) {
       for (Block* inner : ir::blocks_of(statement)) {
-        *inner = staged(std::move(*inner), schedule, context);
+        *inner = with_tiles(std::move(*inner), schedule, context);
       }
     }
     if (loop != nullptr && loop->lanes == 1) {
       ir::append(result, hoist_copies(*loop, context));
     }
-    ir::append(result, loop ? Stager(*loop, schedule, context).run() : Block{std::move(statement)});
+    ir::append(result, loop ? Tiler(*loop, schedule, context).run() : Block{std::move(statement)});
   }
   return result;
 }
 
 }  // namespace
 
-void stage_transposes(Schedule& schedule, LoopContext& context) {
-  schedule.body = staged(std::move(schedule.body), schedule, context);
+void tile_transposes(Schedule& schedule, LoopContext& context) {
+  schedule.body = with_tiles(std::move(schedule.body), schedule, context);
 }
 
 }  // namespace frit::passes

@@ -7,33 +7,25 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/program/accesses.h"
+#include "passes/cpu/cost_model.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes {
 namespace {
 
+using Costs = CpuCostModel;
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
 using Kind = ir::ExprNode::Kind;
-
-constexpr double cost_of_masked_store = 4;
-/// The joins of a lone sweep overlap from row to row, but a later sweep waits for an earlier one's.
-constexpr double cost_of_joining_lanes = 6;
-constexpr double cost_of_awaited_join = 18;
-constexpr double cost_of_joining_positions = 36;
-constexpr double cost_of_shared_tile = 1.5;
-constexpr double fewest_sharing_rows = 8;
-/// Longer rows are summed in blocks, which are not transposed.
-constexpr std::int64_t longest_transposed_row = 256;
 
 /// Roughly the instructions that one vector of the expression takes, its operands aside.
 int cost_of(Expr value) {
   if (value->kind == Kind::apply) {
     return ir::info_of(value->primitive).cost;
   }
-  return value->kind == Kind::constant || value->kind == Kind::total ? 0 : 1;
+  return value->kind == Kind::constant || value->kind == Kind::accumulator ? 0 : 1;
 }
 
 /// A block's expressions and the addresses that it stores to.
@@ -44,13 +36,14 @@ struct Work {
   explicit Work(const ir::Block& block)
       : values(ir::expressions_in(block)), stores(ir::stores_in(block)) {}
 
-  /// The numbers of the expressions that change along the axis. Totals do if `totals_vary`.
-  [[nodiscard]] std::unordered_set<int> varying(const SymInt& axis, bool totals_vary) const {
+  /// The numbers of the expressions that change along the axis. If each lane has a row of its
+  /// own, so do accumulators and scratch.
+  [[nodiscard]] std::unordered_set<int> varying(const SymInt& axis, bool is_across_rows) const {
     std::unordered_set<int> ids;
     for (const Expr value : values) {
-      const bool is_row_state = value->kind == Kind::total ||
+      const bool is_row_state = value->kind == Kind::accumulator ||
                                 (value->kind == Kind::load && value->slot == ir::scratch_buffer);
-      if (ir::depends_on(value->index, axis) || (totals_vary && is_row_state) ||
+      if (ir::depends_on(value->index, axis) || (is_across_rows && is_row_state) ||
           std::ranges::any_of(value->operands,
                               [&](Expr operand) { return ids.contains(operand->id); })) {
         ids.insert(value->id);
@@ -68,14 +61,9 @@ struct Candidate {
   std::optional<SymInt> sharing_axis;
 };
 
-/// Of one vector, which takes a load and a shuffle for each four lanes, and a trip through scratch.
-double cost_of_transposing(int lanes) {
-  return 2 + (lanes / 4.0);
-}
-
-/// Whether a row is short enough for stage_transposes, and the access runs along it.
+/// Whether a row is short enough for tile_transposes, and the access runs along it.
 bool runs_along_short_row(Expr access, const Shape& row) {
-  return row.size() == 1 && ir::extent_of(row[0]).bounds().high <= longest_transposed_row &&
+  return row.size() == 1 && ir::extent_of(row[0]).bounds().high <= Costs::longest_transposed_row &&
          ir::is_true(access->operands[0]) && ir::stride_of(access->index, row[0]) == SymInt(1);
 }
 
@@ -88,7 +76,7 @@ double access_cost(Expr access, const Candidate& candidate, const Shape& row,
   const bool is_indirect = std::any_of(access->operands.begin() + 1, access->operands.end(),
                                        [&](Expr index) { return varying.contains(index->id); });
   if (!stride || is_indirect) {
-    return 2.0 * candidate.lanes;
+    return Costs::cost_of_gathered_lane * candidate.lanes;
   }
   if (*stride == 0 || *stride == 1 || *stride == -1) {
     return 1;
@@ -99,11 +87,11 @@ double access_cost(Expr access, const Candidate& candidate, const Shape& row,
   if (candidate.is_outer && runs_along_short_row(access, row)) {
     const bool is_shared =
         candidate.sharing_axis && !ir::depends_on(access->index, *candidate.sharing_axis);
-    return is_shared ? cost_of_shared_tile : cost_of_transposing(candidate.lanes);
+    return is_shared ? Costs::cost_of_shared_tile : Costs::cost_of_transposing(candidate.lanes);
   }
   // Lanes that are far apart each need a cache line, where an index often stays close by.
-  const bool is_far = std::abs(typical(*stride)) >= 64;
-  return (is_far ? 2.5 : 1.5) * candidate.lanes;
+  const bool is_far = std::abs(typical(*stride)) >= Costs::far_stride;
+  return (is_far ? Costs::cost_of_far_lane : Costs::cost_of_strided_lane) * candidate.lanes;
 }
 
 /// The cost of one vector iteration. What does not change in the innermost loop is left out.
@@ -119,7 +107,7 @@ double iteration_cost(const Work& work, const Candidate& candidate, const Shape&
     }
   }
   for (const Expr address : work.stores) {
-    cost += 1.5 * access_cost(address, candidate, axes, varying);
+    cost += Costs::store_weight * access_cost(address, candidate, axes, varying);
   }
   return cost;
 }
@@ -128,7 +116,7 @@ double iteration_cost(const Work& work, const Candidate& candidate, const Shape&
 double sweep_cost(const Sweep& sweep, const Candidate& candidate, double join_cost) {
   const double extent = typical_points({&candidate.axis, 1});
   const double vectors = std::ceil(extent / candidate.lanes);
-  const double masks = ir::stores_in(sweep.body).empty() ? 1 : cost_of_masked_store;
+  const double masks = ir::stores_in(sweep.body).empty() ? 1 : Costs::cost_of_masked_store;
   const double tail = std::fmod(extent, candidate.lanes) != 0 ? masks : 0;
   const auto cost = [&](const ir::Block& block, const Shape& axes) {
     const bool is_vector_last = !candidate.is_outer && contains(sweep.axes, candidate.axis) &&
@@ -143,13 +131,14 @@ double sweep_cost(const Sweep& sweep, const Candidate& candidate, double join_co
   }
   double joins = 0;
   for (const ir::Accumulator& accumulator : sweep.accumulators) {
-    joins += ir::finds_position(accumulator.reduction) ? cost_of_joining_positions : join_cost;
+    joins +=
+        ir::finds_position(accumulator.reduction) ? Costs::cost_of_joining_positions : join_cost;
   }
   return body + (typical_points(sweep.axes) * joins);
 }
 
 double scalar_cost(const Sweep& sweep) {
-  const double each = 2 + instructions_in(sweep);
+  const double each = Costs::cost_of_iteration + instructions_in(sweep);
   return each * typical_points(sweep.all_axes());
 }
 
@@ -200,12 +189,19 @@ int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
   const int chain = longest_chain_in(sweep);
   const bool has_many_streams =
       sweep.accumulators.empty() &&
-      4 * std::ssize(ir::accesses_in(sweep.body)) > target.vector_registers();
+      static_cast<double>(ir::accesses_in(sweep.body).size()) >
+          Costs::share_of_registers_for_streams * target.vector_registers();
+  const bool has_many_chains =
+      instructions > Costs::largest_narrow_body && instructions >= Costs::wide_body_ratio * chain;
   const bool is_wide =
-      chain <= 32 && (has_many_streams || (instructions > 24 && 4 * instructions >= 7 * chain));
-  int unroll = instructions > 160 || is_wide ? 2 : 4;
-  unroll = instructions > (is_wide ? 200 : 400) ? 1 : unroll;
-  while (unroll > 1 && 4 * held * unroll > 3 * target.vector_registers()) {
+      chain <= Costs::longest_chain_in_wide_body && (has_many_streams || has_many_chains);
+  if (instructions > (is_wide ? Costs::largest_unrolled_wide_body : Costs::largest_unrolled_body)) {
+    return 1;
+  }
+  const bool is_large = is_wide || instructions > Costs::largest_fully_unrolled_body;
+  int unroll = Costs::usual_unroll / (is_large ? 2 : 1);
+  const double registers = Costs::share_of_registers_for_accumulators * target.vector_registers();
+  while (unroll > 1 && held * unroll > registers) {
     unroll /= 2;
   }
   return unroll;
@@ -213,7 +209,7 @@ int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
 
 Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate,
                        const ir::Target& target) {
-  Vectorized vector{candidate.axis, candidate.lanes, 4};
+  Vectorized vector{candidate.axis, candidate.lanes, Costs::usual_unroll};
   for (const Sweep& sweep : sweeps) {
     vector.unroll = std::min(vector.unroll, unroll_for(sweep, candidate.lanes, target));
   }
@@ -241,7 +237,7 @@ std::optional<SymInt> sharing_axis_for(const Kernel& kernel, const SymInt& axis)
       }
       for (const SymInt& other : with_shared_loops(kernel.outer, kernel.sweeps)) {
         if (!ir::depends_on(access->index, other) &&
-            typical_points({&other, 1}) >= fewest_sharing_rows) {
+            typical_points({&other, 1}) >= Costs::fewest_sharing_rows) {
           return other;
         }
       }
@@ -277,7 +273,7 @@ VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
   double best = 0;
   const auto looping = std::ranges::count_if(
       kernel.sweeps, [](const Sweep& sweep) { return !sweep.all_axes().empty(); });
-  const double join_cost = looping > 1 ? cost_of_awaited_join : cost_of_joining_lanes;
+  const double join_cost = looping > 1 ? Costs::cost_of_awaited_join : Costs::cost_of_joining_lanes;
   for (const Sweep& sweep : kernel.sweeps) {
     std::optional<Vectorized>& chosen = plan.within_sweeps.emplace_back();
     const int lanes = lanes_for({&sweep, 1}, target);
@@ -285,8 +281,7 @@ VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
     for (const SymInt& axis : vectorizable_axes(sweep)) {
       const Candidate candidate{axis, lanes, false};
       const double cost = sweep_cost(sweep, candidate, join_cost);
-      // Gathering into vectors is seldom worse than scalar code, whose chains are longer.
-      if (cost <= least * (chosen ? 1 : 2)) {
+      if (cost <= least * (chosen ? 1 : Costs::scalar_penalty)) {
         least = cost;
         chosen = with_unroll({&sweep, 1}, candidate, target);
       }

@@ -20,13 +20,14 @@ struct Vectorized {
 struct VectorPlan {
   /// If set, whole rows run side by side in the lanes, and the sweeps' own loops are scalar.
   std::optional<Vectorized> across_rows;
-  /// Along this outer axis such rows read the same elements, which are best transposed only once.
+  /// An outer axis along which such rows read the same elements, which are transposed only once.
   std::optional<ir::SymInt> sharing_axis;
   /// Otherwise each sweep may have a vector axis of its own.
   std::vector<std::optional<Vectorized>> within_sweeps;
 };
 
-/// Chooses the vector axes with the fewest estimated instructions, by strides and extents.
+/// Chooses the vector axes that take the fewest estimated instructions. A softmax of 1000 x 1000
+/// gets vectors along each row. One of 1000 x 5 gets a row in each lane.
 VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target);
 
 /// Roughly the instructions that one vector of the sweep's body takes.

@@ -1,8 +1,7 @@
 #include "passes/gpu/backend.h"
 
-#include <algorithm>
-
 #include "ir/base/dtypes.h"
+#include "passes/gpu/cost_model.h"
 #include "passes/gpu/long_rows.h"
 #include "passes/gpu/schedule.h"
 #include "passes/graph/select_library_calls.h"
@@ -11,8 +10,7 @@
 namespace frit::passes::gpu {
 namespace {
 
-/// More would pass the limit on the size of a kernel's parameters.
-constexpr std::size_t most_loads = 400;
+using Costs = GpuCostModel;
 
 /// Its kernels keep their offsets, from which they learn how accesses are aligned.
 class GpuBackend final : public Backend {
@@ -26,6 +24,10 @@ class GpuBackend final : public Backend {
     return {{prim::Kind::matmul, is_floating}, {prim::Kind::sort}};
   }
 
+  [[nodiscard]] CostModel costs_for(const ir::Target& target) const override {
+    return GpuCostModel(target);
+  }
+
   std::vector<Stage> split(Stage stage, LoopContext& context) const override {
     if (!is_reorderable(stage)) {
       return split_in_order(std::move(stage), context);
@@ -37,13 +39,12 @@ class GpuBackend final : public Backend {
 
   [[nodiscard]] Reason objection_to(const Fusion& fusion) const override {
     const bool has_few_blocks =
-        fusion.lengthens_rows && !has_enough_blocks(fusion.rows, fusion.row_work);
-    return has_few_blocks || fusion.loads > most_loads ? apart::overloads_gpu : Reason();
+        fusion.lengthens_rows && !Costs::has_enough_blocks(fusion.rows, fusion.row_work);
+    return has_few_blocks || fusion.loads > Costs::most_loads ? apart::overloads_gpu : Reason();
   }
 
-  void schedule(KernelStep step, KernelTable& kernels, LoopContext& context,
-                std::vector<ir::Step>& steps) const override {
-    std::ranges::move(gpu::schedule(std::move(step), kernels, context), std::back_inserter(steps));
+  ir::Steps schedule(KernelStep step, KernelTable& kernels, LoopContext& context) const override {
+    return gpu::schedule(std::move(step), kernels, context);
   }
 };
 

@@ -5,19 +5,18 @@
 
 #include "ir/program/combine.h"
 #include "passes/gpu/accesses.h"
+#include "passes/gpu/cost_model.h"
 #include "passes/loops/estimates.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes::gpu {
 namespace {
 
+using Costs = GpuCostModel;
 using ir::Expr;
 using ir::Reduction;
 using ir::Shape;
 using ir::SymInt;
-
-/// One block gets through this many points in about the time that a second launch takes.
-constexpr double work_of_one_block = 65536;
 
 /// The stage on fresh axes, the first of which numbers the parts.
 Stage in_parts(Stage stage, std::int64_t length, LoopContext& context) {
@@ -107,23 +106,19 @@ std::vector<Stage> split_scan(const Stage& stage, std::int64_t length, LoopConte
 
 }  // namespace
 
-bool has_enough_blocks(double rows, double row_work) {
-  return rows >= 128 || row_work <= work_of_one_block;
-}
-
 std::optional<std::int64_t> partial_length(const Stage& stage) {
   const double rows = typical_points(stage.axes);
   const double length = typical_points(stage.ordered);
   const Shape all = stage.all_axes();
   const bool is_by_columns = contains(stage.axes, all[order_by_loads(all, stage.value).back()]);
-  // A block takes at least a cache line's worth of columns.
-  const double rows_in_block = is_by_columns ? std::min(rows, 32.0) : 1;
-  if (has_enough_blocks(rows / rows_in_block / (is_by_columns ? 2 : 1), length * rows_in_block)) {
+  // A block takes at least a warp's worth of columns.
+  const double rows_in_block = is_by_columns ? std::min<double>(rows, Costs::narrowest_warp) : 1;
+  if (Costs::has_enough_blocks(rows / rows_in_block / (is_by_columns ? 2 : 1),
+                               length * rows_in_block)) {
     return std::nullopt;
   }
-  constexpr double blocks_wanted = 2048;
-  constexpr double least_block_work = 8192;
-  const double points = std::max(rows * length / blocks_wanted, least_block_work) / rows_in_block;
+  const double points =
+      std::max(rows * length / Costs::blocks_wanted, Costs::least_block_work) / rows_in_block;
   const double inner = length / typical_points({stage.ordered.data(), 1});
   return std::bit_ceil(static_cast<std::uint64_t>(std::min(std::ceil(points / inner), 0x1p40)));
 }

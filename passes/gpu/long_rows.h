@@ -8,13 +8,12 @@
 // A block takes a whole row, so a few long rows must be cut into parts to fill a GPU.
 namespace frit::passes::gpu {
 
-/// As `passes::has_enough_parallelism`.
-bool has_enough_blocks(double rows, double row_work);
-
 /// How many steps of the outermost ordered axis make one part, or none to leave the stage whole.
 std::optional<std::int64_t> partial_length(const Stage& stage);
 
-/// Cuts a scan or an arg-reduction into stages over parts, if it needs that. Others stay.
+/// Cuts a scan or an arg-reduction with too few rows into stages over parts. Other stages stay
+/// whole. A long `cumsum` becomes the sum of each part, a scan of those sums, and a scan of each
+/// part that starts from the sum of the parts before it.
 std::vector<Stage> split_in_order(Stage stage, LoopContext& context);
 
 }  // namespace frit::passes::gpu

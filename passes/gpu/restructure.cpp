@@ -6,11 +6,13 @@
 #include "ir/program/combine.h"
 #include "ir/sizes/guards.h"
 #include "passes/gpu/accesses.h"
+#include "passes/gpu/cost_model.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes::gpu {
 namespace {
 
+using Costs = GpuCostModel;
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
@@ -86,7 +88,7 @@ class RowForwarder {
   RowForwarder(Kernel& kernel, LoopContext& context)
       : kernel_(kernel), context_(context), stores_(ir::stores_in(statements_of(kernel))) {
     stays_in_registers_ = std::ranges::all_of(kernel.sweeps, [](const Sweep& sweep) {
-      return ir::product(extents_of(sweep.all_axes())).bounds().high <= longest_register_row;
+      return ir::product(extents_of(sweep.all_axes())).bounds().high <= Costs::longest_register_row;
     });
   }
 
@@ -131,7 +133,7 @@ class RowForwarder {
     const std::vector<Expr> parts = ir::reachable({&store.value, 1});
     int streams = 0;
     for (const Expr part : parts) {
-      const bool is_running = part->kind == Kind::total && part->index != 0;
+      const bool is_running = part->kind == Kind::accumulator && part->index != 0;
       const auto overwrites_it = [&](Expr address) {
         return share_memory(address->slot, part->slot, context_);
       };
@@ -142,8 +144,10 @@ class RowForwarder {
       streams += part->kind == Kind::load && std::ranges::any_of(sweep.all_axes(), moves) ? 1 : 0;
     }
     // Reading a long row's inputs again, from the cache, beats writing it out and reading it back.
-    const bool saves_traffic = store.address->slot == ir::scratch_buffer && streams <= 3;
-    return stays_in_registers_ ? parts.size() <= 400 : saves_traffic && parts.size() <= 100;
+    const bool saves_traffic =
+        store.address->slot == ir::scratch_buffer && streams <= Costs::most_repeated_streams;
+    return stays_in_registers_ ? parts.size() <= Costs::most_held_expressions
+                               : saves_traffic && parts.size() <= Costs::most_repeated_expressions;
   }
 
   [[nodiscard]] Expr forwarded(const ir::ExprNode& load, const Sweep& reader) const {
@@ -202,25 +206,24 @@ class RowForwarder {
 /// The loads that are contiguous along `across`, and would fetch a sector for each step `along`.
 std::vector<Expr> transposed_loads(const ir::Block& body, const SymInt& along,
                                    const SymInt& across) {
-  constexpr double sector_bytes = 32;
   std::vector<Expr> loads = loads_among(ir::expressions_in(body));
   std::erase_if(loads, [&](Expr load) {
     const auto stride = ir::stride_of(load->index, along);
     return !stride || ir::stride_of(load->index, across) != SymInt(1) ||
-           std::abs(typical(*stride)) * static_cast<double>(size_of(load->dtype)) < sector_bytes;
+           std::abs(typical(*stride)) * static_cast<double>(size_of(load->dtype)) <
+               Costs::sector_bytes;
   });
   return loads;
 }
 
-void stage_tiles(Kernel& kernel, const SymInt& across, std::vector<Expr> loads,
-                 LoopContext& context) {
-  constexpr std::size_t most_staged = 4;
-  loads.resize(std::min(loads.size(), most_staged));
+void load_through_tiles(Kernel& kernel, const SymInt& across, std::vector<Expr> loads,
+                        LoopContext& context) {
+  loads.resize(std::min(loads.size(), Costs::most_transposed_tiles));
   std::int64_t point_bytes = 0;
   for (const Expr load : loads) {
     point_bytes += static_cast<std::int64_t>(size_of(load->dtype));
   }
-  const std::int64_t side = point_bytes <= 8 ? 64 : 32;
+  const std::int64_t side = Costs::transposed_tile_side(point_bytes);
   // One more than the side, so that a column of the tile lies in different banks.
   const std::int64_t pitch = side + 1;
 
@@ -245,7 +248,7 @@ void stage_tiles(Kernel& kernel, const SymInt& across, std::vector<Expr> loads,
   Sweep use;
   ir::Rewriter for_fill(context.pool, enter_tile(fill.axes));
   ir::Rewriter for_use(context.pool, enter_tile(use.axes));
-  std::vector<std::pair<Expr, Expr>> staged;
+  std::vector<std::pair<Expr, Expr>> tiled;
   for (const Expr load : loads) {
     const auto size = static_cast<std::int64_t>(size_of(load->dtype));
     const auto cell = [&](const Shape& within) {
@@ -254,18 +257,18 @@ void stage_tiles(Kernel& kernel, const SymInt& across, std::vector<Expr> loads,
                                start + within[0] * pitch + within[1], context.pool.truth(true));
     };
     fill.body.emplace_back(ir::Store{cell(fill.axes), for_fill(load)});
-    staged.emplace_back(for_use(load), cell(use.axes));
+    tiled.emplace_back(for_use(load), cell(use.axes));
     kernel.scratch_bytes = kernel.scratch_bytes + ir::ceil_div(side * pitch * size, 64) * 64;
   }
-  ir::Rewriter read_staged(context.pool, {}, [&](const ir::ExprNode& node) {
-    const auto found = std::ranges::find_if(staged, [&](const auto& entry) {
+  ir::Rewriter read_tiles(context.pool, {}, [&](const ir::ExprNode& node) {
+    const auto found = std::ranges::find_if(tiled, [&](const auto& entry) {
       const Expr load = entry.first;
       return node.kind == Kind::load && node.slot == load->slot && node.dtype == load->dtype &&
              node.index == load->index && node.operands[0].is(load->operands[0]);
     });
-    return found == staged.end() ? Expr() : found->second;
+    return found == tiled.end() ? Expr() : found->second;
   });
-  use.body = read_staged(for_use(kernel.sweeps[0].body));
+  use.body = read_tiles(for_use(kernel.sweeps[0].body));
   std::ranges::reverse(use.axes);
   kernel.sweeps = {std::move(fill), std::move(use)};
 }
@@ -273,13 +276,12 @@ void stage_tiles(Kernel& kernel, const SymInt& across, std::vector<Expr> loads,
 }  // namespace
 
 std::vector<Kernel> parallelize_scatter(Kernel kernel, LoopContext& context) {
-  constexpr std::int64_t longest_serial_run = 4;
   Sweep& sweep = kernel.sweeps.front();
   auto* store = sweep.body.size() == 1 ? std::get_if<ir::Store>(sweep.body.data()) : nullptr;
   if (kernel.sweeps.size() > 1 || !sweep.accumulators.empty() || store == nullptr) {
     return {std::move(kernel)};
   }
-  if (ir::product(extents_of(sweep.ordered)).bounds().high <= longest_serial_run) {
+  if (ir::product(extents_of(sweep.ordered)).bounds().high <= Costs::longest_serial_scatter) {
     if (store->combine) {
       *store = {store->address, ir::combined(*store->combine, store->address, store->value)};
     }
@@ -302,8 +304,10 @@ void forward_rows(Kernel& kernel, LoopContext& context) {
   }
 }
 
-void stage_transposes(Kernel& kernel, LoopContext& context) {
-  const auto is_long = [](const SymInt& axis) { return typical(ir::extent_of(axis)) >= 16; };
+void tile_transposes(Kernel& kernel, LoopContext& context) {
+  const auto is_long = [](const SymInt& axis) {
+    return typical(ir::extent_of(axis)) >= Costs::shortest_transposed_side;
+  };
   if (kernel.sweeps.size() != 1 || !kernel.sweeps[0].all_axes().empty() ||
       !kernel.sweeps[0].accumulators.empty() || kernel.outer.size() < 2 ||
       !is_long(kernel.outer.back())) {
@@ -321,7 +325,7 @@ void stage_transposes(Kernel& kernel, LoopContext& context) {
   for (const SymInt& across : Shape(kernel.outer.begin(), kernel.outer.end() - 1)) {
     const std::vector<Expr> loads = transposed_loads(body, kernel.outer.back(), across);
     if (is_long(across) && !loads.empty()) {
-      stage_tiles(kernel, across, loads, context);
+      load_through_tiles(kernel, across, loads, context);
       return;
     }
   }

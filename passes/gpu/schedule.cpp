@@ -7,19 +7,19 @@
 
 namespace frit::passes::gpu {
 
-std::vector<ir::Step> schedule(KernelStep step, KernelTable& kernels, LoopContext& context) {
+ir::Steps schedule(KernelStep step, KernelTable& kernels, LoopContext& context) {
   if (auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
     if (std::holds_alternative<ir::Sort>(library_call->work)) {
       return sort_launches(*library_call, kernels, context);
     }
     return {std::move(*library_call)};
   }
-  std::vector<ir::Step> launches;
+  ir::Steps launches;
   for (Kernel& kernel : parallelize_scatter(std::get<Kernel>(std::move(step)), context)) {
     // First, while a value's producer and its readers still have the same axes.
     forward_rows(kernel, context);
     coalesce_axes(kernel, context);
-    stage_transposes(kernel, context);
+    tile_transposes(kernel, context);
     const ThreadPlan plan = plan_threads(kernel, context);
     launches.emplace_back(launch_blocks(thread_code(kernel, plan, context), kernels));
   }

@@ -4,22 +4,20 @@
 #include <bit>
 
 #include "passes/gpu/accesses.h"
+#include "passes/gpu/cost_model.h"
 #include "passes/gpu/schedule.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes::gpu {
 namespace {
 
+using Costs = GpuCostModel;
 using ir::Expr;
 using ir::Primitive;
 using ir::SymInt;
 
-constexpr std::int64_t usual_block = 256;
-constexpr std::int64_t longest_tile = 1024;
 /// More keys than any GPU's memory holds.
 constexpr std::int64_t longest_row = std::int64_t{1} << 38;
-/// The runs that one launch merges into one.
-constexpr int runs_at_once = 4;
 /// Stands for the length of the runs, so that all merges share one kernel.
 constexpr int width_symbol = INT32_MAX;
 
@@ -53,7 +51,7 @@ class SortBuilder {
         context_(context),
         pool_(context.pool),
         rows_(ir::product(library_call.batch)) {
-    const double likely = std::clamp<double>(typical(sort_.length), 1, longest_tile);
+    const double likely = std::clamp<double>(typical(sort_.length), 1, Costs::longest_sorted_tile);
     tile_ = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(likely)));
     const ir::Shape sizes{rows_ * sort_.length * is_longer_than(tile_)};
     for (Runs& runs : runs_) {
@@ -62,11 +60,11 @@ class SortBuilder {
     }
   }
 
-  std::vector<ir::Step> run(KernelTable& kernels) {
-    std::vector<ir::Step> steps{launch_blocks(sort_tiles(), kernels)};
+  ir::Steps run(KernelTable& kernels) {
+    ir::Steps steps{launch_blocks(sort_tiles(), kernels)};
     const SymInt symbol = SymInt::symbol(width_symbol);
     const std::int64_t longest = std::min(sort_.length.bounds().high, longest_row);
-    for (std::int64_t width = tile_; width < longest; width *= runs_at_once) {
+    for (std::int64_t width = tile_; width < longest; width *= Costs::runs_at_once) {
       ir::Launch launch = launch_blocks(merge_runs(symbol), kernels);
       std::ranges::replace(launch.sizes, symbol, SymInt(width));
       launch.items = launch.items * is_longer_than(width);
@@ -97,7 +95,7 @@ class SortBuilder {
       const Expr precedes =
           ir::select(is_below(other, own, pool_), ir::apply(Primitive::le, {rival, key.value}),
                      ir::apply(Primitive::lt, {rival, key.value}));
-      const Expr count = pool_.total(DType::i64, static_cast<std::uint32_t>(body.size()));
+      const Expr count = pool_.accumulator(DType::i64, static_cast<std::uint32_t>(body.size()));
       body.emplace_back(ir::Search{count, place, precedes});
       rank = ir::apply(Primitive::add, {rank, count});
     }
@@ -126,7 +124,7 @@ class SortBuilder {
   }
 
   Schedule sort_tiles() {
-    const std::int64_t block_tiles = std::max<std::int64_t>(usual_block / tile_, 1);
+    const std::int64_t block_tiles = std::max<std::int64_t>(Costs::usual_block / tile_, 1);
     const SymInt row_tiles = ir::ceil_div(sort_.length, tile_);
     const SymInt item = context_.new_axis(ir::ceil_div(rows_ * row_tiles, block_tiles));
     const SymInt slot = context_.new_axis(block_tiles);
@@ -162,9 +160,9 @@ class SortBuilder {
   }
 
   Schedule merge_runs(const SymInt& width) {
-    const SymInt item = context_.new_axis(ir::ceil_div(rows_ * sort_.length, usual_block));
-    const SymInt thread = context_.new_axis(usual_block);
-    const SymInt flat = item * usual_block + thread;
+    const SymInt item = context_.new_axis(ir::ceil_div(rows_ * sort_.length, Costs::usual_block));
+    const SymInt thread = context_.new_axis(Costs::usual_block);
+    const SymInt flat = item * Costs::usual_block + thread;
     const ir::Shape point = coordinates_of(flat, {rows_, sort_.length});
     const Expr is_present = is_below(flat, rows_ * sort_.length, pool_);
     Key key{.value = pool_.load(library_call_.dtype, runs_[0].keys, flat, is_present),
@@ -175,9 +173,9 @@ class SortBuilder {
 
     Schedule schedule{.parallel = {item, thread}, .body = {ir::Evaluate{key.value}}};
     const Line line{runs_[0].keys, point[0] * sort_.length, sort_.length};
-    key.rank = merged_rank(key, line, width, runs_at_once, schedule.body);
-    key.run = ir::floor_div(key.run, runs_at_once);
-    put(schedule.body, key, position, point[0], width * runs_at_once, runs_[1]);
+    key.rank = merged_rank(key, line, width, Costs::runs_at_once, schedule.body);
+    key.run = ir::floor_div(key.run, Costs::runs_at_once);
+    put(schedule.body, key, position, point[0], width * Costs::runs_at_once, runs_[1]);
     return schedule;
   }
 
@@ -193,8 +191,8 @@ class SortBuilder {
 
 }  // namespace
 
-std::vector<ir::Step> sort_launches(const ir::LibraryCall& library_call, KernelTable& kernels,
-                                    LoopContext& context) {
+ir::Steps sort_launches(const ir::LibraryCall& library_call, KernelTable& kernels,
+                        LoopContext& context) {
   const auto& sort = std::get<ir::Sort>(library_call.work);
   if (sort.count == 0 || sort.length == 0 || ir::product(library_call.batch) == 0) {
     return {};

@@ -26,7 +26,8 @@ constexpr std::int64_t shared_memory_bytes = 49152;
 constexpr std::int64_t exchange_bytes = 16;
 /// The most additions into one f32 accumulator. A longer sum is kept in f64.
 constexpr std::int64_t longest_chain = 256;
-/// Until a point is chosen, the total numbered this plus an axis's id says that it is in range.
+/// Until a point is chosen, a placeholder accumulator says whether an axis is in range. Its
+/// number is this plus the id of the axis.
 constexpr std::uint32_t first_range_slot = 1U << 30U;
 
 std::uint32_t range_slot(const SymInt& axis) {
@@ -48,7 +49,7 @@ class RangeGuards {
     }
     Expr in_range = pool_.truth(true);
     for (const std::size_t axis : axes_of(node)) {
-      in_range = both(in_range, pool_.total(DType::boolean, range_slot(axes_[axis])));
+      in_range = both(in_range, pool_.accumulator(DType::boolean, range_slot(axes_[axis])));
     }
     if (node.kind == Kind::load) {
       node.operands[0] = both(node.operands[0], in_range);
@@ -61,7 +62,7 @@ class RangeGuards {
  private:
   /// How many leading axes a node depends on without naming them.
   [[nodiscard]] std::size_t implied_axes(const ir::ExprNode& node) const {
-    if (node.kind == Kind::total && node.slot < first_range_slot) {
+    if (node.kind == Kind::accumulator && node.slot < first_range_slot) {
       const bool is_own = std::ranges::count(sweep_.accumulators, node.slot, &ir::Accumulator::id);
       return outer_count_ + (is_own ? sweep_.axes.size() : 0);
     }
@@ -107,8 +108,8 @@ class Point {
   Point* parent;
   /// With those of the parent.
   ir::AxisMap axes;
-  /// What stands here for each total.
-  std::map<std::uint32_t, Expr> totals;
+  /// The expression that stands for each accumulator at this point.
+  std::map<std::uint32_t, Expr> accumulated;
   /// Whether the point exists in its own spread, and is no other thread's.
   Expr is_own;
   /// The same, for the spreads around it too.
@@ -125,15 +126,15 @@ class Point {
       }
       node.index = ir::floor_div(node.index, std::max<std::int64_t>(divisor, 1));
     }
-    if (node.kind != Kind::total) {
+    if (node.kind != Kind::accumulator) {
       return {};
     }
     const Point* owner = this;
-    while (owner != nullptr && !owner->totals.contains(node.slot)) {
+    while (owner != nullptr && !owner->accumulated.contains(node.slot)) {
       owner = owner->parent;
     }
-    ensure(owner != nullptr, "a total is read after it is complete");
-    return owner->totals.at(node.slot);
+    ensure(owner != nullptr, "an accumulator is read after it is complete");
+    return owner->accumulated.at(node.slot);
   }
 };
 
@@ -283,7 +284,7 @@ class ThreadCode {
             is_below(point.rewrite(spread.axes[axis]) - shift, point.rewrite(extent), pool_);
         in_range = extents.size() == 1 ? fits : both(in_range, fits);
       }
-      point.totals.emplace(range_slot(spread.axes[axis]), in_range);
+      point.accumulated.emplace(range_slot(spread.axes[axis]), in_range);
       point.is_own = both(point.is_own, in_range);
       point.is_active = both(point.is_active, in_range);
     }
@@ -321,7 +322,7 @@ class ThreadCode {
     for (const ir::Statement& statement : sweep.body) {
       if (const auto* step = std::get_if<ir::Accumulate>(&statement)) {
         const auto given =
-            std::ranges::find(sweep.accumulators, step->total->slot, &ir::Accumulator::id);
+            std::ranges::find(sweep.accumulators, step->accumulator->slot, &ir::Accumulator::id);
         const std::size_t each = points.size() / lines.size();
         for (std::size_t first = 0; first < points.size(); first += each) {
           const ir::Accumulator& own =
@@ -340,7 +341,7 @@ class ThreadCode {
       body = {std::move(reduce)};
     }
 
-    // Every thread of a line has its totals, and the first stores them.
+    // Every thread of a line has its results, and the first stores them.
     Block after;
     Block last_stores;
     for (const ir::Statement& statement : sweep.after) {
@@ -402,8 +403,10 @@ class ThreadCode {
 
   Block reduction_steps(const ir::Accumulate& step, const ir::Accumulator& accumulator,
                         std::span<Point* const> line) {
-    const Expr total = pool_.total(step.position ? DType::i64 : accumulator.dtype, accumulator.id);
-    line.front()->parent->totals[step.total->slot] = ir::cast(total, step.total->dtype);
+    const Expr shared =
+        pool_.accumulator(step.position ? DType::i64 : accumulator.dtype, accumulator.id);
+    line.front()->parent->accumulated[step.accumulator->slot] =
+        ir::cast(shared, step.accumulator->dtype);
     Block steps;
     std::deque<Expr> terms;
     for (Point* point : line) {
@@ -411,7 +414,7 @@ class ThreadCode {
       if (step.position) {
         const Expr position =
             ir::select(point->is_own, point->rewrite(step.position), pool_.index(0));
-        steps.emplace_back(ir::Accumulate{total, terms.back(), position});
+        steps.emplace_back(ir::Accumulate{shared, terms.back(), position});
       }
     }
     if (step.position) {
@@ -421,16 +424,16 @@ class ThreadCode {
       terms.push_back(ir::combined(accumulator.reduction, terms[0], terms[1]));
       terms.erase(terms.begin(), terms.begin() + 2);
     }
-    return {ir::Accumulate{total, ir::cast(terms.front(), accumulator.dtype)}};
+    return {ir::Accumulate{shared, ir::cast(terms.front(), accumulator.dtype)}};
   }
 
-  /// Each vector is scanned by its thread, and then the team scans the vectors' totals.
+  /// Each vector is scanned by its thread, and then the team scans the vectors' accumulated.
   Block scan_steps(const ir::Accumulate& step, const ir::Accumulator& accumulator,
                    std::span<Point* const> line, int lanes) {
     const Reduction reduction = accumulator.reduction;
     Block steps;
     for (std::size_t first = 0; first < line.size(); first += lanes) {
-      const Expr before = pool_.make({.kind = Kind::total,
+      const Expr before = pool_.make({.kind = Kind::accumulator,
                                       .dtype = accumulator.dtype,
                                       .slot = accumulator.id,
                                       .index = first});
@@ -438,8 +441,8 @@ class ThreadCode {
       for (Point* point : line.subspan(first, lanes)) {
         const Expr term = ir::cast(term_at(*point, step.value, reduction), accumulator.dtype);
         running = running ? ir::combined(reduction, running, term) : term;
-        point->totals[step.total->slot] =
-            ir::cast(ir::combined(reduction, before, running), step.total->dtype);
+        point->accumulated[step.accumulator->slot] =
+            ir::cast(ir::combined(reduction, before, running), step.accumulator->dtype);
       }
       steps.emplace_back(ir::Accumulate{before, running});
     }

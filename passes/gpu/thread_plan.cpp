@@ -4,28 +4,16 @@
 #include <cmath>
 
 #include "passes/gpu/accesses.h"
-#include "passes/gpu/restructure.h"
+#include "passes/gpu/cost_model.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes::gpu {
 namespace {
 
+using Costs = GpuCostModel;
 using ir::Expr;
 using ir::Shape;
 using ir::SymInt;
-
-constexpr int usual_block = 256;
-/// Whole warps on every GPU, as shuffles need.
-constexpr int smallest_team_block = 64;
-/// It leaves each thread 128 registers, where the largest block leaves 64.
-constexpr int largest_roomy_block = 512;
-constexpr int largest_block = 1024;
-/// About half of what a large GPU holds at once.
-constexpr double threads_to_fill_gpu = 131072;
-/// Bounds an unrolled body, and with it registers and compile time.
-constexpr int most_instructions = 2400;
-/// The cost of an access that has a memory transaction to itself.
-constexpr double scattered_bytes = 64;
 
 /// The least power of two that is at least `wanted`, or `most` if that is less.
 int power_of_two(double wanted, int most) {
@@ -89,14 +77,14 @@ struct Traffic {
                               [&](Expr coordinate) { return varies_along(coordinate, axis); });
       const double bytes =
           (stride ? std::abs(typical(*stride)) : 2) * static_cast<double>(size_of(access->dtype));
-      total += is_gather ? scattered_bytes : std::min(bytes, scattered_bytes);
+      total += is_gather ? Costs::scattered_bytes : std::min(bytes, Costs::scattered_bytes);
     }
     return total;
   }
 
   /// The same, allowing for the threads that a short axis leaves to start elsewhere.
   [[nodiscard]] double cost_along(const SymInt& axis) const {
-    const double waste = scattered_bytes / typical_points({&axis, 1});
+    const double waste = Costs::scattered_bytes / typical_points({&axis, 1});
     return points * (bytes_along(axis) + (waste * static_cast<double>(accesses.size())));
   }
 
@@ -118,7 +106,9 @@ struct Traffic {
     return std::min(lanes, static_cast<int>(std::bit_floor(static_cast<unsigned>(most_copies()))));
   }
 
-  [[nodiscard]] int most_copies() const { return std::max(most_instructions / instructions, 1); }
+  [[nodiscard]] int most_copies() const {
+    return std::max(Costs::most_instructions / instructions, 1);
+  }
 
   double points;
   int instructions = 1;
@@ -127,14 +117,14 @@ struct Traffic {
   std::vector<Expr> accesses;
 };
 
-/// The last of those that cost least.
+/// The axis that costs least, and of equals the last.
 SymInt cheapest(const Shape& axes, const auto& cost) {
   return *std::ranges::min_element(axes.rbegin(), axes.rend(), {}, cost);
 }
 
 class Planner {
  public:
-  Planner(const Kernel& kernel, LoopContext& context) : kernel_(kernel), context_(context) {
+  Planner(const Kernel& kernel, LoopContext& context) : kernel_(kernel), costs_(context.target) {
     plan_.rows.axes = kernel.outer.empty() ? Shape{context.new_axis(1)} : kernel.outer;
     for (const Sweep& sweep : kernel.sweeps) {
       traffic_.emplace_back(sweep);
@@ -182,7 +172,7 @@ class Planner {
   /// given the benefit of the doubt, as the kernel tests the addresses.
   static int fitted_lanes(int lanes, const SymInt& axis, bool is_only_axis) {
     const SymInt& extent = ir::extent_of(axis);
-    const bool is_long_run = is_only_axis && typical(extent) >= usual_block;
+    const bool is_long_run = is_only_axis && typical(extent) >= Costs::usual_block;
     while (!is_long_run && !has_variable(extent, ir::Atom::Kind::symbol) &&
            !is_multiple_of(extent, lanes)) {
       lanes /= 2;
@@ -198,7 +188,7 @@ class Planner {
       if (!axis || !is_long(index)) {
         continue;
       }
-      const auto own = traffic_[index].lanes_along(*axis, context_.target.vector_bytes);
+      const auto own = traffic_[index].lanes_along(*axis, costs_.widest_access_bytes);
       const bool is_only_axis =
           kernel_.outer.empty() && kernel_.sweeps[index].all_axes().size() == 1;
       if (own) {
@@ -209,27 +199,28 @@ class Planner {
   }
 
   [[nodiscard]] bool is_long(std::size_t index) const {
-    return traffic_[index].points * 4 >= longest_;
+    return traffic_[index].points * Costs::short_sweep_ratio >= longest_;
   }
 
   [[nodiscard]] int teams_in_block(double rows, int fewest) const {
-    const int teams = power_of_two(rows, std::max(usual_block / plan_.team, fewest));
-    return plan_.team == 1 ? teams : std::max(teams, smallest_team_block / plan_.team);
+    const int teams = power_of_two(rows, std::max(Costs::usual_block / plan_.team, fewest));
+    return plan_.team == 1 ? teams : std::max(teams, Costs::smallest_team_block / plan_.team);
   }
 
   void plan_along_rows() {
-    constexpr int narrowest_warp = 32;
     const int lanes = lanes_along_rows();
     const double vectors = longest_ / lanes;
     const double rows = typical_points(plan_.rows.axes);
     // A team within one warp needs no barrier, and each thread should have a few loads in flight.
-    const double within_warp =
-        std::min<double>(vectors > 8 ? vectors / 2 : vectors, narrowest_warp);
-    const double for_registers = vectors / std::clamp(16 / lanes, 2, 8);
-    const double for_occupancy = std::min(threads_to_fill_gpu / rows / 2, vectors);
-    const bool may_be_largest = longest_ > longest_register_row && rows < usual_block;
+    const double within_warp = std::min<double>(
+        vectors > Costs::most_vectors_in_flight ? vectors / 2 : vectors, Costs::narrowest_warp);
+    const double for_registers =
+        vectors / std::clamp(Costs::elements_in_flight / lanes, Costs::fewest_vectors_in_flight,
+                             Costs::most_vectors_in_flight);
+    const double for_occupancy = std::min(Costs::threads_to_fill_gpu / rows / 2, vectors);
+    const bool may_be_largest = longest_ > Costs::longest_register_row && rows < Costs::usual_block;
     plan_.team = power_of_two(std::max({within_warp, for_registers, for_occupancy}),
-                              may_be_largest ? largest_block : largest_roomy_block);
+                              may_be_largest ? Costs::largest_block : Costs::largest_roomy_block);
     plan_.rows.threads = teams_in_block(rows, 1);
     plan_.rows.thread_stride = plan_.team;
 
@@ -255,9 +246,9 @@ class Planner {
     Spread& rows = plan_.rows;
     rows.axes = ending_with(rows.axes, axis);
     std::optional<int> lanes;
-    int most_copies = most_instructions;
+    int most_copies = Costs::most_instructions;
     for (const Traffic& traffic : traffic_) {
-      if (const auto own = traffic.lanes_along(axis, context_.target.vector_bytes)) {
+      if (const auto own = traffic.lanes_along(axis, costs_.widest_access_bytes)) {
         lanes = std::min(*own, lanes.value_or(*own));
       }
       most_copies = std::min(most_copies, traffic.most_copies());
@@ -265,20 +256,24 @@ class Planner {
     rows.lanes = fitted_lanes(lanes.value_or(1), axis, rows.axes.size() == 1 && !has_loops_);
     if (has_loops_) {
       // Each lane has accumulators of its own, and few rows are better spread over more threads.
-      const bool has_spare_work = typical_points(rows.axes) * longest_ >= threads_to_fill_gpu;
-      rows.lanes = std::min(rows.lanes, has_spare_work ? 8 : 1);
+      const bool has_spare_work =
+          typical_points(rows.axes) * longest_ >= Costs::threads_to_fill_gpu;
+      rows.lanes = std::min(rows.lanes, has_spare_work ? Costs::most_rows_in_thread : 1);
     }
     const double vectors = typical_vectors(rows);
     // A warp should read at least a whole cache line from each of the rows that it visits.
-    const int narrowest = power_of_two(vectors, std::max(32 / rows.lanes, 8));
+    const int narrowest = power_of_two(
+        vectors, std::max(Costs::narrowest_warp / rows.lanes, Costs::fewest_threads_across));
     if (!is_serial_) {
-      plan_.team = power_of_two(std::min(threads_to_fill_gpu / vectors, longest_ / 16),
-                                std::min(largest_roomy_block / narrowest, usual_block));
+      plan_.team = power_of_two(
+          std::min(Costs::threads_to_fill_gpu / vectors, longest_ / Costs::elements_in_flight),
+          std::min(Costs::largest_roomy_block / narrowest, Costs::usual_block));
     }
     rows.threads = teams_in_block(vectors, narrowest);
     if (!has_loops_) {
-      const int wanted = std::min(rows.lanes == 1 ? 4 : 2, most_copies / rows.lanes);
-      while (rows.unroll * 2 <= wanted && vectors >= threads_to_fill_gpu * rows.unroll * 2) {
+      const int wanted =
+          std::min(Costs::usual_unroll / (rows.lanes == 1 ? 1 : 2), most_copies / rows.lanes);
+      while (rows.unroll * 2 <= wanted && vectors >= Costs::threads_to_fill_gpu * rows.unroll * 2) {
         rows.unroll *= 2;
       }
     }
@@ -302,21 +297,23 @@ class Planner {
     SweepPlan& sweep = plan_.sweeps[index];
     Spread& inner = sweep.ordered.axes.empty() ? sweep.axes : sweep.ordered;
     const int lanes = plan_.rows.lanes * sweep.axes.lanes * sweep.ordered.lanes;
-    const int elements = plan_.team == largest_block ? 16 : 32;
+    const int elements = Costs::most_held_elements / (plan_.team == Costs::largest_block ? 2 : 1);
     const int most = std::max(std::min(elements, traffic_[index].most_copies()) / lanes, 1);
     const SymInt steps = inner.trips();
     if (steps.is_constant() && steps.constant() <= most) {
       inner.unroll = std::max(static_cast<int>(steps.constant()), 1);
     } else {
-      // A scan holds its running totals in f64.
       const auto& accumulators = kernel_.sweeps[index].accumulators;
-      const double in_flight = !accumulators.empty() && accumulators.front().is_scan ? 8 : 16;
-      inner.unroll = std::min(power_of_two(std::min(typical(steps), in_flight / lanes), 4), most);
+      const double in_flight = !accumulators.empty() && accumulators.front().is_scan
+                                   ? Costs::scanned_elements_in_flight
+                                   : Costs::elements_in_flight;
+      inner.unroll = std::min(
+          power_of_two(std::min(typical(steps), in_flight / lanes), Costs::usual_unroll), most);
     }
   }
 
   const Kernel& kernel_;
-  LoopContext& context_;
+  Costs costs_;
   std::vector<Traffic> traffic_;
   /// The points of a row in its longest sweep.
   double longest_ = 1;

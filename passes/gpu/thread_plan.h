@@ -16,7 +16,7 @@ struct Spread {
   int lanes = 1;
   int unroll = 1;
 
-  /// The same for every row, and so perhaps more than the axes' own. The last counts vectors.
+  /// The longest that each axis is in any row. The last extent counts vectors.
   [[nodiscard]] ir::Shape vector_extents() const;
   [[nodiscard]] ir::SymInt trips() const;
 };
@@ -36,8 +36,8 @@ struct ThreadPlan {
   [[nodiscard]] int block_threads() const { return rows.threads * team; }
 };
 
-/// Lays neighbouring threads along memory: along the rows, or across them for columns, short rows
-/// and pointwise kernels.
+/// Deals a kernel's points out to threads, so that neighbouring threads access neighbouring memory.
+/// They lie along the rows in a softmax, and across them in `sum(x, 0)` and in pointwise kernels.
 ThreadPlan plan_threads(const Kernel& kernel, LoopContext& context);
 
 bool is_multiple_of(const ir::SymInt& value, std::int64_t factor);

@@ -10,13 +10,16 @@
 
 namespace frit::passes {
 
-/// Gives each kernel a numbering of its own, so that repeated layers share one piece of code.
+/// Turns schedules into a program's kernels and launches. Each kernel numbers its buffers and
+/// symbols from 0, so that repeated layers share one piece of code.
+///
+///     b7[i] = exp(b3[i]); b9[i] = exp(b7[i])   ->   kernel0(b3, b7); kernel0(b7, b9)
 class KernelTable {
  public:
   KernelTable(ir::Program& program, const LoopContext& context)
       : program_(program), context_(context) {}
 
-  /// Adds the kernel to the program unless its like is there, and returns its launch.
+  /// Adds the kernel to the program, unless an identical one is there, and returns its launch.
   ir::Launch launch_of(const Schedule& schedule);
 
  private:

@@ -45,20 +45,20 @@ class Backend {
 
   /// The library calls that the device has code for. See passes/graph/select_library_calls.h.
   [[nodiscard]] virtual std::vector<LibraryRow> library() const = 0;
+  /// The part of the backend's cost model that the shared passes use.
+  [[nodiscard]] virtual CostModel costs_for(const ir::Target& target) const = 0;
 
   /// Splits a reduction or a scan that would leave the device idle. Any other stage stays whole.
   virtual std::vector<Stage> split(Stage stage, LoopContext& context) const = 0;
   /// Runs between lowering and fusion.
   virtual void before_fusion(std::vector<Operation>& /*operations*/, KernelTable& /*kernels*/,
                              LoopContext& /*context*/) const {}
-  /// Empty unless the device has a limit of its own that the kernel would pass.
+  /// Why the device cannot run the fused kernel well. The reason is empty if it can.
   [[nodiscard]] virtual Reason objection_to(const Fusion& /*fusion*/) const { return {}; }
-  /// Appends the steps that the device runs for one fused kernel or library call.
-  virtual void schedule(KernelStep step, KernelTable& kernels, LoopContext& context,
-                        std::vector<ir::Step>& steps) const = 0;
-  /// Runs on all the steps, before their memory is planned.
-  virtual void after_scheduling(std::vector<ir::Step>& /*steps*/,
-                                const LoopContext& /*context*/) const {}
+  /// The steps that the device runs for one fused kernel or library call.
+  virtual ir::Steps schedule(KernelStep step, KernelTable& kernels, LoopContext& context) const = 0;
+  /// Runs on all the steps of a graph, before their memory is planned.
+  virtual void after_scheduling(ir::Steps& /*steps*/, const LoopContext& /*context*/) const {}
 
   const Traits traits;
 };

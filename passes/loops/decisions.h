@@ -14,8 +14,8 @@
 
 namespace frit::passes {
 
-/// What the passes did to one program and why, for an explanation. Nodes are those of the graph
-/// that was lowered.
+/// What the passes did to one program and why, for an explanation of a call with given sizes. Nodes
+/// are those of `lowered`.
 struct Decisions {
   struct Access {
     ir::BufferId buffer = 0;
@@ -31,8 +31,8 @@ struct Decisions {
     std::vector<Access> reads;
     std::vector<Access> writes;
     double flops = 0;
-    /// The program's steps from the previous work's end up to this one do it.
-    std::size_t end_step = 0;
+    /// The launches and library calls that do it, at the given sizes.
+    std::size_t step_count = 0;
   };
 
   struct Value {
@@ -46,6 +46,8 @@ struct Decisions {
   /// The graph before library calls are selected, and what `freeze` has cut off.
   ir::Graph simplified;
   std::optional<ir::Graph> setup;
+  /// The graph of the branch that the given sizes take.
+  ir::Graph lowered;
   /// One for each operation, in the list that the latest pass has made.
   std::vector<Work> works;
   /// What each buffer holds, and why.

@@ -5,14 +5,24 @@
 
 #include "ir/program/rewrite.h"
 #include "ir/sizes/guards.h"
+#include "passes/loops/cost_model.h"
 
 namespace frit::passes {
 
 namespace {
 
-std::int64_t smallest_trusted() {
-  const auto is_large = [](std::int64_t example) { return example >= 48; };
-  return std::ranges::any_of(ir::SymbolScope::current()->examples(), is_large) ? 2 : 32;
+/// The least that a symbolic size is taken to be.
+std::int64_t smallest_trusted(const ir::SymInt& size) {
+  const ir::SymbolScope& scope = *ir::SymbolScope::current();
+  const auto is_telling = [](std::int64_t example) {
+    return example >= CostModel::smallest_telling_example;
+  };
+  const auto is_in_size = [&](int symbol) {
+    return ir::depends_on(size, ir::SymInt::symbol(symbol));
+  };
+  const bool is_trusted = std::ranges::any_of(scope.examples(), is_telling) &&
+                          std::ranges::none_of(scope.atypical_symbols, is_in_size);
+  return is_trusted ? 2 : CostModel::usual_size;
 }
 
 double typical_atom(const ir::Atom& atom) {
@@ -22,7 +32,7 @@ double typical_atom(const ir::Atom& atom) {
       const ir::SymInt value = ir::canonical(ir::SymInt::symbol(atom.id, !is_size));
       const std::int64_t example = ir::example_of(value);
       const bool may_grow = is_size && !value.is_constant();
-      return static_cast<double>(may_grow ? std::max(example, smallest_trusted()) : example);
+      return static_cast<double>(may_grow ? std::max(example, smallest_trusted(value)) : example);
     }
     case ir::Atom::Kind::quotient: {
       const double divisor = typical(atom.right);
@@ -60,6 +70,14 @@ double typical_points(std::span<const ir::SymInt> axes) {
   return points;
 }
 
+double widest_element_bytes(std::span<const ir::Expr> accesses) {
+  std::size_t widest = 0;
+  for (const ir::Expr access : accesses) {
+    widest = std::max(widest, size_of(access->dtype));
+  }
+  return static_cast<double>(widest);
+}
+
 std::optional<ir::SymInt> interior_stride(const ir::SymInt& index, const ir::SymInt& axis) {
   if (auto stride = ir::stride_of(index, axis)) {
     return stride;
@@ -77,10 +95,6 @@ std::optional<ir::SymInt> interior_stride(const ir::SymInt& index, const ir::Sym
   const double stride = is_divided ? 0 : at(middle + 1) - at(middle);
   const bool is_known = !is_divided && std::abs(stride) < 0x1p53;
   return is_known ? std::optional<ir::SymInt>(static_cast<std::int64_t>(stride)) : std::nullopt;
-}
-
-bool has_enough_parallelism(double rows, double row_work) {
-  return rows >= 16 || (rows >= 4 && row_work <= 262144) || row_work <= 65536;
 }
 
 }  // namespace frit::passes

@@ -23,17 +23,18 @@ constexpr std::size_t most_expressions = 1200;
 constexpr std::size_t most_factors_in_coordinate = 512;
 constexpr std::size_t siblings_considered = 6;
 
-/// A group or a library call, with what the sweep knows of it.
+/// A group or a library call, with what the pass knows of it.
 struct Entry {
   FusedOperation operation;
-  /// Entries run in the order of this. One that was moved ahead of entry n has (n, false).
+  /// Entries run in the order of their ranks. Entry n starts with (n, true), and one that is moved
+  /// just ahead of it gets (n, false).
   std::pair<std::size_t, bool> rank;
   std::vector<std::size_t> producers;
   std::vector<Expr> loads;
   std::size_t expressions = 0;
   /// The iterations of its largest member.
   double work = 0;
-  /// Why nothing more may join it.
+  /// Why no more stages may join it. Empty while they may.
   Reason closure;
   /// Whether another entry reads or writes what it writes.
   bool has_consumers = false;
@@ -166,13 +167,15 @@ std::optional<AxisMap> match_sibling(const Entry& entry, const Stage& stage,
   return std::nullopt;
 }
 
+/// Whether the shared axes are the outermost of `axes`, in any order.
 bool leads(const Shape& axes, const Shape& shared) {
   return std::ranges::all_of(std::span(axes).first(shared.size()),
                              [&](const SymInt& axis) { return contains(shared, axis); });
 }
 
-/// Why one kernel over just the shared axes would not beat two.
-Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& shared) {
+/// Why one kernel over just the shared axes would be slower than two. Empty if it would not.
+Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& shared,
+                    const CostModel& costs) {
   const auto& group = std::get<Group>(entry.operation);
   Shape own;
   Shape outer;
@@ -190,18 +193,19 @@ Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& share
   if (shared.empty() && !keeps_outer) {
     const bool is_static = ir::product(extents_of(stage.all_axes())).is_constant() &&
                            ir::product(extents_of(group.outer)).is_constant();
-    return is_static && row_work <= 4096 ? Reason() : apart::no_common_rows;
+    return is_static && row_work <= CostModel::most_serial_work ? Reason() : apart::no_common_rows;
   }
-  // Saving a small stage's buffer is not worth bending a large one's loops.
-  if (!keeps_outer && work * 8 < entry.work) {
+  // Saving a small stage's buffer is not worth worse loops for a large stage.
+  if (!keeps_outer && CostModel::is_negligible(work, entry.work)) {
     return apart::reader_is_small;
   }
   if (!leads(stage.axes, own) || !leads(group.outer, outer)) {
-    constexpr double longest_cached_column = 2048;
-    const bool pays = entry.work * 8 >= work && row_work <= longest_cached_column && rows >= 8;
+    const bool pays = !CostModel::is_negligible(entry.work, work) &&
+                      rows >= CostModel::fewest_columns &&
+                      row_work * CostModel::cache_line_bytes <= costs.cached_column_bytes;
     return pays ? Reason() : apart::needs_columns;
   }
-  if (has_enough_parallelism(rows, row_work)) {
+  if (CostModel::has_enough_parallelism(rows, row_work)) {
     return {};
   }
   return shared.empty() ? apart::no_common_rows : apart::too_few_rows;
@@ -255,7 +259,7 @@ class Fuser {
       buffers.push_back(load->slot);
     }
     const std::vector<std::size_t> producers = producers_of(buffers);
-    // These stay alone, so that they can be done in place or dropped.
+    // An update and the copy of its base stay alone, so that `write_in_place` can drop the copy.
     const bool is_closed =
         stage.kind == Stage::Kind::update || context_.storages[stage.buffer()].copy_of.has_value();
     if (is_closed && context_.decisions != nullptr) {
@@ -311,7 +315,8 @@ class Fuser {
     if (moved.rank < entries_[target].rank) {
       return true;
     }
-    return is_unmoved && !moved.is_closed() && moved.work * 8 < entries_[target].work &&
+    return is_unmoved && !moved.is_closed() &&
+           CostModel::is_negligible(moved.work, entries_[target].work) &&
            std::ranges::all_of(moved.producers, [&, limit = position](std::size_t producer) {
              return entries_[producer].rank.first < limit;
            });
@@ -370,7 +375,8 @@ class Fuser {
     if (const Reason objection = context_.backend.objection_to(fusion); !objection.empty()) {
       return objection;
     }
-    if (const Reason objection = objection_to(entry, stage, *shared); !objection.empty()) {
+    if (const Reason objection = objection_to(entry, stage, *shared, context_.costs);
+        !objection.empty()) {
       return objection;
     }
     return *std::move(shared);
@@ -399,13 +405,13 @@ class Fuser {
     context_.decisions->merge(current_, entries_[target].founder);
   }
 
-  /// Moves a group that nothing reads yet into `target`, if the stage that is joining that has the
-  /// same rows as both.
+  /// `stage` is joining `target`, and also reads from `source`. Moves that group into `target` too,
+  /// if nothing else reads it yet and all three have the same rows.
   bool absorb(std::size_t source, std::size_t target, const Stage& stage, const AxisMap& shared) {
     Entry& from = entries_[source];
     const Entry& to = entries_[target];
     if (!context_.backend.traits.fuses_producers || from.is_closed() || from.has_consumers ||
-        from.rank >= to.rank || from.work * 8 < to.work ||
+        from.rank >= to.rank || CostModel::is_negligible(from.work, to.work) ||
         from.expressions + to.expressions + stage.expressions().size() > most_expressions) {
       return false;
     }
@@ -413,7 +419,7 @@ class Fuser {
     const auto own = match_consumer(group, stage, stage.loads(), context_);
     const auto axes = &AxisMap::value_type::first;
     if (!own || !std::ranges::equal(*own, shared, {}, axes, axes) ||
-        !objection_to(from, stage, *own).empty() ||
+        !objection_to(from, stage, *own, context_.costs).empty() ||
         group.members.size() + std::get<Group>(to.operation).members.size() >= most_members) {
       return false;
     }

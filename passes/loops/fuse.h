@@ -7,8 +7,8 @@
 
 namespace frit::passes {
 
-/// Stages that run as one kernel. Every member has the outer axes among its own, and reads from the
-/// others only what they write at the same point of those axes: the same row.
+/// Stages that will run as one kernel. One point of the outer axes is a row. Every member has those
+/// axes among its own, and reads from the other members only what they write in the same row.
 struct Group {
   ir::Shape outer;
   std::vector<Stage> members;
@@ -16,8 +16,13 @@ struct Group {
 
 using FusedOperation = std::variant<Group, ir::LibraryCall>;
 
-/// The forward sweep of fusion: each stage joins a producer's group, or a recent group that reads
-/// the same data, where their domains agree. The result is in an order in which it can run.
+/// Takes stages, producers first, and returns groups of them in an order in which they can run.
+/// Each stage joins the group of a producer, or a recent group that reads the same data, along the
+/// axes on which the two agree. Library calls pass through.
+///
+///     for i, j: s[i] += x[i, j]                for i:
+///     for i, j: y[i, j] = x[i, j] / s[i]  ->     for j: s[i] += x[i, j]
+///                                                for j: y[i, j] = x[i, j] / s[i]
 std::vector<FusedOperation> fuse(std::vector<Operation> operations, LoopContext& context);
 
 }  // namespace frit::passes

@@ -1,7 +1,6 @@
 #include "passes/loops/in_place.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "passes/loops/decisions.h"
 
@@ -109,7 +108,7 @@ class Planner {
         is_written_input_(home_.size()),
         is_dropped_(steps_.size()),
         is_taken_(home_.size()) {
-    std::iota(home_.begin(), home_.end(), 0);
+    std::ranges::transform(context.storages, home_.begin(), &Storage::home);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       for (const BufferId buffer : reads_of(steps_[index])) {
         last_read_[buffer] = static_cast<std::int64_t>(index);
@@ -183,6 +182,7 @@ class Planner {
            (last_read_[old] == writing && may_overwrite(steps_[first], old, fresh));
   }
 
+  /// If the buffer is a copy of a dead base with one update, lets the update write to the base.
   void drop_copy(BufferId buffer) {
     const Storage& storage = context_.storages[buffer];
     const std::vector<std::size_t>& writers = writers_[buffer];
@@ -204,6 +204,7 @@ class Planner {
     }
   }
 
+  /// Lets the new value of an input be computed in the input, if the old one is dead by then.
   bool move_to_input(BufferId buffer, BufferId input) {
     const BufferId root = root_of(buffer);
     if (root == input) {
@@ -224,6 +225,7 @@ class Planner {
   std::vector<std::vector<std::size_t>> writers_;
   std::vector<bool> is_written_input_;
   std::vector<bool> is_dropped_;
+  /// The buffers that an update already overwrites.
   std::vector<bool> is_taken_;
 };
 

@@ -6,9 +6,13 @@
 
 namespace frit::passes {
 
-/// Lets a written input's new value go straight to the input, and lets an update work on its base
-/// with no copy, wherever the old value is provably no longer needed. An input for which that fails
-/// gets a copy at the end. Storages that come to share memory get the same `home`.
+/// Takes kernels in which every value has a buffer of its own, and lets buffers share memory
+/// wherever the old value is provably dead. Such buffers get the same `home`.
+///
+/// - The new value of a written input goes straight to the input, as in `x += 1`. If the old value
+/// is
+///   still needed, as in `x.copy_(x.flip(0))`, a kernel at the end copies the new one back.
+/// - An update of part of a tensor loses the kernel that copied the rest, as in `cache[i] = row`.
 std::vector<KernelStep> write_in_place(std::vector<KernelStep> steps, LoopContext& context);
 
 }  // namespace frit::passes

@@ -80,7 +80,9 @@ class Lowering {
 
   std::vector<Operation> run() {
     for (std::size_t input = 0; input < boundary_.inputs.size(); ++input) {
-      const BufferId buffer = context_.new_storage(buffer_layout(boundary_.inputs[input]));
+      // The second branch of an If finds the inputs' storages already there.
+      const BufferId buffer = input < context_.storages.size() ? input : context_.new_storage({});
+      context_.storages[buffer].layout = buffer_layout(boundary_.inputs[input]);
       context_.storages[buffer].place = {ir::Buffer::Kind::input, input};
       elements_.bind(graph_.inputs()[input], buffer);
     }
@@ -94,7 +96,7 @@ class Lowering {
         required[value.node] = stored::is_result;
       }
     }
-    const Materialization reasons = choose_stored(graph_, required);
+    const Materialization reasons = choose_stored(graph_, required, context_.costs);
     for (std::uint32_t node = 0; node < required.size(); ++node) {
       if (!reasons[node].empty()) {
         const std::size_t first = operations_.size();

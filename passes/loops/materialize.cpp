@@ -17,11 +17,6 @@ using prim::Role;
 constexpr std::int64_t longest_short_reduce = 4;
 constexpr std::int64_t largest_unrolled_window = 32;
 constexpr std::size_t most_selected_pieces = 8;
-/// The instructions for each element that a store and its loads are worth.
-constexpr double cost_of_storing = 6;
-/// The same, where a tensor that is too large for a core's own cache passes between kernels.
-constexpr double cost_of_memory = 24;
-constexpr double cached_elements = 131072;
 /// These bound the size of one expression, and the depth to which lowering recurses.
 constexpr std::size_t most_contexts = 64;
 constexpr int deepest_inlining = 200;
@@ -91,8 +86,8 @@ struct Demand {
 
 class Chooser {
  public:
-  explicit Chooser(const ir::Graph& graph)
-      : graph_(graph), users_(graph.nodes().size()), demands_(graph.nodes().size()) {
+  Chooser(const ir::Graph& graph, const CostModel& model)
+      : graph_(graph), model_(model), users_(graph.nodes().size()), demands_(graph.nodes().size()) {
     for (const ir::Node& node : graph.nodes()) {
       fills_buffer_.push_back(node.kind == ir::Node::Kind::call && fills_own_buffer(graph, node));
       std::vector<ir::ValueId> operands = node.call.operands;
@@ -207,9 +202,10 @@ class Chooser {
       evaluations += count;
     }
     const double each = cost.instructions + (2 * std::max(cost.reads - 1, 0.0));
-    const bool goes_to_memory =
-        demand.is_scattered && elements_of(graph_.nodes()[id].types[0]) > cached_elements;
-    const double limit = goes_to_memory ? cost_of_memory : cost_of_storing;
+    const ir::TensorType& type = graph_.nodes()[id].types[0];
+    const double bytes = elements_of(type) * static_cast<double>(size_of(type.dtype));
+    const bool goes_to_memory = demand.is_scattered && bytes > model_.cached_tensor_bytes;
+    const double limit = goes_to_memory ? CostModel::cost_of_memory : CostModel::cost_of_storing;
     return each > 1 && (evaluations - 1) * each > limit ? stored::is_costly : Reason();
   }
 
@@ -253,6 +249,7 @@ class Chooser {
   }
 
   const ir::Graph& graph_;
+  const CostModel& model_;
   std::vector<bool> fills_buffer_;
   std::vector<int> users_;
   std::vector<Cost> costs_;
@@ -274,8 +271,9 @@ bool fills_own_buffer(const ir::Graph& graph, const ir::Node& node) {
   return ir::role_of(node.call) == Role::loop || ir::role_of(node.call) == Role::library_call;
 }
 
-Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required) {
-  return Chooser(graph).run(required);
+Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required,
+                              const CostModel& model) {
+  return Chooser(graph, model).run(required);
 }
 
 }  // namespace frit::passes

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
+#include "passes/loops/cost_model.h"
 #include "passes/loops/reasons.h"
 
 namespace frit::passes {
@@ -15,8 +16,9 @@ bool fills_own_buffer(const ir::Graph& graph, const ir::Node& node);
 /// For each node, why it gets a buffer. A node with no reason is computed inside its readers.
 using Materialization = std::vector<Reason>;
 
-/// The backward sweep of fusion: weighs recomputing each value against storing it. Storing is the
-/// safe side, as the forward sweep removes a buffer whose readers end up in its kernel.
-Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required);
+/// The backward pass of fusion: weighs recomputing each value against storing it. Storing is the
+/// safe side, as the forward pass removes a buffer whose readers end up in its kernel.
+Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required,
+                              const CostModel& model);
 
 }  // namespace frit::passes

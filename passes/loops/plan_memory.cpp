@@ -16,6 +16,7 @@ namespace {
 using ir::BufferId;
 using ir::SymInt;
 
+/// The bytes that a tensor covers, and how far into them its first element lies.
 struct Span {
   SymInt origin;
   SymInt bytes;
@@ -49,20 +50,22 @@ std::vector<BufferId> buffers_of(const ir::Step& step) {
 
 /// Takes the free slot that is nearest in size, and of equals the one freed last, as it is
 /// likeliest to be in cache.
-std::size_t take_slot(std::vector<std::size_t>& free, ir::Shape& slot_bytes, const SymInt& bytes) {
+std::size_t take_slot(std::vector<std::size_t>& free, std::vector<ir::Slot>& slots,
+                      const SymInt& bytes) {
   if (free.empty()) {
-    slot_bytes.push_back(bytes);
-    return slot_bytes.size() - 1;
+    slots.push_back({bytes});
+    return slots.size() - 1;
   }
   const double wanted = typical(bytes);
-  // To look at every free slot would be quadratic.
-  const auto considered = std::min<std::ptrdiff_t>(std::ssize(free), 128);
+  // To look at every free slot would take quadratic time.
+  constexpr std::ptrdiff_t most_considered = 128;
+  const auto considered = std::min(std::ssize(free), most_considered);
   const auto nearest = std::ranges::min_element(
       free.rbegin(), free.rbegin() + considered, {},
-      [&](std::size_t slot) { return std::abs(typical(slot_bytes[slot]) - wanted); });
+      [&](std::size_t slot) { return std::abs(typical(slots[slot].bytes) - wanted); });
   const std::size_t slot = *nearest;
   free.erase(std::next(nearest).base());
-  slot_bytes[slot] = ir::max(slot_bytes[slot], bytes);
+  slots[slot].bytes = ir::max(slots[slot].bytes, bytes);
   return slot;
 }
 
@@ -74,28 +77,75 @@ struct Life {
   std::size_t last = 0;
 };
 
-/// Of the buffers that are not inputs, in the order in which they start.
-std::vector<Life> lives_in(const ir::Program& program, const std::vector<Storage>& storages) {
+/// The whole program, or one branch of an If.
+struct Region {
+  std::size_t parent = 0;
+  std::vector<ir::Slot::Outcome> only_if;
+  /// Of the buffers for which this is the innermost region that has all their uses, in the order
+  /// in which they start.
   std::vector<Life> lives;
-  std::vector<std::optional<std::size_t>> life_of(storages.size());
-  std::size_t time = 0;
-  for (const ir::Step& step : program.steps) {
-    time += joins_previous(step) ? 0 : 1;
-    for (const BufferId buffer : buffers_of(step)) {
-      const BufferId home = storages[buffer].home;
-      if (storages[home].place.kind == ir::Buffer::Kind::input) {
+};
+
+/// Finds when each buffer other than an input is live, and to which region it belongs. Time runs
+/// through the true branch of an If and then through the false one.
+class Liveness {
+ public:
+  explicit Liveness(const std::vector<Storage>& storages)
+      : storages_(storages), life_of_(storages.size()) {}
+
+  std::vector<Region> regions_of(const ir::Steps& steps) && {
+    walk(steps, {});
+    for (std::size_t number = 0; number < lives_.size(); ++number) {
+      regions_[owners_[number]].lives.push_back(std::move(lives_[number]));
+    }
+    return std::move(regions_);
+  }
+
+ private:
+  void walk(const ir::Steps& steps, const Region& region) {
+    const std::size_t number = regions_.size();
+    regions_.push_back(region);
+    for (const ir::Step& step : steps) {
+      if (const auto* choice = std::get_if<ir::If>(&step)) {
+        Region branch{.parent = number, .only_if = region.only_if};
+        branch.only_if.push_back({choice->condition, true});
+        walk(choice->if_true, branch);
+        branch.only_if.back().holds = false;
+        walk(choice->if_false, branch);
         continue;
       }
-      const std::size_t number = life_of[home].value_or(lives.size());
-      if (number == lives.size()) {
-        life_of[home] = number;
-        lives.push_back({home, span_of(storages[home].layout), time});
+      time_ += joins_previous(step) ? 0 : 1;
+      for (const BufferId buffer : buffers_of(step)) {
+        use(storages_[buffer].home, number);
       }
-      lives[number].last = time;
     }
   }
-  return lives;
-}
+
+  void use(BufferId home, std::size_t region) {
+    if (storages_[home].place.kind == ir::Buffer::Kind::input) {
+      return;
+    }
+    const std::size_t number = life_of_[home].value_or(lives_.size());
+    if (number == lives_.size()) {
+      life_of_[home] = number;
+      lives_.push_back({home, span_of(storages_[home].layout), time_});
+      owners_.push_back(region);
+    }
+    lives_[number].last = time_;
+    // A region's number is higher than its parent's, so this climbs to the common ancestor.
+    for (std::size_t& owner = owners_[number]; owner != region;) {
+      std::size_t& deeper = owner > region ? owner : region;
+      deeper = regions_[deeper].parent;
+    }
+  }
+
+  const std::vector<Storage>& storages_;
+  std::vector<std::optional<std::size_t>> life_of_;
+  std::vector<Life> lives_;
+  std::vector<std::size_t> owners_;
+  std::vector<Region> regions_;
+  std::size_t time_ = 0;
+};
 
 /// bytes = count * unit, where the unit is a multiple of the alignment. Buffers of one unit keep
 /// their proportions in every call, so they can be laid out as if their sizes were constant.
@@ -117,7 +167,7 @@ std::optional<Measure> measure_of(const SymInt& bytes, std::int64_t alignment) {
   return unit ? std::optional(Measure{factor / alignment, *unit}) : std::nullopt;
 }
 
-/// Hands out ranges of a line as time goes on, each from the smallest gap that will do.
+/// A best-fit allocator of offsets, to which buffers come in the order in which they start.
 class Ranges {
  public:
   explicit Ranges(std::int64_t limit = INT64_MAX) { add_gap(0, limit); }
@@ -208,14 +258,14 @@ std::unordered_map<SymInt, Loan> find_loans(const std::vector<Life>& lives,
 
 /// Pools that are never live together share a slot.
 void assign_slots(const std::vector<Pool>& pools, std::vector<ir::Buffer>& places,
-                  ir::Shape& slot_bytes) {
+                  std::vector<ir::Slot>& slots) {
   std::vector<std::size_t> free;
   std::multimap<std::size_t, std::size_t> in_use_until;
   for (const Pool& pool : pools) {
     while (!in_use_until.empty() && in_use_until.begin()->first < pool.first) {
       free.push_back(in_use_until.extract(in_use_until.begin()).mapped());
     }
-    const std::size_t slot = take_slot(free, slot_bytes, pool.unit * pool.ranges.reach());
+    const std::size_t slot = take_slot(free, slots, pool.unit * pool.ranges.reach());
     in_use_until.emplace(pool.last, slot);
     for (const BufferId member : pool.members) {
       places[member].index = slot;
@@ -223,13 +273,9 @@ void assign_slots(const std::vector<Pool>& pools, std::vector<ir::Buffer>& place
   }
 }
 
-}  // namespace
-
-void plan_memory(ir::Program& program, const LoopContext& context) {
-  const std::int64_t alignment = context.backend.traits.alignment;
-  std::vector<ir::Buffer> places;
-  std::ranges::transform(context.storages, std::back_inserter(places), &Storage::place);
-  const std::vector<Life> lives = lives_in(program, context.storages);
+void plan_region(const Region& region, std::int64_t alignment, std::vector<ir::Buffer>& places,
+                 std::vector<ir::Slot>& slots) {
+  const std::vector<Life>& lives = region.lives;
   std::unordered_map<SymInt, Loan> loans = find_loans(lives, places, alignment);
 
   std::vector<Pool> pools;
@@ -264,7 +310,21 @@ void plan_memory(ir::Program& program, const LoopContext& context) {
     }
     place.origin = unit * *start + life.span.origin;
   }
-  assign_slots(pools, places, program.slot_bytes);
+  const std::size_t first_slot = slots.size();
+  assign_slots(pools, places, slots);
+  for (ir::Slot& slot : std::span(slots).subspan(first_slot)) {
+    slot.only_if = region.only_if;
+  }
+}
+
+}  // namespace
+
+void plan_memory(ir::Program& program, const LoopContext& context) {
+  std::vector<ir::Buffer> places;
+  std::ranges::transform(context.storages, std::back_inserter(places), &Storage::place);
+  for (const Region& region : Liveness(context.storages).regions_of(program.steps)) {
+    plan_region(region, context.backend.traits.alignment, places, program.slots);
+  }
   for (const Storage& storage : context.storages) {
     program.buffers.push_back(places[storage.home]);
   }

@@ -11,21 +11,21 @@ using Reason = std::string_view;
 namespace stored {
 
 inline constexpr Reason is_result = "It is returned, or written to an input.";
-inline constexpr Reason is_reduction = "It is a reduction or a running total.";
+inline constexpr Reason is_reduction = "It is a reduction or a scan.";
 inline constexpr Reason is_partial =
-    "It holds partial totals: a long reduction is cut up, to share it among threads or to keep it "
+    "It holds partial results: a long reduction is cut up, to share it among threads or to keep it "
     "in cache.";
-inline constexpr Reason is_library_call = "It comes from a product, an attention or a sort.";
+inline constexpr Reason is_library_call = "It comes from a matmul, an attention or a sort.";
 inline constexpr Reason is_updated = "It is a tensor of which only a part is overwritten.";
 inline constexpr Reason has_many_pieces =
     "It joins too many pieces to choose among them at each element.";
 inline constexpr Reason is_checked =
     "It is checked, and every element must be, even those that nothing reads.";
-inline constexpr Reason feeds_library_call = "A product, an attention or a sort reads it.";
+inline constexpr Reason feeds_library_call = "A matmul, an attention or a sort reads it.";
 inline constexpr Reason is_rearranged =
-    "It is a copy in the layout that a product, an attention or a sort needs.";
+    "It is a copy in the layout that a matmul, an attention or a sort needs.";
 inline constexpr Reason ends_epilogue =
-    "It is the last value that a product can compute before a slice, a gather or a concatenation.";
+    "It is the last value that a matmul can compute before a slice, a gather or a concatenation.";
 inline constexpr Reason is_too_deep = "The chain of ops after it is too long for one expression.";
 inline constexpr Reason has_many_uses = "It is used in too many places to compute it in each.";
 inline constexpr Reason is_costly =
@@ -37,10 +37,10 @@ inline constexpr Reason is_costly =
 namespace apart {
 
 inline constexpr Reason reader_is_library_call =
-    "A product, an attention or a sort needs its operands whole in memory before it starts.";
+    "A matmul, an attention or a sort needs its operands whole in memory before it starts.";
 inline constexpr Reason writer_is_library_call =
     "Attention and sorts have code of their own, which takes in no other ops.";
-inline constexpr Reason writer_is_library = "On a GPU, the vendor's library does the product.";
+inline constexpr Reason writer_is_library = "On a GPU, the vendor's library does the matmul.";
 inline constexpr Reason reader_updates =
     "The reader overwrites part of a tensor, or copies one for that. It stays alone so that it can "
     "work in place.";
@@ -73,29 +73,29 @@ inline constexpr Reason overloads_gpu =
 
 // A matmul on a CPU can take in one pointwise reader: its epilogue.
 inline constexpr Reason reader_is_epilogue =
-    "The reader runs inside a product, one tile at a time, so all else that it needs must be "
+    "The reader runs inside a matmul, one tile at a time, so all else that it needs must be "
     "ready.";
 inline constexpr Reason has_epilogue =
-    "The product has already taken in the pointwise ops up to this value, and sees only one tile "
+    "The matmul has already taken in the pointwise ops up to this value, and sees only one tile "
     "at a time. It takes in nothing past a stored value.";
 inline constexpr Reason not_pointwise =
-    "A product takes in only pointwise ops, as it sees one tile at a time. The reader reduces, "
+    "A matmul takes in only pointwise ops, as it sees one tile at a time. The reader reduces, "
     "scans or scatters.";
 inline constexpr Reason reader_checks =
-    "The reader checks indices or divisors, and cannot raise from inside a product.";
-inline constexpr Reason too_many_operands = "The reader has too many operands to run in a product.";
+    "The reader checks indices or divisors, and cannot raise from inside a matmul.";
+inline constexpr Reason too_many_operands = "The reader has too many operands to run in a matmul.";
 inline constexpr Reason matmul_is_result =
-    "The product itself is returned, so it cannot be replaced with what the reader makes of it.";
+    "The matmul itself is returned, so it cannot be replaced with what the reader makes of it.";
 inline constexpr Reason matmul_is_shared =
-    "The product is read in more than one place. It takes in only a sole reader.";
+    "The matmul is read in more than one place. It takes in only a sole reader.";
 inline constexpr Reason not_one_to_one =
-    "The reader does not go through the product's elements one for one, along its rows.";
+    "The reader does not go through the matmul's elements one for one, along its rows.";
 inline constexpr Reason not_latest_matmul =
-    "The reader needs several products, and can run only inside the last.";
+    "The reader needs several matmuls, and can run only inside the last.";
 inline constexpr Reason too_few_columns =
-    "The product has too few columns, or groups that do not fit its tiles.";
+    "The matmul has too few columns, or groups that do not fit its tiles.";
 inline constexpr Reason transposes_too_much =
-    "The reader transposes a batch of products, or more than fits beside a tile.";
+    "The reader transposes a batch of matmuls, or more than fits beside a tile.";
 
 }  // namespace apart
 

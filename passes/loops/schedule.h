@@ -7,7 +7,8 @@
 
 namespace frit::passes {
 
-/// A loop nest in the numbering of the whole program.
+/// A scheduled kernel whose buffers and symbols still have the whole program's numbers. See
+/// ir::LoopNest and ir::Launch for the fields.
 struct Schedule {
   ir::Shape parallel;
   ir::Block body;

@@ -19,13 +19,16 @@ ir::Axes order_by_loads(const ir::Shape& index, ir::Expr value);
 bool is_reorderable(const Stage& stage);
 /// Orders the reduced axes of such a stage by their strides.
 void order_reduced_axes(Stage& stage);
-/// Turns such a stage into partial reductions, each over `length` steps of its outermost reduced
-/// axis, and their total. With no length, or one that covers the axis, the stage stays whole.
+/// Turns such a stage into one that reduces each `length` steps of its outermost reduced axis, and
+/// one that combines those results. With no length, or one that covers the axis, the stage stays
+/// whole.
 std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> length,
                                        LoopContext& context);
 
-/// Prepares a stage for fusion: splits the axes that its indices divide, and lets the backend split
-/// a reduction that would leave the device idle.
+/// Prepares a stage for fusion. It splits each axis that an index divides, and lets the backend
+/// split a reduction that would leave the device idle.
+///
+///     for i < 32: y[i] = x[i / 8]   ->   for a < 4, b < 8: y[8*a + b] = x[a]
 std::vector<Stage> shape_stage(Stage stage, LoopContext& context);
 
 }  // namespace frit::passes

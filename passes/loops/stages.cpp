@@ -61,6 +61,11 @@ bool contains(const Shape& axes, const SymInt& axis) {
   return std::ranges::find(axes, axis) != axes.end();
 }
 
+Shape without(Shape axes, const Shape& removed) {
+  std::erase_if(axes, [&](const SymInt& axis) { return contains(removed, axis); });
+  return axes;
+}
+
 SymInt dot(const Shape& index, const Shape& strides) {
   SymInt offset = 0;
   for (std::size_t axis = 0; axis < index.size(); ++axis) {
@@ -119,7 +124,7 @@ std::optional<ir::AxisMap> writing_iteration(const Stage& producer, const SymInt
   ir::AxisMap iteration;
   SymInt rest = offset;
   for (const auto& [axis, step] : std::views::reverse(minor_first)) {
-    // Each axis multiplies the length of a rest that does not cancel, by the terms of its step.
+    // If the terms do not cancel, the expression grows with each axis. Give up before it explodes.
     constexpr std::size_t most_factors = 16'384;
     if ((rest.factor_count() + step.factor_count()) * (step.terms().size() + 2) > most_factors) {
       return std::nullopt;

@@ -10,6 +10,7 @@
 #include "ir/program/loops.h"
 #include "ir/program/program.h"
 #include "ir/program/rewrite.h"
+#include "passes/loops/cost_model.h"
 
 namespace frit::passes {
 
@@ -42,7 +43,7 @@ struct Stage {
   [[nodiscard]] std::vector<ir::Expr> loads() const;
 };
 
-/// A tensor in memory. Several may come to share one place.
+/// What the passes know of one buffer. Several storages may come to share their memory.
 struct Storage {
   ir::TensorType layout;
   ir::Buffer place;
@@ -50,9 +51,9 @@ struct Storage {
   bool is_result = false;
   /// The input whose final value this is.
   std::optional<ir::BufferId> replaces;
-  /// The storage of which it starts as an exact copy, ahead of an update.
+  /// The storage that this one starts as an exact copy of, before an update changes a part.
   std::optional<ir::BufferId> copy_of;
-  /// The storage whose place it uses, which is itself unless it is written in place.
+  /// The storage whose memory it uses. That is itself, unless it is written in place.
   ir::BufferId home = 0;
 };
 
@@ -64,6 +65,7 @@ struct LoopContext {
   int axis_count = 0;
   ir::Target target;
   const Backend& backend;
+  CostModel costs;
   /// Where the passes note what they decide. Null unless an explanation was asked for.
   Decisions* decisions = nullptr;
 
@@ -80,6 +82,7 @@ using Operation = std::variant<Stage, ir::LibraryCall>;
 ir::Shape axes_in(const ir::Shape& index);
 ir::Shape extents_of(const ir::Shape& axes);
 bool contains(const ir::Shape& axes, const ir::SymInt& axis);
+ir::Shape without(ir::Shape axes, const ir::Shape& removed);
 ir::SymInt dot(const ir::Shape& index, const ir::Shape& strides);
 
 /// A stage that copies one storage to another of the same sizes.
@@ -92,8 +95,9 @@ void rename(Stage& stage, ir::Rewriter& rewrite);
 void split_axis(Stage& stage, const ir::SymInt& axis, const ir::SymInt& high,
                 const ir::SymInt& low);
 
-/// The iteration of `producer` that writes element `offset` of its buffer, as a value for each axis
-/// that the address depends on. None if the buffer has gaps.
+/// Finds the iteration of `producer` that writes element `offset` of its buffer, as a value for
+/// each axis of the address. For `y[8*i + j]` and an offset `k`, that is i = k / 8 and j = k % 8.
+/// There is no answer if the buffer has gaps.
 std::optional<ir::AxisMap> writing_iteration(const Stage& producer, const ir::SymInt& offset);
 
 }  // namespace frit::passes

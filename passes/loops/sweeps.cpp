@@ -28,11 +28,6 @@ struct Placed {
   std::optional<SymInt> scratch_start;
 };
 
-Shape without(Shape axes, const Shape& removed) {
-  std::erase_if(axes, [&](const SymInt& axis) { return contains(removed, axis); });
-  return axes;
-}
-
 class KernelBuilder {
  public:
   KernelBuilder(Shape outer, LoopContext& context, std::function<bool(BufferId)> leaves_kernel)
@@ -74,13 +69,13 @@ class KernelBuilder {
                                   .reduction = stage.reduction.value_or(ir::Reduction::sum),
                                   .dtype = value->dtype,
                                   .is_scan = is_scan});
-    // A running total changes along its axis, and its index says so.
-    const Expr total = context_.pool.make({.kind = ir::ExprNode::Kind::total,
-                                           .dtype = stage.address->dtype,
-                                           .slot = id,
-                                           .index = is_scan ? stage.ordered[0] : 0});
-    sweep.body.emplace_back(ir::Accumulate{total, value, stage.position});
-    return total;
+    // A scan's value changes along its axis, and the index records that.
+    const Expr accumulator = context_.pool.make({.kind = ir::ExprNode::Kind::accumulator,
+                                                 .dtype = stage.address->dtype,
+                                                 .slot = id,
+                                                 .index = is_scan ? stage.ordered[0] : 0});
+    sweep.body.emplace_back(ir::Accumulate{accumulator, value, stage.position});
+    return accumulator;
   }
 
   /// Finds the stage a sweep, and gives it that sweep's axes.
@@ -154,7 +149,7 @@ class KernelBuilder {
     return true;
   }
 
-  /// What stands for a load in sweep `index`. Null leaves it as it is.
+  /// The register or scratch element that replaces a load in sweep `index`. Null keeps the load.
   Expr read(const ir::ExprNode& node, std::size_t index) {
     const auto found = placed_.find(node.slot);
     if (node.kind != ir::ExprNode::Kind::load || found == placed_.end()) {

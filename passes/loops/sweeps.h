@@ -8,7 +8,7 @@
 
 namespace frit::passes {
 
-/// One pass over a row.
+/// One pass of a kernel over a row: a perfect nest of loops.
 struct Sweep {
   /// Independent axes, outermost first.
   ir::Shape axes;
@@ -17,7 +17,7 @@ struct Sweep {
   std::vector<ir::Accumulator> accumulators;
   /// Runs at each point of all the axes. It holds no loop.
   ir::Block body;
-  /// Runs at each point of `axes`, with the totals. It holds no loop.
+  /// Runs at each point of `axes`, once the accumulators are complete. It holds no loop.
   ir::Block after;
 
   [[nodiscard]] ir::Shape all_axes() const { return joined(axes, ordered); }
@@ -33,9 +33,14 @@ struct Kernel {
 
 using KernelStep = std::variant<Kernel, ir::LibraryCall>;
 
-/// Arranges each group's members in as few sweeps as their dependences allow. A value that stays
-/// within its sweep, or is one to a row, lives in a register; one that a later sweep reads, in
-/// scratch; only those that leave the kernel keep their buffers.
+/// Turns each group into a kernel, with as few sweeps as the members' dependences allow. A value
+/// stays in a register if it is used only in its own sweep, or if a row has just one. It goes to
+/// scratch if a later sweep reads it, and keeps its buffer only if it leaves the kernel.
+///
+///     for i:                                  for i:
+///       for j: e[i, j] = exp(x[i, j])           for j: scratch[j] = v = exp(x[i, j]); acc0 += v
+///       for j: s[i] += e[i, j]            ->    for j: y[i, j] = scratch[j] / acc0
+///       for j: y[i, j] = e[i, j] / s[i]
 std::vector<KernelStep> form_kernels(std::vector<FusedOperation> operations, LoopContext& context);
 
 /// A kernel of one stage.

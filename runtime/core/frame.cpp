@@ -53,10 +53,12 @@ Frame::Frame(const ir::Program& program, std::span<const Array* const> inputs,
             : memory.allocate_array(type.dtype, values_of(type.sizes), values_of(type.strides)));
   }
   std::int64_t bytes = 0;
-  slot_starts_.reserve(program.slot_bytes.size());
-  for (const ir::SymInt& slot : program.slot_bytes) {
+  slot_starts_.reserve(program.slots.size());
+  for (const ir::Slot& slot : program.slots) {
     slot_starts_.push_back(bytes);
-    bytes = sum_of_bytes(bytes, memory.padded(value_of(slot)));
+    if (slot.only_if.empty() || slot.is_needed(symbols)) {
+      bytes = sum_of_bytes(bytes, memory.padded(value_of(slot.bytes)));
+    }
   }
   if (!slot_starts_.empty()) {
     arena_ = memory.allocate_bytes(bytes);

@@ -38,6 +38,9 @@ class Frame {
     return value.is_constant() ? value.constant() : ir::evaluate(value, symbols_);
   }
   [[nodiscard]] Extents values_of(const ir::Shape& shape) const;
+  [[nodiscard]] const ir::Steps& branch_of(const ir::If& choice) const {
+    return choice.taken(symbols_);
+  }
 
   [[nodiscard]] std::byte* address_of(ir::BufferId id) const {
     const ir::Buffer& buffer = program_.buffers[id];

@@ -31,14 +31,44 @@ class StepTimer {
   Clock::time_point start_;
 };
 
-/// One call.
+/// One call of a program.
 class Run {
  public:
-  Run(const ir::Program& program, std::span<const Array* const> inputs,
-      std::span<const std::int64_t> symbols, int threads)
-      : frame_(program, inputs, symbols, memory_), threads_(threads) {}
+  Run(const ir::Program& program, const MachineCode& code, std::span<const Array* const> inputs,
+      std::span<const std::int64_t> symbols, int threads, std::span<double> step_seconds)
+      : code_(code),
+        frame_(program, inputs, symbols, memory_),
+        threads_(threads),
+        step_seconds_(step_seconds) {}
 
   [[nodiscard]] const Frame& frame() const { return frame_; }
+
+  void perform(std::span<const ir::Step> steps, InterruptPoll& poll) {
+    while (!steps.empty()) {
+      if (const auto* choice = std::get_if<ir::If>(&steps.front())) {
+        perform(frame_.branch_of(*choice), poll);
+        steps = steps.subspan(1);
+        continue;
+      }
+      if (leaves_done_ > 0) {
+        poll.between_steps();
+      }
+      const std::size_t count = perform_leaf(steps);
+      leaves_done_ += count;
+      steps = steps.subspan(count);
+    }
+  }
+
+ private:
+  /// Runs the first step, and any that join it. Returns how many ran.
+  std::size_t perform_leaf(std::span<const ir::Step> steps) {
+    const StepTimer timer(step_seconds_.empty() ? nullptr : &step_seconds_[leaves_done_]);
+    if (const auto* first = std::get_if<ir::Launch>(&steps.front())) {
+      launch(*first, code_.kernels[first->kernel]);
+      return 1;
+    }
+    return run_library_call(steps, {code_, frame_, threads_});
+  }
 
   void launch(const ir::Launch& launch, KernelFunction kernel) {
     const std::int64_t items = frame_.value_of(launch.items);
@@ -68,16 +98,18 @@ class Run {
     }
   }
 
- private:
   void append(const ir::Shape& shape) {
     for (const ir::SymInt& each : shape) {
       numbers_.push_back(frame_.value_of(each));
     }
   }
 
+  const MachineCode& code_;
   Memory memory_;
   Frame frame_;
   int threads_;
+  std::span<double> step_seconds_;
+  std::size_t leaves_done_ = 0;
   detail::SmallVector<std::byte*, 32> buffers_;
   detail::SmallVector<std::int64_t, 32> numbers_;
   detail::SmallVector<Fault, 16> faults_;
@@ -86,24 +118,15 @@ class Run {
 }  // namespace
 
 Executable::Executable(ir::Program program, MachineCode code)
-    : program_(std::move(program)), code_(std::move(code)) {}
+    : program_(std::move(program)),
+      code_(std::move(code)),
+      has_many_steps_(ir::count_leaves(program_.steps) > 1) {}
 
 Results Executable::run(std::span<const Array* const> inputs, std::span<const std::int64_t> symbols,
                         int threads, std::span<double> step_seconds) const {
-  Run run(program_, inputs, symbols, threads);
-  InterruptPoll poll(program_.steps.size() > 1);
-  for (std::size_t index = 0; index < program_.steps.size(); ++index) {
-    if (index > 0) {
-      poll.between_steps();
-    }
-    const StepTimer timer(step_seconds.empty() ? nullptr : &step_seconds[index]);
-    if (const auto* launch = std::get_if<ir::Launch>(&program_.steps[index])) {
-      run.launch(*launch, code_.kernels[launch->kernel]);
-    } else {
-      const auto rest = std::span(program_.steps).subspan(index);
-      index += run_library_call(rest, {code_, run.frame(), threads}) - 1;
-    }
-  }
+  Run run(program_, code_, inputs, symbols, threads, step_seconds);
+  InterruptPoll poll(has_many_steps_);
+  run.perform(program_.steps, poll);
   return run.frame().results(inputs);
 }
 

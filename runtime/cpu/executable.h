@@ -15,7 +15,8 @@ class Executable {
   Executable(ir::Program program, MachineCode code);
 
   /// The inputs must pass the guards. A thread count of 0 stands for OpenMP's own. Unless
-  /// `step_seconds` is empty it receives each step's time; joined matmuls count as the first.
+  /// `step_seconds` is empty it receives the time of each launch and library call that runs, in
+  /// order. The time of joined matmuls goes to the first of them.
   [[nodiscard]] Results run(std::span<const Array* const> inputs,
                             std::span<const std::int64_t> symbols, int threads,
                             std::span<double> step_seconds = {}) const;
@@ -25,6 +26,7 @@ class Executable {
  private:
   ir::Program program_;
   MachineCode code_;
+  bool has_many_steps_;
 };
 
 }  // namespace frit::runtime

@@ -21,11 +21,6 @@ bool graphs_are_wanted(Device device) {
          (setting == nullptr || std::string_view(setting) != "0");
 }
 
-bool may_fail(const ir::Step& step) {
-  const auto* launch = std::get_if<ir::Launch>(&step);
-  return launch != nullptr && !launch->failures.empty();
-}
-
 std::int64_t word_of(const void* address) {
   return reinterpret_cast<std::intptr_t>(address);
 }
@@ -86,15 +81,19 @@ class Executable::Run {
         inputs_(queue, inputs),
         frame_(executable.program_, inputs_.arrays(), symbols, queue) {
     // The steps run one after another, so they share one block of scratch.
-    for (const ir::Step& step : executable.program_.steps) {
+    ir::for_each_taken(executable.program_.steps, symbols, [this](const ir::Step& step) {
       scratch_bytes_ = std::max(scratch_bytes_, scratch_for(step));
-    }
+      const auto* launch = std::get_if<ir::Launch>(&step);
+      may_fail_ = may_fail_ || (launch != nullptr && !launch->failures.empty());
+    });
     if (scratch_bytes_ != 0) {
       scratch_ = queue.allocate_bytes(scratch_bytes_);
     }
   }
 
   [[nodiscard]] const Frame& frame() const { return frame_; }
+  /// Whether some kernel of this call has a check.
+  [[nodiscard]] bool may_fail() const { return may_fail_; }
 
   [[nodiscard]] Replays::Key key() const {
     Replays::Key key(symbols_.begin(), symbols_.end());
@@ -110,7 +109,7 @@ class Executable::Run {
 
   Tally issue(Stream stream) const {
     Tally tally;
-    for (const ir::Step& step : executable_.program_.steps) {
+    ir::for_each_taken(executable_.program_.steps, symbols_, [&](const ir::Step& step) {
       if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
         tally.has_packed |=
             multiply(driver_, multiplication_of(*library_call), executable_.pack_, stream);
@@ -119,7 +118,7 @@ class Executable::Run {
         launch(std::get<ir::Launch>(step), stream);
         ++tally.steps;
       }
-    }
+    });
     return tally;
   }
 
@@ -201,6 +200,7 @@ class Executable::Run {
   std::span<const std::int64_t> symbols_;
   DeviceInputs inputs_;
   Frame frame_;
+  bool may_fail_ = false;
   std::size_t scratch_bytes_ = 0;
   std::shared_ptr<std::byte> scratch_;
 };
@@ -209,7 +209,8 @@ Executable::Executable(Device device, ir::Program program, const Image& image, P
     : context_(Context::of(device)),
       program_(std::move(program)),
       pack_(pack),
-      may_replay_(program_.steps.size() >= least_replayed_steps && graphs_are_wanted(device)),
+      may_replay_(ir::count_leaves(program_.steps) >= least_replayed_steps &&
+                  graphs_are_wanted(device)),
       replays_(context_) {
   if (image.names.empty()) {
     return;
@@ -254,7 +255,7 @@ Results Executable::run(std::span<const Array* const> inputs,
     }
   }
   queue.note_use(inputs);
-  if (std::ranges::any_of(program_.steps, may_fail)) {
+  if (run.may_fail()) {
     queue.settle_checks();
   }
   return run.frame().results(inputs);

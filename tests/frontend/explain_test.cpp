@@ -128,9 +128,9 @@ TEST_CASE("explain: a product says why it did not take in its reader") {
   };
   CHECK(after_product([](const Tensor& y) { return Tensors{sum(y, {1})}; }) ==
         apart::not_pointwise);
-  CHECK(after_product([](const Tensor& y) { return Tensors{y, -y}; }) == apart::product_is_result);
+  CHECK(after_product([](const Tensor& y) { return Tensors{y, -y}; }) == apart::matmul_is_result);
   CHECK(after_product([](const Tensor& y) { return Tensors{-y, exp(y)}; }) ==
-        apart::product_is_shared);
+        apart::matmul_is_shared);
   CHECK(after_product([](const Tensor& y) { return Tensors{-y}; }, 5) == apart::too_few_columns);
   CHECK(after_product([](const Tensor& y) { return Tensors{matmul(y, y)}; }) ==
         apart::reader_is_library_call);

@@ -144,16 +144,38 @@ TEST_CASE("strided loads stop at the tensor's last element") {
   }
 }
 
-TEST_CASE("a symbolic short axis of a large tensor is guarded, until it changes") {
+TEST_CASE("a symbolic short axis of a large tensor gets a branch, and needs no other compile") {
   const auto compiled =
       compile([](const Tensor& x) { return x / sum(x, 1, true); }, {.dynamic = true});
-  for (const auto& [sizes, compiles] : {std::pair{Sizes{12000, 3}, 1},
-                                        {Sizes{50, 3}, 1},
-                                        {Sizes{12000, 4}, 2},
-                                        {Sizes{7, 100}, 2}}) {
+  for (const Sizes& sizes :
+       {Sizes{12000, 3}, Sizes{50, 3}, Sizes{12000, 4}, Sizes{7, 100}, Sizes{0, 3}, Sizes{9, 0}}) {
     check_report(compare(compiled, noise(sizes)));
-    CHECK_EQ(compiled.stats().compiles, compiles);
+    CHECK_EQ(compiled.stats().compiles, 1);
   }
+  CHECK(mentions(compiled.dump("loops"), "if s1 == 3:"));
+  CHECK_EQ(compiled.stats().kernels, 1);
+}
+
+TEST_CASE("both branches for a short axis write inputs, call libraries, raise and are profiled") {
+  const auto compiled = compile(
+      [](const Tensor& x, const Tensor& mix, const Tensor& picks) {
+        const Tensor centred = x - mean(x, 0);
+        add_(select(x, 1, 0), 1);
+        return Tensors{relu(matmul(centred, mix)), index_select(centred, 1, picks)};
+      },
+      {.dynamic = true});
+  const Tensor picks = tensor(std::vector<std::int64_t>{1, 0});
+  for (const std::int64_t width : {3, 5, 3, 70}) {
+    CAPTURE(width);
+    const Tensor x = noise({12000, width});
+    const Tensor mix = randn({width, 20});
+    check_report(compare(compiled, x, mix, picks));
+    testing::check_error(Error::Kind::index, "index", [&] { compiled(x, mix, picks + width); });
+    const Profile times = profile(compiled, x, mix, picks);
+    CHECK(std::ranges::all_of(times.steps, [](const auto& step) { return step.seconds > 0; }));
+  }
+  CHECK(mentions(compiled.dump("loops"), "else:"));
+  CHECK_EQ(compiled.stats().compiles, 1);
 }
 
 TEST_CASE("the interior of a clamped or reflected axis loads by strides") {

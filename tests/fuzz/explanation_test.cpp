@@ -78,7 +78,7 @@ void check_explanation(std::uint64_t seed, Device device) {
     check_step(explanation, index, !device.is_gpu());
     launches += explanation.steps[index].launches.size();
   }
-  CHECK(launches == variant->program().steps.size());
+  CHECK(launches == ir::count_taken(variant->program().steps, symbols));
   if (seed % 16 == 0) {
     CHECK(compiled.dump("html").ends_with("</html>\n"));
   }

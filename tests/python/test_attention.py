@@ -67,7 +67,7 @@ def attending(weigh):
 def test_written_out_attention_is_recognised(name, dynamic):
     steps = steps_of(attending(RECOGNISED[name]), QUERY, KEY, VALUE, HIDDEN, BIAS, dynamic=dynamic)
     assert "attention(" in steps
-    assert "product(" not in steps
+    assert "matmul(" not in steps
 
 
 @pytest.mark.parametrize("name", OTHERS)

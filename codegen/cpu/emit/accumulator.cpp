@@ -9,8 +9,8 @@ namespace frit::codegen::cpu {
 using ir::Reduction;
 using llvm::Value;
 
-RunningTotal::RunningTotal(Builder& builder, ValueEmitter& values,
-                           const ir::Accumulator& accumulator, DType positions)
+AccumulatorEmitter::AccumulatorEmitter(Builder& builder, ValueEmitter& values,
+                                       const ir::Accumulator& accumulator, DType positions)
     : builder_(builder),
       values_(values),
       accumulator_(accumulator),
@@ -30,7 +30,7 @@ RunningTotal::RunningTotal(Builder& builder, ValueEmitter& values,
   }
 }
 
-Value* RunningTotal::identity(DType dtype, int lanes) const {
+Value* AccumulatorEmitter::identity(DType dtype, int lanes) const {
   llvm::Type* type = register_type(builder_, dtype, lanes);
   const Reduction reduction = accumulator_.reduction;
   const bool is_max = reduction == Reduction::max || reduction == Reduction::argmax;
@@ -48,7 +48,7 @@ Value* RunningTotal::identity(DType dtype, int lanes) const {
                                       : llvm::ConstantInt::get(type, is_max ? lowest : ~lowest);
 }
 
-RunningTotal::State RunningTotal::load(std::size_t part) {
+AccumulatorEmitter::State AccumulatorEmitter::load(std::size_t part) {
   const auto read = [this](Value* slot) -> Value* {
     return slot ? builder_.CreateLoad(llvm::cast<llvm::AllocaInst>(slot)->getAllocatedType(), slot)
                 : nullptr;
@@ -56,7 +56,7 @@ RunningTotal::State RunningTotal::load(std::size_t part) {
   return {read(slots_[part].value), read(slots_[part].position)};
 }
 
-void RunningTotal::save(std::size_t part, State state) {
+void AccumulatorEmitter::save(std::size_t part, State state) {
   builder_.CreateStore(state.value, slots_[part].value);
   if (state.position != nullptr) {
     builder_.CreateStore(state.position, slots_[part].position);
@@ -64,7 +64,7 @@ void RunningTotal::save(std::size_t part, State state) {
 }
 
 /// Strictly, so that the first of equals stays. NaN beats all but an earlier NaN.
-Value* RunningTotal::beats(Value* value, Value* best) {
+Value* AccumulatorEmitter::beats(Value* value, Value* best) {
   const bool is_min = accumulator_.reduction == Reduction::argmin;
   Value* low = is_min ? value : best;
   Value* high = is_min ? best : value;
@@ -74,7 +74,7 @@ Value* RunningTotal::beats(Value* value, Value* best) {
   return builder_.CreateAnd(builder_.CreateFCmpULT(low, high), builder_.CreateFCmpORD(best, best));
 }
 
-RunningTotal::State RunningTotal::join(State first, State second) {
+AccumulatorEmitter::State AccumulatorEmitter::join(State first, State second) {
   if (first.position == nullptr) {
     return {emit_combine(builder_, accumulator_.reduction, accumulator_.dtype, first.value,
                          second.value)};
@@ -89,7 +89,7 @@ RunningTotal::State RunningTotal::join(State first, State second) {
 
 /// A scan within the vector by doubling shifts, then the carry from earlier vectors, which has
 /// the accumulator's wider dtype.
-Value* RunningTotal::scan_lanes(Value* values, DType dtype) {
+Value* AccumulatorEmitter::scan_lanes(Value* values, DType dtype) {
   const int lanes = lanes_of(values);
   for (int distance = 1; distance < lanes; distance *= 2) {
     const auto shifted = llvm::createSequentialMask(lanes - distance, lanes, 0);
@@ -105,11 +105,11 @@ Value* RunningTotal::scan_lanes(Value* values, DType dtype) {
 }
 
 /// Of equals, which may be the two zeros, a scan keeps the later.
-Value* RunningTotal::continued(Value* earlier, Value* later, DType dtype) {
+Value* AccumulatorEmitter::continued(Value* earlier, Value* later, DType dtype) {
   return emit_combine(builder_, accumulator_.reduction, dtype, later, earlier);
 }
 
-void RunningTotal::add(const ir::Accumulate& step) {
+void AccumulatorEmitter::add(const ir::Accumulate& step) {
   const VectorStep vector = values_.step;
   const DType dtype = step.value->dtype;
   const Emitted input = values_.emit(step.value);
@@ -139,11 +139,11 @@ void RunningTotal::add(const ir::Accumulate& step) {
     running.parts.push_back(state.value);
   }
   if (accumulator_.is_scan) {
-    values_.bind_total(accumulator_.id, running);
+    values_.bind_accumulator(accumulator_.id, running);
   }
 }
 
-void RunningTotal::finish() {
+void AccumulatorEmitter::finish() {
   if (accumulator_.is_scan) {
     return;
   }
@@ -172,12 +172,12 @@ void RunningTotal::finish() {
                        {take(whole.value, half), take(whole.position, half)});
     }
   }
-  Emitted total{.varies = is_per_lane_};
+  Emitted result{.varies = is_per_lane_};
   for (const State& state : states) {
-    total.parts.push_back(
+    result.parts.push_back(
         state.position ? emit_cast(builder_, state.position, positions_, DType::i64) : state.value);
   }
-  values_.bind_total(accumulator_.id, total);
+  values_.bind_accumulator(accumulator_.id, result);
 }
 
 }  // namespace frit::codegen::cpu

@@ -6,22 +6,22 @@
 
 namespace frit::codegen::cpu {
 
-/// The state of a reduction or a scan, from its start to its total.
+/// Emits one accumulator of a reduction or a scan: its start, its steps and its result.
 ///
-/// Started inside a vector loop, each lane has a total of its own. Started outside, the lanes of
-/// the vector loops that feed it are partial totals, which are joined at the end.
-class RunningTotal {
+/// If it starts inside a vector loop, each lane reduces separately. If it starts outside, the lanes
+/// of the vector loops that feed it hold partial results, which `finish` combines.
+class AccumulatorEmitter {
  public:
   /// `positions` is the dtype in which an arg-reduction keeps its index.
-  RunningTotal(Builder& builder, ValueEmitter& values, const ir::Accumulator& accumulator,
-               DType positions);
+  AccumulatorEmitter(Builder& builder, ValueEmitter& values, const ir::Accumulator& accumulator,
+                     DType positions);
 
   void add(const ir::Accumulate& step);
-  /// Makes the total readable.
+  /// Makes the result readable by later expressions.
   void finish();
 
  private:
-  /// A total so far and, for an arg-reduction, where it was found.
+  /// The value so far and, for an arg-reduction, where it was found.
   struct State {
     llvm::Value* value = nullptr;
     llvm::Value* position = nullptr;

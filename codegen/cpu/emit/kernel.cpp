@@ -278,12 +278,12 @@ class KernelEmitter {
   void emit_reduce(const ir::Reduce& reduce) {
     const DType positions = position_dtype(reduce.body);
     for (const ir::Accumulator& accumulator : reduce.accumulators) {
-      totals_.try_emplace(accumulator.id, builder_, values_, accumulator, positions);
+      accumulators_.try_emplace(accumulator.id, builder_, values_, accumulator, positions);
     }
     emit_block(reduce.body);
     for (const ir::Accumulator& accumulator : reduce.accumulators) {
-      totals_.at(accumulator.id).finish();
-      totals_.erase(accumulator.id);
+      accumulators_.at(accumulator.id).finish();
+      accumulators_.erase(accumulator.id);
     }
   }
 
@@ -312,7 +312,7 @@ class KernelEmitter {
       } else if (const auto* prefetch = std::get_if<ir::Prefetch>(&statement)) {
         values_.prefetch(prefetch->address);
       } else if (const auto* step = std::get_if<ir::Accumulate>(&statement)) {
-        totals_.at(step->total->slot).add(*step);
+        accumulators_.at(step->accumulator->slot).add(*step);
       } else if (const auto* loop = std::get_if<ir::Loop>(&statement)) {
         flush();
         emit_loop(*loop);
@@ -332,7 +332,7 @@ class KernelEmitter {
 
   Builder& builder_;
   ValueEmitter values_;
-  std::map<std::uint32_t, RunningTotal> totals_;
+  std::map<std::uint32_t, AccumulatorEmitter> accumulators_;
 };
 
 bool has_streamed_store(const ir::Block& body) {

@@ -375,22 +375,24 @@ Value* emit_bf16_of_short_nans(Builder& builder, Value* value) {
   return upper_half(builder, with_rounding_bias(builder, value));
 }
 
-Value* emit_combine(Builder& builder, ir::Reduction reduction, DType dtype, Value* total,
+Value* emit_combine(Builder& builder, ir::Reduction reduction, DType dtype, Value* so_far,
                     Value* value) {
   if (reduction <= ir::Reduction::prod) {
     const Primitive primitive = reduction == ir::Reduction::sum ? Primitive::add : Primitive::mul;
-    return emit_primitive(builder, primitive, dtype, {total, value});
+    return emit_primitive(builder, primitive, dtype, {so_far, value});
   }
   const bool is_min = reduction == ir::Reduction::min;
   if (!ir::is_floating(dtype)) {
-    return emit_primitive(builder, is_min ? Primitive::min : Primitive::max, dtype, {total, value});
+    return emit_primitive(builder, is_min ? Primitive::min : Primitive::max, dtype,
+                          {so_far, value});
   }
-  // A total that is NaN loses no comparison, and setting every bit makes it so.
-  Value* wins = is_min ? builder.CreateFCmpOLT(value, total) : builder.CreateFCmpOGT(value, total);
-  llvm::Type* bits = total->getType()->getWithNewType(builder.getIntNTy(8 * size_of(dtype)));
-  Value* best = builder.CreateBitCast(builder.CreateSelect(wins, value, total), bits);
+  // An accumulator that is NaN loses no comparison, and setting every bit makes it so.
+  Value* wins =
+      is_min ? builder.CreateFCmpOLT(value, so_far) : builder.CreateFCmpOGT(value, so_far);
+  llvm::Type* bits = so_far->getType()->getWithNewType(builder.getIntNTy(8 * size_of(dtype)));
+  Value* best = builder.CreateBitCast(builder.CreateSelect(wins, value, so_far), bits);
   Value* is_nan = builder.CreateSExt(builder.CreateFCmpUNO(value, value), bits);
-  return builder.CreateBitCast(builder.CreateOr(best, is_nan), total->getType());
+  return builder.CreateBitCast(builder.CreateOr(best, is_nan), so_far->getType());
 }
 
 Value* emit_any(Builder& builder, Value* mask) {

@@ -23,7 +23,7 @@ llvm::Value* emit_bf16_of_short_nans(Builder& builder, llvm::Value* value);
 
 /// One step of a sum, prod, min or max.
 llvm::Value* emit_combine(Builder& builder, ir::Reduction reduction, DType dtype,
-                          llvm::Value* total, llvm::Value* value);
+                          llvm::Value* so_far, llvm::Value* value);
 
 /// Whether any lane of a bool is set.
 llvm::Value* emit_any(Builder& builder, llvm::Value* mask);

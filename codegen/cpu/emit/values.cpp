@@ -19,7 +19,7 @@ using ir::SymInt;
 using llvm::Value;
 using Kind = ir::ExprNode::Kind;
 
-int total_key(std::uint32_t accumulator) {
+int accumulator_key(std::uint32_t accumulator) {
   return -1 - static_cast<int>(accumulator);
 }
 
@@ -122,8 +122,8 @@ void ValueEmitter::remember(int key, Emitted value) {
   known_order_.push_back(key);
 }
 
-void ValueEmitter::bind_total(std::uint32_t accumulator, Emitted value) {
-  remember(total_key(accumulator), std::move(value));
+void ValueEmitter::bind_accumulator(std::uint32_t accumulator, Emitted value) {
+  remember(accumulator_key(accumulator), std::move(value));
 }
 
 Value* ValueEmitter::entry_load(llvm::Type* type, Value* array, std::size_t position) {
@@ -184,17 +184,18 @@ Emitted ValueEmitter::compute(Expr value) {
       return rarely(value);
     case Kind::check:
       return checked(value);
-    case Kind::total:
+    case Kind::accumulator:
       break;
   }
-  ensure(known_.contains(total_key(value->slot)), "a total is read after it is complete");
-  Emitted total = known_.lookup(total_key(value->slot));
+  ensure(known_.contains(accumulator_key(value->slot)),
+         "an accumulator is read after it is complete");
+  Emitted result = known_.lookup(accumulator_key(value->slot));
   if (ir::is_floating(value->dtype)) {
-    for (Value*& part : total.parts) {
+    for (Value*& part : result.parts) {
       part = builder_.CreateFPCast(part, register_type(builder_, value->dtype, lanes_of(part)));
     }
   }
-  return total;
+  return result;
 }
 
 Emitted ValueEmitter::constant(Expr value) {
@@ -483,7 +484,7 @@ void ValueEmitter::hoist_out_of(const ir::Loop& loop) {
   llvm::DenseSet<int> changing;
   for (const Expr value : ir::reachable(pending)) {
     const bool is_unfinished =
-        value->kind == Kind::total && !known_.contains(total_key(value->slot));
+        value->kind == Kind::accumulator && !known_.contains(accumulator_key(value->slot));
     if (is_unfinished || ir::depends_on(value->index, loop.axis) ||
         std::ranges::any_of(value->operands,
                             [&](Expr operand) { return changing.contains(operand->id); })) {

@@ -61,7 +61,7 @@ class ValueEmitter {
   void bind_axis(const ir::SymInt& axis, llvm::Value* value) {
     axes_[axis.as_atom()->id] = {value, ++bindings_};
   }
-  void bind_total(std::uint32_t accumulator, Emitted value);
+  void bind_accumulator(std::uint32_t accumulator, Emitted value);
 
   Emitted emit(ir::Expr value);
   /// Whether the lanes of the current step differ in it.
@@ -122,7 +122,7 @@ class ValueEmitter {
   llvm::DenseMap<int, std::pair<llvm::Value*, int>> axes_;
   int bindings_ = 0;
   llvm::DenseMap<std::pair<llvm::Value*, std::size_t>, llvm::Value*> entry_loads_;
-  /// By expression number; an accumulator's total is under -1 less its number.
+  /// By expression number; accumulator `n` is under the key -1 - n.
   llvm::DenseMap<int, Emitted> known_;
   std::vector<int> known_order_;
   /// By the number of a load, how far before and after it the furthest of its like read.

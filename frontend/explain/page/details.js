@@ -126,7 +126,8 @@ function codeOf(variant, step, launch) {
   );
   const shared = `The same code runs in ${numbersOf(sharers)}.`;
   return [
-    launch.isAlternative && html("p", {}, "For the sizes that the code above leaves out:"),
+    step.condition !== "" &&
+      html("p", {}, `This code runs ${step.condition}. Other sizes have other code.`),
     html("div", { class: "choices" }, tabs),
     text,
     table([...buffers, ...sizes].map((cells) => cells.map(code))),

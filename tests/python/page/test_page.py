@@ -79,9 +79,9 @@ def overlapping(browser, selector):
 
 def test_a_click_on_a_step_shows_its_lines_reasons_code_and_speed(browser, small_page):
     browser.open(small_page)
-    assert browser.each(".box .title") == ["#0 kernel", "#1 product"]
+    assert browser.each(".box .title") == ["#0 kernel", "#1 matmul"]
     assert browser.each(".box.kernel .computed text") == ["mul", "softmax"]
-    assert browser.each(".box.product .computed text") == ["matmul", "relu"]
+    assert browser.each(".box.matmul .computed text") == ["matmul", "relu"]
     assert len(browser.each(".link")) == 1
 
     browser.click(".box .band")
@@ -95,7 +95,7 @@ def test_a_click_on_a_step_shows_its_lines_reasons_code_and_speed(browser, small
     assert "ret" in browser.each("pre")[0]
 
     browser.click(".card button")
-    assert browser.each(".box.selected .title") == ["#1 product"]
+    assert browser.each(".box.selected .title") == ["#1 matmul"]
 
 
 def test_the_overview_has_guards_and_recompiles(browser, small_page):
@@ -146,7 +146,7 @@ def test_search_sorting_and_the_keyboard(browser, model_page):
 
     browser.press("Enter", "ArrowDown", *"jjjk")
     second = [index for index, step in enumerate(steps) if "gelu" in step["name"]][1]
-    assert browser.each(".box.selected .title") == [f"#{second} product"]
+    assert browser.each(".box.selected .title") == [f"#{second} matmul"]
     (top,) = browser.each(".box.selected", "element.getBoundingClientRect().top")
     assert 0 < top < 860
     browser.press("/", "Escape")

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ir/base/target.h"
+#include "passes/loops/cost_model.h"
+
+namespace frit::passes::gpu {
+
+/// Every threshold of the GPU's schedules. They describe a large GPU of either vendor. Of the
+/// target, only the widest access of a thread plays a part.
+struct GpuCostModel : CostModel {
+  /// Roughly one multiprocessor's share of the L2.
+  static constexpr double cache_bytes = 1 << 20;
+
+  explicit GpuCostModel(const ir::Target& target)
+      : CostModel(cache_bytes), widest_access_bytes(target.vector_bytes) {}
+
+  // Memory.
+
+  int widest_access_bytes;
+  /// The least that is fetched. An access with a longer stride wastes the rest.
+  static constexpr double sector_bytes = 32;
+  /// The cost of an access that has a memory transaction to itself.
+  static constexpr double scattered_bytes = 64;
+  /// More loads would pass the limit on the size of a kernel's parameters.
+  static constexpr std::size_t most_loads = 400;
+
+  // Blocks and threads.
+
+  static constexpr int narrowest_warp = 32;
+  static constexpr int usual_block = 256;
+  /// Whole warps on every GPU, as shuffles need.
+  static constexpr int smallest_team_block = 64;
+  /// This leaves each thread 128 registers, where the largest block leaves 64.
+  static constexpr int largest_roomy_block = 512;
+  static constexpr int largest_block = 1024;
+  /// About half of what the GPU holds at once.
+  static constexpr double threads_to_fill_gpu = 131072;
+  /// About one for each multiprocessor.
+  static constexpr double blocks_to_fill_gpu = 128;
+  /// One block gets through this many points in about the time that a second launch takes.
+  static constexpr double work_of_one_block = 65536;
+
+  [[nodiscard]] static bool has_enough_blocks(double rows, double row_work) {
+    return rows >= blocks_to_fill_gpu || row_work <= work_of_one_block;
+  }
+
+  // Cutting long rows into parts.
+
+  static constexpr double blocks_wanted = 2048;
+  static constexpr double least_block_work = 8192;
+
+  // The share of one thread.
+
+  /// Bounds an unrolled body, and with it registers and compile time.
+  static constexpr int most_instructions = 2400;
+  /// The elements of a row that a thread should have, to keep enough loads in flight. A scan has
+  /// fewer, because its accumulators are f64.
+  static constexpr int elements_in_flight = 16;
+  static constexpr int scanned_elements_in_flight = 8;
+  /// The same in vectors, whatever their width.
+  static constexpr int fewest_vectors_in_flight = 2;
+  static constexpr int most_vectors_in_flight = 8;
+  /// The most elements of a row that a thread keeps in registers. The largest block has half.
+  static constexpr int most_held_elements = 32;
+  /// The longest row that a block keeps in its registers.
+  static constexpr std::int64_t longest_register_row =
+      std::int64_t{largest_roomy_block} * most_held_elements;
+  /// For a loop that cannot be unrolled in full.
+  static constexpr int usual_unroll = 4;
+  /// The most rows that one thread takes side by side, each with accumulators of its own.
+  static constexpr int most_rows_in_thread = 8;
+  /// The fewest threads that lie side by side across rows.
+  static constexpr int fewest_threads_across = 8;
+  /// A sweep is planned as a long one unless another has this many times its points.
+  static constexpr double short_sweep_ratio = 4;
+
+  // Computing a value again in a later sweep, to save storing it.
+
+  /// The most expressions, if the thread still holds the value in a register.
+  static constexpr std::size_t most_held_expressions = 400;
+  /// The most expressions and streams of loads, if it does not.
+  static constexpr std::size_t most_repeated_expressions = 100;
+  static constexpr int most_repeated_streams = 3;
+
+  // Transposes, scatters and sorts.
+
+  static constexpr double shortest_transposed_side = 16;
+  static constexpr std::size_t most_transposed_tiles = 4;
+  /// A scatter with no more updates in each row keeps their order, and needs no atomics.
+  static constexpr std::int64_t longest_serial_scatter = 4;
+  /// The most keys that one block sorts in shared memory.
+  static constexpr std::int64_t longest_sorted_tile = 1024;
+  /// The sorted runs that one launch merges into one.
+  static constexpr int runs_at_once = 4;
+
+  /// The side of transposed tiles whose elements at one point add up to `point_bytes`.
+  [[nodiscard]] static std::int64_t transposed_tile_side(std::int64_t point_bytes) {
+    return point_bytes <= 8 ? 64 : 32;
+  }
+};
+
+}  // namespace frit::passes::gpu

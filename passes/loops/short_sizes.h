@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph/graph.h"
+
+namespace frit::passes {
+
+/// The symbolic sizes that, in the example call, are short innermost axes of a large tensor, such
+/// as `s1` in an `f32[s0, s1]` of 50000 x 3 coordinates. Such an axis cannot fill a vector unless
+/// it is unrolled, so the program gets a branch in which these sizes are constants. The result is
+/// empty for a graph that is too large to compile twice.
+ir::Shape find_short_sizes(const ir::Graph& traced);
+
+/// The numbers of the symbols on which the sizes depend.
+std::vector<int> symbols_in(const ir::Shape& sizes);
+
+}  // namespace frit::passes

@@ -29,6 +29,7 @@ target_link_options(frit_runtime INTERFACE
 # See runtime/core/exit.cpp.
 target_link_options(frit_runtime INTERFACE LINKER:--wrap=__cxa_atexit,-z,nodelete)
 frit_embed_page(frit_frontend)
+frit_generate_op_functions(frit_frontend)
 frit_add_library(ir passes runtime codegen frontend)
 
 if(FRIT_BUILD_COMMAND)

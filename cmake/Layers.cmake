@@ -56,6 +56,18 @@ function(frit_check_folders)
   endforeach()
 endfunction()
 
+# Adds the bodies of the ops' C++ functions to a target.
+function(frit_generate_op_functions target)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/OpFunctions.cmake)
+  set(output ${PROJECT_BINARY_DIR}/generated/op_functions)
+  file(GLOB inputs CONFIGURE_DEPENDS
+    ${PROJECT_SOURCE_DIR}/frontend/include/frit/ops/*.h ${PROJECT_SOURCE_DIR}/frontend/ops/*.cpp)
+  add_custom_command(OUTPUT ${output}.cpp ${output}.inc
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} -P ${script}
+    DEPENDS ${script} ${inputs} COMMENT "Writing the C++ functions of the ops" VERBATIM)
+  target_sources(${target} PRIVATE ${output}.cpp)
+endfunction()
+
 # `frit` is what users link. `frit_internal` adds the layers' own headers, for tests and tools.
 function(frit_add_library)
   list(TRANSFORM ARGN PREPEND frit_ OUTPUT_VARIABLE layers)

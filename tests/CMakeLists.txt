@@ -40,6 +40,9 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND test_${folder})
 endforeach()
 
+set_source_files_properties(frontend/op_functions_test.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+
 # A process has one vector width. These are the two that a host with AVX2 would not try.
 foreach(bits IN ITEMS 128 512)
   add_test(NAME fuzz_at_${bits}_bits

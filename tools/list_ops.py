@@ -36,7 +36,7 @@ core. `make conformance` names each operator that is refused, with the reason.
 | Counting | `unique`, `unique_consecutive`, histograms, `segment_reduce` |
 | Images | Antialiased resizing, fractional max pooling, the gradient of `grid_sample` |
 | Others | `gcd`, `lcm`, `logcumsumexp`, `ctc_loss`, random ops that are given a `generator` |
-| Tensors | complex32, float8, unsigned integers wider than u8; sparse, nested and quantised |
+| Tensors | complex32, float8, unsigned integers wider than u8; sparse, nested and `torch.qint8` |
 
 An op that runs through the backend but has no row above has no C++ or Python function.
 
@@ -48,6 +48,8 @@ An op that runs through the backend but has no row above has no C++ or Python fu
   for small images ignores a factor such as 1.1 or 2.01 where the size stays the same or doubles.
 - `conv3d` keeps a channels-last layout, except in f64. PyTorch keeps it or not by the library that
   it picks for the sizes and the processor. The backend gives the strides that PyTorch traced.
+- Through `torch.compile`, `choose_qparams_per_token` gives f64 scales and i64 zero points, as
+  PyTorch traces it. Its eager kernel gives the same values as f32.
 - Among equal elements, `topk`, `kthvalue`, `median` and `mode` choose as a stable sort does.
   PyTorch does not say which it chooses."""
 

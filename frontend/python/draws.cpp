@@ -2,7 +2,6 @@
 
 #include "frontend/python/draws.h"
 
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include "frontend/dispatch/access.h"
@@ -21,37 +20,52 @@ ir::SymInt integer_from(nb::handle object) {
   return frontend::sym_int_of(number->to_size());
 }
 
-/// `arguments` come between the op's key and its dtype, if it has one.
-nb::object draw(const std::string& name, const Tensor& key, const nb::list& arguments,
-                std::optional<int> dtype) {
+void push_argument(ir::Call<Tensor>& call, nb::handle argument) {
+  using Kind = ir::Parameter::Kind;
+  const Kind kind = call.op->parameters.at(call.arguments.size()).kind;
+  const std::optional<Scalar> number = import_scalar(argument);
+  if (argument.is_none()) {
+    call.push(std::nullopt);
+  } else if (kind == Kind::integers) {
+    ir::Shape sizes;
+    for (const nb::handle size : argument) {
+      sizes.push_back(integer_from(size));
+    }
+    call.push(sizes);
+  } else if (kind == Kind::dtype) {
+    call.push(static_cast<DType>(nb::cast<int>(argument)));
+  } else if (kind == Kind::boolean) {
+    call.push(nb::cast<bool>(argument));
+  } else if (number && kind == Kind::operand) {
+    call.push(frontend::number_of(*number));
+  } else if (number && kind == Kind::real) {
+    call.push(number->to_double());
+  } else if (const std::optional<Imported> imported = import_tensor(argument)) {
+    call.push(imported->tensor);
+  } else {
+    call.push(integer_from(argument));
+  }
+}
+
+/// `arguments` are those that follow the key in the op's row.
+nb::list draw(const std::string& name, const Tensor& key, const nb::list& arguments) {
   ir::Call<Tensor> call{ir::op_named(name)};
   call.push(key);
   for (const nb::handle argument : arguments) {
-    if (nb::isinstance<nb::list>(argument)) {
-      ir::Shape sizes;
-      for (const nb::handle size : argument) {
-        sizes.push_back(integer_from(size));
-      }
-      call.push(sizes);
-    } else if (nb::isinstance<nb::bool_>(argument)) {
-      call.push(nb::cast<bool>(argument));
-    } else if (const std::optional<Imported> imported = import_tensor(argument)) {
-      call.push(imported->tensor);
-    } else {
-      call.push(integer_from(argument));
-    }
-  }
-  if (dtype) {
-    call.push(static_cast<DType>(*dtype));
+    push_argument(call, argument);
   }
   ir::complete_arguments(call.op, call.arguments, call.operands.size());
-  return wrap_tensor(frontend::dispatch_call(call).front());
+  nb::list results;
+  for (const Tensor& result : frontend::dispatch_call(call)) {
+    results.append(wrap_tensor(result));
+  }
+  return results;
 }
 
 }  // namespace
 
 void bind_draws(nb::module_& module) {
-  module.def("draw", draw, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("draw", draw);
 }
 
 }  // namespace frit::python

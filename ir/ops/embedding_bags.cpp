@@ -106,6 +106,15 @@ TensorType factors_backward(const TensorType& grad, const TensorType& weight,
   return result;
 }
 
+TensorType embedding_renorm(const TensorType& input, const TensorType& indices) {
+  require_floating(input.dtype);
+  require_index_dtype(indices);
+  if (input.rank() != 2) {
+    fail(Error::Kind::shape, "the input must be a matrix");
+  }
+  return TensorType::contiguous(input.dtype, input.sizes);
+}
+
 }  // namespace
 
 std::vector<OpRow> embedding_bag_rows() {
@@ -128,6 +137,10 @@ std::vector<OpRow> embedding_bag_rows() {
       {"_embedding_bag_per_sample_weights_backward(Tensor grad, Tensor weight, Tensor indices, "
        "Tensor offsets, Tensor offset2bag, int mode, int padding_idx=-1) -> Tensor",
        rule<factors_backward>, checked},
+      // Shrinks each indexed row whose norm is above `max_norm`.
+      {"embedding_renorm(Tensor input, Tensor indices, float max_norm, float norm_type) -> Tensor",
+       rule<embedding_renorm>,
+       {.may_raise = true}},
   };
 }
 

@@ -98,6 +98,13 @@ TensorType linspace(double /*start*/, double /*end*/, const SymInt& steps, Maybe
   return blank({steps}, dtype);
 }
 
+TensorType linspace_of_operands(const TensorType& start, const TensorType& end, const SymInt& steps,
+                                MaybeDType dtype) {
+  const bool has_complex_end = is_complex(start.dtype) || is_complex(end.dtype);
+  const DType result = dtype.value_or(has_complex_end ? DType::c64 : default_float);
+  return filled(filled(linspace(0, 0, steps, result), start), end);
+}
+
 TensorType eye(const SymInt& rows, const std::optional<SymInt>& columns, MaybeDType dtype) {
   return blank({rows, columns.value_or(rows)}, dtype);
 }
@@ -130,6 +137,9 @@ std::vector<OpRow> factory_rows() {
        rule<arange>},
       {"linspace(float start, float end, int steps, *, dtype? dtype=None) -> Tensor",
        rule<linspace>},
+      {"linspace.Tensor(Operand start, Operand end, int steps, *, dtype? dtype=None) -> Tensor",
+       rule<linspace_of_operands>,
+       {.may_raise = true}},
       {"eye(int n, int? m=None, *, dtype? dtype=None) -> Tensor", rule<eye>},
       {"tril(Tensor input, int diagonal=0) -> Tensor", rule<triangle>, in_place},
       {"triu(Tensor input, int diagonal=0) -> Tensor", rule<triangle>, in_place},

@@ -167,6 +167,52 @@ TensorType cdist(const TensorType& left, const TensorType& right, double p) {
   return TensorType::contiguous(left.dtype, sizes);
 }
 
+void require_one_floating_dtype(const TensorType& input, const TensorType& other) {
+  require_floating(input.dtype);
+  if (other.dtype != input.dtype) {
+    fail(Error::Kind::dtype, "the operands must have one dtype");
+  }
+}
+
+TensorType binary_cross_entropy(const TensorType& input, const TensorType& target,
+                                const Optional& weight, const std::string& reduction) {
+  require_one_floating_dtype(input, target);
+  require_sizes("target", target, input.sizes);
+  if (weight) {
+    require_floating(weight->dtype);
+    if (!guard_same(broadcast_shapes(weight->sizes, input.sizes), input.sizes)) {
+      fail(Error::Kind::shape, "weight must broadcast to the input");
+    }
+  }
+  return loss(input.dtype, input.sizes, reduction);
+}
+
+TensorType smooth_l1_loss_backward(const TensorType& gradient, const TensorType& input,
+                                   const TensorType& target, const std::string& reduction) {
+  require_floating(input.dtype);
+  require_floating(gradient.dtype);
+  require_floating(target.dtype);
+  loss(input.dtype, {}, reduction);
+  const Shape sizes = broadcast_shapes(broadcast_shapes(input.sizes, target.sizes), gradient.sizes);
+  return TensorType::contiguous(input.dtype, sizes);
+}
+
+TensorType nll_loss_backward(const TensorType& gradient, const TensorType& input,
+                             const TensorType& target, const Optional& weight,
+                             const std::string& reduction, const SymInt& ignore_index,
+                             const TensorType& total_weight) {
+  if (input.rank() > 2) {
+    fail(Error::Kind::shape, "the input must be a vector or a matrix");
+  }
+  const TensorType losses = nll_loss(input, target, weight, ignore_index, reduction);
+  require_one_floating_dtype(input, gradient);
+  require_one_floating_dtype(input, total_weight);
+  if (!guard_equal(gradient.numel(), losses.numel()) || !guard_equal(total_weight.numel(), 1)) {
+    fail(Error::Kind::shape, "there must be a gradient for each loss, and one total weight");
+  }
+  return TensorType::contiguous(input.dtype, input.sizes);
+}
+
 TensorType pdist(const TensorType& input, double p) {
   require_points(input, p);
   if (input.rank() > 2) {
@@ -181,6 +227,10 @@ TensorType pdist(const TensorType& input, double p) {
 std::vector<OpRow> norm_rows() {
   return {
       {"softmax(Tensor input, axis dim, dtype? dtype=None) -> Tensor",
+       rule<softmax>,
+       {.names = leading_names}},
+      // A row that holds nothing but -inf gives zeros.
+      {"_safe_softmax(Tensor input, axis dim, dtype? dtype=None) -> Tensor",
        rule<softmax>,
        {.names = leading_names}},
       {"log_softmax(Tensor input, axis dim, dtype? dtype=None) -> Tensor",
@@ -209,6 +259,17 @@ std::vector<OpRow> norm_rows() {
        "str reduction=\"mean\", float label_smoothing=0) -> Tensor",
        rule<cross_entropy>,
        {.may_raise = true}},
+      {"nll_loss_backward(Tensor grad_output, Tensor input, Tensor target, Tensor? weight, "
+       "str reduction, int ignore_index, Tensor total_weight) -> Tensor",
+       rule<nll_loss_backward>,
+       {.may_raise = true}},
+      {"binary_cross_entropy(Tensor input, Tensor target, Tensor? weight=None, *, "
+       "str reduction=\"mean\") -> Tensor",
+       rule<binary_cross_entropy>,
+       {.may_raise = true}},
+      {"smooth_l1_loss_backward(Tensor grad_output, Tensor input, Tensor target, str reduction, "
+       "float beta) -> Tensor",
+       rule<smooth_l1_loss_backward>},
       // Distances always come from differences, so `compute_mode` changes nothing.
       {"_cdist_forward(Tensor x1, Tensor x2, float p=2, int? compute_mode=None) -> Tensor",
        rule<cdist>},

@@ -196,6 +196,10 @@ DType refine_polygamma(const TypedCall& call, DType promoted) {
   return to_float(call, promoted);
 }
 
+Signature gradient(std::string_view name, std::string_view parameters, Domain domain) {
+  return {.names = name, .parameters = parameters, .domain = domain, .has_in_place_form = false};
+}
+
 std::vector<Signature> list_signatures() {
   constexpr std::string_view unary = "Tensor input";
   constexpr std::string_view binary = "Operand input, Operand other";
@@ -278,9 +282,28 @@ std::vector<Signature> list_signatures() {
       {"gelu", "Tensor input, *, str approximate='none'", floats, refine_gelu},
       {"leaky_relu", "Tensor input, float negative_slope=0.01", floats},
       {"softplus", "Tensor input, float beta=1, float threshold=20", floats},
-      {"elu", "Tensor input, float alpha=1", floats},
+      {"elu", "Tensor input, float alpha=1, *, float scale=1, float input_scale=1", floats},
       {"hardtanh", "Tensor input, float min_val=-1, float max_val=1", reals, refine_hardtanh},
 
+      gradient("threshold_backward", "Tensor grad_output, Tensor input, float threshold", reals),
+      gradient("hardtanh_backward",
+               "Tensor grad_output, Tensor input, float min_val, float max_val", reals),
+      gradient("hardswish_backward", "Tensor grad_output, Tensor input", floats),
+      gradient("logit_backward", "Tensor grad_output, Tensor input, float? eps=None", floats),
+      gradient("elu_backward",
+               "Tensor grad_output, float alpha, float scale, float input_scale, bool is_result, "
+               "Tensor self_or_result",
+               floats),
+
+      {.names = "fmin fmax",
+       .parameters = "Tensor input, Tensor other",
+       .domain = ordered,
+       .has_in_place_form = false},
+      {.names = "signbit",
+       .parameters = unary,
+       .domain = ordered,
+       .yields = Yields::boolean,
+       .has_in_place_form = false},
       {.names = "minimum maximum",
        .parameters = binary,
        .domain = ordered,

@@ -100,6 +100,35 @@ TensorType interpolate(const TensorType& input, const std::optional<Shape>& size
   return TensorType::dense(input.dtype, sizes, order);
 }
 
+TensorType upsample_backward(const TensorType& gradient, const Shape& input_size,
+                             const std::string& name) {
+  const Mode& mode = mode_named(name);
+  if (mode.sampling == Sampling::area) {
+    fail(Error::Kind::argument, "does not take mode area, whose gradient is that of a pooling");
+  }
+  require_floating(gradient.dtype);
+  check_mode(gradient, mode, std::nullopt);
+  if (std::ssize(input_size) != gradient.rank() || !guard_equal(input_size[0], gradient.sizes[0]) ||
+      !guard_equal(input_size[1], gradient.sizes[1])) {
+    fail(Error::Kind::shape, "input_size must have the gradient's rank, batch and channels");
+  }
+  const TensorType result = TensorType::contiguous(gradient.dtype, input_size);
+  require_nonempty(gradient, 2);
+  require_nonempty(result, 2);
+  return result;
+}
+
+TensorType replication_pad_backward(const TensorType& gradient, const TensorType& input,
+                                    const Shape& padding) {
+  require_floating_or_complex(gradient.dtype);
+  const TensorType padded =
+      infer(make_call<TensorType>("pad", input, padding, "replicate")).types.at(0);
+  if (!std::ranges::equal(gradient.sizes, padded.sizes, guard_equal)) {
+    fail(Error::Kind::shape, "the gradient must have the sizes {}", example_text(padded.sizes));
+  }
+  return TensorType::contiguous(gradient.dtype, input.sizes);
+}
+
 TensorType grid_sample(const TensorType& input, const TensorType& grid, const std::string& mode,
                        const std::string& padding_mode) {
   parse_outside(padding_mode);
@@ -146,6 +175,13 @@ std::vector<OpRow> resampling_rows() {
        "str mode=\"nearest\", bool? align_corners=None) -> Tensor",
        rule<interpolate>,
        {.names = leading_names}},
+      // The gradient of `interpolate`. The scale factors are those of the last three axes.
+      {"upsample_backward(Tensor grad_output, int[] input_size, str mode, "
+       "bool align_corners=False, float? scales_d=None, float? scales_h=None, "
+       "float? scales_w=None) -> Tensor",
+       rule<upsample_backward>},
+      {"replication_pad_backward(Tensor grad_output, Tensor input, int[] padding) -> Tensor",
+       rule<replication_pad_backward>},
       {"grid_sample(Tensor input, Tensor grid, str mode=\"bilinear\", str padding_mode=\"zeros\", "
        "bool? align_corners=None) -> Tensor",
        rule<grid_sample>,

@@ -4,6 +4,7 @@
 
 #include "ir/ops/embedding_bags.h"
 #include "passes/decompositions/indexing.h"
+#include "passes/decompositions/reductions.h"
 
 namespace frit::passes {
 namespace {
@@ -130,6 +131,15 @@ Value factors_backward(const Value& grad, const Value& weight, const Value& indi
   return sum(rows * call("embedding", indices, weight), {1});
 }
 
+Value embedding_renorm(const Value& table, const Value& indices, double max_norm, double order) {
+  const std::vector checked{
+      checked_indices("embedding_renorm", indices, table.size(0), ir::Negatives::wrapped)};
+  const Value rows = call("index", table, checked);
+  const Value norms = call("vector_norm", rows, order, -1, keep_dims);
+  const Value shrunk = where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows);
+  return call("index_put", table, checked, shrunk);
+}
+
 }  // namespace
 
 std::vector<Decomposition> embedding_bag_decompositions() {
@@ -138,6 +148,7 @@ std::vector<Decomposition> embedding_bag_decompositions() {
       {"_embedding_bag", decomposition<with_statistics>},
       {"_embedding_bag_backward", decomposition<backward>},
       {"_embedding_bag_per_sample_weights_backward", decomposition<factors_backward>},
+      {"embedding_renorm", decomposition<embedding_renorm>},
   };
 }
 

@@ -36,18 +36,32 @@ Value arange(const Context& context, const ir::Argument& first,
 }
 
 // Each half counts from its own end, so both ends are exact.
+Value evenly_spaced(const Value& first, const Value& last, const SymInt& steps) {
+  const Value step = (last - first) / ir::max(steps - 1, 1);
+  const Value index = first.builder().iota(steps);
+  const Value near_first = index < ir::max(ir::floor_div(steps, 2), 1);
+  const Value count = cast(where(near_first, index, index - (steps - 1)), first.dtype());
+  return call("addcmul", where(near_first, first, last), step, count);
+}
+
 Value linspace(const Context& context, double start, double end, const SymInt& steps) {
   Builder& builder = context.builder;
   const DType result = context.result().dtype;
   const DType dtype = ir::is_integer(result) ? DType::f64 : ir::widened(ir::real_dtype(result));
   const Value first = builder.constant(ir::is_integer(result) ? std::trunc(start) : start, dtype);
   const Value last = builder.constant(ir::is_integer(result) ? std::trunc(end) : end, dtype);
-  const Value step = (last - first) / ir::max(steps - 1, 1);
+  return cast(evenly_spaced(first, last, steps), result);
+}
 
-  const Value index = builder.iota(steps);
-  const Value near_first = index < ir::max(ir::floor_div(steps, 2), 1);
-  const Value count = cast(where(near_first, index, index - (steps - 1)), dtype);
-  return cast(call("addcmul", where(near_first, first, last), step, count), result);
+Value linspace_of_operands(const Context& context, const Value& start, const Value& end,
+                           const SymInt& steps) {
+  const DType result = context.result().dtype;
+  const auto rounded = [&](const Value& bound) {
+    const Value stored = checked_cast(bound, result, context.given.op);
+    return cast(stored, ir::is_integer(result) ? DType::f64 : ir::widened(result));
+  };
+  const Value first = rounded(start);
+  return cast(evenly_spaced(first, rounded(end), steps), result);
 }
 
 /// How far each element lies above the main diagonal.
@@ -84,6 +98,7 @@ std::vector<Decomposition> factory_decompositions() {
       {"fill", decomposition<full>, as_given},
       {"arange", decomposition<arange>, as_given},
       {"linspace", decomposition<linspace>, as_given},
+      {"linspace.Tensor", decomposition<linspace_of_operands>},
       {"eye", decomposition<eye>, as_given},
       {"tril", decomposition<tril>, as_given},
       {"triu", decomposition<triu>, as_given},

@@ -78,6 +78,12 @@ Axes trailing_axes(const Value& x, const ir::Shape& sizes) {
   return ir::axis_range(x.rank() - std::ssize(sizes), x.rank());
 }
 
+Value safe_softmax(const Value& x, std::int64_t dim, std::optional<DType> dtype) {
+  const Value is_masked =
+      call("all", x == -std::numeric_limits<double>::infinity(), dim, keep_dims);
+  return where(is_masked, 0, call("softmax", x, dim, dtype));
+}
+
 Value layer_norm(const Value& x, const ir::Shape& normalized_shape, const Optional& weight,
                  const Optional& bias, double eps) {
   return affine(standardize(x, trailing_axes(x, normalized_shape), eps), weight, bias);
@@ -178,6 +184,17 @@ Value nll_loss(const Context& context, const Value& input, const Value& target,
   return combine(context, -chosen * targets.weights, targets, reduction);
 }
 
+Value binary_cross_entropy(const Context& context, const Value& input, const Value& target,
+                           const Optional& weight, const std::string& reduction) {
+  call("require", (minimum(input, target) >= 0) & (maximum(input, target) <= 1),
+       "binary_cross_entropy: a probability is outside [0, 1]");
+  const Value of_false = maximum(-100, call("log1p", -input));
+  const Value of_true = maximum(-100, log(input));
+  Value losses = (target - 1) * of_false - target * of_true;
+  losses = weight ? losses * *weight : losses;
+  return cast(reduction == "none" ? losses : call(reduction, losses), context.result().dtype);
+}
+
 Value cross_entropy(const Context& context, const Value& input, const Value& target,
                     const Optional& weight, const ir::SymInt& ignore_index,
                     const std::string& reduction, double smoothing) {
@@ -239,6 +256,8 @@ std::vector<Decomposition> norm_decompositions() {
       {"normalize", decomposition<normalize>},
       {"nll_loss", decomposition<nll_loss>},
       {"cross_entropy", decomposition<cross_entropy>},
+      {"binary_cross_entropy", decomposition<binary_cross_entropy>},
+      {"_safe_softmax", decomposition<safe_softmax>, Decomposition::Operands::as_given},
       {"_cdist_forward", decomposition<cdist>},
       {"_pdist_forward", decomposition<pdist>},
   };

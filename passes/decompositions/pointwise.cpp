@@ -274,8 +274,22 @@ Value leaky_relu(const Value& x, double negative_slope) {
   return where(x > 0, x, x * negative_slope);
 }
 
-Value elu(const Value& x, double alpha) {
-  return where(x > 0, x, call("expm1", x) * alpha);
+Value elu(const Value& x, double alpha, double scale, double input_scale) {
+  const auto times = [&](double factor) { return factor == 1 ? x : x * factor; };
+  const Value above = times(scale);
+  return where(x > 0, above, call("expm1", times(input_scale)) * (alpha * scale));
+}
+
+Value fmin(const Value& x, const Value& y) {
+  return where(isnan(y) | (x <= y), x, y);
+}
+
+Value fmax(const Value& x, const Value& y) {
+  return where(isnan(y) | (x >= y), x, y);
+}
+
+Value signbit(const Value& x) {
+  return (ir::is_floating(x.dtype()) ? call("copysign", like(x, 1), x) : x) < 0;
 }
 
 Value softplus(const Value& x, double beta, double threshold) {
@@ -379,6 +393,7 @@ std::vector<Decomposition> pointwise_decompositions() {
       {"relu", decomposition<relu>},
       {"leaky_relu", decomposition<leaky_relu>},
       {"elu", decomposition<elu>},
+      {"signbit", decomposition<signbit>},
       {"softplus", decomposition<softplus>},
       {"sigmoid", decomposition<sigmoid>},
       {"silu", decomposition<silu>},
@@ -413,6 +428,8 @@ std::vector<Decomposition> pointwise_decompositions() {
 
   table.push_back({"where", directly<Primitive::select>, Operands::selected});
   table.push_back({"masked_fill", decomposition<masked_fill>, Operands::selected});
+  table.push_back({"fmin", decomposition<fmin>, Operands::selected});
+  table.push_back({"fmax", decomposition<fmax>, Operands::selected});
   table.push_back({"number", decomposition<number>, Operands::as_given});
   table.push_back({"as_number", decomposition<convert>, Operands::as_given});
   table.push_back({"clone", decomposition<convert>, Operands::as_given});

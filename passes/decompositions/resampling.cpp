@@ -99,6 +99,57 @@ Value interpolate(const Context& context, Value x, const std::optional<ir::Shape
   return x;
 }
 
+/// Adds each slice of `terms` to the one at its index, among `size` along the same axis.
+Value sent_back(const Value& terms, std::int64_t axis, const SymInt& size, const Value& indices) {
+  ir::Shape sizes = terms.sizes();
+  sizes[axis] = size;
+  return call("index_add", terms.builder().full(sizes, 0, terms.dtype()), axis, indices, terms);
+}
+
+/// The transpose of `resampled`.
+Value resampled_backward(const Value& gradient, std::int64_t axis, const SymInt& size,
+                         const Value& points, Sampling sampling) {
+  if (sampling <= Sampling::nearest_exact) {
+    return sent_back(gradient, axis, size, index_within(points, size));
+  }
+  ir::Shape line(gradient.rank() - axis, 1);
+  line.front() = points.size(0);
+  std::vector<Value> terms;
+  std::vector<Value> positions;
+  for (const Tap& tap : taps_around(points, sampling)) {
+    terms.push_back(gradient * reshape(tap.weight, line));
+    positions.push_back(tap.position);
+  }
+  const Value indices = index_within(call("cat", positions), size);
+  return sent_back(call("cat", terms, axis), axis, size, indices);
+}
+
+Value upsample_backward(Value gradient, const ir::Shape& sizes, const std::string& mode,
+                        bool align_corners, std::optional<double> of_depth,
+                        std::optional<double> of_height, std::optional<double> of_width) {
+  const Sampling sampling = ir::parse_sampling(mode);
+  const bool is_nearest = sampling <= Sampling::nearest_exact;
+  const std::vector factors{of_depth, of_height, of_width};
+  for (std::int64_t axis = 2; axis < gradient.rank(); ++axis) {
+    const std::optional<double> factor = factors.end()[axis - gradient.rank()];
+    const Value points = source_points(
+        gradient.builder(), sizes[axis], gradient.size(axis), factor > 0 ? factor : std::nullopt,
+        sampling, align_corners && !is_nearest, is_nearest ? DType::f32 : gradient.dtype());
+    gradient = resampled_backward(gradient, axis, sizes[axis], points, sampling);
+  }
+  return gradient;
+}
+
+Value replication_pad_backward(Value gradient, const Value& input, const ir::Shape& padding) {
+  for (std::int64_t pair = 0; pair < std::ssize(padding) / 2; ++pair) {
+    const std::int64_t axis = input.rank() - 1 - pair;
+    const SymInt& size = input.size(axis);
+    const Value positions = input.builder().iota(gradient.size(axis)) - padding[2 * pair];
+    gradient = sent_back(gradient, axis, size, call("clamp", positions, 0, size - 1));
+  }
+  return gradient;
+}
+
 /// Moves a point that is outside an axis of `size` to the one that it reads.
 Value brought_inside(Value point, const SymInt& size, Outside outside, bool aligned) {
   if (outside == Outside::zeros) {
@@ -179,7 +230,10 @@ Value grid_sample(const Context& context, const Value& x, const Value& grid,
 }  // namespace
 
 std::vector<Decomposition> resampling_decompositions() {
-  return {{"interpolate", decomposition<interpolate>}, {"grid_sample", decomposition<grid_sample>}};
+  return {{"interpolate", decomposition<interpolate>},
+          {"upsample_backward", decomposition<upsample_backward>},
+          {"replication_pad_backward", decomposition<replication_pad_backward>},
+          {"grid_sample", decomposition<grid_sample>}};
 }
 
 }  // namespace frit::passes

@@ -16,12 +16,13 @@ namespace {
 using Operands = Decomposition::Operands;
 
 constexpr std::array families = {
-    view_decompositions,          copy_decompositions,       pointwise_decompositions,
-    factory_decompositions,       random_decompositions,     reduction_decompositions,
-    norm_decompositions,          indexing_decompositions,   scatter_decompositions,
-    matmul_decompositions,        attention_decompositions,  window_decompositions,
-    convolution_decompositions,   resampling_decompositions, special_function_decompositions,
-    embedding_bag_decompositions,
+    view_decompositions,          copy_decompositions,         pointwise_decompositions,
+    factory_decompositions,       random_decompositions,       reduction_decompositions,
+    norm_decompositions,          indexing_decompositions,     scatter_decompositions,
+    matmul_decompositions,        attention_decompositions,    window_decompositions,
+    convolution_decompositions,   resampling_decompositions,   special_function_decompositions,
+    embedding_bag_decompositions, counting_decompositions,     distribution_decompositions,
+    gradient_decompositions,      quantization_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

@@ -76,5 +76,9 @@ std::vector<Decomposition> indexing_decompositions();
 std::vector<Decomposition> scatter_decompositions();
 std::vector<Decomposition> matmul_decompositions();
 std::vector<Decomposition> attention_decompositions();
+std::vector<Decomposition> counting_decompositions();
+std::vector<Decomposition> distribution_decompositions();
+std::vector<Decomposition> gradient_decompositions();
+std::vector<Decomposition> quantization_decompositions();
 
 }  // namespace frit::passes

@@ -204,6 +204,22 @@ void cross_entropy(const Array& out, const Array& input, const Array& target,
   losses.write(out, reduction);
 }
 
+void embedding_renorm(const Array& out, const Array& table, const Array& indices, double max_norm,
+                      double order) {
+  std::vector<double> given = read_elements<double>(table);
+  std::vector<double> values = given;
+  const std::int64_t width = table.sizes[1];
+  for (const std::int64_t index : read_elements<std::int64_t>(indices)) {
+    const std::int64_t first =
+        width * checked_index("embedding_renorm", index, table.sizes[0], ir::Negatives::wrapped);
+    const double norm = norm_of(std::span(given).subspan(first, width), order, table.dtype);
+    for (std::int64_t at = first; at < first + width && norm > max_norm; ++at) {
+      values[at] = given[at] * (max_norm / (norm + 1e-7));
+    }
+  }
+  write_elements(out, values);
+}
+
 }  // namespace
 
 std::vector<Kernel> norm_kernels() {
@@ -216,6 +232,7 @@ std::vector<Kernel> norm_kernels() {
       {"normalize", kernel<normalize>},
       {"nll_loss", kernel<nll_loss>},
       {"cross_entropy", kernel<cross_entropy>},
+      {"embedding_renorm", kernel<embedding_renorm>},
   };
 }
 

@@ -236,6 +236,10 @@ void gelu(const Outs& outs, const Call& call) {
 }
 
 // In the dtype's own precision, because that decides on which side of the threshold x falls.
+constexpr auto elu = [](double x, double alpha, double scale, double input_scale) {
+  return (x > 0 ? x : std::expm1(x * input_scale) * alpha) * scale;
+};
+
 constexpr auto softplus = [](auto x, auto beta, auto threshold) {
   return x * beta > threshold ? x : std::log1p(std::exp(x * beta)) / beta;
 };
@@ -331,7 +335,10 @@ std::vector<Kernel> pointwise_kernels() {
       {"softplus", over<float, double>(softplus)},
       {"relu", on_reals([](auto x) { return x < 0 ? 0 : x; })},
       {"leaky_relu", over<double>([](double x, double slope) { return x > 0 ? x : x * slope; })},
-      {"elu", over<double>([](double x, double by) { return x > 0 ? x : std::expm1(x) * by; })},
+      {"elu", over<double>(elu)},
+      {"fmin", on_reals([](auto x, auto y) { return std::isnan(y) || x <= y ? x : y; })},
+      {"fmax", on_reals([](auto x, auto y) { return std::isnan(y) || x >= y ? x : y; })},
+      {"signbit", on_reals([](auto x) { return std::signbit(x); })},
       {"hardtanh", on_reals(between)},
       {"clamp", clamp},
       {"minimum", on_reals([](auto x, auto y) { return lesser(x, y); })},

@@ -93,14 +93,25 @@ Step lookup(Draft& draft);
 Step bagging(Draft& draft);
 Step scattering(Draft& draft);
 Step view_scattering(Draft& draft);
+Step counting(Draft& draft);
 
 // In layer_recipes.cpp.
 Step dense_layer(Draft& draft);
 Step attention(Draft& draft);
 Step normalisation(Draft& draft);
+Step renormalising(Draft& draft);
 Step loss(Draft& draft);
+Step probability_loss(Draft& draft);
+Step loss_gradient(Draft& draft);
+
+// In window_recipes.cpp.
 Step convolution(Draft& draft);
 Step pooling(Draft& draft);
 Step resampling(Draft& draft);
+Step resampling_gradient(Draft& draft);
+
+// In quantization_recipes.cpp.
+Step quantization(Draft& draft);
+Step quantized_layer(Draft& draft);
 
 }  // namespace frit::fuzz

@@ -204,4 +204,18 @@ Step view_scattering(Draft& draft) {
   return call.step(bounds::exact);
 }
 
+Step counting(Draft& draft) {
+  const auto small_integers = [](Args x) {
+    return flatten(to(x[0] != 0, DType::i64) * 2 + (x[0] == 1));
+  };
+  OpCall call(draft, draft.op(), draft.pick());
+  call.derived("input", small_integers).value("length", Scalar(draft.random().between(3, 6)));
+  const auto weights = [](Args x) { return flatten(to(x[0] != 2, DType::f32)); };
+  draft.random().one_in(2) ? call.value("weights", std::nullopt) : call.derived("weights", weights);
+  // Whatever the data, the counts add up to three for each element.
+  call.derived("repeats", [=](Args x) { return cat({small_integers(x), 3 - small_integers(x)}); });
+  call.derived("output_size", [](Args x) { return Scalar(x[0].numel() * 3); });
+  return call.step(bounds::exact);
+}
+
 }  // namespace frit::fuzz

@@ -107,6 +107,29 @@ Step sampling(Draft& draft) {
   return call.value("replacement", Scalar(replacement)).step(bounds::exact);
 }
 
+Step trials(Draft& draft) {
+  const auto chances = [](Args x) { return to(x[0] != 0, DType::f32) / 2 + 0.25; };
+  OpCall call = call_of_op(draft);
+  if (draft.random().one_in(2)) {
+    return call.derived("p", chances).step(bounds::exact);
+  }
+  return call.derived("input", chances).value("p", std::nullopt).step(bounds::exact);
+}
+
+/// The draws that a bound is worked out from are not those of the program, and these distributions
+/// have long tails. So the results are clamped, and the bound does not read them.
+Step long_tailed(Draft& draft) {
+  constexpr ErrorBound bound = [](const Trial& trial) -> std::optional<double> {
+    return trial.result.dtype() == DType::f64 ? 1e-13 : 2e-5;
+  };
+  // In f32, a geometric draw could be within rounding of the step from one integer to the next.
+  const bool is_wide = draft.op() == "geometric" || draft.random().one_in(2);
+  OpCall call(draft, draft.op(), draft.keep_as(draft.pick(), is_wide ? DType::f64 : DType::f32));
+  Step step = call.step(bound);
+  step.apply = [drawn = step.apply](Args x) { return clamp(drawn(x), -4, 4); };
+  return step;
+}
+
 Step complex_parts(Draft& draft) {
   static const Choice<> choices[] = {
       {"real", [](Args x) { return real(x[0]); }, bounds::moves},
@@ -386,21 +409,23 @@ const std::vector<Recipe>& recipes() {
       {3, by_schema<bounds::exact>, "any all argmax argmin sort topk cummax"},
       {1, by_schema<bounds::exact>, "median median.dim nanmedian nanmedian.dim mode kthvalue"},
       {4, by_schema<bounds::exact_if_real>,
-       "add sub div lerp addcmul addcdiv abs sgn angle reciprocal sqrt rsqrt"},
-      {0, by_schema<bounds::exact_without_nan>, "copysign bitcast"},
+       "add sub div lerp addcmul addcdiv abs sgn angle reciprocal sqrt rsqrt linspace.Tensor"},
+      {0, by_schema<bounds::exact_without_nan>, "copysign signbit bitcast"},
       {2, by_schema<bounds::elementary>,
        "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh "
        "acosh atanh erf erfc pow hypot ldexp"},
       {1, by_schema<bounds::special>, "lgamma digamma polygamma erfinv erfcx ndtri i0 i1 i0e i1e"},
-      {1, by_schema<bounds::transcendental>, "sigmoid silu gelu elu softplus polar"},
+      {1, by_schema<bounds::transcendental>, "sigmoid silu gelu elu elu_backward softplus polar"},
       {6, by_schema<bounds::sums>, "sum mean"},
       {2, by_schema<bounds::scans>, "cumsum"},
       {2, by_schema<bounds::row_statistic>, "var std var_mean vector_norm normalize"},
-      {2, by_schema<bounds::weighs>, "softmax log_softmax logsumexp"},
+      {2, by_schema<bounds::weighs>, "softmax _safe_softmax log_softmax logsumexp"},
       {3, extreme, "amax amin max min max.dim min.dim"},
       {1, multiplication, "prod cumprod"},
       {1, searching, "searchsorted bucketize"},
       {0, sampling, "multinomial"},
+      {0, trials, "bernoulli"},
+      {0, long_tailed, "exponential log_normal cauchy geometric"},
       {0, outer_product, "outer"},
       {0, dot_product, "dot"},
       {0, distances, "_cdist_forward _pdist_forward"},
@@ -414,6 +439,8 @@ const std::vector<Recipe>& recipes() {
       {0, bagging,
        "embedding_bag _embedding_bag _embedding_bag_backward "
        "_embedding_bag_per_sample_weights_backward"},
+      {0, renormalising, "embedding_renorm"},
+      {0, counting, "bincount repeat_interleave"},
       {1, view_scattering, "slice_scatter select_scatter diagonal_scatter"},
 
       {4, dense_layer, "linear matmul mm bmm addmm"},
@@ -422,6 +449,10 @@ const std::vector<Recipe>& recipes() {
        "attention_backward"},
       {2, normalisation, "layer_norm rms_norm group_norm"},
       {1, loss, "nll_loss cross_entropy"},
+      {0, probability_loss, "binary_cross_entropy"},
+      {0, loss_gradient, "nll_loss_backward"},
+      {1, quantization, "quantize dequantize"},
+      {1, quantized_layer, "quantized_linear"},
       {2, convolution,
        "convolution convolution_backward conv1d conv2d conv3d conv1d.padding conv2d.padding "
        "conv3d.padding conv_transpose1d conv_transpose2d conv_transpose3d"},
@@ -436,6 +467,7 @@ const std::vector<Recipe>& recipes() {
        "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_avg_pool2d_backward "
        "adaptive_avg_pool3d_backward"},
       {1, resampling, "interpolate grid_sample"},
+      {0, resampling_gradient, "upsample_backward replication_pad_backward"},
   };
   return table;
 }

@@ -17,6 +17,7 @@
 #include <frit/ops/norms.h>
 #include <frit/ops/pointwise.h>
 #include <frit/ops/products.h>
+#include <frit/ops/quantization.h>
 #include <frit/ops/random.h>
 #include <frit/ops/reductions.h>
 #include <frit/ops/scatter.h>

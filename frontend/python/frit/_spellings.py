@@ -30,6 +30,15 @@ def _attention(name: str, *args: Any, **kwargs: Any) -> Call:
     return (name if dropout_p == 0 else "attention_with_dropout"), args, kwargs
 
 
+def _bincount(
+    name: str, input: Any, weights: Any = None, minlength: int = 0, *, length: Any = None
+) -> Call:
+    """With no `length`, this reads the input's values, which a compiled function cannot do."""
+    if length is None:
+        length = max(int(input.max()) + 1 if input.shape[0] else 0, minlength)
+    return name, (input, weights), {"length": length}
+
+
 def _extreme(name: str, *args: Any, **kwargs: Any) -> Call:
     has_other = "other" in kwargs or (len(args) == 2 and is_tensor(args[1]))
     return (f"{name}imum" if has_other else name), args, kwargs
@@ -72,6 +81,13 @@ def _randint(name: str, *args: Any, **kwargs: Any) -> Call:
     return name, args, kwargs
 
 
+def _repeat_interleave(name: str, *args: Any, **kwargs: Any) -> Call:
+    """With no `output_size`, this reads the counts, which a compiled function cannot do."""
+    if len(args) == 1 and kwargs.get("output_size") is None:
+        kwargs["output_size"] = max(int(args[0].sum()), 0)
+    return name, args, kwargs
+
+
 def _split(name: str, *args: Any, **kwargs: Any) -> Call:
     for keyword in ("split_size_or_sections", "split_size"):
         if len(args) == 1 and keyword in kwargs:
@@ -84,10 +100,12 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
     **{f"adaptive_{kind}_pool{n}d": _adaptive_pool for kind in ("avg", "max") for n in (1, 2, 3)},
     **{f"max_pool{n}d": _max_pool for n in (1, 2, 3)},
     "arange": _arange,
+    "bincount": _bincount,
     "interpolate": _interpolate,
     "max": _extreme,
     "min": _extreme,
     "randint": _randint,
+    "repeat_interleave": _repeat_interleave,
     "scaled_dot_product_attention": _attention,
     "split": _split,
     "std": _moments,

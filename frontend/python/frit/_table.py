@@ -131,9 +131,13 @@ class Overload:
         pairs = zip(self.parameters, values, strict=True)
         return all(value is ... or parameter.suits(value) for parameter, value in pairs)
 
-    def call(self, values: list[Any], in_place: bool) -> Any:
+    def completed(self, values: list[Any]) -> list[Any]:
+        """What `bind` gave, with defaults filled in and in the form that the library takes."""
         pairs = zip(self.parameters, values, strict=True)
-        values = [each.default if value is ... else each.convert(value) for each, value in pairs]
+        return [each.default if value is ... else each.convert(value) for each, value in pairs]
+
+    def call(self, values: list[Any], in_place: bool) -> Any:
+        values = self.completed(values)
         _mirror.load(values)
         if in_place:
             if not is_tensor(values[0]):

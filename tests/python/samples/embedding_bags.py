@@ -34,4 +34,6 @@ SAMPLES = [
         for mode in range(3)
     ],
     Sample("_embedding_bag_per_sample_weights_backward", grad, weight, chosen, offsets, bags, 0, 1),
+    Sample("embedding_renorm", tensor(6, 4), torch.tensor([[0, 4], [4, 2]]), 3.0, 2.0),
+    Error("embedding_renorm", tensor(6, 4), torch.tensor([6]), 3.0, 2.0),
 ]

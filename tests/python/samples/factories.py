@@ -43,4 +43,7 @@ SAMPLES = [
     Sample(
         "random_bits", (2, 3), values=False, reference=lambda size: torch.empty(size, dtype=int)
     ),
+    Sample("linspace", tensor(), 3.5, 6, dtype=torch.float64),
+    Sample("linspace", tensor(), tensor(), 5, dtypes=(torch.float32, torch.complex64)),
+    Error("linspace", tensor(2), 1.0, 3),
 ]

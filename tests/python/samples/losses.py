@@ -4,6 +4,7 @@ from support import FLOATS, Error, Sample, indices, tensor
 LOSSES = ("cross_entropy", "nll_loss")
 scores = tensor(6, 4)
 classes = indices(6, below=4)
+chances = tensor(6, 4, low=0, high=1)
 weight = tensor(4, low=0.5)
 
 SAMPLES = [
@@ -15,4 +16,11 @@ SAMPLES = [
     *[Error(op, scores, classes, reduction="median") for op in LOSSES],
     Sample("cross_entropy", scores, classes, weight, reduction="sum", label_smoothing=0.1),
     Sample("cross_entropy", scores, tensor(6, 4, low=0, high=1)),
+    Sample("binary_cross_entropy", chances, chances, dtypes=FLOATS[:2]),
+    Sample("binary_cross_entropy", chances, chances, weight, reduction="none"),
+    Sample("binary_cross_entropy", torch.tensor([0.0, 1.0]), torch.ones(2), reduction="sum"),
+    Error("binary_cross_entropy", scores, chances),
+    Error("binary_cross_entropy", chances, tensor(4, low=0, high=1)),
+    Sample("_safe_softmax", torch.tensor([[0.0, -torch.inf], [-torch.inf, -torch.inf]]), 1),
+    Sample("_safe_softmax", scores, 0, dtypes=FLOATS),
 ]

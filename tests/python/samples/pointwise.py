@@ -98,4 +98,9 @@ SAMPLES = [
     Sample("clone", transposed, dtypes=ALL),
     *[Sample("to", tensor(3, 5, low=0), dtype, dtypes=REALS[::3]) for dtype in ALL],
     Sample("to", tensor(3), torch.float32, copy=True),
+    Sample("elu", tensor(3, 5), 0.5, scale=2.0, input_scale=0.7, reference=torch.ops.aten.elu),
+    *[Sample(op, tensor(3, 5), tensor(5), dtypes=REALS) for op in ("fmin", "fmax")],
+    *[Sample(op, special, special.flip(0)) for op in ("fmin", "fmax")],
+    Sample("signbit", special),
+    Sample("signbit", tensor(3, 5), dtypes=REALS),
 ]

@@ -43,6 +43,15 @@ Tensor searchsorted(const Tensor& sorted_sequence, const Operand& input, bool ou
 Tensor bucketize(const Operand& input, const Tensor& boundaries, bool out_int32 = false,
                  bool right = false);
 
+/// The first `size` rows of `nonzero`, followed by rows of `fill_value` if there are fewer.
+Tensor nonzero_static(const Tensor& input, const Size& size, const Size& fill_value = -1);
+/// Each position of a vector, as many times as its element says. Raises unless they add up to
+/// `output_size`.
+Tensor repeat_interleave(const Tensor& repeats, const Size& output_size);
+/// How often each integer below `length` occurs in a vector, or the sum of its weights. Any other
+/// integer raises.
+Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights, const Size& length);
+
 // The sizes of these results depend on values, as do those of `index` with a mask. Such calls run
 // eagerly, and raise inside a compiled function.
 

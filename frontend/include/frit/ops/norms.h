@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 // Softmax, the normalisation layers, and the losses over classes.
 namespace frit {
@@ -40,6 +41,10 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const LossOptions& op
 /// The target holds class indices, or probabilities in the input's shape.
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const LossOptions& options = {},
                      double label_smoothing = 0);
+/// Both hold probabilities, and any outside [0, 1] raises. The weight broadcasts to them.
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            const std::optional<Tensor>& weight = {},
+                            std::string_view reduction = "mean");
 
 /// The p-norm distance from each row of `x1` to each row of `x2`. Leading axes broadcast.
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p = 2);

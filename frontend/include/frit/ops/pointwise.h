@@ -95,6 +95,9 @@ Tensor i1e(const Tensor& input);
 Tensor hypot(const Tensor& input, const Tensor& other);
 Tensor nextafter(const Tensor& input, const Tensor& other);
 Tensor ldexp(const Tensor& input, const Tensor& other);
+Tensor fmin(const Tensor& input, const Tensor& other);
+Tensor fmax(const Tensor& input, const Tensor& other);
+Tensor signbit(const Tensor& input);
 /// The mantissas, and the exponents as i32.
 std::tuple<Tensor, Tensor> frexp(const Tensor& input);
 

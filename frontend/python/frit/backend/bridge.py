@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import functools
-import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -33,8 +32,8 @@ DTYPES = {
     )
 }
 
-# The keys that the random ops of the lowering in progress take, if it was given one.
-KEYS: contextvars.ContextVar[Iterator[Value] | None] = contextvars.ContextVar("keys", default=None)
+# The key of the random op that is being lowered, if it was given one.
+KEY: contextvars.ContextVar[Value] = contextvars.ContextVar("key", default=None)
 
 
 def dtype_for(dtype: torch.dtype) -> Any:
@@ -51,12 +50,22 @@ def parameters_of(op: str) -> dict[str, _table.Parameter]:
 
 
 def call(op: str, arguments: dict[str, Any]) -> Any:
-    return _table.call(op, (), arguments)
+    """A random op draws from the present key or, if there is none, from frit's generator."""
+    if (key := KEY.get()) is None:
+        return _table.call(op, (), arguments)
+    (overload,) = _table.OVERLOADS[op]
+    results = _core.draw(op, key, overload.completed(overload.bind((), arguments)))
+    return results if overload.result_names else results[0]
 
 
 def bitcast(input: Value, dtype: Any) -> Value:
     """The same bits as another dtype of the same width."""
     return _mirror.bitcast(input, dtype)
+
+
+def as_number(input: Value) -> Value:
+    """The only element, as a number that promotes as Python's do."""
+    return _core.call("as_number", [ops.reshape(input, [])])[0]
 
 
 def raise_unless(condition: Value, message: str) -> None:
@@ -71,18 +80,6 @@ def setting(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None]
         yield
     finally:
         variable.reset(token)
-
-
-def drawing_from(key: Value) -> contextlib.AbstractContextManager[None]:
-    return setting(KEYS, (key + count if count else key for count in itertools.count()))
-
-
-def draw(op: str, *arguments: Any, dtype: Any = None) -> Value:
-    """Runs a random op on the present key or, if there is none, on frit's generator."""
-    given = [list(each) if isinstance(each, tuple) else each for each in arguments]
-    if (keys := KEYS.get()) is None:
-        return _table.call(op, given, {} if dtype is None else {"dtype": dtype})
-    return _core.draw(op, next(keys), given, None if dtype is None else dtype.value)
 
 
 def from_torch(value: Any) -> Value:

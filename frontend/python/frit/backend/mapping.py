@@ -15,8 +15,8 @@ from frit import Scalar, Tensor, UnsupportedError
 from frit.backend import bridge
 
 # Importing a family of lowerings registers them.
-from frit.backend.lowering import activations, distributions, resamplings, selections  # noqa: F401
-from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS
+from frit.backend.lowering import quantization  # noqa: F401
+from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS, REDUCTIONS
 from frit.backend.nodes import KEY, is_operator, tensors_of, value_of
 
 RENAMED_OPS = {
@@ -38,6 +38,7 @@ RENAMED_OPS = {
     "lift_fresh_copy": "clone",
     "linalg_vector_norm": "vector_norm",
     "prims::convert_element_type": "to",
+    **{f"replication_pad{rank}d_backward": "replication_pad_backward" for rank in (1, 2, 3)},
     "special_erfcx": "erfcx",
     "special_i0e": "i0e",
     "special_i1": "i1",
@@ -85,6 +86,8 @@ def call_row(op: torch._ops.OpOverload, row: str, /, **given: Any) -> Any:
         if name not in parameters:
             if value is not None and not is_default(value, defaults[name]):
                 raise UnsupportedError(f"frit's {row} has no parameter {name}")
+        elif name == "reduction":
+            arguments[name] = REDUCTIONS[value]
         elif value is not None or parameters[name].accepts_none:
             arguments[name] = value
     return bridge.call(row, arguments)
@@ -133,7 +136,7 @@ def lower(node: fx.Node, value_for: Callable[[fx.Node], Any]) -> Any:
     if getattr(function, "sees_results", False):
         arguments["results"] = value_of(node)
     if KEY in node.kwargs:
-        with bridge.drawing_from(value_for(node.kwargs[KEY])):
+        with bridge.setting(bridge.KEY, value_for(node.kwargs[KEY])):
             results = function(**arguments)
     else:
         results = function(**arguments)

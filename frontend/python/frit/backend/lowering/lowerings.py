@@ -13,7 +13,7 @@ import torch
 
 from frit import Tensor, UnsupportedError
 from frit.backend import bridge
-from frit.backend.bridge import Value, ops, raise_unless
+from frit.backend.bridge import Value, ops
 
 Lowering = Callable[..., Any]
 LOWERINGS: dict[str, Lowering] = {}
@@ -21,8 +21,7 @@ LOWERINGS: dict[str, Lowering] = {}
 F32, F64, I64, BOOL = map(bridge.dtype_for, (torch.float32, torch.float64, torch.int64, torch.bool))
 HALVES = tuple(map(bridge.dtype_for, (torch.float16, torch.bfloat16)))
 COMPLEX = tuple(map(bridge.dtype_for, (torch.complex64, torch.complex128)))
-U8, I8, I16, I32 = map(bridge.dtype_for, (torch.uint8, torch.int8, torch.int16, torch.int32))
-INTEGERS = (U8, I8, I16, I32, I64)
+U8, I32 = map(bridge.dtype_for, (torch.uint8, torch.int32))
 MASKS = (BOOL, U8)
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -159,6 +158,41 @@ def scatter(
     return ops.scatter(input, dim, index, *source.values(), reduce=reduce)
 
 
+@lowers("put")
+def put(input: Value, index: Value, source: Value, accumulate: bool) -> Value:
+    flat = ops.index_put(ops.flatten(input), [ops.flatten(index)], ops.flatten(source), accumulate)
+    return ops.reshape(flat, input.shape)
+
+
+# frit's Python functions find the size of these results, which the rows must be given.
+lowers("repeat_interleave.Tensor")(lambda repeats, **rest: ops.repeat_interleave(repeats, **rest))
+lowers("bincount")(ops.bincount)
+
+
+@lowers("_embedding_bag", "_embedding_bag_forward_only")
+@sees_results
+@rounds_results
+def embedding_bag(results: Any, **arguments: Any) -> tuple[Value, ...]:
+    pooled, bags, *rest = bridge.call("_embedding_bag", arguments)
+    # PyTorch leaves the bags out of some sums, by a rule about strides.
+    listed = results[1].shape[0]
+    return pooled, bags[:0] if isinstance(listed, int) and listed == 0 else bags, *rest
+
+
+def upsampling_backward(mode: str) -> Lowering:
+    def backward(output_size: list[int], scales: float | None = None, **arguments: Any) -> Value:
+        return ops.upsample_backward(mode=mode, **{"scales_w": scales, **arguments})
+
+    return backward
+
+
+for rank, linear in enumerate(("linear", "bilinear", "trilinear"), 1):
+    lowers(f"upsample_nearest{rank}d_backward")(upsampling_backward("nearest"))
+    lowers(f"_upsample_nearest_exact{rank}d_backward")(upsampling_backward("nearest-exact"))
+    lowers(f"upsample_{linear}{rank}d_backward")(upsampling_backward(linear))
+lowers("upsample_bicubic2d_backward")(upsampling_backward("bicubic"))
+
+
 @lowers("convolution_backward")
 def convolution_backward(bias_sizes: Any, output_mask: Any, **arguments: Any) -> Any:
     return ops.convolution_backward(**arguments)
@@ -207,20 +241,41 @@ def arange(end: float, dtype: Any, start: float = 0, step: float = 1) -> Value:
 
 @lowers("linspace")
 def linspace(start: Value, end: Value, steps: int, dtype: Any) -> Value:
-    if not any(isinstance(each, Tensor | complex) for each in (start, end)):
-        return ops.linspace(start, end, steps, dtype=dtype)
-    working = F64 if dtype in INTEGERS else F32 if dtype in HALVES else dtype
-    first, last = (ops.to(ops.full([], each, dtype=dtype), working) for each in (start, end))
-    places = ops.arange(steps)
-    is_early = places < ops.sym_max(steps // 2, 1)
-    counts = ops.to(ops.where(is_early, places, places - (steps - 1)), working)
-    step = (last - first) / ops.sym_max(steps - 1, 1)
-    return ops.to(ops.addcmul(ops.where(is_early, first, last), step, counts), dtype)
+    ends = (ops.full([], at, dtype=dtype) if isinstance(at, complex) else at for at in (start, end))
+    return ops.linspace(*ends, steps, dtype=dtype)
 
 
 @lowers("prims::iota")
 def iota(length: int, start: int, step: int, dtype: Any, **_: Any) -> Value:
     return ops.to(ops.arange(length) * step + start, dtype)
+
+
+# Random ops.
+
+
+def draw(op: str, generator: Any = None, **arguments: Any) -> Value:
+    require(generator is None, "a generator")
+    return bridge.call(op, arguments)
+
+
+@lowers("randint")
+def randint(low: int = 0, **arguments: Any) -> Value:
+    return draw("randint", low=low, **arguments)
+
+
+@lowers("randint_like")
+def randint_like(input: Value, **arguments: Any) -> Value:
+    return randint(size=input.shape, **arguments)
+
+
+@lowers("uniform")
+def uniform(input: Value, to: float, generator: Any, **start: float) -> Value:
+    return draw("uniform", generator, input=input, low=start["from"], high=to)
+
+
+@lowers("normal.float_float")
+def normal_of_size(size: list[int], dtype: Any, **arguments: Any) -> Value:
+    return draw("normal_functional", input=ops.empty(size, dtype=dtype), **arguments)
 
 
 # Pointwise ops.
@@ -231,32 +286,9 @@ def rsub(input: Value, other: Value, alpha: float) -> Value:
     return ops.sub(other, input, alpha=alpha)
 
 
-@lowers("fmax")
-def fmax(input: Value, other: Value) -> Value:
-    return ops.where(ops.isnan(other) | (input >= other), input, other)
-
-
-@lowers("fmin")
-def fmin(input: Value, other: Value) -> Value:
-    return ops.where(ops.isnan(other) | (input <= other), input, other)
-
-
-@lowers("signbit")
-def signbit(input: Value) -> Value:
-    return ops.copysign(ops.ones_like(input), input) < 0
-
-
 @lowers("prims::fma")
 def fma(input: Value, b: Value, c: Value) -> Value:
     return ops.addcmul(c, input, b) if isinstance(b, Tensor) else ops.add(c, input, alpha=b)
-
-
-@lowers("elu")
-@widened
-def elu(input: Value, alpha: float, scale: float, input_scale: float) -> Value:
-    if scale == input_scale == 1:
-        return ops.elu(input, alpha)
-    return ops.where(input <= 0, ops.expm1(input * input_scale) * (alpha * scale), input * scale)
 
 
 # Softmax, norms and losses. What only the backward pass reads is dropped when nothing does.
@@ -311,45 +343,6 @@ def nll_loss(
     return total(input, REDUCTIONS[reduction]), total_weight
 
 
-@lowers("nll_loss_backward")
-@widened
-def nll_loss_backward(
-    grad_output: Value,
-    input: Value,
-    target: Value,
-    weight: Value,
-    reduction: int,
-    ignore_index: int,
-    total_weight: Value,
-) -> Value:
-    """A choice fuses with the gradient of the softmax, where a scatter would need a buffer."""
-    classes = input.shape[-1]
-    rows = [*input.shape[:-1], 1]
-    target = ops.reshape(ops.to(target, I64), rows)
-    is_ignored = target == ignore_index
-    is_valid = is_ignored | ((target >= 0) & (target < classes))
-    raise_unless(is_valid, "nll_loss_backward: a target is out of range")
-    if REDUCTIONS[reduction] == "mean":
-        grad_output = grad_output / total_weight
-    has_rows = REDUCTIONS[reduction] == "none" and len(rows) > 1
-    gradient = -ops.reshape(grad_output, rows if has_rows else [])
-    is_chosen = (ops.arange(classes) == target) & ~is_ignored
-    return ops.where(is_chosen, gradient if weight is None else gradient * weight, 0)
-
-
-@lowers("binary_cross_entropy")
-@widened
-def binary_cross_entropy(input: Value, target: Value, weight: Value, reduction: int) -> Value:
-    is_valid = (ops.minimum(input, target) >= 0) & (ops.maximum(input, target) <= 1)
-    raise_unless(is_valid, "binary_cross_entropy: a probability is outside [0, 1]")
-    of_false, of_true = ops.clamp(ops.log1p(-input), -100), ops.clamp(ops.log(input), -100)
-    losses = (target - 1) * of_false - target * of_true
-    if weight is not None:
-        losses = losses * weight
-    how = REDUCTIONS[reduction]
-    return losses if how == "none" else getattr(ops, how)(losses)
-
-
 # Attention.
 
 
@@ -363,9 +356,3 @@ def attention(dropout_p: float, **arguments: Any) -> Any:
 def attention_backward(dropout_p: float, **arguments: Any) -> Any:
     require(dropout_p == 0, "dropout here")
     return ops.attention_backward(**arguments)
-
-
-@lowers("_safe_softmax")
-def safe_softmax(input: Value, dim: int, dtype: Any) -> Value:
-    is_masked = ops.all(input == -math.inf, dim, keepdim=True)
-    return ops.where(is_masked, 0, ops.softmax(input, dim, dtype))

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <frit/ops/pointwise.h>
+
+#include <concepts>
+#include <string_view>
+#include <vector>
+
+#include "frontend/dispatch/dispatch.h"
+#include "ir/ops/promotion.h"
+
+namespace frit::frontend {
+
+/// Calls an op, and gives its results as a `Tensor`, a vector of them, or a tuple of two.
+template <class Result, class... Given>
+Result call_op(std::string_view name, const Given&... given) {
+  std::vector<Tensor> results = dispatch_many(name, given...);
+  if constexpr (std::same_as<Result, Tensor>) {
+    return std::move(results.front());
+  } else if constexpr (std::same_as<Result, std::vector<Tensor>>) {
+    return results;
+  } else {
+    return {results.at(0), results.at(1)};
+  }
+}
+
+/// An op on two numbers gives a number, but the C++ functions return only tensors.
+template <class Result, class... Rest>
+Result call_op(std::string_view name, const Operand& left, const Operand& right,
+               const Rest&... rest) {
+  Tensor result = dispatch(name, left, right, rest...);
+  return left.is_tensor() || right.is_tensor() ? result
+                                               : to(result, ir::default_dtype(result.dtype()));
+}
+
+}  // namespace frit::frontend

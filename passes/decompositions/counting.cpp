@@ -1,0 +1,71 @@
+// Ops that list or count elements, as scans and scatters. Each scatters into one more slot than it
+// needs, so that unwanted elements have somewhere to go.
+
+#include "passes/decompositions/table.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::SymInt;
+
+Value first(const Value& vector, const SymInt& count) {
+  return call("narrow", vector, 0, 0, count);
+}
+
+Value nonzero_static(const Value& input, const SymInt& size, const SymInt& fill_value) {
+  Builder& builder = input.builder();
+  const Value is_set = call("flatten", input != 0);
+  const Value ranks = call("cumsum", is_set, 0) - 1;
+  const Value slots = where(is_set & (ranks < size), ranks, size);
+  const Value unfound = builder.full({size + 1}, -1, DType::i64);
+  const Value found = reshape(
+      first(call("scatter", unfound, 0, slots, builder.iota(is_set.size(0))), size), {size, 1});
+
+  std::vector<Value> columns{builder.full({size, 0}, 0, DType::i64)};
+  Value rest = found;
+  for (std::int64_t axis = input.rank() - 1; axis >= 0; --axis) {
+    const SymInt length = ir::max(input.size(axis), 1);
+    columns.insert(columns.begin(), call("remainder", rest, length));
+    rest = call("floor_divide", rest, length);
+  }
+  return where(found < 0, fill_value, call("cat", columns, 1));
+}
+
+/// Adds each term to its slot, or to none if that is not below `count`.
+Value totals_by_slot(const Value& slots, const Value& terms, const SymInt& count) {
+  const Value zeros = terms.builder().full({count + 1}, 0, terms.dtype());
+  const Value within = where((slots >= 0) & (slots < count), slots, count);
+  return first(call("index_add", zeros, 0, within, terms), count);
+}
+
+// The result at a position is the number of runs that end at or before it.
+Value repeat_interleave(const Value& repeats, const SymInt& size) {
+  // With no count above the size, their sum cannot wrap.
+  const Value are_in_range = call("all", (repeats >= 0) & (cast(repeats, DType::i64) <= size));
+  call("require", are_in_range & (call("sum", repeats) == size),
+       "repeat_interleave: the counts must not be negative, and must add up to output_size");
+  const Value ends = call("cumsum", repeats, 0);
+  const Value endings = totals_by_slot(ends, call("ones_like", ends), size);
+  return cast(call("cumsum", endings, 0), repeats.dtype());
+}
+
+Value bincount(const Context& context, const Value& input, const std::optional<Value>& weights,
+               const SymInt& length) {
+  const Value slots = cast(input, DType::i64);
+  call("require", (slots >= 0) & (slots < length), "bincount: a value is out of range");
+  const Value terms = weights ? cast(*weights, context.result().dtype) : call("ones_like", slots);
+  return totals_by_slot(slots, terms, length);
+}
+
+}  // namespace
+
+std::vector<Decomposition> counting_decompositions() {
+  constexpr auto as_given = Decomposition::Operands::as_given;
+  return {
+      {"nonzero_static", decomposition<nonzero_static>, as_given},
+      {"repeat_interleave", decomposition<repeat_interleave>, as_given},
+      {"bincount", decomposition<bincount>, as_given},
+  };
+}
+
+}  // namespace frit::passes

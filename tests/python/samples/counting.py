@@ -1,0 +1,28 @@
+import torch
+from support import ALL, Error, Sample, indices, tensor
+
+counts = torch.tensor([0, 2, 0, 3, 1, 0])
+
+
+def bincount(input, weights=None, *, length):
+    assert input.max() < length
+    return torch.bincount(input, weights, length)
+
+
+SAMPLES = [
+    *[
+        Sample("nonzero_static", tensor(3, 4, low=0, high=2), size=size, dtypes=ALL[:5])
+        for size in (0, 3, 20)
+    ],
+    Sample("nonzero_static", tensor(0, 2), size=2, fill_value=7),
+    Error("nonzero_static", tensor(3), size=-1),
+    Sample("repeat_interleave", counts, output_size=6),
+    Sample("repeat_interleave", counts.int(), output_size=6),
+    Error("repeat_interleave", counts, output_size=5),
+    Error("repeat_interleave", torch.tensor([3, -1]), output_size=2),
+    Sample("bincount", indices(20, below=6), length=8, reference=bincount),
+    Sample("bincount", counts, tensor(6), length=4, dtypes=ALL[:5], reference=bincount),
+    Error("bincount", counts, length=3, reference=bincount),
+    Error("bincount", -counts, length=3, reference=bincount),
+    Error("bincount", counts, tensor(5), length=4, reference=bincount),
+]

@@ -19,7 +19,8 @@ LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
 PACKING_WHEELS = scikit-build-core auditwheel patchelf
 TEST_WHEELS = pytest pytest-xdist torch ml_dtypes expecttest
-BENCH_WHEELS = torch transformers jax
+BENCH_WHEELS = torch transformers timm jax
+ENGINE_WHEELS = onnx onnxscript onnxruntime openvino
 MODEL_WHEELS = torch transformers timm
 MINILM_WHEELS = torch transformers huggingface_hub safetensors
 NVRTC_WHEEL = nvidia-cuda-nvrtc==13.5.79
@@ -50,7 +51,8 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 
 .PHONY: help demo python test conformance deploy minilm models fuzz math-sweep install lint format
 .PHONY: wheel test-install screenshot
-.PHONY: bench bench-training bench-cpp bench-calls bench-latency bench-scaling
+.PHONY: bench bench-training bench-engines bench-generation
+.PHONY: bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
@@ -103,9 +105,19 @@ bench: python ## Race frit against PyTorch's eager mode and Inductor. ARGS=--hel
 	$(PIP_INSTALL) $(BENCH_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/race.py $(ARGS)
 
-bench-training: python ## The same for a training step of a small transformer.
+bench-training: python ## The same for training steps of three networks.
 	$(PIP_INSTALL) $(BENCH_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/training.py $(ARGS)
+
+# OpenVINO installs a package that reports over the network, and runs without it.
+bench-engines: python ## Race saved models against ONNX Runtime and OpenVINO. ARGS=--help lists options.
+	$(PIP_INSTALL) $(BENCH_WHEELS) $(ENGINE_WHEELS)
+	$(PYTHON) -m pip uninstall --quiet --yes openvino-telemetry
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/engines.py $(ARGS)
+
+bench-generation: python ## Race a language model's tokens a second. ARGS=--help lists options.
+	$(PIP_INSTALL) $(BENCH_WHEELS) torchao $(if $(findstring llama,$(ARGS)),gguf llama-cpp-python)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/generation.py $(ARGS)
 
 bench-cpp: configure ## Time compiled C++ against frit's eager mode. ARGS=--help lists options.
 	$(COMPILE) --target frit_bench

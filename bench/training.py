@@ -1,99 +1,153 @@
-"""Times one training step of a small transformer: the loss, its gradients and an AdamW update.
+"""Race whole training steps, with default options: the loss, its gradients and an AdamW update.
 
-Each contender compiles the model with its loss, and all use the same fused optimiser. Gradients
-are checked against eager's first. Contenders take turns, as in race.py.
+    training.py                    # f32
+    training.py --precision bf16   # under torch.autocast
+
+Each contender compiles the model and its loss, and all use PyTorch's fused optimiser. Gradients are
+checked against f32 eager's first, in the Euclidean norm; in bf16 they may be off by twice eager's.
 """
 
 import argparse
 import copy
+import statistics
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import race  # First, as it sets up the environment.
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-WORDS, WIDTH, HEADS, LAYERS, BATCH, LENGTH = 2048, 256, 4, 4, 8, 128
+Workload = Callable[[], tuple[nn.Module, dict[str, Tensor]]]
 
 
-class Block(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
+class Classifier(nn.Module):  # type: ignore[misc]
+    def __init__(self, net: nn.Module) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH))
-        self.merge = nn.Linear(WIDTH, WIDTH)
-        self.feed_forward = nn.Sequential(
-            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
-        )
+        self.net = net
 
-    def forward(self, x: Tensor) -> Tensor:
-        parts = self.project(x).split(WIDTH, -1)
-        q, k, v = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in parts)
-        attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.merge(attended.transpose(1, 2).flatten(2))
-        return x + self.feed_forward(x)
+    def forward(self, x: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {"loss": F.cross_entropy(self.net(x), labels)}
 
 
-class Transformer(nn.Module):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.words = nn.Embedding(WORDS, WIDTH)
-        self.positions = nn.Parameter(torch.randn(LENGTH, WIDTH))
-        self.blocks = nn.Sequential(*(Block() for _ in range(LAYERS)))
-        self.predict = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WORDS))
-
-    def forward(self, text: Tensor) -> Tensor:
-        scores = self.predict(self.blocks(self.words(text[:, :-1]) + self.positions))
-        return F.cross_entropy(scores.flatten(0, 1), text[:, 1:].flatten())
+def images(net: nn.Module, batch: int, side: int) -> tuple[nn.Module, dict[str, Tensor]]:
+    return Classifier(net), {
+        "x": torch.randn(batch, 3, side, side),
+        "labels": torch.randint(10, (batch,)),
+    }
 
 
-def trainer(contender: str, model: nn.Module, text: Tensor) -> Callable[[], list[Tensor]]:
-    """The step gives the loss and the gradients."""
-    loss_of = race.bind(contender, model, (text,), dynamic=False)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+def llama() -> tuple[nn.Module, dict[str, Tensor]]:
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    config = LlamaConfig(
+        vocab_size=8000,
+        hidden_size=384,
+        intermediate_size=1024,
+        num_hidden_layers=3,
+        num_attention_heads=6,
+        num_key_value_heads=2,
+        use_cache=False,
+    )
+    ids = torch.randint(8000, (4, 128))
+    return LlamaForCausalLM(config), {"input_ids": ids, "labels": ids}
+
+
+def resnet18() -> tuple[nn.Module, dict[str, Tensor]]:
+    import timm
+
+    return images(timm.create_model("resnet18", num_classes=10), 8, 96)
+
+
+def mobilenet() -> tuple[nn.Module, dict[str, Tensor]]:
+    import timm
+
+    return images(timm.create_model("mobilenetv3_small_100", num_classes=10), 16, 96)
+
+
+def trainer(
+    contender: str, model: nn.Module, batch: dict[str, Tensor], bf16: bool
+) -> Callable[[], list[Tensor]]:
+    settings: dict[str, Any] = {"options": {"fallback": False}} if contender == "frit" else {}
+    run = (
+        model
+        if contender == "eager"
+        else torch.compile(model, backend=contender, fullgraph=True, **settings)
+    )
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-6, fused=True)
 
     def step() -> list[Tensor]:
         optimizer.zero_grad()
-        loss = loss_of()
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            loss = run(**batch)["loss"]
         loss.backward()
         optimizer.step()
-        return [loss.detach(), *(each.grad for each in model.parameters())]
+        return [each.grad for each in model.parameters()]
 
     return step
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def error(actual: list[Tensor], expected: list[Tensor]) -> float:
+    got, want = (torch.cat([each.flatten() for each in side]) for side in (actual, expected))
+    return ((got - want).norm() / want.norm()).item()
+
+
+def main(workloads: dict[str, Workload]) -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
     parser.add_argument(
         "--contenders", default="eager,inductor,frit", help="the last is judged against the rest"
     )
-    parser.add_argument("--least", type=float, default=0, help="exit 1 below this speed-up")
+    parser.add_argument("--only", help="workloads, separated by commas")
+    parser.add_argument("--geomean", type=float, default=0, help="exit 1 below this mean speed-up")
+    parser.add_argument(
+        "--worst", type=float, default=0, help="exit 1 if any workload is below this"
+    )
     options = parser.parse_args()
     *peers, judged = contenders = options.contenders.split(",")
-    if not peers:
-        parser.error("a race needs at least two contenders")
-
+    bf16 = options.precision == "bf16"
     race.keep_freed_memory()
-    torch.manual_seed(0)
-    model, text = Transformer(), torch.randint(WORDS, (BATCH, LENGTH + 1))
-    expected = trainer("eager", copy.deepcopy(model), text)()
-    steps, first = {}, {}
-    for name in contenders:
-        steps[name] = trainer(name, copy.deepcopy(model), text)
-        start = time.perf_counter()
-        actual = steps[name]()
-        first[name] = time.perf_counter() - start
-        race.check(name, actual, expected)
 
-    rounds = [{name: race.one_turn(steps[name]) for name in steps} for _ in range(race.ROUNDS)]
-    best = {name: min(each[name] for each in rounds) for name in steps}
-    for name in contenders:
-        print(f"{name:10}{best[name] * 1e3:8.1f} ms a step; the first took {first[name]:.1f} s")
-    ratio = min(best[peer] for peer in peers) / best[judged]
-    print(f"{judged}: {ratio:.2f}x the best peer")
-    return int(ratio < options.least)
+    print(
+        f"{'ms a step (first, s)':22}"
+        + "".join(f"{name:>19}" for name in contenders)
+        + "  vs best peer"
+    )
+    ratios = {}
+    for name in options.only.split(",") if options.only else workloads:
+        torch.compiler.reset()
+        torch.manual_seed(0)
+        model, batch = workloads[name]()
+        expected = trainer("eager", copy.deepcopy(model), batch, False)()
+        # ReLU's kink makes a deep network's gradients differ by far more than rounding.
+        allowed = (
+            2 * error(trainer("eager", copy.deepcopy(model), batch, True)(), expected)
+            if bf16
+            else 2e-2
+        )
+        steps, first = {}, {}
+        for contender in contenders:
+            steps[contender] = trainer(contender, copy.deepcopy(model), batch, bf16)
+            start = time.perf_counter()
+            off = error(steps[contender](), expected)
+            first[contender] = time.perf_counter() - start
+            assert off <= allowed, f"{contender}'s gradients on {name} are off by {off:.2g}"
+        rounds = [{each: race.one_turn(step) for each, step in steps.items()} for _ in range(3)]
+        best = {each: min(r[each] for r in rounds) for each in steps}
+        ratios[name] = min(best[peer] for peer in peers) / best[judged]
+        cells = (f"{best[each] * 1e3:11.1f} ({first[each]:5.1f})" for each in contenders)
+        print(f"{name:22}{''.join(cells)}{ratios[name]:13.2f}x", flush=True)
+    mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
+    print(
+        f"{judged}: {mean:.2f}x the best peer in {options.precision} (geomean); "
+        f"worst {ratios[worst]:.2f}x on {worst}"
+    )
+    return int(mean < options.geomean or ratios[worst] < options.worst)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main({build.__name__: build for build in (llama, resnet18, mobilenet)}))

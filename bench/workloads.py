@@ -269,3 +269,24 @@ def resnet18() -> Work:
 
     config = ResNetConfig(depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], layer_type="basic")
     return LastHiddenState(ResNetModel(config)).eval(), (randn(1, 3, 224, 224),)
+
+
+def image_model(name: str, **options: Any) -> Work:
+    import timm
+
+    return timm.create_model(name, **options).eval(), (randn(1, 3, 224, 224),)
+
+
+@suite("served")
+def mobilenet() -> Work:
+    return image_model("mobilenetv3_large_100")
+
+
+@suite("served")
+def resnet50() -> Work:
+    return image_model("resnet50", zero_init_last=False)
+
+
+@suite("served")
+def vit() -> Work:
+    return image_model("vit_small_patch16_224")

@@ -148,21 +148,28 @@ TensorType reduce(TensorType input, Reduction reduction, const Axes& axes) {
   return TensorType::contiguous(positions ? DType::i64 : input.dtype, sizes);
 }
 
+/// Bytes are summed in i32, and bf16 in f32, where they meet dot-product instructions.
+DType sum_dtype(DType left, DType right) {
+  return left == DType::u8 && right != DType::u8 ? DType::i32 : widened(left);
+}
+
 TensorType matmul(const TensorType& left, const TensorType& right) {
-  ensure(left.rank() >= 2 && left.dtype == widened(right.dtype),
-         "a matmul has matrices of one dtype, or a half on the right");
+  const bool is_bytes = left.dtype == DType::u8 && right.dtype == DType::i8;
+  ensure(left.rank() >= 2 && (is_bytes || widened(left.dtype) == widened(right.dtype)),
+         "a matmul has matrices of one dtype, or narrow ones that the library takes");
   Shape expected = left.sizes;
   expected.end()[-2] = left.sizes.back();
   expected.back() = right.sizes.at(left.rank() - 1);
   ensure_same_sizes(expected, right.sizes);
   expected.end()[-2] = left.sizes.end()[-2];
-  return TensorType::contiguous(left.dtype, expected);
+  return TensorType::contiguous(sum_dtype(left.dtype, right.dtype), expected);
 }
 
 TensorType packed_matmul(const TensorType& left, const TensorType& panels, const SymInt& n) {
-  ensure(left.rank() == 2 && panels.rank() == 3 && guard_equal(left.sizes[1], panels.sizes[1]),
+  ensure(left.rank() == 2 && panels.rank() == 3 &&
+             guard_equal(ceil_div(left.sizes[1], elements_in_word(left.dtype)), panels.sizes[1]),
          "the left matrix and the panels have one K");
-  return TensorType::contiguous(left.dtype, {left.sizes[0], n});
+  return TensorType::contiguous(sum_dtype(left.dtype, panels.dtype), {left.sizes[0], n});
 }
 
 Results convolution(const Call<TensorType>& call) {
@@ -184,7 +191,7 @@ TensorType packed_convolution(const TensorType& input, const TensorType& panels,
          "the input has samples, spatial axes and channels, and each group has panels");
   sizes.insert(sizes.begin(), input.sizes[0]);
   sizes.push_back(panels.sizes[0] * features);
-  return TensorType::contiguous(input.dtype, sizes);
+  return TensorType::contiguous(sum_dtype(input.dtype, panels.dtype), sizes);
 }
 
 TensorType sort(TensorType keys, const SymInt& count) {

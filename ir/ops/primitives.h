@@ -255,7 +255,8 @@ struct Contiguous {
 // Library calls that decomposition gives for every target. Each has a fallback.
 
 /// [batch..., M, K] by [batch..., K, N], in one dtype that is not a half. Once library calls have
-/// been selected, the right operand of an f32 matmul may be a half.
+/// been selected, the right operand of an f32 matmul may be a half, both operands may be bf16, and
+/// u8 by i8 gives i32.
 template <class T>
 struct Matmul {
   static constexpr Kind kind = Kind::matmul;
@@ -342,7 +343,8 @@ struct Sort {
 // Library calls that only a backend's selection gives.
 
 /// A matmul whose right matrix is in contiguous panels, [N / width, K, width], which have the
-/// target's width. The last panel is filled up with zeros.
+/// target's width. The last panel is filled up with zeros. Against a left operand of bf16 or u8,
+/// the panels are i32 words, each with two bf16 or four i8 that follow each other along K.
 template <class T>
 struct PackedMatmul {
   static constexpr Kind kind = Kind::packed_matmul;
@@ -379,6 +381,11 @@ struct PackedConvolution {
 }  // namespace frit::ir::prim
 
 namespace frit::ir {
+
+/// How many elements along K share a word of the panels, given the dtype of the left operand.
+inline std::int64_t elements_in_word(DType left) {
+  return size_of(left) < 4 ? static_cast<std::int64_t>(4 / size_of(left)) : 1;
+}
 
 /// The row of any kind but `none` and `scalar`.
 Op op_of(prim::Kind kind);

@@ -24,6 +24,8 @@ struct Strided {
 /// A pointwise kernel that a matmul runs on a tile of values while the tile is in cache.
 struct FusedKernel {
   static constexpr std::size_t most_buffers = 16;
+  /// What the matmul lends it, for the tiles that it transposes.
+  static constexpr std::int64_t scratch_bytes = 65536;
 
   Launch launch;
   /// Which of the kernel's buffers holds the tiles. Only the part that belongs to the items at hand
@@ -35,9 +37,6 @@ struct FusedKernel {
 /// Finishes the sums of a matmul, which it reads in rows of `tile_columns`. The matmul's rows fall
 /// into bands, and the items are [tile of columns, band, tile of rows in the band].
 struct Epilogue : FusedKernel {
-  /// What the matmul lends it, for the tiles that it transposes.
-  static constexpr std::int64_t scratch_bytes = 65536;
-
   std::int64_t tile_rows = 1;
   /// Only tiles of several rows need bands, at whose ends they stop.
   std::optional<SymInt> band_rows;

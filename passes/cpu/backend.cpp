@@ -3,8 +3,9 @@
 #include "passes/cpu/cost_model.h"
 #include "passes/cpu/epilogues.h"
 #include "passes/cpu/launches.h"
-#include "passes/cpu/library.h"
+#include "passes/cpu/library/rows.h"
 #include "passes/cpu/long_reductions.h"
+#include "passes/cpu/prologues.h"
 
 namespace frit::passes {
 namespace {
@@ -32,6 +33,7 @@ class CpuBackend final : public Backend {
   /// Epilogues come first, because fusion could move a pointwise stage into a reduction's kernel.
   void before_fusion(std::vector<Operation>& operations, KernelTable& kernels,
                      LoopContext& context) const override {
+    operations = attach_prologues(std::move(operations), context, kernels);
     operations = attach_epilogues(std::move(operations), context.target, context, kernels);
   }
 

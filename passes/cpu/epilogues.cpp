@@ -7,7 +7,7 @@
 
 #include "ir/program/accesses.h"
 #include "ir/sizes/guards.h"
-#include "passes/cpu/schedule.h"
+#include "passes/cpu/tiles.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/decisions.h"
 #include "passes/loops/estimates.h"
@@ -34,8 +34,11 @@ ir::Matmul* matmul_in(ir::LibraryCall* library_call) {
 /// No tile may straddle two groups of a convolution.
 std::optional<std::int64_t> tile_columns_for(const ir::Matmul& matmul, std::int64_t panel) {
   const SymInt columns = ir::floor_div(matmul.n, matmul.groups);
-  const std::int64_t usual =
-      std::max(matmul.is_packed ? packed_tile_columns : unpacked_tile_columns, panel);
+  if (matmul.prologue && matmul.prologue->tile_columns > 1) {
+    return matmul.prologue->tile_columns;
+  }
+  const std::int64_t usual = std::max(
+      matmul.is_packed || matmul.prologue ? packed_tile_columns : unpacked_tile_columns, panel);
   if (typical(columns) < fewest_columns) {
     return std::nullopt;
   }
@@ -95,21 +98,9 @@ bool transposes(const Kernel& kernel) {
           std::ranges::any_of(ir::expressions_in(sweep.body), runs_along_rows));
 }
 
-/// axis = tile * length + within
-struct Tiles {
-  Tiles(const SymInt& axis, std::int64_t length, LoopContext& context)
-      : tile(context.new_index({ir::ceil_div(ir::extent_of(axis), length)}).front()),
-        within(context.new_index({ir::min(length, ir::extent_of(axis) - tile * length)}).front()),
-        whole(tile * length + within) {}
-
-  SymInt tile;
-  SymInt within;
-  SymInt whole;
-};
-
 /// Schedules the work on one tile, and makes the tiles the items, in the order of ir::Epilogue.
 Schedule schedule_tiles(Kernel kernel, BufferId sums, const ir::Epilogue& epilogue,
-                        const ir::Target& target, LoopContext& context) {
+                        LoopContext& context) {
   Sweep& sweep = kernel.sweeps.front();
   const Tiles columns(sweep.axes.front(), epilogue.tile_columns, context);
   ir::AxisMap tiled{{sweep.axes.front(), columns.whole}};
@@ -136,31 +127,7 @@ Schedule schedule_tiles(Kernel kernel, BufferId sums, const ir::Epilogue& epilog
   sweep.axes.clear();
   kernel.outer = axes_in(within);
 
-  Schedule schedule = schedule_for_cpu(std::move(kernel), target, context);
-  for (const SymInt& axis : std::views::reverse(schedule.parallel)) {
-    schedule.body = {ir::Loop{.axis = axis, .body = std::move(schedule.body)}};
-  }
-  schedule.parallel = axes_in(items);
-  schedule.item_cost = 1;
-  return schedule;
-}
-
-/// Why the stage cannot be the epilogue of any matmul.
-Reason objection_to(const Stage& stage, const LoopContext& context) {
-  if (stage.kind != Stage::Kind::map) {
-    return apart::not_pointwise;
-  }
-  if (context.storages[stage.buffer()].copy_of) {
-    return apart::reader_updates;
-  }
-  std::size_t loads = 0;
-  for (const Expr value : stage.expressions()) {
-    if (value->kind == ir::ExprNode::Kind::check) {
-      return apart::reader_checks;
-    }
-    loads += value->kind == ir::ExprNode::Kind::load ? 1 : 0;
-  }
-  return loads < ir::Epilogue::most_buffers ? Reason() : apart::too_many_operands;
+  return schedule_tile(std::move(kernel), items, context);
 }
 
 class Attacher {
@@ -171,18 +138,9 @@ class Attacher {
         target_(target),
         context_(context),
         kernels_(kernels),
-        reads_(context.storages.size()) {
+        reads_(count_reads(operations, context)) {
     for (std::size_t index = 0; index < operations.size(); ++index) {
       auto* library_call = std::get_if<ir::LibraryCall>(&operations[index]);
-      if (library_call == nullptr) {
-        for (const Expr load : std::get<Stage>(operations[index]).loads()) {
-          ++reads_[load->slot];
-        }
-        continue;
-      }
-      for (const BufferId buffer : library_call->reads()) {
-        ++reads_[buffer];
-      }
       if (matmul_in(library_call) != nullptr) {
         matmuls_.emplace(library_call->result, index);
       }
@@ -194,7 +152,7 @@ class Attacher {
     const auto* stage = std::get_if<Stage>(&operations_[place]);
     std::vector<Expr> loads = stage == nullptr ? std::vector<Expr>() : stage->loads();
     std::erase_if(loads, [this](Expr load) { return !matmuls_.contains(load->slot); });
-    const Reason unfit = loads.empty() ? Reason() : objection_to(*stage, context_);
+    const Reason unfit = loads.empty() ? Reason() : objection_to_fusing(*stage, context_);
     std::ranges::stable_sort(loads, std::greater{}, [](Expr load) { return load->slot; });
     std::optional<std::size_t> origin;
     bool has_tried = false;
@@ -247,8 +205,7 @@ class Attacher {
       epilogue.tile_rows = transposing_tile_rows;
       epilogue.band_rows = ir::extent_of(kernel->outer.back());
     }
-    const Schedule schedule =
-        schedule_tiles(*std::move(kernel), sums->slot, epilogue, target_, context_);
+    const Schedule schedule = schedule_tiles(*std::move(kernel), sums->slot, epilogue, context_);
     const std::int64_t lent = epilogue.tile_rows > 1 ? ir::Epilogue::scratch_bytes : 0;
     if (schedule.scratch_bytes.bounds().high > lent) {
       return apart::transposes_too_much;
@@ -292,18 +249,7 @@ std::vector<Operation> attach_epilogues(std::vector<Operation> operations, const
       }
     }
   }
-  std::vector<Operation> remaining;
-  std::vector<std::size_t> places;
-  for (std::size_t place = 0; place < operations.size(); ++place) {
-    if (!has_moved[place]) {
-      remaining.push_back(std::move(operations[place]));
-      places.push_back(place);
-    }
-  }
-  if (context.decisions != nullptr) {
-    context.decisions->keep(places);
-  }
-  return remaining;
+  return without_moved(std::move(operations), has_moved, context);
 }
 
 void join_sibling_matmuls(std::vector<ir::Step>& steps, const LoopContext& context) {
@@ -326,6 +272,7 @@ void join_sibling_matmuls(std::vector<ir::Step>& steps, const LoopContext& conte
       return other->operands[0].buffer == library_call->operands[0].buffer &&
              other->batch == library_call->batch && theirs.m == matmul->m &&
              theirs.k == matmul->k && theirs.is_packed == matmul->is_packed &&
+             theirs.prologue.has_value() == matmul->prologue.has_value() &&
              !disturbs(*other, *library_call) && !disturbs(*library_call, *other);
     };
     matmul->joins_previous = !joined.empty() && joined.size() < ir::Matmul::most_joined &&

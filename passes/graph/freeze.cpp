@@ -33,25 +33,39 @@ double bytes_of(const Node& node) {
 
 enum class Fate : std::uint8_t { setup_only, kept, each_call };
 
-/// Keeps the fixed values that each call reads, unless they are views or would take longer to read
-/// than to compute.
+/// A fixed value that each call reads is kept, unless it is a view or would take longer to read
+/// than to compute. It `is_expanded` if the call makes a larger fixed value of it, as when it
+/// dequantises a weight. Keeping one elementwise step of that work would only add to what the call
+/// reads.
+bool is_worth_keeping(const Node& node, double source_bytes, bool is_expanded) {
+  const ir::prim::Role role = ir::role_of(node.call);
+  if (node.kind != Node::Kind::call || role == ir::prim::Role::view) {
+    return false;
+  }
+  const bool is_cheap = role == ir::prim::Role::elementwise || role == ir::prim::Role::selection;
+  return ir::kind_of(node.call) == ir::prim::Kind::contiguous ||
+         bytes_of(node) <= std::max(is_expanded && is_cheap ? 0 : source_bytes, negligible_bytes);
+}
+
 std::vector<Fate> choose_fates(const Graph& graph,
                                const std::vector<std::optional<double>>& fixed) {
   std::vector<Fate> fates(fixed.size(), Fate::setup_only);
+  std::vector<bool> is_expanded(fixed.size());
   for (std::size_t id = fixed.size(); id-- > 0;) {
     const Node& node = graph.nodes()[id];
     const double sources = fixed[id].value_or(0);
     if (!fixed[id]) {
       fates[id] = Fate::each_call;
-    } else if (fates[id] == Fate::each_call && node.kind == Node::Kind::call && sources > 0 &&
-               ir::role_of(node.call) != ir::prim::Role::view &&
-               (ir::kind_of(node.call) == ir::prim::Kind::contiguous ||
-                bytes_of(node) <= std::max(sources, negligible_bytes))) {
+    } else if (fates[id] == Fate::each_call && sources > 0 &&
+               is_worth_keeping(node, sources, is_expanded[id])) {
       fates[id] = Fate::kept;
     }
     if (fates[id] == Fate::each_call) {
+      const bool expands =
+          is_expanded[id] || (fixed[id] && ir::role_of(node.call) != ir::prim::Role::view);
       for (const ValueId operand : node.call.operands) {
         fates[operand.node] = Fate::each_call;
+        is_expanded[operand.node] = is_expanded[operand.node] || expands;
       }
     }
   }

@@ -35,20 +35,24 @@ bool is_matmul(const ir::Node& node) {
 ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
   ensure(is_matmul(node), "the selection of library calls leaves only those that can be lowered");
   // In each of these primitives, the first two operands are the left and the right one.
-  const ir::Shape left = canonical_sizes(graph.type_of(node.call.operands[0]).sizes);
+  const ir::TensorType& left = graph.type_of(node.call.operands[0]);
   const ir::TensorType& right = graph.type_of(node.call.operands[1]);
   const ir::Shape result = canonical_sizes(node.types.front().sizes);
   ir::LibraryCall library_call{.dtype = node.types.front().dtype};
   ir::Matmul matmul{.m = result.end()[-2],
                     .n = result.back(),
-                    .k = ir::canonical(right.sizes.end()[-2]),
+                    .k = ir::canonical(left.sizes.back()),
                     .is_packed = ir::kind_of(node.call) != Kind::matmul};
-  if (right.dtype != library_call.dtype) {
+  if (left.dtype != library_call.dtype) {
+    matmul.narrow_left = left.dtype;
+    matmul.narrow_right = left.dtype == DType::u8 ? DType::i8 : left.dtype;
+  } else if (right.dtype != library_call.dtype) {
     matmul.narrow_right = right.dtype;
   }
   if (const auto convolution = ir::match<prim::PackedConvolution>(node.call)) {
     matmul.m = ir::product(std::span(result).first(result.size() - 1));
-    matmul.windows = windows_of(*convolution, left, result);
+    matmul.k = ir::canonical(right.sizes.end()[-2]) * ir::elements_in_word(left.dtype);
+    matmul.windows = windows_of(*convolution, canonical_sizes(left.sizes), result);
     matmul.groups = right.sizes.front().constant();
     matmul.is_transposed = convolution->is_transposed;
   } else {
@@ -101,7 +105,7 @@ bool wants_channels_last(const ir::LibraryCall& library_call) {
   if (matmul == nullptr || matmul->windows.empty()) {
     return false;
   }
-  return typical(matmul->k) > most_planes_in_place ||
+  return matmul->narrow_left || typical(matmul->k) > most_planes_in_place ||
          std::ranges::any_of(matmul->windows, [](const auto& window) { return window.taps > 1; });
 }
 

@@ -7,7 +7,7 @@
 #include "codegen/cpu/compiler.h"
 #include "ir/base/dtypes.h"
 #include "ir/format/graph_text.h"
-#include "passes/cpu/library.h"
+#include "passes/cpu/library/rows.h"
 #include "passes/decompositions/decompose.h"
 #include "passes/graph/simplify.h"
 #include "passes/pipeline.h"

@@ -4,8 +4,7 @@
 
 namespace frit::runtime {
 
-void FusedCall::run(std::int64_t begin, std::int64_t end, std::byte* memory, std::int64_t offset,
-                    std::byte* scratch) {
+void FusedCall::run(std::int64_t begin, std::int64_t end, std::byte* memory, std::int64_t offset) {
   // As an integer, because the start of the buffer would lie outside the memory.
   buffers[tile] = reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(memory) - offset);
   kernel(buffers.data(), sizes, begin, end, scratch, nullptr);
@@ -17,6 +16,7 @@ Lines right_columns(const MatmulCall& call, const Piece& piece, int64_t first, i
   Lines columns = piece.right.part(first, end);
   if (call.prologue) {
     FusedCall prologue = *call.prologue;
+    prologue.scratch = scratch_for(Scratch::fused_kernel, ir::FusedKernel::scratch_bytes);
     const int64_t item_bytes = call.k * prologue.tile_columns * call.kernels->tiling.right_bytes;
     const int64_t item = (piece.column + first) / prologue.tile_columns;
     const int64_t items = ceil_div(columns.count, prologue.tile_columns);
@@ -34,6 +34,9 @@ Accumulators::Accumulators(const MatmulCall& call, const Piece& piece, int64_t t
       word_(call.kernels->tiling.word_bytes),
       total_rows_(total_rows) {
   if (epilogue_) {
+    if (epilogue_->tile_rows > 1) {
+      epilogue_->scratch = scratch_for(Scratch::fused_kernel, ir::FusedKernel::scratch_bytes);
+    }
     const int64_t width = epilogue_->tile_columns;
     sums_.step = ceil_div(piece.right.count, width) * width * word_;
     sums_.data = scratch_for(Scratch::sums, kept_rows * sums_.step);
@@ -54,15 +57,13 @@ void Accumulators::finish(Sums sums, int64_t first, int64_t count) {
   const int64_t row_tiles = total_rows_ / band_rows * band_tiles;
   // The kernel knows one step between rows. With any other, it gets them one at a time.
   const int64_t at_once = sums.step == tile_step ? count : 1;
-  std::byte* const scratch =
-      height > 1 ? scratch_for(Scratch::epilogue, ir::Epilogue::scratch_bytes) : nullptr;
   for (int64_t column = 0; column < piece_.right.count; column += width) {
     for (int64_t done = 0; done < count; done += at_once) {
       const int64_t row = piece_.row + first + done;
       const int64_t item = (piece_.column + column) / width * row_tiles +
                            row / band_rows * band_tiles + row % band_rows / height;
       epilogue_->run(item, item + ceil_div(at_once, height), sums.row(done) + column * word_,
-                     row * tile_step, scratch);
+                     row * tile_step);
     }
   }
 }

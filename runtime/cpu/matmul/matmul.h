@@ -45,10 +45,11 @@ struct FusedCall {
   const std::int64_t* sizes = nullptr;
   std::size_t tile = 0;
   std::int64_t tile_columns = 1;
+  /// Set by the thread that runs it.
+  std::byte* scratch = nullptr;
 
   /// Runs some items. The tile's buffer exists only from byte `offset` on, which is at `memory`.
-  void run(std::int64_t begin, std::int64_t end, std::byte* memory, std::int64_t offset,
-           std::byte* scratch = nullptr);
+  void run(std::int64_t begin, std::int64_t end, std::byte* memory, std::int64_t offset);
 };
 
 struct EpilogueCall : FusedCall {

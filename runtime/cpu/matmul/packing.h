@@ -27,7 +27,7 @@ inline int next_tile_rows(int64_t remaining, int most) {
 }
 
 /// Memory that a thread keeps from one matmul to the next. It moves when it grows.
-enum class Scratch : std::uint8_t { right, left, sums, prologue, epilogue, last_step };
+enum class Scratch : std::uint8_t { right, left, sums, prologue, fused_kernel, last_step };
 std::byte* scratch_for(Scratch purpose, int64_t bytes);
 
 /// An operand seen as lines that run along K: rows of the left one, or columns of the right one.

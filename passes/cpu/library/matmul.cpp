@@ -1,0 +1,109 @@
+#include "ir/base/dtypes.h"
+#include "passes/cpu/library/halves.h"
+#include "passes/cpu/library/panels.h"
+#include "passes/cpu/library/quantized.h"
+#include "passes/cpu/library/rows.h"
+
+namespace frit::passes {
+namespace {
+
+using ir::ValueId;
+
+DType result_dtype(const Candidate& call) {
+  return call.node.types.front().dtype;
+}
+
+bool has_one_row(const Candidate& call) {
+  return ir::known_equal(call.node.types.front().sizes.end()[-2], 1);
+}
+
+/// Whether the right operand is worth packing, which freezing then moves out of the call.
+bool has_frozen_weight(const Candidate& call) {
+  // With fewer columns, most of each panel would be padding.
+  constexpr std::int64_t fewest_columns = 8;
+  const ValueId right = call.as<prim::Matmul>().right;
+  const ir::Shape& sizes = call.graph.type_of(right).sizes;
+  return sizes.size() == 2 && call.is_frozen(right) && !call.is_frozen(call.result()) &&
+         ir::example_of(sizes[1]) >= fewest_columns;
+}
+
+Value multiply(const Candidate& call, const Value& left, const Value& right, bool packs) {
+  if (!packs) {
+    return emit(prim::Matmul{left, right});
+  }
+  const Value matrix = ir::elements_in_word(left.dtype()) > 1 ? words_of(right) : right;
+  return emit(prim::PackedMatmul{left, panels_of(matrix, call.target), right.size(1)});
+}
+
+// Both operands are bytes.
+
+std::optional<ByteOperands> find_bytes(const Candidate& call) {
+  const auto given = call.as<prim::Matmul>();
+  const ir::Shape& sizes = call.graph.type_of(given.left).sizes;
+  const std::int64_t last = std::ssize(sizes) - 1;
+  const auto left = QuantizedOperand::find(call.graph, given.left, {last});
+  const auto right = QuantizedOperand::find(call.graph, given.right, {last - 1});
+  return left && right ? byte_operands(*left, *right, sizes.back(), result_dtype(call))
+                       : std::nullopt;
+}
+
+/// A zero point on the left needs the sums of the right operand. For one row, they would cost as
+/// much as the matmul.
+bool multiplies_bytes(const Candidate& call) {
+  const auto found = find_bytes(call);
+  return found &&
+         (!has_one_row(call) || has_frozen_weight(call) || !found->left.has_zero_as(DType::u8));
+}
+
+std::vector<Value> by_byte_dot_products(const Candidate& call, const Values& values) {
+  const ByteOperands found = find_bytes(call).value();
+  const Affine left = found.left.emit(values, DType::u8, found.arithmetic);
+  const Affine right = found.right.emit(values, DType::i8, found.arithmetic);
+  const auto sums_along = [](const Value& bytes, std::int64_t axis) {
+    return passes::call("sum", bytes, axis, keep_dims, DType::i32);
+  };
+  const ByteSums sums{.products = multiply(call, left.bytes, right.bytes, has_frozen_weight(call)),
+                      .left = sums_along(left.bytes, -1),
+                      .right = sums_along(right.bytes, -2),
+                      .terms = left.bytes.size(-1)};
+  return {apply_affine(sums, left, right, result_dtype(call))};
+}
+
+// Floats.
+
+bool has_dequantized_weight(const Candidate& call) {
+  return is_dequantized(call.graph, call.as<prim::Matmul>().right);
+}
+
+/// One row times dequantised weights is left to a fused reduction, which unpacks each weight in a
+/// register. With more rows, the arithmetic on the weights becomes the matmul's prologue.
+bool multiplies_floats(const Candidate& call) {
+  return ir::is_floating(result_dtype(call)) &&
+         !(has_one_row(call) && has_dequantized_weight(call));
+}
+
+/// No f32 copy is made of a half that the microkernels can read, and none of quantised weights.
+std::vector<Value> with_narrow_operands(const Candidate& call, const Values& values) {
+  const auto [left, right] = call.as<prim::Matmul>();
+  const Value rows =
+      suits_bf16_dot_products(call) ? narrowed(call.graph, left, values) : values(left);
+  const bool packs = has_frozen_weight(call) && !has_dequantized_weight(call);
+  return {multiply(call, rows, narrowed(call.graph, right, values), packs)};
+}
+
+bool has_narrow_or_frozen_operand(const Candidate& call) {
+  return multiplies_floats(call) &&
+         (has_frozen_weight(call) || half_behind(call.graph, call.as<prim::Matmul>().right));
+}
+
+}  // namespace
+
+std::vector<LibraryRow> cpu_matmul_rows() {
+  return {
+      {prim::Kind::matmul, multiplies_bytes, by_byte_dot_products},
+      {prim::Kind::matmul, has_narrow_or_frozen_operand, with_narrow_operands},
+      {prim::Kind::matmul, multiplies_floats},
+  };
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/base/target.h"
+#include "passes/decompositions/value.h"
+
+// The layout in which the microkernels read a packed right operand. See prim::PackedMatmul.
+namespace frit::passes {
+
+/// Matrices [..., K, N] as panels [..., N / width, K, width].
+Value panels_of(const Value& matrices, const ir::Target& target);
+
+/// Matrices [..., K, N] of bf16 or bytes as i32 matrices with fewer rows. Each word holds the
+/// consecutive elements of a column that one dot-product instruction takes.
+Value words_of(const Value& matrices);
+
+/// Appends zeros along an axis, up to a multiple of `multiple`.
+Value padded_to_multiple(const Value& x, std::int64_t axis, std::int64_t multiple);
+
+}  // namespace frit::passes

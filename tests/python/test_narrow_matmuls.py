@@ -1,0 +1,183 @@
+"""Matmuls and convolutions of bf16, of bytes and of quantised weights, in many spellings.
+
+The data are small integers times powers of two, so every sum is exact in any order, and compiled
+code must give eager's bits.
+"""
+
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import frit
+
+SEEDS = range(int(os.environ.get("FRIT_NARROW_SEEDS", "12")))
+
+
+def integers(*shape, dtype=torch.float32, low=-3, high=4):
+    return frit.as_tensor(torch.randint(low, high, shape).to(dtype))
+
+
+def any_bytes(*shape, signed):
+    if signed:
+        return integers(*shape, dtype=torch.int8, low=-128, high=128)
+    return integers(*shape, dtype=torch.uint8, low=0, high=256)
+
+
+def powers_of_two(*shape):
+    return frit.as_tensor(2.0 ** torch.randint(-2, 2, shape))
+
+
+def start(seed):
+    torch.manual_seed(seed)
+    return random.Random(seed)
+
+
+def check(function, x, pick):
+    """Gives the loops of the function, after checking it frozen or not, and static or not."""
+    compiled = frit.compile(function, freeze=pick.random() < 0.5, dynamic=pick.random() < 0.3)
+    actual, expected = (torch.from_dlpack(each(x)) for each in (compiled, function))
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+    return compiled.dump("loops")
+
+
+def in_any_layout(matrix, pick):
+    return matrix.t().contiguous().t() if pick.random() < 0.5 else matrix
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_bf16_matmuls_are_exact_on_small_integers(seed):
+    pick = start(seed)
+    m, k, n = pick.choice([1, 5, 61]), pick.choice([1, 7, 64, 301]), pick.choice([1, 9, 130])
+    x = in_any_layout(integers(m, k, dtype=torch.bfloat16), pick)
+    weight = in_any_layout(integers(k, n, dtype=torch.bfloat16), pick)
+    check(lambda x: frit.relu(x @ weight), x, pick)
+
+
+def random_convolution(pick):
+    groups, taps = pick.choice([1, 1, 2]), pick.choice([1, 3])
+    channels, features = pick.choice([2, 3, 8, 17]), pick.choice([8, 20, 70])
+    options = {"stride": pick.choice([1, 2]), "padding": pick.choice([0, 1]), "groups": groups}
+    return (2, groups * channels, 9, 7), (groups * features, channels, taps, taps), options
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_bf16_convolutions_are_exact_and_keep_nan(seed):
+    pick = start(seed)
+    images, filters, options = random_convolution(pick)
+    weight = integers(*filters, dtype=torch.bfloat16)
+    if seed % 3 == 0:
+        weight[1, 1, 0, 0] = float("inf")
+    x = integers(*images, dtype=torch.bfloat16)
+    check(lambda x: frit.conv2d(x, weight, **options), x, pick)
+    maps = frit.conv2d(x, frit.ones_like(weight), **options)
+    check(lambda y: frit.conv_transpose2d(y, weight, **options), frit.sign(maps), pick)
+
+
+def centred(values, zero, dtype):
+    return values.to(dtype) if zero is None else values.to(dtype) - zero
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("dtype", [frit.int32, frit.int64, frit.float32], ids=str)
+def test_matmuls_of_bytes_use_integer_dot_products(seed, dtype):
+    pick = start(seed)
+    m, k, n = pick.choice([2, 5, 61]), pick.choice([2, 7, 64, 101]), pick.choice([2, 9, 130])
+    x = in_any_layout(any_bytes(m, k, signed=pick.random() < 0.5), pick)
+    weight = any_bytes(n, k, signed=pick.random() < 0.5)
+    x_zero = pick.choice([None, 3, -200])
+    weight_zero = pick.choice([None, 5, integers(n, 1, dtype=torch.int32)])
+    scale = powers_of_two(n, 1) if dtype == frit.float32 else None
+
+    def layer(x):
+        right = centred(weight, weight_zero, dtype)
+        right = right if scale is None else right * scale
+        return centred(x.view(m, k), x_zero, dtype) @ right.t()
+
+    assert "dot products of u8" in check(layer, x, pick)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_quantised_convolutions_use_integer_dot_products(seed):
+    pick = start(seed)
+    images, filters, options = random_convolution(pick)
+    x = any_bytes(*images, signed=pick.random() < 0.5)
+    weight = any_bytes(*filters, signed=pick.random() < 0.5)
+    scale = powers_of_two(filters[0], 1, 1, 1)
+    x_zero = pick.choice([None, 7])
+    weight_zero = pick.choice([None, integers(filters[0], 1, 1, 1, dtype=torch.int32)])
+
+    def layer(x):
+        real_weight = centred(weight, weight_zero, frit.float32) * scale
+        result = frit.conv2d(centred(x, x_zero, frit.float32) * 0.5, real_weight, **options)
+        return frit.quantize(frit.relu(result), 4096.0, dtype=frit.uint8)
+
+    assert "dot products of u8" in check(layer, x, pick)
+
+
+def test_zero_points_and_scales_that_vary_along_k_are_not_moved_out_of_the_sum():
+    pick = start(0)
+    x, weight = any_bytes(6, 32, signed=False), any_bytes(16, 32, signed=True)
+    zero, scale = integers(32), powers_of_two(4, 8)
+    for layer in (
+        lambda x: (x.float() - zero) @ weight.float().t(),
+        lambda x: x.float() @ (weight.float().view(16, 4, 8) * scale).view(16, 32).t(),
+        lambda x: (x - 9).float() @ (weight.float() * 2 - 1).t(),
+    ):
+        assert "dot products" not in check(layer, x, pick)
+
+
+N, K, GROUP = 192, 96, 32
+
+
+def by_channel():
+    values, scale = any_bytes(N, K, signed=True), powers_of_two(N, 1)
+    return lambda: values.float() * scale
+
+
+def by_group():
+    values, scale = any_bytes(N, K, signed=False), powers_of_two(N, K // GROUP, 1)
+    zero = any_bytes(N, K // GROUP, 1, signed=False)
+    return lambda: ((values.view(N, -1, GROUP).int() - zero.int()) * scale).view(N, K)
+
+
+def by_repeated_scales():
+    values, scale = any_bytes(K, N, signed=True), powers_of_two(K // GROUP, N)
+    return lambda: (values * scale.repeat_interleave(GROUP, 0)).t()
+
+
+def by_nibbles():
+    values, scale = any_bytes(N, K // 2, signed=True), powers_of_two(N, K // GROUP)
+    return lambda: frit.dequantize(values, scale, bits=4)
+
+
+def by_halves_of_rows():
+    values = any_bytes(N, K // 2, signed=False)
+    return lambda: frit.cat([values & 15, values >> 4], 1).float() - 8
+
+
+@pytest.mark.parametrize("rows", [1, 3, 50])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    "spelling", [by_channel, by_group, by_repeated_scales, by_nibbles, by_halves_of_rows]
+)
+def test_quantised_weights_are_never_expanded_in_memory(spelling, dtype, rows):
+    pick = start(rows)
+    weight = spelling()
+    x = integers(rows, K, dtype=dtype)
+    loops = check(lambda x: frit.relu(frit.linear(x, weight().to(x.dtype))), x, pick)
+    assert f"{N * K * x.element_size()} bytes" not in loops
+    assert "packed" not in loops
+    assert "each tile of the right operand" in loops or "matmul" not in loops
+
+
+@pytest.mark.parametrize(
+    "target", ["x86_64,avx2,vector_bits=256", "x86_64,avx512,avx512_bf16,vector_bits=512"]
+)
+def test_every_path_can_be_forced_on_any_processor(target):
+    environment = {**os.environ, "FRIT_TARGET": target, "FRIT_NARROW_SEEDS": "4"}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not forced and not 50"]
+    subprocess.run(command, env=environment, check=True)

@@ -22,6 +22,8 @@ class Frozen {
   /// `inputs` are the positions of the frozen ones.
   Frozen(runtime::Executable setup, std::vector<std::size_t> inputs);
 
+  [[nodiscard]] const runtime::Executable& setup() const { return setup_; }
+
   /// The arrays that follow a call's own inputs.
   [[nodiscard]] std::shared_ptr<const runtime::Results> values_for(
       std::span<const runtime::Array* const> inputs, std::span<const std::int64_t> symbols,

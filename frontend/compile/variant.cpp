@@ -127,6 +127,15 @@ bool Variant::satisfies(const ir::Guard& guard, std::span<const std::int64_t> sy
   return holds;
 }
 
+void Variant::prepare() const {
+  if (executable) {
+    executable->prepare();
+  }
+  if (frozen) {
+    frozen->setup().prepare();
+  }
+}
+
 Inputs Variant::inputs_for(const detail::Leaves& arguments) const {
   return {sources, arguments, *spare_numbers};
 }

@@ -82,6 +82,9 @@ struct Variant {
   bool satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
                  std::string* reason) const;
 
+  /// Finishes compiling, so that no call has to generate any code.
+  void prepare() const;
+
   /// The arrays for one call, which point into `arguments`. This draws the call's random keys.
   [[nodiscard]] Inputs inputs_for(const detail::Leaves& arguments) const;
   /// Whether no written input overlaps itself or another input. Raises if one is read-only.

@@ -163,7 +163,7 @@ void frontend::live::prepare(const Function& function, const Body& body, const L
   refuse_in_trace("prepare or compare");
   if (!function.liveness().is_live) {
     std::vector<Tensor> replaced;
-    function.cache().prepare(journaled(body, replaced), arguments);
+    function.cache().prepare(journaled(body, replaced), arguments).variant->prepare();
     return;
   }
   Rehearsal rehearsal(function, body, arguments);
@@ -171,6 +171,7 @@ void frontend::live::prepare(const Function& function, const Body& body, const L
     if (rehearsal.match().variant == nullptr) {
       rehearsal.raise_at_limit();
     }
+    rehearsal.match().variant->prepare();
     return true;
   });
 }

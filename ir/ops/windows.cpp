@@ -79,13 +79,13 @@ std::int64_t span_of(const Window& window) {
   return (window.taps - 1) * window.dilation + 1;
 }
 
-void count_places(Window& window) {
+void count_outputs(Window& window) {
   const SymInt room = window.size + 2 * window.padding + window.overhang - span_of(window);
   if (guard_less(room, 0)) {
     fail(Error::Kind::shape, "a window that spans {} does not fit size {} with padding {}",
          span_of(window), example_of(window.size), window.padding);
   }
-  window.places = floor_div(room, window.stride) + 1;
+  window.outputs = floor_div(room, window.stride) + 1;
 }
 
 void require_like(std::string_view name, const TensorType& given, DType dtype, const Shape& sizes) {
@@ -116,7 +116,7 @@ void slide_windows(const TypedCall& call, const Shape& kernel_size, Windows& win
     if (ceil_mode) {
       window.overhang = std::min(window.stride - 1, span_of(window) - 1 - window.padding);
     }
-    count_places(window);
+    count_outputs(window);
   }
 }
 
@@ -127,19 +127,19 @@ void adapt_windows(const TypedCall& call, Windows& windows) {
     fail(Error::Kind::shape, "grad_output must have the input's rank");
   }
   const Shape last_sizes(first.sizes.end() - count, first.sizes.end());
-  const Shape places =
+  const Shape outputs =
       per_axis("output_size", argument<Shape>(call, "output_size").value_or(last_sizes), count);
   bool are_even = true;
   for (std::int64_t axis = 0; axis < count; ++axis) {
     Window& window = windows[axis];
-    window.places = places[axis];
-    are_even = are_even && window.size.is_constant() && window.places.is_constant() &&
-               window.places.constant() > 0 && mod(window.size, window.places) == 0;
+    window.outputs = outputs[axis];
+    are_even = are_even && window.size.is_constant() && window.outputs.is_constant() &&
+               window.outputs.constant() > 0 && mod(window.size, window.outputs) == 0;
   }
   for (Window& window : windows) {
     window.is_adaptive = !are_even;
     if (are_even) {
-      window.taps = window.size.constant() / window.places.constant();
+      window.taps = window.size.constant() / window.outputs.constant();
       window.stride = window.taps;
     }
   }
@@ -189,7 +189,7 @@ Results pool(const TypedCall& call) {
   const TensorType& input = input_of(call);
   require_poolable(call);
   const Windows windows = plan_pooling(call).windows;
-  const Shape sizes = extended(leading_sizes(input.sizes, windows), windows, &Window::places);
+  const Shape sizes = extended(leading_sizes(input.sizes, windows), windows, &Window::outputs);
   const bool is_last = pools_channels_last(call);
   if (is_backward(call)) {
     require_like("grad_output", call.operands[0], input.dtype, sizes);
@@ -221,7 +221,7 @@ void pad_as_named(const std::string& padding, Window& window) {
   }
 }
 
-/// Makes the input's sizes the places, and finds the sizes that would give them.
+/// Makes the input's sizes the outputs, and finds the sizes that would give them.
 void transpose_windows(const TypedCall& call, Windows& windows) {
   const Shape given = argument<Shape>(call, "output_padding").value_or(Shape{});
   const Shape extras = per_axis("output_padding", given, std::ssize(windows));
@@ -231,9 +231,9 @@ void transpose_windows(const TypedCall& call, Windows& windows) {
     if (extra >= std::max(window.stride, window.dilation)) {
       fail(Error::Kind::argument, "output_padding must be below stride or dilation, got {}", extra);
     }
-    window.places = window.size;
+    window.outputs = window.size;
     window.size =
-        (window.places - 1) * window.stride + span_of(window) + extra - 2 * window.padding;
+        (window.outputs - 1) * window.stride + span_of(window) + extra - 2 * window.padding;
     if (guard_less(window.size, 1)) {
       fail(Error::Kind::shape, "padding {} leaves no output", window.padding);
     }
@@ -259,7 +259,7 @@ Windows filter_windows(const TypedCall& call, std::int64_t count, bool transpose
   if (transposed) {
     transpose_windows(call, windows);
   } else {
-    std::ranges::for_each(windows, count_places);
+    std::ranges::for_each(windows, count_outputs);
   }
   return windows;
 }
@@ -275,7 +275,7 @@ Results convolve(const TypedCall& call) {
   Shape sizes = leading_sizes(input.sizes, plan.windows);
   const SymInt made = plan.transposed ? plan.channels * plan.groups : weight.sizes[0];
   sizes.back() = made;
-  sizes = extended(sizes, plan.windows, plan.transposed ? &Window::size : &Window::places);
+  sizes = extended(sizes, plan.windows, plan.transposed ? &Window::size : &Window::outputs);
   if (const auto bias = argument<TensorType>(call, "bias")) {
     require_like("bias", *bias, input.dtype, {made});
   }

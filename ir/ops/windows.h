@@ -10,7 +10,7 @@
 // The geometry of pooling and convolution, which their rules, decompositions and kernels share.
 namespace frit::ir {
 
-/// `leading`, followed by one field of each window: `extended({n, c}, windows, &Window::places)`.
+/// `leading`, followed by one field of each window: `extended({n, c}, windows, &Window::outputs)`.
 template <class Field>
 Shape extended(Shape leading, const Windows& windows, Field Window::* field) {
   for (const Window& window : windows) {
@@ -33,7 +33,7 @@ struct Pooling {
 Pooling plan_pooling(const Call<TensorType>& call);
 
 /// Filters [features, channels / groups, taps...] move over images [batch, channels, sizes...] and
-/// give feature maps [batch, features, places...]. Transposed, the input is the feature maps.
+/// give feature maps [batch, features, outputs...]. Transposed, the input is the feature maps.
 struct Convolution {
   Windows windows;
   SymInt batch;

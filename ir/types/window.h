@@ -7,11 +7,11 @@
 
 namespace frit::ir {
 
-/// How a window moves along one axis. At place p, its tap t is at p*stride - padding + t*dilation.
+/// How a window moves along one axis. At output p, its tap t is at p*stride - padding + t*dilation.
 struct Window {
-  SymInt size;    ///< Of the axis.
-  SymInt places;  ///< The size of the pooled or convolved axis.
-  /// Instead, place p spans from floor(p*size/places) up to ceil((p+1)*size/places).
+  SymInt size;     ///< Of the axis.
+  SymInt outputs;  ///< The size of the pooled or convolved axis.
+  /// Instead, output p spans from floor(p*size/outputs) up to ceil((p+1)*size/outputs).
   bool is_adaptive = false;
   std::int64_t taps = 1;
   std::int64_t stride = 1;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "passes/loops/reasons.h"
 #include "passes/loops/schedule.h"
 #include "passes/loops/sweeps.h"
 

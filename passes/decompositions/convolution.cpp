@@ -30,7 +30,7 @@ class Convolver {
       : builder_(builder),
         plan_(std::move(plan)),
         taps_(ir::product(extended({}, &Window::taps))),
-        places_(ir::product(extended({}, &Window::places))) {}
+        outputs_(ir::product(extended({}, &Window::outputs))) {}
 
   [[nodiscard]] Value unrolled(const Value& input, const Value& weights) const {
     return plan_.transposed ? sum_of_shifts(input, weights) : sum_of_taps(input, weights);
@@ -59,7 +59,7 @@ class Convolver {
     if (is_depthwise(plan_) && suits_slices(plan_.windows)) {
       return correlation_of_taps(images, feature_maps);
     }
-    const SymInt samples = plan_.batch * places_;
+    const SymInt samples = plan_.batch * outputs_;
     const Value maps = permute(map_matrices(feature_maps), {1, 2, 0, 3});
     const Value patches = permute(columns(images), {1, 0, 3, 2});
     return call("matmul", reshape(maps, {plan_.groups, plan_.features, samples}),
@@ -79,7 +79,7 @@ class Convolver {
   }
 
   [[nodiscard]] Value grouped_maps(const Value& maps) const {
-    return reshape(maps, extended({plan_.batch, plan_.groups, plan_.features}, &Window::places));
+    return reshape(maps, extended({plan_.batch, plan_.groups, plan_.features}, &Window::outputs));
   }
 
   [[nodiscard]] Value filter_matrices(const Value& filters) const {
@@ -87,7 +87,7 @@ class Convolver {
   }
 
   [[nodiscard]] Value map_matrices(const Value& feature_maps) const {
-    return reshape(feature_maps, {plan_.batch, plan_.groups, plan_.features, places_});
+    return reshape(feature_maps, {plan_.batch, plan_.groups, plan_.features, outputs_});
   }
 
   [[nodiscard]] Value unpadded(Value images) const {
@@ -132,7 +132,7 @@ class Convolver {
         Shape before = terms.sizes();
         Shape after = before;
         before[axis] = rest % window.taps * window.dilation;
-        after[axis] = window.size + 2 * window.padding - window.places - before[axis];
+        after[axis] = window.size + 2 * window.padding - window.outputs - before[axis];
         rest /= window.taps;
         terms = emit(prim::Concat{
             std::vector{broadcast_to(zero, before), terms, broadcast_to(zero, after)}, axis});
@@ -167,7 +167,7 @@ class Convolver {
 
   [[nodiscard]] Shape column_sizes() const {
     const Shape leading{plan_.batch, plan_.groups, plan_.channels};
-    return extended(extended(leading, &Window::taps), &Window::places);
+    return extended(extended(leading, &Window::taps), &Window::outputs);
   }
 
   /// Where each element of the columns is in the padded images.
@@ -177,8 +177,8 @@ class Convolver {
                           builder_.iota(sizes, 2)};
     for (const Window& window : plan_.windows) {
       const std::int64_t axis = std::ssize(positions);
-      const Value place = builder_.iota(sizes, axis + std::ssize(plan_.windows));
-      positions.push_back(place * window.stride + builder_.iota(sizes, axis) * window.dilation);
+      const Value output = builder_.iota(sizes, axis + std::ssize(plan_.windows));
+      positions.push_back(output * window.stride + builder_.iota(sizes, axis) * window.dilation);
     }
     return positions;
   }
@@ -193,20 +193,20 @@ class Convolver {
 
   /// For each image and group, a matrix that has one window in each column.
   [[nodiscard]] Value columns(const Value& images) const {
-    return reshape(windows(images), {plan_.batch, plan_.groups, plan_.channels * taps_, places_});
+    return reshape(windows(images), {plan_.batch, plan_.groups, plan_.channels * taps_, outputs_});
   }
 
   Builder& builder_;
   ir::Convolution plan_;
   SymInt taps_;
-  SymInt places_;
+  SymInt outputs_;
 };
 
 Shape result_sizes(const ir::Convolution& plan) {
   return plan.transposed
              ? ir::extended({plan.batch, plan.groups * plan.channels}, plan.windows, &Window::size)
              : ir::extended({plan.batch, plan.groups * plan.features}, plan.windows,
-                            &Window::places);
+                            &Window::outputs);
 }
 
 /// The convolution that goes the other way, and gives the gradient of this one's input.
@@ -222,7 +222,7 @@ Value convolve(const ir::Convolution& plan, const Value& input, const Value& fil
                                        .filters = reshape(filters, filter_sizes),
                                        .is_transposed = plan.transposed};
   for (const Window& window : plan.windows) {
-    convolution.result_sizes.push_back(plan.transposed ? window.size : window.places);
+    convolution.result_sizes.push_back(plan.transposed ? window.size : window.outputs);
     convolution.strides.push_back(window.stride);
     convolution.dilations.push_back(window.dilation);
     convolution.padding_before.push_back(window.padding);
@@ -264,7 +264,7 @@ ir::Convolution plan_of(const ir::Call<ir::TensorType>& convolution) {
     const SymInt& from = given.input.sizes[axis + 2];
     const SymInt& to = given.result_sizes[axis];
     plan.windows.push_back({.size = plan.transposed ? to : from,
-                            .places = plan.transposed ? from : to,
+                            .outputs = plan.transposed ? from : to,
                             .taps = ir::guard_value(filters[axis + 3]),
                             .stride = given.strides[axis],
                             .dilation = given.dilations[axis],

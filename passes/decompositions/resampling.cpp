@@ -46,18 +46,18 @@ Value index_within(const Value& position, const SymInt& size) {
 Value source_points(Builder& builder, const SymInt& size, const SymInt& count,
                     std::optional<double> factor, Sampling sampling, bool aligned, DType dtype) {
   const auto real = [&](const Literal& value) { return builder.constant(value, dtype); };
-  const Value places = cast(builder.iota(count), dtype);
+  const Value outputs = cast(builder.iota(count), dtype);
   if (aligned) {
-    return places * (real(size - 1) / real(ir::max(count - 1, 1)));
+    return outputs * (real(size - 1) / real(ir::max(count - 1, 1)));
   }
   Value step = factor ? real(1 / *factor) : real(size) / real(count);
   if (factor && sampling == Sampling::linear) {
     step = where(builder.constant(size - count, DType::i64) == 0, 1, step);
   }
   if (sampling <= Sampling::nearest_exact) {
-    return (sampling == Sampling::nearest ? places : places + 0.5) * step;
+    return (sampling == Sampling::nearest ? outputs : outputs + 0.5) * step;
   }
-  const Value points = (places + 0.5) * step - 0.5;
+  const Value points = (outputs + 0.5) * step - 0.5;
   return sampling == Sampling::linear ? maximum(points, 0) : points;
 }
 

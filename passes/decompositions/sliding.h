@@ -13,7 +13,7 @@ bool suits_slices(const ir::Windows& windows);
 
 Value padded(Value x, const ir::Windows& windows, const Value& fill);
 
-/// What each tap sees at every place, with the taps in row-major order.
+/// What each tap sees at every output, with the taps in row-major order.
 std::vector<Value> taps_of(const Value& x, const ir::Windows& windows, const Value& fill);
 
 /// A vector, lined up with the axis that has `later` axes after it.

@@ -33,7 +33,7 @@ Value quotient(const Value& x, const SymInt& divisor) {
   return emit(ir::Primitive::div, {x, x.builder().full(x.sizes(), divisor, x.dtype())});
 }
 
-/// For each place along one axis, the positions first, first + step and so on, below `end`.
+/// For each output along one axis, the positions first, first + step and so on, below `end`.
 struct Reach {
   Value first;
   Value end;
@@ -41,19 +41,19 @@ struct Reach {
   std::int64_t step = 1;
 };
 
-/// Divides `size` among `places`, rounding outward.
-Reach shares(Builder& builder, const SymInt& size, const SymInt& places) {
-  const SymInt parts = ir::max(places, 1);
+/// Divides `size` among `outputs`, rounding outward.
+Reach shares(Builder& builder, const SymInt& size, const SymInt& outputs) {
+  const SymInt parts = ir::max(outputs, 1);
   const bool is_static = size.is_constant() && parts.is_constant();
   const std::int64_t grain = is_static ? std::gcd(size.constant(), parts.constant()) : 1;
-  const Value start = builder.iota(places) * size;
+  const Value start = builder.iota(outputs) * size;
   return {.first = quotient(start, parts),
           .end = quotient(start + (size + parts - 1), parts),
           .most_taps = ir::ceil_div(size + parts - grain, parts)};
 }
 
 Value start_of(Builder& builder, const Window& window) {
-  return builder.iota(window.places) * window.stride - window.padding;
+  return builder.iota(window.outputs) * window.stride - window.padding;
 }
 
 /// The first of a window's taps, from `position` on, that is not in the near padding.
@@ -65,10 +65,10 @@ Value past_padding(const Value& position, const Window& window) {
   return window.dilation == 1 ? maximum(position, 0) : position + skipped * window.dilation;
 }
 
-/// The elements that each place covers.
+/// The elements that each output covers.
 Reach covered(Builder& builder, const Window& window) {
   if (window.is_adaptive) {
-    return shares(builder, window.size, window.places);
+    return shares(builder, window.size, window.outputs);
   }
   const Value start = start_of(builder, window);
   return {.first = past_padding(start, window),
@@ -77,14 +77,14 @@ Reach covered(Builder& builder, const Window& window) {
           .step = window.dilation};
 }
 
-/// The places that cover each element, for a window without dilation.
+/// The outputs that cover each element, for a window without dilation.
 Reach covering(Builder& builder, const Window& window) {
   if (window.is_adaptive) {
-    return shares(builder, window.places, window.size);
+    return shares(builder, window.outputs, window.size);
   }
   const Value next = builder.iota(window.size) + (window.padding + window.stride);
   return {.first = quotient(maximum(next - window.taps, 0), window.stride),
-          .end = minimum(quotient(next, window.stride), window.places),
+          .end = minimum(quotient(next, window.stride), window.outputs),
           .most_taps = ir::ceil_div(window.taps, window.stride)};
 }
 
@@ -97,7 +97,7 @@ std::vector<Reach> reaches(Builder& builder, const Windows& windows,
   return found;
 }
 
-/// As [leading..., places..., taps...], with `fill` for the taps that a place lacks.
+/// As [leading..., outputs..., taps...], with `fill` for the taps that a output lacks.
 Value gathered(const Value& x, const std::vector<Reach>& reaches, const Value& fill) {
   Builder& builder = x.builder();
   const std::int64_t leading = x.rank() - std::ssize(reaches);
@@ -219,7 +219,7 @@ Value max_pool_backward(const Context& context, const Value& gradient, const Val
   return reshape(emit(prim::Scatter{zeros, gradient, positions, Reduction::sum}), x.sizes());
 }
 
-/// How many elements each place counts along one axis, lined up with it.
+/// How many elements each output counts along one axis, lined up with it.
 Value counted(Builder& builder, const Window& window, bool counts_padding, std::size_t later) {
   if (!window.is_adaptive && window.overhang == 0 && (counts_padding || window.padding == 0)) {
     return builder.constant(window.taps, DType::i64);
@@ -300,7 +300,7 @@ std::vector<Value> taps_of(const Value& x, const Windows& windows, const Value& 
     for (const Value& coarse : taps) {
       for (std::int64_t tap = 0; tap < window.taps; ++tap) {
         finer.push_back(
-            emit(prim::Slice{coarse, axis, tap * window.dilation, window.places, window.stride}));
+            emit(prim::Slice{coarse, axis, tap * window.dilation, window.outputs, window.stride}));
       }
     }
     taps = std::move(finer);

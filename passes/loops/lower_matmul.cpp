@@ -16,7 +16,7 @@ ir::Windows windows_of(const prim::PackedConvolution<ir::ValueId>& convolution,
   ir::Windows windows;
   for (std::size_t axis = 0; axis < convolution.taps.size(); ++axis) {
     windows.push_back({.size = input[axis + 1],
-                       .places = result[axis + 1],
+                       .outputs = result[axis + 1],
                        .taps = convolution.taps[axis],
                        .stride = convolution.strides[axis],
                        .dilation = convolution.dilations[axis],
@@ -100,12 +100,12 @@ void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required
 
 bool wants_channels_last(const ir::LibraryCall& library_call) {
   // A tile reads a cache line from each plane, and so few stay in cache for the next tile.
-  constexpr double most_planes_in_place = 32;
+  constexpr double most_planes_in_output = 32;
   const ir::Matmul* matmul = library_call.matmul();
   if (matmul == nullptr || matmul->windows.empty()) {
     return false;
   }
-  return matmul->narrow_left || typical(matmul->k) > most_planes_in_place ||
+  return matmul->narrow_left || typical(matmul->k) > most_planes_in_output ||
          std::ranges::any_of(matmul->windows, [](const auto& window) { return window.taps > 1; });
 }
 

@@ -122,6 +122,14 @@ Executable::Executable(ir::Program program, MachineCode code)
       code_(std::move(code)),
       has_many_steps_(ir::count_leaves(program_.steps) > 1) {}
 
+void Executable::prepare() const {
+  ir::for_each_leaf(program_.steps, [this](const ir::Step& step) {
+    if (const auto* call = std::get_if<ir::LibraryCall>(&step)) {
+      prepare_library_call(*call, code_);
+    }
+  });
+}
+
 Results Executable::run(std::span<const Array* const> inputs, std::span<const std::int64_t> symbols,
                         int threads, std::span<double> step_seconds) const {
   Run run(program_, code_, inputs, symbols, threads, step_seconds);

@@ -50,9 +50,9 @@ struct Resizing {
 };
 
 template <class Real>
-double source_point(std::int64_t place, std::int64_t size, std::int64_t count,
+double source_point(std::int64_t output, std::int64_t size, std::int64_t count,
                     const Resizing& how) {
-  const auto at = static_cast<Real>(place);
+  const auto at = static_cast<Real>(output);
   if (how.aligned) {
     return count == 1 ? 0 : at * (static_cast<Real>(size - 1) / static_cast<Real>(count - 1));
   }
@@ -83,12 +83,12 @@ std::vector<double> resized(const std::vector<double>& values, std::int64_t size
   const auto point_at = is_wide ? source_point<double> : source_point<float>;
   // Adding to -0 changes nothing, not even the sign of a zero.
   std::vector<double> result(outer * count * inner, -0.0);
-  for (std::int64_t place = 0; place < count; ++place) {
-    for (const Tap& tap : taps_around(point_at(place, size, count, how), how.sampling)) {
+  for (std::int64_t output = 0; output < count; ++output) {
+    for (const Tap& tap : taps_around(point_at(output, size, count, how), how.sampling)) {
       const auto index = std::clamp<std::int64_t>(std::llround(tap.position), 0, size - 1);
       for (std::int64_t row = 0; row < outer; ++row) {
         for (std::int64_t column = 0; column < inner; ++column) {
-          result[(row * count + place) * inner + column] +=
+          result[(row * count + output) * inner + column] +=
               tap.weight * values[(row * size + index) * inner + column];
         }
       }
@@ -179,15 +179,15 @@ void grid_sample(const Array& out, const Array& input, const Array& grid, const 
   const std::vector<double> points = read_elements<double>(grid);
   const std::int64_t channels = input.sizes[1];
   const std::int64_t plane_size = input.numel() / (input.sizes[0] * channels);
-  const std::int64_t places = out.numel() / (out.sizes[0] * channels);
+  const std::int64_t outputs = out.numel() / (out.sizes[0] * channels);
   std::vector<double> totals(out.numel());
-  for (std::int64_t point = 0; point < out.sizes[0] * places; ++point) {
+  for (std::int64_t point = 0; point < out.sizes[0] * outputs; ++point) {
     for (const Tap& tap : plane_taps(input, &points[point * grid.sizes.back()], how)) {
       for (std::int64_t channel = 0; channel < channels; ++channel) {
-        const std::int64_t plane = point / places * channels + channel;
+        const std::int64_t plane = point / outputs * channels + channel;
         const double value =
             std::isnan(tap.position) ? 0 : values[plane * plane_size + std::llround(tap.position)];
-        totals[plane * places + point % places] += value * tap.weight;
+        totals[plane * outputs + point % outputs] += value * tap.weight;
       }
     }
   }

@@ -21,7 +21,7 @@ std::int64_t product_of(const Windows& windows, Field Window::* field) {
   return ir::product(ir::extended({}, windows, field)).constant();
 }
 
-/// One window at one place.
+/// One window at one output.
 struct Patch {
   /// Within a plane, in row-major order, without the padding.
   Positions positions = {0};
@@ -30,14 +30,14 @@ struct Patch {
   std::int64_t count_with_padding = 1;
 };
 
-Patch patch_along(const Window& window, std::int64_t place) {
+Patch patch_along(const Window& window, std::int64_t output) {
   const std::int64_t size = window.size.constant();
-  const std::int64_t places = window.places.constant();
-  std::int64_t start = place * window.stride - window.padding;
+  const std::int64_t outputs = window.outputs.constant();
+  std::int64_t start = output * window.stride - window.padding;
   std::int64_t end = start + (window.taps - 1) * window.dilation + 1;
   if (window.is_adaptive) {
-    start = place * size / places;
-    end = ((place + 1) * size + places - 1) / places;
+    start = output * size / outputs;
+    end = ((output + 1) * size + outputs - 1) / outputs;
   }
   Patch patch{.positions = {},
               .first = start < 0 ? ir::mod(start, window.dilation).constant() : start,
@@ -48,13 +48,13 @@ Patch patch_along(const Window& window, std::int64_t place) {
   return patch;
 }
 
-/// `place` counts in row-major order.
-Patch patch_at(const Windows& windows, std::int64_t place) {
+/// `output` counts in row-major order.
+Patch patch_at(const Windows& windows, std::int64_t output) {
   Patch patch;
-  std::int64_t inner_places = product_of(windows, &Window::places);
+  std::int64_t inner_outputs = product_of(windows, &Window::outputs);
   for (const Window& window : windows) {
-    inner_places /= window.places.constant();
-    const Patch line = patch_along(window, place / inner_places % window.places.constant());
+    inner_outputs /= window.outputs.constant();
+    const Patch line = patch_along(window, output / inner_outputs % window.outputs.constant());
     Positions positions;
     for (const std::int64_t outer : patch.positions) {
       for (const std::int64_t inner : line.positions) {
@@ -71,12 +71,12 @@ Patch patch_at(const Windows& windows, std::int64_t place) {
 void for_each_patch(const Array& pooled, const Windows& windows,
                     const std::function<void(const Patch&, std::int64_t, std::int64_t)>& visit) {
   const std::int64_t count = pooled.numel();
-  const std::int64_t places = product_of(windows, &Window::places);
+  const std::int64_t outputs = product_of(windows, &Window::outputs);
   const std::int64_t plane_size = product_of(windows, &Window::size);
-  for (std::int64_t place = 0; place < std::min(places, count); ++place) {
-    const Patch patch = patch_at(windows, place);
-    for (std::int64_t plane = 0; plane * places < count; ++plane) {
-      visit(patch, plane * plane_size, plane * places + place);
+  for (std::int64_t output = 0; output < std::min(outputs, count); ++output) {
+    const Patch patch = patch_at(windows, output);
+    for (std::int64_t plane = 0; plane * outputs < count; ++plane) {
+      visit(patch, plane * plane_size, plane * outputs + output);
     }
   }
 }
@@ -119,7 +119,7 @@ void max_pool(const Arrays& outs, const ir::Call<Array>& call) {
 
 void max_pool_backward(const Arrays& outs, const ir::Call<Array>& call) {
   const Windows windows = ir::plan_pooling(ir::types_of(call)).windows;
-  const std::int64_t places = product_of(windows, &Window::places);
+  const std::int64_t outputs = product_of(windows, &Window::outputs);
   const std::int64_t plane_size = product_of(windows, &Window::size);
   const auto gradients = read_elements<double>(call.operands[0]);
   const auto indices = read_elements<std::int64_t>(call.operands.back());
@@ -127,7 +127,7 @@ void max_pool_backward(const Arrays& outs, const ir::Call<Array>& call) {
   for (std::int64_t at = 0; at < std::ssize(indices); ++at) {
     const std::int64_t position =
         checked_index(call.op->name, indices[at], plane_size, ir::Negatives::rejected);
-    totals[at / places * plane_size + position] += gradients[at];
+    totals[at / outputs * plane_size + position] += gradients[at];
   }
   write_elements(outs[0], totals);
 }
@@ -175,7 +175,7 @@ void average_pool_backward(const Arrays& outs, const ir::Call<Array>& call) {
 
 constexpr std::int64_t in_padding = -1;
 
-/// Where in its plane a tap is at each place. Both count in row-major order.
+/// Where in its plane a tap is at each output. Both count in row-major order.
 Positions track_of(const Windows& windows, std::int64_t tap) {
   Positions track{0};
   std::int64_t inner_taps = product_of(windows, &Window::taps);
@@ -185,8 +185,8 @@ Positions track_of(const Windows& windows, std::int64_t tap) {
     const std::int64_t start = tap / inner_taps % window.taps * window.dilation - window.padding;
     Positions finer;
     for (const std::int64_t outer : track) {
-      for (std::int64_t place = 0; place < window.places.constant(); ++place) {
-        const std::int64_t position = start + place * window.stride;
+      for (std::int64_t output = 0; output < window.outputs.constant(); ++output) {
+        const std::int64_t position = start + output * window.stride;
         const bool is_inside = outer != in_padding && position >= 0 && position < size;
         finer.push_back(is_inside ? outer * size + position : in_padding);
       }
@@ -208,15 +208,15 @@ enum class Party : std::uint8_t { images, filters, feature_maps };
 /// Adds the terms that one weight takes part in, over one plane.
 template <class Wide>
 void add_terms(Party sought, const Positions& track, Wide* image, Wide& weight, Wide* map) {
-  for (std::size_t place = 0; place < track.size(); ++place) {
+  for (std::size_t output = 0; output < track.size(); ++output) {
     Wide padding{};
-    Wide& pixel = track[place] == in_padding ? padding : image[track[place]];
+    Wide& pixel = track[output] == in_padding ? padding : image[track[output]];
     if (sought == Party::feature_maps) {
-      add_product(map[place], pixel, weight);
+      add_product(map[output], pixel, weight);
     } else if (sought == Party::images) {
-      add_product(pixel, map[place], weight);
+      add_product(pixel, map[output], weight);
     } else {
-      add_product(weight, pixel, map[place]);
+      add_product(weight, pixel, map[output]);
     }
   }
 }

@@ -163,9 +163,9 @@ Step grid_sampling(Draft& draft, Slot input, Count rank) {
   const GridSampleOptions options{.mode = random.among({"nearest", "bilinear", "bicubic"}),
                                   .padding_mode = random.among({"zeros", "border", "reflection"}),
                                   .align_corners = random.one_in(2)};
-  const Integers places = per_axis(random, rank, {1, 2, 3, 9});
+  const Integers outputs = per_axis(random, rank, {1, 2, 3, 9});
   const Slot grid = parameter(draft, input, [=](const Tensor& x) {
-    Sizes sizes = places;
+    Sizes sizes = outputs;
     sizes.insert(sizes.begin(), x.size(0));
     sizes.emplace_back(rank);
     return sizes;

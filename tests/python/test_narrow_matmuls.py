@@ -181,3 +181,31 @@ def test_every_path_can_be_forced_on_any_processor(target):
     environment = {**os.environ, "FRIT_TARGET": target, "FRIT_NARROW_SEEDS": "4"}
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not forced and not 50"]
     subprocess.run(command, env=environment, check=True)
+
+
+PREPARED = """
+import os, pathlib, frit
+
+def kernels():
+    return set(pathlib.Path(os.environ["FRIT_CACHE_DIR"]).rglob("*"))
+
+for dtype, freeze in [(frit.float32, False), (frit.bfloat16, True), (frit.bfloat16, False)]:
+    weight = frit.randn(70, 96).to(dtype)
+
+    def layer(x):
+        y = frit.linear(x, weight)[None]
+        return frit.scaled_dot_product_attention(y, y, y, is_causal=True)
+
+    compiled = frit.compile(layer, dynamic=True, freeze=freeze)
+    compiled.prepare(frit.randn(40, 96).to(dtype))
+    before = kernels()
+    assert before
+    for rows in [*range(2, 20), 40, 67, 200]:
+        compiled(frit.randn(rows, 96).to(dtype))
+    assert kernels() == before, (dtype, freeze)
+"""
+
+
+def test_a_call_after_prepare_compiles_nothing(tmp_path):
+    environment = {**os.environ, "FRIT_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", PREPARED], env=environment, check=True)

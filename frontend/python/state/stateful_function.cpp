@@ -104,6 +104,7 @@ nb::object StatefulFunction::call(nb::handle args, nb::handle kwargs) {
 void StatefulFunction::prepare(nb::handle args, nb::handle kwargs) {
   Call call = begin(args, kwargs, Gradients::ignore);
   need_variant(call);
+  without_gil([&] { call.match.variant->prepare(); });
   remember(call.arguments.objects, call.entry->last_objects);
 }
 

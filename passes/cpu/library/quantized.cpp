@@ -48,7 +48,7 @@ Axes source_axes(const ir::Graph& graph, const ir::Node& view, const Axes& axes)
       is_moved[permute->order[axis]] = true;
     }
   } else if (const auto broadcast = ir::match<prim::Broadcast>(view.call)) {
-    std::ranges::transform(broadcast->axes, is_moved.begin(), moves);
+    std::transform(broadcast->axes.begin(), broadcast->axes.end(), is_moved.begin(), moves);
   } else if (ir::kind_of(view.call) == prim::Kind::reshape) {
     const std::vector<ir::ReshapeGroup> whole{{{0, from.size()}, {0, to.size()}}};
     for (const auto& [source, target] : ir::reshape_groups(from, to).value_or(whole)) {

@@ -21,7 +21,7 @@ using KernelShape = AttentionKernelShape;
 
 /// The lanes of the widest panel.
 inline constexpr int most_lanes = 64;
-/// The most keys in a block. A panel's scores for them stay in the first cache.
+/// The most keys in a block. A panel's scores for them stay in L1.
 inline constexpr std::int64_t block_keys = 132;
 
 template <class Real>

@@ -79,7 +79,7 @@ class Binder {
     const auto slides = allocate<Slide>(windows.size());
     std::ranges::transform(windows, slides.begin(), [this](const ir::Window& window) {
       return Slide{frame_.value_of(window.size),
-                   frame_.value_of(window.places),
+                   frame_.value_of(window.outputs),
                    window.taps,
                    window.stride,
                    window.dilation,
@@ -117,7 +117,7 @@ void prepare_matmul(const ir::LibraryCall& step, const MachineCode& code) {
   const auto& matmul = std::get<ir::Matmul>(step.work);
   const MatmulKernels& kernels = kernels_of(step, code);
   const Tiling& tiling = kernels.tiling;
-  // With one column, the operands change places, so that M gives the columns.
+  // With one column, the operands change outputs, so that M gives the columns.
   const ir::SymInt columns = ir::floor_div(matmul.n, matmul.groups);
   const bool is_known = columns.is_constant() && columns != 1;
   const auto may_leave = [&](int remainder, int divisor) {

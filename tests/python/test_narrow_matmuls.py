@@ -130,7 +130,8 @@ def test_zero_points_and_scales_that_vary_along_k_are_not_moved_out_of_the_sum()
         assert "dot products" not in check(layer, x, pick)
 
 
-N, K, GROUP = 192, 96, 32
+# Large enough that freezing does not keep the weights expanded.
+N, K, GROUP = 576, 160, 32
 
 
 def by_channel():
@@ -146,7 +147,7 @@ def by_group():
 
 def by_repeated_scales():
     values, scale = any_bytes(K, N, signed=True), powers_of_two(K // GROUP, N)
-    return lambda: (values * scale.repeat_interleave(GROUP, 0)).t()
+    return lambda: (values * scale[:, None].expand(-1, GROUP, N).reshape(K, N)).t()
 
 
 def by_nibbles():
@@ -169,7 +170,7 @@ def test_quantised_weights_are_never_expanded_in_memory(spelling, dtype, rows):
     weight = spelling()
     x = integers(rows, K, dtype=dtype)
     loops = check(lambda x: frit.relu(frit.linear(x, weight().to(x.dtype))), x, pick)
-    assert f"{N * K * x.element_size()} bytes" not in loops
+    assert f"{N * K * dtype.itemsize} bytes" not in loops
     assert "packed" not in loops
     assert "each tile of the right operand" in loops or "matmul" not in loops
 

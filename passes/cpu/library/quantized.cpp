@@ -97,7 +97,7 @@ ValueId without_views_and_casts(const ir::Graph& graph, ValueId value) {
 
 void Affine::change_parameters(const std::function<Value(const Value&)>& change) {
   for (std::optional<Value>* parameter : {&zero, &scale}) {
-    if (*parameter) {
+    if (*parameter && (*parameter)->rank() > 0) {
       *parameter = change(**parameter);
     }
   }
@@ -143,13 +143,13 @@ std::optional<QuantizedOperand> QuantizedOperand::find(const ir::Graph& graph, V
     return std::nullopt;
   }
   found->summed_ = summed;
-  // The zero point and the scale are read at index 0 of the summed axes.
-  const bool has_first = std::ranges::all_of(summed, [&](std::int64_t axis) {
-    return ir::provably_less(0, graph.type_of(value).sizes[axis]);
-  });
   const bool is_bare = found->step_of(Step::Kind::subtract_zero) == nullptr &&
                        found->step_of(Step::Kind::scale) == nullptr;
-  return has_first || is_bare ? found : std::nullopt;
+  // The zero point and the scale are read at index 0 of the summed axes.
+  const auto has_first = [&](std::int64_t axis) {
+    return ir::guard_at_most(1, graph.type_of(value).sizes[axis]);
+  };
+  return is_bare || std::ranges::all_of(summed, has_first) ? found : std::nullopt;
 }
 
 std::optional<QuantizedOperand> QuantizedOperand::find(const ir::Graph& graph, ValueId value,

@@ -20,6 +20,7 @@ struct Affine {
   std::optional<Value> zero;
   std::optional<Value> scale;
 
+  /// Changes the shape of those two. One of rank 0 suits any shape, and is left alone.
   void change_parameters(const std::function<Value(const Value&)>& change);
 };
 

@@ -191,7 +191,7 @@ Step renormalising(Draft& draft) {
   const Slot table =
       draft.pick([](const Tensor& x) { return x.rank() == 2 && is_floating(x.dtype()); });
   OpCall call(draft, draft.op(), table);
-  call.derived("indices", [](Args x) { return arange(x[0].size(0)) / 2; });
+  call.derived("indices", [](Args x) { return floor_divide(arange(x[0].size(0)), 2); });
   call.value("norm_type", Scalar(draft.random().among({1.0, 2.0})));
   return call.value("max_norm", Scalar(draft.random().among({0.5, 3.0})))
       .step(bounds::row_statistic);

@@ -1,13 +1,14 @@
 """Lowerings of PyTorch's quantised matmuls, and of the ops that its quantisation passes insert."""
 
 import platform
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from frit.backend import bridge
 from frit.backend.bridge import Value, as_number, ops
-from frit.backend.lowering.lowerings import F32, F64, I32, I64, U8, lowers, require, wide
+from frit.backend.lowering.lowerings import F32, F64, I32, I64, U8, Lowering, lowers, require, wide
 
 I8 = bridge.dtype_for(torch.int8)
 
@@ -80,8 +81,8 @@ def int4_weight_mm(input: Value, mat2: Value, qGroupSize: int, qScaleAndZeros: V
 # here in the order of PyTorch's definition, so that it gives the same bits.
 
 
-def lowers_decomposed(*names: str) -> Any:
-    return lowers(*(f"quantized_decomposed::{name}" for name in names))
+def lowers_decomposed(name: str) -> Callable[[Lowering], Lowering]:
+    return lowers(f"quantized_decomposed::{name}")
 
 
 def numbers(*values: Value) -> list[Value]:

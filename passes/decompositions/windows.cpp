@@ -1,4 +1,4 @@
-// Pooling. A small window is written out, as one strided slice of the padded input
+// Pooling. A small window is unrolled, as one strided slice of the padded input
 // for each tap, which fuses with its neighbours. Any other is gathered into axes of its own.
 
 #include "ir/ops/windows.h"
@@ -23,7 +23,7 @@ using ir::SymInt;
 using ir::Window;
 using ir::Windows;
 
-constexpr std::int64_t most_written_out_taps = 32;
+constexpr std::int64_t most_unrolled_taps = 32;
 
 /// Rounds toward zero. The divisor is known not to be 0, so nothing is checked.
 Value quotient(const Value& x, const SymInt& divisor) {
@@ -178,15 +178,15 @@ std::vector<Value> max_pool(const Context& context, const Value& x) {
   Builder& builder = context.builder;
   const Windows windows = ir::plan_pooling(ir::types_of(context.given)).windows;
   const Value fill = lowest(builder, x.dtype());
-  const bool is_written_out = suits_slices(windows);
+  const bool is_unrolled = suits_slices(windows);
   const std::vector<Reach> reach = reaches(builder, windows, covered);
   Shape tap_sizes(windows.size());
   for (std::size_t axis = 0; axis < windows.size(); ++axis) {
-    tap_sizes[axis] = is_written_out ? windows[axis].taps : reach[axis].most_taps;
+    tap_sizes[axis] = is_unrolled ? windows[axis].taps : reach[axis].most_taps;
   }
   const Axes tap_axes = ir::axis_range(x.rank(), x.rank() + std::ssize(windows));
-  const Winner winner = is_written_out ? compare_taps(taps_of(x, windows, fill))
-                                       : reduce_taps(gathered(x, reach, fill), tap_axes);
+  const Winner winner = is_unrolled ? compare_taps(taps_of(x, windows, fill))
+                                    : reduce_taps(gathered(x, reach, fill), tap_axes);
   if (context.results.size() == 1) {
     return {winner.value};
   }
@@ -195,7 +195,7 @@ std::vector<Value> max_pool(const Context& context, const Value& x) {
   Value index = builder.constant(0, DType::i64);
   for (std::size_t axis = 0; axis < windows.size(); ++axis) {
     const Window& window = windows[axis];
-    const Value origin = is_written_out ? start_of(builder, window) : reach[axis].first;
+    const Value origin = is_unrolled ? start_of(builder, window) : reach[axis].first;
     const Value position =
         before_axes(origin, windows.size() - 1 - axis) + taps[axis] * window.dilation;
     // Padding wins only in a window with nothing greater, whose first element is then the answer.
@@ -267,7 +267,7 @@ bool suits_slices(const Windows& windows) {
     }
     count *= static_cast<double>(window.taps);
   }
-  return count <= most_written_out_taps;
+  return count <= most_unrolled_taps;
 }
 
 Value before_axes(const Value& vector, std::size_t later) {

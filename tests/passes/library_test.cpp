@@ -200,9 +200,9 @@ TEST_CASE("a decomposed graph is the same for every target") {
                                               .vector_bytes = 16,
                                               .warp_lanes = 32}}) {
     std::string simplified;
-    const auto observe = [&](std::string_view pass, const Graph* graph) {
+    const auto observe = [&](std::string_view pass, const PassText& text) {
       if (pass == "simplify") {
-        simplified = to_string(*graph);
+        simplified = text();
       }
     };
     const ir::SymbolScope scope;

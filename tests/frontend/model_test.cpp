@@ -99,10 +99,11 @@ TEST_CASE_FIXTURE(Saving, "model: an integer that the trace tied to a size must 
 }
 
 TEST_CASE_FIXTURE(Saving, "model: the trace's guards raise, and the passes' compile again") {
-  const auto function = [](const Tensor& x) { return x.size(0) > 2 ? x * 2 : x; };
+  // The decomposition of searchsorted guards the length of a row, to know how many steps it takes.
+  const auto function = [](const Tensor& x) { return x.size(0) > 2 ? searchsorted(x, x) : x; };
   const Model model = through_file(compile(function, {.dynamic = true}), {"x"}, ones({50000, 3}));
   model({ones({50000, 3})});
-  check_same(model({counting({4, 5})})[0], counting({4, 5}) * 2);
+  check_same(model({counting({4, 5})})[0], function(counting({4, 5})));
   CHECK_EQ(model.stats().compiles, 2);
   check_error(Kind::shape, "needs 3 <= s0; s0, size 0 of 'x', is 2",
               [&] { return model({ones({2, 5})}); });

@@ -10,7 +10,7 @@ namespace frit::codegen::cpu {
 namespace {
 
 using runtime::KRun;
-using runtime::MicrokernelArguments;
+using Arguments = runtime::MicrokernelArguments;
 using runtime::MicrokernelShape;
 using runtime::Tiling;
 using Kind = MicrokernelShape::Kind;
@@ -27,10 +27,10 @@ class MatmulWriter : MicrokernelWriter {
         right_bytes_(shape.kind == Kind::outer ? tiling.word_bytes : tiling.right_step_bytes()),
         interleaves_(tiling.interleaves() &&
                      (shape.kind == Kind::converting_outer || shape.kind == Kind::copy)),
-        right_(pointer_at(offsetof(MicrokernelArguments, right))),
-        right_panel_step_(integer_at(offsetof(MicrokernelArguments, right_panel_step))),
-        right_step_(integer_at(offsetof(MicrokernelArguments, right_step))),
-        panels_(integer_at(offsetof(MicrokernelArguments, panels))) {}
+        right_(pointer_at(offsetof(Arguments, right))),
+        right_panel_step_(integer_at(offsetof(Arguments, right_panel_step))),
+        right_step_(integer_at(offsetof(Arguments, right_step))),
+        panels_(integer_at(offsetof(Arguments, panels))) {}
 
   void write() {
     switch (shape_.kind) {
@@ -54,45 +54,58 @@ class MatmulWriter : MicrokernelWriter {
  private:
   // Fields are read where they are used, so that they hold no register during the inner loop.
   void write_outer() {
-    repeat(panels_, [&](Value* tile) {
-      Value* first_panel = builder_.CreateMul(tile, integer(shape_.panels));
-      Value* right = advance(right_, first_panel, right_panel_step_);
-      Values sums(static_cast<std::size_t>(shape_.rows) * vectors(), zero_);
-      sums.push_back(advance(pointer_at(offsetof(MicrokernelArguments, upcoming)), first_panel,
-                             integer_at(offsetof(MicrokernelArguments, upcoming_panel_step))));
-      const auto add_next = [&](Value* run, Values& partial) { add_run(run, right, partial); };
-      sums = iterate_any(integer_at(offsetof(MicrokernelArguments, run_count)), sums, add_next);
-      sums.pop_back();
-
-      Value* last_mask = mask_of_last_vector();
-      std::vector<Place> places(sums.size());
-      for (int row = 0; Value* start : row_pointers(offsetof(MicrokernelArguments, result))) {
-        Value* result = advance(start, first_panel, integer(tiling_.panel_bytes()));
-        for (int part = 0; part < vectors(); ++part) {
-          const int sum = holds_left() ? part * shape_.rows + row : row * vectors() + part;
-          places[sum] = {advance(result, part * vector_bytes_), mask_of(part, last_mask)};
-        }
-        ++row;
-      }
-      write_results(sums, places);
+    repeat(integer_at(offsetof(Arguments, row_tiles)), [&](Value* row_tile) {
+      repeat(panels_, [&](Value* tile) {
+        write_tile(row_tile, builder_.CreateMul(tile, integer(shape_.panels)));
+      });
     });
   }
 
+  void write_tile(Value* row_tile, Value* first_panel) {
+    const auto to_tile = [&](int step_field) {
+      return builder_.CreateMul(row_tile, integer_at(step_field));
+    };
+    Value* right = advance(right_, first_panel, right_panel_step_);
+    Value* upcoming = advance(pointer_at(offsetof(Arguments, upcoming)), first_panel,
+                              integer_at(offsetof(Arguments, upcoming_panel_step)));
+    Values sums(static_cast<std::size_t>(shape_.rows) * vectors(), zero_);
+    sums.push_back(advance(upcoming, to_tile(offsetof(Arguments, upcoming_tile_step))));
+    Value* left_offset = to_tile(offsetof(Arguments, left_tile_step));
+    sums = iterate_any(integer_at(offsetof(Arguments, run_count)), sums,
+                       [&](Value* run, Values& state) { add_run(run, left_offset, right, state); });
+    sums.pop_back();
+
+    Value* last_mask = mask_of_last_vector();
+    Value* result_offset =
+        builder_.CreateAdd(to_tile(offsetof(Arguments, result_tile_step)),
+                           builder_.CreateMul(first_panel, integer(tiling_.panel_bytes())));
+    std::vector<Place> places(sums.size());
+    for (int row = 0; Value* start : row_pointers(offsetof(Arguments, result))) {
+      Value* result = advance(start, result_offset);
+      for (int part = 0; part < vectors(); ++part) {
+        const int sum = holds_left() ? part * shape_.rows + row : row * vectors() + part;
+        places[sum] = {advance(result, part * vector_bytes_), mask_of(part, last_mask)};
+      }
+      ++row;
+    }
+    write_results(sums, places);
+  }
+
   /// `state` is the sums, and then the address to prefetch.
-  void add_run(Value* number, Value* right, Values& state) {
-    Value* run =
-        advance(pointer_at(offsetof(MicrokernelArguments, runs)), number, integer(sizeof(KRun)));
+  void add_run(Value* number, Value* left_offset, Value* right, Values& state) {
+    Value* run = advance(pointer_at(offsetof(Arguments, runs)), number, integer(sizeof(KRun)));
     const auto field = [&](int offset) {
       return load(builder_.getInt64Ty(), {advance(run, offset)});
     };
     Value* length = field(offsetof(KRun, length));
-    Value* left_step = integer_at(offsetof(MicrokernelArguments, left_k_step));
-    Value* upcoming_step = integer_at(offsetof(MicrokernelArguments, upcoming_step));
-    Value* upcoming_panel_step = integer_at(offsetof(MicrokernelArguments, upcoming_panel_step));
-    Values left_rows = row_pointers(offsetof(MicrokernelArguments, left));
+    Value* left_step = integer_at(offsetof(Arguments, left_k_step));
+    Value* upcoming_step = integer_at(offsetof(Arguments, upcoming_step));
+    Value* upcoming_panel_step = integer_at(offsetof(Arguments, upcoming_panel_step));
+    Values left_rows = row_pointers(offsetof(Arguments, left));
+    left_offset = builder_.CreateAdd(left_offset, field(offsetof(KRun, left_offset)));
     for (Value*& row : left_rows) {
       // Frozen, the sum is opaque, and all the rows come to share one index register.
-      row = builder_.CreateFreeze(advance(row, field(offsetof(KRun, left_offset))));
+      row = builder_.CreateFreeze(advance(row, left_offset));
     }
     right = advance(right, field(offsetof(KRun, first)), right_step_);
 
@@ -101,15 +114,15 @@ class MatmulWriter : MicrokernelWriter {
     Value* is_dense = builder_.CreateAnd(builder_.CreateICmpEQ(left_step, integer(element_bytes_)),
                                          builder_.CreateICmpEQ(right_step_, integer(packed_step)));
     Value* rounds = builder_.CreateSelect(
-        is_dense, builder_.CreateUDiv(length, integer(MicrokernelArguments::unroll)), integer(0));
+        is_dense, builder_.CreateUDiv(length, integer(Arguments::unroll)), integer(0));
     state = iterate_any(rounds, state, [&](Value* round, Values& sums) {
       Value* upcoming = sums.back();
       sums.pop_back();
-      Value* offset = builder_.CreateMul(
-          round, integer(std::int64_t{MicrokernelArguments::unroll} * element_bytes_));
+      Value* offset =
+          builder_.CreateMul(round, integer(std::int64_t{Arguments::unroll} * element_bytes_));
       Value* panel_row =
-          advance(right, round, integer(std::int64_t{MicrokernelArguments::unroll} * packed_step));
-      for (int step = 0; step < MicrokernelArguments::unroll; ++step) {
+          advance(right, round, integer(std::int64_t{Arguments::unroll} * packed_step));
+      for (int step = 0; step < Arguments::unroll; ++step) {
         const auto left = [&](int row) {
           return advance(advance(left_rows[row], offset), step * element_bytes_);
         };
@@ -123,7 +136,7 @@ class MatmulWriter : MicrokernelWriter {
 
     Value* upcoming = state.back();
     state.pop_back();
-    Value* done = builder_.CreateMul(rounds, integer(MicrokernelArguments::unroll));
+    Value* done = builder_.CreateMul(rounds, integer(Arguments::unroll));
     state = iterate_any(builder_.CreateSub(length, done), state, [&](Value* step, Values& sums) {
       Value* k = builder_.CreateAdd(done, step);
       const auto left = [&](int row) { return advance(left_rows[row], k, left_step); };
@@ -179,11 +192,11 @@ class MatmulWriter : MicrokernelWriter {
   [[nodiscard]] bool holds_left() const { return shape_.rows < vectors(); }
 
   void write_inner() {
-    Value* length = integer_at(offsetof(MicrokernelArguments, length));
-    Value* upcoming = pointer_at(offsetof(MicrokernelArguments, upcoming));
+    Value* length = integer_at(offsetof(Arguments, length));
+    Value* upcoming = pointer_at(offsetof(Arguments, upcoming));
     Value* whole_vectors = builder_.CreateUDiv(length, integer(lanes_));
     Value* tail_mask = first_lanes(builder_.CreateURem(length, integer(lanes_)));
-    const Values left_rows = row_pointers(offsetof(MicrokernelArguments, left));
+    const Values left_rows = row_pointers(offsetof(Arguments, left));
     const int right_vector_bytes = lanes_ * right_bytes_;
     repeat(panels_, [&](Value* panel) {
       Value* right = advance(right_, panel, right_panel_step_);
@@ -211,7 +224,7 @@ class MatmulWriter : MicrokernelWriter {
 
   /// `sums` holds a vector of partial sums for each row of each column.
   void write_dot_products(const Values& sums, Value* offset) {
-    const Values result_rows = row_pointers(offsetof(MicrokernelArguments, result));
+    const Values result_rows = row_pointers(offsetof(Arguments, result));
     Values totals;
     std::vector<Place> places;
     for (int row = 0; row < shape_.rows; ++row) {
@@ -230,9 +243,9 @@ class MatmulWriter : MicrokernelWriter {
 
   void write_copy() {
     Value* last_mask = mask_of_last_vector();
-    Value* result = pointer_at(offsetof(MicrokernelArguments, result));
-    Value* packed_step = integer_at(offsetof(MicrokernelArguments, packed_panel_step));
-    repeat(integer_at(offsetof(MicrokernelArguments, length)), [&](Value* k) {
+    Value* result = pointer_at(offsetof(Arguments, result));
+    Value* packed_step = integer_at(offsetof(Arguments, packed_panel_step));
+    repeat(integer_at(offsetof(Arguments, length)), [&](Value* k) {
       Value* source_row = advance(right_, k, right_step_);
       Value* packed_row = advance(result, k, integer(tiling_.panel_bytes()));
       repeat(panels_, [&](Value* panel) {
@@ -259,10 +272,10 @@ class MatmulWriter : MicrokernelWriter {
 
   /// Columns past the edge repeat the last one, and the last step of K overlaps the one before.
   void write_transpose() {
-    Value* length = integer_at(offsetof(MicrokernelArguments, length));
-    Value* column_count = integer_at(offsetof(MicrokernelArguments, columns));
-    Value* result = pointer_at(offsetof(MicrokernelArguments, result));
-    Value* packed_step = integer_at(offsetof(MicrokernelArguments, packed_panel_step));
+    Value* length = integer_at(offsetof(Arguments, length));
+    Value* column_count = integer_at(offsetof(Arguments, columns));
+    Value* result = pointer_at(offsetof(Arguments, result));
+    Value* packed_step = integer_at(offsetof(Arguments, packed_panel_step));
     Value* last_column = builder_.CreateSub(column_count, integer(1));
     Value* last_k = builder_.CreateSub(length, integer(quad_));
     repeat(panels_, [&](Value* panel) {
@@ -325,7 +338,7 @@ class MatmulWriter : MicrokernelWriter {
   /// The one way out for sums, while they are still in registers.
   void write_results(const Values& sums, const std::vector<Place>& places) {
     const Values totals =
-        when(integer_at(offsetof(MicrokernelArguments, accumulate)), sums, [&](Values& partial) {
+        when(integer_at(offsetof(Arguments, accumulate)), sums, [&](Values& partial) {
           for (std::size_t i = 0; i < sums.size(); ++i) {
             partial[i] = add(sums[i], load(sums[i]->getType(), places[i]));
           }
@@ -348,7 +361,7 @@ class MatmulWriter : MicrokernelWriter {
       return nullptr;
     }
     return first_lanes(
-        builder_.CreateURem(integer_at(offsetof(MicrokernelArguments, columns)), integer(lanes_)));
+        builder_.CreateURem(integer_at(offsetof(Arguments, columns)), integer(lanes_)));
   }
   Value* mask_of(int part, Value* last_mask) const {
     return part == shape_.width - 1 ? last_mask : nullptr;

@@ -10,16 +10,18 @@
 
 namespace frit::runtime::matmuls {
 
-struct Convolver::Pixel {
+/// Consecutive outputs that have the same valid taps, and evenly spaced windows.
+struct Convolver::Stretch {
   /// The valid taps of all its axes, as one number.
   int64_t pattern = 0;
-  /// Its row within the piece.
+  /// Its rows within the piece.
   int64_t row = 0;
+  int64_t rows = 0;
   const std::byte* window = nullptr;
 };
 
 struct Convolver::BorderClass {
-  std::span<const Pixel> pixels;
+  std::span<const Stretch> stretches;
   std::size_t first_run = 0;
   std::size_t run_count = 0;
 };
@@ -68,7 +70,8 @@ Convolver::Axis Convolver::plan_axis(const Slide& slide, bool is_transposed, int
   const int64_t common = std::gcd(slide.stride, slide.dilation);
   Axis axis{.taps = slide.taps,
             .tap_step = is_transposed ? slide.stride / common : 1,
-            .image_step = (is_transposed ? -slide.dilation / common : slide.dilation) * step};
+            .image_step = (is_transposed ? -slide.dilation / common : slide.dilation) * step,
+            .output_step = (is_transposed ? 1 : slide.stride) * step};
   axis.outputs.reserve(slide.outputs);
   for (int64_t output = 0; output < slide.outputs; ++output) {
     ValidTaps valid;
@@ -99,17 +102,24 @@ Convolver::Axis Convolver::plan_axis(const Slide& slide, bool is_transposed, int
     }
     axis.outputs.push_back({number, position * step});
   }
+  for (int64_t output = slide.outputs - 2; output >= 0; --output) {
+    Position& own = axis.outputs[output];
+    const Position& next = axis.outputs[output + 1];
+    if (next.valid == own.valid && next.offset - own.offset == axis.output_step) {
+      own.alike = next.alike + 1;
+    }
+  }
   return axis;
 }
 
-void Convolver::list_pixels(const Piece& piece, std::vector<Pixel>& pixels) const {
+void Convolver::list_stretches(const Piece& piece, std::vector<Stretch>& stretches) const {
   const Axis& last = axes_.back();
   const int64_t sample_step = call_.left.strides.front() * call_.kernels->tiling.left_bytes;
-  pixels.clear();
+  stretches.clear();
   for (int64_t row = 0; row < piece.rows;) {
     int64_t line = (piece.row + row) / std::ssize(last.outputs);
     int64_t output = (piece.row + row) % std::ssize(last.outputs);
-    Pixel start{.window = piece.left.data};
+    Stretch start{.window = piece.left.data};
     int64_t weight = std::ssize(last.valid_taps);
     for (auto axis = axes_.rbegin() + 1; axis != axes_.rend(); ++axis) {
       const Position& outer = axis->outputs[line % std::ssize(axis->outputs)];
@@ -119,13 +129,56 @@ void Convolver::list_pixels(const Piece& piece, std::vector<Pixel>& pixels) cons
       line /= std::ssize(axis->outputs);
     }
     start.window += line * sample_step;
-    for (; output < std::ssize(last.outputs) && row < piece.rows; ++output, ++row) {
+    while (output < std::ssize(last.outputs) && row < piece.rows) {
       const Position& inner = last.outputs[output];
-      pixels.push_back({start.pattern + inner.valid, row, start.window + inner.offset});
+      const Stretch stretch{start.pattern + inner.valid, row,
+                            std::min(inner.alike, piece.rows - row), start.window + inner.offset};
+      Stretch* const before = stretches.empty() ? nullptr : &stretches.back();
+      // Without padding or gaps, as in a pointwise convolution, a stretch goes on in the next line.
+      if (before != nullptr && before->pattern == stretch.pattern &&
+          stretch.window - before->window == before->rows * last.output_step) {
+        before->rows += stretch.rows;
+      } else {
+        stretches.push_back(stretch);
+      }
+      output += stretch.rows;
+      row += stretch.rows;
     }
   }
-  if (!std::ranges::is_sorted(pixels, {}, &Pixel::pattern)) {
-    std::ranges::stable_sort(pixels, {}, &Pixel::pattern);
+  std::ranges::sort(stretches, {},
+                    [](const Stretch& each) { return std::pair(each.pattern, each.row); });
+}
+
+/// The rows that whole tiles leave over are gathered into tiles across stretches.
+void Convolver::multiply(Panels& panels, std::span<const Stretch> stretches,
+                         std::span<const KRun> runs, Sums sums) const {
+  constexpr int height = Tiling::outer_rows;
+  const int64_t step = axes_.back().output_step;
+  thread_local std::vector<RowPointers> spare;
+  spare.clear();
+  int64_t spare_rows = 0;
+  for (const Stretch& stretch : stretches) {
+    spare_rows += stretch.rows % height;
+  }
+  for (const Stretch& stretch : stretches) {
+    int64_t tiles = stretch.rows / height;
+    // A tile of very few rows is slow, so one whole tile is shared out with them.
+    if (tiles > 0 && spare_rows > 0 && spare_rows <= height / 2) {
+      --tiles;
+      spare_rows += height;
+    }
+    if (tiles > 0) {
+      panels.multiply({stretch.window, height, step, channel_step_}, tiles, height * step,
+                      {sums.row(stretch.row), sums.step}, runs);
+    }
+    for (int64_t row = tiles * height; row < stretch.rows; ++row) {
+      spare.push_back({stretch.window + row * step, sums.row(stretch.row + row)});
+    }
+  }
+  for (std::span<const RowPointers> rest = spare; !rest.empty();) {
+    const int rows = next_tile_rows(std::ssize(rest), height);
+    panels.multiply(rest.first(rows), channel_step_, runs);
+    rest = rest.subspan(rows);
   }
 }
 
@@ -167,7 +220,7 @@ bool Convolver::is_spoiled(int64_t tap, int64_t column) const {
 }
 
 /// Each term is 0, or NaN if a weight is not finite.
-void Convolver::add_padding_terms(const Piece& piece, std::span<const Pixel> pixels,
+void Convolver::add_padding_terms(const Piece& piece, std::span<const Stretch> stretches,
                                   std::span<const KRun> runs, Sums sums) const {
   const int element = call_.kernels->tiling.word_bytes;
   for (int64_t tap = 0; tap < taps_; ++tap) {
@@ -178,8 +231,10 @@ void Convolver::add_padding_terms(const Piece& piece, std::span<const Pixel> pix
       if (!is_spoiled(tap, piece.column + column)) {
         continue;
       }
-      for (const Pixel& pixel : pixels) {
-        std::memset(sums.row(pixel.row) + column * element, 0xff, element);
+      for (const Stretch& stretch : stretches) {
+        for (int64_t row = stretch.row; row < stretch.row + stretch.rows; ++row) {
+          std::memset(sums.row(row) + column * element, 0xff, element);
+        }
       }
     }
   }
@@ -205,16 +260,16 @@ bool Convolver::has_padding_terms(const Piece& piece) const {
 }
 
 void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
-  thread_local std::vector<Pixel> pixels;
+  thread_local std::vector<Stretch> stretches;
   thread_local std::vector<BorderClass> borders;
   thread_local std::vector<KRun> runs;
   thread_local std::vector<KRun> clipped;
-  list_pixels(piece, pixels);
+  list_stretches(piece, stretches);
   borders.clear();
   runs.clear();
-  for (auto first = pixels.begin(); first != pixels.end();) {
+  for (auto first = stretches.begin(); first != stretches.end();) {
     const auto end =
-        std::ranges::upper_bound(first, pixels.end(), first->pattern, {}, &Pixel::pattern);
+        std::ranges::upper_bound(first, stretches.end(), first->pattern, {}, &Stretch::pattern);
     const std::size_t first_run = runs.size();
     list_runs(first->pattern, runs);
     borders.push_back({{first, end}, first_run, runs.size() - first_run});
@@ -234,27 +289,17 @@ void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
     if (const std::byte* upcoming = k_blocks_.upcoming(piece, block)) {
       panels.prefetch(upcoming, piece.rows * (end - k) / Tiling::outer_rows);
     }
-    MicrokernelArguments& tile = panels.tile();
-    tile.left_k_step = channel_step_;
     for (const BorderClass& border : borders) {
       clipped.clear();
       if (clip(runs_of(border), k, end, channel_step_, clipped) == 0 && block > 0) {
         continue;
       }
-      for (std::span<const Pixel> rest = border.pixels; !rest.empty();) {
-        const int rows = next_tile_rows(std::ssize(rest), Tiling::outer_rows);
-        for (int row = 0; row < rows; ++row) {
-          tile.left[row] = rest[row].window;
-          tile.result[row] = sums.row(rest[row].row);
-        }
-        panels.multiply(rows, clipped);
-        rest = rest.subspan(rows);
-      }
+      multiply(panels, border.stretches, clipped, sums);
     }
   }
   if (has_padding_terms(piece)) {
     for (const BorderClass& border : borders) {
-      add_padding_terms(piece, border.pixels, runs_of(border), sums);
+      add_padding_terms(piece, border.stretches, runs_of(border), sums);
     }
   }
   accumulators.finish(sums, 0, piece.rows);

@@ -80,8 +80,10 @@ class Multiplier {
   [[nodiscard]] bool suits_dots(Lines left, Lines right) const;
   [[nodiscard]] Panels::Source source_for(Lines left, Lines right) const;
   [[nodiscard]] int64_t longest_k_block(Lines left, Lines right) const;
-  /// Whether each tile is finished before the next starts, which can then reuse its sums.
-  [[nodiscard]] bool keeps_one_tile() const;
+  /// The rows that are multiplied and then finished together, while their sums are in L1.
+  [[nodiscard]] int64_t band_rows(const Piece& piece) const;
+  /// Whether each band is finished before the next starts, which can then reuse its sums.
+  [[nodiscard]] bool reuses_sums() const;
   void multiply_last_step(const Piece& piece, Sums sums) const;
   void multiply_by_tiles(const Piece& piece, int64_t block, Accumulators& accumulators) const;
   void multiply_by_dots(const Piece& piece, Sums sums) const;
@@ -119,6 +121,8 @@ class Convolver {
     int64_t valid = 0;
     /// Bytes to what the first tap sees.
     int64_t offset = 0;
+    /// How many outputs from this one on have the same valid taps, and evenly spaced windows.
+    int64_t alike = 1;
   };
   struct Axis {
     std::vector<ValidTaps> valid_taps;
@@ -127,14 +131,18 @@ class Convolver {
     /// From one valid tap to the next: in taps, and in bytes of the image.
     int64_t tap_step = 1;
     int64_t image_step = 0;
+    /// Bytes from the window of one output to that of the next, where the two are alike.
+    int64_t output_step = 0;
   };
-  struct Pixel;
+  struct Stretch;
   struct BorderClass;
 
   static Axis plan_axis(const Slide& slide, bool is_transposed, int64_t step);
-  void list_pixels(const Piece& piece, std::vector<Pixel>& pixels) const;
+  void list_stretches(const Piece& piece, std::vector<Stretch>& stretches) const;
+  void multiply(Panels& panels, std::span<const Stretch> stretches, std::span<const KRun> runs,
+                Sums sums) const;
   void list_runs(int64_t pattern, std::vector<KRun>& runs) const;
-  void add_padding_terms(const Piece& piece, std::span<const Pixel> pixels,
+  void add_padding_terms(const Piece& piece, std::span<const Stretch> stretches,
                          std::span<const KRun> runs, Sums sums) const;
   [[nodiscard]] bool has_padding_terms(const Piece& piece) const;
   [[nodiscard]] bool is_spoiled(int64_t tap, int64_t column) const;

@@ -80,6 +80,10 @@ struct MicrokernelArguments {
   /// The packing kernels write panels from the first, `packed_panel_step` apart.
   std::array<std::byte*, MicrokernelShape::most_rows> result{};
   std::int64_t packed_panel_step = 0;
+  /// The outer kernels do so many tiles of rows, each these distances after the one before.
+  std::int64_t row_tiles = 1;
+  std::int64_t left_tile_step = 0;
+  std::int64_t result_tile_step = 0;
   /// The outer kernels take these in place of `length`. There may be none.
   const KRun* runs = nullptr;
   std::int64_t run_count = 0;
@@ -95,6 +99,7 @@ struct MicrokernelArguments {
   std::uintptr_t upcoming = 0;
   std::int64_t upcoming_panel_step = 0;
   std::int64_t upcoming_step = 0;
+  std::int64_t upcoming_tile_step = 0;
 };
 
 using Microkernel = void (*)(const MicrokernelArguments* arguments);

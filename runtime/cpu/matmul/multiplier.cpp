@@ -19,14 +19,6 @@ constexpr int64_t k_block_bytes = 2048;
 /// Processors prefetch along only so many rows at once.
 constexpr int64_t streamed_block_rows = 12;
 
-void aim(MicrokernelArguments& arguments, Lines left, Sums sums) {
-  for (int row = 0; row < left.count; ++row) {
-    arguments.left[row] = left.data + row * left.step;
-    arguments.result[row] = sums.row(row);
-  }
-  arguments.left_k_step = left.k_step;
-}
-
 /// Both operands are contiguous along K.
 void take_dots(const MatmulKernels& kernels, Lines left, Lines right, Sums sums,
                MicrokernelArguments arguments) {
@@ -113,14 +105,21 @@ int64_t Multiplier::widest_block() const {
   return tiling_.l2_bytes / 2 / column_bytes;
 }
 
-bool Multiplier::keeps_one_tile() const {
+int64_t Multiplier::band_rows(const Piece& piece) const {
+  const int64_t row_bytes =
+      (piece.right.count + k_blocks_.start(1)) * tiling_.word_bytes + cache_line;
+  const int64_t tiles = tiling_.l1_bytes / 2 / (row_bytes * Tiling::outer_rows);
+  return std::max<int64_t>(tiles, 1) * Tiling::outer_rows;
+}
+
+bool Multiplier::reuses_sums() const {
   return call_.epilogue && !takes_dots_ && finishes_rows_ && k_blocks_.count == 1 &&
          spare_elements_ == 0;
 }
 
 void Multiplier::operator()(const Piece& piece, int64_t total_rows) const {
   Accumulators accumulators(call_, piece, total_rows,
-                            keeps_one_tile() ? Tiling::outer_rows : piece.rows);
+                            reuses_sums() ? band_rows(piece) + Tiling::outer_rows : piece.rows);
   if (takes_dots_) {
     multiply_by_dots(piece, accumulators.sums());
   } else {
@@ -153,12 +152,7 @@ void Multiplier::multiply_last_step(const Piece& piece, Sums sums) const {
   const KRun run{.length = 1};
   Panels panels(*call_.kernels, call_.is_packed ? Source::packed : Source::unpacked, right,
                 run.length, piece.rows, false);
-  for (int64_t row = 0; row < piece.rows;) {
-    const int rows = next_tile_rows(piece.rows - row, Tiling::outer_rows);
-    aim(panels.tile(), left.part(row, row + rows), {sums.row(row), sums.step});
-    panels.multiply(rows, {&run, 1});
-    row += rows;
-  }
+  panels.multiply(left, sums, {&run, 1});
 }
 
 void Multiplier::multiply_by_tiles(const Piece& piece, int64_t block,
@@ -176,23 +170,27 @@ void Multiplier::multiply_by_tiles(const Piece& piece, int64_t block,
                           std::abs(piece.left.k_step) > cache_line &&
                           piece.right.count >= 2 * int64_t{tiling_.panel_columns};
   const bool lacks_words = tiling_.interleaves() && piece.left.k_step != tiling_.word_bytes;
-  Lines packed;
   const bool finishes = finishes_rows_ && block + 1 == k_blocks_.count;
   const Sums kept = accumulators.sums();
+  const int64_t band = band_rows(piece);
+  Lines packed;
   for (int64_t row = 0; row < piece.rows;) {
-    const int rows = next_tile_rows(piece.rows - row, Tiling::outer_rows);
-    Lines left = piece.left.from_k(k).part(row, row + rows);
+    const Lines rest = piece.left.from_k(k).part(row, piece.rows);
+    const Sums sums{kept.row(reuses_sums() ? 0 : row), kept.step};
+    // The last band takes a few more rows, rather than leave a thin tile.
+    int64_t rows = rest.count < band + Tiling::outer_rows ? rest.count : band;
     if (would_miss || lacks_words) {
-      if (packed.count == 0) {
-        packed = pack_left(tiling_, piece.left.from_k(k).part(row, piece.rows), run.length);
-      }
+      packed = packed.count > 0 ? packed : pack_left(tiling_, rest, run.length);
       const int64_t word = tiling_.word_bytes;
-      left = {packed.data, rows, word, Tiling::outer_rows * word};
-      packed = packed.part(1, packed.count);
+      const int height = next_tile_rows(rest.count, Tiling::outer_rows);
+      const int64_t tiles = std::min(packed.count, band / Tiling::outer_rows);
+      panels.multiply({packed.data, height, word, Tiling::outer_rows * word}, tiles, packed.step,
+                      sums, {&run, 1});
+      packed = packed.part(tiles, packed.count);
+      rows = tiles * height;
+    } else {
+      panels.multiply(rest.part(0, rows), sums, {&run, 1});
     }
-    const Sums sums{kept.row(keeps_one_tile() ? 0 : row), kept.step};
-    aim(panels.tile(), left, sums);
-    panels.multiply(rows, {&run, 1});
     if (finishes) {
       accumulators.finish(sums, row, rows);
     }

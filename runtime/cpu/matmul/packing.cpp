@@ -163,9 +163,7 @@ Lines pack_left(const Tiling& tiling, Lines rows, int64_t length) {
   const int64_t word = tiling.word_bytes;
   const int64_t tile_step = length * tile_rows * word + cache_line;
   std::byte* const packed = scratch_for(Scratch::left, most_left_tiles * tile_step);
-  // The last two tiles may both be short.
-  const int64_t tiles = std::min<int64_t>(
-      rows.count / tile_rows - (rows.count % tile_rows == 0 ? 0 : 1), most_left_tiles);
+  const int64_t tiles = std::min<int64_t>(whole_tiles_in(rows.count), most_left_tiles);
   if (tiles <= 0 || rows.step != tiling.left_bytes) {
     gather(rows.part(0, next_tile_rows(rows.count, tile_rows)), length, left_format(tiling), packed,
            word, tile_rows * word);

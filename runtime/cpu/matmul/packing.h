@@ -26,6 +26,11 @@ inline int next_tile_rows(int64_t remaining, int most) {
   return static_cast<int>(std::min<int64_t>(most, ceil_div(remaining, 2)));
 }
 
+/// How many tiles of so many rows are sure to be full.
+inline int64_t whole_tiles_in(int64_t rows) {
+  return rows / Tiling::outer_rows - (rows % Tiling::outer_rows == 0 ? 0 : 1);
+}
+
 /// Memory that a thread keeps from one matmul to the next. It moves when it grows.
 enum class Scratch : std::uint8_t { right, left, sums, prologue, fused_kernel, last_step };
 std::byte* scratch_for(Scratch purpose, int64_t bytes);

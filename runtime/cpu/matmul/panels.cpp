@@ -10,6 +10,14 @@ constexpr int64_t most_widening_rows = 12;
 
 }  // namespace
 
+void aim(MicrokernelArguments& arguments, Lines left, Sums sums) {
+  for (int row = 0; row < left.count; ++row) {
+    arguments.left[row] = left.data + row * left.step;
+    arguments.result[row] = sums.row(row);
+  }
+  arguments.left_k_step = left.k_step;
+}
+
 Panels::Panels(const MatmulKernels& kernels, Source source, Lines right, int64_t length,
                int64_t rows, bool accumulate)
     : kernels_(kernels),
@@ -73,26 +81,57 @@ void Panels::prefetch(const std::byte* upcoming, int64_t total_length) {
   }
 }
 
-void Panels::multiply(int rows, std::span<const KRun> runs) {
+void Panels::multiply(std::span<const RowPointers> rows, int64_t left_k_step,
+                      std::span<const KRun> runs) {
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    arguments_.left[row] = rows[row].left;
+    arguments_.result[row] = rows[row].sums;
+  }
+  arguments_.left_k_step = left_k_step;
+  multiply_tiles(static_cast<int>(rows.size()), 1, runs);
+}
+
+void Panels::multiply(Lines left, int64_t tiles, int64_t left_tile_step, Sums sums,
+                      std::span<const KRun> runs) {
+  aim(arguments_, left, sums);
+  arguments_.left_tile_step = left_tile_step;
+  arguments_.result_tile_step = left.count * sums.step;
+  multiply_tiles(static_cast<int>(left.count), tiles, runs);
+}
+
+void Panels::multiply(Lines left, Sums sums, std::span<const KRun> runs) {
+  for (int64_t row = 0; row < left.count;) {
+    const int rows = next_tile_rows(left.count - row, Tiling::outer_rows);
+    const int64_t tiles = std::max<int64_t>(whole_tiles_in(left.count - row), 1);
+    multiply(left.part(row, row + rows), tiles, rows * left.step, {sums.row(row), sums.step}, runs);
+    row += tiles * rows;
+  }
+}
+
+void Panels::multiply_tiles(int rows, int64_t tiles, std::span<const KRun> runs) {
   const Tiling& tiling = kernels_.tiling;
+  arguments_.row_tiles = tiles;
+  arguments_.upcoming_tile_step = 0;
+  for (const KRun& each : runs) {
+    arguments_.upcoming_tile_step +=
+        each.length / MicrokernelArguments::unroll * arguments_.upcoming_step;
+  }
   arguments_.runs = runs.data();
   arguments_.run_count = std::ssize(runs);
   MicrokernelShape shape = tiling.shape(body_.kind, rows, tiling.panel_columns);
   int64_t done = 0;
   for (const int at_once : {Tiling::panels_at_once(rows), 1}) {
-    if (const int64_t tiles = (whole_panels_ - done) / at_once; tiles > 0) {
+    if (const int64_t count = (whole_panels_ - done) / at_once; count > 0) {
       shape.panels = at_once;
-      run(body_, shape, done, tiles);
-      done += tiles * at_once;
+      run(body_, shape, done, count);
+      done += count * at_once;
     }
   }
   if (edge_columns_ > 0) {
     arguments_.columns = edge_columns_;
     run(edge_, tiling.shape(edge_.kind, rows, edge_columns_), 0, 1);
   }
-  for (const KRun& each : runs) {
-    upcoming_ += each.length / MicrokernelArguments::unroll * arguments_.upcoming_step;
-  }
+  upcoming_ += tiles * arguments_.upcoming_tile_step;
 }
 
 void Panels::run(const Part& part, MicrokernelShape shape, int64_t first_panel, int64_t tiles) {

@@ -14,6 +14,14 @@ struct Sums {
   [[nodiscard]] std::byte* row(int64_t index) const { return data + index * step; }
 };
 
+struct RowPointers {
+  const std::byte* left = nullptr;
+  std::byte* sums = nullptr;
+};
+
+/// Points a microkernel at one tile of rows.
+void aim(MicrokernelArguments& arguments, Lines left, Sums sums);
+
 /// Some columns of the right operand over one K block, in the form that the outer kernels read.
 class Panels {
  public:
@@ -31,9 +39,13 @@ class Panels {
   /// add up to `total_length`.
   void prefetch(const std::byte* upcoming, int64_t total_length);
 
-  /// The caller sets `left`, `left_depth_step` and `result` in this, and then multiplies.
-  [[nodiscard]] MicrokernelArguments& tile() { return arguments_; }
-  void multiply(int rows, std::span<const KRun> runs);
+  /// Multiplies up to one tile of rows that may lie anywhere.
+  void multiply(std::span<const RowPointers> rows, int64_t left_k_step, std::span<const KRun> runs);
+  /// Multiplies evenly spaced tiles, of which `left` is the first. Their sums follow each other.
+  void multiply(Lines left, int64_t tiles, int64_t left_tile_step, Sums sums,
+                std::span<const KRun> runs);
+  /// Multiplies any number of evenly spaced rows.
+  void multiply(Lines left, Sums sums, std::span<const KRun> runs);
 
  private:
   /// Whole panels, or the partial one after them.
@@ -45,6 +57,7 @@ class Panels {
   };
 
   void widen_packed(Lines right, int64_t panel_step);
+  void multiply_tiles(int rows, int64_t tiles, std::span<const KRun> runs);
   void run(const Part& part, MicrokernelShape shape, int64_t first_panel, int64_t tiles);
 
   const MatmulKernels& kernels_;

@@ -59,6 +59,7 @@ class Unroller {
     const bool had_outer = unroll_among(kernel_.outer, kernel_.sweeps, true);
     bool had_inner = false;
     for (Sweep& sweep : kernel_.sweeps) {
+      had_inner = unroll_last_summed_axis(sweep) || had_inner;
       if (unroll_among(sweep.axes, {&sweep, 1}, false)) {
         had_inner = true;
         // Only a loop keeps this sweep's stores ahead of the next one's loads.
@@ -71,6 +72,34 @@ class Unroller {
   }
 
  private:
+  /// The terms along a short axis, such as the two nibbles of a byte, are added to each other first.
+  bool unroll_last_summed_axis(Sweep& sweep) {
+    const auto is_sum = [](const ir::Accumulator& accumulator) {
+      return accumulator.reduction == ir::Reduction::sum && !accumulator.is_scan;
+    };
+    const auto accumulates = [](const ir::Statement& statement) {
+      return std::holds_alternative<ir::Accumulate>(statement);
+    };
+    // Unrolling helps if it lets the axis before fill the vectors.
+    if (sweep.ordered.size() < 2 || !std::ranges::all_of(sweep.accumulators, is_sum) ||
+        !std::ranges::all_of(sweep.body, accumulates) ||
+        !is_worth_unrolling(sweep.ordered.back(), {}, {&sweep, 1})) {
+      return false;
+    }
+    const SymInt axis = sweep.ordered.back();
+    sweep.ordered.pop_back();
+    for (ir::Statement& statement : sweep.body) {
+      Expr& value = std::get<ir::Accumulate>(statement).value;
+      Expr total;
+      for (std::int64_t point = 0; point < ir::extent_of(axis).constant(); ++point) {
+        const Expr term = ir::Rewriter(context_.pool, ir::replacing({{axis, point}}))(value);
+        total = total ? ir::apply(ir::Primitive::add, {total, term}) : term;
+      }
+      value = total;
+    }
+    return true;
+  }
+
   bool unroll_among(Shape& axes, std::span<Sweep> sweeps, bool is_outer) {
     const auto axis = std::ranges::find_if(
         axes, [&](const SymInt& each) { return is_worth_unrolling(each, kernel_.outer, sweeps); });

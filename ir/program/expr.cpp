@@ -148,7 +148,34 @@ Expr fold_cast(Expr value, DType dtype) {
                               : rounded(static_cast<std::uint64_t>(value->bits)));
 }
 
+/// Whether `condition` is a conjunction that has `test`, or its negation if not `holds`, in it.
+bool implies(Expr condition, Expr test, bool holds, int depth = 8) {
+  if (condition->kind == Kind::apply && condition->primitive == Primitive::bit_and && depth > 0) {
+    return std::ranges::any_of(condition->operands,
+                               [&](Expr part) { return implies(part, test, holds, depth - 1); });
+  }
+  if (holds) {
+    return condition.is(test);
+  }
+  return condition->kind == Kind::nonnegative && test->kind == Kind::nonnegative &&
+         condition->index == -test->index - 1;
+}
+
+/// A load gives 0 where its condition fails, so padding with zeros needs no select.
+bool is_zero_unless(Expr value, Expr test, bool holds) {
+  const bool widens = is_cast_from(value, DType::bf16) || is_cast_from(value, DType::f16);
+  const Expr load = widens ? value->operands[0] : value;
+  return load->kind == Kind::load && implies(load->operands[0], test, holds);
+}
+
 Expr fold_select(std::span<const Expr> operands) {
+  for (const bool holds : {true, false}) {
+    const Expr chosen = operands[holds ? 1 : 2];
+    const Expr other = operands[holds ? 2 : 1];
+    if (is_constant(other) && other->bits == 0 && is_zero_unless(chosen, operands[0], holds)) {
+      return chosen;
+    }
+  }
   if (is_constant(operands[0])) {
     return is_true(operands[0]) ? operands[1] : operands[2];
   }

@@ -79,6 +79,11 @@ struct CpuCostModel : CostModel {
   /// The expressions that the copies of a body may add up to, when a short axis is unrolled.
   static constexpr std::int64_t most_unrolled_expressions = 800;
 
+  /// A body is a stencil if at least this many of its vector loads move along an axis, and as many
+  /// stay. An item has up to `stencil_tile` points of that axis.
+  static constexpr int fewest_stencil_taps = 7;
+  static constexpr std::int64_t stencil_tile = 128;
+
   // Tiles.
 
   /// The most elements of a pointwise kernel in one item.

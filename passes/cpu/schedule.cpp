@@ -103,7 +103,10 @@ class Scheduler {
       schedule.item_cost = schedule.item_cost + row_cost(kernel_.sweeps[index], vector);
       append(schedule.body, loops_of(kernel_.sweeps[index], plan.within_sweeps[index]));
     }
-    if (plan.across_rows) {
+    if (plan.sliding_axis) {
+      move_inside(schedule, {*plan.sliding_axis}, Costs::stencil_tile);
+      move_inside(schedule, plan.across_rows.value(), Costs::pointwise_tile);
+    } else if (plan.across_rows) {
       vectorize_rows(schedule, *plan.across_rows);
     }
     if (plan.sharing_axis) {

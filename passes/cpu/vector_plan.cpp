@@ -246,6 +246,36 @@ std::optional<SymInt> sharing_axis_for(const Kernel& kernel, const SymInt& axis)
   return std::nullopt;
 }
 
+/// Whether many vectors of weights stay the same while as many others slide along the axis, as in a
+/// depthwise convolution whose channels fill the lanes.
+bool slides_along(const Sweep& sweep, const SymInt& axis, const SymInt& vector_axis) {
+  int sliding = 0;
+  int staying = 0;
+  for (const Expr value : ir::expressions_in(sweep.body)) {
+    if (value->kind == Kind::load && ir::stride_of(value->index, vector_axis) == SymInt(1)) {
+      ++(ir::depends_on(value->index, axis) ? sliding : staying);
+    }
+  }
+  return std::min(sliding, staying) >= Costs::fewest_stencil_taps;
+}
+
+/// The weights of one vector fill the registers, so a stencil is not unrolled.
+void keep_weights_in_registers(const Kernel& kernel, VectorPlan& plan) {
+  Vectorized& vector = plan.across_rows.value();
+  for (const Sweep& sweep : kernel.sweeps) {
+    Shape axes = sweep.all_axes();
+    const bool is_pointwise = axes.empty() && kernel.sweeps.size() == 1;
+    if (is_pointwise) {
+      axes = with_shared_loops(kernel.outer, kernel.sweeps);
+      std::erase(axes, vector.axis);
+    }
+    if (!axes.empty() && slides_along(sweep, axes.back(), vector.axis)) {
+      vector.unroll = 1;
+      plan.sliding_axis = is_pointwise ? std::optional(axes.back()) : std::nullopt;
+    }
+  }
+}
+
 Shape vectorizable_axes(const Sweep& sweep) {
   Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
   const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
@@ -303,6 +333,7 @@ VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
   }
   if (plan.across_rows) {
     std::ranges::fill(plan.within_sweeps, std::nullopt);
+    keep_weights_in_registers(kernel, plan);
   }
   return plan;
 }

@@ -22,6 +22,9 @@ struct VectorPlan {
   std::optional<Vectorized> across_rows;
   /// An outer axis along which such rows read the same elements, which are transposed only once.
   std::optional<ir::SymInt> sharing_axis;
+  /// An outer axis along which a stencil slides while its weights stay the same. It becomes a loop
+  /// inside the vector loop, so that the weights stay in registers.
+  std::optional<ir::SymInt> sliding_axis;
   /// Otherwise each sweep may have a vector axis of its own.
   std::vector<std::optional<Vectorized>> within_sweeps;
 };

@@ -5,6 +5,7 @@
 #include "passes/decompositions/convolution.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
@@ -113,11 +114,16 @@ class Convolver {
 
   [[nodiscard]] Value sum_of_taps(const Value& images, const Value& by_tap) const {
     const std::vector<Value> weights = split_by_tap(by_tap);
-    Value total = builder_.constant(0, images.dtype());
-    for (std::size_t tap = 0; const Value& seen : taps_of(grouped(images), plan_.windows, total)) {
-      total = call("addcmul", total, seen, weights[tap++]);
+    const Value zero = builder_.constant(0, images.dtype());
+    const std::vector<Value> seen = taps_of(grouped(images), plan_.windows, zero);
+    // Short chains of multiply-adds can overlap, where one long chain would wait on itself.
+    constexpr std::size_t longest_chain = 9;
+    const std::size_t chains = (seen.size() + longest_chain - 1) / longest_chain;
+    std::vector<Value> sums(chains, zero);
+    for (std::size_t tap = 0; tap < seen.size(); ++tap) {
+      sums[tap % chains] = call("addcmul", sums[tap % chains], seen[tap], weights[tap]);
     }
-    return total;
+    return std::accumulate(sums.begin() + 1, sums.end(), sums.front());
   }
 
   /// This pads each weight's terms and not the maps, as an infinite weight times 0 would be NaN.
@@ -281,7 +287,10 @@ bool is_depthwise(const ir::Convolution& plan) {
 }
 
 bool suits_unrolling(const ir::Convolution& plan) {
-  if (!is_depthwise(plan) || !suits_slices(plan.windows)) {
+  // Unrolling pays for larger windows here than in pooling, since it keeps weights in registers.
+  constexpr std::int64_t most_taps = 49;
+  const SymInt taps = ir::product(ir::extended({}, plan.windows, &Window::taps));
+  if (!is_depthwise(plan) || taps.constant() > most_taps) {
     return false;
   }
   const auto has_unit_stride = [](const Window& window) { return window.stride == 1; };

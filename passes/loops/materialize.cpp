@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/base/dtypes.h"
+#include "ir/graph/match.h"
 #include "ir/ops/primitives.h"
 #include "passes/loops/estimates.h"
 
@@ -97,13 +98,13 @@ class Chooser {
         ++users_[operand.node];
       }
     }
-    for (std::size_t id = 0; id < users_.size(); ++id) {
-      costs_.push_back(cost_of(id));
-    }
     result_.resize(users_.size());
   }
 
   Materialization run(const std::vector<Reason>& required) {
+    for (std::size_t id = 0; id < users_.size(); ++id) {
+      costs_.push_back(required[id].empty() ? cost_of(id) : Cost{.reads = 1});
+    }
     for (std::size_t id = users_.size(); id-- > 0;) {
       if (graph_.nodes()[id].kind == ir::Node::Kind::placeholder) {
         continue;
@@ -187,7 +188,8 @@ class Chooser {
       return stored::feeds_library_call;
     }
     const Cost& cost = costs_[id];
-    if (kind == Kind::constant || kind == Kind::iota) {
+    const auto repeated = ir::repeated_element(graph_, {static_cast<std::uint32_t>(id)});
+    if (ir::made_by<prim::Constant>(graph_, repeated) || kind == Kind::iota) {
       return {};
     }
     if (demand.contexts.size() > most_contexts * (cost.is_index ? 16 : 1)) {

@@ -281,14 +281,6 @@ Value* with_rounding_bias(Builder& builder, Value* value) {
   return builder.CreateBitCast(builder.CreateAdd(bits, bias), value->getType());
 }
 
-Value* upper_half(Builder& builder, Value* value) {
-  llvm::Type* type = value->getType();
-  Value* bits =
-      builder.CreateBitCast(fenced(builder, value), type->getWithNewType(builder.getInt32Ty()));
-  return builder.CreateTrunc(builder.CreateLShr(bits, 16),
-                             type->getWithNewType(builder.getInt16Ty()));
-}
-
 Value* round_to_half(Builder& builder, Value* value, DType dtype) {
   llvm::Type* type = value->getType();
   llvm::Type* narrow = type->getWithNewType(builder.getInt16Ty());
@@ -297,8 +289,8 @@ Value* round_to_half(Builder& builder, Value* value, DType dtype) {
         builder.CreateFPTrunc(value, type->getWithNewType(builder.getHalfTy())), narrow);
   }
   Value* is_nan = builder.CreateFCmpUNO(value, value);
-  return upper_half(builder, builder.CreateSelect(is_nan, llvm::ConstantFP::getQNaN(type),
-                                                  with_rounding_bias(builder, value)));
+  return emit_upper_half(builder, builder.CreateSelect(is_nan, llvm::ConstantFP::getQNaN(type),
+                                                       with_rounding_bias(builder, value)));
 }
 
 Value* truncate_to_integer(Builder& builder, Value* value, DType dtype) {
@@ -371,8 +363,16 @@ Value* emit_cast(Builder& builder, Value* value, DType from, DType to) {
   return builder.CreateIntCast(value, type, ir::is_signed(from));
 }
 
+Value* emit_upper_half(Builder& builder, Value* value) {
+  llvm::Type* type = value->getType();
+  Value* bits =
+      builder.CreateBitCast(fenced(builder, value), type->getWithNewType(builder.getInt32Ty()));
+  return builder.CreateTrunc(builder.CreateLShr(bits, 16),
+                             type->getWithNewType(builder.getInt16Ty()));
+}
+
 Value* emit_bf16_of_short_nans(Builder& builder, Value* value) {
-  return upper_half(builder, with_rounding_bias(builder, value));
+  return emit_upper_half(builder, with_rounding_bias(builder, value));
 }
 
 Value* emit_combine(Builder& builder, ir::Reduction reduction, DType dtype, Value* so_far,

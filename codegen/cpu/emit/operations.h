@@ -20,6 +20,8 @@ llvm::Value* emit_primitive(Builder& builder, ir::Primitive primitive, DType dty
 llvm::Value* emit_cast(Builder& builder, llvm::Value* value, DType from, DType to);
 /// A cheaper cast of an f32 whose lower 16 bits are 0 if it is NaN, so that rounding leaves it NaN.
 llvm::Value* emit_bf16_of_short_nans(Builder& builder, llvm::Value* value);
+/// The same for an f32 that needs no rounding.
+llvm::Value* emit_upper_half(Builder& builder, llvm::Value* value);
 
 /// One step of a sum, prod, min or max.
 llvm::Value* emit_combine(Builder& builder, ir::Reduction reduction, DType dtype,

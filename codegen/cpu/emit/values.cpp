@@ -68,21 +68,40 @@ std::vector<Expr> roots_of(const ir::Block& block) {
   return roots;
 }
 
-/// Whether it is one f32 operation on widened bf16 values and on numbers. Its NaN is then an
-/// operand's or the processor's own, and none of those has a bit in its lower half.
-bool has_short_nans(Expr value) {
+bool is_widened_bf16(Expr value) {
+  return value->kind == Kind::apply && value->primitive == ir::Primitive::cast &&
+         value->operands[0]->dtype == DType::bf16;
+}
+
+bool is_f32_op(Expr value, std::span<const ir::Primitive> primitives) {
+  return value->kind == Kind::apply && value->dtype == DType::f32 &&
+         std::ranges::count(primitives, value->primitive) > 0;
+}
+
+/// Whether it is an f32 that a bf16 holds exactly: a widened one, or a choice among such values.
+bool fits_bf16(Expr value, int depth = 3) {
   using enum ir::Primitive;
-  const auto is_short = [](Expr operand) {
+  constexpr std::array choices{min, max, neg, abs};
+  if (value->kind == Kind::constant) {
+    return value->dtype == DType::f32 && (value->bits & 0xffff) == 0;
+  }
+  const auto fits = [depth](Expr operand) { return fits_bf16(operand, depth - 1); };
+  return (value->dtype == DType::f32 && is_widened_bf16(value)) ||
+         (depth > 0 && is_f32_op(value, choices) && std::ranges::all_of(value->operands, fits));
+}
+
+/// Whether it is f32 arithmetic on widened bf16 values and on numbers. Its NaN is then an operand's
+/// or the processor's own, and none of those has a bit in its lower half.
+bool has_short_nans(Expr value, int depth = 4) {
+  using enum ir::Primitive;
+  constexpr std::array arithmetic{add, sub, mul, div, fma, sqrt, min, max};
+  const auto is_short = [depth](Expr operand) {
     if (operand->kind == Kind::constant) {
       return !std::isnan(std::bit_cast<float>(static_cast<std::uint32_t>(operand->bits)));
     }
-    return operand->kind == Kind::apply && operand->primitive == cast &&
-           operand->operands[0]->dtype == DType::bf16;
+    return is_widened_bf16(operand) || (depth > 0 && has_short_nans(operand, depth - 1));
   };
-  constexpr std::array arithmetic{add, sub, mul, div, fma, sqrt, min, max};
-  return value->kind == Kind::apply && value->dtype == DType::f32 &&
-         std::ranges::count(arithmetic, value->primitive) > 0 &&
-         std::ranges::all_of(value->operands, is_short);
+  return is_f32_op(value, arithmetic) && std::ranges::all_of(value->operands, is_short);
 }
 
 }  // namespace
@@ -218,8 +237,10 @@ Emitted ValueEmitter::applied(Expr value) {
       arguments.push_back(result.varies ? part_of(operand, part) : operand.parts[0]);
     }
     Value* first = arguments[0];
-    if (value->primitive == ir::Primitive::cast && value->dtype == DType::bf16 &&
-        has_short_nans(value->operands[0])) {
+    const bool makes_bf16 = value->primitive == ir::Primitive::cast && value->dtype == DType::bf16;
+    if (makes_bf16 && fits_bf16(value->operands[0])) {
+      result.parts.push_back(emit_upper_half(builder_, first));
+    } else if (makes_bf16 && has_short_nans(value->operands[0])) {
       result.parts.push_back(emit_bf16_of_short_nans(builder_, first));
     } else if (value->primitive == ir::Primitive::cast) {
       result.parts.push_back(emit_cast(builder_, first, from, value->dtype));

@@ -29,11 +29,13 @@ InterruptPoll::InterruptPoll(bool has_many_steps) {
   }
 }
 
-void InterruptPoll::check_if_due() {
-  if (milliseconds_now() >= due_) {
-    interrupt_check.load()();
-    due_ = milliseconds_now() + interval_milliseconds;
-  }
+bool InterruptPoll::has_waited() const {
+  return milliseconds_now() >= due_;
+}
+
+void InterruptPoll::check() {
+  interrupt_check.load()();
+  due_ = milliseconds_now() + interval_milliseconds;
 }
 
 }  // namespace frit::runtime

@@ -14,16 +14,19 @@ class InterruptPoll {
  public:
   explicit InterruptPoll(bool has_many_steps = true);
 
+  [[nodiscard]] bool is_due() const { return due_ != never && has_waited(); }
+
   void between_steps() {
-    if (due_ != never) {
-      check_if_due();
+    if (is_due()) {
+      check();
     }
   }
 
  private:
   static constexpr std::int64_t never = -1;
 
-  void check_if_due();
+  [[nodiscard]] bool has_waited() const;
+  void check();
 
   /// In milliseconds.
   std::int64_t due_ = never;

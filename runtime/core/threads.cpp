@@ -1,39 +1,25 @@
 #include "runtime/core/threads.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdlib>
 #include <exception>
 
-#include "runtime/core/cpu_quota.h"
 #include "runtime/core/float_state.h"
-#include "runtime/core/fork.h"
+#include "runtime/core/team.h"
 
 namespace frit::runtime {
 namespace {
 
 /// In instructions: a few microseconds, which is what starting and joining a team takes.
 constexpr double least_work_per_worker = 20'000;
+/// The same for a team that is held, whose threads are already waiting for work.
+constexpr double least_work_per_held_worker = 5'000;
 constexpr double least_work_per_chunk = 60'000;
 constexpr double most_chunks_per_worker = 8;
-constexpr int most_workers = 256;
 
 double work_of(std::int64_t items, std::int64_t item_cost) {
   return static_cast<double>(items) * static_cast<double>(std::max<std::int64_t>(item_cost, 1));
-}
-
-/// OpenMP counts the processors that the process may use, but not the share of their time.
-int default_team_size() {
-  static const int limit =
-      std::getenv("OMP_NUM_THREADS") != nullptr ? most_workers : cpu_quota().value_or(most_workers);
-  return std::min(omp_get_max_threads(), limit);
-}
-
-int team_size(int threads) {
-  return std::min(threads > 0 ? threads : default_team_size(), most_workers);
 }
 
 /// A range cut into one share of a few chunks for each worker. A worker begins with its own share,
@@ -77,19 +63,15 @@ class Shares {
   std::int64_t items_;
   int workers_;
   std::int64_t chunks_per_share_;
-  std::array<Claimed, most_workers> claimed_;
+  std::array<Claimed, largest_team> claimed_;
 };
 
 }  // namespace
 
 int worker_count(std::int64_t items, std::int64_t item_cost, int threads) {
-  const double worthwhile =
-      std::min(work_of(items, item_cost) / least_work_per_worker, static_cast<double>(items));
-  // libgomp's pool does not survive a fork, and a child that used it would hang.
-  if (threads == 1 || worthwhile < 2 || is_forked_child() || omp_in_parallel() != 0) {
-    return 1;
-  }
-  return static_cast<int>(std::min<double>(worthwhile, team_size(threads)));
+  const double least = holds_team() ? least_work_per_held_worker : least_work_per_worker;
+  const double worthwhile = std::min(work_of(items, item_cost) / least, static_cast<double>(items));
+  return worthwhile < 2 ? 1 : static_cast<int>(std::min<double>(worthwhile, team_size(threads)));
 }
 
 void parallel_for(std::int64_t items, std::int64_t item_cost, int threads, RangeBody body) {
@@ -103,26 +85,29 @@ void parallel_for(std::int64_t items, std::int64_t item_cost, int threads, Range
   }
 
   Shares shares(items, work_of(items, item_cost), workers);
-  std::exception_ptr error;
   const FloatState callers = FloatState::current();
   std::atomic<int> raised = 0;
-  // The team keeps its full size, because libgomp ends the threads that a smaller one leaves out.
-#pragma omp parallel num_threads(team_size(threads))
-  {
+  std::atomic_flag has_failed;
+  std::exception_ptr error;
+  const auto job = [&](int worker) {
+    // The team keeps its full size, because libgomp ends the threads that a smaller one leaves out.
+    if (worker >= workers) {
+      return;
+    }
     try {
-      if (const int worker = omp_get_thread_num(); worker < workers) {
-        // The pool may serve other libraries too, so each thread gets its own mode back.
-        const FloatScope scope(callers);
-        shares.work(worker, body);
-        if (const int flags = FloatState::current().raised(); flags != callers.raised()) {
-          raised |= flags;
-        }
+      // The pool may serve other libraries too, so each thread gets its own mode back.
+      const FloatScope scope(callers);
+      shares.work(worker, body);
+      if (const int flags = FloatState::current().raised(); flags != callers.raised()) {
+        raised |= flags;
       }
     } catch (...) {
-#pragma omp critical(frit_parallel_for)
-      error = std::current_exception();
+      if (!has_failed.test_and_set()) {
+        error = std::current_exception();
+      }
     }
-  }
+  };
+  run_on_team(threads, std::cref(job));
   if (raised != 0) {
     callers.with_raised(raised).install();
   }

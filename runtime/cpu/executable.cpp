@@ -5,6 +5,7 @@
 
 #include "ir/base/fail.h"
 #include "runtime/core/interrupts.h"
+#include "runtime/core/team.h"
 #include "runtime/core/threads.h"
 #include "runtime/core/workspace.h"
 #include "runtime/cpu/library_calls.h"
@@ -39,27 +40,39 @@ class Run {
       : code_(code),
         frame_(program, inputs, symbols, memory_),
         threads_(threads),
-        step_seconds_(step_seconds) {}
+        step_seconds_(step_seconds),
+        pending_{program.steps} {
+    enter_branches();
+  }
 
   [[nodiscard]] const Frame& frame() const { return frame_; }
 
-  void perform(std::span<const ir::Step> steps, InterruptPoll& poll) {
-    while (!steps.empty()) {
-      if (const auto* choice = std::get_if<ir::If>(&steps.front())) {
-        perform(frame_.branch_of(*choice), poll);
-        steps = steps.subspan(1);
-        continue;
-      }
-      if (leaves_done_ > 0) {
-        poll.between_steps();
-      }
-      const std::size_t count = perform_leaf(steps);
-      leaves_done_ += count;
-      steps = steps.subspan(count);
-    }
+  [[nodiscard]] bool is_done() const { return pending_.empty(); }
+
+  /// Runs the next launch or library call.
+  void advance() {
+    const std::size_t count = perform_leaf(pending_.back());
+    leaves_done_ += count;
+    pending_.back() = pending_.back().subspan(count);
+    enter_branches();
   }
 
  private:
+  /// Moves on until the next step is not an `If`, or none is left.
+  void enter_branches() {
+    while (!pending_.empty()) {
+      std::span<const ir::Step>& steps = pending_.back();
+      if (steps.empty()) {
+        pending_.pop_back();
+      } else if (const auto* choice = std::get_if<ir::If>(&steps.front())) {
+        steps = steps.subspan(1);
+        pending_.push_back(frame_.branch_of(*choice));
+      } else {
+        return;
+      }
+    }
+  }
+
   /// Runs the first step, and any that join it. Returns how many ran.
   std::size_t perform_leaf(std::span<const ir::Step> steps) {
     const StepTimer timer(step_seconds_.empty() ? nullptr : &step_seconds_[leaves_done_]);
@@ -87,10 +100,11 @@ class Run {
                              ? nullptr
                              : allocate_temporary((ir::SymInt(scratch_bytes) * workers).constant());
     faults_.assign(workers, {});
-    parallel_for(items, cost, workers, [&](std::int64_t begin, std::int64_t end, int worker) {
-      kernel(buffers_.data(), numbers_.data(), begin, end, scratch.get() + (worker * scratch_bytes),
-             &faults_[worker]);
-    });
+    parallel_for(items, cost, workers == 1 ? 1 : threads_,
+                 [&](std::int64_t begin, std::int64_t end, int worker) {
+                   kernel(buffers_.data(), numbers_.data(), begin, end,
+                          scratch.get() + (worker * scratch_bytes), &faults_[worker]);
+                 });
     for (const Fault& fault : faults_) {
       if (fault.check != 0) {
         throw error_of(frame_.resolved(launch.failures[fault.check - 1]), fault.value);
@@ -109,6 +123,8 @@ class Run {
   Frame frame_;
   int threads_;
   std::span<double> step_seconds_;
+  /// The steps that remain of the program and of each branch that has been entered.
+  detail::SmallVector<std::span<const ir::Step>, 4> pending_;
   std::size_t leaves_done_ = 0;
   detail::SmallVector<std::byte*, 32> buffers_;
   detail::SmallVector<std::int64_t, 32> numbers_;
@@ -134,7 +150,14 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
                         int threads, std::span<double> step_seconds) const {
   Run run(program_, code_, inputs, symbols, threads, step_seconds);
   InterruptPoll poll(has_many_steps_);
-  run.perform(program_.steps, poll);
+  while (!run.is_done()) {
+    // The check for interrupts runs users' code, so the team is let go for it.
+    poll.between_steps();
+    hold_team(threads, [&] {
+      run.advance();
+      return !run.is_done() && !poll.is_due();
+    });
+  }
   return run.frame().results(inputs);
 }
 

@@ -118,6 +118,26 @@ def test_ctrl_c_is_seen_between_the_steps_of_a_call(interrupt_soon):
     assert last.item() == 0
 
 
+def test_a_signal_handler_may_fork_during_a_call_on_several_threads():
+    output = output_of("""
+        import os, signal, frit
+        @frit.compile(threads=2)
+        def function(x):
+            for _ in range(60):
+                x = x @ x
+            return x
+        x, children = frit.eye(900), []
+        function.prepare(x)
+        signal.signal(signal.SIGALRM, lambda *_: children.append(os.fork()))
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        is_right = function(x).sum().item() == 900
+        if children == [0]:
+            os._exit(0 if is_right else 1)
+        print(is_right, os.waitpid(children[0], 0)[1])
+    """)
+    assert output == "True 0\n"
+
+
 def test_ctrl_c_is_seen_between_the_kernels_of_a_compile(interrupt_soon, monkeypatch):
     monkeypatch.setenv("FRIT_CACHE_MB", "0")
 

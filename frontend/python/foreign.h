@@ -79,6 +79,8 @@ nb::object export_ndarray(const runtime::Array& array);
 /// False until the program has imported torch.
 bool is_torch_tensor(nb::handle object);
 Imported import_torch_tensor(nb::handle object, Gradients gradients);
+/// Sets an array with no owner. False if the CPU cannot read the tensor where it lies.
+bool borrow_torch_tensor(nb::handle object, runtime::Array& array);
 /// Tensors that share memory come to share a storage.
 void export_torch_tensors(std::span<const Tensor> tensors, std::span<nb::object> objects);
 void increment_torch_version(nb::handle tensor);

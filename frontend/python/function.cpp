@@ -7,10 +7,16 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
+#include <memory>
+#include <optional>
+#include <utility>
 
 #include "frontend/compare/compare.h"
+#include "frontend/dispatch/mode.h"
 #include "frontend/dispatch/sandbox.h"
+#include "frontend/python/borrowed_arguments.h"
 #include "frontend/python/trees.h"
 #include "frontend/save/save.h"
 
@@ -26,11 +32,12 @@ class Function {
       : body_(std::move(body)), cache_(std::move(options), std::move(settings)) {}
 
   nb::object call_flat(nb::handle args, int threads) {
-    const Tree arguments = arguments_of(args);
-    frontend::CallDetails details{.threads = threads};
-    const Leaves results = without_gil(
-        [&] { return cache_.call(body_for(arguments), arguments.leaves, 0, &details); });
-    return TreeReader(results, {}, Library::torch).next();
+    const nb::tuple items(args);
+    std::optional<Leaves> results = call_borrowing(items, threads);
+    if (!results) {
+      results = call_importing(items, threads);
+    }
+    return TreeReader(*results, {}, Library::torch).next();
   }
 
   void prepare(nb::handle args) {
@@ -74,6 +81,48 @@ class Function {
     return arguments;
   }
 
+  Leaves call_importing(const nb::tuple& items, int threads) {
+    const Tree arguments = arguments_of(items);
+    frontend::CallDetails details{.threads = threads};
+    Leaves results = without_gil(
+        [&] { return cache_.call(body_for(arguments), arguments.leaves, 0, &details); });
+    if (details.variant != nullptr && BorrowedArguments::suit(*details.variant)) {
+      spare_ = BorrowedArguments::like(items, arguments.leaves.structure);
+    }
+    return results;
+  }
+
+  /// Gives nothing unless a variant that is already compiled can run on borrowed arguments.
+  std::optional<Leaves> call_borrowing(const nb::tuple& items, int threads) {
+    // The call takes them, since another thread may call while the GIL is released.
+    std::unique_ptr<BorrowedArguments> arguments = std::move(spare_);
+    if (arguments == nullptr || frontend::inlines_calls() ||
+        frontend::CallObserver::current() != nullptr || !arguments->fill(items)) {
+      return std::nullopt;
+    }
+    std::optional<Leaves> results = without_gil([&]() -> std::optional<Leaves> {
+      const auto match = find(arguments->leaves());
+      if (match.variant == nullptr || !BorrowedArguments::suit(*match.variant)) {
+        return std::nullopt;
+      }
+      return cache_.run(match, arguments->leaves(), threads);
+    });
+    spare_ = results ? std::move(arguments) : nullptr;
+    return results;
+  }
+
+  /// The oldest variant that accepts the arguments, if any.
+  [[nodiscard]] frontend::VariantCache::Match find(const Leaves& arguments) const {
+    return cache_.inspect([&](frontend::VariantCache::Variants variants) {
+      frontend::VariantCache::Match match;
+      const auto found = std::ranges::find_if(variants, [&](const auto& variant) {
+        return variant->accepts(arguments, match.symbols);
+      });
+      match.variant = found != variants.end() ? *found : nullptr;
+      return match;
+    });
+  }
+
   detail::Body body_for(const Tree& given, bool is_compared = false) {
     return [this, &given, is_compared](const Leaves& arguments) {
       const nb::gil_scoped_acquire gil;
@@ -98,6 +147,8 @@ class Function {
   /// Those of the last trace, for `outline`. A function that is called returns only tuples.
   std::vector<nb::object> result_nodes_;
   frontend::VariantCache cache_;
+  /// Null unless the last call could have borrowed its arguments. The GIL guards it.
+  std::unique_ptr<BorrowedArguments> spare_;
 };
 
 void construct(Function* self, nb::object body, const MarkedAxes& dynamic_axes,

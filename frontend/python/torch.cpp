@@ -106,11 +106,15 @@ void refuse_gradient(const Torch& torch, nb::handle object) {
   }
 }
 
+/// PyTorch conjugates and negates lazily, with flags that DLPack does not carry.
+bool is_lazy(const Torch& torch, nb::handle object, DType dtype) {
+  return checked(PyObject_CallMethodNoArgs(object.ptr(), torch.is_neg.ptr())).is(Py_True) ||
+         (ir::is_complex(dtype) && object.attr("is_conj")().is(Py_True));
+}
+
 Imported import_torch(const Torch& torch, nb::handle object, bool is_copy = false) {
   Array array = torch_layout(torch, object);
-  // PyTorch conjugates and negates lazily, with flags that DLPack does not carry.
-  if (checked(PyObject_CallMethodNoArgs(object.ptr(), torch.is_neg.ptr())).is(Py_True) ||
-      (ir::is_complex(array.dtype) && object.attr("is_conj")().is(Py_True))) {
+  if (is_lazy(torch, object, array.dtype)) {
     return import_torch(torch, object.attr("resolve_conj")().attr("resolve_neg")(), true);
   }
   if (array.device.is_gpu()) {
@@ -284,6 +288,12 @@ Imported import_torch_tensor(nb::handle object, Gradients gradients) {
     refuse_gradient(torch, object);
   }
   return import_torch(torch, object);
+}
+
+bool borrow_torch_tensor(nb::handle object, Array& array) {
+  const Torch& torch = need_torch();
+  array = torch_layout(torch, object);
+  return !array.device.is_gpu() && !is_lazy(torch, object, array.dtype);
 }
 
 void export_torch_tensors(std::span<const Tensor> tensors, std::span<nb::object> objects) {

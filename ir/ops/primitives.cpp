@@ -214,7 +214,7 @@ Results attention(const Call<TensorType>& call) {
   Types results{TensorType::contiguous(query.dtype, sizes)};
   if (given.gives_logsumexp) {
     sizes.pop_back();
-    results.push_back(TensorType::contiguous(query.dtype, sizes));
+    results.push_back(TensorType::contiguous(widened(query.dtype), sizes));
   }
   return results;
 }

@@ -1,8 +1,10 @@
 // Attention. Compiled code gets prim.attention. Eager mode runs the parts of its fallback, which
-// therefore use only ops that also run eagerly.
+// therefore use only ops that also run eagerly. Halves reach the primitive as they are, so that it
+// tells attention in bf16 from attention that the user widened to f32.
 
 #include <limits>
 
+#include "ir/base/dtypes.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/matmul.h"
 #include "passes/decompositions/table.h"
@@ -51,11 +53,23 @@ Value scale_factor(const Value& query, Scale scale) {
   return cast(factor, query.dtype());
 }
 
+Value widened(const Value& x) {
+  return cast(x, ir::widened(x.dtype()));
+}
+
+prim::AttentionBackward<Value> widened(prim::AttentionBackward<Value> given) {
+  for (Value* x : {&given.query, &given.key, &given.value, &given.gradient, &given.result}) {
+    *x = widened(*x);
+  }
+  return given;
+}
+
 /// Each query head has its own keys. The bias may still need a cast and broadcasting.
 Value scores_of(const Attention& given) {
-  const Value& query = given.query;
+  const Value query = widened(given.query);
   Builder& builder = query.builder();
-  Value scores = call("matmul", query, transposed(given.key)) * scale_factor(query, given.scale);
+  Value scores =
+      call("matmul", query, transposed(widened(given.key))) * scale_factor(query, given.scale);
   if (given.bias && given.bias->dtype() == DType::boolean) {
     scores = scores + where(*given.bias, 0, builder.constant(excluded, query.dtype()));
   } else if (given.bias) {
@@ -88,7 +102,8 @@ Optional bias_for(const Optional& mask, const Value& query, const Value& key) {
   }
   Shape sizes = query.sizes();
   sizes.back() = key.size(-2);
-  return broadcast_to(mask->dtype() == DType::boolean ? *mask : cast(*mask, query.dtype()), sizes);
+  const bool is_boolean = mask->dtype() == DType::boolean;
+  return broadcast_to(is_boolean ? *mask : cast(*mask, ir::widened(query.dtype())), sizes);
 }
 
 Value attention(const Context& context, const Value& query, Value key, Value value,
@@ -102,7 +117,7 @@ Value attention(const Context& context, const Value& query, Value key, Value val
   }
   if (runs_eagerly(context)) {
     return call("matmul", weights_of(scores_of({query, key, value, mask, is_causal, scale})),
-                value);
+                widened(value));
   }
   const Shape& sizes = context.result().sizes;
   Shape batch = sizes.size() > 2 ? Shape(sizes.begin(), sizes.end() - 2) : Shape{1};
@@ -157,14 +172,14 @@ std::vector<Value> attention_backward(const Context& context, const Value& gradi
 }  // namespace
 
 std::vector<Value> attention_fallback(Attention attention) {
-  attention.key = for_each_query_head(attention.key, attention.query);
-  const Value values = for_each_query_head(attention.value, attention.query);
+  attention.key = for_each_query_head(widened(attention.key), attention.query);
+  const Value values = for_each_query_head(widened(attention.value), attention.query);
   const Value scores = scores_of(attention);
   const Optional logsumexp =
       attention.gives_logsumexp ? Optional(call("logsumexp", scores, ir::Axes{-1})) : std::nullopt;
   const Value weights =
       attention.zeroes_masked_rows ? weights_of(scores) : call("softmax", scores, -1);
-  std::vector results{call("matmul", weights, values)};
+  std::vector results{cast(call("matmul", weights, values), attention.query.dtype())};
   if (logsumexp) {
     results.push_back(where(*logsumexp == excluded, 0, *logsumexp));
   }
@@ -172,24 +187,29 @@ std::vector<Value> attention_fallback(Attention attention) {
 }
 
 std::vector<Value> attention_backward_fallback(const prim::AttentionBackward<Value>& backward) {
-  const auto& [query, key, value, bias, is_causal, scale, gradient, result, logsumexp] = backward;
+  const auto [query, key, value, bias, is_causal, scale, gradient, result, logsumexp] =
+      widened(backward);
   const Value keys = for_each_query_head(key, query);
   const Value scores = scores_of({query, keys, value, bias, is_causal, scale});
   const Value weights = exp(scores - with_unit_axis(logsumexp, logsumexp.rank()));
   const Value of_weights = call("matmul", gradient, transposed(for_each_query_head(value, query)));
   const Value centres = sum(gradient * result, {-1}, keep_dims);
   const Value of_products = weights * (of_weights - centres) * scale_factor(query, scale);
-  return {call("matmul", of_products, keys),
-          summed_over_query_heads(call("matmul", transposed(of_products), query), key),
-          summed_over_query_heads(call("matmul", transposed(weights), gradient), value)};
+  const Value of_keys = call("matmul", transposed(of_products), query);
+  const Value of_values = call("matmul", transposed(weights), gradient);
+  const DType dtype = backward.query.dtype();
+  return {cast(call("matmul", of_products, keys), dtype),
+          cast(summed_over_query_heads(of_keys, key), dtype),
+          cast(summed_over_query_heads(of_values, value), dtype)};
 }
 
 std::vector<Decomposition> attention_decompositions() {
+  constexpr auto as_given = Decomposition::Operands::as_given;
   return {
-      {"scaled_dot_product_attention", decomposition<attention>},
+      {"scaled_dot_product_attention", decomposition<attention>, as_given},
       {"attention_with_dropout", decomposition<attention_with_dropout>},
-      {"attention_with_logsumexp", decomposition<attention_with_logsumexp>},
-      {"attention_backward", decomposition<attention_backward>},
+      {"attention_with_logsumexp", decomposition<attention_with_logsumexp>, as_given},
+      {"attention_backward", decomposition<attention_backward>, as_given},
   };
 }
 

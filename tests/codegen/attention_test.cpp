@@ -9,6 +9,7 @@
 #include "codegen/cpu/microkernels/attention_kernels.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
+#include "ir/base/dtypes.h"
 #include "runtime/core/allocator.h"
 #include "support/tensors.h"
 
@@ -32,7 +33,7 @@ class Problem {
     const Count heads = key_heads * among({1, 1, 3});
     const Count queries = among({0, 1, 1, 1, 2, 7, 16, 21, 70});
     const Count keys = among({0, 1, 3, 8, 21, 70, 140, 290});
-    const Count width = among({0, 3, 16, 16, 16, 21});
+    const Count width = among({0, 3, 16, 16, 32, 21});
     const Count value_width = among({0, 1, 16, 16, 19, 80});
     query_ = operand({batch, heads, queries, width});
     key_ = operand({batch, key_heads, keys, width});
@@ -61,7 +62,7 @@ class Problem {
   /// The result, the logs and the three gradients.
   Tensors actual(const runtime::AttentionKernels& kernels, int threads) {
     const Tensor result = scrambled(full_like(gradient_, 7));
-    const Tensor logs = full({query_.size(0), query_.size(1), query_.size(2)}, 7, dtype_);
+    const Tensor logs = full({query_.size(0), query_.size(1), query_.size(2)}, 7, real());
     const Tensors gradients = {scrambled(full_like(query_, 7)), scrambled(full_like(key_, 7)),
                                scrambled(full_like(value_, 7))};
     Tensors operands = {query_, key_, value_};
@@ -75,6 +76,8 @@ class Problem {
   }
 
  private:
+  [[nodiscard]] DType real() const { return ir::widened(dtype_); }
+
   Count among(std::initializer_list<Count> choices) {
     return choices.begin()[random_() % choices.size()];
   }
@@ -102,7 +105,7 @@ class Problem {
                              rand({queries, keys}) > 0.3, rand({queries, 1}) > 0.3};
     const Tensor& allowed = choices[random_() % choices.size()];
     return rules_.bias == Bias::boolean ? allowed
-                                        : where(allowed, randn(allowed.sizes(), dtype_), -inf);
+                                        : where(allowed, randn(allowed.sizes(), real()), -inf);
   }
 
   void perform(const runtime::AttentionKernels& kernels, const Tensors& operands,
@@ -143,30 +146,45 @@ bool same_bits(const Tensor& left, const Tensor& right) {
   });
 }
 
-TEST_CASE("blocked attention and its gradients agree with eager, for each size of vector") {
-  const std::vector<ir::Target> targets = {ir::parse_target("x86_64,vector_bits=256"),
-                                           ir::parse_target("x86_64,vector_bits=512"),
-                                           ir::parse_target("aarch64,vector_bits=128")};
-  unsigned seed = 0;
-  for (const ir::Target& target : targets) {
-    for (const DType dtype : {DType::f32, DType::f64}) {
-      const auto kernels = codegen::cpu::make_attention_kernels(dtype, target);
-      const int rounds = dtype == DType::f32 ? 60 : 20;
-      for (int round = 0; round < rounds; ++round) {
-        ++seed;
-        CAPTURE(seed);
-        Problem problem(seed, dtype);
-        const Tensors expected = problem.expected();
-        const Tensors serial = problem.actual(kernels, 1);
-        const Tensors parallel = round % 4 == 0 ? problem.actual(kernels, 3) : serial;
-        for (std::size_t result = 0; result < expected.size(); ++result) {
-          CAPTURE(result);
-          check_values(serial[result], expected[result].sizes(), expected[result].to_vector(),
-                       dtype == DType::f32 ? 2e-5 : 1e-13);
-          CHECK(same_bits(serial[result], parallel[result]));
-        }
-      }
+void check_against_eager(std::string_view target, DType dtype, int rounds, unsigned& seed) {
+  const auto kernels = codegen::cpu::make_attention_kernels(dtype, ir::parse_target(target));
+  const double of_reals = dtype == DType::f64 ? 1e-13 : 2e-5;
+  // The forward result is rounded before the backward pass reads it.
+  const double of_halves = dtype == DType::f16 ? 0x1p-8 : 0x1p-5;
+  CAPTURE(target);
+  CAPTURE(name_of(dtype));
+  for (int round = 0; round < rounds; ++round) {
+    ++seed;
+    CAPTURE(seed);
+    Problem problem(seed, dtype);
+    const Tensors expected = problem.expected();
+    const Tensors serial = problem.actual(kernels, 1);
+    const Tensors parallel = round % 4 == 0 ? problem.actual(kernels, 3) : serial;
+    for (std::size_t result = 0; result < expected.size(); ++result) {
+      CAPTURE(result);
+      check_values(serial[result], expected[result].sizes(), expected[result].to_vector(),
+                   ir::is_half(serial[result].dtype()) ? of_halves : of_reals);
+      CHECK(same_bits(serial[result], parallel[result]));
     }
+  }
+}
+
+TEST_CASE("blocked attention and its gradients agree with eager, for each size of vector") {
+  unsigned seed = 0;
+  for (const char* target :
+       {"x86_64,vector_bits=256", "x86_64,vector_bits=512", "aarch64,vector_bits=128"}) {
+    check_against_eager(target, DType::f32, 60, seed);
+    check_against_eager(target, DType::f64, 20, seed);
+  }
+}
+
+TEST_CASE("attention in halves agrees with eager, with and without dot products") {
+  unsigned seed = 1000;
+  check_against_eager("x86_64,vector_bits=256", DType::f16, 30, seed);
+  check_against_eager("x86_64,vector_bits=512", DType::bf16, 30, seed);
+  // No instruction has 128 bits, so that target always gets the portable stand-in.
+  for (const std::string bits : {"128", "256", "512"}) {
+    check_against_eager("x86_64,avx512_bf16,vector_bits=" + bits, DType::bf16, 50, seed);
   }
 }
 

@@ -263,8 +263,14 @@ std::optional<double> attends(const Trial& trial) {
   // A mask may hold -inf, which is no threat to the bound.
   const Trial unmasked{{trial.operands.begin(), trial.operands.begin() + 3}, {}, trial.result};
   const double scale = std::max(magnitude_of(trial.operands[2]), 1.0);
-  return roundings ? rounded(unmasked, *roundings * working_epsilon(trial.result) * scale)
-                   : std::nullopt;
+  if (!roundings) {
+    return std::nullopt;
+  }
+  // Attention in bf16 may round its weights to bf16, which leaves a logsumexp as it is.
+  const double of_weights = trial.result.dtype() == DType::bf16
+                                ? epsilon_of(trial.result) / 2 * magnitude_of(trial.operands[2])
+                                : 0;
+  return rounded(unmasked, *roundings * working_epsilon(trial.result) * scale + of_weights);
 }
 
 std::optional<double> attends_backward(const Trial& trial) {

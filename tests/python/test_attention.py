@@ -1,6 +1,9 @@
-"""What becomes one attention routine, and that it keeps the answers of what was written."""
+"""What becomes one call of attention, and that it keeps the answers of what was written."""
 
 import math
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -146,3 +149,77 @@ def test_written_out_attention_takes_widened_keys_and_values(narrow):
         return dots(q, k.float()).softmax(-1) @ v.float()
 
     assert "attention(" in steps_of(function, QUERY, KEY.to(narrow), VALUE.to(narrow))
+
+
+HALVES = [torch.float16, torch.bfloat16]
+attention = torch.nn.functional.scaled_dot_product_attention
+
+
+def halves(dtype, queries, keys, width=32):
+    torch.manual_seed(queries + keys)
+    shapes = [(2, 6, queries, width), (2, 2, keys, width), (2, 2, keys, width)]
+    return [randn(shape).to(dtype) for shape in shapes]
+
+
+def grouped(q, k, v, mask=None):
+    return attention(q, k, v, mask, enable_gqa=True)
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("queries, keys", [(1, 1), (1, 301), (3, 128), (37, 5), (70, 301)])
+def test_halves_are_read_in_place_and_stay_within_their_bound(dtype, queries, keys):
+    q, k, v = halves(dtype, queries, keys)
+    compiled = frit.compile(grouped)
+    exact = grouped(q.double(), k.double(), v.double())
+    of_weights = 2**-8 if dtype == torch.bfloat16 else 0
+    bound = torch.finfo(dtype).eps / 2 * exact.abs() + (of_weights + 1e-5) * v.abs().max().item()
+    assert ((compiled(q, k, v) - exact).abs() <= bound).all()
+    assert "kernel" not in compiled.dump("loops")
+
+
+def test_rounded_weights_add_up_to_one():
+    q, k, v = halves(torch.bfloat16, 70, 3)
+    constant = torch.full_like(v, 255)
+    assert (frit.compile(grouped)(q, k, constant) == 255).all()
+
+
+@pytest.mark.parametrize("special", [math.nan, math.inf])
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("queries", [1, 40])
+def test_hidden_halves_spoil_what_they_would(queries, dtype, special):
+    def function(q, k, v, mask):
+        return frit.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+
+    compiled = frit.compile(function)
+    allowed = torch.arange(151) < 21
+    for position, key in [(0, 0), (1, 21), (1, 150), (2, 20), (2, 21), (2, 150)]:
+        for column in (2, 3):
+            operands = halves(dtype, queries, 151)
+            operands[position][1, 1, key, column] = special
+            actual, expected = (
+                torch.from_dlpack(f(*operands, allowed)) for f in (compiled, function)
+            )
+            torch.testing.assert_close(actual, expected, rtol=2**-7, atol=2**-6, equal_nan=True)
+
+
+ROUNDS_WEIGHTS = """
+import frit
+
+def widened(q, k, v):
+    return frit.scaled_dot_product_attention(q.float(), k.float(), v.float()).to(q.dtype)
+
+def differs(function):
+    x = frit.randn(2, 64, 32).to(frit.bfloat16) / 2
+    share = (frit.compile(function)(x, x, x) != function(x, x, x)).float().mean().item()
+    return share > 0.02
+
+frit.manual_seed(0)
+print(differs(lambda q, k, v: frit.scaled_dot_product_attention(q, k, v)), differs(widened))
+"""
+
+
+@pytest.mark.parametrize("feature, rounds", [("avx512_bf16", True), ("-avx512_bf16", False)])
+def test_only_bf16_attention_with_dot_products_rounds_its_weights(feature, rounds):
+    environment = {**os.environ, "FRIT_TARGET": f"host,{feature}"}
+    output = subprocess.check_output([sys.executable, "-c", ROUNDS_WEIGHTS], env=environment)
+    assert output.decode().split() == [str(rounds), "False"]

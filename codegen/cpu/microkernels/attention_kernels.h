@@ -7,7 +7,7 @@
 
 namespace frit::codegen::cpu {
 
-/// The process's microkernels for attention in f32 or f64, sized for the host.
+/// The process's microkernels for attention in a floating dtype, sized for the host.
 const runtime::AttentionKernels& attention_kernels(DType dtype);
 
 /// Microkernels sized for any target. They run on the host, if slowly.

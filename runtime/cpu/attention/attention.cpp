@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "ir/base/dtypes.h"
 #include "runtime/cpu/attention/call.h"
 #include "runtime/cpu/attention/kernels.h"
 
@@ -27,7 +28,7 @@ Matrices part_of(const AttentionCall& call, const Tensor& tensor, std::int64_t p
     offset += rest % call.batch[axis] * steps[axis];
     rest /= call.batch[axis];
   }
-  return {tensor.data + offset, steps[heads], steps[heads + 1], steps[heads + 2]};
+  return {tensor.data + offset, steps[heads], steps[heads + 1], steps[heads + 2], tensor.dtype};
 }
 
 /// Evaluates the sizes and addresses of one library call.
@@ -56,10 +57,11 @@ class Binder {
 
  private:
   void bind_tensors(AttentionCall& call) {
-    const DType real = library_call_.dtype;
-    call.query = next_operand(real);
-    call.key = next_operand(real);
-    call.value = next_operand(real);
+    const DType dtype = library_call_.dtype;
+    const DType real = ir::widened(dtype);
+    call.query = next_operand(dtype);
+    call.key = next_operand(dtype);
+    call.value = next_operand(dtype);
     if (call.rules.bias != Bias::none) {
       call.bias = next_operand(call.rules.bias == Bias::boolean ? DType::boolean : real);
     }
@@ -67,15 +69,15 @@ class Binder {
       call.allowed = next_operand(DType::boolean);
     }
     if (call.rules.is_backward) {
-      call.gradient = next_operand(real);
-      call.result = next_operand(real);
+      call.gradient = next_operand(dtype);
+      call.result = next_operand(dtype);
       call.log_totals = next_operand(real);
-      call.query_gradient = result(0);
-      call.key_gradient = result(1);
-      call.value_gradient = result(2);
+      call.query_gradient = result(0, dtype);
+      call.key_gradient = result(1, dtype);
+      call.value_gradient = result(2, dtype);
     } else {
-      call.result = result(0);
-      call.log_totals = result(1);
+      call.result = result(0, dtype);
+      call.log_totals = result(1, real);
     }
     if (call.log_totals) {
       call.log_totals.steps.push_back(0);
@@ -83,7 +85,7 @@ class Binder {
   }
 
   [[nodiscard]] Tensor tensor_of(const ir::Strided& strided, DType dtype) const {
-    Tensor tensor{frame_.address_of(strided, dtype), frame_.values_of(strided.strides)};
+    Tensor tensor{frame_.address_of(strided, dtype), frame_.values_of(strided.strides), dtype};
     for (std::int64_t& step : tensor.steps) {
       step *= static_cast<std::int64_t>(size_of(dtype));
     }
@@ -92,9 +94,9 @@ class Binder {
 
   Tensor next_operand(DType dtype) { return tensor_of(library_call_.operands[taken_++], dtype); }
 
-  [[nodiscard]] Tensor result(std::size_t number) const {
+  [[nodiscard]] Tensor result(std::size_t number, DType dtype) const {
     const std::optional<ir::Strided>& strided = work_.results[number];
-    return strided ? tensor_of(*strided, library_call_.dtype) : Tensor();
+    return strided ? tensor_of(*strided, dtype) : Tensor();
   }
 
   const ir::LibraryCall& library_call_;
@@ -120,7 +122,11 @@ Matrices AttentionCall::of_keys(const Tensor& tensor, std::int64_t problem) cons
 void attend(const AttentionKernels& kernels, const ir::LibraryCall& library_call,
             const Frame& frame, int threads) {
   const AttentionCall call = Binder(library_call, frame).bind();
-  (call.rules.is_backward ? attend_backward : attend_forward)(kernels, call, threads);
+  if (call.rules.is_backward) {
+    attend_backward(kernels, call, threads);
+  } else if (call.rows() > 0) {
+    (has_few_queries(kernels, call) ? attend_few_queries : attend_forward)(kernels, call, threads);
+  }
 }
 
 void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rules& rules) {
@@ -128,27 +134,42 @@ void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rul
   using enum Shape::Kind;
   const unsigned masks = (rules.bias != Bias::none ? unsigned{Shape::has_bias} : 0) |
                          (rules.fill ? unsigned{Shape::has_gate} : 0);
-  for (int width = 1; width <= kernels.target.vector_registers() / 8; ++width) {
-    for (int rows = 1; rows <= Shape::most_rows; ++rows) {
-      for (const unsigned flags : {Shape::Flag{}, Shape::adjacent_rows, Shape::adjacent_depth}) {
-        kernels.table.prepare({products, rows, width, flags});
+  const unsigned halves = ir::is_half(kernels.dtype) ? unsigned{Shape::halves} : 0;
+  const unsigned pairs = kernels.uses_pairs() ? unsigned{Shape::pairs} : 0;
+  const auto prepare = [&](Shape::Kind kind, unsigned flags, int most_width = 1,
+                           int most_rows = 1) {
+    for (int width = 1; width <= most_width; ++width) {
+      for (int rows = 1; rows <= most_rows; ++rows) {
+        kernels.table.prepare({kind, rows, width, flags});
       }
     }
-    kernels.table.prepare({rules.is_backward ? gradients : softmax, 1, width, masks});
+  };
+  const int panel = kernels.panel_vectors();
+  prepare(matmul, pairs | Shape::adjacent_m, panel, Shape::most_rows);
+  prepare(matmul, pairs | Shape::adjacent_k, panel, Shape::most_rows);
+  if (halves == 0) {
+    // Only reals are multiplied where they lie, with any strides.
+    prepare(matmul, 0, panel, Shape::most_rows);
   }
-  for (const Shape shape : {Shape{gather}, Shape{gather, 1, 1, Shape::boolean}, Shape{scatter},
-                            Shape{copy}, Shape{copy, 1, 1, Shape::ragged}}) {
-    kernels.table.prepare(shape);
+  prepare(rules.is_backward ? gradients : softmax, masks | pairs, panel);
+  for (const unsigned flags : {0U, halves, unsigned{Shape::boolean}}) {
+    prepare(gather, flags);
+  }
+  prepare(scatter, halves);
+  for (const unsigned ragged : {0U, unsigned{Shape::ragged}}) {
+    prepare(copy, ragged | pairs);
+    prepare(pairs != 0 ? interleave : copy, ragged | halves);
+    prepare(halves != 0 ? narrow : copy, ragged);
   }
   if (rules.is_backward) {
     return;
   }
-  // These serve too few queries to fill a vector.
-  kernels.table.prepare({dots});
-  kernels.table.prepare({softmax, 1, 1, masks | Shape::single});
-  for (int width = 1; width <= Shape::most_width; ++width) {
-    kernels.table.prepare({products, 1, width, Shape::single});
-  }
+  // These serve few queries.
+  prepare(dots, halves, panel);
+  prepare(dots, pairs != 0 ? pairs : halves, panel);
+  prepare(softmax, masks | Shape::single);
+  prepare(matmul, halves | Shape::adjacent_k, panel, Shape::most_rows);
+  prepare(matmul, Shape::adjacent_m, panel);
 }
 
 }  // namespace frit::runtime

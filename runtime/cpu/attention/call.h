@@ -17,6 +17,12 @@ struct Matrices {
   std::int64_t head_step = 0;
   std::int64_t row_step = 0;
   std::int64_t column_step = 0;
+  DType dtype = DType::f32;
+
+  [[nodiscard]] std::byte* row(std::int64_t number) const { return data + (number * row_step); }
+  [[nodiscard]] bool has_contiguous_rows() const {
+    return column_step == static_cast<std::int64_t>(size_of(dtype));
+  }
 };
 
 /// An ir::Attention with its sizes and addresses known.
@@ -25,6 +31,7 @@ struct AttentionCall {
   struct Tensor {
     std::byte* data = nullptr;
     Extents steps;
+    DType dtype = DType::f32;
 
     explicit operator bool() const { return !steps.empty(); }
   };
@@ -63,6 +70,10 @@ struct AttentionCall {
   [[nodiscard]] Matrices of_keys(const Tensor& tensor, std::int64_t problem) const;
 };
 
+/// Whether a forward pass has too few rows to fill a vector, and suits `attend_few_queries`.
+bool has_few_queries(const AttentionKernels& kernels, const AttentionCall& call);
+
+void attend_few_queries(const AttentionKernels& kernels, const AttentionCall& call, int threads);
 void attend_forward(const AttentionKernels& kernels, const AttentionCall& call, int threads);
 void attend_backward(const AttentionKernels& kernels, const AttentionCall& call, int threads);
 

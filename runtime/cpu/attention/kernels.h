@@ -1,5 +1,7 @@
 #pragma once
 
+#include <frit/dtype.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -9,41 +11,52 @@
 // The microkernels of attention. They hold queries along the lanes of their vectors, a few vectors
 // to a *panel*, so a softmax over keys needs no reduction across lanes, and keys and values are
 // read one element at a time, by any strides. Steps are in bytes.
+//
+// They compute in *reals*, which are f32 or f64. With dot-product instructions, the operands of
+// each matmul are instead *pairs*: 32-bit words with two bf16 that follow each other along K.
 namespace frit::runtime {
 
 struct AttentionKernelShape {
   enum class Kind : std::uint8_t {
-    products,   ///< Takes ProductTiles.
-    dots,       ///< Takes KeyDots.
-    softmax,    ///< Takes ScoreBlock.
-    gradients,  ///< Takes ScoreBlock.
-    gather,     ///< Takes Transposition.
-    scatter,    ///< Takes Transposition.
-    copy,       ///< Takes RowCopy.
+    matmul,      ///< Takes MatmulTiles.
+    dots,        ///< Takes KeyDots.
+    softmax,     ///< Takes ScoreBlock.
+    gradients,   ///< Takes ScoreBlock.
+    gather,      ///< Takes Transposition.
+    scatter,     ///< Takes Transposition.
+    copy,        ///< Takes RowCopy.
+    interleave,  ///< Takes RowCopy, and makes a row of pairs from each two rows of bf16.
+    narrow,      ///< Takes RowCopy, and rounds reals to halves.
   };
   /// Those of different kinds may share a bit.
   enum Flag : std::uint8_t {
+    /// The caller's tensor holds halves, which are converted in registers. In a matmul, that tensor
+    /// is the right operand.
+    halves = 1,
+    /// The kernel reads or makes pairs.
+    pairs = 8,
     /// All lanes belong to one query.
     single = 1,
     has_bias = 2,
     has_gate = 4,
-    /// The left factor's step between rows, or along depth, is one element.
-    adjacent_rows = 2,
-    adjacent_depth = 4,
+    /// The left operand's step along M, or along K, is one word.
+    adjacent_m = 2,
+    adjacent_k = 4,
     /// The source holds bools, which become 0 if true and -inf if false.
     boolean = 2,
     /// Rows end in a partial vector.
     ragged = 2,
   };
   static constexpr int most_rows = 6;
-  static constexpr int most_width = 8;
-  static constexpr int flag_sets = 8;
-  /// Only products have more than one row.
-  static constexpr int count = (static_cast<int>(Kind::copy) + most_rows) * most_width * flag_sets;
+  static constexpr int most_width = 4;
+  static constexpr int flag_sets = 16;
+  /// Only matmuls have more than one row.
+  static constexpr int count =
+      (static_cast<int>(Kind::narrow) + most_rows) * most_width * flag_sets;
 
-  Kind kind = Kind::products;
+  Kind kind = Kind::matmul;
   int rows = 1;
-  /// In vectors.
+  /// In vectors, or in queries for `dots`.
   int width = 1;
   unsigned flags = 0;
 
@@ -55,29 +68,31 @@ struct AttentionKernelShape {
 };
 
 /// result = left * right + result * kept, in `tiles` tiles of the kernel's rows and width.
-struct ProductTiles {
+struct MatmulTiles {
   const std::byte* left = nullptr;
-  std::int64_t left_row_step = 0;
-  std::int64_t left_depth_step = 0;
+  std::int64_t left_m_step = 0;
+  std::int64_t left_k_step = 0;
   const void* right = nullptr;
   std::int64_t right_step = 0;
   void* result = nullptr;
   std::int64_t result_step = 0;
-  /// A factor for each column, or one vector for all if `single`. If null, the result is not read.
+  /// A factor for each column. If null, the result is not read.
   const void* kept = nullptr;
-  std::int64_t depth = 0;
+  /// In words.
+  std::int64_t k = 0;
   std::int64_t tiles = 0;
 };
 
-/// One query's dot product with each of some keys. The scores are padded to 16 bytes.
+/// A line for each of a few queries, with its dot products with some keys, padded to 16 bytes.
 struct KeyDots {
-  const std::byte* query = nullptr;
+  std::byte* const* queries = nullptr;
   const std::byte* keys = nullptr;
   std::int64_t key_step = 0;
   std::int64_t count = 0;
   /// In vectors.
   std::int64_t width = 0;
   void* scores = nullptr;
+  std::int64_t scores_step = 0;
 };
 
 /// A row of dot products for each of `count` keys, which become weights in place. The masks and the
@@ -100,12 +115,19 @@ struct ScoreBlock {
   void* peaks = nullptr;
   void* totals = nullptr;
   void* kept = nullptr;
+  /// With `pairs`, row r gets the weights of keys 2r and 2r + 1, and this is their running sum.
+  void* rounded_totals = nullptr;
 
   /// For `gradients`: those of the weights, which become those of the dot products. A query's
   /// centre is the mean of the former under its weights.
   void* gradients = nullptr;
   const void* log_totals = nullptr;
   const void* centres = nullptr;
+  /// With `pairs`, the results go here instead: rows of bf16, in which neighbouring queries make a
+  /// pair, and the gradients again, with a row for each pair of keys.
+  void* narrow_weights = nullptr;
+  void* narrow_gradients = nullptr;
+  void* paired_gradients = nullptr;
 };
 
 /// Between contiguous rows, one for each lane, and a packed form with a line for each column.
@@ -122,7 +144,7 @@ struct Transposition {
   const void* factors = nullptr;
 };
 
-/// Copies contiguous rows, and pads each with zeros to whole vectors.
+/// Copies contiguous rows. All but `narrow` pad each with zeros to whole vectors.
 struct RowCopy {
   const std::byte* source = nullptr;
   std::int64_t source_step = 0;
@@ -130,7 +152,7 @@ struct RowCopy {
   std::int64_t target_step = 0;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  /// Set by the kernel.
+  /// Set by the kernel, unless it is `narrow`.
   std::int64_t is_finite = 0;
 };
 
@@ -138,9 +160,16 @@ struct RowCopy {
 struct AttentionKernels {
   using Table = LazyKernels<AttentionKernelShape, void (*)(void* arguments)>;
 
-  int element_bytes;
+  /// That of the queries, keys and values, and of their gradients.
+  DType dtype;
   ir::Target target;
   Table table;
+
+  [[nodiscard]] bool uses_pairs() const {
+    return dtype == DType::bf16 && target.has(ir::Target::Feature::avx512_bf16);
+  }
+  /// The vectors of a full panel. A tile's accumulators then take three quarters of the registers.
+  [[nodiscard]] int panel_vectors() const { return target.vector_registers() / 8; }
 };
 
 }  // namespace frit::runtime

@@ -2,22 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstring>
-#include <limits>
 #include <memory>
-#include <optional>
 #include <vector>
 
-#include "runtime/core/allocator.h"
 #include "runtime/core/threads.h"
-#include "runtime/cpu/attention/call.h"
-#include "runtime/cpu/attention/kernels.h"
+#include "runtime/cpu/attention/tiles.h"
 
 // What the forward and backward passes of attention have in common.
 namespace frit::runtime::attention {
-
-using KernelShape = AttentionKernelShape;
 
 /// The lanes of the widest panel.
 inline constexpr int most_lanes = 64;
@@ -27,55 +19,10 @@ inline constexpr std::int64_t block_keys = 132;
 template <class Real>
 using Line = std::array<Real, most_lanes>;
 
-constexpr std::int64_t divide_up(std::int64_t count, std::int64_t step) {
-  return (count + step - 1) / step;
-}
-
-constexpr unsigned flag_if(bool holds, unsigned flag) {
-  return holds ? flag : 0;
-}
-
-template <class Real>
-Real read_real(const std::byte* address) {
-  Real value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
-
-template <class Real>
-void write_real(std::byte* address, Real value) {
-  std::memcpy(address, &value, sizeof value);
-}
-
-/// Uninitialised lines of `pitch` elements.
-template <class Real>
-class Scratch {
- public:
-  Scratch() = default;
-  Scratch(std::int64_t lines, std::int64_t pitch)
-      : memory_(allocate((ir::SymInt(lines) * pitch * sizeof(Real)).constant())), pitch_(pitch) {}
-
-  [[nodiscard]] Real* line(std::int64_t number = 0) const {
-    return reinterpret_cast<Real*>(memory_.get()) + (number * pitch_);
-  }
-  [[nodiscard]] std::int64_t step() const { return pitch_ * sizeof(Real); }
-  [[nodiscard]] Matrices matrix() const { return {memory_.get(), 0, step(), sizeof(Real)}; }
-  void clear(std::int64_t lines) const { std::fill(line(), line(lines), 0); }
-
-  /// An odd number of cache lines apart, rows spread over all of the cache's sets.
-  static Scratch for_rows(std::int64_t rows, std::int64_t columns) {
-    constexpr std::int64_t cache_line = 64 / sizeof(Real);
-    return {rows, (divide_up(columns, cache_line) | 1) * cache_line};
-  }
-
- private:
-  std::shared_ptr<std::byte> memory_;
-  std::int64_t pitch_ = 0;
-};
-
 /// Consecutive rows of a problem. Its rows go token by token, and within a token head by head, so
 /// that grouped heads share each read of a key. Idle lanes repeat the last row.
 struct Panel {
+  std::int64_t first_row = 0;
   int count = 0;
   int vectors = 0;
   std::array<std::int64_t, most_lanes> tokens;
@@ -90,50 +37,78 @@ struct KeyRange {
   std::int64_t begin = 0;
   std::int64_t end = 0;
 
+  bool operator==(const KeyRange&) const = default;
   [[nodiscard]] std::int64_t count() const { return end - begin; }
 
-  /// Takes off the first of the fewest blocks that are about equal, in whole tiles.
+  /// Takes off the first of the fewest blocks that are about equal, in whole tiles. No block
+  /// therefore splits a pair of keys.
   KeyRange take_block() {
     constexpr std::int64_t tile = KernelShape::most_rows;
     const std::int64_t share = divide_up(count(), divide_up(count(), block_keys));
-    const KeyRange block{begin, std::min(begin + (divide_up(share, tile) * tile), end)};
+    const KeyRange block{begin, std::min(begin + round_up(share, tile), end)};
     begin = block.end;
     return block;
   }
 };
 
-/// The microkernels, for any sizes and strides, with the keys, values and masks of one problem.
+/// A panel's masks for a block of keys, gathered. Heads usually share them, so they are kept.
 template <class Real>
-class Panels {
+struct GatheredMasks {
+  struct Source {
+    const std::byte* bias = nullptr;
+    const std::byte* allowed = nullptr;
+    std::int64_t first_row = -1;
+    KeyRange keys;
+
+    bool operator==(const Source&) const = default;
+  };
+
+  Source source;
+  Scratch<Real> bias;
+  Scratch<Real> gate;
+};
+
+/// The work on panels of queries, with the keys, values and masks of one problem.
+template <class Real>
+class Panels : public Tiles<Real> {
  public:
-  static constexpr Real excluded = -std::numeric_limits<Real>::infinity();
-  static constexpr std::int64_t bytes = sizeof(Real);
+  using Tiles<Real>::bytes;
+  using typename Tiles<Real>::Packing;
 
-  static int lanes_of(const AttentionKernels& kernels) {
-    return kernels.target.vector_bytes / static_cast<int>(bytes);
-  }
-  /// A tile's sums take three quarters of the registers.
-  static int panel_lanes_of(const AttentionKernels& kernels) {
-    return kernels.target.vector_registers() / 8 * lanes_of(kernels);
-  }
-
-  /// A line of scores has `pitch` lanes. Keys and values are copied if `packs`.
+  /// A line of scores has `pitch` lanes. Keys and values are copied if `packs`, as halves must be.
   Panels(const AttentionKernels& kernels, const AttentionCall& call, std::int64_t pitch, bool packs)
-      : call_(call),
-        lanes_(lanes_of(kernels)),
-        panel_lanes_(panel_lanes_of(kernels)),
+      : Tiles<Real>(kernels),
+        call_(call),
+        uses_pairs_(kernels.uses_pairs()),
         scores_(block_keys, pitch),
-        bias_lines_(call.bias ? Scratch<Real>(block_keys, pitch) : Scratch<Real>()),
-        gate_lines_(call.allowed ? Scratch<Real>(block_keys, pitch) : Scratch<Real>()),
-        kernels_(kernels),
         packs_(packs) {
     if (packs) {
-      packed_keys_ = Scratch<Real>::for_rows(call.keys, call.width);
-      packed_values_ = Scratch<Real>::for_rows(call.keys, call.value_width);
+      const bool is_backward = call.rules.is_backward;
+      packed_keys_ = scratch_for(call.width, along_rows());
+      packed_values_ = scratch_for(call.value_width, is_backward ? along_rows() : down_columns());
+      if (is_backward && uses_pairs_) {
+        paired_keys_ = scratch_for(call.width, down_columns());
+      }
     }
   }
 
  protected:
+  using Tiles<Real>::lanes_;
+  using Tiles<Real>::panel_lanes_;
+
+  /// The words that so many elements take along the K of a matmul.
+  [[nodiscard]] std::int64_t words_in(std::int64_t count) const {
+    return uses_pairs_ ? divide_up(count, 2) : count;
+  }
+  /// How to pack an operand along whose rows K runs, or down whose columns it does.
+  [[nodiscard]] Packing along_rows() const {
+    return uses_pairs_ ? Packing::column_pairs : Packing::reals;
+  }
+  [[nodiscard]] Packing down_columns() const {
+    return uses_pairs_ ? Packing::row_pairs : Packing::reals;
+  }
+  [[nodiscard]] unsigned pairs_flag() const { return flag_if(uses_pairs_, KernelShape::pairs); }
+
   void select(std::int64_t problem) {
     if (std::exchange(problem_, problem) == problem) {
       return;
@@ -144,12 +119,7 @@ class Panels {
     bias_ = call_.of_queries(call_.bias, problem);
     allowed_ = call_.of_queries(call_.allowed, problem);
     if (packs_) {
-      const bool has_finite_keys = copy(keys_, call_.keys, call_.width, packed_keys_, 0);
-      const bool has_finite_values =
-          copy(values_, call_.keys, call_.value_width, packed_values_, 0);
-      may_skip_ = has_finite_keys && has_finite_values && std::isfinite(Real(call_.scale));
-      keys_ = packed_keys_.matrix();
-      values_ = packed_values_.matrix();
+      pack_keys_and_values();
     }
   }
 
@@ -157,8 +127,10 @@ class Panels {
     return call_.of_queries(tensor, problem_);
   }
 
-  void place(Panel& panel, std::int64_t first_row) const {
-    panel.count = static_cast<int>(std::min<std::int64_t>(call_.rows() - first_row, panel_lanes_));
+  /// Makes a panel of the rows up to `end_row`, or up to the problem's last.
+  void place(Panel& panel, std::int64_t first_row, std::int64_t end_row) const {
+    panel.first_row = first_row;
+    panel.count = static_cast<int>(std::min(end_row, call_.rows()) - first_row);
     panel.vectors = static_cast<int>(divide_up(panel.count, lanes_));
     std::int64_t token = first_row / call_.group;
     std::int64_t head = first_row % call_.group;
@@ -182,177 +154,129 @@ class Panels {
     if (call_.rules.is_causal) {
       range.end = std::min(range.end, panel.tokens[panel.count - 1] + 1);
     }
-    if (call_.rules.fill.value_or(excluded) != excluded) {
+    if (call_.rules.fill.value_or(excluded<Real>) != excluded<Real>) {
       return range;
     }
     if (call_.allowed) {
       range = trimmed(range, panel, allowed_, false);
     }
     if (call_.bias) {
-      range = has_boolean_bias() ? trimmed(range, panel, bias_, false)
-                                 : trimmed(range, panel, bias_, excluded);
+      range = bias_.dtype == DType::boolean ? trimmed(range, panel, bias_, false)
+                                            : trimmed(range, panel, bias_, excluded<Real>);
     }
+    range.begin -= uses_pairs_ ? range.begin % 2 : 0;
     return range;
-  }
-
-  template <class Arguments>
-  void run(KernelShape shape, Arguments& arguments) const {
-    kernels_.table[shape](&arguments);
-  }
-
-  /// For any number of rows. Tiles of few rows wait on their sums, so a short rest is evened out.
-  void multiply(ProductTiles tiles, std::int64_t rows, int vectors) const {
-    constexpr int full = KernelShape::most_rows;
-    const unsigned flags = tiles.left_row_step == bytes ? unsigned{KernelShape::adjacent_rows}
-                                                        : flag_if(tiles.left_depth_step == bytes,
-                                                                  KernelShape::adjacent_depth);
-    const auto take = [&](std::int64_t count, int height) {
-      if (count > 0 && height > 0) {
-        tiles.tiles = count;
-        run({.kind = KernelShape::Kind::products, .rows = height, .width = vectors, .flags = flags},
-            tiles);
-        tiles.left += count * height * tiles.left_row_step;
-        tiles.result = static_cast<std::byte*>(tiles.result) + (count * height * tiles.result_step);
-      }
-    };
-    const bool is_evened = rows > full && rows % full != 0 && rows % full <= full / 2;
-    const auto rest = static_cast<int>(rows % full) + (is_evened ? full : 0);
-    take((rows - rest) / full, full);
-    take(1, is_evened ? rest / 2 : 0);
-    take(1, is_evened ? rest - (rest / 2) : rest);
   }
 
   /// For each of a block's rows of `left`, a line of its dot products with a gathered panel.
   void multiply_rows(const Matrices& left, KeyRange block, std::int64_t width, const Real* gathered,
                      int vectors, Real* lines) const {
-    multiply({.left = left.data + (block.begin * left.row_step),
-              .left_row_step = left.row_step,
-              .left_depth_step = left.column_step,
-              .right = gathered,
-              .right_step = scores_.step(),
-              .result = lines,
-              .result_step = scores_.step(),
-              .depth = width},
-             block.count(), vectors);
+    this->multiply({.left = left.row(block.begin),
+                    .left_m_step = left.row_step,
+                    .left_k_step = left.column_step,
+                    .right = gathered,
+                    .right_step = scores_.step(),
+                    .result = lines,
+                    .result_step = scores_.step(),
+                    .k = words_in(width)},
+                   block.count(), vectors, pairs_flag());
   }
 
   /// For each column of `left`, a line of its sums over a block's rows, under the given weights.
   void multiply_columns(const Matrices& left, KeyRange block, std::int64_t width,
                         const Real* weights, int vectors, Real* lines, const Real* kept) const {
-    multiply({.left = left.data + (block.begin * left.row_step),
-              .left_row_step = left.column_step,
-              .left_depth_step = left.row_step,
-              .right = weights,
-              .right_step = scores_.step(),
-              .result = lines,
-              .result_step = scores_.step(),
-              .kept = kept,
-              .depth = block.count()},
-             width, vectors);
+    this->multiply({.left = left.row(words_in(block.begin)),
+                    .left_m_step = left.column_step,
+                    .left_k_step = left.row_step,
+                    .right = weights,
+                    .right_step = scores_.step(),
+                    .result = lines,
+                    .result_step = scores_.step(),
+                    .kept = kept,
+                    .k = words_in(block.count())},
+                   width, vectors, pairs_flag());
   }
 
-  static Real read_mask(const std::byte* address, bool is_boolean) {
-    if (is_boolean) {
-      return *address == std::byte{0} ? excluded : 0;
-    }
-    return read_real<Real>(address);
-  }
-
-  /// Gives each of the columns a line, with a lane for each of the panel's rows.
-  void gather(const Panel& panel, const Matrices& source, KeyRange columns, Real* lines,
-              bool is_boolean = false) const {
-    const auto rows = rows_in(source, panel);
-    if (source.column_step == (is_boolean ? 1 : bytes) && columns.count() * bytes >= 16) {
-      Transposition arguments{.rows = rows.data(),
-                              .offset = columns.begin * source.column_step,
-                              .columns = columns.count(),
-                              .vectors = panel.vectors,
-                              .packed = lines,
-                              .step = scores_.step()};
-      run({.kind = KernelShape::Kind::gather, .flags = flag_if(is_boolean, KernelShape::boolean)},
-          arguments);
+  /// Gives each of the columns a line of reals, with a lane for each of the panel's rows.
+  void gather(const Panel& panel, const Matrices& source, KeyRange columns, Real* lines) const {
+    const Rows rows = rows_in(source, panel);
+    const bool is_boolean = source.dtype == DType::boolean;
+    const std::int64_t span = columns.count() * (is_boolean ? bytes : source.column_step);
+    if (source.has_contiguous_rows() && span >= quad_bytes) {
+      transpose(panel, rows, columns.begin * source.column_step, columns.count(), lines,
+                flag_if(is_boolean, KernelShape::boolean) | this->halves_flag(source));
       return;
     }
     for (std::int64_t column = columns.begin; column < columns.end; ++column) {
       for (int lane = 0; lane < panel.vectors * lanes_; ++lane) {
-        lines[lane] = read_mask(rows[lane] + (column * source.column_step), is_boolean);
+        lines[lane] = read_real<Real>(rows[lane] + (column * source.column_step), source.dtype);
       }
       lines += scores_.step() / bytes;
     }
   }
 
-  /// The reverse, with a factor for each row.
+  /// The same, for the right operand of `multiply_rows`. With pairs, two columns share a line.
+  void gather_words(const Panel& panel, const Matrices& source, std::int64_t width,
+                    Real* lines) const {
+    if (!uses_pairs_) {
+      gather(panel, source, {0, width}, lines);
+      return;
+    }
+    const Rows rows = rows_in(source, panel);
+    if (source.has_contiguous_rows() && width % 2 == 0 && width / 2 * bytes >= quad_bytes) {
+      transpose(panel, rows, 0, width / 2, lines, 0);
+      return;
+    }
+    for (std::int64_t column = 0; column < width; column += 2) {
+      for (int lane = 0; lane < panel.vectors * lanes_; ++lane) {
+        const auto bits_at = [&](std::int64_t at) -> std::uint32_t {
+          return at < width ? load<std::uint16_t>(rows[lane] + (at * source.column_step)) : 0;
+        };
+        store(&lines[lane], bits_at(column) | (bits_at(column + 1) << 16));
+      }
+      lines += scores_.step() / bytes;
+    }
+  }
+
+  /// The reverse of `gather`, with a factor for each row.
   void scatter(const Panel& panel, Real* lines, std::int64_t columns, const Real* factors,
                const Matrices& target) const {
-    const auto rows = rows_in(target, panel);
-    if (target.column_step == bytes && columns >= lanes_) {
+    const Rows rows = rows_in(target, panel);
+    if (target.has_contiguous_rows() && columns >= lanes_) {
       Transposition arguments{.rows = rows.data(),
                               .columns = columns,
                               .vectors = panel.vectors,
                               .packed = lines,
                               .step = scores_.step(),
                               .factors = factors};
-      run({.kind = KernelShape::Kind::scatter}, arguments);
+      this->run({.kind = KernelShape::Kind::scatter, .flags = this->halves_flag(target)},
+                arguments);
       return;
     }
     for (std::int64_t column = 0; column < columns; ++column) {
       for (int lane = 0; lane < panel.count; ++lane) {
-        write_real(rows[lane] + (column * target.column_step), lines[lane] * factors[lane]);
+        write_real(rows[lane] + (column * target.column_step), target.dtype,
+                   lines[lane] * factors[lane]);
       }
       lines += scores_.step() / bytes;
     }
   }
 
-  /// Pads each row with zeros to whole vectors, and returns whether all elements are finite.
-  bool copy(const Matrices& source, std::int64_t rows, std::int64_t columns,
-            const Scratch<Real>& target, std::int64_t first_line) const {
-    if (source.column_step == bytes) {
-      RowCopy arguments{.source = source.data,
-                        .source_step = source.row_step,
-                        .target = target.line(first_line),
-                        .target_step = target.step(),
-                        .rows = rows,
-                        .columns = columns};
-      const unsigned flags = flag_if(columns % lanes_ != 0, KernelShape::ragged);
-      run({.kind = KernelShape::Kind::copy, .flags = flags}, arguments);
-      return arguments.is_finite != 0;
-    }
-    bool is_finite = true;
-    for (std::int64_t row = 0; row < rows; ++row) {
-      Real* line = target.line(first_line + row);
-      for (std::int64_t column = 0; column < columns; ++column) {
-        line[column] =
-            read_real<Real>(source.data + (row * source.row_step) + (column * source.column_step));
-        is_finite &= std::isfinite(line[column]);
-      }
-      std::fill(line + columns, line + (divide_up(columns, lanes_) * lanes_), 0);
-    }
-    return is_finite;
-  }
-
-  /// The scores of a block, from `lane` on in their lines, with the masks that need no gathering.
-  [[nodiscard]] ScoreBlock block_at(int lane, std::int64_t count) const {
-    return {.scores = scores_.line() + lane,
-            .step = scores_.step(),
-            .count = count,
-            .scale = call_.scale,
-            .bias = bias_lines_.line(),
-            .gate = gate_lines_.line(),
-            .fill = call_.rules.fill.value_or(0),
-            .unlimited = count,
-            .limits = limits_.data()};
-  }
-
-  /// Takes a panel's dot products with a block of keys, and gathers their masks.
-  ScoreBlock score(const Panel& panel, const Real* gathered, KeyRange block, int lane) {
+  /// Takes a panel's dot products with a block of keys, from `lane` on in the lines of scores, and
+  /// gathers their masks.
+  ScoreBlock score(const Panel& panel, const Real* gathered, KeyRange block, int lane,
+                   GatheredMasks<Real>& masks) {
+    gather_masks(panel, block, masks);
     multiply_rows(keys_, block, call_.width, gathered, panel.vectors, scores_.line() + lane);
-    ScoreBlock scores = block_at(lane, block.count());
-    if (call_.bias) {
-      gather(panel, bias_, block, bias_lines_.line(), has_boolean_bias());
-    }
-    if (call_.allowed) {
-      gather(panel, allowed_, block, gate_lines_.line(), true);
-    }
+    ScoreBlock scores{.scores = scores_.line() + lane,
+                      .step = scores_.step(),
+                      .count = block.count(),
+                      .scale = call_.scale,
+                      .bias = masks.bias.line(),
+                      .gate = masks.gate.line(),
+                      .fill = call_.rules.fill.value_or(0),
+                      .unlimited = block.count(),
+                      .limits = limits_.data()};
     if (call_.rules.is_causal && panel.tokens[0] + 1 < block.end) {
       scores.unlimited = std::max<std::int64_t>(panel.tokens[0] + 1 - block.begin, 0);
       for (int each = 0; each < panel.vectors * lanes_; ++each) {
@@ -362,30 +286,74 @@ class Panels {
     return scores;
   }
 
-  [[nodiscard]] bool has_boolean_bias() const {
-    return call_.rules.bias == ir::Attention::Rules::Bias::boolean;
-  }
-  [[nodiscard]] unsigned mask_flags() const {
-    return flag_if(bool(call_.bias), KernelShape::has_bias) |
-           flag_if(bool(call_.allowed), KernelShape::has_gate);
-  }
-
   const AttentionCall& call_;
-  int lanes_;
-  int panel_lanes_;
+  bool uses_pairs_;
   Matrices queries_;
   Matrices keys_;
+  /// The forward pass multiplies the columns of these, and the backward pass the rows.
   Matrices values_;
-  Matrices bias_;
-  Matrices allowed_;
+  /// The keys as the backward pass multiplies their columns.
+  Matrices key_columns_;
   Scratch<Real> scores_;
-  Scratch<Real> bias_lines_;
-  Scratch<Real> gate_lines_;
-  Line<Real> limits_{};
 
  private:
-  [[nodiscard]] auto rows_in(const Matrices& matrices, const Panel& panel) const {
-    std::array<std::byte*, most_lanes> rows;
+  using Rows = std::array<std::byte*, most_lanes>;
+  static constexpr std::int64_t quad_bytes = 16;
+
+  [[nodiscard]] Scratch<Real> scratch_for(std::int64_t width, Packing packing) const {
+    return packing == Packing::row_pairs ? Scratch<Real>::for_rows(words_in(call_.keys), width)
+                                         : Scratch<Real>::for_rows(call_.keys, words_in(width));
+  }
+
+  void pack_keys_and_values() {
+    may_skip_ = std::isfinite(Real(call_.scale));
+    const auto packed = [&](const Matrices& source, std::int64_t width, Packing packing,
+                            const Scratch<Real>& lines) {
+      may_skip_ &= this->pack(source, call_.keys, width, packing, lines.matrix());
+      return lines.matrix();
+    };
+    const bool is_backward = call_.rules.is_backward;
+    key_columns_ = is_backward && uses_pairs_
+                       ? packed(keys_, call_.width, down_columns(), paired_keys_)
+                       : packed_keys_.matrix();
+    keys_ = packed(keys_, call_.width, along_rows(), packed_keys_);
+    values_ = packed(values_, call_.value_width, is_backward ? along_rows() : down_columns(),
+                     packed_values_);
+  }
+
+  void gather_masks(const Panel& panel, KeyRange block, GatheredMasks<Real>& masks) const {
+    const typename GatheredMasks<Real>::Source source{bias_.data, allowed_.data, panel.first_row,
+                                                      block};
+    if (std::exchange(masks.source, source) == source) {
+      return;
+    }
+    const auto gather_into = [&](Scratch<Real>& lines, const Matrices& mask) {
+      if (lines.line() == nullptr) {
+        lines = Scratch<Real>(std::min(block_keys, call_.keys), scores_.step() / bytes);
+      }
+      gather(panel, mask, block, lines.line());
+    };
+    if (call_.bias) {
+      gather_into(masks.bias, bias_);
+    }
+    if (call_.allowed) {
+      gather_into(masks.gate, allowed_);
+    }
+  }
+
+  void transpose(const Panel& panel, const Rows& rows, std::int64_t offset, std::int64_t columns,
+                 Real* lines, unsigned flags) const {
+    Transposition arguments{.rows = rows.data(),
+                            .offset = offset,
+                            .columns = columns,
+                            .vectors = panel.vectors,
+                            .packed = lines,
+                            .step = scores_.step()};
+    this->run({.kind = KernelShape::Kind::gather, .flags = flags}, arguments);
+  }
+
+  [[nodiscard]] Rows rows_in(const Matrices& matrices, const Panel& panel) const {
+    Rows rows;
     for (int lane = 0; lane < panel.vectors * lanes_; ++lane) {
       rows[lane] = panel.row_in(matrices, lane);
     }
@@ -401,7 +369,7 @@ class Panels {
     pattern.fill(hidden);
     const bool is_contiguous = mask.column_step == sizeof(Element);
     KeyRange seen{range.end, range.begin};
-    for (int lane = 0; lane < panel.count; ++lane) {
+    for (int lane = 0; lane < panel.count && seen != range; ++lane) {
       // The last row of a causal mask sees the most, and the first of a window the earliest.
       const std::byte* row = panel.row_in(mask, lane == 0 ? panel.count - 1 : lane - 1);
       const auto are_hidden = [&](std::int64_t key, std::int64_t count) {
@@ -427,12 +395,15 @@ class Panels {
     return {std::min(seen.begin, seen.end), seen.end};
   }
 
-  const AttentionKernels& kernels_;
+  Matrices bias_;
+  Matrices allowed_;
+  Line<Real> limits_{};
   bool packs_;
   bool may_skip_ = false;
   std::int64_t problem_ = -1;
   Scratch<Real> packed_keys_;
   Scratch<Real> packed_values_;
+  Scratch<Real> paired_keys_;
 };
 
 /// Calls `worker.perform(item)` for each item, with a `Worker(arguments...)` for each thread.

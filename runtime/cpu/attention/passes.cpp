@@ -1,7 +1,7 @@
 // The forward and backward passes of attention. Forward, each query keeps a running maximum of its
 // scores, and rescales its sums whenever a block of keys raises that.
 
-#include <numeric>
+#include <span>
 
 #include "runtime/cpu/attention/panels.h"
 
@@ -14,55 +14,54 @@ constexpr std::int64_t panels_per_item = 4;
 /// The fewest rows over which the backward pass sums before it adds to a key's gradient.
 constexpr int least_backward_rows = 32;
 
-/// The softmax of each lane so far.
+/// The softmax of each lane so far. See ScoreBlock.
 template <class Real>
 struct Running {
-  Line<Real> peaks;
+  alignas(allocation_alignment) Line<Real> peaks;
   Line<Real> totals;
+  Line<Real> rounded_totals;
   Line<Real> kept;
 
-  void reset(int lanes) {
-    std::fill_n(peaks.begin(), lanes, Panels<Real>::excluded);
-    std::fill_n(totals.begin(), lanes, 0);
+  void reset() {
+    peaks.fill(excluded<Real>);
+    totals.fill(0);
+    rounded_totals.fill(0);
   }
 
   ScoreBlock with(ScoreBlock block) {
     block.peaks = peaks.data();
     block.totals = totals.data();
+    block.rounded_totals = rounded_totals.data();
     block.kept = kept.data();
     return block;
   }
 };
 
-/// What turns a query's sums into its result.
-template <class Real>
-Real normalizer(const AttentionCall& call, Real total) {
-  return total == 0 && (call.rules.zeroes_masked_rows || call.keys == 0) ? 0 : 1 / total;
-}
-
-template <class Real>
-Real log_total(Real peak, Real total) {
-  return total == 0 ? 0 : peak + std::log(total);
-}
-
 /// An item is a few panels of one problem.
 template <class Real>
 class Forward : Panels<Real> {
  public:
-  Forward(const AttentionKernels& kernels, const AttentionCall& call, std::int64_t item_rows)
-      : Panels<Real>(kernels, call, Panels<Real>::panel_lanes_of(kernels),
-                     call.rows() > Panels<Real>::panel_lanes_of(kernels)),
-        item_rows_(item_rows),
-        lines_(panels_per_item * (call.width + call.value_width), panel_lanes_) {}
+  static std::int64_t panels_of(const AttentionKernels& kernels, const AttentionCall& call) {
+    return divide_up(call.rows(), Tiles<Real>::panel_lanes_of(kernels));
+  }
+
+  Forward(const AttentionKernels& kernels, const AttentionCall& call,
+          std::int64_t items_per_problem)
+      : Panels<Real>(kernels, call, Tiles<Real>::panel_lanes_of(kernels),
+                     panels_of(kernels, call) > 1 || ir::is_half(kernels.dtype)),
+        panels_(panels_of(kernels, call)),
+        items_per_problem_(items_per_problem),
+        lines_(divide_up(panels_, items_per_problem) * (call.width + call.value_width),
+               panel_lanes_) {}
 
   void perform(std::int64_t item) {
-    const std::int64_t items_per_problem = divide_up(call_.rows(), item_rows_);
-    this->select(item / items_per_problem);
-    const std::int64_t first_row = item % items_per_problem * item_rows_;
-    const std::int64_t rows = std::min(item_rows_, call_.rows() - first_row);
-    const std::span tasks(tasks_.data(), divide_up(rows, panel_lanes_));
+    this->select(item / items_per_problem_);
+    const std::int64_t part = item % items_per_problem_;
+    const std::int64_t first = part * panels_ / items_per_problem_;
+    const std::span tasks(tasks_.data(), ((part + 1) * panels_ / items_per_problem_) - first);
     for (std::int64_t number = 0; number < std::ssize(tasks); ++number) {
-      this->place(tasks[number].panel, first_row + (number * panel_lanes_));
+      this->place(tasks[number].panel, first_row_of(first + number),
+                  first_row_of(first + number + 1));
       begin(tasks[number], number * (call_.width + call_.value_width));
     }
     const auto is_pending = [](const Task& task) { return task.keys.count() > 0; };
@@ -82,38 +81,50 @@ class Forward : Panels<Real> {
   using Panels<Real>::call_;
   using Panels<Real>::lanes_;
   using Panels<Real>::panel_lanes_;
+  using Panels<Real>::uses_pairs_;
 
   struct Task {
+    Running<Real> running;
     Panel panel;
     /// Those still to come.
     KeyRange keys;
     bool has_sums = false;
     Real* queries = nullptr;
     Real* sums = nullptr;
-    Running<Real> running;
+    GatheredMasks<Real> masks;
   };
+
+  /// The panels are about equal, because one of few vectors would wait on its loads.
+  [[nodiscard]] std::int64_t first_row_of(std::int64_t panel) const {
+    const std::int64_t vectors = divide_up(call_.rows(), lanes_);
+    return ((panel * (vectors / panels_)) + std::min(panel, vectors % panels_)) * lanes_;
+  }
 
   void begin(Task& task, std::int64_t first_line) {
     task.queries = lines_.line(first_line);
     task.sums = lines_.line(first_line + call_.width);
     task.has_sums = false;
-    task.running.reset(panel_lanes_);
-    this->gather(task.panel, this->queries_, {0, call_.width}, task.queries);
-    // Only a bias lets the score of a hidden key show. A copy onto itself is the quickest check.
-    Matrices gathered = lines_.matrix();
-    gathered.data += first_line * gathered.row_step;
-    const bool has_finite_queries =
-        !call_.bias ||
-        this->copy(gathered, call_.width, task.panel.vectors * lanes_, lines_, first_line);
-    task.keys = this->visible_keys(task.panel, has_finite_queries);
+    task.running.reset();
+    this->gather_words(task.panel, this->queries_, call_.width, task.queries);
+    // Only a bias lets the score of a hidden key show.
+    task.keys = this->visible_keys(task.panel, !call_.bias || are_finite(task.panel, first_line));
+  }
+
+  /// Packing the gathered queries onto themselves is the quickest check.
+  [[nodiscard]] bool are_finite(const Panel& panel, std::int64_t first_line) const {
+    const Matrices lines = lines_.matrix(first_line);
+    const std::int64_t columns = std::int64_t{panel.vectors} * lanes_ * (uses_pairs_ ? 2 : 1);
+    return this->pack(lines, this->words_in(call_.width), columns, this->along_rows(), lines);
   }
 
   void add_block(Task& task) {
     const KeyRange block = task.keys.take_block();
     const int vectors = task.panel.vectors;
-    ScoreBlock scores = task.running.with(this->score(task.panel, task.queries, block, 0));
-    this->run({.kind = KernelShape::Kind::softmax, .width = vectors, .flags = this->mask_flags()},
-              scores);
+    // With several blocks, no masks would last until the next head, and one set takes less cache.
+    GatheredMasks<Real>& masks = call_.keys <= block_keys ? task.masks : tasks_[0].masks;
+    ScoreBlock scores = task.running.with(this->score(task.panel, task.queries, block, 0, masks));
+    const unsigned flags = mask_flags(call_) | this->pairs_flag();
+    this->run({.kind = KernelShape::Kind::softmax, .width = vectors, .flags = flags}, scores);
     this->multiply_columns(this->values_, block, call_.value_width, this->scores_.line(), vectors,
                            task.sums, task.has_sums ? task.running.kept.data() : nullptr);
     task.has_sums = true;
@@ -124,150 +135,28 @@ class Forward : Panels<Real> {
     if (!task.has_sums) {
       std::fill_n(task.sums, call_.value_width * panel_lanes_, 0);
     }
+    // The weights that the values were multiplied by must add up to 1.
+    const Line<Real>& totals = uses_pairs_ ? running.rounded_totals : running.totals;
     Line<Real> factors;
     for (int lane = 0; lane < task.panel.vectors * lanes_; ++lane) {
-      factors[lane] = normalizer(call_, running.totals[lane]);
+      factors[lane] = normalizer(call_, totals[lane]);
     }
     this->scatter(task.panel, task.sums, call_.value_width, factors.data(),
                   this->of_queries(call_.result));
     if (call_.log_totals) {
       const Matrices logs = this->of_queries(call_.log_totals);
       for (int lane = 0; lane < task.panel.count; ++lane) {
-        write_real(task.panel.row_in(logs, lane),
-                   log_total(running.peaks[lane], running.totals[lane]));
+        store(task.panel.row_in(logs, lane), log_total(running.peaks[lane], running.totals[lane]));
       }
     }
   }
 
-  std::int64_t item_rows_;
-  /// For each panel, its queries and then its sums.
+  /// Those of one problem.
+  std::int64_t panels_;
+  std::int64_t items_per_problem_;
+  /// For each panel, its queries and then its accumulators.
   Scratch<Real> lines_;
   std::array<Task, panels_per_item> tasks_;
-};
-
-/// For problems with too few rows to fill a vector, as when a model generates a token. The lanes
-/// run along the width and the keys instead, and keys and values are read once, where they lie.
-template <class Real>
-class SingleQueries : Panels<Real> {
- public:
-  static bool suits(const AttentionKernels& kernels, const AttentionCall& call) {
-    const int lanes = Panels<Real>::lanes_of(kernels);
-    const auto is_whole = [&](const AttentionCall::Tensor& tensor, std::int64_t width) {
-      return tensor.steps.back() == bytes && width % lanes == 0;
-    };
-    return call.rows() <= lanes * 5 / 8 && is_whole(call.query, call.width) &&
-           is_whole(call.key, call.width) && is_whole(call.value, call.value_width);
-  }
-
-  SingleQueries(const AttentionKernels& kernels, const AttentionCall& call, std::int64_t item_rows)
-      : Panels<Real>(kernels, call, Panels<Real>::lanes_of(kernels), false),
-        item_rows_(item_rows),
-        sums_(item_rows, call.value_width),
-        running_(item_rows) {
-    this->place(panel_, 0);
-    // The lanes past the last key are read, if only to be ignored.
-    this->scores_.clear(single_keys / lanes_);
-    this->bias_lines_.clear(single_keys / lanes_);
-    this->gate_lines_.clear(single_keys / lanes_);
-  }
-
-  void perform(std::int64_t item) {
-    const std::int64_t items_per_problem = divide_up(call_.rows(), item_rows_);
-    this->select(item / items_per_problem);
-    const auto first = static_cast<int>(item % items_per_problem * item_rows_);
-    const auto rows = static_cast<int>(std::min(item_rows_, call_.rows() - first));
-    sums_.clear(rows);
-    for (int row = 0; row < rows; ++row) {
-      running_[row].reset(lanes_);
-    }
-    for (std::int64_t begin = 0; begin < call_.keys; begin += single_keys) {
-      for (int row = 0; row < rows; ++row) {
-        const KeyRange block{begin, std::min(begin + single_keys, call_.keys)};
-        weigh(first + row, block, running_[row]);
-        add_values(block, running_[row], sums_.line(row));
-      }
-    }
-    for (int row = 0; row < rows; ++row) {
-      finish(first + row, running_[row], sums_.line(row));
-    }
-  }
-
- private:
-  using Panels<Real>::bytes;
-  using Panels<Real>::call_;
-  using Panels<Real>::lanes_;
-  static constexpr std::int64_t single_keys = 128;
-
-  void copy_mask(const Matrices& mask, int row, KeyRange block, bool is_boolean, Real* line) const {
-    const std::byte* source = panel_.row_in(mask, row);
-    for (std::int64_t key = block.begin; key < block.end; ++key) {
-      *line++ = this->read_mask(source + (key * mask.column_step), is_boolean);
-    }
-  }
-
-  void weigh(int row, KeyRange block, Running<Real>& running) {
-    KeyDots dots{.query = panel_.row_in(this->queries_, row),
-                 .keys = this->keys_.data + (block.begin * this->keys_.row_step),
-                 .key_step = this->keys_.row_step,
-                 .count = block.count(),
-                 .width = call_.width / lanes_,
-                 .scores = this->scores_.line()};
-    this->run({.kind = KernelShape::Kind::dots}, dots);
-    if (call_.bias) {
-      copy_mask(this->bias_, row, block, this->has_boolean_bias(), this->bias_lines_.line());
-    }
-    if (call_.allowed) {
-      copy_mask(this->allowed_, row, block, true, this->gate_lines_.line());
-    }
-    const std::int64_t end =
-        call_.rules.is_causal ? std::min(block.end, panel_.tokens[row] + 1) : block.end;
-    const std::int64_t visible = std::max<std::int64_t>(end - block.begin, 0);
-    ScoreBlock scores = running.with(this->block_at(0, divide_up(block.count(), lanes_)));
-    scores.unlimited = visible / lanes_;
-    for (int lane = 0; lane < lanes_; ++lane) {
-      this->limits_[lane] = static_cast<Real>(visible - 1 - lane) / static_cast<Real>(lanes_);
-    }
-    this->run(
-        {.kind = KernelShape::Kind::softmax, .flags = this->mask_flags() | KernelShape::single},
-        scores);
-  }
-
-  void add_values(KeyRange block, const Running<Real>& running, Real* sums) const {
-    const Matrices& values = this->values_;
-    for (std::int64_t column = 0; column < call_.value_width;) {
-      const auto vectors = static_cast<int>(
-          std::min<std::int64_t>((call_.value_width - column) / lanes_, KernelShape::most_width));
-      ProductTiles tiles{.left = this->scores_.matrix().data,
-                         .left_depth_step = bytes,
-                         .right = values.data + (block.begin * values.row_step) + (column * bytes),
-                         .right_step = values.row_step,
-                         .result = sums + column,
-                         .kept = running.kept.data(),
-                         .depth = block.count(),
-                         .tiles = 1};
-      this->run({.width = vectors, .flags = KernelShape::single}, tiles);
-      column += std::int64_t{vectors} * lanes_;
-    }
-  }
-
-  void finish(int row, const Running<Real>& running, const Real* sums) const {
-    const Real total = std::reduce(running.totals.begin(), running.totals.begin() + lanes_);
-    const Real factor = normalizer(call_, total);
-    const Matrices result = this->of_queries(call_.result);
-    std::byte* target = panel_.row_in(result, row);
-    for (std::int64_t column = 0; column < call_.value_width; ++column) {
-      write_real(target + (column * result.column_step), sums[column] * factor);
-    }
-    if (call_.log_totals) {
-      write_real(panel_.row_in(this->of_queries(call_.log_totals), row),
-                 log_total(running.peaks[0], total));
-    }
-  }
-
-  std::int64_t item_rows_;
-  Panel panel_;
-  Scratch<Real> sums_;
-  std::vector<Running<Real>> running_;
 };
 
 /// An item is a whole problem, so that no two threads add to one gradient. It is done a *span* of a
@@ -279,11 +168,13 @@ class Backward : Panels<Real> {
       : Panels<Real>(kernels, call, span_of(kernels), true),
         span_(span_of(kernels)),
         panels_(span_ / panel_lanes_),
+        masks_(panels_.size()),
         query_lines_(call.width, span_),
         gradient_lines_(call.value_width, span_),
         result_lines_(call.value_width, span_),
         query_sums_(call.width, span_),
         score_gradients_(block_keys, span_),
+        paired_gradients_(uses_pairs_ ? block_keys / 2 : 0, span_),
         query_rows_(Scratch<Real>::for_rows(span_, call.width)),
         gradient_rows_(Scratch<Real>::for_rows(span_, call.value_width)),
         key_sums_(Scratch<Real>::for_rows(call.keys, call.width)),
@@ -298,8 +189,14 @@ class Backward : Panels<Real> {
     for (std::int64_t first_row = 0; first_row < call_.rows(); first_row += span_) {
       add_span(first_row, std::min<std::int64_t>(span_, call_.rows() - first_row));
     }
-    write_rows(key_sums_, call_.width, call_.key_gradient, problem);
-    write_rows(value_sums_, call_.value_width, call_.value_gradient, problem);
+    if (call_.key_gradient) {
+      this->unpack(key_sums_.matrix(), call_.keys, call_.width,
+                   call_.of_keys(call_.key_gradient, problem));
+    }
+    if (call_.value_gradient) {
+      this->unpack(value_sums_.matrix(), call_.keys, call_.value_width,
+                   call_.of_keys(call_.value_gradient, problem));
+    }
   }
 
  private:
@@ -307,6 +204,7 @@ class Backward : Panels<Real> {
   using Panels<Real>::call_;
   using Panels<Real>::lanes_;
   using Panels<Real>::panel_lanes_;
+  using Panels<Real>::uses_pairs_;
 
   static int span_of(const AttentionKernels& kernels) {
     return std::max(Panels<Real>::panel_lanes_of(kernels), least_backward_rows);
@@ -316,8 +214,8 @@ class Backward : Panels<Real> {
     KeyRange keys{call_.keys, 0};
     for (int lane = 0; lane < rows; lane += panel_lanes_) {
       Panel& panel = panels_[lane / panel_lanes_];
-      this->place(panel, first_row + lane);
-      const KeyRange visible = this->visible_keys(panel, load(panel, lane));
+      this->place(panel, first_row + lane, first_row + lane + panel_lanes_);
+      const KeyRange visible = this->visible_keys(panel, read_panel(panel, lane));
       keys = {std::min(keys.begin, visible.begin), std::max(keys.end, visible.end)};
     }
     query_sums_.clear(call_.width);
@@ -341,10 +239,10 @@ class Backward : Panels<Real> {
   }
 
   /// Reads what belongs to a panel's rows, and returns whether all of it is finite.
-  bool load(const Panel& panel, int first_lane) {
+  bool read_panel(const Panel& panel, int first_lane) {
     const Matrices gradients = this->of_queries(call_.gradient);
     const KeyRange columns{0, call_.value_width};
-    this->gather(panel, this->queries_, {0, call_.width}, query_lines_.line() + first_lane);
+    this->gather_words(panel, this->queries_, call_.width, query_lines_.line() + first_lane);
     this->gather(panel, gradients, columns, gradient_lines_.line() + first_lane);
     this->gather(panel, this->of_queries(call_.result), columns, result_lines_.line());
     this->gather(panel, this->of_queries(call_.log_totals), {0, 1}, &log_totals_[first_lane]);
@@ -360,16 +258,31 @@ class Backward : Panels<Real> {
         centres[lane] += gradient[lane] * result[lane];
       }
     }
+    if (uses_pairs_) {
+      this->gather_words(panel, gradients, call_.value_width, gradient_lines_.line() + first_lane);
+    }
 
-    bool is_finite = true;
+    bool is_finite = pack_rows(panel, this->queries_, call_.width, query_rows_, first_lane);
+    is_finite &= pack_rows(panel, gradients, call_.value_width, gradient_rows_, first_lane);
     for (int lane = 0; lane < panel.count; ++lane) {
-      const auto copy_row = [&](Matrices source, std::int64_t width, const Scratch<Real>& target) {
-        source.data = panel.row_in(source, lane);
-        return this->copy(source, 1, width, target, first_lane + lane);
-      };
-      is_finite &= copy_row(this->queries_, call_.width, query_rows_);
-      is_finite &= copy_row(gradients, call_.value_width, gradient_rows_);
       is_finite &= std::isfinite(centres[lane]) && std::isfinite(log_totals_[first_lane + lane]);
+    }
+    return is_finite;
+  }
+
+  /// Packs a panel's rows for `add_to_keys`. The rows of grouped heads are not evenly spaced, so
+  /// they go two at a time.
+  bool pack_rows(const Panel& panel, const Matrices& source, std::int64_t width,
+                 const Scratch<Real>& lines, int first_lane) const {
+    const int at_once = call_.group == 1 ? panel.count : 2;
+    bool is_finite = true;
+    for (int lane = 0; lane < panel.count; lane += at_once) {
+      Matrices rows = source;
+      rows.data = panel.row_in(source, lane);
+      rows.row_step = panel.row_in(source, lane + 1) - rows.data;
+      is_finite &=
+          this->pack(rows, std::min(at_once, panel.count - lane), width, this->down_columns(),
+                     lines.matrix(this->words_in(first_lane + lane)));
     }
     return is_finite;
   }
@@ -377,60 +290,57 @@ class Backward : Panels<Real> {
   /// Leaves a panel's weights and the gradients of its dot products, and adds to its queries'.
   void differentiate(const Panel& panel, int lane, KeyRange block) {
     Real* gradients = score_gradients_.line() + lane;
-    ScoreBlock scores = this->score(panel, query_lines_.line() + lane, block, lane);
+    ScoreBlock scores =
+        this->score(panel, query_lines_.line() + lane, block, lane, masks_[lane / panel_lanes_]);
     this->multiply_rows(this->values_, block, call_.value_width, gradient_lines_.line() + lane,
                         panel.vectors, gradients);
     scores.gradients = gradients;
     scores.log_totals = &log_totals_[lane];
     scores.centres = &centres_[lane];
-    this->run(
-        {.kind = KernelShape::Kind::gradients, .width = panel.vectors, .flags = this->mask_flags()},
-        scores);
-    this->multiply_columns(this->keys_, block, call_.width, gradients, panel.vectors,
+    // At half their size, the panel's results overwrite only what has been read.
+    scores.narrow_weights = this->scores_.line() + (lane / 2);
+    scores.narrow_gradients = score_gradients_.line() + (lane / 2);
+    scores.paired_gradients = paired_gradients_.line();
+    const unsigned flags = mask_flags(call_) | this->pairs_flag();
+    this->run({.kind = KernelShape::Kind::gradients, .width = panel.vectors, .flags = flags},
+              scores);
+    this->multiply_columns(this->key_columns_, block, call_.width,
+                           uses_pairs_ ? paired_gradients_.line() : gradients, panel.vectors,
                            query_sums_.line() + lane, ones_.data());
   }
 
-  /// Adds to each key's sums the span's rows, under that key's line of factors.
+  /// Adds to each key's accumulators the span's rows, under that key's line of factors.
   void add_to_keys(const Scratch<Real>& factors, const Scratch<Real>& terms, std::int64_t rows,
                    std::int64_t width, KeyRange block, const Scratch<Real>& sums) const {
-    for (std::int64_t column = 0; column < width; column += panel_lanes_) {
-      const std::int64_t columns = std::min<std::int64_t>(width - column, panel_lanes_);
-      this->multiply({.left = factors.matrix().data,
-                      .left_row_step = factors.step(),
-                      .left_depth_step = bytes,
-                      .right = terms.line() + column,
-                      .right_step = terms.step(),
-                      .result = sums.line(block.begin) + column,
-                      .result_step = sums.step(),
-                      .kept = ones_.data(),
-                      .depth = rows},
-                     block.count(), static_cast<int>(divide_up(columns, lanes_)));
-    }
-  }
-
-  void write_rows(const Scratch<Real>& sums, std::int64_t width,
-                  const AttentionCall::Tensor& tensor, std::int64_t problem) const {
-    const Matrices target = call_.of_keys(tensor, problem);
-    for (std::int64_t key = 0; tensor && key < call_.keys; ++key) {
-      std::byte* row = target.data + (key * target.row_step);
-      if (target.column_step == bytes) {
-        std::memcpy(row, sums.line(key), width * bytes);
-        continue;
-      }
-      for (std::int64_t column = 0; column < width; ++column) {
-        write_real(row + (column * target.column_step), sums.line(key)[column]);
+    const Matrices left = factors.matrix();
+    if (uses_pairs_ && rows % 2 != 0) {
+      // The last pair has an idle lane, whose factor might be infinite.
+      for (std::int64_t key = 0; key < block.count(); ++key) {
+        store(left.row(key) + (rows * sizeof(std::uint16_t)), std::uint16_t{0});
       }
     }
+    this->multiply_panels({.left = left.data,
+                           .left_m_step = left.row_step,
+                           .left_k_step = bytes,
+                           .right = terms.line(),
+                           .right_step = terms.step(),
+                           .result = sums.line(block.begin),
+                           .result_step = sums.step(),
+                           .kept = ones_.data(),
+                           .k = this->words_in(rows)},
+                          block.count(), width, this->pairs_flag());
   }
 
   int span_;
   std::vector<Panel> panels_;
+  std::vector<GatheredMasks<Real>> masks_;
   // These have a lane for each row of the span.
   Scratch<Real> query_lines_;
   Scratch<Real> gradient_lines_;
   Scratch<Real> result_lines_;
   Scratch<Real> query_sums_;
   Scratch<Real> score_gradients_;
+  Scratch<Real> paired_gradients_;
   Line<Real> log_totals_{};
   Line<Real> centres_{};
   Line<Real> ones_{};
@@ -441,44 +351,29 @@ class Backward : Panels<Real> {
   Scratch<Real> value_sums_;
 };
 
-/// Roughly the instructions in the forward pass over so many rows.
-double cost_of(const AttentionCall& call, std::int64_t rows, int lanes) {
-  constexpr std::int64_t softmax_cost = 16;
-  const auto per_score = static_cast<double>(call.width + call.value_width + softmax_cost);
-  return static_cast<double>(rows) * static_cast<double>(call.keys + 1) * per_score / lanes;
-}
-
-/// Up to `most` units of rows, or fewer if the threads would have too few items to share evenly.
-/// No result depends on this.
-std::int64_t rows_per_item(const AttentionCall& call, std::int64_t unit, std::int64_t most,
-                           int threads) {
+/// The fewest items into which a problem's panels fit, or more if the threads would have too few to
+/// share evenly. No result depends on this.
+std::int64_t items_per_problem(const AttentionCall& call, std::int64_t panels, int threads) {
   constexpr std::int64_t items_per_worker = 4;
   constexpr std::int64_t plenty = 1 << 20;
-  const std::int64_t units = call.problems() * divide_up(call.rows(), unit);
   const std::int64_t workers = worker_count(plenty, plenty, threads);
-  const std::int64_t even = workers == 1 ? most : units / (workers * items_per_worker);
-  return std::min(std::clamp<std::int64_t>(even, 1, most) * unit, call.rows());
+  const std::int64_t problems = std::max<std::int64_t>(call.problems(), 1);
+  const std::int64_t even = workers == 1 ? 1 : divide_up(workers * items_per_worker, problems);
+  return std::clamp(even, divide_up(panels, panels_per_item), panels);
 }
 
 template <class Real>
 void forward(const AttentionKernels& kernels, const AttentionCall& call, int threads) {
-  const bool is_single = SingleQueries<Real>::suits(kernels, call);
-  const std::int64_t rows = is_single ? rows_per_item(call, 1, call.rows(), threads)
-                                      : rows_per_item(call, Panels<Real>::panel_lanes_of(kernels),
-                                                      panels_per_item, threads);
-  const std::int64_t items = call.problems() * divide_up(call.rows(), rows);
-  const double cost = cost_of(call, rows, Panels<Real>::lanes_of(kernels));
-  if (is_single) {
-    // Each multiplication waits for a load of its own.
-    share_out<SingleQueries<Real>>(items, 4 * cost, threads, kernels, call, rows);
-  } else {
-    share_out<Forward<Real>>(items, cost, threads, kernels, call, rows);
-  }
+  const std::int64_t parts =
+      items_per_problem(call, Forward<Real>::panels_of(kernels, call), threads);
+  const double cost =
+      cost_of(call, divide_up(call.rows(), parts), call.keys, Tiles<Real>::lanes_of(kernels));
+  share_out<Forward<Real>>(call.problems() * parts, cost, threads, kernels, call, parts);
 }
 
 template <class Real>
 void backward(const AttentionKernels& kernels, const AttentionCall& call, int threads) {
-  const double cost = 3 * cost_of(call, call.rows(), Panels<Real>::lanes_of(kernels));
+  const double cost = 3 * cost_of(call, call.rows(), call.keys, Tiles<Real>::lanes_of(kernels));
   share_out<Backward<Real>>(call.problems(), cost, threads, kernels, call);
 }
 
@@ -486,15 +381,13 @@ void backward(const AttentionKernels& kernels, const AttentionCall& call, int th
 }  // namespace attention
 
 void attend_forward(const AttentionKernels& kernels, const AttentionCall& call, int threads) {
-  if (call.rows() > 0) {
-    const bool is_f32 = kernels.element_bytes == sizeof(float);
-    (is_f32 ? attention::forward<float> : attention::forward<double>)(kernels, call, threads);
-  }
+  const bool is_f64 = kernels.dtype == DType::f64;
+  (is_f64 ? attention::forward<double> : attention::forward<float>)(kernels, call, threads);
 }
 
 void attend_backward(const AttentionKernels& kernels, const AttentionCall& call, int threads) {
-  const bool is_f32 = kernels.element_bytes == sizeof(float);
-  (is_f32 ? attention::backward<float> : attention::backward<double>)(kernels, call, threads);
+  const bool is_f64 = kernels.dtype == DType::f64;
+  (is_f64 ? attention::backward<double> : attention::backward<float>)(kernels, call, threads);
 }
 
 }  // namespace frit::runtime

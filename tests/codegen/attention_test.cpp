@@ -46,14 +46,15 @@ class Problem {
     }
   }
 
-  [[nodiscard]] Tensors expected() const {
+  /// The backward pass reads `rounded_result`, as the library call's does.
+  [[nodiscard]] Tensors expected(const Tensor& rounded_result) const {
     const auto wide = [](const Tensor& x) { return to(x, DType::f64); };
     const auto mask = rules_.bias == Bias::real ? std::optional(wide(*mask_)) : mask_;
     Tensors results = dispatch_many("attention_with_logsumexp", wide(query_), wide(key_),
                                     wide(value_), mask, rules_.is_causal);
     for (const Tensor& each :
          dispatch_many("attention_backward", wide(gradient_), wide(query_), wide(key_),
-                       wide(value_), results[0], results[1], mask, rules_.is_causal)) {
+                       wide(value_), wide(rounded_result), results[1], mask, rules_.is_causal)) {
       results.push_back(each);
     }
     return results;
@@ -149,16 +150,17 @@ bool same_bits(const Tensor& left, const Tensor& right) {
 void check_against_eager(std::string_view target, DType dtype, int rounds, unsigned& seed) {
   const auto kernels = codegen::cpu::make_attention_kernels(dtype, ir::parse_target(target));
   const double of_reals = dtype == DType::f64 ? 1e-13 : 2e-5;
-  // The forward result is rounded before the backward pass reads it.
-  const double of_halves = dtype == DType::f16 ? 0x1p-8 : 0x1p-5;
+  const double one_rounding = of_reals + (dtype == DType::f16 ? 0x1p-11 : 0x1p-8);
+  // Each term is then off by a rounding, and the terms of a gradient may cancel.
+  const double of_halves = kernels.uses_pairs() ? 8 * one_rounding : one_rounding;
   CAPTURE(target);
   CAPTURE(name_of(dtype));
   for (int round = 0; round < rounds; ++round) {
     ++seed;
     CAPTURE(seed);
     Problem problem(seed, dtype);
-    const Tensors expected = problem.expected();
     const Tensors serial = problem.actual(kernels, 1);
+    const Tensors expected = problem.expected(serial[0]);
     const Tensors parallel = round % 4 == 0 ? problem.actual(kernels, 3) : serial;
     for (std::size_t result = 0; result < expected.size(); ++result) {
       CAPTURE(result);

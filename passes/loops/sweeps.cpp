@@ -157,7 +157,9 @@ class KernelBuilder {
     }
     Placed& producer = found->second;
     if (producer.sweep == index || producer.stored_axes.empty()) {
-      return producer.result;
+      // As the load would, this gives 0 where its condition fails.
+      return ir::select(node.operands[0], producer.result,
+                        context_.pool.make({.dtype = node.dtype}));
     }
     if (leaves_kernel_(node.slot)) {
       return {};

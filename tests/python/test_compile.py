@@ -353,3 +353,13 @@ def test_many_threads_share_a_function():
 def test_an_uninitialised_function_raises():
     with pytest.raises(TypeError, match="never initialised"):
         frit.Compiled.__new__(frit.Compiled)()
+
+
+def test_zero_padding_hides_a_value_of_the_same_kernel():
+    def function(x):
+        y = x.exp()
+        total = y.sum(1, keepdim=True)
+        hidden = frit.cat([frit.zeros(4, 3), y[:, 3:]], 1)
+        return y, hidden, frit.cat([frit.zeros(4, 3), total.expand(4, 40)[:, 3:]], 1)
+
+    assert frit.compare(frit.compile(function), frit.rand(4, 40)).ok

@@ -163,6 +163,8 @@ def main() -> int:
         )
         rows.append(rates)
         print(f"{contender:16}" + "".join(f"{each:10.1f}" for each in rates), flush=True)
+    if len(rows) == 1:
+        return int(options.prompt > 0 or options.step > 0)  # With no peer, no ratio is met.
     prompt, step = (rows[-1][at] / max(row[at] for row in rows[:-1]) for at in (0, 1))
     print(
         f"{contender} with {options.weights} weights: "

@@ -1,6 +1,7 @@
 #include "passes/cpu/epilogues.h"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <unordered_map>
 #include <utility>
@@ -23,7 +24,8 @@ using ir::SymInt;
 constexpr double fewest_columns = 8;
 /// A tile is as wide as a block of the matmul. Packing its own columns calls for a wider one.
 constexpr std::int64_t packed_tile_columns = 64;
-constexpr std::int64_t unpacked_tile_columns = 128;
+constexpr std::int64_t fewest_unpacked_tile_columns = 128;
+constexpr std::int64_t most_unpacked_tile_columns = 512;
 /// For an epilogue that transposes: whole register tiles of the matmul, and whole cache lines.
 constexpr std::int64_t transposing_tile_rows = 48;
 
@@ -31,8 +33,22 @@ ir::Matmul* matmul_in(ir::LibraryCall* library_call) {
   return library_call == nullptr ? nullptr : std::get_if<ir::Matmul>(&library_call->work);
 }
 
+/// Each block reads the whole left operand again, and packs it if it is transposed. So a tall
+/// matmul takes as many columns at a time as fit in half of L2.
+std::int64_t widest_unpacked_tile(const ir::Matmul& matmul, const ir::Target& target) {
+  constexpr double longest_k_block_bytes = 2048;
+  const auto element_bytes = static_cast<double>(size_of(matmul.narrow_left.value_or(DType::f32)));
+  const double column_bytes =
+      std::clamp(typical(matmul.k) * element_bytes, 1.0, longest_k_block_bytes);
+  const double fitting = static_cast<double>(target.l2_bytes) / 2 / column_bytes;
+  const auto columns = static_cast<std::uint64_t>(std::min(fitting, typical(matmul.m)));
+  return std::clamp(static_cast<std::int64_t>(std::bit_floor(columns)),
+                    fewest_unpacked_tile_columns, most_unpacked_tile_columns);
+}
+
 /// No tile may straddle two groups of a convolution.
-std::optional<std::int64_t> tile_columns_for(const ir::Matmul& matmul, std::int64_t panel) {
+std::optional<std::int64_t> tile_columns_for(const ir::Matmul& matmul, std::int64_t panel,
+                                             std::int64_t unpacked_tile_columns) {
   const SymInt columns = ir::floor_div(matmul.n, matmul.groups);
   if (matmul.prologue && matmul.prologue->tile_columns > 1) {
     return matmul.prologue->tile_columns;
@@ -188,17 +204,21 @@ class Attacher {
     auto& library_call = std::get<ir::LibraryCall>(operations_[matmuls_.at(sums->slot)]);
     auto& matmul = std::get<ir::Matmul>(library_call.work);
     const auto element_bytes = static_cast<int>(size_of(library_call.dtype));
-    const auto width = tile_columns_for(matmul, target_.panel_columns(element_bytes));
+    auto kernel = by_rows_and_columns(stage, sums, matmul.n, context_);
+    // The scratch that a transposing epilogue is lent holds only narrow tiles.
+    const bool is_transposing = kernel && transposes(*kernel);
+    const auto width = tile_columns_for(
+        matmul, target_.panel_columns(element_bytes),
+        is_transposing ? fewest_unpacked_tile_columns : widest_unpacked_tile(matmul, target_));
     if (!width) {
       return apart::too_few_columns;
     }
-    auto kernel = by_rows_and_columns(stage, sums, matmul.n, context_);
     if (!kernel) {
       return apart::not_one_to_one;
     }
     ir::Epilogue epilogue;
     epilogue.tile_columns = *width;
-    if (transposes(*kernel)) {
+    if (is_transposing) {
       if (ir::product(library_call.batch) != 1) {
         return apart::transposes_too_much;
       }

@@ -1,11 +1,13 @@
-// Convolution. The forward pass and the gradient of its input become prim.convolution. In the
-// fallback, filters that are too thin for a matmul are loops. Any others multiply a copy of the
-// windows (im2col), as does the gradient of the filters.
+// Convolution. The forward pass and both gradients become prim.convolution. In the fallback,
+// filters that are too thin for a matmul are loops. Any others multiply a copy of the windows
+// (im2col), as does the gradient of the filters where that copy is small.
 
 #include "passes/decompositions/convolution.h"
 
 #include <algorithm>
 #include <numeric>
+#include <span>
+#include <utility>
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
@@ -23,6 +25,31 @@ using ir::Shape;
 using ir::SymInt;
 using ir::Window;
 
+/// `length` elements along an axis, of which element `shift` is the first of `x`. The rest are 0.
+Value shifted(const Value& x, std::int64_t axis, std::int64_t shift, const SymInt& length) {
+  const auto zeros = [&](const SymInt& count) {
+    Shape sizes = x.sizes();
+    sizes[axis] = ir::max(count, 0);
+    return x.builder().full(sizes, 0, x.dtype());
+  };
+  const Value whole =
+      emit(prim::Concat{std::vector{zeros(shift), x, zeros(length - shift - x.size(axis))}, axis});
+  return emit(prim::Slice{whole, axis, std::max<std::int64_t>(-shift, 0), length});
+}
+
+/// Takes one element from each piece in turn, along an axis.
+Value interleaved(std::vector<Value> pieces, std::int64_t axis) {
+  if (pieces.size() == 1) {
+    return pieces.front();
+  }
+  Shape sizes = pieces.front().sizes();
+  sizes[axis] = sizes[axis] * std::ssize(pieces);
+  for (Value& piece : pieces) {
+    piece = call("unsqueeze", piece, axis + 1);
+  }
+  return reshape(emit(prim::Concat{pieces, axis + 1}), sizes);
+}
+
 /// The three products between images, filters and feature maps, without prim.convolution. Each
 /// takes and gives tensors in any shape that has the right elements in the right order.
 class Convolver {
@@ -34,14 +61,23 @@ class Convolver {
         outputs_(ir::product(extended({}, &Window::outputs))) {}
 
   [[nodiscard]] Value unrolled(const Value& input, const Value& weights) const {
-    return plan_.transposed ? sum_of_shifts(input, weights) : sum_of_taps(input, weights);
+    if (plan_.transposed) {
+      return sum_of_shifts(grouped_maps(input), split_by_tap(weights), plan_.windows);
+    }
+    return sum_of_taps(input, weights);
   }
 
   [[nodiscard]] Value feature_maps(const Value& images, const Value& filters) const {
     if (is_depthwise(plan_) || ir::known_equal(plan_.features, 1)) {
       return sum_over_windows(images, filters);
     }
-    return call("matmul", filter_matrices(filters), columns(images));
+    if (!ir::provably_less(outputs_, taps_)) {
+      return call("matmul", filter_matrices(filters), columns(images));
+    }
+    // One image has too few windows for a matmul of its own.
+    const Value maps = call("matmul", filter_matrices(filters), permute(rows(images), {0, 2, 1}));
+    return permute(reshape(maps, {plan_.groups, plan_.features, plan_.batch, outputs_}),
+                   {2, 0, 1, 3});
   }
 
   [[nodiscard]] Value images(const Value& feature_maps, const Value& filters) const {
@@ -60,11 +96,9 @@ class Convolver {
     if (is_depthwise(plan_) && suits_slices(plan_.windows)) {
       return correlation_of_taps(images, feature_maps);
     }
-    const SymInt samples = plan_.batch * outputs_;
     const Value maps = permute(map_matrices(feature_maps), {1, 2, 0, 3});
-    const Value patches = permute(columns(images), {1, 0, 3, 2});
-    return call("matmul", reshape(maps, {plan_.groups, plan_.features, samples}),
-                reshape(patches, {plan_.groups, samples, plan_.channels * taps_}));
+    return call("matmul", reshape(maps, {plan_.groups, plan_.features, plan_.batch * outputs_}),
+                rows(images));
   }
 
  private:
@@ -126,26 +160,31 @@ class Convolver {
     return std::accumulate(sums.begin() + 1, sums.end(), sums.front());
   }
 
-  /// This pads each weight's terms and not the maps, as an infinite weight times 0 would be NaN.
-  [[nodiscard]] Value sum_of_shifts(const Value& feature_maps, const Value& by_tap) const {
-    const Value zero = builder_.constant(0, by_tap.dtype());
-    Value total = zero;
-    for (std::int64_t tap = 0; const Value& weight : split_by_tap(by_tap)) {
-      Value terms = grouped_maps(feature_maps) * weight;
-      std::int64_t rest = tap++;
-      for (std::int64_t axis = terms.rank() - 1; axis >= 3; --axis) {
-        const Window& window = plan_.windows[axis - 3];
-        Shape before = terms.sizes();
-        Shape after = before;
-        before[axis] = rest % window.taps * window.dilation;
-        after[axis] = window.size + 2 * window.padding - window.outputs - before[axis];
-        rest /= window.taps;
-        terms = emit(prim::Concat{
-            std::vector{broadcast_to(zero, before), terms, broadcast_to(zero, after)}, axis});
-      }
-      total = total + unpadded(terms);
+  /// The transposed convolution along the axes of `windows`, which are the last ones. Positions a
+  /// stride apart are reached by the same taps, so each such phase is a sum of shifted terms. The
+  /// terms are padded and not the maps, as an infinite weight times 0 would be NaN.
+  [[nodiscard]] static Value sum_of_shifts(const Value& maps, std::span<const Value> weights,
+                                           std::span<const Window> windows) {
+    if (windows.empty()) {
+      return maps * weights.front();
     }
-    return total;
+    const Window& window = windows.front();
+    const std::int64_t axis = maps.rank() - std::ssize(windows);
+    const Shape leading(maps.sizes().begin(), maps.sizes().begin() + axis);
+    Shape sizes = leading;
+    std::ranges::transform(windows, std::back_inserter(sizes), &Window::size);
+    sizes[axis] = ir::ceil_div(window.size, window.stride);
+    std::vector phases(window.stride, maps.builder().full(sizes, 0, maps.dtype()));
+    const std::size_t inner_taps = weights.size() / window.taps;
+    for (std::int64_t tap = 0; tap < window.taps; ++tap) {
+      const Value terms =
+          sum_of_shifts(maps, weights.subspan(tap * inner_taps, inner_taps), windows.subspan(1));
+      const std::int64_t reached = tap * window.dilation - window.padding;
+      const std::int64_t shift = ir::floor_div(reached, window.stride).constant();
+      Value& phase = phases[reached - shift * window.stride];
+      phase = phase + shifted(terms, axis, shift, sizes[axis]);
+    }
+    return emit(prim::Slice{interleaved(phases, axis), axis, 0, window.size});
   }
 
   [[nodiscard]] Value correlation_of_taps(const Value& images, const Value& feature_maps) const {
@@ -202,6 +241,12 @@ class Convolver {
     return reshape(windows(images), {plan_.batch, plan_.groups, plan_.channels * taps_, outputs_});
   }
 
+  /// For each group, a matrix that has one window of one image in each row.
+  [[nodiscard]] Value rows(const Value& images) const {
+    return reshape(permute(columns(images), {1, 0, 3, 2}),
+                   {plan_.groups, plan_.batch * outputs_, plan_.channels * taps_});
+  }
+
   Builder& builder_;
   ir::Convolution plan_;
   SymInt taps_;
@@ -245,13 +290,51 @@ Value convolution(const Context& context, const Value& x, const Value& weight,
   return bias ? result + before_axes(*bias, plan.windows.size()) : result;
 }
 
+/// Whether the filters' gradient is better as a convolution than as a matmul of copied windows.
+bool suits_correlation(const ir::Convolution& plan) {
+  // With a stride, a run of adjacent terms is only as long as the batch.
+  constexpr std::int64_t smallest_strided_batch = 4;
+  const SymInt taps = ir::product(ir::extended({}, plan.windows, &Window::taps));
+  const SymInt outputs = ir::product(ir::extended({}, plan.windows, &Window::outputs));
+  // The outputs become taps, which are constants.
+  if (taps == 1 || !outputs.is_constant() || outputs == 0 || is_depthwise(plan)) {
+    return false;
+  }
+  const std::int64_t batch = ir::example_of(plan.batch);
+  // The copy has a row for each output, and is then no larger than the filters.
+  const bool copy_is_small = batch * outputs.constant() <= ir::example_of(plan.features);
+  const bool has_long_runs = plan.windows.back().stride == 1 || batch >= smallest_strided_batch;
+  // With one sample in each group, the convolution would be a depthwise one.
+  return !copy_is_small && has_long_runs && (batch > 1 || plan.groups == 1);
+}
+
+/// The filters' gradient. The feature maps slide over the images as filters would, with the batch
+/// in place of the channels, the stride in place of the dilation, and the other way round.
+Value correlate(const ir::Convolution& plan, const Value& images, const Value& feature_maps) {
+  ir::Convolution swapped = plan;
+  swapped.transposed = false;
+  std::swap(swapped.batch, swapped.channels);
+  for (Window& window : swapped.windows) {
+    window.outputs = std::exchange(window.taps, window.outputs.constant());
+    std::swap(window.stride, window.dilation);
+  }
+  const auto split = [&](const Value& x, const SymInt& channels, auto Window::* field) {
+    return reshape(x, ir::extended({plan.batch, plan.groups, channels}, plan.windows, field));
+  };
+  const Value input = call("transpose", split(images, plan.channels, &Window::size), 0, 2);
+  const Value filters = call("movedim", split(feature_maps, plan.features, &Window::outputs), 0, 2);
+  return call("transpose", convolve(swapped, input, filters), 0, 1);
+}
+
 std::vector<Value> convolution_backward(const Context& context, const Value& gradient,
                                         const Value& x, const Value& weight) {
   const ir::Convolution plan = ir::plan_convolution(ir::types_of(context.given));
   const Value of_input = convolve(reversed(plan), gradient, weight);
-  const Convolver convolver(context.builder, plan);
-  const Value of_weight =
-      plan.transposed ? convolver.filters(gradient, x) : convolver.filters(x, gradient);
+  const Value& images = plan.transposed ? gradient : x;
+  const Value& maps = plan.transposed ? x : gradient;
+  const Value of_weight = suits_correlation(plan)
+                              ? correlate(plan, images, maps)
+                              : Convolver(context.builder, plan).filters(images, maps);
   return {reshape(of_input, x.sizes()), reshape(of_weight, weight.sizes()),
           reduce(Reduction::sum, gradient, ir::other_axes({1}, gradient.rank()))};
 }
@@ -293,9 +376,10 @@ bool suits_unrolling(const ir::Convolution& plan) {
   if (!is_depthwise(plan) || taps.constant() > most_taps) {
     return false;
   }
-  const auto has_unit_stride = [](const Window& window) { return window.stride == 1; };
+  constexpr std::int64_t most_phases = 4;
+  const auto has_few_phases = [](const Window& window) { return window.stride <= most_phases; };
   return !plan.transposed ||
-         (ir::known_equal(plan.features, 1) && std::ranges::all_of(plan.windows, has_unit_stride));
+         (ir::known_equal(plan.features, 1) && std::ranges::all_of(plan.windows, has_few_phases));
 }
 
 Value weights_by_tap(const Value& filters) {

@@ -152,9 +152,12 @@ class Lowering {
         value = graph_.node_of(value).call.operands.front();
         layout = TensorType::contiguous(layout.dtype, elements_.sizes_of(value));
       }
-      // Attention can write its results in any layout, where a permutation could only copy them.
+      // Attention and pointwise ops can write in any layout, and their other readers then share it.
       const auto permute = ir::made_by<prim::Permute>(graph_, value);
-      if (permute && is_attention(graph_.node_of(permute->input))) {
+      const auto takes_any_layout = [](const ir::Node& node) {
+        return is_attention(node) || ir::role_of(node.call) == prim::Role::elementwise;
+      };
+      if (permute && takes_any_layout(graph_.node_of(permute->input))) {
         layout = unpermuted(layout, permute->order);
         value = permute->input;
       }

@@ -6,6 +6,7 @@ code must give eager's bits.
 
 import os
 import random
+import re
 import subprocess
 import sys
 
@@ -75,6 +76,47 @@ def test_bf16_convolutions_are_exact_and_keep_nan(seed):
     check(lambda x: frit.conv2d(x, weight, **options), x, pick)
     maps = frit.conv2d(x, frit.ones_like(weight), **options)
     check(lambda y: frit.conv_transpose2d(y, weight, **options), frit.sign(maps), pick)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_gradients_of_convolutions_are_exact_and_keep_nan(dtype, seed):
+    pick = start(seed)
+    groups, channels, features = pick.choice([(1, 3, 20), (1, 17, 70), (2, 8, 9), (19, 1, 1)])
+    taps, stride, padding, dilation = (
+        [pick.choice(choices) for _ in range(2)]
+        for choices in ([1, 2, 3], [1, 1, 2, 3], [0, 1, 2], [1, 1, 2])
+    )
+    x = integers(pick.choice([1, 4, 5]), groups * channels, 11, 8, dtype=dtype)
+    weight = integers(groups * features, channels, *taps, dtype=dtype)
+    maps = frit.conv2d(x, weight, None, stride, padding, dilation, groups)
+    gradient = integers(*maps.shape, dtype=dtype)
+    if seed % 3 == 0:
+        gradient[0, 1, 0, 0] = x[0, 2, 0, 1] = weight[2, 0, 0, 0] = float("inf")
+
+    def flat_gradients(gradient):
+        geometry = stride, padding, dilation, False, [0, 0], groups
+        of_x, of_weight, _ = frit.convolution_backward(gradient, x, weight, *geometry)
+        return frit.cat([of_x.flatten(), of_weight.flatten()])
+
+    check(flat_gradients, gradient, pick)
+
+
+def test_the_gradient_of_a_filter_copies_no_windows():
+    x, weight, gradient = integers(4, 16, 20, 20), integers(64, 16, 5, 5), integers(4, 64, 20, 20)
+    geometry = [1, 1], [2, 2], [1, 1], False, [0, 0], 1
+    compiled = frit.compile(lambda *given: frit.convolution_backward(*given, *geometry)[1])
+    compiled(gradient, x, weight)
+    temporaries = re.findall(r"slot\d+: (\d+) bytes", compiled.dump("loops"))
+    assert 0 < sum(map(int, temporaries)) < 2 * 4 * (x.numel() + gradient.numel())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize(("m", "k"), [(7, 130), (101, 3), (199, 1031), (600, 70)])
+def test_a_transposed_left_operand_is_packed_exactly(dtype, m, k):
+    pick = start(m)
+    weight = integers(k, 300, dtype=dtype)
+    check(lambda x: frit.relu(x.t() @ weight), integers(k, m, dtype=dtype), pick)
 
 
 def centred(values, zero, dtype):

@@ -32,13 +32,13 @@ namespace {
 int64_t clip(std::span<const KRun> runs, int64_t first, int64_t end, int64_t left_step,
              std::vector<KRun>& clipped) {
   int64_t total = 0;
-  for (const KRun& run : runs) {
-    const int64_t start = std::max(run.first, first);
-    const int64_t length = std::min(run.first + run.length, end) - start;
-    if (length > 0) {
-      clipped.push_back({run.left_offset + (start - run.first) * left_step, start - first, length});
-      total += length;
-    }
+  const auto end_of = [](const KRun& run) { return run.first + run.length; };
+  for (auto run = std::ranges::upper_bound(runs, first, {}, end_of);
+       run != runs.end() && run->first < end; ++run) {
+    const int64_t start = std::max(run->first, first);
+    const int64_t length = std::min(end_of(*run), end) - start;
+    clipped.push_back({run->left_offset + (start - run->first) * left_step, start - first, length});
+    total += length;
   }
   return total;
 }
@@ -185,32 +185,29 @@ void Convolver::multiply(Panels& panels, std::span<const Stretch> stretches,
 /// Appends a run for each tap of the pattern, in order, joining those that follow on in memory.
 void Convolver::list_runs(int64_t pattern, std::vector<KRun>& runs) const {
   const std::size_t first_run = runs.size();
-  int64_t count = 1;
-  for (int64_t rest = pattern; const Axis& axis : std::views::reverse(axes_)) {
-    count *= axis.valid_taps[rest % std::ssize(axis.valid_taps)].count;
-    rest /= std::ssize(axis.valid_taps);
-  }
-  for (int64_t index = 0; index < count; ++index) {
-    KRun run{.length = channels_};
-    int64_t rest = pattern;
-    int64_t steps = index;
-    int64_t weight = channels_;
-    for (const Axis& axis : std::views::reverse(axes_)) {
-      const ValidTaps& valid = axis.valid_taps[rest % std::ssize(axis.valid_taps)];
-      const int64_t step = steps % valid.count;
-      run.left_offset += step * axis.image_step;
-      run.first += (valid.first + step * axis.tap_step) * weight;
-      weight *= axis.taps;
-      rest /= std::ssize(axis.valid_taps);
-      steps /= valid.count;
+  runs.push_back({.length = channels_});
+  // From the last axis outwards, the runs so far are repeated for each valid tap.
+  thread_local std::vector<KRun> inner;
+  int64_t weight = channels_;
+  for (const Axis& axis : std::views::reverse(axes_)) {
+    const ValidTaps& valid = axis.valid_taps[pattern % std::ssize(axis.valid_taps)];
+    inner.assign(runs.begin() + static_cast<std::ptrdiff_t>(first_run), runs.end());
+    runs.resize(first_run);
+    for (int64_t step = 0; step < valid.count; ++step) {
+      for (KRun run : inner) {
+        run.left_offset += step * axis.image_step;
+        run.first += (valid.first + step * axis.tap_step) * weight;
+        KRun* const last = runs.size() > first_run ? &runs.back() : nullptr;
+        if (last != nullptr && last->first + last->length == run.first &&
+            last->left_offset + last->length * channel_step_ == run.left_offset) {
+          last->length += run.length;
+        } else {
+          runs.push_back(run);
+        }
+      }
     }
-    KRun* const last = runs.size() > first_run ? &runs.back() : nullptr;
-    if (last != nullptr && last->first + last->length == run.first &&
-        last->left_offset + last->length * channel_step_ == run.left_offset) {
-      last->length += run.length;
-    } else {
-      runs.push_back(run);
-    }
+    weight *= axis.taps;
+    pattern /= std::ssize(axis.valid_taps);
   }
 }
 

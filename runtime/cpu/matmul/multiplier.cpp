@@ -175,22 +175,15 @@ void Multiplier::multiply_by_tiles(const Piece& piece, int64_t block,
   const int64_t band = band_rows(piece);
   Lines packed;
   for (int64_t row = 0; row < piece.rows;) {
-    const Lines rest = piece.left.from_k(k).part(row, piece.rows);
-    const Sums sums{kept.row(reuses_sums() ? 0 : row), kept.step};
-    // The last band takes a few more rows, rather than leave a thin tile.
-    int64_t rows = rest.count < band + Tiling::outer_rows ? rest.count : band;
+    Lines rest = piece.left.from_k(k).part(row, piece.rows);
     if (would_miss || lacks_words) {
-      packed = packed.count > 0 ? packed : pack_left(tiling_, rest, run.length);
-      const int64_t word = tiling_.word_bytes;
-      const int height = next_tile_rows(rest.count, Tiling::outer_rows);
-      const int64_t tiles = std::min(packed.count, band / Tiling::outer_rows);
-      panels.multiply({packed.data, height, word, Tiling::outer_rows * word}, tiles, packed.step,
-                      sums, {&run, 1});
-      packed = packed.part(tiles, packed.count);
-      rows = tiles * height;
-    } else {
-      panels.multiply(rest.part(0, rows), sums, {&run, 1});
+      rest = packed.count > 0 ? packed : pack_left(tiling_, rest, run.length);
     }
+    // The last band takes a few more rows, rather than leave a thin tile.
+    const int64_t rows = rest.count < band + Tiling::outer_rows ? rest.count : band;
+    const Sums sums{kept.row(reuses_sums() ? 0 : row), kept.step};
+    panels.multiply(rest.part(0, rows), sums, {&run, 1});
+    packed = rest.part(rows, rest.count);
     if (finishes) {
       accumulators.finish(sums, row, rows);
     }

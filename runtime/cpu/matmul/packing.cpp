@@ -1,6 +1,7 @@
 #include "runtime/cpu/matmul/packing.h"
 
 #include <cstring>
+#include <utility>
 #include <vector>
 
 namespace frit::runtime::matmuls {
@@ -8,8 +9,8 @@ namespace {
 
 using Kind = MicrokernelShape::Kind;
 
-constexpr int tile_rows = Tiling::outer_rows;
-constexpr int most_left_tiles = 8;
+/// Whole register tiles, and whole cache lines of halves.
+constexpr int64_t most_packed_rows = 16 * int64_t{Tiling::outer_rows};
 
 template <int Bytes>
 void gather_elements(Lines source, int64_t length, std::byte* to, int64_t step, int64_t k_step) {
@@ -40,58 +41,74 @@ void pack_slowly(const MatmulKernels& kernels, Lines source, int64_t length, std
   pack_right(kernels, {gathered, source.count, format.bytes(), row_bytes}, length, packed, 0);
 }
 
-/// Makes the words of one step of `Rows` adjacent rows. The count is constant so that it
-/// vectorises.
-template <class Element, int Elements, int Rows>
-void interleave(const std::byte* source, int64_t element_step, std::byte* words) {
-  std::array<std::array<Element, Rows>, Elements> planes;
-  for (int element = 0; element < Elements; ++element) {
-    std::memcpy(&planes[element], source + element * element_step, sizeof planes[0]);
-  }
-  std::array<Element, Rows * Elements> mixed;
-  for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 4
-    for (int element = 0; element < Elements; ++element) {
-      mixed[row * Elements + element] = planes[element][row];
-    }
-  }
-  std::memcpy(words, &mixed, sizeof mixed);
-}
+/// Transposes square blocks of elements, with one row in each 16-byte vector.
+template <class Element>
+class Transposer {
+ public:
+  static constexpr int side = 16 / sizeof(Element);
 
-/// Packs whole tiles of rows that lie side by side.
-template <class Element, int Elements>
-void pack_adjacent_rows(Lines rows, int64_t length, std::byte* to, int64_t tiles,
-                        int64_t tile_step) {
-  constexpr int64_t steps_ahead = 16 / Elements;
-  constexpr int64_t source_bytes = tile_rows * sizeof(Element);
-  constexpr int64_t tile_bytes = source_bytes * Elements;
-  const int64_t element_step = rows.k_step / Elements;
-  std::array<std::byte, most_left_tiles * tile_bytes> staged;
-  for (int64_t k = 0; k < length; ++k) {
-    const std::byte* words = rows.from_k(k).data;
-    for (int element = 0; element < Elements; ++element) {
-      const auto ahead = reinterpret_cast<std::uintptr_t>(words) + steps_ahead * rows.k_step +
-                         element * element_step;
-      for (int64_t at = 0; at < tiles * source_bytes; at += cache_line) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead + at));
+  /// Copies at least `side` elements of each of at least `side` lines that lie side by side. Where
+  /// a count is no multiple of that, the last block overlaps the one before.
+  static void copy(Lines lines, int64_t length, std::byte* to, int64_t step) {
+    for (int64_t next = 0; next < length; next += side) {
+      const int64_t k = std::min(next, length - side);
+      prefetch(lines, k + elements_prefetched_ahead);
+      for (int64_t first = 0; first < lines.count; first += side) {
+        const int64_t line = std::min(first, lines.count - side);
+        copy_block(lines.from_k(k).data + line * lines.step, lines.k_step,
+                   to + line * step + k * lines.step, step);
       }
-    }
-    if constexpr (Elements > 1) {
-      if (tiles == most_left_tiles) {
-        interleave<Element, Elements, most_left_tiles * tile_rows>(words, element_step,
-                                                                   staged.data());
-      }
-      for (int64_t tile = 0; tile < tiles % most_left_tiles; ++tile) {
-        interleave<Element, Elements, tile_rows>(words + tile * source_bytes, element_step,
-                                                 &staged[tile * tile_bytes]);
-      }
-      words = staged.data();
-    }
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      std::memcpy(to + tile * tile_step + k * tile_bytes, words + tile * tile_bytes, tile_bytes);
     }
   }
-}
+
+ private:
+  using Vector [[gnu::vector_size(16)]] = Element;
+  static constexpr int rounds = std::countr_zero(unsigned{side});
+  static constexpr int64_t elements_prefetched_ahead = 24;
+
+  /// Consecutive elements of a line are too far apart for the processor to follow.
+  static void prefetch(Lines lines, int64_t first) {
+    for (int64_t k = first; k < first + side; ++k) {
+      const auto start = reinterpret_cast<std::uintptr_t>(lines.data) + k * lines.k_step;
+      for (int64_t at = 0; at < lines.count * lines.step + cache_line - 1; at += cache_line) {
+        __builtin_prefetch(reinterpret_cast<const void*>(start + at));
+      }
+    }
+  }
+
+  /// Interleaves the lanes of two vectors, from lane `First` of each.
+  template <int First, int... Lane>
+  static Vector zip(Vector even, Vector odd, std::integer_sequence<int, Lane...> /*lanes*/) {
+    return __builtin_shufflevector(even, odd, (First + Lane / 2 + Lane % 2 * side)...);
+  }
+
+  static void copy_block(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step) {
+    constexpr auto lanes = std::make_integer_sequence<int, side>();
+    Vector rows[side];
+#pragma GCC unroll 16
+    for (int row = 0; row < side; ++row) {
+      std::memcpy(&rows[row], from + row * from_step, sizeof(Vector));
+    }
+    // Each round moves one bit of the row's number into the lane's, and one bit back.
+#pragma GCC unroll 4
+    for (int round = 0; round < rounds; ++round) {
+      Vector zipped[side];
+#pragma GCC unroll 8
+      for (int row = 0; row < side / 2; ++row) {
+        zipped[2 * row] = zip<0>(rows[row], rows[row + side / 2], lanes);
+        zipped[2 * row + 1] = zip<side / 2>(rows[row], rows[row + side / 2], lanes);
+      }
+#pragma GCC unroll 16
+      for (int row = 0; row < side; ++row) {
+        rows[row] = zipped[row];
+      }
+    }
+#pragma GCC unroll 16
+    for (int row = 0; row < side; ++row) {
+      std::memcpy(to + row * to_step, &rows[row], sizeof(Vector));
+    }
+  }
+};
 
 /// Of the functions for elements of 1, 2, 4 and 8 bytes, the one for `bytes`.
 template <class Function>
@@ -160,21 +177,23 @@ void pack_right(const MatmulKernels& kernels, Lines source, int64_t length, std:
 }
 
 Lines pack_left(const Tiling& tiling, Lines rows, int64_t length) {
-  const int64_t word = tiling.word_bytes;
-  const int64_t tile_step = length * tile_rows * word + cache_line;
-  std::byte* const packed = scratch_for(Scratch::left, most_left_tiles * tile_step);
-  const int64_t tiles = std::min<int64_t>(whole_tiles_in(rows.count), most_left_tiles);
-  if (tiles <= 0 || rows.step != tiling.left_bytes) {
-    gather(rows.part(0, next_tile_rows(rows.count, tile_rows)), length, left_format(tiling), packed,
-           word, tile_rows * word);
-    return {packed, 1, tile_step};
+  // A few more rows are better than a thin tile after these.
+  rows.count = rows.count < most_packed_rows + Tiling::outer_rows ? rows.count : most_packed_rows;
+  // An odd number of cache lines, so that the rows do not crowd one set of the cache.
+  const int64_t step = (ceil_div(length * tiling.word_bytes, cache_line) | 1) * cache_line;
+  std::byte* const packed = scratch_for(Scratch::left, rows.count * step);
+  const int64_t elements = length * tiling.step_elements;
+  if (rows.step == tiling.left_bytes && std::min(rows.count, elements) * rows.step >= 16) {
+    auto* const copy =
+        for_size(tiling.left_bytes,
+                 std::array{Transposer<std::uint8_t>::copy, Transposer<std::uint16_t>::copy,
+                            Transposer<std::uint32_t>::copy, Transposer<std::uint64_t>::copy});
+    copy({rows.data, rows.count, rows.step, rows.k_step / tiling.step_elements}, elements, packed,
+         step);
+  } else {
+    gather(rows, length, left_format(tiling), packed, step, tiling.word_bytes);
   }
-  auto* const pack = for_size(
-      tiling.left_bytes,
-      std::array{pack_adjacent_rows<std::uint8_t, 4>, pack_adjacent_rows<std::uint16_t, 2>,
-                 pack_adjacent_rows<std::uint32_t, 1>, pack_adjacent_rows<std::uint64_t, 1>});
-  pack(rows, length, packed, tiles, tile_step);
-  return {packed, tiles, tile_step};
+  return {packed, rows.count, step, tiling.word_bytes};
 }
 
 }  // namespace frit::runtime::matmuls

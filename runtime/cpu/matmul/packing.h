@@ -78,8 +78,7 @@ Lines pad_step(Lines source, int elements, StepFormat format, std::byte* to);
 void pack_right(const MatmulKernels& kernels, Lines source, int64_t length, std::byte* packed,
                 int64_t panel_step);
 
-/// Packs the next few tiles of the left operand's rows, so that whole cache lines are used. Each of
-/// the lines that it returns is a tile, with a word for each of a full tile's rows at each step.
+/// Copies the first few tiles of the left operand's rows, and returns them, contiguous along K.
 Lines pack_left(const Tiling& tiling, Lines rows, int64_t length);
 
 }  // namespace frit::runtime::matmuls

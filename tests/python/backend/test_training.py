@@ -2,10 +2,11 @@ import os
 import subprocess
 import sys
 
+import pytest
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from checks import compiled
+from checks import check_gradients, compiled
 from torch import nn
 
 WORDS, WIDTH, HEADS, LENGTH, STEPS = 23, 32, 4, 12, 20
@@ -67,6 +68,58 @@ def check_training(wrap_ours, wrap_eager, data_seed=0):
 def test_a_transformer_follows_eagers_loss_curve(dumps):
     check_training(compiled, lambda model: model)
     assert len(dumps()) == 2
+
+
+def small_network(x, stem, depthwise):
+    x = F.max_pool2d(F.conv2d(x, stem, padding=1).relu(), 2)
+    return F.conv2d(x, depthwise, stride=2, padding=1, groups=8).tanh()
+
+
+def small_network_arguments():
+    torch.manual_seed(0)
+    return torch.randn(4, 3, 12, 10), torch.randn(8, 3, 3, 3) / 5, torch.randn(8, 1, 3, 3) / 3
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_convolutional_network_has_eagers_gradients(dynamic):
+    check_gradients(small_network, *small_network_arguments(), dynamic=dynamic)
+
+
+def test_images_are_saved_with_their_channels_last_but_returned_as_in_eager():
+    saved = []
+    arguments = [given.requires_grad_() for given in small_network_arguments()]
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        result = compiled(small_network)(*arguments)
+    assert result.is_contiguous()
+    images = [x for x in saved if x.shape[:2] == (4, 8) and x.shape != result.shape]
+    assert images
+    assert all(image.stride(1) == 1 for image in images)
+
+
+def test_pytorch_reads_a_saved_image_with_eagers_strides():
+    @torch.library.custom_op("training::scaled", mutates_args=())
+    def scaled(gradient: torch.Tensor, image: torch.Tensor) -> torch.Tensor:
+        return (gradient.flatten() * image.view(-1)).view_as(image)
+
+    scaled.register_fake(lambda _gradient, image: torch.empty_like(image))
+
+    class HalfSquare(torch.autograd.Function):
+        @staticmethod
+        def forward(context, image):
+            context.save_for_backward(image)
+            return image * image / 2
+
+        @staticmethod
+        def backward(context, gradient):
+            return scaled(gradient, *context.saved_tensors)
+
+    def loss(x, stem):
+        return HalfSquare.apply(F.conv2d(x, stem)).mean()
+
+    x, stem, _ = small_network_arguments()
+    with pytest.warns(Warning, match="scaled"):
+        (got,) = torch.autograd.grad(compiled(loss, fallback=True)(x, stem.requires_grad_()), stem)
+    torch.testing.assert_close(got, torch.autograd.grad(loss(x, stem), stem)[0])
 
 
 def train_as_rank(rank, rendezvous):

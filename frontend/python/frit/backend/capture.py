@@ -9,6 +9,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
+from frit.backend.activations import save_channels_last
 from frit.backend.decompositions import decompositions
 from frit.backend.keys import partition
 from frit.backend.nodes import device_of, is_tensor, value_of
@@ -52,12 +53,22 @@ def compile_graph(
         fw_compiler=functools.partial(compile_forward, settings, may_freeze=False),
         inference_compiler=functools.partial(compile_forward, settings, may_freeze=True),
         bw_compiler=functools.partial(compile_backward, settings),
-        partition_fn=partition,
+        partition_fn=split_joint_graph,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
     compiled: Callable[..., Any] = backend(captured, example_inputs)
     return compiled
+
+
+def split_joint_graph(
+    joint: fx.GraphModule, inputs: Any, **settings: Any
+) -> tuple[fx.GraphModule, fx.GraphModule]:
+    forward, backward = partition(joint, inputs, **settings)
+    save_channels_last(forward.graph, backward.graph, settings["num_fwd_outputs"])
+    forward.recompile()
+    backward.recompile()
+    return forward, backward
 
 
 def compile_forward(

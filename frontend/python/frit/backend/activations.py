@@ -18,6 +18,7 @@ CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 KEEP_LAYOUT = {
     operator.getitem,
     aten._to_copy.default,
+    aten.detach.default,
     aten.convolution.default,
     aten.avg_pool2d.default,
     aten.max_pool2d_with_indices.default,
@@ -29,10 +30,13 @@ def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int)
     output = forward.output_node()
     results, saved = output.args[0][:result_count], list(output.args[0][result_count:])
     inputs = {node.name: node for node in backward.find_nodes(op="placeholder")}
-    images = channels_last_nodes(forward).difference(results)
+    returned = {undetached(node) for node in results if isinstance(node, fx.Node)}
+    images = channels_last_nodes(forward) - returned
     for position, node in enumerate(saved):
+        if not isinstance(node, fx.Node) or undetached(node) not in images or not has_planes(node):
+            continue
         given = inputs.get(node.name)
-        if node not in images or not has_planes(node) or given is None or not given.users:
+        if given is None or not given.users:
             continue
         with forward.inserting_after(node):
             saved[position] = copy_of(node, CHANNELS_LAST[value_of(node).dim()])
@@ -44,6 +48,10 @@ def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int)
         for user in users:
             user.replace_input_with(given, restored)
     output.args = ((*results, *saved),)
+
+
+def undetached(node: fx.Node) -> fx.Node:
+    return undetached(node.args[0]) if node.target is aten.detach.default else node
 
 
 def channels_last_nodes(graph: fx.Graph) -> set[fx.Node]:

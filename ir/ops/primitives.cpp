@@ -184,13 +184,16 @@ Results convolution(const Call<TensorType>& call) {
   return TensorType::contiguous(given.input.dtype, sizes);
 }
 
+/// In place of panels, there may be the filters of a single group as [taps, channels, features], in
+/// the input's dtype and with any strides. The call then packs them, and needs no padding terms.
 TensorType packed_convolution(const TensorType& input, const TensorType& panels,
                               const std::optional<TensorType>& /*padding_terms*/,
                               const SymInt& features, Shape sizes) {
-  ensure(input.rank() == std::ssize(sizes) + 2 && panels.rank() == 4,
-         "the input has samples, spatial axes and channels, and each group has panels");
+  const bool is_packed = panels.rank() == 4;
+  ensure(input.rank() == std::ssize(sizes) + 2 && (is_packed || panels.rank() == 3),
+         "the input has samples, spatial axes and channels, and there are panels or filters");
   sizes.insert(sizes.begin(), input.sizes[0]);
-  sizes.push_back(panels.sizes[0] * features);
+  sizes.push_back(is_packed ? panels.sizes[0] * features : features);
   return TensorType::contiguous(sum_dtype(input.dtype, panels.dtype), sizes);
 }
 

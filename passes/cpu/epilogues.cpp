@@ -53,8 +53,9 @@ std::optional<std::int64_t> tile_columns_for(const ir::Matmul& matmul, std::int6
   if (matmul.prologue && matmul.prologue->tile_columns > 1) {
     return matmul.prologue->tile_columns;
   }
-  const std::int64_t usual = std::max(
-      matmul.is_packed || matmul.prologue ? packed_tile_columns : unpacked_tile_columns, panel);
+  const bool reads_panels = matmul.is_packed || matmul.prologue || !matmul.windows.empty();
+  const std::int64_t usual =
+      std::max(reads_panels ? packed_tile_columns : unpacked_tile_columns, panel);
   if (typical(columns) < fewest_columns) {
     return std::nullopt;
   }

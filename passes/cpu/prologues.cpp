@@ -111,8 +111,8 @@ std::optional<Items> items_of(const Stage& stage, const ir::Matmul& matmul,
 
 bool can_take_prologue(const ir::LibraryCall& call) {
   const ir::Matmul* matmul = call.matmul();
-  return matmul != nullptr && !matmul->is_packed && ir::product(call.batch) == 1 &&
-         matmul->k.is_constant() && matmul->n.is_constant() &&
+  return matmul != nullptr && !matmul->is_packed && matmul->windows.empty() &&
+         ir::product(call.batch) == 1 && matmul->k.is_constant() && matmul->n.is_constant() &&
          matmul->n.constant() >= 2 * block_columns;
 }
 

@@ -51,9 +51,11 @@ ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
   }
   if (const auto convolution = ir::match<prim::PackedConvolution>(node.call)) {
     matmul.m = ir::product(std::span(result).first(result.size() - 1));
-    matmul.k = ir::canonical(right.sizes.end()[-2]) * ir::elements_in_word(left.dtype);
     matmul.windows = windows_of(*convolution, canonical_sizes(left.sizes), result);
-    matmul.groups = right.sizes.front().constant();
+    matmul.is_packed = right.rank() == 4;
+    matmul.k = ir::canonical(right.sizes.end()[-2]) *
+               (matmul.is_packed ? ir::elements_in_word(left.dtype) : right.sizes.front());
+    matmul.groups = matmul.is_packed ? right.sizes.front().constant() : 1;
     matmul.is_transposed = convolution->is_transposed;
   } else {
     library_call.batch.assign(result.begin(), result.end() - 2);

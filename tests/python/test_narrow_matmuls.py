@@ -102,6 +102,33 @@ def test_gradients_of_convolutions_are_exact_and_keep_nan(dtype, seed):
     check(flat_gradients, gradient, pick)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_filters_of_small_images_are_packed_in_the_call(dtype, seed):
+    pick = start(seed)
+    channels, features = pick.choice([16, 30, 290]), pick.choice([16, 18, 134])
+    taps = pick.choice([(1, 1), (1, 3), (2, 2), (3, 3), (3, 3), (5, 4)])
+    options = {"stride": pick.choice([1, 2]), "padding": pick.choice([0, 1, 2])}
+    weight = integers(features, channels, *taps, dtype=dtype)
+    if seed % 4 == 0:
+        weight = weight.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+    if seed % 3 == 0:
+        weight[-1, -1, 0, 0] = float("inf")
+
+    def both_ways(x, weight):
+        maps = frit.conv2d(x, weight, **options)
+        back = frit.conv_transpose2d((maps > 0).to(x.dtype), weight, **options)
+        return frit.cat([maps.flatten(), back.flatten()])
+
+    x = integers(3, channels, 7, 5, dtype=dtype)
+    compiled = frit.compile(both_ways)
+    actual, expected = (torch.from_dlpack(each(x, weight)) for each in (compiled, both_ways))
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+    loops = compiled.dump("loops")
+    assert loops.count("= convolution(") == 2
+    assert ", packed" not in loops
+
+
 def test_the_gradient_of_a_filter_copies_no_windows():
     x, weight, gradient = integers(4, 16, 20, 20), integers(64, 16, 5, 5), integers(4, 64, 20, 20)
     geometry = [1, 1], [2, 2], [1, 1], False, [0, 0], 1

@@ -79,9 +79,13 @@ Value with_whole_words(const Value& images, std::int64_t groups, const SymInt& c
   return reshape(filled, sizes);
 }
 
+/// Where the filters are rearranged into panels.
+enum class Packing : std::uint8_t { beforehand, in_cache };
+
 /// The GEMM reads and writes images whose channels come last. The loops after it follow that
 /// layout, so a network converts to it only once.
-Value implicit_gemm(const Convolution& given, const ir::Target& target) {
+Value implicit_gemm(const Convolution& given, const ir::Target& target,
+                    Packing packing = Packing::beforehand) {
   const ir::Convolution plan = plan_of(ir::types_of(ir::call_of(given)));
   Axes taps;
   std::ranges::transform(plan.windows, std::back_inserter(taps), &Window::taps);
@@ -95,16 +99,21 @@ Value implicit_gemm(const Convolution& given, const ir::Target& target) {
   Value matrices =
       permute(reshape(given.filters, {plan.groups, plan.features, plan.channels, tap_count}),
               plan.transposed ? Axes{0, 3, 1, 2} : Axes{0, 3, 2, 1});
-  if (ir::elements_in_word(images.dtype()) > 1) {
-    images = with_whole_words(images, plan.groups, matrices.size(2));
-    matrices = words_of(matrices);
-  }
   const SymInt features = matrices.size(3);
-  const Value panels =
-      panels_of(reshape(matrices, {plan.groups, tap_count * matrices.size(2), features}), target);
+  Value panels = matrices;
   std::optional<Value> padding_terms;
-  if (!plan.transposed && has_padding(plan) && images.dtype() != DType::u8) {
-    padding_terms = padding_terms_of(panels, matrices.sizes());
+  if (packing == Packing::in_cache) {
+    panels = reshape(matrices, {tap_count, matrices.size(2), features});
+  } else {
+    if (ir::elements_in_word(images.dtype()) > 1) {
+      images = with_whole_words(images, plan.groups, matrices.size(2));
+      matrices = words_of(matrices);
+    }
+    panels =
+        panels_of(reshape(matrices, {plan.groups, tap_count * matrices.size(2), features}), target);
+    if (!plan.transposed && has_padding(plan) && images.dtype() != DType::u8) {
+      padding_terms = padding_terms_of(panels, matrices.sizes());
+    }
   }
 
   const Value result = emit(prim::PackedConvolution{
@@ -119,6 +128,24 @@ bool convolves_floats(const Candidate& call) {
   return is_floating(call) && fills_panels(plan_of(call.types()));
 }
 
+/// Packed filters that change with each call make a round trip through memory. With few output
+/// positions, one thread can use each block of them up while it is in L2, and pack it there.
+Packing packing_for(const Candidate& call) {
+  constexpr std::int64_t most_positions = 512;
+  // A block holds every tap, so with many taps or few channels its runs would be short.
+  constexpr std::int64_t most_taps = 32;
+  constexpr std::int64_t fewest_channels = 16;
+  const auto given = call.as<prim::Convolution>();
+  const ir::Convolution plan = plan_of(call.types());
+  const SymInt& channels = plan.transposed ? plan.features : plan.channels;
+  const SymInt taps = ir::product(ir::extended({}, plan.windows, &Window::taps));
+  const bool has_whole_words = channels.is_constant() && channels.constant() % 2 == 0;
+  const bool suits = !call.is_frozen(given.filters) && plan.groups == 1 && has_whole_words &&
+                     channels.constant() >= fewest_channels && taps.constant() <= most_taps &&
+                     ir::example_of(plan.batch * ir::product(given.result_sizes)) <= most_positions;
+  return suits ? Packing::in_cache : Packing::beforehand;
+}
+
 std::vector<Value> by_float_gemm(const Candidate& call, const Values& values) {
   Convolution convolution = ir::as<prim::Convolution>(call.node.call.map(values));
   if (suits_bf16_dot_products(call)) {
@@ -126,7 +153,7 @@ std::vector<Value> by_float_gemm(const Candidate& call, const Values& values) {
     convolution.input = narrowed(call.graph, given.input, values);
     convolution.filters = narrowed(call.graph, given.filters, values);
   }
-  return {implicit_gemm(convolution, call.target)};
+  return {implicit_gemm(convolution, call.target, packing_for(call))};
 }
 
 // Both operands are bytes.

@@ -28,19 +28,31 @@ struct Convolver::BorderClass {
 
 namespace {
 
+int64_t end_of(const KRun& run) {
+  return run.first + run.length;
+}
+
 /// Appends the parts of the runs that lie in [first, end), counted from `first`.
-int64_t clip(std::span<const KRun> runs, int64_t first, int64_t end, int64_t left_step,
-             std::vector<KRun>& clipped) {
-  int64_t total = 0;
-  const auto end_of = [](const KRun& run) { return run.first + run.length; };
+void clip(std::span<const KRun> runs, int64_t first, int64_t end, int64_t left_step,
+          std::vector<KRun>& clipped) {
   for (auto run = std::ranges::upper_bound(runs, first, {}, end_of);
        run != runs.end() && run->first < end; ++run) {
     const int64_t start = std::max(run->first, first);
     const int64_t length = std::min(end_of(*run), end) - start;
     clipped.push_back({run->left_offset + (start - run->first) * left_step, start - first, length});
-    total += length;
   }
-  return total;
+}
+
+/// Appends steps [first, end) of each tap in the runs, for panels that hold only those steps.
+void clip_channels(std::span<const KRun> runs, int64_t channels, int64_t first, int64_t end,
+                   int64_t left_step, std::vector<KRun>& clipped) {
+  for (const KRun& run : runs) {
+    for (int64_t start = 0; start < run.length; start += channels) {
+      const int64_t tap = (run.first + start) / channels;
+      clipped.push_back(
+          {run.left_offset + (start + first) * left_step, tap * (end - first), end - first});
+    }
+  }
 }
 
 template <class Real>
@@ -62,8 +74,16 @@ Convolver::Convolver(const MatmulCall& call)
     const int64_t step = call.left.strides[axes_.size() + 1] * call.kernels->tiling.left_bytes;
     axes_.push_back(plan_axis(slide, convolution.is_transposed, step));
     taps_ *= slide.taps;
+    const auto skips_taps = [&](const ValidTaps& valid) { return valid.count < slide.taps; };
+    sums_padding_terms_ =
+        sums_padding_terms_ || (!call.is_packed && !convolution.is_transposed &&
+                                std::ranges::any_of(axes_.back().valid_taps, skips_taps));
   }
   channels_ = k_blocks_.length / taps_;
+  if (!call.is_packed) {
+    const int64_t fitting = longest_packed_k_block(call.kernels->tiling) / taps_;
+    k_blocks_ = {channels_, static_cast<int64_t>(std::bit_floor<uint64_t>(fitting | 1))};
+  }
 }
 
 Convolver::Axis Convolver::plan_axis(const Slide& slide, bool is_transposed, int64_t step) {
@@ -211,21 +231,42 @@ void Convolver::list_runs(int64_t pattern, std::vector<KRun>& runs) const {
   }
 }
 
-bool Convolver::is_spoiled(int64_t tap, int64_t column) const {
-  const auto is_nan = call_.kernels->tiling.word_bytes == 4 ? is_nan_at<float> : is_nan_at<double>;
-  return is_nan(call_.convolution.value().padding_terms, tap * call_.n + column);
+Panels Convolver::panels_of(const Piece& piece, int64_t block) const {
+  const int64_t k = k_blocks_.start(block);
+  int64_t length = k_blocks_.start(block + 1) - k;
+  Lines columns = piece.right.from_k(k);
+  if (!call_.is_packed) {
+    const int64_t tap_step = call_.right.strides.front() * call_.kernels->tiling.right_bytes;
+    columns = pack_filters(*call_.kernels, {columns, taps_, tap_step}, length);
+    length *= taps_;
+  }
+  Panels panels(*call_.kernels, Panels::Source::packed, columns, length, piece.rows, block > 0);
+  if (const std::byte* upcoming = call_.is_packed ? k_blocks_.upcoming(piece, block) : nullptr) {
+    panels.prefetch(upcoming, piece.rows * length / Tiling::outer_rows);
+  }
+  return panels;
 }
 
-/// Each term is 0, or NaN if a weight is not finite.
-void Convolver::add_padding_terms(const Piece& piece, std::span<const Stretch> stretches,
+/// Multiplies zeros by the `length` steps that the panels hold of each tap.
+void Convolver::sum_padding_terms(Panels& panels, int64_t length, Sums terms) const {
+  static constexpr std::array<std::byte, sizeof(double)> zero{};
+  for (int64_t tap = 0; tap < taps_; ++tap) {
+    const RowPointers row{zero.data(), terms.row(tap)};
+    const KRun run{.first = tap * length, .length = length};
+    panels.multiply({&row, 1}, 0, {&run, 1});
+  }
+}
+
+/// The terms have a line for each tap. Each is 0, or NaN if a weight is not finite.
+void Convolver::add_padding_terms(Lines terms, int64_t columns, std::span<const Stretch> stretches,
                                   std::span<const KRun> runs, Sums sums) const {
   const int element = call_.kernels->tiling.word_bytes;
+  const auto is_nan = element == 4 ? is_nan_at<float> : is_nan_at<double>;
   for (int64_t tap = 0; tap < taps_; ++tap) {
-    const bool is_inside = std::ranges::any_of(runs, [&](const KRun& run) {
-      return run.first <= tap * channels_ && tap * channels_ < run.first + run.length;
-    });
-    for (int64_t column = 0; column < piece.right.count && !is_inside; ++column) {
-      if (!is_spoiled(tap, piece.column + column)) {
+    const auto run = std::ranges::upper_bound(runs, tap * channels_, {}, end_of);
+    const bool is_inside = run != runs.end() && run->first <= tap * channels_;
+    for (int64_t column = 0; column < columns && !is_inside; ++column) {
+      if (!is_nan(terms.data + tap * terms.step, column)) {
         continue;
       }
       for (const Stretch& stretch : stretches) {
@@ -237,14 +278,13 @@ void Convolver::add_padding_terms(const Piece& piece, std::span<const Stretch> s
   }
 }
 
-bool Convolver::has_padding_terms(const Piece& piece) const {
-  const std::byte* const terms = call_.convolution.value().padding_terms;
+bool Convolver::has_nan(Lines terms, int64_t columns) const {
   const int element = call_.kernels->tiling.word_bytes;
-  for (int64_t tap = 0; tap < taps_ && terms != nullptr; ++tap) {
+  for (int64_t tap = 0; tap < terms.count; ++tap) {
     // Only a NaN has a bit set beside its sign, and nearly always there is none.
-    const std::byte* const row = terms + (tap * call_.n + piece.column) * element;
+    const std::byte* const row = terms.data + tap * terms.step;
     std::uint32_t bits = 0;
-    for (int64_t at = 0; at < piece.right.count * element; at += 4) {
+    for (int64_t at = 0; at < columns * element; at += 4) {
       std::uint32_t word = 0;
       std::memcpy(&word, row + at, 4);
       bits |= word;
@@ -278,25 +318,38 @@ void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
 
   Accumulators accumulators(call_, piece, total_rows, piece.rows);
   const Sums sums = accumulators.sums();
+  const int64_t word = call_.kernels->tiling.word_bytes;
+  const int64_t columns = piece.right.count;
+  Lines terms;
+  Sums own_terms;
+  if (const std::byte* given = call_.convolution.value().padding_terms) {
+    terms = {given + piece.column * word, taps_, call_.n * word};
+  } else if (sums_padding_terms_) {
+    own_terms = {scratch_for(Scratch::padding_terms, taps_ * columns * word), columns * word};
+    terms = {own_terms.data, taps_, own_terms.step};
+  }
   for (int64_t block = 0; block < k_blocks_.count; ++block) {
     const int64_t k = k_blocks_.start(block);
     const int64_t end = k_blocks_.start(block + 1);
-    Panels panels(*call_.kernels, Panels::Source::packed, piece.right.from_k(k), end - k,
-                  piece.rows, block > 0);
-    if (const std::byte* upcoming = k_blocks_.upcoming(piece, block)) {
-      panels.prefetch(upcoming, piece.rows * (end - k) / Tiling::outer_rows);
-    }
+    Panels panels = panels_of(piece, block);
     for (const BorderClass& border : borders) {
       clipped.clear();
-      if (clip(runs_of(border), k, end, channel_step_, clipped) == 0 && block > 0) {
-        continue;
+      if (call_.is_packed) {
+        clip(runs_of(border), k, end, channel_step_, clipped);
+      } else {
+        clip_channels(runs_of(border), channels_, k, end, channel_step_, clipped);
       }
-      multiply(panels, border.stretches, clipped, sums);
+      if (!clipped.empty() || block == 0) {
+        multiply(panels, border.stretches, clipped, sums);
+      }
+    }
+    if (sums_padding_terms_) {
+      sum_padding_terms(panels, end - k, own_terms);
     }
   }
-  if (has_padding_terms(piece)) {
+  if (has_nan(terms, columns)) {
     for (const BorderClass& border : borders) {
-      add_padding_terms(piece, border.stretches, runs_of(border), sums);
+      add_padding_terms(terms, columns, border.stretches, runs_of(border), sums);
     }
   }
   accumulators.finish(sums, 0, piece.rows);

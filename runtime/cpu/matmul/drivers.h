@@ -142,10 +142,11 @@ class Convolver {
   void multiply(Panels& panels, std::span<const Stretch> stretches, std::span<const KRun> runs,
                 Sums sums) const;
   void list_runs(int64_t pattern, std::vector<KRun>& runs) const;
-  void add_padding_terms(const Piece& piece, std::span<const Stretch> stretches,
+  [[nodiscard]] Panels panels_of(const Piece& piece, int64_t block) const;
+  void sum_padding_terms(Panels& panels, int64_t length, Sums terms) const;
+  [[nodiscard]] bool has_nan(Lines terms, int64_t columns) const;
+  void add_padding_terms(Lines terms, int64_t columns, std::span<const Stretch> stretches,
                          std::span<const KRun> runs, Sums sums) const;
-  [[nodiscard]] bool has_padding_terms(const Piece& piece) const;
-  [[nodiscard]] bool is_spoiled(int64_t tap, int64_t column) const;
 
   const MatmulCall& call_;
   std::vector<Axis> axes_;
@@ -153,6 +154,9 @@ class Convolver {
   /// The steps of one tap.
   int64_t channels_ = 0;
   int64_t channel_step_;
+  /// Whether the call itself must find what the taps in the padding add.
+  bool sums_padding_terms_ = false;
+  /// These cut the K of packed filters. Of any others they cut the channels, and hold every tap.
   KBlocks k_blocks_;
 };
 

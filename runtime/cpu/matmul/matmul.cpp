@@ -69,8 +69,8 @@ class Job {
       fold_batch_into_rows();
     }
     // One column lies in memory as one row does, and rows are what the kernels vectorise.
-    if (right_.count == 1 && !call.is_packed && !call.prologue && !call.epilogue &&
-        tiling.left_dtype == tiling.right_dtype) {
+    if (right_.count == 1 && !call.is_packed && !call.convolution && !call.prologue &&
+        !call.epilogue && tiling.left_dtype == tiling.right_dtype) {
       std::swap(left_, right_);
       std::swap(call_.left, call_.right);
       call_.n = right_.count;

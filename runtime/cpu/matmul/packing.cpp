@@ -41,6 +41,13 @@ void pack_slowly(const MatmulKernels& kernels, Lines source, int64_t length, std
   pack_right(kernels, {gathered, source.count, format.bytes(), row_bytes}, length, packed, 0);
 }
 
+void prefetch(const std::byte* base, int64_t offset, int64_t bytes) {
+  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(base) + offset;
+  for (std::uintptr_t line = start & -cache_line; line < start + bytes; line += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(line));
+  }
+}
+
 /// Transposes square blocks of elements, with one row in each 16-byte vector.
 template <class Element>
 class Transposer {
@@ -50,9 +57,16 @@ class Transposer {
   /// Copies at least `side` elements of each of at least `side` lines that lie side by side. Where
   /// a count is no multiple of that, the last block overlaps the one before.
   static void copy(Lines lines, int64_t length, std::byte* to, int64_t step) {
+    const int64_t run_bytes = lines.count * lines.step;
+    const int64_t lead = std::max<int64_t>(bytes_prefetched_ahead / run_bytes, side);
     for (int64_t next = 0; next < length; next += side) {
       const int64_t k = std::min(next, length - side);
-      prefetch(lines, k + elements_prefetched_ahead);
+      // Consecutive elements of a line may be too far apart for the processor to follow.
+      if (lines.k_step != run_bytes) {
+        for (int64_t ahead = k + lead; ahead < std::min(k + lead + side, length); ++ahead) {
+          prefetch(lines.data, ahead * lines.k_step, run_bytes);
+        }
+      }
       for (int64_t first = 0; first < lines.count; first += side) {
         const int64_t line = std::min(first, lines.count - side);
         copy_block(lines.from_k(k).data + line * lines.step, lines.k_step,
@@ -64,17 +78,7 @@ class Transposer {
  private:
   using Vector [[gnu::vector_size(16)]] = Element;
   static constexpr int rounds = std::countr_zero(unsigned{side});
-  static constexpr int64_t elements_prefetched_ahead = 24;
-
-  /// Consecutive elements of a line are too far apart for the processor to follow.
-  static void prefetch(Lines lines, int64_t first) {
-    for (int64_t k = first; k < first + side; ++k) {
-      const auto start = reinterpret_cast<std::uintptr_t>(lines.data) + k * lines.k_step;
-      for (int64_t at = 0; at < lines.count * lines.step + cache_line - 1; at += cache_line) {
-        __builtin_prefetch(reinterpret_cast<const void*>(start + at));
-      }
-    }
-  }
+  static constexpr int64_t bytes_prefetched_ahead = 4096;
 
   /// Interleaves the lanes of two vectors, from lane `First` of each.
   template <int First, int... Lane>
@@ -114,6 +118,43 @@ class Transposer {
 template <class Function>
 Function* for_size(int bytes, std::array<Function*, 4> functions) {
   return functions[std::countr_zero(static_cast<unsigned>(bytes))];
+}
+
+/// Copies lines of single elements so that each is contiguous, and starts `step` after the last.
+void straighten(Lines lines, int64_t length, int element_bytes, std::byte* to, int64_t step) {
+  if (lines.step != element_bytes || std::min(lines.count, length) * element_bytes < 16) {
+    gather(lines, length, {element_bytes}, to, step, element_bytes);
+    return;
+  }
+  auto* const copy = for_size(
+      element_bytes, std::array{Transposer<std::uint8_t>::copy, Transposer<std::uint16_t>::copy,
+                                Transposer<std::uint32_t>::copy, Transposer<std::uint64_t>::copy});
+  copy(lines, length, to, step);
+}
+
+/// Copies up to a panel of filters whose taps are adjacent, so that their columns are adjacent.
+Filters with_adjacent_columns(const Tiling& tiling, Filters filters, int64_t length) {
+  const int element = tiling.right_bytes;
+  const Lines& columns = filters.columns;
+  const int64_t channels = length * tiling.step_elements;
+  const int64_t channel_step = columns.k_step / tiling.step_elements;
+  const int64_t row_bytes = int64_t{tiling.panel_columns} * element;
+  const int64_t channel_bytes = filters.taps * row_bytes;
+  std::byte* const copy = scratch_for(Scratch::left, channels * channel_bytes);
+  const int64_t taps_bytes = filters.taps * element;
+  // In a convolution the channels follow the taps in memory, and in a transposed one the columns.
+  const int64_t at_once = channel_step == taps_bytes ? channels : 1;
+  for (int64_t channel = 0; channel < channels; channel += at_once) {
+    if (columns.step == taps_bytes && channel + 2 < channels) {
+      prefetch(columns.data, (channel + 2) * channel_step, columns.count * taps_bytes);
+    }
+    const Lines taps{columns.data + channel * channel_step, at_once * filters.taps, element,
+                     columns.step};
+    straighten(taps, columns.count, element, copy + channel * channel_bytes, row_bytes);
+  }
+  return {{copy, columns.count, element, tiling.step_elements * channel_bytes},
+          filters.taps,
+          row_bytes};
 }
 
 }  // namespace
@@ -176,23 +217,36 @@ void pack_right(const MatmulKernels& kernels, Lines source, int64_t length, std:
   }
 }
 
+Lines pack_filters(const MatmulKernels& kernels, Filters filters, int64_t length) {
+  const Tiling& tiling = kernels.tiling;
+  const int64_t count = filters.columns.count;
+  const int64_t tap_bytes = length * tiling.panel_bytes();
+  const int64_t panel_step = filters.taps * tap_bytes;
+  std::byte* const packed =
+      scratch_for(Scratch::right, ceil_div(count, tiling.panel_columns) * panel_step);
+  for (int64_t first = 0; first < count; first += tiling.panel_columns) {
+    Filters panel = filters;
+    panel.columns = filters.columns.part(first, std::min(first + tiling.panel_columns, count));
+    if (panel.taps > 1 && panel.tap_step == tiling.right_bytes) {
+      panel = with_adjacent_columns(tiling, panel, length);
+    }
+    std::byte* const to = packed + first / tiling.panel_columns * panel_step;
+    for (int64_t tap = 0; tap < panel.taps; ++tap) {
+      pack_right(kernels, panel.columns, length, to + tap * tap_bytes, 0);
+      panel.columns.data += panel.tap_step;
+    }
+  }
+  return {packed, count, panel_step / tiling.panel_columns, tiling.panel_bytes()};
+}
+
 Lines pack_left(const Tiling& tiling, Lines rows, int64_t length) {
   // A few more rows are better than a thin tile after these.
   rows.count = rows.count < most_packed_rows + Tiling::outer_rows ? rows.count : most_packed_rows;
   // An odd number of cache lines, so that the rows do not crowd one set of the cache.
   const int64_t step = (ceil_div(length * tiling.word_bytes, cache_line) | 1) * cache_line;
   std::byte* const packed = scratch_for(Scratch::left, rows.count * step);
-  const int64_t elements = length * tiling.step_elements;
-  if (rows.step == tiling.left_bytes && std::min(rows.count, elements) * rows.step >= 16) {
-    auto* const copy =
-        for_size(tiling.left_bytes,
-                 std::array{Transposer<std::uint8_t>::copy, Transposer<std::uint16_t>::copy,
-                            Transposer<std::uint32_t>::copy, Transposer<std::uint64_t>::copy});
-    copy({rows.data, rows.count, rows.step, rows.k_step / tiling.step_elements}, elements, packed,
-         step);
-  } else {
-    gather(rows, length, left_format(tiling), packed, step, tiling.word_bytes);
-  }
+  rows.k_step /= tiling.step_elements;
+  straighten(rows, length * tiling.step_elements, tiling.left_bytes, packed, step);
   return {packed, rows.count, step, tiling.word_bytes};
 }
 

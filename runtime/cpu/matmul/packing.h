@@ -32,7 +32,15 @@ inline int64_t whole_tiles_in(int64_t rows) {
 }
 
 /// Memory that a thread keeps from one matmul to the next. It moves when it grows.
-enum class Scratch : std::uint8_t { right, left, sums, prologue, fused_kernel, last_step };
+enum class Scratch : std::uint8_t {
+  right,
+  left,
+  sums,
+  padding_terms,
+  prologue,
+  fused_kernel,
+  last_step
+};
 std::byte* scratch_for(Scratch purpose, int64_t bytes);
 
 /// An operand seen as lines that run along K: rows of the left one, or columns of the right one.
@@ -77,6 +85,16 @@ Lines pad_step(Lines source, int elements, StepFormat format, std::byte* to);
 /// Packs a number of whole panels of the right operand, or one partial one.
 void pack_right(const MatmulKernels& kernels, Lines source, int64_t length, std::byte* packed,
                 int64_t panel_step);
+
+/// A convolution's filters where they lie. `columns` run along the channels of the first tap.
+struct Filters {
+  Lines columns;
+  int64_t taps = 1;
+  int64_t tap_step = 0;
+};
+
+/// Packs `length` steps of each tap into scratch, and returns panels whose K is [taps, steps].
+Lines pack_filters(const MatmulKernels& kernels, Filters filters, int64_t length);
 
 /// Copies the first few tiles of the left operand's rows, and returns them, contiguous along K.
 Lines pack_left(const Tiling& tiling, Lines rows, int64_t length);

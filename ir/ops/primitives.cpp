@@ -341,7 +341,7 @@ std::vector<OpRow> primitive_rows() {
        {.kind = Kind::packed_matmul, .role = Role::library_call, .is_row_major = true}},
       {"prim.packed_convolution(Tensor input, Tensor panels, Tensor? padding_terms, int features, "
        "int[] result_sizes, int[] taps, int[] strides, int[] dilations, int[] padding, "
-       "bool is_transposed) -> Tensor",
+       "bool is_transposed, Tensor? winograd_panels=None) -> Tensor",
        rule<packed_convolution>,
        {.kind = Kind::packed_convolution, .role = Role::library_call, .is_row_major = true}},
   };

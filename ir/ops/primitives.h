@@ -372,9 +372,11 @@ struct PackedConvolution {
   Axes padding;
   /// If set, the windows slide over the result, and the input has one element for each position.
   bool is_transposed;
+  /// The same filters after Winograd's transform. See passes/cpu/library/winograd.h.
+  Optional<T> winograd_panels = {};
   auto fields() const {
     return std::tie(input, panels, padding_terms, features, result_sizes, taps, strides, dilations,
-                    padding, is_transposed);
+                    padding, is_transposed, winograd_panels);
   }
 };
 

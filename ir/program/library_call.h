@@ -61,6 +61,8 @@ struct Matmul {
   Windows windows;
   std::int64_t groups = 1;
   bool is_transposed = false;
+  /// Whether the last operand holds the filters again, after Winograd's transform.
+  bool has_winograd_panels = false;
   /// Computes the right operand, such as dequantised weights, so that it is never stored whole.
   /// Each item is a matrix of K by `tile_columns`, and the operand has the strides of those.
   std::optional<FusedKernel> prologue;

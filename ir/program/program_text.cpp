@@ -283,6 +283,7 @@ std::string to_string(const LibraryCall& call, const BufferNames& name) {
   std::string details = fmt::format("{} x {} x {}{}", to_string(matmul.m), to_string(matmul.k),
                                     to_string(matmul.n), matmul.is_packed ? ", packed" : "");
   details += matmul.joins_previous ? ", with the step before" : "";
+  details += matmul.has_winograd_panels ? ", by Winograd's method" : "";
   if (matmul.narrow_left) {
     details += fmt::format(", by dot products of {}", frit::name_of(*matmul.narrow_left));
   }

@@ -57,6 +57,7 @@ ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
                (matmul.is_packed ? ir::elements_in_word(left.dtype) : right.sizes.front());
     matmul.groups = matmul.is_packed ? right.sizes.front().constant() : 1;
     matmul.is_transposed = convolution->is_transposed;
+    matmul.has_winograd_panels = convolution->winograd_panels.has_value();
   } else {
     library_call.batch.assign(result.begin(), result.end() - 2);
   }

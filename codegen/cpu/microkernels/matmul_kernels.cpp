@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/microkernels/dot_products.h"
 #include "codegen/cpu/microkernels/microkernel_writer.h"
+#include "codegen/cpu/microkernels/winograd_kernels.h"
 #include "ir/base/fail.h"
 
 namespace frit::codegen::cpu {
@@ -47,6 +48,8 @@ class MatmulWriter : MicrokernelWriter {
       case Kind::transpose:
         write_transpose();
         break;
+      default:
+        fail(Error::Kind::internal, "internal error: a microkernel has no writer");
     }
     builder_.CreateRetVoid();
   }
@@ -390,8 +393,15 @@ runtime::MatmulKernels::Code generate(Tiling tiling, DotProduct dot, Microkernel
       fmt::format("matmul {} {} {} {} {} {}", name_of(tiling.left_dtype),
                   name_of(is_widened ? DType::f32 : tiling.right_dtype), dot.name(), tiling.lanes,
                   tiling.panel_columns, shape.number());
-  const auto library =
-      library_for(key, [&](Module& module) { MatmulWriter(module, tiling, dot, shape).write(); });
+  const auto library = library_for(key, [&](Module& module) {
+    if (shape.kind == Kind::winograd_input) {
+      write_winograd_input(module, tiling.lanes);
+    } else if (shape.kind == Kind::winograd_output) {
+      write_winograd_output(module, tiling.lanes);
+    } else {
+      MatmulWriter(module, tiling, dot, shape).write();
+    }
+  });
   return {library->find<runtime::Microkernel>(MicrokernelWriter::kernel_name), library};
 }
 

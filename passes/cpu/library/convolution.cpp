@@ -8,6 +8,7 @@
 #include "passes/cpu/library/panels.h"
 #include "passes/cpu/library/quantized.h"
 #include "passes/cpu/library/rows.h"
+#include "passes/cpu/library/winograd.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/sliding.h"
 
@@ -79,8 +80,8 @@ Value with_whole_words(const Value& images, std::int64_t groups, const SymInt& c
   return reshape(filled, sizes);
 }
 
-/// Where the filters are rearranged into panels.
-enum class Packing : std::uint8_t { beforehand, in_cache };
+/// Where the filters are rearranged into panels, and whether also after Winograd's transform.
+enum class Packing : std::uint8_t { beforehand, in_cache, with_winograd };
 
 /// The GEMM reads and writes images whose channels come last. The loops after it follow that
 /// layout, so a network converts to it only once.
@@ -115,10 +116,14 @@ Value implicit_gemm(const Convolution& given, const ir::Target& target,
       padding_terms = padding_terms_of(panels, matrices.sizes());
     }
   }
+  std::optional<Value> winograd_panels;
+  if (packing == Packing::with_winograd) {
+    winograd_panels = winograd_panels_of(given.filters, target);
+  }
 
   const Value result = emit(prim::PackedConvolution{
       images, panels, padding_terms, features, given.result_sizes, taps, given.strides,
-      given.dilations, given.padding_before, plan.transposed});
+      given.dilations, given.padding_before, plan.transposed, winograd_panels});
   Axes channels_first = ir::axis_range(0, rank - 1);
   channels_first.insert(channels_first.begin() + 1, rank - 1);
   return permute(result, channels_first);
@@ -153,7 +158,8 @@ std::vector<Value> by_float_gemm(const Candidate& call, const Values& values) {
     convolution.input = narrowed(call.graph, given.input, values);
     convolution.filters = narrowed(call.graph, given.filters, values);
   }
-  return {implicit_gemm(convolution, call.target, packing_for(call))};
+  return {implicit_gemm(convolution, call.target,
+                        suits_winograd(call) ? Packing::with_winograd : packing_for(call))};
 }
 
 // Both operands are bytes.

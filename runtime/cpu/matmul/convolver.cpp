@@ -297,6 +297,12 @@ bool Convolver::has_nan(Lines terms, int64_t columns) const {
 }
 
 void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
+  Accumulators accumulators(call_, piece, total_rows, piece.rows);
+  accumulate(piece, accumulators.sums());
+  accumulators.finish(accumulators.sums(), 0, piece.rows);
+}
+
+void Convolver::accumulate(const Piece& piece, Sums sums) const {
   thread_local std::vector<Stretch> stretches;
   thread_local std::vector<BorderClass> borders;
   thread_local std::vector<KRun> runs;
@@ -316,8 +322,6 @@ void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
     return std::span(runs).subspan(border.first_run, border.run_count);
   };
 
-  Accumulators accumulators(call_, piece, total_rows, piece.rows);
-  const Sums sums = accumulators.sums();
   const int64_t word = call_.kernels->tiling.word_bytes;
   const int64_t columns = piece.right.count;
   Lines terms;
@@ -352,7 +356,6 @@ void Convolver::operator()(const Piece& piece, int64_t total_rows) const {
       add_padding_terms(terms, columns, border.stretches, runs_of(border), sums);
     }
   }
-  accumulators.finish(sums, 0, piece.rows);
 }
 
 }  // namespace frit::runtime::matmuls

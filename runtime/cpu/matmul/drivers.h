@@ -108,6 +108,8 @@ class Convolver {
   [[nodiscard]] int64_t group_step() const { return channels_ * channel_step_; }
 
   void operator()(const Piece& piece, int64_t total_rows) const;
+  /// Writes the piece's sums, and runs no epilogue.
+  void accumulate(const Piece& piece, Sums sums) const;
 
  private:
   /// The taps of a window along one axis that fall inside the image.

@@ -9,6 +9,7 @@
 
 #include "runtime/core/threads.h"
 #include "runtime/cpu/matmul/drivers.h"
+#include "runtime/cpu/matmul/winograd.h"
 
 namespace frit::runtime {
 namespace {
@@ -77,7 +78,10 @@ class Job {
     }
     total_rows_ = count_of(batch_) * left_.count;
     if (call.convolution) {
-      driver_.emplace<Convolver>(call_);
+      const Convolver& direct = driver_.emplace<Convolver>(call_);
+      if (Winograd::suits(call_)) {
+        winograd_.emplace(call_, direct);
+      }
     } else {
       driver_.emplace<Multiplier>(call_, left_, right_);
     }
@@ -95,7 +99,8 @@ class Job {
   void cut(int workers) {
     const auto& epilogue = call_.epilogue;
     band_rows_ = epilogue ? epilogue->band_rows.value_or(left_.count) : left_.count;
-    unit_rows_ = std::lcm<int64_t>(Tiling::outer_rows, epilogue ? epilogue->tile_rows : 1);
+    unit_rows_ = std::lcm<int64_t>(winograd_ ? Winograd::rows_of_tiles(call_) : Tiling::outer_rows,
+                                   epilogue ? epilogue->tile_rows : 1);
     band_units_ = ceil_div(band_rows_, unit_rows_);
     const int64_t tallest = call_.is_packed ? packed_block_rows : unpacked_block_rows;
     row_blocks_ = ceil_div(band_units_, ceil_div(tallest, unit_rows_));
@@ -129,7 +134,7 @@ class Job {
     const Tiling& tiling = call_.kernels->tiling;
     if (const auto* convolver = std::get_if<Convolver>(&driver_)) {
       piece.left.data = left_.data + group * convolver->group_step();
-      (*convolver)(piece, total_rows_);
+      winograd_ ? (*winograd_)(piece, total_rows_) : (*convolver)(piece, total_rows_);
       return;
     }
     const int64_t matrix = piece.row / left_.count;
@@ -204,6 +209,7 @@ class Job {
   int64_t groups_ = 1;
   int64_t total_rows_ = 0;
   std::variant<std::monostate, Multiplier, Convolver> driver_;
+  std::optional<Winograd> winograd_;
 
   int64_t band_rows_ = 1;
   /// Blocks are cut only at multiples of this many rows into their band.

@@ -36,6 +36,8 @@ struct ConvolutionCall {
   bool is_transposed = false;
   /// What each tap adds to each column where it falls in the padding. Contiguous, or null.
   const std::byte* padding_terms = nullptr;
+  /// The filters after Winograd's transform, or null.
+  const std::byte* winograd_panels = nullptr;
 };
 
 /// An ir::FusedKernel with its sizes and addresses known.

@@ -36,9 +36,14 @@ class Binder {
                     .result = frame_.address_of(step.result),
                     .is_packed = matmul.is_packed};
     if (!matmul.windows.empty()) {
-      const bool is_padded = step.operands.size() > 2;
-      call.convolution = {slides_of(matmul.windows), matmul.groups, matmul.is_transposed,
-                          is_padded ? operand_of(step.operands[2], step.dtype).data : nullptr};
+      ConvolutionCall& convolution =
+          call.convolution.emplace(slides_of(matmul.windows), matmul.groups, matmul.is_transposed);
+      if (step.operands.size() > (matmul.has_winograd_panels ? 3 : 2)) {
+        convolution.padding_terms = frame_.address_of(step.operands[2], step.dtype);
+      }
+      if (matmul.has_winograd_panels) {
+        convolution.winograd_panels = frame_.address_of(step.operands.back(), step.dtype);
+      }
     }
     if (matmul.prologue) {
       call.prologue = bind(*matmul.prologue);
@@ -142,6 +147,10 @@ void prepare_matmul(const ir::LibraryCall& step, const MachineCode& code) {
         kernels.prepare(tiling.shape(Kind::copy, 1, width));
       }
     }
+  }
+  if (matmul.has_winograd_panels) {
+    kernels.prepare({Kind::winograd_input});
+    kernels.prepare({Kind::winograd_output});
   }
   if (matmul.is_packed) {
     return;

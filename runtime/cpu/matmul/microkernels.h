@@ -35,12 +35,15 @@ struct MicrokernelShape {
     copy,
     /// Packs panels from a source that is contiguous along K, and at least four steps long.
     transpose,
+    /// These two take a WinogradTile.
+    winograd_input,
+    winograd_output,
   };
 
   static constexpr int most_rows = 6;
   static constexpr int most_width = 4;
   static constexpr int most_panels = 4;
-  static constexpr int count = 5 * most_rows * most_width * 3 * 2;
+  static constexpr int count = 7 * most_rows * most_width * 3 * 2;
 
   Kind kind = Kind::outer;
   int rows = 1;
@@ -102,7 +105,23 @@ struct MicrokernelArguments {
   std::int64_t upcoming_tile_step = 0;
 };
 
-using Microkernel = void (*)(const MicrokernelArguments* arguments);
+/// One tile of Winograd's convolution, for some whole vectors of f32 channels. The input kernel
+/// turns the pixels of a 4 x 4 patch into as many points. The output kernel turns points into 2 x 2
+/// outputs.
+struct WinogradTile {
+  static constexpr int points = 16;
+
+  std::array<const std::byte*, points> patch;
+  std::array<std::byte*, 4> outputs;
+  std::byte* transformed = nullptr;
+  std::int64_t point_step = 0;
+  std::int64_t vectors = 0;
+  /// The input kernel adds the patch's squares to the first of these two, and raises the second to
+  /// the largest sum for one channel.
+  float* energy = nullptr;
+};
+
+using Microkernel = void (*)(const void* arguments);
 
 /// The operands' dtypes and the sizes of register tiles. These pairs of dtypes have kernels:
 ///

@@ -35,6 +35,7 @@ inline int64_t whole_tiles_in(int64_t rows) {
 enum class Scratch : std::uint8_t {
   right,
   left,
+  winograd,
   sums,
   padding_terms,
   prologue,

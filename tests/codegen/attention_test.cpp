@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 #include <random>
+#include <set>
 
 #include "codegen/cpu/microkernels/attention_kernels.h"
 #include "frontend/dispatch/access.h"
@@ -59,6 +60,8 @@ class Problem {
     }
     return results;
   }
+
+  [[nodiscard]] ir::Attention::Rules rules() const { return rules_; }
 
   /// The result, the logs and the three gradients.
   Tensors actual(const runtime::AttentionKernels& kernels, int threads) {
@@ -187,6 +190,31 @@ TEST_CASE("attention in halves agrees with eager, with and without dot products"
   // No instruction has 128 bits, so that target always gets the portable stand-in.
   for (const std::string bits : {"128", "256", "512"}) {
     check_against_eager("x86_64,avx512_bf16,vector_bits=" + bits, DType::bf16, 50, seed);
+  }
+}
+
+TEST_CASE("preparing attention lists every microkernel that a call runs") {
+  using Kernels = runtime::AttentionKernels;
+  const auto recording = [](DType dtype, const char* target, std::set<int>& shapes) {
+    return Kernels{dtype, ir::parse_target(target), Kernels::Table([&shapes](auto shape) {
+                     shapes.insert(shape.number());
+                     return Kernels::Table::Code{[](void* /*arguments*/) {}, nullptr};
+                   })};
+  };
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    CAPTURE(seed);
+    const DType dtype = std::array{DType::f32, DType::f16, DType::bf16}[seed % 3];
+    const char* target = seed % 2 == 0 ? "x86_64,avx512_bf16,vector_bits=512" : "x86_64";
+    Problem problem(seed, dtype);
+    std::set<int> prepared;
+    for (const bool is_backward : {false, true}) {
+      ir::Attention::Rules rules = problem.rules();
+      rules.is_backward = is_backward;
+      runtime::prepare_attention(recording(dtype, target, prepared), rules);
+    }
+    std::set<int> used;
+    problem.actual(recording(dtype, target, used), 1);
+    CHECK(std::ranges::includes(prepared, used));
   }
 }
 

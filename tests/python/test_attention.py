@@ -177,6 +177,24 @@ def test_halves_are_read_in_place_and_stay_within_their_bound(dtype, queries, ke
     assert "kernel" not in compiled.dump("loops")
 
 
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_cache_of_halves_with_repeated_heads_is_not_copied(dtype):
+    def repeated(x):
+        return x[:, :, None].expand(-1, -1, 3, -1, -1).flatten(1, 2)
+
+    q, k, v = halves(dtype, 1, 200)
+    compiled = frit.compile(lambda q, k, v: attention(q, repeated(k), repeated(v)), dynamic=True)
+    assert torch.equal(compiled(q, k, v), frit.compile(grouped)(q, k, v))
+    assert "kernel" not in compiled.dump("loops")
+
+
+def test_few_queries_give_the_same_bits_on_any_number_of_threads():
+    operands = halves(torch.float32, 1, 3000)
+    serial, parallel = (frit.compile(grouped, threads=n)(*operands) for n in (1, 3))
+    assert torch.equal(serial, parallel)
+    torch.testing.assert_close(serial, grouped(*operands))
+
+
 def test_rounded_weights_add_up_to_one():
     q, k, v = halves(torch.bfloat16, 70, 3)
     constant = torch.full_like(v, 255)

@@ -117,8 +117,11 @@ class TileWriter : AttentionWriter {
   }
 
   /// The vector with this number in a row of the caller's tensor.
-  Value* read_vector(Value* row, Value* number) {
+  Value* read_vector(Value* row, Value* number, Value* prefetch_offset = nullptr) {
     Value* address = advance(row, number, integer(std::int64_t{lanes_} * stored_bytes()));
+    if (prefetch_offset != nullptr) {
+      prefetch(advance(address, prefetch_offset), Cache::l2);
+    }
     return shape_.is(Shape::halves) ? widened(load(integers(16), {address}))
                                     : load(vector_, {address});
   }
@@ -133,6 +136,8 @@ class TileWriter : AttentionWriter {
     Value* steps = integer_at(offsetof(MatmulTiles, k));
     Value* right = pointer_at(offsetof(MatmulTiles, right));
     Value* right_step = integer_at(offsetof(MatmulTiles, right_step));
+    Value* ahead =
+        shape_.is(Shape::streams) ? integer_at(offsetof(MatmulTiles, prefetch_offset)) : nullptr;
     repeat(integer_at(offsetof(MatmulTiles, tiles)), [&](Value* tile) {
       Value* first_row = builder_.CreateMul(tile, integer(shape_.rows));
       const Values left_rows = rows_of(advance(left, first_row, row_step), row_step, shape_.rows);
@@ -140,7 +145,8 @@ class TileWriter : AttentionWriter {
         Value* right_row = advance(right, k, right_step);
         Values rights;
         for (int part = 0; part < shape_.width; ++part) {
-          rights.push_back(read_vector(right_row, integer(part)));
+          const bool starts_line = part * lanes_ * stored_bytes() % cache_line == 0;
+          rights.push_back(read_vector(right_row, integer(part), starts_line ? ahead : nullptr));
         }
         add_dots(partial, rights,
                  [&](int row) { return broadcast(advance(left_rows[row], k, k_step)); });
@@ -196,6 +202,7 @@ class TileWriter : AttentionWriter {
     Value* width = integer_at(offsetof(KeyDots, width));
     const Values lines = rows_of(pointer_at(offsetof(KeyDots, scores)),
                                  integer_at(offsetof(KeyDots, scores_step)), shape_.width);
+    Value* ahead = integer_at(offsetof(KeyDots, prefetch_offset));
     Value* last = builder_.CreateSub(count, integer(1));
     repeat(steps_in(count, quad_), [&](Value* group) {
       Value* first = builder_.CreateMul(group, integer(quad_));
@@ -208,7 +215,7 @@ class TileWriter : AttentionWriter {
       const Values sums = iterate_any(width, zeros, [&](Value* k, Values& partial) {
         Values held;
         for (Value* row : rows) {
-          held.push_back(read_vector(row, k));
+          held.push_back(read_vector(row, k, ahead));
         }
         add_dots(partial, held, [&](int query) { return read_vector(queries[query], k); });
       });

@@ -168,7 +168,7 @@ void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rul
   prepare(dots, halves, panel);
   prepare(dots, pairs != 0 ? pairs : halves, panel);
   prepare(softmax, masks | Shape::single);
-  prepare(matmul, halves | Shape::adjacent_k, panel, Shape::most_rows);
+  prepare(matmul, halves | Shape::streams | Shape::adjacent_k, panel, Shape::most_rows);
   prepare(matmul, Shape::adjacent_m, panel);
 }
 

@@ -39,7 +39,7 @@ class FewQueries : Tiles<Real> {
 
   void attend(int threads) {
     // Each multiplication waits for a load of its own.
-    const auto cost = static_cast<std::int64_t>(4 * cost_of(call_, rows_, block_keys_, lanes_));
+    const auto cost = static_cast<std::int64_t>(2 * cost_of(call_, rows_, block_keys_, lanes_));
     const auto perform = [this](std::int64_t begin, std::int64_t end, int /*worker*/) {
       for (std::int64_t item = begin; item < end; ++item) {
         const std::int64_t problem = item / blocks_;
@@ -110,6 +110,29 @@ class FewQueries : Tiles<Real> {
     return matrices.row(row / call_.group) + (row % call_.group * matrices.head_step);
   }
 
+  struct PrefetchOffsets {
+    std::int64_t from_keys;
+    std::int64_t from_values;
+  };
+
+  /// Reading a block's keys prefetches its values, and reading those prefetches the next keys. If
+  /// the two are laid out differently, each prefetches its own next block.
+  [[nodiscard]] PrefetchOffsets prefetch_offsets(const Block& block) const {
+    const Matrices keys = call_.of_keys(call_.key, block.problem);
+    const Matrices values = call_.of_keys(call_.value, block.problem);
+    if (keys.row_step != values.row_step || call_.width != call_.value_width) {
+      return {block.count * keys.row_step, block.count * values.row_step};
+    }
+    const auto distance = [](const std::byte* from, const std::byte* to) {
+      return reinterpret_cast<std::intptr_t>(to) - reinterpret_cast<std::intptr_t>(from);
+    };
+    const std::int64_t end = block.begin + block.count;
+    const std::byte* next_keys =
+        end < call_.keys ? keys.row(end)
+                         : call_.of_keys(call_.key, (block.problem + 1) % call_.problems()).data;
+    return {distance(keys.data, values.data), distance(values.row(block.begin), next_keys)};
+  }
+
   void attend_block(std::int64_t problem, std::int64_t number) const {
     const std::int64_t begin = number * block_keys_;
     const Block block{problem, begin, std::min(block_keys_, call_.keys - begin)};
@@ -125,8 +148,10 @@ class FewQueries : Tiles<Real> {
                            .right_step = values.row_step,
                            .result = partials_.line(first_partial),
                            .result_step = partials_.step(),
-                           .k = block.count},
-                          rows_, call_.value_width, this->halves_flag(values));
+                           .k = block.count,
+                           .prefetch_offset = prefetch_offsets(block).from_values},
+                          rows_, call_.value_width,
+                          this->halves_flag(values) | KernelShape::streams);
   }
 
   void take_dot_products(const Block& block, Scores& scores) const {
@@ -147,7 +172,8 @@ class FewQueries : Tiles<Real> {
                    .count = block.count,
                    .width = call_.width / (takes_pairs ? 2 * lanes_ : lanes_),
                    .scores = scores[row].data(),
-                   .scores_step = sizeof(Line)};
+                   .scores_step = sizeof(Line),
+                   .prefetch_offset = prefetch_offsets(block).from_keys};
       this->run({.kind = KernelShape::Kind::dots,
                  .width = std::min(rows_ - row, kernels_.panel_vectors()),
                  .flags = takes_pairs ? unsigned{KernelShape::pairs} : this->halves_flag(keys)},
@@ -164,11 +190,11 @@ class FewQueries : Tiles<Real> {
     for (int row = 0; row < rows_; ++row) {
       const std::int64_t end = call_.rules.is_causal ? (row / call_.group) + 1 : call_.keys;
       const std::int64_t visible = std::clamp<std::int64_t>(end - block.begin, 0, block.count);
+      // For each lane, the last vector in which it has a visible key.
+      const std::int64_t whole_vectors = visible / lanes_;
       Vector limits;
-      for (int lane = 0; lane < lanes_; ++lane) {
-        // The last vector in which this lane has a visible key.
-        limits[lane] = static_cast<Real>((visible / lanes_) - (lane < visible % lanes_ ? 0 : 1));
-      }
+      limits.fill(static_cast<Real>(whole_vectors - 1));
+      std::fill_n(limits.begin(), visible % lanes_, static_cast<Real>(whole_vectors));
       Real* peaks = peaks_of(first_partial + row);
       Real* totals = totals_of(first_partial + row);
       std::fill_n(peaks, lanes_, excluded<Real>);
@@ -182,7 +208,7 @@ class FewQueries : Tiles<Real> {
           .bias = call_.bias ? bias_line.read(bias, row_in(bias, row), block) : nullptr,
           .gate = call_.allowed ? gate_line.read(allowed, row_in(allowed, row), block) : nullptr,
           .fill = call_.rules.fill.value_or(0),
-          .unlimited = visible / lanes_,
+          .unlimited = whole_vectors,
           .limits = limits.data(),
           .peaks = peaks,
           .totals = totals,

@@ -42,6 +42,8 @@ struct AttentionKernelShape {
     /// The left operand's step along M, or along K, is one word.
     adjacent_m = 2,
     adjacent_k = 4,
+    /// The right operand comes from memory, so the matmul prefetches.
+    streams = 16,
     /// The source holds bools, which become 0 if true and -inf if false.
     boolean = 2,
     /// Rows end in a partial vector.
@@ -49,7 +51,7 @@ struct AttentionKernelShape {
   };
   static constexpr int most_rows = 6;
   static constexpr int most_width = 4;
-  static constexpr int flag_sets = 16;
+  static constexpr int flag_sets = 32;
   /// Only matmuls have more than one row.
   static constexpr int count =
       (static_cast<int>(Kind::narrow) + most_rows) * most_width * flag_sets;
@@ -81,6 +83,8 @@ struct MatmulTiles {
   /// In words.
   std::int64_t k = 0;
   std::int64_t tiles = 0;
+  /// From each part of the right operand to what `streams` prefetches, which need not be valid.
+  std::int64_t prefetch_offset = 0;
 };
 
 /// A line for each of a few queries, with its dot products with some keys, padded to 16 bytes.
@@ -93,6 +97,8 @@ struct KeyDots {
   std::int64_t width = 0;
   void* scores = nullptr;
   std::int64_t scores_step = 0;
+  /// From each part of the keys to what is prefetched, which need not be valid.
+  std::int64_t prefetch_offset = 0;
 };
 
 /// A row of dot products for each of `count` keys, which become weights in place. The masks and the

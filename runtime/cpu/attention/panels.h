@@ -22,7 +22,7 @@ using Line = std::array<Real, most_lanes>;
 /// Consecutive rows of a problem. Its rows go token by token, and within a token head by head, so
 /// that grouped heads share each read of a key. Idle lanes repeat the last row.
 struct Panel {
-  std::int64_t first_row = 0;
+  std::int64_t first_row = -1;
   int count = 0;
   int vectors = 0;
   std::array<std::int64_t, most_lanes> tokens;
@@ -129,7 +129,10 @@ class Panels : public Tiles<Real> {
 
   /// Makes a panel of the rows up to `end_row`, or up to the problem's last.
   void place(Panel& panel, std::int64_t first_row, std::int64_t end_row) const {
-    panel.first_row = first_row;
+    // Every problem has the same panels.
+    if (std::exchange(panel.first_row, first_row) == first_row) {
+      return;
+    }
     panel.count = static_cast<int>(std::min(end_row, call_.rows()) - first_row);
     panel.vectors = static_cast<int>(divide_up(panel.count, lanes_));
     std::int64_t token = first_row / call_.group;
@@ -145,10 +148,11 @@ class Panels : public Tiles<Real> {
   }
 
   /// The keys that may get weight. The others can be skipped only where all is finite, since a
-  /// weight of 0 times an infinite value is NaN, and so is a NaN score plus a bias of -inf.
-  [[nodiscard]] KeyRange visible_keys(const Panel& panel, bool has_finite_queries) const {
+  /// weight of 0 times an infinite value is NaN, and so is a NaN score plus a bias of -inf. The
+  /// caller checks the queries.
+  [[nodiscard]] KeyRange visible_keys(const Panel& panel) const {
     KeyRange range{0, call_.keys};
-    if (!may_skip_ || !has_finite_queries) {
+    if (!may_skip_) {
       return range;
     }
     if (call_.rules.is_causal) {

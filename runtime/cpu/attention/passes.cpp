@@ -106,8 +106,11 @@ class Forward : Panels<Real> {
     task.has_sums = false;
     task.running.reset();
     this->gather_words(task.panel, this->queries_, call_.width, task.queries);
+    task.keys = this->visible_keys(task.panel);
     // Only a bias lets the score of a hidden key show.
-    task.keys = this->visible_keys(task.panel, !call_.bias || are_finite(task.panel, first_line));
+    if (call_.bias && task.keys.count() < call_.keys && !are_finite(task.panel, first_line)) {
+      task.keys = {0, call_.keys};
+    }
   }
 
   /// Packing the gathered queries onto themselves is the quickest check.
@@ -215,7 +218,8 @@ class Backward : Panels<Real> {
     for (int lane = 0; lane < rows; lane += panel_lanes_) {
       Panel& panel = panels_[lane / panel_lanes_];
       this->place(panel, first_row + lane, first_row + lane + panel_lanes_);
-      const KeyRange visible = this->visible_keys(panel, read_panel(panel, lane));
+      const bool is_finite = read_panel(panel, lane);
+      const KeyRange visible = is_finite ? this->visible_keys(panel) : KeyRange{0, call_.keys};
       keys = {std::min(keys.begin, visible.begin), std::max(keys.end, visible.end)};
     }
     query_sums_.clear(call_.width);

@@ -272,12 +272,13 @@ Value* widen_half(Builder& builder, Value* bits, DType dtype) {
       builder.CreateShl(builder.CreateZExt(bits, type->getWithNewBitWidth(32)), 16), wide);
 }
 
-/// Adding just under half a unit, plus the lowest kept bit, rounds ties to even.
+/// Adding just under half a unit rounds ties down. Setting bit 0 where the lowest kept bit is odd
+/// turns those ties into more than half, so that ties go to even.
 Value* with_rounding_bias(Builder& builder, Value* value) {
   Value* bits =
       builder.CreateBitCast(value, value->getType()->getWithNewType(builder.getInt32Ty()));
-  Value* bias = builder.CreateAdd(builder.CreateAnd(builder.CreateLShr(bits, 16), 1),
-                                  integer_like(bits, 0x7fff));
+  bits = builder.CreateOr(bits, builder.CreateAnd(builder.CreateLShr(bits, 16), 1));
+  Value* bias = integer_like(bits, 0x7fff);
   return builder.CreateBitCast(builder.CreateAdd(bits, bias), value->getType());
 }
 

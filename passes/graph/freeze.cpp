@@ -150,9 +150,11 @@ std::optional<FrozenSplit> split_frozen(const Graph& graph, ir::Boundary& bounda
   if (kept.empty()) {
     return std::nullopt;
   }
-  FrozenSplit split{.setup = extract(graph, in_setup, {}, kept),
-                    .boundary = {.inputs = boundary.inputs},
-                    .rest = extract(graph, in_rest, kept, graph.outputs())};
+  // Not a nested initializer: GCC 12 destroys its members twice if a later one throws.
+  FrozenSplit split;
+  split.setup = extract(graph, in_setup, {}, kept);
+  split.boundary.inputs = boundary.inputs;
+  split.rest = extract(graph, in_rest, kept, graph.outputs());
   for (std::size_t input = 0; input < is_frozen.size(); ++input) {
     if (is_frozen[input]) {
       split.frozen_inputs.push_back(input);

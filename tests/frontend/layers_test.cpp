@@ -118,7 +118,7 @@ TEST_CASE("temporaries share memory by offset, and borrow a result that is not y
   check_layer(predict, x, true);
 }
 
-TEST_CASE("half weights are widened by the product itself") {
+TEST_CASE("half weights are widened by the matmul itself") {
   for (const DType dtype : {DType::f16, DType::bf16}) {
     const Tensor weight = whole_numbers({75, 50}, dtype);
     const Tensor by_rows = contiguous(transpose(weight, 0, 1));
@@ -130,7 +130,9 @@ TEST_CASE("half weights are widened by the product itself") {
       check_layer([&](const Tensor& in) { return matmul(in, by_rows) + matmul(in, spaced); }, x);
       const auto compiled = compile(layer);
       compiled.prepare(x);
-      CHECK(compiled.stats().kernels == 2);  // One widens the input.
+      // One kernel widens the input, unless dot products read it as it is.
+      const bool takes_dots = count_of(compiled.dump("loops"), "dot products of bf16") == 1;
+      CHECK(compiled.stats().kernels == (takes_dots ? 1 : 2));
     }
   }
 }

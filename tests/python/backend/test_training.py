@@ -85,11 +85,24 @@ def test_a_convolutional_network_has_eagers_gradients(dynamic):
     check_gradients(small_network, *small_network_arguments(), dynamic=dynamic)
 
 
-def test_images_are_saved_with_their_channels_last_but_returned_as_in_eager():
+def result_and_saved(function, *arguments):
     saved = []
-    arguments = [given.requires_grad_() for given in small_network_arguments()]
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
-        result = compiled(small_network)(*arguments)
+        return compiled(function)(*arguments), saved
+
+
+def test_a_loss_saves_its_logits_and_no_log_probabilities():
+    torch.manual_seed(0)
+    logits, labels = torch.randn(6, 50), torch.tensor([3, 0, -100, 49, 7, 7])
+    check_gradients(F.cross_entropy, logits, labels)
+    halves = logits.bfloat16().requires_grad_()
+    _, saved = result_and_saved(lambda x: F.cross_entropy(x.float(), labels), halves)
+    assert [x.data_ptr() for x in saved if x.shape == logits.shape] == [halves.data_ptr()]
+
+
+def test_images_are_saved_with_their_channels_last_but_returned_as_in_eager():
+    arguments = [given.requires_grad_() for given in small_network_arguments()]
+    result, saved = result_and_saved(small_network, *arguments)
     assert result.is_contiguous()
     images = [x for x in saved if x.shape[:2] == (4, 8) and x.shape != result.shape]
     assert images

@@ -9,8 +9,12 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
-from frit.backend.activations import save_channels_last
-from frit.backend.decompositions import decompositions
+from frit.backend.activations import (
+    allow_recomputing_results,
+    forget_log_probabilities,
+    save_channels_last,
+)
+from frit.backend.decompositions import decompositions, training_decompositions
 from frit.backend.keys import partition
 from frit.backend.nodes import device_of, is_tensor, value_of
 from frit.backend.options import Options, parse_options
@@ -49,12 +53,15 @@ def compile_graph(
             for repair in REPAIRS:
                 repair(module.graph)
             module.recompile()
+    trains = torch.is_grad_enabled() and any(
+        isinstance(given, torch.Tensor) and given.requires_grad for given in example_inputs
+    )
     backend = aot_autograd(
         fw_compiler=functools.partial(compile_forward, settings, may_freeze=False),
         inference_compiler=functools.partial(compile_forward, settings, may_freeze=True),
         bw_compiler=functools.partial(compile_backward, settings),
         partition_fn=split_joint_graph,
-        decompositions=decompositions(),
+        decompositions=training_decompositions() if trains else decompositions(),
         keep_inference_input_mutations=True,
     )
     compiled: Callable[..., Any] = backend(captured, example_inputs)
@@ -64,6 +71,8 @@ def compile_graph(
 def split_joint_graph(
     joint: fx.GraphModule, inputs: Any, **settings: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
+    allow_recomputing_results(joint.graph)
+    forget_log_probabilities(joint.graph)
     forward, backward = partition(joint, inputs, **settings)
     save_channels_last(forward.graph, backward.graph, settings["num_fwd_outputs"])
     forward.recompile()

@@ -30,6 +30,15 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: function for op, function in table.items() if is_wanted(op)}
 
 
+@functools.cache
+def training_decompositions() -> dict[Any, Callable[..., Any]]:
+    """With a log-softmax in parts, the backward pass can keep two numbers for each row of logits.
+
+    It would otherwise keep the log-probabilities, which a loss never has to store.
+    """
+    return decompositions() | _decomp.get_decompositions([aten._log_softmax.default])
+
+
 def is_wanted(op: torch._ops.OpOverload) -> bool:
     if op is aten._native_batch_norm_legit.default:
         return True  # Inference decomposes to it, and then it writes nothing.

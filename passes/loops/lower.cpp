@@ -65,6 +65,20 @@ TensorType unpermuted(const TensorType& layout, const ir::Axes& order) {
   return source;
 }
 
+/// The axes of a scatter's result. If the values are contiguous along an earlier axis than their
+/// last, as a pooling gradient may be along its channels, the result is too.
+ir::Axes scatter_order(const Shape& target, const Shape& index, Expr values) {
+  ir::Axes order(target.size());
+  std::iota(order.begin(), order.end(), 0);
+  const Shape axes = axes_in(index);
+  const SymInt innermost = axes.empty() ? 0 : axes[order_by_loads(axes, values).back()];
+  if (!axes.empty() && innermost != axes.back()) {
+    std::ranges::stable_partition(order,
+                                  [&](std::int64_t axis) { return target[axis] != innermost; });
+  }
+  return order;
+}
+
 class Lowering {
  public:
   Lowering(const ir::Graph& graph, const ir::Boundary& boundary, LoopContext& context)
@@ -323,11 +337,12 @@ class Lowering {
     return buffer;
   }
 
-  /// A buffer for an update or a scatter, filled with its base.
-  BufferId copy_base(ValueId value, ValueId base) {
+  /// A buffer for an update or a scatter, filled with its base. It is laid out as the base is, or
+  /// in `order` if the base is not stored.
+  BufferId copy_base(ValueId value, ValueId base, const ir::Axes& order) {
     const auto source = elements_.buffer_of(base);
-    const BufferId buffer = storage_for(
-        value, source ? ir::stride_order(context_.storages[*source].layout) : logical_order(value));
+    const BufferId buffer =
+        storage_for(value, source ? ir::stride_order(context_.storages[*source].layout) : order);
     if (source &&
         same_layout(context_.storages[*source].layout, context_.storages[buffer].layout)) {
       context_.storages[buffer].copy_of = source;
@@ -337,7 +352,7 @@ class Lowering {
   }
 
   BufferId store(ValueId value, const prim::Update<ValueId>& update) {
-    const BufferId buffer = copy_base(value, update.base);
+    const BufferId buffer = copy_base(value, update.base, logical_order(value));
     const TensorType view{graph_.type_of(value).dtype, elements_.sizes_of(update.values),
                           canonical_sizes(update.strides)};
     const Shape index = context_.new_index(view.sizes);
@@ -350,12 +365,13 @@ class Lowering {
   }
 
   BufferId store(ValueId value, const prim::Scatter<ValueId>& scatter) {
-    const BufferId buffer = copy_base(value, scatter.base);
     const Shape index = context_.new_index(elements_.sizes_of(scatter.values));
     const Shape target = elements_.indirect_index(value, scatter.indices, index);
+    const Expr values = elements_.at(scatter.values, index);
+    const BufferId buffer = copy_base(value, scatter.base, scatter_order(target, index, values));
     Stage stage{.kind = Stage::Kind::update,
                 .address = context_.element(buffer, target, elements_.has_elements(value)),
-                .value = elements_.at(scatter.values, index)};
+                .value = values};
     stage.reduction = scatter.reduction;
     // Two iterations can meet at one element only if they agree on the axes that pass through.
     for (const SymInt& axis : axes_in(index)) {

@@ -290,22 +290,27 @@ Value convolution(const Context& context, const Value& x, const Value& weight,
   return bias ? result + before_axes(*bias, plan.windows.size()) : result;
 }
 
+/// Whether a copy of every window would be no larger than the images, the maps or the filters.
+bool has_few_windows(const ir::Convolution& plan) {
+  const auto product_of = [&](const SymInt& factor, auto Window::* field) {
+    return ir::example_of(ir::product(ir::extended({factor}, plan.windows, field)));
+  };
+  const std::int64_t features = ir::example_of(plan.features);
+  return product_of(1, &Window::taps) <= product_of(1, &Window::stride) ||
+         product_of(plan.channels, &Window::taps) <= features ||
+         product_of(plan.batch, &Window::outputs) <= features;
+}
+
 /// Whether the filters' gradient is better as a convolution than as a matmul of copied windows.
 bool suits_correlation(const ir::Convolution& plan) {
-  // With a stride, a run of adjacent terms is only as long as the batch.
-  constexpr std::int64_t smallest_strided_batch = 4;
-  const SymInt taps = ir::product(ir::extended({}, plan.windows, &Window::taps));
-  const SymInt outputs = ir::product(ir::extended({}, plan.windows, &Window::outputs));
   // The outputs become taps, which are constants.
-  if (taps == 1 || !outputs.is_constant() || outputs == 0 || is_depthwise(plan)) {
-    return false;
-  }
-  const std::int64_t batch = ir::example_of(plan.batch);
-  // The copy has a row for each output, and is then no larger than the filters.
-  const bool copy_is_small = batch * outputs.constant() <= ir::example_of(plan.features);
-  const bool has_long_runs = plan.windows.back().stride == 1 || batch >= smallest_strided_batch;
-  // With one sample in each group, the convolution would be a depthwise one.
-  return !copy_is_small && has_long_runs && (batch > 1 || plan.groups == 1);
+  const auto has_constant_outputs = [](const Window& window) {
+    return window.outputs.is_constant();
+  };
+  // Each tap has a term for each sample, and with a stride the next tap's are not adjacent.
+  const std::int64_t smallest_batch = plan.windows.back().stride == 1 ? 2 : 4;
+  return std::ranges::all_of(plan.windows, has_constant_outputs) && !is_depthwise(plan) &&
+         ir::example_of(plan.batch) >= smallest_batch && !has_few_windows(plan);
 }
 
 /// The filters' gradient. The feature maps slide over the images as filters would, with the batch

@@ -129,6 +129,23 @@ def test_filters_of_small_images_are_packed_in_the_call(dtype, seed):
     assert ", packed" not in loops
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_the_gradient_of_a_filter_serves_any_batch(dtype):
+    start(0)
+    weight = integers(20, 6, 3, 3, dtype=dtype)
+
+    def of_filter(gradient, x):
+        geometry = [1, 1], [1, 1], [1, 1], False, [0, 0], 1
+        return frit.convolution_backward(gradient, x, weight, *geometry)[1]
+
+    compiled = frit.compile(of_filter, dynamic_axes={0: [0], 1: [0]})
+    for batch in (4, 7, 1, 0):
+        given = integers(batch, 20, 9, 8, dtype=dtype), integers(batch, 6, 9, 8, dtype=dtype)
+        actual, expected = (torch.from_dlpack(each(*given)) for each in (compiled, of_filter))
+        torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+        assert "= convolution(" in compiled.dump("loops") or batch < 2
+
+
 def test_the_gradient_of_a_filter_copies_no_windows():
     x, weight, gradient = integers(4, 16, 20, 20), integers(64, 16, 5, 5), integers(4, 64, 20, 20)
     geometry = [1, 1], [2, 2], [1, 1], False, [0, 0], 1

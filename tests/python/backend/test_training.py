@@ -100,6 +100,14 @@ def test_a_loss_saves_its_logits_and_no_log_probabilities():
     assert [x.data_ptr() for x in saved if x.shape == logits.shape] == [halves.data_ptr()]
 
 
+def test_an_input_that_eager_does_not_save_may_change_before_the_backward_pass():
+    leaf = torch.linspace(-1, 1, 9, requires_grad=True)
+    x = leaf.clone()
+    total = compiled(lambda x: x.exp().sum())(x)
+    x.zero_()
+    torch.testing.assert_close(torch.autograd.grad(total, leaf)[0], leaf.exp())
+
+
 def test_images_are_saved_with_their_channels_last_but_returned_as_in_eager():
     arguments = [given.requires_grad_() for given in small_network_arguments()]
     result, saved = result_and_saved(small_network, *arguments)

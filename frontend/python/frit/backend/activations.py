@@ -14,30 +14,31 @@ CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 KEEP_LAYOUT = {
     operator.getitem,
     aten._to_copy.default,
+    aten.detach.default,
     aten.convolution.default,
     aten.avg_pool2d.default,
     aten.max_pool2d_with_indices.default,
 }
 
 
-def allow_recomputing_results(joint: fx.Graph) -> None:
-    """Autograd saves an op's result through `detach`, which the partitioner never repeats."""
-    for node in joint.find_nodes(op="call_function", target=aten.detach.default):
-        if joint.output_node() not in node.users:
-            node.replace_all_uses_with(node.args[0])
-            joint.erase_node(node)
-
-
 def forget_log_probabilities(joint: fx.Graph) -> None:
-    """The gradient of `nll_loss` takes the input only for its shape, so zeros serve as well."""
+    """Lets the backward pass of a cross-entropy start from the logits, if those are smaller."""
     for node in joint.find_nodes(op="call_function", target=aten.nll_loss_backward.default):
-        given = value_of(node.args[1])
-        if all(isinstance(size, int) for size in given.shape) and given.is_contiguous():
-            options = {"dtype": given.dtype, "device": given.device}
-            with joint.inserting_before(node):
-                zeros = joint.call_function(aten.full.default, (list(given.shape), 0), options)
-            zeros.meta = node.meta | {"val": torch.zeros_like(given)}
-            node.update_arg(1, zeros)
+        source = node.args[1]
+        given = value_of(source)
+        if not all(isinstance(size, int) for size in given.shape) or not given.is_contiguous():
+            continue
+        # This op takes them only for their shape, so zeros serve as well.
+        options = {"dtype": given.dtype, "device": given.device}
+        with joint.inserting_before(node):
+            zeros = joint.call_function(aten.full.default, (list(given.shape), 0), options)
+        zeros.meta = node.meta | {"val": torch.zeros_like(given)}
+        node.update_arg(1, zeros)
+        # Autograd saves an op's result through `detach`, which the partitioner never repeats.
+        for detached in joint.find_nodes(op="call_function", target=aten.detach.default):
+            if detached.args[0] is source and joint.output_node() not in detached.users:
+                detached.replace_all_uses_with(source)
+                joint.erase_node(detached)
 
 
 def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int) -> None:
@@ -49,9 +50,10 @@ def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int)
     output = forward.output_node()
     results, saved = output.args[0][:result_count], list(output.args[0][result_count:])
     inputs = {node.name: node for node in backward.find_nodes(op="placeholder")}
-    images = channels_last_nodes(forward).difference(results)
+    returned = {undetached(node) for node in results if isinstance(node, fx.Node)}
+    images = channels_last_nodes(forward) - returned
     for position, node in enumerate(saved):
-        if node not in images or not has_planes(node):
+        if not isinstance(node, fx.Node) or undetached(node) not in images or not has_planes(node):
             continue
         given = inputs.get(node.name)
         if given is None or not given.users:
@@ -66,6 +68,10 @@ def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int)
         for user in users:
             user.replace_input_with(given, restored)
     output.args = ((*results, *saved),)
+
+
+def undetached(node: fx.Node) -> fx.Node:
+    return undetached(node.args[0]) if node.target is aten.detach.default else node
 
 
 def channels_last_nodes(graph: fx.Graph) -> set[fx.Node]:

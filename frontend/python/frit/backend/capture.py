@@ -9,11 +9,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
-from frit.backend.activations import (
-    allow_recomputing_results,
-    forget_log_probabilities,
-    save_channels_last,
-)
+from frit.backend.activations import forget_log_probabilities, save_channels_last
 from frit.backend.decompositions import decompositions, training_decompositions
 from frit.backend.keys import partition
 from frit.backend.nodes import device_of, is_tensor, value_of
@@ -71,7 +67,6 @@ def compile_graph(
 def split_joint_graph(
     joint: fx.GraphModule, inputs: Any, **settings: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
-    allow_recomputing_results(joint.graph)
     forget_log_probabilities(joint.graph)
     forward, backward = partition(joint, inputs, **settings)
     save_channels_last(forward.graph, backward.graph, settings["num_fwd_outputs"])

@@ -36,7 +36,7 @@ def training_decompositions() -> dict[Any, Callable[..., Any]]:
 
     It would otherwise keep the log-probabilities, which a loss never has to store.
     """
-    return decompositions() | _decomp.get_decompositions([aten._log_softmax.default])
+    return {**decompositions(), **_decomp.get_decompositions([aten._log_softmax.default])}
 
 
 def is_wanted(op: torch._ops.OpOverload) -> bool:

@@ -121,6 +121,8 @@ struct CpuCostModel : CostModel {
   static constexpr double shortest_prefetched_strip = 8;
   static constexpr double shortest_strip_stride = 16;
   static constexpr std::int64_t strip_lead_bytes = 256;
+  /// A reduction over packed rows fetches this far ahead, which is into the next page.
+  static constexpr std::int64_t stream_lead_bytes = 4096;
   /// A kernel that touches this much streams its stores to buffers of `streamed_buffer_bytes`.
   double streaming_kernel_bytes;
   double streamed_buffer_bytes;

@@ -22,6 +22,7 @@ using ir::Shape;
 using ir::SymInt;
 
 constexpr double fewest_columns = 8;
+constexpr double most_thin_rows = 12;
 /// A tile is as wide as a block of the matmul. Packing its own columns calls for a wider one.
 constexpr std::int64_t packed_tile_columns = 64;
 constexpr std::int64_t fewest_unpacked_tile_columns = 128;
@@ -54,8 +55,10 @@ std::optional<std::int64_t> tile_columns_for(const ir::Matmul& matmul, std::int6
     return matmul.prologue->tile_columns;
   }
   const bool reads_panels = matmul.is_packed || matmul.prologue || !matmul.windows.empty();
+  // With few rows, threads share a matmul by its columns, which narrow tiles divide more evenly.
+  const bool is_thin = typical(matmul.m) <= most_thin_rows;
   const std::int64_t usual =
-      std::max(reads_panels ? packed_tile_columns : unpacked_tile_columns, panel);
+      std::max(reads_panels || is_thin ? packed_tile_columns : unpacked_tile_columns, panel);
   if (typical(columns) < fewest_columns) {
     return std::nullopt;
   }

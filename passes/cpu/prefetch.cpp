@@ -137,6 +137,30 @@ void prefetch_next_row(Kernel& kernel, const VectorPlan& plan, const Costs& cost
   std::ranges::move(prefetches, std::back_inserter(kernel.sweeps[busiest].body));
 }
 
+/// A reduction over the packed rows of a large matrix reads one long stream. The hardware's
+/// prefetcher stops at the end of each page, so the kernel fetches ahead by itself.
+void prefetch_streams(Kernel& kernel, const VectorPlan& plan, const Costs& costs) {
+  if (kernel.outer.empty() || kernel.sweeps.empty() || !plan.within_sweeps.front() ||
+      kernel.sweeps.front().accumulators.empty() ||
+      std::ranges::any_of(std::span(kernel.sweeps).subspan(1),
+                          [](const Sweep& later) { return !later.all_axes().empty(); })) {
+    return;
+  }
+  Sweep& sweep = kernel.sweeps.front();
+  const SymInt& row = kernel.outer.back();
+  const Shape axes = sweep.all_axes();
+  for (const Expr access : plain_accesses(sweep.body)) {
+    const auto width = static_cast<std::int64_t>(size_of(access->dtype));
+    const double bytes =
+        typical_points(axes) * typical_points(kernel.outer) * static_cast<double>(width);
+    if (bytes >= costs.fewest_prefetched_bytes && row_start(access, sweep, row) &&
+        ir::stride_of(access->index, row) == ir::product(extents_of(axes))) {
+      sweep.body.emplace_back(
+          prefetch_of(access, access->index + (Costs::stream_lead_bytes / width)));
+    }
+  }
+}
+
 }  // namespace
 
 void add_prefetches(Kernel& kernel, const VectorPlan& plan, const ir::Target& target) {
@@ -144,6 +168,7 @@ void add_prefetches(Kernel& kernel, const VectorPlan& plan, const ir::Target& ta
   prefetch_next_strips(kernel, plan, costs);
   if (!plan.across_rows) {
     prefetch_next_row(kernel, plan, costs);
+    prefetch_streams(kernel, plan, costs);
   }
 }
 

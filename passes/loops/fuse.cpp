@@ -173,6 +173,19 @@ bool leads(const Shape& axes, const Shape& shared) {
                              [&](const SymInt& axis) { return contains(shared, axis); });
 }
 
+/// Whether `stage` would find little in the cache that the group has read or written, as when a
+/// concatenation appends one computed row to many others.
+bool reuses_little(const Entry& entry, const Stage& stage) {
+  const auto is_common = [&](Expr own) {
+    return std::ranges::any_of(entry.loads, [&](Expr other) { return own->slot == other->slot; });
+  };
+  const auto is_small = [&](const Stage& member) {
+    return CostModel::is_negligible(typical_points(member.axes), work_of(stage));
+  };
+  return std::ranges::all_of(std::get<Group>(entry.operation).members, is_small) &&
+         std::ranges::none_of(stage.loads(), is_common);
+}
+
 /// Why one kernel over just the shared axes would be slower than two. Empty if it would not.
 Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& shared,
                     const CostModel& costs) {
@@ -200,7 +213,7 @@ Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& share
     return apart::reader_is_small;
   }
   if (!leads(stage.axes, own) || !leads(group.outer, outer)) {
-    const bool pays = !CostModel::is_negligible(entry.work, work) &&
+    const bool pays = !CostModel::is_negligible(entry.work, work) && !reuses_little(entry, stage) &&
                       rows >= CostModel::fewest_columns &&
                       row_work * CostModel::cache_line_bytes <= costs.cached_column_bytes;
     return pays ? Reason() : apart::needs_columns;

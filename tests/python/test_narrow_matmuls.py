@@ -296,3 +296,17 @@ for dtype, freeze in [(frit.float32, False), (frit.bfloat16, True), (frit.bfloat
 def test_a_call_after_prepare_compiles_nothing(tmp_path):
     environment = {**os.environ, "FRIT_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", PREPARED], env=environment, check=True)
+
+
+def test_one_row_streams_its_weights_and_leaves_a_cache_to_be_copied_by_rows():
+    values, scale = any_bytes(4 * N, 4 * K, signed=True), powers_of_two(4 * N, 1)
+    cache = integers(36, 150, 64)
+
+    def step(x):
+        row = frit.linear(x, values.float() * scale)
+        return frit.cat([cache, row.view(36, 1, 64)], 1)
+
+    compiled, x = frit.compile(step), integers(1, 4 * K)
+    assert frit.compare(compiled, x, atol=0, rtol=0).ok
+    assert compiled.stats().kernels == 2
+    assert "prefetch" in compiled.dump("loops")

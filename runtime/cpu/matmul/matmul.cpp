@@ -178,8 +178,10 @@ class Job {
       return std::max(call_.prologue->tile_columns, call_.epilogue ? grain : packed_block_columns);
     }
     if (multiplier != nullptr && multiplier->is_thin()) {
-      const int64_t blocks = ceil_div(int64_t{2} * workers, count_of(batch_) * row_blocks_);
-      return round_up(ceil_div(right_.count, workers == 1 ? 1 : blocks), grain);
+      // A spare block for each worker evens out delays, unless rounding makes the blocks unequal.
+      const int64_t each = workers > 1 && right_.count >= 16 * grain * workers ? 2 : 1;
+      const int64_t blocks = ceil_div(each * workers, count_of(batch_) * row_blocks_);
+      return round_up(ceil_div(right_.count, blocks), grain);
     }
     if (call_.epilogue) {
       return grain;

@@ -61,26 +61,25 @@ def start_frit(path: Path, x: torch.Tensor) -> Run:
 
 def error(actual: Any, expected: torch.Tensor) -> float:
     actual = torch.from_numpy(actual) if isinstance(actual, np.ndarray) else actual
-    return ((actual.float() - expected).norm() / expected.norm()).item()
+    return float((actual.float() - expected).norm() / expected.norm())
 
 
 def one_model(build: Workload, precision: str) -> dict[str, tuple[float, float, float]]:
     """For each engine: the seconds of a call, the seconds to its first result, and its error."""
     import frit
 
+    model: Any
     model, (x,) = race.make(build, seed=0)
     expected, allowed = model(x), 1e-4
     with tempfile.TemporaryDirectory() as name:
         onnx = write_onnx(model, x, Path(name))
         our_x = x
         if precision == "bf16":
-            model, our_x = (
-                copy.deepcopy(model).bfloat16(),
-                x.bfloat16() if x.is_floating_point() else x,
-            )
+            model = copy.deepcopy(model).bfloat16()
+            our_x = x.bfloat16() if x.is_floating_point() else x
             allowed = 1.5 * error(model(our_x), expected)
         frit.export(model, (our_x,), ours := Path(name) / "model.frit")
-        starts = {
+        starts: dict[str, Callable[[], Run]] = {
             "onnxruntime": lambda: start_onnxruntime(onnx, x),
             "openvino": lambda: start_openvino(onnx, x, precision),
             "frit": lambda: start_frit(ours, our_x),

@@ -91,7 +91,7 @@ def trainer(
 
 def error(actual: list[Tensor], expected: list[Tensor]) -> float:
     got, want = (torch.cat([each.flatten() for each in side]) for side in (actual, expected))
-    return ((got - want).norm() / want.norm()).item()
+    return float((got - want).norm() / want.norm())
 
 
 def main(workloads: dict[str, Workload]) -> int:

@@ -72,7 +72,8 @@ class Unroller {
   }
 
  private:
-  /// The terms along a short axis, such as the two nibbles of a byte, are added to each other first.
+  /// The terms along a short axis, such as the two nibbles of a byte, are added to each other
+  /// first.
   bool unroll_last_summed_axis(Sweep& sweep) {
     const auto is_sum = [](const ir::Accumulator& accumulator) {
       return accumulator.reduction == ir::Reduction::sum && !accumulator.is_scan;

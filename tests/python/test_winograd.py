@@ -1,9 +1,10 @@
 """Frozen 3 x 3 convolutions, which run by Winograd's method."""
 
-import frit
 import pytest
 import torch
 import torch.nn.functional as F
+
+import frit
 
 
 def convolve(x, weight, padding=1, **options):

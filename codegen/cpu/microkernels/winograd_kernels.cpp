@@ -81,7 +81,8 @@ class WinogradWriter : MicrokernelWriter {
       Value* low = slice(vector, 0, half);
       vector = join(low, slice(vector, half, half));
     }
-    const Place place{advance(pointer_at(offsetof(WinogradTile, energy)), element * element_bytes_)};
+    const Place place{
+        advance(pointer_at(offsetof(WinogradTile, energy)), element * element_bytes_)};
     store(join(load(vector->getType(), place), vector), place);
   }
 

@@ -14,8 +14,8 @@ namespace {
 Value transformed(const Value& filters, std::int64_t axis) {
   const auto tap = [&](std::int64_t index) { return emit(prim::Slice{filters, axis, index, 1}); };
   const Value ends = tap(0) + tap(2);
-  return emit(
-      prim::Concat{std::vector{tap(0), (ends + tap(1)) * 0.5, (ends - tap(1)) * 0.5, tap(2)}, axis});
+  return emit(prim::Concat{
+      std::vector{tap(0), (ends + tap(1)) * 0.5, (ends - tap(1)) * 0.5, tap(2)}, axis});
 }
 
 /// The transform adds a channel's weights to each other, so its rounding errors follow the largest.

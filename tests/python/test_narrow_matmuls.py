@@ -261,6 +261,40 @@ def test_quantised_weights_are_never_expanded_in_memory(spelling, dtype, rows):
     assert "each tile of the right operand" in loops or "matmul" not in loops
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_prologues_take_any_sizes_layouts_and_epilogues(seed):
+    pick = start(seed)
+    n, group = pick.choice([128, 131, 200, 320]), pick.choice([1, 3, 16, 32])
+    k = group * pick.choice([1, 2, 5, 33])
+    dtype = pick.choice([torch.float32, torch.float32, torch.bfloat16, torch.float16])
+    values = in_any_layout(integers(n, k, dtype=torch.int8), pick)
+    scale, bias = powers_of_two(n, k // group, 1), integers(n, dtype=dtype)
+    x = integers(*pick.choice([(1,), (2,), (2, 7), (3, 41), (600,)]), k, dtype=dtype)
+    finish = pick.choice([lambda y: y, lambda y: y + bias, lambda y: (y + bias).mT.contiguous()])
+
+    def layer(x):
+        weight = (values.unflatten(1, (-1, group)) * scale).flatten(1)
+        return finish(frit.linear(x, weight.to(x.dtype)))
+
+    check(layer, x, pick)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_depthwise_filters_are_exact_and_keep_nan_in_the_padding(seed):
+    pick = start(seed)
+    channels, taps = pick.choice([16, 24, 75]), pick.choice([3, 5, 7])
+    dtype = pick.choice([torch.float32, torch.bfloat16])
+    x = integers(2, pick.choice([7, 20]), pick.choice([7, 13, 140]), channels, dtype=dtype)
+    weight = integers(channels, 1, taps, taps, dtype=dtype)
+    weight[3, 0, 0, 0] = float("inf")
+    options = {"stride": pick.choice([1, 2]), "padding": pick.choice([1, taps // 2])}
+
+    def layer(x):
+        return frit.conv2d(x.permute(0, 3, 1, 2), weight, groups=channels, **options).relu()
+
+    check(layer, x, pick)
+
+
 @pytest.mark.parametrize(
     "target", ["x86_64,avx2,vector_bits=256", "x86_64,avx512,avx512_bf16,vector_bits=512"]
 )

@@ -210,8 +210,10 @@ Results attention(const Call<TensorType>& call) {
   ensure(
       query.rank() >= 3 && given.key.rank() == query.rank() && given.value.rank() == query.rank(),
       "attention has heads of matrices");
-  ensure(given.key.dtype == query.dtype && given.value.dtype == query.dtype,
-         "attention is in one dtype");
+  const DType of_keys = given.key.dtype;
+  ensure(
+      given.value.dtype == of_keys && (of_keys == query.dtype || widened(of_keys) == query.dtype),
+      "attention is in one dtype, but for narrow keys and values");
   Shape sizes = query.sizes;
   sizes.back() = given.value.sizes.back();
   Types results{TensorType::contiguous(query.dtype, sizes)};

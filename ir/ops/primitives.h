@@ -285,8 +285,10 @@ struct Convolution {
   }
 };
 
-/// softmax(query @ key^T * scale + bias) @ value, for [batch..., heads, length, width] in f32 or
-/// f64. If the keys and values have fewer heads, consecutive query heads share one.
+/// softmax(query @ key^T * scale + bias) @ value, for [batch..., heads, length, width]. If the keys
+/// and values have fewer heads, consecutive query heads share one. Halves are computed in f32,
+/// which is also the dtype of their bias and logsumexp, but bf16 queries allow weights of bf16.
+/// Once library calls have been selected, f32 queries may have keys and values of a half.
 template <class T>
 struct Attention {
   static constexpr Kind kind = Kind::attention;

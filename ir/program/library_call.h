@@ -99,12 +99,14 @@ struct Attention {
   SymInt value_width;
   /// All of the results, in any layout. Those that nothing reads, but for the first, are left out.
   std::array<std::optional<Strided>, 3> results;
+  /// The dtype of the keys and values, where they are halves and the queries are f32.
+  std::optional<DType> narrow_keys;
 };
 
 /// Work for which the runtime has code of its own, done once for each element of a batch.
 struct LibraryCall {
   std::variant<Matmul, Sort, Attention> work;
-  /// The dtype in which it computes.
+  /// The dtype in which it computes. For attention it is that of the queries and the results.
   DType dtype = DType::f32;
   Shape batch;
   /// The batch axes come first in each.

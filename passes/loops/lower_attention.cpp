@@ -41,6 +41,8 @@ ir::LibraryCall attention_call(const ir::Graph& graph, const ir::Node& node, ir:
                     .is_backward = ir::kind_of(node.call) == prim::Kind::attention_backward};
   const ir::Shape query = canonical_sizes(graph.type_of(forward.query).sizes);
   const ir::Shape value = canonical_sizes(graph.type_of(forward.value).sizes);
+  const DType dtype = node.types[0].dtype;
+  const DType of_keys = graph.type_of(forward.key).dtype;
   const ir::BufferId buffer = result.buffer;
   return {.work = ir::Attention{.rules = rules,
                                 .key_heads = value.end()[-3],
@@ -48,8 +50,10 @@ ir::LibraryCall attention_call(const ir::Graph& graph, const ir::Node& node, ir:
                                 .keys = value.end()[-2],
                                 .width = query.back(),
                                 .value_width = value.back(),
-                                .results = {std::move(result)}},
-          .dtype = node.types[0].dtype,
+                                .results = {std::move(result)},
+                                .narrow_keys =
+                                    of_keys != dtype ? std::optional(of_keys) : std::nullopt},
+          .dtype = dtype,
           .batch = {query.begin(), query.end() - 2},
           .result = buffer};
 }

@@ -19,14 +19,16 @@ void prepare(const ir::Matmul& /*matmul*/, const ir::LibraryCall& call, const Ma
   prepare_matmul(call, code);
 }
 
-std::size_t run(const ir::Attention& /*attention*/, Steps steps, const CallContext& context) {
+std::size_t run(const ir::Attention& attention, Steps steps, const CallContext& context) {
   const auto& call = std::get<ir::LibraryCall>(steps.front());
-  attend(context.code.attention(call.dtype), call, context.frame, context.threads);
+  const DType of_keys = attention.narrow_keys.value_or(call.dtype);
+  attend(context.code.attention(of_keys), call, context.frame, context.threads);
   return 1;
 }
 
 void prepare(const ir::Attention& attention, const ir::LibraryCall& call, const MachineCode& code) {
-  prepare_attention(code.attention(call.dtype), attention.rules);
+  const DType of_keys = attention.narrow_keys.value_or(call.dtype);
+  prepare_attention(code.attention(of_keys), attention.rules, call.dtype);
 }
 
 std::size_t run(const ir::Sort& sort, Steps steps, const CallContext& context) {

@@ -61,6 +61,17 @@ class Problem {
     return results;
   }
 
+  /// The forward pass alone, with queries that are reals.
+  Tensor with_real_queries(const runtime::AttentionKernels& kernels) {
+    const Tensor result = scrambled(to(full_like(gradient_, 7), real()));
+    Tensors operands = {to(query_, real()), key_, value_};
+    if (mask_) {
+      operands.push_back(*mask_);
+    }
+    perform(kernels, operands, {result}, 1);
+    return result;
+  }
+
   [[nodiscard]] ir::Attention::Rules rules() const { return rules_; }
 
   /// The result, the logs and the three gradients.
@@ -126,9 +137,11 @@ class Problem {
     const auto& query = frontend::array_of(query_).sizes;
     const auto& value = frontend::array_of(value_).sizes;
     ir::Attention work{rules_, value[1], query[2], value[2], query[3], value[3], {}};
+    const DType dtype = operands[0].dtype();
+    work.narrow_keys = dtype != dtype_ ? std::optional(dtype_) : std::nullopt;
     work.rules.is_backward = results.size() == 3;
     std::ranges::transform(results, work.results.begin(), strided);
-    ir::LibraryCall library_call{.work = work, .dtype = dtype_, .batch = {query[0], query[1]}};
+    ir::LibraryCall library_call{.work = work, .dtype = dtype, .batch = {query[0], query[1]}};
     std::ranges::transform(operands, std::back_inserter(library_call.operands), strided);
     runtime::attend(kernels, library_call, runtime::Frame(program, arrays, {}, runtime::Memory()),
                     threads);
@@ -155,7 +168,7 @@ void check_against_eager(std::string_view target, DType dtype, int rounds, unsig
   const double of_reals = dtype == DType::f64 ? 1e-13 : 2e-5;
   const double one_rounding = of_reals + (dtype == DType::f16 ? 0x1p-11 : 0x1p-8);
   // Each term is then off by a rounding, and the terms of a gradient may cancel.
-  const double of_halves = kernels.uses_pairs() ? 8 * one_rounding : one_rounding;
+  const double of_halves = kernels.uses_pairs(dtype) ? 8 * one_rounding : one_rounding;
   CAPTURE(target);
   CAPTURE(name_of(dtype));
   for (int round = 0; round < rounds; ++round) {
@@ -170,6 +183,10 @@ void check_against_eager(std::string_view target, DType dtype, int rounds, unsig
       check_values(serial[result], expected[result].sizes(), expected[result].to_vector(),
                    ir::is_half(serial[result].dtype()) ? of_halves : of_reals);
       CHECK(same_bits(serial[result], parallel[result]));
+    }
+    if (ir::is_half(dtype)) {
+      check_values(problem.with_real_queries(kernels), expected[0].sizes(), expected[0].to_vector(),
+                   of_reals);
     }
   }
 }
@@ -210,10 +227,15 @@ TEST_CASE("preparing attention lists every microkernel that a call runs") {
     for (const bool is_backward : {false, true}) {
       ir::Attention::Rules rules = problem.rules();
       rules.is_backward = is_backward;
-      runtime::prepare_attention(recording(dtype, target, prepared), rules);
+      runtime::prepare_attention(recording(dtype, target, prepared), rules, dtype);
     }
     std::set<int> used;
     problem.actual(recording(dtype, target, used), 1);
+    CHECK(std::ranges::includes(prepared, used));
+
+    prepared = used = {};
+    runtime::prepare_attention(recording(dtype, target, prepared), problem.rules(), DType::f32);
+    problem.with_real_queries(recording(dtype, target, used));
     CHECK(std::ranges::includes(prepared, used));
   }
 }

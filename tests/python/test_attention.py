@@ -143,12 +143,23 @@ def test_a_result_with_merged_heads_is_written_in_place():
     assert "kernel" not in steps_of(function, QUERY, KEY, VALUE)
 
 
+@pytest.mark.parametrize("queries", [1, 3, 40])
 @pytest.mark.parametrize("narrow", [torch.float16, torch.bfloat16])
-def test_written_out_attention_takes_widened_keys_and_values(narrow):
+def test_f32_attention_reads_widened_keys_and_values_in_place(narrow, queries):
+    def function(q, k, v, bias):
+        return safe_softmax(dots(q, k.float()) + bias) @ v.float()
+
+    halves = KEY.to(narrow), KEY.flip(-1).to(narrow)
+    steps = steps_of(function, QUERY[:, :, -queries:], *halves, BIAS[:, -queries:])
+    assert "attention(" in steps
+    assert "kernel" not in steps
+
+
+def test_keys_and_values_may_be_widened_from_different_halves():
     def function(q, k, v):
         return dots(q, k.float()).softmax(-1) @ v.float()
 
-    assert "attention(" in steps_of(function, QUERY, KEY.to(narrow), VALUE.to(narrow))
+    assert "attention(" in steps_of(function, QUERY, KEY.half(), VALUE.bfloat16())
 
 
 HALVES = [torch.float16, torch.bfloat16]

@@ -217,7 +217,11 @@ class TileWriter : AttentionWriter {
         for (Value* row : rows) {
           held.push_back(read_vector(row, k, ahead));
         }
-        add_dots(partial, held, [&](int query) { return read_vector(queries[query], k); });
+        add_dots(partial, held, [&](int query) {
+          return shape_.is(Shape::real_queries)
+                     ? load(vector_, {advance(queries[query], k, integer(vector_bytes_))})
+                     : read_vector(queries[query], k);
+        });
       });
       for (auto own = sums.begin(); Value* line : lines) {
         store(sum_each({own, own + quad_}), {advance(line, group, integer(quad_bytes))});

@@ -6,10 +6,9 @@ namespace frit::passes {
 
 std::vector<LibraryRow> cpu_library() {
   std::vector<LibraryRow> rows{
-      {prim::Kind::attention},
-      {prim::Kind::attention_backward},
       {prim::Kind::sort},
   };
+  std::ranges::copy(cpu_attention_rows(), std::back_inserter(rows));
   std::ranges::copy(cpu_matmul_rows(), std::back_inserter(rows));
   std::ranges::copy(cpu_convolution_rows(), std::back_inserter(rows));
   return rows;

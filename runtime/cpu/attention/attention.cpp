@@ -60,8 +60,8 @@ class Binder {
     const DType dtype = library_call_.dtype;
     const DType real = ir::widened(dtype);
     call.query = next_operand(dtype);
-    call.key = next_operand(dtype);
-    call.value = next_operand(dtype);
+    call.key = next_operand(work_.narrow_keys.value_or(dtype));
+    call.value = next_operand(call.key.dtype);
     if (call.rules.bias != Bias::none) {
       call.bias = next_operand(call.rules.bias == Bias::boolean ? DType::boolean : real);
     }
@@ -129,13 +129,14 @@ void attend(const AttentionKernels& kernels, const ir::LibraryCall& library_call
   }
 }
 
-void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rules& rules) {
+void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rules& rules,
+                       DType of_queries) {
   using Shape = AttentionKernelShape;
   using enum Shape::Kind;
   const unsigned masks = (rules.bias != Bias::none ? unsigned{Shape::has_bias} : 0) |
                          (rules.fill ? unsigned{Shape::has_gate} : 0);
   const unsigned halves = ir::is_half(kernels.dtype) ? unsigned{Shape::halves} : 0;
-  const unsigned pairs = kernels.uses_pairs() ? unsigned{Shape::pairs} : 0;
+  const unsigned pairs = kernels.uses_pairs(of_queries) ? unsigned{Shape::pairs} : 0;
   const auto prepare = [&](Shape::Kind kind, unsigned flags, int most_width = 1,
                            int most_rows = 1) {
     for (int width = 1; width <= most_width; ++width) {
@@ -155,7 +156,7 @@ void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rul
   for (const unsigned flags : {0U, halves, unsigned{Shape::boolean}}) {
     prepare(gather, flags);
   }
-  prepare(scatter, halves);
+  prepare(scatter, of_queries == kernels.dtype ? halves : 0);
   for (const unsigned ragged : {0U, unsigned{Shape::ragged}}) {
     prepare(copy, ragged | pairs);
     prepare(pairs != 0 ? interleave : copy, ragged | halves);
@@ -165,8 +166,10 @@ void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rul
     return;
   }
   // These serve few queries.
-  prepare(dots, halves, panel);
-  prepare(dots, pairs != 0 ? pairs : halves, panel);
+  prepare(dots, halves | (of_queries != kernels.dtype ? unsigned{Shape::real_queries} : 0), panel);
+  if (pairs != 0) {
+    prepare(dots, pairs, panel);
+  }
   prepare(softmax, masks | Shape::single);
   prepare(matmul, halves | Shape::streams | Shape::adjacent_k, panel, Shape::most_rows);
   prepare(matmul, Shape::adjacent_m, panel);

@@ -13,6 +13,7 @@ void attend(const AttentionKernels& kernels, const ir::LibraryCall& library_call
             const Frame& frame, int threads);
 
 /// Generates every microkernel that attention under these rules could need.
-void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rules& rules);
+void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rules& rules,
+                       DType of_queries);
 
 }  // namespace frit::runtime

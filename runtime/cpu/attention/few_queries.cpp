@@ -164,7 +164,9 @@ class FewQueries : Tiles<Real> {
       std::fill(scores[row].begin() + block.count,
                 scores[row].begin() + round_up(block.count, lanes_), 0);
     }
-    const bool takes_pairs = kernels_.uses_pairs() && call_.width % (2 * lanes_) == 0;
+    const bool takes_pairs = kernels_.uses_pairs(queries.dtype) && call_.width % (2 * lanes_) == 0;
+    const unsigned widening =
+        this->halves_flag(keys) | flag_if(queries.dtype != keys.dtype, KernelShape::real_queries);
     for (int row = 0; row < rows_; row += kernels_.panel_vectors()) {
       KeyDots dots{.queries = &query_rows[row],
                    .keys = keys.row(block.begin),
@@ -176,7 +178,7 @@ class FewQueries : Tiles<Real> {
                    .prefetch_offset = prefetch_offsets(block).from_keys};
       this->run({.kind = KernelShape::Kind::dots,
                  .width = std::min(rows_ - row, kernels_.panel_vectors()),
-                 .flags = takes_pairs ? unsigned{KernelShape::pairs} : this->halves_flag(keys)},
+                 .flags = takes_pairs ? unsigned{KernelShape::pairs} : widening},
                 dots);
     }
   }

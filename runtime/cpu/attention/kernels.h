@@ -35,6 +35,8 @@ struct AttentionKernelShape {
     halves = 1,
     /// The kernel reads or makes pairs.
     pairs = 8,
+    /// In `dots`, only the keys are halves.
+    real_queries = 2,
     /// All lanes belong to one query.
     single = 1,
     has_bias = 2,
@@ -166,13 +168,13 @@ struct RowCopy {
 struct AttentionKernels {
   using Table = LazyKernels<AttentionKernelShape, void (*)(void* arguments)>;
 
-  /// That of the queries, keys and values, and of their gradients.
+  /// That of the keys and values. The queries and the results have it too, or else are reals.
   DType dtype;
   ir::Target target;
   Table table;
 
-  [[nodiscard]] bool uses_pairs() const {
-    return dtype == DType::bf16 && target.has(ir::Target::Feature::avx512_bf16);
+  [[nodiscard]] bool uses_pairs(DType of_queries) const {
+    return of_queries == DType::bf16 && target.has(ir::Target::Feature::avx512_bf16);
   }
   /// The vectors of a full panel. A tile's accumulators then take three quarters of the registers.
   [[nodiscard]] int panel_vectors() const { return target.vector_registers() / 8; }

@@ -79,7 +79,7 @@ class Panels : public Tiles<Real> {
   Panels(const AttentionKernels& kernels, const AttentionCall& call, std::int64_t pitch, bool packs)
       : Tiles<Real>(kernels),
         call_(call),
-        uses_pairs_(kernels.uses_pairs()),
+        uses_pairs_(kernels.uses_pairs(call.query.dtype)),
         scores_(block_keys, pitch),
         packs_(packs) {
     if (packs) {

@@ -114,7 +114,7 @@ int main(int argc, char** argv) try {
   app.add_option("--dump", settings.stage, "Print this stage, and time nothing");
   app.add_flag("--unchecked", settings.unchecked, "Skip the check, to keep eager out of a profile");
   bool times_matmuls = false;
-  app.add_flag("--products", times_matmuls, "Time products and convolutions instead");
+  app.add_flag("--products", times_matmuls, "Time matmuls and convolutions instead");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

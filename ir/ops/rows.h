@@ -21,7 +21,7 @@ std::vector<OpRow> window_rows();
 std::vector<OpRow> resampling_rows();
 std::vector<OpRow> indexing_rows();
 std::vector<OpRow> scatter_rows();
-std::vector<OpRow> product_rows();
+std::vector<OpRow> matmul_rows();
 std::vector<OpRow> counting_rows();
 std::vector<OpRow> distribution_rows();
 std::vector<OpRow> quantization_rows();

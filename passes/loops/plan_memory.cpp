@@ -69,7 +69,7 @@ std::size_t take_slot(std::vector<std::size_t>& free, std::vector<ir::Slot>& slo
   return slot;
 }
 
-/// A buffer's size, and the steps over which it is live. Products that run at once are one step.
+/// A buffer's size, and the steps over which it is live. Matmuls that run at once are one step.
 struct Life {
   BufferId buffer = 0;
   Span span;

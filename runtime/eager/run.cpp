@@ -17,8 +17,8 @@ namespace frit::runtime::eager {
 namespace {
 
 constexpr std::array families = {
-    copy_kernels,       pointwise_kernels, factory_kernels,      random_kernels,  reduction_kernels,
-    norm_kernels,       indexing_kernels,  scatter_kernels,      product_kernels, window_kernels,
+    copy_kernels,       pointwise_kernels, factory_kernels,      random_kernels, reduction_kernels,
+    norm_kernels,       indexing_kernels,  scatter_kernels,      matmul_kernels, window_kernels,
     resampling_kernels, counting_kernels,  quantization_kernels,
 };
 

@@ -44,7 +44,7 @@ std::vector<Kernel> window_kernels();
 std::vector<Kernel> resampling_kernels();
 std::vector<Kernel> indexing_kernels();
 std::vector<Kernel> scatter_kernels();
-std::vector<Kernel> product_kernels();
+std::vector<Kernel> matmul_kernels();
 std::vector<Kernel> counting_kernels();
 std::vector<Kernel> quantization_kernels();
 

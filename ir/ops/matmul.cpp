@@ -250,7 +250,7 @@ Names dropout_names(const TensorType& /*seed*/, const TensorType& query, const T
 
 }  // namespace
 
-std::vector<OpRow> product_rows() {
+std::vector<OpRow> matmul_rows() {
   const std::string attention_parameters =
       "Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0, "
       "bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor";

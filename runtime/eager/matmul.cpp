@@ -147,7 +147,7 @@ void attention(const Array& out, const Array& query, Array key, Array value,
 
 }  // namespace
 
-std::vector<Kernel> product_kernels() {
+std::vector<Kernel> matmul_kernels() {
   return {
       {"matmul", kernel<matmul>},
       {"mm", kernel<matmul>},

@@ -4,6 +4,7 @@
 #include <frit/frit.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <functional>
 #include <string>
@@ -32,12 +33,25 @@ std::vector<double> times_of(const std::function<void()>& call, double patience)
   return times;
 }
 
-/// In FLOP/s: the best that every thread does with a full register tile on operands in its first
-/// cache, where only the FMAs take time.
-double measure_peak(int threads) {
+/// The dtypes of the input and the weight, and that in which the program multiplies them.
+struct Precision {
+  std::string_view name;
+  DType left;
+  DType right;
+  DType computed;
+};
+
+constexpr std::array precisions{Precision{"f32", DType::f32, DType::f32, DType::f32},
+                                Precision{"bf16", DType::bf16, DType::bf16, DType::bf16},
+                                Precision{"int8", DType::u8, DType::i8, DType::i32}};
+
+/// In operations a second: the best that every thread does with a full register tile on operands in
+/// L1, where only the multiplying instructions take time.
+double measure_peak(const Precision& precision, int threads) {
   constexpr int rows = runtime::Tiling::outer_rows;
   constexpr std::int64_t depth = 128;
-  const runtime::MatmulKernels& kernels = codegen::cpu::matmul_kernels(DType::f32, DType::f32);
+  const runtime::MatmulKernels& kernels =
+      codegen::cpu::matmul_kernels(precision.left, precision.right);
   const runtime::Tiling& tiling = kernels.tiling;
   const auto tile = kernels[{.rows = rows, .width = tiling.panel_columns / tiling.lanes}];
   const std::vector<runtime::KRun> runs(500, {.length = depth});
@@ -45,43 +59,43 @@ double measure_peak(int threads) {
   const auto* memory = reinterpret_cast<const std::byte*>(operands.data<const float>());
   const auto spin = [&](std::int64_t /*begin*/, std::int64_t /*end*/, int /*worker*/) {
     std::vector<std::byte> sums(tiling.panel_bytes());
-    runtime::MicrokernelArguments strip{.left_k_step = sizeof(float),
-                                        .right = memory,
-                                        .right_step = tiling.panel_bytes(),
-                                        .runs = runs.data(),
-                                        .run_count = std::ssize(runs),
-                                        .panels = 1,
-                                        .upcoming = reinterpret_cast<std::uintptr_t>(memory)};
-    strip.left.fill(memory);
-    strip.result.fill(sums.data());
-    tile(&strip);
+    runtime::MicrokernelArguments arguments{.left_k_step = sizeof(float),
+                                            .right = memory,
+                                            .right_step = tiling.panel_bytes(),
+                                            .runs = runs.data(),
+                                            .run_count = std::ssize(runs),
+                                            .panels = 1,
+                                            .upcoming = reinterpret_cast<std::uintptr_t>(memory)};
+    arguments.left.fill(memory);
+    arguments.result.fill(sums.data());
+    tile(&arguments);
   };
   const auto spin_all = [&] { runtime::parallel_for(threads, 1'000'000, threads, spin); };
-  const auto steps = static_cast<double>(depth * std::ssize(runs) * threads);
+  const auto steps = static_cast<double>(depth * tiling.step_elements * std::ssize(runs) * threads);
   return 2 * steps * rows * tiling.panel_columns / times_of(spin_all, 1).front();
 }
 
 struct Layer {
   std::string name;
   double flops = 0;
-  std::function<std::function<void()>(int threads)> prepare;
+  std::function<std::function<void()>(const Precision&, int threads)> prepare;
 };
 
 /// Takes turns among enough copies of the weight that, as in a network, it comes from memory.
 Layer layer_of(std::string name, double flops, const Sizes& input_sizes, const Sizes& weight_sizes,
                bool freeze, const std::function<Tensor(const Tensor&, const Tensor&)>& apply) {
-  const auto prepare = [=](int threads) {
+  const auto prepare = [=](const Precision& precision, int threads) {
     constexpr std::int64_t total_elements = 16 << 20;
     const std::int64_t each = Tensor::meta(weight_sizes).numel();
-    const auto make_weight = compile([&] { return full(weight_sizes, 0.001); });
+    const auto make_weight = compile([&] { return ones(weight_sizes).to(precision.right); });
     std::vector<Compiled<Tensor(Tensor)>> copies;
     while (std::ssize(copies) < std::min<std::int64_t>(total_elements / each, 24)) {
-      const auto body = [apply, weight = make_weight()](const Tensor& x) {
-        return apply(x, weight);
+      const auto body = [apply, precision, weight = make_weight()](const Tensor& x) {
+        return apply(x.to(precision.computed), weight.to(precision.computed));
       };
       copies.emplace_back(body, Options{.threads = threads, .freeze = freeze});
     }
-    Tensor x = ones(input_sizes);
+    Tensor x = ones(input_sizes).to(precision.left);
     for (const auto& copy : copies) {
       copy(x);
     }
@@ -100,18 +114,18 @@ Layer matmul(std::int64_t rows, std::int64_t depth, std::int64_t columns, bool f
 /// Its FLOPs count the taps in the padding too, as is usual, though they are skipped.
 Layer filter(std::int64_t size, std::int64_t channels, std::int64_t features, std::int64_t taps,
              std::int64_t stride = 1) {
-  const std::int64_t places = size / stride;
+  const std::int64_t outputs = size / stride;
   const ConvOptions options{.stride = stride, .padding = taps / 2};
   return layer_of(
       fmt::format("conv {0}x{0}/{1} {2}->{3} on {4}x{4}", taps, stride, channels, features, size),
-      2.0 * static_cast<double>(places * places * taps * taps * channels * features),
+      2.0 * static_cast<double>(outputs * outputs * taps * taps * channels * features),
       {1, size, size, channels}, {features, channels, taps, taps}, true,
       [options](const Tensor& x, const Tensor& w) {
         return relu(conv2d(permute(x, {0, 3, 1, 2}), w, {}, options));
       });
 }
 
-/// As for the gradient of a weight, both factors run across depth.
+/// As for the gradient of a weight, both operands run across K.
 Layer transposed_matmul(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
   return layer_of(fmt::format("transposed {}x{}x{}", rows, depth, columns),
                   2.0 * static_cast<double>(rows * depth * columns), {depth, rows},
@@ -147,13 +161,15 @@ std::vector<Layer> all_layers() {
 void time_matmuls(int threads) {
   constexpr double seconds_each = 0.2;
   threads = threads > 0 ? threads : static_cast<int>(std::thread::hardware_concurrency());
-  const double peak = measure_peak(threads);
-  fmt::print("peak: {:.0f} GFLOP/s on {} threads\n", peak / 1e9, threads);
-  for (const Layer& layer : all_layers()) {
-    const std::vector<double> times = times_of(layer.prepare(threads), seconds_each);
-    const double seconds = times[times.size() / 2];
-    fmt::print("{:30}{:9.3f} ms{:7.0f} GFLOP/s{:6.0f}%\n", layer.name, seconds * 1e3,
-               layer.flops / seconds / 1e9, 100 * layer.flops / seconds / peak);
+  for (const Precision& precision : precisions) {
+    const double peak = measure_peak(precision, threads);
+    fmt::print("{} peak: {:.0f} GOP/s on {} threads\n", precision.name, peak / 1e9, threads);
+    for (const Layer& layer : all_layers()) {
+      const std::vector<double> times = times_of(layer.prepare(precision, threads), seconds_each);
+      const double seconds = times[times.size() / 2];
+      fmt::print("{:30}{:9.3f} ms{:7.0f} GOP/s{:6.0f}%\n", layer.name, seconds * 1e3,
+                 layer.flops / seconds / 1e9, 100 * layer.flops / seconds / peak);
+    }
   }
 }
 

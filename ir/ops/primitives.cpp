@@ -184,8 +184,6 @@ Results convolution(const Call<TensorType>& call) {
   return TensorType::contiguous(given.input.dtype, sizes);
 }
 
-/// In place of panels, there may be the filters of a single group as [taps, channels, features], in
-/// the input's dtype and with any strides. The call then packs them, and needs no padding terms.
 TensorType packed_convolution(const TensorType& input, const TensorType& panels,
                               const std::optional<TensorType>& /*padding_terms*/,
                               const SymInt& features, Shape sizes) {

@@ -357,7 +357,9 @@ struct PackedMatmul {
 };
 
 /// A convolution as an implicit GEMM, from [batch, sizes..., groups * channels] to [batch,
-/// result_sizes..., groups * features]. Each group has panels whose K is [taps..., channels].
+/// result_sizes..., groups * features]. Each group has panels whose K is [taps..., channels]. In
+/// their place there may be plain filters [taps, channels, features] of one group, with any
+/// strides. The call then packs those itself, and needs no padding terms.
 template <class T>
 struct PackedConvolution {
   static constexpr Kind kind = Kind::packed_convolution;

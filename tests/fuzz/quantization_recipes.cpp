@@ -81,10 +81,10 @@ Slot pick_rows(Draft& draft, const Scheme& scheme) {
 Step quantization(Draft& draft) {
   const Scheme scheme = draw_scheme(draft.random(), true);
   const double factor = draft.random().among({1.0, 0.3, 0.01});
-  const Step forward{"quantize",
-                     {pick_rows(draft, scheme)},
-                     [=](Args x) { return scheme.quantized(x[0], factor); },
-                     bounds::exact};
+  Step forward{"quantize",
+               {pick_rows(draft, scheme)},
+               [=](Args x) { return scheme.quantized(x[0], factor); },
+               bounds::exact};
   if (draft.op() == "quantize") {
     return forward;
   }

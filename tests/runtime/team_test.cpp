@@ -72,6 +72,7 @@ TEST_CASE("several threads hold teams at once") {
   std::atomic<int> passed = 0;
   {
     std::vector<std::jthread> callers;
+    callers.reserve(3);
     for (int caller = 0; caller < 3; ++caller) {
       callers.emplace_back([&] { passed += steps_see_each_other(2) ? 1 : 0; });
     }

@@ -68,11 +68,12 @@ def int4_weight_mm(input: Value, mat2: Value, qGroupSize: int, qScaleAndZeros: V
     for run, rows, pairs_halves in int4_blocks(count):
         packed = ops.reshape(mat2[run], [-1, length, rows // 2])
         blocks = ops.stack([packed & 15, packed >> 4], 2 if pairs_halves else 3)
-        values = ops.transpose(ops.flatten(blocks, 2), 1, 2)
-        groups = ops.reshape(values, [-1, length // qGroupSize, qGroupSize])
-        scales, offsets = ops.chunk(wide(ops.transpose(qScaleAndZeros[:, run], 0, 1)), 2, 2)
+        # As [K / group, group, N], the weights run along N, as their bytes do.
+        values = ops.transpose(ops.flatten(blocks, 2), 0, 1)
+        groups = ops.reshape(values, [length // qGroupSize, qGroupSize, -1])
+        scales, offsets = ops.unbind(wide(qScaleAndZeros[:, None, run]), 3)
         weight = (ops.to(groups, F32) - 8) * scales + offsets
-        products.append(ops.linear(wide(input), ops.flatten(weight, 1)))
+        products.append(ops.mm(wide(input), ops.flatten(weight, 0, 1)))
     return ops.to(joined(products, 1), input.dtype)
 
 

@@ -160,11 +160,12 @@ std::int64_t padding_source(std::int64_t position, std::int64_t size, std::int64
 
 void pad(const Array& out, const Array& input, const Axes& amounts, const std::string& mode,
          const std::optional<Array>& value) {
-  if (out.numel() == 0) {
-    return;
-  }
+  // Even an empty result needs a value that fits.
   if (mode == "constant") {
     pad_with_value(out, input, amounts, value);
+    return;
+  }
+  if (out.numel() == 0) {
     return;
   }
   IndexMaps maps = identity_maps(out.sizes);

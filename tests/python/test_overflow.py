@@ -58,3 +58,12 @@ def test_arithmetic_on_a_tensor_of_positions_wraps():
 
     compiled, x = frit.compile(function, dynamic=True), frit.ones(1).expand(1_200_000)
     assert [each.tolist() for each in compiled(x)] == [each.tolist() for each in function(x)]
+
+
+def test_a_padding_value_must_fit_even_if_the_result_is_empty():
+    def padded(x):
+        return frit.pad(x, [3, 3], value=200)
+
+    for function in (padded, frit.compile(padded)):
+        with pytest.raises(frit.Error, match="does not fit i8"):
+            function(frit.zeros(0, 3, dtype=frit.int8))

@@ -106,6 +106,9 @@ class Job {
     row_blocks_ = ceil_div(band_units_, ceil_div(tallest, unit_rows_));
     block_columns_ = choose_block_columns(workers);
     column_blocks_ = ceil_div(right_.count, block_columns_);
+    if (shares_by_rows(workers)) {
+      row_blocks_ = std::min(round_up(row_blocks_, workers), band_units_);
+    }
   }
 
   [[nodiscard]] int64_t blocks() const {
@@ -168,6 +171,15 @@ class Job {
       left_.count *= size;
     }
     batch_ = batch_.first(rank);
+  }
+
+  /// Whether each worker should take all the columns of some rows. Each then reads only its own
+  /// part of the larger operand, which it may have just written, and a narrow last block of columns
+  /// leaves none of them short of work.
+  [[nodiscard]] bool shares_by_rows(int workers) const {
+    const bool is_uneven = column_blocks_ <= 2 * workers && right_.count % block_columns_ != 0;
+    return call_.is_packed && total_rows_ == band_rows_ && band_units_ >= 4 * workers &&
+           (band_rows_ >= right_.count || is_uneven);
   }
 
   [[nodiscard]] int64_t choose_block_columns(int workers) const {

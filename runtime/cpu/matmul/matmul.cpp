@@ -189,7 +189,9 @@ class Job {
     if (call_.prologue) {
       return std::max(call_.prologue->tile_columns, call_.epilogue ? grain : packed_block_columns);
     }
-    if (multiplier != nullptr && multiplier->is_thin()) {
+    // Very few rows take several panels at once, which also gives memory several streams to serve.
+    const bool takes_many_panels = call_.is_packed && 2 * left_.count <= Tiling::outer_rows;
+    if (multiplier != nullptr && (multiplier->is_thin() || takes_many_panels)) {
       // A spare block for each worker evens out delays, unless rounding makes the blocks unequal.
       const int64_t each = workers > 1 && right_.count >= 16 * grain * workers ? 2 : 1;
       const int64_t blocks = ceil_div(each * workers, count_of(batch_) * row_blocks_);

@@ -69,6 +69,9 @@ class Shares {
 }  // namespace
 
 int worker_count(std::int64_t items, std::int64_t item_cost, int threads) {
+  if (items < 2 || work_of(items, item_cost) < least_work_per_held_worker) {
+    return 1;
+  }
   const double least = holds_team() ? least_work_per_held_worker : least_work_per_worker;
   const double worthwhile = std::min(work_of(items, item_cost) / least, static_cast<double>(items));
   return worthwhile < 2 ? 1 : static_cast<int>(std::min<double>(worthwhile, team_size(threads)));

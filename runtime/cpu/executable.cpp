@@ -33,32 +33,23 @@ class StepTimer {
 };
 
 /// One call of a program.
-class Run {
+/// The place of a call among the steps of a program, which is never at an `If`.
+class Cursor {
  public:
-  Run(const ir::Program& program, const MachineCode& code, std::span<const Array* const> inputs,
-      std::span<const std::int64_t> symbols, int threads, std::span<double> step_seconds)
-      : code_(code),
-        frame_(program, inputs, symbols, memory_),
-        threads_(threads),
-        step_seconds_(step_seconds),
-        pending_{program.steps} {
+  Cursor(const ir::Steps& steps, const Frame& frame) : frame_(frame), pending_{steps} {
     enter_branches();
   }
 
-  [[nodiscard]] const Frame& frame() const { return frame_; }
-
   [[nodiscard]] bool is_done() const { return pending_.empty(); }
+  /// The next step, and those that follow it in its branch.
+  [[nodiscard]] std::span<const ir::Step> steps() const { return pending_.back(); }
 
-  /// Runs the next launch or library call.
-  void advance() {
-    const std::size_t count = perform_leaf(pending_.back());
-    leaves_done_ += count;
+  void advance(std::size_t count) {
     pending_.back() = pending_.back().subspan(count);
     enter_branches();
   }
 
  private:
-  /// Moves on until the next step is not an `If`, or none is left.
   void enter_branches() {
     while (!pending_.empty()) {
       std::span<const ir::Step>& steps = pending_.back();
@@ -73,16 +64,37 @@ class Run {
     }
   }
 
+  const Frame& frame_;
+  /// The steps that remain of the program and of each branch that has been entered.
+  detail::SmallVector<std::span<const ir::Step>, 4> pending_;
+};
+
+/// One call.
+class Run {
+ public:
+  Run(const ir::Program& program, const MachineCode& code, std::span<const Array* const> inputs,
+      std::span<const std::int64_t> symbols, int threads, std::span<double> step_seconds)
+      : code_(code),
+        frame_(program, inputs, symbols, memory_),
+        threads_(threads),
+        step_seconds_(step_seconds) {}
+
+  [[nodiscard]] const Frame& frame() const { return frame_; }
+
   /// Runs the first step, and any that join it. Returns how many ran.
-  std::size_t perform_leaf(std::span<const ir::Step> steps) {
+  std::size_t perform(std::span<const ir::Step> steps) {
     const StepTimer timer(step_seconds_.empty() ? nullptr : &step_seconds_[leaves_done_]);
+    std::size_t count = 1;
     if (const auto* first = std::get_if<ir::Launch>(&steps.front())) {
       launch(*first, code_.kernels[first->kernel]);
-      return 1;
+    } else {
+      count = run_library_call(steps, {code_, frame_, threads_});
     }
-    return run_library_call(steps, {code_, frame_, threads_});
+    leaves_done_ += count;
+    return count;
   }
 
+ private:
   void launch(const ir::Launch& launch, KernelFunction kernel) {
     const std::int64_t items = frame_.value_of(launch.items);
     if (items <= 0) {
@@ -100,11 +112,15 @@ class Run {
                              ? nullptr
                              : allocate_temporary((ir::SymInt(scratch_bytes) * workers).constant());
     faults_.assign(workers, {});
-    parallel_for(items, cost, workers == 1 ? 1 : threads_,
-                 [&](std::int64_t begin, std::int64_t end, int worker) {
-                   kernel(buffers_.data(), numbers_.data(), begin, end,
-                          scratch.get() + (worker * scratch_bytes), &faults_[worker]);
-                 });
+    const auto run_items = [&](std::int64_t begin, std::int64_t end, int worker) {
+      kernel(buffers_.data(), numbers_.data(), begin, end, scratch.get() + (worker * scratch_bytes),
+             &faults_[worker]);
+    };
+    if (workers == 1) {
+      run_items(0, items, 0);
+    } else {
+      parallel_for(items, cost, threads_, run_items);
+    }
     for (const Fault& fault : faults_) {
       if (fault.check != 0) {
         throw error_of(frame_.resolved(launch.failures[fault.check - 1]), fault.value);
@@ -123,8 +139,6 @@ class Run {
   Frame frame_;
   int threads_;
   std::span<double> step_seconds_;
-  /// The steps that remain of the program and of each branch that has been entered.
-  detail::SmallVector<std::span<const ir::Step>, 4> pending_;
   std::size_t leaves_done_ = 0;
   detail::SmallVector<std::byte*, 32> buffers_;
   detail::SmallVector<std::int64_t, 32> numbers_;
@@ -149,13 +163,18 @@ void Executable::prepare() const {
 Results Executable::run(std::span<const Array* const> inputs, std::span<const std::int64_t> symbols,
                         int threads, std::span<double> step_seconds) const {
   Run run(program_, code_, inputs, symbols, threads, step_seconds);
+  // One step has nothing to hold a team for, and its warm call is worth every nanosecond.
+  if (program_.steps.size() == 1 && !std::holds_alternative<ir::If>(program_.steps.front())) {
+    run.perform(program_.steps);
+    return run.frame().results(inputs);
+  }
   InterruptPoll poll(has_many_steps_);
-  while (!run.is_done()) {
+  for (Cursor cursor(program_.steps, run.frame()); !cursor.is_done();) {
     // The check for interrupts runs users' code, so the team is let go for it.
     poll.between_steps();
     hold_team(threads, [&] {
-      run.advance();
-      return !run.is_done() && !poll.is_due();
+      cursor.advance(run.perform(cursor.steps()));
+      return !cursor.is_done() && !poll.is_due();
     });
   }
   return run.frame().results(inputs);

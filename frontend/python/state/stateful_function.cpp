@@ -74,6 +74,19 @@ void note_writes(const frontend::Variant& variant, const Leaves& arguments) {
   }
 }
 
+/// Whether a call is one kernel that ends sooner than another thread could take up the GIL.
+bool is_brief(const frontend::Variant& variant) {
+  constexpr std::int64_t most_instructions = 2000;
+  if (!variant.executable || variant.frozen || variant.executable->program().steps.size() != 1) {
+    return false;
+  }
+  const auto* launch = std::get_if<ir::Launch>(&variant.executable->program().steps.front());
+  return launch != nullptr && launch->items.is_constant() && launch->item_cost.is_constant() &&
+         launch->items.constant() <= most_instructions &&
+         launch->item_cost.constant() <= most_instructions &&
+         launch->items.constant() * launch->item_cost.constant() <= most_instructions;
+}
+
 }  // namespace
 
 StatefulFunction::StatefulFunction(nb::object body, nb::object runner, Options options)
@@ -94,8 +107,8 @@ nb::object StatefulFunction::call(nb::handle args, nb::handle kwargs) {
     return runner_.attr("call_plain")(args, kwargs, name_of(call.arguments.library));
   }
   remember(call.arguments.objects, call.entry->last_objects);
-  const Leaves results =
-      without_gil([&] { return cache_.run(call.match, arguments, cache_.options().threads); });
+  const auto run = [&] { return cache_.run(call.match, arguments, cache_.options().threads); };
+  const Leaves results = is_brief(*call.match.variant) ? run() : without_gil(run);
   note_writes(*call.match.variant, arguments);
   call.entry->borrowed.take_back(call.arguments.leaves);
   return finish(call, results, call.arguments.library);

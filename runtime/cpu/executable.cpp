@@ -172,10 +172,12 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
   for (Cursor cursor(program_.steps, run.frame()); !cursor.is_done();) {
     // The check for interrupts runs users' code, so the team is let go for it.
     poll.between_steps();
-    hold_team(threads, [&] {
+    const auto step = [&] {
       cursor.advance(run.perform(cursor.steps()));
       return !cursor.is_done() && !poll.is_due();
-    });
+    };
+    // By reference, so that std::function allocates nothing.
+    hold_team(threads, std::cref(step));
   }
   return run.frame().results(inputs);
 }

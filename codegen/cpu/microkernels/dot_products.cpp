@@ -51,6 +51,10 @@ Value* sums_of_pairs(llvm::IRBuilder<>& builder, Value* left, Value* right) {
 
 DotProduct::DotProduct(DType left, const ir::Target& target)
     : dtype_(left), is_narrow_(size_of(left) < 4) {
+  // LLVM cannot split these instructions, as it does others that are wider than the JIT's vectors.
+  if (target.vector_bytes > host_target().vector_bytes) {
+    return;
+  }
   for (const DotInstruction& row : instructions) {
     if (row.left == left && row.vector_bytes == target.vector_bytes && target.has(row.feature) &&
         processor_has(row.feature)) {

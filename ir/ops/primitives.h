@@ -45,6 +45,10 @@ enum class Kind : std::uint8_t {
   sort,
   packed_matmul,
   packed_convolution,
+  // These are in control_flow.h.
+  cond,
+  while_loop,
+  for_loop,
 };
 
 /// How a primitive's result comes about, which is most of what passes need to know of it.
@@ -60,6 +64,8 @@ enum class Role : std::uint8_t {
   loop,
   /// The backend may have code of its own for it. See passes/graph/select_library_calls.h.
   library_call,
+  /// It runs the graphs among its arguments.
+  control_flow,
 };
 
 /// An operand that may be left out. It takes no part in deducing `T`.

@@ -4,6 +4,8 @@
 #include <functional>
 #include <unordered_map>
 
+#include "ir/ops/primitives.h"
+#include "runtime/eager/control_flow.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/indexing.h"
 #include "runtime/eager/table.h"
@@ -68,6 +70,12 @@ std::vector<Array> run(const ir::Call<Array>& call, Expander expand) {
   }
   if (const Kernel::Function function = kernel_of(call.op)) {
     function(outs, call);
+    return outs;
+  }
+  if (ir::role_of(call) == ir::prim::Role::control_flow) {
+    run_control_flow(outs, call, [expand](const ir::Graph& graph, const auto& inputs) {
+      return run(graph, inputs, expand);
+    });
     return outs;
   }
   if (call.op->is_primitive()) {

@@ -51,7 +51,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 
 .PHONY: help demo python test conformance deploy minilm models fuzz math-sweep install lint format
 .PHONY: wheel test-install screenshot
-.PHONY: bench bench-training bench-engines bench-generation
+.PHONY: bench cliffs bench-training bench-engines bench-generation
 .PHONY: bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
@@ -104,6 +104,10 @@ conformance: python ## Run PyTorch's operator samples through the backend. ARGS=
 bench: python ## Race frit against PyTorch's eager mode and Inductor. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/race.py $(ARGS)
+
+cliffs: python ## Look for programs that compiling makes slower or larger. ARGS=--help lists options.
+	$(PIP_INSTALL) $(BENCH_WHEELS)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/cliffs/survey.py $(ARGS)
 
 bench-training: python ## The same for training steps of three networks.
 	$(PIP_INSTALL) $(BENCH_WHEELS)

@@ -314,6 +314,9 @@ std::vector<OpRow> primitive_rows() {
       {"prim.contiguous(Tensor input) -> Tensor",
        rule<like>,
        {.kind = Kind::contiguous, .role = Role::loop, .is_linear = true, .is_row_major = true}},
+      {"prim.bind_size(Tensor count, int symbol) -> Tensor",
+       rule<like>,
+       {.may_raise = true, .kind = Kind::bind_size, .role = Role::loop}},
 
       {"prim.matmul(Tensor left, Tensor right) -> Tensor",
        rule<matmul>,

@@ -38,6 +38,7 @@ enum class Kind : std::uint8_t {
   scatter,
   update,
   contiguous,
+  bind_size,
   matmul,
   convolution,
   attention,
@@ -256,6 +257,16 @@ struct Contiguous {
   static constexpr Kind kind = Kind::contiguous;
   T input;
   auto fields() const { return std::tie(input); }
+};
+
+/// Gives a symbol the value of an i64 of rank 0 that is not negative, and returns a copy of that.
+/// Only later nodes may use the symbol. See ir/sizes/bound_symbols.h.
+template <class T>
+struct BindSize {
+  static constexpr Kind kind = Kind::bind_size;
+  T count;
+  std::int64_t symbol;
+  auto fields() const { return std::tie(count, symbol); }
 };
 
 // Library calls that decomposition gives for every target. Each has a fallback.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/program/launch.h"
+#include "ir/sizes/guards.h"
 #include "ir/types/window.h"
 
 namespace frit::ir {
@@ -103,9 +104,16 @@ struct Attention {
   std::optional<DType> narrow_keys;
 };
 
+/// prim.bind_size. It checks the guards that were waiting for the symbol, and allocates the memory
+/// whose size was. The result is never stored.
+struct BindSize {
+  int symbol = 0;
+  std::vector<Guard> guards;
+};
+
 /// Work for which the runtime has code of its own, done once for each element of a batch.
 struct LibraryCall {
-  std::variant<Matmul, Sort, Attention> work;
+  std::variant<Matmul, Sort, BindSize, Attention> work;
   /// The dtype in which it computes. For attention it is that of the queries and the results.
   DType dtype = DType::f32;
   Shape batch;

@@ -73,6 +73,12 @@ struct Slot {
   [[nodiscard]] bool is_needed(std::span<const std::int64_t> symbols) const;
 };
 
+/// Null unless the step binds a size.
+inline const BindSize* size_binding_in(const Step& step) {
+  const auto* library_call = std::get_if<LibraryCall>(&step);
+  return library_call != nullptr ? std::get_if<BindSize>(&library_call->work) : nullptr;
+}
+
 inline bool joins_previous(const Step& step) {
   const auto* library_call = std::get_if<LibraryCall>(&step);
   return library_call != nullptr && library_call->matmul() != nullptr &&
@@ -87,6 +93,8 @@ struct Program {
   /// No two are the same.
   std::vector<std::shared_ptr<const LoopNest>> kernels;
   Steps steps;
+  /// The symbols that its steps bind, in ascending order. See ir/sizes/bound_symbols.h.
+  std::vector<int> bound_symbols;
 };
 
 /// Visits the launches and library calls of every branch, in order.

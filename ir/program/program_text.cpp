@@ -270,6 +270,11 @@ std::string to_string(const LibraryCall& call, const BufferNames& name) {
                        fmt::join(operands, ", "), frit::name_of(call.dtype), to_string(call.batch),
                        sizes);
   };
+  if (const auto* binding = std::get_if<BindSize>(&call.work)) {
+    const std::string guards = to_string(Condition{binding->guards});
+    return fmt::format("s{} = the value of {}{}{}", binding->symbol, name(call.operands[0].buffer),
+                       guards.empty() ? "" : ", guard ", guards);
+  }
   if (const auto* sort = std::get_if<Sort>(&call.work)) {
     return text("sort", fmt::format("{} of {}", to_string(sort->count), to_string(sort->length)));
   }

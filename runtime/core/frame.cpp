@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/base/fail.h"
+#include "ir/sizes/bound_symbols.h"
 #include "runtime/core/allocator.h"
 #include "runtime/core/workspace.h"
 
@@ -44,25 +46,58 @@ std::int64_t Memory::padded(std::int64_t bytes) const {
 Frame::Frame(const ir::Program& program, std::span<const Array* const> inputs,
              std::span<const std::int64_t> symbols, const Memory& memory)
     : program_(program), inputs_(inputs), symbols_(symbols) {
-  destinations_.reserve(program.boundary.destinations.size());
-  for (const ir::Destination& destination : program.boundary.destinations) {
-    const ir::TensorType& type = destination.type;
-    destinations_.push_back(
-        destination.input
-            ? Array()
-            : memory.allocate_array(type.dtype, values_of(type.sizes), values_of(type.strides)));
+  if (!program.bound_symbols.empty()) {
+    own_symbols_.assign(symbols.begin(), symbols.end());
+    symbols_ = own_symbols_;
+  }
+  destinations_.resize(program.boundary.destinations.size());
+  slots_.resize(program.slots.size());
+  arena_ = allocate(std::nullopt, memory);
+}
+
+std::shared_ptr<std::byte> Frame::allocate(std::optional<int> symbol, const Memory& memory) {
+  const std::vector<int>& bound = program_.bound_symbols;
+  for (std::size_t index = 0; index < destinations_.size(); ++index) {
+    const auto& [type, input] = program_.boundary.destinations[index];
+    if (!input &&
+        (bound.empty() || ir::last_needed(ir::joined(type.sizes, type.strides), bound) == symbol)) {
+      destinations_[index] =
+          memory.allocate_array(type.dtype, values_of(type.sizes), values_of(type.strides));
+    }
+  }
+  if (slots_.empty()) {
+    return nullptr;
   }
   std::int64_t bytes = 0;
-  slot_starts_.reserve(program.slots.size());
-  for (const ir::Slot& slot : program.slots) {
-    slot_starts_.push_back(bytes);
-    if (slot.only_if.empty() || slot.is_needed(symbols)) {
+  detail::SmallVector<std::pair<std::size_t, std::int64_t>, 16> starts;
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    const ir::Slot& slot = program_.slots[index];
+    if (!bound.empty() && ir::last_needed({&slot.bytes, 1}, bound) != symbol) {
+      continue;
+    }
+    starts.push_back({index, bytes});
+    // A branch may test a size that is not known yet.
+    if (slot.only_if.empty() || !bound.empty() || slot.is_needed(symbols_)) {
       bytes = sum_of_bytes(bytes, memory.padded(value_of(slot.bytes)));
     }
   }
-  if (!slot_starts_.empty()) {
-    arena_ = memory.allocate_bytes(bytes);
+  std::shared_ptr<std::byte> arena = memory.allocate_bytes(bytes);
+  for (const auto& [index, start] : starts) {
+    slots_[index] = arena.get() + start;
   }
+  return arena;
+}
+
+void Frame::bind(const ir::BindSize& step, std::int64_t value, const Memory& memory) {
+  own_symbols_.at(step.symbol) = value;
+  for (const ir::Guard& guard : step.guards) {
+    if (!guard.holds(symbols_)) {
+      throw SizeGuardError(
+          fmt::format("the guard {} failed; s{} is a size that depends on data, now {}",
+                      to_string(guard), step.symbol, value));
+    }
+  }
+  later_arenas_.push_back(allocate(step.symbol, memory));
 }
 
 Extents Frame::values_of(const ir::Shape& shape) const {

@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "ir/program/program.h"
 #include "runtime/core/array.h"
@@ -27,12 +30,23 @@ class Memory {
   [[nodiscard]] std::int64_t padded(std::int64_t bytes) const;
 };
 
+/// Raised when a size that depends on data fails a guard. The program's later steps have not run.
+class SizeGuardError : public Error {
+ public:
+  explicit SizeGuardError(const std::string& message) : Error(Kind::shape, message) {}
+};
+
 /// The sizes and buffers of one call of a program, on any device.
 class Frame {
  public:
-  /// Allocates the destinations and the arena.
+  /// Allocates the destinations and the arena, but for what has a size that depends on data.
   Frame(const ir::Program& program, std::span<const Array* const> inputs,
         std::span<const std::int64_t> symbols, const Memory& memory);
+
+  /// Performs the step, given the value of its operand.
+  void bind(const ir::BindSize& step, std::int64_t value, const Memory& memory);
+  /// With the values that steps have bound so far.
+  [[nodiscard]] std::span<const std::int64_t> symbols() const { return symbols_; }
 
   [[nodiscard]] std::int64_t value_of(const ir::SymInt& value) const {
     return value.is_constant() ? value.constant() : ir::evaluate(value, symbols_);
@@ -45,7 +59,7 @@ class Frame {
   [[nodiscard]] std::byte* address_of(ir::BufferId id) const {
     const ir::Buffer& buffer = program_.buffers[id];
     if (buffer.kind == ir::Buffer::Kind::temporary) {
-      return arena_.get() + slot_starts_[buffer.index] + value_of(buffer.origin);
+      return slots_[buffer.index] + value_of(buffer.origin);
     }
     return buffer.kind == ir::Buffer::Kind::input
                ? inputs_[buffer.index]->data
@@ -68,12 +82,18 @@ class Frame {
   [[nodiscard]] ir::Failure resolved(const ir::Failure& failure) const;
 
  private:
+  /// Allocates what can be sized once this symbol is bound or, with none, from the start.
+  std::shared_ptr<std::byte> allocate(std::optional<int> symbol, const Memory& memory);
+
   const ir::Program& program_;
   std::span<const Array* const> inputs_;
   std::span<const std::int64_t> symbols_;
   detail::SmallVector<Array, 4> destinations_;
-  detail::SmallVector<std::int64_t, 16> slot_starts_;
+  detail::SmallVector<std::byte*, 16> slots_;
   std::shared_ptr<std::byte> arena_;
+  /// Only a program that binds sizes has these: what `symbols_` views, and an arena for each size.
+  std::vector<std::int64_t> own_symbols_;
+  std::vector<std::shared_ptr<std::byte>> later_arenas_;
 };
 
 /// The error of a check that met `value`. The failure's limit is a constant.

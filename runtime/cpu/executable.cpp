@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 
 #include "ir/base/fail.h"
 #include "runtime/core/interrupts.h"
@@ -87,6 +88,11 @@ class Run {
     std::size_t count = 1;
     if (const auto* first = std::get_if<ir::Launch>(&steps.front())) {
       launch(*first, code_.kernels[first->kernel]);
+    } else if (const ir::BindSize* binding = ir::size_binding_in(steps.front())) {
+      const ir::Strided& size = std::get<ir::LibraryCall>(steps.front()).operands.front();
+      std::int64_t value = 0;
+      std::memcpy(&value, frame_.address_of(size, DType::i64), sizeof(value));
+      frame_.bind(*binding, value, memory_);
     } else {
       count = run_library_call(steps, {code_, frame_, threads_});
     }
@@ -161,10 +167,12 @@ void Executable::prepare() const {
 }
 
 Results Executable::run(std::span<const Array* const> inputs, std::span<const std::int64_t> symbols,
-                        int threads, std::span<double> step_seconds) const {
+                        int threads, std::span<double> step_seconds,
+                        std::span<std::int64_t> bound) const {
   Run run(program_, code_, inputs, symbols, threads, step_seconds);
   // One step has nothing to hold a team for, and its warm call is worth every nanosecond.
-  if (program_.steps.size() == 1 && !std::holds_alternative<ir::If>(program_.steps.front())) {
+  if (program_.steps.size() == 1 && !std::holds_alternative<ir::If>(program_.steps.front()) &&
+      bound.empty()) {
     run.perform(program_.steps);
     return run.frame().results(inputs);
   }
@@ -179,6 +187,7 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
     // By reference, so that std::function allocates nothing.
     hold_team(threads, std::cref(step));
   }
+  std::ranges::copy(run.frame().symbols().first(bound.size()), bound.begin());
   return run.frame().results(inputs);
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/library_calls.h"
 
+#include "ir/base/fail.h"
 #include "runtime/cpu/attention/attention.h"
 #include "runtime/cpu/matmul/matmul_steps.h"
 #include "runtime/cpu/sort/sort.h"
@@ -48,6 +49,13 @@ std::size_t run(const ir::Sort& sort, Steps steps, const CallContext& context) {
 }
 
 void prepare(const ir::Sort& /*sort*/, const ir::LibraryCall& /*call*/,
+             const MachineCode& /*code*/) {}
+
+std::size_t run(const ir::BindSize& /*binding*/, Steps /*steps*/, const CallContext& /*context*/) {
+  fail(Error::Kind::internal, "internal error: only the owner of a frame can bind a size");
+}
+
+void prepare(const ir::BindSize& /*binding*/, const ir::LibraryCall& /*call*/,
              const MachineCode& /*code*/) {}
 
 }  // namespace

@@ -165,6 +165,18 @@ TensorType matmul(const TensorType& left, const TensorType& right) {
   return TensorType::contiguous(sum_dtype(left.dtype, right.dtype), expected);
 }
 
+TensorType grouped_matmul(const TensorType& left, TensorType right, const TensorType& ends) {
+  ensure(left.rank() == 2 && ends.rank() == 1 && ends.dtype == DType::i64,
+         "a grouped matmul has one left matrix, and an i64 for each group");
+  if (right.rank() == 2) {
+    const TensorType each = matmul(left, right);
+    return TensorType::contiguous(each.dtype, joined(ends.sizes, each.sizes));
+  }
+  ensure(guard_equal(right.sizes.at(0), ends.sizes[0]), "each group has a right matrix");
+  right.sizes.erase(right.sizes.begin());
+  return matmul(left, right);
+}
+
 TensorType packed_matmul(const TensorType& left, const TensorType& panels, const SymInt& n) {
   ensure(left.rank() == 2 && panels.rank() == 3 &&
              guard_equal(ceil_div(left.sizes[1], elements_in_word(left.dtype)), panels.sizes[1]),
@@ -215,10 +227,9 @@ Results attention(const Call<TensorType>& call) {
   Shape sizes = query.sizes;
   sizes.back() = given.value.sizes.back();
   Types results{TensorType::contiguous(query.dtype, sizes)};
-  if (given.gives_logsumexp) {
-    sizes.pop_back();
-    results.push_back(TensorType::contiguous(widened(query.dtype), sizes));
-  }
+  sizes.pop_back();
+  const std::size_t for_rows = given.gives_statistics ? 2 : given.gives_logsumexp ? 1 : 0;
+  results.insert(results.end(), for_rows, TensorType::contiguous(widened(query.dtype), sizes));
   return results;
 }
 
@@ -321,6 +332,9 @@ std::vector<OpRow> primitive_rows() {
       {"prim.matmul(Tensor left, Tensor right) -> Tensor",
        rule<matmul>,
        {.kind = Kind::matmul, .role = Role::library_call, .is_row_major = true}},
+      {"prim.grouped_matmul(Tensor left, Tensor right, Tensor ends) -> Tensor",
+       rule<grouped_matmul>,
+       {.kind = Kind::grouped_matmul, .role = Role::library_call, .is_row_major = true}},
       {"prim.convolution(Tensor input, Tensor filters, int[] result_sizes, int[] strides, "
        "int[] dilations, int[] padding_before, int[] padding_after, bool is_transposed=False)"
        " -> Tensor",
@@ -328,7 +342,8 @@ std::vector<OpRow> primitive_rows() {
        {.kind = Kind::convolution, .role = Role::library_call, .is_row_major = true}},
       {"prim.attention(Tensor query, Tensor key, Tensor value, Tensor? bias=None, "
        "bool is_causal=False, float? scale=None, Tensor? allowed=None, float fill=0, "
-       "bool zeroes_masked_rows=True, bool gives_logsumexp=False) -> Tensor[]",
+       "bool zeroes_masked_rows=True, bool gives_logsumexp=False, bool gives_statistics=False, "
+       "Graph? score_function=None, *, Tensor[] captured) -> Tensor[]",
        attention,
        {.kind = Kind::attention, .role = Role::library_call}},
       {"prim.attention_backward(Tensor query, Tensor key, Tensor value, Tensor? bias, "

@@ -40,6 +40,7 @@ enum class Kind : std::uint8_t {
   contiguous,
   bind_size,
   matmul,
+  grouped_matmul,
   convolution,
   attention,
   attention_backward,
@@ -282,6 +283,19 @@ struct Matmul {
   auto fields() const { return std::tie(left, right); }
 };
 
+/// A matmul for each group of rows of a left matrix [M, K], by a right matrix of its own from
+/// [groups, K, N]. Rows past the last group give zeros. With one right matrix [K, N], the groups
+/// divide K instead, and the result is [groups, M, N]. The dtypes are those of a matmul of floats.
+template <class T>
+struct GroupedMatmul {
+  static constexpr Kind kind = Kind::grouped_matmul;
+  T left;
+  T right;
+  /// Where each group ends, as i64. They ascend, and lie between 0 and the divided size.
+  T ends;
+  auto fields() const { return std::tie(left, right, ends); }
+};
+
 /// Filters [groups, features, channels, taps...] slide over an input [batch, groups * channels,
 /// sizes...], and give [batch, groups * features, result_sizes...]. The transposed convolution,
 /// which is the gradient of that input, goes from features back to channels. The dtype is real.
@@ -325,9 +339,19 @@ struct Attention {
   bool zeroes_masked_rows = true;
   /// Whether there is a second result: the logsumexp of each row of scores, or 0 for a row of -inf.
   bool gives_logsumexp = false;
+
+  // Only the selection of library calls sets these, for a backend that has attention.
+
+  /// Whether there are instead two more results: each row's max(scores), and its sum of
+  /// exp(scores - max).
+  bool gives_statistics = false;
+  /// Takes the place of the scale. It maps query @ key^T, element by element, to the scores before
+  /// their bias. Its other inputs are `captured`.
+  std::optional<Subgraph> score_function = {};
+  std::vector<T> captured = {};
   auto fields() const {
     return std::tie(query, key, value, bias, is_causal, scale, allowed, fill, zeroes_masked_rows,
-                    gives_logsumexp);
+                    gives_logsumexp, gives_statistics, score_function, captured);
   }
 };
 

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "ir/ops/subgraph.h"
 #include "ir/program/launch.h"
 #include "ir/sizes/guards.h"
 #include "ir/types/window.h"
@@ -22,7 +23,7 @@ struct Strided {
   Shape strides;
 };
 
-/// A pointwise kernel that a matmul runs on a tile of values while the tile is in cache.
+/// A pointwise kernel that a library call runs on a tile of values while the tile is in cache.
 struct FusedKernel {
   static constexpr std::size_t most_buffers = 16;
   /// What the matmul lends it, for the tiles that it transposes.
@@ -46,6 +47,13 @@ struct Epilogue : FusedKernel {
 /// A left and a right matrix multiplied. A GPU's matmuls have only the three sizes.
 struct Matmul {
   static constexpr std::size_t most_joined = 4;
+
+  /// The groups of a prim.grouped_matmul, whose last operand says where they end.
+  struct Segments {
+    SymInt count;
+    /// Whether they divide K, and not M.
+    bool divide_k = false;
+  };
 
   /// An M by K matrix is multiplied by a K by N one.
   SymInt m;
@@ -71,6 +79,8 @@ struct Matmul {
   std::optional<Epilogue> epilogue;
   /// It runs at the same time as the step before it, which is also a matmul.
   bool joins_previous = false;
+  /// A grouped matmul has no prologue or epilogue, and joins no other.
+  std::optional<Segments> segments;
 };
 
 /// prim.sort, of a row of keys.
@@ -91,6 +101,10 @@ struct Attention {
     std::optional<double> scale;
     bool zeroes_masked_rows = true;
     bool is_backward = false;
+    bool gives_statistics = false;
+    /// Set if `allowed` has one element for each block of so many queries and keys. The fill is
+    /// then -inf.
+    std::optional<std::array<std::int64_t, 2>> blocks;
   };
   Rules rules;
   SymInt key_heads;
@@ -102,6 +116,10 @@ struct Attention {
   std::array<std::optional<Strided>, 3> results;
   /// The dtype of the keys and values, where they are halves and the queries are f32.
   std::optional<DType> narrow_keys;
+  /// Scheduling turns the function into the kernel. The last operands are what it captures.
+  std::optional<Subgraph> score_function;
+  /// Its items are [batch..., tile of queries, key], and each maps a line of dot products in place.
+  std::optional<FusedKernel> score_kernel;
 };
 
 /// prim.bind_size. It checks the guards that were waiting for the symbol, and allocates the memory

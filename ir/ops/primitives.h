@@ -51,6 +51,12 @@ enum class Kind : std::uint8_t {
   cond,
   while_loop,
   for_loop,
+  // These are in transforms.h.
+  vjp,
+  jvp,
+  vmap,
+  checkpoint,
+  custom_derivative,
 };
 
 /// How a primitive's result comes about, which is most of what passes need to know of it.
@@ -68,6 +74,8 @@ enum class Role : std::uint8_t {
   library_call,
   /// It runs the graphs among its arguments.
   control_flow,
+  /// It stands for a transform of its graph, until passes/transforms/expand.h applies that.
+  transform,
 };
 
 /// An operand that may be left out. It takes no part in deducing `T`.

@@ -24,7 +24,7 @@ import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
 
-from frit import _core
+import frit
 from frit.backend.region import Region
 
 Options = dict[str, bool]
@@ -52,7 +52,7 @@ def megabytes(field: str) -> float:
 def settled_megabytes() -> float:
     """The resident set, once every allocator has given back what it caches."""
     gc.collect()
-    _core.release_cached_memory()
+    frit.empty_cache("cpu")
     LIBC.malloc_trim(0)
     return megabytes("VmRSS")
 

@@ -74,7 +74,6 @@ void bind_tensor(nb::module_& module) {
   module.def("as_tensor",
              [](nb::handle object) { return wrap_tensor(need_tensor(object).tensor); });
   module.def("manual_seed", manual_seed);
-  module.def("release_cached_memory", runtime::release_cached_memory);
   module.def("load_npy", [](const std::string& path) { return wrap_tensor(load_npy(path)); });
   module.def("save_npy", [](const std::string& path, nb::handle tensor) {
     save_npy(path, need_tensor(tensor).tensor);

@@ -1,6 +1,7 @@
 #include <frit/gpu.h>
 
 #include "ir/base/fail.h"
+#include "runtime/core/allocator.h"
 #include "runtime/gpu/context.h"
 
 namespace frit {
@@ -18,6 +19,8 @@ void synchronize(Device device) {
 void empty_cache(Device device) {
   if (device.is_gpu()) {
     runtime::gpu::Context::of(device).allocator().release_cached();
+  } else {
+    runtime::release_cached_memory();
   }
 }
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <set>
 #include <unordered_map>
 
 #include "ir/base/fail.h"
+#include "ir/base/free_ranges.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/estimates.h"
 
@@ -170,55 +170,26 @@ std::optional<Measure> measure_of(const SymInt& bytes, std::int64_t alignment) {
 /// A best-fit allocator of offsets, to which buffers come in the order in which they start.
 class Ranges {
  public:
-  explicit Ranges(std::int64_t limit = INT64_MAX) { add_gap(0, limit); }
+  explicit Ranges(std::int64_t limit = INT64_MAX) { free_.add({0, limit}); }
 
   std::optional<std::int64_t> take(std::int64_t count, const Life& life) {
     for (; !taken_.empty() && taken_.begin()->first < life.first; taken_.erase(taken_.begin())) {
-      add_gap(taken_.begin()->second.first, taken_.begin()->second.second);
+      free_.add(taken_.begin()->second);
     }
-    const auto best = by_length_.lower_bound({count, 0});
-    if (best == by_length_.end()) {
-      return std::nullopt;
+    const std::optional<std::int64_t> start = free_.take(count);
+    if (start) {
+      taken_.emplace(life.last, ir::FreeRanges::Range{*start, *start + count});
+      reach_ = std::max(reach_, *start + count);
     }
-    const auto [length, start] = *best;
-    remove_gap(by_start_.find(start));
-    add_gap(start + count, start + length);
-    taken_.emplace(life.last, std::pair(start, start + count));
-    reach_ = std::max(reach_, start + count);
     return start;
   }
 
   [[nodiscard]] std::int64_t reach() const { return reach_; }
 
  private:
-  using Gaps = std::map<std::int64_t, std::int64_t>;
-
-  void add_gap(std::int64_t start, std::int64_t end) {
-    if (start == end) {
-      return;
-    }
-    if (const auto next = by_start_.find(end); next != by_start_.end()) {
-      end = next->second;
-      remove_gap(next);
-    }
-    const auto after = by_start_.lower_bound(start);
-    if (after != by_start_.begin() && std::prev(after)->second == start) {
-      start = std::prev(after)->first;
-      remove_gap(std::prev(after));
-    }
-    by_start_.emplace(start, end);
-    by_length_.emplace(end - start, start);
-  }
-
-  void remove_gap(Gaps::iterator gap) {
-    by_length_.erase({gap->second - gap->first, gap->first});
-    by_start_.erase(gap);
-  }
-
-  Gaps by_start_;
-  std::set<std::pair<std::int64_t, std::int64_t>> by_length_;
+  ir::FreeRanges free_;
   /// By the last step at which each is live.
-  std::multimap<std::size_t, std::pair<std::int64_t, std::int64_t>> taken_;
+  std::multimap<std::size_t, ir::FreeRanges::Range> taken_;
   std::int64_t reach_ = 0;
 };
 

@@ -2,18 +2,13 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 #include <cstdlib>
-#include <mutex>
 #include <new>
-#include <optional>
-#include <vector>
 
 #include "ir/base/fail.h"
-#include "runtime/core/fork.h"
+#include "runtime/core/page_heap.h"
 
 namespace frit::runtime {
 namespace {
@@ -21,8 +16,6 @@ namespace {
 /// Below this, malloc's per-thread caches are quicker than ours and take no lock.
 constexpr std::size_t smallest_cached_bytes = std::size_t{16} << 10;
 constexpr std::size_t largest_bytes = std::size_t{1} << 56;
-constexpr std::size_t max_cached_blocks = 512;
-constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
 std::size_t round_up(std::size_t value, std::size_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);
@@ -54,97 +47,6 @@ bool can_map(std::size_t bytes) {
   return pages != MAP_FAILED && munmap(pages, bytes) == 0;
 }
 
-struct Block {
-  void* allocation;
-  std::byte* start;
-  std::size_t capacity;
-};
-
-std::optional<Block> new_block(std::size_t capacity) {
-  if (capacity < huge_page_bytes) {
-    void* allocation = std::aligned_alloc(allocation_alignment, capacity);
-    if (allocation == nullptr) {
-      return std::nullopt;
-    }
-    return Block{allocation, static_cast<std::byte*>(allocation), capacity};
-  }
-  // Streams that start at the same place in their huge pages would fight over the same cache sets.
-  static std::atomic<std::size_t> blocks_made = 0;
-  const std::size_t stagger = blocks_made++ % 16 * (4096 + 4 * allocation_alignment);
-  void* allocation = nullptr;
-  if (posix_memalign(&allocation, huge_page_bytes, capacity + stagger) != 0) {
-    return std::nullopt;
-  }
-  madvise(allocation, capacity + stagger, MADV_HUGEPAGE);
-  return Block{allocation, static_cast<std::byte*>(allocation) + stagger, capacity};
-}
-
-/// Freed blocks, oldest first. Keeping them saves the page faults of fresh memory.
-class BlockCache {
- public:
-  /// Never destroyed, because tensors in static storage may outlive it.
-  static BlockCache& instance() {
-    static auto* const cache = new BlockCache;
-    return *cache;
-  }
-
-  /// The block that was freed last is the likeliest to be in the processor's caches.
-  std::optional<Block> take(std::size_t capacity) {
-    const ForkDelay delay;
-    const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find(blocks_.rbegin(), blocks_.rend(), capacity,  //
-                                         &Block::capacity);
-    if (found == blocks_.rend()) {
-      return std::nullopt;
-    }
-    const Block block = *found;
-    blocks_.erase(std::next(found).base());
-    bytes_ -= capacity;
-    return block;
-  }
-
-  void give(const Block& block) {
-    if (block.capacity > max_cached_bytes) {
-      std::free(block.allocation);
-      return;
-    }
-    const ForkDelay delay;
-    const std::lock_guard lock(mutex_);
-    while (blocks_.size() == max_cached_blocks || bytes_ + block.capacity > max_cached_bytes) {
-      free_oldest();
-    }
-    blocks_.push_back(block);
-    bytes_ += block.capacity;
-  }
-
-  void clear() {
-    const ForkDelay delay;
-    const std::lock_guard lock(mutex_);
-    while (!blocks_.empty()) {
-      free_oldest();
-    }
-  }
-
-  std::size_t bytes() {
-    const ForkDelay delay;
-    const std::lock_guard lock(mutex_);
-    return bytes_;
-  }
-
- private:
-  BlockCache() { blocks_.reserve(max_cached_blocks); }
-
-  void free_oldest() {
-    std::free(blocks_.front().allocation);
-    bytes_ -= blocks_.front().capacity;
-    blocks_.erase(blocks_.begin());
-  }
-
-  std::mutex mutex_;
-  std::vector<Block> blocks_;
-  std::size_t bytes_ = 0;
-};
-
 std::shared_ptr<std::byte> allocate_small(std::size_t bytes) {
   auto padded = std::make_shared_for_overwrite<std::byte[]>(bytes + allocation_alignment);
   const auto address = reinterpret_cast<std::uintptr_t>(padded.get());
@@ -153,21 +55,17 @@ std::shared_ptr<std::byte> allocate_small(std::size_t bytes) {
 }
 
 std::shared_ptr<std::byte> allocate_large(std::size_t bytes) {
-  // Four size classes to each doubling, so that similar sizes share blocks.
-  const std::size_t capacity = round_up(bytes, std::bit_floor(bytes) / 4);
-  BlockCache& cache = BlockCache::instance();
-  std::optional<Block> block = cache.take(capacity);
-  if (!block) {
-    block = new_block(capacity);
-  }
-  if (!block) {
-    cache.clear();
-    block = new_block(capacity);
-  }
-  if (!block) {
+  // Streams that start at the same place in their huge pages would fight over the same cache sets.
+  constexpr std::size_t stagger = 4096 + (4 * allocation_alignment);
+  static std::atomic<std::size_t> blocks_made = 0;
+  const std::size_t places = bytes < PageHeap::huge_page_bytes ? 1 : 16;
+  const std::size_t capacity = round_up(bytes, allocation_alignment) + ((places - 1) * stagger);
+  std::byte* const block = PageHeap::instance().take(capacity);
+  if (block == nullptr) {
     out_of_memory(bytes);
   }
-  return {block->start, [freed = *block](std::byte*) { BlockCache::instance().give(freed); }};
+  std::byte* const start = places == 1 ? block : block + (blocks_made++ % places * stagger);
+  return {start, [block, capacity](std::byte*) { PageHeap::instance().give(block, capacity); }};
 }
 
 }  // namespace
@@ -196,11 +94,11 @@ void require_free_memory(std::size_t bytes) {
 }
 
 std::size_t cached_bytes() {
-  return BlockCache::instance().bytes();
+  return PageHeap::instance().free_bytes();
 }
 
 void release_cached_memory() {
-  BlockCache::instance().clear();
+  PageHeap::instance().release();
 }
 
 void replace_allocator(Allocator replacement) {

@@ -7,8 +7,7 @@ namespace frit::runtime {
 
 inline constexpr std::size_t allocation_alignment = 64;
 
-/// Freed blocks are kept for reuse up to this many bytes; past it, the oldest go back to the
-/// system.
+/// Freed memory is kept for reuse for a few seconds, up to this many bytes. See page_heap.h.
 inline constexpr std::size_t max_cached_bytes = std::size_t{1} << 30;
 
 /// Uninitialised memory, never null. Any thread may call this, and any thread may drop the result.

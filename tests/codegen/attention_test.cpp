@@ -249,13 +249,19 @@ TEST_CASE("the memory of attention grows linearly with the length" *
         return dispatch_many("attention_backward", written_out, x, x, x, forward[0], forward[1]);
       },
       {.dynamic = true, .threads = 1});
-  // All that a call allocates ends up in the allocator's cache, once the arena is too large for
-  // the thread to keep.
+  static std::size_t allocated = 0;
   const auto bytes_for = [&](Count length) {
     const Tensor x = randn({1, length, 16});
-    runtime::release_cached_memory();
+    allocated = 0;
+    runtime::replace_allocator([](std::size_t bytes) {
+      constexpr std::size_t alignment = runtime::allocation_alignment;
+      allocated += bytes;
+      void* const memory = std::aligned_alloc(alignment, ((bytes / alignment) + 1) * alignment);
+      return std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), std::free);
+    });
     static_cast<void>(train(x));
-    return runtime::cached_bytes();
+    runtime::replace_allocator(nullptr);
+    return allocated;
   };
   const std::size_t shorter = bytes_for(2048);
   CHECK_GT(shorter, 0);

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <chrono>
 #include <cstdint>
 #include <cstring>
 #include <random>
@@ -44,12 +45,36 @@ TEST_CASE("allocations are aligned") {
   }
 }
 
-TEST_CASE("large allocations are reused" * doctest::skip(is_sanitized)) {
+TEST_CASE("freed memory serves blocks of other sizes" * doctest::skip(is_sanitized)) {
   release_cached_memory();
-  const void* const first = allocate(3'000'000).get();
-  const auto held = allocate(2'999'000);
-  CHECK(held.get() == first);
-  CHECK(allocate(3'000'000).get() != first);
+  allocate(12'000'000);
+  const std::size_t kept = cached_bytes();
+  CHECK(kept >= 12'000'000);
+  {
+    const std::array parts = {allocate(5'000'000), allocate(20'000), allocate(6'000'000)};
+    CHECK(cached_bytes() <= kept - 11'020'000);
+  }
+  CHECK(cached_bytes() == kept);
+  const auto whole = allocate(11'900'000);
+  CHECK(cached_bytes() <= kept - 11'900'000);
+}
+
+TEST_CASE("growing blocks leave no trail of freed memory" * doctest::skip(is_sanitized)) {
+  release_cached_memory();
+  constexpr std::size_t largest = 200'000'000;
+  for (std::size_t bytes = largest / 20; bytes <= largest; bytes += largest / 20) {
+    allocate(bytes);
+  }
+  CHECK(cached_bytes() < largest * 5 / 4);
+}
+
+TEST_CASE("memory that goes unused is given back" * doctest::skip(is_sanitized)) {
+  allocate(100'000'000);
+  CHECK(cached_bytes() >= 100'000'000);
+  for (int wait = 0; wait < 600 && cached_bytes() > 4'000'000; ++wait) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  CHECK(cached_bytes() <= 4'000'000);
 }
 
 TEST_CASE("the cache of freed memory is bounded" * doctest::skip(is_sanitized)) {

@@ -11,6 +11,7 @@
 #include "ir/ops/views.h"
 #include "ir/types/layout.h"
 #include "passes/graph/storages.h"
+#include "passes/graph/view_scatters.h"
 
 namespace frit::passes {
 namespace {
@@ -125,7 +126,13 @@ class Functionalizer {
         read(tensors(operand));
       }
     } else {
-      emit_node(index, node.call.map([&](ValueId operand) { return read(tensors(operand)); }), 0);
+      auto call = node.call.map([&](ValueId operand) { return read(tensors(operand)); });
+      if (ViewScatters::includes(call.op)) {
+        contents_[{index}] = {scatters_.add(call, canonical_layout(node.types.front()), source_),
+                              0};
+      } else {
+        emit_node(index, std::move(call), 0);
+      }
     }
     std::vector<ValueId> results;
     results.reserve(node.types.size());
@@ -351,6 +358,7 @@ class Functionalizer {
   std::string source_;
 
   Graph graph_{Graph::Form::functional};
+  ViewScatters scatters_{graph_};
   std::vector<ValueId> outputs_;
   ir::Boundary boundary_;
 };

@@ -36,7 +36,7 @@ struct Entry {
   double work = 0;
   /// Why no more stages may join it. Empty while they may.
   Reason closure;
-  /// Whether another entry reads or writes what it writes.
+  /// Whether another entry reads or writes what it writes, or overwrites what it reads.
   bool has_consumers = false;
   /// The number of the operation that began it.
   std::size_t founder = 0;
@@ -278,6 +278,12 @@ class Fuser {
     if (is_closed && context_.decisions != nullptr) {
       context_.decisions->refuse_rest(current_, apart::reader_updates);
     }
+    if (const auto base = context_.storages[stage.buffer()].copy_of) {
+      // What reads the base must stay ahead of the update.
+      for (const std::size_t reader : readers_[*base]) {
+        entries_[reader].has_consumers = true;
+      }
+    }
     if (is_closed || !join(stage, loads, producers)) {
       entries_.push_back({.operation = Group{stage.axes, {}},
                           .rank = {entries_.size(), true},
@@ -341,7 +347,15 @@ class Fuser {
     std::ranges::stable_sort(candidates, std::greater{},
                              [&](std::size_t id) { return entries_[id].work; });
     const std::size_t recent = std::min(siblings_considered, entries_.size());
+    // Moving ahead of a library call would keep a large value in memory for longer.
+    const double bytes =
+        typical_points(stage.axes) * static_cast<double>(size_of(stage.address->dtype));
+    const bool stays_late = bytes > context_.costs.cached_tensor_bytes;
     for (std::size_t back = 1; back <= recent; ++back) {
+      const FusedOperation& earlier = entries_[entries_.size() - back].operation;
+      if (stays_late && std::holds_alternative<ir::LibraryCall>(earlier)) {
+        break;
+      }
       if (std::ranges::count(producers, entries_.size() - back) == 0) {
         candidates.push_back(entries_.size() - back);
       }
@@ -478,7 +492,10 @@ class Fuser {
         entries_[producer].has_consumers = true;
       }
     }
-    std::ranges::copy(stage.loads(), std::back_inserter(entry.loads));
+    for (const Expr load : stage.loads()) {
+      entry.loads.push_back(load);
+      readers_[load->slot].push_back(target);
+    }
     entry.expressions += stage.expressions().size();
     entry.work = std::max(entry.work, work_of(stage));
     writer_[stage.buffer()] = target;
@@ -492,6 +509,7 @@ class Fuser {
   LoopContext& context_;
   std::vector<Entry> entries_;
   std::unordered_map<ir::BufferId, std::size_t> writer_;
+  std::unordered_map<ir::BufferId, std::vector<std::size_t>> readers_;
   /// The number of the operation that is being added.
   std::size_t current_ = 0;
 };

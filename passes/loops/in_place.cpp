@@ -74,6 +74,7 @@ bool may_overwrite(const KernelStep& step, BufferId old, BufferId fresh) {
     }
   }
   const Sweep& writer = kernel->sweeps[storing / 2];
+  const bool runs_once = kernel->outer.empty() && writer.all_axes().empty();
   const bool may_revisit = writer.accumulators.empty() && !writer.ordered.empty();
   for (std::size_t block = 0; block < blocks.size(); ++block) {
     const ir::Shape theirs = kernel->sweeps[block / 2].all_axes();
@@ -87,9 +88,9 @@ bool may_overwrite(const KernelStep& step, BufferId old, BufferId fresh) {
       if (load->slot != old) {
         continue;
       }
-      const bool is_safe = block <= storing && !may_revisit &&
-                           ir::substitute(load->index, ir::replacing(same_point)) == address->index;
-      if (!is_safe) {
+      const bool is_same_element =
+          ir::substitute(load->index, ir::replacing(same_point)) == address->index;
+      if (block > storing || may_revisit || !(is_same_element || (runs_once && block == storing))) {
         return false;
       }
     }

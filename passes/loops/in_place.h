@@ -10,8 +10,7 @@ namespace frit::passes {
 /// wherever the old value is provably dead. Such buffers get the same `home`.
 ///
 /// - The new value of a written input goes straight to the input, as in `x += 1`. If the old value
-/// is
-///   still needed, as in `x.copy_(x.flip(0))`, a kernel at the end copies the new one back.
+///   is still needed, as in `x.copy_(x.flip(0))`, a kernel at the end copies the new one back.
 /// - An update of part of a tensor loses the kernel that copied the rest, as in `cache[i] = row`.
 std::vector<KernelStep> write_in_place(std::vector<KernelStep> steps, LoopContext& context);
 

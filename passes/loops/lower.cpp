@@ -13,6 +13,7 @@
 #include "passes/loops/lower_attention.h"
 #include "passes/loops/lower_matmul.h"
 #include "passes/loops/materialize.h"
+#include "passes/loops/overwrites.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes {
@@ -110,14 +111,15 @@ class Lowering {
         required[value.node] = stored::is_result;
       }
     }
-    const Materialization reasons = choose_stored(graph_, required, context_.costs);
+    reasons_ = choose_stored(graph_, required, context_.costs);
+    overwrites_ = find_overwrites(graph_, boundary_, reasons_);
     for (std::uint32_t node = 0; node < required.size(); ++node) {
-      if (!reasons[node].empty()) {
+      if (!reasons_[node].empty()) {
         const std::size_t first = operations_.size();
         const BufferId buffer = store({node});
         elements_.bind({node}, buffer);
         if (context_.decisions != nullptr) {
-          context_.decisions->note_stored(buffer, {node, reasons[node]}, first);
+          context_.decisions->note_stored(buffer, {node, reasons_[node]}, first);
         }
       }
     }
@@ -155,6 +157,11 @@ class Lowering {
     return std::nullopt;
   }
 
+  [[nodiscard]] bool can_have(ValueId value, const TensorType& layout) const {
+    const auto fixed = fixed_layout(value);
+    return !fixed || same_layout(*fixed, layout);
+  }
+
   /// Lets the nodes behind the outputs write straight to their destinations, and returns the
   /// outputs that need a copy.
   std::vector<std::size_t> assign_destinations() {
@@ -166,18 +173,20 @@ class Lowering {
         value = graph_.node_of(value).call.operands.front();
         layout = TensorType::contiguous(layout.dtype, elements_.sizes_of(value));
       }
-      // Attention and pointwise ops can write in any layout, and their other readers then share it.
+      // These can write in any layout, and their other readers then share it.
       const auto permute = ir::made_by<prim::Permute>(graph_, value);
       const auto takes_any_layout = [](const ir::Node& node) {
-        return is_attention(node) || ir::role_of(node.call) == prim::Role::elementwise;
+        const prim::Kind kind = ir::kind_of(node.call);
+        return is_attention(node) || ir::role_of(node.call) == prim::Role::elementwise ||
+               kind == prim::Kind::update || kind == prim::Kind::scatter;
       };
-      if (permute && takes_any_layout(graph_.node_of(permute->input))) {
+      if (permute && takes_any_layout(graph_.node_of(permute->input)) &&
+          can_have(permute->input, unpermuted(layout, permute->order))) {
         layout = unpermuted(layout, permute->order);
         value = permute->input;
       }
-      const auto fixed = fixed_layout(value);
       const bool is_input = graph_.node_of(value).kind == ir::Node::Kind::placeholder;
-      if (is_input || assigned_.contains(value) || (fixed && !same_layout(*fixed, layout))) {
+      if (is_input || assigned_.contains(value) || !can_have(value, layout)) {
         copied.push_back(output);
       } else {
         assigned_.emplace(value, destination_storage(output, layout));
@@ -340,15 +349,34 @@ class Lowering {
   /// A buffer for an update or a scatter, filled with its base. It is laid out as the base is, or
   /// in `order` if the base is not stored.
   BufferId copy_base(ValueId value, ValueId base, const ir::Axes& order) {
-    const auto source = elements_.buffer_of(base);
-    const BufferId buffer =
-        storage_for(value, source ? ir::stride_order(context_.storages[*source].layout) : order);
-    if (source &&
-        same_layout(context_.storages[*source].layout, context_.storages[buffer].layout)) {
-      context_.storages[buffer].copy_of = source;
+    const bool is_stored =
+        elements_.buffer_of(rearranged_source(graph_, reasons_, base)).has_value();
+    const std::optional<ir::Strided> source = is_stored ? as_strided(base) : std::nullopt;
+    const TensorType layout{graph_.type_of(base).dtype, elements_.sizes_of(base),
+                            source ? source->strides : Shape()};
+    const BufferId buffer = storage_for(value, source ? ir::stride_order(layout) : order);
+    if (source && same_layout(layout, context_.storages[buffer].layout)) {
+      context_.storages[buffer].copy_of = source->buffer;
     }
     map_into(buffer, base);
     return buffer;
+  }
+
+  /// If the values come from elements of the base that the stage may have overwritten by then, they
+  /// get a buffer. That is smaller than the copy of the base which would otherwise have to stay.
+  void add_update(Stage stage, ValueId update, ValueId values, const Shape& index) {
+    const std::optional<BufferId> base = context_.storages[stage.buffer()].copy_of;
+    const auto may_be_overwritten = [&](Expr load) {
+      return load->slot == base && (load->index != stage.address->index || !stage.ordered.empty());
+    };
+    if (overwrites_[update.node] && !stage.all_axes().empty() &&
+        std::ranges::any_of(stage.loads(), may_be_overwritten)) {
+      const BufferId buffer = context_.new_storage(TensorType::dense(
+          stage.value->dtype, elements_.sizes_of(values), order_by_loads(index, stage.value)));
+      copy_into(buffer, values, stored::outlives_source);
+      stage.value = context_.element(buffer, index);
+    }
+    add(std::move(stage));
   }
 
   BufferId store(ValueId value, const prim::Update<ValueId>& update) {
@@ -357,10 +385,12 @@ class Lowering {
                           canonical_sizes(update.strides)};
     const Shape index = context_.new_index(view.sizes);
     const SymInt offset = ir::canonical(update.offset) + dot(index, view.strides);
-    add({.kind = Stage::Kind::update,
-         .axes = axes_in(permuted(index, ir::stride_order(view))),
-         .address = context_.pool.load(view.dtype, buffer, offset, context_.pool.truth(true)),
-         .value = elements_.at(update.values, index)});
+    Stage stage{
+        .kind = Stage::Kind::update,
+        .axes = axes_in(permuted(index, ir::stride_order(view))),
+        .address = context_.pool.load(view.dtype, buffer, offset, context_.pool.truth(true)),
+        .value = elements_.at(update.values, index)};
+    add_update(std::move(stage), value, update.values, index);
     return buffer;
   }
 
@@ -377,7 +407,7 @@ class Lowering {
     for (const SymInt& axis : axes_in(index)) {
       (contains(target, axis) ? stage.axes : stage.ordered).push_back(axis);
     }
-    add(std::move(stage));
+    add_update(std::move(stage), value, scatter.values, index);
     return buffer;
   }
 
@@ -469,6 +499,9 @@ class Lowering {
   const ir::Boundary& boundary_;
   LoopContext& context_;
   Elements elements_;
+  Materialization reasons_;
+  /// For each node, whether it is an update that should overwrite its base.
+  std::vector<bool> overwrites_;
   /// The values that are written straight to a destination.
   std::unordered_map<ValueId, BufferId> assigned_;
   std::vector<Operation> operations_;

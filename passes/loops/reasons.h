@@ -17,6 +17,8 @@ inline constexpr Reason is_partial =
     "in cache.";
 inline constexpr Reason is_library_call = "It comes from a matmul, an attention or a sort.";
 inline constexpr Reason is_updated = "It is a tensor of which only a part is overwritten.";
+inline constexpr Reason outlives_source =
+    "It is needed while or after the tensor that it comes from is overwritten in place.";
 inline constexpr Reason has_many_pieces =
     "It joins too many pieces to choose among them at each element.";
 inline constexpr Reason is_checked =

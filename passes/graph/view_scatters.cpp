@@ -1,0 +1,55 @@
+#include "passes/graph/view_scatters.h"
+
+#include <algorithm>
+
+#include "ir/ops/primitives.h"
+#include "ir/ops/scatter.h"
+
+namespace frit::passes {
+
+using ir::TensorType;
+using ir::ValueId;
+
+bool ViewScatters::includes(ir::Op op) {
+  return op->name == "slice_scatter" || op->name == "select_scatter" ||
+         op->name == "diagonal_scatter";
+}
+
+ValueId ViewScatters::add(const ir::Call<ValueId>& scatter, const TensorType& layout,
+                          const std::string& source) {
+  const auto type_of = [this](ValueId value) { return graph_.type_of(value); };
+  const ir::Call<ValueId>* innermost = &scatter;
+  TensorType view = ir::filled_view(scatter.map(type_of), layout);
+  while (true) {
+    const auto inner = scatters_.find(innermost->operands[1]);
+    if (inner == scatters_.end() || graph_.type_of(inner->first).dtype != layout.dtype ||
+        !is_filled_view(inner->second.operands[0], *innermost)) {
+      break;
+    }
+    innermost = &inner->second;
+    view = ir::filled_view(innermost->map(type_of), view);
+  }
+  // `x[i] += y` ends by assigning the view to itself.
+  if (is_filled_view(innermost->operands[1], *innermost)) {
+    return scatter.operands[0];
+  }
+  const ValueId values =
+      graph_.add_call(ir::call_of(ir::prim::Cast{innermost->operands[1], layout.dtype}), source)[0];
+  const ir::prim::Update update{scatter.operands[0], values, layout.strides, view.strides,
+                                view.offset - layout.offset};
+  const ValueId result = graph_.add_call(ir::call_of(update), source).front();
+  scatters_.emplace(result, scatter);
+  return result;
+}
+
+/// Whether the value is the part of the scatter's base that the scatter replaces.
+bool ViewScatters::is_filled_view(ValueId value, const ir::Call<ValueId>& scatter) const {
+  const ir::Call<ValueId>& view = graph_.node_of(value).call;
+  const auto same = [](const auto& left, const auto& right) { return ir::identical(left, right); };
+  return view.op != nullptr && view.op->name + "_scatter" == scatter.op->name &&
+         view.operands.front() == scatter.operands.front() &&
+         std::ranges::equal(std::span(view.arguments).subspan(1),
+                            std::span(scatter.arguments).subspan(2), same);
+}
+
+}  // namespace frit::passes

@@ -50,6 +50,32 @@ Value interleaved(std::vector<Value> pieces, std::int64_t axis) {
   return reshape(emit(prim::Concat{pieces, axis + 1}), sizes);
 }
 
+/// Whether a copy of every window would be no larger than the images, the maps or the filters.
+bool has_few_windows(const ir::Convolution& plan) {
+  const auto product_of = [&](const SymInt& factor, auto Window::* field) {
+    return ir::example_of(ir::product(ir::extended({factor}, plan.windows, field)));
+  };
+  const std::int64_t features = ir::example_of(plan.features);
+  return product_of(1, &Window::taps) <= product_of(1, &Window::stride) ||
+         product_of(plan.channels, &Window::taps) <= features ||
+         product_of(plan.batch, &Window::outputs) <= features;
+}
+
+/// Whether that copy would take so much memory that one matmul for each tap is worth its cost.
+bool has_large_windows(const ir::Convolution& plan) {
+  constexpr std::int64_t most_elements = std::int64_t{1} << 21;
+  const Shape sizes =
+      ir::extended({plan.batch, plan.groups, plan.channels}, plan.windows, &Window::outputs);
+  return ir::example_of(ir::product(ir::extended(sizes, plan.windows, &Window::taps))) >
+         most_elements;
+}
+
+/// Whether the filters' gradient has too few features to fill the tiles of a matmul.
+bool has_thin_gradient(const ir::Convolution& plan) {
+  constexpr std::int64_t fewest_features = 8;
+  return is_depthwise(plan) || ir::example_of(plan.features) < fewest_features;
+}
+
 /// The three products between images, filters and feature maps, without prim.convolution. Each
 /// takes and gives tensors in any shape that has the right elements in the right order.
 class Convolver {
@@ -93,12 +119,15 @@ class Convolver {
   }
 
   [[nodiscard]] Value filters(const Value& images, const Value& feature_maps) const {
-    if (is_depthwise(plan_) && suits_slices(plan_.windows)) {
+    if (has_thin_gradient(plan_)) {
       return correlation_of_taps(images, feature_maps);
     }
-    const Value maps = permute(map_matrices(feature_maps), {1, 2, 0, 3});
-    return call("matmul", reshape(maps, {plan_.groups, plan_.features, plan_.batch * outputs_}),
-                rows(images));
+    const Value maps = reshape(permute(map_matrices(feature_maps), {1, 2, 0, 3}),
+                               {plan_.groups, plan_.features, plan_.batch * outputs_});
+    if (has_few_windows(plan_) || !has_large_windows(plan_) || !suits_slices(plan_.windows)) {
+      return call("matmul", maps, rows(images));
+    }
+    return matmuls_of_taps(images, maps);
   }
 
  private:
@@ -187,15 +216,34 @@ class Convolver {
     return emit(prim::Slice{interleaved(phases, axis), axis, 0, window.size});
   }
 
-  [[nodiscard]] Value correlation_of_taps(const Value& images, const Value& feature_maps) const {
-    const Value maps = grouped_maps(feature_maps);
-    const Value zero = builder_.constant(0, images.dtype());
-    std::vector<Value> weights;
-    for (const Value& seen : taps_of(grouped(images), plan_.windows, zero)) {
-      const Value weight = reduce(Reduction::sum, seen * maps, ir::other_axes({1, 2}, maps.rank()));
-      weights.push_back(reshape(weight, {plan_.groups, plan_.features, 1}));
+  /// What the taps see, in parts of [batch, groups, channels, some taps, outputs...] that differ in
+  /// their last taps. The parts' sums share one kernel, and its loads of the feature maps.
+  [[nodiscard]] std::vector<Value> parts_of_windows(const Value& images) const {
+    constexpr std::int64_t most_parts = 16;
+    if (suits_slices(plan_.windows)) {
+      return taps_of(grouped(images), plan_.windows, builder_.constant(0, images.dtype()));
     }
-    return emit(prim::Concat{weights, 2});
+    const Value whole = windows(images);
+    if (plan_.windows.back().taps > most_parts) {
+      return {whole};
+    }
+    return call_many("unbind", whole, 2 + std::ssize(plan_.windows));
+  }
+
+  [[nodiscard]] Value correlation_of_taps(const Value& images, const Value& feature_maps) const {
+    const std::vector<Value> parts = parts_of_windows(images);
+    const SymInt taps = taps_.constant() / std::ssize(parts);
+    const auto spread = [&](const Value& x, const Shape& middle) {
+      return reshape(x,
+                     extended(ir::joined({plan_.batch, plan_.groups}, middle), &Window::outputs));
+    };
+    const Value maps = spread(feature_maps, {plan_.features, 1, 1});
+    std::vector<Value> weights;
+    for (const Value& seen : parts) {
+      const Value terms = spread(seen, {1, plan_.channels, taps}) * maps;
+      weights.push_back(reduce(Reduction::sum, terms, ir::other_axes({1, 2, 3, 4}, terms.rank())));
+    }
+    return call("stack", weights, -1);
   }
 
   [[nodiscard]] Value sum_over_windows(const Value& images, const Value& filters) const {
@@ -239,6 +287,19 @@ class Convolver {
   /// For each image and group, a matrix that has one window in each column.
   [[nodiscard]] Value columns(const Value& images) const {
     return reshape(windows(images), {plan_.batch, plan_.groups, plan_.channels * taps_, outputs_});
+  }
+
+  /// The filters' gradient, with a copy of only what one tap sees at a time.
+  [[nodiscard]] Value matmuls_of_taps(const Value& images, const Value& map_rows) const {
+    const Value maps = emit(prim::Contiguous{map_rows});
+    std::vector<Value> weights;
+    for (const Value& seen : parts_of_windows(images)) {
+      const Value planes = reshape(seen, {plan_.batch, plan_.groups, plan_.channels, outputs_});
+      weights.push_back(call("matmul", maps,
+                             reshape(permute(planes, {1, 0, 3, 2}),
+                                     {plan_.groups, plan_.batch * outputs_, plan_.channels})));
+    }
+    return call("stack", weights, -1);
   }
 
   /// For each group, a matrix that has one window of one image in each row.
@@ -290,17 +351,6 @@ Value convolution(const Context& context, const Value& x, const Value& weight,
   return bias ? result + before_axes(*bias, plan.windows.size()) : result;
 }
 
-/// Whether a copy of every window would be no larger than the images, the maps or the filters.
-bool has_few_windows(const ir::Convolution& plan) {
-  const auto product_of = [&](const SymInt& factor, auto Window::* field) {
-    return ir::example_of(ir::product(ir::extended({factor}, plan.windows, field)));
-  };
-  const std::int64_t features = ir::example_of(plan.features);
-  return product_of(1, &Window::taps) <= product_of(1, &Window::stride) ||
-         product_of(plan.channels, &Window::taps) <= features ||
-         product_of(plan.batch, &Window::outputs) <= features;
-}
-
 /// Whether the filters' gradient is better as a convolution than as a matmul of copied windows.
 bool suits_correlation(const ir::Convolution& plan) {
   // The outputs become taps, which are constants.
@@ -309,7 +359,7 @@ bool suits_correlation(const ir::Convolution& plan) {
   };
   // Each tap has a term for each sample, and with a stride the next tap's are not adjacent.
   const std::int64_t smallest_batch = plan.windows.back().stride == 1 ? 2 : 4;
-  return std::ranges::all_of(plan.windows, has_constant_outputs) && !is_depthwise(plan) &&
+  return std::ranges::all_of(plan.windows, has_constant_outputs) && !has_thin_gradient(plan) &&
          ir::example_of(plan.batch) >= smallest_batch && !has_few_windows(plan);
 }
 

@@ -186,8 +186,9 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
         ProgramMaker(std::move(split->boundary), target, observe).make(split->setup);
     compilation.frozen_inputs = std::move(split->frozen_inputs);
     if (decisions != nullptr) {
-      decisions->setup = std::move(split->setup);
+      decisions->setup = split->setup;
     }
+    compilation.setup_graph = std::move(split->setup);
   }
   compilation.program = ProgramMaker(std::move(functional.boundary), target, observe)
                             .make(graph, find_short_sizes(traced), decisions);

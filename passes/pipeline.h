@@ -21,6 +21,8 @@ struct Compilation {
   ir::Program program;
   /// Takes the function's inputs, and gives those that `program` has after them.
   std::optional<ir::Program> setup;
+  /// What `setup` was made from.
+  ir::Graph setup_graph;
   /// The inputs on which the setup's results may depend.
   std::vector<std::size_t> frozen_inputs;
 };

@@ -8,6 +8,7 @@
 #include "frontend/compare/bisection.h"
 #include "frontend/compare/outcome.h"
 #include "frontend/compile/frozen.h"
+#include "frontend/compile/overlaps.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/sandbox.h"
@@ -88,8 +89,15 @@ Leaves run_compiled(Sandbox& sandbox, const VariantCache::Match& match, const Le
   for (const Array*& array : inputs.arrays) {
     array = &copies.emplace_back(sandbox.relocated(*array));
   }
-  Leaves results = variant.writes_are_isolated(inputs) ? variant.run(inputs, match.symbols, threads)
-                                                       : variant.run_eagerly(inputs, match.symbols);
+  Leaves results;
+  if (variant.writes_are_isolated(inputs)) {
+    results = variant.run(inputs, match.symbols, threads);
+  } else if (const auto merged = merge_overlaps(variant, inputs, match.symbols)) {
+    results = results_of(variant, inputs, match.symbols,
+                         variant.merged->run(merged->match, merged->arguments, threads));
+  } else {
+    results = variant.run_eagerly(inputs, match.symbols);
+  }
   synchronize(variant.device);
   return results;
 }

@@ -11,7 +11,7 @@
 #include "frontend/compile/gpu_code.h"
 #include "frontend/compile/interface.h"
 #include "frontend/compile/timings.h"
-#include "frontend/compile/variant.h"
+#include "frontend/compile/variant_cache.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "ir/base/fail.h"
@@ -196,6 +196,7 @@ Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
 void compile_traced(Variant& variant, int threads) {
   const ir::SymbolScope& scope = *ir::SymbolScope::current();
   variant.guards_before_passes = scope.guards().size();
+  variant.merged = std::make_shared<VariantCache>(Options{.threads = threads});
   variant.last_timings = std::make_shared<LastTimings>();
 
   // Each stage is written as it ends, so that a compile that fails leaves what led up to it.
@@ -232,9 +233,9 @@ void compile_traced(Variant& variant, int threads) {
   }
   if (auto& setup = compilation.setup) {
     runtime::MachineCode code = Compiler::current().generate_cpu_code(*setup, threads);
-    variant.frozen =
-        std::make_shared<Frozen>(runtime::Executable(*std::move(setup), std::move(code)),
-                                 std::move(compilation.frozen_inputs));
+    variant.frozen = std::make_shared<Frozen>(
+        runtime::Executable(*std::move(setup), std::move(code)),
+        std::move(compilation.frozen_inputs), recipes_of(compilation.setup_graph));
   }
   stopwatch.end_phase("codegen");
 

@@ -63,6 +63,16 @@ class Frozen::Entry {
     return positions;
   }
 
+  [[nodiscard]] std::vector<Ingredient> ingredients(const Recipe& recipe,
+                                                    std::span<const Array* const> inputs) const {
+    std::vector<Ingredient> found;
+    for (const std::size_t position : recipe.inputs) {
+      const Source& source = *std::ranges::lower_bound(sources_, position, {}, &Source::position);
+      found.push_back({source.data, inputs[position]->strides, source.checksum});
+    }
+    return found;
+  }
+
   [[nodiscard]] bool is_useless() const {
     return is_outdated() || std::ranges::any_of(sources_, [](const Source& source) {
              return source.is_owned && source.owner.expired();
@@ -89,8 +99,9 @@ class Frozen::Entry {
   mutable std::atomic<bool> has_failed_check_ = false;
 };
 
-Frozen::Frozen(runtime::Executable setup, std::vector<std::size_t> inputs)
-    : setup_(std::move(setup)), inputs_(std::move(inputs)) {}
+Frozen::Frozen(runtime::Executable setup, std::vector<std::size_t> inputs,
+               std::vector<Recipe> recipes)
+    : setup_(std::move(setup)), inputs_(std::move(inputs)), recipes_(std::move(recipes)) {}
 
 std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array* const> inputs,
                                                            std::span<const std::int64_t> symbols,
@@ -109,9 +120,28 @@ std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array
   }
   change_entries([&] { std::erase_if(entries_, std::mem_fn(&Entry::is_useless)); });
   const auto entry = std::make_shared<Entry>(inputs, inputs_);
-  entry->values = setup_.run(inputs, symbols, threads);
+  entry->values = compute(*entry, inputs, symbols, threads);
   change_entries([&] { entries_.push_back(entry); });
   return {entry, &entry->values};
+}
+
+runtime::Results Frozen::compute(const Entry& entry, std::span<const Array* const> inputs,
+                                 std::span<const std::int64_t> symbols, int threads) const {
+  runtime::Results values;
+  runtime::Results own;
+  for (const Recipe& recipe : recipes_) {
+    std::vector<Ingredient> ingredients = entry.ingredients(recipe, inputs);
+    std::optional<Array> value = find_shared(recipe, ingredients);
+    if (!value) {
+      if (own.empty()) {
+        own = setup_.run(inputs, symbols, threads);
+      }
+      value = own[values.size()];
+      share(recipe, std::move(ingredients), *value);
+    }
+    values.push_back(*std::move(value));
+  }
+  return values;
 }
 
 std::vector<std::size_t> Frozen::stale_inputs(std::span<const Array* const> inputs) const {

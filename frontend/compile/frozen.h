@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "frontend/compile/shared_values.h"
 #include "runtime/core/fork.h"
 #include "runtime/cpu/executable.h"
 
@@ -19,8 +20,9 @@ class Frozen {
   /// The results for one set of frozen tensors.
   class Entry;
 
-  /// `inputs` are the positions of the frozen ones.
-  Frozen(runtime::Executable setup, std::vector<std::size_t> inputs);
+  /// `inputs` are the positions of the frozen ones, in ascending order. There is a recipe for each
+  /// result of the setup.
+  Frozen(runtime::Executable setup, std::vector<std::size_t> inputs, std::vector<Recipe> recipes);
 
   [[nodiscard]] const runtime::Executable& setup() const { return setup_; }
 
@@ -37,9 +39,14 @@ class Frozen {
  private:
   [[nodiscard]] std::shared_ptr<const Entry> find(
       std::span<const runtime::Array* const> inputs) const;
+  /// Takes the values that another variant has, and runs the setup only if some are missing.
+  [[nodiscard]] runtime::Results compute(const Entry& entry,
+                                         std::span<const runtime::Array* const> inputs,
+                                         std::span<const std::int64_t> symbols, int threads) const;
 
   runtime::Executable setup_;
   std::vector<std::size_t> inputs_;
+  std::vector<Recipe> recipes_;
   /// Held while the setup runs. `mutex_` guards the entries.
   mutable runtime::ForkSafeMutex setup_mutex_;
   mutable runtime::ForkSafeMutex mutex_;

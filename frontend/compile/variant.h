@@ -26,6 +26,7 @@ namespace frit::frontend {
 
 class Frozen;
 class LastTimings;
+class VariantCache;
 namespace live {
 struct Script;
 }  // namespace live
@@ -61,6 +62,8 @@ struct Variant {
   /// Computes the executable's extra inputs from frozen weights. Null if nothing is frozen.
   std::shared_ptr<const Frozen> frozen;
   std::vector<std::size_t> written_inputs;
+  /// The same graph, compiled for calls whose inputs overlap. See overlaps.h.
+  std::shared_ptr<VariantCache> merged;
   std::vector<Stats::Phase> phases;
 
   /// Why the variant before it could not serve. Empty for the first.

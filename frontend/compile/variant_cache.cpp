@@ -6,6 +6,7 @@
 #include <shared_mutex>
 #include <utility>
 
+#include "frontend/compile/overlaps.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/mode.h"
 #include "ir/base/fail.h"
@@ -94,13 +95,23 @@ Leaves VariantCache::run(const Match& match, const Leaves& arguments, int thread
   const auto& [variant, symbols] = match;
   const Inputs inputs = variant->inputs_for(arguments);
   if (!variant->writes_are_isolated(inputs)) {
-    ++eager_calls_;
-    return variant->run_eagerly(inputs, symbols);
+    return run_overlapping(match, inputs, threads);
   }
   if (CallObserver* observer = CallObserver::current()) {
     observer->before_call(*this, match, arguments, threads);
   }
   return variant->run(inputs, symbols, threads);
+}
+
+Leaves VariantCache::run_overlapping(const Match& match, const Inputs& inputs, int threads) {
+  const auto& [variant, symbols] = match;
+  const std::optional<MergedCall> merged = merge_overlaps(*variant, inputs, symbols);
+  if (!merged) {
+    ++eager_calls_;
+    return variant->run_eagerly(inputs, symbols);
+  }
+  return results_of(*variant, inputs, symbols,
+                    variant->merged->run(merged->match, merged->arguments, threads));
 }
 
 void VariantCache::note_limit(const std::function<std::string()>& reason) {
@@ -116,7 +127,7 @@ void VariantCache::note_limit(const std::function<std::string()>& reason) {
 
 VariantCache::Match VariantCache::prepare(const Body& body, const Leaves& arguments) {
   refuse_in_trace("prepare or compare");
-  Match match = find_or_compile(body, arguments, 0);
+  Match match = find_or_compile(body, arguments);
   if (match.variant == nullptr) {
     throw Error(Error::Kind::resource, limit_message(why_not_newest(arguments)));
   }
@@ -233,6 +244,11 @@ Stats VariantCache::stats() const {
     stats.recompile_reason = variant->recompile_reason;
     stats.kernels = count_kernels(*variant);
     for (const Stats::Phase& phase : variant->phases) {
+      add_time(stats, phase);
+    }
+    const Stats merged = variant->merged->stats();
+    stats.compiles += merged.compiles;
+    for (const Stats::Phase& phase : merged.phases) {
       add_time(stats, phase);
     }
   }

@@ -57,6 +57,9 @@ class VariantCache {
 
   // The steps of `call`, for a binding that chooses among the variants by itself.
 
+  /// The variant is null past `max_variants`.
+  Match find_or_compile(const detail::Body& body, const detail::Leaves& arguments,
+                        std::size_t destinations = 0);
   /// Compiles one more variant. The state that the body adds is appended to `arguments`.
   Match compile(const StatefulBody& body, detail::Leaves& arguments, std::string reason);
   /// Adds and returns the variant that `make` gives, if any. No other is added meanwhile.
@@ -85,9 +88,7 @@ class VariantCache {
   /// The oldest variant that accepts the arguments. If there is none, the match's variant is null
   /// and `is_full` says whether the cache has reached `max_variants`.
   Match find(const detail::Leaves& arguments, bool& is_full) const;
-  /// The variant is null past `max_variants`.
-  Match find_or_compile(const detail::Body& body, const detail::Leaves& arguments,
-                        std::size_t destinations);
+  detail::Leaves run_overlapping(const Match& match, const Inputs& inputs, int threads);
   /// Needs `compile_mutex_`.
   Match add_variant(const StatefulBody& body, detail::Leaves& arguments, std::size_t destinations,
                     std::string reason);

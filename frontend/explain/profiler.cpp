@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "frontend/compare/compare.h"
+#include "frontend/compile/overlaps.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/sandbox.h"
@@ -125,10 +126,11 @@ Profile profile_eager_call(const std::function<detail::Leaves()>& run,
   return {{step_of(fallback)}, fallback.seconds, 1};
 }
 
-bool has_isolated_writes(const Variant& variant, const detail::Leaves& arguments) {
+/// The inputs of a call that is not made, and so must not advance the generator.
+Inputs trial_inputs(const Variant& variant, const detail::Leaves& arguments) {
   Sandbox generator({}, {}, PrivateGenerator(), Sandbox::Place::same_device);
   const Sandbox::Entered entered(generator);
-  return variant.writes_are_isolated(variant.inputs_for(arguments));
+  return variant.inputs_for(arguments);
 }
 
 }  // namespace
@@ -177,12 +179,16 @@ Profile profile_body(const detail::Body& body, const detail::Leaves& arguments) 
 Profile profile_call(const VariantCache::Match& match, const detail::Leaves& arguments,
                      int threads) {
   const Variant& variant = *match.variant;
-  if (!has_isolated_writes(variant, arguments)) {
-    return profile_eager_call(
-        [&] { return variant.run_eagerly(variant.inputs_for(arguments), match.symbols); },
-        arguments, "a written input overlaps another");
+  const Inputs inputs = trial_inputs(variant, arguments);
+  if (variant.writes_are_isolated(inputs)) {
+    return profile_match(match, arguments, threads, seconds_for_a_function);
   }
-  return profile_match(match, arguments, threads, seconds_for_a_function);
+  if (const auto merged = merge_overlaps(variant, inputs, match.symbols)) {
+    return profile_match(merged->match, merged->arguments, threads, seconds_for_a_function);
+  }
+  return profile_eager_call(
+      [&] { return variant.run_eagerly(variant.inputs_for(arguments), match.symbols); }, arguments,
+      "a written input overlaps another");
 }
 
 void Profiler::before_call(const VariantCache& cache, const VariantCache::Match& match,

@@ -142,10 +142,15 @@ TEST_CASE("writes that overlap another input give eager's answer") {
   const Tensor x = ones({2});
   check_values(function(x, x), {2}, {4, 4});
   check_values(x, {2}, {2, 2});
-  CHECK(function.stats().eager_calls == 1);
+  CHECK(function.stats().compiles == 2);
 
   const auto halves = chunk(ones({2, 4}), 2, 1);
   check_values(function(halves[0], halves[1]), {2, 2}, {3, 3, 3, 3});
+  CHECK(function.stats().eager_calls == 0);
+
+  // Neither covers the memory between its rows, which other code may be writing.
+  const Tensor wide = ones({2, 4});
+  check_values(function(slice(wide, 1, 0, 2), slice(wide, 1, 1, 3)), {2, 2}, {4, 3, 4, 3});
   CHECK(function.stats().eager_calls == 1);
 
   const std::array<float, 2> fixed = {1, 2};

@@ -183,7 +183,9 @@ TEST_CASE("profile: counts at the sizes of its own call, and says why one runs e
   add_into(ones({8}), ones({8}));
   CHECK(profile(add_into, ones({100}), ones({100})).steps.at(0).bytes == 3 * 400);
   const Tensor both = ones({8});
-  CHECK(profile(add_into, both, both).steps.at(0).name.ends_with("overlaps another)"));
+  CHECK(profile(add_into, both, both).steps.at(0).bytes == 2 * 32);
+  const Profile gapped = profile(add_into, slice(both, 0, 0, 4, 2), slice(both, 0, 2, 6, 2));
+  CHECK(gapped.steps.at(0).name.ends_with("overlaps another)"));
   CHECK(both.to_vector() == std::vector<double>(8, 1));
 }
 

@@ -93,14 +93,13 @@ def test_unsafe_pieces_can_be_written_in_training():
     check_gradients(cell, randn(4, 6))
 
 
-def test_overlap_on_a_later_call_raises():
+def test_interleaved_inputs_do_not_overlap(dumps):
     function = compiled(lambda a, b: a.add_(1) + b)
     function(randn(8)[::2], randn(8)[::2])
     shared = torch.zeros(12)
-    with pytest.raises(RuntimeError, match="overlap"):
-        function(shared[0:8:2], shared[2:10:2])
-    assert not shared.any()
     assert function(shared[0:8:2], shared[1:8:2]).tolist() == [1] * 4
+    assert len(dumps()) == 1
+    assert function(shared[0:8:2], shared[2:10:2]).tolist() == [4, 4, 4, 2]
 
 
 def test_overlap_on_the_first_call_is_compiled():

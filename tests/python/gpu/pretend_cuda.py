@@ -130,7 +130,7 @@ def check_backend():
     x, step = torch.arange(6.0).view(2, 3), torch.tensor(4.0)
     module = trace_for_cuda(function, to_gpu(x), step)
     real_empty_strided, torch.empty_strided = torch.empty_strided, empty_strided
-    result, rate = build_program(module, False, [])(to_gpu(x), step)
+    result, rate = build_program(module, False, [])([to_gpu(x), step])
     torch.empty_strided = real_empty_strided
     torch.testing.assert_close((result, rate), function(x, step))
     assert is_on_gpu(result.data_ptr())

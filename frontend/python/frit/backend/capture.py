@@ -10,11 +10,12 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
 from frit.backend.activations import forget_log_probabilities, save_channels_last
+from frit.backend.cuts import cut_backward
 from frit.backend.decompositions import decompositions, training_decompositions
 from frit.backend.keys import partition
 from frit.backend.nodes import device_of, is_tensor, value_of
 from frit.backend.options import Options, parse_options
-from frit.backend.overlap import Boxed, refuse_overlap
+from frit.backend.overlap import Boxed, refuse_overlap, with_overlap_variants
 from frit.backend.program import build_program
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
@@ -60,8 +61,7 @@ def compile_graph(
         decompositions=training_decompositions() if trains else decompositions(),
         keep_inference_input_mutations=True,
     )
-    compiled: Callable[..., Any] = backend(captured, example_inputs)
-    return compiled
+    return with_overlap_variants(backend(captured, example_inputs), captured, options or {})
 
 
 def split_joint_graph(
@@ -86,24 +86,22 @@ def compile_forward(
     static = set() if first else set(metadata.static_input_indices) - written
     static = {at for at in static if device_of(inputs[at]).type == "cpu"}
     parameters = [inputs[at] for at in static] if options.freeze and may_freeze else []
-    run = boxed(build_program(module, options.fallback, parameters))
+    run = build_program(module, options.fallback, parameters)
     if written:
         run = refuse_overlap(run, [at for at, node in enumerate(inputs) if is_plain(node)], written)
     return mark_boxed(run)
 
 
 def compile_backward(options: Options, module: fx.GraphModule, _examples: Sequence[Any]) -> Boxed:
-    return mark_boxed(boxed(build_program(module, options.fallback, parameters=[])))
+    cut_backward(module.graph)
+    return mark_boxed(build_program(module, options.fallback, parameters=[]))
 
 
 def is_plain(node: fx.Node) -> bool:
     return is_tensor(node) and value_of(node).layout == torch.strided
 
 
-def boxed(program: Callable[..., Any]) -> Boxed:
-    return lambda inputs: program(*inputs)
-
-
 def mark_boxed(run: Boxed) -> Boxed:
-    run.__dict__["_boxed_call"] = True
-    return run
+    marked = functools.partial(run)
+    marked.__dict__["_boxed_call"] = True
+    return marked

@@ -82,8 +82,9 @@ def graph_in_pytorch(module: fx.GraphModule, graph: fx.Graph, reason: str) -> Ca
         for node in graph.find_nodes(op="get_attr")
     }
 
-    def whole_graph(*inputs: Any) -> Any:
+    def whole_graph(inputs: list[Any]) -> Any:
         values = attributes | dict(zip(placeholders, inputs, strict=True))
+        inputs.clear()
         return run_nodes(calls, values, graph.output_node().args[0], timing(reason))
 
     return whole_graph

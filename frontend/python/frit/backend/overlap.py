@@ -1,16 +1,33 @@
-"""PyTorch compiles for arguments that are apart, and misses it if a later call's overlap."""
+"""PyTorch compiles for arguments that are apart, and misses it if a later call's overlap.
 
+The compiled graph notices that before it writes anything, and Dynamo's graph is compiled again.
+"""
+
+import contextvars
+import copy
 import types
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch import fx
+
+from frit.backend import fallback
 
 Boxed = Callable[[list[Any]], Any]
 
 # Whether two strided tensors meet is NP-hard. Past this many steps, assume that they do.
 MOST_STEPS: Any = 1 << 16
+
+# Past this many ways in which one graph's inputs overlap, PyTorch runs the rest.
+MOST_VARIANTS = 8
+
+IS_IN_VARIANT = contextvars.ContextVar("is_in_variant", default=False)
+
+
+class OverlapError(RuntimeError):
+    """Nothing has been written yet."""
 
 
 def addresses(tensor: torch.Tensor) -> Any:
@@ -38,11 +55,7 @@ def refuse_overlap(run: Boxed, tensors: Collection[int], written: Collection[int
     def check_pair(inputs: list[Any], left: int, right: int) -> None:
         if (left in written or right in written) and share_elements(inputs[left], inputs[right]):
             shapes = " and ".join(str(list(inputs[position].shape)) for position in (left, right))
-            raise RuntimeError(
-                f"frit: two inputs, of shapes {shapes}, overlap and the function writes one of "
-                "them, but it was compiled for inputs that are apart. Clone one, or compile the "
-                "function afresh for such calls."
-            )
+            raise OverlapError(f"two inputs, of shapes {shapes}, overlap, and one is written")
 
     def checked(inputs: list[Any]) -> Any:
         spans = []
@@ -62,3 +75,49 @@ def refuse_overlap(run: Boxed, tensors: Collection[int], written: Collection[int
         return run(inputs)
 
     return checked
+
+
+def pattern_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    """For each tensor that shares its storage, the first that has it, and its place in it."""
+    sharers: dict[int, list[int]] = {}
+    for position, each in enumerate(arguments):
+        if isinstance(each, torch.Tensor) and each.layout == torch.strided:
+            sharers.setdefault(each.untyped_storage().data_ptr(), []).append(position)
+    shared = ((group[0], at) for group in sharers.values() if len(group) > 1 for at in group)
+    return tuple(
+        (first, at, arguments[at].storage_offset(), arguments[at].shape, arguments[at].stride())
+        for first, at in shared
+    )
+
+
+def with_overlap_variants(
+    compiled: Callable[..., Any], captured: fx.GraphModule, options: Mapping[str, Any]
+) -> Callable[..., Any]:
+    """Wraps what Dynamo's graph was compiled to."""
+    variants: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+    def run_variant(arguments: Sequence[Any], reason: str) -> Any:
+        pattern = pattern_of(arguments)
+        # PyTorch can merge only views of one storage, and not tensors that wrap the same memory.
+        if pattern and pattern not in variants and len(variants) < MOST_VARIANTS:
+            module = fx.GraphModule(captured, copy.deepcopy(captured.graph))
+            variants[pattern] = torch.compile(module, backend="frit", options=dict(options))
+        if pattern in variants and not IS_IN_VARIANT.get():
+            token = IS_IN_VARIANT.set(True)
+            try:
+                return variants[pattern](*arguments)
+            finally:
+                IS_IN_VARIANT.reset(token)
+        if not options.get("fallback", True):
+            raise RuntimeError(f"frit: {reason}, in a way that cannot be compiled; clone one")
+        fallback.warn("a whole graph", reason)
+        return captured(*arguments)
+
+    def run(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except OverlapError as error:
+            reason = str(error)
+        return run_variant(arguments, reason)
+
+    return run

@@ -10,6 +10,7 @@ import torch
 from torch import fx
 
 from frit.backend import fallback, launcher
+from frit.backend.cuts import STARTS_REGION
 from frit.backend.keys import add_keys
 from frit.backend.nodes import (
     ancestors,
@@ -37,6 +38,8 @@ class Group:
     place: Place
 
     def admits(self, node: fx.Node) -> bool:
+        if STARTS_REGION in node.meta:
+            return False
         first = self.members[0]
         # Each rounding of a float brings in new symbols, and frit's time to simplify sizes that
         # nest them grows exponentially. A new region starts again from one symbol for each size.
@@ -52,7 +55,10 @@ class Group:
 def build_program(
     module: fx.GraphModule, may_fall_back: bool, parameters: Collection[fx.Node]
 ) -> Callable[..., Any]:
-    """What depends only on `parameters` may be computed once."""
+    """The function takes a list, and empties it so that each input is freed after its last use.
+
+    What depends only on `parameters` may be computed once.
+    """
     if not may_fall_back:
         return translate(module, may_fall_back, set(parameters))
     original = fx.Graph()
@@ -164,6 +170,7 @@ class Writer:
     def __init__(self, fallbacks: Mapping[fx.Node, str]) -> None:
         self.fallbacks = fallbacks
         self.graph = fx.Graph()
+        self.graph.set_codegen(fx.graph._BoxedCodeGen())
         self.symbols = Symbols(self.graph)
         self.copies: dict[fx.Node, fx.Node] = {}
         self.waiting: list[fx.Node] = []

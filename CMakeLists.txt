@@ -18,11 +18,13 @@ include(cmake/Page.cmake)
 
 frit_add_layer(ir USES fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 frit_add_layer(passes USES frit_ir)
-frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
+frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json
+  frit_kissfft)
 frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm frit_xxhash)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_dlpack
   EXCLUDE cli python)
 frit_check_folders(ir passes runtime codegen frontend)
+target_link_libraries(frit_runtime INTERFACE frit_lapack)
 # See runtime/core/fork.cpp.
 target_link_options(frit_runtime INTERFACE
   LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)

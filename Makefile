@@ -11,7 +11,8 @@ ONLY ?= *
 SECONDS_EACH ?= 120
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev
+  nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev libkissfft-dev \
+  liblapack-dev libblas-dev
 BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev

@@ -60,6 +60,14 @@ find_package(nlohmann_json QUIET)
 frit_require("${nlohmann_json_FOUND}" nlohmann/json nlohmann-json3-dev)
 frit_require_header(dlpack dlpack/dlpack.h libdlpack-dev)
 frit_require_header(xxhash xxhash.h libxxhash-dev)
+frit_require_header(kissfft kissfft/kissfft.hh libkissfft-dev)
+
+# Debian keeps the reference libraries in folders of their own. The archives of the same names above
+# those may be OpenBLAS, which has its own threads.
+find_library(FRIT_LAPACK liblapack.a PATH_SUFFIXES lapack)
+frit_require("${FRIT_LAPACK}" "the reference LAPACK, as a static library" liblapack-dev)
+find_library(FRIT_BLAS libblas.a PATH_SUFFIXES blas)
+frit_require("${FRIT_BLAS}" "the reference BLAS, as a static library" libblas-dev)
 
 find_package(OpenMP QUIET COMPONENTS CXX)
 set(openmp_package g++)
@@ -103,3 +111,11 @@ llvm_map_components_to_libnames(frit_llvm_archives orcjit runtimedyld passes nat
 add_library(frit_llvm INTERFACE)
 target_include_directories(frit_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(frit_llvm INTERFACE ${frit_llvm_archives})
+
+# See runtime/cpu/linalg/lapack_imports.cpp.
+set(frit_wrapped_blas sgemm dgemm cgemm zgemm sgemv dgemv ssymv dsymv ssyrk dsyrk ssyr2k dsyr2k
+  strsm dtrsm)
+list(TRANSFORM frit_wrapped_blas REPLACE ".+" "LINKER:--wrap=\\0_")
+add_library(frit_lapack INTERFACE)
+target_link_libraries(frit_lapack INTERFACE ${FRIT_LAPACK} ${FRIT_BLAS})
+target_link_options(frit_lapack INTERFACE ${frit_wrapped_blas})

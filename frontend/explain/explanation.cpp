@@ -83,6 +83,9 @@ std::string_view kind_of(std::span<const ir::Step> launches) {
   if (const ir::Matmul* matmul = library_call->matmul()) {
     return matmul->windows.empty() ? "matmul" : "convolution";
   }
+  if (const auto* custom = std::get_if<ir::CustomCall>(&library_call->work)) {
+    return custom->name.ends_with("fft") ? "fft" : "linalg";
+  }
   return std::holds_alternative<ir::Sort>(library_call->work) ? "sort" : "attention";
 }
 

@@ -47,7 +47,7 @@ struct Explanation {
   };
 
   struct Step {
-    /// kernel, matmul, convolution, attention or sort.
+    /// kernel, matmul, convolution, attention, sort, linalg or fft.
     std::string_view kind;
     std::string name;
     /// The type of the step's largest result.

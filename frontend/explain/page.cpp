@@ -132,6 +132,9 @@ std::string library_call_text(const ir::LibraryCall& library_call) {
                        attention->rules.is_causal ? ", causal" : "",
                        attention->rules.is_backward ? ", backward" : "");
   }
+  if (const auto* custom = std::get_if<ir::CustomCall>(&library_call.work)) {
+    return fmt::format("{} of {}", custom->name, to_string(custom->call.operands.back()));
+  }
   const auto& matmul = std::get<ir::Matmul>(library_call.work);
   return fmt::format("{} rows, {} columns, depth {}{}{}", to_string(matmul.m), to_string(matmul.n),
                      to_string(matmul.k), batch, matmul.is_packed ? ", packed weights" : "");

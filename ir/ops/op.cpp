@@ -17,10 +17,11 @@ namespace {
 using Kind = Parameter::Kind;
 
 constexpr std::array families = {
-    primitive_rows,     view_rows,     split_rows,        copy_rows,         pointwise_rows,
-    factory_rows,       random_rows,   reduction_rows,    norm_rows,         indexing_rows,
-    scatter_rows,       matmul_rows,   complex_rows,      window_rows,       resampling_rows,
-    embedding_bag_rows, counting_rows, distribution_rows, quantization_rows, control_flow_rows,
+    linalg_primitive_rows, primitive_rows,     view_rows,     split_rows,        copy_rows,
+    pointwise_rows,        factory_rows,       random_rows,   reduction_rows,    norm_rows,
+    indexing_rows,         scatter_rows,       matmul_rows,   complex_rows,      window_rows,
+    resampling_rows,       embedding_bag_rows, counting_rows, distribution_rows, quantization_rows,
+    control_flow_rows,
 };
 
 /// Sorted by name.

@@ -47,6 +47,10 @@ enum class Kind : std::uint8_t {
   sort,
   packed_matmul,
   packed_convolution,
+  // These are in linalg_primitives.h.
+  linalg,
+  solve,
+  fft,
   // These are in control_flow.h.
   cond,
   while_loop,

@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
+#include "ir/ops/call.h"
 #include "ir/ops/subgraph.h"
 #include "ir/program/launch.h"
 #include "ir/sizes/guards.h"
@@ -129,9 +131,21 @@ struct BindSize {
   std::vector<Guard> guards;
 };
 
+/// A primitive that the runtime runs on whole arrays, as eager mode does: a factorisation, a solve
+/// or an FFT. Its batch axes are among those of its operands, and the library call has none.
+struct CustomCall {
+  /// For people, such as "cholesky".
+  std::string name;
+  /// Only the dtypes and sizes of these types count.
+  Call<TensorType> call;
+  std::vector<TensorType> result_types;
+  /// All of them, in any layout.
+  std::vector<Strided> results;
+};
+
 /// Work for which the runtime has code of its own, done once for each element of a batch.
 struct LibraryCall {
-  std::variant<Matmul, Sort, BindSize, Attention> work;
+  std::variant<Matmul, Sort, BindSize, Attention, CustomCall> work;
   /// The dtype in which it computes. For attention it is that of the queries and the results.
   DType dtype = DType::f32;
   Shape batch;
@@ -170,6 +184,11 @@ struct LibraryCall {
         if (each && each->buffer != result) {
           buffers.push_back(each->buffer);
         }
+      }
+    }
+    if (const auto* custom = std::get_if<CustomCall>(&work)) {
+      for (const Strided& each : std::span(custom->results).subspan(1)) {
+        buffers.push_back(each.buffer);
       }
     }
     return buffers;

@@ -284,6 +284,10 @@ std::string to_string(const LibraryCall& call, const BufferNames& name) {
                 fmt::format("{} queries on {} keys{}", to_string(attention->queries),
                             to_string(attention->keys), rules.is_causal ? ", causal" : ""));
   }
+  if (const auto* custom = std::get_if<CustomCall>(&call.work)) {
+    return fmt::format("{} = {}({}): {}", fmt::join(results, ", "), custom->name,
+                       fmt::join(operands, ", "), to_string(custom->call.operands.back()));
+  }
   const auto& matmul = std::get<Matmul>(call.work);
   std::string details = fmt::format("{} x {} x {}{}", to_string(matmul.m), to_string(matmul.k),
                                     to_string(matmul.n), matmul.is_packed ? ", packed" : "");

@@ -11,6 +11,7 @@
 #include "passes/loops/decisions.h"
 #include "passes/loops/elements.h"
 #include "passes/loops/lower_attention.h"
+#include "passes/loops/lower_custom_call.h"
 #include "passes/loops/lower_matmul.h"
 #include "passes/loops/materialize.h"
 #include "passes/loops/overwrites.h"
@@ -177,8 +178,9 @@ class Lowering {
       const auto permute = ir::made_by<prim::Permute>(graph_, value);
       const auto takes_any_layout = [](const ir::Node& node) {
         const prim::Kind kind = ir::kind_of(node.call);
-        return is_attention(node) || ir::role_of(node.call) == prim::Role::elementwise ||
-               kind == prim::Kind::update || kind == prim::Kind::scatter;
+        return is_attention(node) || is_custom_call(node) ||
+               ir::role_of(node.call) == prim::Role::elementwise || kind == prim::Kind::update ||
+               kind == prim::Kind::scatter;
       };
       if (permute && takes_any_layout(graph_.node_of(permute->input)) &&
           can_have(permute->input, unpermuted(layout, permute->order))) {
@@ -240,6 +242,9 @@ class Lowering {
     if (!fills_own_buffer(graph_, node)) {
       const Shape index = context_.new_index(elements_.sizes_of(value));
       return finish({.value = elements_.at(value, index)}, value, index);
+    }
+    if (is_custom_call(node)) {
+      return store_custom_call(value);
     }
     switch (ir::kind_of(node.call)) {
       case prim::Kind::reduce:
@@ -484,15 +489,42 @@ class Lowering {
         continue;
       }
       auto& result = std::get<ir::Attention>(added.work).results.at(value.result);
-      const BufferId buffer = result.emplace(attention_result(value)).buffer;
-      elements_.bind(value, buffer);
-      if (context_.decisions != nullptr) {
-        const Reason why = assigned_.contains(value) ? stored::is_result : stored::is_library_call;
-        context_.decisions->values.emplace(buffer, Decisions::Value{value.node, why});
-        context_.decisions->works.back().writes.push_back({buffer});
-      }
+      bind_later_result(value, result.emplace(attention_result(value)).buffer);
     }
     return added.result;
+  }
+
+  /// Gives the buffer of the first result, and binds those of the others.
+  BufferId store_custom_call(ValueId first) {
+    const ir::Node& node = graph_.node_of(first);
+    ir::CustomCall work = custom_call(graph_, node);
+    std::vector<BufferId> buffers;
+    for (ValueId value = first; value.result < node.types.size(); ++value.result) {
+      const BufferId buffer = storage_for(value, preferred_order(graph_, value));
+      work.results.push_back({buffer, 0, context_.storages[buffer].layout.strides});
+      buffers.push_back(buffer);
+    }
+    ir::LibraryCall library_call{.work = std::move(work),
+                                 .dtype = graph_.type_of(node.call.operands.front()).dtype,
+                                 .result = buffers.front()};
+    for (const ValueId operand : node.call.operands) {
+      library_call.operands.push_back(in_memory(operand));
+    }
+    add(std::move(library_call), node);
+    for (ValueId value{first.node, 1}; value.result < node.types.size(); ++value.result) {
+      bind_later_result(value, buffers[value.result]);
+    }
+    return buffers.front();
+  }
+
+  /// For a result, other than the first, of the library call that was added last.
+  void bind_later_result(ValueId value, BufferId buffer) {
+    elements_.bind(value, buffer);
+    if (context_.decisions != nullptr) {
+      const Reason why = assigned_.contains(value) ? stored::is_result : stored::is_library_call;
+      context_.decisions->values.emplace(buffer, Decisions::Value{value.node, why});
+      context_.decisions->works.back().writes.push_back({buffer});
+    }
   }
 
   const ir::Graph& graph_;

@@ -3,7 +3,10 @@
 #include "runtime/cpu/library_calls.h"
 
 #include "ir/base/fail.h"
+#include "ir/ops/primitives.h"
 #include "runtime/cpu/attention/attention.h"
+#include "runtime/cpu/fft/fft.h"
+#include "runtime/cpu/linalg/linalg.h"
 #include "runtime/cpu/matmul/matmul_steps.h"
 #include "runtime/cpu/sort/sort.h"
 
@@ -57,6 +60,48 @@ std::size_t run(const ir::BindSize& /*binding*/, Steps /*steps*/, const CallCont
 
 void prepare(const ir::BindSize& /*binding*/, const ir::LibraryCall& /*call*/,
              const MachineCode& /*code*/) {}
+
+std::vector<Array> arrays_at(const std::vector<ir::Strided>& places,
+                             const std::vector<ir::TensorType>& types, const Frame& frame) {
+  std::vector<Array> arrays;
+  arrays.reserve(places.size());
+  for (const ir::Strided& place : places) {
+    const ir::TensorType& type = types[arrays.size()];
+    arrays.push_back({.dtype = type.dtype,
+                      .sizes = frame.values_of(type.sizes),
+                      .strides = frame.values_of(place.strides),
+                      .data = frame.address_of(place, type.dtype)});
+  }
+  return arrays;
+}
+
+/// Null for a call that multiplies no matrices.
+const MatmulKernels* kernels_for(const ir::CustomCall& custom, const MachineCode& code) {
+  const DType dtype = custom.call.operands.front().dtype;
+  const bool multiplies = ir::kind_of(custom.call) != ir::prim::Kind::fft && dtype != DType::i32;
+  return multiplies ? &code.matmul(dtype, dtype) : nullptr;
+}
+
+std::size_t run(const ir::CustomCall& custom, Steps steps, const CallContext& context) {
+  const auto& step = std::get<ir::LibraryCall>(steps.front());
+  const ir::Call<Array> call{custom.call.op,
+                             arrays_at(step.operands, custom.call.operands, context.frame),
+                             custom.call.arguments};
+  const std::vector<Array> results = arrays_at(custom.results, custom.result_types, context.frame);
+  if (ir::kind_of(call) == ir::prim::Kind::fft) {
+    run_fft(call, results, context.threads);
+  } else {
+    run_linalg(call, results, {kernels_for(custom, context.code), context.threads});
+  }
+  return 1;
+}
+
+void prepare(const ir::CustomCall& custom, const ir::LibraryCall& /*call*/,
+             const MachineCode& code) {
+  if (const MatmulKernels* kernels = kernels_for(custom, code)) {
+    prepare_linalg(*kernels);
+  }
+}
 
 }  // namespace
 

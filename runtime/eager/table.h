@@ -45,6 +45,7 @@ std::vector<Kernel> resampling_kernels();
 std::vector<Kernel> indexing_kernels();
 std::vector<Kernel> scatter_kernels();
 std::vector<Kernel> matmul_kernels();
+std::vector<Kernel> linalg_kernels();
 std::vector<Kernel> counting_kernels();
 std::vector<Kernel> quantization_kernels();
 

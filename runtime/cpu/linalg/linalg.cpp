@@ -1,0 +1,150 @@
+// Shares a batch of matrices among threads, and solves systems.
+
+#include "runtime/cpu/linalg/linalg.h"
+
+#include <vector>
+
+#include "runtime/core/float_state.h"
+#include "runtime/core/threads.h"
+#include "runtime/cpu/linalg/lapack.h"
+#include "runtime/cpu/linalg/methods.h"
+
+namespace frit::runtime {
+namespace {
+
+namespace prim = ir::prim;
+using namespace linalg;
+
+/// A pivot that is out of range swaps nothing. Decompositions check those that users give.
+void permutation(Item& item) {
+  const auto pivots = item.next_operand<std::int32_t>();
+  const auto order = item.next_result<int64_t>();
+  const auto inverse = item.next_result<int64_t>();
+  for (int64_t row = 0; row < order.rows; ++row) {
+    order.set(row, 0, row);
+  }
+  for (int64_t row = 0; row < order.rows; ++row) {
+    if (const int64_t other = int64_t{pivots(0, row)} - 1; other >= 0 && other < order.rows) {
+      const int64_t displaced = order(row, 0);
+      order.set(row, 0, order(other, 0));
+      order.set(other, 0, displaced);
+    }
+  }
+  for (int64_t row = 0; row < order.rows; ++row) {
+    inverse.set(order(row, 0), 0, row);
+  }
+}
+
+template <class T>
+void solve_general(const prim::Solve<Array>& system, Item& item) {
+  const Dense<T> a = item.load<T>();
+  const Dense<T> b = item.load<T>();
+  const int n = a.rows();
+  std::vector<int> pivots(n);
+  int info = 0;
+  int unused = 0;
+  routine<T>(sgetrf_, dgetrf_, cgetrf_, zgetrf_)(n, n, a.data(), a.stride(), pivots.data(), info);
+  routine<T>(sgetrs_, dgetrs_, cgetrs_, zgetrs_)(system.is_transposed ? 'T' : 'N', n, b.columns(),
+                                                 a.data(), a.stride(), pivots.data(), b.data(),
+                                                 b.stride(), unused, 1);
+  item.store(b);
+  item.store_info(info);
+}
+
+/// Substitutes a block of rows at a time, so that most of the work is in products.
+template <class T>
+void solve_triangular(const prim::Solve<Array>& system, Item& item) {
+  constexpr int block = 32;
+  const Dense<T> a = item.load<T>();
+  const Dense<T> b = item.load<T>();
+  const int n = a.rows();
+  for (int done = 0; done < n && b.columns() > 0; done += block) {
+    const int rows = std::min(block, n - done);
+    const int first = system.is_upper ? n - done - rows : done;
+    const int solved = system.is_upper ? n - done : 0;
+    if (done > 0) {
+      routine<T>(sgemm_, dgemm_, cgemm_, zgemm_)('N', 'N', rows, b.columns(), done, T(-1),
+                                                 &a(first, solved), a.stride(), &b(solved, 0),
+                                                 b.stride(), T(1), &b(first, 0), b.stride(), 1, 1);
+    }
+    routine<T>(strsm_, dtrsm_, ctrsm_, ztrsm_)(
+        'L', system.is_upper ? 'U' : 'L', 'N', system.has_unit_diagonal ? 'U' : 'N', rows,
+        b.columns(), T(1), &a(first, first), a.stride(), &b(first, 0), b.stride(), 1, 1, 1, 1);
+  }
+  item.store(b);
+}
+
+template <class T>
+void solve(const prim::Solve<Array>& system, Item& item) {
+  if (!system.is_triangular) {
+    solve_general<T>(system, item);
+    return;
+  }
+  if constexpr (!is_complex<T>) {
+    const int64_t n = system.matrix.front().sizes.back();
+    if (suits_microkernel(item.resources(), n, system.right.front().sizes.back(), n)) {
+      const Matrix<T> matrix = item.next_operand<T>();
+      substitute(matrix, system.is_upper ? Triangle::upper : Triangle::lower,
+                 system.has_unit_diagonal, item.next_operand<T>(), item.next_result<T>(),
+                 item.resources());
+      return;
+    }
+  }
+  solve_triangular<T>(system, item);
+}
+
+void for_each_item(const ir::Call<Array>& call, std::span<const Array> results,
+                   LinalgResources resources, const std::function<void(Item&)>& work) {
+  const Array& matrices = call.operands.front();
+  const int64_t count = batch_size(matrices, matrices.rank() - 2);
+  const auto rows = static_cast<double>(matrices.sizes.end()[-2]);
+  const auto columns = static_cast<double>(call.operands.back().sizes.back());
+  constexpr double overhead = 1000;
+  const auto cost = static_cast<int64_t>(std::min(overhead + (rows * rows * columns), 1e12));
+  // A few large matrices each take all the threads. The bits are the same either way.
+  const int workers = worker_count(count, cost, resources.threads);
+  const int most_workers = worker_count(cost, 1, resources.threads);
+  const bool shares_batch = workers > 1 && workers >= most_workers;
+  const LinalgResources of_item{resources.kernels, shares_batch ? 1 : resources.threads};
+  parallel_for(count, cost, shares_batch ? resources.threads : 1,
+               [&](int64_t begin, int64_t end, int /*worker*/) {
+                 // LAPACK may overflow on purpose, which should neither trap nor warn the caller.
+                 const FloatScope quiet(FloatState::current().without_traps());
+                 const BlasScope scope(of_item);
+                 for (int64_t index = begin; index < end; ++index) {
+                   Item item(call.operands, results, index, of_item);
+                   work(item);
+                 }
+               });
+}
+
+/// Calls `visit(T())` with the type of the elements that have these parts.
+void with_element_type(const std::vector<Array>& parts, const auto& visit) {
+  if (parts.front().dtype == DType::f32) {
+    parts.size() == 1 ? visit(float()) : visit(C64());
+  } else {
+    parts.size() == 1 ? visit(double()) : visit(C128());
+  }
+}
+
+}  // namespace
+
+void run_linalg(const ir::Call<Array>& call, std::span<const Array> results,
+                LinalgResources resources) {
+  if (const auto system = ir::match<prim::Solve>(call)) {
+    with_element_type(system->matrix, [&]<class T>(T /*element*/) {
+      for_each_item(call, results, resources, [&](Item& item) { solve<T>(*system, item); });
+    });
+    return;
+  }
+  const prim::Method method = prim::method_named(ir::as<prim::Linalg>(call).method);
+  if (method == prim::Method::permutation) {
+    for_each_item(call, results, resources, permutation);
+    return;
+  }
+  with_element_type(call.operands, [&]<class T>(T /*element*/) {
+    for_each_item(call, results, resources, [&](Item& item) { apply<T>(method, item); });
+  });
+}
+
+}  // namespace frit::runtime

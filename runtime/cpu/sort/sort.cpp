@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <functional>
 #include <limits>
@@ -18,6 +19,11 @@ namespace {
 constexpr std::int64_t longest_ranked_row = 32;
 /// Selection wins when a row has at least this many keys for each one that is wanted.
 constexpr std::int64_t keys_per_selected = 16;
+/// This few keys are kept in order while a row is read, if it has several for each of them.
+constexpr std::int64_t most_inserted = 16;
+constexpr std::int64_t keys_per_inserted = 4;
+/// Sorting ties apart pays if it saves the passes over more bits than this.
+constexpr int fewest_skipped_bits = 24;
 /// Selection passes over this many adjacent keys at once, in vectors.
 constexpr std::int64_t keys_per_glance = 32;
 
@@ -30,14 +36,14 @@ class RowSorter {
       : length_(call.length),
         count_(call.count),
         step_(call.strides.back() * static_cast<std::int64_t>(sizeof(Key))),
-        selects_(count_ <= length_ / keys_per_selected),
+        selects_(count_ <= length_ / (count_ <= most_inserted ? keys_per_inserted : keys_per_selected)),
         capacity_(selects_ ? (2 * count_) + 16 : 2 * length_),
         entries_(std::make_unique_for_overwrite<Entry[]>(capacity_)) {}
 
   void sort(const std::byte* row, std::byte* result) {
     const Entry* sorted = nullptr;
     if (selects_) {
-      sorted = by_selection(row);
+      sorted = count_ <= most_inserted ? by_insertion(row) : by_selection(row);
     } else {
       sorted = length_ <= longest_ranked_row ? by_rank(row) : by_digits(row);
     }
@@ -86,22 +92,38 @@ class RowSorter {
     return sorted;
   }
 
-  /// A stable pass for each byte, from the lowest, in which the keys differ.
-  const Entry* by_digits(const std::byte* row) {
-    Entry* from = entries_.get();
-    Entry* to = from + length_;
-    const Word first = entry_at(row, 0).key;
-    Word differing = 0;
-    for (std::int64_t position = 0; position < length_; ++position) {
-      from[position] = entry_at(row, position);
-      differing |= from[position].key ^ first;
+  /// Adds an entry to `size` sorted ones, after its equals.
+  static void insert(Entry* sorted, std::int64_t size, Entry entry) {
+    for (; size > 0 && entry.key < sorted[size - 1].key; --size) {
+      sorted[size] = sorted[size - 1];
     }
-    for (std::size_t shift = 0; shift < 8 * sizeof(Key); shift += 8) {
+    sorted[size] = entry;
+  }
+
+  const Entry* by_digits(const std::byte* row) {
+    Entry* const entries = entries_.get();
+    for (std::int64_t position = 0; position < length_; ++position) {
+      entries[position] = entry_at(row, position);
+    }
+    return radix_sort(entries, entries + length_, length_);
+  }
+
+  /// Makes a stable pass for each byte, from the lowest, in which the keys differ. The result is at
+  /// `from` or at `to`. Wide keys are sorted by their leading bytes, which leave few ties.
+  static Entry* radix_sort(Entry* from, Entry* to, std::int64_t size) {
+    Word differing = 0;
+    for (const Entry entry : std::span(from, size)) {
+      differing |= entry.key ^ from->key;
+    }
+    const auto width = static_cast<int>(std::bit_width(differing));
+    const int telling = 8 * (static_cast<int>(std::bit_width(static_cast<Word>(size))) / 8 + 1);
+    const int lowest = width - telling > fewest_skipped_bits ? width - telling : 0;
+    for (int shift = lowest; shift < width; shift += 8) {
       const auto digit_of = [shift](Word key) { return static_cast<std::uint8_t>(key >> shift); };
       if (digit_of(differing) == 0) {
         continue;
       }
-      const std::span<const Entry> unsorted(from, length_);
+      const std::span<const Entry> unsorted(from, size);
       std::array<Word, 256> places{};
       for (const Entry entry : unsorted) {
         ++places[digit_of(entry.key)];
@@ -112,7 +134,27 @@ class RowSorter {
       }
       std::swap(from, to);
     }
+    if (lowest > 0) {
+      sort_ties(from, to, size, lowest);
+    }
     return from;
+  }
+
+  /// Sorts each run of entries whose keys differ only in their lowest `bits`.
+  static void sort_ties(Entry* entries, Entry* spare, std::int64_t size, int bits) {
+    for (std::int64_t start = 0, end = 1; start < size; start = end++) {
+      while (end < size && (entries[end].key ^ entries[start].key) >> bits == 0) {
+        ++end;
+      }
+      Entry* const run = entries + start;
+      if (end - start <= longest_ranked_row) {
+        for (std::int64_t sorted = 1; sorted < end - start; ++sorted) {
+          insert(run, sorted, run[sorted]);
+        }
+      } else if (radix_sort(run, spare, end - start) != run) {
+        std::copy(spare, spare + (end - start), run);
+      }
+    }
   }
 
   /// Where the first run of adjacent keys starts that may hold one below the bar.
@@ -132,6 +174,25 @@ class RowSorter {
       }
     }
     return position;
+  }
+
+  /// Keeps the best so far in order, and inserts each key that beats the last of them.
+  const Entry* by_insertion(const std::byte* row) {
+    Entry* const kept = entries_.get();
+    for (std::int64_t position = 0; position < count_; ++position) {
+      insert(kept, position, entry_at(row, position));
+    }
+    const Word& bar = kept[count_ - 1].key;
+    for (std::int64_t position = count_; position < length_;) {
+      position = skip_losers(row, position, bar);
+      const std::int64_t end = std::min(position + keys_per_glance, length_);
+      for (; position < end; ++position) {
+        if (const Entry entry = entry_at(row, position); entry.key < bar) {
+          insert(kept, count_ - 1, entry);
+        }
+      }
+    }
+    return kept;
   }
 
   /// Collects the keys that beat the worst of the best so far, and thins them when room runs out.

@@ -110,7 +110,7 @@ def megabytes(key: str) -> float:
 
 
 def peak_megabytes(call: Call) -> float:
-    frit._core.release_cached_memory()
+    frit.empty_cache("cpu")
     LIBC.malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # This resets the peak of the resident set.
     before = megabytes("VmRSS")

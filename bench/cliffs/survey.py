@@ -106,7 +106,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--list", action="store_true", help="only print the programs' names")
     parser.add_argument("--scale", type=int, default=1, help="multiply the sizes")
     parser.add_argument(
-        "--threads", type=int, nargs="+", default=sorted({1, torch.get_num_threads()})
+        "--threads",
+        type=lambda text: [int(count) for count in text.split(",")],
+        default=sorted({1, torch.get_num_threads()}),
+        help="counts, separated by commas",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the measurements")
     parser.add_argument("--against", type=Path, metavar="FILE", help="those of a run at scale 1")

@@ -554,6 +554,24 @@ constexpr std::array<Expansion, 21> unary_expansions = {{
 
 }  // namespace
 
+// Rounding can only raise the quotient, by at most one. The remainder for either quotient is a
+// float, so one fused multiply-add finds it exactly.
+ir::Expr expand_fmod(ir::Expr dividend, ir::Expr divisor) {
+  const Term x(dividend);
+  const Term y(divisor);
+  const Term quotient = trunc(abs(x) / abs(y));
+  const Term rest = fma(-quotient, abs(y), abs(x));
+  const Term result = copysign(select(rest < 0, rest + abs(y), rest), x);
+
+  const bool is_f32 = x.dtype() == DType::f32;
+  const Term is_exact = (quotient < (is_f32 ? 0x1p24 : 0x1p53)) & (abs(y) < infinity);
+  const ir::Expr slow =
+      is_f32 ? ir::cast(expand_fmod(ir::cast(dividend, DType::f64), ir::cast(divisor, DType::f64)),
+                        DType::f32)
+             : ir::apply(Primitive::rem, {dividend, divisor});
+  return ir::rarely(apply(Primitive::bit_not, is_exact).expr(), slow, result.expr());
+}
+
 std::optional<ir::Expr> expand_math(Primitive primitive, std::span<const ir::Expr> operands) {
   if (!ir::is_transcendental(primitive)) {
     return std::nullopt;

@@ -14,4 +14,8 @@ namespace frit::codegen {
 /// call of the C library, so it must not be expanded again.
 std::optional<ir::Expr> expand_math(ir::Primitive primitive, std::span<const ir::Expr> operands);
 
+/// The C library's `fmod`, bit for bit. It calls that only for a divisor of 0 or infinity, for NaN,
+/// and where the quotient is 2^53 or more.
+ir::Expr expand_fmod(ir::Expr dividend, ir::Expr divisor);
+
 }  // namespace frit::codegen

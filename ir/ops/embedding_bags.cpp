@@ -1,4 +1,4 @@
-// Ops that look up rows and combine each run of them, which is called a bag.
+// Ops that combine runs of rows. A run is called a segment, or a bag if its rows are looked up.
 
 #include "ir/ops/embedding_bags.h"
 
@@ -18,6 +18,13 @@ BagMode parse_bag_mode(std::string_view name) {
     fail(Error::Kind::argument, "mode must be sum, mean or max, got '{}'", name);
   }
   return static_cast<BagMode>(found - names.begin());
+}
+
+Combine parse_segment_combine(std::string_view name) {
+  if (name == "max" || name == "min") {
+    return name == "max" ? Combine::amax : Combine::amin;
+  }
+  return parse_combine(name);
 }
 
 namespace {
@@ -115,11 +122,37 @@ TensorType embedding_renorm(const TensorType& input, const TensorType& indices) 
   return TensorType::contiguous(input.dtype, input.sizes);
 }
 
+TensorType segment_reduce(const TensorType& data, const std::string& reduce,
+                          const MaybeType& lengths, const MaybeType& offsets, std::int64_t dim) {
+  require_floating(data.dtype);
+  parse_segment_combine(reduce);
+  if (!lengths && !offsets) {
+    fail(Error::Kind::argument, "expected either lengths or offsets");
+  }
+  const TensorType& bounds = offsets ? *offsets : lengths.value();
+  require_index_dtype(bounds);
+  const std::int64_t axis = wrap_axis(dim, data.rank());
+  if (data.rank() == 0 || bounds.rank() != axis + 1 ||
+      !std::equal(bounds.sizes.begin(), bounds.sizes.end() - 1, data.sizes.begin(), guard_equal)) {
+    fail(Error::Kind::shape,
+         "the lengths or offsets must have the sizes of the data before the axis, and one more");
+  }
+  Shape sizes = data.sizes;
+  sizes[axis] = bounds.sizes.back() - (offsets ? 1 : 0);
+  if (guard_less(sizes[axis], 0)) {
+    fail(Error::Kind::shape, "expected at least one offset");
+  }
+  return TensorType::contiguous(data.dtype, sizes);
+}
+
 }  // namespace
 
 std::vector<OpRow> embedding_bag_rows() {
   const OpTraits checked{.may_raise = true};
   return {
+      {"segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? offsets=None, "
+       "int axis=0, bool unsafe=False, float? initial=None) -> Tensor",
+       rule<segment_reduce>, checked},
       {"embedding_bag(Tensor input, Tensor weight, Tensor? offsets=None, *, str mode='mean', "
        "Tensor? per_sample_weights=None, bool include_last_offset=False, int? padding_idx=None) "
        "-> Tensor",

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/ops/op.h"
+#include "ir/ops/scatter.h"
 
 namespace frit::ir {
 
@@ -12,6 +13,8 @@ namespace frit::ir {
 enum class BagMode : std::uint8_t { sum, mean, max };
 
 BagMode parse_bag_mode(std::string_view name);
+/// The `reduce` of `segment_reduce`, which may also spell the extremes "max" and "min".
+Combine parse_segment_combine(std::string_view name);
 
 std::vector<OpRow> embedding_bag_rows();
 

@@ -148,6 +148,13 @@ TensorType reduce(TensorType input, Reduction reduction, const Axes& axes) {
   return TensorType::contiguous(positions ? DType::i64 : input.dtype, sizes);
 }
 
+TensorType segment_reduce(TensorType input, const TensorType& offsets) {
+  ensure(offsets.dtype == DType::i64 && offsets.rank() >= 1 && offsets.rank() <= input.rank(),
+         "offsets are rows of i64");
+  input.sizes[offsets.rank() - 1] = offsets.sizes.back() - 1;
+  return like(input);
+}
+
 /// Bytes are summed in i32, and bf16 in f32, where they meet dot-product instructions.
 DType sum_dtype(DType left, DType right) {
   return left == DType::u8 && right != DType::u8 ? DType::i32 : widened(left);
@@ -315,6 +322,9 @@ std::vector<OpRow> primitive_rows() {
       {"prim.scan(Tensor input, str reduction, int axis) -> Tensor",
        rule<like>,
        {.kind = Kind::scan, .role = Role::loop, .is_linear = true}},
+      {"prim.segment_reduce(Tensor input, Tensor offsets, str reduction) -> Tensor",
+       rule<segment_reduce>,
+       {.kind = Kind::segment_reduce, .role = Role::loop}},
       {"prim.scatter(Tensor base, Tensor values, Tensor[] indices, str? reduction=None) -> Tensor",
        rule<scatter>,
        {.kind = Kind::scatter, .role = Role::loop, .is_linear = true}},

@@ -35,6 +35,7 @@ enum class Kind : std::uint8_t {
   gather,
   reduce,
   scan,
+  segment_reduce,
   scatter,
   update,
   contiguous,
@@ -237,6 +238,18 @@ struct Scan {
   Reduction reduction;
   std::int64_t axis;
   auto fields() const { return std::tie(input, reduction, axis); }
+};
+
+/// The sum, prod, min or max of each run of the input from one offset to the next: [batch...,
+/// length, rest...] and i64 offsets [batch..., count + 1] give [batch..., count, rest...]. The
+/// offsets ascend within the length, or else a check has failed. It has a fallback.
+template <class T>
+struct SegmentReduce {
+  static constexpr Kind kind = Kind::segment_reduce;
+  T input;
+  T offsets;
+  Reduction reduction;
+  auto fields() const { return std::tie(input, offsets, reduction); }
 };
 
 /// The reverse of a gather, on a copy of the base, in the logical order of the values.

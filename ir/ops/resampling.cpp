@@ -118,11 +118,11 @@ TensorType upsample_backward(const TensorType& gradient, const Shape& input_size
   return result;
 }
 
-TensorType replication_pad_backward(const TensorType& gradient, const TensorType& input,
-                                    const Shape& padding) {
+template <bool is_reflected>
+TensorType pad_backward(const TensorType& gradient, const TensorType& input, const Shape& padding) {
   require_floating_or_complex(gradient.dtype);
-  const TensorType padded =
-      infer(make_call<TensorType>("pad", input, padding, "replicate")).types.at(0);
+  const char* mode = is_reflected ? "reflect" : "replicate";
+  const TensorType padded = infer(make_call<TensorType>("pad", input, padding, mode)).types.at(0);
   if (!std::ranges::equal(gradient.sizes, padded.sizes, guard_equal)) {
     fail(Error::Kind::shape, "the gradient must have the sizes {}", example_text(padded.sizes));
   }
@@ -181,7 +181,9 @@ std::vector<OpRow> resampling_rows() {
        "float? scales_w=None) -> Tensor",
        rule<upsample_backward>},
       {"replication_pad_backward(Tensor grad_output, Tensor input, int[] padding) -> Tensor",
-       rule<replication_pad_backward>},
+       rule<pad_backward<false>>},
+      {"reflection_pad_backward(Tensor grad_output, Tensor input, int[] padding) -> Tensor",
+       rule<pad_backward<true>>},
       {"grid_sample(Tensor input, Tensor grid, str mode=\"bilinear\", str padding_mode=\"zeros\", "
        "bool? align_corners=None) -> Tensor",
        rule<grid_sample>,

@@ -19,6 +19,20 @@ inline std::vector<Expr> accesses_in(const Block& block) {
   return accesses;
 }
 
+/// A body with this many accesses that move their lanes one by one is slow to compile.
+inline constexpr std::int64_t many_lane_by_lane_accesses = 4;
+
+/// How many accesses would be done a lane at a time, if vectors ran along the axis.
+inline std::int64_t lane_by_lane_accesses(const Block& block, const SymInt& axis) {
+  return std::ranges::count_if(accesses_in(block), [&](Expr access) {
+    const auto moves = [&](Expr value) { return depends_on(value->index, axis); };
+    const auto stride = stride_of(access->index, axis);
+    return std::ranges::any_of(reachable(std::span(access->operands).subspan(1)), moves) ||
+           (stride && stride->is_constant() &&
+            std::abs(stride->constant()) > widest_shuffled_stride);
+  });
+}
+
 /// Whether the block adds to an accumulator that was started outside it.
 inline bool feeds_accumulator(const Block& block) {
   return std::ranges::any_of(block, [](const Statement& statement) {

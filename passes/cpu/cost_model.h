@@ -123,6 +123,8 @@ struct CpuCostModel : CostModel {
   static constexpr std::int64_t strip_lead_bytes = 256;
   /// A reduction over packed rows fetches this far ahead, which is into the next page.
   static constexpr std::int64_t stream_lead_bytes = 4096;
+  /// A loop over indices fetches the row that it will need this many steps later.
+  static constexpr std::int64_t indexed_rows_ahead = 16;
   /// A kernel that touches this much streams its stores to buffers of `streamed_buffer_bytes`.
   double streaming_kernel_bytes;
   double streamed_buffer_bytes;

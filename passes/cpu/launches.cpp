@@ -10,6 +10,7 @@
 #include "passes/cpu/vector_plan.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/segments.h"
 
 namespace frit::passes {
 namespace {
@@ -110,7 +111,7 @@ std::optional<SymInt> short_row_length(const Kernel& kernel) {
     }
     const auto is_ragged = [&](const SymInt& axis) { return has_extent_along(sweep, axis); };
     if (extents.size() > 1 || extents[0] != length.value_or(extents[0]) ||
-        std::ranges::any_of(kernel.outer, is_ragged)) {
+        !data_behind(extents[0]).empty() || std::ranges::any_of(kernel.outer, is_ragged)) {
       return std::nullopt;
     }
     length = extents[0];

@@ -272,6 +272,18 @@ std::vector<Piece> pieces_of(const SymInt& axis, const std::vector<Change>& chan
   return pieces;
 }
 
+/// Whether one vector is likely to cover the loop, and its loads need only masks. Pieces would then
+/// take a vector each.
+bool is_one_masked_vector(const ir::Loop& loop) {
+  if (loop.lanes == 1 || typical_points({&loop.axis, 1}) > loop.lanes) {
+    return false;
+  }
+  return std::ranges::all_of(ir::accesses_in(loop.body), [&](Expr access) {
+    const auto stride = ir::stride_of(access->index, loop.axis);
+    return size_of(access->dtype) >= 4 && (stride == SymInt(0) || stride == SymInt(1));
+  });
+}
+
 /// Edges run seldom and are full of masks, so they are not worth the compile time of unrolling.
 Block rolled_up(Block block) {
   for (ir::Statement& statement : block) {
@@ -400,7 +412,9 @@ class Partitioner {
   }
 
   void cut(ir::Loop loop, Block& result) {
-    const std::vector<Piece> pieces = affordable_pieces(loop.axis, loop.lanes > 1, loop.body);
+    const std::vector<Piece> pieces =
+        is_one_masked_vector(loop) ? std::vector<Piece>()
+                                   : affordable_pieces(loop.axis, loop.lanes > 1, loop.body);
     for (const Piece& piece : pieces) {
       const SymInt axis = context_.new_axis(piece.end - piece.begin);
       ir::Rewriter shift(context_.pool, ir::replacing({{loop.axis, piece.begin + axis}}));

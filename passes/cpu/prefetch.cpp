@@ -161,12 +161,66 @@ void prefetch_streams(Kernel& kernel, const VectorPlan& plan, const Costs& costs
   }
 }
 
+/// The load of the index that chooses the access's row, if it goes through a dense buffer along
+/// `walk`, and is all of the address that changes there.
+Expr row_index_of(Expr access, const SymInt& walk, const LoopContext& context) {
+  const auto moves = [&](Expr value) { return ir::depends_on(value->index, walk); };
+  std::vector<Expr> moving = ir::reachable(std::span(access->operands).subspan(1));
+  std::erase_if(moving, std::not_fn(moves));
+  if (moving.size() != 1 || moving[0]->kind != ir::ExprNode::Kind::load ||
+      moving[0]->slot == ir::scratch_buffer || !ir::is_true(moving[0]->operands[0]) ||
+      ir::stride_of(moving[0]->index, walk) != SymInt(1)) {
+    return {};
+  }
+  const ir::TensorType& layout = context.storages[moving[0]->slot].layout;
+  const bool is_dense = layout.strides == ir::TensorType::contiguous(layout.dtype, layout.sizes).strides;
+  return is_dense ? moving[0] : Expr();
+}
+
+/// A loop over indices into a large table, as in a bag or a scatter of rows, reads ahead in the
+/// indices and fetches their rows.
+void prefetch_indexed_rows(Sweep& sweep, const SymInt& vector_axis, const LoopContext& context) {
+  if (sweep.ordered.empty()) {
+    return;
+  }
+  for (const Expr access : ir::accesses_in(sweep.body)) {
+    if (access->slot == ir::scratch_buffer ||
+        ir::stride_of(access->index, vector_axis) != SymInt(1)) {
+      continue;
+    }
+    const double bytes =
+        typical(context.storages[access->slot].layout.numel()) * widest_element_bytes({&access, 1});
+    const Expr index = row_index_of(access, sweep.ordered.back(), context);
+    if (!index || ir::depends_on(index->index, vector_axis) ||
+        bytes <= Costs(context.target).cached_span_bytes) {
+      continue;
+    }
+    const SymInt last = context.storages[index->slot].layout.numel() - 1;
+    const auto read_ahead = [&](ir::ExprNode& node) {
+      if (node.kind == index->kind && node.slot == index->slot && node.index == index->index) {
+        node.index = ir::min(node.index + Costs::indexed_rows_ahead, last);
+      }
+      return Expr();
+    };
+    const ir::Prefetch prefetch =
+        prefetch_of(access, ir::Rewriter(*access->pool, {}, read_ahead)(access->index));
+    for (const Expr operand : std::span(prefetch.address->operands).subspan(1)) {
+      sweep.body.emplace_back(ir::Evaluate{operand});
+    }
+    sweep.body.emplace_back(prefetch);
+  }
+}
+
 }  // namespace
 
-void add_prefetches(Kernel& kernel, const VectorPlan& plan, const ir::Target& target) {
-  const Costs costs(target);
+void add_prefetches(Kernel& kernel, const VectorPlan& plan, const LoopContext& context) {
+  const Costs costs(context.target);
   prefetch_next_strips(kernel, plan, costs);
-  if (!plan.across_rows) {
+  if (plan.across_rows) {
+    for (Sweep& sweep : kernel.sweeps) {
+      prefetch_indexed_rows(sweep, plan.across_rows->axis, context);
+    }
+  } else {
     prefetch_next_row(kernel, plan, costs);
     prefetch_streams(kernel, plan, costs);
   }

@@ -123,10 +123,23 @@ class Scheduler {
     });
   }
 
-  static SymInt row_cost(const Sweep& sweep, const std::optional<Vectorized>& vector) {
+  /// The iterations of a sweep. A segment counts as being of average length.
+  [[nodiscard]] SymInt points_of(const Sweep& sweep) const {
+    const auto average = [&](const ir::Atom& variable) -> std::optional<SymInt> {
+      if (variable.kind != ir::Atom::Kind::indirect) {
+        return std::nullopt;
+      }
+      Shape segments = ir::joined(kernel_.outer, sweep.axes);
+      std::erase_if(segments, [&](const SymInt& axis) { return !has_extent_along(sweep, axis); });
+      return ir::ceil_div(variable.left, ir::max(ir::product(extents_of(segments)), 1));
+    };
+    return longest(ir::substitute(ir::product(extents_of(sweep.all_axes())), average));
+  }
+
+  [[nodiscard]] SymInt row_cost(const Sweep& sweep, const std::optional<Vectorized>& vector) const {
     const int instructions = Costs::cost_of_iteration + instructions_in(sweep);
     const int each = std::max(instructions / (vector ? vector->lanes : 1), 1);
-    return longest(ir::product(extents_of(sweep.all_axes()))) * each;
+    return points_of(sweep) * each;
   }
 
   /// Tiles one of a sweep's axes, moves the axis within a tile innermost, and returns that.
@@ -298,7 +311,7 @@ Schedule schedule_for_cpu(Kernel kernel, const ir::Target& target, LoopContext& 
   coalesce_axes(kernel, context);
   unroll_short_axes(kernel, context);
   const VectorPlan plan = plan_vectors(kernel, target);
-  add_prefetches(kernel, plan, target);
+  add_prefetches(kernel, plan, context);
   Schedule schedule = Scheduler(std::move(kernel), context).run(plan);
   schedule.body = partition(schedule.parallel, std::move(schedule.body), context);
   tile_transposes(schedule, context);

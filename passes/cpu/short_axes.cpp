@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/program/accesses.h"
 #include "passes/cpu/cost_model.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/sorting_network.h"
 
 namespace frit::passes {
 namespace {
@@ -28,10 +30,43 @@ bool is_interleaved(const SymInt& axis, const Shape& outer, const Sweep& sweep) 
          });
 }
 
+/// Whether each point of the axis picks its own value from among many that are computed together,
+/// as those of a sorting network are. Unrolling then shares that work, and makes the choices.
+bool picks_from_shared_work(const SymInt& axis, std::span<const Sweep> sweeps) {
+  const std::int64_t points = ir::extent_of(axis).constant();
+  std::unordered_set<int> varying;
+  std::int64_t shared = 0;
+  std::int64_t choices = 0;
+  for (const Sweep& sweep : sweeps) {
+    if (has_extent_along(sweep, axis)) {
+      return false;
+    }
+    for (const Expr value : ir::expressions_in(sweep.body)) {
+      const auto is_varying = [&](Expr operand) { return varying.contains(operand->id); };
+      if (ir::depends_on(value->index, axis) || std::ranges::any_of(value->operands, is_varying)) {
+        varying.insert(value->id);
+      } else {
+        shared += value->kind == ir::ExprNode::Kind::apply ? 1 : 0;
+      }
+      const bool is_choice =
+          value->kind == ir::ExprNode::Kind::nonnegative && (value->index + axis).is_constant();
+      choices += is_choice ? 1 : 0;
+    }
+  }
+  const std::int64_t own = std::ssize(varying) - (2 * choices);
+  return choices >= points - 1 && shared > own &&
+         own * points <= CpuCostModel::most_unrolled_expressions;
+}
+
 bool is_worth_unrolling(const SymInt& axis, const Shape& outer, std::span<const Sweep> sweeps) {
   const SymInt& extent = ir::extent_of(axis);
-  if (!extent.is_constant() || extent.constant() < 2 ||
-      extent.constant() > ir::widest_shuffled_stride) {
+  if (!extent.is_constant() || extent.constant() < 2 || extent.constant() > longest_network_row) {
+    return false;
+  }
+  if (picks_from_shared_work(axis, sweeps)) {
+    return true;
+  }
+  if (extent.constant() > ir::widest_shuffled_stride) {
     return false;
   }
   std::int64_t size = 0;

@@ -211,7 +211,12 @@ Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate
                        const ir::Target& target) {
   Vectorized vector{candidate.axis, candidate.lanes, Costs::usual_unroll};
   for (const Sweep& sweep : sweeps) {
-    vector.unroll = std::min(vector.unroll, unroll_for(sweep, candidate.lanes, target));
+    // Such accesses overlap each other already.
+    const bool is_lane_by_lane =
+        sweep.accumulators.empty() &&
+        ir::lane_by_lane_accesses(sweep.body, candidate.axis) >= ir::many_lane_by_lane_accesses;
+    vector.unroll =
+        is_lane_by_lane ? 1 : std::min(vector.unroll, unroll_for(sweep, candidate.lanes, target));
   }
   return vector;
 }
@@ -276,13 +281,27 @@ void keep_weights_in_registers(const Kernel& kernel, VectorPlan& plan) {
   }
 }
 
+/// Whether the sweep only adds into elements that differ along the axis, as `fold` does along a
+/// row. The lanes of a vector then never meet.
+bool combines_apart(const Sweep& sweep, const SymInt& axis) {
+  const auto varying = Work(sweep.body).varying(axis, false);
+  const auto is_varying = [&](Expr value) { return varying.contains(value->id); };
+  return std::ranges::all_of(sweep.body, [&](const ir::Statement& statement) {
+    const auto* store = std::get_if<ir::Store>(&statement);
+    return store != nullptr && store->combine &&
+           ir::stride_of(store->address->index, axis) == SymInt(1) &&
+           std::ranges::none_of(store->address->operands, is_varying);
+  });
+}
+
 Shape vectorizable_axes(const Sweep& sweep) {
   Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
   const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
     // The product of some lanes may overflow where the running one does not.
     return each.reduction != ir::Reduction::prod || !(each.is_scan || ir::is_floating(each.dtype));
   });
-  if (!sweep.ordered.empty() && !sweep.accumulators.empty() && lanes_can_join) {
+  if (!sweep.ordered.empty() &&
+      (sweep.accumulators.empty() ? combines_apart(sweep, sweep.ordered.back()) : lanes_can_join)) {
     axes.push_back(sweep.ordered.back());
   }
   return axes;

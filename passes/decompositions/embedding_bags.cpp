@@ -5,12 +5,14 @@
 #include "ir/ops/embedding_bags.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/reductions.h"
+#include "passes/decompositions/segments.h"
 
 namespace frit::passes {
 namespace {
 
 using ir::Axes;
 using ir::BagMode;
+using ir::Reduction;
 using ir::SymInt;
 using MaybeValue = std::optional<Value>;
 
@@ -22,52 +24,60 @@ Value column(const Value& x) {
   return call("unsqueeze", x, 1);
 }
 
-/// The bag of each index. A spare bag, after the others, takes those that are padding or in no bag.
+/// How the indices are divided into bags. Those that are padding belong to none.
 class Bags {
  public:
+  /// The last bag ends with the indices, unless there is an offset for its end.
   Bags(const Value& indices, const Value& offsets, const SymInt& count, const SymInt& padding_idx)
-      : count_(count), numbers_(ends_passed(call("slice", offsets, 0, 1), indices.size(0))) {
+      : size_(indices.size(0)),
+        offsets_(
+            first_rows(call("cat", std::vector{cast(offsets, DType::i64),
+                                               offsets.builder().full({1}, size_, DType::i64)}),
+                       count + 1)) {
+    require_offsets("embedding_bag", offsets_, size_);
     if (!ir::guard_less(padding_idx, 0)) {
-      numbers_ = where(indices == padding_idx, count, numbers_);
+      is_member_ = indices != padding_idx;
     }
   }
 
-  [[nodiscard]] const Value& numbers() const { return numbers_; }
-  [[nodiscard]] Value sizes() const { return combine(call("ones_like", numbers_), "sum"); }
+  /// The bag of each index. For an index in none, that is the number of bags.
+  [[nodiscard]] Value numbers() const {
+    const Value found = segment_numbers(offsets_, size_);
+    return is_member_ ? where(*is_member_, found, offsets_.size(0) - 1) : found;
+  }
 
-  /// Takes a term for each index, and gives one for each bag.
-  [[nodiscard]] Value combine(const Value& terms, std::string_view how) const {
-    ir::Shape sizes = terms.sizes();
-    sizes[0] = count_ + 1;
-    const Value zeros = terms.builder().full(sizes, 0, terms.dtype());
-    return first_rows(how == "sum" ? call("index_add", zeros, 0, numbers_, terms)
-                                   : call("index_reduce", zeros, 0, numbers_, terms, how, false),
-                      count_);
+  [[nodiscard]] Value sizes() const {
+    return is_member_
+               ? emit(prim::SegmentReduce{cast(*is_member_, DType::i64), offsets_, Reduction::sum})
+               : segment_lengths(offsets_);
+  }
+
+  /// Takes a row for each index, and gives one for each bag.
+  [[nodiscard]] Value combine(Value rows, Reduction reduction) const {
+    if (is_member_) {
+      rows = where(column(*is_member_), rows, identity_of(reduction, rows.dtype(), rows.builder()));
+    }
+    return emit(prim::SegmentReduce{rows, offsets_, reduction});
   }
 
   /// Takes a row for each bag, and gives one for each index.
   [[nodiscard]] Value spread(const Value& rows) const {
-    return call("index_select", call("pad", rows, Axes{0, 0, 0, 1}), 0, numbers_);
+    return call("index_select", call("pad", rows, Axes{0, 0, 0, 1}), 0, numbers());
   }
 
  private:
-  /// For each of `length` places, how many bags have ended by then.
-  static Value ends_passed(const Value& ends, const SymInt& length) {
-    const Value zeros = ends.builder().full({length + 1}, 0, DType::i64);
-    const Value ones = ends.builder().full(ends.sizes(), 1, DType::i64);
-    return first_rows(call("cumsum", call("index_add", zeros, 0, ends, ones), 0), length);
-  }
-
-  SymInt count_;
-  Value numbers_;
+  SymInt size_;
+  Value offsets_;
+  MaybeValue is_member_;
 };
 
-/// For each bag and column, the first index whose row holds the maximum.
+/// For each bag and column, the first index whose row holds the maximum, or 0 for an empty bag.
 Value winners(const Bags& bags, const Value& indices, const Value& rows, const Value& maxima) {
+  const SymInt& none = rows.size(0);
   const Value wins = (rows == bags.spread(maxima)) | isnan(rows);
-  const Value places = where(wins, column(rows.builder().iota(rows.size(0))), rows.size(0));
+  const Value places = where(wins, column(rows.builder().iota(none)), none);
   const Value padded = call("pad", cast(indices, DType::i64), Axes{0, 1});
-  return call("index", padded, std::vector{bags.combine(places, "amin")});
+  return call("index", padded, std::vector{minimum(bags.combine(places, Reduction::min), none)});
 }
 
 std::vector<Value> with_statistics(const Context& context, const Value& weight,
@@ -76,19 +86,18 @@ std::vector<Value> with_statistics(const Context& context, const Value& weight,
                                    const MaybeValue& factors, bool /*include_last_offset*/,
                                    const SymInt& padding_idx) {
   call("require", first_rows(offsets, 1) == 0, "embedding_bag: the first offset must be 0");
-  call("require", call("slice", offsets, 0, 1) >= first_rows(offsets, -1),
-       "embedding_bag: the offsets must not decrease");
   const Bags bags(indices, offsets, context.result().sizes[0], padding_idx);
   Value rows = call("embedding", indices, weight);
   rows = factors ? rows * column(*factors) : rows;
-  const Value pooled = bags.combine(rows, BagMode(mode) == BagMode::max ? "amax" : "sum");
   const Value sizes = bags.sizes();
   if (BagMode(mode) == BagMode::max) {
-    const Value first = winners(bags, indices, rows, pooled);
-    return {pooled, bags.numbers(), sizes, where(column(sizes) > 0, first, 0)};
+    const Value maxima = bags.combine(rows, Reduction::max);
+    return {where(column(sizes) > 0, maxima, 0), bags.numbers(), sizes,
+            winners(bags, indices, rows, maxima)};
   }
+  const Value totals = bags.combine(rows, Reduction::sum);
   const bool is_mean = BagMode(mode) == BagMode::mean;
-  return {is_mean ? pooled / column(maximum(1, sizes)) : pooled, bags.numbers(), sizes, sizes};
+  return {is_mean ? totals / column(maximum(1, sizes)) : totals, bags.numbers(), sizes, sizes};
 }
 
 Value embedding_bag(const Value& x, const Value& weight, const MaybeValue& offsets,

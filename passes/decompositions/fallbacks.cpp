@@ -4,6 +4,11 @@
 
 namespace frit::passes {
 
+bool has_fallback(const ir::Call<ir::ValueId>& call) {
+  return ir::role_of(call) == prim::Role::library_call ||
+         ir::kind_of(call) == prim::Kind::segment_reduce;
+}
+
 std::vector<Value> emit_fallback(const ir::Call<Value>& call) {
   switch (ir::kind_of(call)) {
     case prim::Kind::matmul:
@@ -14,6 +19,8 @@ std::vector<Value> emit_fallback(const ir::Call<Value>& call) {
       return attention_fallback(ir::as<prim::Attention>(call));
     case prim::Kind::attention_backward:
       return attention_backward_fallback(ir::as<prim::AttentionBackward>(call));
+    case prim::Kind::segment_reduce:
+      return {segment_reduce_fallback(ir::as<prim::SegmentReduce>(call))};
     case prim::Kind::sort:
       return {sort_fallback(ir::as<prim::Sort>(call))};
     default:

@@ -8,6 +8,9 @@
 // serve. Those of attention and convolution emit matmuls.
 namespace frit::passes {
 
+/// Whether the call is of one of the primitives below.
+bool has_fallback(const ir::Call<ir::ValueId>& call);
+
 /// Emits the fallback of any of the primitives below.
 std::vector<Value> emit_fallback(const ir::Call<Value>& call);
 
@@ -15,6 +18,7 @@ Value matmul_fallback(const prim::Matmul<Value>& matmul);
 Value convolution_fallback(const prim::Convolution<Value>& convolution);
 std::vector<Value> attention_fallback(prim::Attention<Value> attention);
 std::vector<Value> attention_backward_fallback(const prim::AttentionBackward<Value>& backward);
+Value segment_reduce_fallback(const prim::SegmentReduce<Value>& reduce);
 Value sort_fallback(const prim::Sort<Value>& sort);
 
 }  // namespace frit::passes

@@ -234,17 +234,17 @@ Values running_extreme(const Value& x, std::int64_t dim) {
   return {cast(extremes, x.dtype()), emit(prim::Scan{marks, Reduction::max, axis})};
 }
 
-// Order statistics. Each sorts its rows, and finds the rank of one element in every sorted row.
+// Order statistics. Each finds the rank of one element in every row, and then that element.
 
 template <class RankIn>
 Values ranked(const Context& context, const Value& x, std::int64_t dim, const RankIn& rank_in) {
-  const Values sorted = call_many("sort", call("movedim", at_least_1d(x), dim, -1));
-  const ir::Shape column = ir::reduced_sizes(sorted[0].sizes(), {sorted[0].rank() - 1}, keep_dims);
-  const Value rank = broadcast_to(rank_in(sorted[0]), column);
-  const auto chosen = [&](const Value& rows) {
-    return call("reshape", call("gather", rows, -1, rank), context.result().sizes);
-  };
-  return {chosen(sorted[0]), chosen(sorted[1])};
+  const Value rows = call("movedim", at_least_1d(x), dim, -1);
+  const std::int64_t last = rows.rank() - 1;
+  const ir::Shape column = ir::reduced_sizes(rows.sizes(), {last}, keep_dims);
+  const Value position =
+      take_along(call("argsort", rows), last, broadcast_to(rank_in(rows), column));
+  const ir::Shape& sizes = context.result().sizes;
+  return {reshape(take_along(rows, last, position), sizes), reshape(position, sizes)};
 }
 
 Value count_numbers(const Value& rows) {
@@ -261,7 +261,8 @@ Value middle_of_numbers(const Value& rows) {
   return maximum(0, count_numbers(rows) - 1) >> 1;
 }
 
-Value end_of_longest_run(const Value& rows) {
+Value end_of_longest_run(const Value& unsorted) {
+  const Value rows = call_many("sort", unsorted).front();
   const Value places = rows.builder().iota(rows.size(-1));
   const Value starts = where(rows != call("roll", rows, 1, -1), places, 0);
   return call("argmax", places - call_many("cummax", starts, -1).front(), -1, keep_dims);
@@ -292,6 +293,18 @@ Value reduce(Reduction reduction, const Value& x, const Axes& axes, bool keepdim
   }
   const Value reduced = emit(prim::Reduce{x, reduction, axes});
   return keepdim ? reshape(reduced, ir::reduced_sizes(x.sizes(), axes, true)) : reduced;
+}
+
+Value identity_of(Reduction reduction, DType dtype, Builder& builder) {
+  if (reduction <= Reduction::prod) {
+    return builder.constant(reduction == Reduction::prod, dtype);
+  }
+  const bool is_max = reduction == Reduction::max;
+  if (ir::is_floating(dtype)) {
+    return builder.constant(is_max ? -infinity : infinity, dtype);
+  }
+  const std::int64_t least = ir::is_signed(dtype) ? INT64_MIN >> (64 - (8 * size_of(dtype))) : 0;
+  return builder.constant(is_max ? least : ~least, dtype);
 }
 
 ir::SymInt row_length(const Value& x, const Axes& axes) {

@@ -13,6 +13,9 @@ namespace frit::passes {
 /// without a guard, and reduces nothing when given no axis.
 Value reduce(ir::Reduction reduction, const Value& x, const ir::Axes& axes, bool keepdim = false);
 
+/// What a sum, prod, min or max of no elements gives, as a tensor of rank 0.
+Value identity_of(ir::Reduction reduction, DType dtype, Builder& builder);
+
 /// How many elements a reduction over `axes` combines.
 ir::SymInt row_length(const Value& x, const ir::Axes& axes);
 

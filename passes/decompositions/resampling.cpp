@@ -140,12 +140,42 @@ Value upsample_backward(Value gradient, const ir::Shape& sizes, const std::strin
   return gradient;
 }
 
-Value replication_pad_backward(Value gradient, const Value& input, const ir::Shape& padding) {
+/// Adds zeros on either side of one axis.
+Value zero_padded(const Value& x, std::int64_t axis, const SymInt& before, const SymInt& after) {
+  ir::Shape amounts(2 * (x.rank() - 1 - axis), 0);
+  amounts.insert(amounts.end(), {before, after});
+  return call("pad", x, amounts);
+}
+
+enum class Border : std::uint8_t { reflected, replicated };
+
+/// Each element reads its own gradient and that of its copies in the borders, so nothing scatters.
+template <Border border>
+Value pad_backward(Value gradient, const Value& input, const ir::Shape& padding) {
+  // A reflection leaves out the element at the edge.
+  constexpr std::int64_t gap = border == Border::reflected ? 1 : 0;
   for (std::int64_t pair = 0; pair < std::ssize(padding) / 2; ++pair) {
     const std::int64_t axis = input.rank() - 1 - pair;
     const SymInt& size = input.size(axis);
-    const Value positions = input.builder().iota(gradient.size(axis)) - padding[2 * pair];
-    gradient = sent_back(gradient, axis, size, call("clamp", positions, 0, size - 1));
+    const SymInt before = ir::max(padding[2 * pair], 0);
+    const SymInt after = ir::max(padding[(2 * pair) + 1], 0);
+    // What negative amounts have removed gets no gradient.
+    const Value whole =
+        zero_padded(gradient, axis, before - padding[2 * pair], after - padding[(2 * pair) + 1]);
+    const auto folded = [&](const SymInt& start, const SymInt& length) {
+      const Value part = call("narrow", whole, axis, start, length);
+      return border == Border::reflected ? call("flip", part, Axes{axis})
+                                         : sum(part, {axis}, keep_dims);
+    };
+    gradient = call("narrow", whole, axis, before, size);
+    if (before != 0) {
+      const Value head = folded(0, before);
+      gradient = gradient + zero_padded(head, axis, gap, size - gap - head.size(axis));
+    }
+    if (after != 0) {
+      const Value tail = folded(before + size, after);
+      gradient = gradient + zero_padded(tail, axis, size - gap - tail.size(axis), gap);
+    }
   }
   return gradient;
 }
@@ -232,7 +262,8 @@ Value grid_sample(const Context& context, const Value& x, const Value& grid,
 std::vector<Decomposition> resampling_decompositions() {
   return {{"interpolate", decomposition<interpolate>},
           {"upsample_backward", decomposition<upsample_backward>},
-          {"replication_pad_backward", decomposition<replication_pad_backward>},
+          {"reflection_pad_backward", decomposition<pad_backward<Border::reflected>>},
+          {"replication_pad_backward", decomposition<pad_backward<Border::replicated>>},
           {"grid_sample", decomposition<grid_sample>}};
 }
 

@@ -57,14 +57,12 @@ Value put(const Value& base, const Positions& positions, const Value& given, Com
     return emit(prim::Scatter{base, broadcast_to(given, sizes), positions});
   }
   const Value values = broadcast_to(widen(given), sizes);
+  const Reduction reduction = reduction_for(combine, base.dtype());
   Value total = widen(base);
   if (!include_self) {
-    // Any of the values will do as the start of a minimum or a maximum.
-    const bool orders = combine == Combine::amax || combine == Combine::amin;
-    const Value neutral = base.builder().constant(combine == Combine::prod, total.dtype());
-    total = put(total, positions, orders ? values : neutral, Combine::replace);
+    const Value start = identity_of(reduction, total.dtype(), base.builder());
+    total = where(arrivals(base.sizes(), positions) > 0, start, total);
   }
-  const Reduction reduction = reduction_for(combine, base.dtype());
   total = emit(prim::Scatter{total, values, positions, reduction});
   if (combine != Combine::mean) {
     return total;

@@ -4,7 +4,6 @@
 #include "ir/ops/windows.h"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 #include "ir/base/dtypes.h"
@@ -97,24 +96,26 @@ std::vector<Reach> reaches(Builder& builder, const Windows& windows,
   return found;
 }
 
-/// As [leading..., outputs..., taps...], with `fill` for the taps that a output lacks.
-Value gathered(const Value& x, const std::vector<Reach>& reaches, const Value& fill) {
+/// Puts the outputs in place of the axes from `leading` on, one for each reach, and adds axes for
+/// their taps after all the others. A tap that an output lacks holds `fill`.
+Value gathered(const Value& x, std::int64_t leading, const std::vector<Reach>& reaches,
+               const Value& fill) {
   Builder& builder = x.builder();
-  const std::int64_t leading = x.rank() - std::ssize(reaches);
+  const std::int64_t end = leading + std::ssize(reaches);
   Shape sizes = x.sizes();
-  for (std::int64_t axis = leading; axis < x.rank(); ++axis) {
+  for (std::int64_t axis = leading; axis < end; ++axis) {
     sizes[axis] = reaches[axis - leading].first.size(0);
     sizes.push_back(reaches[axis - leading].most_taps);
   }
   std::vector<Value> positions;
   Value exists = builder.constant(true, DType::boolean);
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (axis < leading) {
+    if (axis < leading || axis >= end) {
       positions.push_back(builder.iota(sizes, axis));
       continue;
     }
     const Reach& reach = reaches[axis - leading];
-    const Value tap = builder.iota(sizes, axis + std::ssize(reaches));
+    const Value tap = builder.iota(sizes, x.rank() + axis - leading);
     const Value position = emit(prim::Broadcast{reach.first, sizes, Axes{axis}}) + tap * reach.step;
     exists = exists & (position < emit(prim::Broadcast{reach.end, sizes, Axes{axis}}));
     positions.push_back(minimum(position, x.size(axis) - 1));
@@ -122,17 +123,24 @@ Value gathered(const Value& x, const std::vector<Reach>& reaches, const Value& f
   return where(exists, emit(prim::Gather{x, positions}), fill);
 }
 
-Value total_over(const Value& x, const std::vector<Reach>& reaches) {
-  const Value terms = gathered(x, reaches, x.builder().constant(0, x.dtype()));
-  return reduce(Reduction::sum, terms, ir::axis_range(x.rank(), terms.rank()));
-}
-
-Value lowest(Builder& builder, DType dtype) {
-  if (ir::is_floating(dtype)) {
-    return builder.constant(-std::numeric_limits<double>::infinity(), dtype);
+/// Sums along one axis at a time, so that a window costs the sum of its sides and not their
+/// product. The sum along the last axis fills no vectors, so it takes the smaller tensor.
+Value total_over(Value x, const std::vector<Reach>& reaches) {
+  const Value zero = x.builder().constant(0, x.dtype());
+  const std::int64_t leading = x.rank() - std::ssize(reaches);
+  const auto is_whole = [](const Reach& reach) { return reach.first.size(0) == 1; };
+  if (std::ranges::all_of(reaches, is_whole)) {
+    const Value terms = gathered(x, leading, reaches, zero);
+    return reduce(Reduction::sum, terms, ir::axis_range(x.rank(), terms.rank()));
   }
-  const std::int64_t least = INT64_MIN >> (64 - 8 * size_of(dtype));
-  return builder.constant(ir::is_signed(dtype) ? least : 0, dtype);
+  Axes order = ir::axis_range(leading, x.rank());
+  if (ir::estimate(reaches.back().first.size(0)) > ir::estimate(x.size(-1))) {
+    std::ranges::reverse(order);
+  }
+  for (const std::int64_t axis : order) {
+    x = reduce(Reduction::sum, gathered(x, axis, {reaches[axis - leading]}, zero), {x.rank()});
+  }
+  return x;
 }
 
 /// Each window's maximum, and the number of the tap that holds it: the last NaN, if there is one,
@@ -177,7 +185,7 @@ std::vector<Value> unravelled(Value tap, const Shape& tap_sizes) {
 std::vector<Value> max_pool(const Context& context, const Value& x) {
   Builder& builder = context.builder;
   const Windows windows = ir::plan_pooling(ir::types_of(context.given)).windows;
-  const Value fill = lowest(builder, x.dtype());
+  const Value fill = identity_of(Reduction::max, x.dtype(), builder);
   const bool is_unrolled = suits_slices(windows);
   const std::vector<Reach> reach = reaches(builder, windows, covered);
   Shape tap_sizes(windows.size());
@@ -186,7 +194,7 @@ std::vector<Value> max_pool(const Context& context, const Value& x) {
   }
   const Axes tap_axes = ir::axis_range(x.rank(), x.rank() + std::ssize(windows));
   const Winner winner = is_unrolled ? compare_taps(taps_of(x, windows, fill))
-                                    : reduce_taps(gathered(x, reach, fill), tap_axes);
+                                    : reduce_taps(gathered(x, x.rank() - std::ssize(reach), reach, fill), tap_axes);
   if (context.results.size() == 1) {
     return {winner.value};
   }

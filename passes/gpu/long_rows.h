@@ -12,8 +12,7 @@ namespace frit::passes::gpu {
 std::optional<std::int64_t> partial_length(const Stage& stage);
 
 /// Cuts a scan or an arg-reduction with too few rows into stages over parts. Other stages stay
-/// whole. A long `cumsum` becomes the sum of each part, a scan of those sums, and a scan of each
-/// part that starts from the sum of the parts before it.
+/// whole.
 std::vector<Stage> split_in_order(Stage stage, LoopContext& context);
 
 }  // namespace frit::passes::gpu

@@ -32,7 +32,7 @@ ir::Graph select_library_calls(ir::Graph graph, std::span<const LibraryRow> libr
     Replacements fallbacks;
     Replacements rewrites;
     for (const ir::Node& node : graph.nodes()) {
-      if (ir::role_of(node.call) != prim::Role::library_call) {
+      if (!has_fallback(node.call)) {
         continue;
       }
       const Candidate call{graph, node, target, fixed};

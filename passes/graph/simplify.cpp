@@ -8,6 +8,7 @@
 #include "ir/graph/equality.h"
 #include "ir/graph/interpret.h"
 #include "ir/graph/match.h"
+#include "ir/ops/reductions.h"
 #include "passes/graph/constants.h"
 #include "passes/graph/dead_code.h"
 
@@ -145,6 +146,8 @@ class Simplifier {
         return rewrite(ir::as<prim::Broadcast>(call));
       case prim::Kind::slice:
         return rewrite(ir::as<prim::Slice>(call));
+      case prim::Kind::scatter:
+        return rewrite(ir::as<prim::Scatter>(call));
       case prim::Kind::concat:
         return rewrite(ir::as<prim::Concat>(call));
       default:
@@ -186,8 +189,31 @@ class Simplifier {
     return emit(prim::Constant<ValueId>{*held, constant.dtype});
   }
 
-  [[nodiscard]] Rewrite rewrite(const prim::Check<ValueId>& check) const {
-    return is_true(check.valid) ? Rewrite(check.input) : std::nullopt;
+  /// An index that is expanded along a row is checked once, and not for each element of the row.
+  Rewrite rewrite(const prim::Check<ValueId>& check) {
+    if (is_true(check.valid)) {
+      return check.input;
+    }
+    auto input = ir::made_by<prim::Broadcast>(graph_, check.input);
+    const auto valid = ir::made_by<prim::Broadcast>(graph_, check.valid);
+    if (!input || !valid || input->axes != valid->axes ||
+        input->axes.size() == input->sizes.size()) {
+      return std::nullopt;
+    }
+    // With no copies there is nothing to check, and the result is 0, as for a failed check.
+    SymInt copies = 1;
+    for (const std::int64_t axis : ir::other_axes(input->axes, std::ssize(input->sizes))) {
+      copies = ir::min(copies, input->sizes[axis]);
+    }
+    const Shape sizes = sizes_of(input->input);
+    const ValueId is_read = fill(sizes, copies, DType::boolean);
+    const auto if_read = [&](ValueId value, std::int64_t otherwise) {
+      const ValueId other = fill(sizes, SymInt(otherwise), dtype_of(value));
+      return add(ir::call_of(Primitive::select, std::vector{is_read, value, other}));
+    };
+    const ValueId given = if_read(input->input, 0);
+    input->input = emit(prim::Check{given, if_read(valid->input, 1), check.message, check.limit});
+    return emit(*input);
   }
 
   Rewrite rewrite_scalar(Primitive primitive, const Call& call) {
@@ -277,6 +303,55 @@ class Simplifier {
       smaller.operands[index] = emit(broadcast);
     }
     return emit(prim::Broadcast{add(std::move(smaller)), sizes, varying});
+  }
+
+  // Scatters.
+
+  /// The broadcast without one of the axes along which it repeats, if `axis` is such an axis.
+  [[nodiscard]] std::optional<prim::Broadcast<ValueId>> without_axis(ValueId value,
+                                                                     std::int64_t axis) const {
+    auto broadcast = ir::made_by<prim::Broadcast>(graph_, value);
+    if (!broadcast || std::ranges::count(broadcast->axes, axis) > 0) {
+      return std::nullopt;
+    }
+    broadcast->sizes.erase(broadcast->sizes.begin() + axis);
+    for (std::int64_t& kept : broadcast->axes) {
+      kept -= kept > axis ? 1 : 0;
+    }
+    return broadcast;
+  }
+
+  /// A scatter that does the same to each column of its base, as one that counts does, is done for
+  /// one column.
+  Rewrite rewrite(const prim::Scatter<ValueId>& scatter) {
+    const Shape sizes = sizes_of(scatter.base);
+    const std::int64_t rank = std::ssize(sizes);
+    for (std::int64_t axis = 0; axis < rank && rank > 1; ++axis) {
+      const auto columns = ir::made_by<prim::Broadcast>(graph_, scatter.indices[axis]);
+      const auto iota = columns ? ir::made_by<prim::Iota>(graph_, columns->input) : std::nullopt;
+      if (!columns || !iota || !ir::known_equal(iota->size, sizes[axis])) {
+        continue;
+      }
+      const Axes others = ir::other_axes({axis}, rank);
+      std::vector parts{without_axis(scatter.base, axis),
+                        without_axis(scatter.values, columns->axes.front())};
+      for (const ValueId index : picked(scatter.indices, others)) {
+        parts.push_back(without_axis(index, columns->axes.front()));
+      }
+      std::vector<ValueId> operands;
+      for (const auto& part : parts) {
+        if (part) {
+          operands.push_back(emit(*part));
+        }
+      }
+      if (operands.size() == parts.size()) {
+        const std::vector indices(operands.begin() + 2, operands.end());
+        const ValueId column =
+            emit(prim::Scatter{operands[0], operands[1], indices, scatter.reduction});
+        return emit(prim::Broadcast{column, sizes, others});
+      }
+    }
+    return std::nullopt;
   }
 
   // Views.

@@ -32,10 +32,11 @@ Numbered renumbered(const Schedule& schedule, const LoopContext& context, Offset
                     .scratch_bytes = schedule.scratch_bytes};
   std::vector<int> axes;
   std::vector<std::uint32_t> checks;
+  std::optional<ir::Rewriter> rewriter;
   const ir::Replacer renumber = [&](const ir::Atom& variable) {
     if (variable.kind == ir::Atom::Kind::axis) {
       const auto id = static_cast<int>(number_of(axes, variable.id));
-      return ir::SymInt::axis(id, ir::substitute(variable.left, renumber));
+      return ir::SymInt::axis(id, rewriter.value()(variable.left));
     }
     const bool may_be_negative = variable.bounds.low < 0;
     const auto id = number_of(launch.sizes, ir::SymInt::symbol(variable.id, may_be_negative));
@@ -69,7 +70,7 @@ Numbered renumbered(const Schedule& schedule, const LoopContext& context, Offset
 
   auto nest = std::make_shared<ir::LoopNest>();
   nest->pool = std::make_unique<ir::ExprPool>();
-  ir::Rewriter rewrite(context.pool, *nest->pool, renumber, renumber_slot);
+  ir::Rewriter& rewrite = rewriter.emplace(context.pool, *nest->pool, renumber, renumber_slot);
   nest->parallel = rewrite(schedule.parallel);
   nest->body = rewrite(schedule.body);
   nest->shared_bytes = schedule.shared_bytes;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/loops/segments.h"
+
 namespace frit::passes {
 namespace {
 
@@ -72,8 +74,15 @@ void coalesce(Shape& axes, std::span<Sweep> sweeps, LoopContext& context) {
 }  // namespace
 
 bool has_extent_along(const Sweep& sweep, const SymInt& axis) {
-  return std::ranges::any_of(extents_of(sweep.all_axes()),
-                             [&](const SymInt& extent) { return ir::depends_on(extent, axis); });
+  Shape indices = extents_of(sweep.all_axes());
+  for (const int id : data_behind(ir::product(extents_of(sweep.ordered)))) {
+    const ir::Expr length = ir::expressions_in(sweep.body).front()->pool->at(id);
+    for (const ir::Expr value : ir::reachable({&length, 1})) {
+      indices.push_back(value->index);
+    }
+  }
+  return std::ranges::any_of(indices,
+                             [&](const SymInt& index) { return ir::depends_on(index, axis); });
 }
 
 void coalesce_axes(Kernel& kernel, LoopContext& context) {

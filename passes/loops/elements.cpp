@@ -4,9 +4,12 @@
 #include <ranges>
 
 #include "ir/base/dtypes.h"
+#include "ir/graph/match.h"
+#include "ir/program/combine.h"
 #include "ir/sizes/guards.h"
 #include "ir/types/reshape_groups.h"
 #include "passes/loops/decisions.h"
+#include "passes/loops/sorting_network.h"
 
 namespace frit::passes {
 namespace {
@@ -47,20 +50,6 @@ Expr literal(ir::ExprPool& pool, const ir::Argument& value) {
     return pool.real(DType::f64, *real);
   }
   return pool.truth(std::get<bool>(value));
-}
-
-Expr combine(Reduction reduction, Expr left, Expr right) {
-  switch (reduction) {
-    case Reduction::sum:
-      return ir::apply(Primitive::add, {left, right});
-    case Reduction::prod:
-      return ir::apply(Primitive::mul, {left, right});
-    case Reduction::min:
-    case Reduction::argmin:
-      return ir::apply(Primitive::min, {left, right});
-    default:
-      return ir::apply(Primitive::max, {left, right});
-  }
 }
 
 /// The position of the first of the values that equals `best`, or is NaN.
@@ -119,6 +108,8 @@ Expr Elements::compute(ValueId value, Site& site) {
       return concatenated(ir::as<prim::Concat>(node.call), site);
     case prim::Kind::reduce:
       return unrolled(ir::as<prim::Reduce>(node.call), site);
+    case prim::Kind::sort:
+      return sorted(ir::as<prim::Sort>(node.call), site);
     case prim::Kind::gather:
       return gathered(ir::as<prim::Gather>(node.call), site);
     default:
@@ -138,7 +129,32 @@ Expr Elements::scalar(const ir::Node& node, Site& site) {
                              .operands = std::move(operands)});
 }
 
+bool Elements::prove_check(ValueId value) {
+  const auto check = ir::made_by<prim::Check>(graph_, value);
+  if (!check) {
+    return false;
+  }
+  const Shape index = context_.new_index(sizes_of(value));
+  const Expr input = at(check->input, index);
+  if (input->kind != ir::ExprNode::Kind::index || !input->operands.empty() ||
+      !ir::is_true(at(check->valid, index))) {
+    return false;
+  }
+  proven_checks_.emplace(value, Formula{index, input->index});
+  return true;
+}
+
 Expr Elements::checked(ValueId value, Site& site) {
+  if (const auto proven = proven_checks_.find(value); proven != proven_checks_.end()) {
+    const Formula& formula = proven->second;
+    ir::AxisMap place;
+    for (std::size_t axis = 0; axis < site.index.size(); ++axis) {
+      if (!formula.index[axis].is_constant()) {
+        place.emplace_back(formula.index[axis], site.index[axis]);
+      }
+    }
+    return context_.pool.index(ir::substitute(formula.value, ir::replacing(place)));
+  }
   const auto check = ir::as<prim::Check>(graph_.node_of(value).call);
   const auto [entry, is_new] = check_numbers_.try_emplace(value.node, context_.failures.size());
   const std::uint32_t number = entry->second;
@@ -236,9 +252,20 @@ Expr Elements::unrolled(const prim::Reduce<ValueId>& reduce, const Site& site) {
   Expr total = starts_from_zero ? context_.pool.real(dtype, 0) : Expr();
   for (Shape& point : points) {
     values.push_back(at(input, std::move(point), site.condition));
-    total = total ? combine(reduction, total, values.back()) : values.back();
+    total = total ? ir::combined(reduction, total, values.back()) : values.back();
   }
   return ir::finds_position(reduction) ? first_position(values, total) : total;
+}
+
+Expr Elements::sorted(const prim::Sort<ValueId>& sort, const Site& site) {
+  const std::int64_t length = sizes_of(sort.keys).back().constant();
+  std::vector<Expr> keys;
+  Shape index = site.index;
+  for (std::int64_t position = 0; position < length; ++position) {
+    index.back() = position;
+    keys.push_back(at(sort.keys, index, site.condition));
+  }
+  return sorted_position(keys, site.index.back(), ir::canonical(sort.count));
 }
 
 Expr Elements::has_elements(ValueId value) {

@@ -27,6 +27,10 @@ class Elements {
     return buffers_[value];
   }
 
+  /// Whether the value checks arithmetic on loop indices that is always in range. If so, it is that
+  /// arithmetic from now on: it needs no buffer, and the addresses that use it keep their strides.
+  bool prove_check(ir::ValueId value);
+
   ir::Expr at(ir::ValueId value, const ir::Shape& index);
 
   /// The index in `indexed` that the index tensors give at `index`.
@@ -47,6 +51,12 @@ class Elements {
     std::unordered_map<ir::ValueId, ir::Expr> known;
   };
 
+  /// The value of a proven check at `index`, whose entries are axes.
+  struct Formula {
+    ir::Shape index;
+    ir::SymInt value;
+  };
+
   ir::Expr at(ir::ValueId value, Site& site);
   ir::Expr at(ir::ValueId value, ir::Shape index, ir::Expr condition);
   ir::Shape indirect_index(ir::ValueId indexed, const std::vector<ir::ValueId>& indices,
@@ -57,12 +67,14 @@ class Elements {
   ir::Expr gathered(const ir::prim::Gather<ir::ValueId>& gather, Site& site);
   ir::Expr concatenated(const ir::prim::Concat<ir::ValueId>& concat, const Site& site);
   ir::Expr unrolled(const ir::prim::Reduce<ir::ValueId>& reduce, const Site& site);
+  ir::Expr sorted(const ir::prim::Sort<ir::ValueId>& sort, const Site& site);
   [[nodiscard]] ir::Shape viewed_index(ir::ValueId view, const ir::Shape& index) const;
 
   const ir::Graph& graph_;
   LoopContext& context_;
   ir::ValueMap<std::optional<ir::BufferId>> buffers_;
   std::unordered_map<std::uint32_t, std::uint32_t> check_numbers_;
+  std::unordered_map<ir::ValueId, Formula> proven_checks_;
 };
 
 }  // namespace frit::passes

@@ -38,6 +38,8 @@ double typical_atom(const ir::Atom& atom) {
       const double divisor = typical(atom.right);
       return divisor == 0 ? 0 : std::floor(typical(atom.left) / divisor);
     }
+    case ir::Atom::Kind::indirect:
+      return std::clamp<double>(typical(atom.left) - 1, 0, CostModel::usual_size);
     case ir::Atom::Kind::min:
       return std::min(typical(atom.left), typical(atom.right));
     case ir::Atom::Kind::max:

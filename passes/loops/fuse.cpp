@@ -8,6 +8,7 @@
 #include "passes/loops/backend.h"
 #include "passes/loops/decisions.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/segments.h"
 
 namespace frit::passes {
 namespace {
@@ -284,7 +285,12 @@ class Fuser {
         entries_[reader].has_consumers = true;
       }
     }
-    if (is_closed || !join(stage, loads, producers)) {
+    // A loop's length is read from memory, so it cannot come from an earlier sweep of the kernel.
+    const bool comes_first = is_segmented(stage);
+    if (comes_first && context_.decisions != nullptr) {
+      context_.decisions->refuse_rest(current_, apart::reader_has_segments);
+    }
+    if (is_closed || comes_first || !join(stage, loads, producers)) {
       entries_.push_back({.operation = Group{stage.axes, {}},
                           .rank = {entries_.size(), true},
                           .closure = is_closed ? apart::writer_updates : Reason(),

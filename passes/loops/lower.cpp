@@ -15,6 +15,7 @@
 #include "passes/loops/lower_matmul.h"
 #include "passes/loops/materialize.h"
 #include "passes/loops/overwrites.h"
+#include "passes/loops/segments.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes {
@@ -115,7 +116,7 @@ class Lowering {
     reasons_ = choose_stored(graph_, required, context_.costs);
     overwrites_ = find_overwrites(graph_, boundary_, reasons_);
     for (std::uint32_t node = 0; node < required.size(); ++node) {
-      if (!reasons_[node].empty()) {
+      if (!reasons_[node].empty() && (!required[node].empty() || !elements_.prove_check({node}))) {
         const std::size_t first = operations_.size();
         const BufferId buffer = store({node});
         elements_.bind({node}, buffer);
@@ -251,6 +252,8 @@ class Lowering {
         return store(value, ir::as<prim::Reduce>(node.call));
       case prim::Kind::scan:
         return store(value, ir::as<prim::Scan>(node.call));
+      case prim::Kind::segment_reduce:
+        return store(value, ir::as<prim::SegmentReduce>(node.call));
       case prim::Kind::concat:
         return store(value, ir::as<prim::Concat>(node.call));
       case prim::Kind::contiguous:
@@ -325,6 +328,11 @@ class Lowering {
       stage.value = ir::apply(ir::Primitive::add, {zero, stage.value});
     }
     return finish(std::move(stage), value, index);
+  }
+
+  BufferId store(ValueId value, const prim::SegmentReduce<ValueId>& reduce) {
+    const Shape index = context_.new_index(elements_.sizes_of(value));
+    return finish(segment_stage(reduce, index, elements_, context_), value, index);
   }
 
   BufferId store(ValueId value, const prim::Contiguous<ValueId>& contiguous) {

@@ -7,6 +7,7 @@
 #include "ir/graph/match.h"
 #include "ir/ops/primitives.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/sorting_network.h"
 
 namespace frit::passes {
 namespace {
@@ -23,6 +24,10 @@ constexpr std::size_t most_contexts = 64;
 constexpr int deepest_inlining = 200;
 /// An index may double in size at each reshape that splits or joins axes.
 constexpr int depth_of_regrouping = deepest_inlining / 7;
+/// Each element of a sorting network reads a whole row, so two in a row are enough.
+constexpr int depth_of_network = (deepest_inlining / 2) + 1;
+/// The instructions of a sorting network, for each element of its result.
+constexpr double cost_of_sorting = 20;
 
 bool is_short_reduce(const ir::Graph& graph, const prim::Reduce<ir::ValueId>& reduce) {
   const ir::Shape& sizes = graph.type_of(reduce.input).sizes;
@@ -41,6 +46,7 @@ Reason reason_to_fill(const ir::Node& node) {
   switch (ir::kind_of(node.call)) {
     case Kind::reduce:
     case Kind::scan:
+    case Kind::segment_reduce:
       return stored::is_reduction;
     case Kind::concat:
       return stored::has_many_pieces;
@@ -164,6 +170,9 @@ class Chooser {
       const double count = 1 / growth(id, 0);
       return {.instructions = count * (cost.instructions + 1), .reads = count * cost.reads};
     }
+    if (kind == Kind::sort) {
+      return {.instructions = cost.instructions + cost_of_sorting, .reads = cost.reads};
+    }
     if (const auto primitive = node.call.op->traits.primitive; primitive && !cost.is_index) {
       cost.instructions += ir::info_of(*primitive).cost;
     }
@@ -219,7 +228,9 @@ class Chooser {
     const Role role = ir::role_of(call);
     Demand passed = demand;
     passed.depth += kind == Kind::reshape && regroups(id) ? depth_of_regrouping : 1;
-    passed.needs_buffer = role == Role::library_call || (role == Role::view && demand.needs_buffer);
+    passed.depth += kind == Kind::sort ? depth_of_network : 0;
+    const bool calls_library = role == Role::library_call && fills_buffer_[id];
+    passed.needs_buffer = calls_library || (role == Role::view && demand.needs_buffer);
     passed.is_scattered = passed.is_scattered || kind == Kind::slice || kind == Kind::gather;
     if (kind == Kind::reduce && fills_buffer_[id]) {
       for (const std::int64_t axis : ir::as<prim::Reduce>(call).axes) {
@@ -266,6 +277,9 @@ bool fills_own_buffer(const ir::Graph& graph, const ir::Node& node) {
   ensure(node.call.op->is_primitive(), "decomposition leaves only primitives");
   if (const auto reduce = ir::match<prim::Reduce>(node.call)) {
     return !is_short_reduce(graph, *reduce);
+  }
+  if (const auto sort = ir::match<prim::Sort>(node.call)) {
+    return !suits_network(graph, *sort);
   }
   if (ir::kind_of(node.call) == Kind::concat) {
     return node.call.operands.size() > most_selected_pieces;

@@ -46,6 +46,8 @@ inline constexpr Reason writer_is_library = "On a GPU, the vendor's library does
 inline constexpr Reason reader_updates =
     "The reader overwrites part of a tensor, or copies one for that. It stays alone so that it can "
     "work in place.";
+inline constexpr Reason reader_has_segments =
+    "The lengths of the reader's loops come from data, so all that it reads must be in memory.";
 inline constexpr Reason writer_updates =
     "The writer overwrites part of a tensor. It stays alone so that it can work in place.";
 inline constexpr Reason is_written_back =

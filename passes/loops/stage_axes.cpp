@@ -7,6 +7,7 @@
 #include "ir/sizes/guards.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/segments.h"
 
 namespace frit::passes {
 namespace {
@@ -163,6 +164,14 @@ std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> 
 
 std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {
   split_divided_axes(stage, context);
+  // Segments differ in length, so no one count of parts would suit them all.
+  const auto is_ragged = [&](const SymInt& extent) {
+    const auto varies = [&](const SymInt& axis) { return ir::depends_on(extent, axis); };
+    return std::ranges::any_of(stage.axes, varies);
+  };
+  if (is_segmented(stage) || std::ranges::any_of(extents_of(stage.ordered), is_ragged)) {
+    return {std::move(stage)};
+  }
   return context.backend.split(std::move(stage), context);
 }
 

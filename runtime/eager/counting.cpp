@@ -1,8 +1,12 @@
-// Ops that list or count elements.
+// Ops that list or count elements, or combine runs of them.
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
+#include "ir/ops/reductions.h"
 #include "runtime/eager/elements.h"
+#include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
 
 namespace frit::runtime::eager {
@@ -58,6 +62,46 @@ void bincount(const Array& out, const Array& input, const std::optional<Array>& 
   write_elements(out, totals);
 }
 
+template <class Wide>
+Wide reduce_run(std::span<Wide> run, ir::Reduction reduction) {
+  if (reduction == ir::Reduction::sum) {
+    return sum_of(run, std::identity());
+  }
+  using Limits = std::numeric_limits<Wide>;
+  const Wide greatest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  const Wide least = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  const bool is_max = reduction == ir::Reduction::max;
+  Wide result = reduction == ir::Reduction::prod ? 1 : (is_max ? least : greatest);
+  for (const Wide element : run) {
+    if (reduction == ir::Reduction::prod) {
+      result *= element;
+    } else if (std::isnan(element) || (is_max ? element > result : element < result)) {
+      result = element;
+    }
+  }
+  return result;
+}
+
+/// Decompositions give it floats or i64, and offsets that they have checked.
+void segment_reduce(const Array& out, const Array& input, const Array& offsets,
+                    ir::Reduction reduction) {
+  const std::int64_t axis = offsets.rank() - 1;
+  const std::int64_t count = out.sizes[axis];
+  const std::int64_t rows_in_batch = length_along(input, ir::axis_range(axis + 1, input.rank()));
+  const Integers bounds = read_elements<std::int64_t>(offsets);
+  with_ordered_type(input.dtype, [&]<class Wide>(Wide) {
+    std::vector<Wide> results;
+    std::int64_t number = 0;
+    for (const std::span<Wide> row : Rows<Wide>(input, {axis})) {
+      const std::int64_t* own = &bounds[number++ / rows_in_batch * (count + 1)];
+      for (std::int64_t run = 0; run < count; ++run) {
+        results.push_back(reduce_run(row.subspan(own[run], own[run + 1] - own[run]), reduction));
+      }
+    }
+    write_elements(with_axes_last(out, {axis}), results);
+  });
+}
+
 }  // namespace
 
 std::vector<Kernel> counting_kernels() {
@@ -65,6 +109,7 @@ std::vector<Kernel> counting_kernels() {
       {"nonzero_static", kernel<nonzero_static>},
       {"repeat_interleave", kernel<repeat_interleave>},
       {"bincount", kernel<bincount>},
+      {"prim.segment_reduce", kernel<segment_reduce>},
   };
 }
 

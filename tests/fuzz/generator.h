@@ -91,6 +91,7 @@ class Draft {
 // In index_recipes.cpp.
 Step lookup(Draft& draft);
 Step bagging(Draft& draft);
+Step segmenting(Draft& draft);
 Step scattering(Draft& draft);
 Step view_scattering(Draft& draft);
 Step counting(Draft& draft);

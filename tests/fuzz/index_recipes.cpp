@@ -181,6 +181,26 @@ Step bagging(Draft& draft) {
   return call.step(bounds::exact);
 }
 
+/// The segments lengthen along the axis. The first is empty, and so are those past its end.
+Step segmenting(Draft& draft) {
+  Random& random = draft.random();
+  const Slot data = draft.pick(has_axes);
+  OpCall call(draft, draft.op(), draft.keep_as(data, random.among({DType::f32, DType::f64})));
+  const std::int64_t axis = random.between(0, draft.rank(data) - 1);
+  const auto offsets = [axis, count = random.among({1, 2, 7})](Args x) {
+    Sizes sizes = x[0].sizes();
+    sizes.resize(axis);
+    sizes.push_back(count + 1);
+    return expand(clamp(square(arange(count + 1)) >> 1, 0, x[0].size(axis)), sizes);
+  };
+  // Whole numbers make the sums exact.
+  call.derived("data", [](Args x) { return sign(x[0]); });
+  call.derived("offsets", offsets).value("lengths", std::nullopt).value("axis", Scalar(axis));
+  call.value("reduce", random.among({"sum", "mean", "max", "min", "prod"}));
+  call.value("initial", random.one_in(3) ? OpCall::Value(Scalar(2.0)) : std::nullopt);
+  return call.without_negative_zero().step(bounds::exact);
+}
+
 Step view_scattering(Draft& draft) {
   const std::string& op = draft.op();
   const Slot target = draft.pick(has_axes);

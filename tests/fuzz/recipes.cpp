@@ -439,6 +439,7 @@ const std::vector<Recipe>& recipes() {
       {0, bagging,
        "embedding_bag _embedding_bag _embedding_bag_backward "
        "_embedding_bag_per_sample_weights_backward"},
+      {1, segmenting, "segment_reduce"},
       {0, renormalising, "embedding_renorm"},
       {0, counting, "bincount repeat_interleave"},
       {1, view_scattering, "slice_scatter select_scatter diagonal_scatter"},
@@ -467,7 +468,8 @@ const std::vector<Recipe>& recipes() {
        "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_avg_pool2d_backward "
        "adaptive_avg_pool3d_backward"},
       {1, resampling, "interpolate grid_sample"},
-      {0, resampling_gradient, "upsample_backward replication_pad_backward"},
+      {0, resampling_gradient,
+       "upsample_backward reflection_pad_backward replication_pad_backward"},
   };
   return table;
 }

@@ -277,7 +277,7 @@ Step resampling_gradient(Draft& draft) {
   const Count rank = random.among({1, 2, 2, 2, 3});
   const Slot gradient = pick_images(draft, {Integers(rank, 1)}, true);
   OpCall call(draft, draft.op(), gradient);
-  if (draft.op() == "replication_pad_backward") {
+  if (draft.op().ends_with("_pad_backward")) {
     const Integers padding = per_axis(random, 2 * rank, {0, 0, 1, 2, -1});
     call.value("padding", Sizes(padding)).derived("input", [=](Args x) {
       Sizes sizes = x[0].sizes();

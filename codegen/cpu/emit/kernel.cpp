@@ -11,7 +11,9 @@
 #include "codegen/cpu/emit/accumulator.h"
 #include "codegen/cpu/emit/values.h"
 #include "codegen/math/vector_math.h"
+#include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
+#include "ir/program/accesses.h"
 #include "ir/program/rewrite.h"
 
 namespace frit::codegen::cpu {
@@ -65,6 +67,10 @@ DType position_dtype(const ir::Block& body) {
     fits = fits && (step == nullptr || !step->position || fits_32_bits(step->position->index));
   });
   return fits ? DType::i32 : DType::i64;
+}
+
+bool is_mostly_lane_by_lane(const ir::Loop& loop) {
+  return ir::lane_by_lane_accesses(loop.body, loop.axis) >= ir::many_lane_by_lane_accesses;
 }
 
 class KernelEmitter {
@@ -155,6 +161,11 @@ class KernelEmitter {
 
   void emit_vector_loop(const ir::Loop& loop, Value* extent) {
     const SymInt& size = ir::extent_of(loop.axis);
+    if (loop.may_repeat && loop.unroll == 1 && is_mostly_lane_by_lane(loop) &&
+        !is_multiple_of(size, loop.lanes)) {
+      emit_one_vector_body(loop, extent);
+      return;
+    }
     Value* done = whole_steps(loop, loop.unroll, builder_.getInt64(0), extent);
     if (is_multiple_of(size, std::int64_t{loop.lanes} * loop.unroll)) {
       return;
@@ -184,6 +195,23 @@ class KernelEmitter {
         });
       });
     }
+  }
+
+  /// Code that moves lanes one by one is long, and longer under a mask. So the last step overlaps
+  /// the one before, and an axis that is shorter than a vector is done in scalars.
+  void emit_one_vector_body(const ir::Loop& loop, Value* extent) {
+    Value* is_long = builder_.CreateICmpSGE(extent, builder_.getInt64(loop.lanes));
+    emit_if(builder_, is_long, [&] {
+      values_.step = {loop.axis, loop.lanes, 1};
+      overlapping_steps(loop.axis, loop.lanes, [&] {
+        const ValueEmitter::Scope scope(values_);
+        emit_block(loop.body);
+      });
+    });
+    emit_if(builder_, builder_.CreateNot(is_long), [&] {
+      values_.step = {};
+      run(loop.axis, loop.body, builder_.getInt64(0), extent, 1);
+    });
   }
 
   void masked_step(const ir::Loop& loop, Value* position, Value* extent) {
@@ -345,9 +373,13 @@ bool has_streamed_store(const ir::Block& body) {
 }
 
 ir::Expr inline_math(ir::ExprNode& node) {
-  const bool is_math =
-      node.kind == ir::ExprNode::Kind::apply && ir::is_transcendental(node.primitive);
-  return is_math ? expand_math(node.primitive, node.operands).value_or(ir::Expr()) : ir::Expr();
+  if (node.kind != ir::ExprNode::Kind::apply) {
+    return {};
+  }
+  if (node.primitive == ir::Primitive::rem && ir::is_floating(node.dtype)) {
+    return expand_fmod(node.operands[0], node.operands[1]);
+  }
+  return expand_math(node.primitive, node.operands).value_or(ir::Expr());
 }
 
 }  // namespace

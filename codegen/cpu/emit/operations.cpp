@@ -35,8 +35,8 @@ llvm::Function* declare_pure(llvm::Module& module, const std::string& name, llvm
 /// A vector goes through a function of its own, so that each use is one call and not one a lane.
 Value* call_library(Builder& builder, Primitive primitive, DType dtype, Operands operands) {
   llvm::Module& module = *builder.GetInsertBlock()->getModule();
-  const std::string name =
-      fmt::format("{}{}", ir::info_of(primitive).name, dtype == DType::f32 ? "f" : "");
+  const std::string_view stem = primitive == Primitive::rem ? "fmod" : ir::info_of(primitive).name;
+  const std::string name = fmt::format("{}{}", stem, dtype == DType::f32 ? "f" : "");
   llvm::Type* type = operands[0]->getType();
   llvm::Function* scalar = declare_pure(module, name, type->getScalarType(), operands.size());
   const int lanes = lanes_of(operands[0]);
@@ -92,8 +92,6 @@ Value* float_primitive(Builder& builder, Primitive primitive, Operands operands)
       return builder.CreateFMul(first, last);
     case Primitive::div:
       return builder.CreateFDiv(first, last);
-    case Primitive::rem:
-      return builder.CreateFRem(first, last);
     case Primitive::min:
       return extremum(builder, llvm::CmpInst::FCMP_OLT, first, last);
     case Primitive::max:
@@ -331,7 +329,7 @@ Value* emit_primitive(Builder& builder, Primitive primitive, DType dtype, Operan
     return builder.CreateSelect(operands[0], operands[1], operands[2]);
   }
   ensure(!ir::is_half(dtype), "halves are widened before arithmetic");
-  if (ir::is_transcendental(primitive)) {
+  if (ir::is_transcendental(primitive) || (primitive == Primitive::rem && ir::is_floating(dtype))) {
     return call_library(builder, primitive, dtype, operands);
   }
   return ir::is_floating(dtype) ? float_primitive(builder, primitive, operands)

@@ -7,6 +7,7 @@ namespace frit::passes {
 std::vector<LibraryRow> cpu_library() {
   std::vector<LibraryRow> rows{
       {prim::Kind::sort},
+      {prim::Kind::segment_reduce},
   };
   std::ranges::copy(cpu_attention_rows(), std::back_inserter(rows));
   std::ranges::copy(cpu_matmul_rows(), std::back_inserter(rows));

@@ -9,7 +9,24 @@ offsets = torch.tensor([0, 1, 3, 3, 7])
 grad = tensor(5, 3)
 _, bags, sizes, winners = torch.embedding_bag(torch.eye(5, 3), chosen, offsets, mode=2)
 
+lengths = torch.tensor([[2, 0, 5], [0, 6, 1]], dtype=torch.int32)
+
 SAMPLES = [
+    *[
+        Sample("segment_reduce", data, reduce, **options)
+        for reduce in ("sum", "mean", "max", "min", "prod")
+        for data, options in (
+            (tensor(8, 3), {"offsets": offsets[1:]}),
+            (tensor(2, 7), {"lengths": lengths, "axis": 1, "initial": 2.0}),
+        )
+    ],
+    Sample("segment_reduce", tensor(7), "max", lengths=lengths[0], dtypes=FLOATS),
+    Sample("segment_reduce", tensor(9), "sum", lengths=lengths[0], unsafe=True),
+    Sample("segment_reduce", tensor(0, 2), "sum", offsets=torch.tensor([0, 0])),
+    Error("segment_reduce", tensor(9), "sum", lengths=lengths[0]),
+    Error("segment_reduce", tensor(9), "sum", offsets=torch.tensor([0, 3, 2])),
+    Error("segment_reduce", tensor(9), "sum"),
+    Error("segment_reduce", tensor(2, 7), "sum", lengths=lengths[0], axis=1),
     *[
         Sample("embedding_bag", chosen, weight, offsets, mode=mode, dtypes=FLOATS[:2], **options)
         for mode in MODES

@@ -24,6 +24,7 @@ def upsampling(gradient, input_size, mode, align_corners=False, **scales):
 
 SMOOTH_L1 = {"reference": with_numbered_reduction(aten.smooth_l1_loss_backward)}
 NLL = {"reference": with_numbered_reduction(aten.nll_loss_backward)}
+MIRROR = {"reference": aten.reflection_pad2d_backward}
 PAD = {"reference": aten.replication_pad2d_backward}
 
 SAMPLES = [
@@ -57,5 +58,9 @@ SAMPLES = [
     ),
     Error("upsample_backward", tensor(1, 2, 9), [1, 3, 4], "linear", reference=upsampling),
     Sample("replication_pad_backward", tensor(2, 5, 8), tensor(2, 4, 5), [1, 2, 2, -1], **PAD),
+    Sample("replication_pad_backward", tensor(2, 13, 4), tensor(2, 1, 5), [0, -1, 7, 5], **PAD),
+    Sample("reflection_pad_backward", tensor(2, 5, 8), tensor(2, 4, 5), [1, 2, 2, -1], **MIRROR),
+    Sample("reflection_pad_backward", tensor(2, 10, 6), tensor(2, 4, 5), [-3, 4, 3, 3], **MIRROR),
+    Error("reflection_pad_backward", tensor(2, 4, 9), tensor(2, 4, 5), [3, 0, 0, 0], **MIRROR),
     Error("replication_pad_backward", tensor(2, 5, 7), tensor(2, 4, 5), [1, 2, 2, -1], **PAD),
 ]

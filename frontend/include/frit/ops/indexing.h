@@ -23,6 +23,13 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight,
                      const std::optional<Tensor>& offsets = {}, std::string_view mode = "mean",
                      const std::optional<Tensor>& per_sample_weights = {},
                      bool include_last_offset = false, const std::optional<Size>& padding_idx = {});
+/// The "sum", "prod", "mean", "max" or "min" of each run of `data` along `axis`. The runs are given
+/// by their `lengths`, which must cover the axis unless `unsafe` is set, or go from one of
+/// `offsets` to the next. Both have the axes of `data` up to `axis`. `initial` joins every run.
+Tensor segment_reduce(const Tensor& data, std::string_view reduce,
+                      const std::optional<Tensor>& lengths = {},
+                      const std::optional<Tensor>& offsets = {}, std::int64_t axis = 0,
+                      bool unsafe = false, std::optional<double> initial = {});
 
 /// As `gather`, but the other axes broadcast and negative indices count from the end. With no
 /// `dim`, it is `gather` on both tensors flattened.

@@ -38,6 +38,7 @@ RENAMED_OPS = {
     "lift_fresh_copy": "clone",
     "linalg_vector_norm": "vector_norm",
     "prims::convert_element_type": "to",
+    **{f"reflection_pad{rank}d_backward": "reflection_pad_backward" for rank in (1, 2, 3)},
     **{f"replication_pad{rank}d_backward": "replication_pad_backward" for rank in (1, 2, 3)},
     "special_erfcx": "erfcx",
     "special_i0e": "i0e",

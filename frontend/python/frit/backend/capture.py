@@ -19,6 +19,7 @@ from frit.backend.overlap import Boxed, refuse_overlap, with_overlap_variants
 from frit.backend.program import build_program
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
+from frit.backend.repairs.interpolation import keep_interpolation_whole
 from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
@@ -32,6 +33,7 @@ REPAIRS = (
     repair_resizing,
     repair_hardshrink,
     round_compared_floats,
+    keep_interpolation_whole,
 )
 
 

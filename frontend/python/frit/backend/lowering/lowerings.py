@@ -151,6 +151,19 @@ def index_put(input: Value, indices: list[Value], values: Value, accumulate: boo
     return ops.index_put(input, positions, values, accumulate, dims)
 
 
+@lowers("unfold_backward")
+def unfold_backward(
+    grad_in: Value, input_sizes: list[int], dim: int, size: int, step: int
+) -> Value:
+    """Keeping the windows' axes apart lets the scatter run in vectors along each window."""
+    if not input_sizes:
+        return ops.reshape(ops.sum(grad_in, dtype=grad_in.dtype), [])
+    dim %= len(input_sizes)
+    positions = ops.unsqueeze(ops.arange(grad_in.shape[dim]) * step, 1) + ops.arange(size)
+    zeros = ops.zeros(input_sizes, dtype=grad_in.dtype)
+    return ops.index_put(zeros, [positions], ops.movedim(grad_in, -1, dim + 1), True, [dim])
+
+
 @lowers("scatter")
 def scatter(
     input: Value, dim: int, index: Value, reduce: str | None = None, **source: Value
@@ -177,6 +190,9 @@ def embedding_bag(results: Any, **arguments: Any) -> tuple[Value, ...]:
     # PyTorch leaves the bags out of some sums, by a rule about strides.
     listed = results[1].shape[0]
     return pooled, bags[:0] if isinstance(listed, int) and listed == 0 else bags, *rest
+
+
+lowers("frit::interpolate")(ops.interpolate)
 
 
 def upsampling_backward(mode: str) -> Lowering:

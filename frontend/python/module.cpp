@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "codegen/disk_cache.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/python/dlpack.h"
@@ -51,6 +52,21 @@ Imported need_tensor(nb::handle object) {
     fail(Error::Kind::argument, "expected a tensor, got {}", nb::inst_name(object).c_str());
   }
   return *std::move(imported);
+}
+
+void bind_disk_cache(nb::module_& module) {
+  using codegen::DiskCache;
+  module.def("has_disk_cache", [] { return DiskCache::from_environment().has_value(); });
+  module.def("load_cached", [](const std::string& key) -> std::optional<nb::bytes> {
+    const auto cache = DiskCache::from_environment();
+    const auto data = cache ? cache->load(key) : std::nullopt;
+    return data ? std::optional(nb::bytes(data->data(), data->size())) : std::nullopt;
+  });
+  module.def("store_cached", [](const std::string& key, const nb::bytes& data) {
+    if (const auto cache = DiskCache::from_environment()) {
+      cache->store(key, {data.c_str(), data.size()});
+    }
+  });
 }
 
 void bind_tensor(nb::module_& module) {
@@ -342,6 +358,7 @@ NB_MODULE(_core, module) {
   bind_reports(module);
   bind_tracing(module);
   bind_function(module);
+  bind_disk_cache(module);
   bind_stateful_function(module);
   bind_model(module);
 }

@@ -1,5 +1,6 @@
 """From Dynamo's graph, through AOTAutograd, to a function for each ATen graph."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
 from frit.backend.activations import forget_log_probabilities, save_channels_last
+from frit.backend.cache.entries import Lookup, look_up
 from frit.backend.cuts import cut_backward
 from frit.backend.decompositions import decompositions, training_decompositions
 from frit.backend.keys import partition
@@ -47,23 +49,46 @@ def compile_graph(
 ) -> Callable[..., Any]:
     """The backend that `torch.compile(..., backend="frit")` calls. No mode changes what it does."""
     settings = parse_options(options or {})
+    lookup = look_up(captured, example_inputs, settings)
+    compiled = None if lookup is None else lookup.load()
+    if compiled is None:
+        with contextlib.nullcontext() if lookup is None else lookup.storing():
+            compiled = trace(captured, example_inputs, settings, lookup)
+    return with_overlap_variants(compiled, captured, options or {})
+
+
+def trace(
+    captured: fx.GraphModule, inputs: Sequence[Any], options: Options, lookup: Lookup | None
+) -> Callable[..., Any]:
     for module in captured.modules():
         if isinstance(module, fx.GraphModule):
             for repair in REPAIRS:
                 repair(module.graph)
             module.recompile()
+
+    def forward(module: fx.GraphModule, _examples: Any, may_freeze: bool) -> Boxed:
+        written, static = written_and_static_inputs()
+        frozen = static if options.freeze and may_freeze else set()
+        build = functools.partial(build_forward, options, written, frozen)
+        return build(module) if lookup is None else lookup.compile(build, module, False)
+
+    def backward(module: fx.GraphModule, _examples: Any) -> Boxed:
+        build = functools.partial(build_backward, options)
+        return build(module) if lookup is None else lookup.compile(build, module, True)
+
     trains = torch.is_grad_enabled() and any(
-        isinstance(given, torch.Tensor) and given.requires_grad for given in example_inputs
+        isinstance(given, torch.Tensor) and given.requires_grad for given in inputs
     )
     backend = aot_autograd(
-        fw_compiler=functools.partial(compile_forward, settings, may_freeze=False),
-        inference_compiler=functools.partial(compile_forward, settings, may_freeze=True),
-        bw_compiler=functools.partial(compile_backward, settings),
+        fw_compiler=functools.partial(forward, may_freeze=False),
+        inference_compiler=functools.partial(forward, may_freeze=True),
+        bw_compiler=backward,
         partition_fn=split_joint_graph,
         decompositions=training_decompositions() if trains else decompositions(),
         keep_inference_input_mutations=True,
     )
-    return with_overlap_variants(backend(captured, example_inputs), captured, options or {})
+    compiled: Callable[..., Any] = backend(captured, inputs)
+    return compiled
 
 
 def split_joint_graph(
@@ -77,24 +102,27 @@ def split_joint_graph(
     return forward, backward
 
 
-def compile_forward(
-    options: Options, module: fx.GraphModule, _examples: Sequence[Any], may_freeze: bool
-) -> Boxed:
+def written_and_static_inputs() -> tuple[set[int], set[int]]:
+    """Their positions in the forward graph that is being compiled."""
     metadata = TracingContext.get().fw_metadata
-    inputs = module.graph.find_nodes(op="placeholder")
     first = len(metadata.tokens)  # Tokens that order effects come before the function's inputs.
     written = {first + at for at, info in enumerate(metadata.input_info) if info.mutates_data}
     # Versions of PyTorch disagree on whether these positions count the tokens.
-    static = set() if first else set(metadata.static_input_indices) - written
-    static = {at for at in static if device_of(inputs[at]).type == "cpu"}
-    parameters = [inputs[at] for at in static] if options.freeze and may_freeze else []
+    return written, set() if first else set(metadata.static_input_indices) - written
+
+
+def build_forward(
+    options: Options, written: set[int], frozen: set[int], module: fx.GraphModule
+) -> Boxed:
+    inputs = module.graph.find_nodes(op="placeholder")
+    parameters = [inputs[at] for at in frozen if device_of(inputs[at]).type == "cpu"]
     run = build_program(module, options.fallback, parameters)
     if written:
         run = refuse_overlap(run, [at for at, node in enumerate(inputs) if is_plain(node)], written)
     return mark_boxed(run)
 
 
-def compile_backward(options: Options, module: fx.GraphModule, _examples: Sequence[Any]) -> Boxed:
+def build_backward(options: Options, module: fx.GraphModule) -> Boxed:
     cut_backward(module.graph)
     return mark_boxed(build_program(module, options.fallback, parameters=[]))
 

@@ -1,5 +1,7 @@
 // Ops that list or count elements. The caller gives the size that would otherwise depend on values.
 
+#include <cmath>
+
 #include "ir/base/dtypes.h"
 #include "ir/ops/call.h"
 #include "ir/ops/indexing.h"
@@ -35,6 +37,19 @@ TensorType bincount(const TensorType& input, const std::optional<TensorType>& we
   return TensorType::contiguous(weights->dtype == DType::f32 ? DType::f32 : DType::f64, {length});
 }
 
+TensorType histc(const TensorType& input, const SymInt& bins, double min, double max) {
+  if (is_complex(input.dtype) || input.dtype == DType::boolean) {
+    fail(Error::Kind::dtype, "the input must hold real numbers, got {}", name_of(input.dtype));
+  }
+  if (guard_less(bins, 1)) {
+    fail(Error::Kind::argument, "bins must be at least 1, got {}", example_of(bins));
+  }
+  if (min != max && !(min < max && std::isfinite(min) && std::isfinite(max))) {
+    fail(Error::Kind::argument, "the range must be finite and ascend, got [{}, {}]", min, max);
+  }
+  return TensorType::contiguous(input.dtype, {bins});
+}
+
 }  // namespace
 
 std::vector<OpRow> counting_rows() {
@@ -43,6 +58,9 @@ std::vector<OpRow> counting_rows() {
        rule<nonzero_static>},
       {"repeat_interleave(Tensor repeats, *, int output_size) -> Tensor",
        rule<repeat_interleave>,
+       {.may_raise = true}},
+      {"histc(Tensor input, int bins=100, float min=0, float max=0) -> Tensor",
+       rule<histc>,
        {.may_raise = true}},
       {"bincount(Tensor input, Tensor? weights=None, *, int length) -> Tensor",
        rule<bincount>,

@@ -94,6 +94,32 @@ TensorType addmm(const TensorType& input, const TensorType& left, const TensorTy
   return result;
 }
 
+TensorType grouped_mm(const TensorType& left, const TensorType& right, const Optional& offsets) {
+  require_floating(left.dtype);
+  if (std::min(left.rank(), right.rank()) < 2 || std::max(left.rank(), right.rank()) > 3) {
+    fail(Error::Kind::shape, "the factors must have rank 2 or 3");
+  }
+  const bool is_batch = left.rank() == 3 && right.rank() == 3;
+  if (is_batch == offsets.has_value()) {
+    fail(Error::Kind::argument, "offs must be given if a factor has rank 2, and only then");
+  }
+  if (!offsets) {
+    return bmm(left, right);
+  }
+  if (offsets->rank() != 1 || (offsets->dtype != DType::i32 && offsets->dtype != DType::i64)) {
+    fail(Error::Kind::argument, "offs must be a vector of i32 or i64");
+  }
+  const TensorType each = matmul(left, right);
+  if (each.rank() == 2) {
+    return TensorType::contiguous(each.dtype, joined(offsets->sizes, each.sizes));
+  }
+  if (!guard_equal(each.sizes[0], offsets->sizes[0])) {
+    fail(Error::Kind::shape, "offs must have an element for each of the {} matrices, got {}",
+         example_of(each.sizes[0]), example_of(offsets->sizes[0]));
+  }
+  return TensorType::contiguous(each.dtype, {each.sizes[1], each.sizes[2]});
+}
+
 TensorType linear(const TensorType& input, const TensorType& weight, const Optional& bias) {
   if (weight.rank() > 2) {
     fail(Error::Kind::shape, "weight must be a matrix or a vector, got rank {}", weight.rank());
@@ -264,6 +290,9 @@ std::vector<OpRow> matmul_rows() {
       {"addmm(Tensor input, Tensor mat1, Tensor mat2, *, float beta=1, float alpha=1) -> Tensor",
        rule<addmm>,
        {.names = naming<addmm_names>}},
+      {"grouped_mm(Tensor mat_a, Tensor mat_b, *, Tensor? offs=None) -> Tensor",
+       rule<grouped_mm>,
+       {.may_raise = true}},
       {"linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
        rule<linear>,
        {.names = naming<linear_names>}},

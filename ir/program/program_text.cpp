@@ -280,9 +280,14 @@ std::string to_string(const LibraryCall& call, const BufferNames& name) {
   }
   if (const auto* attention = std::get_if<Attention>(&call.work)) {
     const Attention::Rules& rules = attention->rules;
-    return text(rules.is_backward ? "attention_backward" : "attention",
-                fmt::format("{} queries on {} keys{}", to_string(attention->queries),
-                            to_string(attention->keys), rules.is_causal ? ", causal" : ""));
+    std::string details = fmt::format("{} queries on {} keys{}{}", to_string(attention->queries),
+                                      to_string(attention->keys), rules.is_causal ? ", causal" : "",
+                                      rules.blocks ? ", masked by blocks" : "");
+    if (const auto& kernel = attention->score_kernel) {
+      details += fmt::format("\n  each tile of scores is b{} to {}", kernel->tile,
+                             launch_text(kernel->launch, name));
+    }
+    return text(rules.is_backward ? "attention_backward" : "attention", details);
   }
   if (const auto* custom = std::get_if<CustomCall>(&call.work)) {
     return fmt::format("{} = {}({}): {}", fmt::join(results, ", "), custom->name,
@@ -293,6 +298,10 @@ std::string to_string(const LibraryCall& call, const BufferNames& name) {
                                     to_string(matmul.n), matmul.is_packed ? ", packed" : "");
   details += matmul.joins_previous ? ", with the step before" : "";
   details += matmul.has_winograd_panels ? ", by Winograd's method" : "";
+  if (matmul.segments) {
+    details += fmt::format(", with {} in {} groups", matmul.segments->divide_k ? "K" : "M",
+                           to_string(matmul.segments->count));
+  }
   if (matmul.narrow_left) {
     details += fmt::format(", by dot products of {}", frit::name_of(*matmul.narrow_left));
   }

@@ -103,6 +103,10 @@ class ProgramVerifier {
     if (matmul != nullptr && matmul->epilogue) {
       check_step(matmul->epilogue->launch, matmul->epilogue->tile);
     }
+    if (const auto* attention = std::get_if<Attention>(&call.work);
+        attention != nullptr && attention->score_kernel) {
+      check_step(attention->score_kernel->launch, attention->score_kernel->tile);
+    }
   }
 
   void check_step(const If& choice) const {

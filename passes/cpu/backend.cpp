@@ -6,6 +6,7 @@
 #include "passes/cpu/library/rows.h"
 #include "passes/cpu/long_reductions.h"
 #include "passes/cpu/prologues.h"
+#include "passes/cpu/score_kernels.h"
 
 namespace frit::passes {
 namespace {
@@ -41,7 +42,9 @@ class CpuBackend final : public Backend {
     if (auto* kernel = std::get_if<Kernel>(&step)) {
       return {cpu_step_for(std::move(*kernel), kernels, context)};
     }
-    return {std::get<ir::LibraryCall>(std::move(step))};
+    auto& call = std::get<ir::LibraryCall>(step);
+    attach_score_kernel(call, kernels, context);
+    return {std::move(call)};
   }
 
   void after_scheduling(ir::Steps& steps, const LoopContext& context) const override {

@@ -30,8 +30,10 @@ constexpr std::int64_t most_unpacked_tile_columns = 512;
 /// For an epilogue that transposes: whole register tiles of the matmul, and whole cache lines.
 constexpr std::int64_t transposing_tile_rows = 48;
 
+/// Null unless the call is a matmul that has no groups.
 ir::Matmul* matmul_in(ir::LibraryCall* library_call) {
-  return library_call == nullptr ? nullptr : std::get_if<ir::Matmul>(&library_call->work);
+  auto* matmul = library_call == nullptr ? nullptr : std::get_if<ir::Matmul>(&library_call->work);
+  return matmul != nullptr && !matmul->segments ? matmul : nullptr;
 }
 
 /// Each block reads the whole left operand again, and packs it if it is transposed. So a tall

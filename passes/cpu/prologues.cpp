@@ -111,7 +111,7 @@ std::optional<Items> items_of(const Stage& stage, const ir::Matmul& matmul,
 
 bool can_take_prologue(const ir::LibraryCall& call) {
   const ir::Matmul* matmul = call.matmul();
-  return matmul != nullptr && !matmul->is_packed && matmul->windows.empty() &&
+  return matmul != nullptr && !matmul->is_packed && matmul->windows.empty() && !matmul->segments &&
          ir::product(call.batch) == 1 && matmul->k.is_constant() && matmul->n.is_constant() &&
          matmul->n.constant() >= 2 * block_columns;
 }

@@ -1,6 +1,7 @@
 // Ops that list or count elements, as scans and scatters. Each scatters into one more slot than it
 // needs, so that unwanted elements have somewhere to go.
 
+#include "ir/base/dtypes.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -57,6 +58,30 @@ Value bincount(const Context& context, const Value& input, const std::optional<V
   return totals_by_slot(slots, terms, length);
 }
 
+/// Each step rounds to the input's dtype, as in PyTorch, which decides the bins of borderline
+/// values.
+Value histc(const Value& input, const SymInt& bins, double min, double max) {
+  Builder& builder = input.builder();
+  const DType dtype = ir::is_floating(input.dtype()) ? input.dtype() : DType::f64;
+  const Value x = cast(call("flatten", input), dtype);
+  Value low = builder.constant(min, dtype);
+  Value high = builder.constant(max, dtype);
+  if (min == max && !ir::guard_equal(x.size(0), 0)) {
+    const Value least = amin(x, {0});
+    const Value greatest = amax(x, {0});
+    call("require", call("isfinite", least) & call("isfinite", greatest),
+         "histc: the range of the input is not finite");
+    low = where(least == greatest, least - 1, least);
+    high = where(least == greatest, greatest + 1, greatest);
+  }
+  const Value count = builder.constant(bins, dtype);
+  // A range stays empty if its one value is too large for 1 to change it.
+  const Value places = where(low == high, count / 2, (x - low) * count / (high - low));
+  const Value slots =
+      where((x >= low) & (x <= high), minimum(cast(places, DType::i64), bins - 1), bins);
+  return cast(totals_by_slot(slots, call("ones_like", slots), bins), input.dtype());
+}
+
 }  // namespace
 
 std::vector<Decomposition> counting_decompositions() {
@@ -64,6 +89,7 @@ std::vector<Decomposition> counting_decompositions() {
   return {
       {"nonzero_static", decomposition<nonzero_static>, as_given},
       {"repeat_interleave", decomposition<repeat_interleave>, as_given},
+      {"histc", decomposition<histc>, as_given},
       {"bincount", decomposition<bincount>, as_given},
   };
 }

@@ -13,6 +13,8 @@ std::vector<Value> emit_fallback(const ir::Call<Value>& call) {
   switch (ir::kind_of(call)) {
     case prim::Kind::matmul:
       return {matmul_fallback(ir::as<prim::Matmul>(call))};
+    case prim::Kind::grouped_matmul:
+      return {grouped_matmul_fallback(ir::as<prim::GroupedMatmul>(call))};
     case prim::Kind::convolution:
       return {convolution_fallback(ir::as<prim::Convolution>(call))};
     case prim::Kind::attention:

@@ -15,6 +15,7 @@ bool has_fallback(const ir::Call<ir::ValueId>& call);
 std::vector<Value> emit_fallback(const ir::Call<Value>& call);
 
 Value matmul_fallback(const prim::Matmul<Value>& matmul);
+Value grouped_matmul_fallback(const prim::GroupedMatmul<Value>& grouped);
 Value convolution_fallback(const prim::Convolution<Value>& convolution);
 std::vector<Value> attention_fallback(prim::Attention<Value> attention);
 std::vector<Value> attention_backward_fallback(const prim::AttentionBackward<Value>& backward);

@@ -50,6 +50,24 @@ Value outer(const Value& left, const Value& right) {
   return with_unit_axis(left, 1) * right;
 }
 
+Value starts_of(const Value& ends) {
+  return call("narrow", call("pad", ends, ir::Axes{1, 0}), 0, 0, ends.size(0));
+}
+
+Value grouped_mm(const Value& left, const Value& right, const std::optional<Value>& offsets) {
+  if (!offsets) {
+    return call("bmm", left, right);
+  }
+  if (left.rank() == 3) {
+    return transposed(grouped_mm(transposed(right), transposed(left), offsets));
+  }
+  const Value ends = cast(*offsets, DType::i64);
+  const ir::SymInt& divided = left.size(right.rank() == 3 ? 0 : 1);
+  call("require", (starts_of(ends) <= ends) & (ends <= divided),
+       "grouped_mm: offs must ascend from 0, and stay within the size that they divide");
+  return emit(prim::GroupedMatmul{left, right, ends});
+}
+
 }  // namespace
 
 Value transposed(const Value& matrices) {
@@ -78,12 +96,28 @@ Value matmul_fallback(const prim::Matmul<Value>& matmul) {
   return reduce(ir::Reduction::sum, terms, {terms.rank() - 2});
 }
 
+// Every group multiplies all that is divided, and so this does as many times the work as there are
+// groups.
+Value grouped_matmul_fallback(const prim::GroupedMatmul<Value>& grouped) {
+  const auto& [left, right, ends] = grouped;
+  const Value positions = left.builder().iota(left.size(right.rank() == 3 ? 0 : 1));
+  const Value is_member =
+      (with_unit_axis(starts_of(ends), 1) <= positions) & (positions < with_unit_axis(ends, 1));
+  // Both operands are masked, since a zero would not hide an infinity in the other.
+  if (right.rank() == 2) {
+    return call("bmm", where(with_unit_axis(is_member, 1), left, 0),
+                where(with_unit_axis(is_member, 2), right, 0));
+  }
+  const Value is_own = with_unit_axis(is_member, 2);
+  return sum(where(is_own, call("bmm", where(is_own, left, 0), right), 0), {0});
+}
+
 std::vector<Decomposition> matmul_decompositions() {
   return {
       {"matmul", decomposition<matmul>}, {"mm", decomposition<matmul>},
       {"bmm", decomposition<matmul>},    {"dot", decomposition<dot>},
       {"addmm", decomposition<addmm>},   {"linear", decomposition<linear>},
-      {"outer", decomposition<outer>},
+      {"outer", decomposition<outer>},   {"grouped_mm", decomposition<grouped_mm>},
   };
 }
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "ir/graph/match.h"
 #include "passes/decompositions/rewrite.h"
+#include "passes/graph/score_function.h"
 #include "passes/graph/simplify.h"
 #include "passes/loops/estimates.h"
 
@@ -42,6 +44,23 @@ struct Parts {
   bool fills_where_true = false;
   double fill = 0;
   bool zeroes_masked_rows = false;
+  /// If set, it takes the place of the scale.
+  std::optional<ScoreFunction> function;
+  /// The softmax's maxima and sums that later nodes read, with the attention's result for each.
+  std::map<ValueId, std::size_t> statistics;
+
+  [[nodiscard]] std::vector<ValueId> operands() const {
+    std::vector operands{query, transposed_key, value};
+    for (const Found& each : {factor, bias, mask}) {
+      if (each) {
+        operands.push_back(*each);
+      }
+    }
+    if (function) {
+      operands.insert(operands.end(), function->captured.begin(), function->captured.end());
+    }
+    return operands;
+  }
 };
 
 /// Matches backwards from the matmul of weights and values.
@@ -49,15 +68,15 @@ class Matcher {
  public:
   Matcher(const Graph& graph, const std::vector<int>& uses) : graph_(graph), uses_(uses) {}
 
-  std::optional<Parts> match(const prim::Matmul<ValueId>& last) && {
+  std::optional<Parts> match(const Node& node) && {
+    const auto last = ir::as<prim::Matmul>(node.call);
     parts_.sizes = sizes_of(last.left);
     parts_.value = last.right;
     const ValueId weights = past_reshapes(last.left);
     parts_.sizes = sizes_of(weights);
     const Found scores = input_of_safe_softmax(weights);
-    const auto first =
-        scores ? take<prim::Matmul>(unscaled(unbiased(unfilled(*scores)))) : std::nullopt;
-    if (!first || !is_private(last.left) ||
+    const auto first = scores ? take<prim::Matmul>(dots_behind(unfilled(*scores))) : std::nullopt;
+    if (!first || !is_private(last.left, graph_.position_of(node)) ||
         std::max(typical(sizes_of(first->left).back()), typical(sizes_of(parts_.value).back())) >
             widest_head) {
       return std::nullopt;
@@ -89,16 +108,41 @@ class Matcher {
     return call;
   }
 
-  /// Whether the nodes of the match are read only by each other and, once, as `weights`.
-  [[nodiscard]] bool is_private(ValueId weights) const {
+  /// Whether the nodes of the match are read only by each other and, once, as `weights`. Calls
+  /// after the one at `end` may also read the statistics. Those that none reads are forgotten.
+  bool is_private(ValueId weights, std::size_t end) {
+    take_reshaped_statistics(end);
     std::map<ValueId, int> inner_uses{{weights, 1}};
     for (const ValueId value : taken_) {
       for (const ValueId operand : graph_.node_of(value).call.operands) {
         ++inner_uses[operand];
       }
     }
-    return std::ranges::all_of(
-        taken_, [&](ValueId value) { return inner_uses[value] == uses_[value.node]; });
+    const auto is_hidden = [&](ValueId value) { return inner_uses[value] == uses_[value.node]; };
+    std::erase_if(parts_.statistics, [&](const auto& entry) { return is_hidden(entry.first); });
+    return std::ranges::all_of(taken_, [&](ValueId value) {
+      return is_hidden(value) ||
+             (parts_.statistics.contains(value) && uses_up_to(end, value) == inner_uses[value] &&
+              std::ranges::count(graph_.outputs(), value) == 0);
+    });
+  }
+
+  void take_reshaped_statistics(std::size_t end) {
+    for (ValueId value = parts_.statistics.begin()->first; value.node < end; ++value.node) {
+      const auto reshape = ir::made_by<prim::Reshape>(graph_, value);
+      if (reshape && parts_.statistics.contains(reshape->input)) {
+        parts_.statistics[value] = parts_.statistics.at(reshape->input);
+        taken_.insert(value);
+      }
+    }
+  }
+
+  [[nodiscard]] std::int64_t uses_up_to(std::size_t end, ValueId value) const {
+    std::int64_t count = 0;
+    for (std::size_t position = value.node; position <= end; ++position) {
+      count += std::ranges::count(graph_.nodes()[position].call.operands, value);
+    }
+    return count;
   }
 
   /// Skips a reshape that only regroups the batch.
@@ -165,10 +209,11 @@ class Matcher {
     }
     const Call* power = take(Primitive::exp, last->operands[0]);
     const Call* shift = power != nullptr ? take(Primitive::sub, power->operands[0]) : nullptr;
-    if (shift == nullptr ||
-        reduced(Reduction::max, per_row(shift->operands[1])) != shift->operands[0]) {
+    const Found peak = shift != nullptr ? per_row(shift->operands[1]) : std::nullopt;
+    if (!peak || reduced(Reduction::max, peak) != shift->operands[0]) {
       return std::nullopt;
     }
+    parts_.statistics = {{*peak, 1}, {*total, 2}};
     return shift->operands[0];
   }
 
@@ -186,6 +231,26 @@ class Matcher {
         constant_of(test->operands[1]) == -std::numeric_limits<double>::infinity() &&
         constant_of(choice->operands[1]) == 0;
     return matches ? input : std::nullopt;
+  }
+
+  /// Undoes a bias and a scale or, where those do not lead to a matmul, any pointwise function.
+  Found dots_behind(ValueId scores) {
+    Matcher plain = *this;
+    const ValueId dots = plain.unscaled(plain.unbiased(scores));
+    const bool is_plain = ir::made_by<prim::Matmul>(graph_, dots).has_value();
+    const Found bias = plain.parts_.bias;
+    const bool stores_bias = bias && is_worth_storing(graph_, *bias, parts_.sizes);
+    if (!is_plain || (bias && !stores_bias)) {
+      parts_.function =
+          ScoreFunction::find(graph_, stores_bias ? unbiased(scores) : scores, parts_.sizes);
+    }
+    if (!parts_.function) {
+      taken_ = std::move(plain.taken_);
+      parts_ = std::move(plain.parts_);
+      return dots;
+    }
+    taken_.insert(parts_.function->dependents.begin(), parts_.function->dependents.end());
+    return parts_.function->dots;
   }
 
   // Each of these undoes one step, if it was taken, on the way from the dot products to the scores.
@@ -212,7 +277,9 @@ class Matcher {
     }
     Matcher trial = *this;
     const ValueId left = trial.unscaled(trial.past_reshapes(sum->operands[0]));
-    const std::size_t side = ir::made_by<prim::Matmul>(graph_, left) ? 0 : 1;
+    const bool is_left = ir::made_by<prim::Matmul>(graph_, left) ||
+                         ScoreFunction::find(graph_, sum->operands[0], parts_.sizes);
+    const std::size_t side = is_left ? 0 : 1;
     parts_.bias = sum->operands[1 - side];
     return past_reshapes(sum->operands[side]);
   }
@@ -243,7 +310,8 @@ class Matcher {
   Parts parts_;
 };
 
-Value emit_attention(const Parts& parts, const Values& moved) {
+std::vector<Value> emit_attention(const Graph& graph, const Parts& parts,
+                                  const std::function<Value(ValueId)>& moved) {
   // Matmuls may have flattened the batch, but the scores' own shape is where masks broadcast.
   const auto batched = [&](const Value& x) {
     Shape sizes =
@@ -261,33 +329,92 @@ Value emit_attention(const Parts& parts, const Values& moved) {
       .value = batched(moved(parts.value)),
       .scale = parts.scale,
       .fill = parts.fill,
-      .zeroes_masked_rows = parts.zeroes_masked_rows};
+      .zeroes_masked_rows = parts.zeroes_masked_rows,
+      .gives_statistics = !parts.statistics.empty()};
+  if (parts.function) {
+    Shape sizes = query.sizes();
+    sizes.back() = parts.sizes.back();
+    attention.score_function = parts.function->outline(graph, sizes);
+    std::ranges::transform(parts.function->captured, std::back_inserter(attention.captured), moved);
+  }
   if (parts.bias) {
     attention.bias = batched(moved(*parts.bias));
   }
   if (parts.mask) {
     attention.allowed = batched(parts.fills_where_true ? ~moved(*parts.mask) : moved(*parts.mask));
   }
-  return emit(attention);
+  return emit_many(attention);
 }
 
-Replacements find_attentions(const Graph& graph) {
+/// By the position of their last matmul.
+using Matches = std::map<std::size_t, Parts>;
+
+Matches find_attentions(const Graph& graph) {
   std::vector<int> uses(graph.nodes().size());
   for (const Node& node : graph.nodes()) {
     for (const ValueId operand : node.call.operands) {
       ++uses[operand.node];
     }
   }
-  Replacements found;
+  Matches found;
   for (const Node& node : graph.nodes()) {
-    const auto matmul = ir::match<prim::Matmul>(node.call);
-    if (const auto parts = matmul ? Matcher(graph, uses).match(*matmul) : std::nullopt) {
-      found[&node] = [parts = *parts, &node](const Values& moved) {
-        return std::vector{reshape(emit_attention(parts, moved), node.types[0].sizes)};
-      };
+    if (ir::kind_of(node.call) != prim::Kind::matmul) {
+      continue;
+    }
+    if (auto parts = Matcher(graph, uses).match(node)) {
+      found.emplace(graph.position_of(node), *std::move(parts));
     }
   }
   return found;
+}
+
+/// The nodes that stay once the matches are replaced. Dead code elimination would also keep the
+/// checks that have moved into score functions, and with them an index for every score.
+std::vector<bool> find_remaining(const Graph& graph, const Matches& matches) {
+  std::set<ValueId> outlined;
+  std::set<ValueId> statistics;
+  for (const auto& [position, parts] : matches) {
+    if (parts.function) {
+      outlined.insert(parts.function->nodes.begin(), parts.function->nodes.end());
+    }
+    std::ranges::copy(std::views::keys(parts.statistics),
+                      std::inserter(statistics, statistics.end()));
+  }
+  std::vector<bool> remains(graph.nodes().size());
+  for (auto position = static_cast<std::uint32_t>(remains.size()); position-- > 0;) {
+    const Node& node = graph.nodes()[position];
+    const bool is_root =
+        node.kind != Node::Kind::call || (node.call.may_raise() && !outlined.contains({position}));
+    remains[position] = (remains[position] || is_root) && !statistics.contains({position});
+    const auto match = matches.find(position);
+    if (match != matches.end() || remains[position]) {
+      for (const ValueId operand :
+           match != matches.end() ? match->second.operands() : node.call.operands) {
+        remains[operand.node] = true;
+      }
+    }
+  }
+  return remains;
+}
+
+Graph replace_matches(const Graph& graph, const Matches& matches) {
+  const std::vector<bool> remains = find_remaining(graph, matches);
+  std::map<ValueId, Value> statistics;
+  return rewrite(graph, [&](Builder& builder, const Node& node, const Values& values) {
+    const auto moved = [&](ValueId value) {
+      return statistics.contains(value) ? statistics.at(value) : values(value);
+    };
+    const auto match = matches.find(graph.position_of(node));
+    if (match == matches.end()) {
+      return remains[graph.position_of(node)] ? builder.emit(node.call.map(moved))
+                                              : std::vector<Value>();
+    }
+    const std::vector<Value> results = emit_attention(graph, match->second, moved);
+    for (const auto& [value, result] : match->second.statistics) {
+      statistics.emplace(value, reshape(results[result], graph.type_of(value).sizes));
+    }
+    return std::vector{reshape(results.front(), node.types[0].sizes)};
+  });
 }
 
 /// The broadcast to [batch..., heads, group, length, width] that the value is a reshape of, if it
@@ -338,10 +465,11 @@ Replacements find_repeated_heads(const Graph& graph) {
 }  // namespace
 
 Graph recognize_attention(Graph graph) {
-  for (const auto find : {find_attentions, find_repeated_heads}) {
-    if (const Replacements found = find(graph); !found.empty()) {
-      graph = simplify(replace_calls(graph, found));
-    }
+  if (const Matches matches = find_attentions(graph); !matches.empty()) {
+    graph = simplify(replace_matches(graph, matches));
+  }
+  if (const Replacements found = find_repeated_heads(graph); !found.empty()) {
+    graph = simplify(replace_calls(graph, found));
   }
   return graph;
 }

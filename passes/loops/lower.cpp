@@ -483,12 +483,38 @@ class Lowering {
     return {buffer, 0, context_.storages[buffer].layout.strides};
   }
 
+  /// Stores the first element of each block of a value's matrices.
+  ir::Strided by_blocks(ValueId value, std::array<std::int64_t, 2> block) {
+    Shape sizes = elements_.sizes_of(value);
+    const auto in_blocks = [](const SymInt& size, std::int64_t length) {
+      return ir::ceil_div(size, length);
+    };
+    std::transform(sizes.end() - 2, sizes.end(), block.begin(), sizes.end() - 2, in_blocks);
+    const auto layout = TensorType::contiguous(graph_.type_of(value).dtype, sizes);
+    const BufferId buffer = context_.new_storage(layout);
+    const Shape index = context_.new_index(sizes);
+    Shape first = index;
+    std::transform(index.end() - 2, index.end(), block.begin(), first.end() - 2, std::multiplies());
+    add({.axes = axes_in(index),
+         .address = context_.element(buffer, index),
+         .value = elements_.at(value, first)});
+    if (context_.decisions != nullptr) {
+      context_.decisions->values.emplace(buffer,
+                                         Decisions::Value{value.node, stored::is_rearranged});
+    }
+    return {buffer, 0, layout.strides};
+  }
+
   /// Gives the buffer of the first result, and binds those of the others that are read.
   BufferId store_attention(ValueId first) {
     const ir::Node& node = graph_.node_of(first);
     ir::LibraryCall library_call = attention_call(graph_, node, attention_result(first));
     for (const ValueId operand : node.call.operands) {
-      library_call.operands.push_back(in_memory(operand));
+      const auto blocks = blocks_of_mask(node, operand, elements_, context_);
+      library_call.operands.push_back(blocks ? by_blocks(operand, *blocks) : in_memory(operand));
+      if (blocks) {
+        std::get<ir::Attention>(library_call.work).rules.blocks = blocks;
+      }
     }
     add(std::move(library_call), node);
     auto& added = std::get<ir::LibraryCall>(operations_.back());

@@ -33,7 +33,9 @@ bool is_matmul(const ir::Node& node) {
 }
 
 ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
-  ensure(is_matmul(node), "the selection of library calls leaves only those that can be lowered");
+  const bool is_grouped = ir::kind_of(node.call) == Kind::grouped_matmul;
+  ensure(is_matmul(node) || is_grouped,
+         "the selection of library calls leaves only those that can be lowered");
   // In each of these primitives, the first two operands are the left and the right one.
   const ir::TensorType& left = graph.type_of(node.call.operands[0]);
   const ir::TensorType& right = graph.type_of(node.call.operands[1]);
@@ -42,7 +44,7 @@ ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
   ir::Matmul matmul{.m = result.end()[-2],
                     .n = result.back(),
                     .k = ir::canonical(left.sizes.back()),
-                    .is_packed = ir::kind_of(node.call) != Kind::matmul};
+                    .is_packed = ir::kind_of(node.call) != Kind::matmul && !is_grouped};
   if (left.dtype != library_call.dtype) {
     matmul.narrow_left = left.dtype;
     matmul.narrow_right = left.dtype == DType::u8 ? DType::i8 : left.dtype;
@@ -58,6 +60,9 @@ ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
     matmul.groups = matmul.is_packed ? right.sizes.front().constant() : 1;
     matmul.is_transposed = convolution->is_transposed;
     matmul.has_winograd_panels = convolution->winograd_panels.has_value();
+  } else if (is_grouped) {
+    const ir::TensorType& ends = graph.type_of(ir::as<prim::GroupedMatmul>(node.call).ends);
+    matmul.segments = {ir::canonical(ends.sizes.front()), right.rank() == 2};
   } else {
     library_call.batch.assign(result.begin(), result.end() - 2);
   }

@@ -26,7 +26,9 @@ void prepare(const ir::Matmul& /*matmul*/, const ir::LibraryCall& call, const Ma
 std::size_t run(const ir::Attention& attention, Steps steps, const CallContext& context) {
   const auto& call = std::get<ir::LibraryCall>(steps.front());
   const DType of_keys = attention.narrow_keys.value_or(call.dtype);
-  attend(context.code.attention(of_keys), call, context.frame, context.threads);
+  const auto& scores = attention.score_kernel;
+  attend(context.code.attention(of_keys), call, context.frame, context.threads,
+         scores ? context.code.kernels[scores->launch.kernel] : nullptr);
   return 1;
 }
 

@@ -82,6 +82,47 @@ void matmul(const Array& out, const Array& left, const Array& right) {
   });
 }
 
+/// A view of the part of an array from `begin` to `end` along an axis.
+Array part_of(Array array, std::int64_t axis, std::int64_t begin, std::int64_t end) {
+  array.data += begin * array.strides[axis] * static_cast<std::int64_t>(size_of(array.dtype));
+  array.sizes[axis] = end - begin;
+  return array;
+}
+
+Array matrix_of(const Array& matrices, std::int64_t number) {
+  Array matrix = part_of(matrices, 0, number, number + 1);
+  matrix.sizes = {matrices.sizes[1], matrices.sizes[2]};
+  matrix.strides = {matrices.strides[1], matrices.strides[2]};
+  return matrix;
+}
+
+void grouped_mm(const Array& out, const Array& left, const Array& right,
+                const std::optional<Array>& offsets) {
+  if (!offsets) {
+    matmul(out, left, right);
+    return;
+  }
+  write_elements(out, std::vector<double>(out.numel()));
+  const std::int64_t divided = right.rank() == 3 ? left.sizes[0] : right.sizes[left.rank() - 2];
+  std::int64_t begin = 0;
+  std::int64_t group = 0;
+  for (const std::int64_t end : read_elements<std::int64_t>(*offsets)) {
+    if (end < begin || end > divided) {
+      fail(Error::Kind::arithmetic,
+           "grouped_mm: offs must ascend from 0, and stay within the size that they divide");
+    }
+    if (right.rank() == 3) {
+      matmul(part_of(out, 0, begin, end), part_of(left, 0, begin, end), matrix_of(right, group));
+    } else if (left.rank() == 3) {
+      matmul(part_of(out, 1, begin, end), matrix_of(left, group), part_of(right, 1, begin, end));
+    } else {
+      matmul(matrix_of(out, group), part_of(left, 1, begin, end), part_of(right, 0, begin, end));
+    }
+    begin = end;
+    ++group;
+  }
+}
+
 /// Each query's dot product with each key, in f64.
 Array scores_of(const Array& query, const Array& key) {
   const Array keys = with_axes_last(key, {key.rank() - 2});
@@ -153,6 +194,7 @@ std::vector<Kernel> matmul_kernels() {
       {"mm", kernel<matmul>},
       {"bmm", kernel<matmul>},
       {"dot", kernel<matmul>},
+      {"grouped_mm", kernel<grouped_mm>},
       {"scaled_dot_product_attention", kernel<attention>},
   };
 }

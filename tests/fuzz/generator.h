@@ -95,9 +95,11 @@ Step segmenting(Draft& draft);
 Step scattering(Draft& draft);
 Step view_scattering(Draft& draft);
 Step counting(Draft& draft);
+Step histogram(Draft& draft);
 
 // In layer_recipes.cpp.
 Step dense_layer(Draft& draft);
+Step experts(Draft& draft);
 Step attention(Draft& draft);
 Step normalisation(Draft& draft);
 Step renormalising(Draft& draft);

@@ -224,6 +224,12 @@ Step view_scattering(Draft& draft) {
   return call.step(bounds::exact);
 }
 
+Step histogram(Draft& draft) {
+  const std::int64_t bins = draft.random().between(1, 9);
+  const double reach = draft.random().among({0, 1, 4});
+  return {"histc", {draft.pick()}, [=](Args x) { return histc(x[0], bins, -reach, reach); }, bounds::exact};
+}
+
 Step counting(Draft& draft) {
   const auto small_integers = [](Args x) {
     return flatten(to(x[0] != 0, DType::i64) * 2 + (x[0] == 1));

@@ -145,6 +145,21 @@ Step dense_layer(Draft& draft) {
   return layer;
 }
 
+Step experts(Draft& draft) {
+  const Slot input = keep_with_rank(draft, pick_input(draft, true), 2);
+  const Count groups = draft.random().between(1, 6);
+  const Count features = draft.random().among({1, 3, 17, 70});
+  const bool divides_k = draft.random().one_in(3);
+  const Slot weights = parameter(draft, input, [=](const Tensor& x) {
+    return divides_k ? Sizes{x.size(1), features} : Sizes{groups, x.size(1), features};
+  });
+  const auto apply = [=](Args x) {
+    const Tensor places = arange(groups);
+    return grouped_mm(x[0], x[1], clamp(places * places, std::nullopt, x[0].size(divides_k ? 1 : 0)));
+  };
+  return {"grouped_mm", {input, weights}, apply, bounds::contracts};
+}
+
 Step attention(Draft& draft) {
   const std::string op = draft.op();
   Random& random = draft.random();

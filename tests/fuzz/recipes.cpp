@@ -442,8 +442,10 @@ const std::vector<Recipe>& recipes() {
       {1, segmenting, "segment_reduce"},
       {0, renormalising, "embedding_renorm"},
       {0, counting, "bincount repeat_interleave"},
+      {0, histogram, "histc"},
       {1, view_scattering, "slice_scatter select_scatter diagonal_scatter"},
 
+      {1, experts, "grouped_mm"},
       {4, dense_layer, "linear matmul mm bmm addmm"},
       {2, attention,
        "scaled_dot_product_attention attention_with_dropout attention_with_logsumexp "

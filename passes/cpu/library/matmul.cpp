@@ -96,6 +96,13 @@ bool has_narrow_or_frozen_operand(const Candidate& call) {
          (has_frozen_weight(call) || half_behind(call.graph, call.as<prim::Matmul>().right));
 }
 
+std::vector<Value> with_narrow_groups(const Candidate& call, const Values& values) {
+  const auto [left, right, ends] = call.as<prim::GroupedMatmul>();
+  const Value rows =
+      suits_bf16_dot_products(call) ? narrowed(call.graph, left, values) : values(left);
+  return {emit(prim::GroupedMatmul{rows, narrowed(call.graph, right, values), values(ends)})};
+}
+
 }  // namespace
 
 std::vector<LibraryRow> cpu_matmul_rows() {
@@ -103,6 +110,7 @@ std::vector<LibraryRow> cpu_matmul_rows() {
       {prim::Kind::matmul, multiplies_bytes, by_byte_dot_products},
       {prim::Kind::matmul, has_narrow_or_frozen_operand, with_narrow_operands},
       {prim::Kind::matmul, multiplies_floats},
+      {prim::Kind::grouped_matmul, nullptr, with_narrow_groups},
   };
 }
 

@@ -4,10 +4,12 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "ir/base/dtypes.h"
 #include "runtime/cpu/attention/call.h"
 #include "runtime/cpu/attention/kernels.h"
+#include "runtime/cpu/attention/score_kernel.h"
 
 namespace frit::runtime {
 namespace {
@@ -65,7 +67,11 @@ class Binder {
     if (call.rules.bias != Bias::none) {
       call.bias = next_operand(call.rules.bias == Bias::boolean ? DType::boolean : real);
     }
-    if (call.rules.fill) {
+    if (call.rules.blocks) {
+      call.blocks = next_operand(DType::boolean);
+      call.block_queries = call.rules.blocks->front();
+      call.block_keys = call.rules.blocks->back();
+    } else if (call.rules.fill) {
       call.allowed = next_operand(DType::boolean);
     }
     if (call.rules.is_backward) {
@@ -77,10 +83,13 @@ class Binder {
       call.value_gradient = result(2, dtype);
     } else {
       call.result = result(0, dtype);
-      call.log_totals = result(1, real);
+      (call.rules.gives_statistics ? call.peaks : call.log_totals) = result(1, real);
+      call.totals = result(2, real);
     }
-    if (call.log_totals) {
-      call.log_totals.steps.push_back(0);
+    for (Tensor* column : {&call.log_totals, &call.peaks, &call.totals}) {
+      if (*column) {
+        column->steps.push_back(0);
+      }
     }
   }
 
@@ -105,6 +114,23 @@ class Binder {
   std::size_t taken_ = 0;
 };
 
+/// Makes each query head of a forward pass a problem of its own, so that a panel's lanes are
+/// consecutive queries. The key heads become the last axis of the batch.
+void ungroup_heads(AttentionCall& call) {
+  const std::size_t heads = call.batch.size();
+  for (Tensor* shared : {&call.key, &call.value}) {
+    shared->steps.insert(shared->steps.begin() + heads + 1, 0);
+  }
+  for (Tensor* own : {&call.query, &call.bias, &call.allowed, &call.blocks, &call.result,
+                      &call.log_totals, &call.peaks, &call.totals}) {
+    if (*own) {
+      own->steps.insert(own->steps.begin() + heads, own->steps[heads] * call.group);
+    }
+  }
+  call.batch.push_back(call.key_heads);
+  call.key_heads = std::exchange(call.group, 1);
+}
+
 }  // namespace
 
 std::int64_t AttentionCall::problems() const {
@@ -120,11 +146,19 @@ Matrices AttentionCall::of_keys(const Tensor& tensor, std::int64_t problem) cons
 }
 
 void attend(const AttentionKernels& kernels, const ir::LibraryCall& library_call,
-            const Frame& frame, int threads) {
-  const AttentionCall call = Binder(library_call, frame).bind();
+            const Frame& frame, int threads, KernelFunction score_kernel) {
+  AttentionCall call = Binder(library_call, frame).bind();
   if (call.rules.is_backward) {
     attend_backward(kernels, call, threads);
-  } else if (call.rows() > 0) {
+  } else if (call.rows() == 0) {
+    return;
+  } else if (const auto& fused = std::get<ir::Attention>(library_call.work).score_kernel) {
+    ScoreKernel bound(*fused, score_kernel, frame);
+    call.score_kernel = &bound;
+    ungroup_heads(call);
+    attend_forward(kernels, call, threads);
+    bound.raise_failure();
+  } else {
     (has_few_queries(kernels, call) ? attend_few_queries : attend_forward)(kernels, call, threads);
   }
 }
@@ -153,6 +187,9 @@ void prepare_attention(const AttentionKernels& kernels, const ir::Attention::Rul
     prepare(matmul, 0, panel, Shape::most_rows);
   }
   prepare(rules.is_backward ? gradients : softmax, masks | pairs, panel);
+  if (rules.blocks) {
+    prepare(softmax, (masks & ~unsigned{Shape::has_gate}) | pairs, panel);
+  }
   for (const unsigned flags : {0U, halves, unsigned{Shape::boolean}}) {
     prepare(gather, flags);
   }

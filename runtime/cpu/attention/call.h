@@ -10,6 +10,7 @@
 namespace frit::runtime {
 
 struct AttentionKernels;
+class ScoreKernel;
 
 /// The matrices of consecutive heads, at any alignment. Steps are in bytes, and of any sign.
 struct Matrices {
@@ -47,15 +48,25 @@ struct AttentionCall {
   std::int64_t keys = 0;
   std::int64_t width = 0;
   std::int64_t value_width = 0;
+  /// What each element of `blocks` covers.
+  std::int64_t block_queries = 1;
+  std::int64_t block_keys = 1;
+  /// Null unless there is a score function. The group is then 1.
+  ScoreKernel* score_kernel = nullptr;
 
   Tensor query;
   Tensor key;
   Tensor value;
   Tensor bias;
+  /// A call has at most one of these two masks.
   Tensor allowed;
+  Tensor blocks;
   /// Written by the forward pass and read by the backward one. The logs have one column.
   Tensor result;
   Tensor log_totals;
+  /// The statistics, which have one column too.
+  Tensor peaks;
+  Tensor totals;
   Tensor gradient;
   Tensor query_gradient;
   Tensor key_gradient;

@@ -222,7 +222,6 @@ class FewQueries : Tiles<Real> {
 
   void merge(std::int64_t problem) const {
     const Matrices results = call_.of_queries(call_.result, problem);
-    const Matrices logs = call_.of_queries(call_.log_totals, problem);
     for (int row = 0; row < rows_; ++row) {
       Real peak = excluded<Real>;
       for (std::int64_t block = 0; block < blocks_; ++block) {
@@ -251,9 +250,9 @@ class FewQueries : Tiles<Real> {
       Matrices target = results;
       target.data = row_in(results, row);
       this->unpack(partials_.matrix(first), 1, call_.value_width, target);
-      if (call_.log_totals) {
-        store(row_in(logs, row), log_total(peak, total));
-      }
+      store_statistics(call_, peak, total, [&](const AttentionCall::Tensor& column) {
+        return row_in(call_.of_queries(column, problem), row);
+      });
     }
   }
 
@@ -275,7 +274,7 @@ bool has_few_queries(const AttentionKernels& kernels, const AttentionCall& call)
     return tensor.steps.back() == static_cast<std::int64_t>(size_of(tensor.dtype)) &&
            width % lanes == 0;
   };
-  return call.rows() <= attention::most_rows_for(lanes) && call.keys > 0 &&
+  return call.rows() <= attention::most_rows_for(lanes) && call.keys > 0 && !call.blocks &&
          is_whole(call.query, call.width) && is_whole(call.key, call.width) &&
          is_whole(call.value, call.value_width);
 }

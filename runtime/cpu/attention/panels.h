@@ -164,7 +164,8 @@ class Panels : public Tiles<Real> {
     if (call_.allowed) {
       range = trimmed(range, panel, allowed_, false);
     }
-    if (call_.bias) {
+    // A score function may give NaN for finite operands, which a bias does not hide.
+    if (call_.bias && call_.score_kernel == nullptr) {
       range = bias_.dtype == DType::boolean ? trimmed(range, panel, bias_, false)
                                             : trimmed(range, panel, bias_, excluded<Real>);
     }
@@ -299,6 +300,9 @@ class Panels : public Tiles<Real> {
   /// The keys as the backward pass multiplies their columns.
   Matrices key_columns_;
   Scratch<Real> scores_;
+  /// Whether the keys and values are finite, so that those with no weight can be left out.
+  bool may_skip_ = false;
+  std::int64_t problem_ = -1;
 
  private:
   using Rows = std::array<std::byte*, most_lanes>;
@@ -403,8 +407,6 @@ class Panels : public Tiles<Real> {
   Matrices allowed_;
   Line<Real> limits_{};
   bool packs_;
-  bool may_skip_ = false;
-  std::int64_t problem_ = -1;
   Scratch<Real> packed_keys_;
   Scratch<Real> packed_values_;
   Scratch<Real> paired_keys_;

@@ -3,7 +3,9 @@
 
 #include <span>
 
+#include "runtime/cpu/attention/blocks.h"
 #include "runtime/cpu/attention/panels.h"
+#include "runtime/cpu/attention/score_kernel.h"
 
 namespace frit::runtime {
 namespace attention {
@@ -52,7 +54,8 @@ class Forward : Panels<Real> {
         panels_(panels_of(kernels, call)),
         items_per_problem_(items_per_problem),
         lines_(divide_up(panels_, items_per_problem) * (call.width + call.value_width),
-               panel_lanes_) {}
+               panel_lanes_),
+        block_gate_(call.blocks ? Scratch<Real>(block_keys, panel_lanes_) : Scratch<Real>()) {}
 
   void perform(std::int64_t item) {
     this->select(item / items_per_problem_);
@@ -64,7 +67,7 @@ class Forward : Panels<Real> {
                   first_row_of(first + number + 1));
       begin(tasks[number], number * (call_.width + call_.value_width));
     }
-    const auto is_pending = [](const Task& task) { return task.keys.count() > 0; };
+    const auto is_pending = [](const Task& task) { return task.run.count() > 0; };
     while (std::ranges::any_of(tasks, is_pending)) {
       for (Task& task : tasks) {
         if (is_pending(task)) {
@@ -88,6 +91,9 @@ class Forward : Panels<Real> {
     Panel panel;
     /// Those still to come.
     KeyRange keys;
+    /// The next of them, up to a block that the mask hides.
+    KeyRange run;
+    BlockMask blocks;
     bool has_sums = false;
     Real* queries = nullptr;
     Real* sums = nullptr;
@@ -95,7 +101,11 @@ class Forward : Panels<Real> {
   };
 
   /// The panels are about equal, because one of few vectors would wait on its loads.
+  /// A score kernel has them at fixed places instead.
   [[nodiscard]] std::int64_t first_row_of(std::int64_t panel) const {
+    if (call_.score_kernel != nullptr) {
+      return panel * panel_lanes_;
+    }
     const std::int64_t vectors = divide_up(call_.rows(), lanes_);
     return ((panel * (vectors / panels_)) + std::min(panel, vectors % panels_)) * lanes_;
   }
@@ -111,6 +121,28 @@ class Forward : Panels<Real> {
     if (call_.bias && task.keys.count() < call_.keys && !are_finite(task.panel, first_line)) {
       task.keys = {0, call_.keys};
     }
+    if (call_.blocks) {
+      task.blocks =
+          BlockMask(call_, this->of_queries(call_.blocks), task.panel, task.panel.vectors * lanes_);
+    }
+    take_run(task);
+  }
+
+  void take_run(Task& task) const {
+    task.run = call_.blocks && this->may_skip_ ? task.blocks.first_visible(task.keys) : task.keys;
+    task.keys.begin = task.run.end;
+  }
+
+  void apply_score_kernel(const Panel& panel, KeyRange block) {
+    const Scratch<Real>& lines = this->scores_;
+    const std::int64_t number = (this->problem_ * panels_) + (panel.first_row / panel_lanes_);
+    call_.score_kernel->run((number * call_.keys) + block.begin, block.count(), lines.line(),
+                            block.begin * lines.step());
+    // Idle lanes repeat the last row, and the kernel has left them out.
+    for (std::int64_t key = 0; panel.count % lanes_ != 0 && key < block.count(); ++key) {
+      Real* line = lines.line(key);
+      std::fill(line + panel.count, line + (panel.vectors * lanes_), line[panel.count - 1]);
+    }
   }
 
   /// Packing the gathered queries onto themselves is the quickest check.
@@ -121,16 +153,27 @@ class Forward : Panels<Real> {
   }
 
   void add_block(Task& task) {
-    const KeyRange block = task.keys.take_block();
+    const KeyRange block = task.run.take_block();
     const int vectors = task.panel.vectors;
     // With several blocks, no masks would last until the next head, and one set takes less cache.
     GatheredMasks<Real>& masks = call_.keys <= block_keys ? task.masks : tasks_[0].masks;
     ScoreBlock scores = task.running.with(this->score(task.panel, task.queries, block, 0, masks));
-    const unsigned flags = mask_flags(call_) | this->pairs_flag();
+    unsigned flags = mask_flags(call_) | this->pairs_flag();
+    if (call_.score_kernel != nullptr) {
+      apply_score_kernel(task.panel, block);
+    }
+    if (call_.blocks && task.blocks.hides_any(block)) {
+      task.blocks.write_gate(block, block_gate_);
+      scores.gate = block_gate_.line();
+      flags |= KernelShape::has_gate;
+    }
     this->run({.kind = KernelShape::Kind::softmax, .width = vectors, .flags = flags}, scores);
     this->multiply_columns(this->values_, block, call_.value_width, this->scores_.line(), vectors,
                            task.sums, task.has_sums ? task.running.kept.data() : nullptr);
     task.has_sums = true;
+    if (task.run.count() == 0) {
+      take_run(task);
+    }
   }
 
   void finish(Task& task) {
@@ -146,11 +189,12 @@ class Forward : Panels<Real> {
     }
     this->scatter(task.panel, task.sums, call_.value_width, factors.data(),
                   this->of_queries(call_.result));
-    if (call_.log_totals) {
-      const Matrices logs = this->of_queries(call_.log_totals);
-      for (int lane = 0; lane < task.panel.count; ++lane) {
-        store(task.panel.row_in(logs, lane), log_total(running.peaks[lane], running.totals[lane]));
-      }
+    const bool has_statistics = call_.log_totals || call_.rules.gives_statistics;
+    for (int lane = 0; has_statistics && lane < task.panel.count; ++lane) {
+      store_statistics(call_, running.peaks[lane], running.totals[lane],
+                       [&](const AttentionCall::Tensor& column) {
+                         return task.panel.row_in(this->of_queries(column), lane);
+                       });
     }
   }
 
@@ -159,6 +203,7 @@ class Forward : Panels<Real> {
   std::int64_t items_per_problem_;
   /// For each panel, its queries and then its accumulators.
   Scratch<Real> lines_;
+  Scratch<Real> block_gate_;
   std::array<Task, panels_per_item> tasks_;
 };
 

@@ -109,9 +109,20 @@ Real normalizer(const AttentionCall& call, Real total) {
   return total == 0 && (call.rules.zeroes_masked_rows || call.keys == 0) ? 0 : 1 / total;
 }
 
+/// Stores what the call wants to know of one query's softmax. `address_in(tensor)` gives the
+/// query's row. The peak has left out any NaN, and the total has counted a row of -inf as zeros.
 template <class Real>
-Real log_total(Real peak, Real total) {
-  return total == 0 ? 0 : peak + std::log(total);
+void store_statistics(const AttentionCall& call, Real peak, Real total, const auto& address_in) {
+  constexpr Real nan = std::numeric_limits<Real>::quiet_NaN();
+  if (call.log_totals) {
+    store(address_in(call.log_totals), total == 0 ? 0 : peak + std::log(total));
+  }
+  if (call.peaks) {
+    store(address_in(call.peaks), std::isnan(total) && peak != -excluded<Real> ? nan : peak);
+  }
+  if (call.totals) {
+    store(address_in(call.totals), peak == excluded<Real> ? nan : total);
+  }
 }
 
 inline unsigned mask_flags(const AttentionCall& call) {

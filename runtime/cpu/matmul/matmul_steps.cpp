@@ -3,6 +3,7 @@
 #include "runtime/cpu/matmul/matmul_steps.h"
 
 #include <algorithm>
+#include <cstring>
 #include <memory_resource>
 #include <ranges>
 
@@ -103,11 +104,55 @@ class Binder {
   std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
 };
 
+/// Runs a matmul for each group. They go a few at a time, so that the threads share small ones.
+void run_groups(const MatmulCall& whole, const ir::LibraryCall& step, const Frame& frame,
+                int threads) {
+  const auto& [groups, divide_k] = std::get<ir::Matmul>(step.work).segments.value();
+  const Tiling& tiling = whole.kernels->tiling;
+  const std::byte* const ends = frame.address_of(step.operands[2], DType::i64);
+  const std::int64_t ends_step = frame.value_of(step.operands[2].strides[0]) * sizeof(std::int64_t);
+  const std::int64_t row_bytes = whole.n * static_cast<std::int64_t>(size_of(step.dtype));
+
+  std::vector<MatmulCall> calls;
+  std::int64_t begin = 0;
+  for (std::int64_t group = 0; group < frame.value_of(groups); ++group) {
+    std::int64_t end = 0;
+    std::memcpy(&end, ends + (group * ends_step), sizeof end);
+    // The kernel that raises the error for a bad end may not have run yet.
+    end = std::clamp(end, begin, divide_k ? whole.k : whole.m);
+    MatmulCall call = whole;
+    (divide_k ? call.k : call.m) = end - begin;
+    call.left.data += begin * whole.left.strides[divide_k ? 1 : 0] * tiling.left_bytes;
+    call.right.data += (divide_k ? begin : group) * whole.right.strides[0] * tiling.right_bytes;
+    call.result += (divide_k ? group * whole.m : begin) * row_bytes;
+    if (call.m > 0) {
+      calls.push_back(call);
+    }
+    begin = end;
+  }
+  if (!divide_k) {
+    std::fill(whole.result + (begin * row_bytes), whole.result + (whole.m * row_bytes),
+              std::byte{});
+  }
+
+  // Threads share the blocks of joined matmuls by number, so those should be about equally long.
+  std::ranges::sort(calls, {}, [](const MatmulCall& call) { return call.m * call.k; });
+  for (std::span<const MatmulCall> rest = calls; !rest.empty();) {
+    const std::size_t count = std::min(rest.size(), ir::Matmul::most_joined);
+    multiply(rest.first(count), threads);
+    rest = rest.subspan(count);
+  }
+}
+
 }  // namespace
 
 std::size_t run_matmuls(std::span<const ir::Step> steps, const MachineCode& code,
                         const Frame& frame, int threads) {
   Binder binder(code, frame);
+  if (const auto& first = std::get<ir::LibraryCall>(steps.front()); first.matmul()->segments) {
+    run_groups(binder.bind(first), first, frame, threads);
+    return 1;
+  }
   std::array<MatmulCall, ir::Matmul::most_joined> calls;
   std::size_t count = 0;
   for (; count == 0 || (count < steps.size() && joins_previous(steps[count])); ++count) {

@@ -1,5 +1,5 @@
 import torch
-from support import ALL, Error, Sample, indices, tensor
+from support import ALL, FLOATS, Error, Sample, indices, tensor
 
 counts = torch.tensor([0, 2, 0, 3, 1, 0])
 
@@ -20,6 +20,16 @@ SAMPLES = [
     Sample("repeat_interleave", counts.int(), output_size=6),
     Error("repeat_interleave", counts, output_size=5),
     Error("repeat_interleave", torch.tensor([3, -1]), output_size=2),
+    Sample("histc", tensor(5, 40), 7, -1, 1.5, dtypes=FLOATS),
+    Sample("histc", tensor(50), 9, dtypes=FLOATS),
+    Sample("histc", torch.arange(64.0).repeat(2), 64, 0, 63),
+    Sample("histc", torch.tensor([2.0, torch.nan, torch.inf, -1.0]), 4, -1, 2),
+    Sample("histc", torch.tensor([3.0, 3.0]), 4),
+    Sample("histc", torch.tensor(1e30), 5),
+    Sample("histc", tensor(0), 3),
+    Error("histc", tensor(4), 0),
+    Error("histc", tensor(4), 3, 2, 1),
+    Error("histc", torch.tensor([1.0, torch.nan]), 3),
     Sample("bincount", indices(20, below=6), length=8, reference=bincount),
     Sample("bincount", counts, tensor(6), length=4, dtypes=ALL[:5], reference=bincount),
     Error("bincount", counts, length=3, reference=bincount),

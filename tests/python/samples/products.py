@@ -26,7 +26,29 @@ def with_dropout(*args, **kwargs):
     return torch.nn.functional.scaled_dot_product_attention(*args, **kwargs)
 
 
+def grouped(op, mat_a, mat_b, ends, **options):
+    """A sample of `grouped_mm`. PyTorch leaves what lies past the last group unwritten."""
+
+    def reference(mat_a, mat_b, offs):
+        assert offs is None or (offs.diff(prepend=offs[:1] * 0) >= 0).all()
+        result = torch._grouped_mm(mat_a, mat_b, offs).clone(memory_format=torch.contiguous_format)
+        if result.dim() == 2:
+            (result if mat_a.dim() == 2 else result.T)[offs[-1] :] = 0
+        return result
+
+    offs = ends and torch.tensor(ends, dtype=torch.int32)
+    return op("grouped_mm", mat_a, mat_b, offs=offs, reference=reference, **options)
+
+
 SAMPLES = [
+    grouped(Sample, tensor(20, 8), tensor(6, 8, 16), [0, 3, 3, 4, 11, 18]),
+    grouped(Sample, tensor(9, 8), tensor(2, 8, 8), [4, 9], dtypes=[torch.bfloat16, torch.float16]),
+    grouped(Sample, tensor(2, 5, 8), tensor(8, 16), [4, 12]),
+    grouped(Sample, tensor(5, 16), tensor(16, 8), [4, 4, 12]),
+    grouped(Sample, tensor(2, 5, 8), tensor(2, 8, 4), None),
+    grouped(Error, tensor(8, 8), tensor(2, 8, 4), None),
+    grouped(Error, tensor(8, 8), tensor(2, 8, 4), [1, 2, 3]),
+    grouped(Error, tensor(8, 8), tensor(2, 8, 4), [5, 2]),
     Sample("matmul", tensor(3, 4), tensor(4, 5), dtypes=ALL),
     Sample("matmul", tensor(2, 1, 3, 4), tensor(5, 4, 2)),
     Sample("matmul", tensor(4), tensor(2, 4, 5)),

@@ -55,6 +55,9 @@ Tensor nonzero_static(const Tensor& input, const Size& size, const Size& fill_va
 /// Each position of a vector, as many times as its element says. Raises unless they add up to
 /// `output_size`.
 Tensor repeat_interleave(const Tensor& repeats, const Size& output_size);
+/// How many elements lie in each of `bins` equal parts of the range from `min` to `max`. If those
+/// are equal, the range is that of the input. The counts have the input's dtype.
+Tensor histc(const Tensor& input, const Size& bins = 100, double min = 0, double max = 0);
 /// How often each integer below `length` occurs in a vector, or the sum of its weights. Any other
 /// integer raises.
 Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights, const Size& length);

@@ -15,6 +15,10 @@ Tensor bmm(const Tensor& input, const Tensor& mat2);
 /// beta * input + alpha * mm(mat1, mat2). A term whose factor is 0 is not read.
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, double beta = 1,
              double alpha = 1);
+/// A matmul for each group, such as the tokens of each expert. `offs` says where each group ends in
+/// the rows of [M, K] by [groups, K, N], in the columns of [groups, M, K] by [K, N], or along the K
+/// of two matrices, which give [groups, M, N]. Rows and columns past the last group are zeros.
+Tensor grouped_mm(const Tensor& mat_a, const Tensor& mat_b, const std::optional<Tensor>& offs = {});
 /// The weight is [outputs, inputs].
 Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {});
 Tensor outer(const Tensor& input, const Tensor& vec2);

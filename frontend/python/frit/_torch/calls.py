@@ -153,8 +153,6 @@ def lower(call: Call, function: Callable[..., Any]) -> Any:
         node.meta["val"] = predicted_results(call)
         arguments = mapping.in_default_dtype(node, arguments)
     is_lowering = is_among_lowerings(function)
-    if not is_lowering and type(arguments.get("alpha")) is int and arguments["alpha"] == 1:
-        del arguments["alpha"]  # The passes know a plain sum, as in attention's bias.
     results = _core.with_default_device(device, lambda: function(**arguments))
     if is_widened and isinstance(results, Tensor):
         results = mapping.rounded(results, predicted_results(call))

@@ -15,7 +15,7 @@ from frit import Scalar, Tensor, UnsupportedError
 from frit.backend import bridge
 
 # Importing a family of lowerings registers them.
-from frit.backend.lowering import quantization  # noqa: F401
+from frit.backend.lowering import foreach, layers, quantization  # noqa: F401
 from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS, REDUCTIONS
 from frit.backend.nodes import KEY, is_operator, tensors_of, value_of
 
@@ -87,6 +87,8 @@ def call_row(op: torch._ops.OpOverload, row: str, /, **given: Any) -> Any:
         if name not in parameters:
             if value is not None and not is_default(value, defaults[name]):
                 raise UnsupportedError(f"frit's {row} has no parameter {name}")
+        elif name == "alpha" and type(value) is int and value == 1 == defaults[name]:
+            continue  # The passes know a plain sum, as in attention's bias.
         elif name == "reduction":
             arguments[name] = REDUCTIONS[value]
         elif value is not None or parameters[name].accepts_none:

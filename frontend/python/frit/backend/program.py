@@ -11,6 +11,7 @@ from torch import fx
 
 from frit.backend import fallback, launcher
 from frit.backend.cuts import STARTS_REGION
+from frit.backend.flex_attention import expand_flex_attention
 from frit.backend.keys import add_keys
 from frit.backend.nodes import (
     ancestors,
@@ -109,6 +110,7 @@ def translate(
 
 
 def tidy(graph: fx.Graph) -> None:
+    expand_flex_attention(graph)
     for node in list(graph.nodes):
         if node.target is aten._assert_tensor_metadata.default:  # Tracing has checked it.
             graph.erase_node(node)

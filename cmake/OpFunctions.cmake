@@ -6,6 +6,7 @@
 #   }
 #
 # - A name that ends in an underscore is the in-place form of the op.
+# - `linalg::solve` and `fft::rfft` are the ops linalg_solve and fft_rfft.
 # - A struct of options is passed field by field.
 # - A parameter named `device` is not passed, but says where the result is made.
 #
@@ -14,7 +15,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 set(root ${CMAKE_CURRENT_LIST_DIR}/..)
-set(signature "\n(Tensor|std::tuple<Tensor, Tensor>|std::vector<Tensor>) ([a-z0-9_]+)\\(([^)]*)\\)")
+set(signature "\n(Tensor|std::tuple<[Tensor, ]+>|std::vector<Tensor>) ([a-z0-9_:]+)\\(([^)]*)\\)")
 
 # Joins the files, without comments. Semicolons become "@", as they would split CMake's lists.
 function(read_code result pattern)
@@ -22,9 +23,14 @@ function(read_code result pattern)
   set(code)
   foreach(path IN LISTS paths)
     file(READ ${path} text)
+    if(text MATCHES "\nnamespace frit::(linalg|fft) {")
+      string(REGEX REPLACE "${signature}" "\n\\1 ${CMAKE_MATCH_1}::\\2(\\3)" text "${text}")
+    endif()
     string(APPEND code "${text}")
   endforeach()
   string(REGEX REPLACE "//[^\n]*" "" code "${code}")
+  # The comma in a default such as {-2, -1} separates no parameters.
+  string(REGEX REPLACE ", (-?[0-9]+})" ",\\1" code "${code}")
   string(REPLACE ";" "@" code "${code}")
   set(${result} "${code}" PARENT_SCOPE)
 endfunction()
@@ -42,7 +48,7 @@ endmacro()
 
 # Appends a parameter or a field, such as "double eps = 1e-5", to `arguments` and `listing`.
 macro(pass declaration prefix)
-  string(REGEX MATCH "^(const )?([^ &]+)&? ([a-z0-9_]+)( = (.*))?$" unused "${declaration}")
+  string(REGEX MATCH "^(const )?([^ &]+)&? ([A-Za-z0-9_]+)( = (.*))?$" unused "${declaration}")
   string(APPEND arguments ", ${prefix}${CMAKE_MATCH_3}")
   string(APPEND listing "{\"${CMAKE_MATCH_2}\", \"${CMAKE_MATCH_3}\", R\"(${CMAKE_MATCH_5})\"}, ")
 endmacro()
@@ -88,6 +94,7 @@ foreach(declaration IN LISTS declarations)
     endif()
   endforeach()
 
+  string(REPLACE "::" "_" name ${name})
   if(name MATCHES "(.*)_$")
     set(call "dispatch_in_place(\"${CMAKE_MATCH_1}\"")
   else()

@@ -25,13 +25,12 @@ in-place form has its op's name with an underscore added.
 MISSING = """
 ## Missing
 
-The `torch.compile` backend leaves these to PyTorch. Of them, only `_fft_r2c` and `_fft_c2r` are
-core. `make conformance` names each operator that is refused, with the reason.
+The `torch.compile` backend leaves these to PyTorch. None of them is core. `make conformance` names
+each operator that is refused, with the reason.
 
 | Family | Ops |
 |---|---|
-| Fourier transforms | `torch.fft`, `stft`, `istft` |
-| Linear algebra | Whatever factors, solves, inverts or finds eigenvalues; `matrix_exp` |
+| Linear algebra | `ldl_factor` and `ldl_solve` |
 | Special functions | Bessel's J, Y and K, `airy_ai`, `zeta`, `igamma`, orthogonal polynomials |
 | Counting | `unique`, `unique_consecutive`, histograms, `segment_reduce` |
 | Images | Antialiased resizing, fractional max pooling, the gradient of `grid_sample` |
@@ -102,7 +101,7 @@ def main() -> None:
         paragraph(
             f"PyTorch {version} tags {len(core)} ops as core. {len(core) - len(missing)} have a "
             "row above, give or take a leading underscore. The `torch.compile` backend expresses "
-            "the others in those rows, but for the FFTs. Sizes, strides and views of storage "
+            "the others in those rows. Sizes, strides and views of storage "
             "compute nothing, so PyTorch supplies them between compiled regions:"
         )
     )

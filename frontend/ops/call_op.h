@@ -11,7 +11,7 @@
 
 namespace frit::frontend {
 
-/// Calls an op, and gives its results as a `Tensor`, a vector of them, or a tuple of two.
+/// Calls an op, and gives its results as a `Tensor`, a vector of them, or a tuple.
 template <class Result, class... Given>
 Result call_op(std::string_view name, const Given&... given) {
   std::vector<Tensor> results = dispatch_many(name, given...);
@@ -20,7 +20,9 @@ Result call_op(std::string_view name, const Given&... given) {
   } else if constexpr (std::same_as<Result, std::vector<Tensor>>) {
     return results;
   } else {
-    return {results.at(0), results.at(1)};
+    return [&]<std::size_t... index>(std::index_sequence<index...>) {
+      return Result{results.at(index)...};
+    }(std::make_index_sequence<std::tuple_size_v<Result>>());
   }
 }
 

@@ -6,7 +6,10 @@
 #include <unordered_map>
 
 #include "ir/ops/call.h"
+#include "ir/ops/contractions.h"
 #include "ir/ops/embedding_bags.h"
+#include "ir/ops/fourier.h"
+#include "ir/ops/linalg.h"
 #include "ir/ops/names.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/schema.h"
@@ -17,10 +20,29 @@ namespace {
 using Kind = Parameter::Kind;
 
 constexpr std::array families = {
-    linalg_primitive_rows, primitive_rows,     view_rows,     split_rows,        copy_rows,
-    pointwise_rows,        factory_rows,       random_rows,   reduction_rows,    norm_rows,
-    indexing_rows,         scatter_rows,       matmul_rows,   complex_rows,      window_rows,
-    resampling_rows,       embedding_bag_rows, counting_rows, distribution_rows, quantization_rows,
+    linalg_primitive_rows,
+    linalg_rows,
+    contraction_rows,
+    fourier_rows,
+    primitive_rows,
+    view_rows,
+    split_rows,
+    copy_rows,
+    pointwise_rows,
+    factory_rows,
+    random_rows,
+    reduction_rows,
+    norm_rows,
+    indexing_rows,
+    scatter_rows,
+    matmul_rows,
+    complex_rows,
+    window_rows,
+    resampling_rows,
+    embedding_bag_rows,
+    counting_rows,
+    distribution_rows,
+    quantization_rows,
     control_flow_rows,
 };
 

@@ -1,6 +1,7 @@
 #include "passes/decompositions/fallbacks.h"
 
 #include "ir/ops/reductions.h"
+#include "passes/decompositions/linalg.h"
 
 namespace frit::passes {
 
@@ -25,6 +26,10 @@ std::vector<Value> emit_fallback(const ir::Call<Value>& call) {
       return {segment_reduce_fallback(ir::as<prim::SegmentReduce>(call))};
     case prim::Kind::sort:
       return {sort_fallback(ir::as<prim::Sort>(call))};
+    case prim::Kind::linalg:
+    case prim::Kind::solve:
+    case prim::Kind::fft:
+      return linalg_fallback(call);
     default:
       fail(Error::Kind::internal, "internal error: {} has no fallback", call.op->name);
   }

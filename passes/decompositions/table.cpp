@@ -8,6 +8,7 @@
 #include "ir/ops/pointwise.h"
 #include "ir/ops/promotion.h"
 #include "passes/decompositions/embedding_bags.h"
+#include "passes/decompositions/linalg.h"
 #include "passes/decompositions/segments.h"
 #include "passes/decompositions/special_functions.h"
 
@@ -23,7 +24,9 @@ constexpr std::array families = {
     matmul_decompositions,        attention_decompositions,    window_decompositions,
     convolution_decompositions,   resampling_decompositions,   special_function_decompositions,
     embedding_bag_decompositions, counting_decompositions,     distribution_decompositions,
-    gradient_decompositions,      quantization_decompositions, segment_decompositions,
+    gradient_decompositions,      quantization_decompositions, linalg_decompositions,
+    matrix_norm_decompositions,   contraction_decompositions,  fourier_decompositions,
+    segment_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

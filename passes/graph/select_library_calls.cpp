@@ -26,7 +26,7 @@ ir::Graph select_library_calls(ir::Graph graph, std::span<const LibraryRow> libr
   if (std::ranges::count(library, prim::Kind::attention, &LibraryRow::kind) > 0) {
     graph = recognize_attention(std::move(graph));
   }
-  // This ends, because a fallback emits no library call but matmul, whose own emits none.
+  // This ends, because a fallback emits only simpler library calls than its own, or none.
   while (true) {
     const std::vector<std::optional<double>> fixed = find_fixed(graph, is_frozen);
     Replacements fallbacks;

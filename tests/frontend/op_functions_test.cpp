@@ -71,7 +71,11 @@ bool default_suits(const std::string& text, const ir::Parameter& parameter) {
   }
   const ir::Argument& value = *parameter.default_value;
   if (const auto* list = std::get_if<ir::Shape>(&value)) {
-    return text == "{}" ? list->empty() : *list == ir::Shape{std::stoi(text)};
+    std::string spelled;
+    for (const ir::SymInt& each : *list) {
+      spelled += (spelled.empty() ? "" : ",") + to_string(each);
+    }
+    return text == spelled || text == "{" + spelled + "}";
   }
   if (const auto* integer = std::get_if<ir::SymInt>(&value)) {
     return *integer == std::stoi(text);
@@ -92,7 +96,11 @@ std::string result_of(const ir::OpInfo& op) {
   if (op.result_names.empty()) {
     return op.returns_list ? "std::vector<Tensor>" : "Tensor";
   }
-  return op.result_names.size() == 2 ? "std::tuple<Tensor, Tensor>" : "a longer tuple";
+  std::string tuple = "std::tuple<Tensor";
+  for (std::size_t more = 1; more < op.result_names.size(); ++more) {
+    tuple += ", Tensor";
+  }
+  return tuple + ">";
 }
 
 TEST_CASE("each generated function has the parameters, defaults and results of its op's row") {

@@ -90,7 +90,9 @@ Verdict verdict_on(const Program& program, Device device) {
     try {
       return compiled(inputs, numbers.number, numbers.count);
     } catch (const Error& error) {
-      if (std::string_view(error.what()).find("max_variants") == std::string_view::npos) {
+      const std::string_view message = error.what();
+      if (message.find("max_variants") == std::string_view::npos &&
+          message.find("cannot run on a GPU yet") == std::string_view::npos) {
         throw;
       }
       ++verdict.refusals;

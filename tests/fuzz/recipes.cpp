@@ -6,6 +6,7 @@
 #include <complex>
 
 #include "fuzz/bounds.h"
+#include "fuzz/linalg_recipes.h"
 #include "fuzz/op_call.h"
 
 namespace frit::fuzz {
@@ -454,6 +455,21 @@ const std::vector<Recipe>& recipes() {
       {1, loss, "nll_loss cross_entropy"},
       {0, probability_loss, "binary_cross_entropy"},
       {0, loss_gradient, "nll_loss_backward"},
+      {0, linear_algebra,
+       "linalg_cholesky linalg_cholesky_ex linalg_lu_factor linalg_lu_factor_ex linalg_lu "
+       "lu_unpack "
+       "linalg_qr geqrf linalg_householder_product ormqr linalg_eigh linalg_eigvalsh linalg_eig "
+       "linalg_eigvals linalg_svd linalg_svdvals linalg_solve linalg_solve_ex "
+       "linalg_solve_triangular linalg_lu_solve cholesky_solve cholesky_inverse linalg_inv "
+       "linalg_inv_ex linalg_det linalg_slogdet logdet linalg_tensorinv linalg_tensorsolve "
+       "linalg_pinv linalg_matrix_rank linalg_lstsq linalg_norm linalg_norm.named "
+       "linalg_matrix_norm linalg_matrix_norm.named linalg_cond linalg_cond.named "
+       "linalg_matrix_exp linalg_matrix_power einsum tensordot linalg_multi_dot trace kron "
+       "linalg_vecdot linalg_cross linalg_vander"},
+      {0, fourier_transform,
+       "fft_fft fft_fft2 fft_fftn fft_ifft fft_ifft2 fft_ifftn fft_rfft fft_rfft2 fft_rfftn "
+       "fft_irfft fft_irfft2 fft_irfftn fft_hfft fft_hfft2 fft_hfftn fft_ihfft fft_ihfft2 "
+       "fft_ihfftn stft istft hann_window hamming_window"},
       {1, quantization, "quantize dequantize"},
       {1, quantized_layer, "quantized_linear"},
       {2, convolution,

@@ -222,7 +222,7 @@ def test_nothing_reads_a_traced_tensor(function):
 
 def test_other_torch_functions_point_to_the_backend():
     with pytest.raises(frit.UnsupportedError, match="backend"):
-        frit.compile(torch.linalg.inv)(torch.eye(2))
+        frit.compile(torch.linalg.ldl_factor)(torch.eye(2))
 
 
 def test_numpy_takes_a_tensor_that_has_values():

@@ -20,6 +20,9 @@ EAGER_ONLY = ("masked_select", "nonzero")
 
 
 def in_torch(name):
+    if name.startswith(("linalg_", "fft_")):
+        module, _, function = name.partition("_")
+        return getattr(getattr(torch, module), function)
     homes = (torch.nn.functional, torch, torch.linalg, torch.special, torch.Tensor, torch.ops.aten)
     return next(getattr(home, name) for home in homes if hasattr(home, name))
 

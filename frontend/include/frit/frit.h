@@ -13,7 +13,10 @@
 #include <frit/ops/complex.h>
 #include <frit/ops/copies.h>
 #include <frit/ops/factories.h>
+#include <frit/ops/fft.h>
 #include <frit/ops/indexing.h>
+#include <frit/ops/linalg.h>
+#include <frit/ops/matrices.h>
 #include <frit/ops/norms.h>
 #include <frit/ops/pointwise.h>
 #include <frit/ops/products.h>
@@ -21,6 +24,7 @@
 #include <frit/ops/random.h>
 #include <frit/ops/reductions.h>
 #include <frit/ops/scatter.h>
+#include <frit/ops/spectrograms.h>
 #include <frit/ops/views.h>
 #include <frit/ops/windows.h>
 #include <frit/profile.h>

@@ -3,6 +3,8 @@
 import os as _os
 
 from frit import _core, _errors, _sources, _tracing, _trees
+from frit import fft as fft
+from frit import linalg as linalg
 from frit._compile import Compiled as Compiled
 from frit._compile import compare as compare
 from frit._compile import compile as compile

@@ -2,7 +2,12 @@
 
 import contextlib
 import contextvars
+import functools
+import sys
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 __all__ = [
     "ArgumentError",
@@ -13,6 +18,7 @@ __all__ = [
     "FileError",
     "FormatError",
     "InternalError",
+    "LinAlgError",
     "OutOfRangeError",
     "ResourceError",
     "ShapeError",
@@ -43,6 +49,25 @@ class OutOfRangeError(Error, IndexError):
 
 class DivisionError(Error, ZeroDivisionError, OverflowError, ValueError):
     """Integer division by zero, or another value that a kernel cannot take."""
+
+    def __new__(cls, *args: object) -> "DivisionError":
+        # The library has one kind of error for all of these, whose message starts with the op.
+        if cls is DivisionError and args and str(args[0]).startswith(("linalg", "cholesky")):
+            torch_error = getattr(sys.modules.get("torch.linalg"), "LinAlgError", None)
+            cls = LinAlgError if torch_error is None else _with_base(LinAlgError, torch_error)
+        return super().__new__(cls, *args)
+
+
+class LinAlgError(DivisionError, np.linalg.LinAlgError):
+    """A singular or indefinite matrix. If PyTorch has been imported, this is its error too."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DivisionError, self.args
+
+
+@functools.cache
+def _with_base(own: type, base: type) -> Any:
+    return type(own.__name__, (own, base), {"__module__": "frit"})
 
 
 _REFUSALS: contextvars.ContextVar[list[Error]] = contextvars.ContextVar("frit's refusals")
@@ -110,5 +135,5 @@ BY_KIND = (
     InternalError,
 )
 
-for _class in (Error, *BY_KIND):
+for _class in (Error, LinAlgError, *BY_KIND):
     _class.__module__ = "frit"

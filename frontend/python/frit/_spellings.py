@@ -3,10 +3,12 @@
 Each takes a name and arguments, and gives the name and arguments of a row.
 """
 
-from collections.abc import Callable
+import string
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from frit._table import is_tensor
+from frit._errors import ArgumentError
+from frit._table import is_integer, is_tensor
 
 Call = tuple[str, tuple[Any, ...], dict[str, Any]]
 
@@ -37,6 +39,26 @@ def _bincount(
     if length is None:
         length = max(int(input.max()) + 1 if input.shape[0] else 0, minlength)
     return name, (input, weights), {"length": length}
+
+
+def _einsum(name: str, *args: Any) -> Call:
+    """The operands may be spread out, or each be followed by a list of numbers for its axes."""
+    if args and not isinstance(args[0], str):
+        args = (equation_of(args[1::2], args[-1] if len(args) % 2 else None), *args[:-1:2])
+    is_listed = len(args) == 2 and isinstance(args[1], list | tuple)
+    return name, (args if is_listed else (*args[:1], args[1:])), {}
+
+
+def equation_of(sublists: Sequence[Any], result: Any = None) -> str:
+    """The numbers from 0 to 51 stand for letters, in the order in which letters sort."""
+    letters = dict(enumerate(sorted(string.ascii_letters))) | {...: "..."}
+
+    def spelled(sublist: Any) -> str:
+        if not isinstance(sublist, list | tuple) or any(each not in letters for each in sublist):
+            raise ArgumentError(f"einsum: subscripts are from 0 to 51, or ...; got {sublist!r}")
+        return "".join(letters[each] for each in sublist)
+
+    return ",".join(map(spelled, sublists)) + ("" if result is None else f"->{spelled(result)}")
 
 
 def _extreme(name: str, *args: Any, **kwargs: Any) -> Call:
@@ -96,12 +118,29 @@ def _split(name: str, *args: Any, **kwargs: Any) -> Call:
     return (f"{name}_with_sizes" if has_sizes else name), args, kwargs
 
 
+def _tensordot(name: str, a: Any, b: Any, dims: Any = 2) -> Call:
+    if is_integer(dims):
+        if dims < 0:
+            raise ArgumentError(f"tensordot: dims must not be negative, got {dims}")
+        dims = list(range(-dims, 0)), list(range(dims))
+    return name, (a, b, *dims), {}
+
+
+def _tolerances(name: str, *args: Any, **kwargs: Any) -> Call:
+    """These are the older names."""
+    renamed = {"rcond": "rtol", "tol": "atol"}
+    return name, args, {renamed.get(keyword, keyword): value for keyword, value in kwargs.items()}
+
+
 SPELLINGS: dict[str, Callable[..., Call]] = {
     **{f"adaptive_{kind}_pool{n}d": _adaptive_pool for kind in ("avg", "max") for n in (1, 2, 3)},
     **{f"max_pool{n}d": _max_pool for n in (1, 2, 3)},
     "arange": _arange,
     "bincount": _bincount,
+    "einsum": _einsum,
     "interpolate": _interpolate,
+    "linalg_matrix_rank": _tolerances,
+    "linalg_pinv": _tolerances,
     "max": _extreme,
     "min": _extreme,
     "randint": _randint,
@@ -109,6 +148,7 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
     "scaled_dot_product_attention": _attention,
     "split": _split,
     "std": _moments,
+    "tensordot": _tensordot,
     "unsafe_split": _split,
     "var": _moments,
     "var_mean": _moments,

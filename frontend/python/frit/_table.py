@@ -53,7 +53,7 @@ class Parameter:
             case "Tensor[]":
                 return is_list
             case "float" | "literal":
-                return not (is_list or is_tensor(value))
+                return not (is_list or is_tensor(value) or isinstance(value, str))
             case "bool":
                 return isinstance(value, bool | np.bool_)
             case "dtype":
@@ -92,7 +92,8 @@ class Overload:
 
     @functools.cached_property
     def is_method(self) -> bool:
-        return bool(self.parameters) and self.parameters[0].name == "input"
+        has_input = bool(self.parameters) and self.parameters[0].name == "input"
+        return has_input and not self.row.startswith(("linalg_", "fft_"))
 
     @functools.cached_property
     def gathers_integers(self) -> bool:

@@ -10,6 +10,7 @@ std::vector<LibraryRow> cpu_library() {
       {prim::Kind::segment_reduce},
   };
   std::ranges::copy(cpu_attention_rows(), std::back_inserter(rows));
+  std::ranges::copy(cpu_linalg_rows(), std::back_inserter(rows));
   std::ranges::copy(cpu_matmul_rows(), std::back_inserter(rows));
   std::ranges::copy(cpu_convolution_rows(), std::back_inserter(rows));
   return rows;

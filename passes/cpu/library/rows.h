@@ -11,6 +11,7 @@ std::vector<LibraryRow> cpu_library();
 
 /// The parts of that table that have files of their own.
 std::vector<LibraryRow> cpu_attention_rows();
+std::vector<LibraryRow> cpu_linalg_rows();
 std::vector<LibraryRow> cpu_matmul_rows();
 std::vector<LibraryRow> cpu_convolution_rows();
 

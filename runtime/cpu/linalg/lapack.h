@@ -63,6 +63,8 @@ extern "C" {
 Gemm<float> sgemm_;        Gemm<double> dgemm_;        Gemm<C64> cgemm_;          Gemm<C128> zgemm_;
 Trsm<float> strsm_;        Trsm<double> dtrsm_;        Trsm<C64> ctrsm_;          Trsm<C128> ztrsm_;
 Potrf<float> spotrf_;      Potrf<double> dpotrf_;      Potrf<C64> cpotrf_;        Potrf<C128> zpotrf_;
+Potrf<float> spotf2_;      Potrf<double> dpotf2_;      Potrf<C64> cpotf2_;        Potrf<C128> zpotf2_;
+Getrf<float> sgetf2_;      Getrf<double> dgetf2_;      Getrf<C64> cgetf2_;        Getrf<C128> zgetf2_;
 Getrf<float> sgetrf_;      Getrf<double> dgetrf_;      Getrf<C64> cgetrf_;        Getrf<C128> zgetrf_;
 Getrs<float> sgetrs_;      Getrs<double> dgetrs_;      Getrs<C64> cgetrs_;        Getrs<C128> zgetrs_;
 Geqrf<float> sgeqrf_;      Geqrf<double> dgeqrf_;      Geqrf<C64> cgeqrf_;        Geqrf<C128> zgeqrf_;
@@ -78,6 +80,20 @@ template <class T>
 auto* routine(auto*... routines) {
   constexpr std::size_t index = (is_complex<T> ? 2 : 0) + (sizeof(RealOf<T>) == 8 ? 1 : 0);
   return std::get<index>(std::tuple(routines...));
+}
+
+/// Up to this order, LAPACK's plain loops are faster than its recursive factorisations.
+inline constexpr int largest_unblocked_order = 24;
+
+/// Factors a matrix in place, and gives the info.
+template <class T>
+int factor_lu(const Dense<T>& a, int* pivots) {
+  auto* const getrf = a.rows() <= largest_unblocked_order
+                          ? routine<T>(sgetf2_, dgetf2_, cgetf2_, zgetf2_)
+                          : routine<T>(sgetrf_, dgetrf_, cgetrf_, zgetrf_);
+  int info = 0;
+  getrf(a.rows(), a.columns(), a.data(), a.stride(), pivots, info);
+  return info;
 }
 
 /// While this lives, the BLAS routines that LAPACK calls on this thread may use these resources.

@@ -41,9 +41,8 @@ void solve_general(const prim::Solve<Array>& system, Item& item) {
   const Dense<T> b = item.load<T>();
   const int n = a.rows();
   std::vector<int> pivots(n);
-  int info = 0;
+  const int info = factor_lu(a, pivots.data());
   int unused = 0;
-  routine<T>(sgetrf_, dgetrf_, cgetrf_, zgetrf_)(n, n, a.data(), a.stride(), pivots.data(), info);
   routine<T>(sgetrs_, dgetrs_, cgetrs_, zgetrs_)(system.is_transposed ? 'T' : 'N', n, b.columns(),
                                                  a.data(), a.stride(), pivots.data(), b.data(),
                                                  b.stride(), unused, 1);

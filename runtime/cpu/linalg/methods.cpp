@@ -71,7 +71,10 @@ template <class T>
 void cholesky(Item& item) {
   const Dense<T> a = item.load<T>();
   int info = 0;
-  routine<T>(spotrf_, dpotrf_, cpotrf_, zpotrf_)('L', a.rows(), a.data(), a.stride(), info, 1);
+  auto* const potrf = a.rows() <= largest_unblocked_order
+                          ? routine<T>(spotf2_, dpotf2_, cpotf2_, zpotf2_)
+                          : routine<T>(spotrf_, dpotrf_, cpotrf_, zpotrf_);
+  potrf('L', a.rows(), a.data(), a.stride(), info, 1);
   clear(a, Triangle::upper);
   item.store(a);
   item.store_info(info);
@@ -81,9 +84,7 @@ template <class T>
 void lu(Item& item) {
   const Dense<T> a = item.load<T>();
   std::vector<int> pivots(std::min(a.rows(), a.columns()));
-  int info = 0;
-  routine<T>(sgetrf_, dgetrf_, cgetrf_, zgetrf_)(a.rows(), a.columns(), a.data(), a.stride(),
-                                                 pivots.data(), info);
+  const int info = factor_lu(a, pivots.data());
   item.store(a);
   const auto result = item.next_result<std::int32_t>();
   for (int64_t row = 0; row < result.rows; ++row) {

@@ -54,7 +54,7 @@ def test_an_error_on_both_sides_is_agreement():
 @pytest.mark.filterwarnings("ignore:frit.*falls back")
 def test_a_miscompiled_region_is_found_and_saved(planted_faults, tmp_path):
     def function(x):
-        y = torch.linalg.inv(x) + 1  # PyTorch runs this, between two regions.
+        y = torch.linalg.ldl_factor_ex(x).LD + 1  # PyTorch runs this, between two regions.
         y = torch.sin(y * 2)
         return torch.tanh(y).sum(0)
 

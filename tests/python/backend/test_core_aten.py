@@ -1,4 +1,4 @@
-"""Every op that PyTorch tags `core` runs with the fallback off, but for the FFTs."""
+"""Every op that PyTorch tags `core` runs with the fallback off."""
 
 import pytest
 import torch
@@ -6,7 +6,6 @@ from checks import check
 
 aten = torch.ops.aten
 
-FFTS = ("_fft_c2r", "_fft_r2c")
 UNSPECIFIED_VALUES = ("empty", "empty_strided", "rand", "randn", "randperm")
 OPS_IN_A_GRAPH = 24
 
@@ -15,7 +14,7 @@ def core_overloads():
     for qualified in sorted(torch._C._dispatch_get_all_op_names()):
         namespace, _, full_name = qualified.partition("::")
         name, _, overload = full_name.partition(".")
-        if namespace == "aten" and name not in FFTS:
+        if namespace == "aten":
             op = getattr(getattr(aten, name), overload or "default")
             if torch.Tag.core in op.tags:
                 yield op
@@ -42,6 +41,8 @@ def special_arguments():
         "_adaptive_avg_pool3d": (volumes, [1, 2, 3]),
         "_cdist_forward": (x, rand(5, 4), 3.0, None),
         "_embedding_bag": (x, below(3, 6), torch.tensor([0, 2, 2]), False, 1),
+        "_fft_c2r": (torch.fft.rfft(x), [1], 2, 4),
+        "_fft_r2c": (x, [0, 1], 1, True),
         "_local_scalar_dense": (below(5, 1),),
         "_native_batch_norm_legit": (images, None, None, rand(4), rand(4), True, 0.1, 1e-5),
         "_native_batch_norm_legit.no_stats": (images, channels, channels, True, 0.1, 1e-5),

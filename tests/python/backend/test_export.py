@@ -201,7 +201,7 @@ def test_random_ops_and_assertions_run_on_every_call(exported):
 @pytest.mark.parametrize(
     ("function", "name"),
     [
-        (lambda x: torch.linalg.eigvalsh(x), "_linalg_eigh"),
+        (lambda x: torch.linalg.ldl_factor_ex(x).LD, "linalg_ldl_factor_ex"),
         (lambda x: x * x.storage_offset(), "storage_offset"),
         (lambda x: x[x > 0], "index.Tensor .*depends on the data"),
         (lambda x: x * x.sum().item(), "_local_scalar_dense"),

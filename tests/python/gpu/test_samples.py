@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 from gpus import GPU, IS_REAL, has_gpu  # noqa: F401
+from samples import fourier, linalg
 from support import assert_close, tensors_in
 from test_ops import EAGER_ONLY, REFUSALS, SAMPLES, identify, in_torch, noting
 from torch.utils._pytree import tree_map_only
@@ -13,6 +14,8 @@ from torch.utils._pytree import tree_map_only
 import frit
 
 VALID = [sample for sample in SAMPLES if not sample.must_raise]
+# Of these, a GPU takes only the small matrices, and must say so for the rest.
+NEEDING_CPU = [*linalg.SAMPLES, *fourier.SAMPLES]
 # The emulator compiles each with g++.
 TAKES_ALL = IS_REAL or "FRIT_GPU_SWEEP" in os.environ
 CHOSEN = VALID if TAKES_ALL else random.Random(0).sample(VALID, 6)
@@ -42,7 +45,11 @@ def test_op(sample):
         expected = tensors_in((results, (args, kwargs)))
         for mode, function in modes.items():
             with noting(f"{mode}, {dtype}"):
-                actual = tensors_in(on_gpu(function, sample, dtype))
+                try:
+                    actual = tensors_in(on_gpu(function, sample, dtype))
+                except frit.UnsupportedError as error:
+                    assert sample in NEEDING_CPU and "cannot run on a GPU" in str(error)
+                    continue
                 assert [(x.dtype, x.shape) for x in actual] == [
                     (x.dtype, x.shape) for x in expected
                 ]

@@ -132,7 +132,7 @@ def test_errors(text, x):
     [
         ("x[x > 0]", "np.where"),
         ("x if x.sum() > 0 else -x", "where"),
-        ("np.linalg.pinv(x)", "numpy.linalg.pinv"),
+        ("np.linalg.qr(x, 'raw')", "numpy.linalg.qr"),
         ("np.array_equal([x[0, 0]], [0.5])", "Python bool"),
         ("x.nonzero()", "ndarray.nonzero"),
         ("x.astype(str)", "no dtype"),
@@ -169,7 +169,7 @@ def test_any_function_takes_arrays_that_no_argument_affects():
     weight = np.array([[2.0, 0], [0, -4]])
 
     def solve(x):
-        return np.linalg.inv(weight) @ x, weight[weight > 0], x if weight.sum() > 0 else -x
+        return np.linalg.qr(weight, "raw")[0] @ x, weight[weight > 0], x if weight.sum() > 0 else -x
 
     compiled = frit.compile(solve)
     for _ in range(2):

@@ -272,7 +272,7 @@ def test_identity_is_guarded(wrap):
 @check(compiles=4)
 def test_state_that_python_looks_into_ties_the_code_to_its_values(wrap):
     matrix, flags = np.array([[2.0, 1], [1, 3]]), np.array([True, False])
-    solve = wrap(lambda x: np.linalg.inv(matrix * 2) @ x)
+    solve = wrap(lambda x: np.roots(matrix[0] * 2) * x)
     choose = wrap(lambda x: x[flags] if flags[0] else -x)
     for _ in range(2):
         yield solve(np.ones(2)), choose(np.ones(2))

@@ -6,6 +6,7 @@
 | `dispatch` | the table of adapters, and what happens to a call that has none |
 | `ufuncs`, `loops` | the calls of ufuncs, and a row for each |
 | `creation`, `elementwise`, `indexing`, `products`, `reductions`, `shapes` | the adapters |
+| `linalg`, `fft` | the adapters of those two modules |
 | `composites` | the adapters that need only other adapters |
 | `methods` | operators, methods and attributes |
 """
@@ -17,6 +18,8 @@ import numpy as np
 
 from frit._dtypes import bfloat16
 from frit._numpy import composites as composites
+from frit._numpy import fft as fft
+from frit._numpy import linalg as linalg
 from frit._numpy import methods as methods
 from frit._numpy.creation import constructor as constructor
 from frit._numpy.dispatch import ADAPTERS, VIEWING, Function, call_function

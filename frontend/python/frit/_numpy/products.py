@@ -1,17 +1,16 @@
 """Products, each of which is a contraction of labelled axes."""
 
 import collections
-import math
+import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from frit import _ops
 from frit._numpy.dispatch import implements
-from frit._numpy.dtypes import Untraceable, kind_of
-from frit._numpy.loops import matmul
+from frit._numpy.dtypes import BOOL, FLOAT32, Untraceable, cast
 from frit._numpy.reductions import reduce
 from frit._numpy.shapes import diagonal, flatten
 from frit._numpy.values import (
@@ -22,76 +21,33 @@ from frit._numpy.values import (
     tensor_of,
     view,
 )
+from frit._spellings import equation_of
 from frit._tensor import Tensor
 
 Labels = Sequence[Hashable]
 
 
-@dataclass
-class _Term:
-    tensor: Tensor
-    # One for each axis.
-    labels: Labels
-
-    def size_of(self, label: Hashable) -> Any:
-        return self.tensor.shape[self.labels.index(label)]
-
-    def without_repeats(self) -> "_Term":
-        for first, label in enumerate(self.labels):
-            if label in self.labels[first + 1 :]:
-                second = self.labels.index(label, first + 1)
-                rest = [each for n, each in enumerate(self.labels) if n not in (first, second)]
-                diagonal = self.tensor.diagonal(0, first, second)
-                return _Term(diagonal, [*rest, label]).without_repeats()
-        return self
-
-    def summed_but_for(self, kept: Labels) -> "_Term":
-        axes = [axis for axis, label in enumerate(self.labels) if label not in kept]
-        if not axes:
-            return self
-        is_bool = kind_of(self.tensor) == "b"
-        total = self.tensor.any(axes) if is_bool else self.tensor.sum(axes, dtype=self.tensor.dtype)
-        return _Term(total, [label for label in self.labels if label in kept])
-
-    def ordered(self, labels: Labels) -> Tensor:
-        return self.tensor.permute([self.labels.index(label) for label in labels])
-
-    def as_matrices(self, batch: Labels, rows: Labels, columns: Labels) -> Tensor:
-        sizes = [math.prod(map(self.size_of, group)) for group in (rows, columns)]
-        return self.ordered([*batch, *rows, *columns]).reshape([*map(self.size_of, batch), *sizes])
-
-
-def _product(left: _Term, right: _Term, kept: Labels) -> _Term:
-    left = left.summed_but_for([*kept, *right.labels])
-    right = right.summed_but_for([*kept, *left.labels])
-    shared = [label for label in left.labels if label in right.labels]
-    batch = [label for label in shared if label in kept]
-    inner = [label for label in shared if label not in kept]
-    rows = [label for label in left.labels if label not in shared]
-    columns = [label for label in right.labels if label not in shared]
-    first, second = left.as_matrices(batch, rows, inner), right.as_matrices(batch, inner, columns)
-    product = matmul(first, second) if inner else first * second
-    sizes = [*map(left.size_of, [*batch, *rows]), *map(right.size_of, columns)]
-    return _Term(product.reshape(sizes), [*batch, *rows, *columns])
+def _rearranged(tensor: Tensor, labels: Labels, result: Labels) -> Tensor:
+    """A view, with a diagonal for each label that repeats."""
+    for first, label in enumerate(labels):
+        if label in labels[first + 1 :]:
+            second = labels.index(label, first + 1)
+            rest = [each for axis, each in enumerate(labels) if axis not in (first, second)]
+            return _rearranged(tensor.diagonal(0, first, second), [*rest, label], result)
+    return tensor.permute([labels.index(label) for label in result])
 
 
 def _contract(arrays: Sequence[Any], labels: Sequence[Labels], result: Labels) -> Tensor:
-    """Multiplies from left to right. A lone array that is not summed gives a view."""
+    """A lone array that is not summed gives a view."""
     dtype = np.result_type(*(array.dtype for array in arrays))
-    sizes: dict[Hashable, Any] = {}
-    for array, own in zip(arrays, labels, strict=True):
-        for label, size in zip(own, array.shape, strict=True):
-            if sizes.setdefault(label, size) != size:
-                raise Untraceable("axes that are paired must have one size")
-    terms = [
-        _Term(tensor_of(array, dtype), own).without_repeats()
-        for array, own in zip(arrays, labels, strict=True)
-    ]
-    total = terms[0]
-    for position, term in enumerate(terms[1:], 2):
-        later = [label for each in terms[position:] for label in each.labels]
-        total = _product(total, term, [*result, *later])
-    return total.summed_but_for(result).ordered(result)
+    tensors = [tensor_of(array, dtype) for array in arrays]
+    if len(tensors) == 1 and set(labels[0]) == set(result):
+        return _rearranged(tensors[0], labels[0], result)
+    numbers = {label: n for n, label in enumerate(dict.fromkeys(itertools.chain(*labels, result)))}
+    *sublists, wanted = ([numbers[label] for label in each] for each in (*labels, result))
+    # A sum of bools is true where a sum of ones is not 0.
+    operands = [cast(each, FLOAT32) if dtype == BOOL else each for each in tensors]
+    return cast(_ops.einsum(equation_of(sublists, wanted), operands), dtype)
 
 
 def _paired(a: Any, b: Any, axes_of_a: Any, axes_of_b: Any) -> Tensor:
@@ -99,6 +55,8 @@ def _paired(a: Any, b: Any, axes_of_a: Any, axes_of_b: Any) -> Tensor:
     right = list(range(a.ndim, a.ndim + b.ndim))
     pairs = normalize_axis_tuple(axes_of_a, a.ndim), normalize_axis_tuple(axes_of_b, b.ndim)
     for first, second in zip(*pairs, strict=True):
+        if a.shape[first] != b.shape[second]:
+            raise Untraceable("axes that are paired must have one size")
         right[second] = first
     free = [label for label in left + right if (left + right).count(label) == 1]
     return _contract([a, b], [left, right], free)
@@ -145,6 +103,15 @@ def trace(
     return reduce(np.add, diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    arrays = [array_of(each) for each in arrays]
+    if len(arrays) == 2:
+        return dot(arrays[0], arrays[1], out)
+    dtype = np.result_type(*(array.dtype for array in arrays))
+    return stored(out, new_result(_ops.linalg_multi_dot([tensor_of(a, dtype) for a in arrays])))
+
+
 def _labels(subscripts: str, spare: int) -> list[Hashable]:
     """The axes under an ellipsis are numbered from the end, as broadcasting pairs them."""
     before, ellipsis, after = subscripts.partition("...")
@@ -155,8 +122,11 @@ def _labels(subscripts: str, spare: int) -> list[Hashable]:
 
 @implements(np.einsum, views=True)
 def einsum(subscripts: Any, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+    """The operands are multiplied in the cheapest order, whatever `optimize` says."""
     if not isinstance(subscripts, str):
-        raise Untraceable("the subscripts must be a string")
+        items = (subscripts, *operands)
+        subscripts = equation_of(items[1::2], items[-1] if len(items) % 2 else None)
+        operands = items[:-1:2]
     arrays = [array_of(each) for each in operands]
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
     pairs = list(zip(given.split(","), arrays, strict=True))

@@ -331,7 +331,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if is_euclidean or (len(axes) == 2 and isinstance(ord, str) and ord == "fro"):
         ord = 2
     elif len(axes) != 1 or isinstance(ord, str):
-        raise Untraceable("of the norms of matrices, frit has Frobenius's alone")
+        # The order of the axes matters.
+        order = (0, 1) if axis is None and tensor.ndim == 2 else axis
+        return new_result(_ops.linalg_matrix_norm(tensor, ord, order, bool(keepdims)), x)
     result = _over(
         lambda tensor, axes, **options: tensor.vector_norm(float(ord), axes, **options),
         tensor,

@@ -148,6 +148,8 @@ def lower(call: Call, function: Callable[..., Any]) -> Any:
     is_widened = getattr(function, "is_widened", False)
     if getattr(function, "sees_results", False):
         arguments["results"] = predicted_results(call)
+    if getattr(function, "sees_layout", False):
+        arguments["is_contiguous"] = call.tensors[0]._frit_tensor.is_contiguous()
     if torch.get_default_dtype() != torch.float32 and has_only_integers(call):
         node = torch.fx.Graph().call_function(call.op)
         node.meta["val"] = predicted_results(call)

@@ -19,6 +19,7 @@ from frit.backend.nodes import device_of, is_tensor, value_of
 from frit.backend.options import Options, parse_options
 from frit.backend.overlap import Boxed, refuse_overlap, with_overlap_variants
 from frit.backend.program import build_program
+from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.interpolation import keep_interpolation_whole
@@ -116,6 +117,7 @@ def build_forward(
 ) -> Boxed:
     inputs = module.graph.find_nodes(op="placeholder")
     parameters = [inputs[at] for at in frozen if device_of(inputs[at]).type == "cpu"]
+    fold_error_checks(module.graph)
     run = build_program(module, options.fallback, parameters)
     if written:
         run = refuse_overlap(run, [at for at, node in enumerate(inputs) if is_plain(node)], written)
@@ -123,6 +125,7 @@ def build_forward(
 
 
 def build_backward(options: Options, module: fx.GraphModule) -> Boxed:
+    fold_error_checks(module.graph)
     cut_backward(module.graph)
     return mark_boxed(build_program(module, options.fallback, parameters=[]))
 

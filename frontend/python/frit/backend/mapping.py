@@ -15,7 +15,7 @@ from frit import Scalar, Tensor, UnsupportedError
 from frit.backend import bridge
 
 # Importing a family of lowerings registers them.
-from frit.backend.lowering import foreach, layers, quantization  # noqa: F401
+from frit.backend.lowering import foreach, layers, linalg, quantization  # noqa: F401
 from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS, REDUCTIONS
 from frit.backend.nodes import KEY, is_operator, tensors_of, value_of
 
@@ -138,6 +138,8 @@ def lower(node: fx.Node, value_for: Callable[[fx.Node], Any]) -> Any:
         arguments = in_default_dtype(node, arguments)
     if getattr(function, "sees_results", False):
         arguments["results"] = value_of(node)
+    if getattr(function, "sees_layout", False):
+        arguments["is_contiguous"] = value_of(node.all_input_nodes[0]).is_contiguous()
     if KEY in node.kwargs:
         with bridge.setting(bridge.KEY, value_for(node.kwargs[KEY])):
             results = function(**arguments)

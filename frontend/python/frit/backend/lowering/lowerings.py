@@ -61,6 +61,12 @@ def sees_results(function: Lowering) -> Lowering:
     return function
 
 
+def sees_layout(function: Lowering) -> Lowering:
+    """The function also takes `is_contiguous`, which is PyTorch's answer for the first operand."""
+    function.__dict__["sees_layout"] = True
+    return function
+
+
 def require(holds: bool, feature: str) -> None:
     if not holds:
         raise UnsupportedError(f"frit does not take {feature}")

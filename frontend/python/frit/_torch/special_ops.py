@@ -25,7 +25,7 @@ HANDLERS: dict[Any, Handler] = {}
 WHOLE_OPS = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d chunk flatten.using_ints group_norm
     layer_norm linear log_softmax.int matmul max_pool1d max_pool2d max_pool3d narrow reshape
-    imag real rms_norm softmax.int unflatten.int unsafe_chunk
+    imag real rms_norm softmax.int unflatten.int unsafe_chunk stft istft
 """
 
 # Each of frit's modes of `interpolate`, by the ATen ops that it stands for.

@@ -110,6 +110,13 @@ def triangular_solve(
     return solution, ops.expand(A, [*solution.shape[:-2], *A.shape[-2:]])
 
 
+@lowers("stft")
+def stft(align_to_window: bool | None, center: bool = False, **arguments: Any) -> Value:
+    """The overload that has no `center` takes a signal that is already padded."""
+    require(not align_to_window, "align_to_window")
+    return ops.stft(center=center, **arguments)
+
+
 def norm_for(normalization: int, is_forward: bool) -> str:
     """ATen's number says whether to divide by 1, by the root of the length or by the length."""
     if normalization == 1:

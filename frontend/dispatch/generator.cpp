@@ -5,19 +5,26 @@
 
 #include <atomic>
 #include <random>
+#include <utility>
+
 #include "frontend/dispatch/mode.h"
 #include "ir/base/fail.h"
 
 namespace frit {
 namespace {
 
-// SplitMix64: its whole state is a counter, so threads can share it without a lock.
-constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
+using frontend::splitmix::step;
 
 std::uint64_t mix(std::uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
+  for (const auto [shift, factor] : frontend::splitmix::rounds) {
+    bits = (bits ^ (bits >> shift)) * factor;
+  }
+  return bits;
+}
+
+frontend::IterationKeys*& innermost_keys() {
+  thread_local frontend::IterationKeys* keys = nullptr;
+  return keys;
 }
 
 std::uint64_t entropy() {
@@ -70,6 +77,23 @@ void manual_seed(std::uint64_t seed) {
 namespace frontend {
 
 std::int64_t next_key() {
+  return IterationKeys::next_of(innermost_keys());
+}
+
+IterationKeys::IterationKeys()
+    : outer_(std::exchange(innermost_keys(), this)), mode_(&Mode::current()) {}
+
+IterationKeys::~IterationKeys() {
+  innermost_keys() = outer_;
+}
+
+std::int64_t IterationKeys::next_of(IterationKeys* keys) {
+  if (keys != nullptr && keys->mode_ == &Mode::current()) {
+    if (!keys->seed_) {
+      keys->seed_ = next_of(keys->outer_);
+    }
+    return static_cast<std::int64_t>(mix(*keys->seed_ + (keys->offset_ += step)));
+  }
   if (PrivateGenerator* own = Mode::current().generator()) {
     return own->next_key();
   }

@@ -1,11 +1,29 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 
 // The source of the keys that random ops take: one for each op, in the order in which they run.
 namespace frit::frontend {
 
-/// Advances the process's generator, or that of this thread's sandbox.
+class Mode;
+
+/// The constants of SplitMix64. Its whole state is a counter, so threads can share it without a
+/// lock.
+namespace splitmix {
+inline constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
+/// `bits = (bits ^ (bits >> shift)) * factor`
+struct Round {
+  int shift;
+  std::uint64_t factor;
+};
+inline constexpr std::array<Round, 3> rounds = {
+    {{30, 0xbf58476d1ce4e5b9}, {27, 0x94d049bb133111eb}, {31, 1}}};
+}  // namespace splitmix
+
+/// Advances the innermost `IterationKeys`, or else the generator of this thread's sandbox, or else
+/// the process's.
 std::int64_t next_key();
 
 /// A generator that starts where the process's own now stands, and leaves that alone.
@@ -17,6 +35,31 @@ class PrivateGenerator {
 
  private:
   std::uint64_t state_;
+};
+
+/// Supplies the keys of the present mode while a branch or a loop runs eagerly. Compiled code gets
+/// its keys before it knows how long a loop runs. So a loop draws only one, when it first needs it,
+/// and derives the others from that and the number of the iteration.
+class IterationKeys {
+ public:
+  static constexpr std::uint64_t iteration_step = 0xd1342543de82ef95;
+
+  IterationKeys();
+  ~IterationKeys();
+  IterationKeys(const IterationKeys&) = delete;
+  IterationKeys& operator=(const IterationKeys&) = delete;
+
+  void begin(std::int64_t iteration) { offset_ = iteration * iteration_step; }
+
+ private:
+  friend std::int64_t next_key();
+  /// The next key of `keys`, which may be null, or of the generator if it belongs to another mode.
+  static std::int64_t next_of(IterationKeys* keys);
+
+  IterationKeys* outer_;
+  const Mode* mode_;
+  std::optional<std::int64_t> seed_;
+  std::uint64_t offset_ = 0;
 };
 
 }  // namespace frit::frontend

@@ -20,6 +20,7 @@
 namespace frit::frontend {
 
 class PrivateGenerator;
+struct ControlFlow;
 
 /// How a number was obtained. A recorder notes this as a `live::Derivation`.
 enum class DerivationKind : std::uint8_t {
@@ -64,6 +65,8 @@ class Mode {
   /// the arguments, or fewer if the last ones have none.
   virtual std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
                                    std::span<const detail::Origin> origins) = 0;
+  /// The results of a branch or a loop. By default, it runs at once. See control_flow.h.
+  virtual std::vector<Tensor> control_flow(const ControlFlow& flow);
   /// The rank-0 tensor as which a scalar reaches an op.
   virtual Tensor number(const Scalar& number) = 0;
   /// The key for one random op.

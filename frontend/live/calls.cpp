@@ -12,6 +12,7 @@
 #include "frontend/dispatch/generator.h"
 #include "frontend/explain/profiler.h"
 #include "frontend/live/recorder.h"
+#include "frontend/live/tape_player.h"
 #include "frontend/trace/journal.h"
 #include "ir/base/fail.h"
 

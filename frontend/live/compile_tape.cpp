@@ -10,6 +10,7 @@
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/live/script.h"
+#include "frontend/live/tape_player.h"
 #include "ir/base/hash.h"
 
 namespace frit::frontend::live {
@@ -73,11 +74,12 @@ Size apply(Derivation::Kind kind, const Size& left, const Size& right) {
 }
 
 /// Replays a tape into the current trace, and writes its script.
-class TapeTracer {
+class TapeTracer final : public TapePlayer {
  public:
   TapeTracer(const Tape& tape, std::span<const Precedent> precedents, TraceArguments& arguments,
              Script& script)
-      : tape_(tape),
+      : TapePlayer(tape),
+        tape_(tape),
         precedents_(precedents),
         arguments_(arguments),
         script_(script),
@@ -89,12 +91,9 @@ class TapeTracer {
 
   /// `symbol_counts` gets the number of symbols before each step, and after the last.
   detail::Leaves trace(std::vector<std::size_t>& symbol_counts) {
-    const std::vector<std::int64_t>& symbols = ir::SymbolScope::current()->examples();
-    symbol_counts.push_back(symbols.size());
-    for (std::size_t step = 0; step < tape_.steps.size(); ++step) {
-      trace_step(step);
-      symbol_counts.push_back(symbols.size());
-    }
+    count_symbols();
+    play_all();
+    symbol_counts = std::move(symbol_counts_);
     detail::Leaves outputs;
     for (const Ref output : tape_.outputs) {
       outputs.tensors.push_back(tensor_of(output));
@@ -119,7 +118,9 @@ class TapeTracer {
     inputs_.push_back(std::move(stand_in));
   }
 
-  void trace_step(std::size_t step) {
+  void count_symbols() { symbol_counts_.push_back(ir::SymbolScope::current()->examples().size()); }
+
+  void begin_step(std::size_t step) {
     const Extent& end = tape_.steps[step];
     while (inputs_.size() < end.inputs) {
       add_input(arguments_.add_tensor(fmt::format("captured{}", inputs_.size() - tape_.own_tensors),
@@ -128,7 +129,21 @@ class TapeTracer {
     while (derived_.size() < end.derivations) {
       derived_.push_back(derive(tape_.derivations[derived_.size()]));
     }
-    const std::vector<Tensor> results = results_of(step);
+  }
+
+  void play_op(std::size_t step) override {
+    begin_step(step);
+    set_results(step, results_of(step));
+  }
+
+  ir::Call<Tensor> read_marker(std::size_t step) override {
+    begin_step(step);
+    return tape_.decode(step, [this](std::size_t number) { return trace_integer(number); })
+        .call.map([this](Ref ref) { return tensor_of(ref); });
+  }
+
+  void set_results(std::size_t step, std::span<const Tensor> results) override {
+    const Extent& end = tape_.steps[step];
     results_.insert(results_.end(), results.begin(), results.end());
     ensure(results_.size() == end.results, "a trace gives as many results as its example");
     for (const Tensor& result : results) {
@@ -138,11 +153,11 @@ class TapeTracer {
     const bool is_view =
         !results.empty() && trace.graph().node_of(trace.value_of(results.front())).is_view;
     script_.steps.push_back({.end = end, .is_view = is_view});
+    count_symbols();
   }
 
   std::vector<Tensor> results_of(std::size_t step) {
-    const SourceHook hook(
-        [&] { return step < tape_.sources.size() ? tape_.sources[step] : std::string(); });
+    const SourceHook hook([&] { return tape_.source_of(step); });
     const std::size_t first = tape_.before(step).numbers;
     if (first < tape_.steps[step].numbers && tape_.numbers[first].is_float) {
       return {number_of(trace_float(first))};
@@ -185,7 +200,11 @@ class TapeTracer {
   }
 
   [[nodiscard]] Derived derive_size(Ref ref, const Derivation& derivation) const {
-    const ir::Shape sizes = type_of(tensor_of(ref)).sizes;
+    if (ref >= std::ssize(script_.types)) {
+      // The tensor's step was abandoned.
+      return derived_constant(derivation.value);
+    }
+    const ir::Shape sizes = (ref < 0 ? type_of(tensor_of(ref)) : script_.types[ref]).sizes;
     const std::size_t axis = derivation.left;
     // The tensor that was asked may be gone, and this one may merely have its address.
     if (axis >= sizes.size() || ir::example_of(sizes[axis]) != derivation.value) {
@@ -278,6 +297,7 @@ class TapeTracer {
   std::vector<Tensor> inputs_;
   std::vector<Tensor> results_;
   std::vector<Derived> derived_;
+  std::vector<std::size_t> symbol_counts_;
 
   /// By the address of the tensor's state.
   std::unordered_map<Word, Ref> input_at_;
@@ -329,6 +349,7 @@ Variant compile_tape(const Tape& tape, const detail::Leaves& example, const Opti
                      VariantCache::Variants earlier, std::span<const std::size_t> frozen) {
   const auto script =
       std::make_shared<Script>(Script{.words = tape.words,
+                                      .graphs = tape.graphs,
                                       .outputs = tape.outputs,
                                       .assigns = tape.outputs.size() > tape.returned,
                                       .example = without_memory(example),

@@ -9,6 +9,7 @@
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/live/compile_tape.h"
 #include "frontend/live/recorder.h"
+#include "frontend/live/tape_player.h"
 
 namespace frit::frontend::live {
 

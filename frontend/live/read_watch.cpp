@@ -98,6 +98,17 @@ void ReadWatch::check(const Tape& tape) const {
   }
 }
 
+void ReadWatch::truncate(const Tape& tape) {
+  const Extent kept = tape.before(tape.steps.size());
+  bases_.resize(kept.results);
+  if (is_watched_.size() > kept.inputs) {
+    // The samples of the inputs that are gone lie among the others.
+    is_watched_.clear();
+    watched_.clear();
+    samples_.clear();
+  }
+}
+
 void ReadWatch::clear() {
   constexpr std::size_t most_kept_bytes = std::size_t{1} << 20;
   bases_.clear();

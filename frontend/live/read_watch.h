@@ -22,6 +22,8 @@ class ReadWatch {
   void add_last_step(const Tape& tape, bool is_view, std::size_t whole_bytes);
   /// Raises if an input is not as it was when an op first used it.
   void check(const Tape& tape) const;
+  /// Follows a tape that has lost its last steps.
+  void truncate(const Tape& tape);
   /// Keeps the buffers, unless they are large.
   void clear();
 

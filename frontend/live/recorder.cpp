@@ -8,7 +8,9 @@
 
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/eager.h"
+#include "frontend/trace/replay.h"
 #include "ir/base/fail.h"
+#include "ir/ops/primitives.h"
 
 namespace frit::frontend::live {
 namespace {
@@ -271,6 +273,9 @@ Ref Recorder::ref_of(const Tensor& operand) {
 
 std::vector<Tensor> Recorder::call(const ir::Call<Tensor>& call, Device device,
                                    std::span<const Origin> origins) {
+  if (ir::role_of(call) == ir::prim::Role::control_flow) {
+    return replay_control_flow(call, {});
+  }
   return has_borrowed_ ? record_borrowing(call, device, origins) : append(call, device, origins);
 }
 
@@ -328,17 +333,31 @@ bool Recorder::add_step(const Write& write) {
                                   is_warm ? ReadWatch::warm_bytes : ReadWatch::cold_bytes);
     return is_view;
   } catch (...) {
-    // The body may catch this and go on.
-    tape_.truncate(step);
-    buffers_->inputs.clear();
-    for (std::size_t input = 0; input < tape_.arguments.tensors.size(); ++input) {
-      buffers_->inputs.find_or_add(&state_of(tape_.arguments.tensors[input]), input);
-    }
-    follower_.drop();
-    forget_inferred();
-    infer_steps();
+    abandon_steps_from(step);
     throw;
   }
+}
+
+void Recorder::abandon_steps_from(std::size_t step) {
+  // A variable that holds one of their results gets back the tensor that it had, if any.
+  auto& states = buffers_->pending;
+  const std::size_t end = std::min(result_count(), states.size());
+  for (std::size_t result = tape_.before(step).results; result < end; ++result) {
+    if (states[result].use_count() > 1) {
+      pending_at(result).recording = 0;
+      states[result]->filled_with.store(pending_at(result).value.get(), std::memory_order_release);
+    }
+    states[result] = nullptr;
+  }
+  tape_.truncate(step);
+  buffers_->watch.truncate(tape_);
+  buffers_->inputs.clear();
+  for (std::size_t input = 0; input < tape_.arguments.tensors.size(); ++input) {
+    buffers_->inputs.find_or_add(&state_of(tape_.arguments.tensors[input]), input);
+  }
+  follower_.drop();
+  forget_inferred();
+  infer_steps();
 }
 
 std::vector<Tensor> Recorder::append(const ir::Call<Tensor>& call, Device device,
@@ -438,6 +457,11 @@ PendingTensor& Recorder::pending_at(std::size_t result) const {
 }
 
 void Recorder::flush() {
+  if (open_blocks_ > 0) {
+    fail(Error::Kind::trace,
+         "a loop or a branch cannot use memory that the function wrapped and that it also writes; "
+         "wrap that memory outside the function");
+  }
   const Entered eager(default_mode());
   const auto start_again = [this] {
     release_pending();

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/control_flow.h"
 #include "frontend/dispatch/generator.h"
 #include "frontend/live/input_index.h"
 #include "frontend/live/read_watch.h"
@@ -46,6 +47,8 @@ class Recorder final : public Mode {
 
   std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
                            std::span<const detail::Origin> origins) override;
+  /// It is in blocks.cpp.
+  Tensors control_flow(const ControlFlow& flow) override;
   Tensor number(const Scalar& number) override;
   Tensor random_key() override;
   detail::TraceId borrower(bool /*has_deleter*/) override {
@@ -114,6 +117,9 @@ class Recorder final : public Mode {
   template <class Write>
   bool add_step(const Write& write);
   bool end_step();
+  /// Leaves the tape as it was before `step`, since the body may catch an error and go on.
+  void abandon_steps_from(std::size_t step);
+  Tensors record_blocks(const ControlFlow& flow);
   /// Infers the types of all steps so far, and says whether the last one's results are views.
   bool infer_steps();
   void forget_inferred();
@@ -151,6 +157,8 @@ class Recorder final : public Mode {
   std::vector<ir::TensorType> inferred_;
   std::size_t inferred_steps_ = 0;
 
+  /// How many branches and loops are being recorded.
+  int open_blocks_ = 0;
   bool has_borrowed_ = false;
   Snapshots snapshots_;
 };

@@ -40,6 +40,7 @@ struct Script {
   };
 
   std::vector<Word> words;
+  std::vector<ir::Subgraph> graphs;
   std::vector<Rule> rules;
   std::vector<Step> steps;
   std::vector<Ref> outputs;

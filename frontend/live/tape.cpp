@@ -5,8 +5,6 @@
 #include <utility>
 
 #include "frontend/dispatch/access.h"
-#include "frontend/dispatch/devices.h"
-#include "frontend/dispatch/dispatch.h"
 
 namespace frit::frontend::live {
 namespace {
@@ -22,6 +20,7 @@ enum class Tag : std::uint8_t {
   float_number,
   dtype,
   text,
+  graph,
 };
 
 constexpr int device_index_bits = 8;
@@ -61,6 +60,8 @@ class Reader {
         return std::bit_cast<double>(tape_.numbers[at_.numbers++].value);
       case Tag::dtype:
         return static_cast<DType>(word());
+      case Tag::graph:
+        return tape_.graphs[at_.graphs++];
       case Tag::text: {
         std::string text(word(), ' ');
         std::ranges::generate(text, [this] { return static_cast<char>(word()); });
@@ -102,40 +103,15 @@ struct Writer {
       tape.numbers.push_back({value.constant()});
     }
   }
-  void operator()(const ir::Subgraph& /*graph*/) const {
-    fail(Error::Kind::unsupported, "a call that has a graph as an argument cannot be recorded");
+  void operator()(const ir::Subgraph& graph) const {
+    put(Tag::graph);
+    tape.graphs.push_back(graph);
   }
   void operator()(const std::string& text) const {
     put(Tag::text, std::ssize(text));
     tape.words.insert(tape.words.end(), text.begin(), text.end());
   }
 };
-
-/// For each result, the last step that reads it. An output is read after all steps.
-std::vector<std::size_t> last_uses(const Tape& tape) {
-  std::vector<std::size_t> last(tape.before(tape.steps.size()).results);
-  const auto note = [&last](std::span<const Ref> operands, std::size_t step) {
-    for (const Ref operand : operands) {
-      if (operand >= 0) {
-        last[operand] = step;
-      }
-    }
-  };
-  for (std::size_t step = 0; step < tape.steps.size(); ++step) {
-    note(tape.decode(step).call.operands, step);
-  }
-  note(tape.outputs, tape.steps.size());
-  return last;
-}
-
-std::vector<Tensor> run_call(const ir::Call<Tensor>& call, Device device) {
-  // A move between devices is recorded as a clone whose result is elsewhere.
-  if (call.op->name == "clone" && call.operands.front().device() != device) {
-    return {call.operands.front().to(device)};
-  }
-  const DefaultDevice scope(device);
-  return dispatch_call(call);
-}
 
 }  // namespace
 
@@ -168,13 +144,14 @@ void Tape::add_number(Number number) {
 void Tape::end_step() {
   const auto count = [](const auto& list) { return static_cast<std::uint32_t>(list.size()); };
   steps.push_back({count(words), count(numbers), count(arguments.tensors), count(derivations),
-                   before(steps.size()).results});
+                   before(steps.size()).results, count(graphs)});
 }
 
 void Tape::truncate(std::size_t step) {
   const Extent kept = before(step);
   words.resize(kept.words);
   numbers.resize(kept.numbers);
+  graphs.erase(graphs.begin() + kept.graphs, graphs.end());
   arguments.tensors.resize(kept.inputs);
   steps.resize(step);
 }
@@ -182,6 +159,7 @@ void Tape::truncate(std::size_t step) {
 void Tape::clear() {
   words.clear();
   numbers.clear();
+  graphs.clear();
   derivations.clear();
   steps.clear();
   sources.clear();
@@ -206,27 +184,6 @@ Instruction Tape::decode(std::size_t step,
 ir::Op number_op() {
   static const ir::Op op = ir::op_named("number");
   return op;
-}
-
-void run_eagerly(const Tape& tape, std::span<const Tensor> inputs,
-                 const std::function<std::int64_t()>& draw_key, std::vector<Tensor>& results) {
-  const std::vector<std::size_t> last_use = last_uses(tape);
-  const auto tensor_of = [&](Ref ref) { return ref < 0 ? inputs[~ref] : results[ref]; };
-  for (std::size_t step = 0; step < tape.steps.size(); ++step) {
-    const auto [call, device] = tape.decode(step);
-    if (call.op == nullptr) {
-      results.push_back(number_of(draw_key()));
-      continue;
-    }
-    for (Tensor& result : run_call(call.map(tensor_of), device)) {
-      results.push_back(last_use[results.size()] > step ? std::move(result) : Tensor());
-    }
-    for (const Ref operand : call.operands) {
-      if (operand >= 0 && last_use[operand] == step) {
-        results[operand] = Tensor();
-      }
-    }
-  }
 }
 
 }  // namespace frit::frontend::live

@@ -51,6 +51,7 @@ struct Extent {
   std::uint32_t inputs = 0;
   std::uint32_t derivations = 0;
   std::uint32_t results = 0;
+  std::uint32_t graphs = 0;
 };
 
 /// One step, decoded. A step with no op draws a random key.
@@ -69,8 +70,10 @@ struct Tape {
   /// How many of the own tensors, at their end, only receive results.
   std::size_t destinations = 0;
 
-  /// All of each step but its numbers: two tapes with the same words make the same graph.
+  /// All of each step but its numbers and graphs.
   std::vector<Word> words;
+  /// The arguments that are graphs. Unlike the blocks of a loop, they have fixed sizes and numbers.
+  std::vector<ir::Subgraph> graphs;
   std::vector<Number> numbers;
   std::vector<Derivation> derivations;
   std::vector<Extent> steps;
@@ -88,6 +91,10 @@ struct Tape {
   }
 
   [[nodiscard]] ir::Op op_of(std::size_t step) const;
+  /// Empty if the step has none.
+  [[nodiscard]] std::string source_of(std::size_t step) const {
+    return step < sources.size() ? sources[step] : std::string();
+  }
   /// Each is a Ref.
   [[nodiscard]] std::span<const Word> operands_of(std::size_t step) const;
 
@@ -112,10 +119,5 @@ struct Tape {
 
 /// The op that turns a number into an operand.
 ir::Op number_op();
-
-/// Runs the steps eagerly on `inputs`. Afterwards `results` holds at least those that are outputs;
-/// if a step raises, it holds those before that step.
-void run_eagerly(const Tape& tape, std::span<const Tensor> inputs,
-                 const std::function<std::int64_t()>& draw_key, std::vector<Tensor>& results);
 
 }  // namespace frit::frontend::live

@@ -131,6 +131,7 @@ std::invoke_result_t<Run> without_gil(const Run& run) {
 void import_numpy();
 void bind_reports(nb::module_& module);
 void bind_tracing(nb::module_& module);
+void bind_control_flow(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_stateful_function(nb::module_& module);
 void bind_model(nb::module_& module);

@@ -6,10 +6,12 @@
 
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
+#include "frontend/trace/control_flow.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
 #include "ir/format/size_text.h"
 #include "ir/graph/interpret.h"
+#include "ir/ops/control_flow.h"
 #include "ir/types/layout.h"
 #include "runtime/core/interrupts.h"
 
@@ -163,7 +165,37 @@ Tensor as_declared(const Tensor& input, const ir::TensorType& declared) {
   return type_of(input).names == declared.names ? input : input.with_names(declared.names);
 }
 
+/// The graph as a block, whose parameters are followed by `captured`.
+Block block_of(const ir::Subgraph& subgraph, const Tensors& captured,
+               std::span<const SymInt> symbols) {
+  const std::vector<bool> is_written = written_inputs_of(subgraph.graph());
+  return [=](std::span<const Tensor> parameters) {
+    Tensors inputs(parameters.begin(), parameters.end());
+    for (const Tensor& tensor : captured) {
+      // A graph gets its inputs by value.
+      inputs.push_back(is_written[inputs.size()] ? dispatch("clone", tensor) : tensor);
+    }
+    return replay(subgraph.graph(), inputs, symbols);
+  };
+}
+
 }  // namespace
+
+Tensors replay_control_flow(const ir::Call<Tensor>& call, std::span<const SymInt> symbols) {
+  if (const auto cond = ir::match<ir::prim::Cond>(call)) {
+    return run_control_flow(Cond{cond->pred, block_of(cond->if_true, cond->operands, symbols),
+                                 block_of(cond->if_false, cond->operands, symbols)});
+  }
+  if (const auto loop = ir::match<ir::prim::While>(call)) {
+    return run_control_flow(While{block_of(loop->keep_going, loop->captured, symbols),
+                                  block_of(loop->body, loop->captured, symbols), loop->carry});
+  }
+  const auto loop = ir::as<ir::prim::For>(call);
+  const bool has_ys = loop.body.graph().outputs().size() > loop.carry.size();
+  return run_control_flow(For{block_of(loop.body, loop.captured, symbols),
+                              make_size(bound(loop.count, symbols)), loop.carry, loop.xs,
+                              loop.reverse, has_ys});
+}
 
 SymInt bound(const SymInt& value, std::span<const SymInt> symbols) {
   return ir::substitute(value, [symbols](const ir::Atom& variable) -> std::optional<SymInt> {
@@ -180,8 +212,11 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
   };
   const auto on_call = [symbols](const ir::Node& node, const ir::Values<Tensor>& values) {
     ir::Call<Tensor> call = node.call.map(values);
-    convert_sizes(call.arguments, [symbols](const SymInt& size) { return bound(size, symbols); });
     const SourceHook hook([&node] { return node.source; });
+    if (ir::role_of(call) == ir::prim::Role::control_flow) {
+      return replay_control_flow(call, symbols);
+    }
+    convert_sizes(call.arguments, [symbols](const SymInt& size) { return bound(size, symbols); });
     return dispatch_call(call);
   };
   return ir::interpret<Tensor>(graph, on_input, on_call, ir::Keep::to_last_use);

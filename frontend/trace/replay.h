@@ -20,6 +20,11 @@ ir::SymInt bound(const ir::SymInt& value, std::span<const ir::SymInt> symbols);
 std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
                            std::span<const ir::SymInt> symbols);
 
+/// The same for one call of a primitive in ir/ops/control_flow.h. Its graphs are replayed as
+/// blocks.
+std::vector<Tensor> replay_control_flow(const ir::Call<Tensor>& call,
+                                        std::span<const ir::SymInt> symbols);
+
 /// An integer argument of a saved function.
 struct GivenInteger {
   std::string_view name;

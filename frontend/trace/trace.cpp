@@ -17,6 +17,24 @@ const SourceHook*& active_hook() {
   return hook;
 }
 
+ir::Subgraph with_converted_sizes(const ir::Graph& graph,
+                                  const std::function<ir::SymInt(const ir::SymInt&)>& convert) {
+  const auto converted = std::make_shared<ir::Graph>(graph.form());
+  const auto on_input = [&](const ir::Node& node, std::size_t /*position*/) {
+    ir::TensorType type = node.types.front();
+    std::ranges::transform(type.sizes, type.sizes.begin(), convert);
+    std::ranges::transform(type.strides, type.strides.begin(), convert);
+    return converted->add_placeholder(node.name, std::move(type));
+  };
+  const auto on_call = [&](const ir::Node& node, const ir::Values<ir::ValueId>& values) {
+    ir::Call<ir::ValueId> call = node.call.map(values);
+    convert_sizes(call.arguments, convert);
+    return converted->add_call(std::move(call), node.source);
+  };
+  converted->add_output(ir::interpret<ir::ValueId>(graph, on_input, on_call));
+  return ir::Subgraph(converted);
+}
+
 }  // namespace
 
 Trace::Trace() : Mode(Kind::trace, &Mode::current()) {}
@@ -70,6 +88,9 @@ Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSourc
 }
 
 Tensor Trace::random_key() {
+  if (draw_key_) {
+    return draw_key_();
+  }
   return add_input(fmt::format("key{}", random_keys_++), ir::TensorType::number(DType::i64),
                    {InputSource::Kind::random_key});
 }
@@ -92,6 +113,14 @@ ir::ValueId Trace::value_of(const Tensor& tensor) {
     captured_.emplace(&state, graph_.inputs().back());
   }
   return captured_.at(&state);
+}
+
+ir::ValueId Trace::base_of(const Tensor& tensor) {
+  ir::ValueId value = value_of(tensor);
+  while (graph_.node_of(value).is_view) {
+    value = graph_.node_of(value).call.operands.front();
+  }
+  return value;
 }
 
 std::vector<Tensor> Trace::call(const ir::Call<Tensor>& call, Device device,
@@ -172,6 +201,8 @@ void convert_sizes(std::vector<ir::Argument>& arguments,
       *size = convert(*size);
     } else if (auto* sizes = std::get_if<ir::Shape>(&argument)) {
       std::ranges::transform(*sizes, sizes->begin(), convert);
+    } else if (auto* subgraph = std::get_if<ir::Subgraph>(&argument)) {
+      *subgraph = with_converted_sizes(subgraph->graph(), convert);
     }
   }
 }

@@ -42,6 +42,8 @@ class Trace final : public Mode {
 
   std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
                            std::span<const detail::Origin> origins) override;
+  /// It is in control_flow.cpp.
+  std::vector<Tensor> control_flow(const ControlFlow& flow) override;
   Tensor number(const Scalar& number) override;
   Tensor random_key() override;
   Tensor constant(runtime::Array values, Device device) override;
@@ -55,6 +57,10 @@ class Trace final : public Mode {
                    Device device = {});
   /// The tensor's value in the graph. One that comes from outside the trace becomes a new input.
   ir::ValueId value_of(const Tensor& tensor);
+  /// The input or the fresh result in whose memory the tensor lies.
+  ir::ValueId base_of(const Tensor& tensor);
+  /// Makes `draw` compute the keys of this trace's random ops, which are otherwise inputs.
+  void draw_keys_from(std::function<Tensor()> draw) { draw_key_ = std::move(draw); }
   /// Says that the function has read a float argument, so its graph holds only for that value.
   void pin_float(std::size_t argument) { outermost_.pinned_floats_.insert(argument); }
   /// Says that the function has read strides, so its graph holds only for these inputs' layouts.
@@ -67,6 +73,9 @@ class Trace final : public Mode {
 
   /// The GPU that any value is on, or else the CPU. The whole function runs there.
   [[nodiscard]] Device device() const { return device_; }
+  /// The trace directly around this one, or null.
+  [[nodiscard]] Trace* enclosing() const { return enclosing_; }
+  [[nodiscard]] Trace& outermost() const { return outermost_; }
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<InputSource>& sources() const { return sources_; }
   [[nodiscard]] const std::set<std::size_t>& pinned_floats() const { return pinned_floats_; }
@@ -81,12 +90,14 @@ class Trace final : public Mode {
 
   const detail::TraceId id_ = new_trace_id();
   const bool is_nested_ = is_tracing();
-  Trace& outermost_ = current() != nullptr ? current()->outermost_ : *this;
+  Trace* const enclosing_ = current();
+  Trace& outermost_ = enclosing_ != nullptr ? enclosing_->outermost_ : *this;
   Device device_;
   ir::Graph graph_;
   std::vector<InputSource> sources_;
   std::unordered_map<const detail::TensorState*, ir::ValueId> captured_;
   std::size_t random_keys_ = 0;
+  std::function<Tensor()> draw_key_;
   std::set<std::size_t> pinned_floats_;
   FloatGuards float_guards_;
   Snapshots snapshots_;
@@ -113,7 +124,7 @@ class SourceHook {
   const SourceHook* outer_;
 };
 
-/// Applies `convert` to every integer among the arguments of a call.
+/// Applies `convert` to every integer among the arguments of a call, and in their graphs.
 void convert_sizes(std::vector<ir::Argument>& arguments,
                    const std::function<ir::SymInt(const ir::SymInt&)>& convert);
 

@@ -4,6 +4,7 @@
 
 #include <frit/compare.h>
 #include <frit/compile.h>
+#include <frit/control_flow.h>
 #include <frit/device.h>
 #include <frit/dtype.h>
 #include <frit/error.h>

@@ -8,6 +8,7 @@ from frit import linalg as linalg
 from frit._compile import Compiled as Compiled
 from frit._compile import compare as compare
 from frit._compile import compile as compile
+from frit._control_flow import *
 from frit._core import Profile as Profile
 from frit._core import Report as Report
 from frit._core import Stats as Stats

@@ -80,6 +80,27 @@ class Mirrors:
         self.store(mirror.base)
         mirror.equal_at = _core.Trace.node_count()
 
+    def load_all(self) -> None:
+        for mirror in list(self.by_memory.values()):
+            self.load(mirror.copy)
+
+    def refuse_stale_captures(self, captures: Sequence[tuple[Tensor, bool]]) -> None:
+        """Nothing keeps a mirror equal to its base inside a nested trace that writes either."""
+
+        def root(tensor: Tensor) -> Memory | None:
+            while (mirror := self.of(tensor)) is not None:
+                tensor = mirror.base
+            return _core.Trace.memory_of(tensor)
+
+        for written in (tensor for tensor, is_written in captures if is_written):
+            for other, _ in captures if self.by_memory else ():
+                is_apart = _core.Trace.memory_of(other) != _core.Trace.memory_of(written)
+                if is_apart and root(other) == root(written):
+                    raise TraceError(
+                        "a loop or a branch writes a captured tensor, and also uses a view of its "
+                        "memory that was taken outside; take the view inside, or clone it"
+                    )
+
     @contextlib.contextmanager
     def _hidden(self) -> Iterator[None]:
         """A mirror's own ops must not load or store it."""

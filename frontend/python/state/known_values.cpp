@@ -63,6 +63,18 @@ const InputSource& source_of(const Trace& trace, std::uint32_t placeholder) {
 /// Empty if the placeholder's value is not to be known.
 std::optional<Array> example_of(const frontend::TraceArguments& arguments,
                                 const InputSource& source, KnownValues& known) {
+  if (Trace* const enclosing = Trace::current()->enclosing()) {
+    const frontend::Mode::Entered entered(*enclosing);
+    const std::optional<KnownValues> outside =
+        source.captured.defined() ? known_values(arguments, source.captured) : std::nullopt;
+    if (!outside) {
+      return std::nullopt;
+    }
+    known.state.insert(known.state.end(), outside->state.begin(), outside->state.end());
+    Array array = frontend::array_of(outside->values);
+    array.is_number = frontend::type_of(source.captured).is_number;
+    return array;
+  }
   const detail::Leaves& examples = arguments.examples();
   if (source.kind == InputSource::Kind::float_argument) {
     Trace::current()->pin_float(source.argument);

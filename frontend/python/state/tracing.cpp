@@ -27,7 +27,7 @@ nb::tuple arguments_of(const OpenTrace& self, const std::vector<nb::object>& obj
 nb::tuple add_tensor(const OpenTrace& self, std::string title, std::string name,
                      nb::handle object) {
   Tensor traced = self.arguments.add_tensor(std::move(title), self.imports.import(object));
-  frontend::Trace::current()->name_input(traced, std::move(name));
+  frontend::Trace::current()->outermost().name_input(traced, std::move(name));
   return nb::make_tuple(wrap_tensor(std::move(traced)),
                         self.arguments.examples().tensors.size() - 1);
 }
@@ -37,7 +37,8 @@ nb::tuple add_number(const OpenTrace& self, std::string title, std::string name,
   const Scalar traced =
       self.arguments.add_scalar(std::move(title), import_scalar(number).value_or(0));
   if (traced.kind() == Scalar::Kind::floating) {
-    frontend::Trace::current()->name_input(frontend::number_of(traced), std::move(name));
+    frontend::Trace::current()->outermost().name_input(frontend::number_of(traced),
+                                                       std::move(name));
   }
   return nb::make_tuple(export_scalar(traced), self.arguments.examples().scalars.size() - 1);
 }
@@ -70,7 +71,7 @@ nb::object reinterpret(const Tensor& tensor, std::uint8_t dtype) {
 
 /// Whether the trace depends on the value of this float argument, or on a comparison of it.
 bool is_pinned(std::size_t position) {
-  frontend::Trace& trace = *frontend::Trace::current();
+  frontend::Trace& trace = frontend::Trace::current()->outermost();
   return trace.pinned_floats().contains(position) ||
          std::ranges::count(trace.float_guards().arguments(), position) > 0;
 }

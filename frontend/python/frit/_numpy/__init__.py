@@ -3,6 +3,7 @@
 | Module | Holds |
 |---|---|
 | `values`, `memory`, `dtypes` | the stand-ins, and the means to read, make and write them |
+| `weak_scalars` | the stand-in for a Python number that changes as a loop runs |
 | `dispatch` | the table of adapters, and what happens to a call that has none |
 | `ufuncs`, `loops` | the calls of ufuncs, and a row for each |
 | `creation`, `elementwise`, `indexing`, `products`, `reductions`, `shapes` | the adapters |
@@ -28,6 +29,7 @@ from frit._numpy.ufuncs import apply_ufunc as apply_ufunc
 from frit._numpy.values import TracedArray, TracedScalar, adopted
 from frit._numpy.values import array_of as array_of
 from frit._numpy.values import holds_traced as holds_traced
+from frit._numpy.weak_scalars import WeakScalar as WeakScalar
 from frit._tensor import Tensor
 
 

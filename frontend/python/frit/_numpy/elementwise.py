@@ -23,13 +23,14 @@ from frit._tensor import Tensor
 
 # Larger powers of ten are not exact, and NumPy rounds them in its own way.
 _MOST_DECIMALS = 22
+from frit._numpy.weak_scalars import promoted
 
 
 @implements(np.where)
 def where(condition: Any, x: Any = NO_VALUE, y: Any = NO_VALUE, /) -> Any:
     if x is NO_VALUE and y is NO_VALUE:
         raise TraceError("the size of its result depends on values; give it x and y")
-    condition, x, y = operand(condition), operand(x), operand(y)
+    condition, (x, y) = operand(condition), promoted([operand(x), operand(y)])
     dtype = np.where(True, miniature(x), miniature(y)).dtype
     result = _ops.where(tensor_of(condition, BOOL), tensor_of(x, dtype), tensor_of(y, dtype))
     return new_array(result, condition, x, y)

@@ -331,7 +331,8 @@ def _iterate(self: Any) -> Iterator[Any]:
 def _rows(array: Any) -> Iterator[Any]:
     """The length is read only once the iteration starts."""
     for row in range(array.shape[0]):
-        if array._range and not _core.Trace.is_written_since(array._tensor, array._range[1]):
+        is_range = array._range and not _core.is_in_nested_trace()
+        if is_range and not _core.Trace.is_written_since(array._tensor, array._range[1]):
             yield np.int64(int(array._range[0]) + row)  # As an index, this selects a real view.
         else:
             yield array[row]

@@ -34,6 +34,7 @@ from frit._numpy.values import (
     view,
     write,
 )
+from frit._numpy.weak_scalars import promoted
 from frit._state.error_modes import reported_errors
 from frit._table import is_tensor
 from frit._tensor import Tensor
@@ -112,7 +113,7 @@ def call(
     dtype: Any = None,
     casting: Any = "same_kind",
 ) -> Any:
-    operands = [operand(each) for each in inputs]
+    operands = promoted([operand(each) for each in inputs], ufunc in COMPARISONS)
     outs = out or (None,) * ufunc.nout
     dtypes = _resolve(ufunc, operands, outs, dtype, casting)
     if not ignores_errors():

@@ -102,9 +102,12 @@ class TracedScalar(Traced):
 
     @property
     def _frit_tensor(self) -> Tensor:
-        if self._tensor is None:
-            self._tensor = constant(self._frit_number, self._dtype)
-        return self._tensor
+        if self._tensor is not None:
+            return self._tensor
+        tensor = constant(self._frit_number, self._dtype)
+        # The scalar may outlive a nested trace.
+        self._tensor = None if _core.is_in_nested_trace() else tensor
+        return tensor
 
 
 # Making results.

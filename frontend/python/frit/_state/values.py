@@ -46,6 +46,7 @@ class Values:
         self._shared: list[tuple[Any, Tensor]] = []
         # The tensors whose values Python has read, each with the trace's node count at that time.
         self._read: list[tuple[Tensor, int, str]] = []
+        self._read_state: list[tuple[Tensor, int, str]] = []
         self._fixed: set[int] = set()
         # By the identity of the tensor's stand-in.
         self._attributes: dict[int, _TensorAttributes] = {}
@@ -59,9 +60,26 @@ class Values:
         known = self._latest.get(id(real))
         if known is None or not _core.have_same_elements(known[1], tensor):
             snapshot = _core.snapshot(tensor)
-            known = self._latest[id(real)] = real, snapshot, snapshot.clone()
+            # A nested trace must not own the copy, which later code may use again.
+            copy = _core.run_outside(snapshot.clone, True)
+            known = self._latest[id(real)] = real, snapshot, copy
             self._constants.append((known[2], type(real).__name__))
         return known[2]
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[None]:
+        """Surrounds code that runs in a nested trace, which has mirrors and reads of its own."""
+        mirrors, read = self.mirrors, self._read
+        _core.run_outside(mirrors.load_all, False)
+        self.mirrors, self._read = _mirror.Mirrors(), []
+        try:
+            yield
+            captures = _core.captures()
+            # A write to a captured tensor may come before a read of the next iteration.
+            self._refuse_stale_reads(self._read, any(is_written for _, is_written in captures))
+            _core.run_outside(lambda: mirrors.refuse_stale_captures(captures), False)
+        finally:
+            self.mirrors, self._read = mirrors, read
 
     def note_shared(self, real: Any) -> None:
         if id(real) in self._latest:
@@ -105,7 +123,7 @@ class Values:
             state = tracer.tensors[position]
             snapshot = _core.snapshot(_tracing.real_tensor(state.real)[0])
             tracer.guards.check(state.place, "elements", snapshot)
-            self._read.append((_core.as_tensor(state.stand_in), 0, state.place.name))
+            self._read_state.append((_core.as_tensor(state.stand_in), 0, state.place.name))
         return values
 
     def refuse_lost_writes(self) -> None:
@@ -122,8 +140,11 @@ class Values:
                     "the function writes an array that it made after giving it to as_tensor, and "
                     "the tensor would not see that; write the tensor instead"
                 )
-        for tensor, first_node, name in self._read:
-            if is_written_since(tensor, first_node):
+        self._refuse_stale_reads(self._read + self._read_state)
+
+    def _refuse_stale_reads(self, reads: list[tuple[Tensor, int, str]], all_are: bool = False) -> None:
+        for tensor, first_node, name in reads:
+            if all_are or self.tracer.trace.is_written_since(tensor, first_node):
                 raise TraceError(
                     f"the function reads the values of {name} in Python and also writes it, which "
                     "cannot be traced; keep the computation in array operations"

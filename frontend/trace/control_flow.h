@@ -1,0 +1,14 @@
+#pragma once
+
+#include "frontend/dispatch/control_flow.h"
+#include "ir/graph/graph.h"
+
+namespace frit::frontend {
+
+/// Hands a branch or a loop to this thread's innermost mode.
+Tensors run_control_flow(const ControlFlow& flow);
+
+/// For each input of a traced graph, whether the graph writes its memory.
+std::vector<bool> written_inputs_of(const ir::Graph& traced);
+
+}  // namespace frit::frontend

@@ -16,6 +16,7 @@
 #include "passes/graph/guard_sizes.h"
 #include "passes/graph/select_library_calls.h"
 #include "passes/graph/simplify.h"
+#include "passes/graph/simplify_control_flow.h"
 #include "passes/loops/assemble.h"
 #include "passes/loops/decisions.h"
 #include "passes/loops/fuse.h"
@@ -43,7 +44,9 @@ class ProgramMaker {
         backend_(backend_for(target)),
         context_{.target = target, .backend = backend_, .costs = backend_.costs_for(target)},
         kernels_(program_, context_),
-        observe_(observe) {}
+        observe_(observe) {
+    context_.compile_body = std::bind_front(&ProgramMaker::steps_for_body, this);
+  }
 
   /// The program gets a branch of its own for the example values of `short_sizes`, if there are
   /// any.
@@ -65,7 +68,8 @@ class ProgramMaker {
 
  private:
   void finished(std::string_view pass, const PassText& text) const {
-    if (observe_) {
+    // The passes over a body are a part of lowering the graph around it.
+    if (observe_ && open_bodies_ == 0) {
       observe_(pass, text);
     }
   }
@@ -76,9 +80,38 @@ class ProgramMaker {
     finished(pass, [&] { return to_string(form, context_); });
   }
 
+  ir::Steps steps_for_body(const ir::Graph& graph, const ir::Boundary& boundary,
+                           ir::BufferId first_input) {
+    Decisions* const outer = context_.decisions;
+    ++open_bodies_;
+    ir::Steps steps = steps_for(graph, boundary, first_input, nullptr);
+    --open_bodies_;
+    context_.decisions = outer;
+    return steps;
+  }
+
   ir::Steps steps_for(const ir::Graph& graph, Decisions* decisions) {
+    const std::vector<std::int64_t>& symbols = ir::SymbolScope::current()->examples();
+    const std::size_t without_counters = symbols.size();
+    ir::Steps steps = steps_for(graph, program_.boundary, 0, decisions);
+    if (symbols.size() > without_counters) {
+      int& count = program_.symbols_with_counters;
+      count = std::max(count, static_cast<int>(symbols.size()));
+    }
+    return steps;
+  }
+
+  ir::Steps schedule(KernelStep step) {
+    const auto* call = std::get_if<ir::LibraryCall>(&step);
+    const auto* compound = call != nullptr ? std::get_if<ir::Compound>(&call->work) : nullptr;
+    return compound != nullptr ? *compound->steps
+                               : backend_.schedule(std::move(step), kernels_, context_);
+  }
+
+  ir::Steps steps_for(const ir::Graph& graph, const ir::Boundary& boundary,
+                      ir::BufferId first_input, Decisions* decisions) {
     context_.decisions = decisions;
-    std::vector<Operation> stages = lower(graph, program_.boundary, context_);
+    std::vector<Operation> stages = lower(graph, boundary, context_, first_input);
     finished_with("lower", stages);
 
     backend_.before_fusion(stages, kernels_, context_);
@@ -92,7 +125,7 @@ class ProgramMaker {
 
     ir::Steps steps;
     for (std::size_t number = 0; number < kernels.size(); ++number) {
-      ir::Steps own = backend_.schedule(std::move(kernels[number]), kernels_, context_);
+      ir::Steps own = schedule(std::move(kernels[number]));
       if (decisions != nullptr) {
         decisions->works[number].step_count = ir::count_taken(own, decisions->symbols);
       }
@@ -136,6 +169,7 @@ class ProgramMaker {
   LoopContext context_;
   KernelTable kernels_;
   const PassObserver& observe_;
+  int open_bodies_ = 0;
 };
 
 Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
@@ -163,7 +197,7 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
     forget_sources_of_dead_code(graph);
   }
   // After decomposition, so that different ops can share their common parts.
-  graph = simplify(graph);
+  graph = simplify_control_flow(simplify(graph));
   if (decisions != nullptr) {
     decisions->simplified = graph;
   }

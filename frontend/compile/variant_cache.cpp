@@ -22,7 +22,10 @@ int count_kernels(const Variant& variant) {
   std::vector<std::int64_t> examples;
   std::ranges::transform(variant.traced.symbols, std::back_inserter(examples),
                          &ir::SavedSymbol::example);
-  return static_cast<int>(ir::count_taken(variant.program().steps, examples));
+  std::size_t count = 0;
+  ir::for_each_taken(variant.program().steps, examples,
+                     [&count](const ir::Step& step) { count += ir::count_leaves({&step, 1}); });
+  return static_cast<int>(count);
 }
 
 void add_time(Stats& stats, const Stats::Phase& phase) {

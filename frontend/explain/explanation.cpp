@@ -11,6 +11,8 @@
 #include "frontend/compile/gpu_code.h"
 #include "frontend/trace/subgraph.h"
 #include "ir/base/fail.h"
+#include "ir/graph/interpret.h"
+#include "ir/graph/nesting.h"
 #include "ir/ops/primitives.h"
 #include "passes/loops/decisions.h"
 #include "passes/pipeline.h"
@@ -24,11 +26,17 @@ using Fate = Explanation::Fate;
 
 /// Replaces each node's source line by its position. The passes copy sources to the nodes that they
 /// make, so the final graph then says which traced node each of its nodes came from.
-ir::Graph with_numbers_for_sources(ir::Graph graph) {
-  for (std::size_t node = 0; node < graph.nodes().size(); ++node) {
-    graph.set_source(node, std::to_string(node));
-  }
-  return graph;
+/// The nodes of a nested graph get the position of the outermost call that holds them.
+ir::Graph with_numbers_for_sources(const ir::Graph& graph, std::optional<std::size_t> holder = {}) {
+  ir::Graph numbered(graph.form());
+  ir::rewrite(graph, numbered, [&](const ir::Node& node, const ir::Values<ir::ValueId>& values) {
+    const std::size_t number = holder.value_or(graph.position_of(node));
+    const auto inner = [number](const ir::Graph& each) {
+      return with_numbers_for_sources(each, number);
+    };
+    return numbered.add_call(ir::with_graphs(node.call.map(values), inner), std::to_string(number));
+  });
+  return numbered;
 }
 
 /// Ranks primitives by cost. Ops may share their cheap primitives, so only an op's most costly ones
@@ -75,6 +83,9 @@ std::vector<Origin> origins_of(const ir::Graph& graph, std::span<const Explanati
 }
 
 std::string_view kind_of(std::span<const ir::Step> launches) {
+  if (!launches.empty() && ir::is_control_flow(launches.back())) {
+    return std::holds_alternative<ir::While>(launches.back()) ? "loop" : "branch";
+  }
   const auto* library_call =
       launches.empty() ? nullptr : std::get_if<ir::LibraryCall>(launches.data());
   if (library_call == nullptr) {
@@ -98,7 +109,7 @@ struct Taken {
 void find_taken(const ir::Steps& steps, std::span<const std::int64_t> symbols,
                 const std::string& condition, std::vector<Taken>& taken) {
   for (const ir::Step& step : steps) {
-    if (const auto* choice = std::get_if<ir::If>(&step)) {
+    if (const auto* choice = std::get_if<ir::If>(&step); choice != nullptr && !choice->flag) {
       const std::string inner = fmt::format("{}{}{} {}", condition, condition.empty() ? "" : ", ",
                                             choice->condition.holds(symbols) ? "if" : "unless",
                                             to_string(choice->condition));

@@ -197,11 +197,11 @@ class PageWriter {
     std::string sizes;
     std::vector<std::string> launches;
     bool joins_previous = false;
-    for (const ir::Step& each : step.launches) {
+    ir::for_each_leaf(step.launches, [&](const ir::Step& each) {
       const auto* library_call = std::get_if<ir::LibraryCall>(&each);
       if (library_call == nullptr) {
         launches.push_back(launch_json(variant, std::get<ir::Launch>(each), std::nullopt));
-        continue;
+        return;
       }
       sizes = library_call_text(*library_call);
       joins_previous = ir::joins_previous(each);
@@ -212,6 +212,10 @@ class PageWriter {
       if (matmul != nullptr && matmul->epilogue) {
         launches.push_back(launch_json(variant, matmul->epilogue->launch, matmul->epilogue->tile));
       }
+    });
+    if (std::ranges::any_of(step.launches, ir::is_control_flow)) {
+      sizes.clear();
+      joins_previous = false;
     }
     return object(
         {{"kind", quote(step.kind)},

@@ -163,7 +163,8 @@ class FlowTracer {
 
   TracedBlock trace_block(const Block& block, const Parameters& parameters,
                           bool has_index = false) {
-    TracedBlock traced{.parameter_count = parameters.size()};
+    TracedBlock traced;
+    traced.parameter_count = parameters.size();
     const Block with_keys = [&](std::span<const Tensor> given) {
       const Tensor index = has_index ? given.front() : Tensor();
       Trace::current()->draw_keys_from([this, index] { return keys_.next(index); });

@@ -16,6 +16,7 @@
 #include "ir/format/size_text.h"
 #include "ir/format/value_names.h"
 #include "ir/ops/names.h"
+#include "ir/ops/primitives.h"
 
 namespace frit::ir {
 namespace {
@@ -88,7 +89,7 @@ Op read_op(const Json& json, OpFinder find) {
   if (op == nullptr) {
     json.refuse(fmt::format("unknown op {}", excerpt(json.text())));
   }
-  if (op->is_primitive()) {
+  if (op->is_primitive() && op->traits.role != prim::Role::control_flow) {
     json.refuse(fmt::format("{} checks nothing, so files may not use it", op->name));
   }
   return op;

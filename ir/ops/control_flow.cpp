@@ -51,7 +51,10 @@ Types joined(Types first, const Types& second) {
   return first;
 }
 
-Types contiguous(Types types) {
+Types as_results(Types types) {
+  if (types.empty()) {
+    fail(Error::Kind::argument, "there must be at least one result");
+  }
   for (TensorType& type : types) {
     Names names = std::move(type.names);
     type = TensorType::contiguous(type.dtype, type.sizes);
@@ -67,7 +70,7 @@ Types cond(const TensorType& pred, const Subgraph& if_true, const Subgraph& if_f
   check_inputs(if_false, operands);
   check_same_types(if_true.output_types(), "in if_true", if_false.output_types(), "in if_false",
                    "result");
-  return contiguous(if_true.output_types());
+  return as_results(if_true.output_types());
 }
 
 Types while_loop(const Subgraph& keep_going, const Subgraph& body, const Types& carry,
@@ -81,7 +84,7 @@ Types while_loop(const Subgraph& keep_going, const Subgraph& body, const Types& 
   }
   check_flag(flags.front(), "the result of keep_going");
   check_same_types(carry, "before the body", body.output_types(), "after it", "carry");
-  return contiguous(carry);
+  return as_results(carry);
 }
 
 Types for_loop(const Subgraph& body, const SymInt& count, const Types& carry, const Types& xs,
@@ -110,7 +113,7 @@ Types for_loop(const Subgraph& body, const SymInt& count, const Types& carry, co
     }
     results.push_back(std::move(y));
   }
-  return contiguous(std::move(results));
+  return as_results(std::move(results));
 }
 
 Names as_inferred(const Call<TensorType>& /*call*/, const TensorType& result) {
@@ -118,7 +121,8 @@ Names as_inferred(const Call<TensorType>& /*call*/, const TensorType& result) {
 }
 
 OpTraits traits_of(prim::Kind kind) {
-  return {.names = as_inferred, .kind = kind, .role = prim::Role::control_flow};
+  return {
+      .names = as_inferred, .kind = kind, .role = prim::Role::control_flow, .is_row_major = true};
 }
 
 }  // namespace

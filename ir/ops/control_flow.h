@@ -10,7 +10,8 @@
 // appear in traced graphs, where their own graphs are traced too.
 //
 // They are pure. A graph gets its inputs by value, so nothing outside sees what it writes, and the
-// results are new contiguous tensors. Types must agree in their dtypes and sizes alone.
+// results, of which there is at least one, are new contiguous tensors. Types must agree in their
+// dtypes and sizes alone.
 namespace frit::ir::prim {
 
 /// Runs one of two graphs on the operands. The graphs give results of the same types.

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -143,9 +144,18 @@ struct CustomCall {
   std::vector<Strided> results;
 };
 
+struct Step;
+
+/// Finished steps, such as those of a loop, which the passes between lowering and scheduling treat
+/// as one library call. Its operands name the buffers that it reads. No program holds one.
+struct Compound {
+  std::shared_ptr<const std::vector<Step>> steps;
+  std::vector<BufferId> writes;
+};
+
 /// Work for which the runtime has code of its own, done once for each element of a batch.
 struct LibraryCall {
-  std::variant<Matmul, Sort, BindSize, Attention, CustomCall> work;
+  std::variant<Matmul, Sort, BindSize, Attention, CustomCall, Compound> work;
   /// The dtype in which it computes. For attention it is that of the queries and the results.
   DType dtype = DType::f32;
   Shape batch;
@@ -178,6 +188,9 @@ struct LibraryCall {
   }
 
   [[nodiscard]] std::vector<BufferId> writes() const {
+    if (const auto* compound = std::get_if<Compound>(&work)) {
+      return compound->writes;
+    }
     std::vector<BufferId> buffers{result};
     if (const auto* attention = std::get_if<Attention>(&work)) {
       for (const std::optional<Strided>& each : attention->results) {

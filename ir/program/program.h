@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -27,7 +28,7 @@ struct Buffer {
   Kind kind = Kind::temporary;
   /// The number of the input, of the destination, or of the arena slot.
   std::size_t index = 0;
-  /// Bytes to element 0 from the start of a slot, or of a destination that a temporary borrows.
+  /// Bytes to element 0 from the start of that memory.
   SymInt origin;
 };
 
@@ -47,14 +48,26 @@ struct If {
   Condition condition;
   Steps if_true;
   Steps if_false;
+  /// If set, the bool in this buffer chooses, and the condition has no guards.
+  std::optional<BufferId> flag = {};
 
   [[nodiscard]] const Steps& taken(std::span<const std::int64_t> symbols) const {
     return condition.holds(symbols) ? if_true : if_false;
   }
 };
 
+/// Repeats its body `count` times or, with no count, for as long as the bool in `flag` is true.
+struct While {
+  /// The symbol that holds the number of iterations that are done, during the loop and after it.
+  /// The origins of buffers use it to move along a tensor, or to take turns between two halves.
+  int counter = 0;
+  std::optional<SymInt> count = {};
+  BufferId flag = 0;
+  Steps body = {};
+};
+
 /// Launches and library calls are the leaves of a program. The other steps hold steps.
-struct Step : std::variant<Launch, LibraryCall, If> {
+struct Step : std::variant<Launch, LibraryCall, If, While> {
   using variant::variant;
 
   [[nodiscard]] const variant& kind() const { return *this; }
@@ -95,17 +108,24 @@ struct Program {
   Steps steps;
   /// The symbols that its steps bind, in ascending order. See ir/sizes/bound_symbols.h.
   std::vector<int> bound_symbols;
+  /// How many symbols there are, with the counters of its loops. It is 0 if it has no loop.
+  int symbols_with_counters = 0;
 };
 
-/// Visits the launches and library calls of every branch, in order.
-void for_each_leaf(const Steps& steps, const std::function<void(const Step&)>& visit);
-std::size_t count_leaves(const Steps& steps);
+/// Whether it is a While, or an If on a flag: sizes alone do not say which steps it runs.
+bool is_control_flow(const Step& step);
+/// Whether any of the steps is, in any branch.
+bool has_control_flow(const Steps& steps);
 
-/// Visits the launches and library calls that a call with these sizes runs, in order.
+/// Visits the launches and library calls of every branch and loop, in order.
+void for_each_leaf(std::span<const Step> steps, const std::function<void(const Step&)>& visit);
+std::size_t count_leaves(std::span<const Step> steps);
+
+/// Visits the steps that a call with these sizes runs, in order. Control flow is one such step.
 template <class Visit>
 void for_each_taken(const Steps& steps, std::span<const std::int64_t> symbols, const Visit& visit) {
   for (const Step& step : steps) {
-    if (const auto* choice = std::get_if<If>(&step)) {
+    if (const auto* choice = std::get_if<If>(&step); choice != nullptr && !choice->flag) {
       for_each_taken(choice->taken(symbols), symbols, visit);
     } else {
       visit(step);
@@ -117,6 +137,7 @@ std::size_t count_taken(const Steps& steps, std::span<const std::int64_t> symbol
 /// Such as "s1 == 3 and s2 <= 64".
 std::string to_string(const Condition& condition);
 std::string to_string(const LibraryCall& call, const std::function<std::string(BufferId)>& name);
+std::string to_string(const Steps& steps, const std::function<std::string(BufferId)>& name);
 /// The slots, the steps, the results, and then the loops of each kernel.
 std::string to_string(const Program& program);
 

@@ -221,9 +221,17 @@ std::string steps_text(const Steps& steps, const BufferNames& name, const std::s
   std::string text = steps.empty() ? indent + "no kernel is launched\n" : "";
   for (const Step& step : steps) {
     if (const auto* choice = std::get_if<If>(&step)) {
-      text += fmt::format("{}if {}:\n{}", indent, to_string(choice->condition),
+      text += fmt::format("{}if {}:\n{}", indent,
+                          choice->flag ? name(*choice->flag) : to_string(choice->condition),
                           steps_text(choice->if_true, name, indent + "  "));
       text += fmt::format("{}else:\n{}", indent, steps_text(choice->if_false, name, indent + "  "));
+      continue;
+    }
+    if (const auto* loop = std::get_if<While>(&step)) {
+      const std::string limit =
+          loop->count ? "< " + to_string(*loop->count) : "while " + name(loop->flag);
+      text += fmt::format("{}for s{} {}:\n{}", indent, loop->counter, limit,
+                          steps_text(loop->body, name, indent + "  "));
       continue;
     }
     const auto* call = std::get_if<LibraryCall>(&step);
@@ -254,7 +262,16 @@ std::string to_string(const Condition& condition) {
   return text;
 }
 
+std::string to_string(const Steps& steps, const BufferNames& name) {
+  std::string text = steps_text(steps, name, "");
+  text.pop_back();
+  return text;
+}
+
 std::string to_string(const LibraryCall& call, const BufferNames& name) {
+  if (const auto* compound = std::get_if<Compound>(&call.work)) {
+    return to_string(*compound->steps, name);
+  }
   std::vector<std::string> operands;
   operands.reserve(call.operands.size());
   for (const Strided& operand : call.operands) {

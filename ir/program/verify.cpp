@@ -110,8 +110,19 @@ class ProgramVerifier {
   }
 
   void check_step(const If& choice) const {
+    if (choice.flag) {
+      check_buffer(*choice.flag, false);
+    }
     check(choice.if_true);
     check(choice.if_false);
+  }
+
+  void check_step(const While& loop) const {
+    ensure(loop.counter < program_.symbols_with_counters, "a loop's counter is a symbol");
+    if (!loop.count) {
+      check_buffer(loop.flag, true);
+    }
+    check(loop.body);
   }
 
   const Program& program_;

@@ -4,8 +4,10 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/interpret.h"
+#include "ir/graph/nesting.h"
 #include "ir/types/layout.h"
 #include "passes/complex/complex_math.h"
+#include "passes/decompositions/rewrite.h"
 
 namespace frit::passes {
 namespace {
@@ -97,14 +99,70 @@ class Splitter {
       return input(node, position);
     };
     const auto on_call = [this](const Node& node, const ir::Values<Parts>& parts) {
-      builder_.set_source(node.source);
-      return split(node.call.map(parts), node.types.front().dtype);
+      return split_node(node, parts);
     };
     output(ir::interpret<Parts>(decomposed, on_input, on_call));
     return std::move(graph_);
   }
 
+  /// For the graph of a branch or a loop. Each complex input and output becomes two real ones.
+  ir::Graph run_on_body(const ir::Graph& body) && {
+    const auto on_input = [this](const Node& node, std::size_t /*position*/) -> Parts {
+      const ir::TensorType& type = node.types.front();
+      if (!ir::is_complex(type.dtype)) {
+        return builder_.placeholder(node.name, type);
+      }
+      const auto part = ir::TensorType::contiguous(ir::real_dtype(type.dtype), type.sizes);
+      return Complex{builder_.placeholder(node.name + ".re", part),
+                     builder_.placeholder(node.name + ".im", part)};
+    };
+    const auto on_call = [this](const Node& node, const ir::Values<Parts>& parts) {
+      return split_node(node, parts);
+    };
+    graph_.add_output(ids_of(side_by_side(ir::interpret<Parts>(body, on_input, on_call))));
+    return std::move(graph_);
+  }
+
  private:
+  static std::vector<Value> side_by_side(const std::vector<Parts>& values) {
+    std::vector<Value> reals;
+    for (const Parts& value : values) {
+      reals.push_back(value.real);
+      if (value.imag) {
+        reals.push_back(*value.imag);
+      }
+    }
+    return reals;
+  }
+
+  std::vector<Parts> split_node(const Node& node, const ir::Values<Parts>& parts) {
+    builder_.set_source(node.source);
+    const SplitCall call = node.call.map(parts);
+    return ir::role_of(call) == prim::Role::control_flow ? split_control_flow(call, node.types)
+                                                         : split(call, node.types.front().dtype);
+  }
+
+  std::vector<Parts> split_control_flow(const SplitCall& call,
+                                        const std::vector<ir::TensorType>& types) {
+    ir::Call<Value> on_reals{call.op};
+    for (std::size_t index = 0; index < call.arguments.size(); ++index) {
+      if (std::holds_alternative<ir::OperandRange>(call.arguments[index])) {
+        on_reals.push(side_by_side(call.get<std::vector<Parts>>(index)));
+      } else {
+        on_reals.push(call.arguments[index]);
+      }
+    }
+    const std::vector<Value> reals = builder_.emit(ir::with_graphs(
+        on_reals, [this](const ir::Graph& body) { return Splitter(boundary_).run_on_body(body); }));
+    std::vector<Parts> results;
+    auto next = reals.begin();
+    for (const ir::TensorType& type : types) {
+      const Value real = *next++;
+      results.push_back(ir::is_complex(type.dtype) ? Parts(Complex{real, *next++}) : Parts(real));
+    }
+    return results;
+  }
+
   Parts input(const Node& node, std::size_t position) {
     builder_.set_source({});
     const Value stored = builder_.placeholder(node.name, boundary_.inputs[position]);
@@ -238,7 +296,8 @@ class Splitter {
 
 bool has_complex_values(const ir::Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const Node& node) {
-    return std::ranges::any_of(node.types, ir::is_complex, &ir::TensorType::dtype);
+    return std::ranges::any_of(node.types, ir::is_complex, &ir::TensorType::dtype) ||
+           std::ranges::any_of(node.call.subgraphs(), has_complex_values, &ir::Subgraph::graph);
   });
 }
 

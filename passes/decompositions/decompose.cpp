@@ -1,5 +1,6 @@
 #include "passes/decompositions/decompose.h"
 
+#include "ir/graph/nesting.h"
 #include "passes/decompositions/rewrite.h"
 #include "passes/decompositions/table.h"
 
@@ -8,7 +9,7 @@ namespace frit::passes {
 ir::Graph decompose(const ir::Graph& functional) {
   // The builder decomposes whatever it is given that is not a primitive.
   return rewrite(functional, [](Builder& builder, const ir::Node& node, const Values& values) {
-    return builder.emit(node.call.map(values));
+    return builder.emit(ir::with_graphs(node.call.map(values), decompose));
   });
 }
 

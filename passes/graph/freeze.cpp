@@ -23,7 +23,9 @@ bool is_static(const ir::Argument& argument) {
     return std::ranges::all_of(*shape, is_constant);
   }
   const auto* integer = std::get_if<ir::SymInt>(&argument);
-  return integer == nullptr || is_constant(*integer);
+  // A graph may have symbols of its own.
+  return integer != nullptr ? is_constant(*integer)
+                            : !std::holds_alternative<ir::Subgraph>(argument);
 }
 
 double bytes_of(const Node& node) {

@@ -7,6 +7,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/interpret.h"
+#include "ir/graph/nesting.h"
 #include "ir/ops/primitives.h"
 #include "ir/ops/views.h"
 #include "ir/types/layout.h"
@@ -78,6 +79,8 @@ bool stands_alone(const TensorType& view, const TensorType& base) {
          std::ranges::all_of(view.strides, ir::provably_nonnegative);
 }
 
+Graph functionalize_subgraph(const Graph& graph);
+
 class Functionalizer {
  public:
   explicit Functionalizer(const Graph& traced)
@@ -89,17 +92,30 @@ class Functionalizer {
   /// The values of the walk are the traced graph's tensors, in which the result of a write is its
   /// destination. Their contents are looked up only when they are read, since writes change them.
   Functional run() && {
-    const std::vector<ValueId> results = ir::interpret<ValueId>(
-        traced_, [this](const Node& node, std::size_t position) { return input(node, position); },
-        [this](const Node& node, const Tensors& tensors) { return visit(node, tensors); });
+    const std::vector<ValueId> results = walk();
     store_written_inputs();
     store_results(results);
     graph_.add_output(std::move(outputs_));
     return {std::move(graph_), std::move(boundary_)};
   }
 
+  /// For the graph of a call, which gets its inputs and gives its results by value.
+  Graph run_by_value() && {
+    for (const ValueId result : walk()) {
+      outputs_.push_back(read(result));
+    }
+    graph_.add_output(std::move(outputs_));
+    return std::move(graph_);
+  }
+
  private:
   using Tensors = ir::Values<ValueId>;
+
+  std::vector<ValueId> walk() {
+    return ir::interpret<ValueId>(
+        traced_, [this](const Node& node, std::size_t position) { return input(node, position); },
+        [this](const Node& node, const Tensors& tensors) { return visit(node, tensors); });
+  }
 
   ValueId input(const Node& node, std::size_t position) {
     const ValueId tensor = traced_.inputs()[position];
@@ -131,7 +147,7 @@ class Functionalizer {
         contents_[{index}] = {scatters_.add(call, canonical_layout(node.types.front()), source_),
                               0};
       } else {
-        emit_node(index, std::move(call), 0);
+        emit_node(index, ir::with_graphs(std::move(call), functionalize_subgraph), 0);
       }
     }
     std::vector<ValueId> results;
@@ -362,6 +378,14 @@ class Functionalizer {
   std::vector<ValueId> outputs_;
   ir::Boundary boundary_;
 };
+
+Graph functionalize_subgraph(const Graph& graph) {
+  if (graph.form() == Graph::Form::functional) {
+    return graph;
+  }
+  const std::optional<Graph> exact = with_exact_aliasing(graph);
+  return Functionalizer(exact ? *exact : graph).run_by_value();
+}
 
 }  // namespace
 

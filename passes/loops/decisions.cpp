@@ -111,6 +111,13 @@ void Decisions::add(const Stage& stage) {
 
 void Decisions::add(const ir::LibraryCall& library_call, const ir::Graph& graph,
                     const ir::Node& node) {
+  if (const auto* compound = std::get_if<ir::Compound>(&library_call.work)) {
+    Work& work = works.emplace_back(Work{.nodes = std::exchange(evaluated, {})});
+    const auto whole = [](ir::BufferId buffer) { return Access{buffer}; };
+    std::ranges::transform(library_call.reads(), std::back_inserter(work.reads), whole);
+    std::ranges::transform(compound->writes, std::back_inserter(work.writes), whole);
+    return;
+  }
   Work work{.nodes = std::exchange(evaluated, {}), .writes = {{library_call.result}}};
   for (std::size_t index = 0; index < library_call.operands.size(); ++index) {
     work.reads.push_back({library_call.operands[index].buffer,

@@ -249,14 +249,16 @@ class Fuser {
     for (const ir::BufferId buffer : library_call.writes()) {
       writer_[buffer] = entries_.size();
     }
-    Reason closure = apart::writer_is_library_call;
+    const bool is_compound = std::holds_alternative<ir::Compound>(library_call.work);
+    Reason closure = is_compound ? apart::is_control_flow : apart::writer_is_library_call;
     if (library_call.matmul() != nullptr) {
       // The readers of a CPU's matmul that has no epilogue already have their reasons.
       closure =
           context_.backend.traits.has_epilogues ? apart::has_epilogue : apart::writer_is_library;
     }
     if (context_.decisions != nullptr) {
-      context_.decisions->refuse_rest(current_, apart::reader_is_library_call);
+      context_.decisions->refuse_rest(current_,
+                                      is_compound ? closure : apart::reader_is_library_call);
     }
     entries_.push_back({.operation = std::move(library_call),
                         .rank = {entries_.size(), true},

@@ -108,7 +108,8 @@ class Planner {
         writers_(home_.size()),
         is_written_input_(home_.size()),
         is_dropped_(steps_.size()),
-        is_taken_(home_.size()) {
+        is_taken_(home_.size()),
+        is_overwritten_(home_.size()) {
     std::ranges::transform(context.storages, home_.begin(), &Storage::home);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       for (const BufferId buffer : reads_of(steps_[index])) {
@@ -136,7 +137,8 @@ class Planner {
     std::vector<KernelStep> copies;
     for (BufferId buffer = 0; buffer < home_.size(); ++buffer) {
       const auto input = context_.storages[buffer].replaces;
-      if (input && !move_to_input(buffer, *input) && !writers_[buffer].empty()) {
+      if (input && !move_to_input(buffer, *input) && !writers_[buffer].empty() &&
+          !context_.storages[*input].has_spare) {
         // The value may have been laid out under another shape, for a reshape of the input.
         const BufferId target = context_.new_storage(context_.storages[buffer].layout);
         context_.storages[target].place = context_.storages[*input].place;
@@ -193,15 +195,17 @@ class Planner {
     const BufferId base = *storage.copy_of;
     const BufferId root = root_of(base);
     ir::Buffer& place = context_.storages[root].place;
-    const bool is_temporary = place.kind == ir::Buffer::Kind::temporary;
+    const bool is_temporary =
+        place.kind == ir::Buffer::Kind::temporary && !context_.storages[root].within;
     const bool is_free = is_temporary || (is_written_input_[root] &&
                                           storage.place.kind == ir::Buffer::Kind::temporary &&
                                           storage.replaces.value_or(root) == root);
-    if (is_free && !context_.storages[base].is_result && is_dead(base, buffer, writers[1])) {
+    if (is_free && !is_overwritten_[base] && !context_.storages[base].is_result &&
+        is_dead(base, buffer, writers[1])) {
       place = is_temporary ? storage.place : place;
       home_[buffer] = root;
       is_dropped_[writers[0]] = true;
-      is_taken_[root] = true;
+      is_taken_[root] = is_overwritten_[base] = true;
     }
   }
 
@@ -228,6 +232,8 @@ class Planner {
   std::vector<bool> is_dropped_;
   /// The buffers that an update already overwrites.
   std::vector<bool> is_taken_;
+  /// The same for values. Two carries of one loop may start from one value.
+  std::vector<bool> is_overwritten_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "passes/loops/decisions.h"
 #include "passes/loops/elements.h"
 #include "passes/loops/lower_attention.h"
+#include "passes/loops/lower_control_flow.h"
 #include "passes/loops/lower_custom_call.h"
 #include "passes/loops/lower_matmul.h"
 #include "passes/loops/materialize.h"
@@ -82,10 +83,15 @@ ir::Axes scatter_order(const Shape& target, const Shape& index, Expr values) {
   return order;
 }
 
-class Lowering {
+class Lowering final : public OuterLowering {
  public:
-  Lowering(const ir::Graph& graph, const ir::Boundary& boundary, LoopContext& context)
-      : graph_(graph), boundary_(boundary), context_(context), elements_(graph, context) {
+  Lowering(const ir::Graph& graph, const ir::Boundary& boundary, LoopContext& context,
+           BufferId first_input)
+      : graph_(graph),
+        boundary_(boundary),
+        context_(context),
+        first_input_(first_input),
+        elements_(graph, context) {
     for (const ir::Node& node : graph.nodes()) {
       for (const ValueId operand : node.call.operands) {
         if (operand.result > 0) {
@@ -98,7 +104,10 @@ class Lowering {
   std::vector<Operation> run() {
     for (std::size_t input = 0; input < boundary_.inputs.size(); ++input) {
       // The second branch of an If finds the inputs' storages already there.
-      const BufferId buffer = input < context_.storages.size() ? input : context_.new_storage({});
+      const BufferId buffer = first_input_ + input;
+      if (buffer == context_.storages.size()) {
+        context_.new_storage({});
+      }
       context_.storages[buffer].layout = buffer_layout(boundary_.inputs[input]);
       context_.storages[buffer].place = {ir::Buffer::Kind::input, input};
       elements_.bind(graph_.inputs()[input], buffer);
@@ -138,7 +147,7 @@ class Lowering {
     Storage& storage = context_.storages[buffer];
     storage.is_result = true;
     if (const auto input = boundary_.destinations[output].input) {
-      storage.replaces = *input;
+      storage.replaces = first_input_ + *input;
     } else {
       storage.place = {ir::Buffer::Kind::destination, output};
     }
@@ -170,6 +179,10 @@ class Lowering {
     std::vector<std::size_t> copied;
     for (std::size_t output = 0; output < boundary_.destinations.size(); ++output) {
       ValueId value = graph_.outputs()[output];
+      if (const auto input = boundary_.destinations[output].input;
+          input && value == graph_.inputs()[*input]) {
+        continue;
+      }
       TensorType layout = buffer_layout(boundary_.destinations[output].type);
       while (ir::made_by<prim::Reshape>(graph_, value) && is_row_major(layout)) {
         value = graph_.node_of(value).call.operands.front();
@@ -262,6 +275,11 @@ class Lowering {
         return store(value, ir::as<prim::Update>(node.call));
       case prim::Kind::scatter:
         return store(value, ir::as<prim::Scatter>(node.call));
+      case prim::Kind::cond:
+      case prim::Kind::while_loop:
+      case prim::Kind::for_loop:
+        lower_control_flow(graph_, node, *this, context_);
+        return elements_.buffer_of(value).value();
       case prim::Kind::sort:
         return store(value, sort_call(ir::as<prim::Sort>(node.call)));
       case prim::Kind::attention:
@@ -561,9 +579,45 @@ class Lowering {
     }
   }
 
+  // What branches and loops need.
+
+  ir::Strided place_of(ValueId value) override { return in_memory(value); }
+
+  BufferId buffer_for(ValueId result, std::optional<ValueId> first) override {
+    return first ? copy_base(result, *first, logical_order(result))
+                 : storage_for(result, logical_order(result));
+  }
+
+  void fill(BufferId buffer, ValueId value) override { copy_into(buffer, value, stored::is_carry); }
+
+  [[nodiscard]] bool is_read_only(ValueId value) const override {
+    const auto overwrites = [&](const ir::Destination& destination) {
+      return destination.input && graph_.inputs()[*destination.input] == value;
+    };
+    return graph_.node_of(value).kind == ir::Node::Kind::placeholder &&
+           std::ranges::none_of(boundary_.destinations, overwrites);
+  }
+
+  void finish(const ir::Node& node, ir::LibraryCall work,
+              const std::vector<BufferId>& results) override {
+    add(std::move(work), node);
+    ValueId value{static_cast<std::uint32_t>(graph_.position_of(node))};
+    for (const BufferId buffer : results) {
+      elements_.bind(value, buffer);
+      if (context_.decisions != nullptr) {
+        context_.decisions->values.emplace(buffer, Decisions::Value{value.node, stored::is_carry});
+      }
+      if (const auto own = assigned_.find(value); own != assigned_.end() && own->second != buffer) {
+        copy_into(own->second, value, stored::is_result);
+      }
+      ++value.result;
+    }
+  }
+
   const ir::Graph& graph_;
   const ir::Boundary& boundary_;
   LoopContext& context_;
+  const BufferId first_input_;
   Elements elements_;
   Materialization reasons_;
   /// For each node, whether it is an update that should overwrite its base.
@@ -578,8 +632,8 @@ class Lowering {
 }  // namespace
 
 std::vector<Operation> lower(const ir::Graph& graph, const ir::Boundary& boundary,
-                             LoopContext& context) {
-  return Lowering(graph, boundary, context).run();
+                             LoopContext& context, BufferId first_input) {
+  return Lowering(graph, boundary, context, first_input).run();
 }
 
 }  // namespace frit::passes

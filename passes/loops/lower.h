@@ -13,6 +13,6 @@ namespace frit::passes {
 ///
 ///   y = reduce(exp(x), sum, [1])  ->  for i: y[i] = sum over j of exp(x[n*i + j])
 std::vector<Operation> lower(const ir::Graph& graph, const ir::Boundary& boundary,
-                             LoopContext& context);
+                             LoopContext& context, ir::BufferId first_input = 0);
 
 }  // namespace frit::passes

@@ -7,6 +7,7 @@
 #include "ir/graph/match.h"
 #include "ir/ops/primitives.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/lower_control_flow.h"
 #include "passes/loops/sorting_network.h"
 
 namespace frit::passes {
@@ -56,7 +57,8 @@ Reason reason_to_fill(const ir::Node& node) {
     case Kind::update:
       return stored::is_updated;
     default:
-      return stored::is_library_call;
+      return ir::role_of(node.call) == Role::control_flow ? stored::is_carry
+                                                          : stored::is_library_call;
   }
 }
 
@@ -230,7 +232,8 @@ class Chooser {
     passed.depth += kind == Kind::reshape && regroups(id) ? depth_of_regrouping : 1;
     passed.depth += kind == Kind::sort ? depth_of_network : 0;
     const bool calls_library = role == Role::library_call && fills_buffer_[id];
-    passed.needs_buffer = calls_library || (role == Role::view && demand.needs_buffer);
+    const bool is_captured = role == Role::control_flow && is_read_from_memory(call, position);
+    passed.needs_buffer = calls_library || is_captured || (role == Role::view && demand.needs_buffer);
     passed.is_scattered = passed.is_scattered || kind == Kind::slice || kind == Kind::gather;
     if (kind == Kind::reduce && fills_buffer_[id]) {
       for (const std::int64_t axis : ir::as<prim::Reduce>(call).axes) {
@@ -284,7 +287,8 @@ bool fills_own_buffer(const ir::Graph& graph, const ir::Node& node) {
   if (ir::kind_of(node.call) == Kind::concat) {
     return node.call.operands.size() > most_selected_pieces;
   }
-  return ir::role_of(node.call) == Role::loop || ir::role_of(node.call) == Role::library_call;
+  const Role role = ir::role_of(node.call);
+  return role == Role::loop || role == Role::library_call || role == Role::control_flow;
 }
 
 Materialization choose_stored(const ir::Graph& graph, const std::vector<Reason>& required,

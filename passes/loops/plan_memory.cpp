@@ -48,6 +48,15 @@ std::vector<BufferId> buffers_of(const ir::Step& step) {
   return std::get<ir::Launch>(step).buffers;
 }
 
+/// Where a buffer lies in the storage that owns its memory.
+Placement owner_of(BufferId buffer, const std::vector<Storage>& storages) {
+  Placement at{storages[buffer].home};
+  while (const auto& within = storages[at.buffer].within) {
+    at = {storages[within->buffer].home, at.bytes + within->bytes};
+  }
+  return at;
+}
+
 /// Takes the free slot that is nearest in size, and of equals the one freed last, as it is
 /// likeliest to be in cache.
 std::size_t take_slot(std::vector<std::size_t>& free, std::vector<ir::Slot>& slots,
@@ -94,34 +103,86 @@ class Liveness {
       : storages_(storages), life_of_(storages.size()) {}
 
   std::vector<Region> regions_of(const ir::Steps& steps) && {
-    walk(steps, {});
+    walk_region(steps, {});
+    extend_over_loops();
     for (std::size_t number = 0; number < lives_.size(); ++number) {
       regions_[owners_[number]].lives.push_back(std::move(lives_[number]));
+    }
+    for (Region& region : regions_) {
+      std::ranges::stable_sort(region.lives, {}, &Life::first);
     }
     return std::move(regions_);
   }
 
  private:
-  void walk(const ir::Steps& steps, const Region& region) {
-    const std::size_t number = regions_.size();
+  /// The times of a While, and the lives that its body uses.
+  struct Loop {
+    std::size_t first = 0;
+    std::size_t last = 0;
+    std::vector<std::size_t> used = {};
+  };
+
+  void walk_region(const ir::Steps& steps, const Region& region) {
     regions_.push_back(region);
+    walk(steps, regions_.size() - 1);
+  }
+
+  void walk(const ir::Steps& steps, std::size_t region) {
     for (const ir::Step& step : steps) {
-      if (const auto* choice = std::get_if<ir::If>(&step)) {
-        Region branch{.parent = number, .only_if = region.only_if};
-        branch.only_if.push_back({choice->condition, true});
-        walk(choice->if_true, branch);
-        branch.only_if.back().holds = false;
-        walk(choice->if_false, branch);
-        continue;
-      }
       time_ += joins_previous(step) ? 0 : 1;
-      for (const BufferId buffer : buffers_of(step)) {
-        use(storages_[buffer].home, number);
+      if (const auto* choice = std::get_if<ir::If>(&step)) {
+        walk(*choice, region);
+      } else if (const auto* loop = std::get_if<ir::While>(&step)) {
+        walk(*loop, region);
+      } else {
+        for (const BufferId buffer : buffers_of(step)) {
+          use(buffer, region);
+        }
       }
     }
   }
 
-  void use(BufferId home, std::size_t region) {
+  void walk(const ir::If& choice, std::size_t region) {
+    if (choice.flag) {
+      use(*choice.flag, region);
+      walk(choice.if_true, region);
+      walk(choice.if_false, region);
+      return;
+    }
+    Region branch{.parent = region, .only_if = regions_[region].only_if};
+    branch.only_if.push_back({choice.condition, true});
+    walk_region(choice.if_true, branch);
+    branch.only_if.back().holds = false;
+    walk_region(choice.if_false, branch);
+  }
+
+  void walk(const ir::While& loop, std::size_t region) {
+    open_loops_.push_back(loops_.size());
+    loops_.push_back({.first = time_});
+    if (!loop.count) {
+      use(loop.flag, region);
+    }
+    walk(loop.body, region);
+    loops_[open_loops_.back()].last = time_;
+    open_loops_.pop_back();
+  }
+
+  /// What a loop shares with the steps around it, or with the caller, lasts through all iterations.
+  void extend_over_loops() {
+    for (const Loop& loop : loops_) {
+      for (const std::size_t number : loop.used) {
+        Life& life = lives_[number];
+        if (life.first < loop.first || life.last > loop.last ||
+            storages_[life.buffer].place.kind == ir::Buffer::Kind::destination) {
+          life.first = std::min(life.first, loop.first);
+          life.last = std::max(life.last, loop.last);
+        }
+      }
+    }
+  }
+
+  void use(BufferId buffer, std::size_t region) {
+    const BufferId home = owner_of(buffer, storages_).buffer;
     if (storages_[home].place.kind == ir::Buffer::Kind::input) {
       return;
     }
@@ -132,6 +193,9 @@ class Liveness {
       owners_.push_back(region);
     }
     lives_[number].last = time_;
+    for (const std::size_t loop : open_loops_) {
+      loops_[loop].used.push_back(number);
+    }
     // A region's number is higher than its parent's, so this climbs to the common ancestor.
     for (std::size_t& owner = owners_[number]; owner != region;) {
       std::size_t& deeper = owner > region ? owner : region;
@@ -144,6 +208,8 @@ class Liveness {
   std::vector<Life> lives_;
   std::vector<std::size_t> owners_;
   std::vector<Region> regions_;
+  std::vector<Loop> loops_;
+  std::vector<std::size_t> open_loops_;
   std::size_t time_ = 0;
 };
 
@@ -296,8 +362,10 @@ void plan_memory(ir::Program& program, const LoopContext& context) {
   for (const Region& region : Liveness(context.storages).regions_of(program.steps)) {
     plan_region(region, context.backend.traits.alignment, places, program.slots);
   }
-  for (const Storage& storage : context.storages) {
-    program.buffers.push_back(places[storage.home]);
+  for (BufferId buffer = 0; buffer < places.size(); ++buffer) {
+    const auto [owner, bytes] = owner_of(buffer, context.storages);
+    ir::Buffer& place = program.buffers.emplace_back(places[owner]);
+    place.origin = place.origin + bytes;
   }
 }
 

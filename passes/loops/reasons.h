@@ -16,6 +16,7 @@ inline constexpr Reason is_partial =
     "It holds partial results: a long reduction is cut up, to share it among threads or to keep it "
     "in cache.";
 inline constexpr Reason is_library_call = "It comes from a matmul, an attention or a sort.";
+inline constexpr Reason is_carry = "It is a result of a branch, or a carry or a result of a loop.";
 inline constexpr Reason is_updated = "It is a tensor of which only a part is overwritten.";
 inline constexpr Reason outlives_source =
     "It is needed while or after the tensor that it comes from is overwritten in place.";
@@ -23,7 +24,7 @@ inline constexpr Reason has_many_pieces =
     "It joins too many pieces to choose among them at each element.";
 inline constexpr Reason is_checked =
     "It is checked, and every element must be, even those that nothing reads.";
-inline constexpr Reason feeds_library_call = "A matmul, an attention or a sort reads it.";
+inline constexpr Reason feeds_library_call = "A library call, a branch or a loop reads it.";
 inline constexpr Reason is_rearranged =
     "It is a copy in the layout that a matmul, an attention or a sort needs.";
 inline constexpr Reason ends_epilogue =
@@ -42,6 +43,8 @@ inline constexpr Reason reader_is_library_call =
     "A matmul, an attention or a sort needs its operands whole in memory before it starts.";
 inline constexpr Reason writer_is_library_call =
     "Attention and sorts have code of their own, which takes in no other ops.";
+inline constexpr Reason is_control_flow =
+    "A branch or a loop has steps of its own, which fuse only with each other.";
 inline constexpr Reason writer_is_library = "On a GPU, the vendor's library does the matmul.";
 inline constexpr Reason reader_updates =
     "The reader overwrites part of a tensor, or copies one for that. It stays alone so that it can "

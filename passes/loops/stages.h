@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <variant>
 #include <vector>
 
 #include "ir/base/target.h"
+#include "ir/graph/graph.h"
 #include "ir/program/expr.h"
 #include "ir/program/loops.h"
 #include "ir/program/program.h"
@@ -43,6 +45,13 @@ struct Stage {
   [[nodiscard]] std::vector<ir::Expr> loads() const;
 };
 
+/// A place in the memory of a buffer.
+struct Placement {
+  ir::BufferId buffer = 0;
+  /// From the buffer's first element. It may depend on the counters of loops.
+  ir::SymInt bytes = {};
+};
+
 /// What the passes know of one buffer. Several storages may come to share their memory.
 struct Storage {
   ir::TensorType layout;
@@ -55,6 +64,10 @@ struct Storage {
   std::optional<ir::BufferId> copy_of;
   /// The storage whose memory it uses. That is itself, unless it is written in place.
   ir::BufferId home = 0;
+  /// Set if it is a part of another storage, as the inputs and outputs of a loop's body are.
+  std::optional<Placement> within = {};
+  /// For an input: if its new value cannot be computed in place, it need not be copied back.
+  bool has_spare = false;
 };
 
 /// What the passes from lowering onward share. Buffer `n` is input `n`, for each input.
@@ -68,6 +81,9 @@ struct LoopContext {
   CostModel costs;
   /// Where the passes note what they decide. Null unless an explanation was asked for.
   Decisions* decisions = nullptr;
+  /// Runs the passes on the graph of a branch or a loop, whose inputs are the buffers from `first`.
+  std::function<ir::Steps(const ir::Graph& graph, const ir::Boundary& boundary, ir::BufferId first)>
+      compile_body = {};
 
   ir::SymInt new_axis(const ir::SymInt& extent) { return ir::SymInt::axis(axis_count++, extent); }
   /// An axis for each size, but 0 for a size of 1.

@@ -46,8 +46,9 @@ std::int64_t Memory::padded(std::int64_t bytes) const {
 Frame::Frame(const ir::Program& program, std::span<const Array* const> inputs,
              std::span<const std::int64_t> symbols, const Memory& memory)
     : program_(program), inputs_(inputs), symbols_(symbols) {
-  if (!program.bound_symbols.empty()) {
-    own_symbols_.assign(symbols.begin(), symbols.end());
+  if (!program.bound_symbols.empty() || program.symbols_with_counters > 0) {
+    own_symbols_.resize(std::max<std::size_t>(symbols.size(), program.symbols_with_counters));
+    std::ranges::copy(symbols, own_symbols_.begin());
     symbols_ = own_symbols_;
   }
   destinations_.resize(program.boundary.destinations.size());
@@ -89,7 +90,7 @@ std::shared_ptr<std::byte> Frame::allocate(std::optional<int> symbol, const Memo
 }
 
 void Frame::bind(const ir::BindSize& step, std::int64_t value, const Memory& memory) {
-  own_symbols_.at(step.symbol) = value;
+  own_symbols_[step.symbol] = value;
   for (const ir::Guard& guard : step.guards) {
     if (!guard.holds(symbols_)) {
       throw SizeGuardError(

@@ -56,14 +56,16 @@ class Frame {
     return choice.taken(symbols_);
   }
 
+  std::int64_t& counter_of(const ir::While& loop) { return own_symbols_[loop.counter]; }
+
   [[nodiscard]] std::byte* address_of(ir::BufferId id) const {
     const ir::Buffer& buffer = program_.buffers[id];
     if (buffer.kind == ir::Buffer::Kind::temporary) {
       return slots_[buffer.index] + value_of(buffer.origin);
     }
-    return buffer.kind == ir::Buffer::Kind::input
-               ? inputs_[buffer.index]->data
-               : destinations_[buffer.index].data + value_of(buffer.origin);
+    const bool is_input = buffer.kind == ir::Buffer::Kind::input;
+    return (is_input ? *inputs_[buffer.index] : destinations_[buffer.index]).data +
+           value_of(buffer.origin);
   }
   /// The element whose indices are all zero.
   [[nodiscard]] std::byte* address_of(const ir::Strided& tensor, DType dtype) const {
@@ -91,8 +93,9 @@ class Frame {
   detail::SmallVector<Array, 4> destinations_;
   detail::SmallVector<std::byte*, 16> slots_;
   std::shared_ptr<std::byte> arena_;
-  /// Only a program that binds sizes has these: what `symbols_` views, and an arena for each size.
-  std::vector<std::int64_t> own_symbols_;
+  /// What `symbols_` views, if the program binds sizes or has loops.
+  detail::SmallVector<std::int64_t, 8> own_symbols_;
+  /// One for each size that has been bound.
   std::vector<std::shared_ptr<std::byte>> later_arenas_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "ir/base/fail.h"
+#include "runtime/core/cursor.h"
 #include "runtime/core/interrupts.h"
 #include "runtime/core/team.h"
 #include "runtime/core/threads.h"
@@ -14,7 +15,7 @@
 namespace frit::runtime {
 namespace {
 
-/// Stores how long it lived, if it is given a place for that.
+/// Adds the time for which it lived to a total, if it is given one.
 class StepTimer {
  public:
   explicit StepTimer(double* seconds)
@@ -23,7 +24,7 @@ class StepTimer {
   StepTimer& operator=(const StepTimer&) = delete;
   ~StepTimer() {
     if (seconds_ != nullptr) {
-      *seconds_ = std::chrono::duration<double>(Clock::now() - start_).count();
+      *seconds_ += std::chrono::duration<double>(Clock::now() - start_).count();
     }
   }
 
@@ -31,43 +32,6 @@ class StepTimer {
   using Clock = std::chrono::steady_clock;
   double* seconds_;
   Clock::time_point start_;
-};
-
-/// One call of a program.
-/// The place of a call among the steps of a program, which is never at an `If`.
-class Cursor {
- public:
-  Cursor(const ir::Steps& steps, const Frame& frame) : frame_(frame), pending_{steps} {
-    enter_branches();
-  }
-
-  [[nodiscard]] bool is_done() const { return pending_.empty(); }
-  /// The next step, and those that follow it in its branch.
-  [[nodiscard]] std::span<const ir::Step> steps() const { return pending_.back(); }
-
-  void advance(std::size_t count) {
-    pending_.back() = pending_.back().subspan(count);
-    enter_branches();
-  }
-
- private:
-  void enter_branches() {
-    while (!pending_.empty()) {
-      std::span<const ir::Step>& steps = pending_.back();
-      if (steps.empty()) {
-        pending_.pop_back();
-      } else if (const auto* choice = std::get_if<ir::If>(&steps.front())) {
-        steps = steps.subspan(1);
-        pending_.push_back(frame_.branch_of(*choice));
-      } else {
-        return;
-      }
-    }
-  }
-
-  const Frame& frame_;
-  /// The steps that remain of the program and of each branch that has been entered.
-  detail::SmallVector<std::span<const ir::Step>, 4> pending_;
 };
 
 /// One call.
@@ -78,13 +42,32 @@ class Run {
       : code_(code),
         frame_(program, inputs, symbols, memory_),
         threads_(threads),
-        step_seconds_(step_seconds) {}
+        step_seconds_(step_seconds) {
+    std::ranges::fill(step_seconds, 0);
+  }
 
-  [[nodiscard]] const Frame& frame() const { return frame_; }
+  [[nodiscard]] Frame& frame() { return frame_; }
+
+  /// Performs the cursor's next step. The steps inside control flow are timed as one.
+  void advance(Cursor& cursor) {
+    const StepTimer timer(next_seconds());
+    const auto is_set = [](const std::byte* flag) { return *flag != std::byte{0}; };
+    const bool is_outermost_leaf = !cursor.is_in_control_flow();
+    std::size_t count = 1;
+    if (!cursor.perform_control_flow(is_set)) {
+      count = perform(cursor.steps());
+      cursor.advance(count);
+    }
+    if (!cursor.is_in_control_flow()) {
+      steps_done_ += is_outermost_leaf ? count : 1;
+    }
+  }
+
+  /// Where the time of the next step goes, or null.
+  double* next_seconds() { return step_seconds_.empty() ? nullptr : &step_seconds_[steps_done_]; }
 
   /// Runs the first step, and any that join it. Returns how many ran.
   std::size_t perform(std::span<const ir::Step> steps) {
-    const StepTimer timer(step_seconds_.empty() ? nullptr : &step_seconds_[leaves_done_]);
     std::size_t count = 1;
     if (const auto* first = std::get_if<ir::Launch>(&steps.front())) {
       launch(*first, code_.kernels[first->kernel]);
@@ -96,7 +79,6 @@ class Run {
     } else {
       count = run_library_call(steps, {code_, frame_, threads_});
     }
-    leaves_done_ += count;
     return count;
   }
 
@@ -145,7 +127,7 @@ class Run {
   Frame frame_;
   int threads_;
   std::span<double> step_seconds_;
-  std::size_t leaves_done_ = 0;
+  std::size_t steps_done_ = 0;
   detail::SmallVector<std::byte*, 32> buffers_;
   detail::SmallVector<std::int64_t, 32> numbers_;
   detail::SmallVector<Fault, 16> faults_;
@@ -156,7 +138,7 @@ class Run {
 Executable::Executable(ir::Program program, MachineCode code)
     : program_(std::move(program)),
       code_(std::move(code)),
-      has_many_steps_(ir::count_leaves(program_.steps) > 1) {}
+      has_many_steps_(ir::count_leaves(program_.steps) > 1 || program_.symbols_with_counters > 0) {}
 
 void Executable::prepare() const {
   ir::for_each_leaf(program_.steps, [this](const ir::Step& step) {
@@ -172,7 +154,8 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
   Run run(program_, code_, inputs, symbols, threads, step_seconds);
   // One step has nothing to hold a team for, and its warm call is worth every nanosecond.
   if (program_.steps.size() == 1 && !std::holds_alternative<ir::If>(program_.steps.front()) &&
-      bound.empty()) {
+      program_.symbols_with_counters == 0 && bound.empty()) {
+    const StepTimer timer(run.next_seconds());
     run.perform(program_.steps);
     return run.frame().results(inputs);
   }
@@ -181,7 +164,7 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
     // The check for interrupts runs users' code, so the team is let go for it.
     poll.between_steps();
     const auto step = [&] {
-      cursor.advance(run.perform(cursor.steps()));
+      run.advance(cursor);
       return !cursor.is_done() && !poll.is_due();
     };
     // By reference, so that std::function allocates nothing.

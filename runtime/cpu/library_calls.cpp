@@ -105,6 +105,13 @@ void prepare(const ir::CustomCall& custom, const ir::LibraryCall& /*call*/,
   }
 }
 
+std::size_t run(const ir::Compound& /*compound*/, Steps /*steps*/, const CallContext& /*context*/) {
+  fail(Error::Kind::internal, "internal error: scheduling leaves no compound call");
+}
+
+void prepare(const ir::Compound& /*compound*/, const ir::LibraryCall& /*call*/,
+             const MachineCode& /*code*/) {}
+
 }  // namespace
 
 std::size_t run_library_call(std::span<const ir::Step> steps, const CallContext& context) {

@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "ir/base/fail.h"
+#include "runtime/core/cursor.h"
+#include "runtime/core/interrupts.h"
 
 namespace frit::runtime::gpu {
 namespace {
@@ -76,16 +78,19 @@ class Executable::Run {
   Run(const Executable& executable, const Queue& queue, std::span<const Array* const> inputs,
       std::span<const std::int64_t> symbols)
       : executable_(executable),
+        queue_(queue),
         driver_(queue.driver()),
         symbols_(symbols),
         inputs_(queue, inputs),
         frame_(executable.program_, inputs_.arrays(), symbols, queue) {
     // The steps run one after another, so they share one block of scratch.
-    ir::for_each_taken(executable.program_.steps, symbols, [this](const ir::Step& step) {
+    const auto add_needs = [this](const ir::Step& step) {
       scratch_bytes_ = std::max(scratch_bytes_, scratch_for(step));
       const auto* launch = std::get_if<ir::Launch>(&step);
       may_fail_ = may_fail_ || (launch != nullptr && !launch->failures.empty());
-    });
+    };
+    ir::for_each_taken(executable.program_.steps, symbols,
+                       [&](const ir::Step& step) { ir::for_each_leaf({&step, 1}, add_needs); });
     if (scratch_bytes_ != 0) {
       scratch_ = queue.allocate_bytes(scratch_bytes_);
     }
@@ -107,9 +112,15 @@ class Executable::Run {
     return key;
   }
 
-  Tally issue(Stream stream) const {
+  Tally issue(Stream stream) {
     Tally tally;
-    ir::for_each_taken(executable_.program_.steps, symbols_, [&](const ir::Step& step) {
+    InterruptPoll poll(executable_.program_.symbols_with_counters > 0);
+    for (Cursor cursor(executable_.program_.steps, frame_); !cursor.is_done();) {
+      if (cursor.perform_control_flow([this](const std::byte* flag) { return is_set(flag); })) {
+        poll.between_steps();
+        continue;
+      }
+      const ir::Step& step = cursor.steps().front();
       if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
         tally.has_packed |=
             multiply(driver_, multiplication_of(*library_call), executable_.pack_, stream);
@@ -118,11 +129,24 @@ class Executable::Run {
         launch(std::get<ir::Launch>(step), stream);
         ++tally.steps;
       }
-    });
+      cursor.advance(1);
+    }
     return tally;
   }
 
  private:
+  /// Waits for the work that has been queued.
+  [[nodiscard]] bool is_set(const std::byte* flag) const {
+    if (queue_.is_captured()) {
+      fail(Error::Kind::unsupported,
+           "cond and while_loop wait for the GPU, which they cannot do while its stream is "
+           "captured; use where, or a loop with a fixed count");
+    }
+    std::byte value{};
+    queue_.download({&value, 1}, flag);
+    return value != std::byte{0};
+  }
+
   [[nodiscard]] std::int64_t blocks_for(const ir::Launch& launch) const {
     // CUDA limits the blocks of a grid, and HIP its threads.
     const bool is_cuda = executable_.context_.device().kind() == Device::Kind::cuda;
@@ -196,6 +220,7 @@ class Executable::Run {
   }
 
   const Executable& executable_;
+  const Queue& queue_;
   Driver& driver_;
   std::span<const std::int64_t> symbols_;
   DeviceInputs inputs_;
@@ -210,7 +235,7 @@ Executable::Executable(Device device, ir::Program program, const Image& image, P
       program_(std::move(program)),
       pack_(pack),
       may_replay_(ir::count_leaves(program_.steps) >= least_replayed_steps &&
-                  graphs_are_wanted(device)),
+                  !ir::has_control_flow(program_.steps) && graphs_are_wanted(device)),
       replays_(context_) {
   if (image.names.empty()) {
     return;
@@ -244,7 +269,7 @@ Results Executable::run(std::span<const Array* const> inputs,
   if (!queue.is_captured()) {
     context_.raise_known_fault();
   }
-  const Run run(*this, queue, inputs, symbols);
+  Run run(*this, queue, inputs, symbols);
   if (!may_replay_ || queue.is_captured()) {
     run.issue(queue.stream());
   } else if (Replays::Key key = run.key(); !replays_.launch(key, queue.stream())) {

@@ -102,7 +102,9 @@ bool has_symbolic_argument(const Node& node) {
   return std::ranges::any_of(node.call.arguments, [](const ir::Argument& argument) {
     const auto* size = std::get_if<ir::SymInt>(&argument);
     const auto* sizes = std::get_if<ir::Shape>(&argument);
-    return (size != nullptr && !size->is_constant()) ||
+    // A graph may have symbols of its own.
+    return std::holds_alternative<ir::Subgraph>(argument) ||
+           (size != nullptr && !size->is_constant()) ||
            (sizes != nullptr && !std::ranges::all_of(*sizes, &ir::SymInt::is_constant));
   });
 }

@@ -84,7 +84,7 @@ class ProgramMaker {
                            ir::BufferId first_input) {
     Decisions* const outer = context_.decisions;
     ++open_bodies_;
-    ir::Steps steps = steps_for(graph, boundary, first_input, nullptr);
+    ir::Steps steps = steps_for(simplify(graph), boundary, first_input, nullptr);
     --open_bodies_;
     context_.decisions = outer;
     return steps;

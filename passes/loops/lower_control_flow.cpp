@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "ir/graph/nesting.h"
-#include "passes/graph/simplify.h"
 #include "passes/loops/backend.h"
 
 namespace frit::passes {
@@ -115,7 +114,7 @@ Graph with_index(const Graph& body, const SymInt& index) {
   inputs.insert(inputs.begin(),
                 graph.add_call(ir::call_of(prim::Constant<ValueId>{index, DType::i64})).front());
   graph.add_output(ir::inline_graph(graph, body, inputs));
-  return simplify(graph);
+  return graph;
 }
 
 /// The body of a while loop, with the test of the next carry as one more output. The two can then
@@ -127,7 +126,7 @@ Graph with_next_test(const Graph& body, const Graph& keep_going) {
   std::ranges::copy(outputs, inputs.begin());
   outputs.push_back(ir::inline_graph(graph, keep_going, inputs).front());
   graph.add_output(std::move(outputs));
-  return simplify(graph);
+  return graph;
 }
 
 class ControlLowering {

@@ -42,7 +42,8 @@ void check_step(const Explanation& explanation, std::size_t index, bool is_on_cp
     known.insert(write.value);
   }
   // A GPU's schedule adds buffers of its own, and a step with no result may still write one.
-  if (is_on_cpu && !step.writes.empty()) {
+  // The steps of a branch or a loop have buffers of their own too.
+  if (is_on_cpu && !step.writes.empty() && !ir::is_control_flow(step.launches.back())) {
     for (const ir::BufferId buffer : buffers_of(step.launches.front())) {
       CAPTURE(buffer);
       CHECK(known.contains(buffer));

@@ -88,6 +88,9 @@ class Draft {
   bool raises_ = false;
 };
 
+// In control_flow_recipes.cpp.
+Step control_flow(Draft& draft);
+
 // In index_recipes.cpp.
 Step lookup(Draft& draft);
 Step bagging(Draft& draft);

@@ -401,6 +401,7 @@ const std::vector<Recipe>& recipes() {
       {2, along_axis},
       {2, complex_parts},
       {1, drawn},
+      {4, control_flow},
       {3, product},
 
       {4, by_schema<bounds::exact>, "to"},

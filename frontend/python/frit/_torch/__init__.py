@@ -18,6 +18,7 @@ import torch
 from frit import UnsupportedError
 from frit._torch.context import Context
 from frit._torch.context import untraced as untraced
+from frit._torch.control_flow import CONTROL_FLOW as CONTROL_FLOW
 from frit._torch.dispatch import OpMode
 from frit._torch.functions import REPLACEMENTS as REPLACEMENTS
 from frit._torch.functions import FunctionMode

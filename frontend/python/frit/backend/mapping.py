@@ -13,6 +13,7 @@ from torch import fx
 
 from frit import Scalar, Tensor, UnsupportedError
 from frit.backend import bridge
+from frit.backend.control_flow import is_control_flow, lower_control_flow
 
 # Importing a family of lowerings registers them.
 from frit.backend.lowering import foreach, layers, linalg, quantization  # noqa: F401
@@ -122,6 +123,8 @@ def arguments_of(node: fx.Node) -> dict[str, Any]:
 
 def lower(node: fx.Node, value_for: Callable[[fx.Node], Any]) -> Any:
     """Applies a node's op to frit values."""
+    if is_control_flow(node):
+        return lower_control_flow(node, value_for, lower)
     function = implementation(node.target) if is_operator(node) else None
     if function is None:
         raise UnsupportedError("frit has no such op")

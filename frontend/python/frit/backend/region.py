@@ -8,6 +8,7 @@ from torch import fx
 
 from frit.backend import bridge, fallback
 from frit.backend.bridge import Value, ops
+from frit.backend.control_flow import module_of
 from frit.backend.mapping import lower
 from frit.backend.nodes import (
     dense_order,
@@ -34,7 +35,8 @@ class Region:
         self.tensors = [source for source in sources if is_tensor(source)]
         self.shapes = [list(map(symbolic_form, value_of(node).shape)) for node in self.tensors]
 
-        numbers = [source for source in sources if not is_tensor(source)]
+        self.graphs = {node: module for node in sources if (module := module_of(node)) is not None}
+        numbers = [node for node in sources if not is_tensor(node) and node not in self.graphs]
         forms = {
             node: value_of(node).node.expr
             for node in numbers
@@ -89,7 +91,7 @@ class Region:
 
     def values_of(self, inputs: Sequence[Value]) -> dict[fx.Node, Value]:
         """The value of each source. frit gets one symbol for each of PyTorch's."""
-        values = dict(zip(self.inputs, inputs, strict=True))
+        values = dict(zip(self.inputs, inputs, strict=True)) | self.graphs
         sizes = {form: values[node] for node, form in self.symbols.items()}
         for node, shape in zip(self.tensors, self.shapes, strict=True):
             for form, own in zip(shape, values[node].shape, strict=True):

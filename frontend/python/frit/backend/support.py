@@ -9,6 +9,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit import Tensor, UnsupportedError
 from frit.backend import bridge
+from frit.backend.control_flow import inner_calls, is_control_flow
 from frit.backend.fallback import reason_from
 from frit.backend.lowering.linalg import needs_cpu
 from frit.backend.mapping import implementation, lower, name_of
@@ -55,7 +56,7 @@ def call_key(node: fx.Node, forms: dict[Any, int]) -> Hashable:
 
     It numbers symbolic sizes in `forms`, because their text can take minutes to print.
     """
-    if node.target in READ_STORAGE:
+    if node.target in READ_STORAGE or is_control_flow(node):
         return (node,)
 
     def shortened(value: Any) -> Any:
@@ -85,7 +86,11 @@ def refusal(node: fx.Node) -> str | None:
 
 
 def check(node: fx.Node) -> None:
-    if not is_operator(node) or not (is_write(node) or implementation(node.target)):
+    if is_control_flow(node):
+        for inner in inner_calls(node):
+            if reason := "it is a write" if is_write(inner) else refusal(inner):
+                raise UnsupportedError(f"its graph has {inner.target}: {reason}")
+    elif not is_operator(node) or not (is_write(node) or implementation(node.target)):
         raise UnsupportedError("frit has no such op")
     device = device_of(node)
     if device.type not in ("cpu", "cuda"):

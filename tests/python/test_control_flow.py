@@ -70,7 +70,9 @@ def test_containers_numbers_and_nesting_in_each_library(convert):
     def run(x, rows):
         def step(carry, row):
             def inner(i, state):
-                moved = frit.cond(i % 2 == 0, lambda p: p + row["a"] * i, lambda p: -p, (state.position,))
+                moved = frit.cond(
+                    i % 2 == 0, lambda p: p + row["a"] * i, lambda p: -p, (state.position,)
+                )
                 return State(moved, state.steps + 1)
 
             state = frit.fori_loop(1, 4, inner, State(carry["pair"].first, 0))
@@ -110,7 +112,9 @@ def test_the_index_is_an_int_and_a_body_may_write_in_place(convert):
     for i in range(1, 5):
         y[i] = y[i - 1] * 0.5 + table[i, 0] + i * 0.25
         log[i] = y * (2 if i > 2 else 1)
-    check(run, convert(x), convert(table), wanted=[*map(convert, (y, log, x.copy()))], tolerance=1e-6)
+    check(
+        run, convert(x), convert(table), wanted=[*map(convert, (y, log, x.copy()))], tolerance=1e-6
+    )
 
 
 def test_carries_that_swap_repeat_or_stay():
@@ -217,7 +221,9 @@ def test_an_iteration_copies_nothing_and_repeats_nothing_invariant():
     def fill(cache, x):
         frit.fori_loop(0, 9, lambda i, _: cache.__setitem__(i, x * i), None)
 
-    assert "slot" not in re.sub(r"^slot0: 64 bytes|slot0", "", loops_of(fill, normal(9, 5000), normal(5000)))
+    assert "slot" not in re.sub(
+        r"^slot0: 64 bytes|slot0", "", loops_of(fill, normal(9, 5000), normal(5000))
+    )
 
 
 def test_a_recurrent_layer_packs_its_weights_once():
@@ -239,7 +245,9 @@ def test_only_the_branch_that_is_taken_raises():
 @pytest.mark.parametrize("wrap", [lambda function: function, frit.compile])
 def test_a_carry_that_changes_shows_both_types(wrap):
     def run(body):
-        return wrap(lambda x: frit.fori_loop(0, 2, lambda _, c: body(c["x"]), {"x": x}))(np.ones(3, "f4"))
+        return wrap(lambda x: frit.fori_loop(0, 2, lambda _, c: body(c["x"]), {"x": x}))(
+            np.ones(3, "f4")
+        )
 
     with pytest.raises(TypeError, match=r"carry\['x'\] is f32\[3\] before the body, but f64\[3\]"):
         run(lambda x: {"x": x.astype("f8")})

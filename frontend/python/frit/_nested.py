@@ -100,7 +100,9 @@ class Structure:
         if self.node is None:
             return [name]
         spell = "{}.{}" if isinstance(self.node, _trees._Record) else "{}[{!r}]"
-        return [each for key, child in self.children for each in child.paths(spell.format(name, key))]
+        return [
+            each for key, child in self.children for each in child.paths(spell.format(name, key))
+        ]
 
     def leaves_of(self, value: Any) -> list[Any] | None:
         """None unless it has this structure. Dicts may be in any order, and lists may be tuples."""

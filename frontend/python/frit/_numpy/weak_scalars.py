@@ -47,7 +47,11 @@ def _staying_weak(name: str) -> Any:
     def apply(self: WeakScalar, *others: Any) -> Any:
         result = getattr(TracedScalar, name)(self, *others)
         is_number = type(result) is TracedScalar and result.dtype in (np.int64, np.float64)
-        return WeakScalar.of(result._frit_tensor) if is_number and all(map(_is_weak, others)) else result
+        return (
+            WeakScalar.of(result._frit_tensor)
+            if is_number and all(map(_is_weak, others))
+            else result
+        )
 
     return apply
 

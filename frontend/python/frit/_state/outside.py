@@ -183,7 +183,8 @@ class Outside:
             return _math.REPLACEMENTS[real]
         if isinstance(real, Hashable) and str(getattr(real, "__module__", "")).startswith("numpy"):
             return _tracing.adapter("numpy").REPLACEMENTS.get(real, real)
-        if type(real) is types.FunctionType and real.__module__.startswith("torch._higher_order"):
+        module = real.__globals__.get("__name__", "") if type(real) is types.FunctionType else ""
+        if module.startswith("torch._higher_order_ops."):
             return _tracing.adapter("torch").CONTROL_FLOW.get(real.__name__, real)
         if isinstance(real, types.BuiltinFunctionType) and real.__module__ == "torch":
             return _tracing.adapter("torch").REPLACEMENTS.get(real, real)

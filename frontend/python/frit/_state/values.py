@@ -142,7 +142,9 @@ class Values:
                 )
         self._refuse_stale_reads(self._read + self._read_state)
 
-    def _refuse_stale_reads(self, reads: list[tuple[Tensor, int, str]], all_are: bool = False) -> None:
+    def _refuse_stale_reads(
+        self, reads: list[tuple[Tensor, int, str]], all_are: bool = False
+    ) -> None:
         for tensor, first_node, name in reads:
             if all_are or self.tracer.trace.is_written_since(tensor, first_node):
                 raise TraceError(

@@ -268,6 +268,8 @@ def get_item(tensor: Any, key: Any) -> Any:
 def set_item(tensor: Any, key: Any, value: Any) -> None:
     if has_position(key):
         tensor, key = select_positions(tensor, key)
+        # With an empty key, PyTorch would read the value's memory.
+        key = key or ...
     if isinstance(value, SYMBOLS):
         value = stacked(value, dtype=tensor.dtype, device=tensor.device)
     tensor[key] = value

@@ -120,7 +120,7 @@ def test_the_index_is_an_int_and_a_body_may_write_in_place(convert):
 def test_carries_that_swap_repeat_or_stay():
     def run(x, y):
         def step(i, carry):
-            a, b, c, d, e = carry
+            a, b, c, _, _ = carry
             return b, a + np.roll(b, 1), c, y, a
 
         return frit.fori_loop(0, len(x) - 100, step, (x, x, y, x, y))
@@ -149,7 +149,7 @@ def test_scan_in_reverse_on_views_with_a_length_or_with_no_rows():
 def test_bounds_may_be_tensors_and_flags_python_bools():
     def run(x, bounds):
         def halve(state):
-            y, done, count = state
+            y, _, count = state
             return y / 2, abs(y).max() < 1, count + 1
 
         y = frit.fori_loop(bounds[0], bounds[1], lambda i, y: y + i, x)

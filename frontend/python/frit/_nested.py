@@ -132,12 +132,12 @@ def _parts(value: Any) -> tuple[Any, dict[Any, Any]]:
         value = kind(value.items())
     if value is None:
         return _trees._Constant(None, None), {}
-    if not (isinstance(value, tuple | dict) or dataclasses.is_dataclass(kind)):
-        if not _trees.is_plain(value):
-            raise ArgumentError(
-                f"expected tensors and numbers, or tuples, lists, dicts or dataclasses of them; "
-                f"got a {kind.__name__}"
-            )
+    is_container = isinstance(value, tuple | dict) or dataclasses.is_dataclass(kind)
+    if not is_container and not _trees.is_plain(value):
+        raise ArgumentError(
+            "expected tensors and numbers, or tuples, lists, dicts or dataclasses of them; got a "
+            f"{kind.__name__}"
+        )
     node, children = _trees.split(value)
     if isinstance(value, dict):
         return node, dict(value.items())

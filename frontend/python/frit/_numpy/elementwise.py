@@ -19,11 +19,11 @@ from frit._numpy.values import (
     stored,
     tensor_of,
 )
+from frit._numpy.weak_scalars import promoted
 from frit._tensor import Tensor
 
 # Larger powers of ten are not exact, and NumPy rounds them in its own way.
 _MOST_DECIMALS = 22
-from frit._numpy.weak_scalars import promoted
 
 
 @implements(np.where)

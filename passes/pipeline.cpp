@@ -27,6 +27,7 @@
 #include "passes/loops/sweeps.h"
 #include "passes/loops/text.h"
 #include "passes/loops/verify.h"
+#include "passes/transforms/expand.h"
 
 namespace frit::passes {
 
@@ -186,6 +187,11 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
   // First, while types still have eager's strides, which say what aliases what.
   Functional functional = functionalize(traced);
   finished("functionalize", &functional.graph);
+  // Before decomposition, because some ops have better derivatives than their parts.
+  if (has_transforms(functional.graph)) {
+    functional.graph = expand_transforms(functional.graph);
+    finished("expand_transforms", &functional.graph);
+  }
   ir::Graph graph = decompose(functional.graph);
   finished("decompose", &graph);
   // On primitives, of which there are few, so that nothing later needs to know of complex numbers.

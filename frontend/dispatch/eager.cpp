@@ -6,7 +6,7 @@
 
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/generator.h"
-#include "passes/decompositions/decompose.h"
+#include "passes/transforms/eager.h"
 #include "runtime/core/write_watch.h"
 #include "runtime/eager/run.h"
 
@@ -76,7 +76,7 @@ std::vector<Array> Eager::run_on_gpu(Device gpu, const ir::Call<Array>& call) {
 
 std::vector<Array> run_on(Device device, const ir::Call<Array>& call) {
   return device.is_gpu() ? default_mode().run_on_gpu(device, call)
-                         : runtime::eager::run(call, passes::expand_once);
+                         : runtime::eager::run(call, passes::expand_for_eager);
 }
 
 Array run_one(const ir::Call<Array>& call) {

@@ -349,7 +349,6 @@ Variant compile_tape(const Tape& tape, const detail::Leaves& example, const Opti
                      VariantCache::Variants earlier, std::span<const std::size_t> frozen) {
   const auto script =
       std::make_shared<Script>(Script{.words = tape.words,
-                                      .graphs = tape.graphs,
                                       .outputs = tape.outputs,
                                       .assigns = tape.outputs.size() > tape.returned,
                                       .example = without_memory(example),

@@ -84,9 +84,7 @@ bool Follower::check_step(std::string* reason) {
   const auto now = std::span(tape_.words).subspan(begin.words, end.words - begin.words);
   const auto before = std::span(script_->words).subspan(begin.words);
   // Equal words mean that the steps are equally long.
-  if (before.size() < now.size() || !std::equal(now.begin(), now.end(), before.begin()) ||
-      !std::equal(tape_.graphs.begin() + begin.graphs, tape_.graphs.begin() + end.graphs,
-                  script_->graphs.begin() + begin.graphs)) {
+  if (before.size() < now.size() || !std::equal(now.begin(), now.end(), before.begin())) {
     if (reason != nullptr) {
       *reason = describe_departure(now, before);
     }

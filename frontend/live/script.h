@@ -40,7 +40,6 @@ struct Script {
   };
 
   std::vector<Word> words;
-  std::vector<ir::Subgraph> graphs;
   std::vector<Rule> rules;
   std::vector<Step> steps;
   std::vector<Ref> outputs;

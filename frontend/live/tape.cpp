@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "frontend/dispatch/access.h"
+#include "ir/graph/nesting.h"
 
 namespace frit::frontend::live {
 namespace {
@@ -61,7 +62,7 @@ class Reader {
       case Tag::dtype:
         return static_cast<DType>(word());
       case Tag::graph:
-        return tape_.graphs[at_.graphs++];
+        return graph();
       case Tag::text: {
         std::string text(word(), ' ');
         std::ranges::generate(text, [this] { return static_cast<char>(word()); });
@@ -72,6 +73,44 @@ class Reader {
   }
 
  private:
+  ir::TensorType type() {
+    const auto dtype = std::get<DType>(argument());
+    ir::TensorType read = ir::TensorType::contiguous(dtype, std::get<ir::Shape>(argument()));
+    if (const ir::Argument strides = argument(); std::holds_alternative<ir::Shape>(strides)) {
+      read.strides = std::get<ir::Shape>(strides);
+    }
+    read.is_number = std::get<bool>(argument());
+    read.names.resize(word());
+    std::ranges::generate(read.names, [this] { return std::get<std::string>(argument()); });
+    return read;
+  }
+
+  ir::Call<ir::ValueId> call() {
+    ir::Call<ir::ValueId> read{std::bit_cast<ir::Op>(word())};
+    read.operands.resize(word());
+    std::ranges::generate(read.operands, [this] { return std::bit_cast<ir::ValueId>(word()); });
+    read.arguments.resize(read.op != nullptr ? read.op->parameters.size() : 0);
+    std::ranges::generate(read.arguments, [this] { return argument(); });
+    return read;
+  }
+
+  ir::Subgraph graph() {
+    ir::Graph read;
+    while (true) {
+      switch (static_cast<ir::Node::Kind>(word())) {
+        case ir::Node::Kind::placeholder:
+          read.add_placeholder(fmt::format("arg{}", read.inputs().size()), type());
+          break;
+        case ir::Node::Kind::call:
+          read.add_call(call());
+          break;
+        case ir::Node::Kind::output:
+          read.add_output(call().operands);
+          return ir::as_subgraph(std::move(read));
+      }
+    }
+  }
+
   ir::SymInt integer() {
     const std::size_t number = at_.numbers++;
     return integer_ ? integer_(number) : ir::SymInt(tape_.numbers[number].value);
@@ -91,6 +130,27 @@ struct Writer {
     tape.words.push_back(payload);
   }
 
+  void put_type(const ir::TensorType& type) const {
+    const bool is_contiguous =
+        type.strides == ir::TensorType::contiguous(type.dtype, type.sizes).strides;
+    (*this)(type.dtype);
+    (*this)(type.sizes);
+    is_contiguous ? (*this)(ir::None()) : (*this)(type.strides);
+    (*this)(type.is_number);
+    tape.words.push_back(std::ssize(type.names));
+    std::ranges::for_each(type.names, *this);
+  }
+  void put_call(const ir::Call<ir::ValueId>& call) const {
+    tape.words.push_back(std::bit_cast<Word>(call.op));
+    tape.words.push_back(std::ssize(call.operands));
+    for (const ir::ValueId operand : call.operands) {
+      tape.words.push_back(std::bit_cast<Word>(operand));
+    }
+    for (const ir::Argument& argument : call.arguments) {
+      std::visit(*this, argument);
+    }
+  }
+
   void operator()(ir::None /*none*/) const { put(Tag::none); }
   void operator()(ir::OperandRange range) const { put(Tag::operands, std::bit_cast<Word>(range)); }
   void operator()(bool value) const { put(Tag::boolean, value ? 1 : 0); }
@@ -103,9 +163,13 @@ struct Writer {
       tape.numbers.push_back({value.constant()});
     }
   }
+  /// Its sizes are numbers of the tape, so they turn symbolic when they change, as others do.
   void operator()(const ir::Subgraph& graph) const {
     put(Tag::graph);
-    tape.graphs.push_back(graph);
+    for (const ir::Node& node : graph.graph().nodes()) {
+      tape.words.push_back(static_cast<Word>(node.kind));
+      node.kind == ir::Node::Kind::placeholder ? put_type(node.types.front()) : put_call(node.call);
+    }
   }
   void operator()(const std::string& text) const {
     put(Tag::text, std::ssize(text));
@@ -144,14 +208,13 @@ void Tape::add_number(Number number) {
 void Tape::end_step() {
   const auto count = [](const auto& list) { return static_cast<std::uint32_t>(list.size()); };
   steps.push_back({count(words), count(numbers), count(arguments.tensors), count(derivations),
-                   before(steps.size()).results, count(graphs)});
+                   before(steps.size()).results});
 }
 
 void Tape::truncate(std::size_t step) {
   const Extent kept = before(step);
   words.resize(kept.words);
   numbers.resize(kept.numbers);
-  graphs.erase(graphs.begin() + kept.graphs, graphs.end());
   arguments.tensors.resize(kept.inputs);
   steps.resize(step);
 }
@@ -159,7 +222,6 @@ void Tape::truncate(std::size_t step) {
 void Tape::clear() {
   words.clear();
   numbers.clear();
-  graphs.clear();
   derivations.clear();
   steps.clear();
   sources.clear();

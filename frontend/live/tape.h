@@ -51,7 +51,6 @@ struct Extent {
   std::uint32_t inputs = 0;
   std::uint32_t derivations = 0;
   std::uint32_t results = 0;
-  std::uint32_t graphs = 0;
 };
 
 /// One step, decoded. A step with no op draws a random key.
@@ -70,10 +69,8 @@ struct Tape {
   /// How many of the own tensors, at their end, only receive results.
   std::size_t destinations = 0;
 
-  /// All of each step but its numbers and graphs.
+  /// All of each step but its numbers: two tapes with the same words make the same graph.
   std::vector<Word> words;
-  /// The arguments that are graphs. Unlike the blocks of a loop, they have fixed sizes and numbers.
-  std::vector<ir::Subgraph> graphs;
   std::vector<Number> numbers;
   std::vector<Derivation> derivations;
   std::vector<Extent> steps;

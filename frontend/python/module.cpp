@@ -358,6 +358,7 @@ NB_MODULE(_core, module) {
   bind_reports(module);
   bind_tracing(module);
   bind_control_flow(module);
+  bind_transforms(module);
   bind_function(module);
   bind_disk_cache(module);
   bind_stateful_function(module);

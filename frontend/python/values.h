@@ -132,6 +132,7 @@ void import_numpy();
 void bind_reports(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_control_flow(nb::module_& module);
+void bind_transforms(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_stateful_function(nb::module_& module);
 void bind_model(nb::module_& module);

@@ -70,6 +70,12 @@ detail::TraceId Trace::borrower(bool has_deleter) {
 }
 
 Tensor Trace::number(const Scalar& number) {
+  // A live call follows the floats that it is handed, and makes inputs of those that change.
+  if (Mode& around = outermost_.around_;
+      around.kind() == Kind::recorder && number.kind() == Scalar::Kind::floating) {
+    const Entered entered(around);
+    return around.number(number);
+  }
   return dispatch("number", number);
 }
 

@@ -90,6 +90,7 @@ class Trace final : public Mode {
 
   const detail::TraceId id_ = new_trace_id();
   const bool is_nested_ = is_tracing();
+  Mode& around_ = Mode::current();
   Trace* const enclosing_ = current();
   Trace& outermost_ = enclosing_ != nullptr ? enclosing_->outermost_ : *this;
   Device device_;

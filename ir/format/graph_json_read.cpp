@@ -89,7 +89,8 @@ Op read_op(const Json& json, OpFinder find) {
   if (op == nullptr) {
     json.refuse(fmt::format("unknown op {}", excerpt(json.text())));
   }
-  if (op->is_primitive() && op->traits.role != prim::Role::control_flow) {
+  const prim::Role role = op->traits.role;
+  if (op->is_primitive() && role != prim::Role::control_flow && role != prim::Role::transform) {
     json.refuse(fmt::format("{} checks nothing, so files may not use it", op->name));
   }
   return op;

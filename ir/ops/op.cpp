@@ -44,6 +44,7 @@ constexpr std::array families = {
     distribution_rows,
     quantization_rows,
     control_flow_rows,
+    transform_rows,
 };
 
 /// Sorted by name.

@@ -87,8 +87,7 @@ Value scores_of(const Attention& given) {
 
 /// A query that may attend to nothing has weights of 0.
 Value weights_of(const Value& scores) {
-  const Value is_masked = call("all", scores == excluded, ir::Axes{-1}, keep_dims);
-  return where(is_masked, 0, call("softmax", scores, -1));
+  return call("_safe_softmax", scores, -1);
 }
 
 /// `expand_once`, which serves eager mode, builds a traced graph.

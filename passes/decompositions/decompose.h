@@ -11,8 +11,8 @@ namespace frit::passes {
 ///   add(x: f16[2, 3], y: f16[3])  ->  cast(add(cast(x, f32), broadcast(cast(y, f32))), f16)
 ir::Graph decompose(const ir::Graph& functional);
 
-/// One level of one call's decomposition, with a placeholder for each operand. It is the
-/// `runtime::eager::Expander` by which eager runs the ops that have no kernel.
+/// One level of one call's decomposition, with a placeholder for each operand. Eager mode runs
+/// the users' ops that have no kernel by this.
 ir::Graph expand_once(const ir::Call<ir::TensorType>& call);
 
 }  // namespace frit::passes

@@ -40,7 +40,8 @@ Value softmax(const Context& context, const Value& input, std::int64_t dim) {
 
 /// The log-softmax of `chosen`, which holds elements of the rows of `x`.
 Value log_probabilities(const Value& chosen, const Value& x, const Axes& axes) {
-  const Value peak = row_max(x, axes);
+  // The result does not depend on the shift, so its derivative need not.
+  const Value peak = call("detach", row_max(x, axes));
   return (chosen - peak) - log(row_sum(exp(x - peak), axes));
 }
 
@@ -122,7 +123,7 @@ Value group_norm(const Value& x, std::int64_t groups, const Optional& weight, co
 }
 
 Value normalize(const Value& x, double p, const Axes& dim, double eps) {
-  return x * (1 / maximum(vector_norm(x, p, ir::reduced_axes(dim, x.rank()), keep_dims), eps));
+  return x * (1 / maximum(call("vector_norm", x, p, dim, keep_dims), eps));
 }
 
 // Until the end, a loss keeps the axis of classes with size 1.

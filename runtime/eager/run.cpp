@@ -78,9 +78,6 @@ std::vector<Array> run(const ir::Call<Array>& call, Expander expand) {
     });
     return outs;
   }
-  if (call.op->is_primitive()) {
-    fail(Error::Kind::unsupported, "{}: the primitive does not run eagerly", call.op->name);
-  }
   // The outputs have their names already, and the parts of a decomposition might refuse them.
   const ir::Call<Array> unnamed = call.map([](Array operand) {
     operand.names.clear();

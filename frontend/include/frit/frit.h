@@ -32,4 +32,5 @@
 #include <frit/scalar.h>
 #include <frit/size.h>
 #include <frit/tensor.h>
+#include <frit/transforms.h>
 #include <frit/version.h>

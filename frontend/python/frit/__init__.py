@@ -24,6 +24,7 @@ from frit._model import load as load
 from frit._numbers import *
 from frit._ops import *
 from frit._tensor import Tensor as Tensor
+from frit._transforms import *
 
 __version__ = _core.version
 

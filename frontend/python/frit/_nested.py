@@ -144,6 +144,11 @@ def _parts(value: Any) -> tuple[Any, dict[Any, Any]]:
     return node, dict(zip(getattr(node, "names", range(len(children))), children, strict=True))
 
 
+def items_of(container: Any) -> dict[Any, Any]:
+    """By their keys, positions or names."""
+    return _parts(container)[1]
+
+
 def split(value: Any) -> tuple[list[Any], Structure]:
     """The tensors and numbers in a value, and the rest of it."""
     leaves: list[Any] = []

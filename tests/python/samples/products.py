@@ -26,11 +26,20 @@ def with_dropout(*args, **kwargs):
     return torch.nn.functional.scaled_dot_product_attention(*args, **kwargs)
 
 
+def grouped_part(matrix, axis, end):
+    return torch.where(torch.arange(matrix.shape[axis]).unsqueeze(1 - axis) < end, matrix, 0)
+
+
 def grouped(op, mat_a, mat_b, ends, **options):
     """A sample of `grouped_mm`. PyTorch leaves what lies past the last group unwritten."""
 
     def reference(mat_a, mat_b, offs):
         assert offs is None or (offs.diff(prepend=offs[:1] * 0) >= 0).all()
+        if offs is not None and mat_a.requires_grad:  # It leaves their gradients unwritten too.
+            if mat_a.dim() == 2:
+                mat_a = grouped_part(mat_a, 0 if mat_b.dim() == 3 else 1, offs[-1])
+            if mat_b.dim() == 2:
+                mat_b = grouped_part(mat_b, 1 if mat_a.dim() == 3 else 0, offs[-1])
         result = torch._grouped_mm(mat_a, mat_b, offs).clone(memory_format=torch.contiguous_format)
         if result.dim() == 2:
             (result if mat_a.dim() == 2 else result.T)[offs[-1] :] = 0

@@ -204,7 +204,8 @@ def _follow_wrapper(tracer: Tracer, real: Any, place: Place) -> Any:
         cached.attrname = part("attrname")
         return cached
     if isinstance(real, functools.partial):
-        return functools.partial(part("func"), *part("args"), **part("keywords"))
+        maker = kind if hasattr(kind, "_frit_is_transformed") else functools.partial
+        return maker(part("func"), *part("args"), **part("keywords"))
     return part("__wrapped__", place.name)
 
 

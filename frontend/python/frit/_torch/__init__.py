@@ -22,6 +22,7 @@ from frit._torch.control_flow import CONTROL_FLOW as CONTROL_FLOW
 from frit._torch.dispatch import OpMode
 from frit._torch.functions import REPLACEMENTS as REPLACEMENTS
 from frit._torch.functions import FunctionMode
+from frit._torch.gradients import differentiating as differentiating
 from frit._torch.stand_in import StandIn
 from frit._torch.symbols import Integer as Integer
 from frit._torch.symbols import NumberNode as NumberNode

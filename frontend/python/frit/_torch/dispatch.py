@@ -8,7 +8,7 @@ from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from frit import ArgumentError, DTypeError, Error, TraceError, UnsupportedError, _core, _tracing
-from frit._torch import draws, layouts
+from frit._torch import draws, gradients, layouts
 from frit._torch.calls import Call, lower, plain_number, settled, wrapped
 from frit._torch.context import is_autocast_on, setting, untraced
 from frit._torch.special_ops import HANDLERS, check_numbers
@@ -58,6 +58,8 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
             if op is not aten.detach.default:
                 for operand in call.tensors:
                     operand._refuse_gradient()
+            if gradients.stops_gradients():
+                call = call.converted(detach)
             try:
                 return run(call)
             except UntraceableError:
@@ -76,6 +78,10 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
 
 def bring_in(value: Any) -> Any:
     return stand_in_for(value) if isinstance(value, torch.Tensor) else value
+
+
+def detach(value: Any) -> Any:
+    return value._detached() if isinstance(value, StandIn) else value
 
 
 def lift(real: torch.Tensor) -> StandIn:

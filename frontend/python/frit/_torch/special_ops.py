@@ -8,7 +8,7 @@ import torch
 
 from frit import UnsupportedError, _mirror, _ops
 from frit._devices import as_device
-from frit._torch import indexing, layouts
+from frit._torch import gradients, indexing, layouts
 from frit._torch.calls import Call, factory_dtype, frit_value, lower, wrapped
 from frit._torch.context import untraced
 from frit._torch.stand_in import StandIn, real_values
@@ -127,7 +127,23 @@ def detach(call: Call) -> Any:
 
 @handles(aten.detach_.default)
 def detach_in_place(call: Call) -> Any:
-    return call.args[0] if call.args[0]._is_local else NotImplemented
+    if not (input := call.args[0])._is_local:
+        return NotImplemented
+    input._traced = gradients.detached(input._traced)
+    return input
+
+
+@handles(aten.embedding.default)
+def embedding(call: Call) -> Any:
+    """Its options change only the gradient."""
+    weight, indices, padding, scales_by_frequency, _ = call.arguments.values()
+    if not gradients.is_differentiating():
+        return NotImplemented
+    require(not scales_by_frequency, "scale_grad_by_freq")
+    if padding < 0:
+        return NotImplemented
+    rows = aten.embedding(weight, indices)
+    return torch.where(indices.unsqueeze(-1) == padding, rows.detach(), rows)
 
 
 @handles(aten.as_strided_copy.default, aten.as_strided_scatter.default, aten.resize.default)

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from frit import Tensor, TraceError, UnsupportedError, _core, _ops, _tracing
-from frit._torch.context import setting, untraced
+from frit._torch import gradients
+from frit._torch.context import untraced
 from frit._torch.symbols import is_symbolic, to_torch
 
 NO_MEMORY = "a tensor has no memory while frit.compile traces it"
@@ -94,7 +95,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
         return f"tensor({self._traced!r})"
 
     def _refuse_gradient(self) -> None:
-        if self._trainable_name and setting(torch.is_grad_enabled):
+        if self._trainable_name and gradients.autograd_is_on():
             raise UnsupportedError(
                 f"{self._trainable_name} requires a gradient, which would be lost here. Use "
                 'torch.compile(model, backend="frit") to train, or else detach it or run under '
@@ -107,7 +108,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
         return self._traced
 
     def _detached(self) -> "StandIn":
-        return StandIn(self._traced, is_local=True)
+        return StandIn(gradients.detached(self._traced), is_local=True)
 
     def _rebind(self, other: "StandIn", cause: str) -> None:
         """Makes this the other tensor, as `unsqueeze_` and an assignment to `data` do."""

@@ -109,8 +109,10 @@ class ProgramMaker {
                                : backend_.schedule(std::move(step), kernels_, context_);
   }
 
-  ir::Steps steps_for(const ir::Graph& graph, const ir::Boundary& boundary,
+  ir::Steps steps_for(const ir::Graph& given, const ir::Boundary& boundary,
                       ir::BufferId first_input, Decisions* decisions) {
+    const std::optional<ir::Graph> adapted = backend_.before_lowering(given);
+    const ir::Graph& graph = adapted ? *adapted : given;
     context_.decisions = decisions;
     std::vector<Operation> stages = lower(graph, boundary, context_, first_input);
     finished_with("lower", stages);
@@ -231,7 +233,7 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
     compilation.setup_graph = std::move(split->setup);
   }
   compilation.program = ProgramMaker(std::move(functional.boundary), target, observe)
-                            .make(graph, find_short_sizes(traced), decisions);
+                            .make(graph, find_short_sizes(traced, graph), decisions);
   compilation.decomposed = std::move(graph);
   return compilation;
 }

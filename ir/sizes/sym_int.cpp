@@ -87,9 +87,15 @@ std::strong_ordering compare_factors(const Term& left, const Term& right) {
       [](const AtomPtr& first, const AtomPtr& second) { return compare(*first, *second); });
 }
 
+bool has_earlier_factors(const Term& left, const Term& right) {
+  return compare_factors(left, right) < 0;
+}
+
 /// Sorts the terms, and merges those with the same factors.
 std::vector<Term> collect(std::vector<Term> terms) {
-  std::ranges::sort(terms, [](const Term& a, const Term& b) { return compare_factors(a, b) < 0; });
+  if (!std::ranges::is_sorted(terms, has_earlier_factors)) {
+    std::ranges::sort(terms, has_earlier_factors);
+  }
   std::vector<Term> merged;
   merged.reserve(terms.size());
   for (Term& term : terms) {
@@ -110,6 +116,30 @@ void append_scaled(std::vector<Term>& terms, const SymInt& value, std::int64_t s
     }
   }
 }
+
+/// Adds up many values in one normalisation. Adding them one at a time would take quadratic time.
+class Total {
+ public:
+  explicit Total(std::int64_t constant = 0) : constant_(constant) {}
+
+  void add(Term term) {
+    if (term.factors.empty()) {
+      constant_ = checked_add(constant_, term.coefficient);
+    } else {
+      terms_.push_back(std::move(term));
+    }
+  }
+  void add(const SymInt& value) {
+    constant_ = checked_add(constant_, value.constant());
+    append_scaled(terms_, value, 1);
+    check_factor_count(terms_.size());
+  }
+  SymInt value() && { return {constant_, std::move(terms_)}; }
+
+ private:
+  std::int64_t constant_;
+  std::vector<Term> terms_;
+};
 
 SymInt bounded_variable(Atom::Kind kind, int id, const SymInt& extent) {
   const std::int64_t largest = extent.bounds().high;
@@ -273,8 +303,8 @@ SymInt operator+(const SymInt& left, const SymInt& right) {
     return left == 0 ? right : left;
   }
   std::vector<Term> terms;
-  append_scaled(terms, left, 1);
-  append_scaled(terms, right, 1);
+  terms.reserve(left.terms().size() + right.terms().size());
+  std::ranges::merge(left.terms(), right.terms(), std::back_inserter(terms), has_earlier_factors);
   return {constant, std::move(terms)};
 }
 
@@ -319,28 +349,35 @@ SymInt product(std::span<const SymInt> factors) {
 }
 
 SymInt substitute(const SymInt& value, const Replacer& replace) {
-  SymInt changed_terms = 0;
-  std::vector<Term> kept_terms;
-  for (const Term& term : value.terms()) {
-    Term kept{term.coefficient, {}};
-    SymInt replaced = 1;
-    for (const AtomPtr& factor : term.factors) {
-      if (const auto replacement = substitute_atom(*factor, replace)) {
-        replaced = replaced * *replacement;
-      } else {
-        kept.factors.push_back(factor);
+  // It stays empty until a term changes, which in most calls none does.
+  std::optional<Total> total;
+  const std::span<const Term> terms = value.terms();
+  for (std::size_t position = 0; position < terms.size(); ++position) {
+    const Term& term = terms[position];
+    std::optional<SymInt> replaced;
+    std::vector<AtomPtr> kept;
+    for (auto factor = term.factors.begin(); factor != term.factors.end(); ++factor) {
+      const std::optional<SymInt> replacement = substitute_atom(**factor, replace);
+      if (replacement && !replaced) {
+        kept.assign(term.factors.begin(), factor);
+      }
+      if (replacement) {
+        replaced = replaced.value_or(1) * *replacement;
+      } else if (replaced) {
+        kept.push_back(*factor);
       }
     }
-    if (kept.factors.size() == term.factors.size()) {
-      kept_terms.push_back(std::move(kept));
-    } else {
-      changed_terms = changed_terms + from_term(kept) * replaced;
+    if (replaced && !total) {
+      total.emplace(value.constant());
+      std::ranges::for_each(terms.first(position), [&](const Term& same) { total->add(same); });
+    }
+    if (replaced) {
+      total->add(from_term({term.coefficient, std::move(kept)}) * *replaced);
+    } else if (total) {
+      total->add(term);
     }
   }
-  if (kept_terms.size() == value.terms().size()) {
-    return value;
-  }
-  return SymInt(value.constant(), std::move(kept_terms)) + changed_terms;
+  return total ? std::move(*total).value() : value;
 }
 
 void for_each_atom(const SymInt& value, const std::function<void(const SymInt&)>& visit) {
@@ -361,7 +398,7 @@ bool depends_on(const SymInt& value, const SymInt& variable) {
 }
 
 std::optional<SymInt> stride_of(const SymInt& value, const SymInt& variable) {
-  SymInt stride = 0;
+  Total stride;
   for (const Term& term : value.terms()) {
     Term others{term.coefficient, {}};
     for (const AtomPtr& factor : term.factors) {
@@ -376,10 +413,10 @@ std::optional<SymInt> stride_of(const SymInt& value, const SymInt& variable) {
       return std::nullopt;
     }
     if (degree == 1) {
-      stride = stride + from_term(others);
+      stride.add(std::move(others));
     }
   }
-  return stride;
+  return std::move(stride).value();
 }
 
 std::int64_t evaluate(const SymInt& value, std::span<const std::int64_t> symbols) {

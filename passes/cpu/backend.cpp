@@ -7,6 +7,7 @@
 #include "passes/cpu/long_reductions.h"
 #include "passes/cpu/prologues.h"
 #include "passes/cpu/score_kernels.h"
+#include "passes/cpu/small_matmuls.h"
 
 namespace frit::passes {
 namespace {
@@ -25,6 +26,10 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] CostModel costs_for(const ir::Target& target) const override {
     return CpuCostModel(target);
+  }
+
+  [[nodiscard]] std::optional<ir::Graph> before_lowering(const ir::Graph& graph) const override {
+    return decompose_small_matmuls(graph);
   }
 
   std::vector<Stage> split(Stage stage, LoopContext& context) const override {

@@ -16,15 +16,15 @@ namespace frit::passes {
 ///     b7[i] = exp(b3[i]); b9[i] = exp(b7[i])   ->   kernel0(b3, b7); kernel0(b7, b9)
 class KernelTable {
  public:
-  KernelTable(ir::Program& program, const LoopContext& context)
+  KernelTable(ir::Program& program, LoopContext& context)
       : program_(program), context_(context) {}
 
   /// Adds the kernel to the program, unless an identical one is there, and returns its launch.
-  ir::Launch launch_of(const Schedule& schedule);
+  ir::Launch launch_of(Schedule schedule);
 
  private:
   ir::Program& program_;
-  const LoopContext& context_;
+  LoopContext& context_;
   std::unordered_map<std::string, std::size_t> numbers_;
   /// The texts that the kernels would have if their offsets were arguments.
   std::unordered_set<std::string> general_forms_;

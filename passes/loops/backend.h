@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ir/graph/graph.h"
@@ -48,6 +49,10 @@ class Backend {
   /// The part of the backend's cost model that the shared passes use.
   [[nodiscard]] virtual CostModel costs_for(const ir::Target& target) const = 0;
 
+  /// Runs just before lowering. It gives a graph to lower instead, if it changes anything.
+  [[nodiscard]] virtual std::optional<ir::Graph> before_lowering(const ir::Graph& /*graph*/) const {
+    return std::nullopt;
+  }
   /// Splits a reduction or a scan that would leave the device idle. Any other stage stays whole.
   virtual std::vector<Stage> split(Stage stage, LoopContext& context) const = 0;
   /// Runs between lowering and fusion.

@@ -62,6 +62,10 @@ struct CostModel {
   static constexpr std::size_t most_versioned_nodes = 150;
   /// Innermost axes of up to this many elements run much faster when their length is a constant.
   static constexpr std::int64_t longest_short_axis = 16;
+  /// So does a batch of this many matmuls whose sides are that short.
+  static constexpr double fewest_versioned_matrices = 256;
+  /// So does a loop whose state has axes of up to this many elements, as it may become one kernel.
+  static constexpr std::int64_t longest_versioned_state_axis = 8;
 
   // Symbolic sizes.
 

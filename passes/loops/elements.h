@@ -20,6 +20,9 @@ class Elements {
  public:
   Elements(const ir::Graph& graph, LoopContext& context)
       : graph_(graph), context_(context), buffers_(graph) {}
+  virtual ~Elements() = default;
+  Elements(const Elements&) = delete;
+  Elements& operator=(const Elements&) = delete;
 
   /// From now on, the value is loaded and not computed.
   void bind(ir::ValueId value, ir::BufferId buffer) { buffers_[value] = buffer; }
@@ -32,6 +35,8 @@ class Elements {
   bool prove_check(ir::ValueId value);
 
   ir::Expr at(ir::ValueId value, const ir::Shape& index);
+  /// The index need be in range only where the condition holds.
+  ir::Expr at(ir::ValueId value, ir::Shape index, ir::Expr condition);
 
   /// The index in `indexed` that the index tensors give at `index`.
   ir::Shape indirect_index(ir::ValueId indexed, const std::vector<ir::ValueId>& indices,
@@ -43,7 +48,7 @@ class Elements {
     return canonical_sizes(graph_.type_of(value).sizes);
   }
 
- private:
+ protected:
   /// An index, which is in range wherever the condition holds.
   struct Site {
     ir::Shape index;
@@ -57,11 +62,13 @@ class Elements {
     ir::SymInt value;
   };
 
+  /// The element of a value that has no buffer.
+  virtual ir::Expr compute(ir::ValueId value, Site& site);
+
+ private:
   ir::Expr at(ir::ValueId value, Site& site);
-  ir::Expr at(ir::ValueId value, ir::Shape index, ir::Expr condition);
   ir::Shape indirect_index(ir::ValueId indexed, const std::vector<ir::ValueId>& indices,
                            Site& site);
-  ir::Expr compute(ir::ValueId value, Site& site);
   ir::Expr scalar(const ir::Node& node, Site& site);
   ir::Expr checked(ir::ValueId value, Site& site);
   ir::Expr gathered(const ir::prim::Gather<ir::ValueId>& gather, Site& site);

@@ -72,6 +72,14 @@ double typical_points(std::span<const ir::SymInt> axes) {
   return points;
 }
 
+int instructions_for(ir::Expr value) {
+  using Kind = ir::ExprNode::Kind;
+  if (value->kind == Kind::apply) {
+    return ir::info_of(value->primitive).cost;
+  }
+  return value->kind == Kind::constant || value->kind == Kind::accumulator ? 0 : 1;
+}
+
 double widest_element_bytes(std::span<const ir::Expr> accesses) {
   std::size_t widest = 0;
   for (const ir::Expr access : accesses) {

@@ -16,6 +16,9 @@ double typical(const ir::SymInt& value);
 /// The likely number of points on these axes.
 double typical_points(std::span<const ir::SymInt> axes);
 
+/// Roughly the instructions that one vector of the expression takes, its operands aside.
+int instructions_for(ir::Expr value);
+
 /// The size of the widest element that any of these loads and stores moves, or 0 if there is none.
 double widest_element_bytes(std::span<const ir::Expr> accesses);
 

@@ -21,6 +21,9 @@ using ir::SymInt;
 // Bounds on one kernel, which keep compile time linear.
 constexpr std::size_t most_members = 64;
 constexpr std::size_t most_expressions = 1200;
+/// A stage that brings a loop of its own is emitted several times over, for the vectors of a step
+/// and for the loop's tail. Small kernels also let the steps of an unrolled loop share their code.
+constexpr int most_instructions_before_loop = 400;
 constexpr std::size_t most_factors_in_coordinate = 512;
 constexpr std::size_t siblings_considered = 6;
 
@@ -33,6 +36,7 @@ struct Entry {
   std::vector<std::size_t> producers;
   std::vector<Expr> loads;
   std::size_t expressions = 0;
+  int instructions = 0;
   /// The iterations of its largest member.
   double work = 0;
   /// Why no more stages may join it. Empty while they may.
@@ -47,6 +51,14 @@ struct Entry {
 
 double work_of(const Stage& stage) {
   return typical_points(stage.all_axes());
+}
+
+int instructions_in(const Stage& stage) {
+  int instructions = 0;
+  for (const Expr value : stage.expressions()) {
+    instructions += instructions_for(value);
+  }
+  return instructions;
 }
 
 bool same_extent(const SymInt& left, const SymInt& right) {
@@ -406,6 +418,9 @@ class Fuser {
     if (!shared) {
       return apart::has_gaps;
     }
+    if (shared->size() < stage.axes.size() && entry.instructions > most_instructions_before_loop) {
+      return apart::kernel_is_full;
+    }
     const Backend::Fusion fusion = fusion_of(entry, stage, *shared, loads.size());
     if (const Reason objection = context_.backend.objection_to(fusion); !objection.empty()) {
       return objection;
@@ -505,6 +520,7 @@ class Fuser {
       readers_[load->slot].push_back(target);
     }
     entry.expressions += stage.expressions().size();
+    entry.instructions += instructions_in(stage);
     entry.work = std::max(entry.work, work_of(stage));
     writer_[stage.buffer()] = target;
     std::vector<Stage>& members = std::get<Group>(entry.operation).members;

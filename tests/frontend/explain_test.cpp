@@ -159,7 +159,7 @@ TEST_CASE("explain: what is shared, repeated or frozen is not charged to another
 TEST_CASE("profile: times each step, and leaves tensors and the generator as they were") {
   const auto step = compile([](const Tensor& position, const Tensor& table) {
     add_(position, 1);
-    return matmul(index_select(table, 0, position) + rand({4}), ones({4, 4}));
+    return matmul(index_select(table, 0, position) + rand({4}), ones({4, 8}));
   });
   const Tensor position = tensor(std::vector<std::int64_t>{0});
   manual_seed(1);
@@ -174,7 +174,7 @@ TEST_CASE("profile: times each step, and leaves tensors and the generator as the
   for (const Profile::Step& each : times.steps) {
     CHECK(each.seconds > 0);
   }
-  CHECK((std::ostringstream() << times).str().find("f32[1, 4]  matmul\n") != std::string::npos);
+  CHECK((std::ostringstream() << times).str().find("f32[1, 8]  matmul\n") != std::string::npos);
 }
 
 TEST_CASE("profile: counts at the sizes of its own call, and says why one runs eagerly") {

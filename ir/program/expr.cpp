@@ -83,6 +83,11 @@ Expr fold_indices(Primitive primitive, const SymInt& left, const SymInt& right, 
       return pool.index(min(left, right));
     case Primitive::max:
       return pool.index(max(left, right));
+    case Primitive::eq:
+    case Primitive::ne:
+      return (left - right).is_constant()
+                 ? pool.truth((left == right) == (primitive == Primitive::eq))
+                 : Expr();
     case Primitive::lt:
       return pool.nonnegative(right - left - 1);
     case Primitive::le:

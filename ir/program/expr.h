@@ -44,12 +44,14 @@ struct ExprNode {
     apply,        ///< `primitive` on the operands.
     rarely,       ///< As select, but operand 1 is evaluated only when some lane needs it.
     check,        ///< Operand 0 if operand 1 holds; otherwise 0, and check `slot` fails.
-    accumulator,  ///< The value of accumulator `slot`.
+    accumulator,  ///< The value of accumulator `slot`, or of a recurrence's variable.
   };
   Kind kind = Kind::constant;
   DType dtype = DType::f32;
   Primitive primitive = Primitive::add;
   std::uint32_t slot = 0;
+  /// For a load of memory that a recurrence overwrites, it numbers the state of that memory from 1.
+  /// Such a load is never hoisted.
   std::int64_t bits = 0;
   SymInt index;
   /// Those named above, then the expressions behind the indirect variables in `index`.

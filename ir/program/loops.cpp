@@ -1,5 +1,7 @@
 #include "ir/program/loops.h"
 
+#include <algorithm>
+
 namespace frit::ir {
 namespace {
 
@@ -10,6 +12,9 @@ std::vector<BlockPointer> inner_blocks(AnyStatement& statement) {
   }
   if (auto* reduce = std::get_if<Reduce>(&statement)) {
     return {&reduce->body};
+  }
+  if (auto* recurrence = std::get_if<Recurrence>(&statement)) {
+    return {&recurrence->body};
   }
   if (auto* branch = std::get_if<Branch>(&statement)) {
     return {&branch->if_true, &branch->if_false};
@@ -44,6 +49,14 @@ std::vector<Expr> values_of(const Statement& statement) {
   }
   if (const auto* search = std::get_if<Search>(&statement)) {
     return {search->condition};
+  }
+  if (const auto* assign = std::get_if<Assign>(&statement)) {
+    return {assign->value};
+  }
+  if (const auto* recurrence = std::get_if<Recurrence>(&statement)) {
+    std::vector<Expr> values;
+    std::ranges::transform(recurrence->variables, std::back_inserter(values), &Assign::value);
+    return values;
   }
   return {};
 }

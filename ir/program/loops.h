@@ -103,8 +103,28 @@ struct Search {
   Expr condition;
 };
 
-struct Statement
-    : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch, Barrier, Search> {
+/// Gives a variable of the enclosing recurrence the value that it has in the next iteration.
+struct Assign {
+  /// An expression of kind `accumulator`. Its index has the axes along which the variable differs.
+  Expr variable;
+  Expr value;
+};
+
+/// A loop on a CPU whose iterations pass values on in registers. Its variables keep their values
+/// throughout an iteration, and their last values can be read after this statement. Inside a vector
+/// loop, all lanes go through it together.
+struct Recurrence {
+  /// Counts the iterations, and ends the loop at its extent.
+  std::optional<SymInt> axis;
+  /// Null, or one of the variables. The loop ends once that is false in every lane.
+  Expr condition;
+  /// Declares the variables, with their first values.
+  std::vector<Assign> variables;
+  Block body;
+};
+
+struct Statement : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch, Barrier,
+                                Search, Assign, Recurrence> {
   using variant::variant;
 };
 
@@ -117,6 +137,8 @@ struct LoopNest {
   Block body;
   std::unique_ptr<ExprPool> pool;
   std::int64_t shared_bytes = 0;
+  /// Such a kernel may never end, so it asks the runtime from time to time whether to stop.
+  bool has_recurrence = false;
 };
 
 inline const SymInt& extent_of(const SymInt& axis) {

@@ -65,7 +65,7 @@ std::string definition_of(Expr value) {
     case ExprNode::Kind::nonnegative:
       return to_string(value->index) + " >= 0";
     case ExprNode::Kind::load:
-      return element_text(value);
+      return element_text(value) + (value->bits == 0 ? "" : fmt::format(" in state {}", value->bits));
     case ExprNode::Kind::check:
       return fmt::format("check{}({})", value->slot, fmt::join(operands, ", "));
     case ExprNode::Kind::rarely:
@@ -181,6 +181,20 @@ class NestPrinter {
   void print_one(const Search& search) {
     line(fmt::format("{} = count of {} where {}", name_of(search.count), range_text(search.axis),
                      name_of(search.condition)));
+  }
+
+  void print_one(const Assign& assign) {
+    line(fmt::format("next {} = {}", name_of(assign.variable), name_of(assign.value)));
+  }
+
+  void print_one(const Recurrence& recurrence) {
+    for (const auto& [variable, value] : recurrence.variables) {
+      line(fmt::format("first {} = {}", name_of(variable), name_of(value)));
+    }
+    note_ranges(recurrence.axis.value_or(0));
+    line(fmt::format("repeat{}{}:", recurrence.axis ? " for " + range_text(*recurrence.axis) : "",
+                     recurrence.condition ? " while " + name_of(recurrence.condition) : ""));
+    print(recurrence.body);
   }
 
   void print_one(const Branch& branch) {

@@ -94,6 +94,16 @@ Block Rewriter::operator()(const Block& block) {
     } else if (const auto* search = std::get_if<Search>(&statement)) {
       result.emplace_back(
           Search{rewrite(search->count), rewrite(search->axis), rewrite(search->condition)});
+    } else if (const auto* assign = std::get_if<Assign>(&statement)) {
+      result.emplace_back(Assign{rewrite(assign->variable), rewrite(assign->value)});
+    } else if (const auto* recurrence = std::get_if<Recurrence>(&statement)) {
+      Recurrence copy{recurrence->axis ? std::optional(rewrite(*recurrence->axis)) : std::nullopt,
+                      rewrite(recurrence->condition)};
+      for (const auto& [variable, value] : recurrence->variables) {
+        copy.variables.push_back({rewrite(variable), rewrite(value)});
+      }
+      copy.body = rewrite(recurrence->body);
+      result.emplace_back(std::move(copy));
     } else if (std::holds_alternative<Barrier>(statement)) {
       result.push_back(statement);
     } else {

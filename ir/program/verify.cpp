@@ -230,6 +230,17 @@ void ScopeChecker::check_values(const Statement& statement) {
   } else if (const auto* search = std::get_if<Search>(&statement)) {
     within({&search->axis, 1}, [&] { check(search->condition); });
     declare(search->count->slot);
+  } else if (const auto* assign = std::get_if<Assign>(&statement)) {
+    ensure(assign->value->dtype == assign->variable->dtype, "a variable keeps its dtype");
+    check(assign->variable);
+    check(assign->value);
+  } else if (const auto* recurrence = std::get_if<Recurrence>(&statement)) {
+    for (const auto& [variable, value] : recurrence->variables) {
+      check(value);
+      declare(variable->slot);
+    }
+    check(recurrence->condition);
+    within(recurrence->axis ? Shape{*recurrence->axis} : Shape(), [&] { check(recurrence->body); });
   }
 }
 

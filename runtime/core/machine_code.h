@@ -16,6 +16,10 @@ struct Fault {
   /// One more than the number of the check, or 0.
   std::int64_t check = 0;
   std::int64_t value = 0;
+  /// A kernel that has a recurrence calls this every so often, and returns if it gives true.
+  bool (*should_stop)(Fault* fault) = nullptr;
+  /// Whatever `should_stop` needs.
+  void* watcher = nullptr;
 };
 
 /// A kernel does items [begin, end) and knows nothing of threads.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "codegen/cpu/emit/accumulator.h"
+#include "codegen/cpu/emit/recurrence.h"
 #include "codegen/cpu/emit/values.h"
 #include "codegen/math/vector_math.h"
 #include "ir/base/dtypes.h"
@@ -76,7 +77,7 @@ bool is_mostly_lane_by_lane(const ir::Loop& loop) {
 class KernelEmitter {
  public:
   KernelEmitter(Builder& builder, const ir::ExprPool& pool, KernelArguments arguments)
-      : builder_(builder), values_(builder, pool, arguments) {}
+      : builder_(builder), values_(builder, pool, arguments), recurrences_(builder, values_, arguments.fault) {}
 
   /// Items [begin, end) are done in runs along the last axis, so that only a run's start divides.
   void emit_items(const ir::Shape& parallel, const ir::Block& body, Value* begin, Value* end) {
@@ -293,7 +294,7 @@ class KernelEmitter {
     // Nothing is hoisted past this test, as an empty tensor has no element to load.
     emit_if(builder_, builder_.CreateICmpSGT(extent, builder_.getInt64(0)), [&] {
       const ValueEmitter::Scope scope(values_);
-      values_.hoist_out_of(loop);
+      values_.hoist_out_of(loop.body, loop.axis);
       if (loop.lanes == 1) {
         run(loop.axis, loop.body, builder_.getInt64(0), extent, 1);
       } else {
@@ -350,6 +351,11 @@ class KernelEmitter {
       } else if (const auto* branch = std::get_if<ir::Branch>(&statement)) {
         flush();
         emit_branch(*branch);
+      } else if (const auto* recurrence = std::get_if<ir::Recurrence>(&statement)) {
+        flush();
+        recurrences_.emit(*recurrence, [&] { emit_block(recurrence->body); });
+      } else if (const auto* assign = std::get_if<ir::Assign>(&statement)) {
+        recurrences_.assign(*assign);
       }
       if (!ir::blocks_of(statement).empty()) {
         values_.note_loads(block);
@@ -360,6 +366,7 @@ class KernelEmitter {
 
   Builder& builder_;
   ValueEmitter values_;
+  RecurrenceEmitter recurrences_;
   std::map<std::uint32_t, AccumulatorEmitter> accumulators_;
 };
 

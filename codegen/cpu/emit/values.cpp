@@ -499,14 +499,15 @@ Emitted ValueEmitter::checked(Expr value) {
   return result;
 }
 
-void ValueEmitter::hoist_out_of(const ir::Loop& loop) {
-  note_loads(loop.body);
-  std::vector<Expr> pending = roots_of(loop.body);
+void ValueEmitter::hoist_out_of(const ir::Block& body, const std::optional<SymInt>& axis) {
+  note_loads(body);
+  std::vector<Expr> pending = roots_of(body);
   llvm::DenseSet<int> changing;
   for (const Expr value : ir::reachable(pending)) {
     const bool is_unfinished =
         value->kind == Kind::accumulator && !known_.contains(accumulator_key(value->slot));
-    if (is_unfinished || ir::depends_on(value->index, loop.axis) ||
+    const bool is_overwritten = value->kind == Kind::load && value->bits != 0;
+    if (is_unfinished || is_overwritten || (axis && ir::depends_on(value->index, *axis)) ||
         std::ranges::any_of(value->operands,
                             [&](Expr operand) { return changing.contains(operand->id); })) {
       changing.insert(value->id);

@@ -79,8 +79,8 @@ class ValueEmitter {
   /// Lets the loads of the block's own statements, which all run if one does, share their vectors.
   void note_loads(const ir::Block& block);
 
-  /// Emits what the loop's own statements would compute afresh in each iteration to no purpose.
-  void hoist_out_of(const ir::Loop& loop);
+  /// Emits what a loop's own statements would compute afresh in each iteration to no purpose.
+  void hoist_out_of(const ir::Block& body, const std::optional<ir::SymInt>& axis);
 
   /// Has one lane outside vector loops.
   VectorStep step;

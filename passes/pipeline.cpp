@@ -46,6 +46,7 @@ class ProgramMaker {
         context_{.target = target, .backend = backend_, .costs = backend_.costs_for(target)},
         kernels_(program_, context_),
         observe_(observe) {
+    context_.kernels = &kernels_;
     context_.compile_body = std::bind_front(&ProgramMaker::steps_for_body, this);
   }
 

@@ -475,6 +475,43 @@ Term cos(Term x) {
   return unless_huge(Primitive::cos, x, alternating_sine(reduce_by_pi(abs(x), n.value - 0.5), n));
 }
 
+/// Estrin's scheme, whose latency grows with the logarithm of the degree.
+Term estrin(Term x, std::span<const double> coefficients) {
+  if (coefficients.size() == 1) {
+    return x.constant(coefficients.front());
+  }
+  const std::size_t half = std::bit_floor(coefficients.size() - 1);
+  Term power = x;
+  for (std::size_t degree = 1; degree < half; degree *= 2) {
+    power = power * power;
+  }
+  return fma(estrin(x, coefficients.subspan(half)), power, estrin(x, coefficients.first(half)));
+}
+
+/// For up to a quarter turn. The cube of -0 is made +0, so that the sum keeps the sign.
+Term prompt_sine(Term r) {
+  const Term square = r * r;
+  return fma(fma(r, square, 0), estrin(square, series_for(r).sin), r);
+}
+
+/// A predicted branch spares small angles their reduction, which is half of the latency. The C
+/// library takes the others, so that the constants of a reduction do not crowd the registers.
+std::optional<Term> prompt_circular(Primitive function, Term x) {
+  const auto unless_beyond = [&](double limit, Term small) {
+    return Term(ir::rarely((limit < abs(x)).expr(), ir::apply(function, {x.expr()}), small.expr()));
+  };
+  if (function == Primitive::sin) {
+    // Up to here, the sine is too far below 1 for rounding to carry it past.
+    return unless_beyond(1.5, prompt_sine(x));
+  }
+  if (function == Primitive::cos) {
+    const Format& format = format_of(x);
+    const Term complement = ((pi / 2 - abs(x)) + format.pi_low / 2) + format.pi_lower / 2;
+    return unless_beyond(3, at_most(prompt_sine(complement), 1));
+  }
+  return std::nullopt;
+}
+
 Term tan(Term x) {
   const Nearest n(abs(x), 2 / pi, 0);
   const Term reduced = odd_series(reduce_by_pi(abs(x), n.value * 0.5), series_for(x).tan);
@@ -572,11 +609,16 @@ ir::Expr expand_fmod(ir::Expr dividend, ir::Expr divisor) {
   return ir::rarely(apply(Primitive::bit_not, is_exact).expr(), slow, result.expr());
 }
 
-std::optional<ir::Expr> expand_math(Primitive primitive, std::span<const ir::Expr> operands) {
+std::optional<ir::Expr> expand_math(Primitive primitive, std::span<const ir::Expr> operands,
+                                    Goal goal) {
   if (!ir::is_transcendental(primitive)) {
     return std::nullopt;
   }
   const Term first(operands[0]);
+  if (const auto prompt =
+          goal == Goal::latency ? prompt_circular(primitive, first) : std::nullopt) {
+    return prompt->expr();
+  }
   if (primitive == Primitive::pow && operands[1]->kind == ir::ExprNode::Kind::constant) {
     if (const auto power = whole_power(first, ir::real_value(operands[1]))) {
       return power->expr();

@@ -7,12 +7,16 @@
 
 namespace frit::codegen {
 
+/// Latency counts in a scalar recurrence, where each result is awaited by the next iteration.
+enum class Goal : std::uint8_t { throughput, latency };
+
 /// A transcendental primitive written in exact ones, within 3.5 ULP and with the C library's
 /// special values. There is none for other primitives, nor for `erfc` of f64.
 ///
 /// An expansion may hold the primitive itself as the slow arm of a `rarely`, where it stands for a
 /// call of the C library, so it must not be expanded again.
-std::optional<ir::Expr> expand_math(ir::Primitive primitive, std::span<const ir::Expr> operands);
+std::optional<ir::Expr> expand_math(ir::Primitive primitive, std::span<const ir::Expr> operands,
+                                    Goal goal = Goal::throughput);
 
 /// The C library's `fmod`, bit for bit. It calls that only for a divisor of 0 or infinity, for NaN,
 /// and where the quotient is 2^53 or more.

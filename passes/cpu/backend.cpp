@@ -7,6 +7,7 @@
 #include "passes/cpu/long_reductions.h"
 #include "passes/cpu/prologues.h"
 #include "passes/cpu/score_kernels.h"
+#include "passes/cpu/serial_loops.h"
 #include "passes/cpu/small_matmuls.h"
 
 namespace frit::passes {
@@ -30,6 +31,11 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] std::optional<ir::Graph> before_lowering(const ir::Graph& graph) const override {
     return decompose_small_matmuls(graph);
+  }
+
+  bool lower_loop(const ir::Graph& graph, const ir::Node& node, OuterLowering& outer,
+                  LoopContext& context) const override {
+    return serial::lower_to_one_kernel(graph, node, outer, context, schedule_serial_loop);
   }
 
   std::vector<Stage> split(Stage stage, LoopContext& context) const override {

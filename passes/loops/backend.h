@@ -13,6 +13,7 @@
 namespace frit::passes {
 
 struct LibraryRow;
+class OuterLowering;
 
 /// What the passes ask of one kind of device. They are otherwise the same for all.
 class Backend {
@@ -52,6 +53,11 @@ class Backend {
   /// Runs just before lowering. It gives a graph to lower instead, if it changes anything.
   [[nodiscard]] virtual std::optional<ir::Graph> before_lowering(const ir::Graph& /*graph*/) const {
     return std::nullopt;
+  }
+  /// Lowers a loop to one kernel and gives true, if the device can run it well that way.
+  virtual bool lower_loop(const ir::Graph& /*graph*/, const ir::Node& /*node*/,
+                          OuterLowering& /*outer*/, LoopContext& /*context*/) const {
+    return false;
   }
   /// Splits a reduction or a scan that would leave the device idle. Any other stage stays whole.
   virtual std::vector<Stage> split(Stage stage, LoopContext& context) const = 0;

@@ -88,8 +88,8 @@ Expr Elements::at(ValueId value, Site& site) {
 }
 
 Expr Elements::compute(ValueId value, Site& site) {
-  if (context_.decisions != nullptr) {
-    context_.decisions->evaluated.push_back(value.node);
+  if (decisions_ != nullptr) {
+    decisions_->evaluated.push_back(value.node);
   }
   const ir::Node& node = graph_.node_of(value);
   if (node.call.op->traits.primitive) {

@@ -19,7 +19,7 @@ namespace frit::passes {
 class Elements {
  public:
   Elements(const ir::Graph& graph, LoopContext& context)
-      : graph_(graph), context_(context), buffers_(graph) {}
+      : graph_(graph), context_(context), buffers_(graph), decisions_(context.decisions) {}
   virtual ~Elements() = default;
   Elements(const Elements&) = delete;
   Elements& operator=(const Elements&) = delete;
@@ -65,6 +65,9 @@ class Elements {
   /// The element of a value that has no buffer.
   virtual ir::Expr compute(ir::ValueId value, Site& site);
 
+  /// The nodes of a graph inside another have no place in an explanation.
+  void leave_unexplained() { decisions_ = nullptr; }
+
  private:
   ir::Expr at(ir::ValueId value, Site& site);
   ir::Shape indirect_index(ir::ValueId indexed, const std::vector<ir::ValueId>& indices,
@@ -80,6 +83,7 @@ class Elements {
   const ir::Graph& graph_;
   LoopContext& context_;
   ir::ValueMap<std::optional<ir::BufferId>> buffers_;
+  Decisions* decisions_;
   std::unordered_map<std::uint32_t, std::uint32_t> check_numbers_;
   std::unordered_map<ir::ValueId, Formula> proven_checks_;
 };

@@ -581,6 +581,8 @@ class Lowering final : public OuterLowering {
 
   // What branches and loops need.
 
+  Elements& elements() override { return elements_; }
+
   ir::Strided place_of(ValueId value) override { return in_memory(value); }
 
   BufferId buffer_for(ValueId result, std::optional<ValueId> first) override {

@@ -335,7 +335,10 @@ class ControlLowering {
 
 void lower_control_flow(const Graph& graph, const ir::Node& node, OuterLowering& outer,
                         LoopContext& context) {
-  ControlLowering(graph, node, outer, context).run();
+  if (ir::kind_of(node.call) == prim::Kind::cond ||
+      !context.backend.lower_loop(graph, node, outer, context)) {
+    ControlLowering(graph, node, outer, context).run();
+  }
 }
 
 bool is_read_from_memory(const ir::Call<ValueId>& call, std::size_t operand) {

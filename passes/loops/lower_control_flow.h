@@ -14,6 +14,8 @@
 
 namespace frit::passes {
 
+class Elements;
+
 /// What that needs from the lowering of the graph around the call.
 class OuterLowering {
  public:
@@ -21,6 +23,8 @@ class OuterLowering {
   OuterLowering(const OuterLowering&) = delete;
   OuterLowering& operator=(const OuterLowering&) = delete;
 
+  /// Gives the elements of the graph's values, whether or not they are stored.
+  virtual Elements& elements() = 0;
   /// Where the value is in memory. It is copied there if need be.
   virtual ir::Strided place_of(ir::ValueId value) = 0;
   /// A buffer for a result, in row-major order. If `first` is set, the buffer starts with that

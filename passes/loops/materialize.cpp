@@ -20,6 +20,8 @@ using prim::Role;
 constexpr std::int64_t longest_short_reduce = 4;
 constexpr std::int64_t largest_unrolled_window = 32;
 constexpr std::size_t most_selected_pieces = 8;
+/// A loop that becomes one kernel computes an operand this small itself. Any other loop copies it.
+constexpr double largest_inlined_operand = 64;
 /// These bound the size of one expression, and the depth to which lowering recurses.
 constexpr std::size_t most_contexts = 64;
 constexpr int deepest_inlining = 200;
@@ -232,7 +234,8 @@ class Chooser {
     passed.depth += kind == Kind::reshape && regroups(id) ? depth_of_regrouping : 1;
     passed.depth += kind == Kind::sort ? depth_of_network : 0;
     const bool calls_library = role == Role::library_call && fills_buffer_[id];
-    const bool is_captured = role == Role::control_flow && is_read_from_memory(call, position);
+    const bool is_captured = role == Role::control_flow && is_read_from_memory(call, position) &&
+ elements_of(graph_.type_of(call.operands[position])) > largest_inlined_operand;
     passed.needs_buffer = calls_library || is_captured || (role == Role::view && demand.needs_buffer);
     passed.is_scattered = passed.is_scattered || kind == Kind::slice || kind == Kind::gather;
     if (kind == Kind::reduce && fills_buffer_[id]) {

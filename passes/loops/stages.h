@@ -17,6 +17,7 @@
 namespace frit::passes {
 
 class Backend;
+class KernelTable;
 struct Decisions;
 
 /// One loop nest that fills one buffer, before fusion.
@@ -81,6 +82,8 @@ struct LoopContext {
   CostModel costs;
   /// Where the passes note what they decide. Null unless an explanation was asked for.
   Decisions* decisions = nullptr;
+  /// The kernels of the program that is being made.
+  KernelTable* kernels = nullptr;
   /// Runs the passes on the graph of a branch or a loop, whose inputs are the buffers from `first`.
   std::function<ir::Steps(const ir::Graph& graph, const ir::Boundary& boundary, ir::BufferId first)>
       compile_body = {};

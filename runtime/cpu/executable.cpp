@@ -5,12 +5,14 @@
 #include <cstring>
 
 #include "ir/base/fail.h"
+#include "ir/program/loops.h"
 #include "runtime/core/cursor.h"
 #include "runtime/core/interrupts.h"
 #include "runtime/core/team.h"
 #include "runtime/core/threads.h"
 #include "runtime/core/workspace.h"
 #include "runtime/cpu/library_calls.h"
+#include "runtime/cpu/watched_launch.h"
 
 namespace frit::runtime {
 namespace {
@@ -39,7 +41,8 @@ class Run {
  public:
   Run(const ir::Program& program, const MachineCode& code, std::span<const Array* const> inputs,
       std::span<const std::int64_t> symbols, int threads, std::span<double> step_seconds)
-      : code_(code),
+      : program_(program),
+        code_(code),
         frame_(program, inputs, symbols, memory_),
         threads_(threads),
         step_seconds_(step_seconds) {
@@ -104,7 +107,9 @@ class Run {
       kernel(buffers_.data(), numbers_.data(), begin, end, scratch.get() + (worker * scratch_bytes),
              &faults_[worker]);
     };
-    if (workers == 1) {
+    if (program_.kernels[launch.kernel]->has_recurrence) {
+      run_watched(items, threads_, faults_, run_items);
+    } else if (workers == 1) {
       run_items(0, items, 0);
     } else {
       parallel_for(items, cost, threads_, run_items);
@@ -122,6 +127,7 @@ class Run {
     }
   }
 
+  const ir::Program& program_;
   const MachineCode& code_;
   Memory memory_;
   Frame frame_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
@@ -77,7 +78,9 @@ bool is_mostly_lane_by_lane(const ir::Loop& loop) {
 class KernelEmitter {
  public:
   KernelEmitter(Builder& builder, const ir::ExprPool& pool, KernelArguments arguments)
-      : builder_(builder), values_(builder, pool, arguments), recurrences_(builder, values_, arguments.fault) {}
+      : builder_(builder),
+        values_(builder, pool, arguments),
+        recurrences_(builder, values_, arguments.fault) {}
 
   /// Items [begin, end) are done in runs along the last axis, so that only a run's start divides.
   void emit_items(const ir::Shape& parallel, const ir::Block& body, Value* begin, Value* end) {
@@ -379,21 +382,23 @@ bool has_streamed_store(const ir::Block& body) {
   return found;
 }
 
-ir::Expr inline_math(ir::ExprNode& node) {
+ir::Expr inline_math(Goal goal, ir::ExprNode& node) {
   if (node.kind != ir::ExprNode::Kind::apply) {
     return {};
   }
   if (node.primitive == ir::Primitive::rem && ir::is_floating(node.dtype)) {
     return expand_fmod(node.operands[0], node.operands[1]);
   }
-  return expand_math(node.primitive, node.operands).value_or(ir::Expr());
+  return expand_math(node.primitive, node.operands, goal).value_or(ir::Expr());
 }
 
 }  // namespace
 
 void emit_kernel(Module& module, const std::string& name, const ir::LoopNest& nest) {
   ir::ExprPool pool;
-  const ir::Block body = ir::Rewriter(*nest.pool, pool, {}, inline_math)(nest.body);
+  const bool is_serial = nest.has_recurrence && nest.parallel.empty();
+  const auto expand = std::bind_front(inline_math, is_serial ? Goal::latency : Goal::throughput);
+  const ir::Block body = ir::Rewriter(*nest.pool, pool, {}, expand)(nest.body);
 
   Builder builder(module.context());
   llvm::Type* pointer = builder.getPtrTy();

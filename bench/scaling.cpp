@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
@@ -25,10 +26,11 @@ struct Shape {
   Tensors (*function)(const Tensors& inputs, int nodes);
 };
 
+/// Its steps follow the Thue-Morse sequence, which has no repeat that could be rolled into a loop.
 Tensors chain(const Tensors& inputs, int nodes) {
   Tensor x = inputs[0];
   for (int step = 0; step < nodes / 2; ++step) {
-    x = x * inputs[1] + inputs[0];
+    x = x * inputs[1] + inputs[std::popcount(static_cast<unsigned>(step)) % 2];
   }
   return {x};
 }

@@ -14,6 +14,7 @@
 #include "passes/graph/freeze.h"
 #include "passes/graph/functionalize.h"
 #include "passes/graph/guard_sizes.h"
+#include "passes/graph/roll_loops.h"
 #include "passes/graph/select_library_calls.h"
 #include "passes/graph/simplify.h"
 #include "passes/graph/simplify_control_flow.h"
@@ -201,6 +202,12 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
   if (has_complex_values(graph)) {
     graph = split_complex(graph, functional.boundary);
     finished("split_complex", &graph);
+  }
+  // Before `simplify`, which would merge parts of the iterations. On a GPU, rolled loops would
+  // launch kernels for each iteration.
+  if (auto rolled = target.is_cpu() ? roll_loops(graph) : std::nullopt) {
+    graph = *std::move(rolled);
+    finished("roll_loops", &graph);
   }
   if (decisions != nullptr) {
     forget_sources_of_dead_code(graph);

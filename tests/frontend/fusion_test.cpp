@@ -154,7 +154,8 @@ TEST_CASE("many symbolic axes do not overflow the cost models") {
 TEST_CASE("a chain of thousands of ops compiles") {
   const auto compiled = compile([](Tensor x) {
     for (int step = 0; step < 1500; ++step) {
-      x = x * 0.5 + 1;
+      // The numbers differ, or the steps would be rolled into a loop.
+      x = x * 0.5 + (step * 0.25);
     }
     return x;
   });

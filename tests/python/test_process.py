@@ -71,8 +71,8 @@ def test_a_stack_of_128_kib_is_enough(tmp_path):
         import threading, frit
         frit.manual_seed(0)
         def network(x):
-            for _ in range(300):
-                x = frit.tanh(x) * 1.01
+            for step in range(300):
+                x = frit.tanh(x) * (1.01 + step * 1e-6)
             x = frit.conv2d(x, frit.ones(4, 4, 3, 3) / 36)
             x = frit.scaled_dot_product_attention(x, x, x, is_causal=True)
             return frit.sort(frit.softmax(x @ x, -1) ** x)[0]

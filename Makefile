@@ -12,7 +12,7 @@ SECONDS_EACH ?= 120
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev libkissfft-dev \
-  liblapack-dev libblas-dev
+  liblapack-dev libblas-dev libeigen3-dev
 BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
@@ -52,9 +52,10 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 
 .PHONY: help demo python test conformance deploy minilm models fuzz math-sweep install lint format
 .PHONY: wheel test-install screenshot train test-transforms
-.PHONY: bench cliffs bench-training bench-engines bench-generation
+.PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
 .PHONY: bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
+.PHONY: kalman fuzz-loops
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
@@ -64,6 +65,10 @@ help: ## List these targets.
 demo: configure ## Compile an LSTM cell, check it, time it and show its code.
 	$(COMPILE) --target lstm_cell
 	$(BUILD)/examples/lstm_cell
+
+kalman: configure ## Run a Kalman filter as one kernel, and time it against Eigen.
+	$(COMPILE) --target kalman
+	$(BUILD)/examples/kalman
 
 python: configure-python ## Build the Python package in BUILD/python, for use through PYTHONPATH.
 	$(COMPILE) --target frit_python
@@ -121,7 +126,11 @@ cliffs: python ## Look for programs that compiling makes slower or larger. ARGS=
 	$(PIP_INSTALL) $(BENCH_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/cliffs/survey.py $(ARGS)
 
-bench-training: python ## The same for training steps of three networks.
+bench-programs: python ## Race whole programs, with loops and gradients, against JAX.
+	$(PIP_INSTALL) $(BENCH_WHEELS)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/programs.py $(ARGS)
+
+bench-training: python ## Race the training steps of three networks against PyTorch.
 	$(PIP_INSTALL) $(BENCH_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/training.py $(ARGS)
 
@@ -165,6 +174,10 @@ fuzz: python ## Check random programs against eager: SEEDS=first:end, and TORCH_
 fuzz-numpy: python ## Check random NumPy programs against NumPy: SEEDS=first:end.
 	PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(SEEDS) -- \
 	  $(PYTHON) tests/python/numpy_code/numpy_fuzz.py
+
+fuzz-loops: python ## Check random nests of small loops against NumPy: SEEDS=first:end.
+	PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(SEEDS) -- \
+	  $(PYTHON) tests/python/serial_loops/loop_fuzz.py
 
 scale: configure ## Check tensors of 2^32 elements (9 GB) and 10,000 different functions.
 	$(COMPILE) --target test_serving

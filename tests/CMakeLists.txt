@@ -62,6 +62,9 @@ if(FRIT_BUILD_EXAMPLES)
   # Both check compiled against eager before they time anything.
   add_test(NAME demo COMMAND lstm_cell)
   add_test(NAME bench COMMAND frit_bench --only swiglu,rotary --rounds 1)
+  if(TARGET kalman)
+    add_test(NAME kalman COMMAND kalman)
+  endif()
   # What recursed on the depth of a graph would overflow this stack.
   add_test(NAME deep_graphs COMMAND sh -c "ulimit -s 512 && exec \"$0\" \"$@\""
     $<TARGET_FILE:frit_scaling> --nodes 12000 --rounds 1 --only chain,written_rows,unrolled_loop)

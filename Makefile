@@ -53,7 +53,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: help demo python test conformance deploy minilm models fuzz math-sweep install lint format
 .PHONY: wheel test-install screenshot train test-transforms
 .PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
-.PHONY: bench-cpp bench-calls bench-latency bench-scaling
+.PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .PHONY: kalman fuzz-loops
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
@@ -143,6 +143,10 @@ bench-engines: python ## Race saved models against ONNX Runtime and OpenVINO. AR
 bench-generation: python ## Race a language model's tokens a second. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS) torchao $(if $(findstring llama,$(ARGS)),gguf llama-cpp-python)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/generation.py $(ARGS)
+
+bench-numpy: python ## Race plain NumPy programs against NumPy and Numba. ARGS=--help lists options.
+	$(PIP_INSTALL) numba scipy
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/numpy_programs/race_numpy.py $(ARGS)
 
 bench-cpp: configure ## Time compiled C++ against frit's eager mode. ARGS=--help lists options.
 	$(COMPILE) --target frit_bench

@@ -77,7 +77,7 @@ def check(actual: list[Any], expected: list[Any]) -> None:
 
 
 def one_turn(function: Function, arguments: tuple[Any, ...], seconds: float) -> float:
-    time.sleep(0.02)  # The last contender's threads stop spinning.
+    time.sleep(0.1)  # The last contender's threads stop spinning, which takes OpenBLAS this long.
     times = [timed_call(function, arguments)[0]]
     while sum(times) < seconds:
         times.append(timed_call(function, arguments)[0])

@@ -3,8 +3,23 @@
 import functools
 import linecache
 import os
+import sys
+from types import FrameType
 
 LONGEST_TEXT = 120
+_LIBRARIES = ("frit", "numpy", "pandas", "scipy")
+
+
+def is_library_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
+
+
+def users_line() -> str:
+    """Describes the innermost line that is not of frit or the libraries that it traces through."""
+    frame = sys._getframe(1)
+    while frame.f_back and is_library_frame(frame):
+        frame = frame.f_back
+    return describe_line(frame.f_code.co_filename, frame.f_lineno)
 
 
 def describe_line(path: str, number: int) -> str:

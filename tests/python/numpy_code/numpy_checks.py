@@ -4,6 +4,7 @@ import copy
 import warnings
 
 import numpy as np
+import pytest
 
 import frit
 
@@ -86,3 +87,15 @@ def check(function, *arguments, scale=None, **options):
         except wanted:
             return
     raise AssertionError(f"NumPy raises {wanted.__name__}")
+
+
+def cases(*rows):
+    """Each row is the text of a function of `x`, and the value of `x`."""
+    return pytest.mark.parametrize(("text", "x"), rows, ids=[text for text, _ in rows])
+
+
+def function_of(text):
+    *statements, result = text.split("; ")
+    names = {"np": np, "frit": frit, "copy": copy}
+    exec("\n    ".join(["def function(x):", *statements, f"return {result}"]), names)
+    return names["function"]

@@ -118,6 +118,24 @@ class Holes:
     def over(self):
         return self.one_of("", "{axes}", "axis={axes}", "axis={axes}, keepdims=True")
 
+    def fraction(self):
+        return self.one_of("0", "1", "0.5", "0.25", "0.3", "[0.75, 0.0, 1.0]", "np.float32(0.5)")
+
+    def method(self):
+        return self.one_of(
+            "{'linear'|'linear'|'lower'|'higher'|'nearest'|'midpoint'|'hazen'|'weibull'}",
+            "{'inverted_cdf'|'averaged_inverted_cdf'|'closest_observation'|'median_unbiased'}",
+        )
+
+    def maker(self):
+        return self.one_of(
+            "np.{zeros|ones}({a}.shape, {dtype}, order={'C'|'F'})",
+            "np.zeros({a}.shape, {a}.dtype)",
+            "np.arange({a}.size, dtype={dtype}).reshape({a}.shape)",
+            "np.full({a}.shape, {small}) * 2",
+            "np.eye({a}.shape[-1], k={int})",
+        )
+
     def finite(self):
         """Where `dot` multiplies by a lone 0, the BLAS may skip a NaN."""
         return "posinf=3, neginf=-3"
@@ -275,11 +293,65 @@ FAMILIES = [
         np.{cumsum|trace}({a})
     """, inexact="fc", scale=SUM),
     Family(1, "{whole}.{prod|cumprod}({axis})"),
+    Family(6, "{maker}"),
+    Family(5, """
+        np.{atleast_3d|diagflat|ediff1d|fix|isposinf|isreal}({a})
+        np.rollaxis({a}, {axis})
+        np.block([[{a}, {b}], [{b}, {a}]])
+        np.resize({a}, ({count}, 3))
+        np.broadcast_arrays({x}, {a})[{0|1}] + False
+        np.delete({a}, {int}, {axis})
+        np.delete({a}, {[0, -1]|np.s_[::2]})
+        np.insert({a}, {0|-1|[0, 1]|[1]}, {small}, {axis})
+        np.diff({a}, axis={axis}, {prepend|append}={x})
+        np.pad({whole}, ({small}, 1), {'maximum'|'minimum'|'median'})
+        np.r_[{a}, {x}]
+        np.c_[{a}, {b}]
+        np.choose({positions}, [{x}, {y}], mode={'raise'|'wrap'|'clip'})
+        np.unravel_index({positions} + {small}, (2, 2), {'C'|'F'})[{0|1}]
+        np.ravel_multi_index(({positions}, {small}), (2, 3), {'raise'|'wrap'}, {'C'|'F'})
+        np.packbits({whole}, {axis}, bitorder={'big'|'little'})
+        np.unpackbits({whole}.astype('u1'), {axis}, count={int})
+        {a}.flat[{slice}]
+        np.{nextafter|ldexp}({real}, {small})
+        np.frexp({real})[{0|1}]
+        np.bitwise_count({whole})
+    """),
+    Family(5, """
+        np.searchsorted(np.sort({real}, None), {real_operand}, {'left'|'right'})
+        np.digitize({real}, {[0, 1, 3]|[2.5, 0.5]|[1]}, {True|False})
+        np.partition({real}, 0, {axis}).min() + False
+        np.lexsort([{real}, {real} > 1], {axis})
+        np.isin({a}, {b}, invert={True|False})
+        np.isin({real}, np.arange(-3, 60, dtype={'i8'|'f4'}))
+        np.histogram({real}, {1|3|7|[0, 1, 2.5]}, {None|(-1, 2)|(0.1, 300)})[{0|0|1}] + False
+        np.histogram2d({real}.ravel(), {real}.ravel() > 1, {2|(3, [0, 1])})[0]
+        np.{nanargmax|nanargmin}({real}, {axis})
+        np.nanmedian({real}.astype(float), {over}) + False
+        np.{bitwise_and|bitwise_or|bitwise_xor|logical_xor}.reduce({whole}, {axes})
+        np.{bitwise_or|bitwise_xor|subtract|logical_and}.{reduce|accumulate}({whole}, {axis})
+        np.{add|maximum|multiply}.reduceat({whole}, {[0]|[0, 0, 1]|[1, 2]}, {axis})
+        np.{convolve|correlate}({whole}.ravel(), {[1, 2]|[3, 0, -1, 1]}, {'full'|'same'|'valid'})
+        np.{vecdot|polyval}({whole}, {whole})
+        np.apply_along_axis(lambda row: row[::-1] > 1, {axis}, {real})
+    """),
+    Family(3, """
+        np.{quantile|nanquantile}(np.nan_to_num({real}, {finite}), {fraction}, {axes}, method={method})
+        np.percentile({real}.clip(0, 5), {25|50.0|[10, 100]}, {over})
+        np.interp({real}, [-1, 0.5, 3], {[2, 0, 4]|[1, np.inf, np.inf]})
+        np.interp([0.25, 1, 9], np.arange({real}.size), {real}.ravel())
+        np.{nancumsum|trapezoid|cumulative_sum}({a}, axis={axis})
+        np.linspace({real}, {small}, {count}, {True|False})
+        np.convolve({real}.ravel(), [0.5, -1, 2], {'full'|'same'})
+        np.gradient({real}.clip(0, 5), axis={axis}, edge_order=2)
+        {a}.mean({axes}, where={mask})
+    """, inexact="biufc", scale=f"1 + {SUM}"),
     Family(2, """
         {a}.{var|std}({over})
         np.linalg.norm({a}, axis={axes})
         np.{nanvar|nanstd}({real}, {axes}, ddof={0|1})
         np.{var|std}({a}, {axes}, ddof={0|1|2})
+        np.cov({real}, rowvar={True|False})
     """, inexact="fc", scale=f"(1 + {SUM}) ** 2"),
     # A positive scale marks a sum, even one whose every term is infinite.
     Family(2, """
@@ -309,6 +381,10 @@ FAMILIES = [
         np.fill_diagonal({target}[..., :3], {number})
         np.put_along_axis({target}, ({target} == 1).astype(int), {x}, {axis})
         {target}.fill({x})
+        {target}.flat[{slice}] = {small}
+        np.put({target}, {positions}, {[1, 2]|0}, {'raise'|'wrap'|'clip'})
+        np.{putmask|place}({target}, {mask}, {[1, 2, 3]|0})
+        {whole}[...] = {whole}; np.{maximum|multiply}.at({whole}, {positions}, {whole}.dtype.type(2))
         {whole}.sort({axis})
         {whole}.max({axis}, out={b})
     """, gives_value=False),

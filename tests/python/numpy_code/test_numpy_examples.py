@@ -1,11 +1,9 @@
 """NumPy code whose meaning differs from PyTorch's, or is easy to get wrong."""
 
-import copy
-
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy_checks import assert_same, check
+from numpy_checks import assert_same, cases, check, function_of
 
 import frit
 
@@ -13,18 +11,6 @@ FLOATS = np.array([[0.5, -1.5, 2.0], [4.0, -0.0, 2.5]], np.float32)
 INTEGERS = np.array([[7, -3, 0], [2, 9, -8]], np.int32)
 BYTES = np.array([100, 200, 3], np.uint8)
 CUBE = np.arange(24.0).reshape(2, 3, 4)
-
-
-def cases(*rows):
-    """Each row is the text of a function of `x`, and the value of `x`."""
-    return pytest.mark.parametrize(("text", "x"), rows, ids=[text for text, _ in rows])
-
-
-def function_of(text):
-    *statements, result = text.split("; ")
-    names = {"np": np, "frit": frit, "copy": copy}
-    exec("\n    ".join(["def function(x):", *statements, f"return {result}"]), names)
-    return names["function"]
 
 
 @cases(
@@ -140,9 +126,6 @@ def test_errors(text, x):
         ("np.shares_memory(x, x)", "no addresses"),
         ("x.shape = -1; x", "reshape"),
         ("x * np.matrix([1, 2, 3])", "rules"),
-        ("y = np.zeros(3); y += x[0]; y", "zeros_like"),
-        ("y = np.zeros(3); y[:] = x[0]; y", "zeros_like"),
-        ("y = np.zeros(3); y[0] = x[0, 0]; y", "zeros_like"),
         ("y = x[:, [0, 1]]; y.reshape(-1)[0] = 1; y", "copy"),
         ("x[0][(x.T > 0) * 1] = x.T; x", "copy"),
         ("np.tril(x[:, :1], np.uint16(2))", "signed"),
@@ -180,20 +163,20 @@ def test_any_function_takes_arrays_that_no_argument_affects():
 def test_a_view_that_real_numpy_made_is_not_left_stale():
     weight = np.ones((2, 2))
 
-    def rotate(x):
-        rotated = np.rollaxis(weight, 1)
+    def function(x):
+        view = np.real_if_close(weight)
         weight[0] = x
-        return rotated + 0
+        return view + 0
 
     with pytest.raises(frit.TraceError, match="share its memory"):
-        frit.compile(rotate)(np.zeros(2))
+        frit.compile(function)(np.zeros(2))
 
 
 @pytest.mark.parametrize(
     "use",
     [
-        lambda weight: np.maximum.at(weight, ([0], [0]), 2),
-        lambda weight: np.put(weight, 0, 2),
+        lambda weight: np.fmax.at(weight, ([0], [0]), 2),
+        lambda weight: np.fill_diagonal(weight, 2, wrap=True),
         lambda weight: weight.T.ravel("K"),
         lambda weight: np.shares_memory(weight, weight[0]),
     ],

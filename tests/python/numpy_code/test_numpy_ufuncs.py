@@ -13,11 +13,11 @@ from frit._numpy.loops import LOOPS
 
 ROUNDED = """arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh deg2rad degrees exp
     exp2 expm1 float_power hypot log log10 log1p log2 power rad2deg radians sin sinh tan tanh"""
-ROUNDED_IF_COMPLEX = "absolute divide multiply reciprocal sqrt square"
+ROUNDED_IF_COMPLEX = "absolute divide multiply reciprocal sign sqrt square"
 # Either zero may win a tie.
 EXTREMES = "fmax fmin maximum minimum"
 REFUSED = {
-    "c": f"{EXTREMES} greater greater_equal less less_equal sign",
+    "c": f"{EXTREMES} greater greater_equal less less_equal",
     "b": "reciprocal",
     "i": "reciprocal",
     "u": "reciprocal",
@@ -41,6 +41,8 @@ def special_values(dtype):
 def operands_for(ufunc, values):
     if ufunc.nin == 1:
         return (values,)
+    if ufunc is np.ldexp:
+        return values[:, None], np.array([-(2**40), -1075, -150, -25, -1, 0, 3, 15, 1023, 2**40])
     if ufunc is np.power and values.dtype.kind == "i":
         return values[:, None], values & np.iinfo(values.dtype).max
     if ufunc in (np.power, np.float_power) and values.dtype.kind == "c":
@@ -59,7 +61,7 @@ def scale_for(name, dtype):
 @np.errstate(all="ignore")
 def test_special_values(dtype):
     values, expected = special_values(dtype), {}
-    for ufunc in LOOPS.keys() - {np.matmul}:
+    for ufunc in [each for each in LOOPS if each.signature is None]:
         if ufunc.__name__ in REFUSED.get(dtype.kind, "").split():
             with pytest.raises(frit.TraceError, match=ufunc.__name__):
                 frit.compile(lambda x, ufunc=ufunc: ufunc(*operands_for(ufunc, x)))(values)

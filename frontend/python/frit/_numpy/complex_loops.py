@@ -31,6 +31,16 @@ def reciprocal(z: Tensor) -> Tensor:
     return _smith(constant(1, dtype_of(z)), z)
 
 
+def sign(z: Tensor) -> Any:
+    size = z.abs()
+    parts = [
+        _ops.where(size.isinf(), _ops.where(part.isinf(), part.sign(), 0), part / size)
+        for part in (z.real, z.imag)
+    ]
+    unit = _ops.where(z == 0, 0, _ops.complex(*parts))
+    return _ops.where(z.real.isinf() & z.imag.isinf(), constant(_NAN, dtype_of(z)), unit)
+
+
 def expm1(z: Tensor) -> Tensor:
     half_sine = (z.imag / 2).sin()
     real = z.real.expm1() * z.imag.cos() - 2 * half_sine * half_sine

@@ -1,13 +1,15 @@
 """Functions that make, copy, convert and fill arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from frit import _core, _mirror, _ops
+from frit._errors import TraceError
 from frit._numbers import float_in
 from frit._numpy.dispatch import Function, call, implements
-from frit._numpy.dtypes import Untraceable, as_dtype, bitcast, frit_dtype, weak_type
+from frit._numpy.dtypes import Untraceable, as_dtype, bitcast, cast, frit_dtype, weak_type
 from frit._numpy.indexing import set_item
 from frit._numpy.shapes import like_operand
 from frit._numpy.values import (
@@ -18,9 +20,11 @@ from frit._numpy.values import (
     element_of,
     from_sequence,
     holds_traced,
+    integer,
     integers,
     miniature,
     new_array,
+    new_result,
     new_scalar,
     operand,
     row_major_copy,
@@ -53,8 +57,10 @@ def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> TracedArray:
     dtype = None if dtype is None else as_dtype(dtype)
-    if type(object) in (list, tuple) or (isinstance(object, SEQUENCES) and holds_traced(object)):
+    if isinstance(object, SEQUENCES) and holds_traced(object):
         source = from_sequence(object, dtype)
+    elif isinstance(object, SEQUENCES):
+        source = new_array(tensor_of(np.array(object, dtype)).clone())
     elif weak_type(object) is not None:
         source = new_array(tensor_of(object, dtype))
     else:
@@ -176,18 +182,73 @@ def _like(value: int) -> Function:
     return adapter
 
 
+def _of(value: int) -> Function:
+    def adapter(shape: Any, dtype: Any = None, order: Any = "C") -> TracedArray:
+        return full(shape, value, float if dtype is None else dtype, order)
+
+    return adapter
+
+
 implements(np.zeros_like, np.empty_like)(_like(0))
 implements(np.ones_like)(_like(1))
+implements(np.zeros, np.empty)(_of(0))
+implements(np.ones)(_of(1))
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> TracedArray:
+    rows, columns = integer(N), integer(N if M is None else M)
+    if rows < 0 or columns < 0:
+        raise Untraceable("a size is negative")
+    is_one = _ops.arange(rows).unsqueeze(1) + integer(k) == _ops.arange(columns)
+    return new_array(cast(is_one, as_dtype(dtype)))
+
+
+implements(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    own = np.linspace(miniature(start), miniature(stop), 2).dtype
+    first, last = (new_result(tensor_of(each, own).clone()) for each in (start, stop))
+    count, span = integer(num), last - first
+    if count < 0:
+        raise Untraceable("the count is negative")
+    intervals = count - 1 if endpoint else count
+    numbers = astype(arange(count), own)[(..., *[None] * span.ndim)]
+    step = span / intervals if intervals > 0 else math.nan
+    if intervals > 0:
+        points = np.where(np.any(step == 0), numbers / intervals * span, numbers * step) + first
+    else:
+        points = numbers * span + first
+    if endpoint and count > 1:
+        points[-1, ...] = last
+    points = np.moveaxis(points, 0, axis)
+    if dtype is not None:
+        points = (np.floor(points) if as_dtype(dtype).kind in "iu" else points).astype(dtype)
+    return (points, step) if retstep else points
 
 
 @implements(np.arange)
 def arange(*bounds: Any, dtype: Any = None) -> TracedArray:
     """Only for integers, where it keeps a size symbolic."""
-    if dtype is not None or len(bounds) > 2 or any(weak_type(each) is not int for each in bounds):
-        raise Untraceable("only an integer start and stop may be traced")
-    start, stop = (0, *bounds)[-2:]
-    result = new_array(_ops.arange(start, stop if stop >= start else start))
-    result._range = start, _core.Trace.node_count()
+    if any(weak_type(each) is not int for each in bounds):
+        raise TraceError("its length must not depend on an array; np.linspace takes traced ends")
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if type(step) is not int or step < 1 or (dtype is not None and as_dtype(dtype).itemsize < 8):
+        raise TraceError("only an integer start and stop may be traced")
+    result = new_array(_ops.arange(start, stop if stop >= start else start, step))
+    if dtype is not None and as_dtype(dtype) != result.dtype:
+        return array(result, dtype)
+    result._range = (start, _core.Trace.node_count()) if step == 1 else None
     return result
 
 
@@ -229,6 +290,6 @@ def fill(a: Any, value: Any) -> None:
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
     values = tensor_of(val, a.dtype)
-    if a.ndim != 2 or (values.ndim > 0 and values.shape != (min(a.shape),)):
+    if a.ndim != 2 or (values.ndim > 0 and values.shape not in ((1,), (min(a.shape),))):
         raise Untraceable("it needs a matrix, and one value or one for each element")
     write(a, lambda tensor: tensor.diagonal().copy_(values))

@@ -1,10 +1,12 @@
 """How a call of NumPy reaches its adapter, and what happens where the adapter gives up.
 
-An adapter handles the calls that it knows to be right, and raises anything on the rest. Real NumPy
-then decides. If it rejects the call on blank arrays of the same shapes, that is the error. If the
-operands depend on no argument, it computes the result. Otherwise the call is refused.
+NumPy itself runs a call whose operands are all real. An adapter handles the other calls that it
+knows to be right, and raises anything on the rest. Real NumPy then decides. If it rejects the call
+on blank arrays of the same shapes, that is the error. If the operands depend on no argument, it
+computes the result. Otherwise the call is refused.
 """
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -15,6 +17,7 @@ from frit import _core
 from frit._errors import Error, TraceError
 from frit._numbers import value_of
 from frit._numpy.dtypes import NeedsMemory, Untraceable
+from frit._numpy.made import are_real, call_real, mapped
 from frit._numpy.values import (
     Traced,
     TracedArray,
@@ -22,6 +25,7 @@ from frit._numpy.values import (
     known,
     tensor_of,
 )
+from frit._sources import users_line
 
 Function = Callable[..., Any]
 _Adapter = TypeVar("_Adapter", bound=Function)
@@ -35,6 +39,7 @@ _MISUSE = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
 
 # NumPy's own mark for a parameter that was not given.
 NO_VALUE = np._NoValue
+_DEVICES = (None, "cpu")
 
 
 def implements(*functions: Any, views: bool = False) -> Callable[[_Adapter], _Adapter]:
@@ -46,41 +51,34 @@ def implements(*functions: Any, views: bool = False) -> Callable[[_Adapter], _Ad
     return register
 
 
-def _mapped(convert: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_mapped(convert, item) for item in value)
-    if type(value) is dict:
-        return {key: _mapped(convert, item) for key, item in value.items()}
-    if type(value) is slice:
-        return slice(*_mapped(convert, (value.start, value.stop, value.step)))
-    return convert(value)
-
-
 def _blank(value: Any) -> Any:
     if isinstance(value, TracedScalar):
         return value.dtype.type(0) if value._frit_number is None else known(value)
-    if isinstance(value, TracedArray):
+    if isinstance(value, TracedArray) and value._real is None:
         blank = np.zeros([value_of(size) for size in value.shape], value.dtype)
         blank.flags.writeable = value._is_writeable is not False
         return blank
     # NumPy may write to what it is given.
-    return value.copy() if isinstance(value, np.ndarray) else value_of(value)
+    return np.array(value, subok=True) if isinstance(value, np.ndarray) else value_of(value)
 
 
 def _error_of_numpy(function: Function, args: Sequence[Any], kwargs: Any) -> Exception | None:
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            function(*_mapped(_blank, tuple(args)), **_mapped(_blank, kwargs))
+            function(*mapped(_blank, tuple(args)), **mapped(_blank, kwargs))
         except _MISUSE as error:
             if kwargs.keys() & {"dim", "keepdim"}:
                 error.add_note("For PyTorch's rules on a NumPy array, call frit.as_tensor(x).")
             return error
+        except (ArithmeticError, TraceError):
+            pass  # These say nothing about the call: its blank values or a callback caused them.
     return None
 
 
 def refusal(name: str, reason: object) -> TraceError:
-    return TraceError(f"frit cannot trace {name}: {reason}")
+    why = str(reason).partition("\n")[0]  # Another refusal has named the line already.
+    return TraceError(f"frit cannot trace {name}: {why}\n  at {users_line()}")
 
 
 def _on_known_values(
@@ -91,6 +89,8 @@ def _on_known_values(
     def real(value: Any) -> Any:
         if not isinstance(value, Traced):
             return value_of(value)
+        if value._real is not None:
+            return value
         values = known(value)
         if isinstance(value, TracedArray):
             arrays.append((value, values))
@@ -105,11 +105,12 @@ def _on_known_values(
         return result
 
     try:
-        args, kwargs = _mapped(real, tuple(args)), _mapped(real, kwargs)
+        args, kwargs = mapped(real, tuple(args)), mapped(real, kwargs)
     except TraceError:
         raise refusal(name, reason) from None
+    repeat = functools.partial(_on_known_values, name, reason, function, args, kwargs)
     try:
-        return _mapped(guarded, function(*args, **kwargs))
+        return mapped(guarded, call_real(function, args, kwargs, repeat))
     except ValueError as error:
         if "read-only" in str(error) or "readonly" in str(error):
             raise refusal(name, reason) from None
@@ -117,16 +118,23 @@ def _on_known_values(
 
 
 def _meaningful(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """`subok` concerns subclasses, and a traced array is of none."""
-    return {key: each for key, each in kwargs.items() if each is not NO_VALUE and key != "subok"}
+    """`subok` concerns subclasses, and a traced array is of none. NumPy has one device."""
+    return {
+        key: each
+        for key, each in kwargs.items()
+        if each is not NO_VALUE and key != "subok" and (key != "device" or each not in _DEVICES)
+    }
 
 
 def call(
     name: str, adapter: Function | None, function: Function, args: Sequence[Any], kwargs: Any
 ) -> Any:
     """Does what `function` would do on real arrays."""
+    if are_real(args) and are_real(kwargs.values()):
+        repeat = functools.partial(call, name, adapter, function, args, kwargs)
+        return call_real(function, args, kwargs, repeat)
     if adapter is None:
-        reason = "use frit's ops, or call it outside the compiled function"
+        reason = "it is not covered; use frit's ops, or call it outside the compiled function"
         return _on_known_values(name, reason, function, args, kwargs)
     try:
         return adapter(*args, **_meaningful(kwargs)) if kwargs else adapter(*args)

@@ -92,6 +92,11 @@ def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     return stored(out, new_result(result, a))
 
 
+@implements(np.i0)
+def i0(x: Any) -> Any:
+    return new_array(tensor_of(x, np.i0(miniature(x)).dtype).i0(), x)
+
+
 @implements(np.angle)
 def angle(z: Any, deg: Any = False) -> Any:
     z = array_of(z)
@@ -100,7 +105,9 @@ def angle(z: Any, deg: Any = False) -> Any:
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(
+    x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
     def replaced(part: Tensor) -> Any:
         dtype = dtype_of(part)
         limits = np.finfo(dtype)
@@ -111,7 +118,8 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 
     tensor = tensor_of(x)
     is_inexact = dtype_of(tensor).kind in "fc"
-    return new_result(by_parts(replaced, tensor) if is_inexact else tensor.clone(), x)
+    result = new_result(by_parts(replaced, tensor) if is_inexact else tensor.clone(), x)
+    return result if copy or not isinstance(x, np.ndarray) else stored(x, result)
 
 
 @implements(np.allclose, np.array_equal, np.array_equiv)

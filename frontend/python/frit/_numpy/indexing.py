@@ -1,6 +1,7 @@
 """`array[key]` and `array[key] = value`, by NumPy's rules."""
 
 import functools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -276,7 +277,12 @@ def accumulate(array: TracedArray, given: Any, terms: TracedArray) -> None:
         write(array, lambda tensor: _select(tensor, key).view.add_(values))
 
 
-def _integer_indices(indices: Any) -> Tensor:
+def flat_positions(shape: Any) -> TracedArray:
+    """An array of this shape whose elements count up in row-major order."""
+    return new_array(_ops.arange(math.prod(shape)).reshape(shape))
+
+
+def integer_indices(indices: Any) -> Tensor:
     index = _normalized(indices)
     if _is_mask(index):
         raise Untraceable("the indices are bools")
@@ -285,7 +291,7 @@ def _integer_indices(indices: Any) -> Tensor:
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
-    tensor, index = tensor_of(a), _integer_indices(indices)
+    tensor, index = tensor_of(a), integer_indices(indices)
     if axis is None:
         tensor, axis = tensor.reshape(-1), 0
     axis = np.lib.array_utils.normalize_axis_index(axis, tensor.ndim)
@@ -303,7 +309,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    tensor, index = tensor_of(arr), _integer_indices(indices)
+    tensor, index = tensor_of(arr), integer_indices(indices)
     if axis is None:
         tensor, axis = tensor.reshape(-1), 0
     axis = np.lib.array_utils.normalize_axis_index(axis, tensor.ndim)

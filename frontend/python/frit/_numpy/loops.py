@@ -10,6 +10,7 @@ from frit import _ops
 from frit._numpy import complex_loops
 from frit._numpy.dtypes import (
     FLOAT32,
+    FLOAT64,
     INT64,
     Untraceable,
     bitcast,
@@ -72,7 +73,7 @@ def _remainder(x: Tensor, y: Any) -> Tensor:
 
 def _sign(x: Tensor) -> Tensor:
     if x.is_complex():
-        raise Untraceable("its operand is complex")
+        return complex_loops.sign(x)
     return _ops.where(x.isnan(), x, x.sign()) if x.is_floating_point() else x.sign()
 
 
@@ -180,6 +181,55 @@ def matmul(x: Tensor, y: Tensor) -> Tensor:
     return x.float() @ y.float() != 0 if kind_of(x) == "b" else x @ y
 
 
+def _ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    """The fraction is scaled exactly and then once more, so that the result rounds once."""
+    fraction, own = x.double().frexp()
+    total = (own + exponent.clamp(-2200, 2200)).clamp(-1200, 1200).long()
+    first, second = (
+        bitcast((each + 1023) << 52, FLOAT64) for each in (total >> 1, total - (total >> 1))
+    )
+    return cast(fraction * first * second, dtype_of(x))
+
+
+def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    fraction, exponent = x.frexp()
+    return fraction, exponent
+
+
+def _next_after(x: Tensor, y: Tensor) -> Any:
+    # Between zeros of two signs, NumPy's halves keep the first.
+    return _ops.where(x == y, x if dtype_of(x).itemsize == 2 else y, x.nextafter(y))
+
+
+def _spacing(x: Tensor) -> Tensor:
+    if dtype_of(x).itemsize == 2:
+        away = x.new_full((), math.inf)
+    else:
+        away = _ops.where(x < 0, -math.inf, x.new_full((), math.inf))
+    return _ops.where(x.isinf(), math.nan, x.nextafter(away) - x)
+
+
+def _bit_count(x: Tensor) -> Tensor:
+    """That of the magnitude. Neighbouring counts are added in fields of 2, 4 and 8 bits."""
+    bits = cast(x, INT64).abs() if kind_of(x) == "i" else cast(x, INT64)
+    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
+        bits = (bits & mask) + ((bits >> width) & mask)
+    return ((bits * 0x0101010101010101) >> 56).byte()
+
+
+def _matvec(matrices: Tensor, vectors: Tensor) -> Tensor:
+    if matrices.ndim < 2:
+        raise Untraceable("a matrix needs two axes")
+    return matmul(matrices, vectors.unsqueeze(-1)).squeeze(-1)
+
+
+def _vecdot(x: Tensor, y: Tensor) -> Tensor:
+    if x.shape[-1] != y.shape[-1]:
+        raise Untraceable("the vectors must have one length")
+    terms = x.conj_physical() * y
+    return terms.any(-1) if kind_of(x) == "b" else terms.sum(-1, dtype=x.dtype)
+
+
 _floor_divide = _dividing(_ops.floor_divide)
 _modulo = _dividing(_remainder)
 _to_radians = _widened(lambda x: x * (math.pi / 180))
@@ -221,6 +271,7 @@ LOOPS: dict[np.ufunc, Loop] = {
     np.arctan: _ops.atan,
     np.arctan2: _ops.atan2,
     np.arctanh: _ops.atanh,
+    np.bitwise_count: _bit_count,
     np.cbrt: _cube_root,
     np.ceil: _unchanged_for("biu", _ops.ceil),
     np.conjugate: _ops.conj_physical,
@@ -231,9 +282,11 @@ LOOPS: dict[np.ufunc, Loop] = {
     np.floor: _unchanged_for("biu", _ops.floor),
     np.fmax: _ignoring_nan(_ops.maximum),
     np.fmin: _ignoring_nan(_ops.minimum),
+    np.frexp: _frexp,
     np.heaviside: _heaviside,
     np.hypot: _widened(_hypot),
     np.invert: _ops.bitwise_not,
+    np.ldexp: _ldexp,
     np.left_shift: _ops.bitwise_left_shift,
     np.logaddexp: _log_add_exp(_ops.exp, 1),
     np.logaddexp2: _log_add_exp(_ops.exp2, math.log(2)),
@@ -244,6 +297,7 @@ LOOPS: dict[np.ufunc, Loop] = {
     np.matmul: matmul,
     np.modf: _modf,
     np.negative: _ops.neg,
+    np.nextafter: _next_after,
     np.positive: _ops.clone,
     np.rad2deg: _to_degrees,
     np.radians: _to_radians,
@@ -252,5 +306,11 @@ LOOPS: dict[np.ufunc, Loop] = {
     np.rint: lambda x: by_parts(_ops.round, x),
     np.sign: _sign,
     np.signbit: _signbit,
+    np.spacing: _spacing,
     np.trunc: _unchanged_for("biu", _ops.trunc),
+    np.vecdot: _vecdot,
 }
+# NumPy has had these since 2.2.
+if hasattr(np, "matvec"):
+    LOOPS[np.matvec] = _matvec
+    LOOPS[np.vecmat] = lambda x, y: _matvec(y.transpose(-1, -2), x.conj_physical())

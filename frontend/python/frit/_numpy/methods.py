@@ -12,18 +12,22 @@ from frit import _core, _tracing
 from frit._errors import TraceError
 from frit._numbers import Size, float_in
 from frit._numpy import (
+    array_api,
     creation,
     dispatch,
     elementwise,
     indexing,
     loops,
+    picking,
     products,
-    reductions,
     shapes,
+    sorting,
     ufuncs,
 )
 from frit._numpy.dispatch import ADAPTERS, Function, refusal
-from frit._numpy.dtypes import FLOAT64, fits, is_symbolic, weak_type
+from frit._numpy.dtypes import FLOAT64, Untraceable, fits, is_symbolic, weak_type
+from frit._numpy.flat import Flat
+from frit._numpy.made import are_real
 from frit._numpy.memory import holds
 from frit._numpy.values import (
     HOW_TO_STORE,
@@ -136,8 +140,11 @@ def _on_floats(ufunc: np.ufunc, left: Any, right: Any) -> Any:
 
 def _power(base: Any, exponent: Any, **options: Any) -> Any:
     """The operator has shortcuts that the ufunc lacks, and between scalars it has none."""
+    if are_real((base, exponent)):
+        real = operator.ipow if options else operator.pow
+        return dispatch.call("numpy.power", None, real, (base, exponent), {})
     loop = None
-    if type(base) is TracedArray:
+    if isinstance(base, TracedArray):
         for whole, ufunc in _SHORTCUTS.get(base.dtype.kind, ()):
             if weak_type(exponent) is int and exponent == whole:
                 return ufuncs.apply_ufunc(ufunc, "__call__", [base], options)
@@ -218,8 +225,14 @@ def _conjugate(self: Any) -> Any:
     return np.conjugate(self) if self.dtype.kind == "c" else self
 
 
-_OF_THE_SAME_NAME = """all any argmax argmin argsort cumprod cumsum diagonal max mean min prod
-    ravel repeat round squeeze std sum swapaxes take var"""
+def _to_device(self: Any, device: Any, /) -> Any:
+    if device != "cpu":
+        raise Untraceable("NumPy has one device")
+    return self
+
+
+_OF_THE_SAME_NAME = """all any argmax argmin argpartition argsort cumprod cumsum diagonal max mean
+    min prod put ravel repeat round searchsorted squeeze std sum swapaxes take var"""
 
 METHODS: dict[str, Function] = {
     **{name: ADAPTERS[getattr(np, name)] for name in _OF_THE_SAME_NAME.split()},
@@ -228,11 +241,14 @@ METHODS: dict[str, Function] = {
     "conj": _conjugate,
     "conjugate": _conjugate,
     "copy": lambda self, order="C": shapes.like_operand(self, creation.copy(self, order)),
+    "choose": _gathering(picking.choose),
     "dot": products.dot,
     "fill": creation.fill,
     "flatten": shapes.flatten,
+    "partition": sorting.partition_in_place,
     "reshape": _gathering(shapes.reshape),
-    "sort": reductions.sort_in_place,
+    "sort": sorting.sort_in_place,
+    "to_device": _to_device,
     "trace": products.trace,
     "transpose": _gathering(shapes.transpose),
     "view": creation.view_as,
@@ -266,6 +282,8 @@ class _Flags:
 
     def __getattr__(self, name: str) -> bool:
         flag, array = name.lower(), self._array
+        if flag == "fnc":
+            return not self.c_contiguous and self.f_contiguous
         if flag in ("c_contiguous", "contiguous", "f_contiguous") and holds(array._memory.layout):
             tensor = array._frit_tensor
             return (tensor.T if flag == "f_contiguous" else tensor).is_contiguous()
@@ -284,8 +302,14 @@ def _get_attribute(self: Any, name: str) -> Any:
             raise AttributeError(f"'numpy.{kind}' object has no attribute '{name}'")
         _tracing.note_frit_method()
         return getattr(self._frit_tensor, name)
+    if name in ("flags", "setflags", "strides") and self._real is not None:
+        return getattr(self._real, name)
+    if name in ("ctypes", "data") and self._real is not None:
+        return getattr(self.lend(), name)
     if name == "flags":
         return _Flags(array_of(self))
+    if name == "flat":
+        return Flat(self)
     if name in _ABOUT_MEMORY:
         raise refusal(f"ndarray.{name}", "a traced array has no memory")
     if callable(getattr(self.__class__, name)):
@@ -298,6 +322,10 @@ def _assignable(name: str) -> property:
     def assign(self: Any, value: Any) -> None:
         if name == "real" or (name == "imag" and self.dtype.kind == "c"):
             getattr(self, name)[...] = value
+        elif name == "flat":
+            self.flat[:] = value
+        elif self._real is not None:
+            self.assign_attribute(name, value)
         else:
             raise refusal(f"an assignment to ndarray.{name}", "use reshape, astype or indexing")
 
@@ -338,15 +366,25 @@ def _rows(array: Any) -> Iterator[Any]:
             yield array[row]
 
 
-def _reading(function: Function) -> Function:
+_UNKNOWN = "the values are not known until the compiled code runs"
+_FOR_A_BRANCH = "Use frit.cond for an `if`, frit.while_loop for a loop, or choose with np.where"
+_FOR_A_NUMBER = "Go on computing with NumPy's functions, or return it and read it outside"
+_FOR_AN_ARRAY = (
+    "A library's function that needs real arrays must run outside the compiled function; much of "
+    f"SciPy does not need them if SCIPY_ARRAY_API=1 is set. {HOW_TO_STORE}"
+)
+
+
+def _reading(
+    function: Function, what: str = "a conversion to a number", advice: str = _FOR_A_NUMBER
+) -> Function:
     """For what gives a Python value, and so needs the values to be known."""
 
     def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
         try:
             values = known(self)
-        except TraceError as error:
-            reason = f"{error}. {HOW_TO_STORE}"
-            raise refusal("a conversion to a real array or number", reason) from None
+        except TraceError:
+            raise refusal(what, f"{_UNKNOWN}. {advice}") from None
         return function(values, *args, **kwargs)
 
     return method
@@ -357,7 +395,11 @@ def _truth(self: Traced) -> bool:
         return self._decide()
     if math.prod(self.shape) != 1:
         return bool(np.empty([int(min(size, 2)) for size in self.shape]))
-    return bool(_reading(bool)(self))
+    return bool(_reading(bool, "a branch on a value", _FOR_A_BRANCH)(self))
+
+
+def _as_real_array(function: Function) -> Function:
+    return _reading(function, "a conversion to a real array", _FOR_AN_ARRAY)
 
 
 def _index(self: Traced) -> int:
@@ -401,7 +443,10 @@ def _torch_function_of_float(self: Traced) -> Any:
 
 
 _OF_BOTH: dict[str, Any] = {
-    "__array__": _reading(lambda values, dtype=None, copy=None: np.array(values, dtype, copy=copy)),
+    "__array__": _as_real_array(
+        lambda values, dtype=None, copy=None: np.array(values, dtype, copy=copy)
+    ),
+    "__array_namespace__": lambda _, api_version=None: array_api.namespace(api_version),
     "__array_function__": dispatch.array_function,
     "__array_ufunc__": lambda _, ufunc, method, *inputs, **kwargs: ufuncs.apply_ufunc(
         ufunc, method, inputs, kwargs
@@ -417,13 +462,13 @@ _OF_BOTH: dict[str, Any] = {
     "__index__": _index,
     "__int__": _reading(int),
     "__reduce_ex__": _reading(lambda values, protocol: values.__reduce_ex__(protocol)),
-    "__repr__": _placeholder,
+    "__repr__": lambda self: _placeholder(self) if self._real is None else repr(self._real),
     "__str__": _text(str),
 }
 _OF_ARRAYS: dict[str, Any] = {
     **{name: _assignable(name) for name in ("dtype", "flat", "imag", "real", "shape", "strides")},
     "__contains__": lambda self, value: bool((self == value).any()),
-    "__dlpack__": _reading(lambda values, **options: values.__dlpack__(**options)),
+    "__dlpack__": _as_real_array(lambda values, **options: values.__dlpack__(**options)),
     "__dlpack_device__": lambda self: np.empty(0).__dlpack_device__(),
     "__hash__": None,
     "__iter__": _iterate,

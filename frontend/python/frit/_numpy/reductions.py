@@ -1,5 +1,6 @@
-"""Reductions, scans, statistics and sorts."""
+"""Reductions, scans, means and variances."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from frit import _ops
+from frit._numpy import folds
 from frit._numpy.dispatch import NO_VALUE, Function, implements
 from frit._numpy.dtypes import (
     BOOL,
@@ -20,7 +22,6 @@ from frit._numpy.dtypes import (
     constant,
     dtype_of,
     kind_of,
-    require,
     weak_type,
 )
 from frit._numpy.loops import LOOPS
@@ -33,7 +34,6 @@ from frit._numpy.values import (
     new_result,
     stored,
     tensor_of,
-    write,
 )
 from frit._tensor import Tensor
 
@@ -98,7 +98,7 @@ def reduce(
     initial: Any = NO_VALUE,
     where: Any = True,
 ) -> Any:
-    if ufunc not in _REDUCTIONS or initial is None:
+    if initial is None or (ufunc not in _REDUCTIONS and where is not True):
         raise Untraceable("frit has no such reduction")
     array = array_of(array)
     dtype = None if dtype is None else as_dtype(dtype)
@@ -113,7 +113,9 @@ def reduce(
         if neutral is None:
             raise Untraceable("where needs initial")
         tensor = _ops.where(tensor_of(where).expand(tensor.shape), tensor, neutral)
-    if first is not None and ufunc.identity is None and any(array.shape[n] == 0 for n in axes):
+    if ufunc not in _REDUCTIONS:
+        result = folds.reduce(ufunc, tensor, axes, bool(keepdims), first)
+    elif first is not None and ufunc.identity is None and any(array.shape[n] == 0 for n in axes):
         result = first.expand(_over(_ops.any, tensor, axes, keepdims).shape).clone()
     else:
         result = _over(_REDUCTIONS[ufunc], tensor, axes, keepdims)
@@ -197,12 +199,11 @@ _SCANS: dict[np.ufunc, Function] = {
 def accumulate(
     ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
-    if ufunc not in _SCANS:
-        raise Untraceable("frit has no such scan")
     array = array_of(array)
     dtype = None if dtype is None else as_dtype(dtype)
     dtype = ufunc.accumulate(miniature(array), axis, dtype).dtype
-    result = _SCANS[ufunc](tensor_of(array, dtype), normalize_axis_index(axis, array.ndim))
+    scan = _SCANS.get(ufunc, functools.partial(folds.accumulate, ufunc))
+    result = scan(tensor_of(array, dtype), normalize_axis_index(axis, array.ndim))
     return stored(_lone(out), new_array(result, array))
 
 
@@ -235,10 +236,21 @@ def _inexact(tensor: Tensor, dtype: Any) -> Tensor:
 
 @implements(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
 ) -> Any:
     tensor = _inexact(tensor_of(a), dtype)
     axes = _axes(axis, tensor.ndim)
+    if where is not True:
+        own, mask = dtype_of(tensor), new_array(tensor_of(where).expand(tensor.shape))
+        wide = np.promote_types(own, FLOAT32)
+        total = reduce(np.add, a, axes, wide, keepdims=keepdims, where=mask)
+        return stored(out, (total / count_nonzero(mask, axes, keepdims=keepdims)).astype(own))
     if not tensor.is_complex():
         return stored(out, new_result(_over(_ops.mean, tensor, axes, keepdims), a))
     # A complex division lets NaN pass from one part to the other.
@@ -247,13 +259,22 @@ def mean(
 
 
 @implements(np.nanmean)
-def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def nanmean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+) -> Any:
     tensor = tensor_of(a)
     if kind_of(tensor) not in "fc":
-        return mean(a, axis, keepdims=keepdims)
-    total = nansum(a, axis, keepdims=keepdims)
+        return mean(a, axis, dtype, out, keepdims)
+    total = nansum(a, axis, dtype_of(_inexact(tensor, dtype)), keepdims=keepdims)
     count = count_nonzero(new_array(~tensor.isnan(), a), axis, keepdims=keepdims)
-    return new_result(tensor_of(total / count, total.dtype), a)
+    return stored(out, new_result(tensor_of(total / count, total.dtype), a))
+
+
+def _masked_variance(a: Any, axes: Any, keepdims: Any, correction: float, where: Any) -> Tensor:
+    squares = np.square(abs(a - mean(a, axes, keepdims=True, where=where)))
+    total = reduce(np.add, squares, axes, keepdims=keepdims, where=where)
+    count = count_nonzero(new_array(tensor_of(where).expand(a.shape)), axes, keepdims=keepdims)
+    return tensor_of(total / np.maximum(count - correction, 0), total.dtype)
 
 
 def _spread(op: Function) -> Function:
@@ -266,6 +287,7 @@ def _spread(op: Function) -> Function:
         keepdims: Any = False,
         *,
         correction: Any = None,
+        where: Any = True,
     ) -> Any:
         if correction is not None and ddof != 0:
             raise Untraceable("ddof and correction are one parameter")
@@ -274,53 +296,19 @@ def _spread(op: Function) -> Function:
             raise Untraceable("dtype is given for complex values")
         tensor = _inexact(tensor, dtype)
         correction = float(ddof if correction is None else correction)
-        result = _over(op, tensor, _axes(axis, tensor.ndim), keepdims, correction=correction)
-        return stored(out, new_result(result, a))
+        axes = _axes(axis, tensor.ndim)
+        if where is True:
+            result = _over(op, tensor, axes, keepdims, correction=correction)
+        else:
+            result = _masked_variance(new_array(tensor), axes, keepdims, correction, where)
+            result = result.sqrt() if op is _ops.std else result
+        return stored(out, new_result(result, a, where))
 
     return adapter
 
 
 implements(np.var)(_spread(_ops.var))
 implements(np.std)(_spread(_ops.std))
-
-
-@implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
-    if weights is None:
-        return mean(a, axis, keepdims=keepdims)
-    a, weights = array_of(a), array_of(weights)
-    dtype = np.result_type(a.dtype, weights.dtype, *([FLOAT64] if a.dtype.kind in "biu" else []))
-    factors = tensor_of(weights, dtype)
-    if weights.shape != a.shape:
-        axis = normalize_axis_index(axis, a.ndim)
-        if weights.shape != (a.shape[axis],):
-            raise Untraceable("the weights must have the shape of the array or of the axis")
-        factors = factors[(..., *[None] * (a.ndim - 1 - axis))].expand(a.shape)
-    axes = _axes(axis, a.ndim)
-    scale = _over(_ops.sum, factors, axes, keepdims)
-    require(scale != 0, "Weights sum to zero, can't be normalized")
-    total = _over(_ops.sum, tensor_of(a, dtype) * factors, axes, keepdims)
-    return new_result(total / scale, a, weights)
-
-
-@implements(np.median)
-def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    tensor = _inexact(tensor_of(a), None)
-    axes = _axes(axis, tensor.ndim)
-    shape = _over(_ops.any, tensor, axes, keepdims).shape
-    length = math.prod(tensor.shape[each] for each in axes)
-    if axis is not None and len(axes) != 1 and 0 in shape:
-        raise ValueError("NumPy cannot merge the axes of a median whose result is empty")
-    if length == 0:
-        return new_result(tensor.new_full(shape, math.nan))
-    last = list(range(tensor.ndim - len(axes), tensor.ndim))
-    rows = (tensor.movedim(axes, last) if axes else tensor).reshape((*shape, length)).sort().values
-    low, high = rows.select(-1, (length - 1) // 2), rows.select(-1, length // 2)
-    wide = np.promote_types(dtype_of(tensor), FLOAT32)
-    middle = cast((cast(low, wide) + cast(high, wide)) / 2, dtype_of(tensor))
-    middle = _ops.where(constant(length % 2, BOOL), low, middle)
-    # NaN sorts last.
-    return new_result(_ops.where(rows.select(-1, -1).isnan(), math.nan, middle), a)
 
 
 @implements(np.linalg.norm)
@@ -341,31 +329,3 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         keepdims,
     )
     return new_result(result, x)
-
-
-# Sorts. Ties keep their order, which every kind of sort permits.
-
-
-def _sorted(a: Any, axis: Any, kind: Any, stable: Any) -> Any:
-    np.sort(np.empty(0), kind=kind, stable=stable)
-    tensor = tensor_of(a)
-    if axis is None:
-        tensor, axis = tensor.reshape(-1), 0
-    return tensor.sort(normalize_axis_index(axis, tensor.ndim))
-
-
-@implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return new_array(_sorted(a, axis, kind, stable).values, a)
-
-
-@implements(np.argsort)
-def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    tensor = tensor_of(a)
-    tensor = tensor if tensor.ndim else tensor.unsqueeze(0)
-    return new_array(_sorted(tensor, axis, kind, stable).indices, a)
-
-
-def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
-    values = _sorted(a, normalize_axis_index(axis, a.ndim), kind, stable).values
-    write(a, lambda tensor: tensor.copy_(values))

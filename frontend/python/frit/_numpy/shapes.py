@@ -1,5 +1,6 @@
 """Functions that rearrange, join and split arrays."""
 
+import functools
 import itertools
 import math
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_
 
 from frit import _ops
 from frit._numbers import sym_max, sym_min
+from frit._numpy.borrowed import on_a_copy
 from frit._numpy.dispatch import Function, implements
 from frit._numpy.dtypes import DType, NeedsMemory, Untraceable, as_dtype, dtype_of
 from frit._numpy.indexing import reversed_view
@@ -56,7 +58,11 @@ def _is_single(value: Any) -> bool:
 
 
 @implements(np.reshape, views=True)
-def reshape(a: Any, /, shape: Any, order: Any = "C") -> Any:
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Any:
+    if copy is not None and not copy:
+        raise NeedsMemory("copy=False depends on the strides; leave it out")
+    if copy:
+        a = transpose(a.T.copy()) if _is_column_major(order) else a.copy()
     if _is_column_major(order):
         return transpose(reshape(transpose(a), integers(shape)[::-1]))
     array = array_of(a)
@@ -133,8 +139,9 @@ def _with_rank(a: Any, rank: int) -> TracedArray:
 
 
 def _at_least(rank: int) -> Function:
-    def adapter(array: Any, /) -> TracedArray:
-        return _with_rank(array, rank)
+    def adapter(*arrays: Any) -> Any:
+        results = tuple(_with_rank(array, rank) for array in arrays)
+        return results[0] if len(results) == 1 else results
 
     return adapter
 
@@ -149,6 +156,14 @@ def broadcast_to(array: Any, shape: Any) -> TracedArray:
     if any(size < 0 for size in sizes):
         raise Untraceable("a size is negative")
     return view(array, array._frit_tensor.expand(sizes), is_writeable=False)
+
+
+@implements(np.broadcast_arrays, views=True)
+def broadcast_arrays(*args: Any) -> tuple[TracedArray, ...]:
+    arrays = [array_of(each) for each in args]
+    masks = [array._frit_tensor.new_zeros(()).bool().expand(array.shape) for array in arrays]
+    common = functools.reduce(_ops.logical_or, masks).shape
+    return tuple(each if each.shape == common else broadcast_to(each, common) for each in arrays)
 
 
 @implements(np.flip, views=True)
@@ -336,9 +351,12 @@ def _pairs(values: Any, rank: int) -> list[Any]:
     return pairs * rank if len(pairs) == 1 else pairs
 
 
+_PADDING_MODES = ("constant", "edge", "wrap", "symmetric", "reflect")
+
+
 def _padding_sources(mode: Any, positions: Tensor, size: Any) -> Any:
-    if mode not in ("edge", "wrap", "symmetric", "reflect") or size == 0:
-        raise Untraceable("its modes are constant, and edge, wrap, reflect or symmetric")
+    if size == 0:
+        raise Untraceable("an empty axis has nothing to repeat")
     if mode == "edge":
         return positions.clamp(0, size - 1)
     if mode == "wrap":
@@ -349,12 +367,13 @@ def _padding_sources(mode: Any, positions: Tensor, size: Any) -> Any:
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    is_usual = not options.keys() - ({"constant_values"} if mode == "constant" else set())
+    if type(pad_width) is dict or mode not in _PADDING_MODES or not is_usual:
+        return on_a_copy(np.pad)(array, pad_width, mode, **options)
     tensor = tensor_of(array).clone()
-    if type(pad_width) is dict or (constant_values is not None and mode != "constant"):
-        raise Untraceable("it is not in a form that frit takes")
     widths = _pairs(pad_width, tensor.ndim)
-    fills = _pairs(0 if constant_values is None else constant_values, tensor.ndim)
+    fills = _pairs(options.get("constant_values", 0), tensor.ndim)
     for axis, size, width, fill in zip(
         range(tensor.ndim), tensor.shape, widths, fills, strict=True
     ):
@@ -373,20 +392,6 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         )
         tensor = _ops.cat([left, tensor, right], axis)
     return new_array(tensor, array)
-
-
-@implements(np.diff, views=True)
-def diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
-    if n == 0:
-        return a
-    if n < 0:
-        raise Untraceable("the order is negative")
-    array: Any = array_of(a)
-    leading = (slice(None),) * normalize_axis_index(axis, array.ndim)
-    subtract = np.not_equal if array.dtype.kind == "b" else np.subtract
-    for _ in range(n):
-        array = subtract(array[(*leading, slice(1, None))], array[(*leading, slice(None, -1))])
-    return array
 
 
 # Questions that need no values.
@@ -420,6 +425,8 @@ def shares_memory(*_arrays: Any, **_options: Any) -> bool:
     raise NeedsMemory("traced arrays have no addresses")
 
 
-implements(np.can_cast)(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting))
+implements(np.can_cast)(
+    lambda from_, to, casting="safe": np.can_cast(getattr(from_, "dtype", from_), to, casting)
+)
 implements(np.iscomplexobj)(lambda x: np.iscomplexobj(miniature(x)))
 implements(np.isrealobj)(lambda x: np.isrealobj(miniature(x)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from frit import _interop, _ops, _tracing
-from frit._numpy import dispatch, indexing, reductions
+from frit._numpy import dispatch, indexing, reductions, special_loops
 from frit._numpy.dtypes import (
     BOOL,
     INT64,
@@ -19,14 +19,17 @@ from frit._numpy.dtypes import (
     converted,
     fits,
     is_symbolic,
+    require,
     weak_type,
 )
 from frit._numpy.loops import LOOPS, TAKING_NUMBERS, Loop
+from frit._numpy.made import MadeArray
 from frit._numpy.values import (
     Traced,
     TracedArray,
     TracedScalar,
     array_of,
+    miniature,
     new_array,
     new_result,
     operand,
@@ -40,7 +43,7 @@ from frit._table import is_tensor
 from frit._tensor import Tensor
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_USUAL_OPERANDS = frozenset({TracedArray, TracedScalar, np.ndarray, int, float})
+_USUAL_OPERANDS = frozenset({TracedArray, MadeArray, TracedScalar, np.ndarray, int, float})
 
 
 def _resolve(
@@ -112,7 +115,12 @@ def call(
     where: Any = True,
     dtype: Any = None,
     casting: Any = "same_kind",
+    axis: Any = None,
 ) -> Any:
+    if axis is not None:
+        if ufunc is not np.vecdot:
+            raise Untraceable("of the ufuncs, only vecdot takes an axis")
+        inputs = tuple(np.moveaxis(array_of(each), axis, -1) for each in inputs)
     operands = promoted([operand(each) for each in inputs], ufunc in COMPARISONS)
     outs = out or (None,) * ufunc.nout
     dtypes = _resolve(ufunc, operands, outs, dtype, casting)
@@ -142,15 +150,46 @@ def _outer(ufunc: np.ufunc, left: Any, right: Any, /, **options: Any) -> Any:
     return call(ufunc, LOOPS[ufunc], column, right, **options)
 
 
+# The names that frit's scatters have for ufuncs.
+_COMBINERS = {np.add: "sum", np.multiply: "prod", np.maximum: "amax", np.minimum: "amin"}
+
+
 def _at(ufunc: np.ufunc, target: Any, key: Any, values: Any) -> None:
-    if ufunc not in (np.add, np.subtract):
-        raise Untraceable("of the ufuncs, only add and subtract have `at`")
+    if ufunc not in (*_COMBINERS, np.subtract):
+        raise Untraceable("only add, subtract, multiply, maximum and minimum have `at`")
     values = array_of(values)
     wide = ufunc.resolve_dtypes((target.dtype, values.dtype, None))[-1]
-    if wide.kind != target.dtype.kind and not {wide.kind, target.dtype.kind} <= {"i", "u"}:
-        raise Untraceable("each sum would be cast to another kind of dtype")
+    are_sums = ufunc in (np.add, np.subtract)
+    is_alike = wide.kind == target.dtype.kind or {wide.kind, target.dtype.kind} <= {"i", "u"}
+    if not is_alike or (not are_sums and wide.kind in "iu" and wide != target.dtype):
+        raise Untraceable("each result would be cast to another dtype; cast the values first")
     terms = tensor_of(values, target.dtype)
-    indexing.accumulate(target, key, new_array(-terms if ufunc is np.subtract else terms))
+    if are_sums:
+        indexing.accumulate(target, key, new_array(-terms if ufunc is np.subtract else terms))
+        return
+    places = tensor_of(indexing.get_item(indexing.flat_positions(target.shape), key))
+    operands = 0, places.reshape(-1), terms.expand(places.shape).reshape(-1), _COMBINERS[ufunc]
+    write(target, lambda x: x.copy_(x.reshape(-1).scatter_reduce(*operands).reshape(x.shape)))
+
+
+def _reduce_at(
+    ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None
+) -> TracedArray:
+    """Each segment starts as its first element, and the later ones are scattered into it."""
+    starts = indexing.integer_indices(indices)
+    if ufunc not in _COMBINERS or starts.ndim != 1 or starts.shape[0] == 0:
+        raise Untraceable("only add, multiply, maximum and minimum have `reduceat`")
+    dtype = ufunc.reduceat(miniature(array), [0], axis, dtype).dtype
+    rows = tensor_of(array, dtype).movedim(axis, 0)
+    require((starts[1:] >= starts[:-1]), "frit cannot trace reduceat unless its indices ascend")
+    positions = _ops.arange(rows.shape[0])
+    owners = _ops.searchsorted(starts, positions)
+    is_later = (owners > 0) & (owners == _ops.searchsorted(starts, positions, right=True))
+    # The spare first row takes the elements that belong to no segment, or start one.
+    firsts = rows.index_select(0, _ops.cat([starts[:1], starts]))
+    owners = (owners * is_later)[(..., *[None] * (rows.ndim - 1))].expand(rows.shape)
+    result = firsts.scatter_reduce(0, owners, rows, _COMBINERS[ufunc])[1:]
+    return new_array(result.movedim(0, axis).clone(), row_major=None)
 
 
 def _checked_at(ufunc: np.ufunc, target: Any, *args: Any) -> None:
@@ -165,6 +204,7 @@ _METHODS: dict[str, dispatch.Function] = {
     "at": _at,
     "outer": _outer,
     "reduce": reductions.reduce,
+    "reduceat": _reduce_at,
 }
 
 
@@ -189,5 +229,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
             adapter = functools.partial(_METHODS[method], ufunc)
     elif ufunc in LOOPS:
         adapter = functools.partial(call, ufunc, LOOPS[ufunc])
+    elif special_loops.is_of_scipy(ufunc):
+        name, loop = f"scipy.special.{ufunc.__name__}", special_loops.loop_for(ufunc)
+        adapter = None if loop is None else functools.partial(call, ufunc, loop)
     real = functools.partial(_checked_at, ufunc) if method == "at" else getattr(ufunc, method)
     return dispatch.call(name, adapter, real, inputs, kwargs)

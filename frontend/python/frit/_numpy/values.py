@@ -31,8 +31,8 @@ from frit._tensor import Tensor
 SEQUENCES = (list, tuple, collections.deque)
 
 HOW_TO_STORE = (
-    "An array that NumPy makes inside the function cannot hold traced values; make it from a "
-    "traced one, as in np.zeros_like(x, shape=...), or with frit.zeros"
+    "An array that another library made, or still holds, cannot meet traced values; use a copy "
+    "that np.array makes of it"
 )
 
 
@@ -43,10 +43,15 @@ class Traced:
     _frit_library = "numpy"
     _dtype: DType
     _shape: tuple[Any, ...]
+    # The values of a `MadeArray` that has not been promoted.
+    _real: Any = None
 
     @property
     def _frit_tensor(self) -> Tensor:
         raise NotImplementedError
+
+    def _promote(self) -> None:
+        """Makes a `MadeArray` a traced one, unless other code holds its memory."""
 
     @property
     def dtype(self) -> DType:
@@ -172,7 +177,9 @@ def row_major_copy(tensor: Tensor) -> Tensor:
 
 
 def write(target: object, change: Callable[[Tensor], object]) -> None:
-    if not isinstance(target, TracedArray):
+    if isinstance(target, TracedArray):
+        target._promote()
+    if not isinstance(target, TracedArray) or target._real is not None:
         raise Untraceable(f"it writes traced values to a real array. {HOW_TO_STORE}")
     if not target._is_writeable:
         raise Untraceable("it writes to an array that may be read-only; call copy() first")
@@ -201,7 +208,9 @@ def holds_traced(value: object) -> bool:
 
 def operand(value: Any) -> Any:
     """A stand-in, a weak number, or a real array, whichever NumPy would take the value for."""
-    if isinstance(value, Traced) or weak_type(value) is not None:
+    if isinstance(value, Traced):
+        return value if value._real is None else value._real
+    if weak_type(value) is not None:
         return value
     if isinstance(value, Tensor) or hasattr(type(value), "_frit_library"):
         return adopted(_core.as_tensor(value))
@@ -259,6 +268,8 @@ def from_sequence(items: Any, dtype: DType | None) -> TracedArray:
 
 def array_of(value: Any) -> TracedArray:
     """`np.asarray`, of a value that may be viewed or kept."""
+    if isinstance(value, Traced):
+        value._promote()
     value = operand(value)
     if isinstance(value, TracedArray):
         return value
@@ -267,6 +278,11 @@ def array_of(value: Any) -> TracedArray:
         # A write would not reach the real array.
         return TracedArray(copy, Memory(None), _row_major(value), is_writeable=None)
     return new_array(copy)
+
+
+def ndarray(value: Any) -> Any:
+    """`array_of`, for code that uses methods and operators, which the type checker cannot see."""
+    return array_of(value)
 
 
 def integer(value: Any) -> Any:
@@ -298,6 +314,8 @@ def miniature(value: Any) -> Any:
 
 def known(value: Traced) -> Any:
     """The real, read-only value of a stand-in that depends on no array among the arguments."""
+    if value._real is not None:
+        return value.lend()  # type: ignore[attr-defined]
     if isinstance(value, TracedScalar) and value._frit_number is not None:
         return value.dtype.type(value_of(value._frit_number))
     array = _tracing.known_values(value._frit_tensor).numpy()

@@ -77,12 +77,14 @@ class Builtins(dict[str, Any]):
 
 
 class _TypeOf(type):
-    """Makes `type(n)` give `int` for a symbolic integer, and `dict` for a lazy dict."""
+    """Makes `type(n)` give `int` for a symbolic integer, and likewise for other stand-ins."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if len(args) != 1:
             return type(*args, **kwargs)
         kind = type(args[0])
+        if getattr(kind, "_frit_library", None) == "numpy":
+            return args[0].__class__
         return cls if kind is type else _NUMBER_TYPES.get(kind) or containers.plain_type(kind)
 
     def __getitem__(cls, item: Any) -> Any:

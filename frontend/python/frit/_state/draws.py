@@ -157,7 +157,8 @@ class Draws:
             if seeds and type(seeds[0]) is Generator:
                 return seeds[0]
             if seeds and real is not random.SystemRandom:
-                return real(*_known(args), **{key: _known(each) for key, each in kwargs.items()})
+                known_kwargs = {key: _known(each) for key, each in kwargs.items()}
+                return _tracing.adapter("numpy").seeded(real(*_known(args), **known_kwargs))
             if not is_generator(example := real()):
                 raise TraceError(f"{real.__name__} needs a seed here; or use default_rng()")
             name = f"{real.__name__}()"

@@ -133,6 +133,8 @@ class Outside:
         value = getattr(module, name)
         if module is np and _is_number_type(value) and callees.is_calling(frame):
             return _tracing.adapter("numpy").constructor(value)
+        if module is np and name in (indexers := _tracing.adapter("numpy").INDEXERS):
+            return indexers[name]
         if isinstance(value, types.ModuleType):
             return functions.follow_module(self.tracer, value)
         if value is os.environ or value is sys.argv or value is sys.modules:
@@ -182,7 +184,7 @@ class Outside:
         if isinstance(real, types.BuiltinFunctionType) and real in _math.REPLACEMENTS:
             return _math.REPLACEMENTS[real]
         if isinstance(real, Hashable) and str(getattr(real, "__module__", "")).startswith("numpy"):
-            return _tracing.adapter("numpy").REPLACEMENTS.get(real, real)
+            return _tracing.adapter("numpy").replacement(real)
         module = real.__globals__.get("__name__", "") if type(real) is types.FunctionType else ""
         if module.startswith("torch._higher_order_ops."):
             return _tracing.adapter("torch").CONTROL_FLOW.get(real.__name__, real)

@@ -102,7 +102,11 @@ def _has_written(tracer: Tracer) -> bool:
 def _raise_if_swallowed(refused: list[Error]) -> None:
     """A function that catches a refusal takes a path that the plain one does not."""
     for error in refused:
-        catcher = error.__traceback__.tb_frame.f_globals if error.__traceback__ else {}
+        frame = error.__traceback__.tb_frame if error.__traceback__ else None
+        # This is how code for the array API asks whether an array has values.
+        if frame is None or frame.f_code.co_name == "is_lazy_array":
+            continue
+        catcher = frame.f_globals
         is_users = containers.entries_of(catcher) is not None
         if is_users or str(catcher.get("__name__")).startswith(("numpy.", "scipy.")):
             raise error

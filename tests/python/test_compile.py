@@ -212,13 +212,10 @@ def test_an_array_made_while_tracing_cannot_carry_values_between_calls(zeros):
     fresh = frit.compile(lambda x: zeros(3))
     fresh(ones())[0] = 1
     assert fresh(ones()).tolist() == [0] * 3
-    if isinstance(zeros(3), np.ndarray):
-        for function in (total, lambda x: frit.add_(zeros(3), x)):
-            with pytest.raises(frit.TraceError, match="zeros_like"):
-                frit.compile(function)(ones())
-    else:
-        summed = frit.compile(total)
-        assert [summed(torch.ones(3)).tolist() for _ in range(2)] == [[1] * 3] * 2
+    given = ones() if isinstance(zeros(3), np.ndarray) else torch.ones(3)
+    for function in (total, lambda x: frit.add_(zeros(3), x)):
+        summed = frit.compile(function)
+        assert [summed(given).tolist() for _ in range(2)] == [[1] * 3] * 2
 
 
 def test_a_tensor_made_by_frit_is_new_on_each_call():

@@ -1,6 +1,7 @@
 """Comparisons of what compiled code gave with what NumPy gave."""
 
 import copy
+import math
 import warnings
 
 import numpy as np
@@ -96,6 +97,6 @@ def cases(*rows):
 
 def function_of(text):
     *statements, result = text.split("; ")
-    names = {"np": np, "frit": frit, "copy": copy}
+    names = {"np": np, "frit": frit, "copy": copy, "math": math}
     exec("\n    ".join(["def function(x):", *statements, f"return {result}"]), names)
     return names["function"]

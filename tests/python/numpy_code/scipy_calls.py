@@ -117,8 +117,12 @@ def main():
             check(call)
         except Exception as error:
             failures += 1
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if "scipy/" in f.filename]
-            print(call, f"{error!r:.200}", *(f"{f.name}: {f.line}" for f in frames[-2:]), sep="\n  ")
+            frames = [
+                f for f in traceback.extract_tb(error.__traceback__) if "scipy/" in f.filename
+            ]
+            print(
+                call, f"{error!r:.200}", *(f"{f.name}: {f.line}" for f in frames[-2:]), sep="\n  "
+            )
     return int(failures > 0)
 
 

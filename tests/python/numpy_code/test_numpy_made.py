@@ -85,3 +85,18 @@ def test_memory_that_other_code_holds_is_not_left_stale():
 
     with pytest.raises(frit.TraceError, match=r"still holds.*np\.array"):
         frit.compile(function)(X[0])
+
+
+def test_a_loop_writes_the_arrays_around_it_and_makes_its_own_anew():
+    def function(x):
+        totals = np.zeros(3)
+
+        def step(i, carry):
+            scratch = np.ones(3)
+            scratch[i % 3] += totals[0] + x[i]
+            totals[...] += scratch
+            return carry + totals[:2].sum()
+
+        return frit.fori_loop(0, len(x), step, np.float64(0)), totals
+
+    check(function, INDICES)

@@ -412,7 +412,7 @@ def test_state_that_cannot_be_followed_is_named(value, use):
 def test_a_refusal_that_the_function_catches_is_still_raised():
     def careful(x):
         try:
-            return x * float(x[0])
+            return x * x.tolist()[0]
         except Exception:
             return x
 

@@ -3,7 +3,7 @@
 | Module | Holds |
 |---|---|
 | `values`, `memory`, `dtypes` | the stand-ins, and the means to read, make and write them |
-| `weak_scalars` | the stand-in for a Python number that changes as a loop runs |
+| `weak_scalars`, `python_numbers` | Python's numbers, where the compiled code computes them |
 | `made` | the stand-in for an array that the function makes of constants |
 | `replacements`, `array_api` | what traced code gets for NumPy's names |
 | `dispatch` | the table of adapters, and what happens to a call that has none |
@@ -28,6 +28,7 @@ from frit._numpy import fft as fft
 from frit._numpy import histograms as histograms
 from frit._numpy import linalg as linalg
 from frit._numpy import methods as methods
+from frit._numpy import python_numbers as python_numbers
 from frit._numpy import sets as sets
 from frit._numpy import signals as signals
 from frit._numpy import statistics as statistics

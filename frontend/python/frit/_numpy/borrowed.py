@@ -138,7 +138,9 @@ _FAMILIES = {
     "poly": polynomial,
 }
 SERIES = [
-    getattr(module, prefix + job) for prefix, module in _FAMILIES.items() for job in ("val", "vander")
+    getattr(module, prefix + job)
+    for prefix, module in _FAMILIES.items()
+    for job in ("val", "vander")
 ]
 
 

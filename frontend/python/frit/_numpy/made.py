@@ -47,10 +47,10 @@ class _Family:
 
 
 class MadeArray(TracedArray):
-    __slots__ = ("_family", "_real", "_retake")
+    __slots__ = ("_family", "_retake", "_values")
 
     def __init__(self, real: Any, family: _Family, retake: Callable[[], Any] | None = None) -> None:
-        self._real, self._dtype, self._shape = real, as_dtype(real.dtype), real.shape
+        self._values, self._dtype, self._shape = real, as_dtype(real.dtype), real.shape
         self._row_major = CERTAIN if real.ndim < 2 or real.flags.c_contiguous else None
         self._memory, self._is_writeable, self._range = Memory(None), real.flags.writeable, None
         # For a view: takes it again, once the array that it is a view of has been promoted.
@@ -58,26 +58,33 @@ class MadeArray(TracedArray):
         family.members[next(family.numbers)] = self
 
     @property
+    def _real(self) -> Any:
+        if self._values is not None and _core.is_in_nested_trace():
+            # A loop's body may write the array after it has read it, and then run again.
+            self._promote()
+        return self._values
+
+    @property
     def _frit_tensor(self) -> Tensor:
         self._promote()
-        return self._tensor if self._real is None else _core.as_tensor(self._real)
+        return self._tensor if self._values is None else _core.as_tensor(self._values)
 
     def _promote(self) -> None:
-        if self._real is not None and self._family.can_promote():
-            self._family.promote()
+        if self._values is not None and self._family.can_promote():
+            _core.run_outside(self._family.promote, True)
 
     def _enter_trace(self) -> None:
-        real, retake = self._real, self._retake
+        real, retake = self._values, self._retake
         traced = _traced_copy(real) if retake is None else retake()
-        self._real = self._retake = None
+        self._values = self._retake = None
         self._tensor, self._memory = traced._frit_tensor, traced._memory
         self._row_major = traced._row_major
         self._is_writeable = real.flags.writeable and traced._is_writeable
 
     def lend(self) -> Any:
         """A real view for other code. Whatever that code derives from it keeps it alive."""
-        interface = types.SimpleNamespace(__array_interface__=self._real.__array_interface__)
-        interface.owner = self._real
+        interface = types.SimpleNamespace(__array_interface__=self._values.__array_interface__)
+        interface.owner = self._values
         loan = np.asarray(interface)
         self._family.can_promote()  # This forgets the loans that have ended.
         self._family.loans.append(weakref.ref(loan))
@@ -85,8 +92,8 @@ class MadeArray(TracedArray):
 
     def assign_attribute(self, name: str, value: Any) -> None:
         """`y.shape = ...` and its like, after which a view could not be taken again."""
-        setattr(self._real, name, unwrapped(value))
-        self._dtype, self._shape = as_dtype(self._real.dtype), self._real.shape
+        setattr(self._values, name, unwrapped(value))
+        self._dtype, self._shape = as_dtype(self._values.dtype), self._values.shape
         self._family.is_lost |= len(self._family.members) > 1
 
 
@@ -183,7 +190,9 @@ def call_real(
             elif _may_share(result, source._real):
                 source._family.is_lost |= not is_plain
                 return MadeArray(result, source._family, retake) if is_plain else result
-        return MadeArray(result, _Family()) if is_plain else result
+        if not is_plain or _tracing.current() is None:
+            return result
+        # Each iteration of a loop must get the array anew, so it belongs to the body's trace.
+        return _traced_copy(result) if _core.is_in_nested_trace() else MadeArray(result, _Family())
 
-    result = function(*mapped(real, tuple(args)), **mapped(real, kwargs))
-    return result if _tracing.current() is None and not given else adopted(result, repeat)
+    return adopted(function(*mapped(real, tuple(args)), **mapped(real, kwargs)), repeat)

@@ -20,6 +20,7 @@ from frit._numpy import (
     loops,
     picking,
     products,
+    python_numbers,
     shapes,
     sorting,
     ufuncs,
@@ -38,6 +39,7 @@ from frit._numpy.values import (
     known,
     known_if_any,
 )
+from frit._numpy.weak_scalars import is_weak
 from frit._table import is_tensor
 from frit._tensor import Tensor
 
@@ -149,7 +151,7 @@ def _power(base: Any, exponent: Any, **options: Any) -> Any:
             if weak_type(exponent) is int and exponent == whole:
                 return ufuncs.apply_ufunc(ufunc, "__call__", [base], options)
         loop = loops.power_or_root if weak_type(exponent) is float else None
-    elif all(weak_type(each) or isinstance(each, np.generic) for each in (base, exponent)):
+    elif all(is_weak(each) or isinstance(each, np.generic) for each in (base, exponent)):
         loop = loops.plain_power
     if loop is None:
         return np.power(base, exponent, **options)
@@ -245,6 +247,7 @@ METHODS: dict[str, Function] = {
     "dot": products.dot,
     "fill": creation.fill,
     "flatten": shapes.flatten,
+    "item": python_numbers.item,
     "partition": sorting.partition_in_place,
     "reshape": _gathering(shapes.reshape),
     "sort": sorting.sort_in_place,
@@ -368,7 +371,7 @@ def _rows(array: Any) -> Iterator[Any]:
 
 _UNKNOWN = "the values are not known until the compiled code runs"
 _FOR_A_BRANCH = "Use frit.cond for an `if`, frit.while_loop for a loop, or choose with np.where"
-_FOR_A_NUMBER = "Go on computing with NumPy's functions, or return it and read it outside"
+_FOR_A_NUMBER = "Keep it in NumPy's functions and indices, or return it and read it outside"
 _FOR_AN_ARRAY = (
     "A library's function that needs real arrays must run outside the compiled function; much of "
     f"SciPy does not need them if SCIPY_ARRAY_API=1 is set. {HOW_TO_STORE}"
@@ -411,7 +414,13 @@ def _index(self: Traced) -> int:
 def _round(self: Any, digits: Any = None) -> Any:
     if not hasattr(self.__class__, "__round__"):
         raise TypeError(f"type numpy.{self.__class__.__name__} doesn't define __round__ method")
-    return round(known(self)) if digits is None else self.round(digits)
+    if digits is None:
+        return python_numbers.to_int(np.rint(self) if self.dtype.kind == "f" else self)
+    return round(known(self).item(), digits) if is_weak(self) else self.round(digits)
+
+
+def _whole(rounding: np.ufunc) -> Function:
+    return lambda self: python_numbers.to_int(rounding(self) if self.dtype.kind == "f" else self)
 
 
 def _placeholder(self: Traced) -> str:
@@ -478,8 +487,8 @@ _OF_ARRAYS: dict[str, Any] = {
 }
 _OF_SCALARS: dict[str, Any] = {
     "__torch_function__": property(_torch_function_of_float),
-    "__ceil__": _reading(math.ceil),
-    "__floor__": _reading(math.floor),
+    "__ceil__": _whole(np.ceil),
+    "__floor__": _whole(np.floor),
     "__hash__": _reading(hash),
     "__iter__": None,
     "__repr__": _text(repr),

@@ -15,7 +15,7 @@ from frit._tensor import Tensor
 # These have no adapter, and take no arrays. They are replaced so that their results can be written.
 _MAKERS = """bartlett blackman diag_indices fromiter geomspace hamming hanning indices kaiser
     mask_indices tri tril_indices triu_indices"""
-MAKERS = {*(getattr(np, name) for name in _MAKERS.split()), np.fft.fftfreq, np.fft.rfftfreq}
+MAKERS = {getattr(np, name) for name in _MAKERS.split()}
 
 
 class _Replacement:

@@ -43,8 +43,11 @@ class Traced:
     _frit_library = "numpy"
     _dtype: DType
     _shape: tuple[Any, ...]
-    # The values of a `MadeArray` that has not been promoted.
-    _real: Any = None
+
+    @property
+    def _real(self) -> Any:
+        """The values of a `MadeArray` that has not been promoted, and otherwise None."""
+        return None
 
     @property
     def _frit_tensor(self) -> Tensor:
@@ -309,6 +312,8 @@ def miniature(value: Any) -> Any:
     value = operand(value)
     if (weak := weak_type(value)) is not None:
         return weak(1)
+    if hasattr(type(value), "_frit_is_weak"):
+        return value.dtype.type(1).item()
     return np.ones((1,) * value.ndim, value.dtype)
 
 

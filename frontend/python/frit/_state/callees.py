@@ -13,7 +13,7 @@ import sys
 import types
 from typing import Any
 
-from frit import _core, _numbers
+from frit import _core, _numbers, _tracing
 from frit._state import containers
 
 _NUMBER_TYPES: dict[type, type] = {_numbers.Size: int, _numbers.Scalar: float}
@@ -47,9 +47,30 @@ def is_calling(frame: types.FrameType) -> bool:
     return frame.f_lasti in _callee_offsets(frame.f_code)
 
 
+def _is_numpys(value: object) -> bool:
+    return getattr(type(value), "_frit_library", None) == "numpy"
+
+
 def _float(*args: Any) -> Any:
     number = _numbers.float_in(args[0]) if len(args) == 1 else None
+    if number is None and len(args) == 1 and _is_numpys(args[0]):
+        return _tracing.adapter("numpy").python_numbers.to_float(args[0])
     return float(*args) if number is None else number
+
+
+def _int(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and not kwargs and _is_numpys(args[0]):
+        return _tracing.adapter("numpy").python_numbers.to_int(args[0])
+    return int(*args, **kwargs)
+
+
+def _extreme(function: Any, /, *args: Any, **options: Any) -> Any:
+    if options or not args:
+        return function(*args, **options)
+    values = list(args[0] if len(args) == 1 else args)
+    if any(map(_is_numpys, values)):
+        return _tracing.adapter("numpy").python_numbers.extreme(function, values)
+    return function(values)
 
 
 def _length(value: Any, /) -> Any:
@@ -64,7 +85,14 @@ def _print(*args: Any, **kwargs: Any) -> None:
     print(*args, **kwargs)
 
 
-_CALLED: dict[str, Any] = {"float": _float, "len": _length, "print": _print}
+_CALLED: dict[str, Any] = {
+    "float": _float,
+    "int": _int,
+    "len": _length,
+    "max": functools.partial(_extreme, max),
+    "min": functools.partial(_extreme, min),
+    "print": _print,
+}
 
 
 class Builtins(dict[str, Any]):
@@ -77,13 +105,13 @@ class Builtins(dict[str, Any]):
 
 
 class _TypeOf(type):
-    """Makes `type(n)` give `int` for a symbolic integer, and likewise for other stand-ins."""
+    """Makes `type(n)` give `int` for a symbolic integer, and `dict` for a lazy dict."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if len(args) != 1:
             return type(*args, **kwargs)
         kind = type(args[0])
-        if getattr(kind, "_frit_library", None) == "numpy":
+        if _is_numpys(args[0]) and (args[0]._real is not None or hasattr(kind, "_frit_is_weak")):
             return args[0].__class__
         return cls if kind is type else _NUMBER_TYPES.get(kind) or containers.plain_type(kind)
 

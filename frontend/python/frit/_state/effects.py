@@ -42,7 +42,7 @@ class Effects:
 
     registers: list[int]
     constants: list[Any]
-    # The leaves that carry a float, in a tensor of rank 0.
+    # The leaves that carry a number, in a tensor of rank 0.
     floats: list[int]
     instructions: list[tuple[Callable[..., Any], list[int]]]
     result: int
@@ -58,7 +58,7 @@ class Effects:
     ) -> Any:
         values = [*returned, *assigned, *state, *self.constants]
         for position in () if is_outline else self.floats:
-            values[position] = float(values[position])
+            values[position] = values[position].item()
         if self.views and not is_outline:
             hidden = assigned[-len(self.views) :]
             for (position, rebuild), parts in zip(self.views, hidden, strict=True):
@@ -88,6 +88,11 @@ def _is_tensor(value: object) -> bool:
     return _is_traced(value) or hasattr(type(value), "__dlpack__")
 
 
+def _is_computed_number(value: Any) -> bool:
+    """Whether it stands for a Python number, such as `float(x.sum())`."""
+    return _is_traced(value) and value.__class__ in (int, float)
+
+
 def _is_number(value: Any) -> bool:
     return type(value) in (float, Size) or (type(value) is int and value.bit_length() < 64)
 
@@ -103,7 +108,7 @@ def is_plain_tree(tracer: Tracer, result: Any) -> bool:
             if id(value) in seen or tracer.origin(value) is not None:
                 return False
             seen.add(id(value))
-        if _is_mirrored(value) or _shows_traced(value):
+        if _is_mirrored(value) or _shows_traced(value) or _is_computed_number(value):
             return False
         if kind is dict and all(type(key) is str for key in value):
             pending += value.values()
@@ -181,7 +186,7 @@ class Builder:
         return _append(self._constants, value)
 
     def _value(self, value: Any) -> Reference:
-        is_tensor = _is_tensor(value)
+        is_tensor = _is_tensor(value) and not _is_computed_number(value)
         origin = self.tracer.origin(value)
         # A tensor that is returned is an output even if it is an input, as a saved file needs.
         if origin is not None and not (is_tensor and self._leaves is self.returned):
@@ -224,6 +229,9 @@ class Builder:
                 f"the function cannot {self._action} the text {value!r:.80}, since the values in "
                 "it are not known until the compiled code runs; format them outside"
             )
+        if _is_computed_number(value):
+            self._floats.append(self._leaf(value))
+            return self._floats[-1]
         if kind is Scalar:
             number = _core.tensor_of_number(value)
             self._floats.append(self._leaf(number.to(number.dtype, copy=True)))

@@ -114,7 +114,7 @@ class Values:
             raise TraceError(
                 f"cannot read the values of {tensor!r} while a function is traced: they are not "
                 "known until the compiled code runs, and may differ on each call. Return the "
-                "tensor and read it outside, or choose between values with `where`"
+                "tensor and read it outside, or choose with frit.cond, frit.while_loop or `where`"
             )
         values, positions = known
         self._read.append((tensor, tracer.trace.node_count(), "a tensor"))

@@ -316,6 +316,8 @@ FAMILIES = [
         np.{nextafter|ldexp}({real}, {small})
         np.frexp({real})[{0|1}]
         np.bitwise_count({whole})
+        {a}.dtype.type(1) * {float|int}({real}.ravel()[0])
+        {max|min}({real}.ravel()[0], {real}.ravel()[-1]) + False
     """),
     Family(5, """
         np.searchsorted(np.sort({real}, None), {real_operand}, {'left'|'right'})
@@ -336,7 +338,7 @@ FAMILIES = [
         np.apply_along_axis(lambda row: row[::-1] > 1, {axis}, {real})
     """),
     Family(3, """
-        np.{quantile|nanquantile}(np.nan_to_num({real}, {finite}), {fraction}, {axes}, method={method})
+        np.{quantile|nanquantile}({real}.clip(0, 9), {fraction}, {axes}, method={method})
         np.percentile({real}.clip(0, 5), {25|50.0|[10, 100]}, {over})
         np.interp({real}, [-1, 0.5, 3], {[2, 0, 4]|[1, np.inf, np.inf]})
         np.interp([0.25, 1, 9], np.arange({real}.size), {real}.ravel())
@@ -384,7 +386,7 @@ FAMILIES = [
         {target}.flat[{slice}] = {small}
         np.put({target}, {positions}, {[1, 2]|0}, {'raise'|'wrap'|'clip'})
         np.{putmask|place}({target}, {mask}, {[1, 2, 3]|0})
-        {whole}[...] = {whole}; np.{maximum|multiply}.at({whole}, {positions}, {whole}.dtype.type(2))
+        {whole}[...] = {whole}; np.{maximum|multiply}.at({whole}, {positions}, {a}.dtype.type(2))
         {whole}.sort({axis})
         {whole}.max({axis}, out={b})
     """, gives_value=False),

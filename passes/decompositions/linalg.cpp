@@ -218,20 +218,18 @@ Value tensorsolve(const Context& context, const Value& input, const Value& other
 
 // Determinants.
 
-/// The diagonal of U, with its sign changed wherever rows were swapped.
-Value determinant_factors(const Value& a) {
+Value factors_of_determinant(const Value& a) {
   const Values results = apply_method(Method::lu, a);
-  const Value diagonal = diagonal_of(results[0]);
-  return where(results[1] == a.builder().iota(a.size(-1)) + 1, diagonal, -diagonal);
+  return determinant_factors(results[0], results[1]);
 }
 
 /// Adding 0 keeps a singular matrix from having a determinant of -0.
 Value det(const Value& a) {
-  return call("prod", determinant_factors(a), -1) + 0;
+  return call("prod", factors_of_determinant(a), -1) + 0;
 }
 
 Values slogdet(const Value& a) {
-  const Value factors = determinant_factors(a);
+  const Value factors = factors_of_determinant(a);
   return {call("prod", call("sgn", factors), -1) + 0, sum(log(abs(factors)), {-1})};
 }
 

@@ -1,5 +1,7 @@
 #include "passes/decompositions/matrices.h"
 
+#include <limits>
+
 #include "ir/base/dtypes.h"
 #include "ir/ops/linalg.h"
 #include "ir/ops/reductions.h"
@@ -119,6 +121,16 @@ Value reordered_rows(const Value& matrices, const Value& order) {
   const Shape sizes = ir::broadcast_shapes(matrices.sizes(), column.sizes());
   return take_along(broadcast_to(matrices, sizes), std::ssize(sizes) - 2,
                     broadcast_to(column, sizes));
+}
+
+Value determinant_factors(const Value& lu, const Value& pivots) {
+  const Value diagonal = diagonal_of(lu);
+  return where(pivots == lu.builder().iota(lu.size(-1)) + 1, diagonal, -diagonal);
+}
+
+double epsilon_of(DType dtype) {
+  return ir::real_dtype(dtype) == DType::f32 ? std::numeric_limits<float>::epsilon()
+                                             : std::numeric_limits<double>::epsilon();
 }
 
 Value conjugate(const Value& x) {

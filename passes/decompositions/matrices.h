@@ -44,6 +44,12 @@ std::vector<Value> row_orders(const Value& pivots, const ir::SymInt& m);
 /// Row k of the result is row order[k]. The batch axes broadcast.
 Value reordered_rows(const Value& matrices, const Value& order);
 
+/// The diagonal of LU's U, with its sign changed wherever rows were swapped.
+Value determinant_factors(const Value& lu, const Value& pivots);
+
+/// The gap between 1 and the next number, for a real or complex dtype that is not a half.
+double epsilon_of(DType dtype);
+
 Value conjugate(const Value& x);
 /// The conjugate transpose.
 Value adjoint(const Value& matrices);

@@ -28,10 +28,8 @@ Value largest(const Value& magnitudes) {
 Value are_significant(const Value& a, const Value& magnitudes, const Optional& atol,
                       const Optional& rtol) {
   const DType dtype = magnitudes.dtype();
-  const double epsilon = dtype == DType::f32 ? std::numeric_limits<float>::epsilon()
-                                             : std::numeric_limits<double>::epsilon();
   const Value absolute = atol ? cast(*atol, dtype) : a.builder().constant(0, dtype);
-  const Value usual = a.builder().constant(ir::max(a.size(-2), a.size(-1)), dtype) * epsilon;
+  const Value usual = a.builder().constant(ir::max(a.size(-2), a.size(-1)), dtype) * epsilon_of(dtype);
   const Value relative = rtol ? cast(*rtol, dtype) : where(absolute > 0, 0, usual);
   return magnitudes > as_column(maximum(absolute, relative * largest(magnitudes)));
 }

@@ -180,6 +180,31 @@ std::optional<AxisMap> match_sibling(const Entry& entry, const Stage& stage,
   return std::nullopt;
 }
 
+/// Pairs all the axes of one piece of a concatenation with those of a group of earlier pieces, if
+/// their elements interleave in memory. That is how a batch of small matrices is assembled.
+std::optional<AxisMap> match_interleaved(const Group& group, const Stage& stage) {
+  const auto is_piece = [&](const Stage& each) {
+    return each.kind == Stage::Kind::update && each.buffer() == stage.buffer() &&
+           each.ordered.empty() && !each.reduction;
+  };
+  if (group.members.empty() || !is_piece(stage) || !is_piece(group.members.front()) ||
+      !std::ranges::equal(stage.axes, group.outer, same_extent)) {
+    return std::nullopt;
+  }
+  AxisMap shared;
+  for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
+    shared.emplace_back(stage.axes[axis], group.outer[axis]);
+  }
+  // Pieces never overlap, so any order of their stores is right.
+  const SymInt own = ir::substitute(stage.address->index, ir::replacing(shared));
+  const SymInt distance = own - group.members.front().address->index;
+  const auto farthest = static_cast<std::int64_t>(most_members);
+  const bool is_near = distance.is_constant() && std::abs(distance.constant()) < farthest;
+  const bool is_strided = std::ranges::none_of(
+      group.outer, [&](const SymInt& axis) { return ir::stride_of(own, axis) == SymInt(1); });
+  return is_near && is_strided ? std::optional(shared) : std::nullopt;
+}
+
 /// Whether the shared axes are the outermost of `axes`, in any order.
 bool leads(const Shape& axes, const Shape& shared) {
   return std::ranges::all_of(std::span(axes).first(shared.size()),
@@ -287,6 +312,10 @@ class Fuser {
       buffers.push_back(load->slot);
     }
     const std::vector<std::size_t> producers = producers_of(buffers);
+    if (join_pieces(stage, producers)) {
+      ++current_;
+      return;
+    }
     // An update and the copy of its base stay alone, so that `write_in_place` can drop the copy.
     const bool is_closed =
         stage.kind == Stage::Kind::update || context_.storages[stage.buffer()].copy_of.has_value();
@@ -395,6 +424,22 @@ class Fuser {
       return true;
     }
     return false;
+  }
+
+  /// A piece of a concatenation can join only the pieces that came just before it.
+  bool join_pieces(Stage& stage, const std::vector<std::size_t>& producers) {
+    if (entries_.empty() || !context_.backend.traits.fuses_producers) {
+      return false;
+    }
+    const std::size_t target = entries_.size() - 1;
+    const auto* group = std::get_if<Group>(&entries_[target].operation);
+    const auto shared = group != nullptr ? match_interleaved(*group, stage) : std::nullopt;
+    if (!shared || entries_[target].expressions + stage.expressions().size() > most_expressions) {
+      return false;
+    }
+    note_joining(target, producers);
+    merge(target, std::move(stage), *shared, producers);
+    return true;
   }
 
   /// The axes along which the stage can join the entry, or why it cannot.

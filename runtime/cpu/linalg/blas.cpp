@@ -19,6 +19,18 @@ int64_t ceil_div(int64_t dividend, int64_t divisor) {
   return (dividend + divisor - 1) / divisor;
 }
 
+/// The multiply-adds of an M x K by K x N product.
+double work_of(int64_t m, int64_t n, int64_t k) {
+  return static_cast<double>(m * n) * static_cast<double>(k);
+}
+
+/// The steps of a factorisation read what the last one wrote. For a small step, moving that to other
+/// cores and back takes longer than the threads save.
+int threads_for(double work, LinalgResources resources) {
+  constexpr double least_shared_work = 5e6;
+  return work >= least_shared_work ? resources.threads : 1;
+}
+
 MicrokernelShape whole_tile(const Tiling& tiling) {
   return tiling.shape(MicrokernelShape::Kind::outer, tile_rows, tiling.panel_columns);
 }
@@ -154,8 +166,7 @@ void substitute_tile(Matrix<Real> corner, bool has_unit_diagonal, const Panel<Re
 
 bool suits_microkernel(LinalgResources resources, int64_t m, int64_t n, int64_t k) {
   constexpr double least_work = 1024;
-  return resources.kernels != nullptr && k >= 2 &&
-         static_cast<double>(m * n) * static_cast<double>(k) >= least_work;
+  return resources.kernels != nullptr && k >= 2 && work_of(m, n, k) >= least_work;
 }
 
 template <class Real>
@@ -182,7 +193,8 @@ void add_product(Matrix<Real> result, Real factor, Matrix<Real> left, Matrix<Rea
     }
   };
   const int64_t cost = std::min(result.rows, block_rows) * left.columns * width / tiling.lanes;
-  parallel_for(panels * ceil_div(result.rows, block_rows), cost, resources.threads, run_items);
+  const int threads = threads_for(work_of(result.rows, result.columns, left.columns), resources);
+  parallel_for(panels * ceil_div(result.rows, block_rows), cost, threads, run_items);
 }
 
 template <class Real>
@@ -213,7 +225,8 @@ void substitute(Matrix<Real> matrix, Triangle triangle, bool has_unit_diagonal, 
     }
   };
   const int64_t cost = size * width * (size / 2 / tiling.lanes + tile_rows);
-  parallel_for(ceil_div(right.columns, width), cost, resources.threads, run_panels);
+  const int threads = threads_for(work_of(size, right.columns, size / 2), resources);
+  parallel_for(ceil_div(right.columns, width), cost, threads, run_panels);
 }
 
 template <class Real>

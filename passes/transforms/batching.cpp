@@ -8,11 +8,13 @@
 #include "ir/ops/reductions.h"
 #include "ir/ops/transforms.h"
 #include "passes/transforms/derivative.h"
+#include "passes/transforms/linalg_rules.h"
 
 namespace frit::passes {
 namespace {
 
-constexpr std::array families = {primitive_batching_rules, higher_order_batching_rules};
+constexpr std::array families = {primitive_batching_rules, higher_order_batching_rules,
+                                 linalg_batching_rules};
 
 /// Null if there is none.
 auto rule_of(ir::Op op) {

@@ -5,13 +5,14 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/windows.h"
+#include "passes/transforms/linalg_rules.h"
 
 namespace frit::passes {
 namespace {
 
 constexpr std::array families = {
     pointwise_derivatives, movement_derivatives,     reduction_derivatives,
-    layer_derivatives,     higher_order_derivatives,
+    layer_derivatives,     higher_order_derivatives, linalg_derivatives,
 };
 
 Value widened(const Value& x) {

@@ -59,7 +59,8 @@ std::vector<BufferId> writes_of(const KernelStep& step) {
 /// reads each element only in the iteration that overwrites it, or in an earlier sweep of that row.
 bool may_overwrite(const KernelStep& step, BufferId old, BufferId fresh) {
   const auto* kernel = std::get_if<Kernel>(&step);
-  if (kernel == nullptr) {
+  // One piece of a concatenation may overwrite what the next one reads.
+  if (kernel == nullptr || std::ranges::count(writes_of(step), fresh) > 1) {
     return std::ranges::count(reads_of(step), old) == 0;
   }
   const std::vector<const ir::Block*> blocks = blocks_in(*kernel);

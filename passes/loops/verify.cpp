@@ -75,9 +75,12 @@ class Verifier {
 
   void check(const Group& group) {
     ensure(!group.members.empty(), "a group has a member");
+    const Stage& first = group.members.front();
     for (const Stage& member : group.members) {
-      ensure(member.kind != Stage::Kind::update || group.members.size() == 1,
-             "an update is alone in its group");
+      const bool updates = member.kind == Stage::Kind::update;
+      ensure(updates == (first.kind == Stage::Kind::update) &&
+                 (!updates || member.buffer() == first.buffer()),
+             "an update shares its group only with updates of the same buffer");
       const auto is_own = [&](const ir::SymInt& axis) { return contains(member.axes, axis); };
       ensure(std::ranges::all_of(group.outer, is_own), "a group's members have its outer axes");
       check(member);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <utility>
@@ -33,6 +34,19 @@ class Lanes {
 
   Real operator[](int lane) const { return values_[lane]; }
 
+  /// Exchanges lane j of vector k with lane k of vector j.
+  friend void transpose(std::array<Lanes, count>& square) {
+    // Interleaving the first half of the vectors with the second does one bit of the exchange.
+#pragma GCC unroll 2
+    for (int done = 1; done < count; done *= 2) {
+      const std::array<Lanes, count> old = square;
+#pragma GCC unroll 4
+      for (int index = 0; index < count; ++index) {
+        square[index] = interleaved(old[index / 2], old[(index + count) / 2], index % 2 == 1);
+      }
+    }
+  }
+
   friend Lanes operator+(Lanes left, Lanes right) { return holding(left.values_ + right.values_); }
   friend Lanes operator-(Lanes left, Lanes right) { return holding(left.values_ - right.values_); }
   friend Lanes operator*(Lanes left, Lanes right) { return holding(left.values_ * right.values_); }
@@ -49,6 +63,19 @@ class Lanes {
     Lanes lanes;
     lanes.values_ = values;
     return lanes;
+  }
+
+  /// Lanes from each in turn, out of their lower or their upper halves.
+  static Lanes interleaved(Lanes first, Lanes second, bool is_upper) {
+    const Vector a = first.values_;
+    const Vector b = second.values_;
+    if constexpr (count == 2) {
+      return holding(is_upper ? __builtin_shufflevector(a, b, 1, 3)
+                              : __builtin_shufflevector(a, b, 0, 2));
+    } else {
+      return holding(is_upper ? __builtin_shufflevector(a, b, 2, 6, 3, 7)
+                              : __builtin_shufflevector(a, b, 0, 4, 1, 5));
+    }
   }
 
   Vector values_;

@@ -29,33 +29,71 @@ class Rows {
     }
   }
 
-  Number operator[](int64_t index) const {
-    const auto element = [&](int lane) {
-      return read_element<Real>(starts_[lane] + (index * step_));
-    };
-    if constexpr (lanes == 1) {
-      return element(0);
-    } else {
-      return Number::of(element);
+  /// Copies the first `count` elements to every `spacing`th number.
+  void read(int64_t count, Number* numbers, int64_t spacing) const {
+    int64_t index = 0;
+    if constexpr (lanes > 1) {
+      for (; index + lanes <= count && step_ == sizeof(Real); index += lanes) {
+        std::array<Number, lanes> square;
+#pragma GCC unroll 4
+        for (int lane = 0; lane < lanes; ++lane) {
+          square[lane] = Number::load(address(lane, index));
+        }
+        transpose(square);
+#pragma GCC unroll 4
+        for (int offset = 0; offset < lanes; ++offset) {
+          numbers[(index + offset) * spacing] = square[offset];
+        }
+      }
+    }
+    for (; index < count; ++index) {
+      const auto element = [&](int lane) { return read_element<Real>(address(lane, index)); };
+      if constexpr (lanes > 1) {
+        numbers[index * spacing] = Number::of(element);
+      } else {
+        numbers[index * spacing] = element(0);
+      }
     }
   }
 
-  void set(int64_t index, Number value) const {
-    const auto values = std::bit_cast<std::array<Real, lanes>>(value);
+  /// The reverse of `read`.
+  void write(int64_t count, const Number* numbers, int64_t spacing) const {
+    int64_t index = 0;
+    if constexpr (lanes > 1) {
+      for (; index + lanes <= count && step_ == sizeof(Real); index += lanes) {
+        std::array<Number, lanes> square;
 #pragma GCC unroll 4
-    for (int lane = 0; lane < lanes; ++lane) {
-      write_element(starts_[lane] + (index * step_), values[lane]);
+        for (int offset = 0; offset < lanes; ++offset) {
+          square[offset] = numbers[(index + offset) * spacing];
+        }
+        transpose(square);
+#pragma GCC unroll 4
+        for (int lane = 0; lane < lanes; ++lane) {
+          square[lane].store(address(lane, index));
+        }
+      }
+    }
+    for (; index < count; ++index) {
+      const auto values = std::bit_cast<std::array<Real, lanes>>(numbers[index * spacing]);
+#pragma GCC unroll 4
+      for (int lane = 0; lane < lanes; ++lane) {
+        write_element(address(lane, index), values[lane]);
+      }
     }
   }
 
  private:
+  [[nodiscard]] std::byte* address(int lane, int64_t index) const {
+    return starts_[lane] + (index * step_);
+  }
+
   std::array<std::byte*, lanes> starts_;
   int64_t step_;
 };
 
 /// The transforms of one call. A real signal of even length is taken for a complex one of half the
-/// length, whose spectrum is then untangled. An inverse is a forward transform with the real and
-/// imaginary parts swapped, before and after.
+/// length, whose spectrum is then untangled. An inverse is a forward transform between two
+/// conjugations, or between two swaps of the real and imaginary parts.
 template <class Real, class Number>
 class Transformer {
  public:
@@ -73,8 +111,8 @@ class Transformer {
   void run(std::span<const Array> operands, std::span<const Array> results, int64_t count,
            int threads) const {
     const auto run_groups = [&](int64_t begin, int64_t end, int /*worker*/) {
-      // An even number of elements keeps the second half aligned.
-      const int64_t room = size_ + (size_ % 2);
+      // Half a spectrum has one more term, and an even number keeps the second buffer aligned.
+      const int64_t room = size_ + 2 - (size_ % 2);
       const auto memory = allocate_temporary(2 * room * sizeof(Complex));
       auto* const in = reinterpret_cast<Complex*>(memory.get());
       for (int64_t row = begin * Part::lanes; row < end * Part::lanes; row += Part::lanes) {
@@ -88,102 +126,81 @@ class Transformer {
   }
 
  private:
-  static Complex swapped(const Complex& z) { return {z.imag(), z.real()}; }
+  static Number* parts_of(Complex* numbers) { return reinterpret_cast<Number*>(numbers); }
 
   // A real array is given as both `re` and `im`.
 
   void load(const Part re, const Part im, Complex* in) const {
-    const int64_t size = size_;
     if (!is_real_) {
-      for (int64_t k = 0; k < size; ++k) {
-        in[k] = is_inverse_ ? Complex(im[k], re[k]) : Complex(re[k], im[k]);
-      }
+      (is_inverse_ ? im : re).read(size_, parts_of(in), 2);
+      (is_inverse_ ? re : im).read(size_, parts_of(in) + 1, 2);
     } else if (is_inverse_) {
-      load_half_spectrum(re, im, in);
-    } else if (size == length_) {
-      for (int64_t k = 0; k < size; ++k) {
-        in[k] = {re[k], Number()};
-      }
+      re.read((length_ / 2) + 1, parts_of(in), 2);
+      im.read((length_ / 2) + 1, parts_of(in) + 1, 2);
+      size_ == length_ ? complete(in) : entangle(in);
+    } else if (size_ == length_) {
+      std::fill_n(in, size_, Complex());
+      re.read(size_, parts_of(in), 2);
     } else {
-      for (int64_t k = 0; k < size; ++k) {
-        in[k] = {re[2 * k], re[(2 * k) + 1]};
-      }
+      re.read(length_, parts_of(in), 1);
     }
   }
 
-  void load_half_spectrum(const Part re, const Part im, Complex* in) const {
-    const int64_t size = size_;
-    if (size == length_) {
-      in[0] = {Number(), re[0]};
-      for (int64_t k = 1; 2 * k < size; ++k) {
-        in[k] = {im[k], re[k]};
-        in[size - k] = {-im[k], re[k]};
-      }
-      return;
+  void store(Complex* out, const Part re, const Part im) const {
+    if (!is_real_) {
+      (is_inverse_ ? im : re).write(size_, parts_of(out), 2);
+      (is_inverse_ ? re : im).write(size_, parts_of(out) + 1, 2);
+    } else if (!is_inverse_) {
+      size_ == length_ ? out[0].imag(Number()) : untangle(out);
+      re.write((length_ / 2) + 1, parts_of(out), 2);
+      im.write((length_ / 2) + 1, parts_of(out) + 1, 2);
+    } else if (size_ == length_) {
+      re.write(length_, parts_of(out), 2);
+    } else {
+      std::transform(out, out + size_, out, [](const Complex& z) { return std::conj(z); });
+      re.write(length_, parts_of(out), 1);
     }
-    in[0] = {re[0] - re[size], re[0] + re[size]};
+  }
+
+  /// From half a spectrum of odd length to the conjugate of the whole.
+  void complete(Complex* terms) const {
+    terms[0].imag(Number());
+    for (int64_t k = 1; 2 * k < size_; ++k) {
+      terms[size_ - k] = terms[k];
+      terms[k] = std::conj(terms[k]);
+    }
+  }
+
+  /// Combines each term with the conjugate of its mirror image. That takes the spectrum of a packed
+  /// signal to twice that of the real one, and the conjugate of the latter back to the conjugate of
+  /// the former.
+  void mix_mirrored(Complex* terms, Number factor) const {
+    const int64_t size = size_;
     const std::complex<Real>* const roots = roots_->data();
     for (int64_t k = 1; 2 * k <= size; ++k) {
-      const Complex term(re[k], im[k]);
-      const Complex mirror(re[size - k], -im[size - k]);
+      const Complex term = terms[k] * factor;
+      const Complex mirror = std::conj(terms[size - k]) * factor;
       const Complex even = term + mirror;
-      const Complex odd = times(term - mirror, swapped_root(roots[k]));
-      in[k] = swapped(even + odd);
-      in[size - k] = swapped(std::conj(even - odd));
+      const Complex odd = times(term - mirror, std::complex(roots[k].imag(), -roots[k].real()));
+      terms[k] = even + odd;
+      terms[size - k] = std::conj(even - odd);
     }
   }
 
-  /// i times the conjugate of the root.
-  static std::complex<Real> swapped_root(std::complex<Real> root) {
-    return {root.imag(), root.real()};
+  void untangle(Complex* terms) const {
+    const Complex first = terms[0];
+    terms[0] = {first.real() + first.imag(), Number()};
+    terms[size_] = {first.real() - first.imag(), Number()};
+    mix_mirrored(terms, static_cast<Real>(0.5));
   }
 
-  void store(const Complex* out, const Part re, const Part im) const {
-    const int64_t size = size_;
-    if (is_real_ && !is_inverse_) {
-      store_half_spectrum(out, re, im);
-    } else if (!is_real_) {
-      for (int64_t k = 0; k < size; ++k) {
-        (is_inverse_ ? im : re).set(k, out[k].real());
-        (is_inverse_ ? re : im).set(k, out[k].imag());
-      }
-    } else if (size == length_) {
-      for (int64_t k = 0; k < size; ++k) {
-        re.set(k, out[k].imag());
-      }
-    } else {
-      for (int64_t k = 0; k < size; ++k) {
-        re.set(2 * k, out[k].imag());
-        re.set((2 * k) + 1, out[k].real());
-      }
-    }
-  }
-
-  void store_half_spectrum(const Complex* out, const Part re, const Part im) const {
-    const int64_t size = size_;
-    const auto set = [&](int64_t k, const Complex& term) {
-      re.set(k, term.real());
-      im.set(k, term.imag());
-    };
-    if (size == length_) {
-      set(0, {out[0].real(), Number()});
-      for (int64_t k = 1; 2 * k < size; ++k) {
-        set(k, out[k]);
-      }
-      return;
-    }
-    set(0, {out[0].real() + out[0].imag(), Number()});
-    set(size, {out[0].real() - out[0].imag(), Number()});
-    const Number half = static_cast<Real>(0.5);
-    const std::complex<Real>* const roots = roots_->data();
-    for (int64_t k = 1; 2 * k <= size; ++k) {
-      const Complex term = out[k] * half;
-      const Complex mirror = std::conj(out[size - k]) * half;
-      const Complex even = term + mirror;
-      const Complex odd = times(term - mirror, std::conj(swapped_root(roots[k])));
-      set(k, even + odd);
-      set(size - k, std::conj(even - odd));
-    }
+  /// The reverse of `untangle`, but it leaves the conjugate.
+  void entangle(Complex* terms) const {
+    const Number first = terms[0].real();
+    const Number last = terms[size_].real();
+    std::transform(terms, terms + size_, terms, [](const Complex& z) { return std::conj(z); });
+    terms[0] = {first + last, last - first};
+    mix_mirrored(terms, Real(1));
   }
 
   int64_t length_;

@@ -119,6 +119,18 @@ def test_small_matrices_are_unrolled(n):
     assert "prim.solve" not in compiled.dump("decomposed")
 
 
+def test_a_small_result_is_assembled_in_one_kernel_and_may_replace_its_operand():
+    def reverse(x):
+        x.copy_(frit.stack([x[..., k] + 1 for k in range(8, -1, -1)], -1))
+
+    for shape in [(9,), (40, 9)]:
+        x = randn(*shape)
+        expected, compiled = x.flip(-1) + 1, frit.compile(reverse)
+        compiled(frit.as_tensor(x))
+        assert torch.equal(x, expected)
+        assert compiled.stats().kernels <= 2
+
+
 def test_solves_with_one_matrix_share_its_factorisation():
     compiled = frit.compile(
         lambda a, b: (linalg.solve(a, b), linalg.solve(a, b.t(), left=False), linalg.det(a))

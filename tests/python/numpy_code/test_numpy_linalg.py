@@ -36,6 +36,12 @@ CASES = [
     ("fft.fft(x), fft.ifft(x, 4, 0, 'ortho'), fft.rfft2(x), fft.irfftn(x), fft.hfft(x)", TALL),
     ("fft.rfft(x), fft.ihfft(x), fft.irfft(x, 5), fft.fftn(x, (3, 4), (1, 0))", SMALL),
     ("fft.fft2(x), fft.fftshift(x), fft.ifftshift(x, 0), fft.fftfreq(len(x), x[0, 0])", INTEGERS),
+    (
+        "fft.rfft(x[:, np.arange(3)[:, None] * 2 + np.arange(3)], axis=2), x[1, :, [[0, 2], [1, 3]]]",
+        SQUARE,
+    ),
+    ("x[0, np.array([[1, 3], [4, 6]]), ::2], x[..., np.array([[0, 1], [2, 4]])]", SQUARE),
+    ("x[np.array([[1, 3], [3, 5]])]", TALL),
     ("fft.rfft(x * 1j)", TALL),
     ("fft.fft(x, 0)", TALL),
     (

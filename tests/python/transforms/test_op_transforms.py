@@ -9,7 +9,6 @@ import warnings
 
 import pytest
 import torch
-from samples import fourier, linalg
 from support import tensors_in
 from test_ops import REFUSALS, SAMPLES, identify, in_torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
@@ -128,9 +127,7 @@ def frit_derivatives(function, inputs, cotangents, tangents, wanted):
     return found
 
 
-# These have no rules yet.
-WAITING = [*linalg.SAMPLES, *fourier.SAMPLES]
-CHOSEN = [each for each in SAMPLES if each.values and not each.must_raise and each not in WAITING]
+CHOSEN = [each for each in SAMPLES if each.values and not each.must_raise]
 
 
 def is_dynamic(sample):

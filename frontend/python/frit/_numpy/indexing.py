@@ -12,6 +12,7 @@ from frit._errors import TraceError
 from frit._numbers import Size, sym_max
 from frit._numpy.dispatch import implements
 from frit._numpy.dtypes import BOOL, INT64, Untraceable, require
+from frit._numpy.grids import view_at_grid
 from frit._numpy.memory import CERTAIN
 from frit._numpy.values import (
     Traced,
@@ -27,6 +28,7 @@ from frit._numpy.values import (
     new_result,
     new_scalar,
     operand,
+    row_major_copy,
     stored,
     tensor_of,
     view,
@@ -186,7 +188,12 @@ def _select(tensor: Tensor, key: _Key) -> _Selection:
 
 
 def _gathered(tensor: Tensor, key: _Key) -> Tensor:
-    return _ops.index(*_select(tensor, key).indexed())
+    selection = _select(tensor, key)
+    if len(selection.arrays) == 1 and key.is_adjacent:
+        ((axis, index),) = selection.arrays.items()
+        if (grid := view_at_grid(selection.view, axis, index)) is not None:
+            return row_major_copy(grid)
+    return _ops.index(*selection.indexed())
 
 
 def _scatter(tensor: Tensor, key: _Key, values: Tensor, accumulate: bool = False) -> None:

@@ -75,9 +75,9 @@ Tangents in_parts(const ValueList& tangents) {
 
 ValueList cholesky_jvp(const ValueList& factors, const Value& da) {
   const Value& l = factors[0];
-  const Value half = solve_triangular(l, Triangle::lower, hermitian_part(da));
-  const Value inner = solve_triangular(l, Triangle::lower, adjoint(half));
-  return {matmul(l, where(is_diagonal(l), inner * 0.5, call("tril", inner)))};
+  const Value half = solve_triangular(l, Triangle::lower, da);
+  const Value inner = adjoint(solve_triangular(l, Triangle::lower, adjoint(half)));
+  return {matmul(l, where(is_diagonal(l), inner * 0.5, call("tril", hermitian_part(inner))))};
 }
 
 /// L and U are extended with ones to be square.

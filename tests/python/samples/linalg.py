@@ -37,14 +37,16 @@ def sample(op, *args, dtypes=F64, **kwargs):
     )
 
 
-def dense(result):
-    """PyTorch's least-squares solution is a slice of a taller matrix."""
-    solution = result.solution
-    return solution.mT.contiguous().mT if solution.ndim > 1 else solution.clone(), *result[1:]
+def least_squares(a, b, **options):
+    """PyTorch's solution is part of a taller matrix, and its singular values have no gradient."""
+    solution, residuals, rank, values = torch.linalg.lstsq(a, b, **options)
+    dense = solution.mT.contiguous().mT if solution.ndim > 1 else solution.clone()
+    return dense, residuals, rank, torch.linalg.svdvals(a) if values.numel() else values
 
 
-def least_squares(*args, **kwargs):
-    return dense(torch.linalg.lstsq(*args, **kwargs))
+def inverse_from_upper(factor, upper):
+    """PyTorch's gradient also reads the triangle that the op itself ignores."""
+    return torch.cholesky_inverse(factor.triu(), upper)
 
 
 GENERATOR = torch.Generator().manual_seed(0)
@@ -118,7 +120,7 @@ SAMPLES = [
         True,
         dtypes=DOUBLES[1:],
     ),
-    sample("cholesky_inverse", dominant(2, 3, 3), True),
+    sample("cholesky_inverse", dominant(2, 3, 3), True, reference=inverse_from_upper),
     sample("linalg_inv", invertible(7, 3, 3)),
     sample("linalg_inv", invertible(9, 9), dtypes=DOUBLES),
     sample("linalg_inv_ex", invertible(1, 1)),

@@ -4,7 +4,10 @@ import pytest
 import torch
 from checks import check, check_gradients, compiled
 from torch import nn
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
+
+import frit
 
 aten = torch.ops.aten
 
@@ -117,3 +120,33 @@ def test_a_mixture_of_experts(dumps, dynamic):
     check_gradients(experts, x, choices, weights, dynamic=dynamic)
     assert "with M in" in (dumps()[0] / "loops.txt").read_text()
     check(experts, x.bfloat16(), choices, weights.bfloat16(), dynamic=dynamic)
+
+
+RECURRENT = {
+    "lstm": lambda: nn.LSTM(6, 5, 2, bidirectional=True, batch_first=True),
+    "projected_lstm": lambda: nn.LSTM(6, 5, bias=False, proj_size=3),
+    "gru": lambda: nn.GRU(6, 5),
+    "rnn": lambda: nn.RNN(6, 5, nonlinearity="relu"),
+}
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("name", RECURRENT)
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_recurrent_layers(name):
+    layer, x = RECURRENT[name](), torch.randn(7, 4, 6, requires_grad=True)
+    sides = []
+    for function in (compiled(layer), layer):
+        results = tree_leaves(function(x))
+        loss = sum(each.sin().sum() for each in results)
+        sides.append([*results, *torch.autograd.grad(loss, [x, *layer.parameters()])])
+    torch.testing.assert_close(*sides, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+@torch.no_grad()
+def test_an_exported_recurrent_layer_takes_any_length(name, tmp_path):
+    layer, x = RECURRENT[name]().eval(), torch.randn(9, 7, 6)
+    frit.export(layer, torch.randn(4, 5, 6), tmp_path / "model.frit", dynamic_axes={0: [0, 1]})
+    got = tree_leaves(frit.load(tmp_path / "model.frit")(x))
+    torch.testing.assert_close(got, tree_leaves(layer(x)), atol=1e-5, rtol=1e-4)

@@ -23,6 +23,7 @@ from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.interpolation import keep_interpolation_whole
+from frit.backend.repairs.recurrences import scan_recurrences
 from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
@@ -36,6 +37,7 @@ REPAIRS = (
     repair_resizing,
     repair_hardshrink,
     round_compared_floats,
+    scan_recurrences,
     keep_interpolation_whole,
 )
 

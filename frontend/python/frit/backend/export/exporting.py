@@ -23,6 +23,7 @@ from frit.backend.export.unit_sizes import guarding_the_models_questions
 from frit.backend.export.witness import Witness
 from frit.backend.flex_attention import expand_flex_attention
 from frit.backend.nodes import aten, is_same_stride, value_of
+from frit.backend.repairs.recurrences import composites_as_scans
 from frit.backend.repairs.resizing import LINEAR_OPS, repaired
 
 # Functionalization takes the pieces of an unsafe split for copies, and would lose writes to them.
@@ -141,7 +142,7 @@ def capture(
     module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], dynamic_shapes: Any
 ) -> tuple[ExportedProgram, Witness]:
     """A functional graph of the ops that the backend would be given."""
-    with guarding_the_models_questions(module), torch.no_grad():
+    with guarding_the_models_questions(module), composites_as_scans(), torch.no_grad():
         program, witness = trace(module, args, kwargs, dynamic_shapes)
         for node in program.graph.nodes:
             node.target = SAFE_SPLITS.get(node.target, node.target)

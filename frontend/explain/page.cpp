@@ -212,6 +212,11 @@ class PageWriter {
       if (matmul != nullptr && matmul->epilogue) {
         launches.push_back(launch_json(variant, matmul->epilogue->launch, matmul->epilogue->tile));
       }
+      const auto* attention = std::get_if<ir::Attention>(&library_call->work);
+      if (attention != nullptr && attention->score_kernel) {
+        const ir::FusedKernel& scores = *attention->score_kernel;
+        launches.push_back(launch_json(variant, scores.launch, scores.tile));
+      }
     });
     if (std::ranges::any_of(step.launches, ir::is_control_flow)) {
       sizes.clear();

@@ -9,9 +9,11 @@ namespace frit::passes {
 ///
 ///   softmax(q @ k^T * scale + bias) @ v  ->  prim.attention(q, k, v, bias, scale=scale)
 ///
-/// The scores may be scaled, then given a bias, then filled under a mask. Nothing else may read
-/// them or the weights. Halves are left alone, since each of their steps must round. Keys and
-/// values whose heads were repeated for groups of queries are read without the copies.
+/// The scores may be scaled, or go through any pointwise function (see score_function.h), then be
+/// given a bias, and then be filled under a mask. Nothing else may read them or the weights, but
+/// later nodes may read the softmax's maxima and sums. Weights that are rounded to a half are left
+/// alone. Keys and values whose heads were repeated for groups of queries are read without the
+/// copies.
 ir::Graph recognize_attention(ir::Graph graph);
 
 }  // namespace frit::passes

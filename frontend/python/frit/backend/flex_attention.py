@@ -35,7 +35,8 @@ def multiply(rows: Tensor, shared: Tensor, transposes: bool = False) -> Tensor:
         rows = by_key_head(rows, shared.size(1))
     else:
         shared = shared[:, :, None].expand(-1, -1, heads // shared.size(1), -1, -1).flatten(1, 2)
-    return (rows @ (shared.mT if transposes else shared)).reshape(batch, heads, length, -1)
+    product = rows @ (shared.mT if transposes else shared)
+    return product.reshape(batch, heads, length, product.size(-1))
 
 
 def by_key_head(rows: Tensor, heads: int) -> Tensor:

@@ -18,7 +18,7 @@ from frit.backend.control_flow import is_control_flow, lower_control_flow
 # Importing a family of lowerings registers them.
 from frit.backend.lowering import foreach, layers, linalg, quantization  # noqa: F401
 from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS, REDUCTIONS
-from frit.backend.nodes import KEY, is_operator, tensors_of, value_of
+from frit.backend.nodes import KEY, aten, is_operator, tensors_of, value_of
 
 RENAMED_OPS = {
     "__lshift__": "bitwise_left_shift",
@@ -77,7 +77,21 @@ def implementation(op: torch._ops.OpOverload) -> Callable[..., Any] | None:
     if lowering := LOWERINGS.get(overload) or LOWERINGS.get(name):
         return lowering
     row = RENAMED_OPS.get(name, name)
-    return functools.partial(call_row, op, row) if bridge.parameters_of(row) else None
+    if bridge.parameters_of(row):
+        return functools.partial(call_row, op, row)
+    # The backward pass of a scan has such ops as `split_copy`, which no decomposition reaches.
+    if torch.Tag.view_copy not in op.tags or not name.endswith("_copy"):
+        return None
+    viewing = implementation(getattr(getattr(aten, name.removesuffix("_copy")), op._overloadname))
+    return viewing and functools.partial(copy_of_view, viewing)
+
+
+def copy_of_view(viewing: Callable[..., Any], /, **arguments: Any) -> Any:
+    def copy(view: Tensor) -> Any:
+        return bridge.ops.contiguous(bridge.ops.clone(view))
+
+    views = viewing(**arguments)
+    return copy(views) if isinstance(views, Tensor) else list(map(copy, views))
 
 
 def call_row(op: torch._ops.OpOverload, row: str, /, **given: Any) -> Any:

@@ -79,6 +79,7 @@ def settings() -> list[Any]:
         [getattr(torch.backends.cuda, f"{name}_sdp_enabled")() for name in attention],
         torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed(),
         torch._C._get_sdp_priority_order(),
+        (torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()),
         (torch.backends.mkldnn.enabled, torch.backends.cudnn.enabled),
         (torch.backends.opt_einsum.enabled, torch.backends.opt_einsum.strategy),
     ]
@@ -152,6 +153,7 @@ def tensor_parts(given: torch.Tensor, fake: torch.Tensor, storages: set[int]) ->
         given._is_view(),
         given.is_leaf and getattr(given, "grad_dtype", True),
     )
+    yield given.is_cuda and torch.cuda.get_device_capability(given.device)
     yield given.is_conj(), given.is_neg(), given.is_inference()
     if is_traceable_wrapper_subclass(given):
         require(not type(given).__module__.startswith("torch.distributed"), "ranks differ")

@@ -16,19 +16,21 @@ from torch import Tensor, fx
 from torch._decomp import decomposition_table
 from torch._higher_order_ops.scan import scan_op
 
+# A weight, as the function that multiplies by it.
+Weight = Callable[[Tensor], Tensor]
 # Takes the states, one step's projected input, and the layer's other weights. Gives the states.
 Cell = Callable[..., list[Tensor]]
 
 
-def lstm(hidden: Tensor, cell: Tensor, input: Tensor, weight: Tensor, *projection: Tensor) -> Any:
-    admit, keep, candidate, emit = torch.addmm(input, hidden, weight).chunk(4, 1)
+def lstm(hidden: Tensor, cell: Tensor, input: Tensor, weight: Weight, *projection: Weight) -> Any:
+    admit, keep, candidate, emit = (input + weight(hidden)).chunk(4, 1)
     cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
     hidden = emit.sigmoid() * cell.tanh()
-    return [hidden @ projection[0] if projection else hidden, cell]
+    return [projection[0](hidden) if projection else hidden, cell]
 
 
-def gru(hidden: Tensor, input: Tensor, weight: Tensor, *bias: Tensor) -> Any:
-    recurrent = torch.addmm(bias[0], hidden, weight) if bias else hidden @ weight
+def gru(hidden: Tensor, input: Tensor, weight: Weight, *bias: Tensor) -> Any:
+    recurrent = weight(hidden) + bias[0] if bias else weight(hidden)
     resets, keeps, candidates = zip(input.chunk(3, 1), recurrent.chunk(3, 1), strict=True)
     candidate = torch.tanh(candidates[0] + torch.add(*resets).sigmoid() * candidates[1])
     return [(hidden - candidate) * torch.add(*keeps).sigmoid() + candidate]
@@ -37,28 +39,48 @@ def gru(hidden: Tensor, input: Tensor, weight: Tensor, *bias: Tensor) -> Any:
 CELLS: dict[str, Cell] = {
     "lstm": lstm,
     "gru": gru,
-    "rnn_tanh": lambda hidden, input, weight: [torch.addmm(input, hidden, weight).tanh()],
-    "rnn_relu": lambda hidden, input, weight: [torch.addmm(input, hidden, weight).relu()],
+    "rnn_tanh": lambda hidden, input, weight: [torch.tanh(input + weight(hidden))],
+    "rnn_relu": lambda hidden, input, weight: [torch.relu(input + weight(hidden))],
 }
+
+
+class Linear(torch.autograd.Function):  # type: ignore[misc]
+    """`rows @ transposed`. A scan would save each step's own transpose of a weight."""
+
+    @staticmethod
+    def forward(context: Any, weight: Tensor, transposed: Tensor, rows: Tensor) -> Tensor:
+        context.save_for_backward(weight, rows)
+        return rows @ transposed
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        weight, rows = context.saved_tensors
+        return None, rows.T @ gradient, gradient @ weight
 
 
 def run_direction(
     cell: Cell, steps: Tensor, states: list[Tensor], weights: Sequence[Tensor], has_biases: bool
 ) -> tuple[Tensor, list[Tensor]]:
     """Gives the output of each step, and the last states."""
-    of_input, *rest = weights
-    biases = [rest.pop(1), rest.pop(1)] if has_biases else []
+    of_input, *matrices = weights
+    biases = [matrices.pop(1), matrices.pop(1)] if has_biases else []
     # A GRU scales a part of its second bias. Any other can be added before the loop.
     late_biases = [biases.pop()] if biases and cell is gru else []
     inputs = F.linear(steps, of_input, functools.reduce(torch.add, biases) if biases else None)
+    captured = list(late_biases)
+    for matrix in matrices:
+        captured += [matrix.detach(), matrix.T.clone(memory_format=torch.contiguous_format)]
 
     def step(*operands: Tensor) -> list[Tensor]:
-        after = [state.to(steps.dtype) for state in cell(*operands)]
+        given, rest = operands[: -len(captured)], operands[-len(captured) :]
+        bias, pairs = rest[: len(late_biases)], rest[len(late_biases) :]
+        pairs_of_forms = zip(pairs[::2], pairs[1::2], strict=True)
+        linears = [functools.partial(Linear.apply, *pair) for pair in pairs_of_forms]
+        after = [state.to(steps.dtype) for state in cell(*given, *linears, *bias)]
         return [*after, after[0].clone()]
 
     first = [state.clone(memory_format=torch.contiguous_format) for state in states]
-    matrices = [matrix.T.contiguous() for matrix in rest]
-    *last, outputs = scan_op(step, first, [inputs], (*matrices, *late_biases))
+    *last, outputs = scan_op(step, first, [inputs], tuple(captured))
     return outputs, last
 
 

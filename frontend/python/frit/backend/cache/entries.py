@@ -96,7 +96,7 @@ class Lookup:
 
     def load(self) -> Callable[..., Any] | None:
         """The function of an entry whose guards hold. They then become guards of this compile."""
-        compiled = forward = None
+        compiled: Callable[..., Any] | None = None
         with or_uncached():
             stored = _core.load_cached(self.key)
             self.entries = [] if stored is None else graphs.from_bytes(stored)

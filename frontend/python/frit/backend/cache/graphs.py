@@ -184,6 +184,8 @@ class Loader:
             [*map(self.value_for, each)] for each in (described.sizes, described.strides)
         )
         elements = self.value_for(described.storage_bytes) // described.dtype.itemsize
-        with self.mode, self.mode.shape_env.suppress_guards():
-            storage = torch.empty(elements, dtype=described.dtype, device=described.device)
-            return storage.as_strided(sizes, strides, self.value_for(described.offset))
+        # Ops on meta tensors cost far less than ops under the fake mode.
+        with unset_fake_temporarily(), self.mode.shape_env.suppress_guards():
+            storage = torch.empty(elements, dtype=described.dtype, device="meta")
+            meta = storage.as_strided(sizes, strides, self.value_for(described.offset))
+        return FakeTensor(self.mode, meta, described.device)

@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include "frontend/dispatch/eager.h"
 #include "frontend/python/values.h"
 
 namespace frit::python {
@@ -83,13 +84,31 @@ nb::list custom(nb::handle function, nb::handle rule, nb::handle arguments) {
   return list_of(apply(function_from(function), function_from(rule), tensors_from(arguments)));
 }
 
+/// A mode in which compiled functions run compiled again, with the generator of the mode around it.
+class Compiling final : public frontend::Eager {
+ public:
+  Compiling() : Eager(Kind::eager) {}
+  frontend::PrivateGenerator* generator() override { return generator_; }
+
+ private:
+  frontend::PrivateGenerator* generator_ = Mode::current().generator();
+};
+
+nb::object run_compiled(nb::handle function) {
+  Compiling mode;
+  const Compiling::Entered entered(mode);
+  return function();
+}
+
 }  // namespace
 
 void bind_transforms(nb::module_& module) {
   using detail::Pullback;
   nb::class_<Pullback>(module, "Pullback")
-      .def("__call__", [](const Pullback& self,
-                          nb::handle cotangents) { return list_of(self(tensors_from(cotangents))); })
+      .def("__call__",
+           [](const Pullback& self, nb::handle cotangents) {
+             return list_of(self(tensors_from(cotangents)));
+           })
       .def_prop_rw(
           "saved", [](const Pullback& self) { return list_of(self.saved); },
           [](Pullback& self, nb::handle saved) { self.saved = tensors_from(saved); });
@@ -101,6 +120,8 @@ void bind_transforms(nb::module_& module) {
   module.def("checkpoint", checkpoint);
   module.def("custom_vjp", custom<detail::custom_vjp_on_tensors>);
   module.def("custom_jvp", custom<detail::custom_jvp_on_tensors>);
+  module.def("inlines_calls", frontend::inlines_calls);
+  module.def("run_compiled", run_compiled);
   module.def("is_differentiating", detail::is_differentiating);
 }
 

@@ -28,6 +28,10 @@ bool takes_complex(const ir::Call<ir::TensorType>& call) {
   return ir::is_complex(call.operands.front().dtype);
 }
 
+bool takes_real(const ir::Call<ir::TensorType>& call) {
+  return !takes_complex(call);
+}
+
 bool rounds_quotient(const ir::Call<ir::TensorType>& call) {
   return call.get<std::optional<std::string>>(2).has_value();
 }
@@ -128,7 +132,7 @@ std::vector<Derivative> of_scalar_primitives() {
 // Activations.
 
 Value of_hardtanh(At at) {
-  return where((at.x <= at.call.get<double>(1)) | (at.x >= at.call.get<double>(2)), 0, at.t);
+  return call("hardtanh_backward", at.t, at.x, at.call.get<double>(1), at.call.get<double>(2));
 }
 
 Value of_elu(At at) {
@@ -161,22 +165,30 @@ Value of_gelu(At at) {
   return at.t * (gate + x * gate * (1 - gate) * (x * x * (3 * cubic) + linear));
 }
 
-/// The input wins a tie with a bound, and the upper bound wins if the bounds cross.
+/// At a bound that is a plain number, the slope is 0. A bound that is a tensor shares the tie.
 Tangents clamp_jvp(const Point& at, const Tangents& tangents) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
   const Value& x = at.operand();
-  const auto low = at.call.get<std::optional<Value>>(1);
-  const auto high = at.call.get<std::optional<Value>>(2);
-  const auto part = [](const Value& is_taken, const Tangent& t) {
-    return t ? Tangent(where(is_taken, *t, 0)) : t;
+  const auto given_low = at.call.get<std::optional<Value>>(1);
+  const auto given_high = at.call.get<std::optional<Value>>(2);
+  const auto is_plain = [&](std::size_t index) {
+    return at.operand(index).type().is_number && !at.active[index];
   };
-  if (!low || !high) {
-    const Value& bound = at.operand(1);
-    return {plus(part(low ? x >= bound : x <= bound, tangents[0]),
-                 part(low ? x < bound : x > bound, tangents[1]))};
+  if (is_plain(1) && is_plain(tangents.size() - 1)) {
+    const Value t = given_low ? where(x > *given_low, *tangents[0], 0) : *tangents[0];
+    return {given_high ? where(x < *given_high, t, 0) : t};
   }
-  const Tangent of_bounds = plus(part((x < *low) & (*low < *high), tangents[1]),
-                                 part((x > *high) | (*high < *low), tangents[2]));
-  return {plus(part((x >= *low) & (x <= *high), tangents[0]), of_bounds)};
+  const Value low = given_low ? *given_low : x.builder().number(-infinity);
+  const Value high = given_high ? *given_high : x.builder().number(infinity);
+  const auto part = [&](const Tangent& t, const Value& wins, const Value& ties) {
+    return t ? Tangent(where(ties & (low < high), *t * 0.5, where(wins, *t, 0))) : t;
+  };
+  const Tangent of_low =
+      part(given_low ? tangents[1] : Tangent(), (x < low) & (low <= high), x == low);
+  const Tangent of_high =
+      part(given_high ? tangents.back() : Tangent(), (x > high) | (high < low), x == high);
+  const Tangent of_input = part(tangents[0], ~((x < low) | (x > high)), (x == low) | (x == high));
+  return {plus(of_input, plus(of_low, of_high))};
 }
 
 /// Only the part of the tangent that turns the number changes its direction.
@@ -197,9 +209,13 @@ std::vector<Derivative> of_ops() {
       pointwise("pow", {of_base, of_exponent}),
       pointwise("rsqrt", {[](At at) { return at.t * -0.5 * (at.result * at.result * at.result); }}),
       by_jvp("sgn", direction_jvp).when(takes_complex),
+      constant("angle").when(takes_real),
       by_jvp("clamp", clamp_jvp),
       pointwise("relu", {[](At at) { return where(at.result <= 0, 0, at.t); }}),
       pointwise("hardtanh", {of_hardtanh}),
+      pointwise("hardswish_backward",
+                {[](At at) { return call("hardswish_backward", at.t, at.y); },
+                 [](At at) { return where((at.y > -3) & (at.y < 3), at.t * at.x / 3, 0); }}),
       pointwise("elu", {of_elu}),
       pointwise("softplus", {of_softplus}),
       pointwise("sigmoid", {[](At at) { return at.t * (1 - at.result) * at.result; }}),
@@ -212,9 +228,9 @@ std::vector<Derivative> of_ops() {
 
 /// The derivatives of i1 and i1e divide by x, and tend to a half at 0.
 Value away_from_zero(At at, Value (*slope)(const Value& x, const Value& result)) {
-  const Value is_tiny = abs(at.x) <= (at.x.dtype() == DType::f64
-                                          ? std::numeric_limits<double>::epsilon()
-                                          : std::numeric_limits<float>::epsilon());
+  const Value is_tiny =
+      abs(at.x) <= (at.x.dtype() == DType::f64 ? std::numeric_limits<double>::epsilon()
+                                               : std::numeric_limits<float>::epsilon());
   return at.t * where(is_tiny, 0.5, slope(where(is_tiny, 1, at.x), at.result));
 }
 

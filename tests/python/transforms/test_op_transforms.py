@@ -107,7 +107,10 @@ def pytorch_derivatives(function, inputs, cotangents, tangents):
         leaves = [each.clone().requires_grad_() for each in inputs]
         found["vjp"] = pytorch_gradients(function(*leaves), leaves, cotangents)
         if all(each.isfinite().all() for each in inputs):
+            with contextlib.suppress(RuntimeError):
+                found["jvp"] = torch.func.jvp(function, tuple(inputs), tuple(tangents))[1]
             found["second order"] = pytorch_gradients(found["vjp"], leaves, tangents)
+        if "second order" in found and "jvp" not in found:
             # The vjp is linear in the cotangents, and its transpose is the jvp.
             seeds = [each.clone().requires_grad_() for each in cotangents]
             pulled = pytorch_gradients(function(*leaves), leaves, seeds)
@@ -130,11 +133,21 @@ def frit_derivatives(function, inputs, cotangents, tangents, wanted):
 CHOSEN = [each for each in SAMPLES if each.values and not each.must_raise]
 
 
+def is_comparable(sample):
+    """Whether frit means to give what PyTorch does."""
+    if sample.op == "polygamma":
+        return sample.args[0] <= 6  # frit has the orders up to 8.
+    if sample.op == "embedding_dense_backward":
+        return not sample.args[-1]  # PyTorch's derivative forgets the scaling by frequency.
+    # PyTorch takes the ends of a linspace for constants, and the logsumexp of an attention too.
+    return sample.op not in ("linspace", "attention_with_logsumexp")
+
+
 def is_dynamic(sample):
     return CHOSEN.index(sample) % 3 == 0
 
 
-@pytest.mark.parametrize("sample", CHOSEN[::STRIDE], ids=identify)
+@pytest.mark.parametrize("sample", [*filter(is_comparable, CHOSEN)][::STRIDE], ids=identify)
 def test_derivatives_are_pytorchs(sample):
     for case in cases_of(sample, is_inexact):
         reference = case.bound(case.reference, case.others, is_inexact)

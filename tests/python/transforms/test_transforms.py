@@ -77,6 +77,22 @@ def test_extremes_keep_their_derivatives_under_vmap():
     check(lambda t, x: t.grad(lambda x: t.vmap(one)(x).sum())(x), x)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.clamp(-3, 0) + x.clamp_min(3) + F.hardswish(x) + F.hardsigmoid(x) + F.relu6(x),
+        lambda x: x.clamp(x.flip(0), x.roll(1)) + x.clamp(max=x.abs()) + x.clamp(x * 0, x * 0),
+        lambda x: F.celu(x) + x.sinc() + F.mish(x) + F.logsigmoid(x) + x.logaddexp(-x),
+        lambda x: sum(torch.std_mean(x * 0)) + (x * 0).norm() + F.normalize(x * 0, dim=0),
+        lambda x: x.abs().amax() + x.abs().max() + x.abs().max(0)[0] + x.prod() + x.cumprod(0),
+    ],
+)
+def test_kinks_are_pytorchs(function):
+    x = torch.tensor([-1000.0, -3.0, 0.0, 0.0, 3.0, 6.0, 1000.0], dtype=torch.float64)
+    # The slope of PyTorch's hardsigmoid is the f32 nearest to a sixth, even in f64.
+    torch.testing.assert_close(frit.jacrev(function)(x), func.jacrev(function)(x))
+
+
 def test_writes_and_views():
     def shuffled(x):
         y = x.clone()
@@ -297,6 +313,8 @@ def test_results_dump_compare_and_save(tmp_path):
     assert "prim.vjp" in compiled.dump("graph") and "prim.vjp" not in compiled.dump("decomposed")
     assert compiled.dump("html")
     assert frit.compare(compiled, W, X).ok
+    assert frit.compare(frit.vmap(lambda row: np.maximum(row, 0).max(0)), X.numpy()).ok
+    assert frit.compare(frit.hessian(lambda x: x.tanh().prod()), frit.randn(3)).ok
     compiled.save(tmp_path / "gradients.frit")
     expected = func.vmap(func.grad(loss), (None, 0))(W, X[:3])
     assert_close(frit.load(tmp_path / "gradients.frit")(W, X[:3]), expected)

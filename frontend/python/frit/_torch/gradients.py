@@ -47,3 +47,10 @@ def stops_gradients() -> bool:
             "frit cannot differentiate a torch.autograd.Function; write it with frit.custom_vjp"
         )
     return True
+
+
+def sinc(x: torch.Tensor) -> torch.Tensor:
+    """At 0, it is the start of its series, which has the right first and second derivatives."""
+    angle = torch.pi * x
+    divisor = torch.where(x == 0, 1, angle)
+    return torch.where(x == 0, 1 - angle * angle / 6, divisor.sin() / divisor)

@@ -1,11 +1,12 @@
 """A transform needs a trace, so outside one it is compiled."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from frit import _core
+from frit import _core, _nested
 from frit._compile import Compiled
 from frit._errors import ArgumentError
 
@@ -44,7 +45,23 @@ def _call(apply: Function, function: Function, settings: Any, /, *args: Any, **k
 def in_trace(apply: Function, function: Function, *arguments: Any) -> Any:
     if _core.is_tracing():
         return apply(function, *arguments)
-    return _compiled(apply, _identity(function))(function, *arguments)
+    return call_compiled(_compiled(apply, _identity(function)), function, *arguments)
+
+
+def call_compiled(compiled: Compiled, *arguments: Any) -> Any:
+    """Under `compare`, a compiled function only runs its body, which then sees frit's tensors.
+
+    Code that is written for another library's needs that library's stand-ins, and so a compile.
+    """
+    if _core.inlines_calls() and not _has_frit_tensors(arguments):
+        return _core.run_compiled(lambda: compiled(*arguments))
+    return compiled(*arguments)
+
+
+def _has_frit_tensors(value: Any) -> bool:
+    if isinstance(value, tuple | list | dict) or dataclasses.is_dataclass(type(value)):
+        return any(map(_has_frit_tensors, _nested.items_of(value).values()))
+    return isinstance(value, _core.TensorBase)
 
 
 def _identity(function: Any) -> Any:

@@ -10,7 +10,7 @@ from frit._nested import Kind
 from frit._numbers import Size
 from frit._state import plain
 from frit._tensor import Tensor
-from frit._transforms.calls import Function, check_callable, in_trace, transformed
+from frit._transforms.calls import Function, call_compiled, check_callable, in_trace, transformed
 from frit._transforms.trees import Body, Tree, in_kind
 
 Argnums = int | Sequence[int]
@@ -142,7 +142,7 @@ def _vjp_outside_a_trace(function: Function, primals: Args, has_aux: bool) -> An
         pullbacks.append(pullback)
         return result, aux, pullback._backward.saved
 
-    result, aux, saved = Compiled(run)(function, primals)
+    result, aux, saved = call_compiled(Compiled(run), function, primals)
     pullbacks[-1]._backward.saved = list(map(_core.as_tensor, saved))
     return result, pullbacks[-1], *aux
 

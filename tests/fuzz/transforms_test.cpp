@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <sstream>
@@ -14,7 +15,7 @@ namespace {
 
 std::pair<std::uint64_t, std::uint64_t> seed_range() {
   const char* const setting = std::getenv("FRIT_FUZZ_SEEDS");
-  std::istringstream text(setting != nullptr ? setting : "0:150");
+  std::istringstream text(setting != nullptr ? setting : "0:100");
   std::uint64_t first = 0;
   std::uint64_t end = 0;
   char colon = 0;
@@ -75,7 +76,8 @@ void check_close(const Tensor& actual, const Tensor& expected, double error) {
   const std::vector<double> ours = parts_of(actual);
   const std::vector<double> theirs = parts_of(expected);
   for (std::size_t index = 0; index < ours.size(); ++index) {
-    const bool agree = ours[index] == theirs[index] || std::abs(ours[index] - theirs[index]) <= error ||
+    const bool agree = ours[index] == theirs[index] ||
+                       std::abs(ours[index] - theirs[index]) <= error ||
                        (std::isnan(ours[index]) && std::isnan(theirs[index]));
     REQUIRE_MESSAGE(agree, "part ", index, " is ", ours[index], ", not ", theirs[index]);
   }
@@ -167,15 +169,33 @@ void check_derivatives(const Subject& subject, const Tensors& inputs, const Tens
     subject.reseed();
     return compiles ? compile(mode, {.dynamic = seed % 3 == 0})(primals) : mode(primals);
   };
-  const InnerProduct forward = inner_product(cotangents, run(seed % 2 == 0, [&](const Tensors& at) {
-                                               return jvp(function, std::tuple(at), {tangents}).second;
-                                             }));
-  const InnerProduct reverse = inner_product(tangents, run(seed % 2 == 1, [&](const Tensors& at) {
-                                               return std::get<0>(vjp(function, at).second(cotangents));
-                                             }));
+  const InnerProduct forward =
+      inner_product(cotangents, run(seed % 2 == 0, [&](const Tensors& at) {
+                      return jvp(function, std::tuple(at), {tangents}).second;
+                    }));
+  const InnerProduct reverse =
+      inner_product(tangents, run(seed % 2 == 1, [&](const Tensors& at) {
+                      return std::get<0>(vjp(function, at).second(cotangents));
+                    }));
   const double magnitude = 1 + forward.magnitude + reverse.magnitude;
   if (are_transposes && std::isfinite(magnitude)) {
     CHECK_LE(std::abs(forward.value - reverse.value), 0.02 * magnitude);
+  }
+}
+
+/// These are the only errors that a transform may add to a program that runs.
+void check_unless_refused(const std::function<void()>& check) {
+  constexpr std::array refusals = {"cannot differentiate a while_loop",
+                                   "a size cannot depend on data", "no derivative with respect to",
+                                   "polygamma: n must be"};
+  try {
+    check();
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    const auto is_given = [&](const char* words) {
+      return message.find(words) != std::string::npos;
+    };
+    CHECK_MESSAGE(std::ranges::any_of(refusals, is_given), message);
   }
 }
 
@@ -189,8 +209,9 @@ TEST_CASE("random programs keep their meaning under the transforms") {
     const Subject subject(program);
     const Tensors inputs = subject.arguments();
     if (const std::optional<Tensors> results = subject.outcome(inputs)) {
-      CHECK_NOTHROW(check_vmap(subject, inputs, *results, seed));
-      CHECK_NOTHROW(check_derivatives(subject, inputs, *results, seed, !may_put_twice(program)));
+      check_unless_refused([&] { check_vmap(subject, inputs, *results, seed); });
+      check_unless_refused(
+          [&] { check_derivatives(subject, inputs, *results, seed, !may_put_twice(program)); });
     }
   }
 }

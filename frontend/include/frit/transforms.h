@@ -119,7 +119,9 @@ class Partial {
   }
 
   [[nodiscard]] const Tensors& tensors() const { return tensors_; }
-  [[nodiscard]] Primals like_primals(const Tensors& others) const { return outline_.filled(others); }
+  [[nodiscard]] Primals like_primals(const Tensors& others) const {
+    return outline_.filled(others);
+  }
 
  private:
   const Function& function_;
@@ -163,12 +165,13 @@ auto jacobian(Function function, JacobianOptions options) {
 
 /// For each of the leaves of some arguments, the entry of `in_dims` that applies to it.
 std::vector<std::optional<std::int64_t>> dims_of_tensors(
-    const std::vector<std::optional<std::int64_t>>& in_dims, const std::vector<std::size_t>& counts);
+    const std::vector<std::optional<std::int64_t>>& in_dims,
+    const std::vector<std::size_t>& counts);
 
 }  // namespace detail
 
-/// Gives a function that returns `{value, gradient}`, for a `function` that returns a real tensor of
-/// rank 0. The gradient is with respect to the first argument, and has its type.
+/// Gives a function that returns `{value, gradient}`, for a `function` that returns a real tensor
+/// of rank 0. The gradient is with respect to the first argument, and has its type.
 /// `value_and_grad<0, 2>(function)` chooses other arguments, and gives a tuple if it names several.
 ///
 /// If `function` returns a pair, the first is differentiated, and the value is the whole pair.
@@ -250,33 +253,34 @@ auto hessian(Function function) {
 /// Gives a function that applies `function` to each slice of its arguments, and stacks the results.
 template <class Function>
 auto vmap(Function function, const VmapOptions& options = {}) {
-  return detail::with_parameters_of<Function>([function, options]<class... Arguments>(
-                                                  const Arguments&... arguments) {
-    detail::Outline<std::tuple<Arguments...>> outline;
-    const detail::Tensors all = outline.take({arguments...});
-    const auto dims =
-        detail::dims_of_tensors(options.in_dims, {detail::tensors_of(arguments).size()...});
-    detail::Tensors mapped;
-    detail::BatchAxes axes{.out = [&](std::size_t /*result*/) { return options.out_dim; }};
-    for (std::size_t index = 0; index < all.size(); ++index) {
-      if (const std::optional<std::int64_t> dim = dims[index]) {
-        mapped.push_back(all[index]);
-        axes.in.push_back(*dim);
-      }
-    }
-    detail::Outline<detail::ResultOf<Function, Arguments...>> result;
-    const auto body = [&](const detail::Tensors& slices) {
-      detail::Tensors given = all;
-      for (std::size_t index = 0, next = 0; index < all.size(); ++index) {
-        if (dims[index]) {
-          given[index] = slices[next++];
+  return detail::with_parameters_of<Function>(
+      [function, options]<class... Arguments>(const Arguments&... arguments) {
+        detail::Outline<std::tuple<Arguments...>> outline;
+        const detail::Tensors all = outline.take({arguments...});
+        const auto dims =
+            detail::dims_of_tensors(options.in_dims, {detail::tensors_of(arguments).size()...});
+        detail::Tensors mapped;
+        detail::BatchAxes axes{.in = {},
+                               .out = [&](std::size_t /*result*/) { return options.out_dim; }};
+        for (std::size_t index = 0; index < all.size(); ++index) {
+          if (const std::optional<std::int64_t> dim = dims[index]) {
+            mapped.push_back(all[index]);
+            axes.in.push_back(*dim);
+          }
         }
-      }
-      return detail::flat(function, outline, result)(given);
-    };
-    return result.filled(
-        detail::vmap_on_tensors(body, mapped, axes, options.randomness, options.chunk_size));
-  });
+        detail::Outline<detail::ResultOf<Function, Arguments...>> result;
+        const auto body = [&](const detail::Tensors& slices) {
+          detail::Tensors given = all;
+          for (std::size_t index = 0, next = 0; index < all.size(); ++index) {
+            if (dims[index]) {
+              given[index] = slices[next++];
+            }
+          }
+          return detail::flat(function, outline, result)(given);
+        };
+        return result.filled(
+            detail::vmap_on_tensors(body, mapped, axes, options.randomness, options.chunk_size));
+      });
 }
 
 /// Gives a function that computes the same, but whose backward pass computes the values inside it
@@ -298,46 +302,46 @@ auto checkpoint(Function function) {
 /// each tensor among the arguments, in any container. An undefined tensor stands for zeros.
 template <class Function, class Forward, class Backward>
 auto custom_vjp(Function function, Forward forward, Backward backward) {
-  return detail::with_parameters_of<Function>([=]<class... Arguments>(
-                                                  const Arguments&... arguments) {
-    if (!detail::is_differentiating()) {
-      return function(arguments...);
-    }
-    detail::Outline<std::tuple<Arguments...>> outline;
-    detail::Outline<detail::ResultOf<Function, Arguments...>> result;
-    detail::Outline<std::tuple_element_t<1, detail::ResultOf<Forward, Arguments...>>> residuals;
-    const auto run_forward = [&](const detail::Tensors& given) {
-      const auto [value, saved] = std::apply(forward, outline.filled(given));
-      return detail::Outputs{result.take(value), residuals.take(saved)};
-    };
-    const auto run_backward = [&](const detail::Tensors& given) {
-      return detail::Outputs{detail::tensors_of(
-          backward(residuals.filled(given), result.filled(given, residuals.size())))};
-    };
-    return result.filled(
-        detail::custom_vjp_on_tensors(run_forward, run_backward, outline.take({arguments...})));
-  });
+  return detail::with_parameters_of<Function>(
+      [=]<class... Arguments>(const Arguments&... arguments) {
+        if (!detail::is_differentiating()) {
+          return function(arguments...);
+        }
+        detail::Outline<std::tuple<Arguments...>> outline;
+        detail::Outline<detail::ResultOf<Function, Arguments...>> result;
+        detail::Outline<std::tuple_element_t<1, detail::ResultOf<Forward, Arguments...>>> residuals;
+        const auto run_forward = [&](const detail::Tensors& given) {
+          const auto [value, saved] = std::apply(forward, outline.filled(given));
+          return detail::Outputs{result.take(value), residuals.take(saved)};
+        };
+        const auto run_backward = [&](const detail::Tensors& given) {
+          return detail::Outputs{detail::tensors_of(
+              backward(residuals.filled(given), result.filled(given, residuals.size())))};
+        };
+        return result.filled(
+            detail::custom_vjp_on_tensors(run_forward, run_backward, outline.take({arguments...})));
+      });
 }
 
 /// Gives `function` a derivative of your own. `rule(arguments..., tangents...)` returns the tangent
 /// of the result, and must be linear in the tangents. Reverse mode transposes it.
 template <class Function, class Rule>
 auto custom_jvp(Function function, Rule rule) {
-  return detail::with_parameters_of<Function>([=]<class... Arguments>(
-                                                  const Arguments&... arguments) {
-    if (!detail::is_differentiating()) {
-      return function(arguments...);
-    }
-    detail::Outline<std::tuple<Arguments...>> outline;
-    detail::Outline<detail::ResultOf<Function, Arguments...>> result;
-    const auto run_rule = [&](const detail::Tensors& given) {
-      const auto both =
-          std::tuple_cat(outline.filled(given), outline.filled(given, outline.size()));
-      return detail::Outputs{detail::tensors_of(std::apply(rule, both))};
-    };
-    return result.filled(detail::custom_jvp_on_tensors(detail::flat(function, outline, result),
-                                                       run_rule, outline.take({arguments...})));
-  });
+  return detail::with_parameters_of<Function>(
+      [=]<class... Arguments>(const Arguments&... arguments) {
+        if (!detail::is_differentiating()) {
+          return function(arguments...);
+        }
+        detail::Outline<std::tuple<Arguments...>> outline;
+        detail::Outline<detail::ResultOf<Function, Arguments...>> result;
+        const auto run_rule = [&](const detail::Tensors& given) {
+          const auto both =
+              std::tuple_cat(outline.filled(given), outline.filled(given, outline.size()));
+          return detail::Outputs{detail::tensors_of(std::apply(rule, both))};
+        };
+        return result.filled(detail::custom_jvp_on_tensors(detail::flat(function, outline, result),
+                                                           run_rule, outline.take({arguments...})));
+      });
 }
 
 }  // namespace frit

@@ -82,6 +82,7 @@ def test_extremes_keep_their_derivatives_under_vmap():
     [
         lambda x: x.clamp(-3, 0) + x.clamp_min(3) + F.hardswish(x) + F.hardsigmoid(x) + F.relu6(x),
         lambda x: x.clamp(x.flip(0), x.roll(1)) + x.clamp(max=x.abs()) + x.clamp(x * 0, x * 0),
+        lambda x: torch.special.log_ndtr(x),
         lambda x: F.celu(x) + x.sinc() + F.mish(x) + F.logsigmoid(x) + x.logaddexp(-x),
         lambda x: sum(torch.std_mean(x * 0)) + (x * 0).norm() + F.normalize(x * 0, dim=0),
         lambda x: x.abs().amax() + x.abs().max() + x.abs().max(0)[0] + x.prod() + x.cumprod(0),

@@ -2,12 +2,15 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
 from frit import Tensor, UnsupportedError
 from frit._torch.context import setting
+
+aten = torch.ops.aten
 
 # Whether grad mode was on around the outermost such function, or None outside one.
 _AROUND: contextvars.ContextVar[bool | None] = contextvars.ContextVar("grad mode", default=None)
@@ -49,8 +52,36 @@ def stops_gradients() -> bool:
     return True
 
 
+# PyTorch's decompositions of these ops have a derivative of NaN somewhere.
+
+
+def celu(x: torch.Tensor, alpha: float = 1.0) -> Any:
+    return aten.elu(x, alpha, 1.0, 1 / alpha)
+
+
+def std_mean(
+    x: torch.Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False
+) -> Any:
+    return aten.std(x, dim, correction=correction, keepdim=keepdim), aten.mean(x, dim, keepdim)
+
+
+def log_ndtr(x: torch.Tensor) -> torch.Tensor:
+    is_low, scaled = x < -1, x * 0.5**0.5
+    low, rest = torch.where(is_low, scaled, -1), torch.where(is_low, 0, scaled)
+    of_low = (torch.special.erfcx(-low) / 2).log() - low * low
+    return torch.where(is_low, of_low, (-rest.erfc() / 2).log1p())
+
+
 def sinc(x: torch.Tensor) -> torch.Tensor:
     """At 0, it is the start of its series, which has the right first and second derivatives."""
     angle = torch.pi * x
     divisor = torch.where(x == 0, 1, angle)
     return torch.where(x == 0, 1 - angle * angle / 6, divisor.sin() / divisor)
+
+
+FORMS: dict[Any, Callable[..., Any]] = {
+    aten.celu.default: celu,
+    aten.std_mean.correction: std_mean,
+    aten.special_log_ndtr.default: log_ndtr,
+    aten.sinc.default: sinc,
+}

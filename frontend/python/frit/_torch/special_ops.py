@@ -146,22 +146,11 @@ def embedding(call: Call) -> Any:
     return torch.where(indices.unsqueeze(-1) == padding, rows.detach(), rows)
 
 
-# PyTorch's decompositions of these have a derivative of NaN somewhere. The formulas do not.
-DIFFERENTIABLE_FORMS: dict[Any, Callable[..., Any]] = {
-    aten.celu.default: lambda x, alpha=1.0: aten.elu(x, alpha, 1.0, 1 / alpha),
-    aten.sinc.default: gradients.sinc,
-    aten.std_mean.correction: lambda x, dim=None, correction=None, keepdim=False: (
-        aten.std(x, dim, correction=correction, keepdim=keepdim),
-        aten.mean(x, dim, keepdim),
-    ),
-}
-
-
-@handles(*DIFFERENTIABLE_FORMS)
+@handles(*gradients.FORMS)
 def in_differentiable_form(call: Call) -> Any:
     if not gradients.is_differentiating():
         return NotImplemented
-    return DIFFERENTIABLE_FORMS[call.op](*call.args, **call.kwargs)
+    return gradients.FORMS[call.op](*call.args, **call.kwargs)
 
 
 @handles(aten.as_strided_copy.default, aten.as_strided_scatter.default, aten.resize.default)

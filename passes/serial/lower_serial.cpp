@@ -55,7 +55,25 @@ std::vector<Shape> batches_to_try(Shape sizes) {
   return batches;
 }
 
-bool is_affordable(const UnrolledLoop& loop) {
+/// The scalar instructions that take as long as one run of the call's graphs would as steps. Those
+/// have vectors, and so overtake scalar code on a body of a few wide ops.
+int instructions_to_match_steps(const ir::Call<ir::ValueId>& call) {
+  constexpr int for_launch = 900;
+  constexpr int for_matmul = 1500;
+  constexpr int for_node = 10;
+  int instructions = 0;
+  for (const ir::Subgraph* inner : call.subgraphs()) {
+    instructions += for_launch;
+    for (const ir::Node& node : inner->graph().nodes()) {
+      instructions += ir::kind_of(node.call) == prim::Kind::matmul ? for_matmul : for_node;
+      instructions =
+          std::min(instructions + instructions_to_match_steps(node.call), most_instructions);
+    }
+  }
+  return instructions;
+}
+
+bool is_affordable(const UnrolledLoop& loop, const ir::Node& node) {
   std::unordered_set<int> batched;
   std::unordered_set<int> changing;
   int total = 0;
@@ -78,6 +96,9 @@ bool is_affordable(const UnrolledLoop& loop) {
     } else if (changing.contains(value->id)) {
       shared += instructions_for(value);
     }
+  }
+  if (loop.batch.empty()) {
+    return total <= instructions_to_match_steps(node.call);
   }
   return total <= most_instructions &&
          (typical_points(loop.batch) <= largest_batch_that_repeats_freely ||
@@ -119,7 +140,8 @@ class SerialLowering {
     } catch (const Declined&) {
       return std::nullopt;
     }
-    const bool fits = is_affordable(loop) && runs_whenever_needed(loop, node_.call.may_raise());
+    const bool fits =
+        is_affordable(loop, node_) && runs_whenever_needed(loop, node_.call.may_raise());
     return fits ? std::optional(std::move(loop)) : std::nullopt;
   }
 

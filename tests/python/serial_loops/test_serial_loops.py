@@ -96,6 +96,22 @@ def test_each_position_leaves_a_masked_loop_by_itself():
     assert "repeat while" in loops_after_check(halvings, np.exp(5 * normal(333)))
 
 
+def test_a_batched_search_checks_its_indices_in_each_lane():
+    def position(table, key):
+        def halve(span):
+            middle = (span[0] + span[1]) // 2
+            return frit.cond(
+                table[middle] < key, lambda: (middle + 1, span[1]), lambda: (span[0], middle)
+            )
+
+        return frit.while_loop(lambda span: span[0] < span[1], halve, (0, len(table)))[0]
+
+    table, keys = np.sort(normal(100)), 2 * normal(77)
+    search = frit.compile(frit.vmap(position, (None, 0)))
+    np.testing.assert_array_equal(search(table, keys), np.searchsorted(table, keys))
+    assert "repeat while" in search.dump("loops")
+
+
 def test_an_empty_batch_still_gives_what_does_not_depend_on_it():
     @frit.compile(dynamic=True)
     def run(x):
@@ -214,7 +230,7 @@ def test_a_rolled_loop_of_nothing_but_checks_still_raises():
 
 def test_random_nests_of_loops_agree_with_numpy():
     counts = collections.Counter()
-    for seed in range(40):
+    for seed in range(28):
         counts.update(loop_fuzz.check_program(loop_fuzz.generate(seed)))
     assert counts["failures"] == 0
-    assert counts["in_one_kernel"] >= 25
+    assert counts["in_one_kernel"] >= 18

@@ -4,6 +4,7 @@
 
 #include "ir/base/environment.h"
 #include "ir/format/graph_text.h"
+#include "ir/graph/bound_sizes.h"
 #include "ir/graph/verify.h"
 #include "ir/program/verify.h"
 #include "passes/complex/split_complex.h"
@@ -14,10 +15,12 @@
 #include "passes/graph/freeze.h"
 #include "passes/graph/functionalize.h"
 #include "passes/graph/guard_sizes.h"
+#include "passes/graph/masked_reductions.h"
 #include "passes/graph/roll_loops.h"
 #include "passes/graph/select_library_calls.h"
 #include "passes/graph/simplify.h"
 #include "passes/graph/simplify_control_flow.h"
+#include "passes/graph/size_bindings.h"
 #include "passes/loops/assemble.h"
 #include "passes/loops/decisions.h"
 #include "passes/loops/fuse.h"
@@ -55,11 +58,14 @@ class ProgramMaker {
   /// any.
   ir::Program make(const ir::Graph& graph, const ir::Shape& short_sizes = {},
                    Decisions* decisions = nullptr) && {
-    if (short_sizes.empty()) {
+    const std::size_t planned_guards = ir::SymbolScope::current()->guards().size();
+    program_.bound_symbols = ir::bound_symbols_of(graph);
+    if (short_sizes.empty() || !program_.bound_symbols.empty()) {
       program_.steps = steps_for(graph, decisions);
     } else {
       program_.steps.emplace_back(two_versions(graph, short_sizes, decisions));
     }
+    place_guards(program_, planned_guards);
     plan_memory(program_, context_);
     ir::verify(program_);
     if (decisions != nullptr) {
@@ -196,6 +202,12 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
     functional.graph = expand_transforms(functional.graph);
     finished("expand_transforms", &functional.graph);
   }
+  const bool binds_sizes = !ir::bound_symbols_of(traced).empty();
+  // Before decomposition, while a selection is still one op.
+  if (binds_sizes) {
+    functional.graph = reduce_under_masks(functional.graph);
+    finished("reduce_under_masks", &functional.graph);
+  }
   ir::Graph graph = decompose(functional.graph);
   finished("decompose", &graph);
   // On primitives, of which there are few, so that nothing later needs to know of complex numbers.
@@ -214,6 +226,9 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
   }
   // After decomposition, so that different ops can share their common parts.
   graph = simplify_control_flow(simplify(graph));
+  if (binds_sizes) {
+    graph = drop_unused_bindings(std::move(graph));
+  }
   if (decisions != nullptr) {
     decisions->simplified = graph;
   }

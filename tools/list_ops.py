@@ -32,7 +32,7 @@ each operator that is refused, with the reason.
 |---|---|
 | Linear algebra | `ldl_factor` and `ldl_solve` |
 | Special functions | Bessel's J, Y and K, `airy_ai`, `zeta`, `igamma`, orthogonal polynomials |
-| Counting | `unique`, `unique_consecutive`, histograms, `segment_reduce` |
+| Counting | Histograms, `segment_reduce` |
 | Images | Antialiased resizing, fractional max pooling, the gradient of `grid_sample` |
 | Others | `gcd`, `lcm`, `logcumsumexp`, `ctc_loss`, random ops that are given a `generator` |
 | Tensors | complex32, float8, unsigned integers wider than u8; sparse, nested and `torch.qint8` |

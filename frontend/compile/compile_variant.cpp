@@ -7,6 +7,7 @@
 #include "codegen/cpu/compiler.h"
 #include "frontend/compile/compiler.h"
 #include "frontend/compile/dump.h"
+#include "frontend/compile/example_sizes.h"
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/gpu_code.h"
 #include "frontend/compile/interface.h"
@@ -15,6 +16,8 @@
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "ir/base/fail.h"
+#include "ir/graph/bound_sizes.h"
+#include "ir/sizes/bound_symbols.h"
 #include "passes/pipeline.h"
 
 namespace frit::frontend {
@@ -29,11 +32,19 @@ bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dyn
   Trace trace;
   const DefaultDevice scope(device_of(arguments));
   TraceArguments traced(trace, variant.signature, arguments, dynamism);
+  trace.set_examples(ExampleSizes(trace, traced.examples()));
   const Leaves results = body(traced);
   arguments = traced.examples();
+  variant.bound_symbols = ir::bound_symbols_of(trace.graph());
+  trace.float_guards().pin_sizes(variant.bound_symbols);
   for (const Scalar& scalar : results.scalars) {
     if (scalar.kind() == Scalar::Kind::integer) {
-      variant.result_scalars.emplace_back(sym_int_of(scalar.to_size()));
+      const ir::SymInt size = sym_int_of(scalar.to_size());
+      variant.result_scalars.emplace_back(size);
+      if (ir::last_needed({&size, 1}, variant.bound_symbols)) {
+        // The passes do not see this result, and keep only the sizes that something mentions.
+        ir::SymbolScope::current()->assume({size, ir::Guard::Relation::at_most, INT64_MAX});
+      }
     } else if (scalar.kind() == Scalar::Kind::floating) {
       variant.result_scalars.emplace_back(Scalar(scalar.to_double()));
     } else {
@@ -56,9 +67,13 @@ bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dyn
 }
 
 /// The scope's guards, with each symbol that an equality has solved replaced by its value, as it is
-/// in the finished graph.
-std::vector<ir::Guard> guards_in_graph_terms(const ir::SymbolScope& scope) {
-  const ir::Replacer solved = [&scope](const ir::Atom& symbol) -> std::optional<ir::SymInt> {
+/// in the finished graph. A bound symbol stays, since no input's type would check its value.
+std::vector<ir::Guard> guards_in_graph_terms(const ir::SymbolScope& scope,
+                                             std::span<const int> bound_symbols) {
+  const ir::Replacer solved = [&](const ir::Atom& symbol) -> std::optional<ir::SymInt> {
+    if (std::ranges::binary_search(bound_symbols, symbol.id)) {
+      return std::nullopt;
+    }
     return scope.canonical(ir::SymInt::symbol(symbol.id, symbol.bounds.low < 0));
   };
   std::vector<ir::Guard> guards;
@@ -83,7 +98,7 @@ void save_symbols(const ir::SymbolScope& scope, Variant& variant) {
       variant.traced.symbols[*pattern.integer.symbol].may_be_negative = true;
     }
   }
-  variant.traced.guards = guards_in_graph_terms(scope);
+  variant.traced.guards = guards_in_graph_terms(scope, variant.bound_symbols);
   variant.traced.exact_layouts = scope.exact_layouts;
 }
 

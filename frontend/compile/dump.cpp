@@ -64,6 +64,11 @@ const Stage& stage_named(std::string_view name) {
   return *stage;
 }
 
+int& mutings() {
+  thread_local int count = 0;
+  return count;
+}
+
 }  // namespace
 
 std::string dump_stage(const Variant& variant, std::string_view stage) {
@@ -73,9 +78,17 @@ std::string dump_stage(const Variant& variant, std::string_view stage) {
   return text ? std::move(*text) : stage_named(stage).text(variant);
 }
 
+DumpFolder::Muted::Muted() {
+  ++mutings();
+}
+
+DumpFolder::Muted::~Muted() {
+  --mutings();
+}
+
 DumpFolder::DumpFolder() {
   const char* root = std::getenv("FRIT_DUMP_DIR");
-  if (root == nullptr || *root == '\0') {
+  if (root == nullptr || *root == '\0' || mutings() > 0) {
     return;
   }
   static std::atomic<int> compiles = 0;

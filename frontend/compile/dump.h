@@ -15,6 +15,15 @@ std::string dump_stage(const Variant& variant, std::string_view stage);
 /// A new folder under FRIT_DUMP_DIR for one compile. If that is not set, nothing is written.
 class DumpFolder {
  public:
+  /// While one lives, this thread's compiles write nothing. They are not the user's functions.
+  class Muted {
+   public:
+    Muted();
+    ~Muted();
+    Muted(const Muted&) = delete;
+    Muted& operator=(const Muted&) = delete;
+  };
+
   DumpFolder();
 
   void write_stages(const Variant& variant, std::initializer_list<std::string_view> names) const;

@@ -2,7 +2,7 @@
 
 #include "codegen/gpu/compiler.h"
 #include "codegen/gpu/device_library.h"
-#include "frontend/compile/gpu_eager.h"
+#include "frontend/compile/compiled_eager.h"
 
 namespace frit::frontend {
 namespace {

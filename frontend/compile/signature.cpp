@@ -395,7 +395,9 @@ std::string describe_symbol(const Signature& signature, int symbol) {
   const auto scalar = std::ranges::find_if(signature.scalars, [symbol](const auto& pattern) {
     return pattern.integer.symbol == symbol;
   });
-  return scalar_label(signature, scalar - signature.scalars.begin()).text();
+  return scalar == signature.scalars.end()
+             ? "a size that depends on data"
+             : scalar_label(signature, scalar - signature.scalars.begin()).text();
 }
 
 }  // namespace frit::frontend

@@ -12,6 +12,7 @@
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/trace/replay.h"
 #include "ir/base/fail.h"
+#include "ir/sizes/bound_symbols.h"
 #include "runtime/core/write_watch.h"
 #include "runtime/gpu/executable.h"
 
@@ -69,14 +70,14 @@ bool any_written_overlap(std::span<const Array* const> arrays,
 }
 
 runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
-                            std::span<const std::int64_t> symbols) {
+                            std::span<const std::int64_t> symbols, std::span<std::int64_t> bound) {
   const auto draws = [](const ir::Node& node) {
     return node.kind == ir::Node::Kind::call && node.call.op->traits.random;
   };
   if (std::ranges::any_of(variant.traced.graph.nodes(), draws)) {
     runtime::gpu::Queue(variant.device).require_fresh_draws();
   }
-  runtime::Results results = variant.gpu_executable->run(inputs.arrays, symbols);
+  runtime::Results results = variant.gpu_executable->run(inputs.arrays, symbols, bound);
   std::vector<Array*> misplaced;
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (results[index].device != variant.result_devices[index]) {
@@ -91,16 +92,16 @@ runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
 
 runtime::Results run_on_cpu(const Variant& variant, const Inputs& inputs,
                             std::span<const std::int64_t> symbols, int threads,
-                            std::span<double> step_seconds) {
+                            std::span<double> step_seconds, std::span<std::int64_t> bound) {
   if (variant.frozen == nullptr) {
-    return variant.executable->run(inputs.arrays, symbols, threads, step_seconds);
+    return variant.executable->run(inputs.arrays, symbols, threads, step_seconds, bound);
   }
   const auto values = variant.frozen->values_for(inputs.arrays, symbols, threads);
   auto arrays = inputs.arrays;
   for (const Array& value : *values) {
     arrays.push_back(&value);
   }
-  return variant.executable->run(arrays, symbols, threads, step_seconds);
+  return variant.executable->run(arrays, symbols, threads, step_seconds, bound);
 }
 
 }  // namespace
@@ -120,7 +121,8 @@ bool Variant::guards_hold(const detail::Leaves& arguments, const Symbols& symbol
 
 bool Variant::satisfies(const ir::Guard& guard, std::span<const std::int64_t> symbols,
                         std::string* reason) const {
-  const bool holds = guard.holds(symbols);
+  const bool is_checked_later = !bound_symbols.empty() && ir::last_needed(guard, bound_symbols);
+  const bool holds = is_checked_later || guard.holds(symbols);
   if (!holds && reason != nullptr) {
     *reason = describe_failure(guard, signature, symbols);
   }
@@ -157,13 +159,17 @@ bool Variant::writes_are_isolated(const Inputs& inputs) const {
 }
 
 detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> symbols,
-                            int threads, std::span<double> step_seconds) const {
-  detail::Leaves results = plain_results(symbols);
+                            int threads, std::span<double> step_seconds, Symbols* bound) const {
+  const bool binds = !bound_symbols.empty();
+  Symbols found;
+  found.resize(binds ? symbols.size() : 0);
+  std::ranges::copy(symbols.first(found.size()), found.begin());
+  detail::Leaves results = binds ? detail::Leaves() : plain_results(symbols);
   for (const std::size_t input : written_inputs) {
     runtime::note_write(*inputs.arrays[input]);
   }
-  const auto on_cpu = [&] { return run_on_cpu(*this, inputs, symbols, threads, step_seconds); };
-  for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols)
+  const auto on_cpu = [&] { return run_on_cpu(*this, inputs, symbols, threads, step_seconds, found); };
+  for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols, found)
                                       : run_without_false_traps(*this, inputs, symbols, on_cpu)) {
     if (array.rank() > 1) {
       // Raises if a view has too many elements to count, which no allocation has checked.
@@ -171,7 +177,18 @@ detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> 
     }
     results.tensors.push_back(make_tensor(std::move(array)));
   }
+  if (binds) {
+    results.scalars = plain_results(found).scalars;
+    results.structure = result_structure;
+    if (bound != nullptr) {
+      *bound = found;
+    }
+  }
   return results;
+}
+
+bool Variant::draws() const {
+  return std::ranges::count(sources, InputSource::Kind::random_key, &InputSource::kind) > 0;
 }
 
 detail::Leaves Variant::run_eagerly(const Inputs& inputs,
@@ -183,9 +200,20 @@ detail::Leaves Variant::run_eagerly(const Inputs& inputs,
   for (const Array* array : inputs.arrays) {
     tensors.push_back(make_tensor(array->rank() > 0 ? moved_to(device, *array) : *array));
   }
-  const ir::Shape values(symbols.begin(), symbols.end());
-  detail::Leaves results = plain_results(symbols);
-  results.tensors = replay(traced.graph, tensors, values);
+  ir::Shape values(symbols.begin(), symbols.end());
+  std::vector<std::int64_t> found(symbols.begin(), symbols.end());
+  const auto check_guards = [&](int symbol) {
+    found[symbol] = values[symbol].constant();
+    for (const ir::Guard& guard : traced.guards) {
+      if (ir::last_needed(guard, bound_symbols) == symbol && !guard.holds(found)) {
+        // Inputs may have been written, so no other variant can take over.
+        throw Error(Error::Kind::shape, describe_failure(guard, signature, found));
+      }
+    }
+  };
+  const std::vector<Tensor> outputs = replay(traced.graph, tensors, values, check_guards);
+  detail::Leaves results = plain_results(found);
+  results.tensors = outputs;
   std::ranges::transform(results.tensors, result_devices, results.tensors.begin(),
                          [](const Tensor& result, Device device) { return result.to(device); });
   return results;

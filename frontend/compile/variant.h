@@ -39,6 +39,8 @@ struct Variant {
   Signature signature;
   /// The guards that the trace and the passes recorded, over all the signature's symbols.
   std::vector<ir::Guard> guards;
+  /// The sizes that depend on data. A guard that mentions one is checked while the call runs.
+  std::vector<int> bound_symbols;
   FloatGuards float_guards;
   std::vector<InputSource> sources;
   /// The tape that a live call checks its ops against. Null for a function that is traced once.
@@ -93,12 +95,17 @@ struct Variant {
   /// Whether no written input overlaps itself or another input. Raises if one is read-only.
   [[nodiscard]] bool writes_are_isolated(const Inputs& inputs) const;
 
-  /// Runs the machine code, which needs isolated writes. On a CPU it can time each step.
+  /// Runs the machine code, which needs isolated writes. On a CPU it can time each step. Unless
+  /// `bound` is null it receives the symbols, with the sizes that depend on data.
   [[nodiscard]] detail::Leaves run(const Inputs& inputs, std::span<const std::int64_t> symbols,
-                                   int threads, std::span<double> step_seconds = {}) const;
+                                   int threads, std::span<double> step_seconds = {},
+                                   Symbols* bound = nullptr) const;
   /// Runs the traced graph op by op.
   [[nodiscard]] detail::Leaves run_eagerly(const Inputs& inputs,
                                            std::span<const std::int64_t> symbols) const;
+
+  /// Whether a call draws random keys.
+  [[nodiscard]] bool draws() const;
 
   /// All of the results but the tensors.
   [[nodiscard]] detail::Leaves plain_results(std::span<const std::int64_t> symbols) const;

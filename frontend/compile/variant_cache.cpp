@@ -64,6 +64,39 @@ std::vector<const Signature*> signatures_of(VariantCache::Variants variants) {
   return signatures;
 }
 
+void Misses::add(const Variant& variant, const runtime::SizeGuardError& error) {
+  // Drawing again until the guards hold would change the distribution.
+  if (variant.draws()) {
+    fail(error.kind(),
+         "{}. The function draws random numbers, so the call cannot start again with another "
+         "variant; use frit's cond or where in place of the branch",
+         error.what());
+  }
+  variants_.push_back(&variant);
+  reason_ = error.what();
+}
+
+bool Misses::passes(const Variant& variant, const Leaves& arguments, Symbols& symbols) {
+  for (const int symbol : variant.bound_symbols) {
+    symbols[symbol] = variant.traced.symbols[symbol].example;
+  }
+  if (variant.bound_symbols.empty() || !variant.written_inputs.empty() || variant.draws()) {
+    return true;
+  }
+  try {
+    static_cast<void>(variant.run(variant.inputs_for(arguments), symbols, 0, {}, &symbols));
+  } catch (const runtime::SizeGuardError& error) {
+    add(variant, error);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // An argument has no values, or the call has an error that is for a real call to raise.
+  }
+  return !has(variant);
+}
+
+bool Misses::has(const Variant& variant) const {
+  return std::ranges::find(variants_, &variant) != variants_.end();
+}
+
 VariantCache::VariantCache(Options options, CacheSettings settings)
     : options_(std::move(options)), settings_(std::move(settings)) {
   if (options_.threads < 0) {
@@ -80,18 +113,24 @@ Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t
     const DefaultDevice scope(device_of(arguments));
     return body(arguments);
   }
-  const Match match = find_or_compile(body, arguments, destinations);
-  if (match.variant == nullptr) {
-    note_limit([&] { return why_not_newest(arguments); });
-    const DefaultDevice scope(device_of(arguments));
-    return body(arguments);
+  for (Misses misses;;) {
+    const Match match = find_or_compile(body, arguments, destinations, misses);
+    if (match.variant == nullptr) {
+      note_limit([&] { return why_not_newest(arguments, misses); });
+      const DefaultDevice scope(device_of(arguments));
+      return body(arguments);
+    }
+    int threads = options_.threads;
+    if (details != nullptr) {
+      threads = details->threads.value_or(threads);
+      details->variant = match.variant;
+    }
+    try {
+      return run(match, arguments, threads);
+    } catch (const runtime::SizeGuardError& error) {
+      misses.add(*match.variant, error);
+    }
   }
-  int threads = options_.threads;
-  if (details != nullptr) {
-    threads = details->threads.value_or(threads);
-    details->variant = match.variant;
-  }
-  return run(match, arguments, threads);
 }
 
 Leaves VariantCache::run(const Match& match, const Leaves& arguments, int threads) {
@@ -108,7 +147,9 @@ Leaves VariantCache::run(const Match& match, const Leaves& arguments, int thread
 
 Leaves VariantCache::run_overlapping(const Match& match, const Inputs& inputs, int threads) {
   const auto& [variant, symbols] = match;
-  const std::optional<MergedCall> merged = merge_overlaps(*variant, inputs, symbols);
+  // A merged variant would not check the guards on sizes that depend on data.
+  const std::optional<MergedCall> merged =
+      variant->bound_symbols.empty() ? merge_overlaps(*variant, inputs, symbols) : std::nullopt;
   if (!merged) {
     ++eager_calls_;
     return variant->run_eagerly(inputs, symbols);
@@ -130,19 +171,23 @@ void VariantCache::note_limit(const std::function<std::string()>& reason) {
 
 VariantCache::Match VariantCache::prepare(const Body& body, const Leaves& arguments) {
   refuse_in_trace("prepare or compare");
-  Match match = find_or_compile(body, arguments);
-  if (match.variant == nullptr) {
-    throw Error(Error::Kind::resource, limit_message(why_not_newest(arguments)));
+  for (Misses misses;;) {
+    Match match = find_or_compile(body, arguments, 0, misses);
+    if (match.variant == nullptr) {
+      throw Error(Error::Kind::resource, limit_message(why_not_newest(arguments, misses)));
+    }
+    if (misses.passes(*match.variant, arguments, match.symbols)) {
+      return match;
+    }
   }
-  return match;
 }
 
-VariantCache::Match VariantCache::find(const Leaves& arguments, bool& is_full) const {
+VariantCache::Match VariantCache::find(const Leaves& arguments, const Misses& misses, bool& is_full) const {
   Match match;
   const std::shared_lock lock(mutex_);
   // Oldest first, because those know the most about their sizes.
   for (const auto& variant : variants_) {
-    if (variant->accepts(arguments, match.symbols)) {
+    if (variant->accepts(arguments, match.symbols) && !misses.has(*variant)) {
       match.variant = variant;
       break;
     }
@@ -152,21 +197,21 @@ VariantCache::Match VariantCache::find(const Leaves& arguments, bool& is_full) c
 }
 
 VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves& arguments,
-                                                  std::size_t destinations) {
+                                                  std::size_t destinations, const Misses& misses) {
   bool is_full = false;
-  Match match = find(arguments, is_full);
+  Match match = find(arguments, misses, is_full);
   if (match.variant != nullptr || is_full) {
     return match;
   }
   const std::lock_guard compiling(compile_mutex_);
   // Another thread may have compiled it while this one waited.
-  match = find(arguments, is_full);
+  match = find(arguments, misses, is_full);
   if (match.variant != nullptr || is_full) {
     return match;
   }
   Leaves examples = arguments;
   const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
-  return add_variant(without_state, examples, destinations, why_not_newest(arguments));
+  return add_variant(without_state, examples, destinations, why_not_newest(arguments, misses));
 }
 
 VariantCache::Match VariantCache::compile(const StatefulBody& body, Leaves& arguments,
@@ -206,7 +251,7 @@ void VariantCache::publish(std::shared_ptr<const Variant> variant) {
   variants_.push_back(std::move(variant));
 }
 
-std::string VariantCache::why_not_newest(const Leaves& arguments) const {
+std::string VariantCache::why_not_newest(const Leaves& arguments, const Misses& misses) const {
   std::shared_lock lock(mutex_);
   if (variants_.empty()) {
     return {};
@@ -216,8 +261,7 @@ std::string VariantCache::why_not_newest(const Leaves& arguments) const {
 
   std::string reason;
   Symbols symbols;
-  variant->accepts(arguments, symbols, &reason);
-  return reason;
+  return variant->accepts(arguments, symbols, &reason) ? misses.reason() : reason;
 }
 
 std::string VariantCache::limit_message(const std::string& reason) const {

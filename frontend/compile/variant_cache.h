@@ -36,6 +36,24 @@ struct CallDetails {
   std::shared_ptr<const Variant> variant = {};
 };
 
+/// The variants that accepted the arguments of one call, but had a guard that failed on its data.
+class Misses {
+ public:
+  /// Raises the error if no other variant can take over. No input has been written yet.
+  void add(const Variant& variant, const runtime::SizeGuardError& error);
+  /// For what only looks at a call: runs the variant, if that has no effects, and adds it if a
+  /// guard fails. Otherwise `symbols` gets the sizes that depend on data, or their examples.
+  bool passes(const Variant& variant, const detail::Leaves& arguments, Symbols& symbols);
+
+  [[nodiscard]] bool has(const Variant& variant) const;
+  /// Why the last one failed. Empty if there is none.
+  [[nodiscard]] const std::string& reason() const { return reason_; }
+
+ private:
+  std::vector<const Variant*> variants_;
+  std::string reason_;
+};
+
 /// The variants of one compiled function. `Compiled` adds only the typed C++ signature to this.
 class VariantCache {
  public:
@@ -59,7 +77,7 @@ class VariantCache {
 
   /// The variant is null past `max_variants`.
   Match find_or_compile(const detail::Body& body, const detail::Leaves& arguments,
-                        std::size_t destinations = 0);
+                        std::size_t destinations = 0, const Misses& misses = {});
   /// Compiles one more variant. The state that the body adds is appended to `arguments`.
   Match compile(const StatefulBody& body, detail::Leaves& arguments, std::string reason);
   /// Adds and returns the variant that `make` gives, if any. No other is added meanwhile.
@@ -87,12 +105,13 @@ class VariantCache {
  private:
   /// The oldest variant that accepts the arguments. If there is none, the match's variant is null
   /// and `is_full` says whether the cache has reached `max_variants`.
-  Match find(const detail::Leaves& arguments, bool& is_full) const;
+  Match find(const detail::Leaves& arguments, const Misses& misses, bool& is_full) const;
   detail::Leaves run_overlapping(const Match& match, const Inputs& inputs, int threads);
   /// Needs `compile_mutex_`.
   Match add_variant(const StatefulBody& body, detail::Leaves& arguments, std::size_t destinations,
                     std::string reason);
-  [[nodiscard]] std::string why_not_newest(const detail::Leaves& arguments) const;
+  [[nodiscard]] std::string why_not_newest(const detail::Leaves& arguments,
+ const Misses& misses) const;
   /// Needs `compile_mutex_`.
   void publish(std::shared_ptr<const Variant> variant);
 

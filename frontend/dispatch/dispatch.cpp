@@ -4,8 +4,11 @@
 #include <utility>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/default_dtype.h"
 #include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/generator.h"
 #include "frontend/dispatch/mode.h"
+#include "frontend/dispatch/sized_by_data.h"
 #include "ir/base/dtypes.h"
 #include "ir/ops/names.h"
 
@@ -33,11 +36,13 @@ std::vector<Tensor> dispatch_call(const ir::Call<Tensor>& call,
   if (!std::ranges::all_of(call.operands, &Tensor::defined)) {
     fail(Error::Kind::argument, "{}: got an undefined tensor", call.op->name);
   }
-  return Mode::current().call(call, device_of(call), origins);
+  return is_sized_by_data(call) ? expand_sized_by_data(call)
+                                : Mode::current().call(call, device_of(call), origins);
 }
 
 Tensor random_key() {
-  return Mode::current().random_key();
+  const Tensor* const state = chosen_state();
+  return state != nullptr ? next_key_from(*state) : Mode::current().random_key();
 }
 
 Tensor number_of(const Scalar& scalar) {
@@ -159,6 +164,7 @@ void CallBuilder::push_scalar(const Scalar& scalar) {
 
 std::vector<Tensor> CallBuilder::dispatch() {
   ir::complete_arguments(call_.op, call_.arguments, call_.operands.size());
+  apply_default_dtype(call_);
   return dispatch_call(call_, origins_);
 }
 

@@ -42,7 +42,7 @@ std::vector<Tensor> Eager::run(Device device, ir::Call<Array> call) {
     runtime::note_write(target);
   }
   std::vector<Tensor> results;
-  for (Array& result : run_on(device, call)) {
+  for (Array& result : device.is_gpu() ? run_on(device, call) : run_on_cpu(call)) {
     const bool is_new_memory = call.operands.empty() || result.owner != call.operands.front().owner;
     results.push_back(make_tensor(std::move(result), is_new_memory));
   }
@@ -72,6 +72,10 @@ Tensor Eager::transfer(const Tensor& tensor, Device device) {
 
 std::vector<Array> Eager::run_on_gpu(Device gpu, const ir::Call<Array>& call) {
   return default_mode().run_on_gpu(gpu, call);
+}
+
+std::vector<Array> Eager::run_on_cpu(const ir::Call<Array>& call) {
+  return run_on({}, call);
 }
 
 std::vector<Array> run_on(Device device, const ir::Call<Array>& call) {

@@ -23,14 +23,16 @@ class Eager : public Mode {
   constexpr explicit Eager(Kind kind) : Mode(kind) {}
   ~Eager() = default;
 
-  static std::vector<Tensor> run(Device device, ir::Call<runtime::Array> call);
+  std::vector<Tensor> run(Device device, ir::Call<runtime::Array> call);
+  /// By default, with the op's plain kernel.
+  virtual std::vector<runtime::Array> run_on_cpu(const ir::Call<runtime::Array>& call);
 };
 
-/// The mode at the bottom of every thread's stack, which has no state. compile/gpu_eager.cpp
+/// The mode at the bottom of every thread's stack, which has no state. compile/compiled_eager.cpp
 /// defines this function, so that dispatch need not know the compiler.
 Eager& default_mode();
 
-/// Runs an op whatever the mode is. The operands are on `device` or, where they may mix with that
+/// Runs an op whatever the mode is, and on the CPU by its plain kernel. The operands are on `device` or, where they may mix with that
 /// device's arrays, on the CPU.
 std::vector<runtime::Array> run_on(Device device, const ir::Call<runtime::Array>& call);
 

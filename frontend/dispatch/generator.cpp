@@ -1,5 +1,6 @@
 #include "frontend/dispatch/generator.h"
 
+#include <frit/ops/pointwise.h>
 #include <frit/ops/random.h>
 #include <pthread.h>
 
@@ -7,6 +8,7 @@
 #include <random>
 #include <utility>
 
+#include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/mode.h"
 #include "ir/base/fail.h"
 
@@ -98,6 +100,29 @@ std::int64_t IterationKeys::next_of(IterationKeys* keys) {
     return own->next_key();
   }
   return static_cast<std::int64_t>(mix(shared_state() += step));
+}
+
+const Tensor*& chosen_state() {
+  thread_local const Tensor* state = nullptr;
+  return state;
+}
+
+std::int64_t state_after_seeding(std::uint64_t seed) {
+  return static_cast<std::int64_t>(mix(seed));
+}
+
+Tensor mixed(Tensor bits) {
+  for (const auto [shift, factor] : splitmix::rounds) {
+    // An i64 shifts its sign in, which the mask removes.
+    const Tensor high = dispatch("bitwise_and", dispatch("bitwise_right_shift", bits, shift),
+                                 static_cast<std::int64_t>(UINT64_MAX >> shift));
+    bits = dispatch("mul", dispatch("bitwise_xor", bits, high), static_cast<std::int64_t>(factor));
+  }
+  return bits;
+}
+
+Tensor next_key_from(const Tensor& state) {
+  return mixed(add_(state, static_cast<std::int64_t>(step)));
 }
 
 PrivateGenerator::PrivateGenerator() : state_(shared_state()) {}

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <frit/tensor.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -25,6 +27,14 @@ inline constexpr std::array<Round, 3> rounds = {
 /// Advances the innermost `IterationKeys`, or else the generator of this thread's sandbox, or else
 /// the process's.
 std::int64_t next_key();
+
+/// The state of the `frit::Generator` that this thread's random ops use. Null for the process's own.
+const Tensor*& chosen_state();
+std::int64_t state_after_seeding(std::uint64_t seed);
+/// The rounds of SplitMix64, as ops on an i64.
+Tensor mixed(Tensor bits);
+/// What `next_key` does, as ops on a state that is a tensor.
+Tensor next_key_from(const Tensor& state);
 
 /// A generator that starts where the process's own now stands, and leaves that alone.
 class PrivateGenerator {

@@ -37,6 +37,16 @@ Tensor Mode::transfer(const Tensor& tensor, Device device) {
   return call(ir::make_call<Tensor>("clone", tensor), device, {}).front();
 }
 
+Size Mode::size_from(const Tensor& count, const Size& /*likely*/) {
+  // A sandbox has its own copies of tensors, which only ops see.
+  const Tensor copy = call(ir::make_call<Tensor>("clone", count), count.device(), {}).front();
+  const auto value = copy.item<std::int64_t>();
+  if (value < 0) {
+    fail(Error::Kind::shape, "a size cannot be negative, got {}", value);
+  }
+  return value;
+}
+
 detail::TraceId Mode::borrower(bool /*has_deleter*/) {
   return 0;
 }

@@ -3,7 +3,7 @@
 // Each thread has a stack of dispatch modes, and the innermost one decides what an op does:
 //
 //   Eager          runs it on the CPU                     dispatch/eager.h
-//   CompiledEager  also runs a GPU's ops, as kernels      compile/gpu_eager.h
+//   CompiledEager  compiles a GPU's ops, and large ones   compile/compiled_eager.h
 //   Sandbox        runs it on copies, for `compare`       dispatch/sandbox.h
 //   Trace          appends it to a graph                  trace/trace.h
 //   Recorder       checks it against an earlier trace     live/recorder.h
@@ -28,6 +28,7 @@ enum class DerivationKind : std::uint8_t {
   argument,       ///< The scalar at position `subject`.
   result_size,    ///< Size `left` of the tensor whose Ref is `subject`.
   concrete_size,  ///< Size `left` of the tensor whose state is at address `subject`.
+  measured,       ///< The value of a tensor.
   add,
   subtract,
   multiply,
@@ -75,6 +76,9 @@ class Mode {
   virtual Tensor constant(runtime::Array values, Device device);
   /// A copy of the tensor on another device.
   virtual Tensor transfer(const Tensor& tensor, Device device);
+  /// The value of an i64 of rank 0, as a size. Raises if it is negative. A trace takes `likely` for
+  /// its example if it cannot find the true one.
+  virtual Size size_from(const Tensor& count, const Size& likely);
   /// The id with which to mark memory that the program wraps now, or 0. A mode whose ops run later
   /// must copy such memory when an op reads it, because it may be gone by then.
   virtual detail::TraceId borrower(bool has_deleter);

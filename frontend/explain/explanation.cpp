@@ -97,6 +97,9 @@ std::string_view kind_of(std::span<const ir::Step> launches) {
   if (const auto* custom = std::get_if<ir::CustomCall>(&library_call->work)) {
     return custom->name.ends_with("fft") ? "fft" : "linalg";
   }
+  if (std::holds_alternative<ir::BindSize>(library_call->work)) {
+    return "size";
+  }
   return std::holds_alternative<ir::Sort>(library_call->work) ? "sort" : "attention";
 }
 

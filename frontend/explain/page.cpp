@@ -122,6 +122,9 @@ std::string reads_json(const Explanation::Step& step, const Explanation& explana
 std::string library_call_text(const ir::LibraryCall& library_call) {
   const std::string batch =
       library_call.batch.empty() ? "" : ", batch " + to_string(library_call.batch);
+  if (const auto* binding = std::get_if<ir::BindSize>(&library_call.work)) {
+    return fmt::format("gives s{} its value", binding->symbol);
+  }
   if (const auto* sort = std::get_if<ir::Sort>(&library_call.work)) {
     return fmt::format("the first {} of {} keys{}", to_string(sort->count), to_string(sort->length),
                        batch);

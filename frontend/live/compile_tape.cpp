@@ -176,6 +176,9 @@ class TapeTracer final : public TapePlayer {
     switch (derivation.kind) {
       case constant:
         return derived_constant(derivation.value);
+      case measured:
+        // `trace_integer` gives it its symbol.
+        return {derivation.value, true, ir::hash_of(measured, derived_.size())};
       case argument: {
         const Scalar& scalar = scalars_[derivation.subject];
         const bool is_float = scalar.kind() == Scalar::Kind::floating;
@@ -256,6 +259,13 @@ class TapeTracer final : public TapePlayer {
   ir::SymInt trace_integer(std::size_t position) {
     ir::SymInt form = sym_int_of(begin_rule(position).size);
     Rule& rule = script_.rules.back();
+    const std::uint32_t derivation = tape_.numbers[position].derivation;
+    if (derivation != Number::underived && form.is_constant() &&
+        tape_.derivations[derivation].kind == Derivation::Kind::measured) {
+      const SharedInput input = input_for(rule.example, {-1, derivation, 0});
+      derived_[derivation].size = scalars_[input.scalar].to_size();
+      return sym_int_of(scalars_[input.scalar].to_size());
+    }
     if (has_changed()) {
       // Huge integers, such as seeds, share with their equals alone, so that no offset overflows.
       constexpr Word largest_offset = Word{1} << 31;

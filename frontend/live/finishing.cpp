@@ -167,23 +167,40 @@ void Recorder::roll_back() {
       tape_.outputs.push_back(static_cast<Ref>(result));
     }
   }
-  std::vector<Tensor> inputs = tape_.arguments.tensors;
   const auto is_meta = [](const Tensor& input) {
     return std::holds_alternative<detail::MetaTensor>(state_of(input).content);
   };
-  if (tape_.outputs.empty() || (tape_.writes && std::ranges::any_of(inputs, is_meta))) {
+  if (tape_.outputs.empty() ||
+      (tape_.writes && std::ranges::any_of(tape_.arguments.tensors, is_meta))) {
     return;
   }
   PrivateGenerator generator;
-  if (tape_.writes) {
-    std::vector<runtime::Array> arrays(inputs.size());
-    std::ranges::transform(inputs, arrays.begin(), array_of);
-    const Sandbox copies(arrays, {}, generator, Sandbox::Place::same_device);
-    std::ranges::transform(arrays, inputs.begin(), [&](const runtime::Array& array) {
-      return make_tensor(copies.relocated(array));
-    });
+  try_to_fill(inputs_to_spare(), generator);
+}
+
+std::vector<Tensor> Recorder::inputs_to_spare() const {
+  std::vector<Tensor> inputs = tape_.arguments.tensors;
+  if (!tape_.writes) {
+    return inputs;
   }
-  try_to_fill(inputs, generator);
+  std::vector<runtime::Array> arrays(inputs.size());
+  std::ranges::transform(inputs, arrays.begin(), array_of);
+  const Sandbox copies(arrays, {}, {}, Sandbox::Place::same_device);
+  inputs.clear();
+  for (const runtime::Array& array : arrays) {
+    inputs.push_back(make_tensor(copies.relocated(array)));
+  }
+  return inputs;
+}
+
+Tensor Recorder::compute_aside(const Tensor& tensor) {
+  const Ref wanted = ref_of(append(ir::make_call<Tensor>("clone", tensor), tensor.device(), {})[0]);
+  const Entered eager(default_mode());
+  PrivateGenerator generator;
+  std::vector<Tensor> values;
+  tape_.outputs = {wanted};
+  run_eagerly(tape_, inputs_to_spare(), [&generator] { return generator.next_key(); }, values);
+  return values.at(wanted);
 }
 
 bool Recorder::is_held_and_empty(std::size_t result) const {

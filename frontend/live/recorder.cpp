@@ -401,6 +401,21 @@ Tensor Recorder::random_key() {
   return make_pending(result_count() - 1, {}, /*is_view=*/false);
 }
 
+Size Recorder::size_from(const Tensor& count, const Size& likely) {
+  if (purpose_ == Purpose::call && (is_deferred(count) || tape_.writes)) {
+    flush();
+  }
+  const Tensor known = purpose_ == Purpose::call ? count : compute_aside(count);
+  Size size = [&] {
+    const Entered eager(default_mode());
+    return default_mode().size_from(known, likely);
+  }();
+  // As a step of its own, the size is an input of the variant from its first compile.
+  Access::origin(size) = add_derivation({.kind = Derivation::Kind::measured, .value = size});
+  number(size);
+  return size;
+}
+
 bool Recorder::end_step() {
   tape_.end_step();
   const std::size_t step = tape_.steps.size() - 1;

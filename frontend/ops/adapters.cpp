@@ -36,7 +36,7 @@ Tensor arange(const Scalar& end, std::optional<DType> dtype, std::optional<Devic
   return arange(0, end, 1, dtype, device);
 }
 
-Tensor eye(const Size& n, DType dtype, std::optional<Device> device) {
+Tensor eye(const Size& n, std::optional<DType> dtype, std::optional<Device> device) {
   return eye(n, n, dtype, device);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <frit/ops/factories.h>
 #include <frit/ops/pointwise.h>
 
 #include <concepts>
@@ -31,8 +32,11 @@ template <class Result, class... Rest>
 Result call_op(std::string_view name, const Operand& left, const Operand& right,
                const Rest&... rest) {
   Tensor result = dispatch(name, left, right, rest...);
-  return left.is_tensor() || right.is_tensor() ? result
-                                               : to(result, ir::default_dtype(result.dtype()));
+  if (left.is_tensor() || right.is_tensor()) {
+    return result;
+  }
+  const DType dtype = ir::default_dtype(result.dtype());
+  return to(result, dtype == ir::default_float ? get_default_dtype() : dtype);
 }
 
 }  // namespace frit::frontend

@@ -37,7 +37,8 @@ std::unique_ptr<BorrowedArguments> BorrowedArguments::like(const nb::tuple& item
 
 bool BorrowedArguments::suit(const frontend::Variant& variant) {
   // A GPU reads its inputs later, and frozen values are looked up by the owners of their sources.
-  return !variant.device.is_gpu() && variant.frozen == nullptr &&
+  // A guard on data may pass the call on to another variant.
+  return !variant.device.is_gpu() && variant.frozen == nullptr && variant.bound_symbols.empty() &&
          std::ranges::count(variant.program().boundary.results, ir::Returned::Base::input,
                             &ir::Returned::base) == 0;
 }

@@ -2,10 +2,12 @@
 
 #include "frontend/python/draws.h"
 
+#include <frit/generator.h>
 #include <nanobind/stl/string.h>
 
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
+#include "frontend/dispatch/generator.h"
 #include "frontend/python/values.h"
 #include "ir/base/fail.h"
 
@@ -66,6 +68,10 @@ nb::list draw(const std::string& name, const Tensor& key, const nb::list& argume
 
 void bind_draws(nb::module_& module) {
   module.def("draw", draw);
+  module.def("state_after_seeding", frontend::state_after_seeding);
+  module.def("with_generator", [](const Tensor& state, const nb::callable& draws) {
+    return Generator(state)([&] { return draws(); });
+  });
 }
 
 }  // namespace frit::python

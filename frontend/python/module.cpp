@@ -4,6 +4,7 @@
 #include <frit/ops/factories.h>
 #include <frit/ops/random.h>
 #include <frit/version.h>
+#include <frit/ops/indexing.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -320,6 +321,7 @@ void bind_ops(nb::module_& module) {
   module.def("call_in_place", [](const std::string& name, const nb::list& values) {
     OpCall(name, values).store_in_first();
   });
+  module.def("as_size", [](const Tensor& count) { return export_scalar(as_size(count)); });
   module.def("is_in_body", [] { return BodyScope::current() != nullptr; });
   module.def(
       "set_source",

@@ -7,7 +7,7 @@
 #include <array>
 #include <utility>
 
-#include "frontend/compile/gpu_eager.h"
+#include "frontend/compile/compiled_eager.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"

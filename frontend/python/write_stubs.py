@@ -29,6 +29,11 @@ _Axis: TypeAlias = _b.int | _b.str
 FUNCTIONS: _b.dict[_b.str, Callable[..., Any]]
 """
 
+RANDOM = (
+    *("bernoulli", "cauchy", "exponential", "geometric", "log_normal", "multinomial", "normal"),
+    *("rand", "rand_like", "randint", "randn", "randn_like", "randperm", "uniform"),
+)
+
 ANNOTATIONS = {
     "Tensor": "{tensor}",
     "Operand": "{tensor} | _b.complex | _Float",
@@ -59,6 +64,8 @@ def result_of(overload: Overload, classes: dict[str, str]) -> str:
         items = ", ".join(["Tensor"] * len(overload.result_names))
         classes[name] = f"class {name}(_b.tuple[{items}]):\n{fields}"
         return name
+    if overload.name.startswith("unique"):
+        return "Any"
     return "_b.tuple[Tensor, ...]" if overload.returns_list else "Tensor"
 
 
@@ -66,6 +73,8 @@ def signatures(op: str, is_method: bool, classes: dict[str, str]) -> Iterator[st
     """The precise forms, then one for whatever else the op takes, such as NumPy arrays."""
     head = ["self"] if is_method else []
     for overload in OVERLOADS[op]:
+        if is_method and not overload.is_method:
+            continue
         parameters = overload.parameters[len(head) :]
         tensor = "_Array" if is_method else "Tensor"
         positional = [declare(each, tensor) for each in parameters if not each.keyword_only]
@@ -73,6 +82,8 @@ def signatures(op: str, is_method: bool, classes: dict[str, str]) -> Iterator[st
         is_factory = not overload.is_method or op.endswith("_like")
         if is_factory and any(each.kind == "dtype" for each in parameters):
             keywords.append("device: Any = None")
+        if op in RANDOM:
+            keywords.append("generator: Any = None")
         result = result_of(overload, classes)
         yield f"({', '.join(head + positional + ['*'] * bool(keywords) + keywords)}) -> {result}"
         if overload.gathers_integers:
@@ -86,7 +97,7 @@ def signatures(op: str, is_method: bool, classes: dict[str, str]) -> Iterator[st
 
 def definitions(is_method: bool, classes: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
     for op, overloads in OVERLOADS.items():
-        if is_method and (not overloads[0].is_method or op in vars(Tensor)):
+        if is_method and (not any(each.is_method for each in overloads) or op in vars(Tensor)):
             continue
         forms = list(signatures(op, is_method, classes))
         has_in_place_form = any(overload.has_in_place_form for overload in overloads)

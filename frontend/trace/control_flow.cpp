@@ -70,13 +70,7 @@ class TracedKeys {
     if (index.defined()) {
       bits = dispatch("add", bits, dispatch("mul", index, iteration_step));
     }
-    for (const auto [shift, factor] : splitmix::rounds) {
-      const Tensor high = dispatch("bitwise_and", dispatch("bitwise_right_shift", bits, shift),
-                                   static_cast<std::int64_t>(UINT64_MAX >> shift));
-      bits =
-          dispatch("mul", dispatch("bitwise_xor", bits, high), static_cast<std::int64_t>(factor));
-    }
-    return as_number(bits);
+    return as_number(mixed(bits));
   }
 
   /// The branches of a `cond` number their draws alike.

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "ir/sizes/bound_symbols.h"
+
 namespace frit::frontend {
 
 std::size_t FloatGuards::add(Term term) {
@@ -30,6 +32,15 @@ void FloatGuards::mark(std::size_t comparison, std::vector<bool>& marks) const {
       unvisited.insert(unvisited.end(), {operation->left, operation->right});
     }
     marks[term] = true;
+  }
+}
+
+void FloatGuards::pin_sizes(std::span<const int> bound_symbols) {
+  for (std::size_t index = 0; index < terms_.size(); ++index) {
+    auto* size = std::get_if<ir::SymInt>(&terms_[index]);
+    if (size != nullptr && is_needed_[index] && ir::last_needed({size, 1}, bound_symbols)) {
+      *size = ir::guard_value(*size);
+    }
   }
 }
 

@@ -37,6 +37,10 @@ class FloatGuards {
   /// Requires that a comparison, which is a term that gives 0 or 1, has this outcome.
   void require(std::size_t comparison, bool outcome, Decides decides = Decides::result);
 
+  /// The guards are checked before a call runs, so this fixes each size in them that mentions one
+  /// of the symbols that the call binds.
+  void pin_sizes(std::span<const int> bound_symbols);
+
   [[nodiscard]] bool empty() const { return outcomes_.empty(); }
   /// On failure, says why if `reason` is not null.
   bool hold(const detail::Leaves& arguments, std::span<const std::int64_t> symbols,

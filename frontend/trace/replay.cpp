@@ -10,8 +10,10 @@
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
 #include "ir/format/size_text.h"
+#include "ir/graph/bound_sizes.h"
 #include "ir/graph/interpret.h"
 #include "ir/ops/control_flow.h"
+#include "ir/sizes/bound_symbols.h"
 #include "ir/types/layout.h"
 #include "runtime/core/interrupts.h"
 
@@ -42,6 +44,15 @@ class Binding {
 
   [[nodiscard]] const ir::Shape& values() const { return values_; }
 
+  void bind_from_data(int symbol, const SymInt& value) {
+    if (origins_.at(symbol).kind != Kind::example && !ir::guard_equal(values_[symbol], value)) {
+      fail(Error::Kind::shape, "the graph needs a size that depends on data, now {}, to equal {}",
+           ir::example_of(value), describe(origins_[symbol]));
+    }
+    values_[symbol] = value;
+    origins_[symbol] = {Kind::data};
+  }
+
   [[nodiscard]] bool satisfies(const ir::Guard& guard) const {
     const SymInt left = bound(guard.left, values_);
     const SymInt right = bound(guard.right, values_);
@@ -68,7 +79,7 @@ class Binding {
   }
 
  private:
-  enum class Kind : std::uint8_t { example, size, stride, integer };
+  enum class Kind : std::uint8_t { example, size, stride, integer, data };
   struct Origin {
     Kind kind = Kind::example;
     std::string_view input = {};
@@ -78,6 +89,9 @@ class Binding {
   static std::string describe(const Origin& origin) {
     if (origin.kind == Kind::example) {
       return "which no input gives";
+    }
+    if (origin.kind == Kind::data) {
+      return "which depends on data";
     }
     if (origin.kind == Kind::integer) {
       return fmt::format("the input '{}'", origin.input);
@@ -206,17 +220,32 @@ SymInt bound(const SymInt& value, std::span<const SymInt> symbols) {
 
 std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
                            std::span<const SymInt> symbols) {
+  ir::Shape values(symbols.begin(), symbols.end());
+  return replay(graph, inputs, values, [](int /*symbol*/) {});
+}
+
+std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
+                           ir::Shape& symbols, const std::function<void(int symbol)>& on_bind) {
   ensure(inputs.size() == graph.inputs().size(), "there is an input for each placeholder");
   const auto on_input = [inputs](const ir::Node& node, std::size_t position) {
     return as_declared(inputs[position], node.types.front());
   };
-  const auto on_call = [symbols](const ir::Node& node, const ir::Values<Tensor>& values) {
+  const auto on_call = [&](const ir::Node& node, const ir::Values<Tensor>& values) {
     ir::Call<Tensor> call = node.call.map(values);
     const SourceHook hook([&node] { return node.source; });
     if (ir::role_of(call) == ir::prim::Role::control_flow) {
       return replay_control_flow(call, symbols);
     }
-    convert_sizes(call.arguments, [symbols](const SymInt& size) { return bound(size, symbols); });
+    convert_sizes(call.arguments, [&](const SymInt& size) { return bound(size, symbols); });
+    if (const std::optional<int> symbol = ir::symbol_bound_by(node)) {
+      if (std::cmp_greater_equal(*symbol, symbols.size())) {
+        fail(Error::Kind::format, "the graph binds s{}, which is not among its symbols", *symbol);
+      }
+      SymInt& size = symbols[*symbol];
+      size = sym_int_of(Mode::current().size_from(call.operands.front(), make_size(size)));
+      on_bind(*symbol);
+      return std::vector{dispatch("clone", call.operands.front())};
+    }
     return dispatch_call(call);
   };
   return ir::interpret<Tensor>(graph, on_input, on_call, ir::Keep::to_last_use);
@@ -230,7 +259,7 @@ std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> in
     fail(Error::Kind::argument, "the graph takes {} inputs, got {}", graph.inputs().size(),
          inputs.size());
   }
-  const Binding binding(graph, inputs, integers, symbols);
+  Binding binding(graph, inputs, integers, symbols);
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const ir::Node& placeholder = graph.node_of(graph.inputs()[index]);
     check_input(placeholder, inputs[index], binding);
@@ -244,15 +273,23 @@ std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> in
            ir::example_of(value), binding.describe_symbols({form}));
     }
   }
-  for (const ir::Guard& guard : guards) {
-    // Replaying infers every layout again, so only the function itself can rely on strides.
-    if ((fixed_layouts || !binding.mentions_stride(guard)) && !binding.satisfies(guard)) {
-      fail(Error::Kind::shape, "the graph needs {}{}", ir::spell(guard),
-           binding.describe_symbols({guard.left, guard.right}));
+  const std::vector<int> bound_symbols = ir::bound_symbols_of(graph);
+  const auto check_guards = [&](std::optional<int> symbol) {
+    for (const ir::Guard& guard : guards) {
+      // Replaying infers every layout again, so only the function itself can rely on strides.
+      if (ir::last_needed(guard, bound_symbols) == symbol &&
+          (fixed_layouts || !binding.mentions_stride(guard)) && !binding.satisfies(guard)) {
+        fail(Error::Kind::shape, "the graph needs {}{}", ir::spell(guard),
+             binding.describe_symbols({guard.left, guard.right}));
+      }
     }
-  }
+  };
+  check_guards(std::nullopt);
   symbols = binding.values();
-  return replay(graph, inputs, symbols);
+  return replay(graph, inputs, symbols, [&](int symbol) {
+    binding.bind_from_data(symbol, symbols[symbol]);
+    check_guards(symbol);
+  });
 }
 
 std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> inputs,

@@ -3,6 +3,7 @@
 #include <frit/tensor.h>
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,10 @@ ir::SymInt bound(const ir::SymInt& value, std::span<const ir::SymInt> symbols);
 /// graph stands for `symbols[n]`. Nothing is checked but what the ops check themselves.
 std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
                            std::span<const ir::SymInt> symbols);
+
+/// The same, but `symbols` receives the sizes that the graph binds, and `on_bind` is then told.
+std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
+                           ir::Shape& symbols, const std::function<void(int symbol)>& on_bind);
 
 /// The same for one call of a primitive in ir/ops/control_flow.h. Its graphs are replayed as
 /// blocks.

@@ -135,6 +135,31 @@ Subgraph subgraph_of(const ir::Graph& whole, const std::vector<bool>& kept,
   return subgraph;
 }
 
+ValueId base_of(const ir::Graph& graph, ValueId value) {
+  while (graph.node_of(value).is_view) {
+    value = graph.node_of(value).call.operands.front();
+  }
+  return value;
+}
+
+std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ValueId value) {
+  std::set<std::uint32_t> nodes = {value.node};
+  std::set<ValueId> read = {base_of(graph, value)};
+  for (auto index = static_cast<std::uint32_t>(graph.nodes().size()); index-- > 0;) {
+    const Node& node = graph.nodes()[index];
+    if (is_write(node) && read.contains(base_of(graph, node.call.operands.front()))) {
+      nodes.insert(index);
+    }
+    if (nodes.contains(index)) {
+      for (const ValueId operand : node.call.operands) {
+        nodes.insert(operand.node);
+        read.insert(base_of(graph, operand));
+      }
+    }
+  }
+  return nodes;
+}
+
 bool is_literal(const Node& node) {
   return node.kind == Node::Kind::call && node.call.op->name == "number";
 }

@@ -56,6 +56,12 @@ struct Subgraph {
 Subgraph subgraph_of(const ir::Graph& whole, const std::vector<bool>& kept,
                      std::span<const ir::ValueId> outputs);
 
+/// The value that allocated the memory which `value` views. The graph need not be finished.
+ir::ValueId base_of(const ir::Graph& graph, ir::ValueId value);
+/// The nodes that lead to what a value holds after the last node, the writes to what they read
+/// among them. The graph need not be finished.
+std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ir::ValueId value);
+
 /// Whether it is a call that gives a plain number, which the compiler sees as a constant.
 bool is_literal(const ir::Node& node);
 bool is_write(const ir::Node& node);

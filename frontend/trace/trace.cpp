@@ -7,6 +7,7 @@
 #include "frontend/trace/journal.h"
 #include "ir/base/fail.h"
 #include "ir/graph/interpret.h"
+#include "ir/graph/same_value.h"
 #include "ir/sizes/guards.h"
 
 namespace frit::frontend {
@@ -83,6 +84,33 @@ Tensor Trace::constant(runtime::Array values, Device device) {
   // The graph captures the values. The program gets a clone, so that writing or returning it does
   // not reach the next call.
   return dispatch("clone", Mode::constant(std::move(values), device));
+}
+
+Size Trace::size_from(const Tensor& count, const Size& likely) {
+  if (is_nested_) {
+    fail(Error::Kind::trace,
+         "a size cannot depend on data inside a branch, a loop or a transformed function; keep the "
+         "shape with where or masked_fill, or select before the call");
+  }
+  const ir::ValueId value = value_of(count);
+  // Selections by one mask get one symbol, so that they combine with no guard.
+  const bool is_new = value.node + 1 == graph_.nodes().size();
+  for (const auto& [earlier, symbol] : counts_) {
+    if (is_new && ir::is_same_value(graph_, earlier, value)) {
+      return make_size(symbol);
+    }
+  }
+  const std::optional<std::int64_t> found = examples_ ? examples_(value) : std::nullopt;
+  if (found.value_or(0) < 0) {
+    fail(Error::Kind::shape, "a size cannot be negative, got {}", *found);
+  }
+  const ir::SymInt symbol =
+      ir::SymbolScope::current()->make_symbol(found.value_or(ir::example_of(sym_int_of(likely))));
+  call(ir::make_call<Tensor>("bind_size", count, symbol.as_atom()->id), count.device(), {});
+  if (is_new) {
+    counts_.emplace_back(value, symbol);
+  }
+  return make_size(symbol);
 }
 
 Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSource source,

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -47,6 +48,7 @@ class Trace final : public Mode {
   Tensor number(const Scalar& number) override;
   Tensor random_key() override;
   Tensor constant(runtime::Array values, Device device) override;
+  Size size_from(const Tensor& count, const Size& likely) override;
   detail::TraceId borrower(bool has_deleter) override;
   [[nodiscard]] const ir::TensorType& symbolic_type(const Tensor& tensor) const override;
   ir::TensorType visible_type(const Tensor& tensor) override;
@@ -65,6 +67,10 @@ class Trace final : public Mode {
   void pin_float(std::size_t argument) { outermost_.pinned_floats_.insert(argument); }
   /// Says that the function has read strides, so its graph holds only for these inputs' layouts.
   void pin_layouts() { outermost_.pins_layouts_ = true; }
+  /// Says how to find the value that a tensor of one i64 has in the example call, if it can be
+  /// found.
+  using Examples = std::function<std::optional<std::int64_t>(ir::ValueId count)>;
+  void set_examples(Examples examples) { examples_ = std::move(examples); }
   /// Names the placeholder of an argument or a captured tensor.
   void name_input(const Tensor& input, std::string name);
 
@@ -103,6 +109,9 @@ class Trace final : public Mode {
   FloatGuards float_guards_;
   Snapshots snapshots_;
   bool pins_layouts_ = false;
+  Examples examples_;
+  /// The counts that have been made sizes, with those sizes.
+  std::vector<std::pair<ir::ValueId, ir::SymInt>> counts_;
   /// The names that `name_input` gave, by the position of the placeholder's node.
   std::unordered_map<std::uint32_t, std::string> given_names_;
   /// Last, so that the members above are made and destroyed in the mode around this one.

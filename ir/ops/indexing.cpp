@@ -64,13 +64,6 @@ bool fits_within(const Shape& index, const Shape& input, std::int64_t free_axis)
          });
 }
 
-/// Eager runs such calls without asking their rules.
-[[noreturn]] void sized_by_values() {
-  fail(Error::Kind::trace,
-       "the size of the selection depends on the values of a tensor, which a trace does not have; "
-       "keep the shape with where or masked_fill, or call this outside the compiled function");
-}
-
 TensorType gather(const TensorType& input, std::int64_t dim, const TensorType& index) {
   require_gather_index(input, dim, index);
   return TensorType::contiguous(input.dtype, index.sizes);
@@ -116,10 +109,6 @@ TensorType take_along_dim(const TensorType& input, const TensorType& indices,
 TensorType index(const TensorType& input, const std::vector<TensorType>& indices,
                  const std::optional<Axes>& dims) {
   return TensorType::contiguous(input.dtype, indexed_sizes(input, indices, dims));
-}
-
-Results unknowable(const Call<TensorType>& /*call*/) {
-  sized_by_values();
 }
 
 Names embedded(const TensorType& input, const TensorType& weight) {
@@ -183,9 +172,6 @@ Shape indexed_sizes(const TensorType& input, const std::vector<TensorType>& indi
                     const std::optional<Axes>& dims) {
   std::vector<Shape> shapes;
   for (const TensorType& positions : indices) {
-    if (is_mask(positions.dtype)) {
-      sized_by_values();
-    }
     require_index_dtype(positions);
     shapes.push_back(positions.sizes);
   }
@@ -215,8 +201,6 @@ std::vector<OpRow> indexing_rows() {
       {"bucketize(Operand input, Tensor boundaries, *, bool out_int32=False, bool right=False) "
        "-> Tensor",
        rule<bucketize>},
-      {"nonzero(Tensor input) -> Tensor", unknowable},
-      {"masked_select(Tensor input, Tensor mask) -> Tensor", unknowable},
   };
 }
 

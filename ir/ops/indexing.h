@@ -41,7 +41,7 @@ Shape at_least_1d(const Shape& sizes);
 void require_index_dtype(const TensorType& index);
 void require_index_vector(const TensorType& index);
 void require_gather_index(const TensorType& input, std::int64_t dim, const TensorType& index);
-/// The sizes of Python's `input[indices]`. Raises for a mask, as they would depend on its values.
+/// The sizes of Python's `input[indices]`, where no index is a mask.
 Shape indexed_sizes(const TensorType& input, const std::vector<TensorType>& indices,
                     const std::optional<Axes>& dims);
 

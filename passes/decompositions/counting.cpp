@@ -2,6 +2,7 @@
 // needs, so that unwanted elements have somewhere to go.
 
 #include "ir/base/dtypes.h"
+#include "passes/decompositions/indexing.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -13,23 +14,43 @@ Value first(const Value& vector, const SymInt& count) {
   return call("narrow", vector, 0, 0, count);
 }
 
-Value nonzero_static(const Value& input, const SymInt& size, const SymInt& fill_value) {
-  Builder& builder = input.builder();
-  const Value is_set = call("flatten", input != 0);
-  const Value ranks = call("cumsum", is_set, 0) - 1;
-  const Value slots = where(is_set & (ranks < size), ranks, size);
-  const Value unfound = builder.full({size + 1}, -1, DType::i64);
-  const Value found = reshape(
-      first(call("scatter", unfound, 0, slots, builder.iota(is_set.size(0))), size), {size, 1});
+Value bind_size(const Value& count, std::int64_t symbol) {
+  return emit(prim::BindSize{count, symbol});
+}
 
-  std::vector<Value> columns{builder.full({size, 0}, 0, DType::i64)};
+/// The flat positions of the first `size` elements that are true, and then `unfound`.
+Value true_positions(const Value& mask, const SymInt& size, std::int64_t unfound) {
+  Builder& builder = mask.builder();
+  const Value is_set = flattened(mask);
+  // Narrow ranks halve the memory that the scan writes.
+  const bool is_short = is_set.size(0).bounds().high <= INT32_MAX;
+  const Value counts =
+      emit(prim::Scan{cast(is_set, is_short ? DType::i32 : DType::i64), ir::Reduction::sum, 0});
+  const Value slots = where(is_set, minimum(cast(counts, DType::i64) - 1, size), size);
+  const Value base = builder.full({size + 1}, unfound, DType::i64);
+  return first(emit(prim::Scatter{base, builder.iota(is_set.size(0)), std::vector{slots}}), size);
+}
+
+Value nonzero_static(const Value& input, const SymInt& size, const SymInt& fill_value) {
+  const Value found = reshape(true_positions(cast(input, DType::boolean), size, -1), {size, 1});
+  std::vector<Value> columns{input.builder().full({size, 0}, 0, DType::i64)};
   Value rest = found;
   for (std::int64_t axis = input.rank() - 1; axis >= 0; --axis) {
     const SymInt length = ir::max(input.size(axis), 1);
-    columns.insert(columns.begin(), call("remainder", rest, length));
-    rest = call("floor_divide", rest, length);
+    const Value outer = axis > 0 ? call("floor_divide", rest, length) : rest;
+    columns.insert(columns.begin(), axis > 0 ? rest - outer * length : rest);
+    rest = outer;
   }
   return where(found < 0, fill_value, call("cat", columns, 1));
+}
+
+Value masked_select_static(const Context& context, const Value& input, const Value& mask,
+                           std::int64_t dim, const SymInt& size) {
+  const std::int64_t axis = ir::wrap_axis(dim, input.rank());
+  const Value slices = call("flatten", input, axis, axis + mask.rank() - 1);
+  const Value positions =
+      emit(prim::Broadcast{true_positions(mask, size, 0), context.result().sizes, ir::Axes{axis}});
+  return emit(prim::Gather{slices, positions_along(axis, positions)});
 }
 
 /// Adds each term to its slot, or to none if that is not below `count`.
@@ -87,6 +108,8 @@ Value histc(const Value& input, const SymInt& bins, double min, double max) {
 std::vector<Decomposition> counting_decompositions() {
   constexpr auto as_given = Decomposition::Operands::as_given;
   return {
+      {"bind_size", decomposition<bind_size>, as_given},
+      {"masked_select_static", decomposition<masked_select_static>, as_given},
       {"nonzero_static", decomposition<nonzero_static>, as_given},
       {"repeat_interleave", decomposition<repeat_interleave>, as_given},
       {"histc", decomposition<histc>, as_given},

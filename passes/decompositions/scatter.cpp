@@ -117,13 +117,15 @@ Value scatter_reduce(const Context& context, const Value& x, std::int64_t dim, c
 }
 
 /// Which of `available` values each true element of the mask takes, if they are dealt in order.
-/// Raises with the message unless they suffice and, if `uses_all`, none is left over.
+/// Raises with the message unless they suffice and, if `uses_all`, none is left over. With
+/// `uses_all`, a single value serves every element.
 Value turns_of(const Value& mask, const SymInt& available, bool uses_all,
                std::string_view message) {
   const Value ones = cast(flattened(mask), DType::i64);
   const Value count = reduce(Reduction::sum, ones, {0});
-  emit(prim::Check{count, uses_all ? count == available : count <= available, std::string(message),
-                   available});
+  const Value is_shared = mask.builder().constant(available, DType::i64) == 1;
+  const Value fits = uses_all ? (count == available) | is_shared : count <= available;
+  emit(prim::Check{count, fits, std::string(message), available});
   const Value before = emit(prim::Scan{ones, Reduction::sum, 0}) - ones;
   return reshape(minimum(before, ir::max(available - 1, 0)), mask.sizes());
 }
@@ -138,7 +140,7 @@ Value put_masked(const Value& x, const Value& mask, const Value& given, bool acc
     return emit(prim::Broadcast{part, x.sizes(), axes});
   };
   Value values = broadcast_to(given, sizes);
-  if (ir::guard_equal(sizes[first], 1)) {
+  if (ir::known_equal(sizes[first], 1)) {
     values = spread(reshape(values, ir::sizes_along(x.sizes(), others)), others);
   } else {
     Positions positions;

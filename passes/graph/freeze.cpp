@@ -123,6 +123,7 @@ std::vector<std::optional<double>> find_fixed(const Graph& graph,
         bytes = bytes_of(node);
       }
     } else if (node.kind == Node::Kind::call && node.types.size() == 1 &&
+               ir::kind_of(node.call) != ir::prim::Kind::bind_size &&
                std::ranges::all_of(node.call.arguments, is_static)) {
       bytes = 0;
       for (const ValueId operand : node.call.operands) {

@@ -286,6 +286,9 @@ class Fuser {
     for (const ir::BufferId buffer : library_call.writes()) {
       writer_[buffer] = entries_.size();
     }
+    if (std::holds_alternative<ir::BindSize>(library_call.work)) {
+      last_binding_ = entries_.size();
+    }
     const bool is_compound = std::holds_alternative<ir::Compound>(library_call.work);
     Reason closure = is_compound ? apart::is_control_flow : apart::writer_is_library_call;
     if (library_call.matmul() != nullptr) {
@@ -366,6 +369,9 @@ class Fuser {
   [[nodiscard]] std::vector<std::size_t> producers_of(
       const std::vector<ir::BufferId>& buffers) const {
     std::vector<std::size_t> producers;
+    if (last_binding_) {
+      producers.push_back(*last_binding_);
+    }
     for (const ir::BufferId buffer : buffers) {
       const auto writer = writer_.find(buffer);
       if (writer != writer_.end() && std::ranges::count(producers, writer->second) == 0) {
@@ -579,6 +585,8 @@ class Fuser {
   std::vector<Entry> entries_;
   std::unordered_map<ir::BufferId, std::size_t> writer_;
   std::unordered_map<ir::BufferId, std::vector<std::size_t>> readers_;
+  /// Whatever follows a step that binds a size may use the size, so that step counts as a producer.
+  std::optional<std::size_t> last_binding_;
   /// The number of the operation that is being added.
   std::size_t current_ = 0;
 };

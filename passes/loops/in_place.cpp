@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/sizes/bound_symbols.h"
 #include "passes/loops/decisions.h"
 
 namespace frit::passes {
@@ -97,6 +98,23 @@ bool may_overwrite(const KernelStep& step, BufferId old, BufferId fresh) {
     }
   }
   return true;
+}
+
+/// The first step that may write an input. Until the last guard on a size that depends on data has
+/// held, another variant may have to start the call again.
+std::size_t first_to_write_inputs(const std::vector<KernelStep>& steps) {
+  std::size_t first = 0;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    const auto* call = std::get_if<ir::LibraryCall>(&steps[index]);
+    const auto* binding = call != nullptr ? std::get_if<ir::BindSize>(&call->work) : nullptr;
+    const auto waits = [binding](const ir::Guard& guard) {
+      return ir::last_needed(guard, {&binding->symbol, 1}).has_value();
+    };
+    if (binding != nullptr && std::ranges::any_of(ir::SymbolScope::current()->guards(), waits)) {
+      first = index + 1;
+    }
+  }
+  return first;
 }
 
 class Planner {
@@ -198,7 +216,7 @@ class Planner {
     ir::Buffer& place = context_.storages[root].place;
     const bool is_temporary =
         place.kind == ir::Buffer::Kind::temporary && !context_.storages[root].within;
-    const bool is_free = is_temporary || (is_written_input_[root] &&
+    const bool is_free = is_temporary || (is_written_input_[root] && writers[1] >= first_input_write_ &&
                                           storage.place.kind == ir::Buffer::Kind::temporary &&
                                           storage.replaces.value_or(root) == root);
     if (is_free && !is_overwritten_[base] && !context_.storages[base].is_result &&
@@ -216,7 +234,7 @@ class Planner {
     if (root == input) {
       return true;
     }
-    if (writers_[root].empty() || is_taken_[input] ||
+    if (writers_[root].empty() || is_taken_[input] || writers_[root].front() < first_input_write_ ||
         !is_dead(input, root, writers_[root].front())) {
       return false;
     }
@@ -225,6 +243,7 @@ class Planner {
   }
 
   std::vector<KernelStep> steps_;
+  std::size_t first_input_write_ = first_to_write_inputs(steps_);
   LoopContext& context_;
   std::vector<BufferId> home_;
   std::vector<std::int64_t> last_read_;

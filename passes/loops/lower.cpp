@@ -280,6 +280,10 @@ class Lowering final : public OuterLowering {
       case prim::Kind::for_loop:
         lower_control_flow(graph_, node, *this, context_);
         return elements_.buffer_of(value).value();
+      case prim::Kind::bind_size: {
+        const auto symbol = static_cast<int>(ir::as<prim::BindSize>(node.call).symbol);
+        return store(value, ir::LibraryCall{.work = ir::BindSize{symbol}, .dtype = DType::i64});
+      }
       case prim::Kind::sort:
         return store(value, sort_call(ir::as<prim::Sort>(node.call)));
       case prim::Kind::attention:

@@ -7,6 +7,7 @@
 
 #include "ir/base/fail.h"
 #include "ir/base/free_ranges.h"
+#include "ir/sizes/bound_symbols.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/estimates.h"
 
@@ -360,7 +361,16 @@ void plan_memory(ir::Program& program, const LoopContext& context) {
   std::vector<ir::Buffer> places;
   std::ranges::transform(context.storages, std::back_inserter(places), &Storage::place);
   for (const Region& region : Liveness(context.storages).regions_of(program.steps)) {
-    plan_region(region, context.backend.traits.alignment, places, program.slots);
+    // Buffers can share memory only if their sizes are known at the same step.
+    std::map<std::optional<int>, Region> parts;
+    for (const Life& life : region.lives) {
+      Region& part = parts[ir::last_needed({&life.span.bytes, 1}, program.bound_symbols)];
+      part.only_if = region.only_if;
+      part.lives.push_back(life);
+    }
+    for (const auto& [symbol, part] : parts) {
+      plan_region(part, context.backend.traits.alignment, places, program.slots);
+    }
   }
   for (BufferId buffer = 0; buffer < places.size(); ++buffer) {
     const auto [owner, bytes] = owner_of(buffer, context.storages);

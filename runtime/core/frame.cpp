@@ -90,6 +90,9 @@ std::shared_ptr<std::byte> Frame::allocate(std::optional<int> symbol, const Memo
 }
 
 void Frame::bind(const ir::BindSize& step, std::int64_t value, const Memory& memory) {
+  if (value < 0) {
+    fail(Error::Kind::shape, "a size cannot be negative, got {}", value);
+  }
   own_symbols_[step.symbol] = value;
   for (const ir::Guard& guard : step.guards) {
     if (!guard.holds(symbols_)) {

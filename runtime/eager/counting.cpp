@@ -6,6 +6,7 @@
 
 #include "ir/ops/reductions.h"
 #include "runtime/eager/elements.h"
+#include "runtime/eager/indexing.h"
 #include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
 
@@ -13,6 +14,10 @@ namespace frit::runtime::eager {
 namespace {
 
 using Integers = std::vector<std::int64_t>;
+
+void bind_size(const Array& out, const Array& count) {
+  copy_elements(out, count);
+}
 
 void nonzero_static(const Array& out, const Array& input, std::int64_t size,
                     std::int64_t fill_value) {
@@ -31,6 +36,23 @@ void nonzero_static(const Array& out, const Array& input, std::int64_t size,
     ++row;
   }
   write_elements(out, coordinates);
+}
+
+void masked_select_static(const Array& out, const Array& input, const Array& mask, std::int64_t dim,
+                          std::int64_t size) {
+  if (input.numel() == 0) {
+    write_elements(out, Integers(out.numel()));
+    return;
+  }
+  const Array columns = allocate_contiguous(DType::i64, {mask.rank(), size});
+  nonzero_static(permuted(columns, {1, 0}), mask, size, 0);
+  std::vector<Array> indices;
+  ir::Axes axes;
+  for (std::int64_t axis = 0; axis < mask.rank(); ++axis) {
+    indices.push_back(columns.view({DType::i64, {size}, {1}, axis * size}));
+    axes.push_back(ir::wrap_axis(dim, input.rank()) + axis);
+  }
+  take("masked_select", out, input, indices, axes, ir::Negatives::rejected);
 }
 
 void repeat_interleave(const Array& out, const Array& repeats, std::int64_t size) {
@@ -106,6 +128,8 @@ void segment_reduce(const Array& out, const Array& input, const Array& offsets,
 
 std::vector<Kernel> counting_kernels() {
   return {
+      {"bind_size", kernel<bind_size>},
+      {"masked_select_static", kernel<masked_select_static>},
       {"nonzero_static", kernel<nonzero_static>},
       {"repeat_interleave", kernel<repeat_interleave>},
       {"bincount", kernel<bincount>},

@@ -25,12 +25,4 @@ void take(std::string_view op, const Array& out, const Array& input,
 void take_along(std::string_view op, const Array& out, const Array& input, std::int64_t axis,
                 const Array& indices, ir::Negatives negatives);
 
-/// Runs an op that has one result.
-using RunOne = Array (*)(const ir::Call<Array>& call);
-
-/// Runs a call that no rule can type, as the sizes of its result depend on values: `nonzero`,
-/// `masked_select`, or indexing with masks. None for any other call. Only `nonzero` reads values;
-/// the others are made of calls of `run_one`, which may be a GPU's.
-std::optional<Array> run_if_sized_by_values(const ir::Call<Array>& call, RunOne run_one);
-
 }  // namespace frit::runtime::eager

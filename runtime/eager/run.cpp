@@ -7,7 +7,6 @@
 #include "ir/ops/primitives.h"
 #include "runtime/eager/control_flow.h"
 #include "runtime/eager/elements.h"
-#include "runtime/eager/indexing.h"
 #include "runtime/eager/table.h"
 
 // A project that builds frit inside its own tree passes its flags down.
@@ -58,10 +57,6 @@ std::vector<Array> outputs_for(const ir::Call<Array>& call, const ir::Results& r
 }  // namespace
 
 std::vector<Array> run(const ir::Call<Array>& call, Expander expand) {
-  const RunOne run_one = [](const ir::Call<Array>& part) { return run(part, nullptr).front(); };
-  if (std::optional<Array> result = run_if_sized_by_values(call, run_one)) {
-    return {*std::move(result)};
-  }
   const auto types = call.map([](const Array& operand) { return operand.type(); });
   const ir::Results results = ir::infer(types);
   std::vector<Array> outs = outputs_for(call, results);

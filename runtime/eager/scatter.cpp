@@ -159,9 +159,16 @@ Array targets_at(std::string_view op, const Array& input, const std::vector<Arra
 }
 
 Array targets_under(const Array& input, const Array& mask, const std::optional<Axes>& dims) {
-  const ir::Call<Array> call =
-      ir::make_call<Array>("index", numbered(input.sizes), std::vector{mask}, dims);
-  return run(call, nullptr).front();
+  Array numbers = numbered(input.sizes);
+  Array flags = converted(mask, DType::boolean);
+  const std::int64_t first = dims && !dims->empty() ? dims->front() : 0;
+  if (mask.rank() == 0) {
+    numbers = run(ir::make_call<Array>("unsqueeze", numbers, 0), nullptr).front();
+    flags = at_least_1d(flags);
+  }
+  const std::int64_t count = std::ranges::count(read_elements<std::int64_t>(flags), 1);
+  return run(ir::make_call<Array>("masked_select_static", numbers, flags, first, count), nullptr)
+      .front();
 }
 
 [[noreturn]] void fail_count(std::string_view message, std::int64_t chosen, std::int64_t values) {

@@ -83,17 +83,15 @@ class Executable::Run {
         symbols_(symbols),
         inputs_(queue, inputs),
         frame_(executable.program_, inputs_.arrays(), symbols, queue) {
-    // The steps run one after another, so they share one block of scratch.
-    const auto add_needs = [this](const ir::Step& step) {
-      scratch_bytes_ = std::max(scratch_bytes_, scratch_for(step));
+    std::size_t bytes = 0;
+    const auto add_needs = [&](const ir::Step& step) {
+      bytes = binds_sizes() ? 0 : std::max(bytes, scratch_for(step));
       const auto* launch = std::get_if<ir::Launch>(&step);
       may_fail_ = may_fail_ || (launch != nullptr && !launch->failures.empty());
     };
     ir::for_each_taken(executable.program_.steps, symbols,
                        [&](const ir::Step& step) { ir::for_each_leaf({&step, 1}, add_needs); });
-    if (scratch_bytes_ != 0) {
-      scratch_ = queue.allocate_bytes(scratch_bytes_);
-    }
+    reserve_scratch(bytes);
   }
 
   [[nodiscard]] const Frame& frame() const { return frame_; }
@@ -116,12 +114,19 @@ class Executable::Run {
     Tally tally;
     InterruptPoll poll(executable_.program_.symbols_with_counters > 0);
     for (Cursor cursor(executable_.program_.steps, frame_); !cursor.is_done();) {
-      if (cursor.perform_control_flow([this](const std::byte* flag) { return is_set(flag); })) {
+      if (cursor.perform_control_flow([this](const std::byte* flag) { return read<char>(flag) != 0; })) {
         poll.between_steps();
         continue;
       }
       const ir::Step& step = cursor.steps().front();
-      if (const auto* library_call = std::get_if<ir::LibraryCall>(&step)) {
+      if (binds_sizes()) {
+        reserve_scratch(scratch_for(step));
+      }
+      const auto* library_call = std::get_if<ir::LibraryCall>(&step);
+      if (const ir::BindSize* binding = ir::size_binding_in(step)) {
+        const std::byte* count = frame_.address_of(library_call->operands.front(), DType::i64);
+        frame_.bind(*binding, read<std::int64_t>(count), queue_);
+      } else if (library_call != nullptr) {
         tally.has_packed |=
             multiply(driver_, multiplication_of(*library_call), executable_.pack_, stream);
         ++tally.steps;
@@ -135,16 +140,27 @@ class Executable::Run {
   }
 
  private:
+  [[nodiscard]] bool binds_sizes() const { return !executable_.program_.bound_symbols.empty(); }
+
+  /// The steps run one after another, so they share one block of scratch.
+  void reserve_scratch(std::size_t bytes) {
+    if (bytes > scratch_bytes_) {
+      scratch_ = queue_.allocate_bytes(bytes);
+      scratch_bytes_ = bytes;
+    }
+  }
+
   /// Waits for the work that has been queued.
-  [[nodiscard]] bool is_set(const std::byte* flag) const {
+  template <class Number>
+  [[nodiscard]] Number read(const std::byte* address) const {
     if (queue_.is_captured()) {
       fail(Error::Kind::unsupported,
-           "cond and while_loop wait for the GPU, which they cannot do while its stream is "
-           "captured; use where, or a loop with a fixed count");
+           "cond, while_loop and sizes that depend on data wait for the GPU, which they cannot do "
+           "while its stream is captured; use where, or a loop with a fixed count");
     }
-    std::byte value{};
-    queue_.download({&value, 1}, flag);
-    return value != std::byte{0};
+    Number value{};
+    queue_.download(std::as_writable_bytes(std::span(&value, 1)), address);
+    return value;
   }
 
   [[nodiscard]] std::int64_t blocks_for(const ir::Launch& launch) const {
@@ -160,7 +176,7 @@ class Executable::Run {
   [[nodiscard]] std::size_t scratch_for(const ir::Step& step) const {
     const auto* launch = std::get_if<ir::Launch>(&step);
     if (launch == nullptr) {
-      return matmul_workspace_bytes;
+      return ir::size_binding_in(step) == nullptr ? matmul_workspace_bytes : 0;
     }
     const std::int64_t bytes = frame_.value_of(launch->scratch_bytes);
     return bytes > 0 ? (ir::SymInt(bytes) * blocks_for(*launch)).constant() : 0;
@@ -235,7 +251,7 @@ Executable::Executable(Device device, ir::Program program, const Image& image, P
       program_(std::move(program)),
       pack_(pack),
       may_replay_(ir::count_leaves(program_.steps) >= least_replayed_steps &&
-                  !ir::has_control_flow(program_.steps) && graphs_are_wanted(device)),
+                  !ir::has_control_flow(program_.steps) && program_.bound_symbols.empty() && graphs_are_wanted(device)),
       replays_(context_) {
   if (image.names.empty()) {
     return;
@@ -264,7 +280,7 @@ Executable::~Executable() {
 }
 
 Results Executable::run(std::span<const Array* const> inputs,
-                        std::span<const std::int64_t> symbols) const {
+                        std::span<const std::int64_t> symbols, std::span<std::int64_t> bound) const {
   const Queue queue(context_.device());
   if (!queue.is_captured()) {
     context_.raise_known_fault();
@@ -283,6 +299,7 @@ Results Executable::run(std::span<const Array* const> inputs,
   if (run.may_fail()) {
     queue.settle_checks();
   }
+  std::ranges::copy(run.frame().symbols().first(bound.size()), bound.begin());
   return run.frame().results(inputs);
 }
 

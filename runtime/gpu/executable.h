@@ -28,9 +28,10 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   /// Queues a call on this thread's stream. Inputs that are on the CPU are copied over, and must
-  /// not be written. Raises if a check has failed in earlier work.
+  /// not be written. Raises if a check has failed in earlier work. Unless `bound` is empty it
+  /// receives the symbols, with the values that the program has bound.
   [[nodiscard]] Results run(std::span<const Array* const> inputs,
-                            std::span<const std::int64_t> symbols) const;
+                            std::span<const std::int64_t> symbols, std::span<std::int64_t> bound = {}) const;
 
   [[nodiscard]] const ir::Program& program() const { return program_; }
 

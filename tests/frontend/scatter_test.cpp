@@ -78,13 +78,16 @@ TEST_CASE("masks choose elements in row-major order") {
   check_error(Kind::index, "index: a mask of shape [3]", [&] { return index(x, {ends}); });
 }
 
-TEST_CASE("compiled: a size that depends on values raises, and says what to do") {
+TEST_CASE("compiled: a size may depend on values") {
   using Selection = Tensor (*)(const Tensor&);
   for (const Selection selection :
        std::vector<Selection>{nonzero, [](const Tensor& x) { return masked_select(x, x > 0); },
                               [](const Tensor& x) { return index(x, {x > 0}); }}) {
-    check_error(Kind::trace, "outside the compiled function",
-                [&] { return compile(selection)(counting({3})); });
+    const auto compiled = compile(selection);
+    for (const Tensor& x : {counting({3}), counting({3}) * 0, counting({3}) + 1}) {
+      CHECK(compiled(x).sizes()[0] == selection(x).sizes()[0]);
+      CHECK(compiled(x).to_vector() == selection(x).to_vector());
+    }
   }
 }
 

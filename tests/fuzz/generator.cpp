@@ -7,6 +7,7 @@
 #include "fuzz/bounds.h"
 #include "fuzz/calls.h"
 #include "ir/ops/op.h"
+#include "ir/ops/sized_by_data.h"
 
 namespace frit::fuzz {
 namespace {
@@ -254,8 +255,8 @@ const std::vector<std::string>& compilable_ops() {
   static const std::vector<std::string> names = [] {
     std::vector<std::string> all;
     for (const ir::OpInfo& op : ir::all_ops()) {
-      // The sizes of these two depend on values, so a trace refuses them.
-      if (!op.is_primitive() && op.name != "nonzero" && op.name != "masked_select") {
+      // No graph holds an op that is sized by data. Its parts are fuzzed, by `selecting`.
+      if (!op.is_primitive() && op.rule != ir::sized_by_data && op.name != "bind_size") {
         all.push_back(op.name);
       }
     }

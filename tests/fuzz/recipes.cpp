@@ -377,6 +377,24 @@ Step pairing(Draft& draft) {
   return OpCall(draft, draft.op(), pairs).step(bounds::moves);
 }
 
+/// Sizes that depend on data, and the reductions that need none.
+Step selecting(Draft& draft) {
+  static const Choice<> choices[] = {
+      {"masked_select", [](Args x) { return masked_select(x[0], x[0] != 0); }, bounds::moves},
+      {"nonzero", [](Args x) { return nonzero(x[0]); }},
+      {"unique", [](Args x) { return unique_all(to(x[0] != 1, DType::i32)).counts; }},
+      {"masked_any", [](Args x) { return any(masked_select(x[0], x[0] != 0) != 1); }},
+  };
+  const Slot x = draft.pick();
+  if (draft.random().one_in(2)) {
+    return step_of(draft.random().among(choices), {x});
+  }
+  OpCall call(draft, "masked_select_static", x);
+  return call.derived("mask", [](Args x) { return x[0] != 0; })
+      .value("dim", Scalar(0))
+      .step(bounds::moves);
+}
+
 Step numbering(Draft& draft) {
   const Slot total =
       draft.keep({"sum", {draft.pick()}, [](Args x) { return sum(x[0]); }, bounds::sums});
@@ -432,6 +450,7 @@ const std::vector<Recipe>& recipes() {
       {0, dot_product, "dot"},
       {0, distances, "_cdist_forward _pdist_forward"},
       {0, pairing, "view_as_complex"},
+      {1, selecting, "masked_select_static"},
       {0, numbering, "as_number"},
 
       {3, lookup, "gather take_along_dim index_select embedding index"},

@@ -15,6 +15,14 @@ def scratch_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def plain_eager():
+    """The plain kernels are the oracle for compiled code, at every size."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FRIT_COMPILED_EAGER", "0")
+        yield
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     frit.manual_seed(0)

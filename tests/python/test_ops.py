@@ -15,8 +15,6 @@ from frit._table import OVERLOADS
 FAMILIES = sorted(path.stem for path in (Path(__file__).parent / "samples").glob("*.py"))
 SAMPLES = [each for name in FAMILIES for each in importlib.import_module(f"samples.{name}").SAMPLES]
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError, AssertionError)
-# The sizes of their results depend on values, so they cannot be compiled.
-EAGER_ONLY = ("masked_select", "nonzero")
 
 
 def in_torch(name):
@@ -96,11 +94,9 @@ def test_op(sample):
     reference = sample.reference or in_torch(sample.op)
     taken = False
     for dtype in sample.dtypes:
-        modes = {"eager": op}
-        if sample.op not in EAGER_ONLY:
-            modes["static"] = compiled_static(op)
-            if not taken:
-                modes["dynamic"] = compiled_dynamic(op)
+        modes = {"eager": op, "static": compiled_static(op)}
+        if not taken:
+            modes["dynamic"] = compiled_dynamic(op)
         taken |= check(sample, dtype, reference, modes)
     assert taken or sample.must_raise, "PyTorch refuses this call for every dtype"
 
@@ -128,10 +124,3 @@ def test_in_place_form(sample):
 def test_every_op_has_samples():
     untested = OVERLOADS.keys() - {each.op for each in SAMPLES if not each.must_raise}
     assert not untested, f"no samples for {sorted(untested)}"
-
-
-@pytest.mark.parametrize("name", EAGER_ONLY)
-def test_sizes_that_depend_on_values_refuse_a_trace(name):
-    sample = next(each for each in SAMPLES if each.op == name)
-    with pytest.raises(frit.Error, match=name):
-        outcome_of(frit.compile(getattr(frit, name)), sample, torch.float32)

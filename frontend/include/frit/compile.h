@@ -205,8 +205,15 @@ Compiled<std::remove_cvref_t<Result>(Held<Parameters>...)> compiled_type(
 /// Wraps a function or a lambda. For a generic lambda, name the signature and construct `Compiled`.
 template <class Callable>
 auto compile(Callable callable, const Options& options = {}) {
-  using Type = decltype(detail::compiled_type(std::function(callable)));
-  return Type(std::move(callable), options);
+  constexpr bool has_one_signature = requires { std::function(callable); };
+  static_assert(has_one_signature,
+                "frit::compile cannot tell the parameters of a generic lambda or an overloaded "
+                "function. Write their types, as in [](frit::Tensor x) {...}, or name the signature: "
+                "frit::Compiled<frit::Tensor(frit::Tensor)> f([](auto x) {...})");
+  if constexpr (has_one_signature) {
+    using Type = decltype(detail::compiled_type(std::function(callable)));
+    return Type(std::move(callable), options);
+  }
 }
 
 }  // namespace frit

@@ -8,6 +8,7 @@
 #include <frit/device.h>
 #include <frit/dtype.h>
 #include <frit/error.h>
+#include <frit/generator.h>
 #include <frit/gpu.h>
 #include <frit/io.h>
 #include <frit/model.h>

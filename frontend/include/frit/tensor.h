@@ -14,9 +14,11 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 struct DLManagedTensor;
@@ -24,6 +26,7 @@ struct DLManagedTensorVersioned;
 
 namespace frit {
 
+class Index;
 class Operand;
 class Tensor;
 
@@ -106,6 +109,12 @@ class Tensor {
                 std::move(options));
   }
 
+  /// A vector.
+  template <class Element, std::size_t extent>
+  static Tensor wrap(std::span<Element, extent> elements) {
+    return wrap(elements.data(), {elements.size()});
+  }
+
   /// A contiguous tensor with no memory, for `Compiled::prepare`.
   static Tensor meta(const Sizes& sizes, DType dtype = DType::f32, Device device = {});
 
@@ -125,6 +134,12 @@ class Tensor {
   [[nodiscard]] Sizes strides() const;
   [[nodiscard]] Size numel() const;
   [[nodiscard]] bool is_contiguous() const;
+
+  /// Python's `x[i, 1:-1, :]` is `x(i, Slice(1, -1), all)`. See `Index`. Unless an index is a
+  /// tensor the result is a view, so it can be assigned to.
+  template <class... Indices>
+  Tensor operator()(const Indices&... indices) const;
+  Tensor operator[](const Index& index) const;
 
   [[nodiscard]] Device device() const;
   /// This tensor if it is on `device`, and otherwise a copy there.
@@ -177,6 +192,7 @@ class Tensor {
     }
     return std::move(state_);
   }
+  [[nodiscard]] Tensor at(std::initializer_list<Index> indices) const;
   [[nodiscard]] Tensor converted(DType dtype) const;
   [[nodiscard]] void* checked_data(DType dtype, bool writable) const;
   [[nodiscard]] std::size_t readable_count() const;
@@ -241,5 +257,46 @@ class Operand {
   Tensor tensor_;
   std::optional<Scalar> scalar_;
 };
+
+/// Python's `start:stop:step`, with `{}` for a bound that is left out. A bound may be a tensor that
+/// holds one integer, and the step may be negative.
+struct Slice {
+  explicit Slice(std::optional<Operand> start = {}, std::optional<Operand> stop = {}, Size step = 1)
+      : start(std::move(start)), stop(std::move(stop)), step(std::move(step)) {}
+
+  std::optional<Operand> start;
+  std::optional<Operand> stop;
+  Size step;
+};
+
+/// Python's `None` and `...` in an index.
+inline constexpr struct NewAxis {
+} newaxis;
+inline constexpr struct Ellipsis {
+} ellipsis;
+
+/// An integer, a `Slice`, `all`, `newaxis`, `ellipsis`, or a tensor of positions or of bools.
+class Index {
+ public:
+  template <detail::SizeLike Integer>
+    requires(!std::same_as<Integer, bool>)
+  Index(const Integer& position) : value_(Size(position)) {}
+  Index(Slice slice) : value_(std::move(slice)) {}
+  Index(Tensor tensor) : value_(std::move(tensor)) {}
+  Index(NewAxis axis) : value_(axis) {}
+  Index(Ellipsis rest) : value_(rest) {}
+  /// `all` is also the name of a reduction, so that function stands for a whole axis.
+  Index(Tensor (*function)(const Tensor&, const Dims&, bool));
+
+  [[nodiscard]] const auto& value() const { return value_; }
+
+ private:
+  std::variant<Size, Slice, Tensor, NewAxis, Ellipsis> value_;
+};
+
+template <class... Indices>
+Tensor Tensor::operator()(const Indices&... indices) const {
+  return at({Index(indices)...});
+}
 
 }  // namespace frit

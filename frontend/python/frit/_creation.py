@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _ops, _tracing
+from frit import _core, _mirror, _ops, _tracing
 from frit._devices import DeviceLike
-from frit._dtypes import DTypeLike, as_dtype, complex64, float32, uint64
+from frit._dtypes import DTypeLike, as_dtype, complex64, float32, int64, uint64
 from frit._errors import DTypeError
 from frit._numbers import Scalar, Size
 from frit._table import is_integer, is_tensor
 from frit._tensor import Tensor
 
 __all__ = [
+    "Generator",
+    "as_size",
     "as_tensor",
     "load_npy",
     "load_safetensors",
@@ -63,6 +65,29 @@ def tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Ten
     if dtype is None and not isinstance(data, np.generic):
         dtype = {"f": float32, "c": complex64}.get(array.dtype.kind)
     return tensor(array, dtype, _core.default_device() if device is None else device)
+
+
+class Generator:
+    """A source of random numbers that is apart from the process's own, for any op's `generator=`.
+
+    It gives the numbers that the process would give after `manual_seed(seed)`.
+    """
+
+    def __init__(self, seed: int = 0, *, device: DeviceLike = None) -> None:
+        # Draws advance this tensor in place.
+        self.state = _ops.zeros([], dtype=int64, device=device)
+        self.manual_seed(seed)
+
+    def manual_seed(self, seed: int) -> "Generator":
+        self.state.fill_(_core.state_after_seeding(seed % 2**64))
+        return self
+
+
+def as_size(count: Any) -> Any:
+    """The only element of an integer tensor, as a size that a compiled function may use."""
+    tensor = _core.as_tensor(count)
+    _mirror.load(tensor)
+    return _core.as_size(tensor)
 
 
 def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> Tensor:

@@ -15,6 +15,8 @@ def _make_function(op: str, in_place: bool) -> Callable[..., Any]:
         name = op
         if (device := kwargs.pop("device", None)) is not None:
             return make_on(device, lambda: function(*args, **kwargs))
+        if (generator := kwargs.pop("generator", None)) is not None:
+            return _core.with_generator(generator.state, lambda: function(*args, **kwargs))
         if respell is not None:
             name, args, kwargs = respell(op, *args, **kwargs)
         return _table.call(name, args, kwargs, in_place)
@@ -39,7 +41,7 @@ def _define_all() -> dict[str, Callable[..., Any]]:
             forms.append(_make_function(op, in_place=True))
         for function in forms:
             functions[function.__name__] = function
-            if overloads[0].is_method:
+            if any(overload.is_method for overload in overloads):
                 setattr(OpMethods, function.__name__, function)
     return functions
 

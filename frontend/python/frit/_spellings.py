@@ -32,15 +32,6 @@ def _attention(name: str, *args: Any, **kwargs: Any) -> Call:
     return (name if dropout_p == 0 else "attention_with_dropout"), args, kwargs
 
 
-def _bincount(
-    name: str, input: Any, weights: Any = None, minlength: int = 0, *, length: Any = None
-) -> Call:
-    """With no `length`, this reads the input's values, which a compiled function cannot do."""
-    if length is None:
-        length = max(int(input.max()) + 1 if input.shape[0] else 0, minlength)
-    return name, (input, weights), {"length": length}
-
-
 def _einsum(name: str, *args: Any) -> Call:
     """The operands may be spread out, or each be followed by a list of numbers for its axes."""
     if args and not isinstance(args[0], str):
@@ -103,11 +94,8 @@ def _randint(name: str, *args: Any, **kwargs: Any) -> Call:
     return name, args, kwargs
 
 
-def _repeat_interleave(name: str, *args: Any, **kwargs: Any) -> Call:
-    """With no `output_size`, this reads the counts, which a compiled function cannot do."""
-    if len(args) == 1 and kwargs.get("output_size") is None:
-        kwargs["output_size"] = max(int(args[0].sum()), 0)
-    return name, args, kwargs
+def _repeat_interleave(name: str, *args: Any, output_size: Any = None, **kwargs: Any) -> Call:
+    return name, args, kwargs if output_size is None else {**kwargs, "output_size": output_size}
 
 
 def _split(name: str, *args: Any, **kwargs: Any) -> Call:
@@ -136,7 +124,6 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
     **{f"adaptive_{kind}_pool{n}d": _adaptive_pool for kind in ("avg", "max") for n in (1, 2, 3)},
     **{f"max_pool{n}d": _max_pool for n in (1, 2, 3)},
     "arange": _arange,
-    "bincount": _bincount,
     "einsum": _einsum,
     "interpolate": _interpolate,
     "linalg_matrix_rank": _tolerances,

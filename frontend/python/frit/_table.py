@@ -14,7 +14,12 @@ from frit._errors import ArgumentError
 from frit._numbers import Size
 
 # `Tensor.with_names` takes its names one by one, unlike the row.
-_INTERNAL = ("number", "as_number", "with_names", "bitcast", "require", "reverse")
+_INTERNAL = (
+    *("number", "as_number", "with_names", "bitcast", "require", "reverse"),
+    *("bind_size", "masked_select_static"),
+)
+# PyTorch gives the values alone unless more is asked for.
+_UNWRAPPED = ("unique", "unique_consecutive")
 _LIST_KINDS = ("int[]", "axis[]")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
@@ -151,7 +156,8 @@ class Overload:
             return _core.as_tensor(values[0]) if _is_foreign_in_body(values[0]) else values[0]
         if self.result_names:
             return self.result_class(*results)
-        return tuple(results) if self.returns_list else results[0]
+        is_single = not self.returns_list or (len(results) == 1 and self.row in _UNWRAPPED)
+        return results[0] if is_single else tuple(results)
 
     def __str__(self) -> str:
         parameters = ", ".join(f"{each.kind} {each.name}" for each in self.parameters)

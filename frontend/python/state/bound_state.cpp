@@ -1,5 +1,6 @@
 #include "frontend/python/state/bound_state.h"
 
+#include <algorithm>
 #include <span>
 
 #include "frontend/dispatch/access.h"
@@ -70,7 +71,9 @@ std::shared_ptr<const Variant> with_state_bound(const frontend::VariantCache::Ma
   capture_state(*bound, arguments);
   make_weights(*bound);
   for (std::size_t symbol = 0; symbol < match.symbols.size(); ++symbol) {
-    bound->traced.symbols[symbol].example = match.symbols[symbol];
+    if (!std::ranges::binary_search(whole.bound_symbols, static_cast<int>(symbol))) {
+      bound->traced.symbols[symbol].example = match.symbols[symbol];
+    }
   }
   frontend::Signature& signature = bound->signature;
   signature.tensors.resize(signature.own_tensors());

@@ -13,45 +13,13 @@
 namespace frit::python {
 namespace {
 
+using frontend::base_of;
 using frontend::InputSource;
 using frontend::Trace;
 using runtime::Array;
 
-ir::ValueId base_of(const ir::Graph& graph, ir::ValueId value) {
-  while (graph.node_of(value).is_view) {
-    value = graph.node_of(value).call.operands.front();
-  }
-  return value;
-}
-
 bool is_in_placeholder(const ir::Graph& graph, ir::ValueId value) {
   return graph.node_of(base_of(graph, value)).kind == ir::Node::Kind::placeholder;
-}
-
-/// The nodes that lead to a value, the writes to what they read among them. Empty if one of those
-/// writes an input.
-std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ir::ValueId value) {
-  std::set<std::uint32_t> nodes = {value.node};
-  std::set<ir::ValueId> read = {base_of(graph, value)};
-  for (auto index = static_cast<std::uint32_t>(graph.nodes().size()); index-- > 0;) {
-    const ir::Node& node = graph.nodes()[index];
-    if (frontend::is_write(node)) {
-      const ir::ValueId target = base_of(graph, node.call.operands.front());
-      if (read.contains(target) && is_in_placeholder(graph, target)) {
-        return {};
-      }
-      if (read.contains(target)) {
-        nodes.insert(index);
-      }
-    }
-    if (nodes.contains(index)) {
-      for (const ir::ValueId operand : node.call.operands) {
-        nodes.insert(operand.node);
-        read.insert(base_of(graph, operand));
-      }
-    }
-  }
-  return nodes;
 }
 
 const InputSource& source_of(const Trace& trace, std::uint32_t placeholder) {
@@ -103,8 +71,12 @@ std::optional<KnownValues> known_values(const frontend::TraceArguments& argument
   Trace& trace = *Trace::current();
   const ir::ValueId wanted = trace.value_of(traced);
   const ir::Graph& graph = trace.graph();
-  const std::set<std::uint32_t> nodes = nodes_leading_to(graph, wanted);
-  if (nodes.empty()) {
+  const std::set<std::uint32_t> nodes = frontend::nodes_leading_to(graph, wanted);
+  const auto writes_input = [&graph](std::uint32_t index) {
+    const ir::Node& node = graph.nodes()[index];
+    return frontend::is_write(node) && is_in_placeholder(graph, node.call.operands.front());
+  };
+  if (std::ranges::any_of(nodes, writes_input)) {
     return std::nullopt;
   }
   KnownValues known;

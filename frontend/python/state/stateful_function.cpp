@@ -102,16 +102,24 @@ nb::object StatefulFunction::call(nb::handle args, nb::handle kwargs) {
   Call call = begin(args, kwargs, Gradients::refuse);
   call.may_borrow = true;
   const Leaves& arguments = call.arguments.leaves;
-  if (!runs_compiled(call)) {
-    const frontend::DefaultDevice scope(frontend::device_of(arguments));
-    return runner_.attr("call_plain")(args, kwargs, name_of(call.arguments.library));
+  while (runs_compiled(call)) {
+    remember(call.arguments.objects, call.entry->last_objects);
+    const auto run = [&] { return cache_.run(call.match, arguments, cache_.options().threads); };
+    try {
+      const Leaves results = is_brief(*call.match.variant) ? run() : without_gil(run);
+      note_writes(*call.match.variant, arguments);
+      call.entry->borrowed.take_back(call.arguments.leaves);
+      return finish(call, results, call.arguments.library);
+    } catch (const runtime::SizeGuardError& error) {
+      if (call.entry->guards.has_draws()) {
+        throw;
+      }
+      call.misses.add(*call.match.variant, error);
+      drop_state(*call.entry, call);
+    }
   }
-  remember(call.arguments.objects, call.entry->last_objects);
-  const auto run = [&] { return cache_.run(call.match, arguments, cache_.options().threads); };
-  const Leaves results = is_brief(*call.match.variant) ? run() : without_gil(run);
-  note_writes(*call.match.variant, arguments);
-  call.entry->borrowed.take_back(call.arguments.leaves);
-  return finish(call, results, call.arguments.library);
+  const frontend::DefaultDevice scope(frontend::device_of(arguments));
+  return runner_.attr("call_plain")(args, kwargs, name_of(call.arguments.library));
 }
 
 void StatefulFunction::prepare(nb::handle args, nb::handle kwargs) {
@@ -239,6 +247,9 @@ bool StatefulFunction::try_entry(const std::shared_ptr<Entry>& entry, Call& call
     }
     return false;
   };
+  if (call.misses.has(variant)) {
+    return reject([&] { return call.misses.reason(); });
+  }
   if (signature.structure != arguments.structure) {
     return reject([&] { return describe_change(signature.structure, arguments.structure); });
   }
@@ -262,11 +273,16 @@ bool StatefulFunction::try_entry(const std::shared_ptr<Entry>& entry, Call& call
     call.match.variant = entry->variant;
     return true;
   }
-  entry->borrowed.take_back(arguments);
-  truncate(arguments.tensors, signature.own_tensors());
-  truncate(arguments.scalars, signature.own_scalars());
-  truncate(call.registers, fixed_roots + call.arguments.objects.size());
+  drop_state(*entry, call);
   return changed && reject([&] { return nb::cast<std::string>(*changed); });
+}
+
+void StatefulFunction::drop_state(Entry& entry, Call& call) {
+  Leaves& arguments = call.arguments.leaves;
+  entry.borrowed.take_back(arguments);
+  truncate(arguments.tensors, entry.variant->signature.own_tensors());
+  truncate(arguments.scalars, entry.variant->signature.own_scalars());
+  truncate(call.registers, fixed_roots + call.arguments.objects.size());
 }
 
 bool StatefulFunction::choose(Call& call) {
@@ -360,9 +376,13 @@ std::string StatefulFunction::why_not_newest(Call& call) {
 }
 
 void StatefulFunction::need_variant(Call& call) {
-  if (!choose(call)) {
-    throw Error(Error::Kind::resource, cache_.limit_message(why_not_newest(call)));
+  while (choose(call)) {
+    if (call.misses.passes(*call.match.variant, call.arguments.leaves, call.match.symbols)) {
+      return;
+    }
+    drop_state(*call.entry, call);
   }
+  throw Error(Error::Kind::resource, cache_.limit_message(why_not_newest(call)));
 }
 
 nb::object StatefulFunction::finish(const Call& call, const Leaves& results, Library library) {

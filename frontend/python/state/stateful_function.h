@@ -62,11 +62,14 @@ class StatefulFunction {
     /// Set once a variant has been chosen. Its state then follows the call's own arguments.
     std::shared_ptr<Entry> entry = {};
     frontend::VariantCache::Match match = {};
+    frontend::Misses misses = {};
   };
 
   [[nodiscard]] Call begin(nb::handle args, nb::handle kwargs, Gradients gradients) const;
   /// Whether the entry serves the call. If not, says why if `reason` is not null.
   bool try_entry(const std::shared_ptr<Entry>& entry, Call& call, std::string* reason = nullptr);
+  /// Takes the state that an entry has added out of the call again.
+  static void drop_state(Entry& entry, Call& call);
   /// Finds or compiles a variant, and makes the call's draws. False past `max_variants`.
   bool choose(Call& call);
   /// The same, but also false if the function writes state and then raises. The plain function

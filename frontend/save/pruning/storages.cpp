@@ -4,6 +4,7 @@
 #include <span>
 
 #include "frontend/trace/subgraph.h"
+#include "ir/graph/bound_sizes.h"
 
 namespace frit::frontend::pruning {
 
@@ -19,7 +20,7 @@ Storages::Storages(const ModelFile& model)
     const bool is_call = node.kind == Node::Kind::call;
     const bool is_weight = weight_of(model, {index}) != nullptr;
     is_closed_.push_back(
-        is_weight || (is_call && !has_symbolic_argument(node) &&
+        is_weight || (is_call && !has_symbolic_argument(node) && !ir::symbol_bound_by(node) &&
                       std::ranges::all_of(operands, [&](ValueId v) { return is_closed(v.node); })));
     // What was a copy in the trace may be a view in a call with other strides or sizes.
     const bool may_alias =

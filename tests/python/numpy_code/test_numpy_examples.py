@@ -116,11 +116,9 @@ def test_errors(text, x):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x[x > 0]", "np.where"),
         ("x if x.sum() > 0 else -x", "where"),
         ("np.linalg.qr(x, 'raw')", "numpy.linalg.qr"),
         ("np.array_equal([x[0, 0]], [0.5])", "Python bool"),
-        ("x.nonzero()", "ndarray.nonzero"),
         ("x.astype(str)", "no dtype"),
         ("x.strides", "no memory"),
         ("np.shares_memory(x, x)", "no addresses"),

@@ -207,7 +207,6 @@ def set_data(x):
     ("function", "message"),
     [
         (lambda x: x.sum().item(), "values"),
-        (lambda x: x[x > 0], "values"),
         (lambda x: x.tolist(), "values"),
         (lambda x: x.tensor_split(x[0].long()), "values"),
         (lambda x: torch.linalg.ldl_factor(x[:, :3]), "linalg_ldl_factor_ex.*backend"),

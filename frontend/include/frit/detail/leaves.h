@@ -2,14 +2,18 @@
 
 // How `Compiled` takes arguments and results apart and puts them together. Not for direct use.
 
+#include <frit/detail/fields.h>
 #include <frit/detail/small_vector.h>
+#include <frit/generator.h>
 #include <frit/tensor.h>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -35,6 +39,8 @@ struct LeafReader {
   std::size_t tensors = 0;
   std::size_t scalars = 0;
   std::size_t structure = 0;
+  /// The items of the spans that have been put together.
+  std::vector<std::shared_ptr<void>> spanned = {};
 };
 
 template <class Type>
@@ -46,6 +52,11 @@ concept TupleLike = requires { std::tuple_size<Type>::value; };
 template <class Type>
 concept Container =
     requires(Type items, typename Type::value_type item) { items.insert(items.end(), item); };
+template <class Type>
+concept Span = std::same_as<Type, std::span<typename Type::element_type, Type::extent>>;
+/// A struct with public fields, no constructors and no base.
+template <class Type>
+concept Struct = std::is_class_v<Type> && std::is_aggregate_v<Type> && !TupleLike<Type>;
 template <class Type>
 concept TextKeyed =
     std::same_as<typename Type::key_type, std::string> && requires { typename Type::mapped_type; };
@@ -65,10 +76,14 @@ void flatten(const Type& value, Leaves& leaves) {
     }
   } else if constexpr (TupleLike<Type>) {
     std::apply([&](const auto&... items) { (flatten(items, leaves), ...); }, value);
+  } else if constexpr (Struct<Type>) {
+    flatten(fields_of(value), leaves);
+  } else if constexpr (std::same_as<Type, Generator>) {
+    flatten(value.state(), leaves);
   } else {
-    static_assert(Container<Type>,
-                  "a compiled function takes and returns tensors, numbers, strings, and standard "
-                  "containers, tuples and optionals of them");
+    static_assert(Container<Type> || Span<Type>,
+                  "a compiled function takes and returns tensors, numbers, strings, generators, and "
+                  "plain structs, standard containers, spans, tuples and optionals of them");
     flatten(value.size(), leaves);
     for (const typename Type::value_type& item : value) {
       flatten(item, leaves);
@@ -96,6 +111,19 @@ Type unflatten(LeafReader& reader) {
     return [&]<std::size_t... index>(std::index_sequence<index...>) {
       return Type{unflatten<std::remove_cv_t<std::tuple_element_t<index, Type>>>(reader)...};
     }(std::make_index_sequence<std::tuple_size_v<Type>>());
+  } else if constexpr (Struct<Type>) {
+    return [&]<class... Fields>(std::tuple<Fields...>*) {
+      return Type{unflatten<std::remove_cvref_t<Fields>>(reader)...};
+    }(static_cast<decltype(fields_of(std::declval<Type>()))*>(nullptr));
+  } else if constexpr (std::same_as<Type, Generator>) {
+    return Generator(unflatten<Tensor>(reader));
+  } else if constexpr (Span<Type>) {
+    static_assert(std::is_const_v<typename Type::element_type>,
+                  "a span's items must be const, since the function may be given copies of them");
+    using Items = std::vector<typename Type::value_type>;
+    const auto items = std::make_shared<Items>(unflatten<Items>(reader));
+    reader.spanned.push_back(items);
+    return Type(*items);
   } else {
     Type items;
     for (auto count = unflatten<std::size_t>(reader); count > 0; --count) {
@@ -117,7 +145,11 @@ template <class Type>
 Type from_leaves(Leaves leaves) {
   LeafReader reader{leaves};
   if constexpr (!std::is_void_v<Type>) {
-    return unflatten<Type>(reader);
+    Type value = unflatten<Type>(reader);
+    if (!reader.spanned.empty()) {
+      throw Error(Error::Kind::argument, "a span can only be an argument of a compiled function");
+    }
+    return value;
   }
 }
 
@@ -152,6 +184,10 @@ void name_leaves(const Type& value, const std::string& path, NamedLeaves& named)
     }
   } else if constexpr (TupleLike<Type>) {
     std::apply([&](const auto&... items) { (name_item(items), ...); }, value);
+  } else if constexpr (Struct<Type>) {
+    name_leaves(fields_of(value), path, named);
+  } else if constexpr (std::same_as<Type, Generator>) {
+    name_leaves(value.state(), path, named);
   } else if constexpr (TextKeyed<Type>) {
     for (const auto& [key, item] : value) {
       name_leaves(item, std::string(path).append(".").append(key), named);
@@ -165,10 +201,11 @@ void name_leaves(const Type& value, const std::string& path, NamedLeaves& named)
 
 /// Puts the leaves together as a `Type`, and lists them in order.
 template <class Type>
-NamedLeaves named_leaves(Leaves leaves) {  // NOLINT(performance-unnecessary-value-param)
+NamedLeaves named_leaves(Leaves leaves) {
   NamedLeaves named;
   if constexpr (!std::is_void_v<Type>) {
-    name_leaves(from_leaves<Type>(std::move(leaves)), "", named);
+    LeafReader reader{leaves};
+    name_leaves(unflatten<Type>(reader), "", named);
   }
   return named;
 }

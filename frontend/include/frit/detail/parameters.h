@@ -62,7 +62,7 @@ class Passed {
   Passed(Reference<Parameter> original, const Leaves& originals, const Leaves& stand_ins,
          LeafReader& reader)
       : original_(original) {
-    const LeafReader before = reader;
+    const LeafReader before{reader.leaves, reader.tensors, reader.scalars};
     auto copy = unflatten<std::remove_cvref_t<Parameter>>(reader);
     if (!Assignable<Parameter> &&
         (reader.scalars != before.scalars ||
@@ -127,7 +127,9 @@ struct Invoker {
         }
         return results;
       };
-      auto copies = from_leaves<std::tuple<std::remove_cvref_t<Parameters>...>>(given);
+      Leaves unread = given;
+      LeafReader reader{unread};
+      auto copies = unflatten<std::tuple<std::remove_cvref_t<Parameters>...>>(reader);
       return std::apply(run, copies);
     };
   }
@@ -143,6 +145,7 @@ struct Invoker {
     if constexpr (std::is_void_v<Result>) {
       assign_all();
     } else {
+      static_assert(!Span<Result>, "a span would outlive its items; return a std::vector");
       auto result = unflatten<Result>(reader);
       assign_all();
       return result;

@@ -62,12 +62,39 @@ Tensor histc(const Tensor& input, const Size& bins = 100, double min = 0, double
 /// integer raises.
 Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights, const Size& length);
 
-// The sizes of these results depend on values, as do those of `index` with a mask. Such calls run
-// eagerly, and raise inside a compiled function.
+// The sizes of these results depend on data, as do those of `index` with a mask. On a GPU, such a
+// call waits for the work that is queued.
+
+/// The only element of an integer tensor, as a size that a compiled function may use. Raises if it
+/// is negative.
+Size as_size(const Tensor& count);
 
 /// The indices of the elements that are not zero, one element to a row, in row-major order.
 Tensor nonzero(const Tensor& input);
 /// The elements where the mask is true, as a vector. The two broadcast together.
 Tensor masked_select(const Tensor& input, const Tensor& mask);
+
+/// The distinct elements in ascending order or, with a `dim`, the distinct slices along it. Each
+/// NaN is distinct.
+Tensor unique(const Tensor& input, const std::optional<Dim>& dim = {});
+/// The first of each run of equal elements, or of equal slices.
+Tensor unique_consecutive(const Tensor& input, const std::optional<Dim>& dim = {});
+
+struct Unique {
+  Tensor values;
+  /// For each of the input's elements or slices, its position among the values.
+  Tensor inverse;
+  Tensor counts;
+};
+Unique unique_all(const Tensor& input, const std::optional<Dim>& dim = {});
+Unique unique_consecutive_all(const Tensor& input, const std::optional<Dim>& dim = {});
+
+/// Each slice along `dim`, or each element, as many times as `repeats` says. That is one count for
+/// all, or a vector with a count for each.
+Tensor repeat_interleave(const Tensor& input, const Operand& repeats, const std::optional<Dim>& dim);
+/// As long as the counts add up to.
+Tensor repeat_interleave(const Tensor& repeats);
+/// With a count for each integer up to the largest.
+Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights = {});
 
 }  // namespace frit

@@ -12,12 +12,12 @@ namespace frit {
 void manual_seed(std::uint64_t seed);
 
 /// Uniform in [0, 1).
-Tensor rand(const Sizes& size, DType dtype = DType::f32,
+Tensor rand(const Sizes& size, std::optional<DType> dtype = std::nullopt,
             std::optional<Device> device = std::nullopt);
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype = std::nullopt);
 
 /// Normal, with mean 0 and variance 1.
-Tensor randn(const Sizes& size, DType dtype = DType::f32,
+Tensor randn(const Sizes& size, std::optional<DType> dtype = std::nullopt,
              std::optional<Device> device = std::nullopt);
 Tensor randn_like(const Tensor& input, std::optional<DType> dtype = std::nullopt);
 

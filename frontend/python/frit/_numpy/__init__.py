@@ -10,6 +10,7 @@
 | `ufuncs`, `loops`, `folds` | the calls of ufuncs, and a row for each |
 | `creation`, `elementwise`, `indexing`, `products`, `reductions`, `shapes` | the adapters |
 | `linalg`, `fft` | the adapters of those two modules |
+| `selection` | the adapters whose sizes depend on data |
 | `composites`, `picking`, `sets`, `signals`, `sorting` | adapters that call others |
 | `histograms`, `statistics` | likewise |
 | `borrowed` | the functions for which NumPy's own Python code is traced |

@@ -10,6 +10,7 @@ from frit._errors import TraceError
 from frit._numpy.dispatch import NO_VALUE, implements
 from frit._numpy.dtypes import BOOL, FLOAT64, Untraceable, cast, dtype_of, fits, kind_of, weak_type
 from frit._numpy.loops import by_parts
+from frit._numpy.selection import nonzero
 from frit._numpy.values import (
     array_of,
     miniature,
@@ -29,7 +30,7 @@ _MOST_DECIMALS = 22
 @implements(np.where)
 def where(condition: Any, x: Any = NO_VALUE, y: Any = NO_VALUE, /) -> Any:
     if x is NO_VALUE and y is NO_VALUE:
-        raise TraceError("the size of its result depends on values; give it x and y")
+        return nonzero(condition)
     condition, (x, y) = operand(condition), promoted([operand(x), operand(y)])
     dtype = np.where(True, miniature(x), miniature(y)).dtype
     result = _ops.where(tensor_of(condition, BOOL), tensor_of(x, dtype), tensor_of(y, dtype))

@@ -1,5 +1,6 @@
 """`array[key]` and `array[key] = value`, by NumPy's rules."""
 
+import contextlib
 import functools
 import math
 from dataclasses import dataclass, field
@@ -42,16 +43,24 @@ def reversed_view(tensor: Tensor, axis: int) -> Tensor:
     return result
 
 
+def _bound(value: Any) -> Any:
+    """None, an integer, or a tensor if its value depends on data."""
+    if isinstance(value, Traced) and _is_integer(value) and value.dtype.kind in "iu":
+        is_number = isinstance(value, TracedScalar) and value._frit_number is not None
+        if not is_number and known_if_any(value) is None:
+            return tensor_of(value, INT64)
+    return None if value is None else integer(value)
+
+
 def _reversed_bound(bound: Any) -> Any:
     """Element i is element -1 - i of the reversed axis, whichever end i counts from."""
     # The least integer cannot be negated, and lies as far outside any array as this does.
-    return -1 - sym_max(bound, -(2**62))
+    return ~bound if isinstance(bound, Tensor) else -1 - sym_max(bound, -(2**62))
 
 
 def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
-    start, stop, step = (
-        None if each is None else integer(each) for each in (item.start, item.stop, item.step)
-    )
+    start, stop = _bound(item.start), _bound(item.stop)
+    step = None if item.step is None else integer(item.step)
     if step is not None and step < 0:
         start, stop = (None if each is None else _reversed_bound(each) for each in (start, stop))
         tensor, step = reversed_view(tensor, axis), -step
@@ -133,7 +142,7 @@ class _Selection:
         indices: dict[int, Tensor] = {}
         for axis, index in self.arrays.items():
             if _is_mask(index):
-                indices.update(enumerate(map(tensor_of, _positions_in(index)), axis))
+                indices.update(enumerate(_positions_in(index), axis))
                 continue
             if not isinstance(index, Traced) and index.size > 0:
                 size = self.view.shape[axis]
@@ -141,10 +150,15 @@ class _Selection:
                     raise Untraceable("an index is out of bounds")
             is_usable = index.dtype in (np.int32, np.int64)
             indices[axis] = tensor_of(index, None if is_usable else INT64)
-        if len(indices) > 1 and any(0 in index.shape for index in indices.values()):
-            # NumPy checks arrays of indices only once they are broadcast, which leaves none.
-            nothing = functools.reduce(_ops.add, indices.values())
-            indices = {axis: nothing if each.ndim else each for axis, each in indices.items()}
+        shapes = [index.shape for index in indices.values()]
+        if len(shapes) > 1 and any(
+            type(size) is Size or size == 0 for each in shapes for size in each
+        ):
+            # NumPy checks arrays of indices only once they are broadcast, which may leave none.
+            whole = functools.reduce(_ops.add, indices.values()).shape
+            indices = {
+                at: each.expand(whole) if each.ndim else each for at, each in indices.items()
+            }
         axes = list(indices)
         if self.is_adjacent:
             return self.view, list(indices.values()), axes
@@ -152,14 +166,16 @@ class _Selection:
         return self.view.movedim(axes, front), list(indices.values()), front
 
 
-def _positions_in(mask: Any) -> tuple[Any, ...]:
-    values = known_if_any(mask) if isinstance(mask, Traced) else mask
-    if values is None:
-        raise TraceError(
-            "the size of the selection depends on the values of a mask; keep the shape with "
-            "np.where, or select outside the compiled function"
-        )
-    return np.nonzero(np.atleast_1d(values))
+def _positions_in(mask: Any) -> tuple[Tensor, ...]:
+    if isinstance(mask, Traced):
+        tensor = mask._frit_tensor
+        try:
+            return (tensor.unsqueeze(0) if tensor.ndim == 0 else tensor).nonzero().unbind(1)
+        except TraceError:
+            # Inside a loop or a branch, the mask must be known.
+            if (mask := known_if_any(mask)) is None:
+                raise
+    return tuple(map(tensor_of, np.nonzero(np.atleast_1d(mask))))
 
 
 def _select(tensor: Tensor, key: _Key) -> _Selection:
@@ -189,6 +205,11 @@ def _select(tensor: Tensor, key: _Key) -> _Selection:
 
 def _gathered(tensor: Tensor, key: _Key) -> Tensor:
     selection = _select(tensor, key)
+    is_traced_mask = len(key.arrays) == 1 and isinstance(key.arrays[0], Traced)
+    if is_traced_mask and key.is_adjacent and (found := selection.only_mask()) and found[1].ndim:
+        axis, mask = found
+        with contextlib.suppress(TraceError):
+            return _ops.index(selection.view, [mask], list(range(axis, axis + mask.ndim)))
     if len(selection.arrays) == 1 and key.is_adjacent:
         ((axis, index),) = selection.arrays.items()
         if (grid := view_at_grid(selection.view, axis, index)) is not None:

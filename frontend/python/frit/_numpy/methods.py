@@ -234,7 +234,7 @@ def _to_device(self: Any, device: Any, /) -> Any:
 
 
 _OF_THE_SAME_NAME = """all any argmax argmin argpartition argsort cumprod cumsum diagonal max mean
-    min prod put ravel repeat round searchsorted squeeze std sum swapaxes take var"""
+    min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take var"""
 
 METHODS: dict[str, Function] = {
     **{name: ADAPTERS[getattr(np, name)] for name in _OF_THE_SAME_NAME.split()},

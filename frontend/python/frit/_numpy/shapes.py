@@ -13,7 +13,7 @@ from frit import _ops
 from frit._numbers import sym_max, sym_min
 from frit._numpy.borrowed import on_a_copy
 from frit._numpy.dispatch import Function, implements
-from frit._numpy.dtypes import DType, NeedsMemory, Untraceable, as_dtype, dtype_of
+from frit._numpy.dtypes import DType, NeedsMemory, Untraceable, as_dtype, dtype_of, require
 from frit._numpy.indexing import reversed_view
 from frit._numpy.values import (
     Traced,
@@ -24,7 +24,6 @@ from frit._numpy.values import (
     holds_traced,
     integer,
     integers,
-    known,
     miniature,
     new_array,
     new_scalar,
@@ -304,8 +303,14 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> TracedArray:
     axis = normalize_axis_index(axis, tensor.ndim)
     before, size, after = tensor.shape[:axis], tensor.shape[axis], tensor.shape[axis + 1 :]
     if not _is_single(repeats):
-        counts = known(repeats) if isinstance(repeats, Traced) else repeats
-        return new_array(tensor.index_select(axis, tensor_of(np.arange(int(size)).repeat(counts))))
+        if not isinstance(repeats, Traced):
+            positions = tensor_of(np.arange(int(size)).repeat(repeats))
+            return new_array(tensor.index_select(axis, positions))
+        if not np.can_cast(repeats.dtype, np.int64):
+            raise Untraceable("the counts must be integers that fit int64")
+        counts = tensor_of(repeats).long()
+        require(counts >= 0, "repeat: the counts must not be negative")
+        return new_array(tensor.repeat_interleave(counts.clamp(min=0), axis))
     count = integer(repeats)
     if count < 0:
         raise Untraceable("the count is negative")

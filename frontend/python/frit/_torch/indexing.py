@@ -1,13 +1,16 @@
 """The indices that PyTorch would read: masks, and integer tensors of rank 0."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 import torch
 
-from frit import OutOfRangeError, _mirror
-from frit._torch.calls import Call
+from frit import OutOfRangeError, TraceError, _mirror
+from frit._torch.calls import Call, lower
 from frit._torch.stand_in import StandIn, stand_in_for
+from frit._torch.symbols import from_torch
+from frit.backend.lowering.lowerings import LOWERINGS
 
 MASKS = (torch.bool, torch.uint8)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8)
@@ -20,20 +23,17 @@ def check_dtypes(indices: list[Any]) -> None:
 
 
 def index(call: Call) -> Any:
-    """A mask gives a size that depends on its values, so they must be known."""
+    """Inside a loop or a branch no size may depend on data, so there a mask must be known."""
     input, indices = call.args
     check_dtypes(indices)
     if not any(each is not None and each.dtype in MASKS for each in indices):
         return NotImplemented
+    with contextlib.suppress(TraceError):
+        return lower(call, LOWERINGS["index.Tensor"])
     positions: list[Any] = []
     for each in indices:
-        if each is None or each.dtype not in MASKS:
-            positions.append(each)
-            continue
-        covered = input._frit_tensor.shape[len(positions) :][: each.dim()]
-        if each._frit_tensor.shape != covered:
-            raise OutOfRangeError(f"a mask of shape {each.shape} cannot index sizes {covered}")
-        positions += each.nonzero().unbind(1)
+        is_mask = each is not None and each.dtype in MASKS
+        positions += each.nonzero().unbind(1) if is_mask else [each]
     return call.op(input, positions)
 
 
@@ -46,8 +46,17 @@ def is_position(item: object) -> bool:
     return isinstance(item, StandIn) and item.dim() == 0 and item.dtype in INTEGERS
 
 
+def has_traced_bound(item: object) -> bool:
+    return isinstance(item, slice) and (is_position(item.start) or is_position(item.stop))
+
+
 def has_position(key: object) -> bool:
-    return any(map(is_position, key if isinstance(key, tuple) else (key,)))
+    items = key if isinstance(key, tuple) else (key,)
+    return any(is_position(item) or has_traced_bound(item) for item in items)
+
+
+def frit_bound(bound: Any) -> Any:
+    return bound._frit_tensor if isinstance(bound, StandIn) else from_torch(bound)
 
 
 def axes_taken(item: Any) -> int:
@@ -67,7 +76,7 @@ def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any
     spare = tensor.dim() - sum(map(axes_taken, items))
     basic: list[Any] = []
     rest: list[Any] = []
-    positions = {}
+    positions, slices = {}, {}
     axis = 0
     for item in items:
         if isinstance(item, int | torch.SymInt | np.integer) and not isinstance(item, bool):
@@ -75,6 +84,8 @@ def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any
             continue
         count = spare if item is ... else 1 if item is None else axes_taken(item)
         if item is None or item is ... or isinstance(item, slice):
+            if has_traced_bound(item):
+                slices[axis], item = item, slice(None, None, None)
             basic.append(item)
             rest += [slice(None)] * count
         else:
@@ -85,4 +96,9 @@ def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any
                 rest.append(item)
         axis += count
     base = stand_in_for(tensor[tuple(basic)])._frit_tensor
-    return StandIn(_mirror.select(base, positions), is_local=True), tuple(rest)
+    for axis, item in slices.items():
+        step = 1 if item.step is None else from_torch(item.step)
+        base = base.slice(axis, frit_bound(item.start), frit_bound(item.stop), step)
+    return StandIn(_mirror.select(base, positions) if positions else base, is_local=True), tuple(
+        rest
+    )

@@ -10,8 +10,9 @@ import torch
 
 from frit import Tensor, TraceError, UnsupportedError, _core, _ops, _tracing
 from frit._torch import gradients
-from frit._torch.context import untraced
-from frit._torch.symbols import is_symbolic, to_torch
+from frit._torch.context import setting, untraced
+from frit._torch.symbols import IS_WRAPPING, is_symbolic, to_torch
+from frit.backend import bridge
 
 NO_MEMORY = "a tensor has no memory while frit.compile traces it"
 OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -44,7 +45,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
         sizes, strides = traced.shape, traced.stride()
         # PyTorch then asks for the layout whenever it needs it, so reading a size can guard it.
         policy = "sizes" if any(map(is_symbolic, (*sizes, *strides))) else None
-        with untraced():
+        with untraced(), bridge.setting(IS_WRAPPING, True):
             stand_in: StandIn = torch.Tensor._make_wrapper_subclass(
                 cls,
                 [to_torch(size) for size in sizes],

@@ -4,6 +4,7 @@ The user's code sees `frit.Size` and `frit.Scalar`. PyTorch's own code knows onl
 its kin, each of which hands all its work to a node. These nodes do that work on frit's numbers.
 """
 
+import contextvars
 import math
 import operator
 from collections.abc import Callable
@@ -13,6 +14,9 @@ import torch
 
 from frit import _core
 from frit._numbers import Size, sym_max, sym_min
+
+# Set while PyTorch makes a tensor with no memory. Whether that is empty then makes no difference.
+IS_WRAPPING = contextvars.ContextVar("is_wrapping", default=False)
 
 
 def is_symbolic(value: object) -> bool:
@@ -93,7 +97,13 @@ class ConditionNode(Node):
     def bool_(self, *_where: Any) -> bool:
         return bool(self.decide())
 
-    guard_bool = guard_or_false = guard_or_true = guard_size_oblivious = expect_true = bool_
+    guard_bool = guard_size_oblivious = expect_true = bool_
+
+    def guard_or_false(self, *_where: Any) -> bool:
+        return (self.is_settled or not IS_WRAPPING.get()) and self.bool_()
+
+    def guard_or_true(self, *_where: Any) -> bool:
+        return not self.sym_not().guard_or_false()
 
     def statically_known_true(self, *_where: Any) -> bool:
         return self.is_settled and self.bool_()

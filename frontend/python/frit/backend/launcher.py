@@ -8,9 +8,8 @@ import torch
 from torch import fx
 
 from frit import _core
-from frit.backend import bridge, fallback
+from frit.backend import fallback
 from frit.backend.freezing import with_lasting_parameters
-from frit.backend.nodes import is_operator
 from frit.backend.region import Region
 
 # Dynamo's guards leave frit few reasons for another variant, so this is only a backstop.
@@ -82,27 +81,3 @@ def compiled(
         return launcher.run(inputs) if intercept is None else intercept(launcher, inputs)
 
     return with_lasting_parameters(compiled_region, frozen) if frozen else compiled_region
-
-
-def eager(region: Region, may_fall_back: bool) -> Callable[..., Any]:
-    """Runs a region in frit's eager mode. It writes nothing, so PyTorch can start it afresh."""
-    op = next(node for node in reversed(region.nodes) if is_operator(node))
-
-    def run(*inputs: Any) -> Any:
-        return [result.torch() for result in region.interpret(*map(bridge.from_torch, inputs))]
-
-    def eager_region(*inputs: Any) -> Any:
-        try:
-            if not fallback.IS_PROFILING.get():
-                return run(*inputs)
-            reason = "its size depends on the data, so frit runs it eagerly"
-            return fallback.profile_call(op, reason, inputs, lambda: run(*inputs))
-        except Exception as error:
-            if not may_fall_back:
-                raise
-            reason = fallback.reason_from(error)
-        results = region.run_in_pytorch(inputs, fallback.timing(reason))
-        fallback.warn(str(op.target), reason)
-        return results
-
-    return eager_region

@@ -21,6 +21,11 @@ UNDECLARED_VIEWS = (
     aten.unsafe_split_with_sizes.default,
 )
 
+SIZED_BY_DATA = (
+    *(aten.nonzero.default, aten.masked_select.default, aten._unique2.default),
+    *(aten.unique_dim.default, aten.unique_consecutive.default),
+)
+
 # The ops that may copy between devices, with the position of their source.
 TRANSFERS = {
     aten._to_copy.default: 0,
@@ -114,8 +119,8 @@ def is_random(node: fx.Node) -> bool:
 
 
 def has_data_dependent_size(node: fx.Node) -> bool:
-    if node.target in (aten.nonzero.default, aten.masked_select.default):
-        return True  # Even of an empty input, for which PyTorch knows the size.
+    if node.target in SIZED_BY_DATA:
+        return True  # Even where PyTorch knows the size, as it does for an empty input.
     return bool(node.meta.get("unbacked_bindings")) and bool(tensors_of(node))
 
 

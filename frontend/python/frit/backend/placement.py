@@ -10,7 +10,6 @@ from frit.backend import fallback
 from frit.backend.keys import draw_key
 from frit.backend.nodes import (
     aten,
-    has_data_dependent_size,
     is_item,
     is_operator,
     is_transfer,
@@ -25,8 +24,6 @@ from frit.backend.support import find_refusals
 class Place(enum.Enum):
     # In a compiled region.
     COMPILED = enum.auto()
-    # In frit's eager mode, because the size of its result depends on data.
-    EAGER = enum.auto()
     # Views cost nothing, so they are repeated wherever they are read. PyTorch thus makes the views
     # that it is given, and knows their bases and offsets.
     ANYWHERE = enum.auto()
@@ -71,7 +68,7 @@ def place_nodes(graph: fx.Graph, refusals: Mapping[fx.Node, str]) -> dict[fx.Nod
         elif is_view(node):
             places[node] = Place.ANYWHERE
         else:
-            places[node] = Place.EAGER if has_data_dependent_size(node) else Place.COMPILED
+            places[node] = Place.COMPILED
     return places
 
 

@@ -28,7 +28,6 @@ from frit.backend.region import Region
 from frit.backend.sizes import Symbols, resolve_layout_queries, roundings_behind
 
 Places = Mapping[fx.Node, Place]
-IN_FRIT = (Place.COMPILED, Place.EAGER)
 
 
 @dataclasses.dataclass
@@ -36,7 +35,6 @@ class Group:
     """Nodes that frit runs in one call."""
 
     members: list[fx.Node]
-    place: Place
 
     def admits(self, node: fx.Node) -> bool:
         if STARTS_REGION in node.meta:
@@ -88,20 +86,17 @@ def translate(
     contents = [region_contents(group, places, order) for group in groups]
     roots = [node for node in graph.nodes if places[node] is Place.BETWEEN]
     roots += [source for _, sources in contents for source in sources]
-    outside = ancestors(roots, lambda node: places[node] not in IN_FRIT)
+    outside = ancestors(roots, lambda node: places[node] is not Place.COMPILED)
 
     calls = {}
     for group, (nodes, sources) in zip(groups, contents, strict=True):
         region = Region(nodes, sources, [node for node in group.members if node in outside])
         last = next(node for node in reversed(group.members) if not is_item(node))
-        if group.place is Place.EAGER:
-            calls[last] = region, launcher.eager(region, may_fall_back)
-        else:
-            calls[last] = region, launcher.compiled(region, parameters, may_fall_back)
+        calls[last] = region, launcher.compiled(region, parameters, may_fall_back)
 
     writer = Writer(fallbacks)
     for node in graph.nodes:
-        if node.op == "placeholder" or (node in outside and places[node] not in IN_FRIT):
+        if node.op == "placeholder" or (node in outside and places[node] is not Place.COMPILED):
             writer.copy(node)
         if node in calls:
             writer.call(*calls[node])
@@ -128,15 +123,12 @@ def group_nodes(graph: fx.Graph, places: Places) -> list[Group]:
         place = places[node]
         if place is Place.BETWEEN:
             current = None
-        if place not in IN_FRIT:
+        if place is not Place.COMPILED:
             continue
         if is_item(node):
             group = group_of[node.args[0]]
-        elif place is Place.EAGER:
-            groups.append(group := Group([], place))
-            current = None
         elif current is None or not current.admits(node):
-            groups.append(group := Group([], place))
+            groups.append(group := Group([]))
             current = group
         else:
             group = current

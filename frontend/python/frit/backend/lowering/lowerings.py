@@ -137,23 +137,24 @@ def is_mask(index: Value) -> bool:
     return index is not None and index.dtype in MASKS
 
 
-@lowers("index.Tensor", "_unsafe_index.Tensor")
-def index(input: Value, indices: list[Value]) -> Value:
-    positions: list[Value] = []
-    for given in indices:
-        positions += ops.unbind(ops.nonzero(given), 1) if is_mask(given) else [given]
-    dims = [axis for axis, given in enumerate(positions) if given is not None]
-    return ops.index(input, [positions[axis] for axis in dims], dims)
-
-
-@lowers("index_put", "_unsafe_index_put")
-def index_put(input: Value, indices: list[Value], values: Value, accumulate: bool) -> Value:
+def with_axes(indices: list[Value]) -> tuple[list[Value], list[int]]:
+    """The indices that are not None, and the axes that they cover."""
     dims, axis = [], 0
     for given in indices:
         count = given.ndim if is_mask(given) else 1
         dims += [] if given is None else list(range(axis, axis + count))
         axis += count
-    positions = [given for given in indices if given is not None]
+    return [given for given in indices if given is not None], dims
+
+
+@lowers("index.Tensor", "_unsafe_index.Tensor")
+def index(input: Value, indices: list[Value]) -> Value:
+    return ops.index(input, *with_axes(indices))
+
+
+@lowers("index_put", "_unsafe_index_put")
+def index_put(input: Value, indices: list[Value], values: Value, accumulate: bool) -> Value:
+    positions, dims = with_axes(indices)
     return ops.index_put(input, positions, values, accumulate, dims)
 
 
@@ -183,9 +184,24 @@ def put(input: Value, index: Value, source: Value, accumulate: bool) -> Value:
     return ops.reshape(flat, input.shape)
 
 
-# frit's Python functions find the size of these results, which the rows must be given.
 lowers("repeat_interleave.Tensor")(lambda repeats, **rest: ops.repeat_interleave(repeats, **rest))
 lowers("bincount")(ops.bincount)
+
+
+def distinct(op: str) -> Lowering:
+    """ATen gives an empty tensor for what was not asked for."""
+
+    def lowering(input: Value, dim: int | None = None, **flags: bool) -> list[Value]:
+        found = getattr(ops, op)(input, dim=dim, **flags)
+        values, *extras = found if isinstance(found, tuple) else [found]
+        names = [name for name in ("return_inverse", "return_counts") if name in flags]
+        return [values, *(extras.pop(0) if flags[name] else ops.arange(0) for name in names)]
+
+    return lowering
+
+
+lowers("_unique", "_unique2", "unique_dim")(distinct("unique"))
+lowers("unique_consecutive", "unique_dim_consecutive")(distinct("unique_consecutive"))
 
 
 @lowers("_embedding_bag", "_embedding_bag_forward_only")

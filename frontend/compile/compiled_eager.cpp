@@ -1,18 +1,22 @@
-#include "frontend/compile/gpu_eager.h"
+#include "frontend/compile/compiled_eager.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <climits>
+#include <cmath>
+#include <cstdlib>
 #include <functional>
 #include <mutex>
 #include <unordered_map>
 
+#include "frontend/compile/dump.h"
 #include "frontend/compile/variant_cache.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/eager.h"
-#include "runtime/eager/indexing.h"
+#include "runtime/eager/elements.h"
 #include "runtime/eager/run.h"
 
 namespace frit::frontend {
@@ -69,19 +73,22 @@ std::string key_of(Device device, ir::Call<Array> call) {
 }
 
 /// Floats are part of a key, so the keys are unbounded. Past a limit, all functions are dropped.
-std::shared_ptr<VariantCache> function_for(const std::string& key) {
+std::shared_ptr<VariantCache> function_for(Device device, const std::string& key) {
   constexpr std::size_t max_functions = 4096;
+  // Past these, the CPU has its plain kernels.
+  const int max_variants = device.is_gpu() ? INT_MAX : 32;
   // Never destroyed, so that it is still there for the destructors of other statics.
   static auto& functions = *new std::unordered_map<std::string, std::shared_ptr<VariantCache>>;
-  static std::mutex mutex;
+  static auto& mutex = *new runtime::ForkSafeMutex;
   const std::lock_guard lock(mutex);
   if (const auto found = functions.find(key); found != functions.end()) {
     return found->second;
   }
+  const runtime::ForkDelay delay;
   if (functions.size() == max_functions) {
     functions.clear();
   }
-  return functions[key] = std::make_shared<VariantCache>(Options{.max_variants = INT_MAX});
+  return functions[key] = std::make_shared<VariantCache>(Options{.max_variants = max_variants});
 }
 
 /// Compiles and runs `body`, whose arguments are the operands and sizes of `call`. What it writes
@@ -100,20 +107,40 @@ std::vector<Array> run_compiled(Device device, const ir::Call<Array>& call, cons
     const DefaultDevice scope(device);
     return body(given);
   };
-  const auto [variant, symbols] = function_for(key)->prepare(on_device, arguments);
+  const DumpFolder::Muted muted;
+  const auto [variant, symbols] = function_for(device, key)->prepare(on_device, arguments);
   std::vector<Array> results;
-  for (const Tensor& result : variant->run(variant->inputs_for(arguments), symbols, 1).tensors) {
+  for (const Tensor& result : variant->run(variant->inputs_for(arguments), symbols, 0).tensors) {
     results.push_back(array_of(result));
   }
   return results;
 }
 
+/// The exponent of a `pow`, if it is one of the few numbers for which that has better code.
+std::optional<Scalar> common_exponent(const ir::Call<Array>& call) {
+  if (call.op->name != "pow" || !call.operands[1].is_number || call.operands[1].device.is_gpu() ||
+      (call.operands[1].dtype != DType::i64 && call.operands[1].dtype != DType::f64)) {
+    return std::nullopt;
+  }
+  const double value = runtime::eager::read_elements<double>(call.operands[1]).front();
+  if (!(std::abs(value) <= 4) || 2 * value != std::trunc(2 * value)) {
+    return std::nullopt;
+  }
+  return call.operands[1].dtype == DType::f64 ? Scalar(value) : Scalar(static_cast<std::int64_t>(value));
+}
+
 std::vector<Array> run_compiled(Device device, const ir::Call<Array>& call) {
-  return run_compiled(device, call, key_of(device, call), [&call](const Leaves& given) {
+  const std::optional<Scalar> exponent = common_exponent(call);
+  const std::string key =
+      key_of(device, call) + (exponent ? fmt::format(" ^{}", exponent->to_double()) : "");
+  return run_compiled(device, call, key, [&](const Leaves& given) {
     ir::Call<Tensor> traced{call.op, given.tensors, call.arguments};
     std::size_t next = 0;
     for_each_size(traced,
                   [&](ir::SymInt& size) { size = sym_int_of(given.scalars[next++].to_size()); });
+    if (exponent) {
+      repoint(traced.operands[1], number_of(*exponent));
+    }
     return Leaves{dispatch_call(traced)};
   });
 }
@@ -125,32 +152,40 @@ std::vector<Array> write(Device device, ir::Call<Array> call) {
   return run_compiled(device, call);
 }
 
-/// Scatters the position of each nonzero element to its rank among those elements. The positions of
-/// the zeros all go to one extra slot, which is then cut off.
-Array nonzero(const Array& array) {
-  const DefaultDevice scope(array.device);
-  Array unnamed = array;
-  unnamed.names.clear();
-  const Tensor flags = dispatch("reshape", dispatch("to", make_tensor(unnamed), DType::boolean),
-                                Sizes{array.numel()});
-  const Tensor counts = dispatch("cumsum", flags, Dim(0));
-  const std::int64_t count =
-      array.numel() == 0 ? 0 : dispatch("select", counts, Dim(0), -1).item<std::int64_t>();
-  if (count == 0 || array.rank() == 0) {
-    const Tensor columns = dispatch("zeros", Sizes{array.rank(), count}, DType::i64);
-    return array_of(dispatch("transpose", columns, Dim(0), Dim(1)));
+/// Whether a call on the CPU is enough work to repay a compile. The answer depends on the call
+/// alone, so a repeated call gives the same bits.
+bool repays_compiling(const ir::Call<Array>& call) {
+  constexpr double least_work = 1 << 16;
+  constexpr std::size_t most_operands = 16;
+  // A result seldom has more elements than its operands have pairs.
+  double largest = 0;
+  double pairs = call.operands.empty() || call.operands.front().is_number ? least_work : 1;
+  for (const Array& operand : call.operands) {
+    largest = std::max(largest, static_cast<double>(operand.numel()));
+    pairs *= static_cast<double>(operand.numel());
   }
-  const Tensor places = dispatch("where", flags, dispatch("sub", counts, 1), count);
-  const Tensor sent = dispatch("scatter", dispatch("zeros", Sizes{count + 1}, DType::i64), Dim(0),
-                               places, dispatch("arange", array.numel()));
-  Tensor positions = dispatch("narrow", sent, Dim(0), 0, count);
-  std::vector<Tensor> columns(array.rank());
-  for (std::int64_t axis = array.rank() - 1; axis > 0; --axis) {
-    columns[axis] = dispatch("remainder", positions, array.sizes[axis]);
-    positions = dispatch("floor_divide", positions, array.sizes[axis]);
+  if (std::max(largest, pairs) < least_work || call.op == ir::op_named("number") ||
+      call.operands.size() > most_operands || call.op->is_primitive() ||
+      call.op->name.starts_with("empty")) {
+    return false;
   }
-  columns.front() = positions;
-  return array_of(dispatch("transpose", dispatch("stack", columns), Dim(0), Dim(1)));
+  if (const char* setting = std::getenv("FRIT_COMPILED_EAGER");
+      setting != nullptr && std::string_view(setting) == "0") {
+    return false;
+  }
+  const ir::Results results = ir::infer(call.map(std::mem_fn(&Array::type)));
+  if (call.op->traits.writes) {
+    return largest >= least_work && !may_overlap_itself(call.operands.front());
+  }
+  if (results.are_views || results.types.empty()) {
+    return false;
+  }
+  const auto elements = static_cast<double>(results.types.front().numel().constant());
+  constexpr std::array<std::string_view, 6> products{"matmul", "mm", "bmm", "addmm", "baddbmm", "linear"};
+  const bool multiplies = std::ranges::count(products, call.op->name) > 0;
+  // A multiply-add of a plain matmul costs several times less than an element of another op.
+  const double work = multiplies ? elements * std::sqrt(largest) / 8 : elements;
+  return std::max(largest, work) >= least_work;
 }
 
 class CompiledEager final : public Eager {
@@ -158,17 +193,26 @@ class CompiledEager final : public Eager {
   constexpr CompiledEager() : Eager(Kind::eager) {}
 
   std::vector<Array> run_on_gpu(Device gpu, const ir::Call<Array>& call) override {
-    if (call.op->name == "nonzero") {
-      return {nonzero(call.operands.front())};
-    }
-    if (std::optional<Array> result = runtime::eager::run_if_sized_by_values(call, run_one)) {
-      return {*std::move(result)};
-    }
     const bool are_views = ir::infer(call.map(std::mem_fn(&Array::type))).are_views;
     if (call.op->traits.writes) {
       return write(gpu, call);
     }
     return are_views ? runtime::eager::run(call, nullptr) : run_compiled(gpu, call);
+  }
+
+ private:
+  std::vector<Array> run_on_cpu(const ir::Call<Array>& call) override {
+    try {
+      if (repays_compiling(call)) {
+        return call.op->traits.writes ? write({}, call) : run_compiled({}, call);
+      }
+    } catch (const Error& error) {
+      // The compiler has limits that the plain kernels do not.
+      if (error.kind() != Error::Kind::unsupported && error.kind() != Error::Kind::resource) {
+        throw;
+      }
+    }
+    return Eager::run_on_cpu(call);
   }
 };
 

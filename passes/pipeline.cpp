@@ -216,8 +216,8 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
     finished("split_complex", &graph);
   }
   // Before `simplify`, which would merge parts of the iterations. On a GPU, rolled loops would
-  // launch kernels for each iteration.
-  if (auto rolled = target.is_cpu() ? roll_loops(graph) : std::nullopt) {
+  // launch kernels for each iteration. A loop cannot bind a size.
+  if (auto rolled = target.is_cpu() && !binds_sizes ? roll_loops(graph) : std::nullopt) {
     graph = *std::move(rolled);
     finished("roll_loops", &graph);
   }

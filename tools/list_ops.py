@@ -31,10 +31,7 @@ each operator that is refused, with the reason.
 | Family | Ops |
 |---|---|
 | Linear algebra | `ldl_factor` and `ldl_solve` |
-| Special functions | Bessel's J, Y and K, `airy_ai`, `zeta`, `igamma`, orthogonal polynomials |
-| Counting | Histograms, `segment_reduce` |
-| Images | Antialiased resizing, fractional max pooling, the gradient of `grid_sample` |
-| Others | `gcd`, `lcm`, `logcumsumexp`, `ctc_loss`, random ops that are given a `generator` |
+| Others | `hash_tensor`, and random ops that are given a `torch.Generator` |
 | Tensors | complex32, float8, unsigned integers wider than u8; sparse, nested and `torch.qint8` |
 
 An op that runs through the backend but has no row above has no C++ or Python function.
@@ -49,6 +46,7 @@ An op that runs through the backend but has no row above has no C++ or Python fu
   it picks for the sizes and the processor. The backend gives the strides that PyTorch traced.
 - Through `torch.compile`, `choose_qparams_per_token` gives f64 scales and i64 zero points, as
   PyTorch traces it. Its eager kernel gives the same values as f32.
+- In f64, the Bessel functions, `airy_ai` and `igamma` follow SciPy, where PyTorch has fewer digits.
 - Among equal elements, `topk`, `kthvalue`, `median` and `mode` choose as a stable sort does.
   PyTorch does not say which it chooses."""
 

@@ -122,6 +122,10 @@ Tensor conv_transpose3d(const Tensor& input, const Tensor& weight,
 
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
   const auto size = options.size.empty() ? std::nullopt : std::optional(options.size);
+  if (options.antialias) {
+    return dispatch("interpolate.antialias", input, size, options.scale_factor, options.mode,
+                    options.align_corners, true);
+  }
   return dispatch("interpolate", input, size, options.scale_factor, options.mode,
                   options.align_corners);
 }

@@ -45,6 +45,9 @@ constexpr std::array families = {
     quantization_rows,
     control_flow_rows,
     transform_rows,
+    sequence_rows,
+    histogram_rows,
+    uneven_window_rows,
 };
 
 /// Sorted by name.

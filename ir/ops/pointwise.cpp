@@ -200,6 +200,15 @@ Signature gradient(std::string_view name, std::string_view parameters, Domain do
   return {.names = name, .parameters = parameters, .domain = domain, .has_in_place_form = false};
 }
 
+/// A function of torch.special.
+Signature special(std::string_view names, std::string_view parameters) {
+  return {.names = names,
+          .parameters = parameters,
+          .domain = floats,
+          .refine = to_float,
+          .has_in_place_form = false};
+}
+
 std::vector<Signature> list_signatures() {
   constexpr std::string_view unary = "Tensor input";
   constexpr std::string_view binary = "Operand input, Operand other";
@@ -247,11 +256,19 @@ std::vector<Signature> list_signatures() {
       {"atan2 copysign", binary, floats, to_float},
 
       {"lgamma digamma erfinv i0", unary, floats, to_float},
-      {.names = "erfcx ndtri i0e i1 i1e",
-       .parameters = unary,
-       .domain = floats,
-       .refine = to_float,
-       .has_in_place_form = false},
+      special("erfcx ndtri i0e i1 i1e airy_ai", unary),
+      special("bessel_j0 bessel_j1 bessel_y0 bessel_y1 spherical_bessel_j0", unary),
+      special("modified_bessel_k0 modified_bessel_k1", unary),
+      special("scaled_modified_bessel_k0 scaled_modified_bessel_k1", unary),
+      special("zeta", binary),
+      special("chebyshev_polynomial_t chebyshev_polynomial_u chebyshev_polynomial_v "
+              "chebyshev_polynomial_w shifted_chebyshev_polynomial_t "
+              "shifted_chebyshev_polynomial_u shifted_chebyshev_polynomial_v "
+              "shifted_chebyshev_polynomial_w hermite_polynomial_h hermite_polynomial_he "
+              "laguerre_polynomial_l legendre_polynomial_p",
+              "Operand input, Operand n"),
+      {"igamma igammac", "Tensor input, Tensor other", floats},
+      {"gcd lcm", binary, integers},
       {.names = "polygamma",
        .parameters = "int n, Tensor input",
        .domain = floats,

@@ -28,5 +28,8 @@ std::vector<OpRow> matmul_rows();
 std::vector<OpRow> counting_rows();
 std::vector<OpRow> distribution_rows();
 std::vector<OpRow> quantization_rows();
+std::vector<OpRow> sequence_rows();
+std::vector<OpRow> histogram_rows();
+std::vector<OpRow> uneven_window_rows();
 
 }  // namespace frit::ir

@@ -191,7 +191,8 @@ Value brought_inside(Value point, const SymInt& size, Outside outside, bool alig
     const Value phase = call("fmod", abs(point - edge), period);
     point = minimum(phase, period - phase) + edge;
   }
-  return minimum(maximum(point, 0), size - 1);
+  // Unlike a clamp, this has PyTorch's gradient of 0 on the edge itself.
+  return where(point <= 0, 0, where(point >= size - 1, size - 1, point));
 }
 
 std::vector<Tap> grid_taps(const Value& coordinate, const SymInt& size, Sampling sampling,

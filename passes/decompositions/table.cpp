@@ -26,7 +26,8 @@ constexpr std::array families = {
     embedding_bag_decompositions, counting_decompositions,     distribution_decompositions,
     gradient_decompositions,      quantization_decompositions, linalg_decompositions,
     matrix_norm_decompositions,   contraction_decompositions,  fourier_decompositions,
-    segment_decompositions,
+    segment_decompositions,       bessel_decompositions,       iteration_decompositions,
+    sequence_decompositions,      histogram_decompositions,    uneven_window_decompositions,
 };
 
 const Decomposition& decomposition_of(ir::Op op) {

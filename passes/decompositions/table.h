@@ -80,5 +80,10 @@ std::vector<Decomposition> counting_decompositions();
 std::vector<Decomposition> distribution_decompositions();
 std::vector<Decomposition> gradient_decompositions();
 std::vector<Decomposition> quantization_decompositions();
+std::vector<Decomposition> bessel_decompositions();
+std::vector<Decomposition> iteration_decompositions();
+std::vector<Decomposition> sequence_decompositions();
+std::vector<Decomposition> histogram_decompositions();
+std::vector<Decomposition> uneven_window_decompositions();
 
 }  // namespace frit::passes

@@ -246,6 +246,16 @@ Value of_polygamma(At at) {
   return at.t * call("polygamma", at.call.get<std::int64_t>(0) + 1, at.x);
 }
 
+Value gamma_density(At at) {
+  return exp((at.x - 1) * log(at.y) - at.y - call("lgamma", at.x));
+}
+
+/// PyTorch lacks these too.
+Value of_first_parameter(At at) {
+  fail(Error::Kind::unsupported, "{} has no derivative with respect to its first operand",
+       at.call.op->name);
+}
+
 Tangents frexp_jvp(const Point& at, const Tangents& tangents) {
   return {call("ldexp", tangents[0].value(), -at.result(1))};
 }
@@ -267,6 +277,10 @@ std::vector<Derivative> of_special_functions() {
                 }}),
       pointwise("i1", {[](At at) { return away_from_zero(at, i1_slope); }}),
       pointwise("i1e", {[](At at) { return away_from_zero(at, i1e_slope); }}),
+      pointwise("igamma", {of_first_parameter, [](At at) { return at.t * gamma_density(at); }}),
+      pointwise("igammac", {of_first_parameter, [](At at) { return -at.t * gamma_density(at); }}),
+      pointwise("zeta", {of_first_parameter,
+                         [](At at) { return -at.t * at.x * call("zeta", at.x + 1, at.y); }}),
       by_jvp("frexp", frexp_jvp),
       pointwise("nextafter", {[](At at) { return where(at.x != at.y, at.t, 0); }, nullptr}),
   };

@@ -20,7 +20,7 @@ namespace {
 constexpr std::array families = {
     copy_kernels,       pointwise_kernels, factory_kernels,      random_kernels, reduction_kernels,
     norm_kernels,       indexing_kernels,  scatter_kernels,      matmul_kernels, window_kernels,
-    resampling_kernels, counting_kernels,  quantization_kernels, linalg_kernels,
+    resampling_kernels, counting_kernels,  quantization_kernels, linalg_kernels, sequence_kernels,
 };
 
 /// Null if the op has none.

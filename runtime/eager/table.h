@@ -48,5 +48,6 @@ std::vector<Kernel> matmul_kernels();
 std::vector<Kernel> linalg_kernels();
 std::vector<Kernel> counting_kernels();
 std::vector<Kernel> quantization_kernels();
+std::vector<Kernel> sequence_kernels();
 
 }  // namespace frit::runtime::eager

@@ -8,6 +8,7 @@
 #include "fuzz/bounds.h"
 #include "fuzz/linalg_recipes.h"
 #include "fuzz/op_call.h"
+#include "fuzz/special_recipes.h"
 
 namespace frit::fuzz {
 namespace {
@@ -435,6 +436,19 @@ const std::vector<Recipe>& recipes() {
        "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh "
        "acosh atanh erf erfc pow hypot ldexp"},
       {1, by_schema<bounds::special>, "lgamma digamma polygamma erfinv erfcx ndtri i0 i1 i0e i1e"},
+      {0, by_schema<bounds::special>,
+       "bessel_j0 bessel_j1 bessel_y0 bessel_y1 modified_bessel_k0 modified_bessel_k1 airy_ai "
+       "scaled_modified_bessel_k0 scaled_modified_bessel_k1 spherical_bessel_j0 logcumsumexp"},
+      {0, iterating,
+       "zeta igamma igammac chebyshev_polynomial_t chebyshev_polynomial_u chebyshev_polynomial_v "
+       "chebyshev_polynomial_w shifted_chebyshev_polynomial_t shifted_chebyshev_polynomial_u "
+       "shifted_chebyshev_polynomial_v shifted_chebyshev_polynomial_w hermite_polynomial_h "
+       "hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p"},
+      {0, binning, "histogram histogram.bins_tensor histogram_bin_edges histogramdd"},
+      {0, transcribing, "ctc_loss"},
+      {0, windowing,
+       "interpolate.antialias upsample_antialiased_backward fractional_max_pool2d "
+       "fractional_max_pool3d"},
       {1, by_schema<bounds::transcendental>, "sigmoid silu gelu elu elu_backward softplus polar"},
       {6, by_schema<bounds::sums>, "sum mean"},
       {2, by_schema<bounds::scans>, "cumsum"},

@@ -26,7 +26,9 @@
 #include <frit/ops/random.h>
 #include <frit/ops/reductions.h>
 #include <frit/ops/scatter.h>
+#include <frit/ops/special.h>
 #include <frit/ops/spectrograms.h>
+#include <frit/ops/statistics.h>
 #include <frit/ops/views.h>
 #include <frit/ops/windows.h>
 #include <frit/profile.h>

@@ -7,6 +7,7 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import frit
 from frit._errors import ArgumentError
 from frit._table import is_integer, is_tensor
 
@@ -52,9 +53,26 @@ def equation_of(sublists: Sequence[Any], result: Any = None) -> str:
     return ",".join(map(spelled, sublists)) + ("" if result is None else f"->{spelled(result)}")
 
 
+def _ctc_loss(name: str, *args: Any, **kwargs: Any) -> Call:
+    """The lengths may be lists."""
+    lengths = ("input_lengths", "target_lengths")
+    kwargs.update(zip(("log_probs", "targets", *lengths), args, strict=False))
+    kwargs.update(zip(("blank", "reduction", "zero_infinity"), args[4:], strict=False))
+    for key in lengths:
+        if isinstance(kwargs.get(key), list | tuple):
+            kwargs[key] = frit.tensor(kwargs[key], device=kwargs["log_probs"].device)
+    return name, (), kwargs
+
+
 def _extreme(name: str, *args: Any, **kwargs: Any) -> Call:
     has_other = "other" in kwargs or (len(args) == 2 and is_tensor(args[1]))
     return (f"{name}imum" if has_other else name), args, kwargs
+
+
+def _histogram(name: str, *args: Any, range: Any = None, **kwargs: Any) -> Call:
+    if range is not None:
+        kwargs["min"], kwargs["max"] = range
+    return name, args, kwargs
 
 
 def _interpolate(name: str, input: Any, *args: Any, **kwargs: Any) -> Call:
@@ -125,6 +143,8 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
     **{f"max_pool{n}d": _max_pool for n in (1, 2, 3)},
     "arange": _arange,
     "einsum": _einsum,
+    "ctc_loss": _ctc_loss,
+    "histogram": _histogram,
     "interpolate": _interpolate,
     "linalg_matrix_rank": _tolerances,
     "linalg_pinv": _tolerances,

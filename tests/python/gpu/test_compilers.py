@@ -9,11 +9,11 @@ import os
 import random
 
 import pytest
-from test_ops import EAGER_ONLY, SAMPLES, identify
+from test_ops import SAMPLES, identify
 
 import frit
 
-VALID = [each for each in SAMPLES if not each.must_raise and each.op not in EAGER_ONLY]
+VALID = [each for each in SAMPLES if not each.must_raise]
 IS_SWEEP = "FRIT_GPU_SWEEP" in os.environ
 CHOSEN = VALID if IS_SWEEP else random.Random(1).sample(VALID, 6)
 

@@ -8,7 +8,7 @@ import torch
 from gpus import GPU, IS_REAL, has_gpu  # noqa: F401
 from samples import fourier, linalg
 from support import assert_close, tensors_in
-from test_ops import EAGER_ONLY, REFUSALS, SAMPLES, identify, in_torch, noting
+from test_ops import REFUSALS, SAMPLES, identify, in_torch, noting
 from torch.utils._pytree import tree_map_only
 
 import frit
@@ -33,9 +33,7 @@ def on_gpu(function, sample, dtype):
 @pytest.mark.parametrize("sample", CHOSEN, ids=identify)
 def test_op(sample):
     op = getattr(frit, sample.op)
-    modes = {"eager": op}
-    if sample.op not in EAGER_ONLY:
-        modes["dynamic"] = frit.compile(op, dynamic=True)
+    modes = {"eager": op, "dynamic": frit.compile(op, dynamic=True)}
     for dtype in sample.dtypes if TAKES_ALL else sample.dtypes[:1]:
         args, kwargs = sample.make(dtype)
         try:

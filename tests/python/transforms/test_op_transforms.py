@@ -4,11 +4,13 @@ CI runs one sample in `STRIDE`. FRIT_TRANSFORM_SWEEP=1, which `make test-transfo
 """
 
 import contextlib
+import functools
 import os
 import warnings
 
 import pytest
 import torch
+from samples import iterations
 from support import tensors_in
 from test_ops import REFUSALS, SAMPLES, identify, in_torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
@@ -139,8 +141,25 @@ def is_comparable(sample):
         return sample.args[0] <= 6  # frit has the orders up to 8.
     if sample.op == "embedding_dense_backward":
         return not sample.args[-1]  # PyTorch's derivative forgets the scaling by frequency.
+    if sample.op in (*iterations.BESSELS, *iterations.POLYNOMIALS, "ctc_loss"):
+        return False  # See test_special_derivatives.py.
     # PyTorch takes the ends of a linspace for constants, and the logsumexp of an attention too.
     return sample.op not in ("linspace", "attention_with_logsumexp")
+
+
+def unless_sized_by_data(test):
+    """A transformed function may refuse to bind a size, and nothing else."""
+
+    @functools.wraps(test)
+    def tolerant(sample):
+        try:
+            test(sample)
+        except frit.TraceError as error:
+            if "a size cannot depend on data" not in str(error):
+                raise
+            pytest.skip("the size of its result depends on data")
+
+    return tolerant
 
 
 def is_dynamic(sample):
@@ -148,6 +167,7 @@ def is_dynamic(sample):
 
 
 @pytest.mark.parametrize("sample", [*filter(is_comparable, CHOSEN)][::STRIDE], ids=identify)
+@unless_sized_by_data
 def test_derivatives_are_pytorchs(sample):
     for case in cases_of(sample, is_inexact):
         reference = case.bound(case.reference, case.others, is_inexact)
@@ -169,6 +189,7 @@ def test_derivatives_are_pytorchs(sample):
 
 
 @pytest.mark.parametrize("sample", CHOSEN[STRIDE // 2 :: STRIDE], ids=identify)
+@unless_sized_by_data
 def test_vmap_is_a_loop(sample):
     for case in cases_of(sample, torch.is_tensor):
         count = len(case.inputs)

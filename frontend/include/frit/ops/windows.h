@@ -81,6 +81,15 @@ std::tuple<Tensor, Tensor> adaptive_max_pool2d_with_indices(const Tensor& input,
 std::tuple<Tensor, Tensor> adaptive_max_pool3d_with_indices(const Tensor& input,
                                                             const PerAxis& output_size);
 
+/// The values and the indices of windows that are spaced at random. The samples are between 0 and
+/// 1, and have the sizes [batch, channels, spatial axes].
+std::tuple<Tensor, Tensor> fractional_max_pool2d(const Tensor& input, const PerAxis& kernel_size,
+                                                 const PerAxis& output_size,
+                                                 const Tensor& random_samples);
+std::tuple<Tensor, Tensor> fractional_max_pool3d(const Tensor& input, const PerAxis& kernel_size,
+                                                 const PerAxis& output_size,
+                                                 const Tensor& random_samples);
+
 struct ConvOptions {
   PerAxis stride = 1;
   PerAxis padding = 0;
@@ -114,6 +123,8 @@ struct InterpolateOptions {
   /// "nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic" or "area".
   std::string mode = "nearest";
   std::optional<bool> align_corners = {};
+  /// Filters what it shrinks, as Pillow does. The mode is "bilinear", "bicubic" or "lanczos".
+  bool antialias = false;
 };
 
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options);

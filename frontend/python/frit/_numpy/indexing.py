@@ -255,10 +255,11 @@ def _assign_through_mask(target: Tensor, axis: int, mask: Tensor, values: Tensor
     else:
         values = _without_leading_units(values, target.ndim - mask.ndim + 1)
         counted = values.ndim - 1 - (target.ndim - axis - mask.ndim)
-        if counted >= 0 and values.shape[counted] != 1:
+        if counted >= 0:
             # frit's own check would raise an IndexError, where NumPy raises a ValueError.
             message = "the mask must choose as many elements as there are values to assign"
-            require(mask.sum() == values.shape[counted], message)
+            count = _ops.full([], values.shape[counted], device=mask.device)
+            require((mask.sum() == count) | (count == 1), message)
         target.index_put_([mask], values, dims=list(range(axis, axis + mask.ndim)))
 
 

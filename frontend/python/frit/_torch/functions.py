@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 from frit import Tensor, TraceError, UnsupportedError, _core, _mirror, _tracing
 from frit._torch.context import count_of_modes, is_autocast_on, setting, untraced, users_line
-from frit._torch.indexing import has_position, select_positions
+from frit._torch.indexing import has_position, is_mask, select_positions
 from frit._torch.stand_in import (
     StandIn,
     from_numpy,
@@ -272,7 +272,11 @@ def set_item(tensor: Any, key: Any, value: Any) -> None:
         key = key or ...
     if isinstance(value, SYMBOLS):
         value = stacked(value, dtype=tensor.dtype, device=tensor.device)
-    tensor[key] = value
+    if is_mask(key) and torch.is_tensor(value) and 0 < value.dim() <= tensor.dim() - key.dim() + 1:
+        # PyTorch would first ask whether the count of the values is 1.
+        tensor.index_put_((key,), value)
+    else:
+        tensor[key] = value
 
 
 # No mode sees these functions. A traced function that names one gets its replacement.

@@ -32,14 +32,18 @@ def index(call: Call) -> Any:
         return lower(call, LOWERINGS["index.Tensor"])
     positions: list[Any] = []
     for each in indices:
-        is_mask = each is not None and each.dtype in MASKS
-        positions += each.nonzero().unbind(1) if is_mask else [each]
+        selects = each is not None and each.dtype in MASKS
+        positions += each.nonzero().unbind(1) if selects else [each]
     return call.op(input, positions)
 
 
 def index_put(call: Call) -> Any:
     check_dtypes(call.args[1])
     return NotImplemented
+
+
+def is_mask(item: object) -> bool:
+    return isinstance(item, torch.Tensor) and item.dtype == torch.bool and item.dim() > 0
 
 
 def is_position(item: object) -> bool:

@@ -28,6 +28,12 @@ WHOLE_OPS = """
     imag real rms_norm softmax.int unflatten.int unsafe_chunk stft istft
 """
 
+LOSSES = {
+    aten.cross_entropy_loss: _ops.cross_entropy,
+    aten.ctc_loss: _ops.ctc_loss,
+    aten.nll_loss_nd: _ops.nll_loss,
+}
+
 # Each of frit's modes of `interpolate`, by the ATen ops that it stands for.
 RESIZINGS = {
     "nearest": ("upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d"),
@@ -247,8 +253,9 @@ def attention(call: Call) -> Any:
 
 
 @handles(aten.cross_entropy_loss.default, aten.nll_loss_nd.default)
+@handles(aten.ctc_loss.Tensor, aten.ctc_loss.IntList)
 def loss(call: Call) -> Any:
-    function = _ops.nll_loss if call.op is aten.nll_loss_nd.default else _ops.cross_entropy
+    function = LOSSES[call.op.overloadpacket]
 
     def renamed(reduction: int, **arguments: Any) -> Any:
         return function(reduction=REDUCTIONS[reduction], **arguments)

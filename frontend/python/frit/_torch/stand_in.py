@@ -10,7 +10,7 @@ import torch
 
 from frit import Tensor, TraceError, UnsupportedError, _core, _ops, _tracing
 from frit._torch import gradients
-from frit._torch.context import setting, untraced
+from frit._torch.context import untraced
 from frit._torch.symbols import IS_WRAPPING, is_symbolic, to_torch
 from frit.backend import bridge
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import _decomp
 
-from frit.backend.mapping import implementation, name_of
+from frit.backend.mapping import implementation
 from frit.backend.nodes import UNDECLARED_VIEWS, aten
 
 # The ops to decompose in addition to those that PyTorch decomposes to reach Core ATen.
@@ -19,14 +19,26 @@ ADDED = """
     rrelu_with_noise_backward tril_indices triu_indices
 """
 
-# The decompositions of these ops accept negative classes, which eager refuses.
-LEFT_OUT = "multi_margin_loss multilabel_margin_loss_forward"
+# The decompositions of these losses accept classes that eager refuses. Each has its lowest class.
+UNCHECKED = {aten.multi_margin_loss.default: 0, aten.multilabel_margin_loss_forward.default: -1}
+
+
+def with_classes_checked(loss: Callable[..., Any], lowest: int) -> Callable[..., Any]:
+    """One bad class puts them all out of range, so that the gather of their scores raises."""
+
+    def checked(input: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
+        count = input.shape[-1] if input.dim() > 0 else 1
+        has_bad_class = ((target < lowest) | (target >= count)).any()
+        return loss(input, torch.where(has_bad_class, count, target), *args, **kwargs)
+
+    return checked
 
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     added = [getattr(aten, name) for name in ADDED.split() if hasattr(aten, name)]
     table = _decomp._core_aten_decompositions_post_autograd() | _decomp.get_decompositions(added)
+    table |= {op: with_classes_checked(table[op], lowest) for op, lowest in UNCHECKED.items()}
     return {op: function for op, function in table.items() if is_wanted(op)}
 
 
@@ -44,4 +56,4 @@ def is_wanted(op: torch._ops.OpOverload) -> bool:
         return True  # Inference decomposes to it, and then it writes nothing.
     if op.is_view or op in UNDECLARED_VIEWS or op._schema.is_mutable:
         return False
-    return name_of(op).partition(".")[0] not in LEFT_OUT.split() and implementation(op) is None
+    return implementation(op) is None

@@ -16,7 +16,7 @@ from frit.backend import bridge
 from frit.backend.control_flow import is_control_flow, lower_control_flow
 
 # Importing a family of lowerings registers them.
-from frit.backend.lowering import foreach, layers, linalg, quantization  # noqa: F401
+from frit.backend.lowering import foreach, layers, linalg, quantization, special  # noqa: F401
 from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS, REDUCTIONS
 from frit.backend.nodes import KEY, aten, is_operator, tensors_of, value_of
 

@@ -59,3 +59,16 @@ def test_a_singular_matrix_raises_pytorchs_error():
     for function in (compiled(inverse), frit.compile(inverse)):
         with pytest.raises(linalg.LinAlgError, match="singular"):
             function(torch.ones(2, 2))
+
+
+def test_an_exported_model_keeps_its_error(tmp_path):
+    class Inverse(torch.nn.Module):
+        def forward(self, a):
+            return linalg.inv(a)
+
+    a = matrices(7, 7)
+    frit.export(Inverse(), (a,), tmp_path / "inverse.frit")
+    model = frit.load(tmp_path / "inverse.frit")
+    torch.testing.assert_close(model(a), linalg.inv(a))
+    with pytest.raises(frit.LinAlgError, match="singular"):
+        model(torch.zeros_like(a))

@@ -37,7 +37,7 @@ CASES = [
     ("fft.rfft(x), fft.ihfft(x), fft.irfft(x, 5), fft.fftn(x, (3, 4), (1, 0))", SMALL),
     ("fft.fft2(x), fft.fftshift(x), fft.ifftshift(x, 0), fft.fftfreq(len(x), x[0, 0])", INTEGERS),
     (
-        "fft.rfft(x[:, np.arange(3)[:, None] * 2 + np.arange(3)], axis=2), x[1, :, [[0, 2], [1, 3]]]",
+        "fft.rfft(x[:, np.arange(3)[:, None] * 2 + np.arange(3)]), x[1, :, [[0, 2], [1, 3]]]",
         SQUARE,
     ),
     ("x[0, np.array([[1, 3], [4, 6]]), ::2], x[..., np.array([[0, 1], [2, 4]])]", SQUARE),

@@ -44,8 +44,8 @@ def _frequencies(op: Any) -> Any:
     def frequencies(n: Any, d: Any = 1.0) -> Any:
         if (n := integer(n)) == 0:
             raise Untraceable("n must not be 0")
-        cycles = (op(n, dtype=FLOAT64) * n).round()
-        return np.multiply(new_array(cycles), 1.0 / (n * d))
+        cycles: Any = new_array((op(n, dtype=FLOAT64) * n).round())
+        return cycles * (1.0 / (n * d))
 
     return frequencies
 

@@ -23,6 +23,7 @@ from frit.backend.export.unit_sizes import guarding_the_models_questions
 from frit.backend.export.witness import Witness
 from frit.backend.flex_attention import expand_flex_attention
 from frit.backend.nodes import aten, is_same_stride, value_of
+from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.recurrences import composites_as_scans
 from frit.backend.repairs.resizing import LINEAR_OPS, repaired
 
@@ -151,6 +152,7 @@ def capture(
         composite |= {op.vec: repaired(composite[op.vec]) for op in LINEAR_OPS}
         program = program.run_decompositions(composite | decompositions())
     expand_flex_attention(program.graph)
+    fold_error_checks(program.graph)
     for node in program.graph.find_nodes(op="call_function", target=aten.as_strided.default):
         if keeps_elements(value_of(node.args[0]), value_of(node)):
             node.target, node.args, node.kwargs = aten.alias.default, node.args[:1], {}

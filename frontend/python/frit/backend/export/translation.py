@@ -145,6 +145,8 @@ class Translation:
         for spec, output in zip(
             signature.output_specs, self.program.graph.output_node().args[0], strict=True
         ):
+            if spec.kind is OutputKind.TOKEN:
+                continue  # It only orders effects, and the graph has none left.
             value = values[output] if isinstance(output, fx.Node) else output
             if spec.kind is OutputKind.USER_OUTPUT:
                 is_new = isinstance(value, frit.Tensor)

@@ -9,10 +9,10 @@ from frit.backend.nodes import aten, is_item, is_operator
 def fold_error_checks(graph: fx.Graph) -> None:
     """In an ATen graph, `inv` is `inv_ex` and then a check of its info, which is an effect."""
     for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
-        token, op, info = (*node.args, None)[:3]
-        if op is not aten._linalg_check_errors.default or not is_item(info):
+        token, op, *operands = node.args
+        if op is not aten._linalg_check_errors.default or not is_item(operands[0]):
             continue
-        source = info.args[0]
+        source = operands[0].args[0]
         parameters = source.target._schema.arguments if is_operator(source) else ()
         if any(each.name == "check_errors" for each in parameters):
             source.update_kwarg("check_errors", True)

@@ -90,6 +90,9 @@ struct CpuCostModel : CostModel {
   static constexpr std::int64_t pointwise_tile = 2048;
   /// A square tile that is read by rows from one buffer and by columns from another.
   static constexpr std::int64_t transposed_tile_side = 128;
+  /// It has as few rows as this, unless the columns are a multiple of so many bytes apart.
+  static constexpr std::int64_t fewest_transposed_rows = 16;
+  static constexpr double crowded_stride_bytes = 1024;
   /// A tile is transposed only if both of its sides are this long.
   static constexpr double shortest_transposed_side = 4;
   /// Each transposed tile of a loop has its own copy of the transposing code.

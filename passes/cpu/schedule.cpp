@@ -1,6 +1,7 @@
 #include "passes/cpu/schedule.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <ranges>
 
@@ -82,6 +83,30 @@ std::optional<SymInt> transposed_axis(const Block& body, const SymInt& axis, con
     }
   }
   return std::nullopt;
+}
+
+/// A tile that takes one cache line from each column of its source leaves the other buffers few
+/// enough rows for the hardware to prefetch. But the columns' lines must then stay in the cache for
+/// the next tiles, which they do not if their addresses crowd into a few sets.
+std::int64_t rows_in_transposed_tile(const Block& body, const SymInt& along, const SymInt& down) {
+  const auto is_transposed = [&](Expr access) {
+    return ir::stride_of(access->index, down) == SymInt(1) && ir::depends_on(access->index, along);
+  };
+  if (std::ranges::any_of(ir::stores_in(body), is_transposed)) {
+    return Costs::transposed_tile_side;
+  }
+  std::int64_t rows = Costs::fewest_transposed_rows;
+  for (const Expr load : ir::accesses_in(body)) {
+    if (!is_transposed(load)) {
+      continue;
+    }
+    const auto size = static_cast<std::int64_t>(size_of(load->dtype));
+    const double stride = typical(ir::stride_of(load->index, along).value_or(0) * size);
+    const bool is_crowded = std::fmod(stride, Costs::crowded_stride_bytes) == 0;
+    rows =
+        std::max(rows, is_crowded ? Costs::transposed_tile_side : Costs::cache_line_bytes / size);
+  }
+  return rows;
 }
 
 bool is_float_sum(const ir::Accumulator& accumulator) {
@@ -289,9 +314,11 @@ class Scheduler {
     } else if (const auto across = transposed_axis(schedule.body, vector.axis, kernel_.outer)) {
       const double bytes =
           typical_points(kernel_.outer) * widest_element_bytes(ir::accesses_in(schedule.body));
+      const std::int64_t rows = rows_in_transposed_tile(schedule.body, vector.axis, *across);
       const SymInt along = move_inside(schedule, vector, Costs::transposed_tile_side);
-      const SymInt down = move_inside(schedule, {*across}, Costs::transposed_tile_side);
-      if (bytes > Costs(context_.target).cached_transpose_bytes) {
+      const SymInt down = move_inside(schedule, {*across}, rows);
+      if (rows == Costs::transposed_tile_side &&
+          bytes > Costs(context_.target).cached_transpose_bytes) {
         Block& tile = std::get<ir::Loop>(std::get<ir::Loop>(schedule.body[0]).body[0]).body;
         tile = with_next_tile_prefetched(std::move(tile), down, along, Costs::transposed_tile_side);
       }

@@ -32,9 +32,17 @@ int cost_of(Expr value) {
 struct Work {
   std::vector<Expr> values;
   std::vector<Expr> stores;
+  /// The addresses that are read as well, to be combined with a value.
+  std::vector<Expr> combined;
 
   explicit Work(const ir::Block& block)
-      : values(ir::expressions_in(block)), stores(ir::stores_in(block)) {}
+      : values(ir::expressions_in(block)), stores(ir::stores_in(block)) {
+    for (const ir::Statement& statement : block) {
+      if (const auto* store = std::get_if<ir::Store>(&statement); store && store->combine) {
+        combined.push_back(store->address);
+      }
+    }
+  }
 
   /// The numbers of the expressions that change along the axis. If each lane has a row of its
   /// own, so do accumulators and scratch.
@@ -108,6 +116,9 @@ double iteration_cost(const Work& work, const Candidate& candidate, const Shape&
   }
   for (const Expr address : work.stores) {
     cost += Costs::store_weight * access_cost(address, candidate, axes, varying);
+  }
+  for (const Expr address : work.combined) {
+    cost += access_cost(address, candidate, axes, varying);
   }
   return cost;
 }

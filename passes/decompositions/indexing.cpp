@@ -96,7 +96,7 @@ Value checked_indices(std::string_view op, const Value& indices, const ir::SymIn
                       Negatives negatives) {
   const bool wraps = negatives == Negatives::wrapped;
   const Value given = cast(indices, DType::i64);
-  const Value valid = (given >= (wraps ? -limit : 0)) & (given < limit);
+  const Value valid = (given >= (wraps ? -ir::max(limit, 0) : 0)) & (given < limit);
   const Value checked = emit(prim::Check{given, valid, ir::out_of_range_message(op), limit});
   return wraps ? where(checked < 0, checked + limit, checked) : checked;
 }

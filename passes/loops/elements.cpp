@@ -81,8 +81,10 @@ Expr Elements::at(ValueId value, Site& site) {
     return known->second;
   }
   const auto buffer = buffers_[value];
-  const Expr element =
-      buffer ? context_.element(*buffer, site.index, site.condition) : compute(value, site);
+  Expr element = buffer && rereads_checked_inputs_ ? reread(value, site) : Expr();
+  if (!element) {
+    element = buffer ? context_.element(*buffer, site.index, site.condition) : compute(value, site);
+  }
   site.known.emplace(value, element);
   return element;
 }
@@ -127,6 +129,22 @@ Expr Elements::scalar(const ir::Node& node, Site& site) {
                              .dtype = node.types[0].dtype,
                              .primitive = node.call.op->traits.primitive.value_or(Primitive::cast),
                              .operands = std::move(operands)});
+}
+
+Expr Elements::reread(ValueId value, Site& site) {
+  const auto check = ir::made_by<prim::Check>(graph_, value);
+  if (!check) {
+    return {};
+  }
+  const Expr given = at(check->input, site);
+  const bool is_cast =
+      given->kind == ir::ExprNode::Kind::apply && given->primitive == Primitive::cast;
+  const Expr load = is_cast ? given->operands[0] : given;
+  if (load->kind != ir::ExprNode::Kind::load || load->operands.size() > 1 ||
+      context_.storages[load->slot].place.kind != ir::Buffer::Kind::input) {
+    return {};
+  }
+  return ir::select(at(check->valid, site), given, context_.pool.integer(given->dtype, 0));
 }
 
 bool Elements::prove_check(ValueId value) {
@@ -279,7 +297,10 @@ Expr Elements::has_elements(ValueId value) {
 Shape Elements::indirect_index(ValueId indexed, const std::vector<ValueId>& indices,
                                const Shape& index) {
   Site site{index, context_.pool.truth(true), {}};
-  return indirect_index(indexed, indices, site);
+  rereads_checked_inputs_ = true;
+  Shape found = indirect_index(indexed, indices, site);
+  rereads_checked_inputs_ = false;
+  return found;
 }
 
 Shape Elements::indirect_index(ValueId indexed, const std::vector<ValueId>& indices, Site& site) {

@@ -38,7 +38,8 @@ class Elements {
   /// The index need be in range only where the condition holds.
   ir::Expr at(ir::ValueId value, ir::Shape index, ir::Expr condition);
 
-  /// The index in `indexed` that the index tensors give at `index`.
+  /// The index in `indexed` that a scatter's index tensors give at `index`. Their checks run in an
+  /// earlier kernel. Indices that are inputs are read and tested again, so that need not copy them.
   ir::Shape indirect_index(ir::ValueId indexed, const std::vector<ir::ValueId>& indices,
                            const ir::Shape& index);
   /// Whether the value has any element.
@@ -74,6 +75,8 @@ class Elements {
                            Site& site);
   ir::Expr scalar(const ir::Node& node, Site& site);
   ir::Expr checked(ir::ValueId value, Site& site);
+  /// What a stored check holds, from its operands. Null unless it checks an input.
+  ir::Expr reread(ir::ValueId value, Site& site);
   ir::Expr gathered(const ir::prim::Gather<ir::ValueId>& gather, Site& site);
   ir::Expr concatenated(const ir::prim::Concat<ir::ValueId>& concat, const Site& site);
   ir::Expr unrolled(const ir::prim::Reduce<ir::ValueId>& reduce, const Site& site);
@@ -86,6 +89,7 @@ class Elements {
   Decisions* decisions_;
   std::unordered_map<std::uint32_t, std::uint32_t> check_numbers_;
   std::unordered_map<ir::ValueId, Formula> proven_checks_;
+  bool rereads_checked_inputs_ = false;
 };
 
 }  // namespace frit::passes

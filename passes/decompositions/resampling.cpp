@@ -73,8 +73,14 @@ Value resampled(const Value& x, std::int64_t axis, const Value& points, Sampling
   if (sampling <= Sampling::nearest_exact) {
     return read(points);
   }
+  std::vector<Tap> taps = taps_around(points, sampling);
+  if (sampling == Sampling::linear) {
+    // Where the size is kept, both taps read one element, so an infinity stays in its place.
+    const Value is_kept = x.builder().constant(x.size(axis) - sizes[axis], DType::i64) == 0;
+    taps[1].position = where(is_kept, points, taps[1].position);
+  }
   std::optional<Value> total;
-  for (const Tap& tap : taps_around(points, sampling)) {
+  for (const Tap& tap : taps) {
     const Value term = read(tap.position) * spread(tap.weight);
     total = total ? *total + term : term;
   }

@@ -83,9 +83,12 @@ std::vector<double> resized(const std::vector<double>& values, std::int64_t size
   const auto point_at = is_wide ? source_point<double> : source_point<float>;
   // Adding to -0 changes nothing, not even the sign of a zero.
   std::vector<double> result(outer * count * inner, -0.0);
+  // As in PyTorch, both taps then read one element, so an infinity does not reach its neighbour.
+  const bool is_kept = how.sampling == Sampling::linear && size == count;
   for (std::int64_t output = 0; output < count; ++output) {
     for (const Tap& tap : taps_around(point_at(output, size, count, how), how.sampling)) {
-      const auto index = std::clamp<std::int64_t>(std::llround(tap.position), 0, size - 1);
+      const auto index =
+          is_kept ? output : std::clamp<std::int64_t>(std::llround(tap.position), 0, size - 1);
       for (std::int64_t row = 0; row < outer; ++row) {
         for (std::int64_t column = 0; column < inner; ++column) {
           result[(row * count + output) * inner + column] +=

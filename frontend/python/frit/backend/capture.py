@@ -22,7 +22,6 @@ from frit.backend.program import build_program
 from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
-from frit.backend.repairs.interpolation import keep_interpolation_whole
 from frit.backend.repairs.recurrences import scan_recurrences
 from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.shrinking import repair_hardshrink
@@ -38,7 +37,6 @@ REPAIRS = (
     repair_hardshrink,
     round_compared_floats,
     scan_recurrences,
-    keep_interpolation_whole,
 )
 
 

@@ -217,6 +217,13 @@ def embedding_bag(results: Any, **arguments: Any) -> tuple[Value, ...]:
 lowers("frit::interpolate")(ops.interpolate)
 
 
+@lowers("frit::interpolate_backward")
+def interpolate_backward(
+    input: Value, size: list[int], mode: str, align_corners: bool | None
+) -> Value:
+    return ops.upsample_backward(input, [*input.shape[:2], *size], mode, bool(align_corners))
+
+
 def upsampling_backward(mode: str) -> Lowering:
     def backward(output_size: list[int], scales: float | None = None, **arguments: Any) -> Value:
         return ops.upsample_backward(mode=mode, **{"scales_w": scales, **arguments})

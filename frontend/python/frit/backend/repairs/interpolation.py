@@ -4,11 +4,12 @@ PyTorch would capture a gather for each corner of a pixel, and its gradient as t
 It decomposes its own ops before any backend sees them, so the call becomes an op of frit's.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, fx
+from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
@@ -26,25 +27,43 @@ def resize(input: Tensor, size: list[int], mode: str, align_corners: bool | None
     return result.contiguous(memory_format=suggest_memory_format(input))
 
 
+def resize_backward(
+    input: Tensor, size: list[int], mode: str, align_corners: bool | None
+) -> Tensor:
+    """From the gradient of the result, to that of a tensor whose last axes had `size`."""
+    op = getattr(torch.ops.aten, f"{STEMS[mode]}{len(size)}d_backward")
+    alignment = [] if mode.startswith("nearest") else [bool(align_corners)]
+    result = op(input, input.shape[2:], [*input.shape[:2], *size], *alignment)
+    return result.contiguous(memory_format=suggest_memory_format(input))
+
+
 def resized_type(input: Tensor, size: list[int], mode: str, align_corners: bool | None) -> Tensor:
     sizes, layout = [*input.shape[:2], *size], suggest_memory_format(input)
     return torch.empty(sizes, dtype=input.dtype, device=input.device, memory_format=layout)
 
 
+def define(name: str, function: Callable[..., Tensor]) -> Any:
+    schema = "(Tensor input, SymInt[] size, str mode, bool? align_corners) -> Tensor"
+    op = torch.library.custom_op(name, function, mutates_args=(), schema=schema)
+    op.register_fake(resized_type)
+    return op
+
+
+RESIZE = define("frit::interpolate", resize)
+# Some of ATen's own gradients cannot be traced with symbolic sizes.
+RESIZE_BACKWARD = define("frit::interpolate_backward", resize_backward)
+
+
 def remember_call(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.input_size, (ctx.size, ctx.mode, ctx.align_corners) = inputs[0].shape, inputs[1:]
+    input, _, *settings = inputs
+    ctx.arguments = list(input.shape[2:]), *settings
 
 
-def resize_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    op = getattr(torch.ops.aten, f"{STEMS[ctx.mode]}{len(ctx.size)}d_backward")
-    alignment = [] if ctx.mode.startswith("nearest") else [bool(ctx.align_corners)]
-    return op(gradient, ctx.size, ctx.input_size, *alignment), None, None, None
+def gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    return RESIZE_BACKWARD(gradient, *ctx.arguments), None, None, None
 
 
-SCHEMA = "(Tensor input, SymInt[] size, str mode, bool? align_corners) -> Tensor"
-RESIZE = torch.library.custom_op("frit::interpolate", resize, mutates_args=(), schema=SCHEMA)
-RESIZE.register_fake(resized_type)
-RESIZE.register_autograd(resize_backward, setup_context=remember_call)
+RESIZE.register_autograd(gradients, setup_context=remember_call)
 
 
 def is_plain(input: Tensor) -> bool:
@@ -69,7 +88,7 @@ def result_size(input: Tensor, size: Any, scale_factor: Any) -> list[int] | None
     return None
 
 
-def interpolate(
+def whole_interpolation(
     input: Tensor,
     size: Any = None,
     scale_factor: Any = None,
@@ -77,19 +96,8 @@ def interpolate(
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
-) -> Tensor:
+) -> Tensor | None:
+    """Takes the arguments of `F.interpolate`, and gives nothing if frit's op does not apply."""
     is_covered = mode in STEMS and not antialias and is_plain(input)
-    if is_covered and (sizes := result_size(input, size, scale_factor)):
-        return RESIZE(input, sizes, mode, align_corners)
-    return F.interpolate(
-        input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-    )
-
-
-def keep_interpolation_whole(graph: fx.Graph) -> None:
-    for node in graph.find_nodes(op="call_function", target=F.interpolate):
-        # The graph indexes its nodes by target, so the node is replaced and not changed.
-        with graph.inserting_before(node):
-            whole = graph.call_function(interpolate, node.args, node.kwargs)
-        node.replace_all_uses_with(whole, propagate_meta=True)
-        graph.erase_node(node)
+    sizes = result_size(input, size, scale_factor) if is_covered else None
+    return RESIZE(input, sizes, mode, align_corners) if sizes else None

@@ -15,6 +15,7 @@ from torch import fx
 from torch._prims_common import suggest_memory_format
 
 from frit.backend.nodes import aten
+from frit.backend.repairs.interpolation import whole_interpolation
 
 LINEAR_MODES = ("linear", "bilinear", "trilinear")
 LINEAR_OPS = (aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d)
@@ -72,6 +73,8 @@ def resized_like(
 
 
 def interpolate(*args: Any, **kwargs: Any) -> torch.Tensor:
+    if (whole := whole_interpolation(*args, **kwargs)) is not None:
+        return whole
     given = SIGNATURE.bind(*args, **kwargs).arguments
     captured: torch.Tensor = F.interpolate(*args, **kwargs)
     if given.get("mode") not in LINEAR_MODES or given.get("antialias"):

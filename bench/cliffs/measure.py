@@ -21,8 +21,6 @@ LIBC = ctypes.CDLL(None)
 TURNS, SECONDS_A_TURN = 2, 0.004
 # A program that seems slower than eager gets more turns, in case the machine was busy.
 MOST_TURNS = 5
-# What torch.compile's guards and wrappers add to a call with any backend.
-CAPTURE_SECONDS = 30e-6
 HALF_TOLERANCE = {torch.bfloat16: 2e-2, torch.float16: 2e-3}
 
 
@@ -35,11 +33,12 @@ class Measurement:
     compile_seconds: float = 0
     eager_mb: float = 0
     frit_mb: float = 0
+    capture_seconds: float = 0
 
     @property
     def ratio(self) -> float:
         pairs = zip(self.frit_seconds, self.eager_seconds, strict=True)
-        return max(ours / (eager + CAPTURE_SECONDS) for ours, eager in pairs)
+        return max(ours / (eager + self.capture_seconds) for ours, eager in pairs)
 
 
 def keep_freed_memory() -> None:
@@ -102,6 +101,17 @@ def race(eager: Call, ours: Call) -> tuple[float, float]:
         if turn >= TURNS and own < theirs:
             break
     return theirs, own
+
+
+def capture_seconds(has_backward: bool) -> float:
+    """What PyTorch's guards and wrappers add to a call, with a backend that compiles nothing."""
+    program = Program("tiny", lambda x: x.cos(), (), has_backward)
+    torch.compiler.reset()
+    wrapped = torch.compile(program.function, backend="aot_eager")
+    eager, ours = (bind(program, each, [torch.ones(8)]) for each in (program.function, wrapped))
+    ours()
+    theirs, own = race(eager, ours)
+    return own - theirs
 
 
 def megabytes(key: str) -> float:

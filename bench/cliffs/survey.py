@@ -7,9 +7,10 @@
 
 A name ends in +grad if the program includes its backward pass, and in +sym if its sizes are
 symbolic. frit runs through torch.compile with its fallback off, and its results are checked.
-The times are each side's quickest call, and the ratios are frit's time over eager's. A compile is
-the first call with empty caches, so it includes PyTorch's own graph capture. Memory is how far one
-call raises the resident set.
+The times are each side's quickest call, and the ratios are frit's time over eager's. The verdict
+allows frit what torch.compile adds to a call with any backend, as measured at the start. A compile
+is the first call with empty caches, so it includes PyTorch's own graph capture. Memory is how far
+one call raises the resident set.
 """
 
 import argparse
@@ -27,8 +28,9 @@ import elementwise_programs  # noqa: F401
 import index_programs  # noqa: F401
 import layer_programs  # noqa: F401
 import reduction_programs  # noqa: F401
+import scientific_programs  # noqa: F401
 import torch
-from measure import Measurement, keep_freed_memory, measure
+from measure import Measurement, capture_seconds, keep_freed_memory, measure
 from program import FAMILIES, Program, case, real
 
 SLOW_RATIO, SLOW_SHARE, CLIFF_RATIO = 1.25, 0.03, 3
@@ -130,6 +132,12 @@ def main() -> int:
     keep_freed_memory()
     # The first program would otherwise pay for the imports of every compile.
     measure(case("start", torch.cos, real(99), also="grad+sym")[1], options.threads[:1])
+    allowances = {has_backward: capture_seconds(has_backward) for has_backward in (False, True)}
+    print(
+        "torch.compile adds {:.0f} us to a call, and {:.0f} us with a backward pass.".format(
+            *(seconds * 1e6 for seconds in allowances.values())
+        )
+    )
 
     print(heading(options.threads))
     found: dict[str, Measurement] = {}
@@ -142,6 +150,7 @@ def main() -> int:
             faults[name] = [f"{type(error).__name__}:", *str(error).splitlines()[:4]]
             print(f"{name:44}", *faults[name], flush=True)
             continue
+        found[name].capture_seconds = allowances[program.has_backward]
         if own := faults_of(found[name], smaller.get(name), options.scale):
             faults[name] = own
         print(row(name, found[name]), *own, flush=True)

@@ -109,6 +109,16 @@ TEST_CASE("the fallback of sort agrees with the library") {
   }
 }
 
+TEST_CASE("the fallback of a reduction of segments agrees with its loops") {
+  for (const ir::Reduction reduction : {ir::Reduction::sum, ir::Reduction::max}) {
+    Writer make;
+    const ValueId input = make.input({9, 3}, DType::f64);
+    const ValueId all = make("prim.iota", 9);
+    const ValueId offsets = make.graph.add_call(ir::call_of(prim::Slice{all, 0, 1, 3, 3})).front();
+    check_fallback(make.finish_with(prim::SegmentReduce{input, offsets, reduction}));
+  }
+}
+
 TEST_CASE("the fallback of convolution agrees with the library") {
   struct Case {
     std::int64_t groups;

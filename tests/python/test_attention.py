@@ -45,11 +45,12 @@ RECOGNISED = {
     "safe": lambda q, k, hidden, bias: safe_softmax(dots(q, k) + bias),
     "by_hand": lambda q, k, hidden, bias: softmax_by_hand(dots(q, k) * 0.5),
     "flattened": flattened,
+    "capped": lambda q, k, hidden, bias: dots(q, k).tanh().softmax(-1),
+    "row_scales": lambda q, k, hidden, bias: (dots(q, k) * q[..., :1]).softmax(-1),
 }
 OTHERS = {
     "other_axis": lambda q, k, hidden, bias: dots(q, k).softmax(-2),
-    "capped": lambda q, k, hidden, bias: dots(q, k).tanh().softmax(-1),
-    "row_scales": lambda q, k, hidden, bias: (dots(q, k) * q[..., :1]).softmax(-1),
+    "running_sums": lambda q, k, hidden, bias: (dots(q, k) / 8).cumsum(-1).softmax(-1),
 }
 
 

@@ -19,7 +19,7 @@ SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
 PACKING_WHEELS = scikit-build-core auditwheel patchelf
-TEST_WHEELS = pytest pytest-xdist torch ml_dtypes expecttest scipy
+TEST_WHEELS = pytest pytest-xdist torch ml_dtypes expecttest onnx onnxruntime scipy
 BENCH_WHEELS = torch transformers timm jax
 ENGINE_WHEELS = onnx onnxscript onnxruntime openvino
 MODEL_WHEELS = torch transformers timm

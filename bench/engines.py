@@ -2,10 +2,12 @@
 
     engines.py                    # f32: ONNX Runtime, OpenVINO, and frit.export with frit.load
     engines.py --precision bf16   # OpenVINO in bf16, ONNX Runtime in f32, frit on model.bfloat16()
+    engines.py --precision int8   # all three read one ONNX file that ONNX Runtime has quantised
+    engines.py --from-onnx        # f32, with frit reading the peers' ONNX file
 
 Needs onnx, onnxscript, onnxruntime and openvino; uninstall openvino-telemetry, which it can do
 without. The error is relative to f32 eager, in the Euclidean norm. frit's may be at most 1e-4 in
-f32, and otherwise 1.5 times that of eager in bf16.
+f32, and otherwise 1.5 times that of eager in bf16, or of ONNX Runtime in int8.
 """
 
 import argparse
@@ -16,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,6 +33,21 @@ def write_onnx(model: torch.nn.Module, x: torch.Tensor, folder: Path) -> Path:
     path = folder / "model.onnx"
     torch.onnx.export(model, (x,), path, input_names=["x"], external_data=False, verbose=False)
     return path
+
+
+def quantize_onnx(path: Path, x: torch.Tensor) -> Path:
+    """By the usual recipes: dynamically for text, and calibrated for images."""
+    from onnxruntime import quantization
+
+    quantized, types = path.with_name("int8.onnx"), quantization.QuantType
+    if not x.is_floating_point():
+        quantization.quantize_dynamic(path, quantized, weight_type=types.QInt8)
+        return quantized
+    samples = iter([{"x": x.numpy()}])
+    reader = SimpleNamespace(get_next=lambda: next(samples, None))
+    settings = {"activation_type": types.QUInt8, "weight_type": types.QInt8, "per_channel": True}
+    quantization.quantize_static(path, quantized, reader, **settings)
+    return quantized
 
 
 def start_onnxruntime(path: Path, x: torch.Tensor) -> Run:
@@ -64,7 +82,9 @@ def error(actual: Any, expected: torch.Tensor) -> float:
     return float((actual.float() - expected).norm() / expected.norm())
 
 
-def one_model(build: Workload, precision: str) -> dict[str, tuple[float, float, float]]:
+def one_model(
+    build: Workload, precision: str, from_onnx: bool
+) -> dict[str, tuple[float, float, float]]:
     """For each engine: the seconds of a call, the seconds to its first result, and its error."""
     import frit
 
@@ -78,7 +98,11 @@ def one_model(build: Workload, precision: str) -> dict[str, tuple[float, float, 
             model = copy.deepcopy(model).bfloat16()
             our_x = x.bfloat16() if x.is_floating_point() else x
             allowed = 1.5 * error(model(our_x), expected)
-        frit.export(model, (our_x,), ours := Path(name) / "model.frit")
+        if precision == "int8":
+            onnx = quantize_onnx(onnx, x)
+        ours = onnx
+        if precision == "bf16" or (precision == "f32" and not from_onnx):
+            frit.export(model, (our_x,), ours := Path(name) / "model.frit")
         starts: dict[str, Callable[[], Run]] = {
             "onnxruntime": lambda: start_onnxruntime(onnx, x),
             "openvino": lambda: start_openvino(onnx, x, precision),
@@ -90,6 +114,8 @@ def one_model(build: Workload, precision: str) -> dict[str, tuple[float, float, 
             run = start()
             errors[engine], first[engine] = error(run(), expected), time.perf_counter() - began
             runs[engine] = run
+        if precision == "int8":
+            allowed = 1.5 * errors["onnxruntime"]
         assert errors["frit"] <= allowed, (
             f"frit's error is {errors['frit']:.2g}, above {allowed:.2g}"
         )
@@ -105,7 +131,8 @@ def main(workloads: dict[str, Workload]) -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
+    parser.add_argument("--precision", choices=["f32", "bf16", "int8"], default="f32")
+    parser.add_argument("--from-onnx", action="store_true")
     parser.add_argument("--only", help="workloads, separated by commas")
     parser.add_argument("--geomean", type=float, default=0, help="exit 1 below this mean speed-up")
     parser.add_argument(
@@ -121,7 +148,7 @@ def main(workloads: dict[str, Workload]) -> int:
     )
     ratios = {}
     for name in options.only.split(",") if options.only else workloads:
-        figures = one_model(workloads[name], options.precision)
+        figures = one_model(workloads[name], options.precision, options.from_onnx)
         best_peer = min(figures[peer][0] for peer in engines[:-1])
         ratios[name] = best_peer / figures["frit"][0]
         cells = (f"{s * 1e3:11.2f} ({f:4.2f}) {e:7.0e}" for s, f, e in figures.values())

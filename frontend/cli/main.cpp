@@ -1,6 +1,8 @@
 #include <frit/version.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
 #include <new>
 
@@ -37,6 +39,16 @@ void add_tolerance_options(CLI::App& command, Tolerance& tolerance) {
       .add_option_function<double>(
           "--rtol", [&](double bound) { tolerance.relative = bound; }, "Relative tolerance")
       ->check(CLI::NonNegativeNumber);
+}
+
+/// ONNX is read by the Python package.
+[[noreturn]] void convert_in_python(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"python3", "-P", "-m", "frit", "convert"});
+  std::vector<char*> pointers(arguments.size() + 1);
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](std::string& each) { return each.data(); });
+  execvp(pointers.front(), pointers.data());
+  throw Error(Error::Kind::io, "convert needs python3, with frit and onnx installed");
 }
 
 ExitStatus parse_and_run(int argc, const char* const* argv) {
@@ -98,6 +110,10 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   add_tolerance_options(*bench, request.tolerance);
   bench->add_option("--seconds", request.seconds, "How long to keep calling")
       ->check(CLI::Range(0.0, 600.0));
+
+  CLI::App* convert = app.add_subcommand("convert", "Convert an ONNX model; needs Python's frit");
+  convert->prefix_command()->set_help_flag();
+  convert->callback([&] { convert_in_python(convert->remaining()); });
 
   app.footer(
       "All but run make up random values for the inputs that are not given.\n"

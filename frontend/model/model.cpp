@@ -197,7 +197,7 @@ ModelState::ModelState(frontend::ModelFile file, Options options)
   for (std::optional<runtime::Array>& weight : file.weights) {
     weights_.push_back(weight ? frontend::make_tensor(*std::move(weight)) : Tensor());
   }
-  list_outputs(returns, "", outputs);
+  list_outputs(returns, returns.kind == Result::Kind::output ? returns.name : "", outputs);
   const std::vector<bool> written = find_written(saved.graph);
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     const Input& input = arguments[index];

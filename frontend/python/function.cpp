@@ -14,8 +14,10 @@
 #include <utility>
 
 #include "frontend/compare/compare.h"
+#include "frontend/dispatch/eager.h"
 #include "frontend/dispatch/mode.h"
 #include "frontend/dispatch/sandbox.h"
+#include "frontend/explain/page.h"
 #include "frontend/python/borrowed_arguments.h"
 #include "frontend/python/trees.h"
 #include "frontend/save/save.h"
@@ -39,6 +41,17 @@ class Function {
     }
     return TreeReader(*results, {}, Library::torch).next();
   }
+
+  /// The results are in the library of the arguments.
+  nb::object call(nb::handle args) {
+    Tree arguments{Tree::Role::arguments, Gradients::refuse};
+    arguments.add(args);
+    const Leaves results =
+        without_gil([&] { return cache_.call(body_for(arguments), arguments.leaves); });
+    return TreeReader(results, {}, arguments.library).next();
+  }
+
+  [[nodiscard]] const frontend::VariantCache& cache() const { return cache_; }
 
   void prepare(nb::handle args) {
     const Tree arguments = arguments_of(args);
@@ -153,12 +166,15 @@ class Function {
 
 void construct(Function* self, nb::object body, const MarkedAxes& dynamic_axes,
                std::vector<std::size_t> dynamic_scalars, int max_variants,
-               bool raise_at_max_variants, std::vector<std::size_t> parameters) {
+               bool raise_at_max_variants, std::vector<std::size_t> parameters, bool freeze,
+               int threads) {
   new (self) Function(
       std::move(body),
       {.dynamic_axes = dynamic_axes_of(dynamic_axes),
+       .threads = threads,
        .max_variants = max_variants,
-       .raise_at_max_variants = raise_at_max_variants},
+       .raise_at_max_variants = raise_at_max_variants,
+       .freeze = freeze},
       {.dynamic_scalars = std::move(dynamic_scalars), .parameters = std::move(parameters)});
 }
 
@@ -170,7 +186,16 @@ void bind_function(nb::module_& module) {
   nb::class_<Function>(module, "Function", nb::type_slots(slots.data()))
       .def("__init__", construct, "body"_a, nb::kw_only(), "dynamic_axes"_a = nb::tuple(),
            "dynamic_scalars"_a = nb::tuple(), "max_variants"_a = Options().max_variants,
-           "raise_at_max_variants"_a = false, "parameters"_a = nb::tuple())
+           "raise_at_max_variants"_a = false, "parameters"_a = nb::tuple(), "freeze"_a = false,
+           "threads"_a = 0)
+      .def("call", &Function::call)
+      .def("stats", [](const Function& self) { return self.cache().stats(); })
+      .def(
+          "dump",
+          [](const Function& self, const std::string& stage) {
+            return frontend::dump_stage(self.cache(), stage);
+          },
+          nb::call_guard<nb::gil_scoped_release>())
       .def("call_flat", &Function::call_flat)
       .def("prepare", [](Function& self, const nb::args& args) { self.prepare(args); })
       .def(
@@ -180,6 +205,10 @@ void bind_function(nb::module_& module) {
              std::optional<double> rtol) { return self.compare(args, {atol, rtol}); },
           "args"_a, "kwargs"_a, "atol"_a.none(), "rtol"_a.none())
       .def("_outline", &Function::outline);
+  module.def("eagerly", [](const nb::callable& run) {
+    const frontend::Mode::Entered entered(frontend::default_mode());
+    return run();
+  });
 }
 
 }  // namespace frit::python

@@ -13,6 +13,7 @@
 
 #include "frontend/python/values.h"
 #include "frontend/save/save.h"
+#include "runtime/io/file_kinds.h"
 
 namespace frit::python {
 namespace {
@@ -183,6 +184,7 @@ nb::dict constants_of(const Model& model) {
 
 void bind_model(nb::module_& module) {
   nb::class_<frontend::Saver>(module, "Saver").def("save", save);
+  module.def("is_onnx_file", [](const std::string& path) { return runtime::is_onnx_file(path); });
   module.def("check_model_path", [](const std::string& path) { frontend::check_model_path(path); });
   nb::class_<Model>(module, "Model")
       .def("__init__", construct, "path"_a, nb::kw_only(), "dynamic_axes"_a = nb::tuple(),

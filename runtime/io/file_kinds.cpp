@@ -24,7 +24,7 @@ struct Kind {
 constexpr Kind lfs_pointer{"a Git LFS pointer", "fetch the real file with `git lfs pull`"};
 constexpr Kind zip_archive{
     "a zip archive", "frit reads neither .npz files nor those of torch.save and torch.export"};
-constexpr Kind onnx_model{"an ONNX file", "export the PyTorch model with frit.export"};
+constexpr Kind onnx_model{"an ONNX file", "convert it with `frit convert FILE.onnx -o FILE.frit`"};
 constexpr Kind pickle{"a Python pickle"};
 constexpr Kind web_page{"a web page", "its download may have failed"};
 
@@ -103,6 +103,11 @@ void naming_wrong_kinds(const std::filesystem::path& path, std::string_view want
     fail(Error::Kind::format, "{}: this is {}, not {}{}{}", path.string(), kind->name, wanted,
          kind->advice.empty() ? "" : "; ", kind->advice);
   }
+}
+
+bool is_onnx_file(const std::filesystem::path& path) {
+  const std::optional<Kind> kind = kind_of(path);
+  return kind && kind->name == onnx_model.name;
 }
 
 void refuse_foreign_suffix(const std::filesystem::path& path, std::string_view written,

@@ -14,6 +14,9 @@ void naming_wrong_kinds(const std::filesystem::path& path, std::string_view want
                         std::initializer_list<std::string_view> own_suffixes,
                         const std::function<void()>& read);
 
+/// By its first bytes. False if it cannot be read.
+bool is_onnx_file(const std::filesystem::path& path);
+
 /// Raises if the path ends in the suffix of a well-known format that is not among `own_suffixes`,
 /// since the file would not be what its name says. `written` is as `wanted` above.
 void refuse_foreign_suffix(const std::filesystem::path& path, std::string_view written,

@@ -1,14 +1,14 @@
 """`export` and `load`."""
 
 import collections
-import importlib
+import importlib.util
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from frit import _core, _mirror
 from frit._creation import Path
-from frit._errors import ArgumentError
+from frit._errors import ArgumentError, UnsupportedError
 from frit._saving import Tree, as_text, items_of, leaves_of
 
 # Makes a result of a call's tensors and numbers.
@@ -49,6 +49,14 @@ def _builder_of(tree: Tree) -> Builder:
     return lambda *flat: join([item(*flat) for item in items])
 
 
+def onnx_module(name: str) -> Any:
+    if importlib.util.find_spec("onnx") is None:
+        raise UnsupportedError(
+            "reading an ONNX file needs the onnx package: pip install frit[onnx]"
+        )
+    return importlib.import_module(f"frit._onnx.{name}")
+
+
 class Model:
     """What `load` gives. It is called as the saved function was, and raises outside its guards.
 
@@ -63,7 +71,9 @@ class Model:
             raise ArgumentError(f"load: has no option '{min(unknown)}'; it has {known}")
         settings: dict[str, Any] = {**options}
         settings["dynamic_axes"] = list(options.get("dynamic_axes", {}).items())
-        self._model = _core.Model(os.fspath(path), **settings)
+        is_onnx = _core.is_onnx_file(os.fspath(path))
+        reader = onnx_module("model").OnnxModel if is_onnx else _core.Model
+        self._model: _core.Model = reader(os.fspath(path), **settings)
         self._arguments = self._model.arguments()
         self._constants = self._model.constants()
         self._build = _builder_of(self._model.returns())
@@ -128,7 +138,7 @@ class Model:
 
 
 def load(path: Path, **options: Unpack[Options]) -> Model:
-    """Reads what `export` or a compiled function's `save` wrote. It needs no PyTorch.
+    """Reads an ONNX file, or what `export` or a compiled function's `save` wrote.
 
     The options are `compile`'s. Weights are always frozen, and the sizes that are symbolic in the
     file are so in the compiled code, unless `dynamic_axes` names others.

@@ -73,18 +73,18 @@ def _is_stored(leaf: object) -> bool:
     return leaf is None or type(leaf) in (Tensor, int, bool, str)
 
 
-def _tree_of(name: str, value: Any) -> Tree:
+def tree_of(name: str, value: Any) -> Tree:
     if _is_stored(value):
         return name, "leaf", value
     items = items_of(value)
     if items is None or isinstance(value, slice):
         raise ArgumentError(f"save: a file cannot return a {type(value).__name__}")
     if isinstance(value, tuple | list):
-        fields = [_tree_of(key if isinstance(key, str) else "", item) for key, item in items]
+        fields = [tree_of(key if isinstance(key, str) else "", item) for key, item in items]
         return name, "tuple" if isinstance(value, tuple) else "list", fields
     if not all(type(key) is str for key, _ in items):
         raise ArgumentError("save: a file cannot return a dict whose keys are not strings")
-    return name, "dict", [_tree_of(key, item) for key, item in items]
+    return name, "dict", [tree_of(key, item) for key, item in items]
 
 
 def save(
@@ -104,5 +104,5 @@ def save(
                 inputs.append((name, leaf))
             elif (text := as_text(leaf)) is not None:
                 inputs.append((name, text))
-    returns = _tree_of("", results)
+    returns = tree_of("", results)
     saver.save(os.fspath(path), inputs, returns, weights or {}, isolated_writes, sources)

@@ -6,7 +6,7 @@ from typing import Any
 import frit
 from frit._onnx.dtypes import dtype_for
 from frit._onnx.ops.layers import gemm
-from frit._onnx.ops.table import Numbers, Tensor, along, axis_of, lowers, ops
+from frit._onnx.ops.table import Numbers, Offset, Tensor, along, axis_of, lowers, ops
 from frit._onnx.ops.windows import conv
 
 BYTES = (frit.int8, frit.uint8)
@@ -57,7 +57,7 @@ def quantize(
 def dequantize(
     x: Tensor,
     scale: Tensor,
-    zero: Tensor = None,
+    zero: Offset = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -78,7 +78,7 @@ def dynamic_quantize(x: Tensor) -> Tensor:
 
 @lowers("MatMulInteger")
 def matmul_integer(
-    left: Tensor, right: Tensor, left_zero: Tensor = None, right_zero: Tensor = None
+    left: Tensor, right: Tensor, left_zero: Offset = None, right_zero: Offset = None
 ) -> Tensor:
     return centred(left, for_rows(left_zero)) @ centred(right, right_zero)
 
@@ -91,10 +91,10 @@ def for_rows(parameter: Tensor) -> Tensor:
 def qlinear_matmul(
     left: Tensor,
     left_scale: Tensor,
-    left_zero: Tensor,
+    left_zero: Offset,
     right: Tensor,
     right_scale: Tensor,
-    right_zero: Tensor,
+    right_zero: Offset,
     scale: Tensor,
     zero: Tensor,
 ) -> Tensor:
@@ -111,8 +111,8 @@ def requantized(sums: Tensor, left: Tensor, right: Tensor, scale: Tensor, zero: 
 def conv_integer(
     x: Tensor,
     weight: Tensor,
-    zero: Tensor = None,
-    weight_zero: Tensor = None,
+    zero: Offset = None,
+    weight_zero: Offset = None,
     *,
     auto_pad: str = "NOTSET",
     dilations: Numbers | None = None,
@@ -136,10 +136,10 @@ def conv_integer(
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,
-    x_zero: Tensor,
+    x_zero: Offset,
     weight: Tensor,
     weight_scale: Tensor,
-    weight_zero: Tensor,
+    weight_zero: Offset,
     scale: Tensor,
     zero: Tensor,
     bias: Tensor = None,
@@ -167,8 +167,8 @@ def matmul_integer_to_float(
     right: Tensor,
     left_scale: Tensor,
     right_scale: Tensor,
-    left_zero: Tensor = None,
-    right_zero: Tensor = None,
+    left_zero: Offset = None,
+    right_zero: Offset = None,
     bias: Tensor = None,
 ) -> Tensor:
     sums = matmul_integer(left, right, left_zero, right_zero).to(frit.float32)
@@ -178,7 +178,7 @@ def matmul_integer_to_float(
 
 @lowers("com.microsoft.DynamicQuantizeMatMul")
 def dynamic_quantize_matmul(
-    x: Tensor, weight: Tensor, weight_scale: Tensor, weight_zero: Tensor = None, bias: Tensor = None
+    x: Tensor, weight: Tensor, weight_scale: Tensor, weight_zero: Offset = None, bias: Tensor = None
 ) -> Tensor:
     codes, scale, zero = dynamic_quantize(x)
     return matmul_integer_to_float(codes, weight, scale, weight_scale, zero, weight_zero, bias)
@@ -188,10 +188,10 @@ def dynamic_quantize_matmul(
 def qgemm(
     left: Tensor,
     left_scale: Tensor,
-    left_zero: Tensor,
+    left_zero: Offset,
     right: Tensor,
     right_scale: Tensor,
-    right_zero: Tensor,
+    right_zero: Offset,
     bias: Tensor = None,
     scale: Tensor = None,
     zero: Tensor = None,
@@ -227,7 +227,7 @@ lowers("com.microsoft.QLinearSigmoid")(_between_scales(ops.sigmoid))
 def qlinear_global_average_pool(
     x: Tensor,
     x_scale: Tensor,
-    x_zero: Tensor,
+    x_zero: Offset,
     scale: Tensor,
     zero: Tensor,
     *,

@@ -8,7 +8,7 @@ The keywords `opset`, `outputs` and `scope` get the version, the number of outpu
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import frit
 from frit._onnx.graph import Node
@@ -19,6 +19,8 @@ ops: Any = frit
 Tensor = Any
 # Integers may be symbolic.
 Numbers = list[Any]
+# A tensor that is subtracted. It is None if it is known to hold only zeros, which would cost work.
+Offset = Annotated[Any, "offset"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,6 +59,8 @@ def bound(parameter: inspect.Parameter, operand: Item) -> Any:
         return operand
     if parameter.annotation in (Numbers, Numbers | None) and isinstance(operand, Value):
         return operand.numbers()
+    if parameter.annotation == Offset and isinstance(operand, Value) and operand.is_constant:
+        return operand.tensor() if operand.array.any() else None
     return tensors_of(operand)
 
 

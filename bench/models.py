@@ -10,25 +10,20 @@ packed weights, code, and the graphs that PyTorch holds.
 
 import argparse
 import copy
-import ctypes
-import gc
-import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import torch
 import torch.nn.functional as F
 import transformers
+from memory import LIBC, peak_of, settled_megabytes
 from torch import Tensor, nn
 
-import frit
 from frit.backend.region import Region
 
 Options = dict[str, bool]
-LIBC = ctypes.CDLL(None)
 MEGABYTE = 1 << 20
 # Of the measurement: stacks, Python's objects and partly used pages.
 NOISE_MEGABYTES = 1
@@ -41,27 +36,6 @@ SENTENCES = [
     "A compiler turns a program into",
     "Once upon a time, in a town by the sea, there lived",
 ]
-
-
-def megabytes(field: str) -> float:
-    match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    assert match is not None
-    return int(match[1]) / 1024
-
-
-def settled_megabytes() -> float:
-    """The resident set, once every allocator has given back what it caches."""
-    gc.collect()
-    frit.empty_cache("cpu")
-    LIBC.malloc_trim(0)
-    return megabytes("VmRSS")
-
-
-def peak_of(call: Callable[[], Any]) -> float:
-    before = settled_megabytes()
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    call()
-    return megabytes("VmHWM") - before
 
 
 def compiled(function: Callable[..., Any], options: Options) -> Callable[..., Any]:

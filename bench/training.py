@@ -2,6 +2,7 @@
 
     training.py                    # f32
     training.py --precision bf16   # under torch.autocast
+    training.py --memory           # peak memory in place of time
 
 Each contender compiles the model and its loss, and all use PyTorch's fused optimiser. Gradients are
 checked against f32 eager's first, in the Euclidean norm; in bf16 they may be off by twice eager's.
@@ -18,6 +19,7 @@ from typing import Any
 import race  # First, as it sets up the environment.
 import torch
 import torch.nn.functional as F
+from memory import peak_of
 from torch import Tensor, nn
 
 Workload = Callable[[], tuple[nn.Module, dict[str, Tensor]]]
@@ -79,14 +81,20 @@ def trainer(
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-6, fused=True)
 
     def step() -> list[Tensor]:
-        optimizer.zero_grad()
         with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             loss = run(**batch)["loss"]
         loss.backward()
         optimizer.step()
-        return [each.grad for each in model.parameters()]
+        gradients = [each.grad for each in model.parameters()]
+        optimizer.zero_grad()
+        return gradients
 
     return step
+
+
+def peak_megabytes(step: Callable[[], Any]) -> float:
+    """Over several steps, so that it counts what an allocator keeps from one to the next."""
+    return peak_of(lambda: [len(step()) for _ in range(3)])
 
 
 def error(actual: list[Tensor], expected: list[Tensor]) -> float:
@@ -102,6 +110,7 @@ def main(workloads: dict[str, Workload]) -> int:
     parser.add_argument(
         "--contenders", default="eager,inductor,frit", help="the last is judged against the rest"
     )
+    parser.add_argument("--memory", action="store_true", help="in MB, above the weights and state")
     parser.add_argument("--only", help="workloads, separated by commas")
     parser.add_argument("--geomean", type=float, default=0, help="exit 1 below this mean speed-up")
     parser.add_argument(
@@ -110,10 +119,14 @@ def main(workloads: dict[str, Workload]) -> int:
     options = parser.parse_args()
     *peers, judged = contenders = options.contenders.split(",")
     bf16 = options.precision == "bf16"
-    race.keep_freed_memory()
+    if not options.memory:
+        race.keep_freed_memory()
+    measure, unit, scale = (
+        (peak_megabytes, "MB", 1) if options.memory else (race.one_turn, "ms", 1e3)
+    )
 
     print(
-        f"{'ms a step (first, s)':22}"
+        f"{unit + ' a step (first, s)':22}"
         + "".join(f"{name:>19}" for name in contenders)
         + "  vs best peer"
     )
@@ -136,10 +149,10 @@ def main(workloads: dict[str, Workload]) -> int:
             off = error(steps[contender](), expected)
             first[contender] = time.perf_counter() - start
             assert off <= allowed, f"{contender}'s gradients on {name} are off by {off:.2g}"
-        rounds = [{each: race.one_turn(step) for each, step in steps.items()} for _ in range(3)]
+        rounds = [{each: measure(step) for each, step in steps.items()} for _ in range(3)]
         best = {each: min(r[each] for r in rounds) for each in steps}
         ratios[name] = min(best[peer] for peer in peers) / best[judged]
-        cells = (f"{best[each] * 1e3:11.1f} ({first[each]:5.1f})" for each in contenders)
+        cells = (f"{best[each] * scale:11.1f} ({first[each]:5.1f})" for each in contenders)
         print(f"{name:22}{''.join(cells)}{ratios[name]:13.2f}x", flush=True)
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
     print(

@@ -54,8 +54,11 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: wheel test-install screenshot train test-transforms
 .PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
 .PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
+.PHONY: wheel test-install screenshot conformance-onnx
+.PHONY: bench cliffs bench-training bench-engines bench-generation
+.PHONY: bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
-.PHONY: kalman fuzz-loops
+.PHONY: kalman fuzz-loops conformance-onnx
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
@@ -117,6 +120,10 @@ models: python ## Fetch four published models, and check their outputs and memor
 conformance: python ## Run PyTorch's operator samples through the backend. ARGS=--help lists options.
 	$(PIP_INSTALL) $(TEST_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) tests/python/backend/conformance.py $(ARGS)
+
+conformance-onnx: python ## Run ONNX's operator cases. ARGS="conv resize" picks some by name.
+	$(PIP_INSTALL) $(TEST_WHEELS)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) tests/python/onnx_models/operator_cases.py $(ARGS)
 
 bench: python ## Race frit against PyTorch's eager mode and Inductor. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS)

@@ -48,7 +48,7 @@ def _gather(attributes: Any, data: Any, indices: Any) -> Any:
 def _slice(attributes: Any, data: Any, *bounds: Any) -> Any:
     starts, ends, axes, steps = (*bounds, None, None, None, None)[:4]
     if starts is None:
-        starts, ends, axes = map(attributes.get, ("starts", "ends", "axes"))
+        starts, ends, axes = attributes["starts"], attributes["ends"], attributes.get("axes")
     index = [slice(None)] * data.ndim
     for at, start in enumerate(starts):
         step = 1 if steps is None else int(steps[at])

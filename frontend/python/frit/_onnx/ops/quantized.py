@@ -211,7 +211,8 @@ def _between_scales(apply: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """For an op whose inputs are tensors with their scales and zero points, then the result's."""
 
     def lowering(*given: Tensor) -> Tensor:
-        *triples, scale, zero = given if len(given) % 3 == 2 else (*given, None)
+        operands: tuple[Any, ...] = given if len(given) % 3 == 2 else (*given, None)
+        *triples, scale, zero = operands
         reals = [dequantize(*triples[at : at + 3]) for at in range(0, len(triples), 3)]
         return ops.quantize(apply(*reals), scale.reshape([]), zero, dtype=given[0].dtype)
 

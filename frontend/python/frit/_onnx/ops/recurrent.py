@@ -13,14 +13,23 @@ State = tuple[Tensor, ...]
 # Takes the direction's number, the state, and the step's input times its weights.
 Cell = Callable[[int, State, Tensor], State]
 
+
+def affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+def scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * ops.tanh(beta * x)
+
+
 # For each activation, its function, and the attributes that it takes in turn from their lists.
 ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
-    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ("alpha", "beta")),
+    "affine": (affine, ("alpha", "beta")),
     "elu": (elementwise.elu, ("alpha",)),
     "hardsigmoid": (elementwise.hard_sigmoid, ("alpha", "beta")),
     "leakyrelu": (elementwise.leaky_relu, ("alpha",)),
     "relu": (ops.relu, ()),
-    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * ops.tanh(beta * x), ("alpha", "beta")),
+    "scaledtanh": (scaled_tanh, ("alpha", "beta")),
     "sigmoid": (ops.sigmoid, ()),
     "softplus": (elementwise.softplus, ()),
     "softsign": (elementwise.softsign, ()),

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "frontend/compile/fingerprint.h"
 #include "frontend/dispatch/access.h"
 #include "ir/base/fail.h"
 
@@ -13,6 +14,8 @@ namespace {
 using runtime::Array;
 
 constexpr std::size_t block_bytes = 64;
+/// A warm call checks the whole of a tensor up to this size.
+constexpr std::size_t whole_bytes = std::size_t{4} << 10;
 
 /// The `index`th of `count` evenly spaced positions, which include 0 and `last`.
 std::size_t spread(std::size_t index, std::size_t count, std::size_t last) {
@@ -28,11 +31,16 @@ std::int64_t offset_of(const Array& array, std::int64_t position) {
   return offset;
 }
 
-/// Calls `visit` on all of the array's bytes if they are at most `whole_bytes`, and otherwise on
-/// evenly spaced blocks. It leaves out the gaps between elements, which may belong to others.
+/// Calls `visit` on a checksum of the array. A warm call has no time for that, and visits all of
+/// the bytes if they are few, and otherwise evenly spaced blocks. It leaves out the gaps between
+/// elements, which may belong to others.
 template <class Visit>
-void for_each_sample(const Array& array, std::size_t whole_bytes, const Visit& visit) {
+void for_each_sample(const Array& array, bool is_warm, const Visit& visit) {
   if (array.data == nullptr || array.device.is_gpu()) {
+    return;
+  }
+  if (!is_warm) {
+    visit(fmt::format("{:016x}", checksum(array)));
     return;
   }
   const auto* const data = reinterpret_cast<const char*>(array.data);
@@ -58,7 +66,7 @@ void for_each_sample(const Array& array, std::size_t whole_bytes, const Visit& v
 
 }  // namespace
 
-void ReadWatch::add_last_step(const Tape& tape, bool is_view, std::size_t whole_bytes) {
+void ReadWatch::add_last_step(const Tape& tape, bool is_view, bool is_warm) {
   const std::size_t step = tape.steps.size() - 1;
   const std::span<const Word> operands = tape.operands_of(step);
   const auto base_of = [this](Word ref) { return ref < 0 ? static_cast<Ref>(ref) : bases_[ref]; };
@@ -71,8 +79,8 @@ void ReadWatch::add_last_step(const Tape& tape, bool is_view, std::size_t whole_
     const std::size_t input = ~base;
     is_watched_.resize(std::max(is_watched_.size(), input + 1));
     if (std::exchange(is_watched_[input], 1) == 0) {
-      watched_.push_back({input, whole_bytes});
-      for_each_sample(layout_of(tape.arguments.tensors[input]), whole_bytes,
+      watched_.push_back({input, is_warm});
+      for_each_sample(layout_of(tape.arguments.tensors[input]), is_warm,
                       [this](std::string_view sample) { samples_ += sample; });
     }
   }
@@ -85,7 +93,7 @@ void ReadWatch::check(const Tape& tape) const {
   std::string_view before = samples_;
   for (const Watched& watched : watched_) {
     const Array& array = layout_of(tape.arguments.tensors[watched.input]);
-    for_each_sample(array, watched.whole_bytes, [&](std::string_view sample) {
+    for_each_sample(array, watched.is_warm, [&](std::string_view sample) {
       if (!before.starts_with(sample)) {
         fail(Error::Kind::trace,
              "the function changed the memory of {} through a pointer after an op had used it, but "

@@ -14,12 +14,8 @@ namespace frit::frontend::live {
 /// uses them, or a sample of them if there are many, and compares them when the body has returned.
 class ReadWatch {
  public:
-  /// The sizes up to which a warm call, and any other, checks the whole of a tensor.
-  static constexpr std::size_t warm_bytes = std::size_t{4} << 10;
-  static constexpr std::size_t cold_bytes = std::size_t{256} << 10;
-
   /// Takes each step of the tape, as soon as the body has made it.
-  void add_last_step(const Tape& tape, bool is_view, std::size_t whole_bytes);
+  void add_last_step(const Tape& tape, bool is_view, bool is_warm);
   /// Raises if an input is not as it was when an op first used it.
   void check(const Tape& tape) const;
   /// Follows a tape that has lost its last steps.
@@ -30,7 +26,7 @@ class ReadWatch {
  private:
   struct Watched {
     std::size_t input;
-    std::size_t whole_bytes;
+    bool is_warm;
   };
 
   /// For each result, the tensor whose memory it is in.

@@ -329,8 +329,7 @@ bool Recorder::add_step(const Write& write) {
       }
     }
     const bool is_warm = follower_.script() != nullptr && purpose_ == Purpose::call;
-    buffers_->watch.add_last_step(tape_, is_view,
-                                  is_warm ? ReadWatch::warm_bytes : ReadWatch::cold_bytes);
+    buffers_->watch.add_last_step(tape_, is_view, is_warm);
     return is_view;
   } catch (...) {
     abandon_steps_from(step);

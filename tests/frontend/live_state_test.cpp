@@ -303,6 +303,17 @@ TEST_CASE("changing captured memory through a pointer, after an op has used it, 
   CHECK(!compare(function, zeros({})).ok());
 }
 
+TEST_CASE("a first call sees any change through a pointer") {
+  std::vector<float> buffer(1 << 20);
+  const Tensor staged = Tensor::wrap(buffer.data(), {std::ssize(buffer)});
+  const auto function = compile([&] {
+    const Tensor before = sum(staged);
+    buffer[123'457] += 1;
+    return before + sum(staged);
+  });
+  check_error(Kind::trace, "through a pointer", [&] { return function(); });
+}
+
 TEST_CASE("a warm call sees a change through a pointer that the first call did not make") {
   constexpr std::int64_t large = 1 << 18;
   for (const std::int64_t size : {std::int64_t{1}, std::int64_t{1000}, large}) {

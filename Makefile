@@ -54,9 +54,6 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: wheel test-install screenshot train test-transforms
 .PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
 .PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
-.PHONY: wheel test-install screenshot conformance-onnx
-.PHONY: bench cliffs bench-training bench-engines bench-generation
-.PHONY: bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .PHONY: kalman fuzz-loops conformance-onnx
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan

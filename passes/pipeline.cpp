@@ -92,10 +92,17 @@ class ProgramMaker {
   ir::Steps steps_for_body(const ir::Graph& graph, const ir::Boundary& boundary,
                            ir::BufferId first_input) {
     Decisions* const outer = context_.decisions;
+    std::optional<Decisions> own;
+    if (outer != nullptr) {
+      own.emplace().symbols = outer->symbols;
+    }
     ++open_bodies_;
-    ir::Steps steps = steps_for(simplify(graph), boundary, first_input, nullptr);
+    ir::Steps steps = steps_for(simplify(graph), boundary, first_input, own ? &*own : nullptr);
     --open_bodies_;
     context_.decisions = outer;
+    if (own) {
+      outer->add_parts(*own, context_.storages);
+    }
     return steps;
   }
 
@@ -139,6 +146,7 @@ class ProgramMaker {
       ir::Steps own = schedule(std::move(kernels[number]));
       if (decisions != nullptr) {
         decisions->works[number].step_count = ir::count_taken(own, decisions->symbols);
+        decisions->works[number].leaf_count = ir::count_leaves(own);
       }
       std::ranges::move(own, std::back_inserter(steps));
     }

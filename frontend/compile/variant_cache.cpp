@@ -9,7 +9,9 @@
 #include "frontend/compile/overlaps.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/mode.h"
+#include "frontend/trace/control_flow.h"
 #include "ir/base/fail.h"
+#include "runtime/core/cursor.h"
 
 namespace frit::frontend {
 namespace {
@@ -22,10 +24,7 @@ int count_kernels(const Variant& variant) {
   std::vector<std::int64_t> examples;
   std::ranges::transform(variant.traced.symbols, std::back_inserter(examples),
                          &ir::SavedSymbol::example);
-  std::size_t count = 0;
-  ir::for_each_taken(variant.program().steps, examples,
-                     [&count](const ir::Step& step) { count += ir::count_leaves({&step, 1}); });
-  return static_cast<int>(count);
+  return static_cast<int>(runtime::reachable_leaves(variant.program().steps, examples).size());
 }
 
 void add_time(Stats& stats, const Stats::Phase& phase) {
@@ -147,6 +146,13 @@ Leaves VariantCache::run(const Match& match, const Leaves& arguments, int thread
 
 Leaves VariantCache::run_overlapping(const Match& match, const Inputs& inputs, int threads) {
   const auto& [variant, symbols] = match;
+  for (const auto& [written, other] : inputs_kept_apart(variant->traced.graph)) {
+    if (may_overlap(*inputs.arrays[written], *inputs.arrays[other])) {
+      fail(Error::Kind::unsupported,
+           "a loop or a branch writes '{}' and also uses '{}', which shares its memory; clone one",
+           variant->input_name(written), variant->input_name(other));
+    }
+  }
   // A merged variant would not check the guards on sizes that depend on data.
   const std::optional<MergedCall> merged =
       variant->bound_symbols.empty() ? merge_overlaps(*variant, inputs, symbols) : std::nullopt;

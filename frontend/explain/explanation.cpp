@@ -26,7 +26,8 @@ using Fate = Explanation::Fate;
 
 /// Replaces each node's source line by its position. The passes copy sources to the nodes that they
 /// make, so the final graph then says which traced node each of its nodes came from.
-/// The nodes of a nested graph get the position of the outermost call that holds them.
+/// The nodes of a nested graph get the position of the outermost call that holds them, and then
+/// the name of their own op.
 ir::Graph with_numbers_for_sources(const ir::Graph& graph, std::optional<std::size_t> holder = {}) {
   ir::Graph numbered(graph.form());
   ir::rewrite(graph, numbered, [&](const ir::Node& node, const ir::Values<ir::ValueId>& values) {
@@ -34,7 +35,9 @@ ir::Graph with_numbers_for_sources(const ir::Graph& graph, std::optional<std::si
     const auto inner = [number](const ir::Graph& each) {
       return with_numbers_for_sources(each, number);
     };
-    return numbered.add_call(ir::with_graphs(node.call.map(values), inner), std::to_string(number));
+    const std::string_view name = holder ? std::string_view(node.call.op->name) : "";
+    return numbered.add_call(ir::with_graphs(node.call.map(values), inner),
+                             fmt::format("{} {}", number, name));
   });
   return numbered;
 }
@@ -121,6 +124,18 @@ void find_taken(const ir::Steps& steps, std::span<const std::int64_t> symbols,
       taken.push_back({&step, condition});
     }
   }
+}
+
+/// The ops that it computes. Their names are in the sources, after the numbers.
+std::string name_of(const Decisions::Part& part) {
+  std::vector<std::string_view> names;
+  for (const std::string_view source : part.sources) {
+    const std::string_view name = source.substr(source.find(' ') + 1);
+    if (!name.empty() && std::ranges::count(names, name) == 0) {
+      names.push_back(name);
+    }
+  }
+  return names.empty() ? "copy" : fmt::format("{}", fmt::join(names, ", "));
 }
 
 class Explainer {
@@ -224,6 +239,9 @@ class Explainer {
         step.condition = each.condition;
       }
       rest = rest.subspan(work.step_count);
+      for (const Decisions::Part& part : work.parts) {
+        step.parts.push_back({name_of(part), type_text(part.type), part.leaf_count});
+      }
       for (Explanation::Access read : totals_of(work.reads)) {
         // An update in place has lost the copy that it was to start from.
         read.value = writers[read.value]
@@ -367,12 +385,15 @@ class Explainer {
     }
     const auto largest = std::ranges::max_element(step.writes, {}, &Explanation::Access::bytes);
     if (largest != step.writes.end()) {
-      ir::TensorType type = decisions_.storages[largest->value].layout;
-      for (ir::SymInt& size : type.sizes) {
-        size = ir::evaluate(size, decisions_.symbols);
-      }
-      step.type = to_string(type);
+      step.type = type_text(decisions_.storages[largest->value].layout);
     }
+  }
+
+  [[nodiscard]] std::string type_text(ir::TensorType type) const {
+    for (ir::SymInt& size : type.sizes) {
+      size = ir::evaluate(size, decisions_.symbols);
+    }
+    return to_string(type);
   }
 
   const Variant& variant_;

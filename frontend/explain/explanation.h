@@ -46,6 +46,13 @@ struct Explanation {
     passes::Reason why_apart;
   };
 
+  /// One kernel or library call inside a branch or a loop.
+  struct Part {
+    std::string name;
+    std::string type;
+    std::size_t leaf_count = 0;
+  };
+
   struct Step {
     /// kernel, matmul, convolution, attention, sort, linalg or fft.
     std::string_view kind;
@@ -62,6 +69,8 @@ struct Explanation {
     ir::Steps launches;
     /// The branches of the program that these are in, such as "if s1 == 3". Empty if in none.
     std::string condition;
+    /// Empty unless it is a branch or a loop. Each has its share of the leaves of `launches`.
+    std::vector<Part> parts;
   };
 
   std::vector<Fate> fates;

@@ -15,6 +15,7 @@
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/sandbox.h"
 #include "ir/base/fail.h"
+#include "runtime/core/cursor.h"
 
 namespace frit::frontend {
 namespace {
@@ -66,7 +67,9 @@ Timings time_calls(const VariantCache::Match& match, const detail::Leaves& argum
                    double seconds) {
   const Variant& variant = *match.variant;
   std::vector<double> latest(
-      variant.device.is_gpu() ? 0 : ir::count_taken(variant.program().steps, match.symbols));
+      variant.device.is_gpu()
+          ? 0
+          : runtime::reachable_leaves(variant.program().steps, match.symbols).size());
   // The first call faults pages in, and computes what is frozen.
   time_call(match, arguments, threads, latest);
 
@@ -91,9 +94,23 @@ Profile profile_match(const VariantCache::Match& match, const detail::Leaves& ar
   const Explanation explanation = explain(*match.variant, timings.symbols);
   const std::vector<double> step_seconds = seconds_of(explanation, timings);
   Profile profile{.seconds = timings.seconds, .calls = timings.calls};
-  for (const Explanation::Step& step : explanation.steps) {
-    profile.steps.push_back(
-        {step.name, step.type, step_seconds[profile.steps.size()], step.bytes, step.flops});
+  std::span<const double> leaf_seconds = timings.step_seconds;
+  // A GPU's steps have no times.
+  const auto take_seconds = [&leaf_seconds](std::size_t leaves) {
+    const auto own = leaf_seconds.first(std::min(leaves, leaf_seconds.size()));
+    leaf_seconds = leaf_seconds.subspan(own.size());
+    return std::reduce(own.begin(), own.end());
+  };
+  for (std::size_t index = 0; index < step_seconds.size(); ++index) {
+    const Explanation::Step& step = explanation.steps[index];
+    if (step.parts.empty()) {
+      take_seconds(ir::count_leaves(step.launches));
+      profile.steps.push_back({step.name, step.type, step_seconds[index], step.bytes, step.flops});
+    }
+    for (const Explanation::Part& part : step.parts) {
+      profile.steps.push_back({fmt::format("{} (in a {})", part.name, step.kind), part.type,
+                               take_seconds(part.leaf_count)});
+    }
   }
   match.variant->last_timings->set(std::move(timings));
   return profile;
@@ -147,7 +164,7 @@ std::vector<double> seconds_of(const Explanation& explanation, const Timings& ti
     double together = 0;
     do {
       flops += steps[end].flops;
-      for (std::size_t launch = 0; launch < steps[end].launches.size(); ++launch) {
+      for (std::size_t launch = 0; launch < ir::count_leaves(steps[end].launches); ++launch) {
         together += *launch_seconds++;
       }
       ++end;

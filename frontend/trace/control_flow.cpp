@@ -17,8 +17,7 @@
 #include "frontend/dispatch/generator.h"
 #include "frontend/trace/nested.h"
 #include "frontend/trace/trace.h"
-#include "ir/graph/interpret.h"
-#include "ir/ops/control_flow.h"
+#include "ir/graph/nesting.h"
 #include "ir/ops/names.h"
 #include "passes/graph/storages.h"
 
@@ -249,9 +248,7 @@ class FlowTracer {
       inputs.push_back(placeholders.at(trace_.value_of(tensor)));
     }
 
-    std::vector<ir::ValueId> outputs = ir::interpret<ir::ValueId>(
-        open, [&](const ir::Node& /*node*/, std::size_t position) { return inputs[position]; },
-        [&](const ir::Node& node, const auto& values) { return graph->add_copy(node, values); });
+    std::vector<ir::ValueId> outputs = ir::inline_graph(*graph, open, inputs);
     if (outputs_before) {
       const auto at = static_cast<std::ptrdiff_t>(std::min(*outputs_before, outputs.size()));
       outputs.insert(outputs.begin() + at, written.begin(), written.end());
@@ -334,6 +331,34 @@ std::vector<bool> written_inputs_of(const ir::Graph& traced) {
     flags.push_back(is_written[input.node]);
   }
   return flags;
+}
+
+std::vector<std::pair<std::size_t, std::size_t>> inputs_kept_apart(const ir::Graph& traced) {
+  const ir::ValueMap<ir::ValueId> bases = passes::find_bases(traced);
+  ir::ValueMap<std::optional<std::size_t>> positions(traced);
+  for (std::size_t input = 0; input < traced.inputs().size(); ++input) {
+    positions[traced.inputs()[input]] = input;
+  }
+  std::vector<std::pair<std::size_t, std::size_t>> pairs;
+  for (const ir::Node& node : traced.nodes()) {
+    if (node.kind != ir::Node::Kind::call || !node.call.op->traits.writes) {
+      continue;
+    }
+    // A written capture is an operand that is overwritten by a result.
+    const ir::ValueId target = node.call.operands.front();
+    const ir::Call<ir::ValueId>& source = traced.node_of(node.call.operands.back()).call;
+    const std::optional<std::size_t> written = positions[bases[target]];
+    if (!written || ir::role_of(source) != prim::Role::control_flow ||
+        std::ranges::count(source.operands, target) == 0) {
+      continue;
+    }
+    for (const ir::ValueId operand : source.operands) {
+      if (const auto other = positions[bases[operand]]; other && other != written) {
+        pairs.emplace_back(*written, *other);
+      }
+    }
+  }
+  return pairs;
 }
 
 }  // namespace frit::frontend

@@ -29,7 +29,8 @@ double span_bytes(const Stage& stage) {
 }
 
 /// How many steps of the outermost reduced axis make one partial reduction, or none to leave it.
-std::optional<std::int64_t> partial_length(const Stage& stage, const Costs& costs) {
+std::optional<std::int64_t> partial_length(const Stage& stage, const LoopContext& context) {
+  const Costs costs(context.target);
   const double rows = typical_points(stage.axes);
   const double length = typical_points(stage.ordered);
   const double inner = length / typical_points({stage.ordered.data(), 1});
@@ -40,7 +41,7 @@ std::optional<std::int64_t> partial_length(const Stage& stage, const Costs& cost
     // Walking down whole columns would fetch a cache line or two from each of thousands of pages.
     return std::ceil(Costs::streams_at_once / inner);
   }
-  if (!Costs::has_enough_parallelism(rows, length)) {
+  if (!context.costs.has_enough_parallelism(rows, length)) {
     return std::ceil(Costs::partial_work / inner);
   }
   return std::nullopt;
@@ -84,7 +85,7 @@ std::vector<Stage> split_by_rows(Stage stage, std::size_t row_axes, LoopContext&
 
 std::vector<Stage> split_long_reduction(Stage stage, LoopContext& context) {
   if (stage.position && !stage.ordered.empty()) {
-    const std::optional<std::int64_t> length = partial_length(stage, Costs(context.target));
+    const std::optional<std::int64_t> length = partial_length(stage, context);
     return split_into_ordered_parts(std::move(stage), length, context);
   }
   // Part of a product of floats may overflow where the running product does not.
@@ -96,7 +97,7 @@ std::vector<Stage> split_long_reduction(Stage stage, LoopContext& context) {
   if (const auto row_axes = row_axis_count(stage, context)) {
     return split_by_rows(std::move(stage), *row_axes, context);
   }
-  const std::optional<std::int64_t> length = partial_length(stage, Costs(context.target));
+  const std::optional<std::int64_t> length = partial_length(stage, context);
   return split_into_partials(std::move(stage), length, context);
 }
 

@@ -47,9 +47,12 @@ struct CostModel {
   static constexpr double few_rows = 4;
   static constexpr double most_work_in_few_rows = 262144;
   /// A row of this much work is over before dividing it would pay.
-  static constexpr double most_undivided_work = 65536;
+  double most_undivided_work = 65536;
+  /// The same in a loop. Its threads are already waiting, and each keeps its share of the data in
+  /// its own cache, from which a step on one thread would have to fetch it in every iteration.
+  static constexpr double most_undivided_work_in_loops = 16384;
 
-  [[nodiscard]] static bool has_enough_parallelism(double rows, double row_work) {
+  [[nodiscard]] bool has_enough_parallelism(double rows, double row_work) const {
     return rows >= many_rows || (rows >= few_rows && row_work <= most_work_in_few_rows) ||
            row_work <= most_undivided_work;
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/base/dtypes.h"
+#include "ir/ops/primitives.h"
 
 namespace frit::passes {
 namespace {
@@ -112,7 +113,8 @@ void Decisions::add(const Stage& stage) {
 void Decisions::add(const ir::LibraryCall& library_call, const ir::Graph& graph,
                     const ir::Node& node) {
   if (const auto* compound = std::get_if<ir::Compound>(&library_call.work)) {
-    Work& work = works.emplace_back(Work{.nodes = std::exchange(evaluated, {})});
+    Work& work = works.emplace_back(
+        Work{.nodes = std::exchange(evaluated, {}), .parts = std::exchange(parts, {})});
     const auto whole = [](ir::BufferId buffer) { return Access{buffer}; };
     std::ranges::transform(library_call.reads(), std::back_inserter(work.reads), whole);
     std::ranges::transform(compound->writes, std::back_inserter(work.writes), whole);
@@ -129,6 +131,26 @@ void Decisions::add(const ir::LibraryCall& library_call, const ir::Graph& graph,
     work.flops = product_of(library_call.batch) * flops_of(*attention, *this);
   }
   works.push_back(std::move(work));
+}
+
+void Decisions::add_parts(const Decisions& body, const std::vector<Storage>& all_storages) {
+  for (const Work& work : body.works) {
+    if (!work.parts.empty()) {
+      parts.insert(parts.end(), work.parts.begin(), work.parts.end());
+      continue;
+    }
+    Part part{.type = all_storages[work.writes.back().buffer].layout,
+              .leaf_count = work.leaf_count};
+    std::vector<std::uint32_t> nodes = work.nodes;
+    std::ranges::sort(nodes);
+    for (const std::uint32_t index : nodes) {
+      const ir::Node& node = body.lowered.nodes()[index];
+      if (ir::role_of(node.call) != ir::prim::Role::view && !node.call.operands.empty()) {
+        part.sources.push_back(node.source);
+      }
+    }
+    parts.push_back(std::move(part));
+  }
 }
 
 void Decisions::note_stored(ir::BufferId buffer, Value value, std::size_t first) {

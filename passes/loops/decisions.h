@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 #include <span>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -25,6 +26,16 @@ struct Decisions {
     Reason reason;
   };
 
+  /// An operation inside a branch or a loop.
+  struct Part {
+    /// Those of the nodes that it computes, leaving out views and constants.
+    std::vector<std::string> sources;
+    /// Of the last value that it writes.
+    ir::TensorType type;
+    /// How many launches and library calls it has.
+    std::size_t leaf_count = 0;
+  };
+
   /// An operation, or several that have been fused. What passes between those is listed too.
   struct Work {
     std::vector<std::uint32_t> nodes;
@@ -33,6 +44,10 @@ struct Decisions {
     double flops = 0;
     /// The launches and library calls that do it, at the given sizes.
     std::size_t step_count = 0;
+    /// The launches and library calls in all of its branches and loops.
+    std::size_t leaf_count = 0;
+    /// For a branch or a loop, the operations inside it, in the order of its steps.
+    std::vector<Part> parts = {};
   };
 
   struct Value {
@@ -55,9 +70,13 @@ struct Decisions {
   std::vector<Storage> storages;
   /// The nodes that lowering has put into expressions since it last added an operation.
   std::vector<std::uint32_t> evaluated;
+  /// The same for the operations of the graphs that it has compiled.
+  std::vector<Part> parts;
 
   void add(const Stage& stage);
   void add(const ir::LibraryCall& library_call, const ir::Graph& graph, const ir::Node& node);
+  /// Takes what was decided for the graph of a branch or a loop.
+  void add_parts(const Decisions& body, const std::vector<Storage>& all_storages);
   /// The works from `first` on were added to put this value in the buffer.
   void note_stored(ir::BufferId buffer, Value value, std::size_t first);
   /// The first reason that is given stands.

@@ -256,7 +256,7 @@ Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& share
                       row_work * CostModel::cache_line_bytes <= costs.cached_column_bytes;
     return pays ? Reason() : apart::needs_columns;
   }
-  if (CostModel::has_enough_parallelism(rows, row_work)) {
+  if (costs.has_enough_parallelism(rows, row_work)) {
     return {};
   }
   return shared.empty() ? apart::no_common_rows : apart::too_few_rows;

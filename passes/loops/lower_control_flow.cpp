@@ -280,7 +280,14 @@ class ControlLowering {
     for (const ValueId operand : parts_.captured) {
       inputs_.push_back(read(operand));
     }
+    std::optional<Body> test;
+    if (!is_counted) {
+      test.emplace(compile(first, {std::nullopt}));
+    }
+    const double outside =
+        std::exchange(context_.costs.most_undivided_work, CostModel::most_undivided_work_in_loops);
     Body body = compile(graph, overwritten);
+    context_.costs.most_undivided_work = outside;
 
     for (std::size_t each = 0; each < node_.types.size(); ++each) {
       if (each >= carried) {
@@ -295,24 +302,23 @@ class ControlLowering {
       }
     }
     place_inputs(body);
-    if (is_counted) {
-      loop.count = count;
-    } else {
+    if (test) {
       loop.flag = context_.new_storage(TensorType::contiguous(DType::boolean, {}));
       body.place_output(carried, {loop.flag});
-      add_first_test(counter, loop.flag);
+      add_first_test(*test, counter, loop.flag);
+    } else {
+      loop.count = count;
     }
     loop.body = body.steps();
     steps_.emplace_back(std::move(loop));
   }
 
-  void add_first_test(const SymInt& counter, BufferId flag) {
+  void add_first_test(Body& test, const SymInt& counter, BufferId flag) {
     for (Input& input : inputs_) {
       input.at.bytes = ir::substitute(input.at.bytes, [&](const ir::Atom& symbol) {
         return symbol.id == counter.as_atom()->id ? std::optional<SymInt>(0) : std::nullopt;
       });
     }
-    Body test = compile(parts_.graphs.front().graph(), {std::nullopt});
     place_inputs(test);
     test.place_output(0, {flag});
     steps_ = test.steps();

@@ -2,9 +2,17 @@
 
 namespace frit::runtime {
 
+std::vector<const ir::Step*> reachable_leaves(const ir::Steps& steps,
+                                              std::span<const std::int64_t> symbols) {
+  std::vector<const ir::Step*> leaves;
+  ir::for_each_taken(steps, symbols, [&leaves](const ir::Step& step) {
+    ir::for_each_leaf({&step, 1}, [&leaves](const ir::Step& leaf) { leaves.push_back(&leaf); });
+  });
+  return leaves;
+}
+
 std::int64_t Cursor::count_iteration(const ir::While& loop) {
   const bool has_begun = std::exchange(pending_.back().is_looping, true);
-  open_ += has_begun ? 0 : 1;
   std::int64_t& counter = frame_.counter_of(loop);
   return counter = has_begun ? counter + 1 : 0;
 }
@@ -15,15 +23,13 @@ void Cursor::iterate(const ir::While& loop, bool goes_on) {
     settle();
   } else {
     pending_.back().is_looping = false;
-    --open_;
     advance(1);
   }
 }
 
 void Cursor::enter(const ir::Steps& branch) {
   pending_.back().steps = steps().subspan(1);
-  pending_.push_back({.steps = branch, .is_branch = true});
-  ++open_;
+  pending_.push_back({branch});
   settle();
 }
 
@@ -31,7 +37,6 @@ void Cursor::settle() {
   while (!pending_.empty()) {
     List& list = pending_.back();
     if (list.steps.empty()) {
-      open_ -= list.is_branch ? 1 : 0;
       pending_.pop_back();
       continue;
     }

@@ -2,11 +2,16 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "ir/program/program.h"
 #include "runtime/core/frame.h"
 
 namespace frit::runtime {
+
+/// The launches and library calls that a call with these sizes may run, in the program's order.
+std::vector<const ir::Step*> reachable_leaves(const ir::Steps& steps,
+                                              std::span<const std::int64_t> symbols);
 
 /// The place of a call among the steps of a program, on any device. It passes through each If on
 /// sizes by itself, and stops at every other step. It returns to a While after each iteration.
@@ -17,8 +22,6 @@ class Cursor {
   [[nodiscard]] bool is_done() const { return pending_.empty(); }
   /// The next step, and those that follow it in its list.
   [[nodiscard]] std::span<const ir::Step> steps() const { return pending_.back().steps; }
-  /// Whether a While, or an If on a flag, has begun and not yet ended.
-  [[nodiscard]] bool is_in_control_flow() const { return open_ > 0; }
 
   /// Passes this many launches and library calls.
   void advance(std::size_t count) {
@@ -49,8 +52,6 @@ class Cursor {
     std::span<const ir::Step> steps;
     /// Whether the first step is a While that has begun.
     bool is_looping = false;
-    /// Whether these are the steps of a branch that a flag chose.
-    bool is_branch = false;
   };
 
   /// Sets the loop's counter to the number of iterations that are done, and gives that.
@@ -63,7 +64,6 @@ class Cursor {
   Frame& frame_;
   /// The steps that remain of the program, and of each list that has been entered.
   detail::SmallVector<List, 4> pending_;
-  int open_ = 0;
 };
 
 }  // namespace frit::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <map>
 
 #include "ir/base/fail.h"
 #include "ir/program/loops.h"
@@ -46,31 +47,27 @@ class Run {
         frame_(program, inputs, symbols, memory_),
         threads_(threads),
         step_seconds_(step_seconds) {
-    std::ranges::fill(step_seconds, 0);
+    if (!step_seconds.empty()) {
+      std::ranges::fill(step_seconds, 0);
+      for (const ir::Step* leaf : reachable_leaves(program.steps, symbols)) {
+        positions_.emplace(leaf, positions_.size());
+      }
+    }
   }
 
   [[nodiscard]] Frame& frame() { return frame_; }
 
-  /// Performs the cursor's next step. The steps inside control flow are timed as one.
+  /// Performs the cursor's next step.
   void advance(Cursor& cursor) {
-    const StepTimer timer(next_seconds());
-    const auto is_set = [](const std::byte* flag) { return *flag != std::byte{0}; };
-    const bool is_outermost_leaf = !cursor.is_in_control_flow();
-    std::size_t count = 1;
-    if (!cursor.perform_control_flow(is_set)) {
-      count = perform(cursor.steps());
-      cursor.advance(count);
-    }
-    if (!cursor.is_in_control_flow()) {
-      steps_done_ += is_outermost_leaf ? count : 1;
+    if (!cursor.perform_control_flow([](const std::byte* flag) { return *flag != std::byte{0}; })) {
+      cursor.advance(perform(cursor.steps()));
     }
   }
 
-  /// Where the time of the next step goes, or null.
-  double* next_seconds() { return step_seconds_.empty() ? nullptr : &step_seconds_[steps_done_]; }
-
   /// Runs the first step, and any that join it. Returns how many ran.
   std::size_t perform(std::span<const ir::Step> steps) {
+    const StepTimer timer(step_seconds_.empty() ? nullptr
+                                                : &step_seconds_[positions_.at(steps.data())]);
     std::size_t count = 1;
     if (const auto* first = std::get_if<ir::Launch>(&steps.front())) {
       launch(*first, code_.kernels[first->kernel]);
@@ -133,7 +130,8 @@ class Run {
   Frame frame_;
   int threads_;
   std::span<double> step_seconds_;
-  std::size_t steps_done_ = 0;
+  /// Of each step among `step_seconds_`.
+  std::map<const ir::Step*, std::size_t> positions_;
   detail::SmallVector<std::byte*, 32> buffers_;
   detail::SmallVector<std::int64_t, 32> numbers_;
   detail::SmallVector<Fault, 16> faults_;
@@ -161,7 +159,6 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
   // One step has nothing to hold a team for, and its warm call is worth every nanosecond.
   if (program_.steps.size() == 1 && !std::holds_alternative<ir::If>(program_.steps.front()) &&
       program_.symbols_with_counters == 0 && bound.empty()) {
-    const StepTimer timer(run.next_seconds());
     run.perform(program_.steps);
     return run.frame().results(inputs);
   }

@@ -15,7 +15,7 @@ class Executable {
   Executable(ir::Program program, MachineCode code);
 
   /// The inputs must pass the guards. A thread count of 0 stands for OpenMP's own. Unless
-  /// `step_seconds` is empty it receives the time of each step that `for_each_taken` visits, in
+  /// `step_seconds` is empty it receives the time of each step that `reachable_leaves` lists, in
   /// order. The time of joined matmuls goes to the first of them. Unless `bound` is empty it
   /// receives the symbols, with the values that the program has bound.
   [[nodiscard]] Results run(std::span<const Array* const> inputs,

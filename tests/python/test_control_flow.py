@@ -287,6 +287,14 @@ def test_effects_that_would_happen_once_are_refused():
             frit.compile(function)(np.ones(2))
 
 
+def test_arguments_that_overlap_what_a_body_writes_are_refused():
+    run = frit.compile(lambda x, y: frit.fori_loop(0, 3, lambda _, c: c + x.__iadd__(1) + y, x * 0))
+    x = np.zeros(3)
+    assert run(x[:2], np.ones(2)).tolist() == [9, 9]
+    with pytest.raises(frit.UnsupportedError, match="shares its memory"):
+        run(x[:2], x[1:])
+
+
 def test_pytorchs_functions_are_traced():
     from torch._higher_order_ops.scan import scan
 
@@ -312,7 +320,8 @@ def test_loops_compare_profile_explain_save_and_load(tmp_path):
     compiled = frit.compile(run, dynamic_axes={1: [0]})
     args = normal(600, dtype="f4"), normal(4, 600, dtype="f4")
     assert frit.compare(compiled, *args).ok
-    assert sum(step.seconds for step in frit.profile(compiled, *args).steps) > 0
+    times = {step.name: step.seconds for step in frit.profile(compiled, *args).steps}
+    assert any("div" in name and "(in a loop)" in name and time > 0 for name, time in times.items())
     assert '"loop"' in compiled.dump("html")
     assert all(f"prim.{name}" in compiled.dump("graph") for name in ("for", "cond", "while"))
     compiled.save(tmp_path / "loops.frit")

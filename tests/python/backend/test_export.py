@@ -205,7 +205,6 @@ def test_random_ops_and_assertions_run_on_every_call(exported):
         (lambda x: x * x.storage_offset(), "storage_offset"),
         (lambda x: x[x > 0], "index.Tensor .*depends on the data"),
         (lambda x: x * x.sum().item(), "_local_scalar_dense"),
-        (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), "cond"),
     ],
 )
 def test_what_frit_cannot_run_is_named(path, function, name):

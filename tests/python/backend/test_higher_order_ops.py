@@ -6,6 +6,8 @@ from checks import compiled
 from torch._higher_order_ops.scan import scan
 from torch.testing import assert_close
 
+import frit
+
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_cond_in_a_while_loop(dynamic):
@@ -41,6 +43,17 @@ def test_gradients_through_cond_and_scan():
 
     args = torch.randn(5, 3, requires_grad=True), torch.randn(3, 3, requires_grad=True)
     assert_close(*(torch.autograd.grad(each(*args), args) for each in (compiled(run), plain)))
+
+
+def test_an_exported_branch(tmp_path):
+    def run(x):
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+
+    frit.export(run, torch.ones(3), tmp_path / "branch.frit")
+    model = frit.load(tmp_path / "branch.frit")
+    assert_close(
+        (model(torch.ones(3)), model(-torch.ones(3))), (torch.ones(3).sin(), torch.ones(3).cos())
+    )
 
 
 def test_a_graph_with_an_op_that_frit_cannot_run_falls_back_whole():

@@ -38,7 +38,7 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         if kwargs.get("requires_grad"):
             refuse_gradients()
         if isinstance(function, torch._ops.HigherOrderOperator):
-            raise UnsupportedError(f"{function} cannot be traced: frit has no higher-order ops")
+            raise UnsupportedError(f"{function} cannot be traced; see frit.cond and frit.scan")
         if "device" not in kwargs and not any(map(torch.is_tensor, leaves_of(args))):
             setting(count_of_modes)
         _core.set_source(users_line())

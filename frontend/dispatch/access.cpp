@@ -48,7 +48,7 @@ void refuse_to_read(const Tensor& tensor) {
   fail(Error::Kind::trace,
        "cannot read the values of {} while a function is traced: they are not known until the "
        "compiled code runs, and may differ on each call. Return the tensor and read it outside, "
-       "or choose between values with frit::where",
+       "or choose with frit::cond, frit::while_loop or frit::where",
        to_string(type_of(tensor)));
 }
 

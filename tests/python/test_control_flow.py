@@ -117,6 +117,13 @@ def test_the_index_is_an_int_and_a_body_may_write_in_place(convert):
     )
 
 
+def test_a_test_of_the_index_chooses_between_tensors():
+    def run(x):
+        return frit.fori_loop(0, 3, lambda i, y: frit.where(i > 0, y + i, -y), x)
+
+    check(run, frit.ones(2), wanted=frit.full((2,), 2.0))
+
+
 def test_carries_that_swap_repeat_or_stay():
     def run(x, y):
         def step(i, carry):
@@ -270,6 +277,14 @@ def test_effects_that_would_happen_once_are_refused():
         seen = []
         return frit.fori_loop(0, 3, lambda _, y: seen.append(1) or y, x) * len(seen)
 
+    def reaching(x):
+        counts = State([0], None)
+
+        def bump():
+            counts.position[0] += 1
+
+        return frit.fori_loop(0, 3, lambda _, y: bump() or y, x) * counts.position[0]
+
     def drawing(x):
         return frit.fori_loop(0, 3, lambda _, y: y + np.random.rand(2), x)
 
@@ -280,6 +295,7 @@ def test_effects_that_would_happen_once_are_refused():
     for function, words in (
         (counting, r"changes COUNTER\['calls'\]"),
         (appending, "changes seen"),
+        (reaching, "changes counts.position"),
         (drawing, "use frit.rand"),
         (aliasing, "another view of its memory"),
     ):

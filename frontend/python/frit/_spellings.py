@@ -7,6 +7,8 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import frit
 from frit._errors import ArgumentError
 from frit._table import is_integer, is_tensor
@@ -138,6 +140,13 @@ def _tolerances(name: str, *args: Any, **kwargs: Any) -> Call:
     return name, args, {renamed.get(keyword, keyword): value for keyword, value in kwargs.items()}
 
 
+def _where(name: str, *args: Any, **kwargs: Any) -> Call:
+    """The condition may be a Python bool, as a test of a loop's index is in eager mode."""
+    if args and type(args[0]) is bool:
+        args = (np.asarray(args[0]), *args[1:])
+    return name, args, kwargs
+
+
 SPELLINGS: dict[str, Callable[..., Call]] = {
     **{f"adaptive_{kind}_pool{n}d": _adaptive_pool for kind in ("avg", "max") for n in (1, 2, 3)},
     **{f"max_pool{n}d": _max_pool for n in (1, 2, 3)},
@@ -159,4 +168,5 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
     "unsafe_split": _split,
     "var": _moments,
     "var_mean": _moments,
+    "where": _where,
 }

@@ -76,7 +76,12 @@ def cond(
 ) -> Any:
     branch = if_true if _is_true(pred, "cond: pred") else if_false
     results = []
-    _core.iterate([0], lambda _: results.append(branch(*operands)) is None)
+
+    def run(_: int) -> bool:
+        results.append(branch(*operands))
+        return True
+
+    _core.iterate([0], run)
     form = Form(BRANCHES, results[0])
     form.make_tensors(form.library(), of_all_numbers=False)
     return form.structure.join(map(_converted, map(_copy, form.first_leaves), form.types))

@@ -12,7 +12,7 @@ from frit.backend import bridge
 from frit.backend.nodes import aten, is_item, is_operator, is_random, tensors_of
 
 Lower = Callable[[fx.Node, Callable[[fx.Node], Any]], Any]
-Graph = Callable[..., Sequence[Any]]
+Graph = Callable[..., list[Any]]
 
 _SIZES: dict[Any, Callable[..., Any]] = {
     aten.sym_size.int: lambda tensor, axis: tensor.shape[axis],

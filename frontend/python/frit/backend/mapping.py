@@ -35,7 +35,6 @@ RENAMED_OPS = {
     "adaptive_max_pool3d": "adaptive_max_pool3d_with_indices",
     "clamp_max": "clamp",
     "clamp_min": "clamp",
-    "detach_copy": "clone",
     "lift_fresh": "alias",
     "lift_fresh_copy": "clone",
     "linalg_vector_norm": "vector_norm",

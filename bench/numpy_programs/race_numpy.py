@@ -55,7 +55,11 @@ def under_numba(function: Function) -> Function:
     return compiled
 
 
-CONTENDERS = {"numpy": lambda function: function, "numba": under_numba, "frit": frit.compile}
+CONTENDERS: dict[str, Function] = {
+    "numpy": lambda function: function,
+    "numba": under_numba,
+    "frit": frit.compile,
+}
 
 
 def timed_call(function: Function, arguments: tuple[Any, ...]) -> tuple[float, list[Any]]:

@@ -324,6 +324,8 @@ FAMILIES = [
         np.digitize({real}, {[0, 1, 3]|[2.5, 0.5]|[1]}, {True|False})
         np.partition({real}, 0, {axis}).min() + False
         np.lexsort([{real}, {real} > 1], {axis})
+        np.{union1d|intersect1d|setdiff1d|setxor1d}({whole}, {[0, 2]|[3, 1, 1, 7]})
+        np.{gcd|lcm}({whole}, {small})
         np.isin({a}, {b}, invert={True|False})
         np.isin({real}, np.arange(-3, 60, dtype={'i8'|'f4'}))
         np.histogram({real}, {1|3|7|[0, 1, 2.5]}, {None|(-1, 2)|(0.1, 300)})[{0|0|1}] + False

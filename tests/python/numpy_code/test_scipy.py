@@ -12,6 +12,8 @@ from frit._numpy.special_loops import LOOPS_BY_NAME, ufunc_named
 
 MAGNITUDES = [0.0, 1e-9, 0.1, 0.45, 0.5, 0.9, 1, 1.5, 2, 3, 7.25, 30, math.inf]
 VALUES = np.array([*MAGNITUDES, *(-each for each in MAGNITUDES), math.nan])
+# These subtract from 1 where the shape is tiny, so the manual gives them an absolute bound.
+INCOMPLETE_GAMMAS = ("chdtr", "chdtrc", "gammainc", "gammaincc")
 
 
 def test_functions_for_the_array_api_compile_unchanged():
@@ -30,7 +32,10 @@ def test_special_functions_on_special_values(name):
     arrays = VALUES, VALUES.astype(np.float32)
     for got, expected in zip(frit.compile(function)(*arrays), function(*arrays), strict=True):
         limits = np.finfo(expected.dtype)
-        np.testing.assert_allclose(got, expected, 256 * limits.eps, limits.tiny, strict=True)
+        rtol, atol = 256 * limits.eps, limits.tiny
+        if name in INCOMPLETE_GAMMAS:
+            rtol, atol = max(rtol, 1e-13), 1e-14
+        np.testing.assert_allclose(got, expected, rtol, atol, strict=True)
 
 
 def test_a_special_function_that_frit_lacks_is_named():

@@ -129,6 +129,7 @@ _OTHERS = """apply_along_axis apply_over_axes block corrcoef cov cumulative_prod
     diag_indices_from diagflat ediff1d fix fromfunction iscomplex isneginf isposinf isreal logspace
     nancumprod nancumsum nanprod polyadd polyder polysub polyval resize sinc trapezoid
     tril_indices_from triu_indices_from unwrap vander"""
+_OF_LINALG = "cross diagonal matmul matrix_transpose outer tensordot trace vecdot vector_norm"
 _FAMILIES = {
     "cheb": chebyshev,
     "herm": hermite,
@@ -149,6 +150,9 @@ def _borrow_all() -> None:
         # Some of these are newer than NumPy 2.0.
         if (function := getattr(np, name, None)) is not None:
             implements(function, views=name in _VIEWS.split())(borrow(function))
+    for function in (getattr(np.linalg, name) for name in _OF_LINALG.split()):
+        is_view = function in (np.linalg.diagonal, np.linalg.matrix_transpose)
+        implements(function, views=is_view)(borrow(function))
     ADAPTERS.update({function: borrow(function) for function in SERIES})
     ADAPTERS.update({function: on_a_copy(function) for function in (np.delete, np.insert)})
 

@@ -91,3 +91,11 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     key = [np.arange(size)[(..., *[None] * (arr.ndim - 1 - n))] for n, size in enumerate(arr.shape)]
     key[axis] = indices
     arr[tuple(key)] = values
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    rank = max(ndim(a), ndim(b))
+    left, right = (ndarray(each)[(None,) * (rank - ndim(each))] for each in (a, b))
+    blocks = left[(slice(None), None) * rank] * right[(None, slice(None)) * rank]
+    return blocks.reshape([m * n for m, n in zip(left.shape, right.shape, strict=True)])

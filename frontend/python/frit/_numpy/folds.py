@@ -47,7 +47,8 @@ def reduce(
 def accumulate(ufunc: np.ufunc, x: Tensor, axis: int) -> Tensor:
     loop, count = LOOPS[ufunc], int(x.shape[axis])
     if count > 1 and not _is_reorderable(ufunc):
-        return _ops.stack(list(itertools.accumulate(x.unbind(axis), loop)), axis)
+        steps: Tensor = _ops.stack(list(itertools.accumulate(x.unbind(axis), loop)), axis)
+        return steps
     # After each step, an element covers twice as many of those before it.
     x, reach = x.clone(), 1
     while reach < count:

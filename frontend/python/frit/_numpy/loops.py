@@ -71,7 +71,7 @@ def _remainder(x: Tensor, y: Any) -> Tensor:
     return _ops.copysign(rest, y) if x.is_floating_point() else rest
 
 
-def _sign(x: Tensor) -> Tensor:
+def _sign(x: Tensor) -> Any:
     if x.is_complex():
         return complex_loops.sign(x)
     return _ops.where(x.isnan(), x, x.sign()) if x.is_floating_point() else x.sign()
@@ -217,6 +217,11 @@ def _bit_count(x: Tensor) -> Tensor:
     return ((bits * 0x0101010101010101) >> 56).byte()
 
 
+def _gcd(x: Tensor, y: Tensor) -> Any:
+    # frit's own result may be negative if an operand is the least integer.
+    return _magnitude(_ops.gcd(x, y))
+
+
 def _matvec(matrices: Tensor, vectors: Tensor) -> Tensor:
     if matrices.ndim < 2:
         raise Untraceable("a matrix needs two axes")
@@ -230,6 +235,7 @@ def _vecdot(x: Tensor, y: Tensor) -> Tensor:
     return terms.any(-1) if kind_of(x) == "b" else terms.sum(-1, dtype=x.dtype)
 
 
+_magnitude = _unchanged_for("bu", _ops.abs)
 _floor_divide = _dividing(_ops.floor_divide)
 _modulo = _dividing(_remainder)
 _to_radians = _widened(lambda x: x * (math.pi / 180))
@@ -263,7 +269,7 @@ _OF_THE_SAME_NAME = """bitwise_and bitwise_or bitwise_xor copysign cos cosh exp 
 LOOPS: dict[np.ufunc, Loop] = {
     **TAKING_NUMBERS,
     **{getattr(np, name): _ops.FUNCTIONS[name] for name in _OF_THE_SAME_NAME.split()},
-    np.absolute: _unchanged_for("bu", _ops.abs),
+    np.absolute: _magnitude,
     np.arccos: _ops.acos,
     np.arccosh: _ops.acosh,
     np.arcsin: _ops.asin,
@@ -283,9 +289,11 @@ LOOPS: dict[np.ufunc, Loop] = {
     np.fmax: _ignoring_nan(_ops.maximum),
     np.fmin: _ignoring_nan(_ops.minimum),
     np.frexp: _frexp,
+    np.gcd: _gcd,
     np.heaviside: _heaviside,
     np.hypot: _widened(_hypot),
     np.invert: _ops.bitwise_not,
+    np.lcm: lambda x, y: _floor_divide(_magnitude(x), _gcd(x, y)) * _magnitude(y),
     np.ldexp: _ldexp,
     np.left_shift: _ops.bitwise_left_shift,
     np.logaddexp: _log_add_exp(_ops.exp, 1),

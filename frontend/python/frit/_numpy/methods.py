@@ -240,6 +240,7 @@ METHODS: dict[str, Function] = {
     **{name: ADAPTERS[getattr(np, name)] for name in _OF_THE_SAME_NAME.split()},
     "astype": creation.astype,
     "clip": elementwise.clip_method,
+    "compress": lambda self, condition, axis=None: np.compress(condition, self, axis),
     "conj": _conjugate,
     "conjugate": _conjugate,
     "copy": lambda self, order="C": shapes.like_operand(self, creation.copy(self, order)),

@@ -25,7 +25,7 @@ from frit._numpy.values import (
 from frit._tensor import Tensor
 
 
-def _bounded(index: Tensor, size: Any, mode: Any, message: str) -> Tensor:
+def _bounded(index: Tensor, size: Any, mode: Any, message: str) -> Any:
     if mode not in ("raise", "wrap", "clip"):
         raise Untraceable("the mode must be 'raise', 'wrap' or 'clip'")
     if mode == "raise":
@@ -158,3 +158,16 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: Any = "
         raise Untraceable("it needs bytes that hold the count of bits")
     bits = ((rows[..., None] >> _bit_positions(bitorder)) & 1).reshape(*rows.shape[:-1], length)
     return new_array(tensor_of(np.moveaxis(bits[..., :count], -1, axis).copy()), a)
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    x, conditions, pieces = ndarray(x), list(ndarray(condlist).astype(bool)), list(funclist)
+    if x.ndim == 0 or any(each.shape != x.shape for each in conditions):
+        raise Untraceable("it needs an array, and a list of conditions of that shape")
+    if len(pieces) == len(conditions) + 1:
+        conditions.append(~np.any(ndarray(conditions), axis=0))
+    result = np.zeros_like(x)
+    for condition, piece in zip(conditions, pieces, strict=True):
+        result[condition] = piece(x[condition], *args, **kwargs) if callable(piece) else piece
+    return result

@@ -75,7 +75,7 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
     return np.sort(np.concatenate(parts))
 
 
-def _unique_with(real: Function, x: Any, /, **wanted: bool) -> Any:
+def _unique_with(real: Function, x: Any, /, **wanted: Any) -> Any:
     return type(real([0]))(*np.unique(ndarray(x), equal_nan=False, **wanted))
 
 

@@ -78,7 +78,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Any:
     return order
 
 
-def _insertion_points(ordered: Tensor, values: Tensor, is_right: bool) -> Tensor:
+def _insertion_points(ordered: Tensor, values: Tensor, is_right: bool) -> Any:
     if kind_of(ordered) == "b":
         ordered, values = ordered.byte(), values.byte()
     if not ordered.is_floating_point():

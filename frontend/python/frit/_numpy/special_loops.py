@@ -94,6 +94,12 @@ def _growing(op: Loop) -> Loop:
     return lambda x: _ops.where(x.isinf(), math.nan, op(x))
 
 
+def _keeping_nan(op: Loop) -> Loop:
+    return lambda x, y: _ops.where(x.isnan() | y.isnan(), math.nan, op(x, y))
+
+
+_lower_gamma, _upper_gamma = _keeping_nan(_ops.igamma), _keeping_nan(_ops.igammac)
+
 _OF_THE_SAME_NAME = "erf erfc erfcx erfinv exp2 expm1 i0e i1e log1p ndtri"
 
 LOOPS_BY_NAME: dict[str, Loop] = {
@@ -101,6 +107,8 @@ LOOPS_BY_NAME: dict[str, Loop] = {
     "boxcox": _box_cox(_ops.log),
     "boxcox1p": _box_cox(_ops.log1p),
     "cbrt": LOOPS[np.cbrt],
+    "chdtr": lambda freedom, x: _lower_gamma(freedom / 2, x / 2),
+    "chdtrc": lambda freedom, x: _upper_gamma(freedom / 2, x / 2),
     "cosm1": lambda x: -2 * (x / 2).sin().square(),
     "entr": _entr,
     "erfcinv": lambda x: -(x / 2).ndtri() * _ROOT_OF_HALF,
@@ -108,6 +116,8 @@ LOOPS_BY_NAME: dict[str, Loop] = {
     "expit": _ops.sigmoid,
     "exprel": _exprel,
     "gamma": _gamma,
+    "gammainc": _lower_gamma,
+    "gammaincc": _upper_gamma,
     "gammaln": _gammaln,
     "gammasgn": _gammasgn,
     "huber": _huber,
@@ -115,6 +125,12 @@ LOOPS_BY_NAME: dict[str, Loop] = {
     "i1": _growing(_ops.i1),
     "inv_boxcox": _inverse_box_cox(_ops.exp),
     "inv_boxcox1p": _inverse_box_cox(_ops.expm1),
+    "j0": _ops.bessel_j0,
+    "j1": _ops.bessel_j1,
+    "k0": _ops.modified_bessel_k0,
+    "k0e": _ops.scaled_modified_bessel_k0,
+    "k1": _ops.modified_bessel_k1,
+    "k1e": _ops.scaled_modified_bessel_k1,
     "kl_div": lambda x, y: _divergence(x * (x / y).log() - x + y, y, x, y),
     "log_expit": lambda x: x.clamp(max=0) - (-x.abs()).exp().log1p(),
     "log_ndtr": _log_ndtr,
@@ -125,6 +141,8 @@ LOOPS_BY_NAME: dict[str, Loop] = {
     "rel_entr": _rel_entr,
     "xlog1py": _times(_ops.log1p),
     "xlogy": _times(_ops.log),
+    "y0": _ops.bessel_y0,
+    "y1": _ops.bessel_y1,
 }
 # These are accurate in float32. The rest are computed in float64, as SciPy computes them.
 _NARROW = ("erf", "erfc", "exp2", "expit", "expm1", "log1p", "log_expit", "xlog1py", "xlogy")

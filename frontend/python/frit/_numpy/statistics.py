@@ -103,7 +103,7 @@ class _Ranked:
             raise ValueError("NumPy cannot merge the axes of a quantile whose result is empty")
         self.rows: Any = np.sort(a.transpose([*rest, *axes]).reshape([*self.shape, self.length]))
         self.skips_nan = skips_nan and a.dtype.kind == "f"
-        self.count = (~np.isnan(self.rows)).sum(-1) if self.skips_nan else self.length
+        self.count: Any = (~np.isnan(self.rows)).sum(-1) if self.skips_nan else self.length
 
     def at(self, position: Any) -> Any:
         """The position broadcasts against the result. A row of nothing but NaN gives NaN."""

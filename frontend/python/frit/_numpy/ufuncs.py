@@ -30,6 +30,7 @@ from frit._numpy.values import (
     TracedScalar,
     array_of,
     miniature,
+    ndarray,
     new_array,
     new_result,
     operand,
@@ -120,7 +121,7 @@ def call(
     if axis is not None:
         if ufunc is not np.vecdot:
             raise Untraceable("of the ufuncs, only vecdot takes an axis")
-        inputs = tuple(np.moveaxis(array_of(each), axis, -1) for each in inputs)
+        inputs = tuple(np.moveaxis(ndarray(each), axis, -1) for each in inputs)
     operands = promoted([operand(each) for each in inputs], ufunc in COMPARISONS)
     outs = out or (None,) * ufunc.nout
     dtypes = _resolve(ufunc, operands, outs, dtype, casting)

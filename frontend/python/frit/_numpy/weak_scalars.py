@@ -91,9 +91,9 @@ def _staying_weak(name: str) -> Any:
         if CheckedScalar not in map(type, (self, *others)):
             return WeakScalar.of(result._frit_tensor)
         if others and is_reflected:
-            _require_as_in_python(operation[1:], result, *others, self)
+            _require_as_in_python(operation[1:], result, others[0], self)
         elif others:
-            _require_as_in_python(operation, result, self, *others)
+            _require_as_in_python(operation, result, self, others[0])
         return CheckedScalar.of(result._frit_tensor)
 
     return apply

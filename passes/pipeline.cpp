@@ -274,6 +274,11 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
 Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
                          const PassObserver& observe, std::vector<bool> may_freeze,
                          Decisions* decisions) {
+  // Even a graph of constant sizes needs symbols, for its loops' counters and its bound sizes.
+  std::optional<ir::SymbolScope> own_scope;
+  if (ir::SymbolScope::current() == nullptr) {
+    own_scope.emplace();
+  }
   return ir::in_standard_environment(
       [&] { return run_passes(traced, target, observe, std::move(may_freeze), decisions); });
 }

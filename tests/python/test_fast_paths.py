@@ -154,3 +154,8 @@ def test_indices_that_are_always_in_range_are_not_checked():
     assert frit.compile(padded_gather)(frit.arange(7)).tolist() == [0, 0, 0, 2, 4, 6, 0, 0]
     with pytest.raises(IndexError):
         frit.compile(padded_gather)(frit.arange(6))
+
+
+def test_a_position_that_shares_a_word_with_its_key_is_masked_before_it_is_an_address():
+    x = frit.tensor([[1.0, 2.0], [3.0, 0.0]]).T
+    assert frit.compile(lambda x: x.flatten().sort().values)(x).tolist() == [0, 1, 2, 3]

@@ -1,5 +1,7 @@
 // The part of ValueEmitter that evaluates the index algebra.
 
+#include <llvm/IR/InlineAsm.h>
+
 #include <algorithm>
 
 #include "codegen/cpu/emit/values.h"
@@ -31,6 +33,22 @@ Value* floor_quotient(Builder& builder, const Atom& atom, Value* dividend, Value
   return builder.CreateXor(builder.CreateUDiv(builder.CreateXor(dividend, sign), divisor), sign);
 }
 
+/// Hides how a scalar index was computed. When LLVM 22 folds a masked index into an address, it can
+/// find the mask redundant in the lower half, drop it, and so leave the upper half uncleared.
+Value* opaque_index(Builder& builder, Value* index) {
+  llvm::Type* type = index->getType();
+  if (type->isVectorTy() || llvm::isa<llvm::Constant, llvm::LoadInst, llvm::PHINode>(index)) {
+    return index;
+  }
+  auto* const identity = llvm::FunctionType::get(type, {type}, /*isVarArg=*/false);
+  llvm::CallInst* const hidden = builder.CreateCall(
+      llvm::InlineAsm::get(identity, "", "=r,0", /*hasSideEffects=*/false), index);
+  hidden->setDoesNotAccessMemory();
+  hidden->setDoesNotThrow();
+  hidden->addFnAttr(llvm::Attribute::WillReturn);
+  return hidden;
+}
+
 }  // namespace
 
 bool fits_32_bits(const SymInt& index) {
@@ -59,7 +77,7 @@ Value* ValueEmitter::atom_value(const Atom& atom, std::optional<int> part) {
     return entry_load(builder_.getInt64Ty(), arguments_.sizes, atom.id);
   }
   if (atom.kind == Atom::Kind::indirect) {
-    return emit(pool_.at(atom.id)).parts[part.value_or(0)];
+    return opaque_index(builder_, emit(pool_.at(atom.id)).parts[part.value_or(0)]);
   }
   if (atom.kind == Atom::Kind::axis) {
     Value* first = axes_.lookup(atom.id).first;

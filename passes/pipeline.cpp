@@ -58,14 +58,16 @@ class ProgramMaker {
   /// any.
   ir::Program make(const ir::Graph& graph, const ir::Shape& short_sizes = {},
                    Decisions* decisions = nullptr) && {
-    const std::size_t planned_guards = ir::SymbolScope::current()->guards().size();
     program_.bound_symbols = ir::bound_symbols_of(graph);
-    if (short_sizes.empty() || !program_.bound_symbols.empty()) {
+    if (!program_.bound_symbols.empty()) {
+      const std::size_t planned_guards = ir::SymbolScope::current()->guards().size();
+      program_.steps = steps_for(graph, decisions);
+      place_guards(program_, planned_guards);
+    } else if (short_sizes.empty()) {
       program_.steps = steps_for(graph, decisions);
     } else {
       program_.steps.emplace_back(two_versions(graph, short_sizes, decisions));
     }
-    place_guards(program_, planned_guards);
     plan_memory(program_, context_);
     ir::verify(program_);
     if (decisions != nullptr) {

@@ -19,15 +19,14 @@ Value filled(const Value& like, const Literal& value) {
   return like.builder().full(like.sizes(), value, like.dtype());
 }
 
-// Euclid's algorithm. The least integer has no magnitude, and stays negative as it does in PyTorch.
+// Euclid's algorithm. The least integer has no magnitude, and stays negative.
 
 Value gcd(const Value& input, const Value& other) {
   const auto step = [](const Tensors& pair) -> Tensors {
     return {call("fmod", pair[1], where(pair[0] == 0, 1, pair[0])), pair[0]};
   };
-  return iterate([](const Tensors& pair) { return pair[0] != 0; }, step, {abs(input), abs(other)},
-                 {})
-      .back();
+  const auto is_active = [](const Tensors& pair) { return pair[0] != 0; };
+  return abs(iterate(is_active, step, {abs(input), abs(other)}, {}).back());
 }
 
 Value lcm(const Value& input, const Value& other) {

@@ -167,6 +167,12 @@ def test_a_bad_matrix_raises_the_error_of_each_library(n):
     assert [each.tolist() for each in infos] == [[0] * 13 + [3] + [0] * 6] * 2
 
 
+def test_a_singular_matrix_still_has_lu_factors():
+    a = torch.tensor([[0.0, 1, 2], [0, 2, 4], [0, 3, 5]])
+    for function in (linalg.lu_factor_ex, frit.compile(linalg.lu_factor_ex)):
+        torch.testing.assert_close(call(function, a), list(torch.linalg.lu_factor_ex(a)))
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
 @pytest.mark.parametrize("fault", [math.nan, math.inf])
 def test_values_that_are_not_finite_raise_or_spread(dtype, fault):

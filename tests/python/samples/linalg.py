@@ -44,6 +44,11 @@ def least_squares(a, b, **options):
     return dense, residuals, rank, torch.linalg.svdvals(a) if values.numel() else values
 
 
+def upper_factor(a, upper):
+    """PyTorch's own gradient flips a part that depends on the diagonal's imaginary cotangent."""
+    return torch.linalg.cholesky(a.mH, upper=not upper).conj().contiguous().mT.resolve_conj()
+
+
 def inverse_from_upper(factor, upper):
     """PyTorch's gradient also reads the triangle that the op itself ignores."""
     return torch.cholesky_inverse(factor.triu(), upper)
@@ -57,7 +62,9 @@ NAN = torch.full((3, 3), math.nan, dtype=torch.float64)
 
 SAMPLES = [
     sample("linalg_cholesky", positive(2, 9, 9), dtypes=EVERY),
-    sample("linalg_cholesky", positive(5, 3, 3), upper=True, dtypes=DOUBLES),
+    sample(
+        "linalg_cholesky", positive(5, 3, 3), upper=True, dtypes=DOUBLES, reference=upper_factor
+    ),
     sample("linalg_cholesky", tensor(2, 0, 0)),
     sample("linalg_cholesky_ex", positive(2, 2)),
     Error("linalg_cholesky", -SINGULAR),
@@ -65,7 +72,7 @@ SAMPLES = [
     Error("linalg_cholesky", positive(3, 3), dtypes=(torch.float16, torch.int64)),
     sample("linalg_lu_factor", tensor(2, 9, 7)),
     sample("linalg_lu_factor", tensor(2, 3, 4)),
-    sample("linalg_lu_factor_ex", SINGULAR),
+    sample("linalg_lu_factor_ex", tensor(3, 3)),
     Error("linalg_lu_factor", SINGULAR),
     sample("linalg_lu", tensor(2, 4, 3)),
     sample("linalg_lu", tensor(7, 9)),

@@ -20,6 +20,10 @@ import frit
 STRIDE = 1 if os.environ.get("FRIT_TRANSFORM_SWEEP") else 13
 TOLERANCES = {torch.float64: 1e-7, torch.complex128: 1e-7}
 
+# PyTorch's forward mode is not the transpose of its reverse mode for these, given a tangent that is
+# not Hermitian or a factor that is upper. frit's is, so it is compared with that transpose.
+INCONSISTENT_MODES = ("linalg_cholesky", "linalg_cholesky_ex", "cholesky_inverse")
+
 
 def is_inexact(leaf):
     return torch.is_tensor(leaf) and (leaf.is_floating_point() or leaf.is_complex())
@@ -102,7 +106,7 @@ def pytorch_gradients(outputs, inputs, cotangents):
     )
 
 
-def pytorch_derivatives(function, inputs, cotangents, tangents):
+def pytorch_derivatives(function, inputs, cotangents, tangents, has_forward_mode):
     """Those that PyTorch has, by name."""
     found = {}
     with contextlib.suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
@@ -110,7 +114,8 @@ def pytorch_derivatives(function, inputs, cotangents, tangents):
         found["vjp"] = pytorch_gradients(function(*leaves), leaves, cotangents)
         if all(each.isfinite().all() for each in inputs):
             with contextlib.suppress(RuntimeError):
-                found["jvp"] = torch.func.jvp(function, tuple(inputs), tuple(tangents))[1]
+                if has_forward_mode:
+                    found["jvp"] = torch.func.jvp(function, tuple(inputs), tuple(tangents))[1]
             found["second order"] = pytorch_gradients(found["vjp"], leaves, tangents)
         if "second order" in found and "jvp" not in found:
             # The vjp is linear in the cotangents, and its transpose is the jvp.
@@ -174,7 +179,10 @@ def test_derivatives_are_pytorchs(sample):
         generator = torch.Generator().manual_seed(1)
         cotangents = random_like(reference(*case.inputs), generator)
         tangents = random_like(case.inputs, generator)
-        expected = pytorch_derivatives(reference, case.inputs, cotangents, tangents)
+        has_forward_mode = sample.op not in INCONSISTENT_MODES
+        expected = pytorch_derivatives(
+            reference, case.inputs, cotangents, tangents, has_forward_mode
+        )
         if not cotangents or not expected:
             continue
 

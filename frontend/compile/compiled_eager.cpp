@@ -16,6 +16,8 @@
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/eager.h"
+#include "ir/format/graph_text.h"
+#include "ir/ops/primitives.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/run.h"
 
@@ -51,8 +53,8 @@ struct ArgumentText {
   }
   std::string operator()(const ir::Shape& integers) const { return to_string(integers); }
   std::string operator()(DType dtype) const { return std::string(name_of(dtype)); }
-  std::string operator()(const ir::Subgraph& /*graph*/) const {
-    fail(Error::Kind::unsupported, "a call that has a graph as an argument is not a GPU op");
+  std::string operator()(const ir::Subgraph& graph) const {
+    return fmt::format("{}:{}", graph.hash(), to_string(graph.graph()));
   }
   std::string operator()(const std::string& text) const {
     return fmt::format("{}:{}", text.size(), text);
@@ -126,7 +128,8 @@ std::optional<Scalar> common_exponent(const ir::Call<Array>& call) {
   if (!(std::abs(value) <= 4) || 2 * value != std::trunc(2 * value)) {
     return std::nullopt;
   }
-  return call.operands[1].dtype == DType::f64 ? Scalar(value) : Scalar(static_cast<std::int64_t>(value));
+  return call.operands[1].dtype == DType::f64 ? Scalar(value)
+                                              : Scalar(static_cast<std::int64_t>(value));
 }
 
 std::vector<Array> run_compiled(Device device, const ir::Call<Array>& call) {
@@ -164,14 +167,21 @@ bool repays_compiling(const ir::Call<Array>& call) {
     largest = std::max(largest, static_cast<double>(operand.numel()));
     pairs *= static_cast<double>(operand.numel());
   }
-  if (std::max(largest, pairs) < least_work || call.op == ir::op_named("number") ||
-      call.operands.size() > most_operands || call.op->is_primitive() ||
-      call.op->name.starts_with("empty")) {
+  // A transform is a whole function, so it repays on smaller tensors.
+  constexpr double least_transformed = 1 << 12;
+  const bool is_transform = ir::role_of(call) == ir::prim::Role::transform;
+  if (is_transform ? largest < least_transformed
+                   : std::max(largest, pairs) < least_work || call.op == ir::op_named("number") ||
+                         call.operands.size() > most_operands || call.op->is_primitive() ||
+                         call.op->name.starts_with("empty")) {
     return false;
   }
   if (const char* setting = std::getenv("FRIT_COMPILED_EAGER");
       setting != nullptr && std::string_view(setting) == "0") {
     return false;
+  }
+  if (is_transform) {
+    return true;
   }
   const ir::Results results = ir::infer(call.map(std::mem_fn(&Array::type)));
   if (call.op->traits.writes) {
@@ -181,7 +191,8 @@ bool repays_compiling(const ir::Call<Array>& call) {
     return false;
   }
   const auto elements = static_cast<double>(results.types.front().numel().constant());
-  constexpr std::array<std::string_view, 6> products{"matmul", "mm", "bmm", "addmm", "baddbmm", "linear"};
+  constexpr std::array<std::string_view, 6> products{"matmul", "mm",      "bmm",
+                                                     "addmm",  "baddbmm", "linear"};
   const bool multiplies = std::ranges::count(products, call.op->name) > 0;
   // A multiply-add of a plain matmul costs several times less than an element of another op.
   const double work = multiplies ? elements * std::sqrt(largest) / 8 : elements;

@@ -123,6 +123,14 @@ def test_a_pullback_keeps_what_its_call_read():
     assert_close(pullback(torch.ones_like(X)), (2 * X * X.cos(),))
 
 
+def test_a_large_pullback_outside_compile(monkeypatch):
+    monkeypatch.delenv("FRIT_COMPILED_EAGER")
+    x = randn(80, 80)
+    for primal in (x, x.T):
+        _, pullback = frit.vjp(layer, randn(80, 3), primal)
+        assert_close(pullback(x[:, :3]), func.vjp(layer, randn(80, 3), primal)[1](x[:, :3]))
+
+
 def test_complex_values():
     def power(z):
         return ((z @ z.conj().T).exp() * z[0, 0]).abs().sum()

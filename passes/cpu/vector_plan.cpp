@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -149,7 +150,14 @@ double sweep_cost(const Sweep& sweep, const Candidate& candidate, double join_co
 }
 
 double scalar_cost(const Sweep& sweep) {
-  const double each = Costs::cost_of_iteration + instructions_in(sweep);
+  double each = Costs::cost_of_iteration + instructions_in(sweep);
+  // A scatter tests whether its base is empty, but not in its loop.
+  if (sweep.accumulators.empty() && !sweep.ordered.empty()) {
+    for (const Expr address : ir::stores_in(sweep.body)) {
+      const std::vector<Expr> test = ir::reachable({address->operands.data(), 1});
+      each -= std::transform_reduce(test.begin(), test.end(), 0, std::plus(), cost_of);
+    }
+  }
   return each * typical_points(sweep.all_axes());
 }
 

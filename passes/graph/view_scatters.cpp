@@ -10,6 +10,24 @@ namespace frit::passes {
 using ir::TensorType;
 using ir::ValueId;
 
+namespace {
+
+/// What lies behind the conversions and broadcasts that change nothing.
+ValueId without_identities(const ir::Graph& graph, ValueId value) {
+  while (true) {
+    const ir::Call<ValueId>& call = graph.node_of(value).call;
+    const bool is_identity = call.op != nullptr &&
+                             (call.op->name == "to" || call.op->name == "expand") &&
+                             graph.type_of(call.operands.front()) == graph.type_of(value);
+    if (!is_identity) {
+      return value;
+    }
+    value = call.operands.front();
+  }
+}
+
+}  // namespace
+
 bool ViewScatters::includes(ir::Op op) {
   return op->name == "slice_scatter" || op->name == "select_scatter" ||
          op->name == "diagonal_scatter";
@@ -44,7 +62,7 @@ ValueId ViewScatters::add(const ir::Call<ValueId>& scatter, const TensorType& la
 
 /// Whether the value is the part of the scatter's base that the scatter replaces.
 bool ViewScatters::is_filled_view(ValueId value, const ir::Call<ValueId>& scatter) const {
-  const ir::Call<ValueId>& view = graph_.node_of(value).call;
+  const ir::Call<ValueId>& view = graph_.node_of(without_identities(graph_, value)).call;
   const auto same = [](const auto& left, const auto& right) { return ir::identical(left, right); };
   return view.op != nullptr && view.op->name + "_scatter" == scatter.op->name &&
          view.operands.front() == scatter.operands.front() &&

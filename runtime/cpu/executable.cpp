@@ -66,8 +66,10 @@ class Run {
 
   /// Runs the first step, and any that join it. Returns how many ran.
   std::size_t perform(std::span<const ir::Step> steps) {
-    const StepTimer timer(step_seconds_.empty() ? nullptr
-                                                : &step_seconds_[positions_.at(steps.data())]);
+    // A size that depends on data may lead to a branch that was not foreseen, which is not timed.
+    const auto position = positions_.find(steps.data());
+    const StepTimer timer(position == positions_.end() ? nullptr
+                                                       : &step_seconds_[position->second]);
     std::size_t count = 1;
     if (const auto* first = std::get_if<ir::Launch>(&steps.front())) {
       launch(*first, code_.kernels[first->kernel]);

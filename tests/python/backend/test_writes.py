@@ -4,7 +4,7 @@ import re
 
 import pytest
 import torch
-from checks import compiled
+from checks import assert_like_eager, compiled
 from torch import randn
 from torch.testing import assert_close
 
@@ -84,6 +84,17 @@ def test_a_small_write_copies_no_whole_tensor(write, wrap, dynamic, dumps):
     expected = x.clone()
     assert_close((wrap(write, dynamic=dynamic)(x), x), (write(expected), expected))
     assert arena_bytes(dumps()[-1]) < x.nbytes / 4
+
+
+def test_returning_the_written_input_copies_nothing(dumps):
+    def function(x):
+        x[:, 3] *= 2
+        return x, x[1:].diagonal()
+
+    assert_like_eager(compiled(function), function, randn(SIDE, SIDE))
+    program = (dumps()[-1] / "loops.txt").read_text()
+    assert "output" not in program
+    assert "kernel1" not in program
 
 
 def step(target, other):

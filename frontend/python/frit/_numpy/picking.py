@@ -50,7 +50,8 @@ def _cycled(values: Tensor, positions: Tensor) -> Tensor:
     """The values are repeated as often as needed."""
     if values.ndim == 0:
         return values
-    return _ops.index(values.reshape(-1), [positions % values.numel()])
+    cycled: Tensor = _ops.index(values.reshape(-1), [positions % values.numel()])
+    return cycled
 
 
 @implements(np.put)

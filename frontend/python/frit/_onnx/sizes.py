@@ -46,7 +46,8 @@ def _gather(attributes: Any, data: Any, indices: Any) -> Any:
 
 
 def _slice(attributes: Any, data: Any, *bounds: Any) -> Any:
-    starts, ends, axes, steps = (*bounds, None, None, None, None)[:4]
+    given: tuple[Any, ...] = (*bounds, None, None, None, None)
+    starts, ends, axes, steps = given[:4]
     if starts is None:
         starts, ends, axes = attributes["starts"], attributes["ends"], attributes.get("axes")
     index = [slice(None)] * data.ndim

@@ -100,9 +100,9 @@ def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any
                 rest.append(item)
         axis += count
     base = stand_in_for(tensor[tuple(basic)])._frit_tensor
-    for axis, item in slices.items():
-        step = 1 if item.step is None else from_torch(item.step)
-        base = base.slice(axis, frit_bound(item.start), frit_bound(item.stop), step)
+    for axis, bounds in slices.items():
+        step = 1 if bounds.step is None else from_torch(bounds.step)
+        base = base.slice(axis, frit_bound(bounds.start), frit_bound(bounds.stop), step)
     return StandIn(_mirror.select(base, positions) if positions else base, is_local=True), tuple(
         rest
     )

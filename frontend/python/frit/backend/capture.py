@@ -11,6 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
 from frit.backend.activations import forget_log_probabilities, save_channels_last
+from frit.backend.aliases import return_written_inputs
 from frit.backend.cache.entries import Lookup, look_up
 from frit.backend.cuts import cut_backward
 from frit.backend.decompositions import decompositions, training_decompositions
@@ -69,6 +70,8 @@ def trace(
 
     def forward(module: fx.GraphModule, _examples: Any, may_freeze: bool) -> Boxed:
         written, static = written_and_static_inputs()
+        if written:
+            return_written_inputs(module.graph, TracingContext.get().fw_metadata)
         frozen = static if options.freeze and may_freeze else set()
         build = functools.partial(build_forward, options, written, frozen)
         return build(module) if lookup is None else lookup.compile(build, module, False)

@@ -26,13 +26,14 @@ Tensor dense(const Weights& weights, const std::string& name, const Tensor& x) {
 }
 
 Tensor norm(const Weights& weights, const std::string& name, const Tensor& x) {
-  return frit::layer_norm(x, {x.size(-1)}, weights.at(name + ".weight"), weights.at(name + ".bias"));
+  return frit::layer_norm(x, {x.size(-1)}, weights.at(name + ".weight"),
+                          weights.at(name + ".bias"));
 }
 
 Tensor attend(const Tensor& projections) {
   // Each of the three becomes [batch, heads, length, width].
-  const std::vector<Tensor> parts =
-      frit::unbind(frit::permute(frit::unflatten(projections, -1, {3, heads, -1}), {2, 0, 3, 1, 4}));
+  const std::vector<Tensor> parts = frit::unbind(
+      frit::permute(frit::unflatten(projections, -1, {3, heads, -1}), {2, 0, 3, 1, 4}));
   const Tensor mixed =
       frit::scaled_dot_product_attention(parts[0], parts[1], parts[2], {.is_causal = true});
   return frit::flatten(frit::transpose(mixed, 1, 2), 2);
@@ -115,7 +116,8 @@ int main(int argc, char** argv) try {
     const Tensor tokens = frit::select(reference.at("batches"), 0, step);
     const auto start = std::chrono::steady_clock::now();
     const double value = train(tokens, static_cast<double>(step + 1)).item();
-    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    seconds.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     const double gap = std::abs(value / expected[step] - 1);
     largest_gap = gap <= largest_gap ? largest_gap : gap;
     if (step % 10 == 0 || step + 1 == expected.size()) {
@@ -130,7 +132,8 @@ int main(int argc, char** argv) try {
   std::cout.precision(3);
   std::cout << "The losses differ by at most " << largest_gap << " of PyTorch's.\n"
             << "The first step took " << first << " s. The median step took " << 1e3 * median
-            << " ms, and PyTorch's " << 1e3 * theirs << " ms: " << theirs / median << " times as long.\n";
+            << " ms, and PyTorch's " << 1e3 * theirs << " ms: " << theirs / median
+            << " times as long.\n";
   return largest_gap < 1e-3 ? 0 : 1;
 } catch (const frit::Error& error) {
   std::cerr << error.what() << '\n';

@@ -26,9 +26,9 @@ std::optional<Array> ExampleSizes::input_at(std::uint32_t placeholder) const {
   const auto* array = std::get_if<Array>(
       &state_of(is_captured ? source.captured : examples_.tensors[source.argument]).content);
   // The graph does not say where its values are, so all that might not mix goes to the device.
-  return array != nullptr ? std::optional(array->rank() > 0 ? moved_to(trace_.device(), *array)
-                                                            : *array)
-                          : std::nullopt;
+  return array != nullptr
+             ? std::optional(array->rank() > 0 ? moved_to(trace_.device(), *array) : *array)
+             : std::nullopt;
 }
 
 std::optional<std::int64_t> ExampleSizes::operator()(ir::ValueId count) {

@@ -168,7 +168,9 @@ detail::Leaves Variant::run(const Inputs& inputs, std::span<const std::int64_t> 
   for (const std::size_t input : written_inputs) {
     runtime::note_write(*inputs.arrays[input]);
   }
-  const auto on_cpu = [&] { return run_on_cpu(*this, inputs, symbols, threads, step_seconds, found); };
+  const auto on_cpu = [&] {
+    return run_on_cpu(*this, inputs, symbols, threads, step_seconds, found);
+  };
   for (Array& array : device.is_gpu() ? run_on_gpu(*this, inputs, symbols, found)
                                       : run_without_false_traps(*this, inputs, symbols, on_cpu)) {
     if (array.rank() > 1) {

@@ -188,7 +188,8 @@ VariantCache::Match VariantCache::prepare(const Body& body, const Leaves& argume
   }
 }
 
-VariantCache::Match VariantCache::find(const Leaves& arguments, const Misses& misses, bool& is_full) const {
+VariantCache::Match VariantCache::find(const Leaves& arguments, const Misses& misses,
+                                       bool& is_full) const {
   Match match;
   const std::shared_lock lock(mutex_);
   // Oldest first, because those know the most about their sizes.

@@ -111,7 +111,7 @@ class VariantCache {
   Match add_variant(const StatefulBody& body, detail::Leaves& arguments, std::size_t destinations,
                     std::string reason);
   [[nodiscard]] std::string why_not_newest(const detail::Leaves& arguments,
- const Misses& misses) const;
+                                           const Misses& misses) const;
   /// Needs `compile_mutex_`.
   void publish(std::shared_ptr<const Variant> variant);
 

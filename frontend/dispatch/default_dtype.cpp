@@ -40,10 +40,9 @@ std::optional<DType> fallback_in(const ir::Call<ir::TensorType>& call) {
     return std::nullopt;
   }
   const DType result = results.front().dtype;
-  const bool compares_with_float = result == DType::boolean &&
-                                   call.op->rule == ir::op_named("lt")->rule &&
-                                   call.op->name != "masked_fill" &&
-                                   std::ranges::any_of(call.operands, is_inexact);
+  const bool compares_with_float =
+      result == DType::boolean && call.op->rule == ir::op_named("lt")->rule &&
+      call.op->name != "masked_fill" && std::ranges::any_of(call.operands, is_inexact);
   if (compares_with_float || result == ir::default_float) {
     return ir::default_float;
   }
@@ -86,8 +85,9 @@ void frontend::apply_default_dtype(ir::Call<Tensor>& call) {
     const std::string& name = parameters[index].name;
     if (range != nullptr && range->count > 0 && name != "condition" && name != "key") {
       Tensor& operand = call.operands[range->first];
-      repoint(operand, dispatch("to", operand, ir::is_complex(operand.dtype())
-                                                    ? ir::promote(dtype, DType::c64) : dtype));
+      repoint(operand,
+              dispatch("to", operand,
+                       ir::is_complex(operand.dtype()) ? ir::promote(dtype, DType::c64) : dtype));
       return;
     }
   }

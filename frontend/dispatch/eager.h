@@ -32,8 +32,8 @@ class Eager : public Mode {
 /// defines this function, so that dispatch need not know the compiler.
 Eager& default_mode();
 
-/// Runs an op whatever the mode is, and on the CPU by its plain kernel. The operands are on `device` or, where they may mix with that
-/// device's arrays, on the CPU.
+/// Runs an op whatever the mode is, and on the CPU by its plain kernel. The operands are on
+/// `device` or, where they may mix with that device's arrays, on the CPU.
 std::vector<runtime::Array> run_on(Device device, const ir::Call<runtime::Array>& call);
 
 /// The same for an op with one result. It runs on the GPU of its operands, if they have one.

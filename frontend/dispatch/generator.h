@@ -28,7 +28,8 @@ inline constexpr std::array<Round, 3> rounds = {
 /// the process's.
 std::int64_t next_key();
 
-/// The state of the `frit::Generator` that this thread's random ops use. Null for the process's own.
+/// The state of the `frit::Generator` that this thread's random ops use. Null for the process's
+/// own.
 const Tensor*& chosen_state();
 std::int64_t state_after_seeding(std::uint64_t seed);
 /// The rounds of SplitMix64, as ops on an i64.

@@ -212,9 +212,9 @@ Tensor repeat_by_tensor(const Tensor& input, const Tensor& repeats, MaybeAxis di
   }
   ir::require_index_dtype(type_of(repeats));
   const Tensor counts = expand(repeats, {length});
-  return index_select(
-      source, dim.value_or(0),
-      output_size ? repeat_interleave(counts, make_size(*output_size)) : repeated_positions(counts));
+  return index_select(source, dim.value_or(0),
+                      output_size ? repeat_interleave(counts, make_size(*output_size))
+                                  : repeated_positions(counts));
 }
 
 Tensor repeat_by_integer(const Tensor& input, const SymInt& repeats, MaybeAxis dim,

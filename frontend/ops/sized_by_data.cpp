@@ -1,4 +1,5 @@
-// The C++ functions of the ops whose rows take flags, or are overloads, and whose sizes depend on data.
+// The C++ functions of the ops whose rows take flags, or are overloads, and whose sizes depend on
+// data.
 
 #include <frit/ops/indexing.h>
 
@@ -27,9 +28,11 @@ Unique unique_consecutive_all(const Tensor& input, const std::optional<Dim>& dim
   return {results[0], results[1], results[2]};
 }
 
-Tensor repeat_interleave(const Tensor& input, const Operand& repeats, const std::optional<Dim>& dim) {
-  return dispatch(repeats.is_tensor() ? "repeat_interleave.self_Tensor" : "repeat_interleave.self_int",
-                  input, repeats, dim);
+Tensor repeat_interleave(const Tensor& input, const Operand& repeats,
+                         const std::optional<Dim>& dim) {
+  return dispatch(
+      repeats.is_tensor() ? "repeat_interleave.self_Tensor" : "repeat_interleave.self_int", input,
+      repeats, dim);
 }
 
 Tensor repeat_interleave(const Tensor& repeats) {

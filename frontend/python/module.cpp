@@ -2,9 +2,9 @@
 
 #include <frit/io.h>
 #include <frit/ops/factories.h>
+#include <frit/ops/indexing.h>
 #include <frit/ops/random.h>
 #include <frit/version.h>
-#include <frit/ops/indexing.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>

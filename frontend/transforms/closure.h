@@ -21,7 +21,7 @@ class Closure {
  public:
   /// Traces the function on tensors of these types, and on these devices.
   Closure(const detail::FlatFunction& function, const ir::Types& parameters,
- const std::vector<Device>& devices);
+          const std::vector<Device>& devices);
   /// The same on contiguous tensors like these.
   Closure(const detail::FlatFunction& function, const Tensors& like);
 
@@ -52,7 +52,8 @@ class Closure {
                                               const Tensors& operands) const;
 
  private:
-  ir::Subgraph trace(const detail::FlatFunction& function, const ir::Types& parameters, const std::vector<Device>& devices);
+  ir::Subgraph trace(const detail::FlatFunction& function, const ir::Types& parameters,
+                     const std::vector<Device>& devices);
 
   std::size_t parameter_count_;
   std::size_t value_count_ = 0;

@@ -59,7 +59,8 @@ void check_differentiable(std::string_view name, std::string_view what, const ir
 Closure trace_to_differentiate(std::string_view name, const FlatFunction& function,
                                const Tensors& primals) {
   if (primals.empty() || !std::ranges::all_of(primals, &Tensor::defined)) {
-    fail(Error::Kind::argument, "{}: the arguments that are differentiated must hold tensors", name);
+    fail(Error::Kind::argument, "{}: the arguments that are differentiated must hold tensors",
+         name);
   }
   check_differentiable(name, "each argument that is differentiated", frontend::types_of(primals));
   return trace_at(Order::current() + 1, function, primals);
@@ -124,8 +125,9 @@ Tensors standard_basis(const ir::Types& types, Device device) {
 Tensors call_custom(const Closure& function, const Closure& rule, const Tensors& arguments,
                     bool is_reverse) {
   if (!function.written().empty() || !rule.written().empty()) {
-    fail(Error::Kind::unsupported, "a function with a custom derivative, and its rules, cannot "
-                                   "write their arguments or the tensors that they capture");
+    fail(Error::Kind::unsupported,
+         "a function with a custom derivative, and its rules, cannot "
+         "write their arguments or the tensors that they capture");
   }
   return function.dispatch(ir::call_of(prim::CustomDerivative{
       function.graph(), rule.graph(), arguments, function.captures(), rule.captures(),
@@ -143,7 +145,8 @@ Closure trace_rule(std::string_view name, const FlatFunction& rule, const ir::Ty
       const bool is_zero = !result.defined() || !ir::is_differentiable(type.dtype);
       result = is_zero ? zeros(sizes_of(type), type.dtype, device) : result.to(type.dtype);
     }
-    frontend::check_same_types({name, "tensor", "for the function", "for its rule"}, wanted, results);
+    frontend::check_same_types({name, "tensor", "for the function", "for its rule"}, wanted,
+                               results);
     return Outputs{results};
   };
   const Order scope(Order::current() - 1);
@@ -160,8 +163,9 @@ Differentiated grad_on_tensors(const FlatFunction& function, const Tensors& prim
   const Closure traced = trace_to_differentiate("grad", function, primals);
   const ir::Types values = traced.value_types();
   if (values.size() != 1 || values.front().rank() != 0) {
-    fail(Error::Kind::shape, "grad: the function must return one tensor of rank 0, got {}; sum it, "
-                             "or use vjp or jacrev",
+    fail(Error::Kind::shape,
+         "grad: the function must return one tensor of rank 0, got {}; sum it, "
+         "or use vjp or jacrev",
          values.size() == 1 ? ir::example_type(values.front())
                             : fmt::format("{} tensors", values.size()));
   }
@@ -266,7 +270,8 @@ Tensors custom_jvp_on_tensors(const FlatFunction& function, const FlatFunction& 
   const Closure traced = trace_at(0, function, arguments);
   const ir::Types types = frontend::types_of(arguments);
   return call_custom(
-      traced, trace_rule("custom_jvp", rule, joined(types, types), traced.value_types(), traced.device()),
+      traced,
+      trace_rule("custom_jvp", rule, joined(types, types), traced.value_types(), traced.device()),
       arguments, /*is_reverse=*/false);
 }
 

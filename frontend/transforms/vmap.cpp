@@ -43,7 +43,8 @@ ir::TensorType slice_type(const Tensor& stack, const Size& size) {
 }
 
 /// The call on `size` slices, which `rows` are for the mapped operands.
-Tensors call_on(const Closure& function, Vmap call, const Size& size, std::span<const Tensor> rows) {
+Tensors call_on(const Closure& function, Vmap call, const Size& size,
+                std::span<const Tensor> rows) {
   call.size = frontend::sym_int_of(size);
   for (std::size_t index = 0; index < rows.size(); ++index) {
     call.operands[call.mapped[index]] = rows[index];
@@ -103,8 +104,9 @@ Tensors vmap_on_tensors(const FlatFunction& function, const Tensors& inputs, con
 
   for (const std::size_t key : traced.random_keys()) {
     if (randomness == Randomness::error) {
-      fail(Error::Kind::argument, "vmap: the function draws random numbers; say whether the batch "
-                                  "shares them, with a randomness of same or different");
+      fail(Error::Kind::argument,
+           "vmap: the function draws random numbers; say whether the batch "
+           "shares them, with a randomness of same or different");
     }
     if (randomness == Randomness::different) {
       const frontend::DefaultDevice scope(traced.device());
@@ -138,7 +140,8 @@ Tensors vmap_on_tensors(const FlatFunction& function, const Tensors& inputs, con
 }
 
 std::vector<std::optional<std::int64_t>> dims_of_tensors(
-    const std::vector<std::optional<std::int64_t>>& in_dims, const std::vector<std::size_t>& counts) {
+    const std::vector<std::optional<std::int64_t>>& in_dims,
+    const std::vector<std::size_t>& counts) {
   if (in_dims.size() != 1 && in_dims.size() != counts.size()) {
     fail(Error::Kind::argument, "vmap: in_dims has {} entries, but there are {} arguments",
          in_dims.size(), counts.size());

@@ -65,7 +65,10 @@ Types for_loop(const Subgraph& body, const SymInt& count, const Types& carry, co
 }
 
 OpTraits traits_of(prim::Kind kind) {
-  return {.names = names_as_inferred, .kind = kind, .role = prim::Role::control_flow, .is_row_major = true};
+  return {.names = names_as_inferred,
+          .kind = kind,
+          .role = prim::Role::control_flow,
+          .is_row_major = true};
 }
 
 }  // namespace

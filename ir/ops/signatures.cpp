@@ -10,8 +10,9 @@ std::string example_type(const TensorType& type) {
   return to_string(shown);
 }
 
-void check_same_types(std::span<const TensorType> left, std::string_view in_left, std::span<const TensorType> right,
-                      std::string_view in_right, std::string_view what) {
+void check_same_types(std::span<const TensorType> left, std::string_view in_left,
+                      std::span<const TensorType> right, std::string_view in_right,
+                      std::string_view what) {
   if (left.size() != right.size()) {
     fail(Error::Kind::argument, "the number of {}s is {} {}, but {} {}", what, left.size(), in_left,
          right.size(), in_right);

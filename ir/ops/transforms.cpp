@@ -47,7 +47,8 @@ Types jvp(const Subgraph& function, const Types& primals, const Types& captured,
 }
 
 void check_positions(const Axes& positions, std::size_t count) {
-  const bool ascend = std::ranges::adjacent_find(positions, std::greater_equal()) == positions.end();
+  const bool ascend =
+      std::ranges::adjacent_find(positions, std::greater_equal()) == positions.end();
   if (!ascend || (!positions.empty() &&
                   (positions.front() < 0 || std::cmp_greater_equal(positions.back(), count)))) {
     fail(Error::Kind::argument, "positions must ascend and be below {}", count);

@@ -123,8 +123,8 @@ struct Recurrence {
   Block body;
 };
 
-struct Statement : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch, Barrier,
-                                Search, Assign, Recurrence> {
+struct Statement : std::variant<Store, Evaluate, Prefetch, Accumulate, Reduce, Loop, Branch,
+                                Barrier, Search, Assign, Recurrence> {
   using variant::variant;
 };
 

@@ -65,7 +65,8 @@ std::string definition_of(Expr value) {
     case ExprNode::Kind::nonnegative:
       return to_string(value->index) + " >= 0";
     case ExprNode::Kind::load:
-      return element_text(value) + (value->bits == 0 ? "" : fmt::format(" in state {}", value->bits));
+      return element_text(value) +
+             (value->bits == 0 ? "" : fmt::format(" in state {}", value->bits));
     case ExprNode::Kind::check:
       return fmt::format("check{}({})", value->slot, fmt::join(operands, ", "));
     case ExprNode::Kind::rarely:

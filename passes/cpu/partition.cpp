@@ -412,9 +412,9 @@ class Partitioner {
   }
 
   void cut(ir::Loop loop, Block& result) {
-    const std::vector<Piece> pieces =
-        is_one_masked_vector(loop) ? std::vector<Piece>()
-                                   : affordable_pieces(loop.axis, loop.lanes > 1, loop.body);
+    const std::vector<Piece> pieces = is_one_masked_vector(loop)
+                                          ? std::vector<Piece>()
+                                          : affordable_pieces(loop.axis, loop.lanes > 1, loop.body);
     for (const Piece& piece : pieces) {
       const SymInt axis = context_.new_axis(piece.end - piece.begin);
       ir::Rewriter shift(context_.pool, ir::replacing({{loop.axis, piece.begin + axis}}));

@@ -173,7 +173,8 @@ Expr row_index_of(Expr access, const SymInt& walk, const LoopContext& context) {
     return {};
   }
   const ir::TensorType& layout = context.storages[moving[0]->slot].layout;
-  const bool is_dense = layout.strides == ir::TensorType::contiguous(layout.dtype, layout.sizes).strides;
+  const bool is_dense =
+      layout.strides == ir::TensorType::contiguous(layout.dtype, layout.sizes).strides;
   return is_dense ? moving[0] : Expr();
 }
 

@@ -29,7 +29,8 @@ Value are_significant(const Value& a, const Value& magnitudes, const Optional& a
                       const Optional& rtol) {
   const DType dtype = magnitudes.dtype();
   const Value absolute = atol ? cast(*atol, dtype) : a.builder().constant(0, dtype);
-  const Value usual = a.builder().constant(ir::max(a.size(-2), a.size(-1)), dtype) * epsilon_of(dtype);
+  const Value usual =
+      a.builder().constant(ir::max(a.size(-2), a.size(-1)), dtype) * epsilon_of(dtype);
   const Value relative = rtol ? cast(*rtol, dtype) : where(absolute > 0, 0, usual);
   return magnitudes > as_column(maximum(absolute, relative * largest(magnitudes)));
 }

@@ -193,8 +193,9 @@ std::vector<Value> max_pool(const Context& context, const Value& x) {
     tap_sizes[axis] = is_unrolled ? windows[axis].taps : reach[axis].most_taps;
   }
   const Axes tap_axes = ir::axis_range(x.rank(), x.rank() + std::ssize(windows));
-  const Winner winner = is_unrolled ? compare_taps(taps_of(x, windows, fill))
-                                    : reduce_taps(gathered(x, x.rank() - std::ssize(reach), reach, fill), tap_axes);
+  const Winner winner =
+      is_unrolled ? compare_taps(taps_of(x, windows, fill))
+                  : reduce_taps(gathered(x, x.rank() - std::ssize(reach), reach, fill), tap_axes);
   if (context.results.size() == 1) {
     return {winner.value};
   }

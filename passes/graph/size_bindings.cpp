@@ -50,7 +50,8 @@ void place_guards(ir::Program& program, std::size_t planned) {
   const std::vector<ir::Guard>& guards = ir::SymbolScope::current()->guards();
   for (const ir::Guard& guard : std::span(guards).subspan(planned)) {
     if (ir::last_needed(guard, program.bound_symbols) &&
-        std::ranges::any_of(program.boundary.destinations, [](const ir::Destination& each) { return each.input.has_value(); })) {
+        std::ranges::any_of(program.boundary.destinations,
+                            [](const ir::Destination& each) { return each.input.has_value(); })) {
       fail(Error::Kind::unsupported,
            "the code would need {}, on a size that depends on data, after it has written an input",
            to_string(guard));

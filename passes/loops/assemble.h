@@ -16,8 +16,7 @@ namespace frit::passes {
 ///     b7[i] = exp(b3[i]); b9[i] = exp(b7[i])   ->   kernel0(b3, b7); kernel0(b7, b9)
 class KernelTable {
  public:
-  KernelTable(ir::Program& program, LoopContext& context)
-      : program_(program), context_(context) {}
+  KernelTable(ir::Program& program, LoopContext& context) : program_(program), context_(context) {}
 
   /// Adds the kernel to the program, unless an identical one is there, and returns its launch.
   ir::Launch launch_of(Schedule schedule);

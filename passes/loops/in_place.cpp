@@ -216,9 +216,10 @@ class Planner {
     ir::Buffer& place = context_.storages[root].place;
     const bool is_temporary =
         place.kind == ir::Buffer::Kind::temporary && !context_.storages[root].within;
-    const bool is_free = is_temporary || (is_written_input_[root] && writers[1] >= first_input_write_ &&
-                                          storage.place.kind == ir::Buffer::Kind::temporary &&
-                                          storage.replaces.value_or(root) == root);
+    const bool is_free =
+        is_temporary || (is_written_input_[root] && writers[1] >= first_input_write_ &&
+                         storage.place.kind == ir::Buffer::Kind::temporary &&
+                         storage.replaces.value_or(root) == root);
     if (is_free && !is_overwritten_[base] && !context_.storages[base].is_result &&
         is_dead(base, buffer, writers[1])) {
       place = is_temporary ? storage.place : place;

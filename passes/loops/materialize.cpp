@@ -234,9 +234,11 @@ class Chooser {
     passed.depth += kind == Kind::reshape && regroups(id) ? depth_of_regrouping : 1;
     passed.depth += kind == Kind::sort ? depth_of_network : 0;
     const bool calls_library = role == Role::library_call && fills_buffer_[id];
-    const bool is_captured = role == Role::control_flow && is_read_from_memory(call, position) &&
- elements_of(graph_.type_of(call.operands[position])) > largest_inlined_operand;
-    passed.needs_buffer = calls_library || is_captured || (role == Role::view && demand.needs_buffer);
+    const bool is_captured =
+        role == Role::control_flow && is_read_from_memory(call, position) &&
+        elements_of(graph_.type_of(call.operands[position])) > largest_inlined_operand;
+    passed.needs_buffer =
+        calls_library || is_captured || (role == Role::view && demand.needs_buffer);
     passed.is_scattered = passed.is_scattered || kind == Kind::slice || kind == Kind::gather;
     if (kind == Kind::reduce && fills_buffer_[id]) {
       for (const std::int64_t axis : ir::as<prim::Reduce>(call).axes) {

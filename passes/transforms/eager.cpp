@@ -40,9 +40,9 @@ Value scalar_as_op(Primitive primitive, const ValueList& operands) {
   }
   if (ir::is_integer(x.dtype()) && (primitive == Primitive::div || primitive == Primitive::rem)) {
     const Value divisor = where(y == 0, 1, y);
-    return where(y == 0, 0,
-                 primitive == Primitive::div ? call("div", x, divisor, "trunc")
-                                             : call("fmod", x, divisor));
+    return where(
+        y == 0, 0,
+        primitive == Primitive::div ? call("div", x, divisor, "trunc") : call("fmod", x, divisor));
   }
   const auto other = renamed.find(primitive);
   ir::Call<Value> op{
@@ -156,7 +156,9 @@ ValueList as_ops(const ir::Call<Value>& given) {
 /// A traced graph of just this call.
 ir::Graph alone(const ir::Call<ir::TensorType>& call) {
   ir::Graph graph;
-  const auto add_input = [&](const ir::TensorType& type) { return graph.add_placeholder({}, type); };
+  const auto add_input = [&](const ir::TensorType& type) {
+    return graph.add_placeholder({}, type);
+  };
   graph.add_output(graph.add_call(call.map(add_input)));
   return graph;
 }

@@ -79,8 +79,8 @@ ValueList select_each(const Batch& batch, const Value& flags, const BatchedList&
   ValueList results;
   for (std::size_t index = 0; index < if_true.size(); ++index) {
     const Value first = batch.spread(if_true[index]);
-    results.push_back(
-        emit(ir::Primitive::select, {lined_up(flags, first), first, batch.spread(if_false[index])}));
+    results.push_back(emit(ir::Primitive::select,
+                           {lined_up(flags, first), first, batch.spread(if_false[index])}));
   }
   return results;
 }
@@ -183,12 +183,10 @@ BatchedList batch_for(const Batch& batch, const Call& call) {
       loop.body.graph(), joined({false}, are_batched(call.operands)), 1, carries, Paths::all);
   const Flags of_carry = part_of(inputs, 1, carries);
   const Flags outputs = joined(of_carry, part_of(batched_outputs(loop.body, inputs), carries));
-  const prim::For<Value> batched{batched_graph(batch, loop.body, inputs, outputs),
-                                 loop.count,
-                                 spread_flagged(batch, loop.carry, of_carry),
-                                 values_of(with_axes_swapped(loop.xs)),
-                                 with_mask(batch, values_of(loop.captured)),
-                                 loop.reverse};
+  const prim::For<Value> batched{
+      batched_graph(batch, loop.body, inputs, outputs), loop.count,
+      spread_flagged(batch, loop.carry, of_carry),      values_of(with_axes_swapped(loop.xs)),
+      with_mask(batch, values_of(loop.captured)),       loop.reverse};
   const BatchedList results = as_batched(emit_many(batched), outputs);
   return joined(part_of(results, 0, carries), with_axes_swapped(part_of(results, carries)));
 }

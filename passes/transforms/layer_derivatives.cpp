@@ -67,11 +67,10 @@ Tangents convolution_vjp(const Point& at, const Tangents& given) {
   }
   const Shape weight_sizes =
       ir::extended({plan.groups * plan.features, plan.channels}, plan.windows, &ir::Window::taps);
-  const ValueList gradients =
-      call_many("convolution_backward", plan.transposed ? images : maps,
-                plan.transposed ? maps : images, reshape(convolution.filters, weight_sizes),
-                convolution.strides, convolution.padding_before, convolution.dilations,
-                plan.transposed, unused, plan.groups);
+  const ValueList gradients = call_many(
+      "convolution_backward", plan.transposed ? images : maps, plan.transposed ? maps : images,
+      reshape(convolution.filters, weight_sizes), convolution.strides, convolution.padding_before,
+      convolution.dilations, plan.transposed, unused, plan.groups);
   Value of_input = gradients[0];
   for (std::int64_t axis = 2; axis < of_input.rank(); ++axis) {
     of_input = resized(of_input, axis, convolution.input.size(axis));

@@ -188,7 +188,8 @@ Tangents norm_jvp(const Point& at, const Tangents& tangents) {
   const Axes axes = axes_of(at, 2);
   const Value norm = kept_result(at, axes);
   if (ord == 2) {
-    return {like_result(at, over_nonzero(row_sum(real_product(x, tangents[0].value()), axes), norm))};
+    return {
+        like_result(at, over_nonzero(row_sum(real_product(x, tangents[0].value()), axes), norm))};
   }
   const Value is_flat = (x == 0) | (norm == 0);
   const Value ratio = where(is_flat, 1, abs(x)) / where(is_flat, 1, norm);

@@ -114,7 +114,8 @@ class Executable::Run {
     Tally tally;
     InterruptPoll poll(executable_.program_.symbols_with_counters > 0);
     for (Cursor cursor(executable_.program_.steps, frame_); !cursor.is_done();) {
-      if (cursor.perform_control_flow([this](const std::byte* flag) { return read<char>(flag) != 0; })) {
+      if (cursor.perform_control_flow(
+              [this](const std::byte* flag) { return read<char>(flag) != 0; })) {
         poll.between_steps();
         continue;
       }
@@ -251,7 +252,8 @@ Executable::Executable(Device device, ir::Program program, const Image& image, P
       program_(std::move(program)),
       pack_(pack),
       may_replay_(ir::count_leaves(program_.steps) >= least_replayed_steps &&
-                  !ir::has_control_flow(program_.steps) && program_.bound_symbols.empty() && graphs_are_wanted(device)),
+                  !ir::has_control_flow(program_.steps) && program_.bound_symbols.empty() &&
+                  graphs_are_wanted(device)),
       replays_(context_) {
   if (image.names.empty()) {
     return;
@@ -279,8 +281,8 @@ Executable::~Executable() {
   }
 }
 
-Results Executable::run(std::span<const Array* const> inputs,
-                        std::span<const std::int64_t> symbols, std::span<std::int64_t> bound) const {
+Results Executable::run(std::span<const Array* const> inputs, std::span<const std::int64_t> symbols,
+                        std::span<std::int64_t> bound) const {
   const Queue queue(context_.device());
   if (!queue.is_captured()) {
     context_.raise_known_fault();

@@ -31,7 +31,8 @@ class Executable {
   /// not be written. Raises if a check has failed in earlier work. Unless `bound` is empty it
   /// receives the symbols, with the values that the program has bound.
   [[nodiscard]] Results run(std::span<const Array* const> inputs,
-                            std::span<const std::int64_t> symbols, std::span<std::int64_t> bound = {}) const;
+                            std::span<const std::int64_t> symbols,
+                            std::span<std::int64_t> bound = {}) const;
 
   [[nodiscard]] const ir::Program& program() const { return program_; }
 

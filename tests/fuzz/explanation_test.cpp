@@ -8,6 +8,7 @@
 
 #include "frontend/compile/variant_cache.h"
 #include "fuzz/generator.h"
+#include "ir/program/loops.h"
 #include "support/emulated_gpu.h"
 
 namespace frit::fuzz {
@@ -24,7 +25,15 @@ std::vector<ir::BufferId> buffers_of(const ir::Step& launch) {
   return std::get<ir::Launch>(launch).buffers;
 }
 
-void check_step(const Explanation& explanation, std::size_t index, bool is_on_cpu) {
+/// A branch or a loop has buffers of its own, also where a loop is one kernel.
+bool has_own_buffers(const Explanation::Step& step, const ir::Program& program) {
+  const auto* launch = std::get_if<ir::Launch>(&step.launches.back());
+  return ir::is_control_flow(step.launches.back()) ||
+         (launch != nullptr && program.kernels[launch->kernel]->has_recurrence);
+}
+
+void check_step(const Explanation& explanation, std::size_t index, const ir::Program& program,
+                bool is_on_cpu) {
   CAPTURE(index);
   const Explanation::Step& step = explanation.steps[index];
   std::set<ir::BufferId> known;
@@ -42,8 +51,7 @@ void check_step(const Explanation& explanation, std::size_t index, bool is_on_cp
     known.insert(write.value);
   }
   // A GPU's schedule adds buffers of its own, and a step with no result may still write one.
-  // The steps of a branch or a loop have buffers of their own too.
-  if (is_on_cpu && !step.writes.empty() && !ir::is_control_flow(step.launches.back())) {
+  if (is_on_cpu && !step.writes.empty() && !has_own_buffers(step, program)) {
     for (const ir::BufferId buffer : buffers_of(step.launches.front())) {
       CAPTURE(buffer);
       CHECK(known.contains(buffer));
@@ -76,7 +84,7 @@ void check_explanation(std::uint64_t seed, Device device) {
   INFO(compiled.dump("graph"), compiled.dump("loops"));
   std::size_t launches = 0;
   for (std::size_t index = 0; index < explanation.steps.size(); ++index) {
-    check_step(explanation, index, !device.is_gpu());
+    check_step(explanation, index, variant->program(), !device.is_gpu());
     launches += explanation.steps[index].launches.size();
   }
   CHECK(launches == ir::count_taken(variant->program().steps, symbols));

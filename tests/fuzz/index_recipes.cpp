@@ -227,7 +227,10 @@ Step view_scattering(Draft& draft) {
 Step histogram(Draft& draft) {
   const std::int64_t bins = draft.random().between(1, 9);
   const double reach = draft.random().among({0, 1, 4});
-  return {"histc", {draft.pick()}, [=](Args x) { return histc(x[0], bins, -reach, reach); }, bounds::exact};
+  return {"histc",
+          {draft.pick()},
+          [=](Args x) { return histc(x[0], bins, -reach, reach); },
+          bounds::exact};
 }
 
 Step counting(Draft& draft) {

@@ -155,7 +155,8 @@ Step experts(Draft& draft) {
   });
   const auto apply = [=](Args x) {
     const Tensor places = arange(groups);
-    return grouped_mm(x[0], x[1], clamp(places * places, std::nullopt, x[0].size(divides_k ? 1 : 0)));
+    return grouped_mm(x[0], x[1],
+                      clamp(places * places, std::nullopt, x[0].size(divides_k ? 1 : 0)));
   };
   return {"grouped_mm", {input, weights}, apply, bounds::contracts};
 }

@@ -41,7 +41,7 @@ TEST_CASE_FIXTURE(Copies, "verify: groups") {
   CHECK_NOTHROW(verify(Groups{Group{{}, {first, second}}}, context));
   CHECK_REJECTED(verify(Groups{Group{first.axes, {first, second}}}, context), "its outer axes");
   second.kind = Stage::Kind::update;
-  CHECK_REJECTED(verify(Groups{Group{{}, {first, second}}}, context), "an update is alone");
+  CHECK_REJECTED(verify(Groups{Group{{}, {first, second}}}, context), "an update shares its group");
 }
 
 TEST_CASE_FIXTURE(Copies, "verify: kernels") {

@@ -206,10 +206,11 @@ Compiled<std::remove_cvref_t<Result>(Held<Parameters>...)> compiled_type(
 template <class Callable>
 auto compile(Callable callable, const Options& options = {}) {
   constexpr bool has_one_signature = requires { std::function(callable); };
-  static_assert(has_one_signature,
-                "frit::compile cannot tell the parameters of a generic lambda or an overloaded "
-                "function. Write their types, as in [](frit::Tensor x) {...}, or name the signature: "
-                "frit::Compiled<frit::Tensor(frit::Tensor)> f([](auto x) {...})");
+  static_assert(
+      has_one_signature,
+      "frit::compile cannot tell the parameters of a generic lambda or an overloaded "
+      "function. Write their types, as in [](frit::Tensor x) {...}, or name the signature: "
+      "frit::Compiled<frit::Tensor(frit::Tensor)> f([](auto x) {...})");
   if constexpr (has_one_signature) {
     using Type = decltype(detail::compiled_type(std::function(callable)));
     return Type(std::move(callable), options);

@@ -10,7 +10,8 @@ namespace frit {
 
 /// A source of random numbers that is apart from the process's own. It gives the numbers that the
 /// process would give after `manual_seed(seed)`. Copies share their state, as tensors do, so a
-/// compiled function may take one as an argument, or capture it. Only one thread may draw at a time.
+/// compiled function may take one as an argument, or capture it. Only one thread may draw at a
+/// time.
 class Generator {
  public:
   /// A function that runs on a GPU needs a generator that is there too.
@@ -22,7 +23,8 @@ class Generator {
   /// Clone it to save the state, and copy into it to restore that.
   [[nodiscard]] const Tensor& state() const { return state_; }
 
-  /// Calls `draw`, whose random ops all use this generator: `generator([&] { return dropout(x); })`.
+  /// Calls `draw`, whose random ops all use this generator: `generator([&] { return rand_like(x);
+  /// })`.
   template <class Draw>
   auto operator()(const Draw& draw) const {
     const Scope scope(*this);

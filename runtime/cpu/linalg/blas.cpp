@@ -24,8 +24,8 @@ double work_of(int64_t m, int64_t n, int64_t k) {
   return static_cast<double>(m * n) * static_cast<double>(k);
 }
 
-/// The steps of a factorisation read what the last one wrote. For a small step, moving that to other
-/// cores and back takes longer than the threads save.
+/// The steps of a factorisation read what the last one wrote. For a small step, moving that to
+/// other cores and back takes longer than the threads save.
 int threads_for(double work, LinalgResources resources) {
   constexpr double least_shared_work = 5e6;
   return work >= least_shared_work ? resources.threads : 1;

@@ -36,7 +36,8 @@ class RowSorter {
       : length_(call.length),
         count_(call.count),
         step_(call.strides.back() * static_cast<std::int64_t>(sizeof(Key))),
-        selects_(count_ <= length_ / (count_ <= most_inserted ? keys_per_inserted : keys_per_selected)),
+        selects_(count_ <=
+                 length_ / (count_ <= most_inserted ? keys_per_inserted : keys_per_selected)),
         capacity_(selects_ ? (2 * count_) + 16 : 2 * length_),
         entries_(std::make_unique_for_overwrite<Entry[]>(capacity_)) {}
 

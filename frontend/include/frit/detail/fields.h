@@ -30,10 +30,10 @@ consteval std::size_t field_count() {
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage): a structured binding cannot be a pack.
-#define FRIT_TIE_IF(size, ...)           \
-  if constexpr (count == (size)) {       \
-    const auto& [__VA_ARGS__] = value;   \
-    return std::tie(__VA_ARGS__);        \
+#define FRIT_TIE_IF(size, ...)         \
+  if constexpr (count == (size)) {     \
+    const auto& [__VA_ARGS__] = value; \
+    return std::tie(__VA_ARGS__);      \
   }
 
 /// A tuple of references.

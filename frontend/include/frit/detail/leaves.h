@@ -81,9 +81,10 @@ void flatten(const Type& value, Leaves& leaves) {
   } else if constexpr (std::same_as<Type, Generator>) {
     flatten(value.state(), leaves);
   } else {
-    static_assert(Container<Type> || Span<Type>,
-                  "a compiled function takes and returns tensors, numbers, strings, generators, and "
-                  "plain structs, standard containers, spans, tuples and optionals of them");
+    static_assert(
+        Container<Type> || Span<Type>,
+        "a compiled function takes and returns tensors, numbers, strings, generators, and "
+        "plain structs, standard containers, spans, tuples and optionals of them");
     flatten(value.size(), leaves);
     for (const typename Type::value_type& item : value) {
       flatten(item, leaves);

@@ -31,18 +31,21 @@ Tensor ones_like(const Tensor& input, std::optional<DType> dtype = std::nullopt)
 Tensor full_like(const Tensor& input, const Scalar& fill_value,
                  std::optional<DType> dtype = std::nullopt);
 
-/// The end is left out. The dtype defaults to i64 if every argument is an integer, else to the default.
+/// The end is left out. The dtype defaults to i64 if every argument is an integer, else to the
+/// default.
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step = 1,
               std::optional<DType> dtype = std::nullopt,
               std::optional<Device> device = std::nullopt);
 Tensor arange(const Scalar& end, std::optional<DType> dtype = std::nullopt,
               std::optional<Device> device = std::nullopt);
 /// Both ends are included.
-Tensor linspace(double start, double end, const Size& steps, std::optional<DType> dtype = std::nullopt,
+Tensor linspace(double start, double end, const Size& steps,
+                std::optional<DType> dtype = std::nullopt,
                 std::optional<Device> device = std::nullopt);
 Tensor eye(const Size& n, const Size& m, std::optional<DType> dtype = std::nullopt,
            std::optional<Device> device = std::nullopt);
-Tensor eye(const Size& n, std::optional<DType> dtype = std::nullopt, std::optional<Device> device = std::nullopt);
+Tensor eye(const Size& n, std::optional<DType> dtype = std::nullopt,
+           std::optional<Device> device = std::nullopt);
 
 // These keep a triangle of the last two axes and zero the rest. Diagonals are counted upward.
 Tensor tril(const Tensor& input, const Size& diagonal = 0);

@@ -91,7 +91,8 @@ Unique unique_consecutive_all(const Tensor& input, const std::optional<Dim>& dim
 
 /// Each slice along `dim`, or each element, as many times as `repeats` says. That is one count for
 /// all, or a vector with a count for each.
-Tensor repeat_interleave(const Tensor& input, const Operand& repeats, const std::optional<Dim>& dim);
+Tensor repeat_interleave(const Tensor& input, const Operand& repeats,
+                         const std::optional<Dim>& dim);
 /// As long as the counts add up to.
 Tensor repeat_interleave(const Tensor& repeats);
 /// With a count for each integer up to the largest.

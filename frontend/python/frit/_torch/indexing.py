@@ -80,7 +80,8 @@ def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any
     spare = tensor.dim() - sum(map(axes_taken, items))
     basic: list[Any] = []
     rest: list[Any] = []
-    positions, slices = {}, {}
+    positions = {}
+    slices: dict[int, Any] = {}
     axis = 0
     for item in items:
         if isinstance(item, int | torch.SymInt | np.integer) and not isinstance(item, bool):

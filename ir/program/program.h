@@ -63,7 +63,7 @@ struct While {
   int counter = 0;
   std::optional<SymInt> count = {};
   BufferId flag = 0;
-  Steps body = {};
+  Steps body;
 };
 
 /// Launches and library calls are the leaves of a program. The other steps hold steps.

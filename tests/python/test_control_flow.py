@@ -348,7 +348,8 @@ def test_loops_compare_profile_explain_save_and_load(tmp_path):
 
 def test_ctrl_c_ends_an_endless_loop():
     program = """
-import numpy as np, frit
+import signal, numpy as np, frit
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 spin = frit.compile(lambda x: frit.while_loop(lambda y: y[0] < 1, lambda y: np.roll(y, 1), x))
 spin(np.ones(5000))
 try:

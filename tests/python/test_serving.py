@@ -93,7 +93,7 @@ def test_a_failed_trace_keeps_nothing():
 
     @frit.compile
     def refuse(x, request):
-        return x * weight if request is None else (x * weight).item()
+        return x * weight if request is None else bool((x * weight).sum())
 
     weight, request = ones(2), Request()
     watched = [weakref.ref(weight), weakref.ref(request)]

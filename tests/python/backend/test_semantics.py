@@ -204,8 +204,12 @@ def test_a_thread_follows_torchs_thread_count():
     assert seen == [True, 0]
 
 
+def missing_op(x):
+    return torch.linalg.ldl_factor_ex(x.diag()).LD.diagonal()
+
+
 def with_missing_op(x):
-    return torch.special.airy_ai(torch.special.airy_ai(x.exp()[1:]) + 2).sin() * x.size(0)
+    return missing_op(missing_op(x.exp()[1:]) + 2).sin() * x.size(0)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -215,13 +219,13 @@ def test_a_missing_op_runs_in_pytorch_with_one_warning(dynamic, dumps):
             compiled(with_missing_op, dynamic, fallback=True), with_missing_op, randn(6)
         )
     assert [
-        "aten.special_airy_ai" in str(w.message) for w in caught if "frit:" in str(w.message)
+        "aten.linalg_ldl_factor_ex" in str(w.message) for w in caught if "frit:" in str(w.message)
     ] == [True]
     assert len(dumps()) == 3
 
 
 def test_without_fallback_a_missing_op_is_an_error():
-    with pytest.raises(RuntimeError, match=r"aten\.special_airy_ai.*fallback"):
+    with pytest.raises(RuntimeError, match=r"aten\.linalg_ldl_factor_ex.*fallback"):
         compiled(with_missing_op)(randn(6))
 
 

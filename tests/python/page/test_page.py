@@ -208,8 +208,8 @@ def test_the_regions_of_a_torch_function(browser):
 @pytest.mark.parametrize("has_region", [False, True])
 def test_what_falls_back_is_listed(browser, has_region):
     def function(x):
-        return torch.special.airy_ai(x.exp() if has_region else x)
+        return torch.linalg.ldl_factor_ex(x.exp() if has_region else x).LD
 
-    browser.open(frit.explain(function, torch.ones(4)))
+    browser.open(frit.explain(function, torch.eye(4)))
     (card,) = browser.each(".fallback")
-    assert "special_airy_ai" in card and "frit has no such op" in card
+    assert "linalg_ldl_factor_ex" in card and "frit has no such op" in card

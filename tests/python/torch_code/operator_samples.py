@@ -76,7 +76,9 @@ def judge(op, form, sample, dynamic):
     if isinstance(got.error, REFUSALS) or type(got.error) is frit.Error:
         return "refused", str(got.error)
     # The strides that eager makes of permuted operands are in part accidents of its kernels.
-    if (form == "permuted" or op.full_name in OTHER_LAYOUTS.split()) and not got.error:
+    # Those of a Fourier transform depend on the library that PyTorch was built with.
+    has_other_layout = op.full_name in OTHER_LAYOUTS.split() or op.name.startswith("fft.")
+    if (form == "permuted" or has_other_layout) and not got.error:
         for run in (got, expected):
             run.leaves = [
                 each.clone(memory_format=torch.contiguous_format) for each in tensors_of(run)

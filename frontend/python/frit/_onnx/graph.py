@@ -59,7 +59,9 @@ class File:
         except OSError as error:
             raise frit.FileError(f"cannot read {self.path}: {error.strerror}") from None
         except DecodeError:
-            raise frit.FormatError(f"{self.path} is damaged or cut short") from None
+            raise frit.FormatError(
+                f"{self.path}: this is an ONNX file that is damaged or cut short"
+            ) from None
         if not model.graph.output:
             raise frit.FormatError(f"{self.path} holds no graph that has outputs")
         self.require_text(each.name for each in (*model.graph.input, *model.graph.output))

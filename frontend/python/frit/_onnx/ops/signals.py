@@ -1,8 +1,13 @@
 """Fourier transforms. ONNX keeps the parts of a complex number in the last axis."""
 
+import math
+
 import frit
 from frit._onnx.dtypes import dtype_for
 from frit._onnx.ops.table import Numbers, Tensor, axis_of, lowers, ops, widened
+
+# Frames up to this length are transformed by a matmul.
+LONGEST_DIRECT = 64
 
 
 def signal_of(parts: Tensor) -> Tensor:
@@ -44,9 +49,23 @@ def stft(
     signal = widened(x) if x.ndim == 2 else signal_of(x)
     length = frame_length[0] if frame_length else window.shape[0]
     frames = ops.unfold(signal, 1, length, frame_step[0])
+    if length <= LONGEST_DIRECT and not signal.dtype.is_complex:
+        return direct_transform(frames, window, onesided).to(x.dtype)
     if window is not None:
         frames = frames * widened(window)
     return parts_of((ops.fft.rfft if onesided else ops.fft.fft)(frames), x.dtype)
+
+
+def direct_transform(frames: Tensor, window: Tensor, onesided: int) -> Tensor:
+    """One matmul. Unlike an FFT's, its bins do not cancel to exactly 0, whose phase is 0 / 0."""
+    length = int(frames.shape[-1])
+    bins = length // 2 + 1 if onesided else length
+    turns = ops.outer(ops.arange(length), ops.arange(bins)) % length
+    angles = turns.to(frit.float64) * (-2 * math.pi / length)
+    basis = ops.stack([ops.cos(angles), ops.sin(angles)], -1)
+    if window is not None:
+        basis = basis * window[:, None, None]
+    return ops.unflatten(frames @ ops.flatten(basis, 1).to(frames.dtype), -1, [bins, 2])
 
 
 @lowers("MelWeightMatrix")

@@ -233,6 +233,7 @@ std::vector<Value> contract(const Context& context, const ir::Call<Value>& given
   const ir::Contraction contraction =
       ir::contraction_of(given.map([](const Value& x) { return x.type(); }));
   std::vector<Term> terms;
+  terms.reserve(given.operands.size());
   for (const Value& operand : given.operands) {
     terms.push_back(term_of(cast(operand, ir::widened(context.result().dtype)),
                             contraction.operands[terms.size()], contraction.sizes));
@@ -265,6 +266,7 @@ Value cross(const Value& x, const Value& y, std::int64_t dim) {
     return call("narrow", x, dim, first % 3, 1) * call("narrow", y, dim, second % 3, 1);
   };
   std::vector<Value> components;
+  components.reserve(3);
   for (int index = 0; index < 3; ++index) {
     components.push_back(term(index + 1, index + 2) - term(index + 2, index + 1));
   }

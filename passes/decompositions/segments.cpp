@@ -55,7 +55,7 @@ Value segment_reduce(const Value& data, const std::string& reduce, const MaybeVa
     const Value product = reduced(cast(data, DType::f64), Reduction::prod);
     return cast(initial ? product * start : product, data.dtype());
   }
-  const Value total = reduced(data, Reduction::sum) + start;
+  Value total = reduced(data, Reduction::sum) + start;
   if (combine == Combine::sum) {
     return total;
   }

@@ -85,6 +85,7 @@ std::vector<Item> chosen(const std::vector<Item>& items, const Flags& flags,
 /// Adds to `is_kept` each carry that the kept results need, and gives the inputs that they need.
 Flags find_needed(const Parts& parts, Flags& is_kept) {
   std::vector<Needs> needs;
+  needs.reserve(parts.graphs.size());
   for (const ir::Subgraph& graph : parts.graphs) {
     needs.emplace_back(graph.graph());
   }

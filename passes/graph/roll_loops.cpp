@@ -28,6 +28,7 @@ constexpr int deepest_nest = 4;
 Value sliced_from(const prim::Slice<Value>& slice, const Value& start, const ir::Shape& sizes) {
   Builder& builder = start.builder();
   std::vector<Value> indices;
+  indices.reserve(sizes.size());
   for (std::int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
     indices.push_back(builder.iota(sizes, axis));
   }
@@ -208,6 +209,7 @@ class Roller {
       }
     }
     std::vector<ValueId> outputs;
+    outputs.reserve(carried_.size());
     for (const auto& [value, lag] : carried_) {
       outputs.push_back(known.at({value, lag - 1}).id());
     }

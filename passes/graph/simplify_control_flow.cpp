@@ -241,6 +241,7 @@ class Simplifier {
     const ValueIds carry = parts.carry;
     const Graph& body = parts.graphs.back().graph();
     std::vector<bool> is_unchanged;
+    is_unchanged.reserve(carry.size());
     for (std::size_t index = 0; index < carry.size(); ++index) {
       is_unchanged.push_back(body.outputs()[index] == body.inputs()[parts.first_carry() + index]);
     }

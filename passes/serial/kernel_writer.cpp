@@ -7,7 +7,6 @@ namespace {
 
 using ir::Expr;
 using ir::Shape;
-using ir::SymInt;
 
 // These bound the time that goes into a body which is far too large for one kernel.
 constexpr std::int64_t most_requests = 100'000;

@@ -159,7 +159,7 @@ TEST_CASE("control flow: a live call survives a body that assigns or throws") {
 TEST_CASE("control flow: it runs on a GPU") {
   const auto body = [](const Tensor& x, const Tensor& rows) {
     const auto step = [](const Tensor& y, const Tensor& row) {
-      const Tensor next = halved_below(flip(y, 0) + row, full({}, 4.0));
+      Tensor next = halved_below(flip(y, 0) + row, full({}, 4.0));
       return std::pair(
           cond(amax(row) > 700, [&] { return -next; }, [&] { return next; }), sum(next > 1));
     };

@@ -202,14 +202,15 @@ void name_leaves(const Type& value, const std::string& path, NamedLeaves& named)
 
 /// Puts the leaves together as a `Type`, and lists them in order.
 template <class Type>
-NamedLeaves named_leaves(Leaves leaves) {
+NamedLeaves named_leaves(const Leaves& outline) {
   NamedLeaves named;
   if constexpr (!std::is_void_v<Type>) {
+    Leaves leaves = outline;
     LeafReader reader{leaves};
     name_leaves(unflatten<Type>(reader), "", named);
   }
   return named;
 }
-using LeafNamer = NamedLeaves (*)(Leaves leaves);
+using LeafNamer = NamedLeaves (*)(const Leaves& outline);
 
 }  // namespace frit::detail

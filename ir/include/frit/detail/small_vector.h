@@ -97,7 +97,16 @@ class SmallVector {
   void pop_back() { truncate(size_ - 1); }
   void clear() { truncate(0); }
 
-  void resize(std::size_t count, Item item = Item()) {
+  void resize(std::size_t count) {
+    reserve(count);
+    if (count > size_) {
+      std::uninitialized_value_construct(end(), items_ + count);
+      size_ = count;
+    }
+    truncate(count);
+  }
+
+  void resize(std::size_t count, Item item) {
     reserve(count);
     if (count > size_) {
       std::uninitialized_fill(end(), items_ + count, item);

@@ -94,6 +94,15 @@ def test_kinks_are_pytorchs(function):
     torch.testing.assert_close(frit.jacrev(function)(x), func.jacrev(function)(x))
 
 
+def test_entr_has_an_infinite_slope_at_zero():
+    def total(x):
+        return torch.special.entr(x).sum()
+
+    x = torch.tensor([-1.0, 0.0, 0.5, 2.0], dtype=torch.float64)
+    torch.testing.assert_close(frit.grad(total)(x), func.grad(total)(x), equal_nan=True)
+    torch.testing.assert_close(frit.value_and_grad(total)(x[1:])[0], total(x[1:]))
+
+
 def test_writes_and_views():
     def shuffled(x):
         y = x.clone()

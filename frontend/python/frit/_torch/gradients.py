@@ -79,9 +79,17 @@ def sinc(x: torch.Tensor) -> torch.Tensor:
     return torch.where(x == 0, 1 - angle * angle / 6, divisor.sin() / divisor)
 
 
+def entr(x: torch.Tensor) -> torch.Tensor:
+    """At 0, it is a square root, which has the same value and the same infinite derivatives."""
+    at_zero, rest = torch.where(x == 0, x, 1), torch.where(x == 0, 1, x)
+    of_rest = torch.where(x < 0, -torch.inf, -rest * rest.log())
+    return torch.where(x == 0, at_zero.sqrt(), of_rest)
+
+
 FORMS: dict[Any, Callable[..., Any]] = {
     aten.celu.default: celu,
     aten.std_mean.correction: std_mean,
     aten.special_log_ndtr.default: log_ndtr,
     aten.sinc.default: sinc,
+    aten.special_entr.default: entr,
 }

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import frit
+from frit import _core
 from frit._errors import ArgumentError
 from frit._table import is_integer, is_tensor
 
@@ -55,6 +56,18 @@ def equation_of(sublists: Sequence[Any], result: Any = None) -> str:
     return ",".join(map(spelled, sublists)) + ("" if result is None else f"->{spelled(result)}")
 
 
+def _integers_like(tensor: Any, values: Sequence[Any]) -> Any:
+    """On the tensor's device and in its library, which is then the library of the op's result."""
+    from frit._nested import Kind, from_tensor, kind_of  # It needs the ops to be defined.
+
+    integers, kind = frit.tensor(values, device=tensor.device), kind_of(tensor)
+    if kind is Kind.FRIT or kind is None:
+        return integers
+    if _core.sees_stand_ins():
+        return from_tensor(integers, kind)
+    return integers.torch() if kind is Kind.TORCH else integers.numpy()
+
+
 def _ctc_loss(name: str, *args: Any, **kwargs: Any) -> Call:
     """The lengths may be lists."""
     lengths = ("input_lengths", "target_lengths")
@@ -62,7 +75,7 @@ def _ctc_loss(name: str, *args: Any, **kwargs: Any) -> Call:
     kwargs.update(zip(("blank", "reduction", "zero_infinity"), args[4:], strict=False))
     for key in lengths:
         if isinstance(kwargs.get(key), list | tuple):
-            kwargs[key] = frit.tensor(kwargs[key], device=kwargs["log_probs"].device)
+            kwargs[key] = _integers_like(kwargs["log_probs"], kwargs[key])
     return name, (), kwargs
 
 

@@ -81,3 +81,20 @@ def test_a_number_past_64_bits_does_what_it_does_in_eager():
         assert ours(one.expand(2_200_000)) == 2_200_000.0**3
     with pytest.raises(OverflowError):
         ours(one.expand(3_000_000))
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_distinct_slices_have_eagers_shape_and_strides(dim):
+    def distinct(x):
+        return (
+            torch.unique(x, dim=dim),
+            *x.unique(True, True, True, dim),
+            x.unique_consecutive(dim=dim),
+            *torch.unique_consecutive(x, return_inverse=True, return_counts=True, dim=dim),
+        )
+
+    x = randn(3, 4, 5).repeat_interleave(2, dim)
+    results = torch.compile(distinct, backend="frit", fullgraph=True, options={"fallback": False})(
+        x
+    )
+    torch.testing.assert_close(results, distinct(x), check_stride=True)

@@ -21,8 +21,9 @@ STRIDE = 1 if os.environ.get("FRIT_TRANSFORM_SWEEP") else 13
 TOLERANCES = {torch.float64: 1e-7, torch.complex128: 1e-7}
 
 # PyTorch's forward mode is not the transpose of its reverse mode for these, given a tangent that is
-# not Hermitian or a factor that is upper. frit's is, so it is compared with that transpose.
-INCONSISTENT_MODES = ("linalg_cholesky", "linalg_cholesky_ex", "cholesky_inverse")
+# not Hermitian, a factor that is upper, or exponents that lie far apart. frit's is, so it is
+# compared with that transpose.
+INCONSISTENT_MODES = ("linalg_cholesky", "linalg_cholesky_ex", "cholesky_inverse", "logcumsumexp")
 
 
 def is_inexact(leaf):
@@ -146,6 +147,8 @@ def is_comparable(sample):
         return sample.args[0] <= 6  # frit has the orders up to 8.
     if sample.op == "embedding_dense_backward":
         return not sample.args[-1]  # PyTorch's derivative forgets the scaling by frequency.
+    if sample.op == "logcumsumexp" and torch.is_tensor(sample.args[0]):
+        return bool(sample.args[0].isfinite().all())  # See test_special_derivatives.py.
     if sample.op in (*iterations.BESSELS, *iterations.POLYNOMIALS, "ctc_loss"):
         return False  # See test_special_derivatives.py.
     # PyTorch takes the ends of a linspace for constants, and the logsumexp of an attention too.

@@ -20,6 +20,7 @@ from frit.backend.nodes import device_of, is_tensor, value_of
 from frit.backend.options import Options, parse_options
 from frit.backend.overlap import Boxed, refuse_overlap, with_overlap_variants
 from frit.backend.program import build_program
+from frit.backend.repairs.distinct_slices import repair_distinct_slices
 from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
@@ -36,6 +37,7 @@ REPAIRS = (
     order_foreach_steps,
     repair_resizing,
     repair_hardshrink,
+    repair_distinct_slices,
     round_compared_floats,
     scan_recurrences,
 )

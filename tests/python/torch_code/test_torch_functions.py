@@ -332,3 +332,18 @@ def test_a_simple_function_imports_nothing_slow():
                 function(torch.ones(rows, 4), 0.5)
         assert not {"sympy", "torch._dynamo"} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.linalg.eigh(x)[1],
+        lambda x: torch.linalg.svd(x)[2],
+        lambda x: torch.linalg.inv(x),
+        lambda x: torch.unique(x, dim=1),
+        lambda x: torch.unique_consecutive(x, dim=-1),
+    ],
+)
+def test_results_have_the_layout_of_eagers_kernel(function):
+    x = torch.randn(2, 4, 4, generator=torch.Generator().manual_seed(0))
+    assert frit.compile(function)(x).stride() == function(x).stride()

@@ -190,6 +190,12 @@ def wrapped(call: Call, results: Any) -> Any:
         result = layouts.in_format(result, call.arguments.get("memory_format"))
         return StandIn(result, is_local=True)
 
+    if isinstance(results, tuple | list):
+        dim = call.arguments.get("dim")
+        results = [
+            layouts.as_kernel_leaves(call.op, dim, at, each) if isinstance(each, Tensor) else each
+            for at, each in enumerate(results)
+        ]
     results = map_leaves(wrap, results)
     if isinstance(results, tuple | list):
         return tuple(results) if len(call.op._schema.returns) > 1 else list(results)

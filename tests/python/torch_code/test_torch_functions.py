@@ -347,3 +347,12 @@ def test_a_simple_function_imports_nothing_slow():
 def test_results_have_the_layout_of_eagers_kernel(function):
     x = torch.randn(2, 4, 4, generator=torch.Generator().manual_seed(0))
     assert frit.compile(function)(x).stride() == function(x).stride()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_few_wide_distinct_slices(count):
+    def distinct(x):
+        return torch.unique(x, dim=0, return_inverse=True)
+
+    x = torch.randint(0, 3, (count, 40), generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(frit.compile(distinct)(x), distinct(x))

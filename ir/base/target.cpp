@@ -65,7 +65,8 @@ std::string to_string(const Target& target) {
   }
   text += fmt::format(",vector_bits={}", 8 * target.vector_bytes);
   if (!target.is_cpu()) {
-    return text + fmt::format(",warp_lanes={}", target.warp_lanes);
+    return text + fmt::format(",warp_lanes={}{}", target.warp_lanes,
+                              target.is_deterministic ? ",deterministic" : "");
   }
   return text + fmt::format(",l1_kib={},l2_kib={},llc_kib={}", target.l1_bytes >> 10,
                             target.l2_bytes >> 10, target.last_level_cache_bytes >> 10);
@@ -81,6 +82,8 @@ Target parse_target(std::string_view text, const Target& host) {
     const std::string_view word(part.begin(), part.end());
     if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
       set_number(target, word.substr(0, equals), word.substr(equals + 1));
+    } else if (word == "deterministic") {
+      target.is_deterministic = true;
     } else {
       const bool removes = word.starts_with('-');
       target.set(named<Feature>(feature_names, word.substr(removes ? 1 : 0), "feature"), !removes);

@@ -31,6 +31,9 @@ struct Target {
   std::int64_t l2_bytes = std::int64_t{512} << 10;
   std::int64_t last_level_cache_bytes = std::int64_t{32} << 20;
 
+  /// Whether a GPU must give the same bits in every run, as a CPU always does.
+  bool is_deterministic = false;
+
   bool operator==(const Target&) const = default;
 
   [[nodiscard]] bool is_cpu() const { return architecture <= Architecture::aarch64; }

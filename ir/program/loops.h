@@ -49,12 +49,16 @@ struct Accumulate {
   /// step. On a GPU, it gives the value just before this thread's share of the step.
   Expr accumulator;
   Expr value;
-  /// For an arg-reduction, the logical index of the value; otherwise null.
+  /// For an arg-reduction, the logical index of the value. For a product of floats on a GPU, it may
+  /// be a power of two that scales the value. Otherwise it is null.
   Expr position;
 };
 
 /// The running value of a reduction or a scan.
 struct Accumulator {
+  /// A GPU keeps the exponent of a product of floats apart, and can give the two as `frexp` would.
+  enum class Result : std::uint8_t { value, significand, exponent };
+
   std::uint32_t id = 0;
   Reduction reduction = Reduction::sum;
   DType dtype = DType::f32;
@@ -65,6 +69,7 @@ struct Accumulator {
   /// On a GPU, the threads that share it, and how far apart they are. Both are powers of two.
   int threads = 1;
   int thread_stride = 1;
+  Result result = Result::value;
 };
 
 /// Starts accumulators. Their results can be read after this statement.

@@ -163,6 +163,9 @@ class NestPrinter {
       line(fmt::format("acc{} = {}{} of {}{}", each.id, each.is_scan ? "running " : "",
                        ir::name_of(each.reduction), frit::name_of(each.dtype),
                        vector_text(each.lanes, each.unroll)));
+      if (each.result != Accumulator::Result::value) {
+        line(each.result == Accumulator::Result::exponent ? "  its exponent" : "  its significand");
+      }
       if (each.threads > 1) {
         line(fmt::format("  across {} threads, {} apart", each.threads, each.thread_stride));
       }

@@ -25,12 +25,12 @@
 #include "passes/loops/decisions.h"
 #include "passes/loops/fuse.h"
 #include "passes/loops/in_place.h"
-#include "passes/loops/lower.h"
 #include "passes/loops/plan_memory.h"
 #include "passes/loops/short_sizes.h"
 #include "passes/loops/sweeps.h"
 #include "passes/loops/text.h"
 #include "passes/loops/verify.h"
+#include "passes/lowering/lower.h"
 #include "passes/transforms/expand.h"
 
 namespace frit::passes {

@@ -1,7 +1,7 @@
-"""Finds the Chebyshev series of passes/decompositions/bessel.cpp.
+"""Finds the Chebyshev series of passes/decompositions/special/bessel.cpp.
 
-python tools/fit_special_functions.py > passes/decompositions/bessel_series.h
-clang-format -i passes/decompositions/bessel_series.h
+python tools/fit_special_functions.py > passes/decompositions/special/bessel_series.h
+clang-format -i passes/decompositions/special/bessel_series.h
 """
 
 from collections.abc import Callable, Iterator

@@ -10,7 +10,6 @@
 #include "passes/cpu/vector_plan.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/estimates.h"
-#include "passes/loops/segments.h"
 
 namespace frit::passes {
 namespace {

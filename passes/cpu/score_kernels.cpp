@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "passes/cpu/tiles.h"
-#include "passes/loops/elements.h"
+#include "passes/lowering/elements.h"
 
 namespace frit::passes {
 namespace {

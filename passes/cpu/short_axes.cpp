@@ -8,7 +8,7 @@
 #include "passes/cpu/cost_model.h"
 #include "passes/loops/coalesce.h"
 #include "passes/loops/estimates.h"
-#include "passes/loops/sorting_network.h"
+#include "passes/lowering/sorting_network.h"
 
 namespace frit::passes {
 namespace {

@@ -1,7 +1,6 @@
 #include "passes/decompositions/fallbacks.h"
 
 #include "ir/ops/reductions.h"
-#include "passes/decompositions/linalg.h"
 
 namespace frit::passes {
 

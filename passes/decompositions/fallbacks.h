@@ -22,4 +22,8 @@ std::vector<Value> attention_backward_fallback(const prim::AttentionBackward<Val
 Value segment_reduce_fallback(const prim::SegmentReduce<Value>& reduce);
 Value sort_fallback(const prim::Sort<Value>& sort);
 
+/// The fallback of prim.linalg, prim.solve and prim.fft. Small matrices are unrolled, and a general
+/// system becomes an LU factorisation and two triangular solves. Any other call raises.
+std::vector<Value> linalg_fallback(const ir::Call<Value>& call);
+
 }  // namespace frit::passes

@@ -7,10 +7,6 @@
 #include "ir/base/dtypes.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/promotion.h"
-#include "passes/decompositions/embedding_bags.h"
-#include "passes/decompositions/linalg.h"
-#include "passes/decompositions/segments.h"
-#include "passes/decompositions/special_functions.h"
 
 namespace frit::passes {
 namespace {

@@ -85,5 +85,12 @@ std::vector<Decomposition> iteration_decompositions();
 std::vector<Decomposition> sequence_decompositions();
 std::vector<Decomposition> histogram_decompositions();
 std::vector<Decomposition> uneven_window_decompositions();
+std::vector<Decomposition> segment_decompositions();
+std::vector<Decomposition> embedding_bag_decompositions();
+std::vector<Decomposition> special_function_decompositions();
+std::vector<Decomposition> linalg_decompositions();
+std::vector<Decomposition> matrix_norm_decompositions();
+std::vector<Decomposition> contraction_decompositions();
+std::vector<Decomposition> fourier_decompositions();
 
 }  // namespace frit::passes

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "passes/loops/segments.h"
-
 namespace frit::passes {
 namespace {
 

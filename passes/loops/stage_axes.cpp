@@ -7,7 +7,6 @@
 #include "ir/sizes/guards.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/estimates.h"
-#include "passes/loops/segments.h"
 
 namespace frit::passes {
 namespace {

@@ -23,6 +23,21 @@ std::vector<Expr> Stage::loads() const {
   return found;
 }
 
+std::vector<int> data_behind(const SymInt& extent) {
+  std::vector<int> ids;
+  ir::for_each_atom(extent, [&](const SymInt& atom) {
+    if (atom.as_atom()->kind == ir::Atom::Kind::indirect) {
+      ids.push_back(atom.as_atom()->id);
+    }
+  });
+  return ids;
+}
+
+bool is_segmented(const Stage& stage) {
+  return std::ranges::any_of(stage.ordered,
+                             [](const SymInt& axis) { return !data_behind(axis).empty(); });
+}
+
 Shape LoopContext::new_index(const Shape& sizes) {
   Shape index;
   for (const SymInt& size : sizes) {

@@ -104,6 +104,12 @@ bool contains(const ir::Shape& axes, const ir::SymInt& axis);
 ir::Shape without(ir::Shape axes, const ir::Shape& removed);
 ir::SymInt dot(const ir::Shape& index, const ir::Shape& strides);
 
+/// The numbers of the expressions on whose values a loop's length depends.
+std::vector<int> data_behind(const ir::SymInt& extent);
+
+/// Whether the length of one of the stage's loops comes from data.
+bool is_segmented(const Stage& stage);
+
 /// A stage that copies one storage to another of the same sizes.
 Stage copy_stage(LoopContext& context, ir::BufferId from, ir::BufferId to);
 

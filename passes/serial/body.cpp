@@ -5,7 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/program/combine.h"
-#include "passes/loops/materialize.h"
+#include "passes/lowering/materialize.h"
 #include "passes/serial/control_flow.h"
 
 namespace frit::passes::serial {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/loops/elements.h"
+#include "passes/lowering/elements.h"
 #include "passes/serial/kernel_writer.h"
 
 namespace frit::passes::serial {

@@ -8,8 +8,8 @@
 
 #include "ir/ops/control_flow.h"
 #include "passes/loops/assemble.h"
-#include "passes/loops/elements.h"
 #include "passes/loops/estimates.h"
+#include "passes/lowering/elements.h"
 #include "passes/serial/control_flow.h"
 
 namespace frit::passes::serial {

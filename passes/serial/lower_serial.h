@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ir/graph/graph.h"
-#include "passes/loops/lower_control_flow.h"
 #include "passes/loops/schedule.h"
+#include "passes/lowering/lower_control_flow.h"
 
 namespace frit::passes::serial {
 

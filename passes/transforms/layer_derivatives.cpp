@@ -3,10 +3,10 @@
 
 #include "ir/graph/match.h"
 #include "ir/ops/windows.h"
-#include "passes/decompositions/convolution.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/matmul.h"
+#include "passes/decompositions/windows/convolution.h"
 #include "passes/transforms/derivative.h"
 
 namespace frit::passes {

@@ -5,7 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/linalg.h"
-#include "passes/decompositions/matrices.h"
+#include "passes/decompositions/linalg/matrices.h"
 
 namespace frit::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "passes/decompositions/convolution.h"
+#include "passes/decompositions/windows/convolution.h"
 
 #include <algorithm>
 
@@ -10,7 +10,7 @@
 #include "passes/cpu/library/rows.h"
 #include "passes/cpu/library/winograd.h"
 #include "passes/decompositions/reductions.h"
-#include "passes/decompositions/sliding.h"
+#include "passes/decompositions/windows/sliding.h"
 
 namespace frit::passes {
 namespace {

@@ -1,5 +1,5 @@
 #include "passes/cpu/library/rows.h"
-#include "passes/decompositions/small_matrices.h"
+#include "passes/decompositions/linalg/small_matrices.h"
 
 namespace frit::passes {
 namespace {

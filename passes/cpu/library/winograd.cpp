@@ -5,7 +5,7 @@
 
 #include "passes/cpu/library/halves.h"
 #include "passes/cpu/library/panels.h"
-#include "passes/decompositions/convolution.h"
+#include "passes/decompositions/windows/convolution.h"
 
 namespace frit::passes {
 namespace {

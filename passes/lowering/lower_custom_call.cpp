@@ -1,0 +1,52 @@
+#include "passes/lowering/lower_custom_call.h"
+
+#include "ir/ops/linalg_primitives.h"
+#include "ir/ops/reductions.h"
+
+namespace frit::passes {
+namespace {
+
+namespace prim = ir::prim;
+
+ir::TensorType with_canonical_sizes(const ir::TensorType& type) {
+  return ir::TensorType::contiguous(type.dtype, ir::canonical_sizes(type.sizes));
+}
+
+std::string name_of(const ir::Call<ir::ValueId>& call) {
+  if (const auto linalg = ir::match<prim::Linalg>(call)) {
+    return linalg->method;
+  }
+  if (const auto fft = ir::match<prim::Fft>(call)) {
+    return fmt::format("{}{}fft", fft->is_inverse ? "i" : "", fft->is_real ? "r" : "");
+  }
+  return ir::as<prim::Solve>(call).is_triangular ? "solve_triangular" : "solve";
+}
+
+}  // namespace
+
+bool is_custom_call(const ir::Node& node) {
+  const prim::Kind kind = ir::kind_of(node.call);
+  return kind == prim::Kind::linalg || kind == prim::Kind::solve || kind == prim::Kind::fft;
+}
+
+ir::CustomCall custom_call(const ir::Graph& graph, const ir::Node& node) {
+  const auto type_of = [&](ir::ValueId value) {
+    return with_canonical_sizes(graph.type_of(value));
+  };
+  ir::CustomCall work{.name = name_of(node.call), .call = node.call.map(type_of)};
+  std::ranges::transform(node.types, std::back_inserter(work.result_types), with_canonical_sizes);
+  return work;
+}
+
+ir::Axes preferred_order(const ir::Graph& graph, ir::ValueId result) {
+  const ir::Call<ir::ValueId>& call = graph.node_of(result).call;
+  const std::int64_t rank = graph.type_of(result).rank();
+  ir::Axes order = ir::axis_range(0, rank);
+  // LAPACK's matrices are column-major.
+  if (ir::kind_of(call) == prim::Kind::linalg && rank == graph.type_of(call.operands[0]).rank()) {
+    std::swap(order.end()[-2], order.back());
+  }
+  return order;
+}
+
+}  // namespace frit::passes

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "codegen/cpu/microkernels/matmul_kernels.h"
+#include "codegen/cpu/microkernels/microkernels.h"
 #include "runtime/core/threads.h"
 
 namespace frit::bench {
@@ -51,7 +51,7 @@ double measure_peak(const Precision& precision, int threads) {
   constexpr int rows = runtime::Tiling::outer_rows;
   constexpr std::int64_t depth = 128;
   const runtime::MatmulKernels& kernels =
-      codegen::cpu::matmul_kernels(precision.left, precision.right);
+      codegen::cpu::host_microkernels().matmul(precision.left, precision.right);
   const runtime::Tiling& tiling = kernels.tiling;
   const auto tile = kernels[{.rows = rows, .width = tiling.panel_columns / tiling.lanes}];
   const std::vector<runtime::KRun> runs(500, {.length = depth});

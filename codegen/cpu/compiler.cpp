@@ -2,18 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
-#include <future>
-#include <limits>
-
 #include "codegen/cpu/emit/kernel.h"
 #include "codegen/cpu/jit/jit.h"
-#include "codegen/cpu/microkernels/attention_kernels.h"
-#include "codegen/cpu/microkernels/matmul_kernels.h"
+#include "codegen/cpu/microkernels/microkernels.h"
+#include "codegen/cpu/workers.h"
 #include "ir/base/environment.h"
 #include "runtime/core/fork.h"
-#include "runtime/core/interrupts.h"
-#include "runtime/core/threads.h"
+#include "runtime/cpu/custom_calls.h"
 
 namespace frit::codegen::cpu {
 namespace {
@@ -22,36 +17,14 @@ using Libraries = std::vector<std::shared_ptr<const Library>>;
 
 constexpr const char* kernel_name = "kernel";
 
-/// These threads are not OpenMP's, which would spin while they wait for the longest kernel.
 Libraries libraries_of(const ir::Program& program, int threads) {
   Libraries libraries(program.kernels.size());
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    runtime::InterruptPoll poll;
-    for (std::size_t number = next++; number < libraries.size(); number = next++) {
-      const ir::LoopNest& nest = *program.kernels[number];
-      const std::string text = ir::in_standard_environment([&] { return to_string(nest); });
-      libraries[number] =
-          library_for(text, [&](Module& module) { emit_kernel(module, kernel_name, nest); });
-      poll.between_steps();
-    }
-  };
-  const int workers =
-      runtime::worker_count(std::ssize(libraries), std::numeric_limits<int>::max(), threads);
-  std::vector<std::future<void>> helpers(workers - 1);
-  for (std::future<void>& helper : helpers) {
-    helper = std::async(std::launch::async | std::launch::deferred, work);
-  }
-  try {
-    work();
-  } catch (...) {
-    // The helpers are waited for, so they must start nothing more.
-    next = libraries.size();
-    throw;
-  }
-  for (std::future<void>& helper : helpers) {
-    helper.get();
-  }
+  compile_each(libraries.size(), threads, [&](std::size_t number) {
+    const ir::LoopNest& nest = *program.kernels[number];
+    const std::string text = ir::in_standard_environment([&] { return to_string(nest); });
+    libraries[number] =
+        library_for(text, [&](Module& module) { emit_kernel(module, kernel_name, nest); });
+  });
   return libraries;
 }
 
@@ -72,8 +45,12 @@ runtime::MachineCode compile(const ir::Program& program, int threads) {
     code.kernels.push_back(library->find<runtime::KernelFunction>(kernel_name));
   }
   code.owner = std::move(libraries);
-  code.attention = attention_kernels;
-  code.matmul = matmul_kernels;
+  for (const auto& nest : program.kernels) {
+    code.has_recurrence.push_back(nest->has_recurrence);
+  }
+  code.microkernels = &host_microkernels();
+  code.fft = &runtime::frit_fft_library;
+  code.linalg = &runtime::frit_linalg_library;
   return code;
 }
 

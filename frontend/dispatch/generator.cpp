@@ -5,7 +5,6 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <random>
 #include <utility>
 
 #include "frontend/dispatch/dispatch.h"
@@ -15,23 +14,13 @@
 namespace frit {
 namespace {
 
-using frontend::splitmix::step;
-
-std::uint64_t mix(std::uint64_t bits) {
-  for (const auto [shift, factor] : frontend::splitmix::rounds) {
-    bits = (bits ^ (bits >> shift)) * factor;
-  }
-  return bits;
-}
+using runtime::splitmix::entropy;
+using runtime::splitmix::mix;
+using runtime::splitmix::step;
 
 frontend::IterationKeys*& innermost_keys() {
   thread_local frontend::IterationKeys* keys = nullptr;
   return keys;
-}
-
-std::uint64_t entropy() {
-  std::random_device device;
-  return std::uint64_t{device()} << 32 | device();
 }
 
 /// The process's generator. Until the user seeds it, it differs in each process, forked or not.

@@ -2,27 +2,17 @@
 
 #include <frit/tensor.h>
 
-#include <array>
 #include <cstdint>
 #include <optional>
+
+#include "runtime/core/splitmix.h"
 
 // The source of the keys that random ops take: one for each op, in the order in which they run.
 namespace frit::frontend {
 
 class Mode;
 
-/// The constants of SplitMix64. Its whole state is a counter, so threads can share it without a
-/// lock.
-namespace splitmix {
-inline constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
-/// `bits = (bits ^ (bits >> shift)) * factor`
-struct Round {
-  int shift;
-  std::uint64_t factor;
-};
-inline constexpr std::array<Round, 3> rounds = {
-    {{30, 0xbf58476d1ce4e5b9}, {27, 0x94d049bb133111eb}, {31, 1}}};
-}  // namespace splitmix
+namespace splitmix = runtime::splitmix;
 
 /// Advances the innermost `IterationKeys`, or else the generator of this thread's sandbox, or else
 /// the process's.

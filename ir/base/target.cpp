@@ -19,15 +19,33 @@ constexpr std::array<std::string_view, 4> architecture_names{"x86_64", "aarch64"
 constexpr std::array<std::string_view, 5> feature_names{"avx2", "avx512", "avx512_bf16",
                                                         "avx512_vnni", "avx_vnni"};
 
-template <class Enum, std::size_t Count>
-Enum named(const std::array<std::string_view, Count>& names, std::string_view name,
-           std::string_view kind) {
-  const auto* const found = std::ranges::find(names, name);
-  if (found == names.end()) {
-    fail(Error::Kind::argument, "a target has no {} '{}'; the choices are {}", kind, name,
-         fmt::join(names, ", "));
+Feature feature_named(std::string_view name) {
+  const auto* const found = std::ranges::find(feature_names, name);
+  if (found == feature_names.end()) {
+    fail(Error::Kind::argument, "a target has no feature '{}'; the choices are {}", name,
+         fmt::join(feature_names, ", "));
   }
-  return static_cast<Enum>(found - names.begin());
+  return static_cast<Feature>(found - feature_names.begin());
+}
+
+Target base_named(std::string_view name) {
+  if (name == "x86-64-v3") {
+    return parse_target("x86_64,avx2");
+  }
+  if (name == "x86-64-v4") {
+    return parse_target("x86_64,avx2,avx512,vector_bits=512,l2_kib=1024");
+  }
+  const auto* const found = std::ranges::find(architecture_names, name);
+  if (found == architecture_names.end()) {
+    fail(Error::Kind::argument,
+         "a target has no architecture '{}'; the choices are host, x86-64-v3, x86-64-v4, {}", name,
+         fmt::join(architecture_names, ", "));
+  }
+  Target target{static_cast<Target::Architecture>(found - architecture_names.begin())};
+  if (target.architecture == Target::Architecture::aarch64) {
+    target.vector_bytes = 16;
+  }
+  return target;
 }
 
 void set_number(Target& target, std::string_view name, std::string_view digits) {
@@ -74,10 +92,7 @@ std::string to_string(const Target& target) {
 
 Target parse_target(std::string_view text, const Target& host) {
   const std::string_view base = text.substr(0, text.find(','));
-  Target target = host;
-  if (base != "host") {
-    target = {named<Target::Architecture>(architecture_names, base, "architecture")};
-  }
+  Target target = base == "host" ? host : base_named(base);
   for (const auto part : std::views::split(text, ',') | std::views::drop(1)) {
     const std::string_view word(part.begin(), part.end());
     if (const std::size_t equals = word.find('='); equals != std::string_view::npos) {
@@ -86,7 +101,7 @@ Target parse_target(std::string_view text, const Target& host) {
       target.is_deterministic = true;
     } else {
       const bool removes = word.starts_with('-');
-      target.set(named<Feature>(feature_names, word.substr(removes ? 1 : 0), "feature"), !removes);
+      target.set(feature_named(word.substr(removes ? 1 : 0)), !removes);
     }
   }
   return target;

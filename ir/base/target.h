@@ -58,8 +58,8 @@ struct Target {
 /// For example "x86_64,avx2,vector_bits=256,l1_kib=32,l2_kib=512,llc_kib=32768".
 std::string to_string(const Target& target);
 
-/// Reads what `to_string` writes. The first word may also be "host", which starts from `host`, and
-/// "-feature" takes a feature away.
+/// Reads what `to_string` writes. The first word may also be "x86-64-v3", "x86-64-v4", or "host",
+/// which starts from `host`. "-feature" takes a feature away.
 Target parse_target(std::string_view text, const Target& host = {});
 
 }  // namespace frit::ir

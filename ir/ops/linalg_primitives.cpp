@@ -1,7 +1,5 @@
 #include "ir/ops/linalg_primitives.h"
 
-#include <array>
-
 #include "ir/base/dtypes.h"
 #include "ir/ops/rows.h"
 
@@ -12,11 +10,6 @@ using prim::Kind;
 using prim::Method;
 using prim::Role;
 using Types = std::vector<TensorType>;
-
-/// In the order of Method.
-constexpr auto method_names = std::to_array<std::string_view>(
-    {"cholesky", "lu", "permutation", "geqrf", "qr", "qr_complete", "eigh", "eigvalsh", "eig",
-     "eigvals", "svd", "svd_full", "svdvals", "exp"});
 
 bool same_sizes(std::span<const SymInt> left, std::span<const SymInt> right) {
   return std::ranges::equal(left, right, guard_equal);
@@ -90,18 +83,6 @@ Types fft(const Types& parts, const SymInt& length, bool is_inverse, bool is_rea
 }
 
 }  // namespace
-
-std::string_view prim::name_of(Method method) {
-  return method_names.at(static_cast<std::size_t>(method));
-}
-
-Method prim::method_named(std::string_view name) {
-  const auto* found = std::ranges::find(method_names, name);
-  if (found == method_names.end()) {
-    fail(Error::Kind::argument, "there is no method named '{}'", name);
-  }
-  return static_cast<Method>(found - method_names.begin());
-}
 
 Types prim::results_of(Method method, const TensorType& matrices) {
   const Shape batch(matrices.sizes.begin(), matrices.sizes.end() - 2);

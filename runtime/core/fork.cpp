@@ -122,12 +122,13 @@ bool is_forked_child() {
 
 // A child would wait for ever on a function's static variable that another thread was initialising.
 // So the linker sends the guards of all of them, LLVM's too, through these, which delay forks.
+// Users link the static runtime without that option, which leaves the weak symbols unused.
 extern "C" {
 
 using Guard = std::int64_t;
-int __real___cxa_guard_acquire(Guard* guard);
-void __real___cxa_guard_release(Guard* guard);
-void __real___cxa_guard_abort(Guard* guard);
+[[gnu::weak]] int __real___cxa_guard_acquire(Guard* guard);
+[[gnu::weak]] void __real___cxa_guard_release(Guard* guard);
+[[gnu::weak]] void __real___cxa_guard_abort(Guard* guard);
 
 int __wrap___cxa_guard_acquire(Guard* guard) {
   frit::runtime::Forks::begin_delay();

@@ -28,14 +28,31 @@ using KernelFunction = void (*)(std::byte* const* buffers, const std::int64_t* s
                                 Fault* fault);
 
 struct AttentionKernels;
+struct CustomCallLibrary;
 struct MatmulKernels;
+
+/// The microkernels that library calls use, for each dtype of their operands.
+class Microkernels {
+ public:
+  Microkernels() = default;
+  Microkernels(const Microkernels&) = delete;
+  Microkernels& operator=(const Microkernels&) = delete;
+  virtual ~Microkernels() = default;
+
+  [[nodiscard]] virtual const MatmulKernels& matmul(DType left, DType right) const = 0;
+  [[nodiscard]] virtual const AttentionKernels& attention(DType dtype) const = 0;
+};
 
 struct MachineCode {
   /// One for each kernel of the program.
   std::vector<KernelFunction> kernels;
-  /// These give the microkernels that library calls of a dtype use.
-  const MatmulKernels& (*matmul)(DType left, DType right) = nullptr;
-  const AttentionKernels& (*attention)(DType) = nullptr;
+  /// For each kernel, whether it has a recurrence.
+  std::vector<bool> has_recurrence;
+  /// What the library calls use. These outlive the code.
+  const Microkernels* microkernels = nullptr;
+  /// A program that is built ahead of time links these two only if it calls them.
+  const CustomCallLibrary* fft = nullptr;
+  const CustomCallLibrary* linalg = nullptr;
   /// The code is freed when this is dropped.
   std::shared_ptr<const void> owner;
 };

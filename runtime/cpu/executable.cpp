@@ -6,7 +6,6 @@
 #include <map>
 
 #include "ir/base/fail.h"
-#include "ir/program/loops.h"
 #include "runtime/core/cursor.h"
 #include "runtime/core/interrupts.h"
 #include "runtime/core/team.h"
@@ -42,8 +41,7 @@ class Run {
  public:
   Run(const ir::Program& program, const MachineCode& code, std::span<const Array* const> inputs,
       std::span<const std::int64_t> symbols, int threads, std::span<double> step_seconds)
-      : program_(program),
-        code_(code),
+      : code_(code),
         frame_(program, inputs, symbols, memory_),
         threads_(threads),
         step_seconds_(step_seconds) {
@@ -106,7 +104,7 @@ class Run {
       kernel(buffers_.data(), numbers_.data(), begin, end, scratch.get() + (worker * scratch_bytes),
              &faults_[worker]);
     };
-    if (program_.kernels[launch.kernel]->has_recurrence) {
+    if (code_.has_recurrence[launch.kernel]) {
       run_watched(items, threads_, faults_, run_items);
     } else if (workers == 1) {
       run_items(0, items, 0);
@@ -126,7 +124,6 @@ class Run {
     }
   }
 
-  const ir::Program& program_;
   const MachineCode& code_;
   Memory memory_;
   Frame frame_;

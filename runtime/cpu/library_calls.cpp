@@ -3,10 +3,8 @@
 #include "runtime/cpu/library_calls.h"
 
 #include "ir/base/fail.h"
-#include "ir/ops/primitives.h"
 #include "runtime/cpu/attention/attention.h"
-#include "runtime/cpu/fft/fft.h"
-#include "runtime/cpu/linalg/linalg.h"
+#include "runtime/cpu/custom_calls.h"
 #include "runtime/cpu/matmul/matmul_steps.h"
 #include "runtime/cpu/sort/sort.h"
 
@@ -27,14 +25,14 @@ std::size_t run(const ir::Attention& attention, Steps steps, const CallContext& 
   const auto& call = std::get<ir::LibraryCall>(steps.front());
   const DType of_keys = attention.narrow_keys.value_or(call.dtype);
   const auto& scores = attention.score_kernel;
-  attend(context.code.attention(of_keys), call, context.frame, context.threads,
+  attend(context.code.microkernels->attention(of_keys), call, context.frame, context.threads,
          scores ? context.code.kernels[scores->launch.kernel] : nullptr);
   return 1;
 }
 
 void prepare(const ir::Attention& attention, const ir::LibraryCall& call, const MachineCode& code) {
   const DType of_keys = attention.narrow_keys.value_or(call.dtype);
-  prepare_attention(code.attention(of_keys), attention.rules, call.dtype);
+  prepare_attention(code.microkernels->attention(of_keys), attention.rules, call.dtype);
 }
 
 std::size_t run(const ir::Sort& sort, Steps steps, const CallContext& context) {
@@ -77,11 +75,8 @@ std::vector<Array> arrays_at(const std::vector<ir::Strided>& places,
   return arrays;
 }
 
-/// Null for a call that multiplies no matrices.
-const MatmulKernels* kernels_for(const ir::CustomCall& custom, const MachineCode& code) {
-  const DType dtype = custom.call.operands.front().dtype;
-  const bool multiplies = ir::kind_of(custom.call) != ir::prim::Kind::fft && dtype != DType::i32;
-  return multiplies ? &code.matmul(dtype, dtype) : nullptr;
+const CustomCallLibrary& library_for(const ir::CustomCall& custom, const MachineCode& code) {
+  return is_fft(custom) ? *code.fft : *code.linalg;
 }
 
 std::size_t run(const ir::CustomCall& custom, Steps steps, const CallContext& context) {
@@ -90,19 +85,13 @@ std::size_t run(const ir::CustomCall& custom, Steps steps, const CallContext& co
                              arrays_at(step.operands, custom.call.operands, context.frame),
                              custom.call.arguments};
   const std::vector<Array> results = arrays_at(custom.results, custom.result_types, context.frame);
-  if (ir::kind_of(call) == ir::prim::Kind::fft) {
-    run_fft(call, results, context.threads);
-  } else {
-    run_linalg(call, results, {kernels_for(custom, context.code), context.threads});
-  }
+  library_for(custom, context.code).run(call, results, *context.code.microkernels, context.threads);
   return 1;
 }
 
 void prepare(const ir::CustomCall& custom, const ir::LibraryCall& /*call*/,
              const MachineCode& code) {
-  if (const MatmulKernels* kernels = kernels_for(custom, code)) {
-    prepare_linalg(*kernels);
-  }
+  library_for(custom, code).prepare(custom, *code.microkernels);
 }
 
 std::size_t run(const ir::Compound& /*compound*/, Steps /*steps*/, const CallContext& /*context*/) {

@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-#include "codegen/cpu/microkernels/attention_kernels.h"
+#include "codegen/cpu/microkernels/microkernels.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/dispatch.h"
 #include "ir/base/dtypes.h"
@@ -164,7 +164,8 @@ bool same_bits(const Tensor& left, const Tensor& right) {
 }
 
 void check_against_eager(std::string_view target, DType dtype, int rounds, unsigned& seed) {
-  const auto kernels = codegen::cpu::make_attention_kernels(dtype, ir::parse_target(target));
+  const auto tables = codegen::cpu::jit_microkernels(ir::parse_target(target));
+  const runtime::AttentionKernels& kernels = tables.attention(dtype);
   const double of_reals = dtype == DType::f64 ? 1e-13 : 2e-5;
   const double one_rounding = of_reals + (dtype == DType::f16 ? 0x1p-11 : 0x1p-8);
   // Each term is then off by a rounding, and the terms of a gradient may cancel.

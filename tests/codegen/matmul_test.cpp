@@ -11,7 +11,7 @@
 #include <random>
 #include <vector>
 
-#include "codegen/cpu/microkernels/matmul_kernels.h"
+#include "codegen/cpu/microkernels/microkernels.h"
 
 namespace frit::codegen::cpu {
 namespace {
@@ -163,6 +163,10 @@ void check_random_matmuls(const runtime::MatmulKernels& kernels, int count) {
   }
 }
 
+const runtime::MatmulKernels& matmul_kernels(DType left, DType right) {
+  return host_microkernels().matmul(left, right);
+}
+
 TEST_CASE("matmuls of random sizes and layouts match a plain loop") {
   check_random_matmuls<float>(matmul_kernels(DType::f32, DType::f32), 400);
   check_random_matmuls<double>(matmul_kernels(DType::f64, DType::f64), 100);
@@ -171,9 +175,9 @@ TEST_CASE("matmuls of random sizes and layouts match a plain loop") {
 TEST_CASE("matmuls are right with the tiles of other processors") {
   for (const char* text :
        {"x86_64,vector_bits=128", "aarch64,vector_bits=128", "x86_64,vector_bits=512"}) {
-    const ir::Target target = ir::parse_target(text);
-    check_random_matmuls<float>(make_matmul_kernels(DType::f32, DType::f32, target), 30);
-    check_random_matmuls<double>(make_matmul_kernels(DType::f64, DType::f64, target), 20);
+    const runtime::MicrokernelTables tables = jit_microkernels(ir::parse_target(text));
+    check_random_matmuls<float>(tables.matmul(DType::f32, DType::f32), 30);
+    check_random_matmuls<double>(tables.matmul(DType::f64, DType::f64), 20);
   }
 }
 
@@ -197,8 +201,9 @@ TEST_CASE("dot products of bf16 and of bytes match a plain loop, with or without
     INFO(text);
     const ir::Target target = ir::parse_target(text, host_target());
     const int count = target == host_target() ? 300 : 25;
-    const runtime::MatmulKernels halves = make_matmul_kernels(bf16, bf16, target);
-    const runtime::MatmulKernels bytes = make_matmul_kernels(u8, i8, target);
+    const runtime::MicrokernelTables tables = jit_microkernels(target);
+    const runtime::MatmulKernels& halves = tables.matmul(bf16, bf16);
+    const runtime::MatmulKernels& bytes = tables.matmul(u8, i8);
     check_random_matmuls<float, std::uint16_t, std::uint16_t>(halves, count);
     check_random_matmuls<std::int32_t, std::uint8_t, std::int8_t>(bytes, count);
   }

@@ -16,6 +16,10 @@ using llvm::Value;
 
 constexpr llvm::Align unaligned;
 
+bool has_masks_for(const Builder& builder, std::size_t element_bytes) {
+  return masks_elements_of(*builder.GetInsertBlock()->getModule(), element_bytes);
+}
+
 llvm::Type* memory_type(Builder& builder, DType dtype, int lanes) {
   return register_type(builder, dtype == DType::boolean ? DType::u8 : dtype, lanes);
 }
@@ -165,7 +169,7 @@ Value* opaque_mask(Builder& builder, Value* mask, DType dtype) {
 /// mask count, if a part of one turns out to be constant in vector registers. And it folds an
 /// AVX-512 load into an instruction that has the same mask, and then takes it out again with none.
 Value* load_mask(Builder& builder, const Access& access) {
-  const bool has_mask_registers = host_masks_elements_of(1);
+  const bool has_mask_registers = has_masks_for(builder, 1);
   const bool is_safe = !has_mask_registers && llvm::isa<llvm::Constant>(access.mask);
   return is_safe ? access.mask : opaque_mask(builder, access.mask, access.dtype);
 }
@@ -190,7 +194,7 @@ Value* load_adjacent(Builder& builder, const Access& access) {
                                        llvm::Constant::getNullValue(shorter), picks);
   }
   if (access.mask != nullptr && lanes_of(access.mask) > 1) {
-    if (!host_masks_elements_of(size_of(access.dtype))) {
+    if (!has_masks_for(builder, size_of(access.dtype))) {
       return load_by_lanes(builder, access, type);
     }
     return builder.CreateMaskedLoad(type, access.base, unaligned, load_mask(builder, access),
@@ -266,7 +270,7 @@ void store_raw(Builder& builder, const Access& access, Value* value) {
   } else if (stride == 1 && lanes_of(access.mask) == 1) {
     emit_if(builder, access.mask,
             [&] { builder.CreateAlignedStore(value, access.base, unaligned); });
-  } else if (stride == 1 && host_masks_elements_of(size_of(access.dtype))) {
+  } else if (stride == 1 && has_masks_for(builder, size_of(access.dtype))) {
     builder.CreateMaskedStore(value, access.base, unaligned, store_mask(builder, access, value));
   } else if (stride == -1) {
     store_raw(builder, reversed(builder, access), reverse(builder, value));

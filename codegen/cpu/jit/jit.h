@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/base/target.h"
+#include "codegen/cpu/jit/machine.h"
 
 namespace llvm {
 class LLVMContext;
@@ -16,20 +16,22 @@ class Module;
 
 namespace frit::codegen::cpu {
 
-/// An LLVM module for the host, with a context of its own, so that threads can each build one. It
-/// may call the C and math libraries and hold constants, but no variables.
+/// An LLVM module with a context of its own, so that threads can each build one. It may call the C
+/// and math libraries and hold constants, but no variables.
 class Module {
  public:
-  explicit Module(std::string_view name);
+  explicit Module(std::string_view name, const Machine& processors = Machine::host());
   Module(Module&&) noexcept;
   Module& operator=(Module&&) = delete;
   ~Module();
 
+  [[nodiscard]] const Machine& machine() const { return *machine_; }
   [[nodiscard]] llvm::LLVMContext& context() const { return *context_; }
   llvm::Module& operator*() const { return *module_; }
   llvm::Module* operator->() const { return module_.get(); }
 
  private:
+  const Machine* machine_;
   std::unique_ptr<llvm::LLVMContext> context_;
   std::unique_ptr<llvm::Module> module_;
 };
@@ -52,27 +54,22 @@ class Library {
   std::map<std::string, void*, std::less<>> addresses_;
 };
 
-/// The code that `write` puts in a module. `write` runs only if neither this process nor the disk
-/// cache has code for the key, so the key must spell out all that it reads, apart from the host.
-/// Any number of threads may ask at once.
-std::shared_ptr<const Library> library_for(std::string_view key,
-                                           const std::function<void(Module&)>& write);
+using Writer = std::function<void(Module&)>;
 
-/// The processor that this process runs on, unless FRIT_TARGET asks for another one's schedules.
-ir::Target host_target();
+/// Verifies, optimises and compiles what `write` puts in a module. Floating operations are never
+/// contracted. `write` runs only if the disk cache has no code for the key, so the key must spell
+/// out all that it reads, apart from the machine.
+std::string object_file(std::string_view key, const Writer& write, const Machine& machine);
 
-/// Whether this process can really execute such instructions, whatever the target says.
-bool processor_has(ir::Target::Feature feature);
+/// The same for the host, loaded, and shared with all in this process that ask for the key. Any
+/// number of threads may ask at once.
+std::shared_ptr<const Library> library_for(std::string_view key, const Writer& write);
 
-/// All that decides the code of a module but the module: LLVM's version and the processor.
-const std::string& host_description();
+/// Whether the module's machine loads and stores vectors of such elements under a mask in one
+/// instruction.
+bool masks_elements_of(const llvm::Module& module, std::size_t bytes);
 
-/// Whether the host loads and stores vectors of such elements under a mask in one instruction.
-bool host_masks_elements_of(std::size_t bytes);
-
-/// Verifies, optimises and compiles a module. Floating operations are never contracted.
-std::string object_file(Module module);
-/// The optimised IR and the assembly of the same.
+/// The optimised IR and the assembly of a module.
 std::string optimized_text(Module module);
 std::string assembly_text(Module module);
 

@@ -20,7 +20,6 @@
 #include <unordered_map>
 
 #include "codegen/cpu/jit/jit.h"
-#include "codegen/disk_cache.h"
 #include "ir/base/environment.h"
 #include "ir/base/fail.h"
 #include "runtime/core/allocator.h"
@@ -212,16 +211,9 @@ void* Library::address_of(std::string_view name) const {
   return found->second;
 }
 
-std::shared_ptr<const Library> library_for(std::string_view key,
-                                           const std::function<void(Module&)>& write) {
-  const auto generate = [&] {
-    Module module("frit");
-    write(module);
-    return object_file(std::move(module));
-  };
-  const std::string name(key);
-  return Libraries::instance().get(
-      name, [&] { return cached_on_disk(host_description() + '\n' + name, generate); });
+std::shared_ptr<const Library> library_for(std::string_view key, const Writer& write) {
+  return Libraries::instance().get(std::string(key),
+                                   [&] { return object_file(key, write, Machine::host()); });
 }
 
 }  // namespace frit::codegen::cpu

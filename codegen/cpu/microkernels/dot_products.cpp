@@ -3,8 +3,6 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
-#include "codegen/cpu/jit/jit.h"
-
 namespace frit::codegen::cpu {
 
 /// An instruction that takes the sums, the left words and the right words, in that order.
@@ -49,15 +47,16 @@ Value* sums_of_pairs(llvm::IRBuilder<>& builder, Value* left, Value* right) {
 
 }  // namespace
 
-DotProduct::DotProduct(DType left, const ir::Target& target)
+DotProduct::DotProduct(DType left, const ir::Target& target, const Machine& machine)
     : dtype_(left), is_narrow_(size_of(left) < 4) {
-  // LLVM cannot split these instructions, as it does others that are wider than the JIT's vectors.
-  if (target.vector_bytes > host_target().vector_bytes) {
+  // LLVM cannot split these instructions, as it does others that are wider than the machine's
+  // vectors.
+  if (target.vector_bytes > machine.target().vector_bytes) {
     return;
   }
   for (const DotInstruction& row : instructions) {
     if (row.left == left && row.vector_bytes == target.vector_bytes && target.has(row.feature) &&
-        processor_has(row.feature)) {
+        machine.has(row.feature)) {
       instruction_ = &row;
     }
   }

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "ir/base/target.h"
+#include "codegen/cpu/jit/machine.h"
 
 namespace frit::codegen::cpu {
 
@@ -21,7 +21,7 @@ class DotProduct {
  public:
   enum class Side : std::uint8_t { left, right };
 
-  DotProduct(DType left, const ir::Target& target);
+  DotProduct(DType left, const ir::Target& target, const Machine& machine);
 
   [[nodiscard]] int passes() const { return instruction_ == nullptr && is_narrow_ ? 2 : 1; }
   /// Names the way, for the key of the code.

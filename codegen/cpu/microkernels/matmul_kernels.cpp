@@ -1,9 +1,8 @@
-#include "codegen/cpu/microkernels/matmul_kernels.h"
-
 #include <fmt/core.h>
 
 #include "codegen/cpu/microkernels/dot_products.h"
 #include "codegen/cpu/microkernels/microkernel_writer.h"
+#include "codegen/cpu/microkernels/microkernels.h"
 #include "codegen/cpu/microkernels/winograd_kernels.h"
 #include "ir/base/fail.h"
 
@@ -386,14 +385,20 @@ class MatmulWriter : MicrokernelWriter {
   Value* panels_;
 };
 
-runtime::MatmulKernels::Code generate(Tiling tiling, DotProduct dot, MicrokernelShape shape) {
+}  // namespace
+
+MicrokernelSource source_of(const runtime::MatmulMicrokernel& microkernel, const ir::Target& target,
+                            const Machine& machine) {
+  const Tiling tiling(microkernel.left, microkernel.right, target);
+  const DotProduct dot(microkernel.left, target, machine);
+  const MicrokernelShape shape = microkernel.shape;
   // Halves that have been packed for fused multiply-adds are f32, so those kernels are shared.
   const bool is_widened = shape.kind == Kind::outer && tiling.widens();
   const std::string key =
       fmt::format("matmul {} {} {} {} {} {}", name_of(tiling.left_dtype),
                   name_of(is_widened ? DType::f32 : tiling.right_dtype), dot.name(), tiling.lanes,
                   tiling.panel_columns, shape.number());
-  const auto library = library_for(key, [&](Module& module) {
+  const auto write = [=](Module& module) {
     if (shape.kind == Kind::winograd_input) {
       write_winograd_input(module, tiling.lanes);
     } else if (shape.kind == Kind::winograd_output) {
@@ -401,40 +406,8 @@ runtime::MatmulKernels::Code generate(Tiling tiling, DotProduct dot, Microkernel
     } else {
       MatmulWriter(module, tiling, dot, shape).write();
     }
-  });
-  return {library->find<runtime::Microkernel>(MicrokernelWriter::kernel_name), library};
-}
-
-/// Never destroyed, because compiled functions in users' statics may outlive ours.
-template <DType left, DType right>
-const runtime::MatmulKernels& host_kernels() {
-  static const auto* const kernels = new auto(make_matmul_kernels(left, right, host_target()));
-  return *kernels;
-}
-
-}  // namespace
-
-runtime::MatmulKernels make_matmul_kernels(DType left, DType right, const ir::Target& target) {
-  const Tiling tiling(left, right, target);
-  const DotProduct dot(left, target);
-  return {tiling, [=](MicrokernelShape shape) { return generate(tiling, dot, shape); }};
-}
-
-const runtime::MatmulKernels& matmul_kernels(DType left, DType right) {
-  using enum DType;
-  switch (right) {
-    case i8:
-      return host_kernels<u8, i8>();
-    case f16:
-      return host_kernels<f32, f16>();
-    case bf16:
-      return left == bf16 ? host_kernels<bf16, bf16>() : host_kernels<f32, bf16>();
-    case f32:
-      return host_kernels<f32, f32>();
-    default:
-      ensure(right == f64, "there are microkernels for a matmul's dtypes");
-      return host_kernels<f64, f64>();
-  }
+  };
+  return {key, write};
 }
 
 }  // namespace frit::codegen::cpu

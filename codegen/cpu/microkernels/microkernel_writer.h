@@ -7,16 +7,13 @@
 #include <cstdint>
 #include <vector>
 
-#include "codegen/cpu/jit/jit.h"
+#include "codegen/cpu/microkernels/microkernels.h"
 
 namespace frit::codegen::cpu {
 
 /// The vocabulary in which microkernels are written: a function that takes one pointer to its
 /// arguments, and works on vectors of f32, f64 or i32. Addresses advance in bytes.
 class MicrokernelWriter {
- public:
-  static constexpr const char* kernel_name = "microkernel";
-
  protected:
   using Value = llvm::Value;
   using Values = std::vector<Value*>;
@@ -42,7 +39,7 @@ class MicrokernelWriter {
         zero_(llvm::Constant::getNullValue(vector_)),
         function_(llvm::Function::Create(
             llvm::FunctionType::get(builder_.getVoidTy(), {builder_.getPtrTy()}, false),
-            llvm::Function::ExternalLinkage, kernel_name, *module)) {
+            llvm::Function::ExternalLinkage, MicrokernelSource::function, *module)) {
     builder_.SetInsertPoint(new_block());
   }
 

@@ -15,8 +15,8 @@ namespace {
 
 const MatmulKernels& kernels_of(const ir::LibraryCall& step, const MachineCode& code) {
   const auto& matmul = std::get<ir::Matmul>(step.work);
-  return code.matmul(matmul.narrow_left.value_or(step.dtype),
-                     matmul.narrow_right.value_or(step.dtype));
+  return code.microkernels->matmul(matmul.narrow_left.value_or(step.dtype),
+                                   matmul.narrow_right.value_or(step.dtype));
 }
 
 class Binder {

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from frit._numpy.borrowed import INDEXERS, SERIES
 from frit._numpy.dispatch import ADAPTERS
-from frit._numpy.loops import LOOPS
-from frit._numpy.methods import ATTRIBUTES, METHODS
+from frit._numpy.functions.borrowed import INDEXERS, SERIES
+from frit._numpy.loops.numpy_loops import LOOPS
+from frit._numpy.loops.special_loops import LOOPS_BY_NAME
+from frit._numpy.protocols.methods import ATTRIBUTES, METHODS
 from frit._numpy.replacements import MAKERS
-from frit._numpy.special_loops import LOOPS_BY_NAME
 
 INTRODUCTION = f"""\
 # NumPy's functions

@@ -9,7 +9,7 @@ from numpy_checks import assert_same, check
 from numpy_values import DTYPES
 
 import frit
-from frit._numpy.loops import LOOPS
+from frit._numpy.loops.numpy_loops import LOOPS
 
 ROUNDED = """arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh deg2rad degrees exp
     exp2 expm1 float_power hypot log log10 log1p log2 power rad2deg radians sin sinh tan tanh"""

@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 import frit
-from frit._numpy.special_loops import LOOPS_BY_NAME, ufunc_named
+from frit._numpy.loops.special_loops import LOOPS_BY_NAME, ufunc_named
 
 MAGNITUDES = [0.0, 1e-9, 0.1, 0.45, 0.5, 0.9, 1, 1.5, 2, 3, 7.25, 30, math.inf]
 VALUES = np.array([*MAGNITUDES, *(-each for each in MAGNITUDES), math.nan])

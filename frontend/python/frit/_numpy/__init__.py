@@ -2,20 +2,12 @@
 
 | Module | Holds |
 |---|---|
-| `values`, `memory`, `dtypes` | the stand-ins, and the means to read, make and write them |
-| `weak_scalars`, `python_numbers` | Python's numbers, where the compiled code computes them |
-| `made` | the stand-in for an array that the function makes of constants |
-| `replacements`, `array_api` | what traced code gets for NumPy's names |
+| `stand_ins/` | the stand-ins themselves |
 | `dispatch` | the table of adapters, and what happens to a call that has none |
-| `ufuncs`, `loops`, `folds` | the calls of ufuncs, and a row for each |
-| `creation`, `elementwise`, `indexing`, `products`, `reductions`, `shapes` | the adapters |
-| `linalg`, `fft` | the adapters of those two modules |
-| `selection` | the adapters whose sizes depend on data |
-| `composites`, `picking`, `sets`, `signals`, `sorting` | adapters that call others |
-| `histograms`, `statistics` | likewise |
-| `borrowed` | the functions for which NumPy's own Python code is traced |
-| `special_loops` | the ufuncs of `scipy.special` |
-| `methods`, `flat` | operators, methods and attributes |
+| `replacements` | what traced code gets for NumPy's names |
+| `loops/` | what each ufunc computes |
+| `functions/` | the adapters |
+| `protocols/` | operators, methods, attributes and the array API's namespace |
 """
 
 import importlib.util
@@ -24,25 +16,26 @@ from typing import Any
 import numpy as np
 
 from frit._dtypes import bfloat16
-from frit._numpy import composites as composites
-from frit._numpy import fft as fft
-from frit._numpy import histograms as histograms
-from frit._numpy import linalg as linalg
-from frit._numpy import methods as methods
-from frit._numpy import python_numbers as python_numbers
-from frit._numpy import sets as sets
-from frit._numpy import signals as signals
-from frit._numpy import statistics as statistics
-from frit._numpy.borrowed import INDEXERS as INDEXERS
-from frit._numpy.creation import constructor as constructor
-from frit._numpy.dtypes import require as require
+from frit._numpy.functions import composites as composites
+from frit._numpy.functions import fft as fft
+from frit._numpy.functions import histograms as histograms
+from frit._numpy.functions import linalg as linalg
+from frit._numpy.functions import sets as sets
+from frit._numpy.functions import signals as signals
+from frit._numpy.functions import statistics as statistics
+from frit._numpy.functions.borrowed import INDEXERS as INDEXERS
+from frit._numpy.functions.creation import constructor as constructor
+from frit._numpy.functions.ufuncs import apply_ufunc as apply_ufunc
+from frit._numpy.protocols import methods as methods
+from frit._numpy.protocols import operators as operators
 from frit._numpy.replacements import replacement as replacement
 from frit._numpy.replacements import seeded as seeded
-from frit._numpy.ufuncs import apply_ufunc as apply_ufunc
-from frit._numpy.values import TracedArray, TracedScalar, adopted
-from frit._numpy.values import array_of as array_of
-from frit._numpy.values import holds_traced as holds_traced
-from frit._numpy.weak_scalars import WeakScalar as WeakScalar
+from frit._numpy.stand_ins import python_numbers as python_numbers
+from frit._numpy.stand_ins.dtypes import require as require
+from frit._numpy.stand_ins.values import TracedArray, TracedScalar, adopted
+from frit._numpy.stand_ins.values import array_of as array_of
+from frit._numpy.stand_ins.values import holds_traced as holds_traced
+from frit._numpy.stand_ins.weak_scalars import WeakScalar as WeakScalar
 from frit._tensor import Tensor
 
 

@@ -16,9 +16,9 @@ import numpy as np
 from frit import _core
 from frit._errors import Error, TraceError
 from frit._numbers import value_of
-from frit._numpy.dtypes import NeedsMemory, Untraceable
-from frit._numpy.made import are_real, call_real, mapped
-from frit._numpy.values import (
+from frit._numpy.stand_ins.dtypes import NeedsMemory, Untraceable
+from frit._numpy.stand_ins.made import are_real, call_real, mapped
+from frit._numpy.stand_ins.values import (
     Traced,
     TracedArray,
     TracedScalar,

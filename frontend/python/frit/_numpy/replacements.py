@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from frit._numpy.dispatch import ADAPTERS, VIEWING, Function, call, call_function
-from frit._numpy.made import are_real
-from frit._numpy.values import holds_traced
+from frit._numpy.stand_ins.made import are_real
+from frit._numpy.stand_ins.values import holds_traced
 from frit._sources import is_library_frame
 from frit._tensor import Tensor
 

@@ -1,0 +1,1 @@
+"""How Python reaches the adapters from a stand-in: its operators, methods and namespace."""

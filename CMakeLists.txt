@@ -22,7 +22,7 @@ frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nl
   frit_kissfft)
 frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm frit_xxhash)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_dlpack
-  EXCLUDE cli python)
+  PRIVATE frit_xxhash EXCLUDE cli python)
 frit_check_folders(ir passes runtime codegen frontend)
 target_link_libraries(frit_runtime INTERFACE frit_lapack)
 # See runtime/core/fork.cpp.

@@ -1,13 +1,15 @@
 #include "frontend/compile/fingerprint.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
-#include <bit>
+#include <atomic>
 #include <cstring>
-#include <numeric>
 #include <random>
 #include <span>
 
-#include "runtime/eager/elements.h"
+#include "runtime/core/threads.h"
 
 namespace frit::frontend {
 namespace {
@@ -16,6 +18,9 @@ using runtime::Array;
 
 /// How much of an array a spot check reads.
 constexpr std::size_t sampled_bytes = 256;
+/// A checksum is the sum of the hashes of pieces, which threads share.
+constexpr std::int64_t piece_bytes = 64 << 10;
+constexpr std::int64_t least_piece_cost = 40;
 
 std::span<const std::byte> memory_of(const Array& array) {
   const runtime::ByteRange range = byte_range(array);
@@ -34,6 +39,36 @@ const std::byte* element_at(const Array& array, std::int64_t position) {
     position /= array.sizes[axis];
   }
   return array.data + (offset * static_cast<std::int64_t>(size_of(array.dtype)));
+}
+
+/// An array's elements as stretches of adjacent bytes, in no particular order.
+struct Runs {
+  /// The first element of each stretch.
+  Array starts;
+  std::int64_t bytes;
+};
+
+Runs runs_of(const Array& array) {
+  const auto width = static_cast<std::int64_t>(size_of(array.dtype));
+  Runs runs{{.dtype = array.dtype, .data = array.data}, width};
+  detail::SmallVector<std::pair<std::int64_t, std::int64_t>, 5> strides_and_sizes;
+  for (std::int64_t axis = 0; axis < array.rank(); ++axis) {
+    const std::int64_t stride = array.strides[axis];
+    if (stride != 0 && array.sizes[axis] > 1) {
+      strides_and_sizes.push_back({std::abs(stride), array.sizes[axis]});
+      runs.starts.data += std::min<std::int64_t>(stride, 0) * (array.sizes[axis] - 1) * width;
+    }
+  }
+  std::ranges::sort(strides_and_sizes);
+  for (const auto& [stride, size] : strides_and_sizes) {
+    if (stride * width == runs.bytes) {
+      runs.bytes *= size;
+    } else {
+      runs.starts.sizes.insert(runs.starts.sizes.begin(), size);
+      runs.starts.strides.insert(runs.starts.strides.begin(), stride);
+    }
+  }
+  return runs;
 }
 
 bool is_zero(std::span<const std::byte> bytes) {
@@ -85,30 +120,25 @@ bool SpotCheck::passes() const {
   return spot_width_ == widest_spot ? all_match(widest_spot) : all_match(spot_width_);
 }
 
-std::uint64_t checksum(const Array& array) {
-  if (!has_no_gaps(array)) {
-    const Array packed = runtime::eager::allocate_contiguous(array.dtype, array.sizes);
-    runtime::eager::copy_elements(packed, array);
-    return checksum(packed);
+std::uint64_t checksum(const Array& array, int threads) {
+  if (array.numel() == 0) {
+    return 0;
   }
-  // The lanes are independent, so that they keep up with memory.
-  using Lanes = std::array<std::uint64_t, 8>;
-  const auto mix = [](std::uint64_t hash, std::uint64_t word) {
-    constexpr std::uint64_t odd_multiplier = 0x9E3779B97F4A7C15;
-    return std::rotl((hash ^ word) * odd_multiplier, 29);
+  const Runs runs = runs_of(array);
+  const std::int64_t pieces_a_run = (runs.bytes + piece_bytes - 1) / piece_bytes;
+  const std::int64_t piece_cost = least_piece_cost + (std::min(runs.bytes, piece_bytes) / 8);
+  std::atomic<std::uint64_t> sum = 0;
+  const auto add_pieces = [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+    std::uint64_t partial = 0;
+    for (std::int64_t piece = begin; piece < end; ++piece) {
+      const std::int64_t skipped = piece % pieces_a_run * piece_bytes;
+      partial += XXH3_64bits_withSeed(element_at(runs.starts, piece / pieces_a_run) + skipped,
+                                      std::min(piece_bytes, runs.bytes - skipped), piece);
+    }
+    sum += partial;
   };
-  Lanes hashes{};
-  const auto absorb = [&](std::span<const std::byte> block) {
-    Lanes words{};
-    std::ranges::copy(block, std::as_writable_bytes(std::span(words)).begin());
-    std::ranges::transform(hashes, words, hashes.begin(), mix);
-  };
-  std::span<const std::byte> rest = memory_of(array);
-  for (; rest.size() >= sizeof(Lanes); rest = rest.subspan(sizeof(Lanes))) {
-    absorb(rest.first(sizeof(Lanes)));
-  }
-  absorb(rest);
-  return std::accumulate(hashes.begin(), hashes.end(), std::uint64_t{0}, mix);
+  runtime::parallel_for(runs.starts.numel() * pieces_a_run, piece_cost, threads, add_pieces);
+  return sum;
 }
 
 }  // namespace frit::frontend

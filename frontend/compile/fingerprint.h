@@ -33,6 +33,6 @@ class SpotCheck {
 };
 
 /// A hash of all the elements, which takes as long as reading them.
-std::uint64_t checksum(const runtime::Array& array);
+std::uint64_t checksum(const runtime::Array& array, int threads = 1);
 
 }  // namespace frit::frontend

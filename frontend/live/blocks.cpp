@@ -20,9 +20,10 @@ ir::Call<Tensor> call_of(ir::Op marker, const Given&... given) {
 
 Tensors Recorder::control_flow(const ControlFlow& flow) {
   const std::size_t open = tape_.steps.size();
+  Tensors results;
   ++open_blocks_;
   try {
-    Tensors results = record_blocks(flow);
+    results = record_blocks(flow);
     const std::size_t inside_end = result_count() - results.size();
     for (std::size_t result = tape_.before(open).results; result < inside_end; ++result) {
       if (buffers_->pending[result].use_count() > 1) {
@@ -31,13 +32,14 @@ Tensors Recorder::control_flow(const ControlFlow& flow) {
              "back as a result or in the carry, or write the variable's elements with copy_");
       }
     }
-    --open_blocks_;
-    return results;
   } catch (...) {
     --open_blocks_;
     abandon_steps_from(open);
     throw;
   }
+  --open_blocks_;
+  flush_if_due();
+  return results;
 }
 
 Tensors Recorder::record_blocks(const ControlFlow& flow) {

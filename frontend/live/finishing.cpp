@@ -87,8 +87,9 @@ const VariantCache::Match& Recorder::find_or_compile() {
   if (follower_.advance(/*is_complete=*/true) || search(/*is_complete=*/true)) {
     return follower_.match();
   }
+  // Each tape of a call may need a variant of its own.
   const auto is_full = [this](VariantCache::Variants variants) {
-    return std::ssize(variants) >= cache_.options().max_variants;
+    return std::ssize(variants) - earlier_tapes_ >= cache_.options().max_variants;
   };
   const auto compile = [&](VariantCache::Variants earlier) -> std::optional<Variant> {
     // Another thread may have compiled it while this one waited.
@@ -110,7 +111,7 @@ const VariantCache::Match& Recorder::find_or_compile() {
 }
 
 void Recorder::run() {
-  if (id_ != call_ && tape_.steps.empty()) {
+  if (earlier_tapes_ > 0 && tape_.steps.empty()) {
     // An earlier tape has done all the work.
     return;
   }

@@ -114,7 +114,7 @@ Leaves Recorder::record_body(const detail::Body& body) {
   const DefaultDevice scope(device_of(tape_.arguments));
   const Entered entered(*this);
   Leaves results = arguments_.scalars.empty() && !has_twins_ ? body(arguments_) : body(stand_ins());
-  buffers_->watch.check(tape_);
+  buffers_->watch.check(cache_.options().threads);
   return results;
 }
 
@@ -308,7 +308,7 @@ std::vector<Tensor> Recorder::record_borrowing(ir::Call<Tensor> call, Device dev
     results = {call.operands.front()};
   }
   // The memory may be a local variable, so the write cannot wait for the body to return.
-  if (writes_borrowed && is_call) {
+  if (writes_borrowed && is_call && !tape_.steps.empty()) {
     call.operands.clear();
     flush();
   }
@@ -328,8 +328,6 @@ bool Recorder::add_step(const Write& write) {
         states[result] = std::make_shared<TensorState>(PendingTensor{});
       }
     }
-    const bool is_warm = follower_.script() != nullptr && purpose_ == Purpose::call;
-    buffers_->watch.add_last_step(tape_, is_view, is_warm);
     return is_view;
   } catch (...) {
     abandon_steps_from(step);
@@ -379,7 +377,37 @@ std::vector<Tensor> Recorder::append(const ir::Call<Tensor>& call, Device device
   for (std::size_t result = begin.results; result < result_count(); ++result) {
     results.push_back(make_pending(result, device, is_view));
   }
+  watch_pointers(call, results, is_view);
   return results;
+}
+
+void Recorder::watch_pointers(const ir::Call<Tensor>& call, std::span<const Tensor> results,
+                              bool is_view) {
+  // A rehearsal checks the user's promise.
+  if (cache_.options().no_pointer_access && purpose_ == Purpose::call) {
+    return;
+  }
+  is_flush_due_ |= buffers_->watch.add({.tape = tape_,
+                                        .mode = *this,
+                                        .operands = call.operands,
+                                        .results = results,
+                                        .is_view = is_view,
+                                        .can_run_now = open_blocks_ == 0,
+                                        .options = cache_.options()});
+  flush_if_due();
+}
+
+void Recorder::flush_if_due() {
+  if (open_blocks_ > 0 || !std::exchange(is_flush_due_, false)) {
+    return;
+  }
+  if (purpose_ == Purpose::call) {
+    flush();
+  } else if (!cache_.options().no_pointer_access) {
+    // After this point, a call would let the body change what the ops have read.
+    buffers_->watch.check(cache_.options().threads);
+    buffers_->watch.forget_reads();
+  }
 }
 
 Tensor Recorder::number(const Scalar& number) {
@@ -484,9 +512,10 @@ void Recorder::flush() {
     buffers_->watch.clear();
     forget_inferred();
     id_ = new_trace_id();
+    ++earlier_tapes_;
     begin_tape();
   };
-  buffers_->watch.check(tape_);
+  buffers_->watch.check(cache_.options().threads);
   close_tape({});
   try {
     run();

@@ -18,7 +18,7 @@
 #include "frontend/dispatch/control_flow.h"
 #include "frontend/dispatch/generator.h"
 #include "frontend/live/input_index.h"
-#include "frontend/live/read_watch.h"
+#include "frontend/live/pointer_watch.h"
 #include "frontend/live/script.h"
 #include "frontend/live/tape.h"
 #include "frontend/trace/snapshots.h"
@@ -90,7 +90,7 @@ class Recorder final : public Mode {
   struct Buffers {
     Tape tape;
     InputIndex inputs;
-    ReadWatch watch;
+    PointerWatch watch;
     /// The states of the tape's results, and spare ones after those.
     std::vector<std::shared_ptr<detail::TensorState>> pending;
   };
@@ -126,6 +126,9 @@ class Recorder final : public Mode {
   bool infer_steps();
   void forget_inferred();
   Tensor make_pending(std::size_t result, Device device, bool is_view);
+  /// Shows the last op to the watch, and runs the tape if the body must not go on before that.
+  void watch_pointers(const ir::Call<Tensor>& call, std::span<const Tensor> results, bool is_view);
+  void flush_if_due();
   /// Runs what has been recorded, and starts another tape.
   void flush();
 
@@ -150,8 +153,9 @@ class Recorder final : public Mode {
   const bool has_references_;
   const Purpose purpose_;
   const detail::TraceId call_;
-  /// Identifies the present tape. A call has several if it writes memory that it has wrapped.
+  /// Identifies the present tape. A call has several if some ops cannot wait for the body to end.
   detail::TraceId id_;
+  int earlier_tapes_ = 0;
 
   std::unique_ptr<Buffers> buffers_ = take_buffers();
   Tape& tape_ = buffers_->tape;
@@ -165,6 +169,8 @@ class Recorder final : public Mode {
 
   /// How many branches and loops are being recorded.
   int open_blocks_ = 0;
+  /// Whether the tape must run once those have closed.
+  bool is_flush_due_ = false;
   bool has_borrowed_ = false;
   Snapshots snapshots_;
 };

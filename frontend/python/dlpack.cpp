@@ -1,6 +1,7 @@
 #include "frontend/python/dlpack.h"
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/exposure.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
 #include "frontend/tensor/dlpack.h"
@@ -109,8 +110,7 @@ ProducedTensor import_through_dlpack(nb::handle producer) {
 }
 
 nb::object unversioned_capsule(const Tensor& tensor) {
-  static_cast<void>(tensor.data());  // Raises in a trace.
-  if (frontend::array_of(tensor).read_only) {
+  if (frontend::readable_array(tensor).read_only) {
     throw nb::buffer_error(
         "a consumer that predates DLPack 1 cannot be told that the tensor is read-only; clone it");
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/exposure.h"
 #include "frontend/dispatch/mode.h"
 #include "frontend/python/dlpack.h"
 #include "frontend/python/foreign.h"
@@ -171,7 +172,7 @@ nb::object wrap_tensor(Tensor tensor) {
 nb::object to_library(const Tensor& tensor, Library library) {
   if (!std::holds_alternative<Array>(frontend::state_of(tensor).content) ||
       !frontend::array_of(tensor).read_only) {
-    static_cast<void>(tensor.data());
+    frontend::readable_array(tensor);  // Raises in a trace.
   }
   if (library != Library::torch) {
     return export_ndarray(frontend::array_of(tensor));

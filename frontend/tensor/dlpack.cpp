@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/exposure.h"
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
 #include "runtime/gpu/allocator.h"
@@ -43,12 +44,6 @@ Tensor imported(const DLTensor& given, WrapOptions options) {
                       Sizes(given.shape, given.shape + given.ndim), std::move(options));
 }
 
-/// Raises, as reading values does, in a trace.
-const runtime::Array& readable_array(const Tensor& tensor) {
-  static_cast<void>(tensor.data());
-  return frontend::array_of(tensor);
-}
-
 template <class Managed>
 Managed* exported(const runtime::Array& shared) {
   struct Context {
@@ -58,6 +53,8 @@ Managed* exported(const runtime::Array& shared) {
   auto context = std::make_unique<Context>(Context{shared});
   runtime::Array& array = context->array;
   runtime::gpu::Allocator::note_export(array);
+  frontend::expose(array,
+                   array.read_only ? frontend::Exposure::readable : frontend::Exposure::writable);
   context->managed.dl_tensor = {.data = array.data,
                                 .device = frontend::dlpack_device(array.device),
                                 .ndim = static_cast<int>(array.rank()),
@@ -136,15 +133,15 @@ Tensor Tensor::from_dlpack_versioned(DLManagedTensorVersioned* managed) {
 }
 
 DLManagedTensor* Tensor::to_dlpack() const {
-  if (const runtime::Array& array = readable_array(*this); array.read_only) {
+  if (const runtime::Array& array = frontend::readable_array(*this); array.read_only) {
     fail(Error::Kind::argument, "to_dlpack: DLManagedTensor cannot mark {} read-only; clone it",
          to_string(array.type()));
   }
-  return exported<DLManagedTensor>(readable_array(*this));
+  return exported<DLManagedTensor>(frontend::readable_array(*this));
 }
 
 DLManagedTensorVersioned* Tensor::to_dlpack_versioned() const {
-  const runtime::Array& array = readable_array(*this);
+  const runtime::Array& array = frontend::readable_array(*this);
   auto* const managed = exported<DLManagedTensorVersioned>(array);
   managed->version = frontend::dlpack_version;
   managed->flags = array.read_only ? frontend::dlpack_read_only : 0;

@@ -7,6 +7,7 @@
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/dispatch.h"
+#include "frontend/dispatch/exposure.h"
 #include "frontend/dispatch/mode.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
@@ -19,7 +20,9 @@ namespace {
 
 using detail::Access;
 using detail::TensorState;
+using frontend::Exposure;
 using frontend::Mode;
+using frontend::readable_array;
 using runtime::Array;
 
 template <class Content>
@@ -78,13 +81,6 @@ Array checked_layout(DType dtype, const Sizes& sizes, runtime::Extents strides =
   return array;
 }
 
-const Array& readable(const Tensor& tensor) {
-  if (frontend::is_tracing()) {
-    frontend::refuse_to_read(tensor);
-  }
-  return frontend::array_of(tensor);
-}
-
 }  // namespace
 
 Tensor& Tensor::operator=(const Tensor& other) & {
@@ -119,11 +115,7 @@ Tensor Tensor::operator=(const Operand& values) && {
 
 Tensor Tensor::wrap(void* data, DType dtype, const Sizes& sizes, WrapOptions options) {
   const detail::TraceId borrower = Mode::current().borrower(options.deleter != nullptr);
-  std::shared_ptr<void> owner(data, [deleter = std::move(options.deleter)](void*) {
-    if (deleter) {
-      deleter();
-    }
-  });
+  std::shared_ptr<void> owner = frontend::lent_memory(data, std::move(options.deleter));
   Array array = checked_layout(dtype, sizes, options.strides);
   if (data == nullptr && array.numel() != 0) {
     fail(Error::Kind::argument, "cannot wrap a null pointer as {}", to_string(array.type()));
@@ -259,11 +251,13 @@ Tensor Tensor::with_names(const std::vector<std::string>& names) const {
 }
 
 void* Tensor::data() const {
-  return readable(*this).data;
+  const Array& array = readable_array(*this);
+  frontend::expose(array, array.read_only ? Exposure::readable : Exposure::writable);
+  return array.data;
 }
 
 void* Tensor::checked_data(DType dtype, bool writable) const {
-  const Array& array = readable(*this);
+  const Array& array = readable_array(*this);
   if (array.dtype != dtype) {
     fail(Error::Kind::dtype, "data: asked for {} elements of {}", name_of(dtype),
          to_string(array.type()));
@@ -272,15 +266,16 @@ void* Tensor::checked_data(DType dtype, bool writable) const {
     fail(Error::Kind::argument, "data: {} is read-only; ask for const elements",
          to_string(array.type()));
   }
+  frontend::expose(array, writable ? Exposure::writable : Exposure::readable);
   return array.data;
 }
 
 std::size_t Tensor::readable_count() const {
-  return readable(*this).numel();
+  return readable_array(*this).numel();
 }
 
 void Tensor::read(void* values, DType dtype, std::size_t count) const {
-  const Array& array = readable(*this);
+  const Array& array = readable_array(*this);
   if (std::cmp_not_equal(array.numel(), count)) {
     fail(Error::Kind::shape, "item: needs exactly one element, got {}", to_string(array.type()));
   }

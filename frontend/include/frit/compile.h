@@ -42,6 +42,9 @@ struct Options {
   /// but for the elements of captured tensors. Its body then runs once for each variant, and not on
   /// each call.
   bool trace_once = false;
+  /// Your promise that the body uses no plain pointer to the memory of its tensors. Ops on memory
+  /// that you wrapped, or whose `data()` you took, then cost what they cost on any other.
+  bool no_pointer_access = false;
 };
 
 struct SaveOptions {

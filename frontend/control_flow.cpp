@@ -19,6 +19,11 @@ using frontend::dispatch;
 using frontend::Tensors;
 using TensorSpan = std::span<const Tensor>;
 
+Tensors run(frontend::ControlFlow flow) {
+  flow.takes_key = true;
+  return run_control_flow(flow);
+}
+
 Tensors tensors_in(const Leaves& leaves) {
   return {leaves.tensors.begin(), leaves.tensors.end()};
 }
@@ -123,7 +128,7 @@ Leaves cond_on_leaves(const Tensor& pred, const Branch& if_true, const Branch& i
       return form->tensors_of(results);
     };
   };
-  const Tensors results = run_control_flow(
+  const Tensors results = run(
       frontend::Cond{as_flag(pred, "cond: pred"), block_of(if_true), block_of(if_false)});
   return form.value().join(results);
 }
@@ -135,7 +140,7 @@ Leaves while_on_leaves(const std::function<Tensor(Leaves)>& keep_going,
     return {as_flag(keep_going(form.join(given)), "while_loop: the result of keep_going")};
   };
   const auto step = [&](TensorSpan given) { return form.tensors_of(body(form.join(given))); };
-  return form.join(run_control_flow(frontend::While{test, step, tensors_in(carry)}));
+  return form.join(run(frontend::While{test, step, tensors_in(carry)}));
 }
 
 Leaves fori_on_leaves(const Operand& lower, const Operand& upper,
@@ -153,7 +158,7 @@ Leaves fori_on_leaves(const Operand& lower, const Operand& upper,
       return run_body(dispatch("add", given.front(), first), given);
     };
     const Size count = sym_max(upper.scalar().to_size() - first, 0);
-    return form.join(run_control_flow(frontend::For{step, count, tensors_in(carry)}));
+    return form.join(run(frontend::For{step, count, tensors_in(carry)}));
   }
 
   const Tensor end = bound_as_tensor(upper);
@@ -166,7 +171,7 @@ Leaves fori_on_leaves(const Operand& lower, const Operand& upper,
   };
   Tensors counted = tensors_in(carry);
   counted.insert(counted.begin(), bound_as_tensor(lower));
-  const Tensors results = run_control_flow(frontend::While{test, step, counted});
+  const Tensors results = run(frontend::While{test, step, counted});
   return form.join(std::span(results).subspan(1));
 }
 
@@ -186,7 +191,7 @@ std::pair<Leaves, Leaves> scan_on_leaves(const ScanStep& body, const Leaves& car
     return results;
   };
   const Tensors results =
-      run_control_flow(frontend::For{step, length_of(xs, options.length), tensors_in(carry),
+      run(frontend::For{step, length_of(xs, options.length), tensors_in(carry),
                                      tensors_in(xs), options.reverse, /*has_ys=*/true});
   return {form.join(std::span(results).first(carried)),
           form_of_y.value().join(std::span(results).subspan(carried))};

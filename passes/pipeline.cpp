@@ -212,12 +212,12 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
     functional.graph = expand_transforms(functional.graph);
     finished("expand_transforms", &functional.graph);
   }
-  const bool binds_sizes = !ir::bound_symbols_of(traced).empty();
   // Before decomposition, while a selection is still one op.
-  if (binds_sizes) {
+  if (has_selections(functional.graph)) {
     functional.graph = reduce_under_masks(functional.graph);
     finished("reduce_under_masks", &functional.graph);
   }
+  const bool binds_sizes = !ir::bound_symbols_of(functional.graph).empty();
   ir::Graph graph = decompose(functional.graph);
   finished("decompose", &graph);
   // On primitives, of which there are few, so that nothing later needs to know of complex numbers.
@@ -237,7 +237,7 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
   // After decomposition, so that different ops can share their common parts.
   graph = simplify_control_flow(simplify(graph));
   if (binds_sizes) {
-    graph = drop_unused_bindings(std::move(graph));
+    graph = drop_unused_bindings(graph);
   }
   if (decisions != nullptr) {
     decisions->simplified = graph;

@@ -7,7 +7,6 @@
 #include "codegen/cpu/compiler.h"
 #include "frontend/compile/compiler.h"
 #include "frontend/compile/dump.h"
-#include "frontend/compile/example_sizes.h"
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/gpu_code.h"
 #include "frontend/compile/interface.h"
@@ -15,6 +14,8 @@
 #include "frontend/compile/variant_cache.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/devices.h"
+#include "frontend/dispatch/eager.h"
+#include "frontend/trace/example_values.h"
 #include "ir/base/fail.h"
 #include "ir/graph/bound_sizes.h"
 #include "ir/sizes/bound_symbols.h"
@@ -25,6 +26,14 @@ namespace {
 
 using detail::Leaves;
 
+Tensor example_of(const Leaves& examples, const InputSource& source) {
+  if (source.kind == InputSource::Kind::float_argument) {
+    return default_mode().number(examples.scalars[source.argument]);
+  }
+  return source.kind == InputSource::Kind::captured ? source.captured
+                                                    : examples.tensors[source.argument];
+}
+
 /// Traces the body into the variant, and returns whether it read any strides. The state that the
 /// body adds is appended to `arguments`.
 bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dynamism,
@@ -32,10 +41,10 @@ bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dyn
   Trace trace;
   const DefaultDevice scope(device_of(arguments));
   TraceArguments traced(trace, variant.signature, arguments, dynamism);
-  trace.set_examples(ExampleSizes(trace, traced.examples()));
+  trace.set_examples(ExampleValues(trace, std::bind_front(example_of, std::cref(traced.examples()))));
   const Leaves results = body(traced);
   arguments = traced.examples();
-  variant.bound_symbols = ir::bound_symbols_of(trace.graph());
+  variant.bound_symbols = trace.bound_symbols();
   trace.float_guards().pin_sizes(variant.bound_symbols);
   for (const Scalar& scalar : results.scalars) {
     if (scalar.kind() == Scalar::Kind::integer) {
@@ -56,6 +65,7 @@ bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dyn
   variant.float_guards = std::move(trace.float_guards());
   variant.traced.graph = trace.finish(results.tensors);
   variant.sources = trace.sources();
+  variant.skipped_flow_keys = trace.skipped_flow_keys();
   variant.device = trace.device();
   for (const Tensor& result : results.tensors) {
     variant.result_devices.push_back(result.device());
@@ -99,6 +109,12 @@ void save_symbols(const ir::SymbolScope& scope, Variant& variant) {
     }
   }
   variant.traced.guards = guards_in_graph_terms(scope, variant.bound_symbols);
+  // A nested trace that was abandoned may have left guards on sizes that the graph never binds.
+  std::vector<int> abandoned;
+  std::ranges::set_difference(variant.bound_symbols, ir::bound_symbols_of(variant.traced.graph),
+                              std::back_inserter(abandoned));
+  std::erase_if(variant.traced.guards,
+                [&](const ir::Guard& guard) { return ir::last_needed(guard, abandoned).has_value(); });
   variant.traced.exact_layouts = scope.exact_layouts;
 }
 

@@ -64,7 +64,7 @@ Inputs::Inputs(std::span<const InputSource> sources, const detail::Leaves& argum
         add_number(detail::Access::real(arguments.scalars[source.argument]));
         break;
       case Kind::random_key:
-        add_number(next_key());
+        add_number(next_key(source.stream));
         break;
     }
   }

@@ -78,6 +78,7 @@ void add_interface(Variant& variant, bool reads_layouts) {
     input.name = variant.input_name(index);
     input.placeholder = index;
     input.is_random_key = source.kind == random_key;
+    input.is_flow_key = source.stream == KeyStream::flows;
     if (source.kind == captured) {
       input.weight = {input.name};
     }

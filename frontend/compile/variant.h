@@ -43,6 +43,8 @@ struct Variant {
   std::vector<int> bound_symbols;
   FloatGuards float_guards;
   std::vector<InputSource> sources;
+  /// See `Trace::skipped_flow_keys`.
+  std::size_t skipped_flow_keys = 0;
   /// The tape that a live call checks its ops against. Null for a function that is traced once.
   std::shared_ptr<const live::Script> script;
 

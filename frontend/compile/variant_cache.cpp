@@ -135,13 +135,16 @@ Leaves VariantCache::call(const Body& body, const Leaves& arguments, std::size_t
 Leaves VariantCache::run(const Match& match, const Leaves& arguments, int threads) {
   const auto& [variant, symbols] = match;
   const Inputs inputs = variant->inputs_for(arguments);
-  if (!variant->writes_are_isolated(inputs)) {
-    return run_overlapping(match, inputs, threads);
-  }
-  if (CallObserver* observer = CallObserver::current()) {
+  const bool is_isolated = variant->writes_are_isolated(inputs);
+  if (CallObserver* observer = CallObserver::current(); observer != nullptr && is_isolated) {
     observer->before_call(*this, match, arguments, threads);
   }
-  return variant->run(inputs, symbols, threads);
+  Leaves results = is_isolated ? variant->run(inputs, symbols, threads)
+                               : run_overlapping(match, inputs, threads);
+  if (variant->skipped_flow_keys > 0) {
+    skip_flow_keys(variant->skipped_flow_keys);
+  }
+  return results;
 }
 
 Leaves VariantCache::run_overlapping(const Match& match, const Inputs& inputs, int threads) {

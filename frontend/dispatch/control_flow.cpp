@@ -39,15 +39,13 @@ Tensors next_carry(Tensors owned, std::span<const Tensor> returned) {
   return carry;
 }
 
-Tensors run(const Cond& cond) {
+Tensors run(const Cond& cond, IterationKeys& /*keys*/) {
   const bool is_true = cond.pred.item<bool>();
-  IterationKeys keys;  // NOLINT(misc-const-correctness): the branch's random ops advance it.
   return copies_of((is_true ? cond.if_true : cond.if_false)({}));
 }
 
-Tensors run(const While& loop) {
+Tensors run(const While& loop, IterationKeys& keys) {
   Tensors carry = copies_of(loop.carry);
-  IterationKeys keys;
   runtime::InterruptPoll poll;
   for (std::int64_t index = 1; loop.keep_going(carry).front().item<bool>(); ++index) {
     const Tensors returned = loop.body(carry);
@@ -91,11 +89,10 @@ class Stacks {
   Tensors stacks_;
 };
 
-Tensors run(const For& loop) {
+Tensors run(const For& loop, IterationKeys& keys) {
   const std::int64_t count = loop.count;
   Tensors carry = copies_of(loop.carry);
   Stacks ys(count);
-  IterationKeys keys;
   runtime::InterruptPoll poll;
   for (std::int64_t done = 0; done < count; ++done) {
     const std::int64_t index = loop.reverse ? count - 1 - done : done;
@@ -122,7 +119,8 @@ std::string describe(const ir::TensorType& type) {
 }  // namespace
 
 Tensors Mode::control_flow(const ControlFlow& flow) {
-  return std::visit([](const auto& kind) { return run(kind); },
+  IterationKeys keys(flow.takes_key ? next_key(KeyStream::flows) : 0);
+  return std::visit([&keys](const auto& kind) { return run(kind, keys); },
                     static_cast<const ControlFlow::variant&>(flow));
 }
 

@@ -51,6 +51,9 @@ struct For {
 
 struct ControlFlow : std::variant<Cond, While, For> {
   using variant::variant;
+
+  /// Whether it takes a flow key, as the user's own do. One that replays a graph has its keys.
+  bool takes_key = false;
 };
 
 /// A new contiguous tensor with the values, the names and the device of this one.

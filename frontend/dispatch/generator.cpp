@@ -17,6 +17,11 @@ namespace {
 using runtime::splitmix::entropy;
 using runtime::splitmix::mix;
 using runtime::splitmix::step;
+using frontend::KeyStream;
+
+std::uint64_t step_of(KeyStream stream) {
+  return stream == KeyStream::ops ? step : -step;
+}
 
 frontend::IterationKeys*& innermost_keys() {
   thread_local frontend::IterationKeys* keys = nullptr;
@@ -25,7 +30,10 @@ frontend::IterationKeys*& innermost_keys() {
 
 /// The process's generator. Until the user seeds it, it differs in each process, forked or not.
 struct SharedGenerator {
-  SharedGenerator() { pthread_atfork(nullptr, nullptr, after_fork_in_child); }
+  SharedGenerator() {
+    start_at(entropy());
+    pthread_atfork(nullptr, nullptr, after_fork_in_child);
+  }
 
   static SharedGenerator& instance() {
     static SharedGenerator generator;
@@ -34,16 +42,31 @@ struct SharedGenerator {
 
   static void after_fork_in_child() {
     if (!instance().is_seeded) {
-      instance().state = entropy();
+      instance().start_at(entropy());
     }
   }
 
-  std::atomic<std::uint64_t> state = entropy();
+  void start_at(std::uint64_t state) {
+    for (std::atomic<std::uint64_t>& each : states) {
+      each = state;
+    }
+  }
+
+  std::array<std::atomic<std::uint64_t>, 2> states;
   std::atomic<bool> is_seeded = false;
 };
 
-std::atomic<std::uint64_t>& shared_state() {
-  return SharedGenerator::instance().state;
+std::atomic<std::uint64_t>& shared_state(KeyStream stream) {
+  return SharedGenerator::instance().states[static_cast<std::size_t>(stream)];
+}
+
+std::uint64_t advance(KeyStream stream, std::size_t count) {
+  frontend::KeyCounters* counters = frontend::IterationKeys::current();
+  if (counters == nullptr) {
+    counters = frontend::Mode::current().generator();
+  }
+  return counters != nullptr ? counters->advance(stream, count)
+                             : shared_state(stream) += count * step_of(stream);
 }
 
 // Made now, because a fork in the middle of that could deadlock with `pthread_atfork`.
@@ -57,38 +80,42 @@ void manual_seed(std::uint64_t seed) {
         Error::Kind::trace,
         "manual_seed inside a compiled function would act on its first call only; seed outside it");
   }
-  if (frontend::PrivateGenerator* own = frontend::Mode::current().generator()) {
-    own->seed(seed);
+  if (frontend::KeyCounters* own = frontend::Mode::current().generator()) {
+    *own = frontend::KeyCounters(mix(seed));
   } else {
     SharedGenerator::instance().is_seeded = true;
-    shared_state() = mix(seed);
+    SharedGenerator::instance().start_at(mix(seed));
   }
 }
 
 namespace frontend {
 
-std::int64_t next_key() {
-  return IterationKeys::next_of(innermost_keys());
+std::uint64_t KeyCounters::advance(KeyStream stream, std::size_t count) {
+  return states_[static_cast<std::size_t>(stream)] += count * step_of(stream);
 }
 
-IterationKeys::IterationKeys()
-    : outer_(std::exchange(innermost_keys(), this)), mode_(&Mode::current()) {}
+std::int64_t next_key(KeyStream stream) {
+  return static_cast<std::int64_t>(mix(advance(stream, 1)));
+}
+
+void skip_flow_keys(std::size_t count) {
+  advance(KeyStream::flows, count);
+}
+
+IterationKeys::IterationKeys(std::int64_t flow_key)
+    : outer_(std::exchange(innermost_keys(), this)), mode_(&Mode::current()), flow_key_(flow_key) {}
 
 IterationKeys::~IterationKeys() {
   innermost_keys() = outer_;
 }
 
-std::int64_t IterationKeys::next_of(IterationKeys* keys) {
-  if (keys != nullptr && keys->mode_ == &Mode::current()) {
-    if (!keys->seed_) {
-      keys->seed_ = next_of(keys->outer_);
-    }
-    return static_cast<std::int64_t>(mix(*keys->seed_ + (keys->offset_ += step)));
-  }
-  if (PrivateGenerator* own = Mode::current().generator()) {
-    return own->next_key();
-  }
-  return static_cast<std::int64_t>(mix(shared_state() += step));
+KeyCounters* IterationKeys::current() {
+  IterationKeys* const keys = innermost_keys();
+  return keys != nullptr && keys->mode_ == &Mode::current() ? &keys->counters_ : nullptr;
+}
+
+IterationKeys spare_keys() {
+  return IterationKeys(static_cast<std::int64_t>(advance(KeyStream::ops, 0)));
 }
 
 const Tensor*& chosen_state() {
@@ -114,15 +141,8 @@ Tensor next_key_from(const Tensor& state) {
   return mixed(add_(state, static_cast<std::int64_t>(step)));
 }
 
-PrivateGenerator::PrivateGenerator() : state_(shared_state()) {}
-
-void PrivateGenerator::seed(std::uint64_t seed) {
-  state_ = mix(seed);
-}
-
-std::int64_t PrivateGenerator::next_key() {
-  return static_cast<std::int64_t>(mix(state_ += step));
-}
+PrivateGenerator::PrivateGenerator()
+    : KeyCounters(shared_state(KeyStream::ops), shared_state(KeyStream::flows)) {}
 
 }  // namespace frontend
 }  // namespace frit

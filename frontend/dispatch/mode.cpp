@@ -5,6 +5,7 @@
 
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/eager.h"
+#include "frontend/dispatch/generator.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {
@@ -27,6 +28,11 @@ Mode::Entered::~Entered() {
 Mode& Mode::current() {
   Mode* const mode = innermost_mode();
   return mode != nullptr ? *mode : default_mode();
+}
+
+Tensor Mode::flow_key(bool is_used) {
+  const std::int64_t key = next_key(KeyStream::flows);
+  return is_used ? number(key) : Tensor();
 }
 
 Tensor Mode::constant(runtime::Array values, Device device) {

@@ -72,6 +72,8 @@ class Mode {
   virtual Tensor number(const Scalar& number) = 0;
   /// The key for one random op.
   virtual Tensor random_key() = 0;
+  /// Takes the key of one branch or loop, and gives it if `is_used`. See generator.h.
+  virtual Tensor flow_key(bool is_used);
   /// A tensor on `device` with these values, which are in fresh memory on the CPU.
   virtual Tensor constant(runtime::Array values, Device device);
   /// A copy of the tensor on another device.

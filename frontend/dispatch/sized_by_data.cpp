@@ -47,7 +47,7 @@ Size count_of(const Tensor& mask) {
 
 /// The slices that a mask of bools chooses, along the axes from `dim` on.
 Tensor chosen(const Tensor& input, const Tensor& mask, std::int64_t dim, const Size& count) {
-  return dispatch("masked_select_static", input, mask, Dim(dim), count);
+  return dispatch("masked_select_static", input, mask, Dim(dim), count, /*is_whole=*/true);
 }
 
 /// Each column is contiguous, as in PyTorch.
@@ -257,7 +257,8 @@ Tensor slice_between(const Tensor& input, std::int64_t dim, const std::optional<
   const Tensor last = end ? position_of(*end) : full({}, length, DType::i64);
   const Size offset = start ? Mode::current().size_from(first, 0) : Size(0);
   const Size count = Mode::current().size_from(maximum(last - first, 0), length);
-  const Tensor part = narrow(input, dim, offset, count);
+  // The minimum matters only to a trace whose examples of the two sizes are guesses.
+  const Tensor part = narrow(input, dim, start ? sym_min(offset, length - count) : offset, count);
   return step == 1 ? part : dispatch("slice", part, Dim(dim), 0, std::nullopt, make_size(step));
 }
 

@@ -42,6 +42,11 @@ Tensors Recorder::control_flow(const ControlFlow& flow) {
   return results;
 }
 
+Tensor Recorder::flow_key(bool is_used) {
+  const Tensors keys = call(call_of(markers().flow_key, is_used), {}, {});
+  return is_used ? keys.front() : Tensor();
+}
+
 Tensors Recorder::record_blocks(const ControlFlow& flow) {
   // Each result of a marker is on the device of the tensor that it stands for.
   const auto mark = [this](const ir::Call<Tensor>& marker, std::span<const Tensor> like,
@@ -57,7 +62,7 @@ Tensors Recorder::record_blocks(const ControlFlow& flow) {
   const auto close = [&](const Tensors& results, std::size_t carried, const Size& count = 0) {
     const auto middle = results.begin() + static_cast<std::ptrdiff_t>(carried);
     const auto marker = call_of(markers().close, Tensors(results.begin(), middle),
-                                Tensors(middle, results.end()), sym_int_of(count));
+                                Tensors(middle, results.end()), sym_int_of(count), flow.takes_key);
     return mark(marker, results, count);
   };
 

@@ -65,7 +65,7 @@ class Rehearsal {
   [[nodiscard]] Body eager_body() const {
     return [this](const Leaves& arguments) {
       std::vector<Tensor> results;
-      run_eagerly(tape(), arguments.tensors, frontend::next_key, results);
+      run_eagerly(tape(), arguments.tensors, results);
       Leaves outputs;
       for (const frontend::live::Ref output : tape().outputs) {
         outputs.tensors.push_back(output < 0 ? arguments.tensors[~output] : results[output]);

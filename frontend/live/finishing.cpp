@@ -140,8 +140,7 @@ void Recorder::run() {
     // The plain function would have made the assignments that come before the op that failed. They
     // can be computed again unless the kernels may have overwritten what they read.
     if (!tape_.writes && tape_.outputs.size() > tape_.returned) {
-      PrivateGenerator generator;
-      try_to_fill(tape_.arguments.tensors, generator);
+      try_to_fill(tape_.arguments.tensors);
     }
     fill_with_replaced();
     throw;
@@ -153,7 +152,7 @@ void Recorder::run() {
 
 void Recorder::run_op_by_op() {
   try {
-    fill_eagerly(tape_.arguments.tensors, next_key);
+    fill_eagerly(tape_.arguments.tensors);
   } catch (...) {
     fill_with_replaced();
     throw;
@@ -175,8 +174,7 @@ void Recorder::roll_back() {
       (tape_.writes && std::ranges::any_of(tape_.arguments.tensors, is_meta))) {
     return;
   }
-  PrivateGenerator generator;
-  try_to_fill(inputs_to_spare(), generator);
+  try_to_fill(inputs_to_spare());
 }
 
 std::vector<Tensor> Recorder::inputs_to_spare() const {
@@ -197,10 +195,10 @@ std::vector<Tensor> Recorder::inputs_to_spare() const {
 Tensor Recorder::compute_aside(const Tensor& tensor) {
   const Ref wanted = ref_of(append(ir::make_call<Tensor>("clone", tensor), tensor.device(), {})[0]);
   const Entered eager(default_mode());
-  PrivateGenerator generator;
+  const IterationKeys spare = spare_keys();
   std::vector<Tensor> values;
   tape_.outputs = {wanted};
-  run_eagerly(tape_, inputs_to_spare(), [&generator] { return generator.next_key(); }, values);
+  run_eagerly(tape_, inputs_to_spare(), values);
   return values.at(wanted);
 }
 
@@ -217,8 +215,7 @@ void Recorder::fill(std::size_t result, const Tensor& value) {
   }
 }
 
-void Recorder::fill_eagerly(std::span<const Tensor> inputs,
-                            const std::function<std::int64_t()>& draw_key) {
+void Recorder::fill_eagerly(std::span<const Tensor> inputs) {
   std::vector<Tensor> values;
   const auto fill_all = [&] {
     for (std::size_t result = 0; result < values.size(); ++result) {
@@ -228,7 +225,7 @@ void Recorder::fill_eagerly(std::span<const Tensor> inputs,
     }
   };
   try {
-    run_eagerly(tape_, inputs, draw_key, values);
+    run_eagerly(tape_, inputs, values);
   } catch (...) {
     fill_all();
     throw;
@@ -236,9 +233,10 @@ void Recorder::fill_eagerly(std::span<const Tensor> inputs,
   fill_all();
 }
 
-void Recorder::try_to_fill(std::span<const Tensor> inputs, PrivateGenerator& generator) {
+void Recorder::try_to_fill(std::span<const Tensor> inputs) {
+  const IterationKeys spare = spare_keys();
   try {
-    fill_eagerly(inputs, [&generator] { return generator.next_key(); });
+    fill_eagerly(inputs);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The tensors from the failing op on stay empty, and say so if they are used.
   }

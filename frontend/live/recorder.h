@@ -51,6 +51,7 @@ class Recorder final : public Mode {
   Tensors control_flow(const ControlFlow& flow) override;
   Tensor number(const Scalar& number) override;
   Tensor random_key() override;
+  Tensor flow_key(bool is_used) override;
   /// Runs the tape so far, so that the body goes on with the true size.
   Size size_from(const Tensor& count, const Size& likely) override;
   detail::TraceId borrower(bool /*has_deleter*/) override {
@@ -140,8 +141,8 @@ class Recorder final : public Mode {
   [[nodiscard]] detail::PendingTensor& pending_at(std::size_t result) const;
   [[nodiscard]] bool is_held_and_empty(std::size_t result) const;
   void fill(std::size_t result, const Tensor& value);
-  void fill_eagerly(std::span<const Tensor> inputs, const std::function<std::int64_t()>& draw_key);
-  void try_to_fill(std::span<const Tensor> inputs, PrivateGenerator& generator);
+  void fill_eagerly(std::span<const Tensor> inputs);
+  void try_to_fill(std::span<const Tensor> inputs);
   /// The tape's inputs or, if it writes, copies of them.
   [[nodiscard]] std::vector<Tensor> inputs_to_spare() const;
   /// Computes a tensor of the tape op by op, and changes nothing.

@@ -55,6 +55,10 @@ Types close(Types results, const Types& ys, const ir::SymInt& count) {
   return like(results);
 }
 
+Types flow_key(bool is_used) {
+  return is_used ? Types{TensorType::number(DType::i64)} : Types();
+}
+
 ir::Op marker(std::string schema, ir::Rule rule) {
   const ir::NamesRule as_inferred = [](const ir::Call<TensorType>& /*call*/,
                                        const TensorType& result) { return result.names; };
@@ -95,9 +99,8 @@ std::vector<Tensor> run_call(const ir::Call<Tensor>& call, Device device) {
 
 class EagerPlayer final : public TapePlayer {
  public:
-  EagerPlayer(const Tape& tape, std::span<const Tensor> inputs,
-              const std::function<std::int64_t()>& draw_key, std::vector<Tensor>& results)
-      : TapePlayer(tape), inputs_(inputs), draw_key_(draw_key), results_(results) {}
+  EagerPlayer(const Tape& tape, std::span<const Tensor> inputs, std::vector<Tensor>& results)
+      : TapePlayer(tape), inputs_(inputs), results_(results) {}
 
   void run() {
     results_.resize(last_use_.size());
@@ -107,7 +110,7 @@ class EagerPlayer final : public TapePlayer {
  private:
   void play_op(std::size_t step) override {
     const auto [call, device] = tape().decode(step);
-    set_results(step, call.op == nullptr ? Tensors{number_of(draw_key_())}
+    set_results(step, call.op == nullptr ? Tensors{Mode::current().random_key()}
                                          : run_call(with_tensors(call), device));
     for (const Ref operand : call.operands) {
       // The next iteration would read it again.
@@ -134,7 +137,6 @@ class EagerPlayer final : public TapePlayer {
   }
 
   std::span<const Tensor> inputs_;
-  const std::function<std::int64_t()>& draw_key_;
   std::vector<Tensor>& results_;
   const std::vector<std::size_t> last_use_ = last_uses(tape());
 };
@@ -148,7 +150,8 @@ const Markers& markers() {
       marker("for_loop(int count, Tensor[] carry, Tensor[] xs, bool reverse) -> Tensor[]",
              ir::rule<open_for>),
       marker("next_block(Tensor[] results, Tensor[] carry) -> Tensor[]", ir::rule<next>),
-      marker("end_of_block(Tensor[] results, Tensor[] ys, int count) -> Tensor[]", ir::rule<close>),
+      marker("end_of_block(Tensor[] results, Tensor[] ys, int count, bool takes_key) -> Tensor[]", ir::rule<close>),
+      marker("flow_key(bool is_used) -> Tensor[]", ir::rule<flow_key>),
   };
   return all;
 }
@@ -157,6 +160,9 @@ void TapePlayer::play(std::size_t begin, std::size_t end) {
   for (std::size_t step = begin; step < end; ++step) {
     if (is_opening(tape_.op_of(step))) {
       step = play_control_flow(step);
+    } else if (tape_.op_of(step) == markers().flow_key) {
+      const Tensor key = Mode::current().flow_key(read_marker(step).get<bool>(0));
+      set_results(step, {&key, key.defined() ? 1U : 0U});
     } else {
       play_op(step);
     }
@@ -187,7 +193,7 @@ std::size_t TapePlayer::play_control_flow(std::size_t open) {
   const ir::Call<Tensor> call = read_marker(open);
   const std::size_t next = end_of_block(open);
   const std::size_t close = call.op == markers().open_for ? next : end_of_block(next);
-  const auto flow = [&]() -> ControlFlow {
+  ControlFlow flow = [&]() -> ControlFlow {
     if (call.op == markers().open_cond) {
       return Cond{call.operands.front(), block_after(open), block_after(next)};
     }
@@ -201,18 +207,18 @@ std::size_t TapePlayer::play_control_flow(std::size_t open) {
                call.get<Tensors>(2),
                call.get<bool>(3),
                tape_.operands_of(close).size() > carry.size()};
-  };
+  }();
+  flow.takes_key = tape_.decode(close).call.get<bool>(3);
   const SourceHook hook([&] { return tape_.source_of(open); });
   ++depth_;
-  const Tensors results = run_control_flow(flow());
+  const Tensors results = run_control_flow(flow);
   --depth_;
   set_results(close, results);
   return close;
 }
 
-void run_eagerly(const Tape& tape, std::span<const Tensor> inputs,
-                 const std::function<std::int64_t()>& draw_key, std::vector<Tensor>& results) {
-  EagerPlayer(tape, inputs, draw_key, results).run();
+void run_eagerly(const Tape& tape, std::span<const Tensor> inputs, std::vector<Tensor>& results) {
+  EagerPlayer(tape, inputs, results).run();
 }
 
 }  // namespace frit::frontend::live

@@ -24,6 +24,8 @@ struct Markers {
   ir::Op open_for;
   ir::Op next;
   ir::Op close;
+  /// A call of `Mode::flow_key`, for a branch or a loop inside a transformed function.
+  ir::Op flow_key;
 };
 const Markers& markers();
 
@@ -62,7 +64,6 @@ class TapePlayer {
 
 /// Runs the steps eagerly on `inputs`. Afterwards `results` holds at least those that are outputs;
 /// if a step raises, it holds those before that step.
-void run_eagerly(const Tape& tape, std::span<const Tensor> inputs,
-                 const std::function<std::int64_t()>& draw_key, std::vector<Tensor>& results);
+void run_eagerly(const Tape& tape, std::span<const Tensor> inputs, std::vector<Tensor>& results);
 
 }  // namespace frit::frontend::live

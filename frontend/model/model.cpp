@@ -326,7 +326,8 @@ Leaves ModelState::replay(const Leaves& given) const {
   for (const Input& input : saved.interface->inputs) {
     const std::size_t place = input.placeholder.value_or(0);
     if (input.is_random_key) {
-      inputs[place] = frontend::random_key();
+      inputs[place] = input.is_flow_key ? frontend::Mode::current().flow_key(/*is_used=*/true)
+ : frontend::random_key();
     } else if (input.weight && weights_[place].defined()) {
       inputs[place] = named(weights_[place], input.name);
     }

@@ -68,7 +68,7 @@ nb::tuple scan(nb::handle body, nb::handle carry, nb::handle xs, nb::handle leng
 
 /// Calls `step` on each index until it returns false, with the random keys of that iteration.
 void iterate(nb::handle indices, nb::handle step) {
-  frontend::IterationKeys keys;
+  frontend::IterationKeys keys(frontend::next_key(frontend::KeyStream::flows));
   for (const nb::handle index : indices) {
     keys.begin(nb::cast<std::int64_t>(index));
     if (!nb::cast<bool>(step(index))) {

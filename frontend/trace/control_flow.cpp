@@ -17,8 +17,10 @@
 #include "frontend/dispatch/generator.h"
 #include "frontend/trace/nested.h"
 #include "frontend/trace/trace.h"
+#include "ir/graph/bound_sizes.h"
 #include "ir/graph/nesting.h"
 #include "ir/ops/names.h"
+#include "ir/sizes/bound_symbols.h"
 #include "passes/graph/storages.h"
 
 namespace frit::frontend {
@@ -32,8 +34,10 @@ Tensors joined(Tensors first, std::span<const Tensor> second) {
   return first;
 }
 
-/// The parameters for these tensors or, if `of_rows`, for one row of each.
-Parameters parameters_for(std::span<const Tensor> tensors, bool of_rows = false) {
+/// The parameters for these tensors or, if there is a `first_row`, for one row of each.
+Parameters parameters_for(std::span<const Tensor> tensors,
+                          std::optional<std::int64_t> first_row = {}) {
+  const bool of_rows = first_row.has_value();
   Parameters parameters;
   for (const Tensor& tensor : tensors) {
     const ir::TensorType whole = type_of(tensor);
@@ -42,15 +46,22 @@ Parameters parameters_for(std::span<const Tensor> tensors, bool of_rows = false)
     };
     ir::TensorType type = ir::TensorType::contiguous(whole.dtype, rest(whole.sizes));
     type.names = ir::checked_names(rest(whole.names), type.rank());
-    parameters.push_back({std::move(type), tensor.device()});
+    const auto first_value = [first_row](const Tensor& given) {
+      return first_row ? dispatch("select", given, Dim(0), *first_row) : given;
+    };
+    parameters.push_back({std::move(type), tensor.device(), tensor, first_value});
   }
   return parameters;
 }
 
 Parameters parameters_for(const For& loop) {
-  Parameters parameters = {{ir::TensorType::contiguous(DType::i64, {})}};
+  const auto first_index = [&loop](const Tensor& /*none*/) {
+    const std::int64_t last = ir::example_of(sym_int_of(loop.count)) - 1;
+    return contiguous_copy(number_of(loop.reverse ? last : 0));
+  };
+  Parameters parameters = {{ir::TensorType::contiguous(DType::i64, {}), {}, {}, first_index}};
   std::ranges::move(parameters_for(loop.carry), std::back_inserter(parameters));
-  std::ranges::move(parameters_for(loop.xs, /*of_rows=*/true), std::back_inserter(parameters));
+  std::ranges::move(parameters_for(loop.xs, loop.reverse ? -1 : 0), std::back_inserter(parameters));
   return parameters;
 }
 
@@ -60,12 +71,16 @@ class TracedKeys {
   explicit TracedKeys(Mode& outer) : outer_(outer) {}
 
   /// `index` is undefined unless the loop has one.
-  Tensor next(const Tensor& index) {
+  Tensor next(const Tensor& index, KeyStream stream, bool is_used) {
+    const auto offset = static_cast<std::int64_t>(offsets_.advance(stream));
+    if (!is_used) {
+      return {};
+    }
     if (!seed_.defined()) {
       const Mode::Entered entered(outer_);
-      seed_ = contiguous_copy(outer_.random_key());
+      seed_ = contiguous_copy(number_of(0));
     }
-    Tensor bits = dispatch("add", seed_, static_cast<std::int64_t>(++drawn_ * splitmix::step));
+    Tensor bits = dispatch("add", seed_, offset);
     if (index.defined()) {
       bits = dispatch("add", bits, dispatch("mul", index, iteration_step));
     }
@@ -73,7 +88,15 @@ class TracedKeys {
   }
 
   /// The branches of a `cond` number their draws alike.
-  void begin_branch() { drawn_ = 0; }
+  void begin_branch() { offsets_ = KeyCounters(); }
+
+  /// Follows the tracing of all blocks, so that a trace which fails and starts again takes one key.
+  void take_flow_key() const {
+    const Tensor key = outer_.flow_key(seed_.defined());
+    if (seed_.defined()) {
+      dispatch("copy_", seed_, key);
+    }
+  }
 
   /// Ends the body of a loop that has no index. The write makes the seed a part of its carry.
   void end_iteration() const {
@@ -87,8 +110,20 @@ class TracedKeys {
 
   Mode& outer_;
   Tensor seed_;
-  std::uint64_t drawn_ = 0;
+  KeyCounters offsets_;
 };
+
+/// The sizes that a block binds mean nothing outside it.
+void refuse_sizes_from_data(const ir::Graph& block) {
+  const std::vector<int> bound = ir::bound_symbols_of(block);
+  for (const ir::ValueId output : block.outputs()) {
+    if (ir::last_needed(block.type_of(output).sizes, bound)) {
+      fail(Error::Kind::trace,
+           "a loop or a branch gives a tensor whose size depends on data; reduce it inside, keep "
+           "its shape with where or masked_fill, or select afterwards");
+    }
+  }
+}
 
 struct TracedBlock {
   NestedGraph nested;
@@ -100,12 +135,12 @@ struct TracedBlock {
 /// Records one branch or loop in a trace.
 class FlowTracer {
  public:
-  explicit FlowTracer(Trace& trace) : trace_(trace), keys_(trace) {}
+  FlowTracer(Trace& trace, bool takes_key) : trace_(trace), keys_(trace), takes_key_(takes_key) {}
 
   Tensors operator()(const Cond& cond) {
-    const TracedBlock if_true = trace_block(cond.if_true, {});
+    const TracedBlock if_true = trace_block(cond.if_true, {}, Nested::branch);
     keys_.begin_branch();
-    const TracedBlock if_false = trace_block(cond.if_false, {});
+    const TracedBlock if_false = trace_block(cond.if_false, {}, Nested::branch);
     settle_captures(if_true);
     const std::size_t count = if_true.result_devices.size();
     const prim::Cond call{cond.pred, closed(if_true, 0, count),
@@ -136,7 +171,7 @@ class FlowTracer {
   }
 
   Tensors operator()(const For& loop) {
-    const TracedBlock body = trace_block(loop.body, parameters_for(loop), /*has_index=*/true);
+    const TracedBlock body = trace_block(loop.body, parameters_for(loop), Nested::loop_body, /*has_index=*/true);
     settle_captures(body, loop.xs);
     const std::size_t count = loop.carry.size();
     const prim::For call{closed(body, 1 + count, count),
@@ -155,17 +190,18 @@ class FlowTracer {
   };
 
   TracedBlock trace_block(const Block& block, const Parameters& parameters,
-                          bool has_index = false) {
+                          Nested kind = Nested::loop_body, bool has_index = false) {
     TracedBlock traced;
     traced.parameter_count = parameters.size();
     const Block with_keys = [&](std::span<const Tensor> given) {
       const Tensor index = has_index ? given.front() : Tensor();
-      Trace::current()->draw_keys_from([this, index] { return keys_.next(index); });
+      Trace::current()->draw_keys_from(std::bind_front(&TracedKeys::next, &keys_, index));
       Tensors results = block(given);
       std::ranges::transform(results, std::back_inserter(traced.result_devices), &Tensor::device);
       return results;
     };
-    traced.nested = trace_nested(with_keys, parameters);
+    traced.nested = trace_nested(with_keys, parameters, kind);
+    refuse_sizes_from_data(traced.nested.graph);
     traced.writes_input = written_inputs_of(traced.nested.graph);
     std::size_t input = parameters.size();
     for (const Tensor& tensor : traced.nested.captures) {
@@ -264,6 +300,9 @@ class FlowTracer {
     std::vector<Device> devices = block.result_devices;
     std::ranges::transform(call.operands, std::back_inserter(devices), &Tensor::device);
     const auto gpu = std::ranges::find_if(devices, &Device::is_gpu);
+    if (takes_key_) {
+      keys_.take_flow_key();
+    }
     Tensors results = trace_.call(call, gpu != devices.end() ? *gpu : Device(), {});
     const auto first = results.begin() + static_cast<std::ptrdiff_t>(results_before);
     auto next = first;
@@ -279,21 +318,24 @@ class FlowTracer {
 
   Trace& trace_;
   TracedKeys keys_;
+  bool takes_key_;
   /// By their values in the trace.
   std::map<ir::ValueId, Capture> captures_;
 };
 
 /// A loop that never runs its body still gives ys, whose types only a trace can tell.
-Tensors run_empty(const For& loop) {
+Tensors run_empty(const ControlFlow& flow) {
+  const auto& loop = std::get<For>(flow);
   std::vector<Device> devices;
   const Block body = [&](std::span<const Tensor> parameters) {
-    Trace::current()->draw_keys_from([] { return number_of(0); });
+    Trace::current()->draw_keys_from([](KeyStream, bool is_used) { return is_used ? number_of(0) : Tensor(); });
     Tensors results = loop.body(parameters);
     std::ranges::transform(results, std::back_inserter(devices), &Tensor::device);
     return results;
   };
-  const ir::Graph graph = trace_nested(body, parameters_for(loop)).graph;
-  Tensors results = Mode::current().control_flow(loop);
+  const ir::Graph graph = trace_nested(body, parameters_for(loop), Nested::loop_body).graph;
+  refuse_sizes_from_data(graph);
+  Tensors results = Mode::current().control_flow(flow);
   while (results.size() < devices.size()) {
     ir::TensorType type = graph.type_of(graph.outputs()[results.size()]);
     type.sizes.insert(type.sizes.begin(), 0);
@@ -307,13 +349,13 @@ Tensors run_empty(const For& loop) {
 }  // namespace
 
 Tensors Trace::control_flow(const ControlFlow& flow) {
-  return std::visit(FlowTracer(*this), static_cast<const ControlFlow::variant&>(flow));
+  return std::visit(FlowTracer(*this, flow.takes_key), static_cast<const ControlFlow::variant&>(flow));
 }
 
 Tensors run_control_flow(const ControlFlow& flow) {
   const auto* const loop = std::get_if<For>(&flow);
   if (loop != nullptr && loop->has_ys && !is_tracing() && loop->count == 0) {
-    return run_empty(*loop);
+    return run_empty(flow);
   }
   return Mode::current().control_flow(flow);
 }

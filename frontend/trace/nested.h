@@ -8,6 +8,7 @@
 
 #include <frit/tensor.h>
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
@@ -28,11 +29,22 @@ struct NestedGraph {
 struct NestedParameter {
   ir::TensorType type;
   Device device = {};
+  /// The tensor from outside that the parameter stands for or starts from, if there is one.
+  Tensor argument = {};
+  /// Set unless the parameter is the argument. It makes the parameter's first value, eagerly, from
+  /// the argument's.
+  std::function<Tensor(const Tensor&)> first_value = {};
 };
+
+/// What the callable is.
+enum class Nested : std::uint8_t { transformed_function, branch, loop_body };
 
 using NestedBody = std::function<std::vector<Tensor>(std::span<const Tensor> parameters)>;
 
-/// None of the body's ops reach the mode around it.
-NestedGraph trace_nested(const NestedBody& body, std::span<const NestedParameter> parameters);
+/// None of the body's ops reach the mode around it, except that a transformed function has that
+/// mode compute the sizes which depend on data. It can then be differentiated as if they were
+/// given. Other callables bind such sizes in their own graphs.
+NestedGraph trace_nested(const NestedBody& body, std::span<const NestedParameter> parameters,
+                         Nested kind = Nested::transformed_function);
 
 }  // namespace frit::frontend

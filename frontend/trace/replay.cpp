@@ -45,7 +45,9 @@ class Binding {
   [[nodiscard]] const ir::Shape& values() const { return values_; }
 
   void bind_from_data(int symbol, const SymInt& value) {
-    if (origins_.at(symbol).kind != Kind::example && !ir::guard_equal(values_[symbol], value)) {
+    // A loop binds its symbols anew in each iteration.
+    const Kind kind = origins_.at(symbol).kind;
+    if (kind != Kind::example && kind != Kind::data && !ir::guard_equal(values_[symbol], value)) {
       fail(Error::Kind::shape, "the graph needs a size that depends on data, now {}, to equal {}",
            ir::example_of(value), describe(origins_[symbol]));
     }
@@ -179,36 +181,40 @@ Tensor as_declared(const Tensor& input, const ir::TensorType& declared) {
   return type_of(input).names == declared.names ? input : input.with_names(declared.names);
 }
 
-/// The graph as a block, whose parameters are followed by `captured`.
-Block block_of(const ir::Subgraph& subgraph, const Tensors& captured,
-               std::span<const SymInt> symbols) {
-  const std::vector<bool> is_written = written_inputs_of(subgraph.graph());
-  return [=](std::span<const Tensor> parameters) {
-    Tensors inputs(parameters.begin(), parameters.end());
-    for (const Tensor& tensor : captured) {
-      // A graph gets its inputs by value.
-      inputs.push_back(is_written[inputs.size()] ? dispatch("clone", tensor) : tensor);
-    }
-    return replay(subgraph.graph(), inputs, symbols);
+using OnBind = std::function<void(int symbol)>;
+
+Tensors replay_blocks(const ir::Call<Tensor>& call, ir::Shape& symbols, const OnBind& on_bind) {
+  // The parameters of a block are followed by what it captures.
+  const auto block_of = [&](const ir::Subgraph& subgraph, const Tensors& captured) -> Block {
+    return [&, is_written = written_inputs_of(subgraph.graph())](std::span<const Tensor> given) {
+      Tensors inputs(given.begin(), given.end());
+      for (const Tensor& tensor : captured) {
+        // A graph gets its inputs by value.
+        inputs.push_back(is_written[inputs.size()] ? dispatch("clone", tensor) : tensor);
+      }
+      return replay(subgraph.graph(), inputs, symbols, on_bind);
+    };
   };
+  if (const auto cond = ir::match<ir::prim::Cond>(call)) {
+    return run_control_flow(Cond{cond->pred, block_of(cond->if_true, cond->operands),
+                                 block_of(cond->if_false, cond->operands)});
+  }
+  if (const auto loop = ir::match<ir::prim::While>(call)) {
+    return run_control_flow(While{block_of(loop->keep_going, loop->captured),
+                                  block_of(loop->body, loop->captured), loop->carry});
+  }
+  const auto loop = ir::as<ir::prim::For>(call);
+  const bool has_ys = loop.body.graph().outputs().size() > loop.carry.size();
+  return run_control_flow(For{block_of(loop.body, loop.captured),
+                              make_size(bound(loop.count, symbols)), loop.carry, loop.xs,
+                              loop.reverse, has_ys});
 }
 
 }  // namespace
 
 Tensors replay_control_flow(const ir::Call<Tensor>& call, std::span<const SymInt> symbols) {
-  if (const auto cond = ir::match<ir::prim::Cond>(call)) {
-    return run_control_flow(Cond{cond->pred, block_of(cond->if_true, cond->operands, symbols),
-                                 block_of(cond->if_false, cond->operands, symbols)});
-  }
-  if (const auto loop = ir::match<ir::prim::While>(call)) {
-    return run_control_flow(While{block_of(loop->keep_going, loop->captured, symbols),
-                                  block_of(loop->body, loop->captured, symbols), loop->carry});
-  }
-  const auto loop = ir::as<ir::prim::For>(call);
-  const bool has_ys = loop.body.graph().outputs().size() > loop.carry.size();
-  return run_control_flow(For{block_of(loop.body, loop.captured, symbols),
-                              make_size(bound(loop.count, symbols)), loop.carry, loop.xs,
-                              loop.reverse, has_ys});
+  ir::Shape values(symbols.begin(), symbols.end());
+  return replay_blocks(call, values, [](int /*symbol*/) {});
 }
 
 SymInt bound(const SymInt& value, std::span<const SymInt> symbols) {
@@ -234,7 +240,7 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
     ir::Call<Tensor> call = node.call.map(values);
     const SourceHook hook([&node] { return node.source; });
     if (ir::role_of(call) == ir::prim::Role::control_flow) {
-      return replay_control_flow(call, symbols);
+      return replay_blocks(call, symbols, on_bind);
     }
     convert_sizes(call.arguments, [&](const SymInt& size) { return bound(size, symbols); });
     if (const std::optional<int> symbol = ir::symbol_bound_by(node)) {

@@ -160,6 +160,20 @@ std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ValueId value) 
   return nodes;
 }
 
+std::set<std::uint32_t> written_by(const ir::Graph& graph, const std::set<std::uint32_t>& nodes) {
+  std::set<std::uint32_t> written;
+  for (const std::uint32_t index : nodes) {
+    if (const Node& node = graph.nodes()[index]; is_write(node)) {
+      written.insert(base_of(graph, node.call.operands.front()).node);
+    }
+  }
+  return written;
+}
+
+std::size_t input_position(const ir::Graph& graph, std::uint32_t placeholder) {
+  return std::ranges::lower_bound(graph.inputs(), ValueId{placeholder}) - graph.inputs().begin();
+}
+
 bool is_literal(const Node& node) {
   return node.kind == Node::Kind::call && node.call.op->name == "number";
 }

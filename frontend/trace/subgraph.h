@@ -61,6 +61,10 @@ ir::ValueId base_of(const ir::Graph& graph, ir::ValueId value);
 /// The nodes that lead to what a value holds after the last node, the writes to what they read
 /// among them. The graph need not be finished.
 std::set<std::uint32_t> nodes_leading_to(const ir::Graph& graph, ir::ValueId value);
+/// The nodes that allocate the memory which any of these nodes writes.
+std::set<std::uint32_t> written_by(const ir::Graph& graph, const std::set<std::uint32_t>& nodes);
+/// The position of a placeholder among the inputs.
+std::size_t input_position(const ir::Graph& graph, std::uint32_t placeholder);
 
 /// Whether it is a call that gives a plain number, which the compiler sees as a constant.
 bool is_literal(const ir::Node& node);

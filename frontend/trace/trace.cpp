@@ -87,11 +87,6 @@ Tensor Trace::constant(runtime::Array values, Device device) {
 }
 
 Size Trace::size_from(const Tensor& count, const Size& likely) {
-  if (is_nested_) {
-    fail(Error::Kind::trace,
-         "a size cannot depend on data inside a branch, a loop or a transformed function; keep the "
-         "shape with where or masked_fill, or select before the call");
-  }
   const ir::ValueId value = value_of(count);
   // Selections by one mask get one symbol, so that they combine with no guard.
   const bool is_new = value.node + 1 == graph_.nodes().size();
@@ -100,17 +95,33 @@ Size Trace::size_from(const Tensor& count, const Size& likely) {
       return make_size(symbol);
     }
   }
-  const std::optional<std::int64_t> found = examples_ ? examples_(value) : std::nullopt;
-  if (found.value_or(0) < 0) {
-    fail(Error::Kind::shape, "a size cannot be negative, got {}", *found);
-  }
-  const ir::SymInt symbol =
-      ir::SymbolScope::current()->make_symbol(found.value_or(ir::example_of(sym_int_of(likely))));
-  call(ir::make_call<Tensor>("bind_size", count, symbol.as_atom()->id), count.device(), {});
+  const std::optional<Size> found = find_size_ ? find_size_(count, likely) : std::nullopt;
+  const ir::SymInt size = sym_int_of(found ? *found : bind_size(count, likely));
   if (is_new) {
-    counts_.emplace_back(value, symbol);
+    counts_.emplace_back(value, size);
   }
+  return make_size(size);
+}
+
+Size Trace::bind_size(const Tensor& count, const Size& likely) {
+  std::int64_t example = ir::example_of(sym_int_of(likely));
+  if (const std::optional<Tensor> tensor = example_of(count)) {
+    const auto found = tensor->item<std::int64_t>();
+    if (found < 0 && enclosing_ == nullptr) {
+      fail(Error::Kind::shape, "a size cannot be negative, got {}", found);
+    }
+    // A branch is often there to keep an op from an empty selection, which it would refuse.
+    const bool is_usable = found > 0 || (found == 0 && !is_in_branch_);
+    example = is_usable ? found : std::min<std::int64_t>(example, 2);
+  }
+  const ir::SymInt symbol = ir::SymbolScope::current()->make_symbol(example);
+  outermost_.bound_symbols_.push_back(symbol.as_atom()->id);
+  call(ir::make_call<Tensor>("bind_size", count, symbol.as_atom()->id), count.device(), {});
   return make_size(symbol);
+}
+
+std::optional<Tensor> Trace::example_of(const Tensor& tensor) {
+  return examples_ ? examples_(value_of(tensor)) : std::nullopt;
 }
 
 Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSource source,
@@ -121,12 +132,30 @@ Tensor Trace::add_input(std::string name, const ir::TensorType& type, InputSourc
   return make_tensor(detail::TracedTensor{id_, value, device});
 }
 
-Tensor Trace::random_key() {
-  if (draw_key_) {
-    return draw_key_();
-  }
+Tensor Trace::add_key(KeyStream stream) {
   return add_input(fmt::format("key{}", random_keys_++), ir::TensorType::number(DType::i64),
-                   {InputSource::Kind::random_key});
+                   {.kind = InputSource::Kind::random_key, .stream = stream});
+}
+
+Tensor Trace::random_key() {
+  return draw_key_ ? draw_key_(KeyStream::ops, /*is_used=*/true) : add_key(KeyStream::ops);
+}
+
+Tensor Trace::flow_key(bool is_used) {
+  if (draw_key_) {
+    return draw_key_(KeyStream::flows, is_used);
+  }
+  uses_flow_keys_ |= is_used;
+  if (!uses_flow_keys_) {
+    ++skipped_flow_keys_;
+    return {};
+  }
+  // The order of the inputs says which key each gets, so the unused ones are inputs too.
+  for (; skipped_flow_keys_ > 0; --skipped_flow_keys_) {
+    add_key(KeyStream::flows);
+  }
+  const Tensor key = add_key(KeyStream::flows);
+  return is_used ? key : Tensor();
 }
 
 ir::ValueId Trace::value_of(const Tensor& tensor) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/generator.h"
 #include "frontend/dispatch/mode.h"
 #include "frontend/trace/float_guards.h"
 #include "frontend/trace/snapshots.h"
@@ -26,6 +27,8 @@ struct InputSource {
   /// The position among the tensors, or the scalars, of the arguments.
   std::size_t argument = 0;
   Tensor captured = {};
+  /// Where a random key comes from.
+  KeyStream stream = KeyStream::ops;
 };
 
 /// The mode that appends ops to a graph. It is entered from its construction to its destruction,
@@ -47,6 +50,7 @@ class Trace final : public Mode {
   std::vector<Tensor> control_flow(const ControlFlow& flow) override;
   Tensor number(const Scalar& number) override;
   Tensor random_key() override;
+  Tensor flow_key(bool is_used) override;
   Tensor constant(runtime::Array values, Device device) override;
   Size size_from(const Tensor& count, const Size& likely) override;
   detail::TraceId borrower(bool has_deleter) override;
@@ -61,16 +65,22 @@ class Trace final : public Mode {
   ir::ValueId value_of(const Tensor& tensor);
   /// The input or the fresh result in whose memory the tensor lies.
   ir::ValueId base_of(const Tensor& tensor);
-  /// Makes `draw` compute the keys of this trace's random ops, which are otherwise inputs.
-  void draw_keys_from(std::function<Tensor()> draw) { draw_key_ = std::move(draw); }
+  /// Makes `draw` compute this trace's random keys, which are otherwise inputs.
+  using DrawKey = std::function<Tensor(KeyStream stream, bool is_used)>;
+  void draw_keys_from(DrawKey draw) { draw_key_ = std::move(draw); }
   /// Says that the function has read a float argument, so its graph holds only for that value.
   void pin_float(std::size_t argument) { outermost_.pinned_floats_.insert(argument); }
   /// Says that the function has read strides, so its graph holds only for these inputs' layouts.
   void pin_layouts() { outermost_.pins_layouts_ = true; }
-  /// Says how to find the value that a tensor of one i64 has in the example call, if it can be
-  /// found.
-  using Examples = std::function<std::optional<std::int64_t>(ir::ValueId count)>;
+  /// Says how to find what a value holds in the example call, if that can be found.
+  using Examples = std::function<std::optional<Tensor>(ir::ValueId value)>;
   void set_examples(Examples examples) { examples_ = std::move(examples); }
+  std::optional<Tensor> example_of(const Tensor& tensor);
+  /// Lets `find` give the sizes that depend on data. If it gives none, this trace binds the size.
+  using FindSize = std::function<std::optional<Size>(const Tensor& count, const Size& likely)>;
+  void find_sizes_with(FindSize find) { find_size_ = std::move(find); }
+  /// Says that the example call may not take the branch that is being traced.
+  void mark_as_branch() { is_in_branch_ = true; }
   /// Names the placeholder of an argument or a captured tensor.
   void name_input(const Tensor& input, std::string name);
 
@@ -87,12 +97,18 @@ class Trace final : public Mode {
   [[nodiscard]] const std::set<std::size_t>& pinned_floats() const { return pinned_floats_; }
   [[nodiscard]] FloatGuards& float_guards() { return outermost_.float_guards_; }
   [[nodiscard]] bool pins_layouts() const { return pins_layouts_; }
+  /// How many flow keys a call takes that are not inputs. It is 0 if the graph uses any flow key.
+  [[nodiscard]] std::size_t skipped_flow_keys() const { return skipped_flow_keys_; }
+  /// In ascending order. Some may be of nested traces that were abandoned.
+  [[nodiscard]] const std::vector<int>& bound_symbols() const { return bound_symbols_; }
 
  private:
   /// Null unless this trace made the tensor.
   [[nodiscard]] const detail::TracedTensor* own(const Tensor& tensor) const;
   /// Raises if the function already uses another GPU.
   void use_device(Device device);
+  Tensor add_key(KeyStream stream);
+  Size bind_size(const Tensor& count, const Size& likely);
 
   const detail::TraceId id_ = new_trace_id();
   const bool is_nested_ = is_tracing();
@@ -104,12 +120,17 @@ class Trace final : public Mode {
   std::vector<InputSource> sources_;
   std::unordered_map<const detail::TensorState*, ir::ValueId> captured_;
   std::size_t random_keys_ = 0;
-  std::function<Tensor()> draw_key_;
+  bool uses_flow_keys_ = false;
+  std::size_t skipped_flow_keys_ = 0;
+  DrawKey draw_key_;
   std::set<std::size_t> pinned_floats_;
   FloatGuards float_guards_;
   Snapshots snapshots_;
   bool pins_layouts_ = false;
   Examples examples_;
+  FindSize find_size_;
+  bool is_in_branch_ = enclosing_ != nullptr && enclosing_->is_in_branch_;
+  std::vector<int> bound_symbols_;
   /// The counts that have been made sizes, with those sizes.
   std::vector<std::pair<ir::ValueId, ir::SymInt>> counts_;
   /// The names that `name_input` gave, by the position of the placeholder's node.

@@ -4,9 +4,11 @@
 
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/trace/control_flow.h"
-#include "frontend/trace/nested.h"
 #include "frontend/trace/trace.h"
+#include "ir/graph/bound_sizes.h"
+#include "ir/graph/interpret.h"
 #include "ir/graph/nesting.h"
+#include "passes/transforms/eager.h"
 
 namespace frit::frontend {
 namespace {
@@ -17,13 +19,32 @@ void check_defined(const Tensors& tensors, std::string_view what) {
   }
 }
 
-ir::Types contiguous_types(const Tensors& tensors) {
-  check_defined(tensors, "was given");
-  return ir::as_new_tensors(types_of(tensors));
+std::vector<NestedParameter> parameters_for(const Tensors& arguments) {
+  check_defined(arguments, "was given");
+  std::vector<NestedParameter> parameters;
+  for (const ir::TensorType& type : ir::as_new_tensors(types_of(arguments))) {
+    const Tensor& argument = arguments[parameters.size()];
+    parameters.push_back({type, argument.device(), argument});
+  }
+  return parameters;
+}
+
+/// Appends the ordinary ops that compute a transform to the present trace.
+Tensors trace_expansion(const ir::Call<Tensor>& call, Device device) {
+  const auto on_input = [&](const ir::Node& /*node*/, std::size_t position) {
+    return call.operands[position];
+  };
+  const auto on_call = [&](const ir::Node& node, const ir::Values<Tensor>& values) {
+    const SourceHook hook([&node] { return node.source; });
+    return Mode::current().call(node.call.map(values), device, {});
+  };
+  Tensors results =
+      ir::interpret<Tensor>(passes::expand_for_eager(call.map(type_of)), on_input, on_call);
+  std::ranges::transform(results, results.begin(), contiguous_copy);
+  return results;
 }
 
 std::vector<Device> devices_of(const Tensors& tensors) {
-  check_defined(tensors, "was given");
   std::vector<Device> devices;
   std::ranges::transform(tensors, std::back_inserter(devices), &Tensor::device);
   return devices;
@@ -31,17 +52,17 @@ std::vector<Device> devices_of(const Tensors& tensors) {
 
 }  // namespace
 
-Closure::Closure(const detail::FlatFunction& function, const ir::Types& parameters,
-                 const std::vector<Device>& devices)
-    : parameter_count_(parameters.size()), graph_(trace(function, parameters, devices)) {}
+Closure::Closure(const detail::FlatFunction& function,
+                 const std::vector<NestedParameter>& parameters)
+    : parameter_count_(parameters.size()), graph_(trace(function, parameters)) {}
 
-Closure::Closure(const detail::FlatFunction& function, const Tensors& like)
-    : Closure(function, contiguous_types(like), devices_of(like)) {
-  refuse_shared_memory(like);
+Closure::Closure(const detail::FlatFunction& function, const Tensors& arguments)
+    : Closure(function, parameters_for(arguments)) {
+  refuse_shared_memory(arguments);
 }
 
-ir::Subgraph Closure::trace(const detail::FlatFunction& function, const ir::Types& parameters,
-                            const std::vector<Device>& devices) {
+ir::Subgraph Closure::trace(const detail::FlatFunction& function,
+                            const std::vector<NestedParameter>& parameters) {
   const NestedBody body = [&](std::span<const Tensor> given) {
     const detail::Outputs outputs = function({given.begin(), given.end()});
     Tensors results = ir::joined(outputs.values, outputs.aux);
@@ -63,11 +84,7 @@ ir::Subgraph Closure::trace(const detail::FlatFunction& function, const ir::Type
     }
     return results;
   };
-  std::vector<NestedParameter> declared;
-  for (const ir::TensorType& type : parameters) {
-    declared.push_back({type, devices[declared.size()]});
-  }
-  NestedGraph nested = trace_nested(body, declared);
+  NestedGraph nested = trace_nested(body, parameters);
   captures_ = std::move(nested.captures);
   return ir::as_subgraph(std::move(nested.graph));
 }
@@ -104,7 +121,10 @@ Tensors Closure::dispatch(const ir::Call<Tensor>& call) const {
   check_defined(call.operands, "was given");
   const auto on_gpu = std::ranges::find_if(
       call.operands, [](const Tensor& operand) { return operand.device().is_gpu(); });
-  return Mode::current().call(call, on_gpu != call.operands.end() ? on_gpu->device() : device_, {});
+  const Device device = on_gpu != call.operands.end() ? on_gpu->device() : device_;
+  // A call that stayed whole could not be replayed, since that gives each symbol one value.
+  return ir::bound_symbols_of(graph_.graph()).empty() ? Mode::current().call(call, device, {})
+                                                      : trace_expansion(call, device);
 }
 
 detail::Differentiated Closure::finish(const Tensors& results, const Tensors& operands) const {

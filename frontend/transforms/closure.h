@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frontend/dispatch/access.h"
+#include "frontend/trace/nested.h"
 #include "ir/ops/signatures.h"
 
 namespace frit::frontend {
@@ -19,11 +20,9 @@ using detail::Tensors;
 ///   the graph:  (parameters..., captures...)  ->  (values..., aux..., written inputs...)
 class Closure {
  public:
-  /// Traces the function on tensors of these types, and on these devices.
-  Closure(const detail::FlatFunction& function, const ir::Types& parameters,
-          const std::vector<Device>& devices);
-  /// The same on contiguous tensors like these.
-  Closure(const detail::FlatFunction& function, const Tensors& like);
+  Closure(const detail::FlatFunction& function, const std::vector<NestedParameter>& parameters);
+  /// Traces the function on contiguous tensors that stand for the arguments.
+  Closure(const detail::FlatFunction& function, const Tensors& arguments);
 
   [[nodiscard]] const ir::Subgraph& graph() const { return graph_; }
   [[nodiscard]] std::size_t parameter_count() const { return parameter_count_; }
@@ -52,8 +51,7 @@ class Closure {
                                               const Tensors& operands) const;
 
  private:
-  ir::Subgraph trace(const detail::FlatFunction& function, const ir::Types& parameters,
-                     const std::vector<Device>& devices);
+  ir::Subgraph trace(const detail::FlatFunction& function, const std::vector<NestedParameter>& parameters);
 
   std::size_t parameter_count_;
   std::size_t value_count_ = 0;

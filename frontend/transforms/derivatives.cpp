@@ -10,6 +10,7 @@
 #include "frontend/dispatch/control_flow.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/transforms/closure.h"
+#include "ir/graph/bound_sizes.h"
 #include "ir/ops/transforms.h"
 
 namespace frit::detail {
@@ -129,14 +130,21 @@ Tensors call_custom(const Closure& function, const Closure& rule, const Tensors&
          "a function with a custom derivative, and its rules, cannot "
          "write their arguments or the tensors that they capture");
   }
+  if (!ir::bound_symbols_of(function.graph().graph()).empty() ||
+      !ir::bound_symbols_of(rule.graph().graph()).empty()) {
+    fail(Error::Kind::unsupported,
+         "in a function with a custom derivative, and in its rules, a size can depend only on "
+         "the arguments' values, and not inside a loop or a branch; keep the shape with where");
+  }
   return function.dispatch(ir::call_of(prim::CustomDerivative{
       function.graph(), rule.graph(), arguments, function.captures(), rule.captures(),
       static_cast<std::int64_t>(function.value_count()), is_reverse}));
 }
 
-/// Traces a rule whose results must be like `wanted`. One that is undefined becomes zeros.
-Closure trace_rule(std::string_view name, const FlatFunction& rule, const ir::Types& parameters,
-                   const ir::Types& wanted, Device device) {
+/// Traces a rule whose results must be like `wanted`. One that is undefined becomes zeros. Its
+/// first parameters are the tensors that are `known`.
+Closure trace_rule(std::string_view name, const FlatFunction& rule, const ir::Types& types,
+                   const ir::Types& wanted, Device device, Tensors known = {}) {
   const auto checked = [&](const Tensors& given) {
     Tensors results = rule(given).values;
     for (std::size_t index = 0; index < std::min(results.size(), wanted.size()); ++index) {
@@ -150,7 +158,12 @@ Closure trace_rule(std::string_view name, const FlatFunction& rule, const ir::Ty
     return Outputs{results};
   };
   const Order scope(Order::current() - 1);
-  return {checked, ir::as_new_tensors(parameters), std::vector(parameters.size(), device)};
+  known.resize(types.size());
+  std::vector<frontend::NestedParameter> parameters;
+  for (const ir::TensorType& type : ir::as_new_tensors(types)) {
+    parameters.push_back({type, device, known[parameters.size()]});
+  }
+  return {checked, parameters};
 }
 
 }  // namespace
@@ -249,7 +262,7 @@ Differentiated jacobian_on_tensors(const FlatFunction& function, const Tensors& 
 }
 
 Tensors checkpoint_on_tensors(const std::function<Tensors()>& function) {
-  const Closure traced([&](const Tensors& /*none*/) { return Outputs{function()}; }, {});
+  const Closure traced([&](const Tensors& /*none*/) { return Outputs{function()}; }, Tensors());
   const auto call = ir::call_of(prim::Checkpoint{traced.graph(), traced.captures()});
   return traced.finish(traced.dispatch(call), traced.captures()).outputs.values;
 }
@@ -271,7 +284,7 @@ Tensors custom_jvp_on_tensors(const FlatFunction& function, const FlatFunction& 
   const ir::Types types = frontend::types_of(arguments);
   return call_custom(
       traced,
-      trace_rule("custom_jvp", rule, joined(types, types), traced.value_types(), traced.device()),
+      trace_rule("custom_jvp", rule, joined(types, types), traced.value_types(), traced.device(), arguments),
       arguments, /*is_reverse=*/false);
 }
 

@@ -89,15 +89,15 @@ Tensors vmap_on_tensors(const FlatFunction& function, const Tensors& inputs, con
     fail(Error::Kind::argument, "chunk_size must be at least 1, got {}", *chunk_size);
   }
   Tensors stacks;
-  ir::Types slices;
-  std::vector<Device> devices;
+  std::vector<frontend::NestedParameter> slices;
+  const auto first_slice = [](const Tensor& stack) { return select(stack, 0, 0); };
   for (const Tensor& input : inputs) {
     stacks.push_back(moved(input, axes.in.at(stacks.size()), 0, "an entry of in_dims"));
-    slices.push_back(slice_type(stacks.back(), stacks.front().size(0)));
-    devices.push_back(input.device());
+    const ir::TensorType type = slice_type(stacks.back(), stacks.front().size(0));
+    slices.push_back({type, input.device(), stacks.back(), first_slice});
   }
   const Size size = stacks.front().size(0);
-  const Closure traced(function, slices, devices);
+  const Closure traced(function, slices);
   traced.refuse_shared_memory(stacks);
   Vmap call{traced.graph(), frontend::sym_int_of(size), ir::joined(stacks, traced.captures()),
             ir::axis_range(0, std::ssize(stacks))};

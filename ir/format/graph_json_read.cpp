@@ -176,6 +176,9 @@ void check_source(const Json& json, const Interface::Input& input, const TensorT
   if (input.is_random_key && !is_number(DType::i64)) {
     json.refuse("a random key is an i64 number");
   }
+  if (input.is_flow_key && !input.is_random_key) {
+    json.refuse("only a random key has flow");
+  }
   const bool is_static = std::ranges::all_of(type.sizes, &SymInt::is_constant) &&
                          std::ranges::all_of(type.strides, &SymInt::is_constant);
   if (input.weight && (!is_static || type.offset != 0)) {
@@ -283,7 +286,7 @@ class Reader {
 
   Interface::Input read_input(const Json& json) {
     json.allow_only({"id", "name", "dtype", "sizes", "names", "strides", "offset", "number",
-                     "value", "weight", "start", "random", "comment"});
+                     "value", "weight", "start", "random", "flow", "comment"});
     const DType dtype = read_dtype(json.at("dtype"));
     const Shape sizes = read_sizes(json.at("sizes"));
     TensorType type = at_place(json, [&] { return TensorType::contiguous(dtype, sizes); });
@@ -300,7 +303,7 @@ class Reader {
     const Json id = json.at("id");
     Interface::Input input{json.find("name").value_or(id).text(), saved_.graph.inputs().size(),
                            read_plain_value(json), read_weight(json),
-                           optional_flag(json, "random")};
+                           optional_flag(json, "random"), optional_flag(json, "flow")};
     check_source(json, input, type);
     saved_.graph.add_placeholder(input.name, std::move(type));
     define(id);

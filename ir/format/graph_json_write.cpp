@@ -151,6 +151,9 @@ std::string write_input(const Interface::Input& input, const Graph& graph,
   if (input.is_random_key) {
     members.push_back(member("random", "true"));
   }
+  if (input.is_flow_key) {
+    members.push_back(member("flow", "true"));
+  }
   return object(members);
 }
 

@@ -28,6 +28,8 @@ struct Interface {
     std::optional<Argument> value = {};
     std::optional<Weight> weight = {};
     bool is_random_key = false;
+    /// Whether that key is a branch's or a loop's, which come from a stream of their own.
+    bool is_flow_key = false;
   };
 
   struct Result {

@@ -15,14 +15,24 @@ std::optional<int> symbol_bound_by(const Node& node) {
   return static_cast<int>(node.call.get<std::int64_t>(1));
 }
 
+bool binds_sizes(const Node& node) {
+  return symbol_bound_by(node) || std::ranges::any_of(node.call.subgraphs(), [](const auto* inner) {
+           return std::ranges::any_of(inner->graph().nodes(), binds_sizes);
+         });
+}
+
 std::vector<int> bound_symbols_of(const Graph& graph) {
   std::vector<int> symbols;
   for (const Node& node : graph.nodes()) {
     if (const std::optional<int> symbol = symbol_bound_by(node)) {
       symbols.push_back(*symbol);
     }
+    for (const Subgraph* inner : node.call.subgraphs()) {
+      std::ranges::copy(bound_symbols_of(inner->graph()), std::back_inserter(symbols));
+    }
   }
   std::ranges::sort(symbols);
+  symbols.erase(std::ranges::unique(symbols).begin(), symbols.end());
   return symbols;
 }
 

@@ -88,7 +88,9 @@ std::vector<OpRow> counting_rows() {
       {"masked_select(Tensor input, Tensor mask) -> Tensor", sized_by_data},
       // The mask covers the axes from `dim` on, which become one. That has the first `size` of the
       // chosen slices, and then repeats the input's first slice, or zeros if there is none.
-      {"masked_select_static(Tensor input, Tensor mask, axis dim=0, *, int size) -> Tensor",
+      // `is_whole` promises that `size` is the number of chosen slices.
+      {"masked_select_static(Tensor input, Tensor mask, axis dim=0, *, int size, "
+       "bool is_whole=False) -> Tensor",
        rule<masked_select_static>},
       {"unique(Tensor input, bool sorted=True, bool return_inverse=False, "
        "bool return_counts=False, axis? dim=None, *, bool return_index=False, "

@@ -6,7 +6,9 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/linalg_primitives.h"
+#include "ir/ops/matrix_types.h"
 #include "ir/ops/reductions.h"
+#include "ir/ops/signatures.h"
 
 namespace frit::ir {
 namespace {
@@ -14,63 +16,6 @@ namespace {
 using prim::Method;
 using Optional = std::optional<TensorType>;
 using Types = std::vector<TensorType>;
-
-void require_rank(const TensorType& matrices) {
-  if (matrices.rank() < 2) {
-    fail(Error::Kind::shape, "expected matrices, which have at least two axes");
-  }
-}
-
-void require_matrices(const TensorType& matrices) {
-  require_rank(matrices);
-  require_floating_or_complex(matrices.dtype);
-  if (is_half(matrices.dtype)) {
-    fail(Error::Kind::dtype, "{} is too imprecise: cast it to f32", name_of(matrices.dtype));
-  }
-}
-
-void require_square_shape(const TensorType& matrices) {
-  require_rank(matrices);
-  if (!guard_equal(matrices.sizes.end()[-2], matrices.sizes.back())) {
-    fail(Error::Kind::shape, "the matrices must be square");
-  }
-}
-
-void require_square(const TensorType& matrices) {
-  require_matrices(matrices);
-  require_square_shape(matrices);
-}
-
-void require_same_dtype(const TensorType& left, const TensorType& right) {
-  if (left.dtype != right.dtype) {
-    fail(Error::Kind::dtype, "the operands must have one dtype, got {} and {}", name_of(left.dtype),
-         name_of(right.dtype));
-  }
-}
-
-void require_choice(std::string_view parameter, const std::string& given,
-                    std::initializer_list<std::string_view> choices) {
-  if (std::ranges::find(choices, given) == choices.end()) {
-    std::string listed;
-    for (const std::string_view choice : choices) {
-      listed += fmt::format("{}'{}'", listed.empty() ? "" : ", ", choice);
-    }
-    fail(Error::Kind::argument, "{} must be one of {}; got '{}'", parameter, listed, given);
-  }
-}
-
-TensorType column_major(DType dtype, const Shape& sizes) {
-  Axes order = axis_range(0, std::ssize(sizes));
-  if (order.size() >= 2) {
-    std::swap(order.end()[-2], order.back());
-  }
-  return TensorType::dense(dtype, sizes, order);
-}
-
-/// One value of these sizes for each matrix.
-TensorType for_each(const TensorType& matrices, DType dtype, const Shape& sizes = {}) {
-  return TensorType::contiguous(dtype, joined(batch_sizes(matrices.sizes), sizes));
-}
 
 /// What PyTorch gives for a result that was not asked for.
 TensorType nothing(DType dtype) {
@@ -81,7 +26,8 @@ TensorType nothing(DType dtype) {
 template <Method method, std::size_t count>
 Types factors(const TensorType& matrices) {
   require_matrices(matrices);
-  if (method == Method::cholesky || (method >= Method::eigh && method <= Method::eigvals)) {
+  if (method == Method::cholesky || method == Method::ldl ||
+      (method >= Method::eigh && method <= Method::eigvals)) {
     require_square_shape(matrices);
   }
   Types results = prim::results_of(method, matrices);
@@ -188,6 +134,15 @@ Types svd(const TensorType& a, bool full_matrices) {
   return full_matrices ? factors<Method::svd_full, 3>(a) : factors<Method::svd, 3>(a);
 }
 
+Types polar(const TensorType& a) {
+  require_matrices(a);
+  const SymInt& n = a.sizes.back();
+  if (guard_less(a.sizes.end()[-2], n)) {
+    fail(Error::Kind::shape, "the matrices must not have more columns than rows");
+  }
+  return {TensorType::contiguous(a.dtype, a.sizes), for_each(a, a.dtype, {n, n})};
+}
+
 // Solves.
 
 /// The sizes of X in A X = B or, from the right, in X A = B.
@@ -239,6 +194,17 @@ TensorType lu_solve(const TensorType& lu, const TensorType& pivots, const Tensor
   return result;
 }
 
+TensorType ldl_solve(const TensorType& ld, const TensorType& pivots, const TensorType& b) {
+  TensorType result = solution(ld, b, true);
+  if (!is_integer(pivots.dtype)) {
+    fail(Error::Kind::dtype, "the pivots must be integers, got {}", name_of(pivots.dtype));
+  }
+  if (!std::ranges::equal(pivots.sizes, std::span(ld.sizes).first(ld.rank() - 1), guard_equal)) {
+    fail(Error::Kind::shape, "each matrix must have a pivot for each row");
+  }
+  return result;
+}
+
 TensorType cholesky_solve(const TensorType& b, const TensorType& factor) {
   return solution(factor, b, true);
 }
@@ -267,7 +233,10 @@ TensorType tensorinv(const TensorType& input, std::int64_t ind) {
   const Shape first(input.sizes.begin(), input.sizes.begin() + ind);
   const Shape last(input.sizes.begin() + ind, input.sizes.end());
   require_square(TensorType::contiguous(input.dtype, {product(first), product(last)}));
-  return TensorType::contiguous(input.dtype, joined(last, first));
+  // It is a view of a column-major inverse.
+  const std::int64_t rows = input.rank() - ind;
+  return TensorType::dense(input.dtype, joined(last, first),
+                           joined(axis_range(rows, input.rank()), axis_range(0, rows)));
 }
 
 TensorType tensorsolve(const TensorType& input, const TensorType& other,
@@ -395,6 +364,11 @@ TensorType matrix_exp(const TensorType& input) {
   return TensorType::contiguous(input.dtype, input.sizes);
 }
 
+TensorType matrix_sqrth(const TensorType& input) {
+  require_square(input);
+  return TensorType::contiguous(input.dtype, input.sizes);
+}
+
 TensorType matrix_power(const TensorType& input, std::int64_t n) {
   n < 0 ? require_square(input) : require_square_shape(input);
   if (input.dtype == DType::boolean && n > 1) {
@@ -440,6 +414,11 @@ std::vector<OpRow> linalg_rows() {
       {"lu_unpack(Tensor LU_data, Tensor LU_pivots, bool unpack_data=True, "
        "bool unpack_pivots=True) -> (Tensor P, Tensor L, Tensor U)",
        rule<lu_unpack>, raises},
+      {"linalg_ldl_factor(Tensor input, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)",
+       rule<factors<Method::ldl, 2>>, raises},
+      {"linalg_ldl_factor_ex(Tensor input, *, bool hermitian=False, bool check_errors=False)"
+       " -> (Tensor LD, Tensor pivots, Tensor info)",
+       rule<factors<Method::ldl, 3>>, raises},
       {"linalg_qr(Tensor A, str mode='reduced') -> (Tensor Q, Tensor R)", rule<qr>},
       {"geqrf(Tensor input) -> (Tensor a, Tensor tau)", rule<factors<Method::geqrf, 2>>},
       {"linalg_householder_product(Tensor input, Tensor tau) -> Tensor", rule<householder_product>},
@@ -456,6 +435,7 @@ std::vector<OpRow> linalg_rows() {
       {"linalg_svd(Tensor A, bool full_matrices=True) -> (Tensor U, Tensor S, Tensor Vh)",
        rule<svd>, raises},
       {"linalg_svdvals(Tensor A) -> Tensor", rule<factors<Method::svdvals, 1>>, raises},
+      {"linalg_polar(Tensor A) -> (Tensor U, Tensor H)", rule<polar>, raises},
 
       {"linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor", rule<solve>, raises},
       {"linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False)"
@@ -467,6 +447,8 @@ std::vector<OpRow> linalg_rows() {
       {"linalg_lu_solve(Tensor LU, Tensor pivots, Tensor B, *, bool left=True, bool adjoint=False)"
        " -> Tensor",
        rule<lu_solve>, raises},
+      {"linalg_ldl_solve(Tensor LD, Tensor pivots, Tensor B, *, bool hermitian=False) -> Tensor",
+       rule<ldl_solve>, raises},
       {"cholesky_solve(Tensor input, Tensor input2, bool upper=False) -> Tensor",
        rule<cholesky_solve>},
       {"cholesky_inverse(Tensor input, bool upper=False) -> Tensor", rule<inv>, raises},
@@ -500,6 +482,7 @@ std::vector<OpRow> linalg_rows() {
       {"linalg_cond.named(Tensor input, str p) -> Tensor", rule<cond>},
 
       {"linalg_matrix_exp(Tensor input) -> Tensor", rule<matrix_exp>},
+      {"linalg_matrix_sqrth(Tensor input) -> Tensor", rule<matrix_sqrth>, raises},
       {"linalg_matrix_power(Tensor input, int n) -> Tensor", rule<matrix_power>, raises},
   };
 }

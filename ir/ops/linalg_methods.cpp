@@ -11,7 +11,8 @@ namespace {
 /// In the order of Method.
 constexpr auto method_names = std::to_array<std::string_view>(
     {"cholesky", "lu", "permutation", "geqrf", "qr", "qr_complete", "eigh", "eigvalsh", "eig",
-     "eigvals", "svd", "svd_full", "svdvals", "exp"});
+     "eigvals", "svd", "svd_full", "svdvals", "exp", "ldl", "ldl_hermitian", "ldl_solve",
+     "ldl_solve_hermitian"});
 
 }  // namespace
 

@@ -127,6 +127,13 @@ Types prim::results_of(Method method, const TensorType& matrices) {
       return {each(dtype, {m, m}), each(real, {k}), each(dtype, {n, n}), info};
     case Method::svdvals:
       return {each(real, {k}), info};
+    case Method::ldl:
+    case Method::ldl_hermitian:
+      return {square(dtype), each(DType::i32, {n}), info};
+    case Method::ldl_solve:
+    case Method::ldl_solve_hermitian:
+      ensure(guard_less(m, n), "an augmented matrix has a column of pivots");
+      return {each(dtype, {m, n - m - 1}), info};
     default:
       return {square(dtype)};
   }

@@ -35,6 +35,14 @@ enum class Method : std::uint8_t {
   svd_full,  ///< The same, with U [M, M] and V^H [N, N].
   svdvals,   ///< The singular values and info.
   exp,       ///< The matrix exponential.
+  /// Bunch and Kaufman's L and D in one matrix, i32 pivots [N] and info, as LAPACK's sytrf gives
+  /// them for the lower triangle.
+  ldl,
+  ldl_hermitian,  ///< The same for L D L^H.
+  /// From the augmented matrix [LD | pivots | B], the solution and info, which is 1 if `ldl` cannot
+  /// have given those pivots.
+  ldl_solve,
+  ldl_solve_hermitian,
 };
 
 std::string_view name_of(Method method);

@@ -122,6 +122,13 @@ TensorType extreme(const TensorType& input, const Dims& dim, bool keepdim) {
   return winners(input, reduced_axes(dim, input.rank()), keepdim);
 }
 
+TensorType hash_tensor(const TensorType& input, const Dims& dim, bool keepdim, std::int64_t mode) {
+  if (mode != 0) {
+    fail(Error::Kind::argument, "the only mode is 0, got {}", mode);
+  }
+  return TensorType::contiguous(DType::u64, extreme(input, dim, keepdim).sizes);
+}
+
 TensorType overall_extreme(const TensorType& input) {
   return extreme(input, std::nullopt, false);
 }
@@ -268,6 +275,8 @@ std::vector<OpRow> reduction_rows() {
       row("any", over_axes, rule<truth>),
       row("all", over_axes, rule<truth>),
       row("logsumexp", over_axes, rule<logsumexp>),
+      {"hash_tensor(Tensor input, axis[]? dim=None, *, bool keepdim=False, int mode=0) -> Tensor",
+       rule<hash_tensor>},
       row("cumsum", scanning, rule<scan>),
       row("cumprod", scanning, rule<scan>),
       row("var", moments + "Tensor", rule<spread>),

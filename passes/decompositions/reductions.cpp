@@ -99,6 +99,29 @@ Value logsumexp(const Context& context, const Value& input, const Dims& dim) {
   return reshape(log(total) + shift, context.result().sizes);
 }
 
+/// No reduction is an exclusive or, but each bit of one is the parity of a sum. Those 64 sums are
+/// costly, so each row is first folded in halves.
+Value hash_tensor(const Context& context, const Value& input, const Dims& dim) {
+  constexpr int folds = 4;
+  const Axes axes = ir::reduced_axes(dim, input.rank());
+  const Value bits = ir::is_floating(input.dtype())
+                         ? emit(prim::Bitcast{cast(input, DType::f64), DType::i64})
+                         : cast(input, DType::i64);
+  Axes order = ir::other_axes(axes, input.rank());
+  std::ranges::copy(axes, std::back_inserter(order));
+  const ir::SymInt length = row_length(input, axes);
+  const ir::SymInt folded = ir::ceil_div(length, 1 << folds);
+  Value rows = reshape(permute(bits, order), {context.result().numel(), length});
+  rows = call("pad", rows, ir::Shape{0, folded * (1 << folds) - length});
+  for (int fold = folds - 1; fold >= 0; --fold) {
+    const ir::SymInt half = folded * (1 << fold);
+    rows = call("narrow", rows, 1, 0, half) ^ call("narrow", rows, 1, half, half);
+  }
+  const Value places = input.builder().iota(64);
+  const Value parities = sum(call("unsqueeze", rows, 2) >> places, {1}) & 1;
+  return reshape(cast(sum(parities << places, {1}), DType::u64), context.result().sizes);
+}
+
 template <Reduction reduction>
 Value scan(const Context& context, const Value& input, std::int64_t dim) {
   const Value x = summand(input, context.result().dtype);
@@ -352,6 +375,7 @@ std::vector<Decomposition> reduction_decompositions() {
       {"any", decomposition<truth<max>>},
       {"all", decomposition<truth<min>>},
       {"logsumexp", decomposition<logsumexp>},
+      {"hash_tensor", decomposition<hash_tensor>},
       {"cumsum", decomposition<scan<sum>>, as_given},
       {"cumprod", decomposition<scan<prod>>, as_given},
       {"var", decomposition<variance>},

@@ -79,8 +79,6 @@ bool stands_alone(const TensorType& view, const TensorType& base) {
          std::ranges::all_of(view.strides, ir::provably_nonnegative);
 }
 
-Graph functionalize_subgraph(const Graph& graph);
-
 class Functionalizer {
  public:
   explicit Functionalizer(const Graph& traced)
@@ -379,6 +377,8 @@ class Functionalizer {
   ir::Boundary boundary_;
 };
 
+}  // namespace
+
 Graph functionalize_subgraph(const Graph& graph) {
   if (graph.form() == Graph::Form::functional) {
     return graph;
@@ -386,8 +386,6 @@ Graph functionalize_subgraph(const Graph& graph) {
   const std::optional<Graph> exact = with_exact_aliasing(graph);
   return Functionalizer(exact ? *exact : graph).run_by_value();
 }
-
-}  // namespace
 
 Functional functionalize(const Graph& traced) {
   const std::optional<Graph> exact = with_exact_aliasing(traced);

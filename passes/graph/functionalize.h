@@ -20,4 +20,7 @@ struct Functional {
 /// could tell a view from a copy.
 Functional functionalize(const ir::Graph& traced);
 
+/// The same for the graph of a call, which gets its inputs and gives its results by value.
+ir::Graph functionalize_subgraph(const ir::Graph& graph);
+
 }  // namespace frit::passes

@@ -5,10 +5,13 @@
 #include <map>
 
 #include "ir/base/dtypes.h"
-#include "ir/graph/bound_sizes.h"
+#include "ir/graph/nesting.h"
 #include "ir/graph/same_value.h"
 #include "ir/ops/reductions.h"
+#include "ir/ops/transforms.h"
 #include "passes/decompositions/rewrite.h"
+#include "passes/graph/dead_code.h"
+#include "passes/graph/size_bindings.h"
 
 namespace frit::passes {
 namespace {
@@ -24,6 +27,11 @@ struct Selection {
   /// The axis of the slices, which counts from the end so that broadcasting does not change it.
   std::int64_t axis = -1;
 };
+
+bool is_selection(const Node& node) {
+  static const ir::Op select = ir::op_named("masked_select_static");
+  return node.call.op == select && node.call.get<bool>(4);
+}
 
 /// Whether the op computes each element on its own, and no element can make it raise.
 bool is_safe_pointwise(const Node& node) {
@@ -58,9 +66,17 @@ std::optional<Literal> identity_of(std::string_view op, DType dtype) {
   return is_bool ? Literal(!is_max) : Literal(is_max ? lowest : highest);
 }
 
+/// The mask as one axis, which broadcasts against a selection along `axis`.
+Value lined_up(const Value& mask, std::int64_t axis) {
+  ir::Shape column(-axis, 1);
+  column.front() = mask.type().numel();
+  return call("reshape", mask, column);
+}
+
 class Rewriter {
  public:
-  explicit Rewriter(const ir::Graph& graph) : graph_(graph) {}
+  Rewriter(const ir::Graph& graph, Derivatives derivatives)
+      : graph_(graph), derivatives_(derivatives) {}
 
   ir::Graph run() && {
     const auto copy_input = [&](const Node& node, std::size_t /*position*/) {
@@ -72,21 +88,18 @@ class Rewriter {
         return std::vector{*reduced};
       }
       note(node, values);
-      return builder_.emit(node.call.map(values));
+      return builder_.emit(ir::with_graphs(node.call.map(values), [this](const ir::Graph& inner) {
+        return has_selections(inner) ? Rewriter(inner, derivatives_).run() : inner;
+      }));
     };
     result_.add_output(ids_of(ir::interpret<Value>(graph_, copy_input, on_call)));
-    return std::move(result_);
+    return remove_dead_code(std::move(result_));
   }
 
  private:
   void note(const Node& node, const Values& values) {
     std::optional<Selection> selection;
-    if (const std::optional<int> symbol = ir::symbol_bound_by(node)) {
-      const ir::Call<ValueId>& count = graph_.node_of(node.call.operands.front()).call;
-      if (count.op != nullptr && count.op->name == "sum") {
-        counts_.emplace(count.operands.front(), ir::SymInt::symbol(*symbol));
-      }
-    } else if (node.call.op->name == "masked_select_static") {
+    if (is_selection(node)) {
       selection = selected(node, values);
     } else if (is_safe_pointwise(node)) {
       selection = mapped(node, values);
@@ -97,20 +110,18 @@ class Rewriter {
     }
   }
 
-  /// None unless the size is the number of slices that the mask chooses.
-  [[nodiscard]] std::optional<Selection> selected(const Node& node, const Values& values) const {
-    const auto count = std::ranges::find_if(counts_, [&](const auto& entry) {
-      return ir::known_equal(entry.second, node.call.get<ir::SymInt>(3)) &&
-             ir::is_same_value(graph_, entry.first, node.call.operands[1]);
-    });
-    if (count == counts_.end()) {
-      return std::nullopt;
-    }
-    const ValueId mask = count->first;
+  [[nodiscard]] bool must_mask(DType dtype) const {
+    return derivatives_ == Derivatives::may_be_taken && ir::is_differentiable(dtype);
+  }
+
+  [[nodiscard]] Selection selected(const Node& node, const Values& values) const {
+    const ValueId mask = node.call.operands[1];
     const Value& input = values(node.call.operands[0]);
     const std::int64_t first = ir::wrap_axis(node.call.get<std::int64_t>(2), input.rank());
     const Value whole = call("flatten", input, first, first + values(mask).rank() - 1);
-    return Selection{whole, mask, first - whole.rank()};
+    const std::int64_t axis = first - whole.rank();
+    return {must_mask(whole.dtype()) ? where(lined_up(values(mask), axis), whole, 0) : whole, mask,
+            axis};
   }
 
   /// None unless the other operands are the same selection, or are broadcast along its axis.
@@ -122,17 +133,30 @@ class Rewriter {
       return std::nullopt;
     }
     const Selection& model = selections_.at(*first);
+    const DType dtype = node.types.front().dtype;
+    const auto is_masked = [&](ValueId id) {
+      const ir::Op maker = graph_.node_of(id).call.op;
+      return must_mask(dtype) && must_mask(values(id).dtype()) &&
+             (maker == nullptr || maker->name != "number");
+    };
     const auto suits = [&](ValueId id) {
       if (const auto own = selections_.find(id); own != selections_.end()) {
-        return own->second.mask == model.mask && own->second.axis == model.axis;
+        return ir::is_same_value(graph_, own->second.mask, model.mask) && own->second.axis == model.axis;
       }
-      return values(id).rank() < -model.axis || ir::known_equal(values(id).size(model.axis), 1);
+      // To mask an operand is to convert it, which for halves would round it once more.
+      const Value& other = values(id);
+      return (other.rank() < -model.axis || ir::known_equal(other.size(model.axis), 1)) &&
+             (!is_masked(id) || other.dtype() == dtype || dtype == DType::f32 || dtype == DType::f64);
     };
     if (!std::ranges::all_of(operands, suits)) {
       return std::nullopt;
     }
     const auto whole_of = [&](ValueId id) {
-      return selections_.contains(id) ? selections_.at(id).whole : values(id);
+      if (const auto own = selections_.find(id); own != selections_.end()) {
+        return own->second.whole;
+      }
+      return is_masked(id) ? where(lined_up(values(model.mask), model.axis), call("to", values(id), dtype), 0)
+                           : values(id);
     };
     return Selection{builder_.emit(node.call.map(whole_of)).front(), model.mask, model.axis};
   }
@@ -155,9 +179,7 @@ class Rewriter {
     if (std::ranges::count(axes, whole.rank() + axis) == 0) {
       return std::nullopt;
     }
-    ir::Shape column(-axis, 1);
-    column.front() = whole.size(axis);
-    const Value filled = where(call("reshape", values(mask), column), whole, *identity);
+    const Value filled = where(lined_up(values(mask), axis), whole, *identity);
     if (op != "mean") {
       return builder_.emit({node.call.op, {filled}, node.call.arguments}).front();
     }
@@ -171,17 +193,23 @@ class Rewriter {
   }
 
   const ir::Graph& graph_;
+  Derivatives derivatives_;
   ir::Graph result_{ir::Graph::Form::functional};
   Builder builder_{result_, Builder::Mode::record};
-  /// The size that was bound to each mask's sum.
-  std::map<ValueId, ir::SymInt> counts_;
   std::map<ValueId, Selection> selections_;
 };
 
 }  // namespace
 
-ir::Graph reduce_under_masks(const ir::Graph& graph) {
-  return Rewriter(graph).run();
+bool has_selections(const ir::Graph& graph) {
+  const auto is_in = [](const ir::Subgraph* inner) { return has_selections(inner->graph()); };
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    return is_selection(node) || std::ranges::any_of(node.call.subgraphs(), is_in);
+  });
+}
+
+ir::Graph reduce_under_masks(const ir::Graph& graph, Derivatives derivatives) {
+  return drop_unused_bindings(Rewriter(graph, derivatives).run());
 }
 
 }  // namespace frit::passes

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/graph/bound_sizes.h"
 #include "ir/graph/interpret.h"
 #include "ir/graph/match.h"
 #include "ir/graph/nesting.h"
@@ -186,12 +187,13 @@ class Simplifier {
       invariants[graph.inputs()[position++]] = {outside, bytes_of(graph_.type_of(outside))};
     }
 
+    const std::vector<int> bound = ir::bound_symbols_of(graph);
     std::vector<std::pair<ValueId, ValueId>> hoisted;
     const auto is_invariant = [&](ValueId value) { return invariants[value].has_value(); };
     for (std::uint32_t index = 0; index < graph.nodes().size(); ++index) {
       const Node& node = graph.nodes()[index];
       if (node.kind != Node::Kind::call || !std::ranges::all_of(node.call.operands, is_invariant) ||
-          !is_harmless(node.call)) {
+          !is_harmless(node.call) || (!bound.empty() && ir::last_needed(node, bound))) {
         continue;
       }
       double source_bytes = 0;

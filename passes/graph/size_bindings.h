@@ -6,9 +6,9 @@
 // What the pipeline does for sizes that depend on data. See ir/sizes/bound_symbols.h.
 namespace frit::passes {
 
-/// Takes a simplified graph, and removes each prim.bind_size whose symbol no node and no guard
-/// mentions. Raises if a node mentions one before it is bound.
-ir::Graph drop_unused_bindings(ir::Graph graph);
+/// Takes a functional graph, and removes each binding, at any depth, whose symbol no node and no
+/// guard mentions. Raises if a node mentions one before it is bound.
+ir::Graph drop_unused_bindings(const ir::Graph& graph);
 
 /// Gives each step that binds a symbol the guards of this scope that wait for that symbol. The
 /// first `planned` of the guards are those that `write_in_place` saw.

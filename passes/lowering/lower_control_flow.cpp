@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "ir/graph/bound_sizes.h"
 #include "ir/graph/nesting.h"
 #include "passes/loops/backend.h"
 
@@ -341,7 +342,8 @@ class ControlLowering {
 
 void lower_control_flow(const Graph& graph, const ir::Node& node, OuterLowering& outer,
                         LoopContext& context) {
-  if (ir::kind_of(node.call) == prim::Kind::cond ||
+  // A size is bound by a step, so a loop that binds one cannot be a single kernel.
+  if (ir::kind_of(node.call) == prim::Kind::cond || ir::binds_sizes(node) ||
       !context.backend.lower_loop(graph, node, outer, context)) {
     ControlLowering(graph, node, outer, context).run();
   }

@@ -117,6 +117,10 @@ ValueList geqrf_jvp(const ValueList& /*factors*/, const Value& /*da*/) {
   fail(Error::Kind::unsupported, "geqrf: the op has no derivative; use linalg_qr");
 }
 
+ValueList ldl_jvp(const ValueList& /*factors*/, const Value& /*da*/) {
+  fail(Error::Kind::unsupported, "ldl_factor and ldl_solve have no derivative; use linalg_solve");
+}
+
 ValueList eigh_jvp(const ValueList& factors, const Value& da) {
   const Value& vectors = factors[1];
   const Value inner = matmul(adjoint(vectors), matmul(hermitian_part(da), vectors));
@@ -314,6 +318,33 @@ Tangents pinv_jvp(const Point& at, const Tangents& tangents) {
   return {(left - chain(left, a, x)) + (right - chain(x, a, right)) - chain(x, da, x)};
 }
 
+/// X such that H X + X H = C, for a positive-definite H. Unlike the derivatives of eigenvectors, it
+/// divides by sums of eigenvalues, and so is finite where two are equal.
+Value solve_sylvester(const Value& h, const Value& c) {
+  const ValueList factors = apply_method(Method::eigh, h);
+  const Value& vectors = factors[1];
+  const Value inner = chain(adjoint(vectors), c, vectors);
+  return chain(vectors, inner / (as_row(factors[0]) + as_column(factors[0])), adjoint(vectors));
+}
+
+Tangents sqrth_jvp(const Point& at, const Tangents& tangents) {
+  return {solve_sylvester(at.result(), hermitian_part(tangents[0].value()))};
+}
+
+Tangents polar_jvp(const Point& at, const Tangents& tangents) {
+  const Value& u = at.results[0];
+  const Value& h = at.results[1];
+  const Value& da = tangents[0].value();
+  const Value inner = matmul(adjoint(u), da);
+  // U^H dU, which is skew-Hermitian.
+  const Value turn = solve_sylvester(h, inner - adjoint(inner));
+  Value du = matmul(u, turn);
+  if (!ir::known_equal(u.size(-2), u.size(-1))) {
+    du = du + adjoint(solve_general(h, adjoint(da - matmul(u, inner))).x);
+  }
+  return {du, hermitian_part(inner - matmul(turn, h))};
+}
+
 // Fourier transforms.
 
 /// The transform in the other direction. In half a spectrum, each term but the real ones at the
@@ -342,6 +373,8 @@ std::vector<Derivative> linalg_derivatives() {
       factorisation<Method::lu>(lu_jvp),
       factorisation<Method::qr, Method::qr_complete>(qr_jvp),
       factorisation<Method::geqrf>(geqrf_jvp),
+      factorisation<Method::ldl, Method::ldl_hermitian, Method::ldl_solve,
+                    Method::ldl_solve_hermitian>(ldl_jvp),
       factorisation<Method::eigh>(eigh_jvp),
       factorisation<Method::eig>(eig_jvp),
       factorisation<Method::svd, Method::svd_full>(svd_jvp),
@@ -354,6 +387,8 @@ std::vector<Derivative> linalg_derivatives() {
       by_jvp("linalg_det", det_jvp),
       by_jvp("linalg_slogdet", slogdet_jvp),
       by_jvp("linalg_pinv", pinv_jvp),
+      by_jvp("linalg_matrix_sqrth", sqrth_jvp),
+      by_jvp("linalg_polar", polar_jvp),
   };
 }
 

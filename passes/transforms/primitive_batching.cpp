@@ -130,10 +130,17 @@ BatchedList batch_convolution(const Batch& batch, const ir::Call<Batched>& call)
   return all_batched({unfolded(emit(convolution), axis, batch, length)});
 }
 
+BatchedList refuse_size(const Batch& /*batch*/, const ir::Call<Batched>& /*call*/) {
+  fail(Error::Kind::unsupported,
+       "vmap: a size depends on the values of a mapped tensor, and so would differ across the "
+       "batch; keep the shape with where, or only reduce what a mask selects");
+}
+
 }  // namespace
 
 std::vector<BatchingRule> primitive_batching_rules() {
   return {
+      {"prim.bind_size", refuse_size},
       {"prim.check", batch_check},
       {"prim.reshape", adjusted<prim::Reshape, adjust>},
       {"prim.permute", adjusted<prim::Permute, adjust>},

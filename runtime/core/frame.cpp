@@ -53,10 +53,10 @@ Frame::Frame(const ir::Program& program, std::span<const Array* const> inputs,
   }
   destinations_.resize(program.boundary.destinations.size());
   slots_.resize(program.slots.size());
-  arena_ = allocate(std::nullopt, memory);
+  allocate(std::nullopt, arena_, memory);
 }
 
-std::shared_ptr<std::byte> Frame::allocate(std::optional<int> symbol, const Memory& memory) {
+void Frame::allocate(std::optional<int> symbol, Arena& arena, const Memory& memory) {
   const std::vector<int>& bound = program_.bound_symbols;
   for (std::size_t index = 0; index < destinations_.size(); ++index) {
     const auto& [type, input] = program_.boundary.destinations[index];
@@ -67,7 +67,7 @@ std::shared_ptr<std::byte> Frame::allocate(std::optional<int> symbol, const Memo
     }
   }
   if (slots_.empty()) {
-    return nullptr;
+    return;
   }
   std::int64_t bytes = 0;
   detail::SmallVector<std::pair<std::size_t, std::int64_t>, 16> starts;
@@ -82,11 +82,12 @@ std::shared_ptr<std::byte> Frame::allocate(std::optional<int> symbol, const Memo
       bytes = sum_of_bytes(bytes, memory.padded(value_of(slot.bytes)));
     }
   }
-  std::shared_ptr<std::byte> arena = memory.allocate_bytes(bytes);
-  for (const auto& [index, start] : starts) {
-    slots_[index] = arena.get() + start;
+  if (bytes > arena.bytes) {
+    arena = {memory.allocate_bytes(bytes), bytes};
   }
-  return arena;
+  for (const auto& [index, start] : starts) {
+    slots_[index] = arena.memory.get() + start;
+  }
 }
 
 void Frame::bind(const ir::BindSize& step, std::int64_t value, const Memory& memory) {
@@ -96,12 +97,24 @@ void Frame::bind(const ir::BindSize& step, std::int64_t value, const Memory& mem
   own_symbols_[step.symbol] = value;
   for (const ir::Guard& guard : step.guards) {
     if (!guard.holds(symbols_)) {
-      throw SizeGuardError(
-          fmt::format("the guard {} failed; s{} is a size that depends on data, now {}",
-                      to_string(guard), step.symbol, value));
+      refuse(step, guard);
     }
   }
-  later_arenas_.push_back(allocate(step.symbol, memory));
+  later_arenas_.resize(symbols_.size());
+  allocate(step.symbol, later_arenas_[step.symbol], memory);
+}
+
+void Frame::refuse(const ir::BindSize& step, const ir::Guard& guard) const {
+  const std::string message =
+      fmt::format("the guard {} failed; s{} is a size that depends on data, now {}",
+                  to_string(guard), step.symbol, symbols_[step.symbol]);
+  if (std::ranges::count(program_.steps, &step, ir::size_binding_in) > 0) {
+    throw SizeGuardError(message);
+  }
+  fail(Error::Kind::shape,
+       "{}. Either an op cannot take that size, or a loop or a branch has an `if` on it, which "
+       "must come out the same way each time; use cond for that",
+       message);
 }
 
 Extents Frame::values_of(const ir::Shape& shape) const {

@@ -30,7 +30,8 @@ class Memory {
   [[nodiscard]] std::int64_t padded(std::int64_t bytes) const;
 };
 
-/// Raised when a size that depends on data fails a guard. The program's later steps have not run.
+/// Raised when a size that depends on data fails a guard, outside any loop or branch. The program's
+/// later steps have not run.
 class SizeGuardError : public Error {
  public:
   explicit SizeGuardError(const std::string& message) : Error(Kind::shape, message) {}
@@ -75,7 +76,7 @@ class Frame {
 
   /// Those that overwrite an input have no memory.
   [[nodiscard]] std::span<const Array> destinations() const { return destinations_; }
-  [[nodiscard]] std::byte* arena() const { return arena_.get(); }
+  [[nodiscard]] std::byte* arena() const { return arena_.memory.get(); }
 
   /// Views of the destinations and of `inputs`, for which the frame's own may be copies.
   [[nodiscard]] Results results(std::span<const Array* const> inputs) const;
@@ -84,19 +85,26 @@ class Frame {
   [[nodiscard]] ir::Failure resolved(const ir::Failure& failure) const;
 
  private:
-  /// Allocates what can be sized once this symbol is bound or, with none, from the start.
-  std::shared_ptr<std::byte> allocate(std::optional<int> symbol, const Memory& memory);
+  struct Arena {
+    std::shared_ptr<std::byte> memory;
+    std::int64_t bytes = -1;
+  };
+
+  /// Allocates what can be sized once this symbol is bound or, with none, from the start. The arena
+  /// keeps its memory if that is large enough, as it mostly is in a loop.
+  void allocate(std::optional<int> symbol, Arena& arena, const Memory& memory);
+  [[noreturn]] void refuse(const ir::BindSize& step, const ir::Guard& guard) const;
 
   const ir::Program& program_;
   std::span<const Array* const> inputs_;
   std::span<const std::int64_t> symbols_;
   detail::SmallVector<Array, 4> destinations_;
   detail::SmallVector<std::byte*, 16> slots_;
-  std::shared_ptr<std::byte> arena_;
+  Arena arena_;
   /// What `symbols_` views, if the program binds sizes or has loops.
   detail::SmallVector<std::int64_t, 8> own_symbols_;
-  /// One for each size that has been bound.
-  std::vector<std::shared_ptr<std::byte>> later_arenas_;
+  /// By the number of the symbol that each waits for.
+  std::vector<Arena> later_arenas_;
 };
 
 /// The error of a check that met `value`. The failure's limit is a constant.

@@ -64,6 +64,12 @@ Step extreme(Draft& draft) {
   return call_of_op(draft).without_negative_zero().step(bounds::exact);
 }
 
+/// On integers, since the bits of a NaN are not defined.
+Step hashing(Draft& draft) {
+  const auto apply = [](Args x) { return hash_tensor(cumsum(x[0] != 0, 0), -1); };
+  return {"hash_tensor", {draft.pick()}, apply, bounds::exact};
+}
+
 // Pointwise ops.
 
 Step unary(Draft& draft) {
@@ -393,6 +399,7 @@ Step selecting(Draft& draft) {
   OpCall call(draft, "masked_select_static", x);
   return call.derived("mask", [](Args x) { return x[0] != 0; })
       .value("dim", Scalar(0))
+      .value("is_whole", Scalar(false))
       .step(bounds::moves);
 }
 
@@ -455,6 +462,7 @@ const std::vector<Recipe>& recipes() {
       {2, by_schema<bounds::row_statistic>, "var std var_mean vector_norm normalize"},
       {2, by_schema<bounds::weighs>, "softmax _safe_softmax log_softmax logsumexp"},
       {3, extreme, "amax amin max min max.dim min.dim"},
+      {0, hashing, "hash_tensor"},
       {1, multiplication, "prod cumprod"},
       {1, searching, "searchsorted bucketize"},
       {0, sampling, "multinomial"},
@@ -499,7 +507,8 @@ const std::vector<Recipe>& recipes() {
        "linalg_pinv linalg_matrix_rank linalg_lstsq linalg_norm linalg_norm.named "
        "linalg_matrix_norm linalg_matrix_norm.named linalg_cond linalg_cond.named "
        "linalg_matrix_exp linalg_matrix_power einsum tensordot linalg_multi_dot trace kron "
-       "linalg_vecdot linalg_cross linalg_vander"},
+       "linalg_vecdot linalg_cross linalg_vander linalg_ldl_factor linalg_ldl_factor_ex "
+       "linalg_ldl_solve linalg_polar linalg_matrix_sqrth"},
       {0, fourier_transform,
        "fft_fft fft_fft2 fft_fftn fft_ifft fft_ifft2 fft_ifftn fft_rfft fft_rfft2 fft_rfftn "
        "fft_irfft fft_irfft2 fft_irfftn fft_hfft fft_hfft2 fft_hfftn fft_ihfft fft_ihfft2 "

@@ -85,6 +85,20 @@ Values lu_unpack(const Context& context, const Value& lu, const Value& pivots, b
           factors[0], factors[1]};
 }
 
+Values ldl_factor_ex(const Context& context, const Value& a, bool hermitian, bool check_errors) {
+  Values results = apply_method(hermitian ? Method::ldl_hermitian : Method::ldl, a);
+  if (check_errors) {
+    check_info(results[2], name_in(context),
+               "the input matrix is singular: diagonal element {value} of D is zero");
+  }
+  return results;
+}
+
+Values ldl_factor(const Context& context, const Value& a, bool hermitian) {
+  const Values results = ldl_factor_ex(context, a, hermitian, true);
+  return {results[0], results[1]};
+}
+
 Values qr(const Value& a, const std::string& mode) {
   const Values factors = apply_method(mode == "complete" ? Method::qr_complete : Method::qr, a);
   return {mode == "r" ? nothing(a) : factors[0], factors[1]};
@@ -136,6 +150,17 @@ Values svd(const Context& context, const Value& a, bool full_matrices) {
   return converged(full_matrices ? Method::svd_full : Method::svd, a, name_in(context));
 }
 
+/// V diag(values) V^H, which is made exactly Hermitian.
+Value with_eigenvalues(const Value& vectors, const Value& values) {
+  const Value product = matmul(vectors * as_row(values), adjoint(vectors));
+  return (product + adjoint(product)) * 0.5;
+}
+
+Values polar(const Context& context, const Value& a) {
+  const Values factors = svd(context, a, false);
+  return {matmul(factors[0], factors[2]), with_eigenvalues(adjoint(factors[2]), factors[1])};
+}
+
 // Solves. From the right, X A = B is A^T X^T = B^T.
 
 Values solve_matrices(const Context& context, const Value& a, const Value& b, bool left,
@@ -185,6 +210,17 @@ Value lu_solve(const Context& context, const Value& lu, const Value& pivots, con
   }
   const Value half = solve_triangular(lu, Triangle::unit_lower, reordered_rows(b, orders[0]));
   return solve_triangular(lu, Triangle::upper, half);
+}
+
+Value ldl_solve(const Context& context, const Value& ld, const Value& pivots, const Value& b,
+                bool hermitian) {
+  const Shape batch = ir::batch_sizes(context.result().sizes);
+  const Values blocks{with_batch(ld, batch), with_batch(as_column(cast(pivots, ld.dtype())), batch),
+                      with_batch(b, batch)};
+  const Values results = apply_method(hermitian ? Method::ldl_solve_hermitian : Method::ldl_solve,
+                                      call("cat", blocks, -1));
+  check_info(results[1], name_in(context), "the pivots are not any that ldl_factor gives");
+  return results[0];
 }
 
 Value cholesky_solve(const Value& b, const Value& factor, bool upper) {
@@ -247,6 +283,12 @@ Value matrix_exp(const Value& a) {
   return apply_method(Method::exp, a).front();
 }
 
+/// As in PyTorch, a negative eigenvalue counts as 0.
+Value matrix_sqrth(const Context& context, const Value& a) {
+  const Values factors = converged(Method::eigh, a, name_in(context));
+  return with_eigenvalues(factors[1], sqrt(maximum(factors[0], 0)));
+}
+
 Value matrix_power(const Context& context, const Value& a, std::int64_t n) {
   Value square = n < 0 ? inv(context, a) : a;
   std::optional<Value> power;
@@ -269,6 +311,8 @@ std::vector<Decomposition> linalg_decompositions() {
       {"linalg_lu_factor_ex", decomposition<lu_factor_ex>},
       {"linalg_lu", decomposition<lu>},
       {"lu_unpack", decomposition<lu_unpack>},
+      {"linalg_ldl_factor", decomposition<ldl_factor>},
+      {"linalg_ldl_factor_ex", decomposition<ldl_factor_ex>},
       {"linalg_qr", decomposition<qr>},
       {"geqrf", decomposition<geqrf>},
       {"linalg_householder_product", decomposition<householder_product>},
@@ -279,10 +323,12 @@ std::vector<Decomposition> linalg_decompositions() {
       {"linalg_eigvals", decomposition<iterated<Method::eigvals>>},
       {"linalg_svd", decomposition<svd>},
       {"linalg_svdvals", decomposition<iterated<Method::svdvals>>},
+      {"linalg_polar", decomposition<polar>},
       {"linalg_solve", decomposition<solve>},
       {"linalg_solve_ex", decomposition<solve_ex>},
       {"linalg_solve_triangular", decomposition<substitute>},
       {"linalg_lu_solve", decomposition<lu_solve>},
+      {"linalg_ldl_solve", decomposition<ldl_solve>},
       {"cholesky_solve", decomposition<cholesky_solve>},
       {"cholesky_inverse", decomposition<cholesky_inverse>},
       {"linalg_inv", decomposition<inv>},
@@ -293,6 +339,7 @@ std::vector<Decomposition> linalg_decompositions() {
       {"linalg_slogdet", decomposition<slogdet>},
       {"logdet", decomposition<logdet>},
       {"linalg_matrix_exp", decomposition<matrix_exp>},
+      {"linalg_matrix_sqrth", decomposition<matrix_sqrth>},
       {"linalg_matrix_power", decomposition<matrix_power>},
   };
 }

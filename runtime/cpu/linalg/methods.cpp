@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/cpu/linalg/lapack.h"
+#include "runtime/cpu/linalg/ldl.h"
 
 namespace frit::runtime::linalg {
 namespace {
@@ -380,6 +381,12 @@ void apply(Method method, Item& item) {
     case Method::svd_full:
     case Method::svdvals:
       return svd<T>(item, method);
+    case Method::ldl:
+    case Method::ldl_hermitian:
+      return Ldl<T>::factor(item, method == Method::ldl_hermitian);
+    case Method::ldl_solve:
+    case Method::ldl_solve_hermitian:
+      return Ldl<T>::solve(item, method == Method::ldl_solve_hermitian);
     default:
       return exponential<T>(item);
   }

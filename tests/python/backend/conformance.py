@@ -23,7 +23,7 @@ import warnings
 
 import torch
 from checks import layout
-from free_factors import INVARIANTS
+from free_factors import comparable
 from torch.testing._internal import common_methods_invocations as op_info
 from torch.utils._pytree import tree_leaves
 
@@ -103,12 +103,9 @@ def what_indices_choose(source, indices, axis):
 
 def on_each(op):
     function, axis_position = op.op, FREE_TIES.get(op.full_name)
-    invariants = INVARIANTS.get(op.full_name)
 
     def apply_once(first, args, kwargs):
-        results = function(first, *args, **kwargs)
-        if invariants is not None:
-            return invariants(first, *(results if isinstance(results, tuple) else [results]))
+        results = comparable(op.full_name, first, function(first, *args, **kwargs))
         if axis_position is None or isinstance(results, torch.Tensor):
             return results
         axis = args[axis_position] if len(args) > axis_position else kwargs.get("dim", -1)

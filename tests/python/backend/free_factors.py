@@ -37,5 +37,14 @@ INVARIANTS = {
     "linalg.eigh": of_eigh,
     "linalg.eigvals": of_eigvals,
     "linalg.svd": of_svd,
+    "pca_lowrank": of_svd_with_v,
     "svd": of_svd_with_v,
+    "svd_lowrank": of_svd_with_v,
 }
+
+
+def comparable(op, matrix, results):
+    """The results of the op with this name, or what is defined of them."""
+    if op not in INVARIANTS:
+        return results
+    return INVARIANTS[op](matrix, *(results if isinstance(results, tuple) else [results]))

@@ -57,6 +57,10 @@ def inverse_from_upper(factor, upper):
 GENERATOR = torch.Generator().manual_seed(0)
 LU = {n: torch.linalg.lu_factor(torch.randn(2, n, n, generator=GENERATOR).double()) for n in (3, 9)}
 COMPLEX_LU = torch.linalg.lu_factor(torch.randn(4, 4, generator=GENERATOR, dtype=torch.complex128))
+LDL = torch.linalg.ldl_factor(torch.randn(2, 5, 5, generator=GENERATOR).double())
+HERMITIAN_LDL = torch.linalg.ldl_factor(
+    torch.randn(4, 4, generator=GENERATOR, dtype=torch.complex128), hermitian=True
+)
 SINGULAR = torch.tensor([[1.0, 2.0], [2.0, 4.0]], dtype=torch.float64)
 NAN = torch.full((3, 3), math.nan, dtype=torch.float64)
 
@@ -79,6 +83,17 @@ SAMPLES = [
     sample("lu_unpack", *LU[9]),
     sample("lu_unpack", *LU[3], False),
     Error("lu_unpack", LU[3][0], LU[3][1] + 3),
+    sample("linalg_ldl_factor", tensor(2, 5, 5), dtypes=EVERY),
+    sample("linalg_ldl_factor", tensor(70, 70), hermitian=True, dtypes=DOUBLES, tolerance=1e-8),
+    sample("linalg_ldl_factor", tensor(2, 0, 0)),
+    sample("linalg_ldl_factor_ex", SINGULAR),
+    Error("linalg_ldl_factor", SINGULAR),
+    sample("linalg_ldl_solve", *LDL, tensor(3, 1, 5, 2)),
+    sample("linalg_ldl_solve", *HERMITIAN_LDL, tensor(4, 3), hermitian=True, dtypes=DOUBLES[1:]),
+    Error("linalg_ldl_solve", LDL[0], LDL[1] + 9, tensor(5, 2)),
+    sample("linalg_polar", tensor(2, 5, 3), dtypes=EVERY),
+    sample("linalg_polar", tensor(3, 3, view=unit)),
+    Error("linalg_polar", tensor(3, 5)),
     sample("linalg_qr", tensor(2, 5, 3), dtypes=DOUBLES),
     sample("linalg_qr", tensor(5, 3), "complete"),
     sample("linalg_qr", tensor(3, 5), "r"),
@@ -138,11 +153,7 @@ SAMPLES = [
     sample("linalg_slogdet", tensor(3, 9, 9), dtypes=DOUBLES),
     sample("linalg_slogdet", SINGULAR),
     sample("logdet", tensor(6, 2, 2), dtypes=DOUBLES),
-    sample(
-        "linalg_tensorinv",
-        tensor(2, 4, 8),
-        reference=lambda x: torch.linalg.tensorinv(x).contiguous(),
-    ),
+    sample("linalg_tensorinv", tensor(2, 4, 8)),
     sample("linalg_tensorsolve", tensor(8, 2, 4), tensor(2, 4), [0]),
     sample("linalg_pinv", low_rank(2, 5, 3), dtypes=DOUBLES),
     sample("linalg_pinv", tensor(4, 4), rtol=0.3, hermitian=True),
@@ -175,6 +186,8 @@ SAMPLES = [
     sample("linalg_matrix_exp", tensor(2, 4, 4, low=-1, high=1), dtypes=EVERY),
     sample("linalg_matrix_exp", tensor(20, 20)),
     sample("linalg_matrix_exp", NAN),
+    sample("linalg_matrix_sqrth", positive(2, 4, 4), dtypes=EVERY),
+    sample("linalg_matrix_sqrth", tensor(0, 0)),
     *(sample("linalg_matrix_power", invertible(2, 3, 3), n) for n in (-2, 0, 5)),
     sample("linalg_matrix_power", tensor(3, 3), 3, dtypes=(torch.int64,)),
 ]

@@ -20,6 +20,7 @@ import frit
 
 sys.path.append(str(Path(__file__).parents[1] / "backend"))
 import conformance
+import free_factors
 from checks import aliasing
 
 FORMS = ("function", "strided", "permuted", "in-place", "out")
@@ -42,7 +43,7 @@ def function_in(form, op):
         out = tree_map(torch.zeros_like, op.op(first, *args, **kwargs))
         out = tuple(out) if isinstance(out, tuple) else out
         op.op(first, *args, **kwargs, out=out)
-        return [out]
+        return [free_factors.comparable(op.full_name, first, out)]
 
     return {"in-place": in_place, "out": with_out}.get(form) or conformance.on_each(op)
 
@@ -50,6 +51,7 @@ def function_in(form, op):
 def forms_of(op, options):
     lacks = {"in-place": not op.inplace_variant, "out": not op.supports_out}
     lacks["out"] |= op.full_name in conformance.FREE_TIES
+    lacks["out"] |= op.name in ("fft.ihfft2", "fft.ihfftn")  # On one axis, eager leaves it unwritten.
     lacks["in-place"] |= op.name == "addbmm"  # Eager resizes the operand, where frit raises.
     lacks["permuted"] = "flash_attention" in op.name  # Eager's kernel takes the last stride for 1.
     return [form for form in options.forms if not lacks.get(form)] or ["function"]
@@ -76,8 +78,7 @@ def judge(op, form, sample, dynamic):
     if isinstance(got.error, REFUSALS) or type(got.error) is frit.Error:
         return "refused", str(got.error)
     # The strides that eager makes of permuted operands are in part accidents of its kernels.
-    # Those of a Fourier transform depend on the library that PyTorch was built with.
-    has_other_layout = op.full_name in OTHER_LAYOUTS.split() or op.name.startswith("fft.")
+    has_other_layout = op.full_name in OTHER_LAYOUTS.split()
     if (form == "permuted" or has_other_layout) and not got.error:
         for run in (got, expected):
             run.leaves = [

@@ -24,6 +24,10 @@ std::tuple<Tensor, Tensor, Tensor> lu_factor_ex(const Tensor& A, bool pivot = tr
                                                 bool check_errors = false);
 /// P, L and U such that A = P L U.
 std::tuple<Tensor, Tensor, Tensor> lu(const Tensor& A);
+/// L and D of a symmetric or Hermitian matrix in one, and the pivots, as LAPACK's sytrf gives them.
+std::tuple<Tensor, Tensor> ldl_factor(const Tensor& input, bool hermitian = false);
+std::tuple<Tensor, Tensor, Tensor> ldl_factor_ex(const Tensor& input, bool hermitian = false,
+                                                 bool check_errors = false);
 /// The mode is "reduced", "complete" or "r", for which Q is empty.
 std::tuple<Tensor, Tensor> qr(const Tensor& A, std::string_view mode = "reduced");
 /// The first columns of the Q that `geqrf` describes.
@@ -39,6 +43,8 @@ Tensor eigvals(const Tensor& input);
 /// U, the descending singular values, and V^H.
 std::tuple<Tensor, Tensor, Tensor> svd(const Tensor& A, bool full_matrices = true);
 Tensor svdvals(const Tensor& A);
+/// U with orthonormal columns and a positive-semidefinite H, such that A = U H.
+std::tuple<Tensor, Tensor> polar(const Tensor& A);
 
 /// X such that A X = B or, if not `left`, X A = B. B may be a vector, or one for each matrix.
 Tensor solve(const Tensor& A, const Tensor& B, bool left = true);
@@ -50,6 +56,8 @@ Tensor solve_triangular(const Tensor& input, const Tensor& B, bool upper, bool l
 /// Takes the results of `lu_factor`.
 Tensor lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, bool left = true,
                 bool adjoint = false);
+/// Takes the results of `ldl_factor`.
+Tensor ldl_solve(const Tensor& LD, const Tensor& pivots, const Tensor& B, bool hermitian = false);
 Tensor inv(const Tensor& A);
 std::tuple<Tensor, Tensor> inv_ex(const Tensor& A, bool check_errors = false);
 Tensor det(const Tensor& A);
@@ -86,6 +94,8 @@ Tensor cond(const Tensor& input, std::optional<double> p = {});
 Tensor cond(const Tensor& input, std::string_view p);
 
 Tensor matrix_exp(const Tensor& input);
+/// The square root of positive-definite matrices, of which it reads the lower triangle.
+Tensor matrix_sqrth(const Tensor& input);
 Tensor matrix_power(const Tensor& input, std::int64_t n);
 /// Multiplies a chain of matrices in the cheapest order.
 Tensor multi_dot(const std::vector<Tensor>& tensors);

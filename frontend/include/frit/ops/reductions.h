@@ -32,6 +32,9 @@ Tensor any(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
 Tensor all(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
 
 Tensor logsumexp(const Tensor& input, const Dims& dim = {}, bool keepdim = false);
+/// The exclusive or of the elements' bits, once they are f64 or i64, as a u64. The only mode is 0.
+Tensor hash_tensor(const Tensor& input, const Dims& dim = {}, bool keepdim = false,
+                   std::int64_t mode = 0);
 
 Tensor cumsum(const Tensor& input, const Dim& dim, std::optional<DType> dtype = {});
 Tensor cumprod(const Tensor& input, const Dim& dim, std::optional<DType> dtype = {});

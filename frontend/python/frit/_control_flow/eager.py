@@ -1,5 +1,6 @@
 """Branches and loops on real tensors, which stay those of their own libraries."""
 
+import contextlib
 import importlib
 import itertools
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from frit._control_flow.forms import (
     carry_and_y,
     check_one_element,
 )
+from frit._errors import TraceError, UnsupportedError
 from frit._nested import Kind
 
 
@@ -130,9 +132,10 @@ def scan(
     body: Callable[[Any, Any], Any], first: Any, xs: Any, length: int, reverse: bool
 ) -> tuple[Any, Any]:
     if length == 0:
-        # Only a trace can tell the types of the ys.
-        empty: tuple[Any, Any] = Compiled(lambda: _control_flow.scan(body, first, xs, 0))()
-        return empty
+        # Only a trace can tell the types of the ys. A body that cannot be traced gives none.
+        with contextlib.suppress(TraceError, UnsupportedError, IndexError):
+            empty: tuple[Any, Any] = Compiled(lambda: _control_flow.scan(body, first, xs, 0))()
+            return empty
     carry = _Carry("scan", first, xs)
     inputs, structure = _nested.split(xs)
     forms: list[Form] = []
@@ -147,6 +150,6 @@ def scan(
         return True
 
     _core.iterate(range(length)[:: -1 if reverse else 1], step)
-    (form,) = forms
+    form = forms[0] if forms else Form(OUTPUTS, None)
     form.make_tensors(carry.library, of_all_numbers=True)
     return carry.last(), form.structure.join(map(_stacked, zip(*ys, strict=True), form.types))

@@ -161,18 +161,19 @@ def lower(call: Call, function: Callable[..., Any]) -> Any:
     elif is_widened:
         results = list(map(mapping.rounded, results, predicted_results(call)))
     if is_lowering:
-        results = map_leaves(functools.partial(settled, call), results)
+        has_layout = getattr(function, "gives_layout", False)
+        results = map_leaves(functools.partial(settled, call, has_layout=has_layout), results)
     return wrapped(call, results)
 
 
-def settled(call: Call, result: Any) -> Any:
+def settled(call: Call, result: Any, has_layout: bool = False) -> Any:
     """A lowering or a decomposition may give a view, and any strides, where ATen does not."""
     if call.is_view or not isinstance(result, Tensor):
         return result
     if "batch_norm" in call.op.__name__ and result.ndim == call.tensors[0].dim():
         return layouts.in_suggested_format(result.clone(), call.tensors[0]._frit_tensor)
     is_plain = all(each._frit_tensor.is_contiguous() for each in call.tensors)
-    return result.clone().contiguous() if is_plain else result.clone()
+    return result.clone().contiguous() if is_plain and not has_layout else result.clone()
 
 
 def wrapped(call: Call, results: Any) -> Any:
@@ -190,12 +191,6 @@ def wrapped(call: Call, results: Any) -> Any:
         result = layouts.in_format(result, call.arguments.get("memory_format"))
         return StandIn(result, is_local=True)
 
-    if isinstance(results, tuple | list):
-        dim = call.arguments.get("dim")
-        results = [
-            layouts.as_kernel_leaves(call.op, dim, at, each) if isinstance(each, Tensor) else each
-            for at, each in enumerate(results)
-        ]
     results = map_leaves(wrap, results)
     if isinstance(results, tuple | list):
         return tuple(results) if len(call.op._schema.returns) > 1 else list(results)

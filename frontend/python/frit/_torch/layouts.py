@@ -78,25 +78,11 @@ def in_suggested_format(tensor: Tensor, like: Tensor) -> Tensor:
     return in_format(tensor, next(suggested, torch.contiguous_format))
 
 
-# The positions of the results that LAPACK leaves in column-major order.
-COLUMN_MAJOR = {
-    aten._linalg_eigh.default: (1,),
-    aten._linalg_svd.default: (0, 2),
-    aten.linalg_inv_ex.default: (0,),
-    aten.triangular_solve.default: (0, 1),
-}
-DISTINCT_SLICES = (aten.unique_dim.default, aten.unique_consecutive.default)
-
-
-def as_kernel_leaves(op: Any, dim: int | None, position: int, result: Tensor) -> Tensor:
-    """One of several results of an op, in the layout that ATen's kernel gives it."""
-    axes = list(range(result.ndim))
-    if position in COLUMN_MAJOR.get(op, ()) and result.ndim >= 2:
-        return in_order(result, [*axes[:-2], axes[-1], axes[-2]])
-    if op in DISTINCT_SLICES and position == 0 and dim is not None and axes:
-        outermost = axes.pop(dim)
-        return in_order(result, [outermost, *axes])
-    return result
+def miniature(tensor: Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Real zeros with the tensor's order of axes, and at most two along each."""
+    order = range(tensor.ndim) if tensor.is_contiguous() else order_of(tensor.stride())
+    sizes = [min(size, 2) if isinstance(size, int) else 2 for size in tensor.shape]
+    return torch.empty_permuted(sizes, [*order], dtype=dtype, device="cpu").zero_()
 
 
 def with_strides(tensor: Tensor, strides: Sequence[Any]) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from frit import UnsupportedError, _mirror, _ops
 from frit._devices import as_device
 from frit._torch import gradients, indexing, layouts
-from frit._torch.calls import Call, factory_dtype, frit_value, lower, wrapped
+from frit._torch.calls import Call, factory_dtype, frit_value, lower, plain_number, wrapped
 from frit._torch.context import untraced
 from frit._torch.stand_in import StandIn, real_values
 from frit._torch.writes import write
@@ -25,7 +25,7 @@ HANDLERS: dict[Any, Handler] = {}
 WHOLE_OPS = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d chunk flatten.using_ints group_norm
     layer_norm linear log_softmax.int matmul max_pool1d max_pool2d max_pool3d narrow reshape
-    imag real rms_norm softmax.int unflatten.int unsafe_chunk stft istft
+    imag real rms_norm softmax.int unflatten.int unsafe_chunk stft istft linalg_tensorinv
 """
 
 LOSSES = {
@@ -270,6 +270,20 @@ def layer_norm_with_statistics(call: Call) -> Any:
     return result, *(
         each.to(call.tensors[-1].dtype) if each.is_cpu else each for each in statistics
     )
+
+
+@handles(aten._fft_c2c.default, aten._fft_r2c.default, aten._fft_c2r.default)
+def fourier_transform(call: Call) -> Any:
+    """The result's layout depends on the library that PyTorch was built with, so that is asked."""
+    result = lower(call, LOWERINGS[call.op.overloadpacket.__name__])._frit_tensor
+    input, axes, normalization, last = call.args
+    traced, dtype, axes = input._frit_tensor, input.dtype, [*map(plain_number, axes)]
+    with untraced():
+        small = layouts.miniature(traced, dtype)
+        last = small.shape[axes[-1]] if call.op is aten._fft_c2r.default else last
+        strides = call.op(small, axes, normalization, last).stride() if small.numel() else None
+    order = layouts.order_of(strides) if strides else [*range(result.ndim)]
+    return StandIn(layouts.in_order(result, order), is_local=True)
 
 
 @handles(aten.mkldnn_rnn_layer.default)

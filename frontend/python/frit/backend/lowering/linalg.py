@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from frit.backend import bridge
 from frit.backend.bridge import Value, ops
-from frit.backend.lowering.lowerings import lowers, require, sees_layout
+from frit.backend.lowering.lowerings import gives_layout, lowers, require, sees_layout
 
 _NEEDING_CPU = re.compile(
     r"_?(linalg_(?!vector_norm|cross|check_errors|_powsum)|fft_.2.|cholesky_)"
@@ -77,6 +77,7 @@ def slogdet(A: Value, is_contiguous: bool) -> tuple[Value, ...]:
 
 
 @lowers("_linalg_eigh")
+@gives_layout
 def eigh(A: Value, UPLO: str, compute_v: bool) -> Any:
     return ops.linalg.eigh(A, UPLO) if compute_v else (ops.linalg.eigvalsh(A, UPLO), nothing(A))
 
@@ -87,6 +88,7 @@ def eigvals(input: Value) -> Value:
 
 
 @lowers("_linalg_svd")
+@gives_layout
 def svd(A: Value, full_matrices: bool, compute_uv: bool, driver: str | None) -> Any:
     require(driver is None, "a driver for the SVD")
     if compute_uv:
@@ -100,6 +102,7 @@ def cholesky_solve(input: Value, A: Value, upper: bool) -> Value:
 
 
 @lowers("triangular_solve")
+@gives_layout
 def triangular_solve(
     input: Value, A: Value, upper: bool, transpose: bool, unitriangular: bool
 ) -> tuple[Value, Value]:
@@ -107,10 +110,12 @@ def triangular_solve(
     solution = ops.linalg.solve_triangular(
         matrices, input, upper=upper != transpose, unitriangular=unitriangular
     )
-    return solution, ops.expand(A, [*solution.shape[:-2], *A.shape[-2:]])
+    columns = ops.expand(ops.transpose(A, -2, -1), [*solution.shape[:-2], *A.shape[-2:]])
+    return solution, ops.transpose(ops.contiguous(columns), -2, -1)
 
 
 @lowers("stft")
+@gives_layout
 def stft(align_to_window: bool | None, center: bool = False, **arguments: Any) -> Value:
     """The overload that has no `center` takes a signal that is already padded."""
     require(not align_to_window, "align_to_window")

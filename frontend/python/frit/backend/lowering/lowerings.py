@@ -67,6 +67,12 @@ def sees_layout(function: Lowering) -> Lowering:
     return function
 
 
+def gives_layout(function: Lowering) -> Lowering:
+    """The function's results have the order of axes in memory that ATen's kernel gives them."""
+    function.__dict__["gives_layout"] = True
+    return function
+
+
 def require(holds: bool, feature: str) -> None:
     if not holds:
         raise UnsupportedError(f"frit does not take {feature}")
@@ -197,7 +203,7 @@ def distinct(op: str) -> Lowering:
         names = [name for name in ("return_inverse", "return_counts") if name in flags]
         return [values, *(extras.pop(0) if flags[name] else ops.arange(0) for name in names)]
 
-    return lowering
+    return gives_layout(lowering)
 
 
 lowers("_unique", "_unique2", "unique_dim")(distinct("unique"))

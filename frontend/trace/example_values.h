@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "frontend/trace/trace.h"
+
+namespace frit::frontend {
+
+/// Finds what a value of a trace holds in the example call, by running the ops that lead to it.
+/// That gives the sizes which depend on data their examples, so guards, errors and cost models can
+/// treat them as any other size.
+class ExampleValues {
+ public:
+  /// Gives the example of an input that is not a random key. It is called in eager mode.
+  using ExampleOf = std::function<std::optional<Tensor>(const InputSource& source)>;
+
+  ExampleValues(const Trace& trace, ExampleOf example_of)
+      : trace_(trace), example_of_(std::move(example_of)) {}
+
+  /// None if it depends on an input that has no example.
+  std::optional<Tensor> operator()(ir::ValueId value);
+
+ private:
+  using Values = std::map<std::uint32_t, std::vector<Tensor>>;
+
+  [[nodiscard]] std::optional<runtime::Array> input_at(std::uint32_t placeholder) const;
+
+  const Trace& trace_;
+  ExampleOf example_of_;
+  /// The results of the nodes that earlier values needed, if none of those was a write.
+  Values known_;
+};
+
+}  // namespace frit::frontend

@@ -18,8 +18,7 @@ include(cmake/Page.cmake)
 
 frit_add_layer(ir USES fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 frit_add_layer(passes USES frit_ir)
-frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json
-  frit_kissfft)
+frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
 frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm frit_xxhash)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_dlpack
   PRIVATE frit_xxhash EXCLUDE cli python)

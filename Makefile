@@ -11,7 +11,7 @@ ONLY ?= *
 SECONDS_EACH ?= 120
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev libkissfft-dev \
+  nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev \
   liblapack-dev libblas-dev libeigen3-dev
 BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
 LINT_PACKAGES = clang-format-22 clang-tidy-22

@@ -60,7 +60,6 @@ find_package(nlohmann_json QUIET)
 frit_require("${nlohmann_json_FOUND}" nlohmann/json nlohmann-json3-dev)
 frit_require_header(dlpack dlpack/dlpack.h libdlpack-dev)
 frit_require_header(xxhash xxhash.h libxxhash-dev)
-frit_require_header(kissfft kissfft/kissfft.hh libkissfft-dev)
 
 # Debian keeps the reference libraries in folders of their own. The archives of the same names above
 # those may be OpenBLAS, which has its own threads.
@@ -114,7 +113,7 @@ target_link_libraries(frit_llvm INTERFACE ${frit_llvm_archives})
 
 # See runtime/cpu/linalg/lapack_imports.cpp.
 set(frit_wrapped_blas sgemm dgemm cgemm zgemm sgemv dgemv ssymv dsymv ssyrk dsyrk ssyr2k dsyr2k
-  strsm dtrsm)
+  strsm dtrsm strmm dtrmm sger dger ssyr2 dsyr2 snrm2 dnrm2)
 list(TRANSFORM frit_wrapped_blas REPLACE ".+" "LINKER:--wrap=\\0_")
 add_library(frit_lapack INTERFACE)
 target_link_libraries(frit_lapack INTERFACE ${FRIT_LAPACK} ${FRIT_BLAS})

@@ -136,9 +136,6 @@ struct Wanted {
 
 /// The order that sorts the rows of a matrix as words are sorted, and keeps equal rows in order.
 Tensor lexical_order(const Tensor& rows) {
-  if (ir::known_equal(type_of(rows).sizes.front(), 1)) {
-    return arange(1);
-  }
   const std::int64_t width = rows.size(1);
   Tensor order = width > 0 ? argsort(select(rows, 1, width - 1)) : arange(rows.size(0));
   for (std::int64_t column = width - 2; column >= 0; --column) {

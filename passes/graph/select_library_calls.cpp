@@ -10,6 +10,7 @@
 #include "passes/graph/recognize_attention.h"
 #include "passes/graph/simplify.h"
 #include "passes/graph/simplify_control_flow.h"
+#include "passes/graph/unread_factors.h"
 
 namespace frit::passes {
 namespace {
@@ -56,6 +57,7 @@ ir::Graph select_own_calls(ir::Graph graph, std::span<const LibraryRow> library,
   if (std::ranges::count(library, prim::Kind::attention, &LibraryRow::kind) > 0) {
     graph = recognize_attention(std::move(graph));
   }
+  graph = drop_unread_factors(std::move(graph));
   // This ends, because a fallback emits only simpler library calls than its own, or none.
   while (true) {
     const std::vector<std::optional<double>> fixed = find_fixed(graph, is_frozen);

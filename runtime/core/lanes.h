@@ -1,84 +1,127 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstring>
 #include <utility>
 
+// Vectors for the runtime's own loops. Those are built ahead of time, once for each width that a
+// processor may have, and `on_widest_lanes` chooses among them.
 namespace frit::runtime {
 
-/// The floats of one 128-bit register, which every processor that frit runs on has. It is for the
-/// runtime's own loops, which are built ahead of time and so cannot assume wider vectors.
-template <class Real>
-class Lanes {
+/// The floats of one register. Every processor that frit runs on has registers of 16 bytes.
+template <class Real, int bytes = 16>
+class alignas(bytes) Lanes {
  public:
-  static constexpr int count = 16 / sizeof(Real);
+  static constexpr int count = bytes / sizeof(Real);
 
   Lanes() = default;
-  /// Every lane has this value.
-  Lanes(Real value) : Lanes(of([value](int /*lane*/) { return value; })) {}
+  /// Every lane has this value. Subtracting +0 changes no value, not even -0.
+  Lanes(Real value) : values_(value - Vector{}) {}
 
-  /// Lane k is `value_in(k)`.
-  static Lanes of(const auto& value_in) {
+  /// The address need not be aligned.
+  static Lanes load(const void* address) { return holding(*static_cast<const Loose*>(address)); }
+  void store(void* address) const { *static_cast<Loose*>(address) = values_; }
+
+  /// Lane k is lane `choose(k)` of the two vectors laid end to end.
+  template <auto choose>
+  static Lanes shuffled(const Lanes& first, const Lanes& second) {
     return [&]<int... lane>(std::integer_sequence<int, lane...>) {
-      return holding(Vector{value_in(lane)...});
+      return holding(__builtin_shufflevector(first.values_, second.values_, choose(lane)...));
     }(std::make_integer_sequence<int, count>());
   }
-  /// The address need not be aligned.
-  static Lanes load(const void* address) {
-    Lanes lanes;
-    std::memcpy(&lanes.values_, address, sizeof(Vector));
-    return lanes;
-  }
-  void store(void* address) const { std::memcpy(address, &values_, sizeof(Vector)); }
 
-  Real operator[](int lane) const { return values_[lane]; }
-
-  /// Exchanges lane j of vector k with lane k of vector j.
-  friend void transpose(std::array<Lanes, count>& square) {
-    // Interleaving the first half of the vectors with the second does one bit of the exchange.
-#pragma GCC unroll 2
-    for (int done = 1; done < count; done *= 2) {
-      const std::array<Lanes, count> old = square;
-#pragma GCC unroll 4
-      for (int index = 0; index < count; ++index) {
-        square[index] = interleaved(old[index / 2], old[(index + count) / 2], index % 2 == 1);
+  /// Exchanges lane j of vector k with lane k of vector j. Each round does that for one bit.
+  template <int bit = count / 2>
+  static void transpose(std::array<Lanes, count>& square) {
+    constexpr auto lower = [](int lane) { return (lane & bit) != 0 ? count + lane - bit : lane; };
+    constexpr auto upper = [](int lane) { return (lane & bit) != 0 ? count + lane : lane + bit; };
+#pragma GCC unroll 16
+    for (int index = 0; index < count; ++index) {
+      if ((index & bit) == 0) {
+        const Lanes first = square[index];
+        square[index] = shuffled<lower>(first, square[index + bit]);
+        square[index + bit] = shuffled<upper>(first, square[index + bit]);
       }
+    }
+    if constexpr (bit > 1) {
+      transpose<bit / 2>(square);
     }
   }
 
-  friend Lanes operator+(Lanes left, Lanes right) { return holding(left.values_ + right.values_); }
-  friend Lanes operator-(Lanes left, Lanes right) { return holding(left.values_ - right.values_); }
-  friend Lanes operator*(Lanes left, Lanes right) { return holding(left.values_ * right.values_); }
-  friend Lanes operator/(Lanes left, Lanes right) { return holding(left.values_ / right.values_); }
+  template <int half = count / 2>
+  [[nodiscard]] Real sum() const {
+    if constexpr (half == 0) {
+      return values_[0];
+    } else {
+      constexpr auto opposite = [](int lane) { return lane ^ half; };
+      return (*this + shuffled<opposite>(*this, *this)).template sum<half / 2>();
+    }
+  }
+
+  Real operator[](int lane) const { return values_[lane]; }
+
+  friend Lanes operator+(const Lanes& a, const Lanes& b) { return holding(a.values_ + b.values_); }
+  friend Lanes operator-(const Lanes& a, const Lanes& b) { return holding(a.values_ - b.values_); }
+  friend Lanes operator*(const Lanes& a, const Lanes& b) { return holding(a.values_ * b.values_); }
+  friend Lanes operator/(const Lanes& a, const Lanes& b) { return holding(a.values_ / b.values_); }
   Lanes operator-() const { return holding(-values_); }
-  Lanes& operator+=(Lanes other) { return *this = *this + other; }
-  Lanes& operator-=(Lanes other) { return *this = *this - other; }
-  Lanes& operator*=(Lanes other) { return *this = *this * other; }
+  Lanes& operator+=(const Lanes& other) { return *this = *this + other; }
+  Lanes& operator-=(const Lanes& other) { return *this = *this - other; }
 
  private:
-  using Vector [[gnu::vector_size(16)]] = Real;
+  using Vector [[gnu::vector_size(bytes)]] = Real;
+  /// A vector in memory that has any address, and is also accessed as other types.
+  using Loose [[gnu::vector_size(bytes), gnu::aligned(1), gnu::may_alias]] = Real;
 
-  static Lanes holding(Vector values) {
+  static Lanes holding(const Vector& values) {
     Lanes lanes;
     lanes.values_ = values;
     return lanes;
   }
 
-  /// Lanes from each in turn, out of their lower or their upper halves.
-  static Lanes interleaved(Lanes first, Lanes second, bool is_upper) {
-    const Vector a = first.values_;
-    const Vector b = second.values_;
-    if constexpr (count == 2) {
-      return holding(is_upper ? __builtin_shufflevector(a, b, 1, 3)
-                              : __builtin_shufflevector(a, b, 0, 2));
-    } else {
-      return holding(is_upper ? __builtin_shufflevector(a, b, 2, 6, 3, 7)
-                              : __builtin_shufflevector(a, b, 0, 4, 1, 5));
-    }
-  }
-
   Vector values_;
 };
+
+/// The bytes in this processor's widest vectors: 16, 32 or 64. FRIT_VECTOR_BITS may lower it.
+int widest_vector_bytes();
+
+template <class Real>
+int widest_lane_count() {
+  return widest_vector_bytes() / static_cast<int>(sizeof(Real));
+}
+
+// All that `work` calls is inlined into these, and so is compiled for their instruction sets.
+
+template <class Real, class Work>
+[[gnu::flatten]] void on_16_bytes(const Work& work) {
+  work.template operator()<Lanes<Real, 16>>();
+}
+
+#ifdef __x86_64__
+template <class Real, class Work>
+[[gnu::flatten, gnu::target("avx2")]] void on_32_bytes(const Work& work) {
+  work.template operator()<Lanes<Real, 32>>();
+}
+
+template <class Real, class Work>
+[[gnu::flatten, gnu::target("avx512f,avx512vl,avx512dq")]] void on_64_bytes(const Work& work) {
+  work.template operator()<Lanes<Real, 64>>();
+}
+#endif
+
+/// Runs `[&]<class Vector>() { ... }` with the widest Lanes that the processor has, up to
+/// `most_bytes`. Loops should work on copies of what it captures, as a store may alias anything.
+template <class Real>
+void on_widest_lanes(const auto& work, [[maybe_unused]] int most_bytes = 64) {
+#ifdef __x86_64__
+  const int bytes = std::min(widest_vector_bytes(), most_bytes);
+  if (bytes > 16) {
+    return bytes == 64 ? on_64_bytes<Real>(work) : on_32_bytes<Real>(work);
+  }
+#endif
+  on_16_bytes<Real>(work);
+}
 
 }  // namespace frit::runtime

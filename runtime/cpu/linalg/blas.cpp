@@ -35,6 +35,62 @@ MicrokernelShape whole_tile(const Tiling& tiling) {
   return tiling.shape(MicrokernelShape::Kind::outer, tile_rows, tiling.panel_columns);
 }
 
+/// Sets target = factor * source. A source that is dense along the other axis goes through
+/// transposes in registers.
+template <class Vector, class Real>
+void copy_scaled(Matrix<Real> target, Matrix<Real> source, Real factor) {
+  constexpr int lanes = Vector::count;
+  if (target.has_dense_rows() && source.has_dense_rows() && target.columns >= lanes) {
+    for (int64_t row = 0; row < target.rows; ++row) {
+      for (int64_t next = 0; next < target.columns; next += lanes) {
+        const int64_t column = std::min(next, target.columns - lanes);
+        (Vector::load(source.address(row, column)) * factor).store(target.address(row, column));
+      }
+    }
+  } else if (target.has_dense_rows() && source.transposed().has_dense_rows() &&
+             std::min(target.rows, target.columns) >= lanes) {
+    for (int64_t next_row = 0; next_row < target.rows; next_row += lanes) {
+      for (int64_t next = 0; next < target.columns; next += lanes) {
+        const int64_t row = std::min(next_row, target.rows - lanes);
+        const int64_t column = std::min(next, target.columns - lanes);
+        std::array<Vector, lanes> square;
+#pragma GCC unroll 16
+        for (int lane = 0; lane < lanes; ++lane) {
+          square[lane] = Vector::load(source.address(row, column + lane)) * factor;
+        }
+        Vector::transpose(square);
+#pragma GCC unroll 16
+        for (int lane = 0; lane < lanes; ++lane) {
+          square[lane].store(target.address(row + lane, column));
+        }
+      }
+    }
+  } else if constexpr (sizeof(Vector) > sizeof(Lanes<Real>)) {
+    copy_scaled<Lanes<Real>>(target, source, factor);
+  } else {
+    for (int64_t row = 0; row < target.rows; ++row) {
+      for (int64_t column = 0; column < target.columns; ++column) {
+        target.set(row, column, source(row, column) * factor);
+      }
+    }
+  }
+}
+
+/// The same, for any layouts that do not overlap.
+template <class Real>
+void assign_scaled(Matrix<Real> target, Matrix<Real> source, Real factor) {
+  if (target.columns == 1 ||
+      (target.rows > 1 && std::abs(target.row_step) < std::abs(target.column_step))) {
+    target = target.transposed();
+    source = source.transposed();
+  }
+  if (source.row_step < 0 && target.rows > 0) {
+    target = target.upside_down();
+    source = source.upside_down();
+  }
+  on_widest_lanes<Real>([&]<class Vector>() { copy_scaled<Vector>(target, source, factor); });
+}
+
 /// A few columns of a right operand, packed for the microkernel.
 template <class Real>
 class Panel {
@@ -55,22 +111,10 @@ class Panel {
 
   /// Fills rows, from `first` on, with factor * source, and with zeros to the right of it.
   void pack(int64_t first, Matrix<Real> source, Real factor) const {
-    using Vector = Lanes<Real>;
-    const int64_t vectorized = source.columns / Vector::count * Vector::count;
-    for (int64_t index = 0; index < source.rows; ++index) {
-      Real* const packed = row(first + index);
-      int64_t column = 0;
-      for (; column < vectorized && source.has_dense_rows(); column += Vector::count) {
-        (Vector::load(source.address(index, column)) * factor).store(packed + column);
-      }
-      for (; column < vectorized; column += Vector::count) {
-        const auto element = [&](int lane) { return source(index, column + lane); };
-        (Vector::of(element) * factor).store(packed + column);
-      }
-      for (; column < width_; ++column) {
-        packed[column] = column < source.columns ? source(index, column) * factor : 0;
-      }
+    if (source.columns < width_) {
+      std::fill(row(first), row(first + source.rows), Real());
     }
+    assign_scaled(rows(first, source.rows).block(0, 0, source.rows, source.columns), source, factor);
   }
 
   /// Multiplies up to a tile of rows by the panel's first rows. The result is a whole tile.
@@ -134,12 +178,9 @@ void add_tile(Matrix<Real> result, int64_t row, int64_t column, Matrix<Real> lef
 /// Finishes a tile of a forward substitution, whose rows have been reduced by all earlier tiles.
 /// `corner` is its part of the diagonal. The panel gets the solution's negative, so that the
 /// microkernel, which can only add, subtracts it from later rows.
-template <class Real>
-void substitute_tile(Matrix<Real> corner, bool has_unit_diagonal, const Panel<Real>& panel,
-                     int64_t first, Matrix<Real> solution) {
-  using Vector = Lanes<Real>;
-  const int64_t width = panel.width();
-  Real* const tile = panel.row(first);
+template <class Vector, class Real>
+void substitute_tile(Matrix<Real> corner, bool has_unit_diagonal, Real* tile, int64_t width,
+                     int64_t columns) {
   for (int64_t row = 0; row < corner.rows; ++row) {
     std::array<Vector, tile_rows> factors;
     for (int64_t earlier = 0; earlier < row; ++earlier) {
@@ -149,15 +190,12 @@ void substitute_tile(Matrix<Real> corner, bool has_unit_diagonal, const Panel<Re
     const Real reciprocal = 1 / divisor;
     const bool multiplies = std::isnormal(reciprocal);
     Real* const own = tile + (row * width);
-    for (int64_t column = 0; column < solution.columns; column += Vector::count) {
+    for (int64_t column = 0; column < columns; column += Vector::count) {
       Vector sum = Vector::load(own + column);
       for (int64_t earlier = 0; earlier < row; ++earlier) {
         sum += factors[earlier] * Vector::load(tile + (earlier * width) + column);
       }
       (multiplies ? sum * reciprocal : sum / divisor).store(own + column);
-    }
-    for (int64_t column = 0; column < solution.columns; ++column) {
-      solution.set(row, column, -own[column]);
     }
   }
 }
@@ -213,15 +251,20 @@ void substitute(Matrix<Real> matrix, Triangle triangle, bool has_unit_diagonal, 
     std::fill(panel.row(size), panel.row(size + tile_rows), Real());
     for (int64_t column = begin * width; column < end * width; column += width) {
       const int64_t columns = std::min(width, right.columns - column);
+      panel.pack(0, right.block(0, column, size, columns), 1);
       for (int64_t row = 0; row < size; row += tile_rows) {
         const int64_t rows = std::min(tile_rows, size - row);
-        panel.pack(row, right.block(row, column, rows, columns), 1);
         if (row > 0) {
           panel.multiply(matrix.block(row, 0, rows, row), panel.rows(row, tile_rows), true);
         }
-        substitute_tile(matrix.block(row, row, rows, rows), has_unit_diagonal, panel, row,
-                        solution.block(row, column, rows, columns));
+        const auto finish = [&]<class Vector>() {
+          substitute_tile<Vector>(matrix.block(row, row, rows, rows), has_unit_diagonal,
+                                  panel.row(row), width, columns);
+        };
+        on_widest_lanes<Real>(finish, static_cast<int>(tiling.lanes * sizeof(Real)));
       }
+      assign_scaled<Real>(solution.block(0, column, size, columns),
+                          panel.rows(0, size).block(0, 0, size, columns), -1);
     }
   };
   const int64_t cost = size * width * (size / 2 / tiling.lanes + tile_rows);
@@ -234,33 +277,17 @@ void copy(Matrix<Real> target, Matrix<Real> source, int threads) {
   if (target.rows == 0 || target.columns == 0) {
     return;
   }
-  if (target.columns == 1 ||
-      (target.rows > 1 && std::abs(target.row_step) < std::abs(target.column_step))) {
+  if (target.rows < target.columns) {
     target = target.transposed();
     source = source.transposed();
   }
-  // A band of rows is copied in short stretches, which keeps a transposed source in cache.
-  constexpr int64_t band = 16;
-  constexpr int64_t stretch = 64;
-  const auto copy_bands = [target, source](int64_t begin, int64_t end, int /*worker*/) {
-    const Matrix<Real> to = target;
-    const Matrix<Real> from = source;
-    const bool is_dense = to.has_dense_rows() && from.has_dense_rows();
-    for (int64_t first = begin * band; first < end * band; first += band) {
-      for (int64_t start = 0; start < to.columns; start += is_dense ? to.columns : stretch) {
-        for (int64_t row = first; row < std::min(first + band, to.rows); ++row) {
-          if (is_dense) {
-            std::memcpy(to.address(row, 0), from.address(row, 0), to.columns * sizeof(Real));
-            continue;
-          }
-          for (int64_t column = start; column < std::min(start + stretch, to.columns); ++column) {
-            to.set(row, column, from(row, column));
-          }
-        }
-      }
-    }
+  constexpr int64_t band = 64;
+  const auto copy_bands = [&](int64_t begin, int64_t end, int /*worker*/) {
+    const int64_t rows = std::min(end * band, target.rows) - (begin * band);
+    assign_scaled<Real>(target.block(begin * band, 0, rows, target.columns),
+                        source.block(begin * band, 0, rows, target.columns), 1);
   };
-  parallel_for(ceil_div(target.rows, band), band * target.columns, threads, copy_bands);
+  parallel_for(ceil_div(target.rows, band), band * target.columns / 4, threads, copy_bands);
 }
 
 template void add_product(Matrix<float>, float, Matrix<float>, Matrix<float>, Triangle,

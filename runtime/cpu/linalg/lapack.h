@@ -24,6 +24,12 @@ using Gemv = void(Flag, Int, Int, const T&, const T*, Int, const T*, Int, const 
 template <class T>
 using Symv = void(Flag, Int, const T&, const T*, Int, const T*, Int, const T&, T*, Int, Length);
 template <class T>
+using Ger = void(Int, Int, const T&, const T*, Int, const T*, Int, T*, Int);
+template <class T>
+using Syr2 = void(Flag, Int, const T&, const T*, Int, const T*, Int, T*, Int, Length);
+template <class T>
+using Nrm2 = T(Int, const T*, Int);
+template <class T>
 using Syrk = void(Flag, Flag, Int, Int, const T&, const T*, Int, const T&, T*, Int, Length, Length);
 template <class T>
 using Syr2k = void(Flag, Flag, Int, Int, const T&, const T*, Int, const T*, Int, const T&, T*, Int,

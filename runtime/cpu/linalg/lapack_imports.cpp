@@ -1,13 +1,15 @@
 // What LAPACK calls. The linker sends its calls of the costly BLAS routines here (see
-// cmake/Dependencies.cmake), where the large ones go to frit's microkernel and threads, and the
-// rest to the reference BLAS.
+// cmake/Dependencies.cmake), where the large ones go to frit's microkernel, threads and
+// vectors, and the rest to the reference BLAS.
 
+#include <cmath>
+#include <limits>
 #include <string_view>
 #include <utility>
 
-#include "runtime/core/lanes.h"
 #include "runtime/cpu/linalg/blas.h"
 #include "runtime/cpu/linalg/lapack.h"
+#include "runtime/cpu/linalg/matrix_vector.h"
 
 namespace frit::runtime::linalg {
 namespace {
@@ -98,79 +100,86 @@ bool trsm(char side, char uplo, char op, char diagonal, int m, int n, Real alpha
   return true;
 }
 
-/// Walks a column once, for either or both of these: y += factor * column, and column . x.
-template <bool adds, bool dots, class Real>
-Real sweep(const Real* column, int64_t length, Real factor, Real* y, const Real* x) {
-  using Vector = Lanes<Real>;
-  constexpr int64_t vectors = 4;
-  std::array<Vector, vectors> sums{};
-  int64_t row = 0;
-  while (row + (vectors * Vector::count) <= length) {
-#pragma GCC unroll 4
-    for (Vector& sum : sums) {
-      const Vector elements = Vector::load(column + row);
-      if constexpr (adds) {
-        (Vector::load(y + row) + elements * factor).store(y + row);
-      }
-      if constexpr (dots) {
-        sum += elements * Vector::load(x + row);
-      }
-      row += Vector::count;
-    }
+/// Columns shorter than this gain nothing from vectors.
+constexpr int shortest_column = 8;
+
+/// B = B * op(A) for a triangular A, which is how a block of reflections is applied. Each column
+/// is finished before the columns that it reads are changed.
+template <class Real>
+bool trmm(char side, char uplo, char op, char diagonal, int m, int n, Real alpha, const Real* a,
+          int64_t lda, Real* b, int64_t ldb) {
+  if (!is(side, 'R') || m < shortest_column || alpha != 1) {
+    return false;
   }
-  const Vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-  Real total = 0;
-  for (int lane = 0; lane < Vector::count; ++lane) {
-    total += sum[lane];
+  const bool is_upper = is(uplo, 'U') == is(op, 'N');
+  const auto [row_step, column_step] = is(op, 'N') ? std::array{1L, lda} : std::array{lda, 1L};
+  for (int done = 0; done < n; ++done) {
+    const int column = is_upper ? n - 1 - done : done;
+    const int first = is_upper ? 0 : column + 1;
+    const Spaced<const Real> factors{a + (column * column_step), row_step};
+    scale(b + (column * ldb), m, 1, ldb, is(diagonal, 'U') ? 1 : factors[column]);
+    MatrixVector<Real>::add_product(b + (column * ldb), 1, {b + (first * ldb), m, n - 1 - done, ldb},
+                                    {&factors[first], row_step});
   }
-  for (; row < length; ++row) {
-    if constexpr (adds) {
-      y[row] += column[row] * factor;
-    }
-    if constexpr (dots) {
-      total += column[row] * x[row];
-    }
-  }
-  return total;
+  return true;
 }
 
-/// Columns shorter than this gain nothing from vectors.
-constexpr int shortest_sweep = 16;
-
 template <class Real>
-bool gemv(char op, int m, int n, Real alpha, const Real* a, int64_t lda, const Real* x,
-          int64_t x_step, Real beta, Real* y, int64_t y_step) {
+bool gemv(char op, int m, int n, Real alpha, const Real* a, int lda, const Real* x, int x_step,
+          Real beta, Real* y, int y_step) {
   const bool is_plain = is(op, 'N');
-  if (m < shortest_sweep || n == 0 || std::min(x_step, y_step) < 1 ||
+  if (m < shortest_column || n == 0 || std::min(x_step, y_step) < 1 ||
       (is_plain ? y_step : x_step) != 1) {
     return false;
   }
-  scale(y, 1, is_plain ? m : n, y_step, beta);
-  for (int64_t column = 0; column < n; ++column) {
-    if (is_plain) {
-      sweep<true, false>(a + (column * lda), m, alpha * x[column * x_step], y, x);
-    } else {
-      y[column * y_step] += alpha * sweep<false, true>(a + (column * lda), m, alpha, y, x);
-    }
+  if (is_plain) {
+    scale(y, m, 1, m, beta);
+    MatrixVector<Real>::add_product(y, alpha, {a, m, n, lda}, {x, x_step});
+  } else {
+    scale(y, 1, n, y_step, beta);
+    MatrixVector<Real>::add_transposed_product({y, y_step}, alpha, {a, m, n, lda}, x);
   }
   return true;
 }
 
 template <class Real>
-bool symv(char uplo, int n, Real alpha, const Real* a, int64_t lda, const Real* x, int x_step,
+bool symv(char uplo, int n, Real alpha, const Real* a, int lda, const Real* x, int x_step,
           Real beta, Real* y, int y_step) {
-  if (n < shortest_sweep || !is(uplo, 'L') || x_step != 1 || y_step != 1) {
+  if (n < shortest_column || !is(uplo, 'L') || x_step != 1 || y_step != 1) {
     return false;
   }
   scale(y, n, 1, n, beta);
-  for (int64_t column = 0; column < n; ++column) {
-    const Real* diagonal = a + (column * lda) + column;
-    const int64_t next = column + 1;
-    const Real below =
-        sweep<true, true>(diagonal + 1, n - next, alpha * x[column], y + next, x + next);
-    y[column] += alpha * (*diagonal * x[column] + below);
-  }
+  MatrixVector<Real>::add_symmetric_product(y, alpha, {a, n, n, lda}, x);
   return true;
+}
+
+template <class Real>
+bool ger(int m, int n, Real alpha, const Real* x, int x_step, const Real* y, int y_step, Real* a,
+         int lda) {
+  if (m < shortest_column || x_step != 1 || y_step < 1 || alpha == 0) {
+    return false;
+  }
+  MatrixVector<Real>::add_outer({a, m, n, lda}, alpha, x, {y, y_step});
+  return true;
+}
+
+template <class Real>
+bool syr2(char uplo, int n, Real alpha, const Real* x, int x_step, const Real* y, int y_step,
+          Real* a, int lda) {
+  if (n < shortest_column || !is(uplo, 'L') || x_step != 1 || y_step != 1) {
+    return false;
+  }
+  MatrixVector<Real>::add_symmetric_outer({a, n, n, lda}, alpha, x, y);
+  return true;
+}
+
+/// The reference scales the elements, which matters only if their squares overflow or underflow.
+template <class Real>
+Real norm(int n, const Real* x, int step, Nrm2<Real>* reference) {
+  using Limits = std::numeric_limits<Real>;
+  const Real sum = n >= shortest_column && step == 1 ? MatrixVector<Real>::dot(x, x, n) : 0;
+  const bool is_safe = sum > n * Limits::min() / Limits::epsilon() && sum <= Limits::max();
+  return is_safe && n > 0 ? std::sqrt(sum) : reference(n, x, step);
 }
 
 }  // namespace
@@ -222,7 +231,21 @@ BlasScope::~BlasScope() {
   FRIT_WRAP(Trsm<T>, prefix##trsm_, trsm(side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb),   \
             (Flag side, Flag uplo, Flag op, Flag diagonal, Int m, Int n, const T& alpha,           \
              const T* a, Int lda, T* b, Int ldb, Length, Length, Length, Length),                  \
-            side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb, 1, 1, 1, 1)
+            side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb, 1, 1, 1, 1) \
+  FRIT_WRAP(Trsm<T>, prefix##trmm_, trmm(side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb),   \
+            (Flag side, Flag uplo, Flag op, Flag diagonal, Int m, Int n, const T& alpha,           \
+             const T* a, Int lda, T* b, Int ldb, Length, Length, Length, Length),                  \
+            side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb, 1, 1, 1, 1) \
+  FRIT_WRAP(Ger<T>, prefix##ger_, ger(m, n, alpha, x, x_step, y, y_step, a, lda), \
+            (Int m, Int n, const T& alpha, const T* x, Int x_step, const T* y, Int y_step, T* a, Int lda), \
+            m, n, alpha, x, x_step, y, y_step, a, lda) \
+  FRIT_WRAP(Syr2<T>, prefix##syr2_, syr2(uplo, n, alpha, x, x_step, y, y_step, a, lda), \
+            (Flag uplo, Int n, const T& alpha, const T* x, Int x_step, const T* y, Int y_step, T* a, Int lda, Length), \
+            uplo, n, alpha, x, x_step, y, y_step, a, lda, 1) \
+  extern "C" Nrm2<T> __real_##prefix##nrm2_; \
+  extern "C" T __wrap_##prefix##nrm2_(Int n, const T* x, Int step) { \
+    return norm(n, x, step, __real_##prefix##nrm2_); \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 
 FRIT_WRAP_REAL(float, s)

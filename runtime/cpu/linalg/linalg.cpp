@@ -5,9 +5,11 @@
 #include <vector>
 
 #include "runtime/core/float_state.h"
+#include "runtime/core/lanes.h"
 #include "runtime/core/threads.h"
 #include "runtime/cpu/linalg/lapack.h"
 #include "runtime/cpu/linalg/methods.h"
+#include "runtime/cpu/linalg/side_by_side.h"
 
 namespace frit::runtime {
 namespace {
@@ -117,6 +119,79 @@ void for_each_item(const ir::Call<Array>& call, std::span<const Array> results,
                });
 }
 
+/// Whether this is a batch of small square matrices. Eager mode leaves those to LAPACK, and so is
+/// an oracle for them.
+bool runs_side_by_side(const ir::Call<Array>& call, LinalgResources resources) {
+  constexpr int64_t fewest_items = 4;
+  const Array& matrices = call.operands.front();
+  const int64_t order = matrices.sizes.back();
+  return resources.kernels != nullptr && order == matrices.sizes.end()[-2] &&
+         std::max(order, call.operands.back().sizes.back()) <= largest_side_by_side_order &&
+         batch_size(matrices, matrices.rank() - 2) >= fewest_items;
+}
+
+/// Gives `together` as many items as a vector has lanes, and `alone` those that it cannot do.
+template <class Real>
+void for_each_group(const ir::Call<Array>& call, std::span<const Array> results,
+                    LinalgResources resources,
+                    const std::function<Irregular(std::span<Item>)>& together,
+                    const std::function<void(Item&)>& alone) {
+  const Array& matrices = call.operands.front();
+  const int64_t count = batch_size(matrices, matrices.rank() - 2);
+  const int64_t lanes = widest_lane_count<Real>();
+  const LinalgResources of_item{resources.kernels, 1};
+  const auto run_groups = [&](int64_t begin, int64_t end, int /*worker*/) {
+    const FloatScope quiet(FloatState::current().without_traps());
+    std::vector<Item> items;
+    for (int64_t first = begin * lanes; first < end * lanes; first += lanes) {
+      items.clear();
+      for (int64_t index = first; index < std::min(first + lanes, count); ++index) {
+        items.emplace_back(call.operands, results, index, of_item);
+      }
+      const Irregular irregular = together(items);
+      for (int64_t lane = 0; lane < std::ssize(items); ++lane) {
+        if (irregular[lane]) {
+          Item item(call.operands, results, first + lane, of_item);
+          alone(item);
+        }
+      }
+    }
+  };
+  const int64_t cost = 10 * lanes * matrices.sizes.back() * matrices.sizes.back();
+  parallel_for((count + lanes - 1) / lanes, cost, resources.threads, run_groups);
+}
+
+template <class T>
+void solve_all(const ir::Call<Array>& call, std::span<const Array> results,
+               LinalgResources resources) {
+  const auto system = ir::as<prim::Solve>(call);
+  const auto alone = [&](Item& item) { solve<T>(system, item); };
+  if constexpr (!is_complex<T>) {
+    if (system.is_triangular && runs_side_by_side(call, resources)) {
+      const auto together = [&](std::span<Item> items) {
+        return SideBySide<T>::solve(items, system.is_upper ? Triangle::upper : Triangle::lower,
+                                    system.has_unit_diagonal);
+      };
+      return for_each_group<T>(call, results, resources, together, alone);
+    }
+  }
+  for_each_item(call, results, resources, alone);
+}
+
+template <class T>
+void apply_to_all(prim::Method method, const ir::Call<Array>& call, std::span<const Array> results,
+                  LinalgResources resources) {
+  const auto alone = [&](Item& item) { apply<T>(method, item); };
+  if constexpr (!is_complex<T>) {
+    const bool is_lu = method == prim::Method::lu;
+    if ((is_lu || method == prim::Method::cholesky) && runs_side_by_side(call, resources)) {
+      const auto together = is_lu ? SideBySide<T>::lu : SideBySide<T>::cholesky;
+      return for_each_group<T>(call, results, resources, together, alone);
+    }
+  }
+  for_each_item(call, results, resources, alone);
+}
+
 /// Calls `visit(T())` with the type of the elements that have these parts.
 void with_element_type(const std::vector<Array>& parts, const auto& visit) {
   if (parts.front().dtype == DType::f32) {
@@ -132,7 +207,7 @@ void run_linalg(const ir::Call<Array>& call, std::span<const Array> results,
                 LinalgResources resources) {
   if (const auto system = ir::match<prim::Solve>(call)) {
     with_element_type(system->matrix, [&]<class T>(T /*element*/) {
-      for_each_item(call, results, resources, [&](Item& item) { solve<T>(*system, item); });
+      solve_all<T>(call, results, resources);
     });
     return;
   }
@@ -142,7 +217,7 @@ void run_linalg(const ir::Call<Array>& call, std::span<const Array> results,
     return;
   }
   with_element_type(call.operands, [&]<class T>(T /*element*/) {
-    for_each_item(call, results, resources, [&](Item& item) { apply<T>(method, item); });
+    apply_to_all<T>(method, call, results, resources);
   });
 }
 

@@ -79,9 +79,10 @@ def trainer(
         else torch.compile(model, backend=contender, fullgraph=True, **settings)
     )
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-6, fused=True)
+    device = next(model.parameters()).device
 
     def step() -> list[Tensor]:
-        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             loss = run(**batch)["loss"]
         loss.backward()
         optimizer.step()

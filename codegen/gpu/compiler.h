@@ -18,12 +18,15 @@ struct Architecture {
   /// Such as "sm_90" or "gfx942".
   std::string name;
   int warp_lanes = 32;
+  /// Of the driver that will load the code, as in runtime::gpu::Properties. It is 0 if none will.
+  int driver_version = 0;
 
-  [[nodiscard]] ir::Target target() const {
+  [[nodiscard]] ir::Target target(bool is_deterministic = false) const {
     using enum ir::Target::Architecture;
     return {.architecture = dialect == Dialect::cuda ? cuda : hip,
             .vector_bytes = 16,
-            .warp_lanes = warp_lanes};
+            .warp_lanes = warp_lanes,
+            .is_deterministic = is_deterministic};
   }
 };
 
@@ -53,8 +56,9 @@ std::string source_text(const ir::Program& program, const Architecture& architec
 /// The source relies on these for IEEE arithmetic with no contraction.
 std::vector<std::string> options_for(const Architecture& architecture);
 
-/// What the vendor's driver loads: a CUBIN from NVRTC, or a code object from hiprtc. The compiler
-/// is loaded on first use, and what it makes is cached on disk.
+/// What the vendor's driver loads: a CUBIN from NVRTC, PTX if the GPU is newer than NVRTC, or a
+/// code object from hiprtc. The compiler is loaded on first use, and what it makes is cached on
+/// disk.
 std::string compile(const std::string& source, const Architecture& architecture);
 
 /// NVRTC's PTX, headed by the assembler's report of registers and spills.

@@ -70,6 +70,28 @@ DEVICE bf16 to_bf16(f32 value) {
 #endif
 }
 
+// Neighbouring halves stay in one word, and one instruction rounds two.
+DEVICE u16 low_half(u32 word) { return u16(word); }
+DEVICE u16 high_half(u32 word) { return u16(word >> 16); }
+DEVICE u32 pair_of(u16 low, u16 high) { return u32(high) << 16 | low; }
+#if __CUDA_ARCH__ >= 800
+DEVICE u32 to_f16_pair(f32 low, f32 high) {
+  u32 word;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+DEVICE u32 to_bf16_pair(f32 low, f32 high) {
+  u32 word;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+#else
+DEVICE u32 to_f16_pair(f32 low, f32 high) { return pair_of(to_f16(low), to_f16(high)); }
+DEVICE u32 to_bf16_pair(f32 low, f32 high) { return pair_of(to_bf16(low), to_bf16(high)); }
+#endif
+// A bf16 above sixteen zeros is already the f32 of the same value.
+DEVICE f32 rounded_to_bf16(f32 value) { return bitcast<f32>(to_bf16_pair(0, value)); }
+
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 
 // NaN and what is out of range become the lowest signed value.
@@ -135,6 +157,21 @@ template <class T> DEVICE T checked(T value, bool valid, Fault* fault, i64 check
 
 constexpr std::string_view reductions = R"(
 template <class T, class Position> struct Ranked { T value; Position position; };
+
+// A product of some of a row's factors may be out of range where the running product is not. With
+// an exponent of its own, it cannot turn a 0 into NaN, or a finite product into infinity.
+struct Scaled { f64 significand; i64 exponent; };
+DEVICE Scaled scaled(f64 value, i64 exponent) {
+  i32 own = 0;
+  const f64 significand = ::frexp(value, &own);
+  return {significand, exponent + own};
+}
+DEVICE f64 unscaled(Scaled a) {
+  return ::ldexp(a.significand, i32(min<i64>(max<i64>(a.exponent, -4096), 4096)));
+}
+DEVICE Scaled mul(Scaled a, Scaled b) {
+  return scaled(a.significand * b.significand, a.exponent + b.exponent);
+}
 
 struct Sum { template <class T> DEVICE T apply(T a, T b) { return add(a, b); } };
 struct Prod { template <class T> DEVICE T apply(T a, T b) { return mul(a, b); } };
@@ -203,6 +240,9 @@ template <class T> DEVICE T shuffle(T value, i32 lane) {
 template <class T, class Position>
 DEVICE Ranked<T, Position> shuffle(Ranked<T, Position> ranked, i32 lane) {
   return {shuffle(ranked.value, lane), shuffle(ranked.position, lane)};
+}
+DEVICE Scaled shuffle(Scaled a, i32 lane) {
+  return {shuffle(a.significand, lane), shuffle(a.exponent, lane)};
 }
 
 // `threads` threads of a block, `stride` apart, that share an accumulator. All the threads of the

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/base/dtypes.h"
+
 namespace frit::codegen::gpu {
 namespace {
 
@@ -100,6 +102,22 @@ Grouping group(std::span<const Expr> addresses) {
   return grouping;
 }
 
+/// An element of a pack, which holds halves two to a word.
+std::string lane_of(const std::string& pack, std::size_t lane, DType dtype) {
+  return ir::is_half(dtype)
+             ? fmt::format("{}_half({}.lanes[{}])", lane % 2 == 0 ? "low" : "high", pack, lane / 2)
+             : fmt::format("{}.lanes[{}]", pack, lane);
+}
+
+/// The word that holds two halves.
+std::string pair_of(ValueWriter& writer, Expr low, Expr high) {
+  const bool rounds_both = before_rounding(low) && before_rounding(high);
+  const std::string first = writer.value(rounds_both ? before_rounding(low) : low);
+  const std::string second = writer.value(rounds_both ? before_rounding(high) : high);
+  return rounds_both ? fmt::format("to_{}_pair({}, {})", name_of(low->dtype), first, second)
+                     : fmt::format("pair_of({}, {})", first, second);
+}
+
 /// Writes a choice between moving each pack whole and moving its lanes one by one.
 class PackMover {
  public:
@@ -124,8 +142,10 @@ class PackMover {
     // The element is named before the branch, so that both arms can use the name.
     writer_.element(first);
     const std::string type = fmt::format("Pack<{}, {}>", memory_type(first->dtype), count);
-    const Pack& pack = packs_.emplace_back(Pack{writer_.new_name("p"), type, lanes});
-    writer_.line(fmt::format("{} {} = {{{}}};", type, pack.name, contents));
+    const std::string held =
+        ir::is_half(first->dtype) ? fmt::format("Pack<u32, {}>", count / 2) : type;
+    const Pack& pack = packs_.emplace_back(Pack{writer_.new_name("p"), type, held, lanes});
+    writer_.line(fmt::format("{} {} = {{{}}};", held, pack.name, contents));
     return pack.name;
   }
 
@@ -136,15 +156,13 @@ class PackMover {
     {
       const ValueWriter::Scope wide(writer_, fmt::format("if ({})", fmt::join(tests_, " & ")));
       for (const Pack& pack : packs_) {
-        const Expr first = addresses_[pack.lanes[0]];
-        move(first, fmt::format("*({}*)&{}", pack.type, writer_.element(first)), pack.name);
+        move_whole(pack);
       }
     }
     const ValueWriter::Scope narrow(writer_, "else");
     for (const Pack& pack : packs_) {
       for (std::size_t lane = 0; lane < pack.lanes.size(); ++lane) {
-        const Expr address = addresses_[pack.lanes[lane]];
-        move(address, writer_.element(address), fmt::format("{}.lanes[{}]", pack.name, lane));
+        move_lane(pack, lane);
       }
     }
   }
@@ -152,14 +170,37 @@ class PackMover {
  private:
   struct Pack {
     std::string name;
+    /// Its type in memory, and in registers.
     std::string type;
+    std::string held;
     Lanes lanes;
   };
 
-  void move(Expr address, const std::string& memory, const std::string& registers) {
-    const bool loads = direction_ == Direction::load;
-    write_if(writer_, address,
-             fmt::format("{} = {};", loads ? registers : memory, loads ? memory : registers));
+  void move_whole(const Pack& pack) {
+    const Expr first = addresses_[pack.lanes[0]];
+    const std::string memory = fmt::format("*({}*)&{}", pack.type, writer_.element(first));
+    const auto as = [&](const std::string& type, const std::string& value) {
+      return pack.held == pack.type ? value : fmt::format("bitcast<{}>({})", type, value);
+    };
+    write_if(writer_, first,
+             direction_ == Direction::load
+                 ? fmt::format("{} = {};", pack.name, as(pack.held, memory))
+                 : fmt::format("{} = {};", memory, as(pack.type, pack.name)));
+  }
+
+  void move_lane(const Pack& pack, std::size_t lane) {
+    const Expr address = addresses_[pack.lanes[lane]];
+    const std::string memory = writer_.element(address);
+    const std::string registers = lane_of(pack.name, lane, address->dtype);
+    if (direction_ == Direction::store) {
+      write_if(writer_, address, fmt::format("{} = {};", memory, registers));
+    } else if (ir::is_half(address->dtype)) {
+      write_if(writer_, address,
+               fmt::format("{}.lanes[{}] |= u32({}) << {};", pack.name, lane / 2, memory,
+                           lane % 2 * 16));
+    } else {
+      write_if(writer_, address, fmt::format("{} = {};", registers, memory));
+    }
   }
 
   ValueWriter& writer_;
@@ -184,7 +225,8 @@ void write_batch(ValueWriter& writer, const std::vector<Expr>& loads) {
   for (std::size_t pack = 0; pack < names.size(); ++pack) {
     const Lanes& lanes = grouping.packs[pack];
     for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
-      writer.define(loads[lanes[lane]], fmt::format("{}.lanes[{}]", names[pack], lane));
+      const Expr load = loads[lanes[lane]];
+      writer.define(load, lane_of(names[pack], lane, load->dtype));
     }
   }
 }
@@ -222,8 +264,11 @@ void write_stores(ValueWriter& writer, std::span<const ir::Store> stores) {
   PackMover mover(writer, addresses, PackMover::Direction::store);
   for (const Lanes& lanes : grouping.packs) {
     std::vector<std::string> values;
-    for (const std::size_t lane : lanes) {
-      values.push_back(writer.value(stores[lane].value));
+    const bool has_halves = ir::is_half(stores[lanes[0]].value->dtype);
+    for (std::size_t lane = 0; lane < lanes.size(); lane += has_halves ? 2 : 1) {
+      const Expr value = stores[lanes[lane]].value;
+      values.push_back(has_halves ? pair_of(writer, value, stores[lanes[lane + 1]].value)
+                                  : writer.value(value));
     }
     mover.add(lanes, fmt::format("{{{}}}", fmt::join(values, ", ")));
   }

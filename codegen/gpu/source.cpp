@@ -9,6 +9,7 @@
 #include "codegen/gpu/compiler.h"
 #include "codegen/gpu/device_library.h"
 #include "codegen/gpu/memory.h"
+#include "ir/base/dtypes.h"
 #include "ir/base/environment.h"
 #include "ir/base/fail.h"
 #include "ir/program/combine.h"
@@ -47,6 +48,23 @@ struct Partial {
   /// The type of an arg-reduction's positions.
   std::string_view position_type;
   Expr total;
+
+  /// Whether it is a product of floats, which is kept as a `Scaled`.
+  [[nodiscard]] bool is_scaled() const {
+    return accumulator.reduction == Reduction::prod && ir::is_floating(accumulator.dtype);
+  }
+
+  /// What the program reads of `whole`, which has the type of this.
+  [[nodiscard]] std::string result_of(const std::string& whole) const {
+    using Result = ir::Accumulator::Result;
+    if (!is_scaled()) {
+      return position_type.empty() ? whole : whole + ".position";
+    }
+    if (accumulator.result == Result::value) {
+      return fmt::format("unscaled({})", whole);
+    }
+    return whole + (accumulator.result == Result::exponent ? ".exponent" : ".significand");
+  }
 };
 
 class KernelWriter {
@@ -188,6 +206,9 @@ class KernelWriter {
       partial.position_type = has_wide_positions(body) ? "i64" : "i32";
       partial.type = fmt::format("Ranked<{}, {}>", partial.type, partial.position_type);
       partial.identity = fmt::format("{}{{{}, 0}}", partial.type, partial.identity);
+    } else if (partial.is_scaled()) {
+      partial.type = "Scaled";
+      partial.identity = "Scaled{1, 0}";
     }
     writer_.line(fmt::format("{} {} = {};", partial.type, partial.name, partial.identity));
     return partial;
@@ -201,7 +222,8 @@ class KernelWriter {
       }
     });
     return std::ranges::any_of(ir::reachable(positions), [](Expr part) {
-      return part->dtype == DType::i64 && !fits_32_bits(part->index + part->bits);
+      return part->dtype == DType::i64 &&
+             (part->kind == ir::ExprNode::Kind::load || !fits_32_bits(part->index + part->bits));
     });
   }
 
@@ -212,7 +234,8 @@ class KernelWriter {
     const int in_warp = std::clamp(warp_lanes_ / accumulator.thread_stride, 1, accumulator.threads);
     const bool spans_warps = in_warp < accumulator.threads;
     if (spans_warps) {
-      const auto cell_bytes = partial.position_type.empty() ? size_of(accumulator.dtype) : 16;
+      const bool is_pair = partial.is_scaled() || !partial.position_type.empty();
+      const auto cell_bytes = is_pair ? 16 : size_of(accumulator.dtype);
       exchange_bytes_ = std::max(
           exchange_bytes_, static_cast<std::int64_t>(cell_bytes) * launch_.block_threads / in_warp);
     }
@@ -226,13 +249,19 @@ class KernelWriter {
     Partial& partial = partials_.at(step.accumulator->slot);
     const ir::Accumulator& accumulator = partial.accumulator;
     std::string term = writer_.value(step.value);
-    if (accumulator.is_scan) {
-      writer_.define(step.accumulator, collective(partial, "scan", term));
-      return;
-    }
-    if (step.position) {
+    if (partial.is_scaled()) {
+      term =
+          fmt::format("scaled({}, {})", term, step.position ? writer_.value(step.position) : "0");
+    } else if (step.position) {
       term = fmt::format("{}{{{}, {}({})}}", partial.type, term, partial.position_type,
                          writer_.value(step.position));
+    }
+    if (accumulator.is_scan) {
+      const std::string before = collective(partial, "scan", term);
+      writer_.define(
+          step.accumulator,
+          partial.result_of(step.position ? fmt::format("mul({}, {})", before, term) : before));
+      return;
     }
     writer_.line(fmt::format("{0} = {1}::apply({0}, {2});", partial.name,
                              operation_for(accumulator.reduction, accumulator.dtype), term));
@@ -249,7 +278,7 @@ class KernelWriter {
       if (!accumulator.is_scan) {
         const std::string total =
             accumulator.threads == 1 ? partial.name : collective(partial, "join", partial.identity);
-        writer_.define(partial.total, partial.position_type.empty() ? total : total + ".position");
+        writer_.define(partial.total, partial.result_of(total));
       }
     }
   }

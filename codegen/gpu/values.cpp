@@ -117,6 +117,12 @@ std::string_view memory_type(DType dtype) {
   return dtype == DType::boolean ? "u8" : register_type(dtype);
 }
 
+Expr before_rounding(Expr half) {
+  const bool is_rounding = half->kind == Kind::apply && half->primitive == Primitive::cast &&
+                           half->operands[0]->dtype == DType::f32;
+  return is_rounding ? half->operands[0] : Expr();
+}
+
 bool fits_32_bits(const SymInt& index) {
   double magnitude = std::abs(static_cast<double>(index.constant()));
   for (const ir::Term& term : index.terms()) {
@@ -211,6 +217,12 @@ std::string ValueWriter::definition_of(Expr expression) {
 }
 
 std::string ValueWriter::applied(Expr expression) {
+  if (expression->primitive == Primitive::cast && expression->operands[0]->dtype == DType::bf16) {
+    if (const Expr unrounded = before_rounding(expression->operands[0])) {
+      return cast_text(fmt::format("rounded_to_bf16({})", value(unrounded)), DType::f32,
+                       expression->dtype);
+    }
+  }
   std::vector<std::string> operands;
   for (const Expr operand : expression->operands) {
     operands.push_back(value(operand));

@@ -95,6 +95,9 @@ class ValueWriter {
 std::string_view register_type(DType dtype);
 std::string_view memory_type(DType dtype);
 
+/// The f32 that a half is a cast of. Null if it is anything else.
+ir::Expr before_rounding(ir::Expr half);
+
 /// Whether no part of the sum can overflow an i32.
 bool fits_32_bits(const ir::SymInt& index);
 

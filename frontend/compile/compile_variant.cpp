@@ -1,5 +1,7 @@
 // From a function and example arguments to a variant: trace, run the passes, generate code.
 
+#include <frit/gpu.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -185,8 +187,9 @@ class Stopwatch {
 };
 
 passes::Compilation run_passes(const Variant& variant, const passes::PassObserver& observe) {
-  const ir::Target target =
-      variant.device.is_gpu() ? target_of(variant.device) : codegen::cpu::host_target();
+  const ir::Target target = variant.device.is_gpu()
+                                ? target_of(variant.device, variant.is_deterministic)
+                                : codegen::cpu::host_target();
   return Compiler::current().run_passes(variant.traced.graph, target, observe, variant.may_freeze);
 }
 
@@ -226,6 +229,7 @@ Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
 
 void compile_traced(Variant& variant, int threads) {
   const ir::SymbolScope& scope = *ir::SymbolScope::current();
+  variant.is_deterministic = are_deterministic_algorithms_enabled();
   variant.guards_before_passes = scope.guards().size();
   variant.merged = std::make_shared<VariantCache>(Options{.threads = threads});
   variant.last_timings = std::make_shared<LastTimings>();

@@ -12,13 +12,15 @@ const runtime::gpu::Properties& properties_of(Device gpu) {
 }
 
 codegen::gpu::Architecture architecture_of(Device gpu) {
-  return codegen::gpu::architecture_named(properties_of(gpu).architecture);
+  auto architecture = codegen::gpu::architecture_named(properties_of(gpu).architecture);
+  architecture.driver_version = properties_of(gpu).driver_version;
+  return architecture;
 }
 
 }  // namespace
 
-ir::Target target_of(Device gpu) {
-  return architecture_of(gpu).target();
+ir::Target target_of(Device gpu, bool is_deterministic) {
+  return architecture_of(gpu).target(is_deterministic);
 }
 
 std::string kernel_source(Device gpu, const ir::Program& program) {

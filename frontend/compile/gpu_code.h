@@ -11,7 +11,7 @@
 namespace frit::frontend {
 
 /// Raises if the driver or the device is missing.
-ir::Target target_of(Device gpu);
+ir::Target target_of(Device gpu, bool is_deterministic);
 
 /// The source of a program's kernels, without the device library that every program starts with.
 std::string kernel_source(Device gpu, const ir::Program& program);

@@ -29,7 +29,7 @@ std::optional<std::string> dump_gpu_stage(const Variant& variant, std::string_vi
     fail(Error::Kind::argument, "dump: the architecture {} takes no {}", architecture.name, form);
   }
   const passes::Compilation compilation =
-      passes::run_pipeline(variant.traced.graph, architecture.target(), {});
+      passes::run_pipeline(variant.traced.graph, architecture.target(variant.is_deterministic), {});
   const std::string source = codegen::gpu::source_text(compilation.program, architecture);
   return form == "ptx" ? codegen::gpu::ptx_text(source, architecture) : source;
 }

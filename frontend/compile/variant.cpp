@@ -2,6 +2,8 @@
 
 #include "frontend/compile/variant.h"
 
+#include <frit/gpu.h>
+
 #include <algorithm>
 #include <set>
 
@@ -114,6 +116,12 @@ bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
 
 bool Variant::guards_hold(const detail::Leaves& arguments, const Symbols& symbols,
                           std::string* reason) const {
+  if (device.is_gpu() && is_deterministic != are_deterministic_algorithms_enabled()) {
+    if (reason != nullptr) {
+      *reason = "use_deterministic_algorithms has changed";
+    }
+    return false;
+  }
   const auto holds = [&](const ir::Guard& guard) { return satisfies(guard, symbols, reason); };
   return std::ranges::all_of(guards, holds) &&
          (float_guards.empty() || float_guards.hold(arguments, symbols, reason));

@@ -58,6 +58,8 @@ struct Variant {
   /// The device that runs the whole variant, and the device of each tensor that it returns.
   Device device;
   std::vector<Device> result_devices;
+  /// On a GPU, the setting of `use_deterministic_algorithms` that it serves.
+  bool is_deterministic = false;
 
   ir::Graph decomposed;
   /// One of these two is set.

@@ -412,8 +412,9 @@ Explanation explain(const Variant& variant, std::span<const std::int64_t> symbol
                          variant.traced.exact_layouts);
   Decisions decisions;
   decisions.symbols.assign(symbols.begin(), symbols.end());
-  const ir::Target target =
-      variant.device.is_gpu() ? target_of(variant.device) : codegen::cpu::host_target();
+  const ir::Target target = variant.device.is_gpu()
+                                ? target_of(variant.device, variant.is_deterministic)
+                                : codegen::cpu::host_target();
   const passes::Compilation again = passes::run_pipeline(
       with_numbers_for_sources(variant.traced.graph), target, {}, variant.may_freeze, &decisions);
   ensure(to_string(again.program) == to_string(variant.program()),

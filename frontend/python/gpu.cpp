@@ -3,6 +3,7 @@
 #include <frit/gpu.h>
 #include <nanobind/stl/string.h>
 
+#include "frontend/dispatch/determinism.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/python/values.h"
 #include "runtime/gpu/context.h"
@@ -72,6 +73,12 @@ void bind_devices(nb::module_& module) {
   module.def("default_device", [] { return to_string(frontend::DefaultDevice::current()); });
   module.def("with_default_device", [](Name name, nb::handle function) {
     const frontend::DefaultDevice scope{Device(name)};
+    return function();
+  });
+  module.def("use_deterministic_algorithms", use_deterministic_algorithms);
+  module.def("are_deterministic_algorithms_enabled", are_deterministic_algorithms_enabled);
+  module.def("with_determinism", [](bool is_required, nb::handle function) {
+    const frontend::DeterminismScope scope(is_required);
     return function();
   });
   module.def(

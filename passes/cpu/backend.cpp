@@ -16,12 +16,8 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend()
-      : Backend({.has_epilogues = true,
-                 .fuses_producers = true,
-                 // The steps of an unrolled loop differ only in where they start.
-                 .shares_offset_kernels = true,
-                 .freezes = true,
-                 .alignment = 64}) {}
+      : Backend(
+            {.has_epilogues = true, .fuses_producers = true, .freezes = true, .alignment = 64}) {}
 
   [[nodiscard]] std::vector<LibraryRow> library() const override { return cpu_library(); }
 

@@ -2,7 +2,6 @@
 
 #include "ir/base/dtypes.h"
 #include "passes/gpu/cost_model.h"
-#include "passes/gpu/long_rows.h"
 #include "passes/gpu/schedule.h"
 #include "passes/graph/select_library_calls.h"
 #include "passes/loops/stage_axes.h"
@@ -12,10 +11,15 @@ namespace {
 
 using Costs = GpuCostModel;
 
-/// Its kernels keep their offsets, from which they learn how accesses are aligned.
 class GpuBackend final : public Backend {
  public:
-  GpuBackend() : Backend({.alignment = 256}) {}
+  GpuBackend()
+      : Backend({.joins_small_pieces = true,
+                 // What remains of an offset tells the kernel how its accesses are aligned.
+                 .shared_offset_multiple = 16,
+                 .most_arguments = Costs::most_arguments,
+                 .most_loads = Costs::most_loads,
+                 .alignment = 256}) {}
 
   [[nodiscard]] std::vector<LibraryRow> library() const override {
     const auto is_floating = [](const Candidate& call) {
@@ -28,19 +32,12 @@ class GpuBackend final : public Backend {
     return GpuCostModel(target);
   }
 
-  std::vector<Stage> split(Stage stage, LoopContext& context) const override {
-    if (!is_reorderable(stage)) {
-      return split_in_order(std::move(stage), context);
+  /// Long rows are cut after fusion, by `split_rows`.
+  std::vector<Stage> split(Stage stage, LoopContext& /*context*/) const override {
+    if (is_reorderable(stage)) {
+      order_reduced_axes(stage);
     }
-    order_reduced_axes(stage);
-    const std::optional<std::int64_t> length = partial_length(stage);
-    return split_into_partials(std::move(stage), length, context);
-  }
-
-  [[nodiscard]] Reason objection_to(const Fusion& fusion) const override {
-    const bool has_few_blocks =
-        fusion.lengthens_rows && !Costs::has_enough_blocks(fusion.rows, fusion.row_work);
-    return has_few_blocks || fusion.loads > Costs::most_loads ? apart::overloads_gpu : Reason();
+    return {std::move(stage)};
   }
 
   ir::Steps schedule(KernelStep step, KernelTable& kernels, LoopContext& context) const override {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "ir/base/target.h"
 #include "passes/loops/cost_model.h"
@@ -15,7 +17,10 @@ struct GpuCostModel : CostModel {
   static constexpr double cache_bytes = 1 << 20;
 
   explicit GpuCostModel(const ir::Target& target)
-      : CostModel(cache_bytes), widest_access_bytes(target.vector_bytes) {}
+      : CostModel(cache_bytes), widest_access_bytes(target.vector_bytes) {
+    // Fusion need not keep rows short, since a kernel's rows can still be cut afterwards.
+    most_undivided_work = std::numeric_limits<double>::infinity();
+  }
 
   // Memory.
 
@@ -24,7 +29,9 @@ struct GpuCostModel : CostModel {
   static constexpr double sector_bytes = 32;
   /// The cost of an access that has a memory transaction to itself.
   static constexpr double scattered_bytes = 64;
-  /// More loads would pass the limit on the size of a kernel's parameters.
+  /// What fits in the 4 KiB that every GPU allows for a kernel's parameters.
+  static constexpr std::size_t most_arguments = 508;
+  /// More loads might pass that limit.
   static constexpr std::size_t most_loads = 400;
 
   // Blocks and threads.
@@ -38,24 +45,38 @@ struct GpuCostModel : CostModel {
   static constexpr int largest_block = 1024;
   /// About half of what the GPU holds at once.
   static constexpr double threads_to_fill_gpu = 131072;
-  /// About one for each multiprocessor.
-  static constexpr double blocks_to_fill_gpu = 128;
+  /// About two for each multiprocessor.
+  static constexpr std::int64_t blocks_to_fill_gpu = 256;
   /// One block gets through this many points in about the time that a second launch takes.
-  static constexpr double work_of_one_block = 65536;
-
-  [[nodiscard]] static bool has_enough_blocks(double rows, double row_work) {
-    return rows >= blocks_to_fill_gpu || row_work <= work_of_one_block;
-  }
+  static constexpr std::int64_t work_of_one_block = 65536;
 
   // Cutting long rows into parts.
 
-  static constexpr double blocks_wanted = 2048;
-  static constexpr double least_block_work = 8192;
+  static constexpr std::int64_t blocks_wanted = 2048;
+  static constexpr std::int64_t least_block_work = 8192;
+
+  // Symbolic sizes. The example call plays no part, because any size may follow it.
+
+  /// A kernel is planned for this many points. With far fewer, launching it takes most of the time.
+  static constexpr double likely_points = 1 << 22;
+  /// Rows of unknown length are planned as if they had this many points, which suits a whole block.
+  static constexpr std::int64_t long_row = 4096;
+  /// Rows of up to `longest` points have a kernel of their own, which is planned for `likely`.
+  struct RowClass {
+    std::int64_t longest;
+    double likely;
+  };
+  /// These suit one warp, and then a part of one.
+  static constexpr std::array<RowClass, 2> shorter_rows{{{long_row, 512}, {256, 32}}};
+  /// The parts of a row, and tiles, have a constant shape in the code if they are no larger.
+  static constexpr std::int64_t largest_constant_tile = 1 << 24;
 
   // The share of one thread.
 
   /// Bounds an unrolled body, and with it registers and compile time.
   static constexpr int most_instructions = 2400;
+  /// Bounds them too, since a thread makes all of its loads before it uses any.
+  static constexpr int most_loaded_elements = 128;
   /// The elements of a row that a thread should have, to keep enough loads in flight. A scan has
   /// fewer, because its accumulators are f64.
   static constexpr int elements_in_flight = 16;

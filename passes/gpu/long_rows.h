@@ -3,16 +3,31 @@
 #include <optional>
 #include <vector>
 
-#include "passes/loops/stages.h"
+#include "passes/loops/sweeps.h"
 
 // A block takes a whole row, so a few long rows must be cut into parts to fill a GPU.
 namespace frit::passes::gpu {
 
-/// How many steps of the outermost ordered axis make one part, or none to leave the stage whole.
-std::optional<std::int64_t> partial_length(const Stage& stage);
+/// The sizes for which the kernel has too few rows, and too long, for one block to take each. The
+/// condition has no guards if it always holds, and is absent if it never does.
+std::optional<ir::Condition> has_few_long_rows(const Kernel& kernel, LoopContext& context);
 
-/// Cuts a scan or an arg-reduction with too few rows into stages over parts. Other stages stay
-/// whole.
-std::vector<Stage> split_in_order(Stage stage, LoopContext& context);
+/// One of the kernels that replace another.
+struct Piece {
+  Kernel kernel;
+  /// The length for which to plan its rows, if they are symbolic.
+  double likely_length = 1;
+};
+
+/// Gives each sweep kernels of its own, which pass their values on through memory. A reduction
+/// becomes one over each part and one over the parts' results. A scan becomes the total of each
+/// part, a scan of those, and a scan of each part that starts from the total before it.
+///
+///     for i:                                   for i, p: t[i, p] = sum of part p of x[i]
+///       for j: acc0 += x[i, j]            ->   for i: s[i] = sum of t[i]
+///       for j: y[i, j] = x[i, j] / acc0        for i, j: y[i, j] = x[i, j] / s[i]
+///
+/// The length of a part is a formula of the sizes, so symbolic ones choose it at each launch.
+std::vector<Piece> split_rows(const Kernel& kernel, LoopContext& context);
 
 }  // namespace frit::passes::gpu

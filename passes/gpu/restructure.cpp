@@ -188,12 +188,8 @@ class RowForwarder {
         }
       }
     }
-    std::erase_if(kernel_.sweeps, [](const Sweep& sweep) {
-      const auto is_check = [](Expr value) { return value->kind == Kind::check; };
-      return !sweep.axes.empty() && sweep.accumulators.empty() &&
-             ir::stores_in(sweep.body).empty() &&
-             std::ranges::none_of(ir::expressions_in(sweep.body), is_check);
-    });
+    std::erase_if(kernel_.sweeps,
+                  [](const Sweep& sweep) { return !sweep.axes.empty() && !has_effects(sweep); });
   }
 
   Kernel& kernel_;
@@ -276,14 +272,15 @@ void load_through_tiles(Kernel& kernel, const SymInt& across, std::vector<Expr> 
 }  // namespace
 
 std::vector<Kernel> parallelize_scatter(Kernel kernel, LoopContext& context) {
-  Sweep& sweep = kernel.sweeps.front();
-  auto* store = sweep.body.size() == 1 ? std::get_if<ir::Store>(sweep.body.data()) : nullptr;
-  if (kernel.sweeps.size() > 1 || !sweep.accumulators.empty() || store == nullptr) {
+  const ir::Store* store = lone_store(kernel);
+  if (store == nullptr) {
     return {std::move(kernel)};
   }
-  if (ir::product(extents_of(sweep.ordered)).bounds().high <= Costs::longest_serial_scatter) {
+  Sweep& sweep = kernel.sweeps.front();
+  if (longest_sweep_of(kernel).bounds().high <= Costs::longest_serial_scatter) {
     if (store->combine) {
-      *store = {store->address, ir::combined(*store->combine, store->address, store->value)};
+      const Expr result = ir::combined(*store->combine, store->address, store->value);
+      sweep.body = {ir::Store{store->address, result}};
     }
     return {std::move(kernel)};
   }

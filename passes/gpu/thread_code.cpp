@@ -386,8 +386,9 @@ class ThreadCode {
   ir::Accumulator accumulator_for(ir::Accumulator accumulator, const SweepPlan& plan) {
     const bool is_long_sum = accumulator.reduction == Reduction::sum &&
                              plan.ordered.trips().bounds().high > longest_chain;
-    const bool carries = accumulator.is_scan && accumulator.reduction <= Reduction::prod;
-    if (ir::is_floating(accumulator.dtype) && (is_long_sum || carries)) {
+    const bool is_wide = is_long_sum || accumulator.reduction == Reduction::prod ||
+                         (accumulator.is_scan && accumulator.reduction == Reduction::sum);
+    if (ir::is_floating(accumulator.dtype) && is_wide) {
       accumulator.dtype = DType::f64;
     }
     accumulator.id = accumulator_count_++;
@@ -401,35 +402,54 @@ class ThreadCode {
                       ir::identity_of(reduction, value->dtype, pool_));
   }
 
+  Expr position_at(Point& point, const ir::Accumulate& step) {
+    return step.position ? ir::select(point.is_own, point.rewrite(step.position), pool_.index(0))
+                         : Expr();
+  }
+
+  /// How many terms a thread may combine before they go to the accumulator.
+  static std::size_t terms_at_once(const ir::Accumulate& step, const ir::Accumulator& accumulator) {
+    if (!ir::is_floating(accumulator.dtype) || accumulator.reduction != Reduction::prod) {
+      return step.position ? 1 : SIZE_MAX;
+    }
+    // Only the accumulator has an exponent that cannot overflow, but an f64 holds any four f32.
+    const bool is_widened = step.value->kind == Kind::apply &&
+                            step.value->primitive == ir::Primitive::cast &&
+                            step.value->operands[0]->dtype != DType::f64;
+    return is_widened ? 4 : 1;
+  }
+
   Block reduction_steps(const ir::Accumulate& step, const ir::Accumulator& accumulator,
                         std::span<Point* const> line) {
+    const bool is_integer = ir::finds_position(accumulator.reduction) ||
+                            accumulator.result == ir::Accumulator::Result::exponent;
     const Expr shared =
-        pool_.accumulator(step.position ? DType::i64 : accumulator.dtype, accumulator.id);
+        pool_.accumulator(is_integer ? DType::i64 : accumulator.dtype, accumulator.id);
     line.front()->parent->accumulated[step.accumulator->slot] =
         ir::cast(shared, step.accumulator->dtype);
     Block steps;
-    std::deque<Expr> terms;
-    for (Point* point : line) {
-      terms.push_back(term_at(*point, step.value, accumulator.reduction));
-      if (step.position) {
-        const Expr position =
-            ir::select(point->is_own, point->rewrite(step.position), pool_.index(0));
-        steps.emplace_back(ir::Accumulate{shared, terms.back(), position});
+    while (!line.empty()) {
+      const auto group = line.first(std::min(line.size(), terms_at_once(step, accumulator)));
+      line = line.subspan(group.size());
+      std::deque<Expr> terms;
+      for (Point* point : group) {
+        terms.push_back(term_at(*point, step.value, accumulator.reduction));
       }
+      while (terms.size() > 1) {
+        terms.push_back(ir::combined(accumulator.reduction, terms[0], terms[1]));
+        terms.erase(terms.begin(), terms.begin() + 2);
+      }
+      steps.emplace_back(ir::Accumulate{shared, ir::cast(terms.front(), accumulator.dtype),
+                                        position_at(*group.front(), step)});
     }
-    if (step.position) {
-      return steps;
-    }
-    while (terms.size() > 1) {
-      terms.push_back(ir::combined(accumulator.reduction, terms[0], terms[1]));
-      terms.erase(terms.begin(), terms.begin() + 2);
-    }
-    return {ir::Accumulate{shared, ir::cast(terms.front(), accumulator.dtype)}};
+    return steps;
   }
 
-  /// Each vector is scanned by its thread, and then the team scans the vectors' accumulated.
+  /// Each vector is scanned by its thread, and then the team scans the vectors' totals. A term that
+  /// has an exponent is no expression's value, so its step gives the result after it.
   Block scan_steps(const ir::Accumulate& step, const ir::Accumulator& accumulator,
                    std::span<Point* const> line, int lanes) {
+    ensure(!step.position || lanes == 1, "terms that have exponents are scanned one at a time");
     const Reduction reduction = accumulator.reduction;
     Block steps;
     for (std::size_t first = 0; first < line.size(); first += lanes) {
@@ -441,10 +461,10 @@ class ThreadCode {
       for (Point* point : line.subspan(first, lanes)) {
         const Expr term = ir::cast(term_at(*point, step.value, reduction), accumulator.dtype);
         running = running ? ir::combined(reduction, running, term) : term;
-        point->accumulated[step.accumulator->slot] =
-            ir::cast(ir::combined(reduction, before, running), step.accumulator->dtype);
+        const Expr result = step.position ? before : ir::combined(reduction, before, running);
+        point->accumulated[step.accumulator->slot] = ir::cast(result, step.accumulator->dtype);
       }
-      steps.emplace_back(ir::Accumulate{before, running});
+      steps.emplace_back(ir::Accumulate{before, running, position_at(*line[first], step)});
     }
     return steps;
   }

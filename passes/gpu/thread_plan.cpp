@@ -2,10 +2,11 @@
 
 #include <bit>
 #include <cmath>
+#include <unordered_map>
 
+#include "ir/base/dtypes.h"
 #include "passes/gpu/accesses.h"
 #include "passes/gpu/cost_model.h"
-#include "passes/loops/estimates.h"
 
 namespace frit::passes::gpu {
 namespace {
@@ -21,29 +22,64 @@ int power_of_two(double wanted, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(count)));
 }
 
-bool has_variable(const SymInt& value, ir::Atom::Kind kind) {
-  bool found = false;
-  ir::for_each_atom(value, [&](const SymInt& atom) { found |= atom.as_atom()->kind == kind; });
-  return found;
-}
-
-/// The extent or, for that of a tile, the longest that it gets.
-SymInt uniform_extent(const SymInt& axis) {
-  const SymInt& extent = ir::extent_of(axis);
-  if (!has_variable(extent, ir::Atom::Kind::axis)) {
-    return extent;
+/// The extents or, for those of a tile, the longest that they get.
+Shape uniform_extents(const Shape& axes) {
+  Shape extents = extents_of(axes);
+  double most_points = 1;
+  for (const SymInt& extent : extents) {
+    most_points *= static_cast<double>(extent.bounds().high);
   }
-  if (extent.bounds().high != INT64_MAX) {
-    return extent.bounds().high;
-  }
-  return ir::substitute(extent, [](const ir::Atom& variable) {
+  const auto in_first_tile = [](const ir::Atom& variable) {
     return variable.kind == ir::Atom::Kind::axis ? std::optional<SymInt>(0) : std::nullopt;
-  });
+  };
+  for (SymInt& extent : extents) {
+    if (has_variable(extent, ir::Atom::Kind::axis)) {
+      extent = most_points <= Costs::largest_constant_tile ? extent.bounds().high
+                                                           : ir::substitute(extent, in_first_tile);
+    }
+  }
+  return extents;
 }
 
-double typical_vectors(const Spread& spread) {
-  return std::max(typical(ir::product(spread.vector_extents())), 1.0);
-}
+/// The extents for which a kernel is planned.
+class LikelyExtents {
+ public:
+  /// The symbolic ones among these axes get equal shares of `points`.
+  void add(const Shape& axes, double points) {
+    Shape unknown;
+    double share = points;
+    for (const SymInt& axis : axes) {
+      const SymInt& extent = ir::extent_of(axis);
+      const auto most = static_cast<double>(std::max<std::int64_t>(extent.bounds().high, 1));
+      if (most > points && has_variable(extent, ir::Atom::Kind::symbol)) {
+        unknown.push_back(axis);
+      } else {
+        extents_[axis] = most;
+        share /= most;
+      }
+    }
+    for (const SymInt& axis : unknown) {
+      const double least = axis == axes.back() ? Costs::usual_size : 1;
+      extents_[axis] = std::max(std::pow(share, 1 / static_cast<double>(unknown.size())), least);
+    }
+  }
+
+  [[nodiscard]] double points(const Shape& axes) const {
+    double count = 1;
+    for (const SymInt& axis : axes) {
+      count *= extents_.at(axis);
+    }
+    return count;
+  }
+
+  [[nodiscard]] double vectors(const Spread& spread) const {
+    const double last = spread.axes.empty() ? 1 : extents_.at(spread.axes.back());
+    return points(spread.axes) / last * std::ceil(last / spread.lanes);
+  }
+
+ private:
+  std::unordered_map<SymInt, double> extents_;
+};
 
 Shape ending_with(Shape axes, const SymInt& last) {
   std::ranges::stable_partition(axes, [&](const SymInt& axis) { return axis != last; });
@@ -52,7 +88,10 @@ Shape ending_with(Shape axes, const SymInt& last) {
 
 /// What the planner needs to know of a sweep.
 struct Traffic {
-  explicit Traffic(const Sweep& sweep) : points(typical_points(sweep.all_axes())) {
+  Traffic(const Sweep& sweep, double points) : points(points) {
+    scans_product = std::ranges::any_of(sweep.accumulators, [](const ir::Accumulator& each) {
+      return each.is_scan && each.reduction == ir::Reduction::prod && ir::is_floating(each.dtype);
+    });
     const std::vector<Expr> values = ir::expressions_in(sweep.body);
     for (const Expr value : values) {
       instructions += value->kind == ir::ExprNode::Kind::apply ? info_of(value->primitive).cost : 1;
@@ -75,16 +114,17 @@ struct Traffic {
       const bool is_gather =
           std::ranges::any_of(std::span(access->operands).subspan(1),
                               [&](Expr coordinate) { return varies_along(coordinate, axis); });
-      const double bytes =
-          (stride ? std::abs(typical(*stride)) : 2) * static_cast<double>(size_of(access->dtype));
-      total += is_gather ? Costs::scattered_bytes : std::min(bytes, Costs::scattered_bytes);
+      const bool is_scattered = is_gather || (stride && !stride->is_constant());
+      const double bytes = (stride ? std::abs(static_cast<double>(stride->constant())) : 2) *
+                           static_cast<double>(size_of(access->dtype));
+      total += is_scattered ? Costs::scattered_bytes : std::min(bytes, Costs::scattered_bytes);
     }
     return total;
   }
 
   /// The same, allowing for the threads that a short axis leaves to start elsewhere.
-  [[nodiscard]] double cost_along(const SymInt& axis) const {
-    const double waste = Costs::scattered_bytes / typical_points({&axis, 1});
+  [[nodiscard]] double cost_along(const SymInt& axis, double extent) const {
+    const double waste = Costs::scattered_bytes / extent;
     return points * (bytes_along(axis) + (waste * static_cast<double>(accesses.size())));
   }
 
@@ -102,17 +142,22 @@ struct Traffic {
     if (widest == 0) {
       return std::nullopt;
     }
-    const int lanes = has_atomics ? 1 : std::max(vector_bytes / static_cast<int>(widest), 1);
+    // A thread multiplies its lanes first, and two f64 may overflow where no running product does.
+    const bool is_scalar = has_atomics || (scans_product && widest >= 8);
+    const int lanes = is_scalar ? 1 : std::max(vector_bytes / static_cast<int>(widest), 1);
     return std::min(lanes, static_cast<int>(std::bit_floor(static_cast<unsigned>(most_copies()))));
   }
 
   [[nodiscard]] int most_copies() const {
-    return std::max(Costs::most_instructions / instructions, 1);
+    const int for_loads =
+        Costs::most_loaded_elements / std::max(static_cast<int>(accesses.size()), 1);
+    return std::max(std::min(Costs::most_instructions / instructions, for_loads), 1);
   }
 
   double points;
   int instructions = 1;
   bool has_atomics = false;
+  bool scans_product = false;
   /// Of global memory.
   std::vector<Expr> accesses;
 };
@@ -124,15 +169,18 @@ SymInt cheapest(const Shape& axes, const auto& cost) {
 
 class Planner {
  public:
-  Planner(const Kernel& kernel, LoopContext& context) : kernel_(kernel), costs_(context.target) {
+  Planner(const Kernel& kernel, double likely_length, LoopContext& context)
+      : kernel_(kernel), costs_(context.target), is_serial_(is_serial(kernel)) {
     plan_.rows.axes = kernel.outer.empty() ? Shape{context.new_axis(1)} : kernel.outer;
     for (const Sweep& sweep : kernel.sweeps) {
-      traffic_.emplace_back(sweep);
+      likely_.add(sweep.all_axes(), likely_length);
+      traffic_.emplace_back(sweep, likely_.points(sweep.all_axes()));
       plan_.sweeps.push_back({{.axes = sweep.axes}, {.axes = sweep.ordered}});
       longest_ = std::max(longest_, traffic_.back().points);
-      is_serial_ = is_serial_ || (sweep.accumulators.empty() && !sweep.ordered.empty());
       has_loops_ = has_loops_ || !sweep.all_axes().empty();
     }
+    likely_.add(plan_.rows.axes,
+                std::max<double>(Costs::likely_points / longest_, Costs::blocks_to_fill_gpu));
   }
 
   ThreadPlan run() {
@@ -147,14 +195,15 @@ class Planner {
     double cost_along = 0;
     for (std::size_t index = 0; index < traffic_.size(); ++index) {
       if (const auto axis = fastest_axis(index)) {
-        cost_across += traffic_[index].cost_along(across);
-        cost_along += traffic_[index].cost_along(*axis);
+        cost_across += traffic_[index].cost_along(across, likely_.points({across}));
+        cost_along += traffic_[index].cost_along(*axis, likely_.points({*axis}));
       }
     }
-    if (has_loops_ && !is_serial_ && cost_along <= cost_across) {
-      plan_along_rows();
-    } else {
+    plan_.is_across_rows = !has_loops_ || is_serial_ || cost_across < cost_along;
+    if (plan_.is_across_rows) {
       plan_across_rows(across);
+    } else {
+      plan_along_rows();
     }
     return std::move(plan_);
   }
@@ -172,7 +221,7 @@ class Planner {
   /// given the benefit of the doubt, as the kernel tests the addresses.
   static int fitted_lanes(int lanes, const SymInt& axis, bool is_only_axis) {
     const SymInt& extent = ir::extent_of(axis);
-    const bool is_long_run = is_only_axis && typical(extent) >= Costs::usual_block;
+    const bool is_long_run = is_only_axis && extent.bounds().high >= Costs::usual_block;
     while (!is_long_run && !has_variable(extent, ir::Atom::Kind::symbol) &&
            !is_multiple_of(extent, lanes)) {
       lanes /= 2;
@@ -189,8 +238,9 @@ class Planner {
         continue;
       }
       const auto own = traffic_[index].lanes_along(*axis, costs_.widest_access_bytes);
-      const bool is_only_axis =
-          kernel_.outer.empty() && kernel_.sweeps[index].all_axes().size() == 1;
+      const auto numbers_parts = [&](const SymInt& row) { return ir::depends_on(*axis, row); };
+      const bool is_only_axis = std::ranges::all_of(kernel_.outer, numbers_parts) &&
+                                kernel_.sweeps[index].all_axes().size() == 1;
       if (own) {
         lanes = fitted_lanes(std::min(*own, lanes.value_or(*own)), *axis, is_only_axis);
       }
@@ -210,7 +260,7 @@ class Planner {
   void plan_along_rows() {
     const int lanes = lanes_along_rows();
     const double vectors = longest_ / lanes;
-    const double rows = typical_points(plan_.rows.axes);
+    const double rows = likely_.points(plan_.rows.axes);
     // A team within one warp needs no barrier, and each thread should have a few loads in flight.
     const double within_warp = std::min<double>(
         vectors > Costs::most_vectors_in_flight ? vectors / 2 : vectors, Costs::narrowest_warp);
@@ -235,7 +285,7 @@ class Planner {
         fast.lanes = is_long(index) ? lanes : 1;
       }
       fast.threads =
-          slow.axes.empty() ? plan_.team : power_of_two(typical_vectors(fast), plan_.team);
+          slow.axes.empty() ? plan_.team : power_of_two(likely_.vectors(fast), plan_.team);
       slow.threads = plan_.team / fast.threads;
       slow.thread_stride = fast.threads;
       unroll_sweep(index);
@@ -257,10 +307,10 @@ class Planner {
     if (has_loops_) {
       // Each lane has accumulators of its own, and few rows are better spread over more threads.
       const bool has_spare_work =
-          typical_points(rows.axes) * longest_ >= Costs::threads_to_fill_gpu;
+          likely_.points(rows.axes) * longest_ >= Costs::threads_to_fill_gpu;
       rows.lanes = std::min(rows.lanes, has_spare_work ? Costs::most_rows_in_thread : 1);
     }
-    const double vectors = typical_vectors(rows);
+    const double vectors = likely_.vectors(rows);
     // A warp should read at least a whole cache line from each of the rows that it visits.
     const int narrowest = power_of_two(
         vectors, std::max(Costs::narrowest_warp / rows.lanes, Costs::fewest_threads_across));
@@ -282,7 +332,7 @@ class Planner {
       SweepPlan& sweep = plan_.sweeps[index];
       sweep.axes.threads = sweep.ordered.axes.empty() && !sweep.axes.axes.empty()
                                ? plan_.team
-                               : power_of_two(typical_vectors(sweep.axes) / 2, plan_.team);
+                               : power_of_two(likely_.vectors(sweep.axes) / 2, plan_.team);
       sweep.ordered.threads = plan_.team / sweep.axes.threads;
       sweep.ordered.thread_stride = rows.threads;
       sweep.axes.thread_stride = rows.threads * sweep.ordered.threads;
@@ -307,17 +357,20 @@ class Planner {
       const double in_flight = !accumulators.empty() && accumulators.front().is_scan
                                    ? Costs::scanned_elements_in_flight
                                    : Costs::elements_in_flight;
-      inner.unroll = std::min(
-          power_of_two(std::min(typical(steps), in_flight / lanes), Costs::usual_unroll), most);
+      inner.unroll =
+          std::min(power_of_two(std::min(likely_.vectors(inner) / inner.threads, in_flight / lanes),
+                                Costs::usual_unroll),
+                   most);
     }
   }
 
   const Kernel& kernel_;
   Costs costs_;
+  LikelyExtents likely_;
   std::vector<Traffic> traffic_;
   /// The points of a row in its longest sweep.
   double longest_ = 1;
-  bool is_serial_ = false;
+  bool is_serial_;
   bool has_loops_ = false;
   ThreadPlan plan_;
 };
@@ -325,8 +378,7 @@ class Planner {
 }  // namespace
 
 Shape Spread::vector_extents() const {
-  Shape extents;
-  std::ranges::transform(axes, std::back_inserter(extents), uniform_extent);
+  Shape extents = uniform_extents(axes);
   if (!extents.empty()) {
     extents.back() = ir::ceil_div(extents.back(), lanes);
   }
@@ -337,8 +389,8 @@ SymInt Spread::trips() const {
   return ir::ceil_div(ir::product(vector_extents()), threads * unroll);
 }
 
-ThreadPlan plan_threads(const Kernel& kernel, LoopContext& context) {
-  return Planner(kernel, context).run();
+ThreadPlan plan_threads(const Kernel& kernel, double likely_length, LoopContext& context) {
+  return Planner(kernel, likely_length, context).run();
 }
 
 bool is_multiple_of(const SymInt& value, std::int64_t factor) {

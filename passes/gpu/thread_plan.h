@@ -31,6 +31,8 @@ struct ThreadPlan {
   /// One trip over the rows is one item.
   Spread rows;
   int team = 1;
+  /// Whether neighbouring threads take neighbouring rows.
+  bool is_across_rows = false;
   std::vector<SweepPlan> sweeps;
 
   [[nodiscard]] int block_threads() const { return rows.threads * team; }
@@ -38,7 +40,9 @@ struct ThreadPlan {
 
 /// Deals a kernel's points out to threads, so that neighbouring threads access neighbouring memory.
 /// They lie along the rows in a softmax, and across them in `sum(x, 0)` and in pointwise kernels.
-ThreadPlan plan_threads(const Kernel& kernel, LoopContext& context);
+/// The plan is right for all sizes. It is fastest for many rows, of `likely_length` points each
+/// where that length is symbolic.
+ThreadPlan plan_threads(const Kernel& kernel, double likely_length, LoopContext& context);
 
 bool is_multiple_of(const ir::SymInt& value, std::int64_t factor);
 

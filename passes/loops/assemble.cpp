@@ -98,6 +98,7 @@ Numbered renumbered(const Schedule& schedule, const Abbreviations& abbreviations
   ir::Shape shifts;
   bool has_offsets = false;
   const auto shift_for = [&](std::int64_t offset) -> SymInt {
+    offset -= offset % context.backend.traits.shared_offset_multiple;
     has_offsets = has_offsets || offset != 0;
     if (offsets == Offsets::constants || offset == 0) {
       return 0;
@@ -140,17 +141,17 @@ Numbered renumbered(const Schedule& schedule, const Abbreviations& abbreviations
 
 ir::Launch KernelTable::launch_of(Schedule schedule) {
   Abbreviations abbreviations;
-  if (context_.backend.traits.shares_offset_kernels) {
-    schedule.body = ir::Rewriter(context_.pool, {}, [&](ir::ExprNode& node) {
-      node.index = abbreviations.shortened(node.index);
-      return ir::Expr();
-    })(schedule.body);
-  }
+  schedule.body = ir::Rewriter(context_.pool, {}, [&](ir::ExprNode& node) {
+    node.index = abbreviations.shortened(node.index);
+    return ir::Expr();
+  })(schedule.body);
   Numbered kernel = renumbered(schedule, abbreviations, context_, Offsets::constants);
-  if (kernel.has_offsets && context_.backend.traits.shares_offset_kernels &&
-      !numbers_.contains(kernel.text)) {
+  // The steps of an unrolled loop differ only in where they start.
+  if (kernel.has_offsets && !numbers_.contains(kernel.text)) {
     Numbered general = renumbered(schedule, abbreviations, context_, Offsets::arguments);
-    if (!general_forms_.insert(general.text).second) {
+    const std::size_t arguments = general.launch.buffers.size() + general.launch.sizes.size();
+    if (arguments <= context_.backend.traits.most_arguments &&
+        !general_forms_.insert(general.text).second) {
       kernel = std::move(general);
     }
   }

@@ -7,7 +7,6 @@
 
 #include "ir/graph/graph.h"
 #include "passes/loops/assemble.h"
-#include "passes/loops/reasons.h"
 #include "passes/loops/sweeps.h"
 
 namespace frit::passes {
@@ -23,21 +22,19 @@ class Backend {
     bool has_epilogues = false;
     /// Whether a stage that joins a kernel brings along its other producers of the same rows.
     bool fuses_producers = false;
-    /// Whether kernels that differ only in their offsets share code, which takes them as arguments.
-    bool shares_offset_kernels = false;
+    /// Whether the small pieces of a concatenation share kernels even if they do not interleave.
+    bool joins_small_pieces = false;
+    /// Kernels whose offsets differ only by multiples of this share code, which takes those
+    /// multiples as arguments.
+    std::int64_t shared_offset_multiple = 1;
+    /// The most buffers and sizes that a kernel can take.
+    std::size_t most_arguments = SIZE_MAX;
+    /// Stages are not fused into a kernel of more loads than this.
+    std::size_t most_loads = SIZE_MAX;
     /// Whether what depends only on frozen inputs is computed once, by a program of its own.
     bool freezes = false;
     /// Of each temporary in the arena, in bytes.
     std::int64_t alignment = 0;
-  };
-
-  /// A kernel as it would be if one more stage joined it.
-  struct Fusion {
-    double rows;
-    double row_work;
-    /// Whether it would have fewer rows than the kernel or the stage has alone.
-    bool lengthens_rows;
-    std::size_t loads;
   };
 
   explicit Backend(Traits traits) : traits(traits) {}
@@ -64,8 +61,6 @@ class Backend {
   /// Runs between lowering and fusion.
   virtual void before_fusion(std::vector<Operation>& /*operations*/, KernelTable& /*kernels*/,
                              LoopContext& /*context*/) const {}
-  /// Why the device cannot run the fused kernel well. The reason is empty if it can.
-  [[nodiscard]] virtual Reason objection_to(const Fusion& /*fusion*/) const { return {}; }
   /// The steps that the device runs for one fused kernel or library call.
   virtual ir::Steps schedule(KernelStep step, KernelTable& kernels, LoopContext& context) const = 0;
   /// Runs on all the steps of a graph, before their memory is planned.

@@ -116,18 +116,6 @@ Reason objection_to(const Entry& entry, const Stage& stage, const AxisMap& share
   return shared.empty() ? apart::no_common_rows : apart::too_few_rows;
 }
 
-Backend::Fusion fusion_of(const Entry& entry, const Stage& stage, const AxisMap& shared,
-                          std::size_t stage_loads) {
-  double rows = 1;
-  for (const auto& [axis, outer_axis] : shared) {
-    rows *= typical_points({&axis, 1});
-  }
-  const bool lengthens_rows =
-      shared.size() < std::max(std::get<Group>(entry.operation).outer.size(), stage.axes.size());
-  const double row_work = std::max(work_of(stage), entry.work) / rows;
-  return {rows, row_work, lengthens_rows, entry.loads.size() + stage_loads};
-}
-
 class Fuser {
  public:
   explicit Fuser(LoopContext& context) : context_(context) {}
@@ -288,13 +276,17 @@ class Fuser {
 
   /// A piece of a concatenation can join only the pieces that came just before it.
   bool join_pieces(Stage& stage, const std::vector<std::size_t>& producers) {
-    if (entries_.empty() || !context_.backend.traits.fuses_producers) {
+    if (entries_.empty()) {
       return false;
     }
     const std::size_t target = entries_.size() - 1;
     const auto* group = std::get_if<Group>(&entries_[target].operation);
-    const auto shared = group != nullptr ? match_interleaved(*group, stage) : std::nullopt;
-    if (!shared || entries_[target].expressions + stage.expressions().size() > most_expressions) {
+    const bool is_small = context_.backend.traits.joins_small_pieces && group != nullptr &&
+                          group->members.size() < most_members &&
+                          work_of(stage) <= CostModel::most_serial_work;
+    const auto shared = group != nullptr ? match_piece(*group, stage, is_small) : std::nullopt;
+    if (!shared || entries_[target].expressions + stage.expressions().size() > most_expressions ||
+        entries_[target].loads.size() + stage.loads().size() > context_.backend.traits.most_loads) {
       return false;
     }
     note_joining(target, producers);
@@ -326,9 +318,8 @@ class Fuser {
     if (shared->size() < stage.axes.size() && entry.instructions > most_instructions_before_loop) {
       return apart::kernel_is_full;
     }
-    const Backend::Fusion fusion = fusion_of(entry, stage, *shared, loads.size());
-    if (const Reason objection = context_.backend.objection_to(fusion); !objection.empty()) {
-      return objection;
+    if (entry.loads.size() + loads.size() > context_.backend.traits.most_loads) {
+      return apart::kernel_is_full;
     }
     if (const Reason objection = objection_to(entry, stage, *shared, context_.costs);
         !objection.empty()) {

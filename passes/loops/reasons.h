@@ -75,8 +75,6 @@ inline constexpr Reason needs_columns =
     "at these sizes.";
 inline constexpr Reason too_few_rows =
     "The rows that the two share are too few and too long to keep the threads busy.";
-inline constexpr Reason overloads_gpu =
-    "One kernel would have too few rows to fill a GPU, or too many parameters.";
 
 // A matmul on a CPU can take in one pointwise reader: its epilogue.
 inline constexpr Reason reader_is_epilogue =

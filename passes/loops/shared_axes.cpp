@@ -132,7 +132,7 @@ std::optional<AxisMap> match_sibling(const Group& group, const std::vector<Expr>
   return std::nullopt;
 }
 
-std::optional<AxisMap> match_interleaved(const Group& group, const Stage& stage) {
+std::optional<AxisMap> match_piece(const Group& group, const Stage& stage, bool may_lie_apart) {
   const auto is_piece = [&](const Stage& each) {
     return each.kind == Stage::Kind::update && each.buffer() == stage.buffer() &&
            each.ordered.empty() && !each.reduction;
@@ -152,7 +152,7 @@ std::optional<AxisMap> match_interleaved(const Group& group, const Stage& stage)
       distance.is_constant() && std::abs(distance.constant()) < most_interleaved_pieces;
   const bool is_strided = std::ranges::none_of(
       group.outer, [&](const SymInt& axis) { return ir::stride_of(own, axis) == SymInt(1); });
-  return is_near && is_strided ? std::optional(shared) : std::nullopt;
+  return may_lie_apart || (is_near && is_strided) ? std::optional(shared) : std::nullopt;
 }
 
 }  // namespace frit::passes

@@ -21,7 +21,8 @@ std::optional<ir::AxisMap> match_sibling(const Group& group,
                                          const Stage& stage, const std::vector<ir::Expr>& loads);
 
 /// Pairs all the axes of one piece of a concatenation with those of a group of earlier pieces, if
-/// their elements interleave in memory. That is how a batch of small matrices is assembled.
-std::optional<ir::AxisMap> match_interleaved(const Group& group, const Stage& stage);
+/// their elements interleave in memory, or if they `may_lie_apart`. Interleaving is how a batch of
+/// small matrices is assembled.
+std::optional<ir::AxisMap> match_piece(const Group& group, const Stage& stage, bool may_lie_apart);
 
 }  // namespace frit::passes

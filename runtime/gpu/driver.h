@@ -26,6 +26,9 @@ struct Properties {
   std::string architecture;
   int warp_lanes = 32;
   int multiprocessors = 1;
+  /// The newest CUDA that the driver can run, such as 12080 for 12.8, or the HIP runtime's version.
+  /// It is 0 if unknown.
+  int driver_version = 0;
   /// Whether the device catches accesses outside a block. Blocks are then exact and never reused.
   bool checks_bounds = false;
   /// Turns source into the image that the driver loads. If it is empty, the vendor's run-time

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "ir/base/fail.h"
 #include "runtime/core/frame.h"
@@ -53,9 +54,26 @@ std::optional<Error> Faults::take() {
   return error_of(failures_[fault.check - 1], fault.value);
 }
 
-// Slots are made at once, because memory cannot be pinned while the user captures a stream.
 Staging::Staging(Driver& driver) : driver_(driver) {
   add_slots();
+  reserve_for_captures();
+}
+
+void Staging::reserve_for_captures() {
+  // Twice as much, so that small captures do not each cause an allocation.
+  if (for_captures_.size() < capture_bytes) {
+    for_captures_ = {allocate_pinned(driver_, 2 * capture_bytes), 2 * capture_bytes};
+  }
+}
+
+std::byte* Staging::take_for_capture(std::size_t bytes) {
+  if (bytes > for_captures_.size()) {
+    fail(Error::Kind::resource,
+         "a CUDA graph can capture only {} KB of float arguments and CPU tensors; move the tensors "
+         "to the GPU before the capture",
+         capture_bytes >> 10);
+  }
+  return std::exchange(for_captures_, for_captures_.subspan(bytes)).data();
 }
 
 void Staging::add_slots() {
@@ -69,23 +87,27 @@ void Staging::upload(std::byte* to, std::span<const std::byte> bytes, Stream str
                      bool is_captured) {
   ensure(bytes.size() <= slot_bytes, "a staged copy fits its slot");
   const std::lock_guard lock(mutex_);
-  // Events cannot be queried while the stream is captured.
-  while (!is_captured && !busy_.empty() && driver_.is_done(busy_.front().copied)) {
+  if (is_captured) {
+    std::byte* const kept = take_for_capture(bytes.size());
+    std::ranges::copy(bytes, kept);
+    driver_.copy(to, kept, bytes.size(), stream);
+    return;
+  }
+  reserve_for_captures();
+  while (!busy_.empty() && driver_.is_done(busy_.front().copied)) {
     const Busy done = busy_.front();
     busy_.pop_front();
     free_.push_back(done.slot);
     driver_.destroy_event(done.copied);
   }
-  if (free_.size() <= (is_captured ? 0 : slots_at_a_time / 2)) {
+  if (free_.empty()) {
     add_slots();
   }
   std::byte* const slot = free_.back();
   free_.pop_back();
   std::ranges::copy(bytes, slot);
   driver_.copy(to, slot, bytes.size(), stream);
-  if (!is_captured) {
-    busy_.push_back({slot, driver_.record_event(stream)});
-  }
+  busy_.push_back({slot, driver_.record_event(stream)});
 }
 
 }  // namespace frit::runtime::gpu

@@ -51,7 +51,10 @@ class Staging {
 
   explicit Staging(Driver& driver);
 
-  /// At most `slot_bytes`. If the stream is captured, its graph keeps the slot for ever.
+  /// The most that the user's graph captures can upload with no other upload between them.
+  static constexpr std::size_t capture_bytes = std::size_t{1} << 20;
+
+  /// At most `slot_bytes`. If the stream is captured, its graph keeps their copy for ever.
   void upload(std::byte* to, std::span<const std::byte> bytes, Stream stream, bool is_captured);
 
  private:
@@ -61,12 +64,16 @@ class Staging {
   };
 
   void add_slots();
+  void reserve_for_captures();
+  std::byte* take_for_capture(std::size_t bytes);
 
   Driver& driver_;
   std::mutex mutex_;
   std::vector<std::byte*> free_;
   /// Oldest first.
   std::deque<Busy> busy_;
+  /// Memory cannot be pinned while the user captures a stream, so this is set aside beforehand.
+  std::span<std::byte> for_captures_;
 };
 
 }  // namespace frit::runtime::gpu

@@ -118,6 +118,9 @@ class VendorDriver final : public Driver {
                    .architecture = architecture(),
                    .warp_lanes = attribute(api_.warp_size_attribute),
                    .multiprocessors = attribute(api_.multiprocessors_attribute)};
+    if (api_.driver_version.exists()) {
+      api_.driver_version(&properties_.driver_version);
+    }
   }
 
   [[nodiscard]] const Properties& properties() const override { return properties_; }

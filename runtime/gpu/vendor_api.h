@@ -117,6 +117,7 @@ class DriverApi final : public VendorLibrary {
   Entry<> hip_last_error = need(nullptr, "hipGetLastError");
 
   Entry<unsigned> init = need("cuInit", "hipInit");
+  Entry<int*> driver_version = find("cuDriverGetVersion", "hipRuntimeGetVersion");
   Entry<int*> device_count = need("cuDeviceGetCount", "hipGetDeviceCount");
   Entry<int*, int> device = need("cuDeviceGet", "hipDeviceGet");
   Entry<char*, int, int> device_name = need("cuDeviceGetName", "hipDeviceGetName");

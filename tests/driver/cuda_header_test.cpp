@@ -27,6 +27,7 @@ TEST_CASE("the declarations of CUDA's functions match its headers") {
   CHECK_ENTRY(api.error_name, cuGetErrorName);
   CHECK_ENTRY(api.error_text, cuGetErrorString);
   CHECK_ENTRY(api.init, cuInit);
+  CHECK_ENTRY(api.driver_version, cuDriverGetVersion);
   CHECK_ENTRY(api.device_count, cuDeviceGetCount);
   CHECK_ENTRY(api.device, cuDeviceGet);
   CHECK_ENTRY(api.device_name, cuDeviceGetName);

@@ -21,6 +21,7 @@ Device open_mock(Device::Kind kind) {
   CHECK_EQ(properties.name, "mock GPU");
   CHECK_EQ(properties.architecture, std::string(is_cuda ? "sm_90" : "gfx90a"));
   CHECK_EQ(properties.warp_lanes, is_cuda ? 32 : 64);
+  CHECK_EQ(properties.driver_version, is_cuda ? 13000 : 70125424);
   // So that the modules are source, which the emulator can run.
   properties.compiler = MockMachine::of(kind).device->properties().compiler;
   runtime::gpu::install_driver(kind, std::move(driver));

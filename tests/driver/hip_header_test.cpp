@@ -35,6 +35,7 @@ TEST_CASE("the declarations of HIP's functions match its header" *
   CHECK_ENTRY(api.error_text, hipDrvGetErrorString);
   CHECK_ENTRY(api.hip_last_error, hipGetLastError);
   CHECK_ENTRY(api.init, hipInit);
+  CHECK_ENTRY(api.driver_version, hipRuntimeGetVersion);
   CHECK_ENTRY(api.device_count, hipGetDeviceCount);
   CHECK_ENTRY(api.device, hipDeviceGet);
   CHECK_ENTRY(api.device_name, hipDeviceGetName);

@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "codegen/gpu/compiler.h"
+#include "codegen/gpu/rtc.h"
 #include "gpu_code/workloads.h"
 #include "support/tensors.h"
 
@@ -76,6 +76,19 @@ TEST_CASE("symbolic sizes keep the wide accesses") {
   }
 }
 
+TEST_CASE("halves are rounded by the paired conversions") {
+  if (!can_test(Dialect::cuda)) {
+    return;
+  }
+  const auto function = compile([](const Tensor& x) { return (x + 1) * x; });
+  // Each thread has 8 elements. A bf16 that is widened again is rounded beside a zero.
+  function.prepare(empty({4096}, DType::bf16));
+  CHECK_EQ(count_of(function.dump("ptx"), "cvt.rn.bf16x2.f32"), 8 + 4);
+  CHECK_EQ(count_of(function.dump("ptx"), "cvt.rn.bf16.f32"), 0);
+  function.prepare(empty({4096}, DType::f16));
+  CHECK_EQ(count_of(function.dump("ptx"), "cvt.rn.f16x2.f32"), 4);
+}
+
 TEST_CASE("NVRTC neither contracts, approximates nor flushes") {
   if (!can_test(Dialect::cuda)) {
     return;
@@ -92,8 +105,14 @@ TEST_CASE("NVRTC neither contracts, approximates nor flushes") {
 /// Takes every part of the device library, and each primitive that calls a vendor's.
 Tensors everything(const Tensors& x) {
   const Tensor& index = x[1];
-  Tensors results{abs(complex(x[0], x[0])), argsort(x[0]), softmax(to(x[0], DType::f16), -1),
-                  cumsum(to(x[0], DType::bf16), 0)};
+  Tensors results{abs(complex(x[0], x[0])),
+                  argsort(x[0]),
+                  softmax(to(x[0], DType::f16), -1),
+                  cumsum(to(x[0], DType::bf16), 0),
+                  cumprod(x[0], 1),
+                  prod(x[0]),
+                  to(x[0], DType::f16),
+                  to(x[0], DType::bf16)};
   for (const DType dtype : {DType::f32, DType::f64}) {
     const Tensor y = to(select(x[0], 0, 0), dtype);
     results.push_back(exp(y) + exp2(y) + expm1(y) + log(y) + log2(y) + log10(y) + log1p(y) +
@@ -137,7 +156,32 @@ TEST_CASE("an architecture is checked before any compiler sees it") {
   }
   if (can_test(Dialect::cuda)) {
     check_error(Error::Kind::device, "sm_11", [&] { return function.dump("ptx:sm_11"); });
+    const auto future = codegen::gpu::architecture_named("sm_990");
+    CHECK_EQ(count_of(codegen::gpu::compile(function.dump("cuda"), future), ".entry kernel0"), 1);
   }
+}
+
+TEST_CASE(
+    "gfx950 is compiled by ROCm 7 and refused by ROCm 6, and the cache tells releases apart") {
+  const auto function = compile([](const Tensor& x) { return sum(x); });
+  function.prepare(empty({4096}));
+  const std::string source = function.dump("hip:gfx950");
+  CHECK_EQ(count_of(source, "warp_lanes = 64"), 1);
+  if (!can_test(Dialect::hip)) {
+    return;
+  }
+  try {
+    const auto architecture = codegen::gpu::architecture_named("gfx950");
+    CHECK(codegen::gpu::compile(source, architecture).starts_with("\177ELF"));
+  } catch (const Error& error) {
+    CHECK_EQ(count_of(error.what(), "gfx950 needs ROCm 7"), 1);
+  }
+  const auto key_under = [](int runtime_version) {
+    auto architecture = codegen::gpu::architecture_named("gfx942");
+    architecture.driver_version = runtime_version;
+    return codegen::gpu::Rtc(architecture, codegen::gpu::compiler_names(Dialect::hip)).identity();
+  };
+  CHECK_NE(key_under(60342134), key_under(60443482));
 }
 
 }  // namespace

@@ -5,63 +5,12 @@
 #include <algorithm>
 
 #include "frontend/dispatch/access.h"
-#include "gpu_code/workloads.h"
+#include "frontend/dispatch/determinism.h"
+#include "gpu_code/checks.h"
 #include "runtime/gpu/context.h"
-#include "support/emulated_gpu.h"
-#include "support/tensors.h"
 
 namespace frit::testing {
 namespace {
-
-using In = const Tensors&;
-
-Device narrow_warps() {
-  return gpu_for_tests(Device::Kind::cuda);
-}
-
-Device wide_warps() {
-  return gpu_for_tests(Device::Kind::hip);
-}
-
-Tensors moved(Tensors tensors, Device device) {
-  for (Tensor& tensor : tensors) {
-    tensor = tensor.to(device);
-  }
-  return tensors;
-}
-
-/// Returns the source.
-std::string check_on(Device device, bool dynamic, const TensorFunction& function, In arguments) {
-  INFO(to_string(device), dynamic ? ", dynamic" : ", static");
-  const auto compiled = compile([&](In x) { return function(x); }, {.dynamic = dynamic});
-  check_report(compare(compiled, moved(arguments, device)));
-  return compiled.dump(name_of(device.kind()));
-}
-
-/// Static sizes at one warp width and symbolic ones at the other. Returns the static source.
-std::string check(const TensorFunction& function, In arguments, bool static_warp_is_32 = true) {
-  check_on(static_warp_is_32 ? wide_warps() : narrow_warps(), true, function, arguments);
-  const std::string source =
-      check_on(static_warp_is_32 ? narrow_warps() : wide_warps(), false, function, arguments);
-  return source.substr(source.find("__global__"));
-}
-
-bool has(const std::string& source, std::string_view text) {
-  return source.find(text) != std::string::npos;
-}
-
-std::size_t kernels_in(const std::string& source) {
-  std::size_t count = 0;
-  for (std::size_t at = 0; (at = source.find("__global__", at)) != std::string::npos; ++at) {
-    ++count;
-  }
-  return count;
-}
-
-/// Sums of these are exact in any order, and they tie often.
-Tensor small_integers(const Sizes& sizes, DType dtype = DType::f32) {
-  return to(randint(dtype == DType::u8 ? 0 : -3, 4, sizes), dtype);
-}
 
 /// The function's results for each argument in turn, so that one compile tries many shapes.
 TensorFunction on_each(const std::function<Tensors(const Tensor&)>& function) {
@@ -162,16 +111,6 @@ TEST_CASE("reductions and scans are right along every axis, ties and NaN include
   check_on(wide_warps(), true, function, {arguments[0]});
 }
 
-TEST_CASE("a few long rows or columns are cut into parts") {
-  const auto function = [](In x) {
-    return Tensors{sum(x[0]), argmax(x[0]), cumsum(x[0], 0), amin(x[1], 0), argmin(x[1], 0)};
-  };
-  const Tensor line = small_integers({70001});
-  fill_(narrow(line, 0, 30000, 20000), 9);
-  const std::string source = check(function, {line, small_integers({2300, 36})});
-  CHECK_GE(kernels_in(source), 6);
-}
-
 TEST_CASE("a long sum keeps its accuracy") {
   const auto function = compile([](const Tensor& x) { return sum(x, 0); }, {.dynamic = true});
   function(moved({ones({4, 8})}, narrow_warps())[0]);
@@ -197,6 +136,33 @@ TEST_CASE("scatters combine atomically in every dtype") {
     return results;
   };
   CHECK(has(check(function, arguments), "combine("));
+}
+
+TEST_CASE("deterministic scatters use no atomics, and give the CPU's bits") {
+  const auto function = [](In x) {
+    return Tensors{index_add(x[0], 0, x[1], x[2]), scatter_add(x[0], 0, x[3], x[2]),
+                   index_put(x[0], {x[1], flip(x[1], 0)}, select(x[2], 1, 0), true),
+                   scatter_reduce(x[0], 0, x[3], x[2], "amin")};
+  };
+  const auto draw = [](int updates) {
+    return Tensors{randn({9, 12}, DType::f64), randint(0, 7, {updates}),
+                   randn({updates, 12}, DType::f64), randint(0, 9, {updates, 12})};
+  };
+  for (const bool dynamic : {false, true}) {
+    const Device gpu = dynamic ? wide_warps() : narrow_warps();
+    const auto compiled = compile(function, {.dynamic = dynamic});
+    const frontend::DeterminismScope scope(true);
+    for (const int updates : dynamic ? std::vector{30, 70, 0} : std::vector{200}) {
+      const Tensors arguments = draw(updates);
+      const Tensors results = moved(compiled(moved(arguments, gpu)), "cpu");
+      const Tensors expected = function(arguments);
+      for (std::size_t index = 0; index < results.size(); ++index) {
+        check_same(results[index], expected[index]);
+      }
+    }
+    const std::string source = compiled.dump("cuda");
+    CHECK_FALSE(has(source.substr(source.find("__global__")), "combine("));
+  }
 }
 
 TEST_CASE("an atomic sum keeps subnormals") {

@@ -131,6 +131,8 @@ UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(sin) UNARY(c
 UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh)
 UNARY(atanh) UNARY(erf) UNARY(erfc) BINARY(fmod) BINARY(copysign) BINARY(atan2) BINARY(pow)
 BINARY(hypot)
+double frexp(double, int*) noexcept;
+double ldexp(double, int) noexcept;
 float fmaf(float, float, float) noexcept;
 double fma(double, double, double) noexcept;
 }

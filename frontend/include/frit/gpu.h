@@ -14,6 +14,11 @@ void synchronize(Device device);
 /// Gives the device's cached memory that no tensor uses back to the driver.
 void empty_cache(Device device);
 
+/// Makes every later call on a GPU give the same bits in each run, in all threads. Scatters then
+/// combine floats in the CPU's order instead of atomically, which is slower.
+void use_deterministic_algorithms(bool mode);
+bool are_deterministic_algorithms_enabled();
+
 /// While it lives, this thread's work for one GPU goes to the caller's cudaStream_t or hipStream_t,
 /// and not to the default stream. As in PyTorch, the caller orders work between streams.
 class StreamScope {

@@ -6,7 +6,13 @@ from typing import Any
 
 from frit import _core
 
-__all__ = ["device_count", "empty_cache", "synchronize"]
+__all__ = [
+    "are_deterministic_algorithms_enabled",
+    "device_count",
+    "empty_cache",
+    "synchronize",
+    "use_deterministic_algorithms",
+]
 
 # A name, or a torch.device.
 DeviceLike = Any
@@ -50,3 +56,13 @@ def synchronize(device: DeviceLike) -> None:
 def empty_cache(device: DeviceLike) -> None:
     """Gives the device's cached memory that no tensor uses back to the driver."""
     _core.empty_cache(as_device(device))
+
+
+def use_deterministic_algorithms(mode: bool) -> None:
+    """Makes every later call on a GPU give the same bits in each run. Scatters become slower."""
+    _core.use_deterministic_algorithms(mode)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` last set. At first it is false."""
+    return _core.are_deterministic_algorithms_enabled()

@@ -3,7 +3,7 @@ add_library(frit_mock_machine SHARED machine.cpp)
 add_library(frit_mock_gpu SHARED entry_points.cpp)
 target_link_libraries(frit_mock_machine PUBLIC frit_internal)
 target_link_libraries(frit_mock_gpu PRIVATE frit_mock_machine)
-set_source_files_properties(machine.cpp entry_points.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(machine.cpp entry_points.cpp nvrtc.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # An empty library under each vendor's name leads the loader to the mock.
 set(empty ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
@@ -17,6 +17,20 @@ foreach(soname IN ITEMS cuda.1 cublas.13 amdhip64.7 hipblas.3)
   target_link_options(frit_mock_${name} PRIVATE LINKER:--no-as-needed)
   target_link_libraries(frit_mock_${name} PRIVATE frit_mock_gpu)
   add_dependencies(test_driver frit_mock_${name})
+endforeach()
+
+# Two releases of NVRTC, under names that no real one has. As in NVIDIA's wheel of 13.0, nothing
+# leads the loader from them to their builtins.
+foreach(major IN ITEMS 12 13)
+  add_library(mock_nvrtc_${major} MODULE nvrtc.cpp)
+  target_compile_definitions(mock_nvrtc_${major} PRIVATE MAJOR=${major} MINOR=7)
+  target_compile_features(mock_nvrtc_${major} PRIVATE cxx_std_20)
+  add_library(mock_nvrtc_builtins_${major} SHARED ${empty})
+  set_target_properties(mock_nvrtc_builtins_${major} PROPERTIES
+    PREFIX "" OUTPUT_NAME libnvrtc-builtins SUFFIX .so.${major}.7)
+  set_target_properties(mock_nvrtc_${major} mock_nvrtc_builtins_${major} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/vendors CXX_VISIBILITY_PRESET default)
+  add_dependencies(test_driver mock_nvrtc_${major} mock_nvrtc_builtins_${major})
 endforeach()
 
 target_link_libraries(test_driver PRIVATE frit_mock_machine)

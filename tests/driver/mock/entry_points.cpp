@@ -66,6 +66,9 @@ void destroy_handle(MockMachine& machine, void* handle) {
 void init(MockMachine& /*machine*/, unsigned flags) {
   require(flags == 0);
 }
+void driver_version(MockMachine& machine, int* version) {
+  *version = &machine == &MockMachine::of(Kind::cuda) ? 13000 : 70125424;
+}
 void device_count(MockMachine& /*machine*/, int* count) {
   *count = 1;
 }
@@ -325,6 +328,7 @@ int error_text(int code, const char** text) {
 
 // clang-format off
 BOTH(anywhere, cuInit, hipInit, init, (unsigned flags), flags)
+BOTH(anywhere, cuDriverGetVersion, hipRuntimeGetVersion, driver_version, (int* to), to)
 BOTH(anywhere, cuDeviceGetCount, hipGetDeviceCount, device_count, (int* count), count)
 BOTH(anywhere, cuDeviceGet, hipDeviceGet, get_device, (int* device, int ordinal), device, ordinal)
 BOTH(anywhere, cuDeviceGetName, hipDeviceGetName, device_name,

@@ -94,3 +94,21 @@ def test_the_cause_of_a_mismatch_is_found(planted_faults):
     x = frit.linspace(-6, 6, 8).reshape(2, 4)
     cause = frit.compare(step, x.to(GPU)).cause
     assert (cause.kind, cause.op) == ("op", "gelu")
+
+
+def test_determinism_is_a_setting_that_calls_follow():
+    function = frit.compile(lambda x, index, values: x.index_add(0, index, values))
+    # In this order the ones are lost, and in the reverse order they are not.
+    values = frit.tensor([2.0**24] + [1.0] * 63)
+    arguments = [each.to(GPU) for each in (frit.zeros(1), frit.zeros(64, dtype=frit.int64), values)]
+    function(*arguments)
+    frit.use_deterministic_algorithms(True)
+    try:
+        assert frit.are_deterministic_algorithms_enabled()
+        assert function(*arguments).tolist() == [2**24]
+        assert not frit._core.with_determinism(False, frit.are_deterministic_algorithms_enabled)
+    finally:
+        frit.use_deterministic_algorithms(False)
+    function(*arguments)
+    assert function.stats().compiles == 2
+    assert "use_deterministic_algorithms" in function.stats().recompile_reason

@@ -267,10 +267,15 @@ void compile_traced(Variant& variant, int threads) {
     variant.executable.emplace(std::move(compilation.program), std::move(code));
   }
   if (auto& setup = compilation.setup) {
-    runtime::MachineCode code = Compiler::current().generate_cpu_code(*setup, threads);
-    variant.frozen = std::make_shared<Frozen>(
-        runtime::Executable(*std::move(setup), std::move(code)),
-        std::move(compilation.frozen_inputs), recipes_of(compilation.setup_graph));
+    const auto load = [&]() -> Frozen::Setup {
+      if (is_on_gpu) {
+        return load_on(variant.device, *std::move(setup));
+      }
+      runtime::MachineCode code = Compiler::current().generate_cpu_code(*setup, threads);
+      return runtime::Executable(*std::move(setup), std::move(code));
+    };
+    variant.frozen = std::make_shared<Frozen>(load(), std::move(compilation.frozen_inputs),
+                                              recipes_of(compilation.setup_graph));
   }
   stopwatch.end_phase("codegen");
 

@@ -242,4 +242,8 @@ Array packed(const Array& array) {
   return run_compiled(array.device, call, "packed " + key_of(array.device, call), body).front();
 }
 
+std::vector<Array> run_primitive_on_gpu(const ir::Call<Array>& call) {
+  return run_compiled(call.operands.front().device, call);
+}
+
 }  // namespace frit::frontend

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "runtime/core/threads.h"
+#include "runtime/gpu/context.h"
 
 namespace frit::frontend {
 namespace {
@@ -78,6 +79,9 @@ bool is_zero(std::span<const std::byte> bytes) {
 }  // namespace
 
 SpotCheck::SpotCheck(const Array& array) : spot_width_(size_of(array.dtype)) {
+  if (array.device.is_gpu()) {
+    return;
+  }
   // The candidates are runs of bytes, or single elements if other data may lie between those.
   const std::span<const std::byte> memory = memory_of(array);
   const bool takes_runs = has_no_gaps(array) && !memory.empty();
@@ -123,6 +127,9 @@ bool SpotCheck::passes() const {
 std::uint64_t checksum(const Array& array, int threads) {
   if (array.numel() == 0) {
     return 0;
+  }
+  if (array.device.is_gpu()) {
+    return checksum(runtime::gpu::copy_to({}, array), threads);
   }
   const Runs runs = runs_of(array);
   const std::int64_t pieces_a_run = (runs.bytes + piece_bytes - 1) / piece_bytes;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Two ways to notice that an array on the CPU has been written by code that told nobody.
+// Two ways to notice that an array has been written by code that told nobody.
 
 #include <array>
 #include <cstddef>
@@ -12,7 +12,8 @@
 namespace frit::frontend {
 
 /// Remembers some bytes from all over an array, or all of a small one. Reading them again is cheap
-/// enough for every call, and shows any write that changes the whole array.
+/// enough for every call, and shows any write that changes the whole array. A GPU's memory
+/// cannot be read so cheaply, and always passes.
 class SpotCheck {
  public:
   explicit SpotCheck(const runtime::Array& array);

@@ -29,10 +29,21 @@ std::vector<const Array*> select(std::span<const Array* const> inputs,
 
 class Frozen::Entry {
  public:
-  Entry(std::span<const Array* const> inputs, std::span<const std::size_t> frozen)
+  Entry(std::span<const Array* const> inputs, std::span<const std::size_t> frozen,
+        std::span<const Recipe> recipes)
       : watch_(select(inputs, frozen)) {
+    std::vector<bool> is_ingredient(inputs.size());
+    for (const Recipe& recipe : recipes) {
+      for (const std::size_t position : recipe.inputs) {
+        is_ingredient[position] = true;
+      }
+    }
     for (const std::size_t position : frozen) {
       const Array& array = *inputs[position];
+      // A checksum would copy the weight from the GPU, although calls read it where it lies.
+      if (array.device.is_gpu() && !is_ingredient[position]) {
+        continue;
+      }
       sources_.push_back({position, array.data, array.owner, array.owner != nullptr,
                           SpotCheck(array), checksum(array)});
     }
@@ -99,8 +110,7 @@ class Frozen::Entry {
   mutable std::atomic<bool> has_failed_check_ = false;
 };
 
-Frozen::Frozen(runtime::Executable setup, std::vector<std::size_t> inputs,
-               std::vector<Recipe> recipes)
+Frozen::Frozen(Setup setup, std::vector<std::size_t> inputs, std::vector<Recipe> recipes)
     : setup_(std::move(setup)), inputs_(std::move(inputs)), recipes_(std::move(recipes)) {}
 
 std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array* const> inputs,
@@ -119,7 +129,7 @@ std::shared_ptr<const runtime::Results> Frozen::values_for(std::span<const Array
     return {known, &known->values};
   }
   change_entries([&] { std::erase_if(entries_, std::mem_fn(&Entry::is_useless)); });
-  const auto entry = std::make_shared<Entry>(inputs, inputs_);
+  const auto entry = std::make_shared<Entry>(inputs, inputs_, recipes_);
   entry->values = compute(*entry, inputs, symbols, threads);
   change_entries([&] { entries_.push_back(entry); });
   return {entry, &entry->values};
@@ -134,13 +144,26 @@ runtime::Results Frozen::compute(const Entry& entry, std::span<const Array* cons
     std::optional<Array> value = find_shared(recipe, ingredients);
     if (!value) {
       if (own.empty()) {
-        own = setup_.run(inputs, symbols, threads);
+        own = run_setup(inputs, symbols, threads);
       }
       value = own[values.size()];
       share(recipe, std::move(ingredients), *value);
     }
     values.push_back(*std::move(value));
   }
+  return values;
+}
+
+runtime::Results Frozen::run_setup(std::span<const Array* const> inputs,
+                                   std::span<const std::int64_t> symbols, int threads) const {
+  if (const auto* on_cpu = std::get_if<runtime::Executable>(&setup_)) {
+    return on_cpu->run(inputs, symbols, threads);
+  }
+  const auto& on_gpu = std::get<std::shared_ptr<const runtime::gpu::Executable>>(setup_);
+  runtime::Results values = on_gpu->run(inputs, symbols);
+  // Later calls may read them on any stream.
+  const runtime::gpu::Queue queue(values.front().device);
+  queue.driver().synchronize(queue.stream());
   return values;
 }
 

@@ -4,27 +4,33 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "frontend/compile/shared_values.h"
 #include "runtime/core/fork.h"
 #include "runtime/cpu/executable.h"
+#include "runtime/gpu/executable.h"
 
 namespace frit::frontend {
 
 /// The values that a variant computes once from its frozen inputs. They are computed again when a
-/// call passes other tensors, when frit has written one, or when a spot check shows that other code
-/// has. Any number of threads may ask at once.
+/// call passes other tensors, when frit has written one, or when a spot check of the CPU's memory
+/// shows that other code has. Any number of threads may ask at once.
 class Frozen {
  public:
   /// The results for one set of frozen tensors.
   class Entry;
+  using Setup = std::variant<runtime::Executable, std::shared_ptr<const runtime::gpu::Executable>>;
 
   /// `inputs` are the positions of the frozen ones, in ascending order. There is a recipe for each
   /// result of the setup.
-  Frozen(runtime::Executable setup, std::vector<std::size_t> inputs, std::vector<Recipe> recipes);
+  Frozen(Setup setup, std::vector<std::size_t> inputs, std::vector<Recipe> recipes);
 
-  [[nodiscard]] const runtime::Executable& setup() const { return setup_; }
+  /// Only for a variant on the CPU.
+  [[nodiscard]] const runtime::Executable& setup() const {
+    return std::get<runtime::Executable>(setup_);
+  }
 
   /// The arrays that follow a call's own inputs.
   [[nodiscard]] std::shared_ptr<const runtime::Results> values_for(
@@ -43,8 +49,11 @@ class Frozen {
   [[nodiscard]] runtime::Results compute(const Entry& entry,
                                          std::span<const runtime::Array* const> inputs,
                                          std::span<const std::int64_t> symbols, int threads) const;
+  [[nodiscard]] runtime::Results run_setup(std::span<const runtime::Array* const> inputs,
+                                           std::span<const std::int64_t> symbols,
+                                           int threads) const;
 
-  runtime::Executable setup_;
+  Setup setup_;
   std::vector<std::size_t> inputs_;
   std::vector<Recipe> recipes_;
   /// Held while the setup runs. `mutex_` guards the entries.

@@ -41,7 +41,8 @@ std::shared_ptr<const runtime::gpu::Executable> load_on(Device gpu, ir::Program 
     const auto& own_compiler = properties_of(gpu).compiler;
     image.bytes = own_compiler ? own_compiler(source) : codegen::gpu::compile(source, architecture);
   }
-  return std::make_shared<runtime::gpu::Executable>(gpu, std::move(program), image, packed);
+  return std::make_shared<runtime::gpu::Executable>(gpu, std::move(program), image,
+                                                    run_primitive_on_gpu);
 }
 
 }  // namespace frit::frontend

@@ -79,7 +79,13 @@ runtime::Results run_on_gpu(const Variant& variant, const Inputs& inputs,
   if (std::ranges::any_of(variant.traced.graph.nodes(), draws)) {
     runtime::gpu::Queue(variant.device).require_fresh_draws();
   }
-  runtime::Results results = variant.gpu_executable->run(inputs.arrays, symbols, bound);
+  auto arrays = inputs.arrays;
+  const auto frozen = variant.frozen ? variant.frozen->values_for(arrays, symbols, 0) : nullptr;
+  if (frozen != nullptr) {
+    std::ranges::transform(*frozen, std::back_inserter(arrays),
+                           [](const Array& value) { return &value; });
+  }
+  runtime::Results results = variant.gpu_executable->run(arrays, symbols, bound);
   std::vector<Array*> misplaced;
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (results[index].device != variant.result_devices[index]) {
@@ -141,7 +147,7 @@ void Variant::prepare() const {
   if (executable) {
     executable->prepare();
   }
-  if (frozen) {
+  if (frozen && executable) {
     frozen->setup().prepare();
   }
 }

@@ -33,6 +33,8 @@ struct Target {
 
   /// Whether a GPU must give the same bits in every run, as a CPU always does.
   bool is_deterministic = false;
+  /// On a GPU, attention's scores and a convolution's windows are computed in blocks of this size.
+  std::int64_t block_bytes = std::int64_t{256} << 20;
 
   bool operator==(const Target&) const = default;
 

@@ -21,6 +21,7 @@ using Kind = Parameter::Kind;
 
 constexpr std::array families = {
     linalg_primitive_rows,
+    vendor_primitive_rows,
     linalg_rows,
     contraction_rows,
     fourier_rows,

@@ -203,6 +203,12 @@ Results convolution(const Call<TensorType>& call) {
   return TensorType::contiguous(given.input.dtype, sizes);
 }
 
+TensorType filter_gradient(const TensorType& images, const TensorType& maps, const Shape& sizes) {
+  ensure(images.dtype == maps.dtype && std::ssize(sizes) == images.rank() + 1,
+         "the filters have the dtype and the spatial axes of the images and the feature maps");
+  return TensorType::contiguous(images.dtype, sizes);
+}
+
 TensorType packed_convolution(const TensorType& input, const TensorType& panels,
                               const std::optional<TensorType>& /*padding_terms*/,
                               const SymInt& features, Shape sizes) {
@@ -350,6 +356,10 @@ std::vector<OpRow> primitive_rows() {
        " -> Tensor",
        convolution,
        {.kind = Kind::convolution, .role = Role::library_call, .is_row_major = true}},
+      {"prim.filter_gradient(Tensor images, Tensor maps, int[] result_sizes, int[] strides, "
+       "int[] dilations, int[] padding_before, int[] padding_after) -> Tensor",
+       rule<filter_gradient>,
+       {.kind = Kind::filter_gradient, .role = Role::library_call, .is_row_major = true}},
       {"prim.attention(Tensor query, Tensor key, Tensor value, Tensor? bias=None, "
        "bool is_causal=False, float? scale=None, Tensor? allowed=None, float fill=0, "
        "bool zeroes_masked_rows=True, bool gives_logsumexp=False, bool gives_statistics=False, "

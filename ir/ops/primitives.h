@@ -43,6 +43,7 @@ enum class Kind : std::uint8_t {
   matmul,
   grouped_matmul,
   convolution,
+  filter_gradient,
   attention,
   attention_backward,
   sort,
@@ -52,6 +53,12 @@ enum class Kind : std::uint8_t {
   linalg,
   solve,
   fft,
+  // These are in vendor_primitives.h.
+  mixed_matmul,
+  vendor_attention,
+  vendor_convolution,
+  vendor_linalg,
+  vendor_fft,
   // These are in control_flow.h.
   cond,
   while_loop,
@@ -338,6 +345,23 @@ struct Convolution {
   auto fields() const {
     return std::tie(input, filters, result_sizes, strides, dilations, padding_before, padding_after,
                     is_transposed);
+  }
+};
+
+/// The gradient of a convolution's filters [groups, features, channels, taps...], from its images
+/// [batch, groups * channels, sizes...] and the gradient of its feature maps.
+template <class T>
+struct FilterGradient {
+  static constexpr Kind kind = Kind::filter_gradient;
+  T images;
+  T maps;
+  Shape result_sizes;
+  Axes strides;
+  Axes dilations;
+  Axes padding_before;
+  Axes padding_after;
+  auto fields() const {
+    return std::tie(images, maps, result_sizes, strides, dilations, padding_before, padding_after);
   }
 };
 

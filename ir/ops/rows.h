@@ -10,6 +10,7 @@ namespace frit::ir {
 std::vector<OpRow> primitive_rows();
 std::vector<OpRow> control_flow_rows();
 std::vector<OpRow> linalg_primitive_rows();
+std::vector<OpRow> vendor_primitive_rows();
 std::vector<OpRow> transform_rows();
 std::vector<OpRow> view_rows();
 std::vector<OpRow> split_rows();

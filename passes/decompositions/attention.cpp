@@ -2,6 +2,8 @@
 // therefore use only ops that also run eagerly. Halves reach the primitive as they are, so that it
 // tells attention in bf16 from attention that the user widened to f32.
 
+#include "passes/decompositions/attention.h"
+
 #include <limits>
 
 #include "ir/base/dtypes.h"
@@ -46,13 +48,6 @@ Value summed_over_query_heads(const Value& gradient, const Value& shared) {
   return sum(reshape(gradient, sizes), {-3});
 }
 
-Value scale_factor(const Value& query, Scale scale) {
-  Builder& builder = query.builder();
-  const Value factor = scale ? builder.constant(*scale, DType::f64)
-                             : rsqrt(builder.constant(ir::max(query.size(-1), 1), DType::f64));
-  return cast(factor, query.dtype());
-}
-
 Value widened(const Value& x) {
   return cast(x, ir::widened(x.dtype()));
 }
@@ -66,23 +61,8 @@ prim::AttentionBackward<Value> widened(prim::AttentionBackward<Value> given) {
 
 /// Each query head has its own keys. The bias may still need a cast and broadcasting.
 Value scores_of(const Attention& given) {
-  const Value query = widened(given.query);
-  Builder& builder = query.builder();
-  Value scores =
-      call("matmul", query, transposed(widened(given.key))) * scale_factor(query, given.scale);
-  if (given.bias && given.bias->dtype() == DType::boolean) {
-    scores = scores + where(*given.bias, 0, builder.constant(excluded, query.dtype()));
-  } else if (given.bias) {
-    scores = scores + cast(*given.bias, query.dtype());
-  }
-  if (given.allowed) {
-    scores = where(*given.allowed, scores, builder.constant(given.fill, query.dtype()));
-  }
-  if (!given.is_causal) {
-    return scores;
-  }
-  return where(builder.iota(scores.sizes(), -1) <= builder.iota(scores.sizes(), -2), scores,
-               excluded);
+  const Value dots = call("matmul", widened(given.query), transposed(widened(given.key)));
+  return scores_from(dots, given, dots.builder().iota(dots.size(-2)));
 }
 
 /// A query that may attend to nothing has weights of 0.
@@ -170,6 +150,30 @@ std::vector<Value> attention_backward(const Context& context, const Value& gradi
 
 }  // namespace
 
+Value attention_scale(const Value& query, Scale scale) {
+  Builder& builder = query.builder();
+  const Value factor = scale ? builder.constant(*scale, DType::f64)
+                             : rsqrt(builder.constant(ir::max(query.size(-1), 1), DType::f64));
+  return cast(factor, ir::widened(query.dtype()));
+}
+
+Value scores_from(const Value& dots, const Attention& given, const Value& positions) {
+  Builder& builder = dots.builder();
+  Value scores = dots * attention_scale(given.query, given.scale);
+  if (given.bias && given.bias->dtype() == DType::boolean) {
+    scores = scores + where(*given.bias, 0, builder.constant(excluded, dots.dtype()));
+  } else if (given.bias) {
+    scores = scores + cast(*given.bias, dots.dtype());
+  }
+  if (given.allowed) {
+    scores = where(*given.allowed, scores, builder.constant(given.fill, dots.dtype()));
+  }
+  if (!given.is_causal) {
+    return scores;
+  }
+  return where(builder.iota(scores.size(-1)) <= with_unit_axis(positions, 1), scores, excluded);
+}
+
 std::vector<Value> attention_fallback(Attention attention) {
   attention.key = for_each_query_head(widened(attention.key), attention.query);
   const Value values = for_each_query_head(widened(attention.value), attention.query);
@@ -193,7 +197,7 @@ std::vector<Value> attention_backward_fallback(const prim::AttentionBackward<Val
   const Value weights = exp(scores - with_unit_axis(logsumexp, logsumexp.rank()));
   const Value of_weights = call("matmul", gradient, transposed(for_each_query_head(value, query)));
   const Value centres = sum(gradient * result, {-1}, keep_dims);
-  const Value of_products = weights * (of_weights - centres) * scale_factor(query, scale);
+  const Value of_products = weights * (of_weights - centres) * attention_scale(query, scale);
   const Value of_keys = call("matmul", transposed(of_products), query);
   const Value of_values = call("matmul", transposed(weights), gradient);
   const DType dtype = backward.query.dtype();

@@ -17,6 +17,8 @@ std::vector<Value> emit_fallback(const ir::Call<Value>& call) {
       return {grouped_matmul_fallback(ir::as<prim::GroupedMatmul>(call))};
     case prim::Kind::convolution:
       return {convolution_fallback(ir::as<prim::Convolution>(call))};
+    case prim::Kind::filter_gradient:
+      return {filter_gradient_fallback(ir::as<prim::FilterGradient>(call))};
     case prim::Kind::attention:
       return attention_fallback(ir::as<prim::Attention>(call));
     case prim::Kind::attention_backward:

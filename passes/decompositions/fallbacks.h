@@ -17,6 +17,7 @@ std::vector<Value> emit_fallback(const ir::Call<Value>& call);
 Value matmul_fallback(const prim::Matmul<Value>& matmul);
 Value grouped_matmul_fallback(const prim::GroupedMatmul<Value>& grouped);
 Value convolution_fallback(const prim::Convolution<Value>& convolution);
+Value filter_gradient_fallback(const prim::FilterGradient<Value>& gradient);
 std::vector<Value> attention_fallback(prim::Attention<Value> attention);
 std::vector<Value> attention_backward_fallback(const prim::AttentionBackward<Value>& backward);
 Value segment_reduce_fallback(const prim::SegmentReduce<Value>& reduce);

@@ -61,4 +61,12 @@ Tensors scan_over(const LoopBody& body, const Value& carry, const Value& sequenc
   return emit_many(prim::For<Value>{graph, sequence.size(0), {carry}, {sequence}, constants});
 }
 
+Tensors repeat_for(const ir::SymInt& count, const LoopBody& body, const Tensors& carry,
+                   const Tensors& constants) {
+  const std::vector<TensorType> inputs =
+      with_types_of(constants, with_types_of(carry, {TensorType::contiguous(DType::i64, {})}));
+  const ir::Subgraph graph = graph_of(body, inputs, constants.front().builder());
+  return emit_many(prim::For<Value>{graph, count, carry, {}, constants});
+}
+
 }  // namespace frit::passes

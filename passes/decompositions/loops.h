@@ -22,4 +22,8 @@ std::vector<Value> iterate(const LoopTest& is_active, const LoopBody& step,
 std::vector<Value> scan_over(const LoopBody& body, const Value& carry, const Value& sequence,
                              const std::vector<Value>& constants = {});
 
+/// The same, for `count` iterations with no sequence, and a carry of any number of values.
+std::vector<Value> repeat_for(const ir::SymInt& count, const LoopBody& body,
+                              const std::vector<Value>& carry, const std::vector<Value>& constants);
+
 }  // namespace frit::passes

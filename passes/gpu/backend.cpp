@@ -1,9 +1,8 @@
 #include "passes/gpu/backend.h"
 
-#include "ir/base/dtypes.h"
 #include "passes/gpu/cost_model.h"
 #include "passes/gpu/schedule.h"
-#include "passes/graph/select_library_calls.h"
+#include "passes/gpu/library/rows.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes::gpu {
@@ -14,19 +13,15 @@ using Costs = GpuCostModel;
 class GpuBackend final : public Backend {
  public:
   GpuBackend()
-      : Backend({.joins_small_pieces = true,
+      : Backend({.freezes = true,
+                 .joins_small_pieces = true,
                  // What remains of an offset tells the kernel how its accesses are aligned.
                  .shared_offset_multiple = 16,
                  .most_arguments = Costs::most_arguments,
                  .most_loads = Costs::most_loads,
                  .alignment = 256}) {}
 
-  [[nodiscard]] std::vector<LibraryRow> library() const override {
-    const auto is_floating = [](const Candidate& call) {
-      return ir::is_floating(call.node.types.front().dtype);
-    };
-    return {{prim::Kind::matmul, is_floating}, {prim::Kind::sort}};
-  }
+  [[nodiscard]] std::vector<LibraryRow> library() const override { return library_rows(); }
 
   [[nodiscard]] CostModel costs_for(const ir::Target& target) const override {
     return GpuCostModel(target);

@@ -66,7 +66,8 @@ struct Parts {
 /// Matches backwards from the matmul of weights and values.
 class Matcher {
  public:
-  Matcher(const Graph& graph, const std::vector<int>& uses) : graph_(graph), uses_(uses) {}
+  Matcher(const Graph& graph, const std::vector<int>& uses, bool has_score_functions)
+      : graph_(graph), uses_(uses), has_score_functions_(has_score_functions) {}
 
   std::optional<Parts> match(const Node& node) && {
     const auto last = ir::as<prim::Matmul>(node.call);
@@ -240,7 +241,7 @@ class Matcher {
     const bool is_plain = ir::made_by<prim::Matmul>(graph_, dots).has_value();
     const Found bias = plain.parts_.bias;
     const bool stores_bias = bias && is_worth_storing(graph_, *bias, parts_.sizes);
-    if (!is_plain || (bias && !stores_bias)) {
+    if (has_score_functions_ && (!is_plain || (bias && !stores_bias))) {
       parts_.function =
           ScoreFunction::find(graph_, stores_bias ? unbiased(scores) : scores, parts_.sizes);
     }
@@ -306,6 +307,7 @@ class Matcher {
 
   const Graph& graph_;
   const std::vector<int>& uses_;
+  bool has_score_functions_;
   std::set<ValueId> taken_;
   Parts parts_;
 };
@@ -349,7 +351,7 @@ std::vector<Value> emit_attention(const Graph& graph, const Parts& parts,
 /// By the position of their last matmul.
 using Matches = std::map<std::size_t, Parts>;
 
-Matches find_attentions(const Graph& graph) {
+Matches find_attentions(const Graph& graph, bool has_score_functions) {
   std::vector<int> uses(graph.nodes().size());
   for (const Node& node : graph.nodes()) {
     for (const ValueId operand : node.call.operands) {
@@ -361,7 +363,7 @@ Matches find_attentions(const Graph& graph) {
     if (ir::kind_of(node.call) != prim::Kind::matmul) {
       continue;
     }
-    if (auto parts = Matcher(graph, uses).match(node)) {
+    if (auto parts = Matcher(graph, uses, has_score_functions).match(node)) {
       found.emplace(graph.position_of(node), *std::move(parts));
     }
   }
@@ -464,8 +466,8 @@ Replacements find_repeated_heads(const Graph& graph) {
 
 }  // namespace
 
-Graph recognize_attention(Graph graph) {
-  if (const Matches matches = find_attentions(graph); !matches.empty()) {
+Graph recognize_attention(Graph graph, bool has_score_functions) {
+  if (const Matches matches = find_attentions(graph, has_score_functions); !matches.empty()) {
     graph = simplify(replace_matches(graph, matches));
   }
   if (const Replacements found = find_repeated_heads(graph); !found.empty()) {

@@ -13,7 +13,7 @@ namespace frit::passes {
 /// given a bias, and then be filled under a mask. Nothing else may read them or the weights, but
 /// later nodes may read the softmax's maxima and sums. Weights that are rounded to a half are left
 /// alone. Keys and values whose heads were repeated for groups of queries are read without the
-/// copies.
-ir::Graph recognize_attention(ir::Graph graph);
+/// copies. Without `has_score_functions`, scores that would need one are left alone.
+ir::Graph recognize_attention(ir::Graph graph, bool has_score_functions);
 
 }  // namespace frit::passes

@@ -23,6 +23,18 @@ const LibraryRow* find_row(std::span<const LibraryRow> library, const Candidate&
   return row != library.end() ? &*row : nullptr;
 }
 
+std::vector<const ir::Node*> find_only_readers(const ir::Graph& graph) {
+  std::vector<const ir::Node*> readers(graph.nodes().size());
+  std::vector<bool> is_read(readers.size());
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::ValueId operand : node.call.operands) {
+      readers[operand.node] = is_read[operand.node] ? nullptr : &node;
+      is_read[operand.node] = true;
+    }
+  }
+  return readers;
+}
+
 /// To a loop's body, what it captures is as good as frozen: weights that it packs are then hoisted,
 /// and so packed once for the whole loop. Tiny matrices and short loops would not gain.
 std::vector<bool> inputs_to_pack(const ir::Graph& graph, const ir::Call<ir::ValueId>& call) {
@@ -55,26 +67,27 @@ ir::Graph select_in_bodies(const ir::Graph& graph, std::span<const LibraryRow> l
 ir::Graph select_own_calls(ir::Graph graph, std::span<const LibraryRow> library,
                            const ir::Target& target, const std::vector<bool>& is_frozen) {
   if (std::ranges::count(library, prim::Kind::attention, &LibraryRow::kind) > 0) {
-    graph = recognize_attention(std::move(graph));
+    graph = recognize_attention(std::move(graph), target.is_cpu());
   }
   graph = drop_unread_factors(std::move(graph));
   // This ends, because a fallback emits only simpler library calls than its own, or none.
   while (true) {
     const std::vector<std::optional<double>> fixed = find_fixed(graph, is_frozen);
+    const std::vector<const ir::Node*> readers = find_only_readers(graph);
     Replacements fallbacks;
     Replacements rewrites;
     for (const ir::Node& node : graph.nodes()) {
       if (!has_fallback(node.call)) {
         continue;
       }
-      const Candidate call{graph, node, target, fixed};
+      const Candidate call{graph, node, target, fixed, readers};
       const LibraryRow* row = find_row(library, call);
       if (row == nullptr) {
         fallbacks[&node] = [&node](const Values& values) {
           return emit_fallback(node.call.map(values));
         };
       } else if (row->rewrite != nullptr) {
-        rewrites[&node] = [row, call](const Values& values) { return row->rewrite(call, values); };
+        (row->decomposes ? fallbacks : rewrites)[&node] = [row, call](const Values& values) { return row->rewrite(call, values); };
       }
     }
     if (fallbacks.empty()) {

@@ -17,6 +17,8 @@ struct Candidate {
   const ir::Target& target;
   /// As `find_fixed` gives it. It is empty if no input is frozen.
   std::span<const std::optional<double>> fixed;
+  /// For each node, the one that reads it. It is null if there are several, or none.
+  std::span<const ir::Node* const> only_readers;
 
   template <template <class> class Prim>
   [[nodiscard]] Prim<ir::ValueId> as() const {
@@ -43,6 +45,8 @@ struct LibraryRow {
   /// Emits the call's results, with primitives that the backend lowers as they are. `values` maps
   /// any earlier value of `call.graph` to the new graph. If null, the call stays as it is.
   std::vector<Value> (*rewrite)(const Candidate& call, const Values& values) = nullptr;
+  /// Whether the rewrite is the backend's own fallback: rows are then chosen for what it emits.
+  bool decomposes = false;
 };
 
 /// Takes a simplified graph, which is the same for every target, and gives a simplified graph whose
@@ -50,7 +54,7 @@ struct LibraryRow {
 /// none does, its fallback replaces it, and rows are then chosen for the calls that this emitted.
 ///
 ///   prim.matmul(x, prim.cast(w, f32))  ->  prim.matmul(x, w)  on a CPU, if w is a half
-///   prim.attention(q, k, v)            ->  two prim.matmul and a softmax, on a GPU
+///   prim.attention(q, k, v)            ->  two prim.matmul and a softmax, for f32 on a GPU
 ///
 /// If the library has attention, `recognize_attention` runs first. `is_frozen` marks inputs.
 ir::Graph select_library_calls(ir::Graph graph, std::span<const LibraryRow> library,

@@ -267,12 +267,26 @@ class Simplifier {
       return fill(sizes_of(x), *value, dtype);
     }
     // A half that was only widened, as around an op that turned out to do nothing.
-    const auto widening = ir::made_by<prim::Cast>(graph_, x);
-    if (widening && ir::is_half(dtype) && dtype_of(x) == DType::f32 &&
-        dtype_of(widening->input) == dtype) {
-      return widening->input;
+    return ir::is_half(dtype) && dtype_of(x) == DType::f32 ? before_widening(x, dtype)
+                                                           : std::nullopt;
+  }
+
+  /// The value as a half, if it is one that was widened, and then perhaps reshaped or permuted.
+  Rewrite before_widening(ValueId value, DType half, int most_views = 3) {
+    Call call = graph_.node_of(value).call;
+    const prim::Kind kind = ir::kind_of(call);
+    if (kind == prim::Kind::cast && dtype_of(call.operands[0]) == half) {
+      return call.operands[0];
     }
-    return std::nullopt;
+    const bool is_view = kind == prim::Kind::reshape || kind == prim::Kind::permute;
+    const Rewrite input = is_view && most_views > 0
+                              ? before_widening(call.operands[0], half, most_views - 1)
+                              : std::nullopt;
+    if (!input) {
+      return std::nullopt;
+    }
+    call.operands[0] = *input;
+    return add(std::move(call));
   }
 
   /// Along the axes that every operand repeats, the result is computed once.

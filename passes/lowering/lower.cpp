@@ -6,6 +6,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/match.h"
+#include "ir/ops/vendor_primitives.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/decisions.h"
 #include "passes/loops/stage_axes.h"
@@ -366,6 +367,18 @@ class Lowering final : public OuterLowering {
                     elements_.sizes_of(value).back() == 1)) {
       return *strided;
     }
+    return row_major_copy(value);
+  }
+
+  ir::Strided in_row_major(ValueId value) {
+    const auto strided = as_strided(value);
+    const DType dtype = graph_.type_of(value).dtype;
+    const bool is_dense =
+        strided && is_row_major({dtype, elements_.sizes_of(value), strided->strides});
+    return is_dense ? *strided : row_major_copy(value);
+  }
+
+  ir::Strided row_major_copy(ValueId value) {
     const auto layout =
         TensorType::contiguous(graph_.type_of(value).dtype, elements_.sizes_of(value));
     const BufferId buffer = context_.new_storage(layout);
@@ -455,8 +468,9 @@ class Lowering final : public OuterLowering {
     ir::LibraryCall library_call{.work = std::move(work),
                                  .dtype = graph_.type_of(node.call.operands.front()).dtype,
                                  .result = buffers.front()};
+    const bool is_vendors = prim::is_vendor_call(ir::kind_of(node.call));
     for (const ValueId operand : node.call.operands) {
-      library_call.operands.push_back(in_memory(operand));
+      library_call.operands.push_back(is_vendors ? in_row_major(operand) : in_memory(operand));
     }
     add(std::move(library_call), node);
     for (ValueId value{first.node, 1}; value.result < node.types.size(); ++value.result) {

@@ -2,6 +2,7 @@
 
 #include "ir/ops/linalg_primitives.h"
 #include "ir/ops/reductions.h"
+#include "ir/ops/vendor_primitives.h"
 
 namespace frit::passes {
 namespace {
@@ -16,8 +17,24 @@ std::string name_of(const ir::Call<ir::ValueId>& call) {
   if (const auto linalg = ir::match<prim::Linalg>(call)) {
     return linalg->method;
   }
+  const auto name_of_fft = [](const auto& fft) {
+    return fmt::format("{}{}fft", fft.is_inverse ? "i" : "", fft.is_real ? "r" : "");
+  };
   if (const auto fft = ir::match<prim::Fft>(call)) {
-    return fmt::format("{}{}fft", fft->is_inverse ? "i" : "", fft->is_real ? "r" : "");
+    return name_of_fft(*fft);
+  }
+  if (const auto fft = ir::match<prim::VendorFft>(call)) {
+    return name_of_fft(*fft);
+  }
+  if (const auto linalg = ir::match<prim::VendorLinalg>(call)) {
+    return linalg->routine;
+  }
+  if (const auto attention = ir::match<prim::VendorAttention>(call)) {
+    return attention->gradient ? "attention_backward" : "attention";
+  }
+  if (const auto convolution = ir::match<prim::VendorConvolution>(call)) {
+    const char* const of_maps = convolution->images ? "convolution" : "transposed_convolution";
+    return convolution->filters ? of_maps : "filter_gradient";
   }
   return ir::as<prim::Solve>(call).is_triangular ? "solve_triangular" : "solve";
 }
@@ -26,7 +43,8 @@ std::string name_of(const ir::Call<ir::ValueId>& call) {
 
 bool is_custom_call(const ir::Node& node) {
   const prim::Kind kind = ir::kind_of(node.call);
-  return kind == prim::Kind::linalg || kind == prim::Kind::solve || kind == prim::Kind::fft;
+  return kind == prim::Kind::linalg || kind == prim::Kind::solve || kind == prim::Kind::fft ||
+         prim::is_vendor_call(kind);
 }
 
 ir::CustomCall custom_call(const ir::Graph& graph, const ir::Node& node) {

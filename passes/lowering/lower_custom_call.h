@@ -5,7 +5,7 @@
 
 namespace frit::passes {
 
-/// Whether the node is prim.linalg, prim.solve or prim.fft.
+/// Whether the node is prim.linalg, prim.solve, prim.fft or a call of a GPU vendor's library.
 bool is_custom_call(const ir::Node& node);
 
 /// The work of such a node, without the places of its results.

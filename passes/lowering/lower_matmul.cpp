@@ -25,11 +25,16 @@ ir::Windows windows_of(const prim::PackedConvolution<ir::ValueId>& convolution,
   return windows;
 }
 
+bool is_packed(const ir::Node& node) {
+  const Kind kind = ir::kind_of(node.call);
+  return kind == Kind::packed_matmul || kind == Kind::packed_convolution;
+}
+
 }  // namespace
 
 bool is_matmul(const ir::Node& node) {
   const Kind kind = ir::kind_of(node.call);
-  return kind == Kind::matmul || kind == Kind::packed_matmul || kind == Kind::packed_convolution;
+  return kind == Kind::matmul || kind == Kind::mixed_matmul || is_packed(node);
 }
 
 ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
@@ -44,7 +49,7 @@ ir::LibraryCall matmul_call(const ir::Graph& graph, const ir::Node& node) {
   ir::Matmul matmul{.m = result.end()[-2],
                     .n = result.back(),
                     .k = ir::canonical(left.sizes.back()),
-                    .is_packed = ir::kind_of(node.call) != Kind::matmul && !is_grouped};
+                    .is_packed = is_packed(node)};
   if (left.dtype != library_call.dtype) {
     matmul.narrow_left = left.dtype;
     matmul.narrow_right = left.dtype == DType::u8 ? DType::i8 : left.dtype;

@@ -6,7 +6,7 @@
 
 namespace frit::passes {
 
-/// Whether the node is a prim.matmul, a prim.packed_matmul or a prim.packed_convolution.
+/// Whether the node is a matmul, plain, mixed or packed, or a prim.packed_convolution.
 bool is_matmul(const ir::Node& node);
 
 /// The library call of such a node, without its operands and its result.

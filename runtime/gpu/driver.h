@@ -11,10 +11,11 @@
 #include <span>
 #include <string>
 
+#include "runtime/gpu/libraries/work.h"
+
 namespace frit::runtime::gpu {
 
-// Handles, whose types are never defined. A null stream is the device's default one.
-using Stream = struct StreamHandle*;
+// Handles, whose types are never defined.
 using Event = struct EventHandle*;
 using Module = struct ModuleHandle*;
 using Kernel = struct KernelHandle*;
@@ -31,6 +32,8 @@ struct Properties {
   int driver_version = 0;
   /// Whether the device catches accesses outside a block. Blocks are then exact and never reused.
   bool checks_bounds = false;
+  /// Of the device's memory. It is 0 if unknown.
+  std::size_t memory_bytes = 0;
   /// Turns source into the image that the driver loads. If it is empty, the vendor's run-time
   /// compiler for `architecture` does that.
   std::function<std::string(const std::string& source)> compiler = {};
@@ -41,32 +44,6 @@ struct Grid {
   std::array<std::uint32_t, 3> blocks = {1, 1, 1};
   std::array<std::uint32_t, 3> threads = {1, 1, 1};
   std::uint32_t shared_bytes = 0;
-};
-
-/// A batch of matrices. Element (i, j) of matrix b is number b * batch_stride + i * leading + j
-/// or, if transposed, b * batch_stride + j * leading + i. Lines never overlap.
-struct Matrices {
-  const std::byte* data = nullptr;
-  bool transposed = false;
-  std::int64_t leading = 1;
-  std::int64_t batch_stride = 0;
-};
-
-/// result = left * right, in f32 or f64 at full precision. Every extent and `leading` is from 1 to
-/// INT32_MAX.
-struct Gemm {
-  DType dtype = DType::f32;
-  std::int64_t batch = 1;
-  std::int64_t rows = 1;
-  std::int64_t columns = 1;
-  std::int64_t depth = 1;
-  Matrices left;
-  Matrices right;
-  /// Its matrices are in row-major order with no gaps, `result_stride` elements apart.
-  std::byte* result = nullptr;
-  std::int64_t result_stride = 0;
-  /// Device memory that the library may use, so that it never allocates.
-  std::span<std::byte> workspace;
 };
 
 /// One GPU, as thin as its vendor's libraries allow. Any thread may call it. A call that takes a
@@ -99,7 +76,9 @@ class Driver {
   /// `arguments` points to each of the kernel's parameters, which are read before this returns.
   virtual void launch(Kernel kernel, const Grid& grid, std::span<void*> arguments,
                       Stream stream) = 0;
-  virtual void multiply(const Gemm& gemm, Stream stream) = 0;
+  /// False if BLAS declines a mixed matmul.
+  virtual bool multiply(const Gemm& gemm, Stream stream) = 0;
+  virtual Answer run(const Work& work) = 0;
 
   /// The stream does not wait for the default one, nor that for it.
   virtual Stream create_stream() = 0;

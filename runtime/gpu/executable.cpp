@@ -7,6 +7,7 @@
 #include "ir/base/fail.h"
 #include "runtime/core/cursor.h"
 #include "runtime/core/interrupts.h"
+#include "runtime/gpu/library_calls.h"
 
 namespace frit::runtime::gpu {
 namespace {
@@ -72,7 +73,7 @@ class Executable::Run {
   /// What one pass over the steps has queued.
   struct Tally {
     std::size_t steps = 0;
-    bool has_packed = false;
+    bool may_replay = true;
   };
 
   Run(const Executable& executable, const Queue& queue, std::span<const Array* const> inputs,
@@ -82,7 +83,8 @@ class Executable::Run {
         driver_(queue.driver()),
         symbols_(symbols),
         inputs_(queue, inputs),
-        frame_(executable.program_, inputs_.arrays(), symbols, queue) {
+        frame_(executable.program_, inputs_.arrays(), symbols, queue),
+        scratch_(queue) {
     std::size_t bytes = 0;
     const auto add_needs = [&](const ir::Step& step) {
       bytes = binds_sizes() ? 0 : std::max(bytes, scratch_for(step));
@@ -91,7 +93,7 @@ class Executable::Run {
     };
     ir::for_each_taken(executable.program_.steps, symbols,
                        [&](const ir::Step& step) { ir::for_each_leaf({&step, 1}, add_needs); });
-    reserve_scratch(bytes);
+    scratch_.reserve(bytes);
   }
 
   [[nodiscard]] const Frame& frame() const { return frame_; }
@@ -106,7 +108,7 @@ class Executable::Run {
     for (const Array& destination : frame_.destinations()) {
       key.push_back(word_of(destination.data));
     }
-    key.insert(key.end(), {word_of(frame_.arena()), word_of(scratch_.get())});
+    key.insert(key.end(), {word_of(frame_.arena()), word_of(scratch_.bytes().data())});
     return key;
   }
 
@@ -121,15 +123,15 @@ class Executable::Run {
       }
       const ir::Step& step = cursor.steps().front();
       if (binds_sizes()) {
-        reserve_scratch(scratch_for(step));
+        scratch_.reserve(scratch_for(step));
       }
       const auto* library_call = std::get_if<ir::LibraryCall>(&step);
       if (const ir::BindSize* binding = ir::size_binding_in(step)) {
         const std::byte* count = frame_.address_of(library_call->operands.front(), DType::i64);
         frame_.bind(*binding, read<std::int64_t>(count), queue_);
       } else if (library_call != nullptr) {
-        tally.has_packed |=
-            multiply(driver_, multiplication_of(*library_call), executable_.pack_, stream);
+        tally.may_replay &= run_library_call(
+            *library_call, {queue_, stream, frame_, scratch_, executable_.fallback_});
         ++tally.steps;
       } else if (blocks_for(std::get<ir::Launch>(step)) > 0) {
         launch(std::get<ir::Launch>(step), stream);
@@ -142,14 +144,6 @@ class Executable::Run {
 
  private:
   [[nodiscard]] bool binds_sizes() const { return !executable_.program_.bound_symbols.empty(); }
-
-  /// The steps run one after another, so they share one block of scratch.
-  void reserve_scratch(std::size_t bytes) {
-    if (bytes > scratch_bytes_) {
-      scratch_ = queue_.allocate_bytes(bytes);
-      scratch_bytes_ = bytes;
-    }
-  }
 
   /// Waits for the work that has been queued.
   template <class Number>
@@ -177,7 +171,7 @@ class Executable::Run {
   [[nodiscard]] std::size_t scratch_for(const ir::Step& step) const {
     const auto* launch = std::get_if<ir::Launch>(&step);
     if (launch == nullptr) {
-      return ir::size_binding_in(step) == nullptr ? matmul_workspace_bytes : 0;
+      return ir::size_binding_in(step) == nullptr ? library_workspace_bytes : 0;
     }
     const std::int64_t bytes = frame_.value_of(launch->scratch_bytes);
     return bytes > 0 ? (ir::SymInt(bytes) * blocks_for(*launch)).constant() : 0;
@@ -192,7 +186,7 @@ class Executable::Run {
     for (const ir::SymInt& size : launch.sizes) {
       words.push_back(frame_.value_of(size));
     }
-    words.push_back(word_of(scratch_.get()));
+    words.push_back(word_of(scratch_.bytes().data()));
     words.push_back(frame_.value_of(launch.scratch_bytes));
     words.push_back(word_of(executable_.context_.faults().record()));
     words.push_back(first_check(launch));
@@ -215,27 +209,6 @@ class Executable::Run {
     return failures.empty() ? 0 : executable_.context_.faults().number(failures);
   }
 
-  [[nodiscard]] Multiplication multiplication_of(const ir::LibraryCall& library_call) const {
-    const auto* matmul = std::get_if<ir::Matmul>(&library_call.work);
-    ensure(matmul != nullptr && library_call.operands.size() == 2,
-           "a GPU's library calls are matmuls");
-    const auto operand = [&](const ir::Strided& strided, const ir::SymInt& rows,
-                             const ir::SymInt& columns) {
-      Array array{.dtype = library_call.dtype,
-                  .sizes = frame_.values_of(library_call.batch),
-                  .strides = frame_.values_of(strided.strides),
-                  .data = frame_.address_of(strided, library_call.dtype),
-                  .device = executable_.context_.device()};
-      array.sizes.push_back(frame_.value_of(rows));
-      array.sizes.push_back(frame_.value_of(columns));
-      return array;
-    };
-    return {.left = operand(library_call.operands[0], matmul->m, matmul->k),
-            .right = operand(library_call.operands[1], matmul->k, matmul->n),
-            .result = frame_.address_of(library_call.result),
-            .workspace = {scratch_.get(), matmul_workspace_bytes}};
-  }
-
   const Executable& executable_;
   const Queue& queue_;
   Driver& driver_;
@@ -243,14 +216,13 @@ class Executable::Run {
   DeviceInputs inputs_;
   Frame frame_;
   bool may_fail_ = false;
-  std::size_t scratch_bytes_ = 0;
-  std::shared_ptr<std::byte> scratch_;
+  Scratch scratch_;
 };
 
-Executable::Executable(Device device, ir::Program program, const Image& image, Packer pack)
+Executable::Executable(Device device, ir::Program program, const Image& image, Fallback fallback)
     : context_(Context::of(device)),
       program_(std::move(program)),
-      pack_(pack),
+      fallback_(fallback),
       may_replay_(ir::count_leaves(program_.steps) >= least_replayed_steps &&
                   !ir::has_control_flow(program_.steps) && program_.bound_symbols.empty() &&
                   graphs_are_wanted(device)),
@@ -292,8 +264,7 @@ Results Executable::run(std::span<const Array* const> inputs, std::span<const st
     run.issue(queue.stream());
   } else if (Replays::Key key = run.key(); !replays_.launch(key, queue.stream())) {
     const Run::Tally tally = run.issue(queue.stream());
-    // Packed operands are in memory that the key does not cover.
-    if (tally.steps >= least_replayed_steps && !tally.has_packed) {
+    if (tally.steps >= least_replayed_steps && tally.may_replay) {
       replays_.note(std::move(key), [&run](Stream stream) { run.issue(stream); });
     }
   }

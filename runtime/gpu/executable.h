@@ -22,7 +22,7 @@ struct Image {
 /// A program loaded on one GPU. Any number of threads may run it at once.
 class Executable {
  public:
-  Executable(Device device, ir::Program program, const Image& image, Packer pack);
+  Executable(Device device, ir::Program program, const Image& image, Fallback fallback);
   ~Executable();
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -41,7 +41,7 @@ class Executable {
 
   Context& context_;
   ir::Program program_;
-  Packer pack_;
+  Fallback fallback_;
   Module module_ = nullptr;
   std::vector<Kernel> kernels_;
   bool may_replay_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/base/fail.h"
+#include "ir/ops/vendor_primitives.h"
 
 namespace frit::runtime::gpu {
 namespace {
@@ -89,13 +90,17 @@ Batch batch_of(const Array& left, const Array& right) {
   return batch;
 }
 
+Array pack(const Array& array, Fallback fallback) {
+  return fallback(ir::call_of(ir::prim::Contiguous<Array>{array})).front();
+}
+
 /// Packs one matrix for all of those that an axis of the batch repeats.
-Array pack_matrices(const Array& array, Packer pack) {
+Array pack_matrices(const Array& array, Fallback fallback) {
   Array distinct = array;
   for (std::int64_t axis = 0; axis < array.rank() - 2; ++axis) {
     distinct.sizes[axis] = array.strides[axis] == 0 ? 1 : array.sizes[axis];
   }
-  Array packed = pack(distinct);
+  Array packed = pack(distinct, fallback);
   for (std::int64_t axis = 0; axis < array.rank() - 2; ++axis) {
     packed.strides[axis] = array.strides[axis] == 0 ? 0 : packed.strides[axis];
   }
@@ -104,11 +109,11 @@ Array pack_matrices(const Array& array, Packer pack) {
 }
 
 /// Packs the operands that BLAS cannot address, and returns whether there were any.
-bool make_addressable(Array& left, Array& right, Packer pack) {
+bool make_addressable(Array& left, Array& right, Fallback fallback) {
   bool has_packed = false;
   for (Array* operand : {&left, &right}) {
     if (!matrices_of(*operand)) {
-      *operand = pack_matrices(*operand, pack);
+      *operand = pack_matrices(*operand, fallback);
       has_packed = true;
     }
   }
@@ -117,7 +122,7 @@ bool make_addressable(Array& left, Array& right, Packer pack) {
   }
   for (Array* operand : {&left, &right}) {
     if (batch_of(*operand, *operand).calls > 1) {
-      *operand = pack(*operand);
+      *operand = pack(*operand, fallback);
     }
   }
   return true;
@@ -133,26 +138,28 @@ void check_extents(const Gemm& gemm) {
 
 }  // namespace
 
-bool multiply(Driver& driver, Multiplication matmul, Packer pack, Stream stream) {
+bool multiply(Driver& driver, Multiplication matmul, Fallback fallback, Stream stream) {
   Array& left = matmul.left;
   Array& right = matmul.right;
   Gemm gemm{.dtype = left.dtype,
+            .result_dtype = matmul.result_dtype,
             .rows = left.sizes[left.rank() - 2],
             .columns = right.sizes.back(),
             .depth = left.sizes.back(),
             .workspace = matmul.workspace};
   const auto element = static_cast<std::int64_t>(size_of(gemm.dtype));
-  Array result{gemm.dtype, left.sizes};
+  const auto result_element = static_cast<std::int64_t>(size_of(gemm.result_dtype));
+  Array result{gemm.result_dtype, left.sizes};
   result.sizes.back() = gemm.columns;
   if (result.numel() == 0) {
-    return false;
+    return true;
   }
   if (gemm.depth == 0) {
-    driver.zero(matmul.result, result.numel() * element, stream);
-    return false;
+    driver.zero(matmul.result, result.numel() * result_element, stream);
+    return true;
   }
   check_extents(gemm);
-  const bool has_packed = make_addressable(left, right, pack);
+  const bool has_packed = make_addressable(left, right, fallback);
   const Batch batch = batch_of(left, right);
   gemm.batch = batch.inner.size;
   check_extents(gemm);
@@ -166,15 +173,20 @@ bool multiply(Driver& driver, Multiplication matmul, Packer pack, Stream stream)
     Gemm part = gemm;
     std::int64_t rest = call;
     for (const BatchAxis& axis : batch.outer) {
-      const std::int64_t bytes = rest % axis.size * element;
-      part.left.data += bytes * axis.left;
-      part.right.data += bytes * axis.right;
-      part.result += bytes * axis.result;
+      const std::int64_t position = rest % axis.size;
+      part.left.data += position * axis.left * element;
+      part.right.data += position * axis.right * element;
+      part.result += position * axis.result * result_element;
       rest /= axis.size;
     }
-    driver.multiply(part, stream);
+    if (!driver.multiply(part, stream)) {
+      const ir::prim::MixedMatmul<Array> declined{left, right, gemm.result_dtype};
+      driver.copy(matmul.result, fallback(ir::call_of(declined)).front().data,
+                  result.numel() * result_element, stream);
+      return false;
+    }
   }
-  return has_packed;
+  return !has_packed;
 }
 
 }  // namespace frit::runtime::gpu

@@ -1,10 +1,10 @@
 #include "runtime/gpu/vendor.h"
 
-#include <map>
 #include <mutex>
 #include <optional>
 #include <tuple>
 
+#include "runtime/gpu/libraries/libraries.h"
 #include "runtime/gpu/vendor_api.h"
 
 namespace frit::runtime::gpu {
@@ -24,11 +24,6 @@ void DriverApi::forget_failure() const {
   }
 }
 
-std::string BlasApi::describe(int status) const {
-  const auto text_of = reinterpret_cast<const char* (*)(int)>(status_text.address);
-  return text_of != nullptr ? text_of(status) : fmt::format("status {}", status);
-}
-
 namespace {
 
 int start_and_count(const DriverApi& api) {
@@ -42,61 +37,6 @@ int start_and_count(const DriverApi& api) {
   api.device_count(&count);
   return count;
 }
-
-/// cuBLAS or hipBLAS. The device must be current.
-class Blas {
- public:
-  explicit Blas(Device::Kind kind) : api_(kind) {}
-
-  void multiply(const Gemm& gemm, Stream stream) {
-    // A handle that keeps a workspace of its own must keep to one stream.
-    BlasApi::Handle& handle = handles_[api_.set_workspace.exists() ? nullptr : stream];
-    if (handle == nullptr) {
-      BlasApi::Handle created = nullptr;
-      api_.create(&created);
-      handle = created;
-    }
-    // In this order, because setting the stream resets the workspace.
-    api_.set_stream(handle, stream);
-    if (api_.set_workspace.exists()) {
-      api_.set_workspace(handle, gemm.workspace.data(), gemm.workspace.size());
-    }
-    if (gemm.dtype == DType::f32) {
-      call<float>(api_.single_f32, api_.batched_f32, handle, gemm);
-    } else {
-      ensure(gemm.dtype == DType::f64, "a matmul is in f32 or f64");
-      call<double>(api_.single_f64, api_.batched_f64, handle, gemm);
-    }
-  }
-
- private:
-  /// The library reads each matrix as its transpose, so it is asked for right' * left'.
-  template <class Real>
-  void call(const BlasApi::Single& single, const BlasApi::Batched& batched, BlasApi::Handle handle,
-            const Gemm& gemm) const {
-    const Real one = 1;
-    const Real zero = 0;
-    const auto narrow = [](std::int64_t count) { return static_cast<int>(count); };
-    const Matrices& a = gemm.right;
-    const Matrices& b = gemm.left;
-    const int a_form = a.transposed ? api_.transposed : api_.as_is;
-    const int b_form = b.transposed ? api_.transposed : api_.as_is;
-    const int m = narrow(gemm.columns);
-    const int n = narrow(gemm.rows);
-    const int k = narrow(gemm.depth);
-    if (gemm.batch == 1) {
-      single(handle, a_form, b_form, m, n, k, &one, a.data, narrow(a.leading), b.data,
-             narrow(b.leading), &zero, gemm.result, m);
-    } else {
-      batched(handle, a_form, b_form, m, n, k, &one, a.data, narrow(a.leading), a.batch_stride,
-              b.data, narrow(b.leading), b.batch_stride, &zero, gemm.result, m, gemm.result_stride,
-              narrow(gemm.batch));
-    }
-  }
-
-  BlasApi api_;
-  std::map<Stream, BlasApi::Handle> handles_;
-};
 
 /// Works in the device's primary context, which PyTorch and every user of the CUDA runtime share.
 /// That is never released: at exit the driver may be gone before frit's destructors run.
@@ -117,7 +57,8 @@ class VendorDriver final : public Driver {
     properties_ = {.name = name.data(),
                    .architecture = architecture(),
                    .warp_lanes = attribute(api_.warp_size_attribute),
-                   .multiprocessors = attribute(api_.multiprocessors_attribute)};
+                   .multiprocessors = attribute(api_.multiprocessors_attribute),
+                   .memory_bytes = make<std::size_t>(api_.total_memory, device_)};
     if (api_.driver_version.exists()) {
       api_.driver_version(&properties_.driver_version);
     }
@@ -157,13 +98,15 @@ class VendorDriver final : public Driver {
          grid.threads[1], grid.threads[2], grid.shared_bytes, stream, arguments.data(), nullptr);
   }
 
-  void multiply(const Gemm& gemm, Stream stream) override {
-    const std::lock_guard lock(blas_mutex_);
+  bool multiply(const Gemm& gemm, Stream stream) override {
+    const std::lock_guard lock(libraries_mutex_);
     const Current current(*this);
-    if (!blas_) {
-      blas_.emplace(kind_);
-    }
-    blas_->multiply(gemm, stream);
+    return libraries().multiply(gemm, stream);
+  }
+  Answer run(const Work& work) override {
+    const std::lock_guard lock(libraries_mutex_);
+    const Current current(*this);
+    return libraries().run(work);
   }
 
   Stream create_stream() override {
@@ -280,6 +223,19 @@ class VendorDriver final : public Driver {
                                                               : nullptr;
   }
 
+  Libraries& libraries() {
+    if (!libraries_) {
+      libraries_.emplace(Platform{kind_, api_.is_cuda() && runs_cuda_13()});
+    }
+    return *libraries_;
+  }
+
+  [[nodiscard]] bool runs_cuda_13() const {
+    const int capability =
+        (10 * attribute(DriverApi::cuda_compute_major)) + attribute(DriverApi::cuda_compute_minor);
+    return capability >= 75 && properties_.driver_version >= 13000;
+  }
+
   [[nodiscard]] int attribute(int which) const { return make<int>(api_.attribute, which, device_); }
 
   [[nodiscard]] std::string architecture() const {
@@ -299,8 +255,8 @@ class VendorDriver final : public Driver {
   int device_ = 0;
   DriverApi::Context context_ = nullptr;
   Properties properties_;
-  std::mutex blas_mutex_;
-  std::optional<Blas> blas_;
+  std::mutex libraries_mutex_;
+  std::optional<Libraries> libraries_;
 };
 
 }  // namespace

@@ -1,78 +1,15 @@
 #pragma once
 
-// The functions that frit calls in CUDA's and HIP's libraries. HIP copies CUDA so closely that one
-// table serves both. They are declared here so that building frit needs neither toolkit.
+// The functions that frit calls in CUDA's driver and HIP's runtime. HIP copies CUDA so closely that
+// one table serves both.
 
 #include <cstddef>
 #include <string>
 
-#include "ir/base/fail.h"
 #include "runtime/gpu/driver.h"
-#include "runtime/gpu/shared_library.h"
+#include "runtime/gpu/libraries/entry.h"
 
 namespace frit::runtime::gpu {
-
-class VendorLibrary;
-
-struct Symbol {
-  const VendorLibrary* library = nullptr;
-  const char* name = nullptr;
-  void* address = nullptr;
-};
-
-/// A library whose functions return 0 or an error's code.
-class VendorLibrary {
- public:
-  VendorLibrary(const VendorLibrary&) = delete;
-  VendorLibrary& operator=(const VendorLibrary&) = delete;
-  virtual ~VendorLibrary() = default;
-
-  [[nodiscard]] bool is_cuda() const { return is_cuda_; }
-  [[nodiscard]] virtual std::string describe(int status) const = 0;
-
- protected:
-  VendorLibrary(Device::Kind kind, SharedLibrary library)
-      : is_cuda_(kind == Device::Kind::cuda), library_(std::move(library)) {}
-
-  /// A null name stands for a function that this vendor does not have or need.
-  Symbol need(const char* cuda_name, const char* hip_name) const {
-    const char* const name = is_cuda_ ? cuda_name : hip_name;
-    return {this, name, name != nullptr ? library_.need(name) : nullptr};
-  }
-  Symbol find(const char* cuda_name, const char* hip_name) const {
-    const char* const name = is_cuda_ ? cuda_name : hip_name;
-    return {this, name, library_.find(name)};
-  }
-
- private:
-  bool is_cuda_;
-  SharedLibrary library_;
-};
-
-template <class... Parameters>
-class Entry {
- public:
-  Entry(Symbol symbol) : symbol_(symbol) {}
-
-  [[nodiscard]] const char* name() const { return symbol_.name; }
-  [[nodiscard]] bool exists() const { return symbol_.address != nullptr; }
-
-  /// Raises unless the call succeeds.
-  void operator()(Parameters... arguments) const { check(status_of(arguments...)); }
-
-  [[nodiscard]] int status_of(Parameters... arguments) const {
-    return reinterpret_cast<int (*)(Parameters...)>(symbol_.address)(arguments...);
-  }
-
-  void check(int status) const {
-    if (status != 0) {
-      fail(Error::Kind::device, "{} failed: {}", symbol_.name, symbol_.library->describe(status));
-    }
-  }
-
- private:
-  Symbol symbol_;
-};
 
 /// Calls go to the legacy default stream where the stream is null, as PyTorch's do. A CUdeviceptr
 /// is passed as a pointer, which is the same on every 64-bit ABI.
@@ -122,6 +59,7 @@ class DriverApi final : public VendorLibrary {
   Entry<int*, int> device = need("cuDeviceGet", "hipDeviceGet");
   Entry<char*, int, int> device_name = need("cuDeviceGetName", "hipDeviceGetName");
   Entry<int*, int, int> attribute = need("cuDeviceGetAttribute", "hipDeviceGetAttribute");
+  Entry<std::size_t*, int> total_memory = need("cuDeviceTotalMem_v2", "hipDeviceTotalMem");
   Entry<void*, int> hip_properties = need(nullptr, "hipGetDevicePropertiesR0600");
 
   Entry<Context*, int> retain_primary_context = need("cuDevicePrimaryCtxRetain", nullptr);
@@ -166,39 +104,6 @@ class DriverApi final : public VendorLibrary {
   Entry<Draft> destroy_draft = need("cuGraphDestroy", "hipGraphDestroy");
   Entry<Graph, Stream> launch_graph = need("cuGraphLaunch", "hipGraphLaunch");
   Entry<Graph> destroy_graph = need("cuGraphExecDestroy", "hipGraphExecDestroy");
-};
-
-/// Matrices are in column-major order. A new handle multiplies f32 as f32, never as TF32.
-class BlasApi final : public VendorLibrary {
- public:
-  using Handle = struct BlasHandle*;
-  using In = const void*;
-
-  explicit BlasApi(Device::Kind kind)
-      : VendorLibrary(kind,
-                      kind == Device::Kind::cuda
-                          ? SharedLibrary("cuBLAS", {"libcublas.so.13", "libcublas.so.12"})
-                          : SharedLibrary("hipBLAS", {"libhipblas.so.3", "libhipblas.so.2"})) {}
-
-  [[nodiscard]] std::string describe(int status) const override;
-
-  int as_is = is_cuda() ? 0 : 111;
-  int transposed = is_cuda() ? 1 : 112;
-
-  Symbol status_text = find("cublasGetStatusString", "hipblasStatusToString");
-  Entry<Handle*> create = need("cublasCreate_v2", "hipblasCreate");
-  Entry<Handle, Stream> set_stream = need("cublasSetStream_v2", "hipblasSetStream");
-  /// Older versions of hipBLAS lack it.
-  Entry<Handle, void*, std::size_t> set_workspace =
-      find("cublasSetWorkspace_v2", "hipblasSetWorkspace");
-
-  using Single = Entry<Handle, int, int, int, int, int, In, In, int, In, int, In, void*, int>;
-  using Batched = Entry<Handle, int, int, int, int, int, In, In, int, long long, In, int, long long,
-                        In, void*, int, long long, int>;
-  Single single_f32 = need("cublasSgemm_v2", "hipblasSgemm");
-  Single single_f64 = need("cublasDgemm_v2", "hipblasDgemm");
-  Batched batched_f32 = need("cublasSgemmStridedBatched", "hipblasSgemmStridedBatched");
-  Batched batched_f64 = need("cublasDgemmStridedBatched", "hipblasDgemmStridedBatched");
 };
 
 }  // namespace frit::runtime::gpu

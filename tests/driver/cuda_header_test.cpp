@@ -1,6 +1,5 @@
-#if __has_include(<cublas_v2.h>)
+#if __has_include(<cuda.h>)
 
-#include <cublas_v2.h>
 #include <cuda.h>
 
 #include "driver/prototypes.h"
@@ -31,6 +30,7 @@ TEST_CASE("the declarations of CUDA's functions match its headers") {
   CHECK_ENTRY(api.device_count, cuDeviceGetCount);
   CHECK_ENTRY(api.device, cuDeviceGet);
   CHECK_ENTRY(api.device_name, cuDeviceGetName);
+  CHECK_ENTRY(api.total_memory, cuDeviceTotalMem);
   CHECK_ENTRY(api.attribute, cuDeviceGetAttribute);
   CHECK_ENTRY(api.retain_primary_context, cuDevicePrimaryCtxRetain);
   CHECK_ENTRY(api.current_context, cuCtxGetCurrent);
@@ -62,17 +62,6 @@ TEST_CASE("the declarations of CUDA's functions match its headers") {
   CHECK_ENTRY(api.destroy_draft, cuGraphDestroy);
   CHECK_ENTRY(api.launch_graph, cuGraphLaunch);
   CHECK_ENTRY(api.destroy_graph, cuGraphExecDestroy);
-
-  const BlasApi blas(Device::Kind::cuda);
-  CHECK(blas.as_is == CUBLAS_OP_N);
-  CHECK(blas.transposed == CUBLAS_OP_T);
-  CHECK_ENTRY(blas.create, cublasCreate);
-  CHECK_ENTRY(blas.set_stream, cublasSetStream);
-  CHECK_ENTRY(blas.set_workspace, cublasSetWorkspace);
-  CHECK_ENTRY(blas.single_f32, cublasSgemm);
-  CHECK_ENTRY(blas.single_f64, cublasDgemm);
-  CHECK_ENTRY(blas.batched_f32, cublasSgemmStridedBatched);
-  CHECK_ENTRY(blas.batched_f64, cublasDgemmStridedBatched);
 }
 
 }  // namespace

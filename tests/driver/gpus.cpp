@@ -36,7 +36,9 @@ bool has_real_gpu() {
 
 const std::vector<Device>& mock_gpus() {
   static const std::vector<Device> devices = [] {
-    for (const char* name : {"cuda.so.1", "cublas.so.13", "amdhip64.so.7", "hipblas.so.3"}) {
+    for (const char* name :
+         {"cuda.so.1", "cublas.so.13", "cudnn.so.9", "cufft.so.12", "cusolver.so.12",
+          "amdhip64.so.7", "hipblas.so.3", "MIOpen.so.1", "hipfft.so.0", "hipsolver.so.1"}) {
       const std::string path = FRIT_MOCK_VENDORS "/lib" + std::string(name);
       REQUIRE(dlopen(path.c_str(), RTLD_NOW) != nullptr);
     }

@@ -39,6 +39,7 @@ TEST_CASE("the declarations of HIP's functions match its header" *
   CHECK_ENTRY(api.device_count, hipGetDeviceCount);
   CHECK_ENTRY(api.device, hipDeviceGet);
   CHECK_ENTRY(api.device_name, hipDeviceGetName);
+  CHECK_ENTRY(api.total_memory, hipDeviceTotalMem);
   CHECK_ENTRY(api.attribute, hipDeviceGetAttribute);
   CHECK_ENTRY(api.hip_properties, hipGetDeviceProperties);
   CHECK_ENTRY(api.hip_current_device, hipGetDevice);

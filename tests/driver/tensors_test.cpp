@@ -222,13 +222,14 @@ Tensor strided_at_random(std::mt19937& random, const std::vector<std::int64_t>& 
 
 TEST_CASE("matmuls take any strides and batches") {
   // Through the CPU, which spares the emulator a compile for each layout.
-  const runtime::gpu::Packer pack = [](const runtime::Array& array) {
+  const runtime::gpu::Fallback pack = [](const ir::Call<runtime::Array>& call) {
+    const runtime::Array& array = call.operands.front();
     const Tensor here = frontend::make_tensor(runtime::gpu::copy_to({}, array));
-    return frontend::array_of(contiguous(clone(here)).to(array.device));
+    return std::vector{frontend::array_of(contiguous(clone(here)).to(array.device))};
   };
   for (const Device gpu : has_real_gpu() ? std::vector{test_gpu()} : mock_gpus()) {
     const runtime::gpu::Queue queue(gpu);
-    const auto workspace = queue.allocate_bytes(runtime::gpu::matmul_workspace_bytes);
+    const auto workspace = queue.allocate_bytes(runtime::gpu::library_workspace_bytes);
     for (const DType dtype : {DType::f32, DType::f64}) {
       const Tensor here = remainder(counting({20'000}, dtype), 11);
       const Tensor there = here.to(gpu);
@@ -248,7 +249,8 @@ TEST_CASE("matmuls take any strides and batches") {
                  {frontend::array_of(strided_at_random(again, left, there)),
                   frontend::array_of(strided_at_random(again, right, there)),
                   static_cast<std::byte*>(result.data()),
-                  {workspace.get(), runtime::gpu::matmul_workspace_bytes}},
+                  dtype,
+                  {workspace.get(), runtime::gpu::library_workspace_bytes}},
                  pack, queue.stream());
         check_same(result, expected);
       }

@@ -16,6 +16,7 @@
 #include "codegen/gpu/compiler.h"
 #include "ir/base/fail.h"
 #include "runtime/io/file.h"
+#include "support/emulated_libraries.h"
 #include "support/emulated_threads.h"
 
 namespace frit::testing {
@@ -230,28 +231,6 @@ void* compile_for_host(const std::string& source, bool is_cuda) {
   return library;
 }
 
-template <class Element>
-void multiply_in(const gpu::Gemm& gemm) {
-  const auto at = [](const gpu::Matrices& matrices, std::int64_t batch, std::int64_t row,
-                     std::int64_t column) {
-    const std::int64_t offset =
-        matrices.transposed ? (column * matrices.leading) + row : (row * matrices.leading) + column;
-    return reinterpret_cast<const Element*>(
-        matrices.data)[(batch * matrices.batch_stride) + offset];
-  };
-  for (std::int64_t batch = 0; batch < gemm.batch; ++batch) {
-    Element* result = reinterpret_cast<Element*>(gemm.result) + (batch * gemm.result_stride);
-    for (std::int64_t place = 0; place < gemm.rows * gemm.columns; ++place) {
-      double total = 0;
-      for (std::int64_t step = 0; step < gemm.depth; ++step) {
-        total += double{at(gemm.left, batch, place / gemm.columns, step)} *
-                 at(gemm.right, batch, step, place % gemm.columns);
-      }
-      result[place] = static_cast<Element>(total);
-    }
-  }
-}
-
 class EmulatedDriver final : public gpu::Driver {
  public:
   explicit EmulatedDriver(Device::Kind kind)
@@ -351,22 +330,36 @@ class EmulatedDriver final : public gpu::Driver {
     }
   }
 
-  void multiply(const gpu::Gemm& gemm, gpu::Stream) override {
+  bool multiply(const gpu::Gemm& gemm, gpu::Stream) override {
     const std::scoped_lock lock(mutex_);
-    const auto fits = [&](const gpu::Matrices& matrices, std::int64_t rows, std::int64_t columns) {
+    const auto fits = [&](const gpu::Matrices& matrices, std::int64_t rows, std::int64_t columns,
+                          DType dtype) {
       if (matrices.transposed) {
         std::swap(rows, columns);
       }
       const std::int64_t count =
           ((gemm.batch - 1) * matrices.batch_stride) + ((rows - 1) * matrices.leading) + columns;
       return matrices.leading >= columns &&
-             memory_.contains(matrices.data, count * size_of(gemm.dtype)) == true;
+             memory_.contains(matrices.data, count * size_of(dtype)) == true;
     };
-    require(
-        fits(gemm.left, gemm.rows, gemm.depth) && fits(gemm.right, gemm.depth, gemm.columns) &&
-            fits({gemm.result, false, gemm.columns, gemm.result_stride}, gemm.rows, gemm.columns),
-        "a matmul");
-    (gemm.dtype == DType::f32 ? multiply_in<float> : multiply_in<double>)(gemm);
+    require(fits(gemm.left, gemm.rows, gemm.depth, gemm.dtype) &&
+                fits(gemm.right, gemm.depth, gemm.columns, gemm.dtype) &&
+                fits({gemm.result, false, gemm.columns, gemm.result_stride}, gemm.rows,
+                     gemm.columns, gemm.result_dtype),
+            "a matmul");
+    multiply_on_host(gemm);
+    return true;
+  }
+
+  gpu::Answer run(const gpu::Work& work) override {
+    const std::scoped_lock lock(mutex_);
+    for (const auto* arrays : {&work.call.operands, &work.results}) {
+      for (const runtime::Array& array : *arrays) {
+        require(array.numel() == 0 || memory_.contains(array.data, byte_range(array).end) == true,
+                "a library call");
+      }
+    }
+    return run_on_host(work);
   }
 
   // All work is done as it is queued, so streams and events need only be different from null.

@@ -4,9 +4,9 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
-#include "passes/cpu/library/halves.h"
+#include "passes/graph/halves.h"
 #include "passes/cpu/library/panels.h"
-#include "passes/cpu/library/quantized.h"
+#include "passes/graph/quantized.h"
 #include "passes/cpu/library/rows.h"
 #include "passes/cpu/library/winograd.h"
 #include "passes/decompositions/reductions.h"

@@ -1,7 +1,7 @@
 #include "ir/base/dtypes.h"
-#include "passes/cpu/library/halves.h"
+#include "passes/graph/halves.h"
 #include "passes/cpu/library/panels.h"
-#include "passes/cpu/library/quantized.h"
+#include "passes/graph/quantized.h"
 #include "passes/cpu/library/rows.h"
 
 namespace frit::passes {
@@ -37,36 +37,20 @@ Value multiply(const Candidate& call, const Value& left, const Value& right, boo
 
 // Both operands are bytes.
 
-std::optional<ByteOperands> find_bytes(const Candidate& call) {
-  const auto given = call.as<prim::Matmul>();
-  const ir::Shape& sizes = call.graph.type_of(given.left).sizes;
-  const std::int64_t last = std::ssize(sizes) - 1;
-  const auto left = QuantizedOperand::find(call.graph, given.left, {last});
-  const auto right = QuantizedOperand::find(call.graph, given.right, {last - 1});
-  return left && right ? byte_operands(*left, *right, sizes.back(), result_dtype(call))
-                       : std::nullopt;
-}
-
 /// A zero point on the left needs the sums of the right operand. For one row, they would cost as
 /// much as the matmul.
 bool multiplies_bytes(const Candidate& call) {
-  const auto found = find_bytes(call);
+  const auto found = byte_operands(call);
   return found &&
          (!has_one_row(call) || has_frozen_weight(call) || !found->left.has_zero_as(DType::u8));
 }
 
 std::vector<Value> by_byte_dot_products(const Candidate& call, const Values& values) {
-  const ByteOperands found = find_bytes(call).value();
+  const ByteOperands found = byte_operands(call).value();
   const Affine left = found.left.emit(values, DType::u8, found.arithmetic);
   const Affine right = found.right.emit(values, DType::i8, found.arithmetic);
-  const auto sums_along = [](const Value& bytes, std::int64_t axis) {
-    return passes::call("sum", bytes, axis, keep_dims, DType::i32);
-  };
-  const ByteSums sums{.products = multiply(call, left.bytes, right.bytes, has_frozen_weight(call)),
-                      .left = sums_along(left.bytes, -1),
-                      .right = sums_along(right.bytes, -2),
-                      .terms = left.bytes.size(-1)};
-  return {apply_affine(sums, left, right, result_dtype(call))};
+  const Value products = multiply(call, left.bytes, right.bytes, has_frozen_weight(call));
+  return {apply_affine(matmul_sums(products, left, right), left, right, result_dtype(call))};
 }
 
 // Floats.

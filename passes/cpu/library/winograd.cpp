@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "passes/cpu/library/halves.h"
+#include "passes/graph/halves.h"
 #include "passes/cpu/library/panels.h"
 #include "passes/decompositions/windows/convolution.h"
 

@@ -9,15 +9,6 @@ namespace {
 
 using Parts = std::vector<Value>;
 
-/// `name` is that of the method or the transform.
-[[noreturn]] void refuse(std::string_view name) {
-  fail(Error::Kind::unsupported,
-       "{} cannot run on a GPU yet: move the tensors to the CPU. A GPU takes only solves, "
-       "inverses, determinants, and Cholesky and LU factorisations, of real matrices whose sizes "
-       "are constant and at most {}",
-       name, largest_small_order);
-}
-
 /// By an LU factorisation of its own, which all the solves with one matrix then share. Complex
 /// values have already been split, so this works on each part.
 Parts solve_by_lu(const prim::Solve<Value>& system) {
@@ -52,21 +43,17 @@ Parts solve_by_lu(const prim::Solve<Value>& system) {
 }  // namespace
 
 std::vector<Value> linalg_fallback(const ir::Call<Value>& call) {
-  if (ir::kind_of(call) == prim::Kind::fft) {
-    fail(Error::Kind::unsupported,
-         "a Fourier transform cannot run on a GPU yet: move the tensors to the CPU");
-  }
+  ensure(ir::kind_of(call) != prim::Kind::fft, "every backend has Fourier transforms");
   const bool unrolls = is_small(call.map([](const Value& x) { return x.type(); }));
   if (const auto linalg = ir::match<prim::Linalg>(call)) {
     if (!unrolls) {
-      refuse(linalg->method);
+      fail(Error::Kind::unsupported, "{} cannot run on a GPU yet: move the tensors to the CPU",
+           linalg->method == "exp" ? "matrix_exp" : linalg->method);
     }
     return unrolled(*linalg);
   }
   const auto system = ir::as<prim::Solve>(call);
-  if (!unrolls && system.is_triangular) {
-    refuse("solve");
-  }
+  ensure(unrolls || !system.is_triangular, "every backend solves triangular systems");
   return unrolls ? unrolled(system) : solve_by_lu(system);
 }
 

@@ -1,6 +1,7 @@
-// Convolution. The forward pass and both gradients become prim.convolution. In the fallback,
-// filters that are too thin for a matmul are loops. Any others multiply a copy of the windows
-// (im2col), as does the gradient of the filters where that copy is small.
+// Convolution. The forward pass and the gradient of the input become prim.convolution, and that of
+// the filters prim.filter_gradient. In the fallbacks, filters that are too thin for a matmul are
+// loops. Any others multiply a copy of the windows (im2col), as does the gradient of the filters
+// where that copy is small. Otherwise that gradient is a convolution too.
 
 #include "passes/decompositions/windows/convolution.h"
 
@@ -321,6 +322,10 @@ Shape result_sizes(const ir::Convolution& plan) {
                             &Window::outputs);
 }
 
+Shape filter_sizes(const ir::Convolution& plan) {
+  return ir::extended({plan.groups, plan.features, plan.channels}, plan.windows, &Window::taps);
+}
+
 /// The convolution that goes the other way, and gives the gradient of this one's input.
 ir::Convolution reversed(ir::Convolution plan) {
   plan.transposed = !plan.transposed;
@@ -328,18 +333,13 @@ ir::Convolution reversed(ir::Convolution plan) {
 }
 
 Value convolve(const ir::Convolution& plan, const Value& input, const Value& filters) {
-  const Shape filter_sizes =
-      ir::extended({plan.groups, plan.features, plan.channels}, plan.windows, &Window::taps);
   prim::Convolution<Value> convolution{.input = reshape(input, result_sizes(reversed(plan))),
-                                       .filters = reshape(filters, filter_sizes),
+                                       .filters = reshape(filters, filter_sizes(plan)),
                                        .is_transposed = plan.transposed};
   for (const Window& window : plan.windows) {
     convolution.result_sizes.push_back(plan.transposed ? window.size : window.outputs);
-    convolution.strides.push_back(window.stride);
-    convolution.dilations.push_back(window.dilation);
-    convolution.padding_before.push_back(window.padding);
-    convolution.padding_after.push_back(window.padding + window.overhang);
   }
+  set_windows(convolution, plan.windows);
   // `split_complex` knows matmuls and loops, but not convolutions.
   return ir::is_complex(input.dtype()) ? convolution_fallback(convolution) : emit(convolution);
 }
@@ -381,40 +381,40 @@ Value correlate(const ir::Convolution& plan, const Value& images, const Value& f
   return call("transpose", convolve(swapped, input, filters), 0, 1);
 }
 
+Value filter_gradient(const ir::Convolution& plan, const Value& images, const Value& maps) {
+  ir::Convolution forward = plan;
+  forward.transposed = false;
+  prim::FilterGradient<Value> gradient{
+      .images = reshape(images, result_sizes(reversed(forward))),
+      .maps = reshape(maps, result_sizes(forward)),
+      .result_sizes = filter_sizes(plan)};
+  set_windows(gradient, plan.windows);
+  return ir::is_complex(images.dtype()) ? filter_gradient_fallback(gradient) : emit(gradient);
+}
+
 std::vector<Value> convolution_backward(const Context& context, const Value& gradient,
                                         const Value& x, const Value& weight) {
   const ir::Convolution plan = ir::plan_convolution(ir::types_of(context.given));
   const Value of_input = convolve(reversed(plan), gradient, weight);
   const Value& images = plan.transposed ? gradient : x;
   const Value& maps = plan.transposed ? x : gradient;
-  const Value of_weight = suits_correlation(plan)
-                              ? correlate(plan, images, maps)
-                              : Convolver(context.builder, plan).filters(images, maps);
+  const Value of_weight = filter_gradient(plan, images, maps);
   return {reshape(of_input, x.sizes()), reshape(of_weight, weight.sizes()),
           reduce(Reduction::sum, gradient, ir::other_axes({1}, gradient.rank()))};
 }
 
 }  // namespace
 
-ir::Convolution plan_of(const ir::Call<ir::TensorType>& convolution) {
-  const auto given = ir::as<prim::Convolution>(convolution);
-  const Shape& filters = given.filters.sizes;
-  ir::Convolution plan{.batch = given.input.sizes[0],
-                       .groups = ir::guard_value(filters[0]),
-                       .channels = filters[2],
-                       .features = filters[1],
-                       .transposed = given.is_transposed};
-  for (std::size_t axis = 0; axis < given.result_sizes.size(); ++axis) {
-    const SymInt& from = given.input.sizes[axis + 2];
-    const SymInt& to = given.result_sizes[axis];
-    plan.windows.push_back({.size = plan.transposed ? to : from,
-                            .outputs = plan.transposed ? from : to,
-                            .taps = ir::guard_value(filters[axis + 3]),
-                            .stride = given.strides[axis],
-                            .dilation = given.dilations[axis],
-                            .padding = given.padding_before[axis],
-                            .overhang = given.padding_after[axis] - given.padding_before[axis]});
+ir::Convolution plan_of(const ir::Call<ir::TensorType>& call) {
+  if (const auto gradient = ir::match<prim::FilterGradient>(call)) {
+    return plan_of(*gradient, gradient->images.sizes, gradient->result_sizes, gradient->maps.sizes);
   }
+  const auto given = ir::as<prim::Convolution>(call);
+  const Shape& input = given.input.sizes;
+  const Shape result = ir::joined({input[0], input[1]}, given.result_sizes);
+  ir::Convolution plan = given.is_transposed ? plan_of(given, result, given.filters.sizes, input)
+                                             : plan_of(given, input, given.filters.sizes, result);
+  plan.transposed = given.is_transposed;
   return plan;
 }
 
@@ -457,6 +457,15 @@ Value convolution_fallback(const prim::Convolution<Value>& convolution) {
   return reshape(
       plan.transposed ? convolver.images(input, filters) : convolver.feature_maps(input, filters),
       result_sizes(plan));
+}
+
+Value filter_gradient_fallback(const prim::FilterGradient<Value>& gradient) {
+  const ir::Convolution plan = plan_of(ir::types_of(ir::call_of(gradient)));
+  const Value& images = gradient.images;
+  return reshape(suits_correlation(plan)
+                     ? correlate(plan, images, gradient.maps)
+                     : Convolver(images.builder(), plan).filters(images, gradient.maps),
+                 gradient.result_sizes);
 }
 
 std::vector<Decomposition> convolution_decompositions() {

@@ -1,14 +1,18 @@
 # The tests link the machine alone, so that a real driver's functions have no rivals.
 add_library(frit_mock_machine SHARED machine.cpp)
-add_library(frit_mock_gpu SHARED entry_points.cpp)
+set(mocks entry_points.cpp blas.cpp cudnn.cpp fft.cpp miopen.cpp solver.cpp)
+add_library(frit_mock_gpu SHARED ${mocks} values.cpp)
 target_link_libraries(frit_mock_machine PUBLIC frit_internal)
-target_link_libraries(frit_mock_gpu PRIVATE frit_mock_machine)
-set_source_files_properties(machine.cpp entry_points.cpp nvrtc.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_target_properties(frit_test_support PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(frit_mock_gpu PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(frit_mock_gpu PRIVATE frit_mock_machine frit_test_support)
+set_source_files_properties(machine.cpp nvrtc.cpp ${mocks} PROPERTIES COMPILE_OPTIONS -O0)
 
 # An empty library under each vendor's name leads the loader to the mock.
 set(empty ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 file(CONFIGURE OUTPUT ${empty} CONTENT "")
-foreach(soname IN ITEMS cuda.1 cublas.13 amdhip64.7 hipblas.3)
+foreach(soname IN ITEMS cuda.1 cublas.13 cudnn.9 cufft.12 cusolver.12
+                        amdhip64.7 hipblas.3 MIOpen.1 hipfft.0 hipsolver.1)
   string(REPLACE "." ";" parts ${soname})
   list(POP_FRONT parts name version)
   add_library(frit_mock_${name} SHARED ${empty})
@@ -47,7 +51,6 @@ foreach(folder IN ITEMS "${FRIT_CUDA_HEADERS}" "${FRIT_HIP_HEADERS}")
 endforeach()
 
 if(FRIT_BUILD_PYTHON)
-  set_target_properties(frit_test_support PROPERTIES POSITION_INDEPENDENT_CODE ON)
   add_library(frit_emulated_gpus MODULE for_python.cpp)
   target_include_directories(frit_emulated_gpus PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(frit_emulated_gpus PRIVATE frit_test_support frit_internal)

@@ -1,4 +1,4 @@
-// The parts of libcuda, libamdhip64, cuBLAS and hipBLAS that frit uses, over a MockMachine. They
+// The parts of libcuda and libamdhip64 that frit uses, over a MockMachine. They
 // refuse what the vendors' manuals say that the real ones refuse. Nothing here is shared with
 // frit's own declarations of them.
 
@@ -8,45 +8,20 @@
 #include <cstring>
 #include <utility>
 
-#include "machine.h"
+#include "entry_points.h"
+
+using namespace frit::testing::mock;
 
 namespace {
 
 namespace gpu = frit::runtime::gpu;
 using frit::testing::MockMachine;
-using Kind = frit::Device::Kind;
 using Graph = std::vector<MockMachine::Work>;
 
-constexpr int invalid_value = 1;
 constexpr int out_of_memory = 2;
 constexpr int invalid_device = 101;
-constexpr int invalid_context = 201;
 constexpr int not_ready = 600;
 constexpr int unsupported_in_capture = 900;
-
-void require(bool holds, int code = invalid_value) {
-  if (!holds) {
-    throw MockMachine::Status{code};
-  }
-}
-
-/// This thread's stack of CUDA contexts. The only context is the machine's address.
-std::vector<void*>& contexts() {
-  thread_local std::vector<void*> stack;
-  return stack;
-}
-
-template <class... Parameters>
-int anywhere(Kind kind, const char* name, void (*body)(MockMachine&, Parameters...),
-             auto... arguments) {
-  MockMachine& machine = MockMachine::of(kind);
-  return machine.enter(name, [&] { body(machine, arguments...); });
-}
-
-int in_context(Kind kind, const char* name, auto body, auto... arguments) {
-  const bool is_current = kind == Kind::hip || !contexts().empty();
-  return is_current ? anywhere(kind, name, body, arguments...) : invalid_context;
-}
 
 template <class Handle, class... Arguments>
 Handle* make_handle(MockMachine& machine, Arguments... arguments) {
@@ -85,6 +60,10 @@ void attribute(MockMachine& machine, int* value, int which, int /*device*/) {
   const auto& values = &machine == &MockMachine::of(Kind::cuda) ? cuda : hip;
   require(values.contains(which));
   *value = values.at(which);
+}
+/// It is so little that small tests make attention and convolutions run in blocks.
+void total_memory(MockMachine& /*machine*/, std::size_t* bytes, int /*device*/) {
+  *bytes = std::size_t{1} << 20;
 }
 void hip_properties(MockMachine& /*machine*/, void* record, int /*device*/) {
   std::memset(record, 0xff, 1472);
@@ -242,63 +221,6 @@ void launch_graph(MockMachine& machine, Graph* graph, void* stream) {
   }
 }
 
-// BLAS
-
-struct Blas {
-  void* stream = nullptr;
-  void* workspace = nullptr;
-};
-
-/// In column-major order.
-template <class Real>
-struct Factor {
-  int form;
-  const Real* data;
-  int leading;
-  long long stride;
-};
-
-void create_blas(MockMachine& /*machine*/, Blas** handle) {
-  *handle = new Blas;
-}
-void set_stream(MockMachine& /*machine*/, Blas* handle, void* stream) {
-  *handle = {stream};
-}
-void set_workspace(MockMachine& /*machine*/, Blas* handle, void* memory, std::size_t /*bytes*/) {
-  require(memory != nullptr && reinterpret_cast<std::uintptr_t>(memory) % 256 == 0);
-  handle->workspace = memory;
-}
-
-template <class Real>
-void gemm(MockMachine& machine, Blas* handle, std::array<int, 4> extents, const Real* alpha,
-          Factor<Real> a, Factor<Real> b, const Real* beta, Real* c, int c_leading,
-          long long c_stride) {
-  const auto [m, n, k, batch] = extents;
-  const bool is_cuda = &machine == &MockMachine::of(Kind::cuda);
-  const int as_is = is_cuda ? 0 : 111;
-  require(*alpha == 1 && *beta == 0 && (handle->workspace != nullptr || !is_cuda));
-  require((a.form == as_is || a.form == as_is + 1) && (b.form == as_is || b.form == as_is + 1));
-  require(a.leading >= (a.form == as_is ? m : k) && b.leading >= (b.form == as_is ? k : n));
-  require(c_leading >= m && a.stride >= 0 && b.stride >= 0);
-  const auto at = [as_is](const Factor<Real>& factor, int matrix, int row, int column) {
-    const int place =
-        factor.form == as_is ? row + (column * factor.leading) : column + (row * factor.leading);
-    return factor.data[(matrix * factor.stride) + place];
-  };
-  machine.enqueue(handle->stream, [=, m = m, n = n, k = k, batch = batch] {
-    for (int place = 0; place < batch * m * n; ++place) {
-      const int matrix = place / (m * n);
-      const int row = place % m;
-      const int column = place / m % n;
-      Real total = 0;
-      for (int step = 0; step < k; ++step) {
-        total += at(a, matrix, row, step) * at(b, matrix, step, column);
-      }
-      c[(matrix * c_stride) + row + (column * c_leading)] = total;
-    }
-  });
-}
-
 int error_text(int code, const char** text) {
   *text = code == invalid_value ? "mock invalid value" : "mock failure";
   return 0;
@@ -307,25 +229,6 @@ int error_text(int code, const char** text) {
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
-#define ENTRY(kind, how, name, body, parameters, ...)               \
-  extern "C" int name parameters {                                  \
-    return how(Kind::kind, #name, body __VA_OPT__(, ) __VA_ARGS__); \
-  }
-#define BOTH(how, cuda_name, hip_name, ...) \
-  ENTRY(cuda, how, cuda_name, __VA_ARGS__) ENTRY(hip, how, hip_name, __VA_ARGS__)
-#define GEMMS(Real, cuda_name, hip_name, cuda_batched, hip_batched)                             \
-  BOTH(in_context, cuda_name, hip_name, gemm<Real>,                                             \
-       (Blas * handle, int a_form, int b_form, int m, int n, int k, const Real* alpha,          \
-        const Real* a, int lda, const Real* b, int ldb, const Real* beta, Real* c, int ldc),    \
-       handle, std::array{m, n, k, 1}, alpha, Factor<Real>{a_form, a, lda, 0},                  \
-       Factor<Real>{b_form, b, ldb, 0}, beta, c, ldc, 0)                                        \
-  BOTH(in_context, cuda_batched, hip_batched, gemm<Real>,                                       \
-       (Blas * handle, int a_form, int b_form, int m, int n, int k, const Real* alpha,          \
-        const Real* a, int lda, long long a_stride, const Real* b, int ldb, long long b_stride, \
-        const Real* beta, Real* c, int ldc, long long c_stride, int batch),                     \
-       handle, std::array{m, n, k, batch}, alpha, Factor<Real>{a_form, a, lda, a_stride},       \
-       Factor<Real>{b_form, b, ldb, b_stride}, beta, c, ldc, c_stride)
-
 // clang-format off
 BOTH(anywhere, cuInit, hipInit, init, (unsigned flags), flags)
 BOTH(anywhere, cuDriverGetVersion, hipRuntimeGetVersion, driver_version, (int* to), to)
@@ -335,6 +238,8 @@ BOTH(anywhere, cuDeviceGetName, hipDeviceGetName, device_name,
      (char* name, int length, int device), name, length, device)
 BOTH(anywhere, cuDeviceGetAttribute, hipDeviceGetAttribute, attribute,
      (int* value, int which, int device), value, which, device)
+BOTH(anywhere, cuDeviceTotalMem_v2, hipDeviceTotalMem, total_memory,
+     (std::size_t* bytes, int device), bytes, device)
 ENTRY(hip, anywhere, hipGetDevicePropertiesR0600, hip_properties, (void* to, int of), to, of)
 ENTRY(hip, anywhere, hipGetDevice, current_device, (int* device), device)
 ENTRY(hip, anywhere, hipSetDevice, set_device, (int device), device)
@@ -392,14 +297,6 @@ BOTH(in_context, cuGraphLaunch, hipGraphLaunch, launch_graph, (Graph* graph, voi
 BOTH(in_context, cuGraphDestroy, hipGraphDestroy, destroy_handle<Graph>, (void* graph), graph)
 BOTH(in_context, cuGraphExecDestroy, hipGraphExecDestroy, destroy_handle<Graph>,
      (void* graph), graph)
-
-BOTH(in_context, cublasCreate_v2, hipblasCreate, create_blas, (Blas** handle), handle)
-BOTH(in_context, cublasSetStream_v2, hipblasSetStream, set_stream,
-     (Blas* handle, void* stream), handle, stream)
-ENTRY(cuda, in_context, cublasSetWorkspace_v2, set_workspace,
-      (Blas* handle, void* memory, std::size_t bytes), handle, memory, bytes)
-GEMMS(float, cublasSgemm_v2, hipblasSgemm, cublasSgemmStridedBatched, hipblasSgemmStridedBatched)
-GEMMS(double, cublasDgemm_v2, hipblasDgemm, cublasDgemmStridedBatched, hipblasDgemmStridedBatched)
 
 extern "C" {
 int cuGetErrorName(int code, const char** text) { return error_text(code, text); }

@@ -16,7 +16,7 @@ from frit.backend.cache.entries import Lookup, look_up
 from frit.backend.cuts import cut_backward
 from frit.backend.decompositions import decompositions, training_decompositions
 from frit.backend.keys import partition
-from frit.backend.nodes import device_of, is_tensor, value_of
+from frit.backend.nodes import is_tensor, value_of
 from frit.backend.options import Options, parse_options
 from frit.backend.overlap import Boxed, refuse_overlap, with_overlap_variants
 from frit.backend.program import build_program
@@ -121,7 +121,7 @@ def build_forward(
     options: Options, written: set[int], frozen: set[int], module: fx.GraphModule
 ) -> Boxed:
     inputs = module.graph.find_nodes(op="placeholder")
-    parameters = [inputs[at] for at in frozen if device_of(inputs[at]).type == "cpu"]
+    parameters = [inputs[at] for at in frozen]
     fold_error_checks(module.graph)
     run = build_program(module, options.fallback, parameters)
     if written:

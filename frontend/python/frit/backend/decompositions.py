@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import _decomp
 
+from frit.backend.libraries import has_library_kernel, unless_on_gpu
 from frit.backend.mapping import implementation
 from frit.backend.nodes import UNDECLARED_VIEWS, aten
 
@@ -39,7 +40,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     added = [getattr(aten, name) for name in ADDED.split() if hasattr(aten, name)]
     table = _decomp._core_aten_decompositions_post_autograd() | _decomp.get_decompositions(added)
     table |= {op: with_classes_checked(table[op], lowest) for op, lowest in UNCHECKED.items()}
-    return {op: function for op, function in table.items() if is_wanted(op)}
+    table = {op: function for op, function in table.items() if is_wanted(op)}
+    return table | {op: unless_on_gpu(table[op]) for op in table if has_library_kernel(op)}
 
 
 @functools.cache

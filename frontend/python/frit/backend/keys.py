@@ -1,7 +1,8 @@
 """Gives each random op a key of its own, which a backward pass gets too if it repeats the op.
 
-Keys come from PyTorch's generator, in the order of the ops. So the numbers depend on that generator
-alone, and not on how the graph was cut into regions or on what other threads draw from frit's.
+Keys come from PyTorch's generator for the op's device, in the order of the ops. So the numbers depend
+on that generator alone, and not on how the graph was cut into regions or on what other threads draw
+from frit's.
 """
 
 import operator
@@ -14,20 +15,20 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._prims.rng_prims import run_and_save_rng_state
 from torch.utils.checkpoint import CheckpointPolicy
 
-from frit.backend.nodes import KEY, is_random, value_of
+from frit.backend.nodes import KEY, device_of, is_random, tensors_of, value_of
 from frit.backend.support import find_refusals
 
 MARK = CheckpointPolicy.MUST_RECOMPUTE
 
 
-def draw_key() -> torch.Tensor:
-    return torch.empty((), dtype=torch.int64, device="cpu").random_()
+def draw_key(device: torch.device) -> torch.Tensor:
+    return torch.empty((), dtype=torch.int64, device=device).random_()
 
 
 def add_key(node: fx.Node) -> fx.Node:
     with node.graph.inserting_before(node):
-        key = node.graph.call_function(draw_key)
-    key.meta["val"] = torch.empty((), dtype=torch.int64, device="cpu")
+        key = node.graph.call_function(draw_key, (device_of(node),))
+    key.meta["val"] = tensors_of(node)[0].new_empty((), dtype=torch.int64)
     node.update_kwarg(KEY, key)
     return key
 

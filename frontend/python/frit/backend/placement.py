@@ -8,6 +8,7 @@ from torch import fx
 
 from frit.backend import fallback
 from frit.backend.keys import draw_key
+from frit.backend.libraries import is_library_call
 from frit.backend.nodes import (
     aten,
     is_item,
@@ -47,7 +48,12 @@ BOOKKEEPING = (
 
 
 def refusals_in(graph: fx.Graph) -> dict[fx.Node, str]:
-    return find_refusals(n for n in graph.nodes if is_computation(n) and not is_transfer(n))
+    return find_refusals(n for n in graph.nodes if is_computation(n) and not is_left_to_pytorch(n))
+
+
+def is_left_to_pytorch(node: fx.Node) -> bool:
+    """Whether PyTorch runs it by design, so that it is no fallback."""
+    return is_transfer(node) or is_library_call(node)
 
 
 def place_nodes(graph: fx.Graph, refusals: Mapping[fx.Node, str]) -> dict[fx.Node, Place]:
@@ -63,7 +69,7 @@ def place_nodes(graph: fx.Graph, refusals: Mapping[fx.Node, str]) -> dict[fx.Nod
             places[node] = Place.ON_DEMAND if of_input else Place.BETWEEN
         elif not is_computation(node):
             places[node] = Place.ON_DEMAND
-        elif node in refusals or is_transfer(node):
+        elif node in refusals or is_left_to_pytorch(node):
             places[node] = Place.BETWEEN
         elif is_view(node):
             places[node] = Place.ANYWHERE

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit.backend import fallback, launcher
+from frit.backend import fallback, launcher, libraries
 from frit.backend.cuts import STARTS_REGION
 from frit.backend.flex_attention import expand_flex_attention
 from frit.backend.keys import add_keys
@@ -78,7 +78,8 @@ def translate(
     refusals = refusals_in(graph)
     fallbacks = {node: reason for node, reason in refusals.items() if not is_view(node)}
     report(fallbacks, may_fall_back)
-    add_keys([node for node in graph.nodes if node not in refusals])
+    library_calls = dict.fromkeys(filter(libraries.is_library_call, graph.nodes), libraries.REASON)
+    add_keys([node for node in graph.nodes if node not in refusals and node not in library_calls])
     places = place_nodes(graph, refusals)
     groups = group_nodes(graph, places)
 
@@ -94,7 +95,7 @@ def translate(
         last = next(node for node in reversed(group.members) if not is_item(node))
         calls[last] = region, launcher.compiled(region, parameters, may_fall_back)
 
-    writer = Writer(fallbacks)
+    writer = Writer(fallbacks | library_calls)
     for node in graph.nodes:
         if node.op == "placeholder" or (node in outside and places[node] is not Place.COMPILED):
             writer.copy(node)

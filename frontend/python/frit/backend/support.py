@@ -11,8 +11,7 @@ from frit import Tensor, UnsupportedError
 from frit.backend import bridge
 from frit.backend.control_flow import inner_calls, is_control_flow
 from frit.backend.fallback import reason_from
-from frit.backend.lowering.linalg import needs_cpu
-from frit.backend.mapping import implementation, lower, name_of
+from frit.backend.mapping import implementation, lower
 from frit.backend.nodes import (
     aten,
     dense_order,
@@ -95,8 +94,6 @@ def check(node: fx.Node) -> None:
     device = device_of(node)
     if device.type not in ("cpu", "cuda"):
         raise UnsupportedError(f"frit does not take tensors on {device}")
-    if device.type != "cpu" and needs_cpu(name_of(node.target)):
-        raise UnsupportedError("frit has no factorisations or FFTs on a GPU")
     for source in (*node.all_input_nodes, node):
         for tensor in tensors_of(source):
             is_cpu_number = source is not node and tensor.device.type == "cpu" and tensor.dim() == 0

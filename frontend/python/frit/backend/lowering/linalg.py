@@ -1,7 +1,6 @@
 """Lowerings of linear algebra and Fourier transforms, where ATen's ops differ from frit's."""
 
 import functools
-import re
 from typing import Any
 
 import torch
@@ -10,16 +9,6 @@ from torch.utils._python_dispatch import _disable_current_modes
 from frit.backend import bridge
 from frit.backend.bridge import Value, ops
 from frit.backend.lowering.lowerings import gives_layout, lowers, require, sees_layout
-
-_NEEDING_CPU = re.compile(
-    r"_?(linalg_(?!vector_norm|cross|check_errors|_powsum)|fft_.2.|cholesky_)"
-    r"|(geqrf|lu_unpack|ormqr|triangular_solve)\b"
-)
-
-
-def needs_cpu(op: str) -> bool:
-    """On a GPU, PyTorch runs these, with the vendor's libraries."""
-    return _NEEDING_CPU.match(op) is not None
 
 
 def nothing(like: Value) -> Value:

@@ -1,4 +1,4 @@
-#include "passes/cpu/library/halves.h"
+#include "passes/graph/halves.h"
 
 #include <algorithm>
 

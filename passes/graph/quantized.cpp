@@ -1,4 +1,4 @@
-#include "passes/cpu/library/quantized.h"
+#include "passes/graph/quantized.h"
 
 #include <algorithm>
 #include <set>
@@ -271,6 +271,23 @@ std::optional<ByteOperands> byte_operands(const QuantizedOperand& left,
     return ByteOperands{left, right, DType::i32};
   }
   return ByteOperands{left, right, result == DType::f32 ? DType::f64 : result};
+}
+
+std::optional<ByteOperands> byte_operands(const Candidate& matmul) {
+  const auto given = matmul.as<prim::Matmul>();
+  const ir::Shape& sizes = matmul.graph.type_of(given.left).sizes;
+  const std::int64_t last = std::ssize(sizes) - 1;
+  const auto left = QuantizedOperand::find(matmul.graph, given.left, {last});
+  const auto right = QuantizedOperand::find(matmul.graph, given.right, {last - 1});
+  return left && right ? byte_operands(*left, *right, sizes.back(), matmul.node.types[0].dtype)
+                       : std::nullopt;
+}
+
+ByteSums matmul_sums(const Value& products, const Affine& left, const Affine& right) {
+  return {.products = products,
+          .left = call("sum", left.bytes, -1, keep_dims, DType::i32),
+          .right = call("sum", right.bytes, -2, keep_dims, DType::i32),
+          .terms = left.bytes.size(-1)};
 }
 
 // sum((a - p) * (b - q)) = sum(a * b) - p * sum(b) - q * (sum(a) - terms * p)

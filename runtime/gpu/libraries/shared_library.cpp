@@ -1,4 +1,4 @@
-#include "runtime/gpu/shared_library.h"
+#include "runtime/gpu/libraries/shared_library.h"
 
 #include <dlfcn.h>
 
@@ -17,7 +17,7 @@ std::vector<std::string> folders() {
   if (dladdr(reinterpret_cast<void*>(&folders), &self) != 0) {
     const std::string path = self.dli_fname;
     const std::string beside = path.substr(0, path.rfind('/') + 1) + "../nvidia/";
-    for (const char* wheel : {"cu13", "cublas", "cuda_nvrtc"}) {
+    for (const char* wheel : {"cu13", "cublas", "cuda_nvrtc", "cudnn", "cufft", "cusolver"}) {
       list.push_back(beside + wheel + "/lib/");
     }
   }

@@ -73,6 +73,9 @@ std::optional<ByteOperands> byte_operands(const QuantizedOperand& left,
                                           const QuantizedOperand& right, const ir::SymInt& terms,
                                           DType result);
 
+/// The same for the operands of a matmul, if both have an Affine form.
+std::optional<ByteOperands> byte_operands(const Candidate& matmul);
+
 /// Sums over the bytes of two Affine operands. They broadcast against each other. An operand's own
 /// sums are needed only if the other has a zero point.
 struct ByteSums {
@@ -81,6 +84,9 @@ struct ByteSums {
   std::optional<Value> right;
   ir::SymInt terms;
 };
+
+/// Those of a matmul, given the matmul of the bytes.
+ByteSums matmul_sums(const Value& products, const Affine& left, const Affine& right);
 
 /// What the products of the whole operands sum to.
 Value apply_affine(const ByteSums& sums, const Affine& left, const Affine& right, DType result);

@@ -7,6 +7,7 @@
 #include "ir/graph/bound_sizes.h"
 #include "ir/graph/verify.h"
 #include "ir/program/verify.h"
+#include "ir/sizes/loop_index.h"
 #include "passes/complex/split_complex.h"
 #include "passes/cpu/backend.h"
 #include "passes/decompositions/decompose.h"
@@ -16,7 +17,6 @@
 #include "passes/graph/functionalize.h"
 #include "passes/graph/guard_sizes.h"
 #include "passes/graph/masked_reductions.h"
-#include "passes/graph/roll_loops.h"
 #include "passes/graph/select_library_calls.h"
 #include "passes/graph/simplify.h"
 #include "passes/graph/simplify_control_flow.h"
@@ -31,6 +31,7 @@
 #include "passes/loops/text.h"
 #include "passes/loops/verify.h"
 #include "passes/lowering/lower.h"
+#include "passes/rolling/roll_loops.h"
 #include "passes/transforms/expand.h"
 
 namespace frit::passes {
@@ -97,6 +98,8 @@ class ProgramMaker {
     std::optional<Decisions> own;
     if (outer != nullptr) {
       own.emplace().symbols = outer->symbols;
+      // Sizes in the body may depend on counters, and are described as in the first iteration.
+      own->symbols.resize(ir::SymbolScope::current()->examples().size());
     }
     ++open_bodies_;
     ir::Steps steps = steps_for(simplify(graph), boundary, first_input, own ? &*own : nullptr);
@@ -193,70 +196,52 @@ class ProgramMaker {
   int open_bodies_ = 0;
 };
 
-Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
-                       const PassObserver& observe, std::vector<bool> may_freeze,
-                       Decisions* decisions) {
-  const auto finished = [&observe](std::string_view pass, const ir::Graph* graph) {
-    ir::verify(*graph);
-    if (observe) {
-      observe(pass, [graph] { return to_string(*graph); });
-    }
-  };
+void finished(const PassObserver& observe, std::string_view pass, const ir::Graph& graph) {
+  ir::verify(graph);
+  if (observe) {
+    observe(pass, [&graph] { return to_string(graph); });
+  }
+}
 
-  guard_sizes(traced);
-  // First, while types still have eager's strides, which say what aliases what.
-  Functional functional = functionalize(traced);
-  finished("functionalize", &functional.graph);
-  // Before decomposition, because some ops have better derivatives than their parts.
-  if (has_transforms(functional.graph)) {
-    functional.graph = expand_transforms(functional.graph);
-    finished("expand_transforms", &functional.graph);
-  }
-  // Before decomposition, while a selection is still one op.
-  if (has_selections(functional.graph)) {
-    functional.graph = reduce_under_masks(functional.graph);
-    finished("reduce_under_masks", &functional.graph);
-  }
-  const bool binds_sizes = !ir::bound_symbols_of(functional.graph).empty();
-  ir::Graph graph = decompose(functional.graph);
-  finished("decompose", &graph);
+/// The passes from decomposition on. The program may get a branch for the short sizes of the
+/// `traced` graph, if that is given.
+Compilation compile_functional(const ir::Graph& functional, ir::Boundary boundary,
+                               const ir::Graph* traced, const ir::Target& target,
+                               const PassObserver& observe, const std::vector<bool>& may_freeze,
+                               Decisions* decisions) {
+  ir::Graph graph = decompose(functional);
+  finished(observe, "decompose", graph);
   // On primitives, of which there are few, so that nothing later needs to know of complex numbers.
   if (has_complex_values(graph)) {
-    graph = split_complex(graph, functional.boundary);
-    finished("split_complex", &graph);
-  }
-  // Before `simplify`, which would merge parts of the iterations. On a GPU, rolled loops would
-  // launch kernels for each iteration. A loop cannot bind a size.
-  if (auto rolled = target.is_cpu() && !binds_sizes ? roll_loops(graph) : std::nullopt) {
-    graph = *std::move(rolled);
-    finished("roll_loops", &graph);
+    graph = split_complex(graph, boundary);
+    finished(observe, "split_complex", graph);
   }
   if (decisions != nullptr) {
     forget_sources_of_dead_code(graph);
   }
   // After decomposition, so that different ops can share their common parts.
   graph = simplify_control_flow(simplify(graph));
-  if (binds_sizes) {
+  if (!ir::bound_symbols_of(functional).empty()) {
     graph = drop_unused_bindings(graph);
   }
   if (decisions != nullptr) {
     decisions->simplified = graph;
   }
-  finished("simplify", &graph);
+  finished(observe, "simplify", graph);
 
   // Up to here, the graph is the same for every target.
   const Backend& backend = backend_for(target);
   const std::vector<bool> is_frozen = choose_frozen(
-      functional.boundary, backend.traits.freezes ? std::move(may_freeze) : std::vector<bool>());
+      boundary, backend.traits.freezes ? may_freeze : std::vector<bool>());
   // On simplified primitives, where the many ways to write a pattern have become few.
   graph = select_library_calls(std::move(graph), backend.library(), target, is_frozen);
-  finished("select_library_calls", &graph);
+  finished(observe, "select_library_calls", graph);
 
   Compilation compilation;
   // After selection, which packs the frozen weights.
-  if (auto split = split_frozen(graph, functional.boundary, is_frozen)) {
+  if (auto split = split_frozen(graph, boundary, is_frozen)) {
     graph = std::move(split->rest);
-    finished("freeze", &graph);
+    finished(observe, "freeze", graph);
     compilation.setup =
         ProgramMaker(std::move(split->boundary), target, observe).make(split->setup);
     compilation.frozen_inputs = std::move(split->frozen_inputs);
@@ -265,10 +250,51 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
     }
     compilation.setup_graph = std::move(split->setup);
   }
-  compilation.program = ProgramMaker(std::move(functional.boundary), target, observe)
-                            .make(graph, find_short_sizes(traced, graph), decisions);
+  const ir::Shape short_sizes = traced != nullptr ? find_short_sizes(*traced, graph) : ir::Shape();
+  compilation.program =
+      ProgramMaker(std::move(boundary), target, observe).make(graph, short_sizes, decisions);
   compilation.decomposed = std::move(graph);
   return compilation;
+}
+
+Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
+                       const PassObserver& observe, const std::vector<bool>& may_freeze,
+                       Decisions* decisions) {
+  guard_sizes(traced);
+  // First, while types still have eager's strides, which say what aliases what.
+  Functional functional = functionalize(traced);
+  finished(observe, "functionalize", functional.graph);
+  // Before decomposition, because some ops have better derivatives than their parts.
+  if (has_transforms(functional.graph)) {
+    functional.graph = expand_transforms(functional.graph);
+    finished(observe, "expand_transforms", functional.graph);
+  }
+  // Before decomposition, while a selection is still one op.
+  if (has_selections(functional.graph)) {
+    functional.graph = reduce_under_masks(functional.graph);
+    finished(observe, "reduce_under_masks", functional.graph);
+  }
+  const bool binds_sizes = !ir::bound_symbols_of(functional.graph).empty();
+  // Before the expensive passes. On a GPU, rolled loops would launch kernels for each iteration.
+  // A rolled loop cannot bind a size.
+  if (const auto rolled =
+          target.is_cpu() && !binds_sizes ? roll_loops(functional.graph) : std::nullopt) {
+    finished(observe, "roll_loops", *rolled);
+    const std::optional<Decisions> before =
+        decisions != nullptr ? std::optional(*decisions) : std::nullopt;
+    Compilation compilation;
+    if (ir::holds_in_every_iteration([&] {
+          compilation = compile_functional(*rolled, functional.boundary, nullptr, target, observe,
+                                           may_freeze, decisions);
+        })) {
+      return compilation;
+    }
+    if (before) {
+      *decisions = *before;
+    }
+  }
+  return compile_functional(functional.graph, std::move(functional.boundary), &traced, target,
+                            observe, may_freeze, decisions);
 }
 
 }  // namespace
@@ -282,7 +308,7 @@ Compilation run_pipeline(const ir::Graph& traced, const ir::Target& target,
     own_scope.emplace();
   }
   return ir::in_standard_environment(
-      [&] { return run_passes(traced, target, observe, std::move(may_freeze), decisions); });
+      [&] { return run_passes(traced, target, observe, may_freeze, decisions); });
 }
 
 }  // namespace frit::passes

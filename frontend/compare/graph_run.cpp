@@ -5,6 +5,7 @@
 
 #include "frontend/dispatch/eager.h"
 #include "frontend/trace/trace.h"
+#include "ir/graph/converted_sizes.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::frontend {
@@ -97,7 +98,7 @@ void GraphRun::run_nodes(std::size_t cut, Step step) {
         return;
       }
       ir::Call<Array> call = node.call.map([this](ir::ValueId value) { return values_[value]; });
-      convert_sizes(call.arguments,
+      ir::convert_sizes(call.arguments,
                     [this](const ir::SymInt& size) { return ir::evaluate(size, symbols_); });
       std::vector<Array> results = step(graph_, node, call);
       ir::ValueId value{static_cast<std::uint32_t>(cut_), 0};

@@ -56,24 +56,55 @@ BodyScope*& innermost_body() {
   return scope;
 }
 
-/// Such as "model.py:12: y = gelu(x)": the innermost frame that is not the package's own.
-std::string users_line() {
-  if (BodyScope::current()->source) {
-    return *BodyScope::current()->source;
-  }
-  const auto as_object = [](auto* pointer) { return reinterpret_cast<PyObject*>(pointer); };
-  for (nb::object held = nb::borrow(as_object(PyEval_GetFrame())); held.is_valid();) {
-    auto* const frame = reinterpret_cast<PyFrameObject*>(held.ptr());
-    const nb::object path = nb::steal(as_object(PyFrame_GetCode(frame))).attr("co_filename");
-    const nb::bytes encoded(path.attr("encode")("utf-8", "replace"));
-    const std::string_view file = encoded.c_str();
-    if (!file.starts_with(package().folder)) {
-      return nb::str(package().describe_line(path, PyFrame_GetLineNumber(frame))).c_str();
+/// Gives such text as "model.py:12: y = gelu(x)", for the innermost frame that is not the package's
+/// own. A loop asks again and again, so it remembers each piece of code that it has met.
+class UsersLine {
+ public:
+  std::string operator()() {
+    if (BodyScope::current()->source) {
+      return *BodyScope::current()->source;
     }
-    held = nb::steal(as_object(PyFrame_GetBack(frame)));
+    for (nb::object held = nb::borrow(as_object(PyEval_GetFrame())); held.is_valid();) {
+      auto* const frame = reinterpret_cast<PyFrameObject*>(held.ptr());
+      if (Code& code = code_of(frame); code.is_users) {
+        const int instruction = PyFrame_GetLasti(frame);
+        if (!code.lines.contains(instruction)) {
+          const nb::str line(package().describe_line(code.object.attr("co_filename"),
+                                                     PyFrame_GetLineNumber(frame)));
+          code.lines.emplace(instruction, line.c_str());
+        }
+        return code.lines.at(instruction);
+      }
+      held = nb::steal(as_object(PyFrame_GetBack(frame)));
+    }
+    return {};
   }
-  return {};
-}
+
+ private:
+  struct Code {
+    nb::object object;
+    bool is_users = false;
+    /// By the offset of an instruction.
+    std::unordered_map<int, std::string> lines = {};
+  };
+
+  template <class Object>
+  static PyObject* as_object(Object* pointer) {
+    return reinterpret_cast<PyObject*>(pointer);
+  }
+
+  Code& code_of(PyFrameObject* frame) {
+    const nb::object object = nb::steal(as_object(PyFrame_GetCode(frame)));
+    if (const auto known = codes_.find(object.ptr()); known != codes_.end()) {
+      return known->second;
+    }
+    const nb::bytes path(object.attr("co_filename").attr("encode")("utf-8", "replace"));
+    const bool is_users = !std::string_view(path.c_str()).starts_with(package().folder);
+    return codes_.emplace(object.ptr(), Code{object, is_users}).first->second;
+  }
+
+  std::unordered_map<PyObject*, Code> codes_;
+};
 
 }  // namespace
 
@@ -284,7 +315,7 @@ nb::object export_argument(const ir::Argument& argument) {
 }
 
 BodyScope::BodyScope(View view)
-    : view(view), hook_(users_line), outer_(std::exchange(innermost_body(), this)) {}
+    : view(view), hook_(UsersLine()), outer_(std::exchange(innermost_body(), this)) {}
 
 BodyScope::~BodyScope() {
   innermost_body() = outer_;

@@ -6,6 +6,7 @@
 #include "frontend/dispatch/eager.h"
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/trace/replay.h"
+#include "ir/graph/converted_sizes.h"
 #include "frontend/trace/subgraph.h"
 
 namespace frit::frontend {
@@ -19,7 +20,7 @@ std::vector<Tensor> run_on_examples(ir::Call<Tensor> call, Device device) {
     const DefaultDevice scope(device);
     return replay_control_flow(call, ir::Shape(examples.begin(), examples.end()));
   }
-  convert_sizes(call.arguments, ir::example_of);
+  ir::convert_sizes(call.arguments, ir::example_of);
   return default_mode().call(call, device, {});
 }
 

@@ -15,6 +15,7 @@
 #include "ir/ops/control_flow.h"
 #include "ir/sizes/bound_symbols.h"
 #include "ir/types/layout.h"
+#include "ir/graph/converted_sizes.h"
 #include "runtime/core/interrupts.h"
 
 namespace frit::frontend {
@@ -242,7 +243,7 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
     if (ir::role_of(call) == ir::prim::Role::control_flow) {
       return replay_blocks(call, symbols, on_bind);
     }
-    convert_sizes(call.arguments, [&](const SymInt& size) { return bound(size, symbols); });
+    ir::convert_sizes(call.arguments, [&](const SymInt& size) { return bound(size, symbols); });
     if (const std::optional<int> symbol = ir::symbol_bound_by(node)) {
       if (std::cmp_greater_equal(*symbol, symbols.size())) {
         fail(Error::Kind::format, "the graph binds s{}, which is not among its symbols", *symbol);

@@ -8,6 +8,7 @@
 #include "ir/base/fail.h"
 #include "ir/graph/interpret.h"
 #include "ir/graph/same_value.h"
+#include "ir/graph/converted_sizes.h"
 #include "ir/sizes/guards.h"
 
 namespace frit::frontend {
@@ -16,24 +17,6 @@ namespace {
 const SourceHook*& active_hook() {
   thread_local const SourceHook* hook = nullptr;
   return hook;
-}
-
-ir::Subgraph with_converted_sizes(const ir::Graph& graph,
-                                  const std::function<ir::SymInt(const ir::SymInt&)>& convert) {
-  const auto converted = std::make_shared<ir::Graph>(graph.form());
-  const auto on_input = [&](const ir::Node& node, std::size_t /*position*/) {
-    ir::TensorType type = node.types.front();
-    std::ranges::transform(type.sizes, type.sizes.begin(), convert);
-    std::ranges::transform(type.strides, type.strides.begin(), convert);
-    return converted->add_placeholder(node.name, std::move(type));
-  };
-  const auto on_call = [&](const ir::Node& node, const ir::Values<ir::ValueId>& values) {
-    ir::Call<ir::ValueId> call = node.call.map(values);
-    convert_sizes(call.arguments, convert);
-    return converted->add_call(std::move(call), node.source);
-  };
-  converted->add_output(ir::interpret<ir::ValueId>(graph, on_input, on_call));
-  return ir::Subgraph(converted);
 }
 
 }  // namespace
@@ -227,7 +210,7 @@ ir::Graph Trace::finish(const std::vector<Tensor>& results) {
   ir::Graph rebuilt;
   ir::rewrite(graph_, rebuilt, [&](const ir::Node& node, const ir::Values<ir::ValueId>& values) {
     ir::Call<ir::ValueId> call = node.call.map(values);
-    convert_sizes(call.arguments, ir::canonical);
+    ir::convert_sizes(call.arguments, ir::canonical);
     std::vector<ir::ValueId> made = rebuilt.add_call(std::move(call), node.source);
     ensure(made.size() == node.types.size(), "guards fix the number of an op's results");
     return made;
@@ -255,19 +238,6 @@ SourceHook::~SourceHook() {
 
 std::string SourceHook::current_source() {
   return active_hook() == nullptr ? std::string() : active_hook()->locate_();
-}
-
-void convert_sizes(std::vector<ir::Argument>& arguments,
-                   const std::function<ir::SymInt(const ir::SymInt&)>& convert) {
-  for (ir::Argument& argument : arguments) {
-    if (auto* size = std::get_if<ir::SymInt>(&argument)) {
-      *size = convert(*size);
-    } else if (auto* sizes = std::get_if<ir::Shape>(&argument)) {
-      std::ranges::transform(*sizes, sizes->begin(), convert);
-    } else if (auto* subgraph = std::get_if<ir::Subgraph>(&argument)) {
-      *subgraph = with_converted_sizes(subgraph->graph(), convert);
-    }
-  }
 }
 
 }  // namespace frit::frontend

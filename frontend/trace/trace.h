@@ -155,8 +155,4 @@ class SourceHook {
   const SourceHook* outer_;
 };
 
-/// Applies `convert` to every integer among the arguments of a call, and in their graphs.
-void convert_sizes(std::vector<ir::Argument>& arguments,
-                   const std::function<ir::SymInt(const ir::SymInt&)>& convert);
-
 }  // namespace frit::frontend

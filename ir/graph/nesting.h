@@ -43,6 +43,7 @@ struct ControlParts {
   std::vector<T> pred = {};
   SymInt count = {};
   bool reverse = false;
+  std::optional<SymInt> index = {};
 
   static ControlParts of(const Call<T>& call) {
     if (const auto cond = match<prim::Cond>(call)) {
@@ -53,7 +54,7 @@ struct ControlParts {
     }
     const auto loop = as<prim::For>(call);
     return {loop.kind,     {loop.body}, loop.carry, loop.xs,
-            loop.captured, {},          loop.count, loop.reverse};
+            loop.captured, {},          loop.count, loop.reverse, loop.index};
   }
 
   [[nodiscard]] Call<T> call() const {
@@ -63,7 +64,7 @@ struct ControlParts {
     if (kind == prim::Kind::while_loop) {
       return call_of(prim::While{graphs.front(), graphs.back(), carry, captured});
     }
-    return call_of(prim::For{graphs.front(), count, carry, xs, captured, reverse});
+    return call_of(prim::For{graphs.front(), count, carry, xs, captured, reverse, index});
   }
 
   [[nodiscard]] bool is_loop() const { return kind != prim::Kind::cond; }

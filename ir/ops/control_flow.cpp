@@ -7,6 +7,7 @@
 
 #include "ir/ops/rows.h"
 #include "ir/ops/signatures.h"
+#include "ir/sizes/loop_index.h"
 
 namespace frit::ir {
 namespace {
@@ -44,7 +45,10 @@ Types while_loop(const Subgraph& keep_going, const Subgraph& body, const Types& 
 }
 
 Types for_loop(const Subgraph& body, const SymInt& count, const Types& carry, const Types& xs,
-               const Types& captured) {
+               const Types& captured, bool /*reverse*/, const std::optional<SymInt>& index) {
+  if (index && (index->as_atom() == nullptr || !is_loop_index(*index->as_atom()))) {
+    fail(Error::Kind::argument, "only the compiler may give a loop an index");
+  }
   if (guard_less(count, 0)) {
     fail(Error::Kind::argument, "count must not be negative, got {}", example_of(count));
   }
@@ -80,7 +84,7 @@ std::vector<OpRow> control_flow_rows() {
       {"prim.while(Graph keep_going, Graph body, Tensor[] carry, Tensor[] captured) -> Tensor[]",
        rule<while_loop>, traits_of(prim::Kind::while_loop)},
       {"prim.for(Graph body, int count, Tensor[] carry, Tensor[] xs, Tensor[] captured, "
-       "bool reverse=False) -> Tensor[]",
+       "bool reverse=False, int? index=None) -> Tensor[]",
        rule<for_loop>, traits_of(prim::Kind::for_loop)},
   };
 }

@@ -55,7 +55,10 @@ struct For {
   std::vector<T> captured;
   /// Whether i falls from count - 1 to 0. Iteration i still reads xs[i] and writes ys[i].
   bool reverse = false;
-  auto fields() const { return std::tie(body, count, carry, xs, captured, reverse); }
+  /// If set, the loop index (ir/sizes/loop_index.h) that stands for i in the sizes and arguments of
+  /// the body. Only passes/rolling/ makes such loops, and they have no xs and are not reversed.
+  std::optional<SymInt> index = {};
+  auto fields() const { return std::tie(body, count, carry, xs, captured, reverse, index); }
 };
 
 }  // namespace frit::ir::prim

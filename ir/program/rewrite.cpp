@@ -7,7 +7,7 @@ namespace frit::ir {
 Replacer replacing(AxisMap axes) {
   return [axes = std::move(axes)](const Atom& variable) -> std::optional<SymInt> {
     for (const auto& [axis, replacement] : axes) {
-      if (variable.kind == Atom::Kind::axis && variable.id == axis.as_atom()->id) {
+      if (variable.kind == axis.as_atom()->kind && variable.id == axis.as_atom()->id) {
         return replacement;
       }
     }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/base/fail.h"
+#include "ir/sizes/loop_index.h"
 #include "ir/sizes/sym_atoms.h"
 
 namespace frit::ir {
@@ -203,6 +204,9 @@ std::int64_t estimate(const SymInt& value) {
   const SymInt typical = substitute(canonical(value), [&](const Atom& atom) -> SymInt {
     if (atom.kind != Atom::Kind::symbol) {
       return 0;
+    }
+    if (is_loop_index(atom)) {
+      return estimate(atom.left) / 2;
     }
     const std::int64_t example = examples.at(atom.id);
     return example < 0 ? example : std::max<std::int64_t>(example, 2);

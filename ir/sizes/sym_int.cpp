@@ -6,6 +6,7 @@
 
 #include "ir/base/fail.h"
 #include "ir/base/hash.h"
+#include "ir/sizes/loop_index.h"
 #include "ir/sizes/sym_atoms.h"
 
 namespace frit::ir {
@@ -166,6 +167,8 @@ std::optional<SymInt> substitute_atom(const Atom& atom, const Replacer& replace)
       return min(left, right);
     case Atom::Kind::max:
       return max(left, right);
+    case Atom::Kind::symbol:
+      return loop_index(atom.id, left);
     default:
       return bounded_variable(atom.kind, atom.id, left);
   }

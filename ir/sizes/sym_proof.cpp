@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/sizes/loop_index.h"
 #include "ir/sizes/sym_atoms.h"
 
 namespace frit::ir {
@@ -38,7 +39,7 @@ int depth_of(const Atom& atom) {
       }
     }
   }
-  return atom.kind == Atom::Kind::symbol ? 0 : depth + 1;
+  return atom.kind == Atom::Kind::symbol && !is_loop_index(atom) ? 0 : depth + 1;
 }
 
 /// The deepest goes first, as its bounds mention the others, with which they may then cancel.

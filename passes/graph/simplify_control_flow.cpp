@@ -63,6 +63,10 @@ bool is_worth_speculating(const ir::Subgraph& branch) {
   return elements <= most_speculated_elements;
 }
 
+bool uses_index(const Node& node, const Parts& loop) {
+  return loop.index && ir::last_needed(node, {&loop.index->as_atom()->id, 1});
+}
+
 /// A value of a loop's graph that is the same in every iteration.
 struct Invariant {
   /// The same value, ahead of the loop.
@@ -193,7 +197,8 @@ class Simplifier {
     for (std::uint32_t index = 0; index < graph.nodes().size(); ++index) {
       const Node& node = graph.nodes()[index];
       if (node.kind != Node::Kind::call || !std::ranges::all_of(node.call.operands, is_invariant) ||
-          !is_harmless(node.call) || (!bound.empty() && ir::last_needed(node, bound))) {
+          !is_harmless(node.call) || uses_index(node, parts) ||
+          (!bound.empty() && ir::last_needed(node, bound))) {
         continue;
       }
       double source_bytes = 0;

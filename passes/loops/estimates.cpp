@@ -5,6 +5,7 @@
 
 #include "ir/program/rewrite.h"
 #include "ir/sizes/guards.h"
+#include "ir/sizes/loop_index.h"
 #include "passes/loops/cost_model.h"
 
 namespace frit::passes {
@@ -28,6 +29,9 @@ std::int64_t smallest_trusted(const ir::SymInt& size) {
 double typical_atom(const ir::Atom& atom) {
   switch (atom.kind) {
     case ir::Atom::Kind::symbol: {
+      if (ir::is_loop_index(atom)) {
+        return std::floor(typical(atom.left) / 2);
+      }
       const bool is_size = atom.bounds.low == 0;
       const ir::SymInt value = ir::canonical(ir::SymInt::symbol(atom.id, !is_size));
       const std::int64_t example = ir::example_of(value);

@@ -8,6 +8,7 @@
 #include "ir/base/fail.h"
 #include "ir/base/free_ranges.h"
 #include "ir/sizes/bound_symbols.h"
+#include "ir/sizes/loop_index.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/estimates.h"
 
@@ -190,7 +191,8 @@ class Liveness {
     const std::size_t number = life_of_[home].value_or(lives_.size());
     if (number == lives_.size()) {
       life_of_[home] = number;
-      lives_.push_back({home, span_of(storages_[home].layout), time_});
+      const auto [origin, bytes] = span_of(storages_[home].layout);
+      lives_.push_back({home, {origin, ir::bound_over_iterations(bytes)}, time_});
       owners_.push_back(region);
     }
     lives_[number].last = time_;

@@ -4,7 +4,9 @@
 #include <memory>
 
 #include "ir/graph/bound_sizes.h"
+#include "ir/graph/converted_sizes.h"
 #include "ir/graph/nesting.h"
+#include "ir/sizes/loop_index.h"
 #include "passes/loops/backend.h"
 
 namespace frit::passes {
@@ -116,6 +118,16 @@ Graph with_index(const Graph& body, const SymInt& index) {
                 graph.add_call(ir::call_of(prim::Constant<ValueId>{index, DType::i64})).front());
   graph.add_output(ir::inline_graph(graph, body, inputs));
   return graph;
+}
+
+/// The first graph of a loop, in which the counter has taken the place of any loop index.
+ir::Subgraph with_own_index(const Parts& loop, int counter) {
+  if (!loop.index) {
+    return loop.graphs.front();
+  }
+  const ir::Replacer own = ir::replacing({{*loop.index, ir::loop_index(counter, loop.count)}});
+  return ir::as_subgraph(ir::with_converted_sizes(
+      loop.graphs.front().graph(), [&](const SymInt& size) { return ir::substitute(size, own); }));
 }
 
 /// The body of a while loop, with the test of the next carry as one more output. The two can then
@@ -265,7 +277,8 @@ class ControlLowering {
     const SymInt count = ir::canonical(parts_.count);
     const SymInt index = parts_.reverse ? count - 1 - counter : counter;
     const bool is_counted = parts_.kind == prim::Kind::for_loop;
-    const Graph& first = parts_.graphs.front().graph();
+    const ir::Subgraph numbered = with_own_index(parts_, loop.counter);
+    const Graph& first = numbered.graph();
     const Graph graph =
         is_counted ? with_index(first, index) : with_next_test(parts_.graphs.back().graph(), first);
 

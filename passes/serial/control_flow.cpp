@@ -95,7 +95,9 @@ class Loop {
   }
 
   /// `iterate` adds the statements of an iteration, and gives the next carry. This gives the last.
-  Tensors finish(std::optional<SymInt> axis, const std::function<Tensors()>& iterate) && {
+  /// The axis takes the place of the loop `index`, if there is one.
+  Tensors finish(std::optional<SymInt> axis, const std::optional<SymInt>& index,
+                 const std::function<Tensors()>& iterate) && {
     for (Tensor& tensor : carry_) {
       if (auto* in_memory = std::get_if<InMemory>(&tensor)) {
         *in_memory = kernel_.commit(*in_memory);
@@ -108,6 +110,10 @@ class Loop {
         pass_on(carry_[number], next[number]);
       }
     });
+    if (index && recurrence_.axis) {
+      ir::Rewriter counted(kernel_.context().pool, ir::replacing({{*index, *recurrence_.axis}}));
+      recurrence_.body = counted(recurrence_.body);
+    }
     kernel_.add(std::move(recurrence_));
     return std::move(carry_);
   }
@@ -190,7 +196,7 @@ Tensors add_for(const prim::For<Tensor>& given, Types results, Expr active, Kern
     }
     return next;
   };
-  return std::move(loop).finish(axis, iterate);
+  return std::move(loop).finish(axis, given.index, iterate);
 }
 
 /// If a test is whether any of a batch of flags is set, the graph of those flags.
@@ -251,7 +257,7 @@ Tensors add_while(const prim::While<Tensor>& given, Types results, Expr active,
     kernel.add(ir::Assign{condition, test(next, always).elements.front()});
     return next;
   };
-  return std::move(loop).finish(std::nullopt, iterate);
+  return std::move(loop).finish(std::nullopt, std::nullopt, iterate);
 }
 
 }  // namespace

@@ -50,6 +50,10 @@ class dtype(enum.Enum):
     uint32 = 13
     uint64 = 14
 
+    def __init__(self, number: int) -> None:
+        # `_core.Binder` knows one of frit's dtypes by this.
+        self._frit_dtype_number = number
+
     @property
     def is_floating_point(self) -> builtins.bool:
         return "float" in self.name

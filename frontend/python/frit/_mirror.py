@@ -117,6 +117,12 @@ def _active() -> Mirrors | None:
     return values.mirrors if values is not None and values.mirrors.by_memory else None
 
 
+def are_in_use() -> bool:
+    """Whether ops must be surrounded by `load` and `store`."""
+    values = _tracing.current()
+    return values is not None and bool(values.mirrors.by_memory)
+
+
 def traced_tensors(value: Any) -> Iterator[Tensor]:
     if isinstance(value, _core.TensorBase):
         yield value  # type: ignore[misc]

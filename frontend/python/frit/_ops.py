@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from frit import _core, _table
+from frit import _core, _mirror, _table
 from frit._devices import make_on
 from frit._spellings import SPELLINGS
 
 
 def _make_function(op: str, in_place: bool) -> Callable[..., Any]:
     respell = SPELLINGS.get(op)
+    overload, *others = _table.OVERLOADS[op]
+    is_plain = not (in_place or respell or others) and overload.gives_one_new_tensor
+    bind = _core.Binder(overload.row).call if is_plain else None
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if bind and not _mirror.are_in_use() and (result := bind(args, kwargs)) is not None:
+            return result
         name = op
         if (device := kwargs.pop("device", None)) is not None:
             return make_on(device, lambda: function(*args, **kwargs))

@@ -106,6 +106,10 @@ class Overload:
         rest = self.positional[1:] if self.is_method else self.positional
         return len(rest) == 1 and rest[0].kind in _LIST_KINDS
 
+    @property
+    def gives_one_new_tensor(self) -> bool:
+        return not (self.writes or self.returns_list or self.result_names)
+
     @functools.cached_property
     def result_class(self) -> Any:
         return namedtuple(self.name, self.result_names, module="frit")

@@ -8,6 +8,7 @@
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/eager.h"
 #include "frontend/trace/subgraph.h"
+#include "ir/graph/converted_sizes.h"
 #include "runtime/eager/elements.h"
 
 namespace frit::python {
@@ -94,7 +95,7 @@ std::optional<KnownValues> known_values(const frontend::TraceArguments& argument
   for (const std::uint32_t index : nodes) {
     if (const ir::Node& node = graph.nodes()[index]; node.kind == ir::Node::Kind::call) {
       ir::Call<Array> call = node.call.map(array_of);
-      frontend::convert_sizes(call.arguments, ir::guard_value);
+      ir::convert_sizes(call.arguments, ir::guard_value);
       values[index] = frontend::run_on({}, call);
     }
   }

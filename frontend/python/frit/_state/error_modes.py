@@ -1,6 +1,7 @@
 """Guards on `np.errstate`, since compiled code cannot raise NumPy's floating-point errors."""
 
 import contextvars
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,11 @@ _SETTINGS: contextvars.ContextVar[object] = vars(umath)["_extobj_contextvar"]
 
 def reported_errors() -> frozenset[str]:
     """The errors for which NumPy does more than warn and go on."""
+    return _reported_under(_SETTINGS.get())
+
+
+@functools.lru_cache(maxsize=8)
+def _reported_under(_settings: object) -> frozenset[str]:
     modes = np.geterr().items()
     return frozenset(error for error, mode in modes if mode not in ("ignore", "warn", "print"))
 

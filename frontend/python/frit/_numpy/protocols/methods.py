@@ -22,7 +22,7 @@ from frit._numpy.functions import (
     sorting,
     ufuncs,
 )
-from frit._numpy.protocols import array_api
+from frit._numpy.protocols import array_api, shortcuts
 from frit._numpy.protocols.flat import Flat
 from frit._numpy.stand_ins import python_numbers
 from frit._numpy.stand_ins.dtypes import Untraceable
@@ -169,10 +169,14 @@ def _assignable(name: str) -> property:
 
 
 def _get_item(self: Traced, key: Any) -> Any:
+    if (item := shortcuts.get_item(self, key)) is not None:
+        return item
     return dispatch.call("indexing", indexing.get_item, operator.getitem, (self, key), {})
 
 
 def _set_item(self: Traced, key: Any, value: Any) -> None:
+    if shortcuts.set_item(self, key, value):
+        return
     dispatch.call("an assignment", indexing.set_item, operator.setitem, (self, key, value), {})
 
 

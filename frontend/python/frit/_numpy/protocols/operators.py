@@ -14,6 +14,7 @@ from frit._numpy.functions import (
     ufuncs,
 )
 from frit._numpy.loops import numpy_loops
+from frit._numpy.protocols import shortcuts
 from frit._numpy.stand_ins.dtypes import FLOAT64, fits, is_symbolic, weak_type
 from frit._numpy.stand_ins.made import are_real
 from frit._numpy.stand_ins.values import (
@@ -162,7 +163,13 @@ def _apply(ufunc: np.ufunc, this: Traced, other: Any, is_reflected: bool) -> Any
 
 
 def _binary(ufunc: np.ufunc, is_reflected: bool = False) -> Function:
-    return lambda self, other: _apply(ufunc, self, other, is_reflected)
+    shortcut = shortcuts.arithmetic(ufunc, is_reflected)
+
+    def apply(self: Traced, other: Any) -> Any:
+        result = shortcut(self, other) if shortcut else None
+        return _apply(ufunc, self, other, is_reflected) if result is None else result
+
+    return apply
 
 
 def _in_place(ufunc: Function) -> Function:

@@ -23,7 +23,7 @@ frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm frit_xxhash)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_dlpack
   PRIVATE frit_xxhash EXCLUDE cli python)
 frit_check_folders(ir passes runtime codegen frontend)
-target_link_libraries(frit_runtime INTERFACE frit_lapack)
+target_link_libraries(frit_runtime INTERFACE frit_lapack ${FRIT_MINIZIP})
 # See runtime/core/fork.cpp.
 target_link_options(frit_runtime INTERFACE
   LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)

@@ -12,14 +12,14 @@ SECONDS_EACH ?= 120
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache llvm-22-dev libzstd-dev zlib1g-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev \
-  liblapack-dev libblas-dev libeigen3-dev
+  liblapack-dev libblas-dev libeigen3-dev libminizip-dev
 BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
 LINT_PACKAGES = clang-format-22 clang-tidy-22
 SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
 PACKING_WHEELS = scikit-build-core auditwheel patchelf
-TEST_WHEELS = pytest pytest-xdist torch ml_dtypes expecttest onnx onnxruntime scipy
+TEST_WHEELS = pytest pytest-xdist torch ml_dtypes expecttest onnx onnxruntime scipy transformers
 BENCH_WHEELS = torch transformers timm jax
 ENGINE_WHEELS = onnx onnxscript onnxruntime openvino
 MODEL_WHEELS = torch transformers timm
@@ -55,7 +55,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
 .PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
-.PHONY: kalman fuzz-loops conformance-onnx
+.PHONY: kalman fuzz-loops conformance-onnx generate
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
@@ -92,6 +92,12 @@ deploy: python ## Export all-MiniLM-L6-v2 and resnet18, and run them from C++ ag
 	PYTHONPATH=$(PACKAGE) $(PYTHON) examples/export_models.py $(BUILD)/exported
 	for name in $(BUILD)/exported/minilm $(BUILD)/exported/resnet18; do \
 	  $(BUILD)/examples/run_exported $$name.frit $$name.safetensors || exit; done
+
+generate: python ## Run SmolLM2-135M-Instruct from C++, and check its tokens. ARGS=--help lists options.
+	$(COMPILE) --target generate
+	$(PIP_INSTALL) torch transformers torchao
+	PYTHONPATH=$(PACKAGE) $(PYTHON) examples/generate_reference.py $(BUILD)/examples/generate \
+	  $(BUILD)/exported $(ARGS)
 
 minilm: configure $(PYTHON) ## Fetch all-MiniLM-L6-v2 and run it from C++, checking its embeddings.
 	$(COMPILE) --target minilm
@@ -199,7 +205,7 @@ sanitize-threads: configure-tsan ## Run the concurrent tests under ThreadSanitiz
 	cmake --build $(BUILD)/tsan --parallel $(JOBS) --target test_serving
 	$(BUILD)/tsan/tests/test_serving --source-file='*threads_test.cpp'
 
-fuzz-readers: configure-asan ## Fuzz the graph, .npy and safetensors readers, for SECONDS_EACH.
+fuzz-readers: configure-asan ## Fuzz the readers of graphs and tensor files, for SECONDS_EACH.
 	cmake --build $(BUILD)/asan --parallel $(JOBS) --target fuzz_readers
 	tests/readers/run $(BUILD)/asan $(SECONDS_EACH)
 

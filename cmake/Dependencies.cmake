@@ -60,6 +60,8 @@ find_package(nlohmann_json QUIET)
 frit_require("${nlohmann_json_FOUND}" nlohmann/json nlohmann-json3-dev)
 frit_require_header(dlpack dlpack/dlpack.h libdlpack-dev)
 frit_require_header(xxhash xxhash.h libxxhash-dev)
+find_library(FRIT_MINIZIP minizip)
+frit_require("${FRIT_MINIZIP}" minizip libminizip-dev)
 
 # Debian keeps the reference libraries in folders of their own. The archives of the same names above
 # those may be OpenBLAS, which has its own threads.

@@ -145,6 +145,11 @@ Model model_of(frontend::ModelFile file, const Request& request) {
   return detail::ModelAccess::make(std::move(file), std::move(options));
 }
 
+ExitStatus info_command(const Request& request) {
+  std::cout << model_of(frontend::read_model_outline(request.graph), request).info();
+  return success;
+}
+
 ExitStatus run_command(const Request& request) {
   const GraphFunction function(request);
   const std::vector<std::string> names = function.compiled.output_names();

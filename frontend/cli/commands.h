@@ -32,6 +32,7 @@ struct Request {
 /// Loads the file as a model, with the options that the request asks for.
 Model model_of(frontend::ModelFile file, const Request& request);
 
+ExitStatus info_command(const Request& request);
 ExitStatus run_command(const Request& request);
 ExitStatus compare_command(const Request& request);
 ExitStatus minimize_command(const Request& request);

@@ -10,9 +10,12 @@
 
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/sandbox.h"
+#include "frontend/tensor/files.h"
 #include "ir/base/dtypes.h"
 #include "ir/format/json.h"
 #include "ir/format/node_text.h"
+#include "runtime/io/npz.h"
+#include "runtime/io/shards.h"
 
 namespace frit::cli {
 namespace {
@@ -46,8 +49,12 @@ class InputList {
 
   /// False if the source is a path that names no input.
   bool add_by_name(const std::string& source) {
-    if (source.ends_with(".safetensors")) {
-      add_all(source);
+    if (source.ends_with(".safetensors") || source.ends_with(".index.json")) {
+      add_all(source, runtime::read_checkpoint);
+      return true;
+    }
+    if (source.ends_with(".npz")) {
+      add_all(source, runtime::read_npz);
       return true;
     }
     for (std::size_t index = 0; index < arguments_.size(); ++index) {
@@ -75,16 +82,19 @@ class InputList {
 
  private:
   /// Files of weights often hold more than a graph uses, so only a file with no match is an error.
-  void add_all(const std::string& path) {
-    const NamedTensors tensors = load_safetensors(path);
-    bool matched = false;
+  void add_all(const std::string& path, frontend::FileReader read) {
+    const auto [tensors, unreadable] = read(path, [this](const std::string& name) {
+      return std::ranges::count(arguments_, name, &Input::name) > 0;
+    });
+    if (!unreadable.empty()) {
+      fail(Error::Kind::unsupported, "{}: {}", path, unreadable.begin()->second);
+    }
     for (std::size_t index = 0; index < arguments_.size(); ++index) {
       if (const auto found = tensors.find(arguments_[index].name); found != tensors.end()) {
-        set(index, found->second);
-        matched = true;
+        set(index, frontend::make_tensor(found->second));
       }
     }
-    if (!matched) {
+    if (tensors.empty()) {
       fail(Error::Kind::argument, "{}: none of its tensors has the name of an input", path);
     }
   }

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "frontend/cli/commands.h"
+#include "runtime/io/file_kinds.h"
 
 namespace frit::cli {
 namespace {
@@ -17,7 +18,7 @@ void add_shared_options(CLI::App& command, Request& request) {
       ->type_name("FILE");
   command
       .add_option("-i,--input", request.inputs,
-                  "FILE.npy (in order), NAME=FILE.npy, NAME=NUMBER or FILE.safetensors (by name); "
+                  "FILE.npy (in order), NAME=FILE.npy, NAME=NUMBER or FILE.safetensors or FILE.npz (by name); "
                   "repeatable")
       ->allow_extra_args(false)
       ->type_name("FILE");
@@ -42,13 +43,13 @@ void add_tolerance_options(CLI::App& command, Tolerance& tolerance) {
 }
 
 /// ONNX is read by the Python package.
-[[noreturn]] void convert_in_python(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {"python3", "-P", "-m", "frit", "convert"});
+[[noreturn]] void run_in_python(const std::string& command, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"python3", "-P", "-m", "frit", command});
   std::vector<char*> pointers(arguments.size() + 1);
   std::ranges::transform(arguments, pointers.begin(),
                          [](std::string& each) { return each.data(); });
   execvp(pointers.front(), pointers.data());
-  throw Error(Error::Kind::io, "convert needs python3, with frit and onnx installed");
+  throw Error(Error::Kind::io, "reading ONNX needs python3, with frit and onnx installed");
 }
 
 ExitStatus parse_and_run(int argc, const char* const* argv) {
@@ -111,9 +112,20 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   bench->add_option("--seconds", request.seconds, "How long to keep calling")
       ->check(CLI::Range(0.0, 600.0));
 
+  CLI::App* info = app.add_subcommand("info", "Describe a model's inputs, outputs and weights");
+  info->add_option("graph", request.graph, "A saved model, or a graph as JSON")
+      ->required()
+      ->type_name("FILE");
+  info->callback([&] {
+    if (runtime::is_onnx_file(request.graph)) {
+      run_in_python("info", {request.graph});
+    }
+    status = info_command(request);
+  });
+
   CLI::App* convert = app.add_subcommand("convert", "Convert an ONNX model; needs Python's frit");
   convert->prefix_command()->set_help_flag();
-  convert->callback([&] { convert_in_python(convert->remaining()); });
+  convert->callback([&] { run_in_python("convert", convert->remaining()); });
 
   app.footer(
       "All but run make up random values for the inputs that are not given.\n"

@@ -31,6 +31,7 @@ class Frozen {
   [[nodiscard]] const runtime::Executable& setup() const {
     return std::get<runtime::Executable>(setup_);
   }
+  [[nodiscard]] const std::vector<std::size_t>& inputs() const { return inputs_; }
 
   /// The arrays that follow a call's own inputs.
   [[nodiscard]] std::shared_ptr<const runtime::Results> values_for(

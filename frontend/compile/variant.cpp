@@ -152,6 +152,21 @@ void Variant::prepare() const {
   }
 }
 
+void Variant::pack_weights(std::span<const std::int64_t> symbols, int threads) const {
+  if (frozen == nullptr) {
+    return;
+  }
+  const Array unread;
+  std::vector<const Array*> arrays(sources.size(), &unread);
+  for (const std::size_t input : frozen->inputs()) {
+    if (sources[input].kind != InputSource::Kind::captured) {
+      return;
+    }
+    arrays[input] = &array_of(sources[input].captured);
+  }
+  static_cast<void>(frozen->values_for(arrays, symbols, threads));
+}
+
 Inputs Variant::inputs_for(const detail::Leaves& arguments) const {
   return {sources, arguments, *spare_numbers};
 }

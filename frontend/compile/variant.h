@@ -93,6 +93,9 @@ struct Variant {
 
   /// Finishes compiling, so that no call has to generate any code.
   void prepare() const;
+  /// Computes now what the first call would compute from frozen weights, so that forked processes
+  /// share it. It does nothing unless all of those weights are captured.
+  void pack_weights(std::span<const std::int64_t> symbols, int threads) const;
 
   /// The arrays for one call, which point into `arguments`. This draws the call's random keys.
   [[nodiscard]] Inputs inputs_for(const detail::Leaves& arguments) const;

@@ -67,6 +67,11 @@ class VariantCache {
 
   explicit VariantCache(Options options, CacheSettings settings = {});
 
+  /// Sets `CacheSettings::dynamic_scalars`. No other thread may be using the cache yet.
+  void mark_dynamic_scalars(std::vector<std::size_t> positions) {
+    settings_.dynamic_scalars = std::move(positions);
+  }
+
   /// The last `destinations` tensors of the arguments are there only for the body to write.
   detail::Leaves call(const detail::Body& body, const detail::Leaves& arguments,
                       std::size_t destinations = 0, CallDetails* details = nullptr);
@@ -116,7 +121,7 @@ class VariantCache {
   void publish(std::shared_ptr<const Variant> variant);
 
   const Options options_;
-  const CacheSettings settings_;
+  CacheSettings settings_;
   /// Held for a whole compile. Calls that find a variant never take it.
   runtime::ForkSafeMutex compile_mutex_;
   /// Guards the member below. It is exclusive only for as long as it takes to change that,

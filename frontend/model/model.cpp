@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 #include <utility>
 
+#include "frontend/compile/variant_cache.h"
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/trace/replay.h"
 #include "frontend/trace/trace.h"
@@ -26,8 +29,6 @@ const ir::SymInt* frontend::varying_integer(const ir::Interface::Input& input) {
 
 namespace {
 
-using detail::Leaves;
-using detail::ModelAccess;
 using detail::ModelState;
 using frontend::is_tensor_or_number;
 using frontend::varying_integer;
@@ -180,17 +181,13 @@ std::vector<DynamicAxes> symbolic_axes(const ModelState& model) {
   return marks;
 }
 
-Leaves leaves_for(const Model& model, const Model::Inputs& inputs) {
-  const ModelState& state = ModelAccess::state(model);
-  return state.leaves_of(state.match(inputs));
-}
-
 }  // namespace
 
 namespace detail {
 
-ModelState::ModelState(frontend::ModelFile file, Options options)
-    : arguments(arguments_of(file)),
+ModelState::ModelState(frontend::ModelFile file, Options options, Device place)
+    : device(place),
+      arguments(arguments_of(file)),
       returns(returns_of(file.saved)),
       body([this](const Leaves& given) { return replay(given); }) {
   saved = std::move(file.saved);
@@ -208,15 +205,37 @@ ModelState::ModelState(frontend::ModelFile file, Options options)
       written_arguments.push_back(index);
     }
   }
-  options.freeze = true;
   if (options.dynamic_axes.empty()) {
     options.dynamic_axes = symbolic_axes(*this);
   }
   function = Function(std::move(options));
+  std::vector<std::size_t> integers(std::ranges::count_if(arguments, varying_integer));
+  std::iota(integers.begin(), integers.end(), 0);
+  function.cache().mark_dynamic_scalars(std::move(integers));
+}
+
+frontend::ModelFile ModelState::file() const {
+  frontend::ModelFile file{saved};
+  for (const Tensor& weight : weights_) {
+    file.weights.push_back(weight.defined() ? std::optional(frontend::array_of(weight))
+                                            : std::nullopt);
+  }
+  return file;
 }
 
 const ir::TensorType& ModelState::type_of(const Input& input) const {
   return saved.graph.type_of(saved.graph.inputs()[input.placeholder.value()]);
+}
+
+std::size_t ModelState::position_of(const std::string& name) const {
+  const auto position = positions_.find(name);
+  if (position == positions_.end()) {
+    std::vector<std::string> names(arguments.size());
+    std::ranges::transform(arguments, names.begin(), &Input::name);
+    fail(Error::Kind::argument, "the model has no input '{}'; it has {:.400}", name,
+         ir::comma_list(names));
+  }
+  return position->second;
 }
 
 ModelState::Given ModelState::match(const Model::Inputs& inputs) const {
@@ -225,14 +244,7 @@ ModelState::Given ModelState::match(const Model::Inputs& inputs) const {
     if (name.empty()) {
       continue;
     }
-    const auto position = positions_.find(name);
-    if (position == positions_.end()) {
-      std::vector<std::string> names(arguments.size());
-      std::ranges::transform(arguments, names.begin(), &Input::name);
-      fail(Error::Kind::argument, "the model has no input '{}'; it has {:.400}", name,
-           ir::comma_list(names));
-    }
-    if (std::exchange(given[position->second], value)) {
+    if (std::exchange(given[position_of(name)], value)) {
       fail(Error::Kind::argument, "input '{}' is given twice", name);
     }
   }
@@ -305,6 +317,7 @@ void ModelState::check_isolation(const Given& given) const {
 }
 
 Leaves ModelState::replay(const Leaves& given) const {
+  const frontend::DefaultDevice scope(device.is_gpu() ? std::optional(device) : std::nullopt);
   frontend::Trace* const trace = frontend::Trace::current();
   const auto named = [trace](const Tensor& tensor, const std::string& name) {
     if (trace != nullptr) {
@@ -337,7 +350,7 @@ Leaves ModelState::replay(const Leaves& given) const {
   std::ranges::transform(saved.symbols, symbols.begin(), &ir::SavedSymbol::example);
   Leaves results;
   results.tensors = frontend::run_graph(saved.graph, inputs, integers, saved.guards,
-                                        saved.interface->fixed_layouts, symbols);
+                                        *saved.interface, symbols);
   if (trace != nullptr && saved.interface->fixed_layouts) {
     trace->pin_layouts();
   }
@@ -361,79 +374,5 @@ std::vector<Tensor> ModelState::outputs_of(const Leaves& results) const {
   return tensors;
 }
 
-Model ModelAccess::make(frontend::ModelFile file, Options options) {
-  Model model;
-  model.state_ = std::make_shared<ModelState>(std::move(file), std::move(options));
-  return model;
-}
-
-const ModelState& ModelAccess::state(const Model& model) {
-  if (model.state_ == nullptr) {
-    fail(Error::Kind::argument, "this frit::Model holds no model");
-  }
-  return *model.state_;
-}
-
 }  // namespace detail
-
-Model::Inputs::Inputs(const NamedTensors& given) {
-  for (const auto& [name, tensor] : given) {
-    items.emplace_back(name, tensor);
-  }
-}
-
-std::vector<Tensor> Model::operator()(const Inputs& inputs) const {
-  const ModelState& state = ModelAccess::state(*this);
-  return state.outputs_of(state.function.call(state.body, leaves_for(*this, inputs)));
-}
-
-void Model::prepare(const Inputs& inputs) const {
-  const ModelState& state = ModelAccess::state(*this);
-  state.function.prepare(state.body, leaves_for(*this, inputs));
-}
-
-std::vector<std::string> Model::input_names() const {
-  std::vector<std::string> names;
-  for (const ir::Interface::Input& input : ModelAccess::state(*this).arguments) {
-    if (is_tensor_or_number(input.value)) {
-      names.push_back(input.name);
-    }
-  }
-  return names;
-}
-
-std::vector<std::string> Model::output_names() const {
-  const std::vector<Result>& outputs = ModelAccess::state(*this).outputs;
-  std::vector<std::string> names(outputs.size());
-  std::ranges::transform(outputs, names.begin(), &Result::name);
-  return names;
-}
-
-std::string Model::dump(std::string_view stage) const {
-  const ModelState& state = ModelAccess::state(*this);
-  return stage == "json" ? to_json(state.saved) : state.function.dump(stage);
-}
-
-Stats Model::stats() const {
-  return ModelAccess::state(*this).function.stats();
-}
-
-Model load(const std::string& path, Options options) {
-  return ModelAccess::make(frontend::read_model(path), std::move(options));
-}
-
-Report compare(const Tolerance& tolerance, const Model& model, const Model::Inputs& inputs) {
-  const ModelState& state = ModelAccess::state(model);
-  return detail::compare(state.function, state.body, leaves_for(model, inputs), tolerance);
-}
-
-Report compare(const Model& model, const Model::Inputs& inputs) {
-  return compare(Tolerance{}, model, inputs);
-}
-
-Profile profile(const Model& model, const Model::Inputs& inputs) {
-  const ModelState& state = ModelAccess::state(model);
-  return detail::profile(state.function, state.body, leaves_for(model, inputs));
-}
-
 }  // namespace frit

@@ -20,10 +20,12 @@ struct ModelState {
   /// For each of `arguments`, its value if the call gives one.
   using Given = std::vector<std::optional<Operand>>;
 
-  ModelState(frontend::ModelFile file, Options options);
+  ModelState(frontend::ModelFile file, Options options, Device place);
   ModelState(const ModelState&) = delete;
   ModelState& operator=(const ModelState&) = delete;
 
+  /// Among `arguments`. Raises at an unknown name.
+  [[nodiscard]] std::size_t position_of(const std::string& name) const;
   /// Raises at an unknown name, or an input that is given twice or one too many.
   [[nodiscard]] Given match(const Model::Inputs& inputs) const;
   /// The body's arguments: a tensor for each placeholder, and the integers that may vary. Raises
@@ -32,8 +34,12 @@ struct ModelState {
   /// One tensor for each tensor and number that the file returns.
   [[nodiscard]] std::vector<Tensor> outputs_of(const Leaves& results) const;
   [[nodiscard]] const ir::TensorType& type_of(const ir::Interface::Input& input) const;
+  /// The graph, and the weights as they are now. They are not copied.
+  [[nodiscard]] frontend::ModelFile file() const;
 
   ir::SavedGraph saved;
+  /// Where the weights are, and where the graph makes its own tensors.
+  Device device;
   /// The inputs that a call gives, under names that differ.
   std::vector<ir::Interface::Input> arguments;
   /// The positions of those that the graph may write.
@@ -55,7 +61,8 @@ struct ModelState {
 };
 
 struct ModelAccess {
-  static Model make(frontend::ModelFile file, Options options);
+  static Model make(frontend::ModelFile file, Options options, LoadOptions weights = {},
+                    Device device = {});
   /// Raises if it holds no model.
   static const ModelState& state(const Model& model);
 };

@@ -1,8 +1,10 @@
 #include "frontend/model/model_file.h"
 
 #include <algorithm>
+#include <map>
 #include <span>
 
+#include "frontend/dispatch/devices.h"
 #include "ir/format/interface.h"
 #include "ir/format/json.h"
 #include "ir/types/layout.h"
@@ -126,14 +128,15 @@ runtime::NamedArrays store(std::vector<Member> members) {
   return tensors;
 }
 
-ModelFile read_model_or_graph(const std::filesystem::path& path) {
+ModelFile read_model_or_graph(const std::filesystem::path& path, bool reads_weights) {
   ModelFile model;
   bool holds_weights = false;
   runtime::with_path(path, [&] { holds_weights = is_safetensors(path); });
   runtime::Metadata metadata;
   runtime::NamedArrays tensors;
   if (holds_weights) {
-    tensors = runtime::read_safetensors(path, &metadata);
+    const auto is_wanted = [reads_weights](const std::string&) { return reads_weights; };
+    tensors = runtime::read_safetensors(path, is_wanted, &metadata).arrays;
   } else {
     metadata[graph_key] = runtime::read_text(path, ir::max_json_bytes);
   }
@@ -147,19 +150,59 @@ ModelFile read_model_or_graph(const std::filesystem::path& path) {
     for (const Interface::Input& input : model.saved.interface->inputs) {
       if (holds_weights && input.weight && input.placeholder) {
         const ir::TensorType& type = graph.type_of(graph.inputs()[*input.placeholder]);
-        model.weights[*input.placeholder] = find_weight(tensors, *input.weight, type);
+        model.weights[*input.placeholder] = reads_weights ? find_weight(tensors, *input.weight, type) : Array();
       }
     }
   });
   return model;
 }
 
+ModelFile read_naming_wrong_kinds(const std::filesystem::path& path, bool reads_weights) {
+  ModelFile model;
+  runtime::naming_wrong_kinds(path, "a model or a graph", {".safetensors"},
+                              [&] { model = read_model_or_graph(path, reads_weights); });
+  return model;
+}
+
+/// Copies all the bytes that the views span, and points the views at the copy.
+void move_together(Device device, std::span<Array* const> views) {
+  Array bytes{.dtype = DType::u8, .strides = {1}, .owner = views.front()->owner};
+  bytes.device = views.front()->device;
+  bytes.data = views.front()->data;
+  std::byte* end = bytes.data;
+  for (const Array* view : views) {
+    bytes.data = std::min(bytes.data, view->data + byte_range(*view).begin);
+    end = std::max(end, view->data + byte_range(*view).end);
+  }
+  bytes.sizes = {end - bytes.data};
+  const Array copy = moved_to(device, bytes);
+  for (Array* view : views) {
+    view->data = copy.data + (view->data - bytes.data);
+    view->owner = copy.owner;
+    view->device = device;
+  }
+}
+
 }  // namespace
 
 ModelFile read_model(const std::filesystem::path& path) {
-  ModelFile model;
-  runtime::naming_wrong_kinds(path, "a model or a graph", {".safetensors"},
-                              [&] { model = read_model_or_graph(path); });
+  return read_naming_wrong_kinds(path, /*reads_weights=*/true);
+}
+
+ModelFile read_model_outline(const std::filesystem::path& path) {
+  return read_naming_wrong_kinds(path, /*reads_weights=*/false);
+}
+
+ModelFile moved_to(Device device, ModelFile model) {
+  std::map<std::string, std::vector<Array*>> views;
+  for (const Interface::Input& input : model.saved.interface->inputs) {
+    if (input.weight && input.placeholder && model.weights[*input.placeholder]) {
+      views[input.weight->stored].push_back(&model.weights[*input.placeholder].value());
+    }
+  }
+  for (const auto& [stored, arrays] : views) {
+    move_together(device, arrays);
+  }
   return model;
 }
 

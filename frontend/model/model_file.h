@@ -19,6 +19,11 @@ struct ModelFile {
 
 /// Takes a bare graph too, which holds no weights.
 ModelFile read_model(const std::filesystem::path& path);
+/// The same, but each weight is an empty array. It is quick however large the file is.
+ModelFile read_model_outline(const std::filesystem::path& path);
+
+/// Weights that shared memory still do so on the device.
+ModelFile moved_to(Device device, ModelFile model);
 
 /// Raises if a model cannot be saved there, or if the suffix is that of another format.
 void check_model_path(const std::filesystem::path& path);

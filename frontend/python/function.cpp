@@ -60,6 +60,15 @@ class Function {
     cache_.prepare(body_for(arguments), arguments.leaves);
   }
 
+  /// Also generates all of the variant's code, and packs its weights.
+  void prepare_to_serve(nb::handle args) {
+    const Tree arguments = arguments_of(args);
+    const nb::gil_scoped_release released;
+    const auto [variant, symbols] = cache_.prepare(body_for(arguments), arguments.leaves);
+    variant->prepare();
+    variant->pack_weights(symbols, cache_.options().threads);
+  }
+
   Report compare(nb::handle args, const Tolerance& tolerance) {
     const Tree arguments = arguments_of(args);
     const nb::gil_scoped_release released;
@@ -198,6 +207,7 @@ void bind_function(nb::module_& module) {
           nb::call_guard<nb::gil_scoped_release>())
       .def("call_flat", &Function::call_flat)
       .def("prepare", [](Function& self, const nb::args& args) { self.prepare(args); })
+      .def("prepare_to_serve", &Function::prepare_to_serve)
       .def(
           "_compare",
           [](Function& self, const nb::tuple& args, const nb::dict& /*kwargs*/,

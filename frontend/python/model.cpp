@@ -67,7 +67,8 @@ Result result_of(const frontend::Saver& saver, nb::handle tree) {
 
 void save(frontend::Saver saver, const std::string& path,
           const std::vector<std::pair<std::string, nb::object>>& inputs, nb::handle returns,
-          const nb::dict& weights, bool isolated_writes, bool sources) {
+          const nb::dict& weights, bool isolated_writes, bool sources,
+          std::vector<std::string> guard_sources) {
   for (const auto& [name, leaf] : inputs) {
     if (const std::optional<std::size_t> position = tensor_position(leaf)) {
       saver.add_tensor(name, *position);
@@ -83,7 +84,7 @@ void save(frontend::Saver saver, const std::string& path,
   }
   Result result = result_of(saver, returns);
   const nb::gil_scoped_release released;
-  saver.save(path, std::move(result), {std::move(known), isolated_writes, sources});
+  saver.save(path, std::move(result), {std::move(known), isolated_writes, sources, std::move(guard_sources)});
 }
 
 // Loading.
@@ -152,14 +153,14 @@ std::pair<std::vector<nb::object>, nb::list> call_model(const Model& model, cons
 
 void construct(Model* self, const std::string& path,
                const std::vector<std::pair<std::size_t, std::vector<std::int64_t>>>& dynamic_axes,
-               int threads, int max_variants, bool raise_at_max_variants) {
+               int threads, int max_variants, bool raise_at_max_variants, bool freeze) {
   Options options{.threads = threads,
                   .max_variants = max_variants,
                   .raise_at_max_variants = raise_at_max_variants};
   for (const auto& [tensor, axes] : dynamic_axes) {
     options.dynamic_axes.push_back({tensor, axes});
   }
-  new (self) Model(without_gil([&] { return load(path, options); }));
+  new (self) Model(without_gil([&] { return load(path, options, {freeze}); }));
 }
 
 std::vector<std::string> arguments_of(const Model& model) {
@@ -184,14 +185,28 @@ nb::dict constants_of(const Model& model) {
 
 void bind_model(nb::module_& module) {
   nb::class_<frontend::Saver>(module, "Saver").def("save", save);
+  module.def("guard_count", [] {
+    const ir::SymbolScope* scope = ir::SymbolScope::current();
+    return scope != nullptr ? scope->guards().size() : 0;
+  });
   module.def("is_onnx_file", [](const std::string& path) { return runtime::is_onnx_file(path); });
   module.def("check_model_path", [](const std::string& path) { frontend::check_model_path(path); });
   nb::class_<Model>(module, "Model")
       .def("__init__", construct, "path"_a, nb::kw_only(), "dynamic_axes"_a = nb::tuple(),
            "threads"_a = 0, "max_variants"_a = Options().max_variants,
-           "raise_at_max_variants"_a = false)
+           "raise_at_max_variants"_a = false, "freeze"_a = true)
       .def_prop_ro("input_names", &Model::input_names)
       .def_prop_ro("output_names", &Model::output_names)
+      .def("info", &Model::info)
+      .def("input_type",
+           [](const Model& self, const std::string& name) {
+             const InputType type = self.input_type(name);
+             return std::pair(static_cast<int>(type.dtype), type.sizes);
+           })
+      .def(
+          "to", [](const Model& self, const std::string& device) { return self.to(Device(device)); },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("arguments", arguments_of)
       .def("constants", constants_of)
       .def("returns",

@@ -1,6 +1,5 @@
 // frit._core: the bases of Tensor, Size and Scalar, and errors.
 
-#include <frit/io.h>
 #include <frit/ops/random.h>
 #include <frit/version.h>
 #include <nanobind/stl/optional.h>
@@ -42,14 +41,6 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-Imported need_tensor(nb::handle object) {
-  std::optional<Imported> imported = import_tensor(object);
-  if (!imported) {
-    fail(Error::Kind::argument, "expected a tensor, got {}", nb::inst_name(object).c_str());
-  }
-  return *std::move(imported);
-}
-
 void bind_disk_cache(nb::module_& module) {
   using codegen::DiskCache;
   module.def("has_disk_cache", [] { return DiskCache::from_environment().has_value(); });
@@ -86,24 +77,6 @@ void bind_tensor(nb::module_& module) {
   module.def("as_tensor",
              [](nb::handle object) { return wrap_tensor(need_tensor(object).tensor); });
   module.def("manual_seed", manual_seed);
-  module.def("load_npy", [](const std::string& path) { return wrap_tensor(load_npy(path)); });
-  module.def("save_npy", [](const std::string& path, nb::handle tensor) {
-    save_npy(path, need_tensor(tensor).tensor);
-  });
-  module.def("load_safetensors", [](const std::string& path) {
-    nb::dict tensors;
-    for (const auto& [name, tensor] : load_safetensors(path)) {
-      tensors[nb::cast(name)] = wrap_tensor(tensor);
-    }
-    return tensors;
-  });
-  module.def("save_safetensors", [](const std::string& path, const nb::dict& given) {
-    NamedTensors tensors;
-    for (const auto [name, tensor] : given) {
-      tensors.emplace(nb::cast<std::string>(name), need_tensor(tensor).tensor);
-    }
-    save_safetensors(path, tensors);
-  });
 }
 
 /// Applies one of the integer algebra's functions, which round as Python does.
@@ -177,5 +150,6 @@ NB_MODULE(_core, module) {
   bind_function(module);
   bind_disk_cache(module);
   bind_stateful_function(module);
+  bind_files(module);
   bind_model(module);
 }

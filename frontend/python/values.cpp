@@ -241,6 +241,14 @@ void note_write(const Tensor& target) {
   }
 }
 
+Imported need_tensor(nb::handle object) {
+  std::optional<Imported> imported = import_tensor(object);
+  if (!imported) {
+    fail(Error::Kind::argument, "expected a tensor, got {}", nb::inst_name(object).c_str());
+  }
+  return *std::move(imported);
+}
+
 std::optional<Scalar> import_scalar(nb::handle object) {
   PyObject* const given = object.ptr();
   if (PyFloat_CheckExact(given)) {

@@ -51,6 +51,8 @@ struct Imported {
 /// Empty if the object is neither a tensor nor a stand-in for one. In a trace, a real tensor
 /// becomes a captured input.
 std::optional<Imported> import_tensor(nb::handle object, Gradients gradients = Gradients::refuse);
+/// The same, but raises if it is not a tensor.
+Imported need_tensor(nb::handle object);
 /// The same for a real tensor, which no trace gets to know of.
 std::optional<Imported> import_real_tensor(nb::handle object, Gradients gradients);
 /// Whether this thread traces a body that sees stand-ins.
@@ -135,6 +137,7 @@ void bind_control_flow(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_stateful_function(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_model(nb::module_& module);
 
 }  // namespace frit::python

@@ -9,6 +9,7 @@
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/model/model_file.h"
 #include "frontend/save/pruning/prune.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/base/fail.h"
 
 namespace frit::frontend {
@@ -68,6 +69,28 @@ std::string argument_name(const std::string& path, const std::vector<std::string
                                   : "arg" + path.substr(1);
 }
 
+/// The saved guards are the recorded ones with some symbols replaced, so they are matched in the
+/// form that all the guards together give them.
+std::vector<std::pair<ir::Guard, std::string>> sources_of_saved_guards(
+    const Variant& variant, const std::vector<std::string>& sources) {
+  const ir::SavedGraph& saved = variant.traced;
+  const auto recorded = std::span(variant.guards).first(variant.guards_before_passes);
+  const GraphScope scope(saved.symbols, recorded, saved.exact_layouts);
+  std::vector<std::pair<ir::Guard, std::string>> found;
+  for (const ir::Guard& guard : saved.guards) {
+    const auto origin = std::ranges::find_if(recorded, [&](const ir::Guard& other) {
+      return other.relation == guard.relation &&
+             ir::canonical(other.left) == ir::canonical(guard.left) &&
+             ir::canonical(other.right) == ir::canonical(guard.right);
+    });
+    const auto position = static_cast<std::size_t>(origin - recorded.begin());
+    if (position < std::min(sources.size(), recorded.size()) && !sources[position].empty()) {
+      found.emplace_back(guard, sources[position]);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 Saver::Saver(std::shared_ptr<const Variant> variant) : variant_(std::move(variant)) {}
@@ -115,7 +138,8 @@ void Saver::save(const std::filesystem::path& path, Result returns,
 
   ir::SavedGraph saved = variant_->traced;
   Interface interface{inputs_, std::move(returns), saved.interface->fixed_layouts,
-                      settings.isolated_writes};
+                      settings.isolated_writes,
+ sources_of_saved_guards(*variant_, settings.guard_sources)};
   std::vector<std::optional<runtime::Array>> weights(variant_->sources.size());
   std::vector<runtime::Array*> arrays;
   for (Interface::Input input : std::span(saved.interface->inputs).subspan(leaves)) {

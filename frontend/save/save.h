@@ -35,6 +35,8 @@ class Saver {
     bool isolated_writes = false;
     /// Whether the nodes keep the lines of the user's program.
     bool sources = false;
+    /// What caused each guard, in the order in which the trace recorded them. Empty if unknown.
+    std::vector<std::string> guard_sources = {};
   };
   /// The file holds only the data that calls need.
   void save(const std::filesystem::path& path, ir::Interface::Result returns,

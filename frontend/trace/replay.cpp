@@ -9,6 +9,7 @@
 #include "frontend/trace/control_flow.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/fail.h"
+#include "ir/format/interface.h"
 #include "ir/format/size_text.h"
 #include "ir/graph/bound_sizes.h"
 #include "ir/graph/interpret.h"
@@ -260,8 +261,9 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
 
 std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> inputs,
                               std::span<const GivenInteger> integers,
-                              std::span<const ir::Guard> guards, bool fixed_layouts,
+                              std::span<const ir::Guard> guards, const ir::Interface& interface,
                               ir::Shape& symbols) {
+  const bool fixed_layouts = interface.fixed_layouts;
   if (inputs.size() != graph.inputs().size()) {
     fail(Error::Kind::argument, "the graph takes {} inputs, got {}", graph.inputs().size(),
          inputs.size());
@@ -286,8 +288,10 @@ std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> in
       // Replaying infers every layout again, so only the function itself can rely on strides.
       if (ir::last_needed(guard, bound_symbols) == symbol &&
           (fixed_layouts || !binding.mentions_stride(guard)) && !binding.satisfies(guard)) {
-        fail(Error::Kind::shape, "the graph needs {}{}", ir::spell(guard),
-             binding.describe_symbols({guard.left, guard.right}));
+        const std::string_view source = interface.source_of(guard);
+        fail(Error::Kind::shape, "the graph needs {}{}{}{}", ir::spell(guard),
+             binding.describe_symbols({guard.left, guard.right}),
+             source.empty() ? "" : "; the guard comes from ", source);
       }
     }
   };
@@ -303,7 +307,7 @@ std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> in
                               std::span<const std::int64_t> examples,
                               std::span<const ir::Guard> guards) {
   ir::Shape symbols(examples.begin(), examples.end());
-  return run_graph(graph, inputs, {}, guards, /*fixed_layouts=*/false, symbols);
+  return run_graph(graph, inputs, {}, guards, ir::Interface(), symbols);
 }
 
 }  // namespace frit::frontend

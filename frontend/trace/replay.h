@@ -11,6 +11,10 @@
 #include "ir/graph/graph.h"
 #include "ir/sizes/guards.h"
 
+namespace frit::ir {
+struct Interface;
+}  // namespace frit::ir
+
 namespace frit::frontend {
 
 /// The value when symbol `n` stands for `symbols[n]`.
@@ -44,7 +48,7 @@ struct GivenInteger {
 /// which those that the call gives replace.
 std::vector<Tensor> run_graph(const ir::Graph& graph, std::span<const Tensor> inputs,
                               std::span<const GivenInteger> integers,
-                              std::span<const ir::Guard> guards, bool fixed_layouts,
+                              std::span<const ir::Guard> guards, const ir::Interface& interface,
                               ir::Shape& symbols);
 
 /// The same with no integers and free layouts.

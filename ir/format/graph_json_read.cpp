@@ -240,13 +240,21 @@ class Reader {
   }
 
   void read_guard(const Json& json) {
-    const std::string& text = json.text();
+    const bool has_source = json.kind() == Json::Kind::object;
+    if (has_source) {
+      json.allow_only({"guard", "source"});
+    }
+    const std::string text = (has_source ? json.at("guard") : json).text();
+    const std::string source = has_source ? json.at("source").text() : "";
     at_place(json, [&] {
       const Guard guard = parse_guard(text, symbols_);
       if (!guard.holds(scope_.examples())) {
         fail(Error::Kind::format, "{} does not hold for the examples", excerpt(text));
       }
       scope_.assume(guard);
+      if (has_source) {
+        interface_.guard_sources.emplace_back(guard, source);
+      }
     });
   }
 

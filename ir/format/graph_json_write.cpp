@@ -259,15 +259,18 @@ std::string to_json(const SavedGraph& saved) {
     symbols.push_back(
         write_symbol(scope.make_symbol(symbol.example, symbol.may_be_negative), symbol));
   }
+  const Interface interface = interface_of(saved);
   Texts guards;
   for (const Guard& guard : saved.guards) {
     scope.assume(guard);
-    guards.push_back(quote(spell(guard)));
+    const std::string text = quote(spell(guard));
+    const std::string_view source = interface.source_of(guard);
+    guards.push_back(source.empty() ? text
+                                    : object({member("guard", text), member("source", quote(source))}));
   }
 
   const Graph& graph = saved.graph;
   const ValueNames names(graph);
-  const Interface interface = interface_of(saved);
   Texts inputs;
   for (const Interface::Input& input : interface.inputs) {
     inputs.push_back(write_input(input, graph, names));

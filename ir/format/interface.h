@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ir/format/graph_json.h"
@@ -51,6 +53,18 @@ struct Interface {
   bool fixed_layouts = false;
   /// Whether it holds only if the arguments that it writes overlap no others.
   bool isolated_writes = false;
+  /// The guards whose cause is known, each with the place in the user's program.
+  std::vector<std::pair<Guard, std::string>> guard_sources = {};
+
+  /// Empty if it is not known.
+  [[nodiscard]] std::string_view source_of(const Guard& guard) const {
+    for (const auto& [known, source] : guard_sources) {
+      if (known == guard) {
+        return source;
+      }
+    }
+    return {};
+  }
 };
 
 /// The graph's own or, if it has none, one that takes each placeholder as an argument.

@@ -41,7 +41,7 @@ std::int64_t stored_bytes(DType dtype, const Extents& sizes) {
   return std::ranges::count(sizes, 0) > 0 ? 0 : bytes;
 }
 
-Array read_elements(const InputFile& file, std::int64_t offset, const StoredLayout& layout) {
+Array read_elements(const Input& file, std::int64_t offset, const StoredLayout& layout) {
   const auto count = static_cast<std::size_t>(stored_bytes(layout.dtype, layout.sizes));
   Array array = Array::allocate(layout.dtype, layout.sizes, strides_of(layout));
   const std::span bytes(array.data, count);

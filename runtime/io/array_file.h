@@ -23,7 +23,7 @@ struct StoredLayout {
 std::int64_t stored_bytes(DType dtype, const Extents& sizes);
 
 /// The caller has checked that the file holds that many bytes. The array keeps the file's order.
-Array read_elements(const InputFile& file, std::int64_t offset, const StoredLayout& layout);
+Array read_elements(const Input& file, std::int64_t offset, const StoredLayout& layout);
 
 /// Row-major and little-endian, whatever the array's strides.
 void write_elements(OutputFile& file, const Array& array);

@@ -101,38 +101,49 @@ bool make_alike(int new_file, int old_file) {
          attributes_of(new_file) == attributes_of(old_file);
 }
 
-}  // namespace
-
-InputFile::InputFile(const fs::path& path) {
+FileHandle open_regular(const fs::path& path) {
   if (is_special(path)) {
     fail(Error::Kind::io, "cannot read: not a regular file");
   }
-  file_ = open(path, "rbe");
-  check(fseeko(file_.get(), 0, SEEK_END) == 0, "read");
-  size_ = ftello(file_.get());
+  return open(path, "rbe");
 }
 
-void InputFile::check_range(std::int64_t offset, std::int64_t count) const {
+std::int64_t size_of(std::FILE* file) {
+  check(fseeko(file, 0, SEEK_END) == 0, "read");
+  return ftello(file);
+}
+
+}  // namespace
+
+void Input::check_range(std::int64_t offset, std::int64_t count) const {
   if (count > size_ - offset) {
     fail(Error::Kind::format, "truncated: expected {} bytes at offset {}, but the file has {}",
          count, offset, size_);
   }
 }
 
-void InputFile::read(std::int64_t offset, std::span<std::byte> bytes) const {
+void Input::read(std::int64_t offset, std::span<std::byte> bytes) const {
   check_range(offset, std::ssize(bytes));
+  fill(offset, bytes);
+}
+
+std::string Input::read(std::int64_t offset, std::int64_t count) const {
+  check_range(offset, count);
+  std::string text(count, '\0');
+  fill(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+InputFile::InputFile(const fs::path& path) : InputFile(open_regular(path)) {}
+
+InputFile::InputFile(FileHandle file) : Input(size_of(file.get())), file_(std::move(file)) {}
+
+void InputFile::fill(std::int64_t offset, std::span<std::byte> bytes) const {
   check(fseeko(file_.get(), offset, SEEK_SET) == 0, "read");
   if (!bytes.empty() && std::fread(bytes.data(), bytes.size(), 1, file_.get()) != 1) {
     check(std::ferror(file_.get()) == 0, "read");
     fail(Error::Kind::io, "cannot read: the file shrank while it was open");
   }
-}
-
-std::string InputFile::read(std::int64_t offset, std::int64_t count) const {
-  check_range(offset, count);
-  std::string text(count, '\0');
-  read(offset, std::as_writable_bytes(std::span(text)));
-  return text;
 }
 
 OutputFile::OutputFile(const fs::path& path) {

@@ -17,21 +17,37 @@ struct CloseFile {
 };
 using FileHandle = std::unique_ptr<std::FILE, CloseFile>;
 
-/// A regular file, whose size is known before anything is allocated for its contents.
-class InputFile {
+/// Bytes whose number is known before anything is allocated for them.
+class Input {
  public:
-  explicit InputFile(const std::filesystem::path& path);
+  virtual ~Input() = default;
 
   [[nodiscard]] std::int64_t size() const { return size_; }
-  /// Both raise if the file ends first.
+  /// Both raise if the input ends first.
   void read(std::int64_t offset, std::span<std::byte> bytes) const;
   [[nodiscard]] std::string read(std::int64_t offset, std::int64_t count) const;
 
+ protected:
+  explicit Input(std::int64_t size) : size_(size) {}
+
  private:
   void check_range(std::int64_t offset, std::int64_t count) const;
+  /// The range has been checked.
+  virtual void fill(std::int64_t offset, std::span<std::byte> bytes) const = 0;
+
+  std::int64_t size_;
+};
+
+/// A regular file.
+class InputFile : public Input {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+ private:
+  explicit InputFile(FileHandle file);
+  void fill(std::int64_t offset, std::span<std::byte> bytes) const override;
 
   FileHandle file_;
-  std::int64_t size_ = 0;
 };
 
 /// A file that replaces what was at its path, whole, on `commit`, and otherwise leaves no trace.

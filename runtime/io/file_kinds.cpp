@@ -23,7 +23,7 @@ struct Kind {
 
 constexpr Kind lfs_pointer{"a Git LFS pointer", "fetch the real file with `git lfs pull`"};
 constexpr Kind zip_archive{
-    "a zip archive", "frit reads neither .npz files nor those of torch.save and torch.export"};
+    "a zip archive", "load_npz reads NumPy's, but frit does not read those of PyTorch", ".npz"};
 constexpr Kind onnx_model{"an ONNX file", "convert it with `frit convert FILE.onnx -o FILE.frit`"};
 constexpr Kind pickle{"a Python pickle"};
 constexpr Kind web_page{"a web page", "its download may have failed"};

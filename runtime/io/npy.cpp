@@ -164,7 +164,28 @@ class HeaderParser {
   StoredLayout layout_;
 };
 
-Array read_array(const InputFile& file) {
+std::string header_for(const Array& array) {
+  const auto* code = std::ranges::find(codes, array.dtype, &Code::dtype);
+  if (code == codes.end()) {
+    fail(Error::Kind::dtype, ".npy has no {}; use safetensors, or convert the tensor",
+         name_of(array.dtype));
+  }
+  std::string shape;
+  for (const std::int64_t size : array.sizes) {
+    shape += fmt::format("{}{}", shape.empty() ? "" : ", ", size);
+  }
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 size_of(array.dtype) == 1 ? '|' : '<', code->name, shape,
+                                 array.rank() == 1 ? "," : "");
+  const std::string start = std::string(magic) + to_little_endian(1, 2);
+  const std::size_t unpadded = start.size() + 2 + text.size() + 1;
+  text += std::string(data_alignment - unpadded % data_alignment, ' ') + '\n';
+  return start + to_little_endian(text.size(), 2) + text;
+}
+
+}  // namespace
+
+Array read_npy(const Input& file) {
   if (file.size() < 8 || file.read(0, std::ssize(magic)) != magic) {
     fail(Error::Kind::format, "not a .npy file");
   }
@@ -191,31 +212,10 @@ Array read_array(const InputFile& file) {
   return read_elements(file, start, layout);
 }
 
-std::string header_for(const Array& array) {
-  const auto* code = std::ranges::find(codes, array.dtype, &Code::dtype);
-  if (code == codes.end()) {
-    fail(Error::Kind::dtype, ".npy has no {}; use safetensors, or convert the tensor",
-         name_of(array.dtype));
-  }
-  std::string shape;
-  for (const std::int64_t size : array.sizes) {
-    shape += fmt::format("{}{}", shape.empty() ? "" : ", ", size);
-  }
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 size_of(array.dtype) == 1 ? '|' : '<', code->name, shape,
-                                 array.rank() == 1 ? "," : "");
-  const std::string start = std::string(magic) + to_little_endian(1, 2);
-  const std::size_t unpadded = start.size() + 2 + text.size() + 1;
-  text += std::string(data_alignment - unpadded % data_alignment, ' ') + '\n';
-  return start + to_little_endian(text.size(), 2) + text;
-}
-
-}  // namespace
-
 Array read_npy(const std::filesystem::path& path) {
   Array array;
   naming_wrong_kinds(path, "a .npy file", {".npy"},
-                     [&] { with_path(path, [&] { array = read_array(InputFile(path)); }); });
+                     [&] { with_path(path, [&] { array = read_npy(InputFile(path)); }); });
   return array;
 }
 

@@ -42,6 +42,8 @@ struct Entry {
   StoredLayout layout;
   /// Counted from the end of the header.
   std::pair<std::int64_t, std::int64_t> range;
+  /// Why frit cannot hold the tensor. Empty if it can.
+  std::string problem;
 };
 
 Entry read_entry(const std::string& name, const ir::Json& json) {
@@ -49,10 +51,12 @@ Entry read_entry(const std::string& name, const ir::Json& json) {
   const ir::Json dtype = json.at("dtype");
   const auto* code = std::ranges::find(codes, dtype.text(), &Code::name);
   if (code == codes.end()) {
-    fail(Error::Kind::unsupported, "{}: frit has no dtype for {}", dtype.place(),
-         ir::excerpt(dtype.text()));
+    entry.problem =
+        fmt::format("{}: frit has no dtype for {}", dtype.place(), ir::excerpt(dtype.text()));
+    if (!json.find("data_offsets")) {
+      throw Error(Error::Kind::unsupported, entry.problem);
+    }
   }
-  entry.layout.dtype = code->dtype;
   for (const ir::Json& size : json.at("shape").elements(ir::max_rank)) {
     entry.layout.sizes.push_back(size.integer());
   }
@@ -63,6 +67,10 @@ Entry read_entry(const std::string& name, const ir::Json& json) {
     json.refuse("data_offsets must be a start and an end, in order");
   }
   entry.range = {offsets[0].integer(), offsets[1].integer()};
+  if (code == codes.end()) {
+    return entry;
+  }
+  entry.layout.dtype = code->dtype;
   const std::int64_t given = entry.range.second - entry.range.first;
   const std::int64_t needed = stored_bytes(entry.layout.dtype, entry.layout.sizes);
   if (given != needed) {
@@ -115,7 +123,7 @@ Metadata metadata_in(const ir::Json& header) {
   return metadata;
 }
 
-NamedArrays read_arrays(const InputFile& file, Metadata* metadata) {
+StoredTensors read_arrays(const InputFile& file, const Wanted& is_wanted, Metadata* metadata) {
   const auto [header, start] = read_header(file);
   if (metadata != nullptr) {
     metadata->merge(metadata_in(header));
@@ -129,11 +137,16 @@ NamedArrays read_arrays(const InputFile& file, Metadata* metadata) {
   std::ranges::sort(entries, {}, &Entry::range);
   check_tiling(entries, file.size() - start);
 
-  NamedArrays arrays;
+  std::erase_if(entries, [&](const Entry& entry) { return !is_wanted(entry.name); });
+  StoredTensors tensors;
   for (const Entry& entry : entries) {
-    arrays.emplace(entry.name, read_elements(file, start + entry.range.first, entry.layout));
+    if (entry.problem.empty()) {
+      tensors.arrays[entry.name] = read_elements(file, start + entry.range.first, entry.layout);
+    } else {
+      tensors.unreadable[entry.name] = entry.problem;
+    }
   }
-  return arrays;
+  return tensors;
 }
 
 std::string describe(const std::string& name, const Array& array, std::int64_t begin,
@@ -199,12 +212,21 @@ void write_arrays(const std::filesystem::path& path, const NamedArrays& arrays,
 
 }  // namespace
 
-NamedArrays read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
-  NamedArrays arrays;
+StoredTensors read_safetensors(const std::filesystem::path& path, const Wanted& is_wanted,
+                               Metadata* metadata) {
+  StoredTensors tensors;
   naming_wrong_kinds(path, "a safetensors file", {".safetensors"}, [&] {
-    with_path(path, [&] { arrays = read_arrays(InputFile(path), metadata); });
+    with_path(path, [&] { tensors = read_arrays(InputFile(path), is_wanted, metadata); });
   });
-  return arrays;
+  return tensors;
+}
+
+NamedArrays read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
+  StoredTensors tensors = read_safetensors(path, [](const std::string&) { return true; }, metadata);
+  if (!tensors.unreadable.empty()) {
+    fail(Error::Kind::unsupported, "{}: {}", path.string(), tensors.unreadable.begin()->second);
+  }
+  return std::move(tensors.arrays);
 }
 
 Metadata read_safetensors_metadata(const std::filesystem::path& path) {

@@ -8,11 +8,11 @@ endif()
 
 target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 target_compile_options(frit_ir PRIVATE -fsanitize=fuzzer-no-link)
-foreach(name IN ITEMS array_file npy safetensors)
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/runtime/${name}.cpp
+foreach(name IN ITEMS array_file npy npz safetensors shards)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/runtime/io/${name}.cpp
     TARGET_DIRECTORY frit_runtime PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link
     SKIP_PRECOMPILE_HEADERS ON)
 endforeach()
 # Most of the time goes to parsing.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/ir/json.cpp TARGET_DIRECTORY frit_ir
+set_source_files_properties(${PROJECT_SOURCE_DIR}/ir/format/json.cpp TARGET_DIRECTORY frit_ir
   PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)

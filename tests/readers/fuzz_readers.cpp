@@ -1,5 +1,5 @@
-// A libFuzzer target for the reader that FRIT_READER names: graph, npy or safetensors. A file must
-// be refused with an error of the user's, or else be fit to be written again.
+// A libFuzzer target for the reader that FRIT_READER names: graph, npy, npz, safetensors or
+// index. A file must be refused with an error of the user's, or else be fit to be written again.
 
 #include <fmt/ranges.h>
 #include <sys/mman.h>
@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <random>
 
 #include "ir/base/fail.h"
@@ -14,8 +15,11 @@
 #include "ir/format/graph_json.h"
 #include "ir/format/graph_text.h"
 #include "ir/graph/verify.h"
+#include "runtime/io/file.h"
 #include "runtime/io/npy.h"
+#include "runtime/io/npz.h"
 #include "runtime/io/safetensors.h"
+#include "runtime/io/shards.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(char* data, std::size_t size, std::size_t max_size);
 
@@ -67,6 +71,28 @@ void check_safetensors(std::string_view bytes) {
   const std::string path = file_holding(bytes);
   if (const auto arrays = unless_refused([&] { return runtime::read_safetensors(path); })) {
     runtime::write_safetensors("/dev/null", *arrays);
+  }
+}
+
+bool wants_all(const std::string& /*name*/) {
+  return true;
+}
+
+void check_npz(std::string_view bytes) {
+  const std::string path = file_holding(bytes);
+  if (const auto stored = unless_refused([&] { return runtime::read_npz(path, wants_all); })) {
+    for (const auto& [name, array] : stored->arrays) {
+      runtime::write_npy("/dev/null", array);
+    }
+  }
+}
+
+/// The index is beside the shards that FRIT_SHARDS holds.
+void check_index(std::string_view text) {
+  static const auto path = std::filesystem::path(std::getenv("FRIT_SHARDS")) / "fuzzed.json";
+  runtime::write_text(path, text);
+  if (auto stored = unless_refused([&] { return runtime::read_checkpoint(path, wants_all); })) {
+    runtime::write_safetensors("/dev/null", stored->arrays);
   }
 }
 
@@ -189,6 +215,9 @@ std::string mutated(const std::string& input, Mutator& mutator) {
   if (reader == "graph") {
     return mutator.one_in(3) ? mutator.with_other_integer(input) : mutator.graph();
   }
+  if (reader == "npz" || reader == "index") {
+    return mutator.with_other_integer(input);
+  }
   return reader == "npy" ? with_other_header(input, 8, 10, mutator)
                          : with_other_header(input, 0, 8, mutator);
 }
@@ -205,10 +234,13 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(char* data, std::size_t size, std
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  const auto check = reader == "graph" ? check_graph
-                     : reader == "npy" ? check_npy
-                                       : check_safetensors;
-  check({data, size});
+  static const std::map<std::string_view, void (*)(std::string_view)> checks = {
+      {"graph", check_graph},
+      {"npy", check_npy},
+      {"npz", check_npz},
+      {"safetensors", check_safetensors},
+      {"index", check_index}};
+  checks.at(reader)({data, size});
   return 0;
 }
 

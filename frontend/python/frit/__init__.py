@@ -18,8 +18,10 @@ from frit._dtypes import *
 from frit._errors import *
 from frit._explain import explain as explain
 from frit._explain import profile as profile
+from frit._files import *
 from frit._model import Model as Model
 from frit._model import export as export
+from frit._model import export_decoder as export_decoder
 from frit._model import load as load
 from frit._numbers import *
 from frit._ops import *

@@ -6,17 +6,22 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from frit import _core
 from frit._errors import Error
-from frit._model import onnx_module
+from frit._model import load, onnx_module
 
 
 def main() -> NoReturn:
-    if sys.argv[1:2] == ["convert"]:  # ONNX is read in Python.
-        try:
-            converter = onnx_module("convert")
-        except Error as error:
-            sys.exit(f"frit: {error}")
-        sys.exit(converter.main(sys.argv[2:]))
+    try:  # ONNX is read in Python.
+        match sys.argv[1:]:
+            case ["convert", *arguments]:
+                sys.exit(onnx_module("convert").main(arguments))
+            case ["info", path] if _core.is_onnx_file(path):
+                print(load(path).info(), end="")
+                sys.exit(0)
+    except Error as error:
+        print(f"frit: {error}", file=sys.stderr)
+        sys.exit(2)
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -1,7 +1,6 @@
 """Tensors from Python's data, from other libraries and from files."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,7 @@ __all__ = [
     "Generator",
     "as_size",
     "as_tensor",
-    "load_npy",
-    "load_safetensors",
     "manual_seed",
-    "save_npy",
-    "save_safetensors",
     "tensor",
 ]
 
@@ -102,19 +97,3 @@ def as_tensor(data: Any, dtype: DTypeLike = None, device: DeviceLike = None) -> 
 def manual_seed(seed: int) -> None:
     """Restarts the random numbers of the whole process, eager and compiled alike."""
     _core.manual_seed(seed % 2**64)
-
-
-def load_npy(path: Path) -> Tensor:
-    return _core.load_npy(os.fspath(path))
-
-
-def save_npy(path: Path, tensor: Any) -> None:
-    _core.save_npy(os.fspath(path), tensor)
-
-
-def load_safetensors(path: Path) -> dict[str, Tensor]:
-    return _core.load_safetensors(os.fspath(path))
-
-
-def save_safetensors(path: Path, tensors: Mapping[str, Any]) -> None:
-    _core.save_safetensors(os.fspath(path), dict(tensors))

@@ -95,6 +95,7 @@ def save(
     weights: dict[str, Tensor] | None = None,
     isolated_writes: bool = False,
     sources: bool = False,
+    guard_sources: Sequence[str] = (),
 ) -> None:
     """Takes the outlines of `Function._outline`. Other objects, such as `self`, are no inputs."""
     inputs = []
@@ -105,4 +106,6 @@ def save(
             elif (text := as_text(leaf)) is not None:
                 inputs.append((name, text))
     returns = tree_of("", results)
-    saver.save(os.fspath(path), inputs, returns, weights or {}, isolated_writes, sources)
+    saver.save(
+        os.fspath(path), inputs, returns, weights or {}, isolated_writes, sources, guard_sources
+    )

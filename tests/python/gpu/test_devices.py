@@ -27,6 +27,37 @@ def test_tensors_move_and_are_read():
         x + np.ones((2, 2))
 
 
+def test_a_loaded_model_moves_with_its_tied_weights(tmp_path):
+    table = frit.ones(2, 3)
+    row = table[1]
+
+    @frit.compile
+    def step(x):
+        row.add_(x)
+        return table.sum(0) + frit.arange(3)
+
+    step.prepare(x := frit.ones(3))
+    step.save(tmp_path / "step.frit")
+    model = frit.load(tmp_path / "step.frit").to(GPU)
+    result = model(x.to(GPU))
+    assert (result.device, result.tolist()) == (GPU, [3, 4, 5])
+    assert pickle.loads(pickle.dumps(model))(x.to(GPU)).tolist() == [4, 5, 6]
+    with pytest.raises(frit.DeviceError):
+        model(x)
+    assert model.to("cpu")(x).tolist() == [4, 5, 6]
+
+
+def test_an_onnx_model_moves(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    text = """<ir_version: 10, opset_import: ["": 21]>
+    scale (float[2] x) => (float[2] y) <float[2] w = {2, 3}> { y = Mul(x, w) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "scale.onnx")
+    model = frit.load(tmp_path / "scale.onnx")
+    assert model(frit.ones(2)).tolist() == [2, 3]
+    result = model.to(GPU)(frit.ones(2, device=GPU))
+    assert (result.device, result.tolist()) == (GPU, [2, 3])
+
+
 def test_a_function_follows_its_arguments():
     @frit.compile
     def shifted(x, by):

@@ -1,5 +1,6 @@
 """Whole ONNX files: their sizes, their conversion, and their faults."""
 
+import pickle
 import subprocess
 import sys
 
@@ -186,3 +187,27 @@ def test_damaged_files_are_refused_or_run(tmp_path):
             assert not isinstance(error, frit.InternalError)
             refused += 1
     assert refused > 200
+
+
+def test_a_seed_gives_each_loaded_model_the_same_stream(tmp_path):
+    text = """g (float[64] x) => (float[64] normal, float[64] heads, float[64] free) {
+      normal = RandomNormalLike<seed = 1.5>(x)
+      heads = Bernoulli<seed = 2.0>(x)
+      free = RandomUniformLike(x)
+    }"""
+    path, x = saved(parsed(text), tmp_path), np.full(64, 0.5, "f4")
+    frit._model.onnx_module("convert").convert(path, tmp_path / "model.frit", {})
+    first, *others = frit.load(path), frit.load(path), frit.load(tmp_path / "model.frit")
+    start = first(x)
+    for model in others:
+        assert list(map(np.array_equal, start, model(x))) == [True, True, False]
+    others.append(pickle.loads(pickle.dumps(first)))
+    later = first(x)
+    assert not any(map(np.array_equal, start, later))
+    for model in others:
+        assert list(map(np.array_equal, later, model(x))) == [True, True, False]
+
+
+def test_info(tmp_path):
+    command = [sys.executable, "-m", "frit", "info", saved(parsed(SHAPES), tmp_path)]
+    assert "x  float32[batch, tokens, 6]" in subprocess.check_output(command, text=True)

@@ -39,6 +39,7 @@ def convert(source: Path, target: Path, sizes: Mapping[str, int]) -> None:
         weights,
         False,
         False,
+        [],
     )
 
 

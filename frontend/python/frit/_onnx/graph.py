@@ -12,6 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 import frit
+from frit import _core
 from frit._onnx.dtypes import NIBBLES, dtype_for
 from frit._onnx.values import Value
 
@@ -46,6 +47,14 @@ class Graph:
                     yield from attribute.all_nodes()
 
 
+class Stream(frit.Generator):
+    """Stands for a node's seed. It starts when the model is loaded, and advances with each call."""
+
+    def __init__(self, seed: float) -> None:
+        super().__init__(int(np.float64(seed).view(np.uint64)))
+        self.seed = seed
+
+
 def qualified(domain: str, name: str) -> str:
     return name if domain in ("", "ai.onnx") else f"{domain}.{name}"
 
@@ -54,6 +63,7 @@ class File:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.mappings: dict[Path, Any] = {}
+        self.generators: dict[tuple[Any, ...], frit.Generator] = {}
         try:
             model = onnx.load(self.path, format="protobuf", load_external_data=False)
         except OSError as error:
@@ -71,6 +81,9 @@ class File:
         # Copies, so that the protocol buffer does not keep a second copy of the weights alive.
         self.input_types = {each.name: detached(each.type) for each in model.graph.input}
         self.functions = {name: detached(each) for name, each in self.functions.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"mappings": {}}  # The weights bring their own parts of those.
 
     def require_text(self, names: Iterable[Any]) -> None:
         if not all(isinstance(name, str) for name in names):
@@ -108,7 +121,14 @@ class File:
             for each in node.attribute
             if not each.ref_attr_name or each.ref_attr_name in given
         }
+        if isinstance(seed := attributes.get("seed"), int | float):
+            attributes["seed"] = self.generator_for(node, seed)
         return Node(qualified(domain, node.op_type), opsets[domain], attributes, detached(node))
+
+    def generator_for(self, node: Any, seed: float) -> frit.Generator:
+        if (key := (*node.output, seed)) not in self.generators:
+            self.generators[key] = _core.eagerly(lambda: Stream(seed))
+        return self.generators[key]
 
     def attribute_of(self, attribute: Any, opsets: dict[str, int], given: Mapping[str, Any]) -> Any:
         if attribute.ref_attr_name:

@@ -14,7 +14,7 @@ import frit
 from frit import _core
 from frit._onnx import sizes
 from frit._onnx.dtypes import CODES
-from frit._onnx.graph import File, Graph, Node
+from frit._onnx.graph import File, Graph, Node, Stream
 from frit._onnx.ops import LOWERINGS
 from frit._onnx.values import MOST_KNOWN, Item, Value, item_of, tensors_of
 
@@ -205,6 +205,7 @@ def with_values(proto: Any, attributes: Mapping[str, Any]) -> Any:
             copy.attribute.append(each)
         elif each.name in attributes:
             value = attributes[each.name]
+            value = value.seed if isinstance(value, Stream) else value
             copy.attribute.append(onnx.helper.make_attribute(each.name, value, None, each.type))
     return copy
 

@@ -1,5 +1,7 @@
 """An ONNX file as a compiled function. It offers what `frit.Model` asks of `_core.Model`."""
 
+import collections
+import copy
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -18,8 +20,11 @@ class NeedsElements(Exception):
 
 
 class OnnxModel:
-    def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
-        self.file = File(path)
+    def __init__(
+        self, source: str | os.PathLike[str] | File, device: str = "cpu", **options: Any
+    ) -> None:
+        self.file = source if isinstance(source, File) else File(source)
+        self.device, self.options = device, {"freeze": True} | options
         self.input_names, self.output_names = self.file.graph.inputs, self.file.graph.outputs
         # The shape of a sequence or an optional is not checked.
         self.types = {
@@ -29,9 +34,45 @@ class OnnxModel:
         }
         self.dtypes = {name: dtype_for(each.elem_type) for name, each in self.types.items()}
         refuse_missing_ops(self.file)
-        marks = options.pop("dynamic_axes", None) or self.symbolic_axes()
-        self.function = _core.Function(self.interpret, dynamic_axes=marks, freeze=True, **options)
+        marks = options.get("dynamic_axes") or self.symbolic_axes()
+        self.function = _core.Function(self.interpret, **self.options | {"dynamic_axes": marks})
         self.spelled_out: frozenset[str] = frozenset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(OnnxModel, **self.options), (self.file, self.device)
+
+    def to(self, device: str) -> "OnnxModel":
+        file = copy.deepcopy(self.file)
+        for generator in file.generators.values():
+            generator.state = generator.state.to(device)
+        return OnnxModel(file, device, **self.options)
+
+    def input_type(self, name: str) -> tuple[int, list[int]]:
+        if name not in self.types:
+            raise frit.ArgumentError(f"the model has no input '{name}' that is a tensor")
+        sizes = declared_sizes(self.types[name])
+        return self.dtypes[name].value, [size if type(size) is int else -1 for size in sizes]
+
+    def info(self) -> str:
+        def section(title: str, rows: Mapping[str, Any]) -> str:
+            width = max(map(len, rows), default=0)
+            lines = [f"  {name:{width}}  {text}".rstrip() for name, text in rows.items()]
+            return "\n".join([title, *lines, ""]) if rows else ""
+
+        inputs = dict.fromkeys(self.input_names, "a sequence or an optional")
+        for name, each in self.types.items():
+            sizes = ", ".join(str(size) or "?" for size in declared_sizes(each))
+            inputs[name] = f"{self.dtypes[name].name}[{sizes}]"
+        weights = collections.Counter[str]()
+        for value in self.file.graph.constants.values():
+            weights[value.dtype.name] += value.array.nbytes
+        ops = collections.Counter(node.op for node in self.file.graph.all_nodes())
+        return (
+            section("inputs", inputs)
+            + section("outputs", dict.fromkeys(self.output_names, ""))
+            + section("weights", {name: f"{size:,} bytes" for name, size in weights.items()})
+            + section("ops", dict(sorted(ops.items())))
+        )
 
     def symbolic_axes(self) -> list[tuple[int, list[int]]]:
         """By position among the tensors, which is unknown after a sequence or an optional."""
@@ -57,7 +98,7 @@ class OnnxModel:
         return list(self.attempt(self.function.call, inputs)), []
 
     def prepare(self, inputs: dict[str, Any]) -> None:
-        self.attempt(lambda given: self.function.prepare(*given), inputs)
+        self.attempt(self.function.prepare_to_serve, inputs)
 
     def compare(self, inputs: dict[str, Any], atol: float | None, rtol: float | None) -> Any:
         self.prepare(inputs)
@@ -117,6 +158,12 @@ class OnnxModel:
             )
 
     def interpret(self, *arguments: Any) -> tuple[Any, ...]:
+        results: tuple[Any, ...] = _core.with_default_device(
+            self.device, lambda: self.run_graph(*arguments)
+        )
+        return results
+
+    def run_graph(self, *arguments: Any) -> tuple[Any, ...]:
         *given, elements = arguments
         inputs = list(map(self.input_item, self.input_names, given, elements))
         results = Scope(self.file).run(self.file.graph, inputs)

@@ -48,6 +48,10 @@ class Value:
         value = Value(dtype, array.reshape(shape))
         return value if any(map(is_symbolic, array)) else value.fixed()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only a file's constants are copied. The copy makes its own tensor."""
+        return Value, (self.dtype, self.array)
+
     @property
     def shape(self) -> tuple[Any, ...]:
         return tuple((self._tensor if self.array is None else self.array).shape)  # type: ignore[union-attr]
@@ -78,7 +82,8 @@ class Value:
             # The passes simplify around a number, as they cannot around a weight.
             return frit.full(self.shape, self.array.item(), dtype=self.dtype)
         # Outside the trace, so that it is a weight and is not copied.
-        self._tensor = _core.eagerly(lambda: frit.as_tensor(self.array))
+        device = _core.default_device()
+        self._tensor = _core.eagerly(lambda: frit.as_tensor(self.array, device=device))
         return self._tensor
 
     def known(self) -> "Value":

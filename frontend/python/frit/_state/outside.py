@@ -54,7 +54,7 @@ _READERS = {
     "io": {"open"},
     "_io": {"open"},
     "numpy": {"load", "loadtxt", "genfromtxt", "fromfile"},
-    "frit._creation": {"load_npy", "load_safetensors"},
+    "frit._files": {"load_npy", "load_npz", "load_safetensors"},
 }
 # The functions that make a generator, which the system seeds if the caller does not.
 _GENERATOR_MAKERS = {

@@ -173,48 +173,58 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
     return _mirror.bitcast(x, dtype_for(to))
 
 
-# Random numbers come from frit's generator, whatever the node's seed.
+# A node's seed arrives as its generator. Without one, it draws from the process's.
+Seed = frit.Generator | None
 
 
 @lowers("RandomUniform")
 def random_uniform(
-    *, shape: Numbers, dtype: int = 1, low: float = 0.0, high: float = 1.0, seed: float = 0
+    *, shape: Numbers, dtype: int = 1, low: float = 0.0, high: float = 1.0, seed: Seed = None
 ) -> Tensor:
-    return ops.uniform(ops.empty(shape, dtype=dtype_for(dtype)), low, high)
+    return ops.uniform(ops.empty(shape, dtype=dtype_for(dtype)), low, high, generator=seed)
 
 
 @lowers("RandomUniformLike")
 def random_uniform_like(
-    x: Tensor, *, dtype: int = 0, low: float = 0.0, high: float = 1.0, seed: float = 0
+    x: Tensor, *, dtype: int = 0, low: float = 0.0, high: float = 1.0, seed: Seed = None
 ) -> Tensor:
-    return ops.uniform(ops.empty(x.shape, dtype=dtype_for(dtype) if dtype else x.dtype), low, high)
+    return ops.uniform(
+        ops.empty(x.shape, dtype=dtype_for(dtype) if dtype else x.dtype), low, high, generator=seed
+    )
 
 
 @lowers("RandomNormal")
 def random_normal(
-    *, shape: Numbers, dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: float = 0
+    *, shape: Numbers, dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: Seed = None
 ) -> Tensor:
-    return ops.randn(shape, dtype=dtype_for(dtype)) * scale + mean
+    return ops.randn(shape, dtype=dtype_for(dtype), generator=seed) * scale + mean
 
 
 @lowers("RandomNormalLike")
 def random_normal_like(
-    x: Tensor, *, dtype: int = 0, mean: float = 0.0, scale: float = 1.0, seed: float = 0
+    x: Tensor, *, dtype: int = 0, mean: float = 0.0, scale: float = 1.0, seed: Seed = None
 ) -> Tensor:
-    return ops.randn(x.shape, dtype=dtype_for(dtype) if dtype else x.dtype) * scale + mean
+    return (
+        ops.randn(x.shape, dtype=dtype_for(dtype) if dtype else x.dtype, generator=seed) * scale
+        + mean
+    )
 
 
 @lowers("Multinomial")
-def multinomial(logits: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float = 0) -> Tensor:
-    return ops.multinomial(ops.softmax(logits, -1), sample_size, True).to(dtype_for(dtype))
+def multinomial(
+    logits: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: Seed = None
+) -> Tensor:
+    return ops.multinomial(ops.softmax(logits, -1), sample_size, True, generator=seed).to(
+        dtype_for(dtype)
+    )
 
 
 @lowers("Dropout")
 def dropout(
-    x: Tensor, ratio: Tensor = None, training_mode: Numbers | None = None, *, seed: int = 0
+    x: Tensor, ratio: Tensor = None, training_mode: Numbers | None = None, *, seed: Seed = None
 ) -> Tensor:
     if not training_mode or not training_mode[0]:
         return x, ops.ones(x.shape, dtype=frit.bool)
     ratio = 0.5 if ratio is None else ratio
-    is_kept = ops.rand(x.shape) >= ratio
+    is_kept = ops.rand(x.shape, generator=seed) >= ratio
     return (x * is_kept / (1 - ratio)).to(x.dtype), is_kept

@@ -4,18 +4,19 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import fx
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 import frit
-from frit import ArgumentError, UnsupportedError, _core, _saving
+from frit import UnsupportedError, _core, _saving
 from frit._creation import Path
 from frit.backend import bridge
 from frit.backend.bridge import Value, ops
-from frit.backend.export.witness import Witness
+from frit.backend.export.assumptions import Assumptions, GuardPlaces
+from frit.backend.export.compaction import Compact, compacted
+from frit.backend.export.places import place_in
 from frit.backend.formulas import Formulas, form_of
 from frit.backend.mapping import lower
 from frit.backend.nodes import (
@@ -77,11 +78,17 @@ class Translation:
     """Runs an exported program on frit's values."""
 
     def __init__(
-        self, program: ExportedProgram, witness: Witness, input_names: Sequence[str]
+        self,
+        program: ExportedProgram,
+        assumptions: Assumptions,
+        input_names: Sequence[str],
+        weights_prefix: str,
     ) -> None:
+        """The names of the weights lose the prefix, which is that of a wrapper around the model."""
         self.program = program
-        self.depends_on_layouts = witness.depends_on_layouts
-        self.refused_units = witness.refused_units()
+        self.assumptions = assumptions
+        self.weights_prefix = weights_prefix
+        self.guard_places = GuardPlaces()
         signature = program.graph_signature
         placeholders = program.graph.find_nodes(op="placeholder")
         inputs = []
@@ -94,15 +101,23 @@ class Translation:
                 self.states[spec.target] = node
         self.inputs = dict(zip(input_names, inputs, strict=True))
 
-        self.weights: dict[str, frit.Tensor] = {}
+        self.weights: dict[str, Compact] = {}
         tensors = program.state_dict | program.constants
         written = {spec.target for spec in signature.output_specs}
-        tied: dict[Any, frit.Tensor] = {}
+        changing = {
+            tensors[name].untyped_storage().data_ptr() for name in written & self.states.keys()
+        }
+        tied: dict[Any, Compact] = {}
         for name, node in self.states.items():
             if node.users or name in written:
                 weight = tensors[name].detach().resolve_conj().resolve_neg()
                 key = weight.device, weight.data_ptr(), weight.dtype, weight.shape, weight.stride()
-                self.weights[name] = tied.setdefault(key, frit.as_tensor(weight))
+                if key not in tied:
+                    is_constant = weight.untyped_storage().data_ptr() not in changing
+                    tied[key] = (
+                        compacted(weight) if is_constant else Compact(frit.as_tensor(weight))
+                    )
+                self.weights[name] = tied[key]
 
     def save(self, examples: Mapping[str, Any], path: Path, sources: bool) -> None:
         nodes = [self.inputs[name] for name in examples]
@@ -124,19 +139,24 @@ class Translation:
         saver, outline, _, results = function._outline()
         writes_inputs = bool(self.program.graph_signature.user_inputs_to_mutate)
         arguments = dict(zip(examples, outline, strict=True))
-        _saving.save(saver, path, arguments, results, self.weights, writes_inputs, sources)
+        weights = {
+            name.removeprefix(self.weights_prefix): weight.stored
+            for name, weight in self.weights.items()
+        }
+        places = self.guard_places.describe(sources)
+        _saving.save(saver, path, arguments, results, weights, writes_inputs, sources, places)
+        self.assumptions.warn_of_refused_ones(self.inputs)
 
     def run(self, given: dict[fx.Node, Value]) -> Any:
-        formulas = self.assume_guards(given)
-        if self.depends_on_layouts:
-            fix_strides(given, formulas)
+        formulas = self.assumptions.record(given, self.guard_places)
         values: dict[fx.Node, Value] = given | {
-            self.states[name]: weight for name, weight in self.weights.items()
+            self.states[name]: weight.expanded() for name, weight in self.weights.items()
         }
         for node in self.program.graph.nodes:
             if node.op == "call_function" and node.target not in SETTLED:
                 bridge.locate_at(node)
                 values[node] = self.run_node(node, values, formulas)
+                self.guard_places.blame(place_in(node.stack_trace))
         self.warn_of_fixed_sizes(given)
 
         results, writes = [], []
@@ -175,51 +195,6 @@ class Translation:
             raise UnsupportedError(f"export: frit cannot run {node.target} (it reads a layout)")
         return formulas.compute(form)
 
-    def assume_guards(self, given: dict[fx.Node, Value]) -> Formulas:
-        """Records, by checking them, all that PyTorch assumed of the arguments."""
-        pairs: list[tuple[Any, Any]] = []
-        for node, value in given.items():
-            if is_tensor(node):
-                pairs += zip(value_of(node).shape, value.shape, strict=True)
-                if self.depends_on_layouts:
-                    pairs += zip(value_of(node).stride(), value.stride(), strict=True)
-            elif isinstance(value, frit.Scalar):
-                float(value)  # The graph holds this value as a constant.
-            else:
-                pairs.append((value_of(node), value))
-        sizes = [size for size, _ in pairs if isinstance(size, torch.SymInt)]
-        if not sizes:
-            return Formulas([], {})
-        environment = sizes[0].node.shape_env
-        examples = getattr(environment, "backed_var_to_val", None) or environment.var_to_val
-        formulas = Formulas(pairs, examples)
-        guards = [guard.expr for guard in environment.guards]
-        guards += [
-            each.expr for group in environment.deferred_runtime_asserts.values() for each in group
-        ]
-        # The others speak of strides, which the model could not see.
-        holds = [
-            formulas.compute(form)
-            for form in map(environment.replace, guards)
-            if formulas.knows(form)
-        ]
-        for form, bounds in [
-            *environment.var_to_range.items(),
-            *self.program.range_constraints.items(),
-        ]:
-            if formulas.knows(form := environment.replace(form)):
-                size = formulas.compute(form)
-                holds.append(not bounds.lower.is_Integer or size >= int(bounds.lower))
-                holds.append(not bounds.upper.is_Integer or size <= int(bounds.upper))
-        # SymPy answers `size > 0` for such a symbol itself, so no guard tells who asked.
-        holds += [size >= 1 for symbol, size in formulas.symbols.items() if symbol.is_positive]
-        for units in self.refused_units:
-            if all(map(formulas.knows, units)):
-                holds.append(sum(map(formulas.compute, units)) != len(units))
-        if not all(holds):
-            raise ArgumentError("export: the example inputs are outside the ranges given for them")
-        return formulas
-
     def warn_of_fixed_sizes(self, given: dict[fx.Node, Value]) -> None:
         for name, node in self.inputs.items():
             sizes = (
@@ -232,15 +207,6 @@ class Translation:
                         f"exported model takes only {own}",
                         stacklevel=2,
                     )
-
-
-def fix_strides(given: dict[fx.Node, Value], formulas: Formulas) -> None:
-    """Guards that the arguments' strides follow from their sizes as they did for PyTorch."""
-    for node in filter(is_tensor, given):
-        for stride, own in zip(value_of(node).stride(), given[node].stride(), strict=True):
-            form = symbolic_form(stride)
-            if form is None or not formulas.knows(form) or own != formulas.compute(form):
-                int(own)  # Reading a size fixes it.
 
 
 def is_symbolic(size: Any) -> bool:

@@ -14,12 +14,14 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import sympy
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from frit import UnsupportedError
+from frit.backend.export.places import Place, current_place
 
 LAYOUT_QUESTIONS = {"is_contiguous", "stride", "dim_order"}
 # These give a view or a copy, depending on the strides of their first argument.
@@ -46,6 +48,8 @@ class Outline:
     dtype: torch.dtype
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
+    # Tells the tensor from all the others of its trace. Two traces that make the same calls agree.
+    identity: Any = dataclasses.field(default=None, repr=False)
 
 
 def at(leaf: Any, sizes: Sizes) -> Any:
@@ -79,19 +83,27 @@ class Call:
     results: Any
     # The symbolic sizes and integers among them.
     forms: set[Any]
+    place: Place | None
     # Whether the model wrote the first argument or the result, which tells a view from a copy.
     is_written: bool = False
 
-    def run(self, sizes: Sizes) -> tuple[bool, bool]:
-        """Whether the results are as recorded, and whether the model may see them to be a view."""
+    def run(self, sizes: Sizes) -> tuple[bool, bool] | None:
+        """Whether the results are as recorded, and whether the model may see them to be a view.
+        None if the op raises."""
         try:
             args, kwargs = pytree.tree_map(lambda leaf: at(leaf, sizes), self.arguments)
             recorded = visible_parts(pytree.tree_map(lambda leaf: at(leaf, sizes), self.results))
             results = self.op(*args, **kwargs)
         except (RuntimeError, ValueError, IndexError, TypeError, AssertionError, ArithmeticError):
-            return False, False
+            return None
         is_view = self.is_written and torch._C._is_alias_of(results, args[0])
         return visible_parts(results) == recorded, is_view
+
+
+def tensors_in(module: nn.Module) -> list[Tensor]:
+    attributes = [value for each in module.modules() for value in vars(each).values()]
+    plain = [value for value in attributes if isinstance(value, Tensor)]
+    return [*module.parameters(), *module.buffers(), *plain]
 
 
 class Witness(TorchFunctionMode):  # type: ignore[misc]
@@ -101,23 +113,36 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         # Whether the graph holds only for the strides of the examples.
         self.depends_on_layouts = False
+        # The module's arguments, as (args, kwargs).
+        self.arguments: Any = None
+        # Each call that made or wrote a tensor, and last the module's results.
+        self.history: list[Any] = []
+        self.environment: Any = None
         self._calls: dict[str, Call] = {}
-        self._environment: Any = None
+        # The tensors are kept, so that no other gets the id of one.
+        self._identities: dict[int, tuple[Tensor, Any]] = {}
         self._copies: list[tuple[Call, list[tuple[Tensor, int | None]]]] = []
 
     @contextlib.contextmanager
     def watching(self, module: nn.Module) -> Iterator[None]:
         """The mode is on only inside the module, where it comes before those of torch.export."""
         with contextlib.ExitStack() as stack:
-            stack.enter_context(module.register_forward_pre_hook(self._enter, prepend=True))
+            stack.enter_context(
+                module.register_forward_pre_hook(self._enter, prepend=True, with_kwargs=True)
+            )
             stack.enter_context(module.register_forward_hook(self._leave, always_call=True))
             yield
 
-    def _enter(self, *_: Any) -> None:
+    def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
+        self._identify((args, kwargs), "argument")
+        self._identify(tensors_in(module), "weight")
+        self.arguments = self._recorded((args, kwargs), set())
         self.__enter__()
 
-    def _leave(self, *_: Any) -> None:
+    def _leave(self, module: nn.Module, _: Any, results: Any) -> None:
         self.__exit__(None, None, None)
+        leaves, nesting = pytree.tree_flatten(results)
+        self.history.append((repr(nesting), self._recorded((leaves, tensors_in(module)), set())))
         for call, versions in self._copies:
             if any(version is None or each._version != version for each, version in versions):
                 call.is_written = self.depends_on_layouts = True
@@ -131,15 +156,22 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
             return op(*args, **kwargs)
         name = getattr(op, "__name__", "").partition(".")[0]
         if name == "__get__":
-            return op(*args, **kwargs)
+            if isinstance(attribute := op(*args, **kwargs), Tensor):
+                self._identify(attribute, len(self.history))
+                self.history.append(self._recorded((op.__self__, args, attribute), set()))
+            return attribute
         if name == "storage_offset":
             raise UnsupportedError("export: frit cannot run storage_offset (no file can guard it)")
         forms: set[Any] = set()
-        record = functools.partial(self._record, forms=forms)
-        arguments = pytree.tree_map(record, (args, kwargs))
+        arguments = self._recorded((args, kwargs), forms)
         results = op(*args, **kwargs)
-        call = Call(op, arguments, pytree.tree_map(record, results), forms)
-        call = self._calls.setdefault(repr((id(op), name, arguments)), call)
+        is_effect = self._identify(results, len(self.history)) or results is None
+        recorded = self._recorded(results, forms)
+        if is_effect:
+            self.history.append((op, arguments, recorded))
+        if (key := repr((id(op), name, arguments))) not in self._calls:
+            self._calls[key] = Call(op, arguments, recorded, forms, current_place())
+        call = self._calls[key]
         self.depends_on_layouts |= name in LAYOUT_QUESTIONS
         if args and (name in MAY_COPY or (name == "to" and "memory_format" in kwargs)):
             pair = args[0], results
@@ -148,14 +180,26 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
             )
         return results
 
+    def _identify(self, tree: Any, origin: Any) -> bool:
+        """Gives the tensors among the leaves their identities, and says whether there are any."""
+        tensors = [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
+        for position, tensor in enumerate(tensors):
+            self._identities[id(tensor)] = tensor, (origin, position)
+        return bool(tensors)
+
+    def _recorded(self, tree: Any, forms: set[Any]) -> Any:
+        return pytree.tree_map(functools.partial(self._record, forms=forms), tree)
+
     def _record(self, leaf: Any, forms: set[Any]) -> Any:
         if isinstance(leaf, Tensor):
             with torch._C.DisableTorchFunction():
                 strides = leaf.stride() if leaf.layout == torch.strided else ()
                 dtype, shape = leaf.dtype, tuple(leaf.shape)
-            return Outline(dtype, self._record(shape, forms), self._record(strides, set()))
+            _, identity = self._identities.setdefault(id(leaf), (leaf, id(leaf)))
+            shape, strides = self._record(shape, forms), self._record(strides, set())
+            return Outline(dtype, shape, strides, identity)
         if isinstance(leaf, torch.SymInt | torch.SymFloat | torch.SymBool):
-            self._environment = leaf.node.shape_env
+            self.environment = leaf.node.shape_env
             if isinstance(leaf, torch.SymInt):
                 forms.add(leaf.node.expr)
             return Formula(leaf.node.expr, leaf.node.pytype)
@@ -165,23 +209,30 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
             return tuple(self._record(item, forms) for item in leaf)
         return leaf
 
-    def refused_units(self) -> set[frozenset[Any]]:
-        """Sets of sizes, as formulas, that the graph cannot take to be 1 all at once."""
-        refused: set[frozenset[Any]] = set()
-        if self._environment is None:
+    def refused_units(self) -> dict[frozenset[Any], Place | None]:
+        """Sets of sizes, as formulas, that the graph cannot take to be 1 all at once, each with the
+        call that stands in the way."""
+        refused: dict[frozenset[Any], Place | None] = {}
+        if self.environment is None:
             return refused
-        symbols = Symbols(self._environment)
+        symbols = Symbols(self.environment)
         sizes_making_one = functools.cache(symbols.making_one)
         examples = symbols.changed({})
         with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
             for call in self._calls.values():
                 # An op that does not run on meta tensors at all can tell nothing.
-                if not call.forms or not (usual := call.run(examples))[0]:
+                if not call.forms or not (usual := call.run(examples)) or not usual[0]:
                     continue
-                for units in candidate_units(set(map(self._environment.replace, call.forms))):
-                    sizes = None if any(map(units.issuperset, refused)) else sizes_making_one(units)
-                    if sizes is not None and call.run(sizes) != usual:
-                        refused.add(units)
+                for units in candidate_units(set(map(self.environment.replace, call.forms))):
+                    if any(map(units.issuperset, refused)):
+                        continue
+                    alone, with_twins = (sizes_making_one(units, each) for each in (False, True))
+                    outcome = usual if alone is None else call.run(alone)
+                    # The op may only have failed because it needs some sizes to be equal.
+                    if with_twins not in (None, alone) and (alone is None or outcome is None):
+                        outcome = call.run(with_twins)
+                    if outcome != usual:
+                        refused[units] = call.place
         return refused
 
 
@@ -193,20 +244,48 @@ def candidate_units(forms: set[Any]) -> list[frozenset[Any]]:
     return sets + [frozenset([form]) for form in forms - free]
 
 
+def examples_of(environment: Any) -> Sizes:
+    known = hasattr(environment, "backed_var_to_val")
+    examples: Sizes = environment.backed_var_to_val if known else environment.var_to_val
+    return examples
+
+
 class Symbols:
     """Finds values for the symbols of a trace."""
 
     def __init__(self, environment: Any) -> None:
         self.environment = environment
-        known = hasattr(environment, "backed_var_to_val")
-        self.examples = environment.backed_var_to_val if known else environment.var_to_val
+        self.examples = examples_of(environment)
+        guards = (environment.replace(guard.expr) for guard in environment.guards)
+        self.guards = [guard for guard in guards if guard.free_symbols <= self.examples.keys()]
 
     def changed(self, changes: Sizes) -> Sizes:
         """The examples with some changes, which symbols that were found to be equal follow."""
         values = {**self.examples, **changes}
-        return {symbol: self.environment.replace(symbol).subs(values) for symbol in self.examples}
+        return {symbol: self.environment.replace(symbol).xreplace(values) for symbol in values}
 
-    def making_one(self, forms: frozenset[Any]) -> Sizes | None:
+    def with_twins(self, changes: Sizes) -> Sizes:
+        """The changes, and the same for each symbol whose example is equal. The layers of a cache
+        have a symbol each, and PyTorch does not always see that they are one size."""
+        by_example = {self.examples[symbol]: value for symbol, value in changes.items()}
+        twins = {each: by_example.get(example) for each, example in self.examples.items()}
+        return {each: value for each, value in twins.items() if value is not None} | dict(changes)
+
+    def passing(self, changes: Sizes) -> Sizes | None:
+        """Values of all the symbols that pass the guards. One more symbol may have to shrink, as a
+        mask's length does with the tokens."""
+        values = self.changed(changes)
+        broken = [guard for guard in self.guards if not guard.xreplace(values)]
+        if not broken:
+            return values
+        for symbol in sorted(broken[0].free_symbols - changes.keys(), key=str):
+            for value in map(sympy.Integer, range(values[symbol], 0, -1)):
+                trial = {**values, symbol: value}
+                if all(guard.xreplace(trial) for guard in [*broken, *self.guards]):
+                    return self.changed({**changes, symbol: value})
+        return None
+
+    def making_one(self, forms: frozenset[Any], moves_twins: bool) -> Sizes | None:
         """Values that pass the guards, and for which these sizes are all 1, if any are found."""
         symbols = frozenset().union(*(form.free_symbols for form in forms))
         for moved in [symbols, *({symbol} for symbol in symbols)] if symbols else []:
@@ -216,9 +295,9 @@ class Symbols:
                 sizes = {**self.examples, **dict.fromkeys(moved, value)}
                 return min(int(form.subs(sizes)) for form in forms)
 
-            first = 1 + bisect.bisect_left(values, 1, key=least_size)
-            sizes = self.changed(dict.fromkeys(moved, first))
-            guards = (guard.expr.subs(sizes) for guard in self.environment.guards)
-            if all(form.subs(sizes) == 1 for form in forms) and False not in guards:
+            first = sympy.Integer(1 + bisect.bisect_left(values, 1, key=least_size))
+            changes = dict.fromkeys(moved, first)
+            sizes = self.passing(self.with_twins(changes) if moves_twins else changes)
+            if sizes is not None and all(form.xreplace(sizes) == 1 for form in forms):
                 return sizes
         return None

@@ -1,0 +1,154 @@
+"""Has torch.export trace a module, while frit watches."""
+
+import contextlib
+import copy
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+from torch._dynamo.exc import UserError
+from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
+from torch.export import AdditionalInputs, Dim, ExportedProgram, ShapesCollection
+from torch.fx.experimental import _config
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils import _pytree as pytree
+
+from frit.backend.decompositions import decompositions
+from frit.backend.export.questions import Questions
+from frit.backend.export.witness import Witness
+from frit.backend.flex_attention import expand_flex_attention
+from frit.backend.nodes import aten, is_same_stride, value_of
+from frit.backend.repairs.error_checks import fold_error_checks
+from frit.backend.repairs.recurrences import composites_as_scans
+from frit.backend.repairs.resizing import LINEAR_OPS, repaired
+
+Result = TypeVar("Result")
+
+# Functionalization takes the pieces of an unsafe split for copies, and would lose writes to them.
+SAFE_SPLITS = {
+    aten.unsafe_chunk.default: aten.chunk.default,
+    aten.unsafe_split.Tensor: aten.split.Tensor,
+    aten.unsafe_split_with_sizes.default: aten.split_with_sizes.default,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """A call of a module, with the dynamic sizes in torch.export's terms."""
+
+    module: nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    shapes: Any
+
+    def export(self, strict: bool) -> ExportedProgram:
+        with torch.no_grad():
+            return torch.export.export(
+                self.module, self.args, self.kwargs, dynamic_shapes=self.shapes, strict=strict
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Observations:
+    """What the model did during one trace."""
+
+    witness: Witness
+    questions: Questions
+
+
+@contextlib.contextmanager
+def observing(module: nn.Module) -> Iterator[Observations]:
+    seen = Observations(Witness(), Questions())
+    with seen.questions.answering_for(module), seen.witness.watching(module), composites_as_scans():
+        yield seen
+
+
+def trace(example: Example) -> tuple[ExportedProgram, Observations]:
+    def attempt(example: Example) -> tuple[ExportedProgram, Observations]:
+        with observing(example.module) as seen:
+            return example.export(strict=False), seen
+
+    return narrowing_ranges(attempt, example)
+
+
+def trace_strictly(example: Example) -> tuple[ExportedProgram, Questions]:
+    def attempt(example: Example) -> tuple[ExportedProgram, Questions]:
+        with (questions := Questions(defers=False)).answering_for_dynamo():
+            return example.export(strict=True), questions
+
+    return narrowing_ranges(attempt, example)
+
+
+def narrowing_ranges(attempt: Callable[[Example], Result], example: Example) -> Result:
+    """A named `Dim` starts at 2 if the model needs that, which PyTorch assumes unasked."""
+    shapes = example.shapes
+    if isinstance(shapes, ShapesCollection | AdditionalInputs):
+        shapes = shapes.dynamic_shapes(example.module, example.args, example.kwargs)
+    shapes = copy.deepcopy(shapes)
+    dims = [getattr(dim, "root", dim) for dim in pytree.tree_leaves(shapes) if isinstance(dim, Dim)]
+    while True:
+        try:
+            return attempt(dataclasses.replace(example, shapes=shapes))
+        except UserError as error:
+            violated = re.search(r"Constraints violated \((.*?)\)!", str(error))
+            names = violated[1].split(", ") if violated else []
+            narrowed = [dim for dim in dims if dim.__name__ in names and dim.min < 2 <= dim.max]
+            if not narrowed:
+                raise
+            for dim in narrowed:
+                dim.min = 2
+
+
+class Finished(Exception):
+    """The module has returned."""
+
+
+def observe(example: Example) -> Observations:
+    """Runs the module as `trace` does, but makes no program."""
+
+    def stop(*_: Any) -> None:
+        raise Finished
+
+    with (
+        observing(example.module) as seen,
+        example.module.register_forward_hook(stop),
+        contextlib.suppress(Finished),
+    ):
+        example.export(strict=False)
+    return seen
+
+
+def decomposed(program: ExportedProgram) -> ExportedProgram:
+    """A functional graph of the ops that the backend would be given."""
+    with _config.patch(backed_size_oblivious=True), composites_as_scans(), torch.no_grad():
+        for node in program.graph.nodes:
+            node.target = SAFE_SPLITS.get(node.target, node.target)
+        program.graph_module.recompile()
+        program.example_inputs = None  # With them, PyTorch would trace its own guards again.
+        composite = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
+        composite |= {op.vec: repaired(composite[op.vec]) for op in LINEAR_OPS}
+        program = program.run_decompositions(composite | decompositions())
+    expand_flex_attention(program.graph)
+    fold_error_checks(program.graph)
+    for node in program.graph.find_nodes(op="call_function", target=aten.as_strided.default):
+        if keeps_elements(value_of(node.args[0]), value_of(node)):
+            node.target, node.args, node.kwargs = aten.alias.default, node.args[:1], {}
+    return program
+
+
+def keeps_elements(input: torch.Tensor, view: torch.Tensor) -> bool:
+    """PyTorch's own ops use `as_strided` to choose the strides of unit axes."""
+    if input.dim() != view.dim():
+        return False
+    sizes = [*zip(input.shape, view.shape, strict=True)]
+    sizes.append((input.storage_offset(), view.storage_offset()))
+    strides = zip(input.shape, input.stride(), view.stride(), strict=True)
+    return all(statically_known_true(left == right) for left, right in sizes) and all(
+        statically_known_true(size == 1)
+        or is_same_stride(left, right)
+        or is_same_stride(right, left)
+        for size, left, right in strides
+    )

@@ -22,7 +22,9 @@ class Layer(nn.Module):  # type: ignore[misc]
         self.down = nn.Linear(3 * width, width, bias=False)
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor, cache: Tensor | None) -> Tensor:
-        q, k, v = self.qkv(self.attention_norm(x)).unflatten(-1, (3, -1, HEAD)).permute(2, 0, 3, 1, 4)
+        q, k, v = (
+            self.qkv(self.attention_norm(x)).unflatten(-1, (3, -1, HEAD)).permute(2, 0, 3, 1, 4)
+        )
         q, k = rotated(q, cos, sin), rotated(k, cos, sin)
         if cache is not None:
             cache[:, :, :, -1:] = torch.stack((k, v))
@@ -43,7 +45,9 @@ class Transformer(nn.Module):  # type: ignore[misc]
         self.layers = nn.ModuleList(Layer(width) for _ in range(LAYERS))
         self.norm = nn.RMSNorm(width, 1e-6)
         self.head = nn.Linear(width, self.vocabulary, bias=False)
-        angles = torch.arange(width)[:, None] * 1e4 ** -(torch.arange(HEAD) % (HEAD // 2) * 2 / HEAD)
+        angles = torch.arange(width)[:, None] * 1e4 ** -(
+            torch.arange(HEAD) % (HEAD // 2) * 2 / HEAD
+        )
         self.cos, self.sin = nn.Buffer(angles.cos()), nn.Buffer(angles.sin())
 
     def random_cache(self, batch: int) -> list[Tensor]:

@@ -128,8 +128,8 @@ Leaves cond_on_leaves(const Tensor& pred, const Branch& if_true, const Branch& i
       return form->tensors_of(results);
     };
   };
-  const Tensors results = run(
-      frontend::Cond{as_flag(pred, "cond: pred"), block_of(if_true), block_of(if_false)});
+  const Tensors results =
+      run(frontend::Cond{as_flag(pred, "cond: pred"), block_of(if_true), block_of(if_false)});
   return form.value().join(results);
 }
 
@@ -190,9 +190,8 @@ std::pair<Leaves, Leaves> scan_on_leaves(const ScanStep& body, const Leaves& car
     std::ranges::move(form_of_y->tensors_of(y), std::back_inserter(results));
     return results;
   };
-  const Tensors results =
-      run(frontend::For{step, length_of(xs, options.length), tensors_in(carry),
-                                     tensors_in(xs), options.reverse, /*has_ys=*/true});
+  const Tensors results = run(frontend::For{step, length_of(xs, options.length), tensors_in(carry),
+                                            tensors_in(xs), options.reverse, /*has_ys=*/true});
   return {form.join(std::span(results).first(carried)),
           form_of_y.value().join(std::span(results).subspan(carried))};
 }

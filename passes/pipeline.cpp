@@ -231,8 +231,8 @@ Compilation compile_functional(const ir::Graph& functional, ir::Boundary boundar
 
   // Up to here, the graph is the same for every target.
   const Backend& backend = backend_for(target);
-  const std::vector<bool> is_frozen = choose_frozen(
-      boundary, backend.traits.freezes ? may_freeze : std::vector<bool>());
+  const std::vector<bool> is_frozen =
+      choose_frozen(boundary, backend.traits.freezes ? may_freeze : std::vector<bool>());
   // On simplified primitives, where the many ways to write a pattern have become few.
   graph = select_library_calls(std::move(graph), backend.library(), target, is_frozen);
   finished(observe, "select_library_calls", graph);

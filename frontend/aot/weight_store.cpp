@@ -49,8 +49,9 @@ std::vector<bool> used_inputs(const passes::Compilation& compilation) {
 void refuse_overlaps(const Variant& variant, std::span<const Array* const> inputs,
                      std::size_t written) {
   for (std::size_t other = 0; other < variant.sources.size(); ++other) {
-    if (other == written ? may_overlap_itself(*inputs[written])
-                         : variant.may_freeze[other] && may_overlap(*inputs[written], *inputs[other])) {
+    if (other == written
+            ? may_overlap_itself(*inputs[written])
+            : variant.may_freeze[other] && may_overlap(*inputs[written], *inputs[other])) {
       fail(Error::Kind::unsupported,
            "the model writes the weight '{}', whose elements share memory with '{}'; that cannot "
            "be built ahead of time, so clone one",

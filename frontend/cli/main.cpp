@@ -18,7 +18,8 @@ void add_shared_options(CLI::App& command, Request& request) {
       ->type_name("FILE");
   command
       .add_option("-i,--input", request.inputs,
-                  "FILE.npy (in order), NAME=FILE.npy, NAME=NUMBER or FILE.safetensors or FILE.npz (by name); "
+                  "FILE.npy (in order), NAME=FILE.npy, NAME=NUMBER or FILE.safetensors or FILE.npz "
+                  "(by name); "
                   "repeatable")
       ->allow_extra_args(false)
       ->type_name("FILE");

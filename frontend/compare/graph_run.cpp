@@ -99,7 +99,7 @@ void GraphRun::run_nodes(std::size_t cut, Step step) {
       }
       ir::Call<Array> call = node.call.map([this](ir::ValueId value) { return values_[value]; });
       ir::convert_sizes(call.arguments,
-                    [this](const ir::SymInt& size) { return ir::evaluate(size, symbols_); });
+                        [this](const ir::SymInt& size) { return ir::evaluate(size, symbols_); });
       std::vector<Array> results = step(graph_, node, call);
       ir::ValueId value{static_cast<std::uint32_t>(cut_), 0};
       for (; value.result < node.types.size(); ++value.result) {

@@ -43,7 +43,8 @@ bool trace_body(const StatefulBody& body, Leaves& arguments, const Dynamism& dyn
   Trace trace;
   const DefaultDevice scope(device_of(arguments));
   TraceArguments traced(trace, variant.signature, arguments, dynamism);
-  trace.set_examples(ExampleValues(trace, std::bind_front(example_of, std::cref(traced.examples()))));
+  trace.set_examples(
+      ExampleValues(trace, std::bind_front(example_of, std::cref(traced.examples()))));
   const Leaves results = body(traced);
   arguments = traced.examples();
   variant.bound_symbols = trace.bound_symbols();
@@ -115,8 +116,9 @@ void save_symbols(const ir::SymbolScope& scope, Variant& variant) {
   std::vector<int> abandoned;
   std::ranges::set_difference(variant.bound_symbols, ir::bound_symbols_of(variant.traced.graph),
                               std::back_inserter(abandoned));
-  std::erase_if(variant.traced.guards,
-                [&](const ir::Guard& guard) { return ir::last_needed(guard, abandoned).has_value(); });
+  std::erase_if(variant.traced.guards, [&](const ir::Guard& guard) {
+    return ir::last_needed(guard, abandoned).has_value();
+  });
   variant.traced.exact_layouts = scope.exact_layouts;
 }
 

@@ -14,10 +14,10 @@
 namespace frit {
 namespace {
 
+using frontend::KeyStream;
 using runtime::splitmix::entropy;
 using runtime::splitmix::mix;
 using runtime::splitmix::step;
-using frontend::KeyStream;
 
 std::uint64_t step_of(KeyStream stream) {
   return stream == KeyStream::ops ? step : -step;

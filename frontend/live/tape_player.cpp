@@ -150,7 +150,8 @@ const Markers& markers() {
       marker("for_loop(int count, Tensor[] carry, Tensor[] xs, bool reverse) -> Tensor[]",
              ir::rule<open_for>),
       marker("next_block(Tensor[] results, Tensor[] carry) -> Tensor[]", ir::rule<next>),
-      marker("end_of_block(Tensor[] results, Tensor[] ys, int count, bool takes_key) -> Tensor[]", ir::rule<close>),
+      marker("end_of_block(Tensor[] results, Tensor[] ys, int count, bool takes_key) -> Tensor[]",
+             ir::rule<close>),
       marker("flow_key(bool is_used) -> Tensor[]", ir::rule<flow_key>),
   };
   return all;

@@ -340,7 +340,7 @@ Leaves ModelState::replay(const Leaves& given) const {
     const std::size_t place = input.placeholder.value_or(0);
     if (input.is_random_key) {
       inputs[place] = input.is_flow_key ? frontend::Mode::current().flow_key(/*is_used=*/true)
- : frontend::random_key();
+                                        : frontend::random_key();
     } else if (input.weight && weights_[place].defined()) {
       inputs[place] = named(weights_[place], input.name);
     }
@@ -349,8 +349,8 @@ Leaves ModelState::replay(const Leaves& given) const {
   ir::Shape symbols(saved.symbols.size());
   std::ranges::transform(saved.symbols, symbols.begin(), &ir::SavedSymbol::example);
   Leaves results;
-  results.tensors = frontend::run_graph(saved.graph, inputs, integers, saved.guards,
-                                        *saved.interface, symbols);
+  results.tensors =
+      frontend::run_graph(saved.graph, inputs, integers, saved.guards, *saved.interface, symbols);
   if (trace != nullptr && saved.interface->fixed_layouts) {
     trace->pin_layouts();
   }

@@ -150,7 +150,8 @@ ModelFile read_model_or_graph(const std::filesystem::path& path, bool reads_weig
     for (const Interface::Input& input : model.saved.interface->inputs) {
       if (holds_weights && input.weight && input.placeholder) {
         const ir::TensorType& type = graph.type_of(graph.inputs()[*input.placeholder]);
-        model.weights[*input.placeholder] = reads_weights ? find_weight(tensors, *input.weight, type) : Array();
+        model.weights[*input.placeholder] =
+            reads_weights ? find_weight(tensors, *input.weight, type) : Array();
       }
     }
   });

@@ -84,7 +84,8 @@ void save(frontend::Saver saver, const std::string& path,
   }
   Result result = result_of(saver, returns);
   const nb::gil_scoped_release released;
-  saver.save(path, std::move(result), {std::move(known), isolated_writes, sources, std::move(guard_sources)});
+  saver.save(path, std::move(result),
+             {std::move(known), isolated_writes, sources, std::move(guard_sources)});
 }
 
 // Loading.
@@ -204,7 +205,8 @@ void bind_model(nb::module_& module) {
              return std::pair(static_cast<int>(type.dtype), type.sizes);
            })
       .def(
-          "to", [](const Model& self, const std::string& device) { return self.to(Device(device)); },
+          "to",
+          [](const Model& self, const std::string& device) { return self.to(Device(device)); },
           nb::call_guard<nb::gil_scoped_release>())
       .def("save", &Model::save, nb::call_guard<nb::gil_scoped_release>())
       .def("arguments", arguments_of)

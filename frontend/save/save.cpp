@@ -139,7 +139,7 @@ void Saver::save(const std::filesystem::path& path, Result returns,
   ir::SavedGraph saved = variant_->traced;
   Interface interface{inputs_, std::move(returns), saved.interface->fixed_layouts,
                       settings.isolated_writes,
- sources_of_saved_guards(*variant_, settings.guard_sources)};
+                      sources_of_saved_guards(*variant_, settings.guard_sources)};
   std::vector<std::optional<runtime::Array>> weights(variant_->sources.size());
   std::vector<runtime::Array*> arrays;
   for (Interface::Input input : std::span(saved.interface->inputs).subspan(leaves)) {

@@ -171,7 +171,8 @@ class FlowTracer {
   }
 
   Tensors operator()(const For& loop) {
-    const TracedBlock body = trace_block(loop.body, parameters_for(loop), Nested::loop_body, /*has_index=*/true);
+    const TracedBlock body =
+        trace_block(loop.body, parameters_for(loop), Nested::loop_body, /*has_index=*/true);
     settle_captures(body, loop.xs);
     const std::size_t count = loop.carry.size();
     const prim::For call{closed(body, 1 + count, count),
@@ -328,7 +329,8 @@ Tensors run_empty(const ControlFlow& flow) {
   const auto& loop = std::get<For>(flow);
   std::vector<Device> devices;
   const Block body = [&](std::span<const Tensor> parameters) {
-    Trace::current()->draw_keys_from([](KeyStream, bool is_used) { return is_used ? number_of(0) : Tensor(); });
+    Trace::current()->draw_keys_from(
+        [](KeyStream, bool is_used) { return is_used ? number_of(0) : Tensor(); });
     Tensors results = loop.body(parameters);
     std::ranges::transform(results, std::back_inserter(devices), &Tensor::device);
     return results;
@@ -349,7 +351,8 @@ Tensors run_empty(const ControlFlow& flow) {
 }  // namespace
 
 Tensors Trace::control_flow(const ControlFlow& flow) {
-  return std::visit(FlowTracer(*this, flow.takes_key), static_cast<const ControlFlow::variant&>(flow));
+  return std::visit(FlowTracer(*this, flow.takes_key),
+                    static_cast<const ControlFlow::variant&>(flow));
 }
 
 Tensors run_control_flow(const ControlFlow& flow) {

@@ -6,8 +6,8 @@
 #include "frontend/dispatch/eager.h"
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/trace/replay.h"
-#include "ir/graph/converted_sizes.h"
 #include "frontend/trace/subgraph.h"
+#include "ir/graph/converted_sizes.h"
 
 namespace frit::frontend {
 namespace {

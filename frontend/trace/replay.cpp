@@ -12,11 +12,11 @@
 #include "ir/format/interface.h"
 #include "ir/format/size_text.h"
 #include "ir/graph/bound_sizes.h"
+#include "ir/graph/converted_sizes.h"
 #include "ir/graph/interpret.h"
 #include "ir/ops/control_flow.h"
 #include "ir/sizes/bound_symbols.h"
 #include "ir/types/layout.h"
-#include "ir/graph/converted_sizes.h"
 #include "runtime/core/interrupts.h"
 
 namespace frit::frontend {

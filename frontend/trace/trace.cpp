@@ -6,9 +6,9 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/trace/journal.h"
 #include "ir/base/fail.h"
+#include "ir/graph/converted_sizes.h"
 #include "ir/graph/interpret.h"
 #include "ir/graph/same_value.h"
-#include "ir/graph/converted_sizes.h"
 #include "ir/sizes/guards.h"
 
 namespace frit::frontend {

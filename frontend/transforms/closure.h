@@ -51,7 +51,8 @@ class Closure {
                                               const Tensors& operands) const;
 
  private:
-  ir::Subgraph trace(const detail::FlatFunction& function, const std::vector<NestedParameter>& parameters);
+  ir::Subgraph trace(const detail::FlatFunction& function,
+                     const std::vector<NestedParameter>& parameters);
 
   std::size_t parameter_count_;
   std::size_t value_count_ = 0;

@@ -282,10 +282,10 @@ Tensors custom_jvp_on_tensors(const FlatFunction& function, const FlatFunction& 
                               const Tensors& arguments) {
   const Closure traced = trace_at(0, function, arguments);
   const ir::Types types = frontend::types_of(arguments);
-  return call_custom(
-      traced,
-      trace_rule("custom_jvp", rule, joined(types, types), traced.value_types(), traced.device(), arguments),
-      arguments, /*is_reverse=*/false);
+  return call_custom(traced,
+                     trace_rule("custom_jvp", rule, joined(types, types), traced.value_types(),
+                                traced.device(), arguments),
+                     arguments, /*is_reverse=*/false);
 }
 
 }  // namespace frit::detail

@@ -309,9 +309,12 @@ class Reader {
     at_place(json, [&] { check_input_type(type); });
 
     const Json id = json.at("id");
-    Interface::Input input{json.find("name").value_or(id).text(), saved_.graph.inputs().size(),
-                           read_plain_value(json), read_weight(json),
-                           optional_flag(json, "random"), optional_flag(json, "flow")};
+    Interface::Input input{json.find("name").value_or(id).text(),
+                           saved_.graph.inputs().size(),
+                           read_plain_value(json),
+                           read_weight(json),
+                           optional_flag(json, "random"),
+                           optional_flag(json, "flow")};
     check_source(json, input, type);
     saved_.graph.add_placeholder(input.name, std::move(type));
     define(id);

@@ -265,8 +265,8 @@ std::string to_json(const SavedGraph& saved) {
     scope.assume(guard);
     const std::string text = quote(spell(guard));
     const std::string_view source = interface.source_of(guard);
-    guards.push_back(source.empty() ? text
-                                    : object({member("guard", text), member("source", quote(source))}));
+    guards.push_back(
+        source.empty() ? text : object({member("guard", text), member("source", quote(source))}));
   }
 
   const Graph& graph = saved.graph;

@@ -53,8 +53,8 @@ struct ControlParts {
       return {loop->kind, {loop->keep_going, loop->body}, loop->carry, {}, loop->captured};
     }
     const auto loop = as<prim::For>(call);
-    return {loop.kind,     {loop.body}, loop.carry, loop.xs,
-            loop.captured, {},          loop.count, loop.reverse, loop.index};
+    return {loop.kind, {loop.body}, loop.carry,   loop.xs,   loop.captured,
+            {},        loop.count,  loop.reverse, loop.index};
   }
 
   [[nodiscard]] Call<T> call() const {

@@ -173,8 +173,9 @@ bool find_scales(Expr scale, const Shape& column_axes, Shape k_axes,
 
 }  // namespace
 
-std::optional<QuantizedColumns> recognize_quantized_columns(
-    const Stage& stage, const Shape& column_axes, std::span<const ir::BufferId> buffers) {
+std::optional<QuantizedColumns> recognize_quantized_columns(const Stage& stage,
+                                                            const Shape& column_axes,
+                                                            std::span<const ir::BufferId> buffers) {
   const Expr value = stage.value;
   const Shape axes = joined(column_axes, stage.axes);
   const Shape extents = extents_of(axes);

@@ -1,8 +1,8 @@
 #include "passes/gpu/backend.h"
 
 #include "passes/gpu/cost_model.h"
-#include "passes/gpu/schedule.h"
 #include "passes/gpu/library/rows.h"
+#include "passes/gpu/schedule.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes::gpu {

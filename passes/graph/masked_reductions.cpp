@@ -141,12 +141,14 @@ class Rewriter {
     };
     const auto suits = [&](ValueId id) {
       if (const auto own = selections_.find(id); own != selections_.end()) {
-        return ir::is_same_value(graph_, own->second.mask, model.mask) && own->second.axis == model.axis;
+        return ir::is_same_value(graph_, own->second.mask, model.mask) &&
+               own->second.axis == model.axis;
       }
       // To mask an operand is to convert it, which for halves would round it once more.
       const Value& other = values(id);
       return (other.rank() < -model.axis || ir::known_equal(other.size(model.axis), 1)) &&
-             (!is_masked(id) || other.dtype() == dtype || dtype == DType::f32 || dtype == DType::f64);
+             (!is_masked(id) || other.dtype() == dtype || dtype == DType::f32 ||
+              dtype == DType::f64);
     };
     if (!std::ranges::all_of(operands, suits)) {
       return std::nullopt;
@@ -155,8 +157,9 @@ class Rewriter {
       if (const auto own = selections_.find(id); own != selections_.end()) {
         return own->second.whole;
       }
-      return is_masked(id) ? where(lined_up(values(model.mask), model.axis), call("to", values(id), dtype), 0)
-                           : values(id);
+      return is_masked(id)
+                 ? where(lined_up(values(model.mask), model.axis), call("to", values(id), dtype), 0)
+                 : values(id);
     };
     return Selection{builder_.emit(node.call.map(whole_of)).front(), model.mask, model.axis};
   }

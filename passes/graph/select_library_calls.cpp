@@ -87,7 +87,9 @@ ir::Graph select_own_calls(ir::Graph graph, std::span<const LibraryRow> library,
           return emit_fallback(node.call.map(values));
         };
       } else if (row->rewrite != nullptr) {
-        (row->decomposes ? fallbacks : rewrites)[&node] = [row, call](const Values& values) { return row->rewrite(call, values); };
+        (row->decomposes ? fallbacks : rewrites)[&node] = [row, call](const Values& values) {
+          return row->rewrite(call, values);
+        };
       }
     }
     if (fallbacks.empty()) {

@@ -45,7 +45,8 @@ bool is_used(int symbol, const ir::Graph& graph) {
 ir::Graph without_unused(const ir::Graph& graph) {
   ir::Graph pruned(graph.form());
   ir::rewrite(graph, pruned, [&](const Node& node, const ir::Values<ir::ValueId>& values) {
-    if (const std::optional<int> symbol = ir::symbol_bound_by(node); symbol && !is_used(*symbol, graph)) {
+    if (const std::optional<int> symbol = ir::symbol_bound_by(node);
+        symbol && !is_used(*symbol, graph)) {
       return std::vector{values(node.call.operands.front())};
     }
     ir::Call<ir::ValueId> call = node.call.map(values);
@@ -64,8 +65,9 @@ void add_guards(ir::Steps& steps, std::span<const int> bound) {
       add_guards(loop->body, bound);
     } else if (ir::size_binding_in(step) != nullptr) {
       auto& binding = std::get<ir::BindSize>(std::get<ir::LibraryCall>(step).work);
-      std::ranges::copy_if(ir::SymbolScope::current()->guards(), std::back_inserter(binding.guards),
-                           [&](const ir::Guard& guard) { return ir::last_needed(guard, bound) == binding.symbol; });
+      std::ranges::copy_if(
+          ir::SymbolScope::current()->guards(), std::back_inserter(binding.guards),
+          [&](const ir::Guard& guard) { return ir::last_needed(guard, bound) == binding.symbol; });
     }
   }
 }
@@ -78,8 +80,9 @@ ir::Graph drop_unused_bindings(const ir::Graph& graph) {
 }
 
 void place_guards(ir::Program& program, std::size_t planned) {
-  const bool writes_input = std::ranges::any_of(program.boundary.destinations,
-      [](const ir::Destination& each) { return each.input.has_value(); });
+  const bool writes_input =
+      std::ranges::any_of(program.boundary.destinations,
+                          [](const ir::Destination& each) { return each.input.has_value(); });
   for (const ir::Guard& guard : std::span(ir::SymbolScope::current()->guards()).subspan(planned)) {
     const std::optional<int> symbol = ir::last_needed(guard, program.bound_symbols);
     const auto binds_it = [symbol](const ir::Step& step) {

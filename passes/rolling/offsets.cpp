@@ -30,8 +30,8 @@ bool is_offset(std::int64_t value) {
 std::optional<std::int64_t> whole_value_of(const Node& node, bool is_nested) {
   static const ir::Op number = ir::op_named("number");
   // A number takes its dtype from its value, and only at the top can the roller cast it back.
-  const bool is_constant = ir::kind_of(node.call) == ir::prim::Kind::constant ||
-                           (node.call.op == number && !is_nested);
+  const bool is_constant =
+      ir::kind_of(node.call) == ir::prim::Kind::constant || (node.call.op == number && !is_nested);
   const auto* real = is_constant ? std::get_if<double>(&node.call.arguments.front()) : nullptr;
   const bool is_whole = real != nullptr && ir::is_floating(node.types.front().dtype) &&
                         std::abs(*real) < largest_offset && std::trunc(*real) == *real &&

@@ -1,7 +1,8 @@
 #pragma once
 
 // Splits a node into the integers that may advance from one iteration of a loop to the next, and
-// everything else. `select(x, dim=0, index=7)` has the offsets 0 and 7, and then its result's sizes.
+// everything else. `select(x, dim=0, index=7)` has the offsets 0 and 7, and then its result's
+// sizes.
 
 #include <cstdint>
 #include <vector>

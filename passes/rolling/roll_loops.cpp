@@ -80,8 +80,14 @@ class Writer {
     }
     std::vector<Value> captured;
     std::ranges::transform(loop.captured, std::back_inserter(captured), std::cref(values_));
-    const std::vector<Value> results = emit_many(prim::For<Value>{
-        ir::as_subgraph(std::move(loop.body)), repeat.count, carry, {}, captured, false, loop.index});
+    const std::vector<Value> results =
+        emit_many(prim::For<Value>{ir::as_subgraph(std::move(loop.body)),
+                                   repeat.count,
+                                   carry,
+                                   {},
+                                   captured,
+                                   false,
+                                   loop.index});
     auto result = results.begin();
     for (const auto& [value, lag] : loop.carried) {
       values_.set({value.node + ((repeat.count - lag) * repeat.period), value.result},

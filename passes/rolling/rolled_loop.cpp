@@ -153,8 +153,9 @@ class Roller {
     };
     const bool fits =
         !loop_.carried.empty() &&
-        std::ranges::all_of(loop_.carried,
-                            [&](const Carried& each) { return give(each.first, each.second - 1); }) &&
+        std::ranges::all_of(
+            loop_.carried,
+            [&](const Carried& each) { return give(each.first, each.second - 1); }) &&
         std::ranges::all_of(loop_.collected, [&](ValueId each) { return give(each, 0); });
     loop_.body.add_output(std::move(outputs));
     return fits;
@@ -165,7 +166,8 @@ class Roller {
     std::size_t number = 0;
     const ir::Call<Value> call =
         advanced(graph_, node, next_of(node), loop_.index).map([&](ValueId operand) {
-          return is_captured(node, number++) ? captured_.at(operand) : known_.at(origin_of(operand));
+          return is_captured(node, number++) ? captured_.at(operand)
+                                             : known_.at(origin_of(operand));
         });
     ValueId value{static_cast<std::uint32_t>(graph_.position_of(node))};
     for (Value& result : builder.emit(ir::with_graphs(call, decompose))) {

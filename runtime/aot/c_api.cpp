@@ -94,8 +94,9 @@ bool varies(const Input& input) {
 void call(Model& model, std::span<const frit_tensor> inputs, std::span<frit_tensor> outputs) {
   const auto wanted = static_cast<std::size_t>(std::ranges::count_if(model.inputs(), varies));
   if (inputs.size() != wanted || outputs.size() != model.outputs().size()) {
-    fail(Error::Kind::argument, "the model has {} inputs and {} outputs, but the call has {} and {}",
-         wanted, model.outputs().size(), inputs.size(), outputs.size());
+    fail(Error::Kind::argument,
+         "the model has {} inputs and {} outputs, but the call has {} and {}", wanted,
+         model.outputs().size(), inputs.size(), outputs.size());
   }
   detail::SmallVector<std::optional<Array>, 4> given;
   const frit_tensor* next = inputs.data();

@@ -27,10 +27,10 @@ template <class Aggregate, class Visit>
 void with_fields(Aggregate& value, const Visit& visit) {
   constexpr std::size_t count = count_fields<Aggregate>();
   static_assert(count >= 1 && count <= 20, "add a case for this many fields");
-#define FRIT_FIELDS(number, ...)   \
+#define FRIT_FIELDS(number, ...)     \
   if constexpr (count == (number)) { \
-    auto& [__VA_ARGS__] = value;   \
-    visit(__VA_ARGS__);            \
+    auto& [__VA_ARGS__] = value;     \
+    visit(__VA_ARGS__);              \
   }
   FRIT_FIELDS(1, a)
   FRIT_FIELDS(2, a, b)

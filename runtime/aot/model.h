@@ -21,7 +21,8 @@ class Model {
     bool trusts_weights = false;
   };
 
-  /// Raises unless this runtime and this processor can run the program, and the weights are its own.
+  /// Raises unless this runtime and this processor can run the program, and the weights are its
+  /// own.
   Model(const frit_program& program, const std::filesystem::path& weights, Options options);
 
   [[nodiscard]] std::span<const Input> inputs() const { return description_.inputs; }

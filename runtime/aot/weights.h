@@ -1,7 +1,7 @@
 #pragma once
 
-// The file of a built model's weights: a signature, the weights' bytes, and a checksum of both. Only
-// the program knows which weight is where, so no damage to the file can misdirect a read.
+// The file of a built model's weights: a signature, the weights' bytes, and a checksum of both.
+// Only the program knows which weight is where, so no damage to the file can misdirect a read.
 
 #include <array>
 #include <cstddef>
@@ -26,7 +26,8 @@ class WeightWriter {
  public:
   explicit WeightWriter(const std::filesystem::path& path);
 
-  /// Returns where they start, which is aligned as allocated memory is. Equal bytes are stored once.
+  /// Returns where they start, which is aligned as allocated memory is. Equal bytes are stored
+  /// once.
   std::int64_t add(std::span<const std::byte> bytes);
   /// Nothing can be added after this.
   WeightFileId finish();

@@ -20,8 +20,8 @@ Array array_at(const ir::Strided& place, DType dtype, const ir::Shape& sizes,
 
 bool run(const ir::Matmul& matmul, const ir::LibraryCall& call, const CallContext& context) {
   const auto operand = [&](std::size_t index, const ir::SymInt& rows, const ir::SymInt& columns) {
-    Array array =
-        array_at(call.operands[index], matmul.narrow_left.value_or(call.dtype), call.batch, context);
+    Array array = array_at(call.operands[index], matmul.narrow_left.value_or(call.dtype),
+                           call.batch, context);
     array.sizes.push_back(context.frame.value_of(rows));
     array.sizes.push_back(context.frame.value_of(columns));
     return array;

@@ -58,7 +58,8 @@ class InputList {
     }
     if (source.ends_with(".npz")) {
       if (read_npz_ == nullptr) {
-        fail(Error::Kind::unsupported, "{}: this program reads .npy and .safetensors files", source);
+        fail(Error::Kind::unsupported, "{}: this program reads .npy and .safetensors files",
+             source);
       }
       add_all(source, read_npz_);
       return true;

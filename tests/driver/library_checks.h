@@ -40,6 +40,7 @@ class OnGpu {
 };
 
 /// Checks how often `action` calls the entry points whose names hold `part`, if those are mocks.
-void check_calls(Device gpu, const std::string& part, int count, const std::function<void()>& action);
+void check_calls(Device gpu, const std::string& part, int count,
+                 const std::function<void()>& action);
 
 }  // namespace frit::testing

@@ -55,9 +55,8 @@ TEST_CASE("bytes are multiplied as bytes, wherever they lie") {
                 [&] { function.check({bytes({6, 16}), bytes({8, 16}), noise({8})}, 1e-6); });
   }
   // cuBLAS cannot read rows that start within a word.
-  const OnGpu shifted(test_gpu(), [&](const Tensors& x) {
-    return layer({narrow(x[0], 1, 1, 16), x[1], x[2]});
-  });
+  const OnGpu shifted(
+      test_gpu(), [&](const Tensors& x) { return layer({narrow(x[0], 1, 1, 16), x[1], x[2]}); });
   shifted.check({bytes({6, 17}), bytes({8, 16}), noise({8})}, 1e-6);
 }
 

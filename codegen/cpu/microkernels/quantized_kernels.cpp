@@ -78,9 +78,10 @@ class QuantizedWriter : MicrokernelWriter {
   Values read_left(const Values& rows, Value* step, int done) {
     Values vectors;
     for (Value* row : rows) {
-      Value* address = advance(advance(row, step, integer(Tile::step * sizeof(float))),
-                               done * element_bytes_);
-      Value* elements = load(llvm::FixedVectorType::get(element_, codes_in_byte_ * lanes_), {address});
+      Value* address =
+          advance(advance(row, step, integer(Tile::step * sizeof(float))), done * element_bytes_);
+      Value* elements =
+          load(llvm::FixedVectorType::get(element_, codes_in_byte_ * lanes_), {address});
       for (int part = 0; part < codes_in_byte_; ++part) {
         vectors.push_back(builder_.CreateShuffleVector(
             elements, llvm::createStrideMask(part, codes_in_byte_, lanes_)));

@@ -1,5 +1,5 @@
-#include "passes/graph/halves.h"
 #include "passes/cpu/library/rows.h"
+#include "passes/graph/halves.h"
 
 namespace frit::passes {
 namespace {

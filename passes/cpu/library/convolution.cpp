@@ -4,13 +4,13 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
-#include "passes/graph/halves.h"
 #include "passes/cpu/library/panels.h"
-#include "passes/graph/quantized.h"
 #include "passes/cpu/library/rows.h"
 #include "passes/cpu/library/winograd.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/windows/sliding.h"
+#include "passes/graph/halves.h"
+#include "passes/graph/quantized.h"
 
 namespace frit::passes {
 namespace {

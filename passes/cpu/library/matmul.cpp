@@ -1,8 +1,8 @@
 #include "ir/base/dtypes.h"
-#include "passes/graph/halves.h"
 #include "passes/cpu/library/panels.h"
-#include "passes/graph/quantized.h"
 #include "passes/cpu/library/rows.h"
+#include "passes/graph/halves.h"
+#include "passes/graph/quantized.h"
 
 namespace frit::passes {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "passes/graph/halves.h"
 #include "passes/cpu/library/panels.h"
 #include "passes/decompositions/windows/convolution.h"
+#include "passes/graph/halves.h"
 
 namespace frit::passes {
 namespace {

@@ -384,10 +384,9 @@ Value correlate(const ir::Convolution& plan, const Value& images, const Value& f
 Value filter_gradient(const ir::Convolution& plan, const Value& images, const Value& maps) {
   ir::Convolution forward = plan;
   forward.transposed = false;
-  prim::FilterGradient<Value> gradient{
-      .images = reshape(images, result_sizes(reversed(forward))),
-      .maps = reshape(maps, result_sizes(forward)),
-      .result_sizes = filter_sizes(plan)};
+  prim::FilterGradient<Value> gradient{.images = reshape(images, result_sizes(reversed(forward))),
+                                       .maps = reshape(maps, result_sizes(forward)),
+                                       .result_sizes = filter_sizes(plan)};
   set_windows(gradient, plan.windows);
   return ir::is_complex(images.dtype()) ? filter_gradient_fallback(gradient) : emit(gradient);
 }

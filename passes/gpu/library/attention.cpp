@@ -38,7 +38,8 @@ bool fuses_forward(const Candidate& call) {
 
 /// cuDNN adds up the gradient of the queries with atomics.
 bool fuses_backward(const Candidate& call) {
-  return !call.target.is_deterministic && suits_cudnn(call, call.as<prim::AttentionBackward>(), 128);
+  return !call.target.is_deterministic &&
+         suits_cudnn(call, call.as<prim::AttentionBackward>(), 128);
 }
 
 /// Leaves one batch axis, before the last `kept` axes.

@@ -132,7 +132,8 @@ Value in_blocks(const ir::Convolution& plan, const ConvolutionOperands& given,
           emit(prim::Matmul{rows.windows_of(inputs[0]), transposed(rows.matrices_of(inputs[1]))})};
     };
     const Value rows = blocks.run(body, {}, {any, given.filters.value()}).front();
-    const Value channels_last = reshape(permute(rows, {1, 0, 2}), ir::joined(positions, {sizes[1]}));
+    const Value channels_last =
+        reshape(permute(rows, {1, 0, 2}), ir::joined(positions, {sizes[1]}));
     return call("movedim", channels_last, -1, 1);
   }
   const auto body = [&](const Block& block, const Tensors& inputs) {
@@ -140,7 +141,8 @@ Value in_blocks(const ir::Convolution& plan, const ConvolutionOperands& given,
     const Value& total = inputs[0];
     const Value maps = rows.rows_of(inputs[1]);
     if (!given.images) {
-      return Tensors{rows.add_windows(total, emit(prim::Matmul{maps, rows.matrices_of(inputs[2])}))};
+      return Tensors{
+          rows.add_windows(total, emit(prim::Matmul{maps, rows.matrices_of(inputs[2])}))};
     }
     const Value terms = emit(prim::Matmul{transposed(maps), rows.windows_of(inputs[2])});
     return Tensors{total + reshape(terms, sizes)};

@@ -9,8 +9,8 @@
 namespace frit::passes::gpu {
 
 /// Two of a convolution's three tensors, from which the third is wanted. The images are [batch,
-/// groups * channels, sizes...], the filters [groups * features, channels, taps...], and the feature
-/// maps [batch, groups * features, outputs...].
+/// groups * channels, sizes...], the filters [groups * features, channels, taps...], and the
+/// feature maps [batch, groups * features, outputs...].
 struct ConvolutionOperands {
   std::optional<Value> images;
   std::optional<Value> filters;

@@ -6,10 +6,10 @@
 
 #include "ir/ops/reductions.h"
 #include "ir/ops/vendor_primitives.h"
-#include "passes/decompositions/loops.h"
 #include "passes/decompositions/linalg/matrices.h"
-#include "passes/decompositions/reductions.h"
 #include "passes/decompositions/linalg/small_matrices.h"
+#include "passes/decompositions/loops.h"
+#include "passes/decompositions/reductions.h"
 #include "passes/gpu/library/rows.h"
 
 namespace frit::passes::gpu {
@@ -111,8 +111,10 @@ Tensors qr(const Value& a, Method method, Unpacker out) {
   }
   const SymInt k = ir::min(a.size(1), a.size(2));
   const SymInt columns = method == Method::qr ? k : a.size(2);
-  const Value unused = a.builder().full({a.size(0), columns - k, a.size(2), a.size(3)}, 0, a.dtype());
-  const Value reflectors = emit(prim::Concat{Tensors{emit(prim::Slice{packed[0], 1, 0, k}), unused}, 1});
+  const Value unused =
+      a.builder().full({a.size(0), columns - k, a.size(2), a.size(3)}, 0, a.dtype());
+  const Value reflectors =
+      emit(prim::Concat{Tensors{emit(prim::Slice{packed[0], 1, 0, k}), unused}, 1});
   return out.matrices(emit(Routine{reflectors, "orgqr", {}, packed[1]}))
       .matrices(upper_triangle(emit(prim::Slice{packed[0], 2, 0, columns})))
       .results();

@@ -78,7 +78,8 @@ std::vector<Value> of_halves(const Candidate& call, const Values& values) {
 /// Weights of 8 bits, whose zero points and scales do not vary along K.
 std::optional<QuantizedOperand> find_byte_weights(const Candidate& call) {
   const ir::ValueId right = call.as<prim::Matmul>().right;
-  const auto found = QuantizedOperand::find(call.graph, right, {call.graph.type_of(right).rank() - 2});
+  const auto found =
+      QuantizedOperand::find(call.graph, right, {call.graph.type_of(right).rank() - 2});
   return found && found->has_byte_zero() ? found : std::nullopt;
 }
 
@@ -90,7 +91,8 @@ bool multiplies_halves_by_bytes(const Candidate& call) {
 /// A half holds any difference of two bytes exactly, so the scales can wait for the sums.
 std::vector<Value> of_halves_by_bytes(const Candidate& call, const Values& values) {
   const Value left = narrowed(call.graph, call.as<prim::Matmul>().left, values);
-  const auto [bytes, zero, scale] = find_byte_weights(call).value().emit(values, DType::i8, DType::f32);
+  const auto [bytes, zero, scale] =
+      find_byte_weights(call).value().emit(values, DType::i8, DType::f32);
   const Value weights = cast(zero ? bytes - *zero : bytes, left.dtype());
   const Value sums = emit(prim::MixedMatmul{left, weights, DType::f32});
   return {scale ? sums * *scale : sums};

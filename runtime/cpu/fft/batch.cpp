@@ -33,7 +33,8 @@ void scale_terms(const Real* from, const Factors<Real>& factors, Real* to, Slots
 }
 
 /// Combines each term with the conjugate of its mirror image. That takes the spectrum of a packed
-/// signal to that of the real one. With swapped parts, it takes the latter back to twice the former.
+/// signal to that of the real one. With swapped parts, it takes the latter back to twice the
+/// former.
 template <class Vector, bool is_inverse, class Real>
 void mix_terms(Real* terms, int64_t size, const Factors<Real>& roots, Slots places) {
   using Complex = Term<Vector>;

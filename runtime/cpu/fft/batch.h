@@ -18,7 +18,8 @@ class Batch {
   explicit Batch(int64_t length, bool is_inverse = false, bool is_real = false);
 
   /// Each span has the parts of a tensor, which do not overlap those of the other. A complex
-  /// transform takes missing imaginary parts for zeros, and does not store those that have no array.
+  /// transform takes missing imaginary parts for zeros, and does not store those that have no
+  /// array.
   void transform(std::span<const Array> operands, std::span<const Array> results,
                  int threads) const;
 

@@ -25,7 +25,8 @@ struct Slots {
   }
 };
 
-/// Moves consecutive rows of a real array of any layout to and from the lanes of the widest vectors.
+/// Moves consecutive rows of a real array of any layout to and from the lanes of the widest
+/// vectors.
 template <class Real>
 class LaneRows {
  public:

@@ -204,6 +204,7 @@ void transform_long_rows(std::span<const Array> operands, std::span<const Array>
 template class SmoothRow<float>;
 template class SmoothRow<double>;
 template void transform_long_rows<float>(std::span<const Array>, std::span<const Array>, bool, int);
-template void transform_long_rows<double>(std::span<const Array>, std::span<const Array>, bool, int);
+template void transform_long_rows<double>(std::span<const Array>, std::span<const Array>, bool,
+                                          int);
 
 }  // namespace frit::runtime::fft

@@ -74,7 +74,8 @@ struct Grid {
 
   int64_t rows;
   int64_t columns = 0;
-  /// For each element of the matrix, its factor between the transforms of the columns and of the rows.
+  /// For each element of the matrix, its factor between the transforms of the columns and of the
+  /// rows.
   Factors<Real> twiddles;
 };
 

@@ -114,7 +114,8 @@ class Panel {
     if (source.columns < width_) {
       std::fill(row(first), row(first + source.rows), Real());
     }
-    assign_scaled(rows(first, source.rows).block(0, 0, source.rows, source.columns), source, factor);
+    assign_scaled(rows(first, source.rows).block(0, 0, source.rows, source.columns), source,
+                  factor);
   }
 
   /// Multiplies up to a tile of rows by the panel's first rows. The result is a whole tile.

@@ -118,7 +118,8 @@ bool trmm(char side, char uplo, char op, char diagonal, int m, int n, Real alpha
     const int first = is_upper ? 0 : column + 1;
     const Spaced<const Real> factors{a + (column * column_step), row_step};
     scale(b + (column * ldb), m, 1, ldb, is(diagonal, 'U') ? 1 : factors[column]);
-    MatrixVector<Real>::add_product(b + (column * ldb), 1, {b + (first * ldb), m, n - 1 - done, ldb},
+    MatrixVector<Real>::add_product(b + (column * ldb), 1,
+                                    {b + (first * ldb), m, n - 1 - done, ldb},
                                     {&factors[first], row_step});
   }
   return true;
@@ -231,20 +232,22 @@ BlasScope::~BlasScope() {
   FRIT_WRAP(Trsm<T>, prefix##trsm_, trsm(side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb),   \
             (Flag side, Flag uplo, Flag op, Flag diagonal, Int m, Int n, const T& alpha,           \
              const T* a, Int lda, T* b, Int ldb, Length, Length, Length, Length),                  \
-            side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb, 1, 1, 1, 1) \
+            side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb, 1, 1, 1, 1)                     \
   FRIT_WRAP(Trsm<T>, prefix##trmm_, trmm(side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb),   \
             (Flag side, Flag uplo, Flag op, Flag diagonal, Int m, Int n, const T& alpha,           \
              const T* a, Int lda, T* b, Int ldb, Length, Length, Length, Length),                  \
-            side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb, 1, 1, 1, 1) \
-  FRIT_WRAP(Ger<T>, prefix##ger_, ger(m, n, alpha, x, x_step, y, y_step, a, lda), \
-            (Int m, Int n, const T& alpha, const T* x, Int x_step, const T* y, Int y_step, T* a, Int lda), \
-            m, n, alpha, x, x_step, y, y_step, a, lda) \
-  FRIT_WRAP(Syr2<T>, prefix##syr2_, syr2(uplo, n, alpha, x, x_step, y, y_step, a, lda), \
-            (Flag uplo, Int n, const T& alpha, const T* x, Int x_step, const T* y, Int y_step, T* a, Int lda, Length), \
-            uplo, n, alpha, x, x_step, y, y_step, a, lda, 1) \
-  extern "C" Nrm2<T> __real_##prefix##nrm2_; \
-  extern "C" T __wrap_##prefix##nrm2_(Int n, const T* x, Int step) { \
-    return norm(n, x, step, __real_##prefix##nrm2_); \
+            side, uplo, op, diagonal, m, n, alpha, a, lda, b, ldb, 1, 1, 1, 1)                     \
+  FRIT_WRAP(Ger<T>, prefix##ger_, ger(m, n, alpha, x, x_step, y, y_step, a, lda),                  \
+            (Int m, Int n, const T& alpha, const T* x, Int x_step, const T* y, Int y_step, T* a,   \
+             Int lda),                                                                             \
+            m, n, alpha, x, x_step, y, y_step, a, lda)                                             \
+  FRIT_WRAP(Syr2<T>, prefix##syr2_, syr2(uplo, n, alpha, x, x_step, y, y_step, a, lda),            \
+            (Flag uplo, Int n, const T& alpha, const T* x, Int x_step, const T* y, Int y_step,     \
+             T* a, Int lda, Length),                                                               \
+            uplo, n, alpha, x, x_step, y, y_step, a, lda, 1)                                       \
+  extern "C" Nrm2<T> __real_##prefix##nrm2_;                                                       \
+  extern "C" T __wrap_##prefix##nrm2_(Int n, const T* x, Int step) {                               \
+    return norm(n, x, step, __real_##prefix##nrm2_);                                               \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

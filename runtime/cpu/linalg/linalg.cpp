@@ -206,9 +206,8 @@ void with_element_type(const std::vector<Array>& parts, const auto& visit) {
 void run_linalg(const ir::Call<Array>& call, std::span<const Array> results,
                 LinalgResources resources) {
   if (const auto system = ir::match<prim::Solve>(call)) {
-    with_element_type(system->matrix, [&]<class T>(T /*element*/) {
-      solve_all<T>(call, results, resources);
-    });
+    with_element_type(system->matrix,
+                      [&]<class T>(T /*element*/) { solve_all<T>(call, results, resources); });
     return;
   }
   const prim::Method method = prim::method_named(ir::as<prim::Linalg>(call).method);

@@ -145,7 +145,8 @@ Irregular factor_lu(Cells<Real> a, Pivots& pivots) {
 }
 
 template <class Vector, class Real>
-Irregular substitute_cells(Cells<Real> a, Triangle triangle, bool has_unit_diagonal, Cells<Real> b) {
+Irregular substitute_cells(Cells<Real> a, Triangle triangle, bool has_unit_diagonal,
+                           Cells<Real> b) {
   Watch<Vector> watch;
   for (int64_t done = 0; done < a.rows; ++done) {
     const int64_t row = triangle == Triangle::lower ? done : a.rows - 1 - done;

@@ -48,11 +48,12 @@ void multiply_quantized(const MatmulCall& call, const Piece& piece, Sums sums) {
       format.scales ? buffers.at(format.scales->buffer) + (format.scales->offset * sizeof(float))
                     : reinterpret_cast<const std::byte*>(&no_scale);
   const int64_t group = call.k / std::max<int64_t>(format.scales_per_column, 1);
-  QuantizedTile tile{.code_step = call.k * format.bits / 8,
-                     .scale_step = format.scales_per_column * int64_t{sizeof(float)},
-                     .group_shift = std::bit_width<std::uint64_t>((group / QuantizedTile::step) - 1),
-                     .flipped_bits = format.flipped_bits,
-                     .zero = format.zero};
+  QuantizedTile tile{
+      .code_step = call.k * format.bits / 8,
+      .scale_step = format.scales_per_column * int64_t{sizeof(float)},
+      .group_shift = std::bit_width<std::uint64_t>((group / QuantizedTile::step) - 1),
+      .flipped_bits = format.flipped_bits,
+      .zero = format.zero};
   const int64_t k_block = group < call.k ? std::max(group, shortest_k_block) : shortest_k_block;
   const bool has_one_tile = piece.rows <= call.kernels->tiling.quantized_rows();
   const int64_t width = has_one_tile ? piece.right.count : shared_columns;

@@ -95,7 +95,8 @@ bool multiply_mixed(const BlasApi& api, int sums, Handle handle, const Gemm& gem
 
 /// Bytes are read four at a time.
 bool is_in_words(const Matrices& bytes) {
-  return (reinterpret_cast<std::intptr_t>(bytes.data) | bytes.leading | bytes.batch_stride) % 4 == 0;
+  return (reinterpret_cast<std::intptr_t>(bytes.data) | bytes.leading | bytes.batch_stride) % 4 ==
+         0;
 }
 
 }  // namespace

@@ -91,7 +91,8 @@ class Graph {
                                                        const Descriptor* device = nullptr) const;
 
   [[nodiscard]] std::size_t temporary_bytes() const { return temporary_bytes_; }
-  /// Queues a plan of this graph. The temporaries come first in the workspace. Gives cuDNN's status.
+  /// Queues a plan of this graph. The temporaries come first in the workspace. Gives cuDNN's
+  /// status.
   [[nodiscard]] int execute(Api::Handle handle, const Descriptor& plan,
                             std::span<std::byte* const> arguments, std::byte* workspace) const;
 

@@ -57,8 +57,8 @@ struct Work {
   Stream stream = nullptr;
 };
 
-/// A library's answer to some work: the bytes of workspace that it needs, or nothing if it declines.
-/// It has queued the work only if the workspace had that many.
+/// A library's answer to some work: the bytes of workspace that it needs, or nothing if it
+/// declines. It has queued the work only if the workspace had that many.
 using Answer = std::optional<std::size_t>;
 
 /// All that a library's plan for the work depends on.

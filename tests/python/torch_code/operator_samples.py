@@ -51,7 +51,10 @@ def function_in(form, op):
 def forms_of(op, options):
     lacks = {"in-place": not op.inplace_variant, "out": not op.supports_out}
     lacks["out"] |= op.full_name in conformance.FREE_TIES
-    lacks["out"] |= op.name in ("fft.ihfft2", "fft.ihfftn")  # On one axis, eager leaves it unwritten.
+    lacks["out"] |= op.name in (
+        "fft.ihfft2",
+        "fft.ihfftn",
+    )  # On one axis, eager leaves it unwritten.
     lacks["in-place"] |= op.name == "addbmm"  # Eager resizes the operand, where frit raises.
     lacks["permuted"] = "flash_attention" in op.name  # Eager's kernel takes the last stride for 1.
     return [form for form in options.forms if not lacks.get(form)] or ["function"]

@@ -13,12 +13,12 @@ using Costs = GpuCostModel;
 class GpuBackend final : public Backend {
  public:
   GpuBackend()
-      : Backend({.freezes = true,
-                 .joins_small_pieces = true,
+      : Backend({.joins_small_pieces = true,
                  // What remains of an offset tells the kernel how its accesses are aligned.
                  .shared_offset_multiple = 16,
                  .most_arguments = Costs::most_arguments,
                  .most_loads = Costs::most_loads,
+                 .freezes = true,
                  .alignment = 256}) {}
 
   [[nodiscard]] std::vector<LibraryRow> library() const override { return library_rows(); }

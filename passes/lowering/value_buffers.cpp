@@ -13,10 +13,6 @@ using ir::BufferId;
 using ir::TensorType;
 using ir::ValueId;
 
-bool is_row_major(const TensorType& type) {
-  return same_layout(type, TensorType::contiguous(type.dtype, type.sizes));
-}
-
 /// The layout whose permutation by `order` is the given one.
 TensorType unpermuted(const TensorType& layout, const ir::Axes& order) {
   TensorType source = layout;
@@ -47,6 +43,10 @@ bool can_have(const ir::Graph& graph, ValueId value, const TensorType& layout) {
 }
 
 }  // namespace
+
+bool is_row_major(const TensorType& type) {
+  return same_layout(type, TensorType::contiguous(type.dtype, type.sizes));
+}
 
 TensorType buffer_layout(const TensorType& type) {
   return {type.dtype, canonical_sizes(type.sizes), canonical_sizes(type.strides)};

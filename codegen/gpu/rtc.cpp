@@ -63,7 +63,8 @@ void load_builtins(const RtcApi& api) {
 bool is_from_rocm_6(const RtcApi& api) {
   const std::unique_ptr<void, int (*)(void*)> old(dlopen("libhiprtc.so.6", RTLD_LAZY | RTLD_NOLOAD),
                                                   dlclose);
-  return old != nullptr && dlsym(old.get(), api.status_text.name) == api.status_text.address;
+  return old != nullptr &&
+         dlsym(old.get(), api.status_text.name.c_str()) == api.status_text.address;
 }
 
 std::string fetch(RtcApi::Program program, const RtcApi::Output& output) {

@@ -8,6 +8,7 @@
 #include "frontend/trace/replay.h"
 #include "frontend/trace/subgraph.h"
 #include "ir/graph/converted_sizes.h"
+#include "ir/ops/primitives.h"
 
 namespace frit::frontend {
 namespace {

@@ -21,7 +21,12 @@ class alignas(bytes) Lanes {
   Lanes(Real value) : values_(value - Vector{}) {}
 
   /// The address need not be aligned.
-  static Lanes load(const void* address) { return holding(*static_cast<const Loose*>(address)); }
+  static Lanes load(const void* address) {
+    // A reference to a Vector would promise alignment, so this does not go through `holding`.
+    Lanes lanes;
+    lanes.values_ = *static_cast<const Loose*>(address);
+    return lanes;
+  }
   void store(void* address) const { *static_cast<Loose*>(address) = values_; }
 
   /// Lane k is lane `choose(k)` of the two vectors laid end to end.

@@ -11,6 +11,7 @@ option(FRIT_BUILD_COMMAND "Build the frit command" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_BUILD_PYTHON "Build the Python package" OFF)
 option(FRIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FRIT_CROSS_BACKEND "Let `frit build` make code for AArch64" ${FRIT_BUILD_COMMAND})
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
@@ -18,7 +19,8 @@ include(cmake/Page.cmake)
 
 frit_add_layer(ir USES fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 frit_add_layer(passes USES frit_ir)
-frit_add_layer(runtime USES frit_ir PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
+frit_add_layer(runtime USES frit_ir
+  PRIVATE OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json frit_xxhash)
 frit_add_layer(codegen USES frit_ir frit_runtime PRIVATE frit_llvm frit_xxhash)
 frit_add_layer(frontend USES frit_ir frit_passes frit_runtime frit_codegen frit_dlpack
   PRIVATE frit_xxhash EXCLUDE cli python)
@@ -32,6 +34,7 @@ target_link_options(frit_runtime INTERFACE LINKER:--wrap=__cxa_atexit,-z,nodelet
 frit_embed_page(frit_frontend)
 frit_generate_op_functions(frit_frontend)
 frit_add_library(ir passes runtime codegen frontend)
+include(cmake/StaticRuntime.cmake)
 
 if(FRIT_BUILD_COMMAND)
   add_subdirectory(frontend/cli)

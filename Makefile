@@ -15,6 +15,7 @@ BUILD_PACKAGES = g++ cmake ninja-build ccache llvm-22-dev libzstd-dev zlib1g-dev
   liblapack-dev libblas-dev libeigen3-dev libminizip-dev
 BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
 LINT_PACKAGES = clang-format-22 clang-tidy-22
+CROSS_PACKAGES = g++-aarch64-linux-gnu qemu-user
 SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
 BUILD_WHEELS = "nanobind>=3.1,<4" "numpy>=2"
@@ -51,6 +52,7 @@ export FRIT_HIPRTC ?= $(shell test -e $(HIPRTC) && echo $(HIPRTC))
 export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_file_ctime
 
 .PHONY: help demo python test conformance deploy minilm models fuzz math-sweep install lint format
+.PHONY: test-built test-aarch64 bench-built
 .PHONY: wheel test-install screenshot train test-transforms
 .PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
 .PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
@@ -116,6 +118,24 @@ test-transforms: python ## Check the derivatives and the vmap of every op's samp
 	FRIT_TRANSFORM_SWEEP=1 PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet \
 	  --numprocesses $(JOBS) tests/python/transforms
 
+test-built: python ## Build every op's samples ahead of time, and check their results.
+	$(COMPILE) --target frit_command
+	$(PIP_INSTALL) $(TEST_WHEELS)
+	FRIT_BUILD_SWEEP=1 PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet \
+	  --numprocesses $(JOBS) tests/python/aot $(ARGS)
+
+test-aarch64: CROSS = $(abspath $(BUILD))/aarch64
+test-aarch64: python ## Build every op's samples and some models for AArch64, and run them under qemu.
+	@scripts/apt-install $(CROSS_PACKAGES)
+	@test -d $(CROSS)/usr || scripts/apt-unpack arm64 $(CROSS) liblapack-dev libblas-dev
+	$(COMPILE) --target frit_command
+	$(PIP_INSTALL) $(TEST_WHEELS)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) PYTHONPATH=$(PACKAGE) $(PYTHON) \
+	  tests/python/aot/cross_runtime.py $(CROSS) -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	  -DCMAKE_PREFIX_PATH=$(CROSS)/usr
+	FRIT_TEST_AARCH64=$(CROSS) OMP_WAIT_POLICY=passive PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest \
+	  --quiet --numprocesses $(JOBS) tests/python/aot $(ARGS)
+
 models: python ## Fetch four published models, and check their outputs and memory against PyTorch's.
 	$(PIP_INSTALL) $(MODEL_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/models.py $(ARGS)
@@ -149,6 +169,11 @@ bench-engines: python ## Race saved models against ONNX Runtime and OpenVINO. AR
 	$(PIP_INSTALL) $(BENCH_WHEELS) $(ENGINE_WHEELS)
 	$(PYTHON) -m pip uninstall --quiet --yes openvino-telemetry
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/engines.py $(ARGS)
+
+bench-built: python ## Build resnet18 ahead of time, and measure its size, its start and its calls.
+	$(COMPILE) --target frit_command
+	$(PIP_INSTALL) $(MODEL_WHEELS)
+	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/ahead_of_time.py $(BUILD)/built-resnet18 $(ARGS)
 
 bench-generation: python ## Race a language model's tokens a second. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS) torchao $(if $(findstring llama,$(ARGS)),gguf llama-cpp-python)

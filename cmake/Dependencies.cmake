@@ -108,15 +108,18 @@ if(frit_missing)
 endif()
 
 message(STATUS "frit uses LLVM ${LLVM_VERSION} in ${LLVM_DIR}")
-llvm_map_components_to_libnames(frit_llvm_archives orcjit runtimedyld passes native)
+set(frit_llvm_components orcjit runtimedyld passes native)
+if(FRIT_CROSS_BACKEND AND AArch64 IN_LIST LLVM_TARGETS_TO_BUILD)
+  list(APPEND frit_llvm_components aarch64codegen)
+  set_source_files_properties(codegen/cpu/jit/machine.cpp PROPERTIES
+    COMPILE_DEFINITIONS FRIT_CROSS_BACKEND)
+endif()
+llvm_map_components_to_libnames(frit_llvm_archives ${frit_llvm_components})
 add_library(frit_llvm INTERFACE)
 target_include_directories(frit_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(frit_llvm INTERFACE ${frit_llvm_archives})
 
-# See runtime/cpu/linalg/lapack_imports.cpp.
-set(frit_wrapped_blas sgemm dgemm cgemm zgemm sgemv dgemv ssymv dsymv ssyrk dsyrk ssyr2k dsyr2k
-  strsm dtrsm strmm dtrmm sger dger ssyr2 dsyr2 snrm2 dnrm2)
-list(TRANSFORM frit_wrapped_blas REPLACE ".+" "LINKER:--wrap=\\0_")
+include(${CMAKE_CURRENT_LIST_DIR}/package/RuntimeSources.cmake)
 add_library(frit_lapack INTERFACE)
 target_link_libraries(frit_lapack INTERFACE ${FRIT_LAPACK} ${FRIT_BLAS})
 target_link_options(frit_lapack INTERFACE ${frit_wrapped_blas})

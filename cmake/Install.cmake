@@ -1,7 +1,4 @@
-include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
-
-set(frit_package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/frit)
 
 install(TARGETS frit EXPORT frit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ir/include/ frontend/include/ TYPE INCLUDE)
@@ -11,7 +8,6 @@ if(FRIT_BUILD_COMMAND)
   install(TARGETS frit_command)
 endif()
 
-# Consumers need no other package, so the exported target is the whole of the configuration.
-install(EXPORT frit NAMESPACE frit:: FILE fritConfig.cmake DESTINATION ${frit_package_folder})
-write_basic_package_version_file(fritConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/fritConfigVersion.cmake DESTINATION ${frit_package_folder})
+install(EXPORT frit NAMESPACE frit:: FILE fritTargets.cmake
+  DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/frit)
+frit_install_package(${CMAKE_INSTALL_LIBDIR})

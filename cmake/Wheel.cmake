@@ -9,6 +9,7 @@ set_target_properties(frit_command PROPERTIES INSTALL_RPATH $ORIGIN/..)
 install(TARGETS frit frit_python_module LIBRARY DESTINATION frit NAMELINK_SKIP)
 install(TARGETS frit_command RUNTIME DESTINATION frit/bin)
 install(FILES ${PROJECT_BINARY_DIR}/python/frit/_ops.pyi DESTINATION frit)
+frit_install_package(frit)
 
 # For machines that lack it. It keeps its soname, so that frit and PyTorch share whichever copy is
 # loaded first: a renamed one would start a second pool of threads.

@@ -6,10 +6,11 @@
 #include <chrono>
 #include <filesystem>
 #include <iostream>
-#include <set>
 
+#include "frontend/aot/build.h"
 #include "frontend/cli/inputs.h"
 #include "frontend/cli/progress.h"
+#include "frontend/dispatch/access.h"
 #include "runtime/io/file.h"
 #include "runtime/io/file_kinds.h"
 
@@ -42,34 +43,6 @@ struct GraphFunction {
   const detail::ModelState& state;
 };
 
-bool is_safetensors(const std::string& path) {
-  return path.ends_with(".safetensors");
-}
-
-void check_output_paths(const std::vector<std::string>& paths, std::size_t results) {
-  const auto bundles = std::ranges::count_if(paths, is_safetensors);
-  const bool fits = bundles > 0 ? paths.size() == 1 : paths.empty() || paths.size() == results;
-  if (!fits) {
-    fail(Error::Kind::argument,
-         "--output takes one .safetensors file, or a .npy file for each of the graph's {} outputs",
-         results);
-  }
-  std::set<std::filesystem::path> targets;
-  for (const std::string& path : paths) {
-    const std::string suffix = std::filesystem::path(path).extension();
-    if (!suffix.empty() && suffix != ".npy" && !is_safetensors(path)) {
-      fail(Error::Kind::argument, "{}: --output writes .npy and .safetensors files, but not {}",
-           path, suffix);
-    }
-    runtime::check_writable(path);
-    std::error_code missing;
-    const auto target = std::filesystem::weakly_canonical(std::filesystem::absolute(path), missing);
-    if (!std::filesystem::is_other(target, missing) && !targets.insert(target).second) {
-      fail(Error::Kind::argument, "{}: --output names this file twice", path);
-    }
-  }
-}
-
 void check_stage_path(const std::string& path, const std::string& stage) {
   if (stage == "html") {
     runtime::refuse_foreign_suffix(path, "a web page", {".html", ".htm"});
@@ -81,26 +54,6 @@ void check_stage_path(const std::string& path, const std::string& stage) {
     runtime::refuse_foreign_suffix(path, "plain text", {".txt"});
   }
   runtime::check_writable(path);
-}
-
-void write_results(const std::vector<std::string>& paths, const std::vector<std::string>& names,
-                   const Tensors& results) {
-  NamedTensors bundle;
-  for (std::size_t index = 0; index < results.size(); ++index) {
-    const std::string& name = names[index];
-    if (paths.empty()) {
-      std::cout << name << ": " << results[index] << '\n';
-    } else if (is_safetensors(paths.front())) {
-      if (!bundle.emplace(name, results[index]).second) {
-        fail(Error::Kind::argument, "two outputs are named '{}'; save them as .npy files", name);
-      }
-    } else {
-      save_npy(paths[index], results[index]);
-    }
-  }
-  if (!paths.empty() && is_safetensors(paths.front())) {
-    save_safetensors(paths.front(), bundle);
-  }
 }
 
 double median_milliseconds(double seconds, const std::function<void()>& call) {
@@ -153,14 +106,18 @@ ExitStatus info_command(const Request& request) {
 ExitStatus run_command(const Request& request) {
   const GraphFunction function(request);
   const std::vector<std::string> names = function.compiled.output_names();
-  check_output_paths(request.outputs, names.size());
+  runtime::check_output_paths(request.outputs, names.size());
   const Given given = load_inputs(function.state, request.inputs);
   require_inputs(function.state, given);
   const auto call = [&] {
     return request.eager ? function.eager(given)
                          : function.compiled(by_name(function.state, given));
   };
-  write_results(request.outputs, names, with_progress("running", call));
+  std::vector<runtime::Array> results;
+  for (const Tensor& result : with_progress("running", call)) {
+    results.push_back(frontend::array_of(result));
+  }
+  runtime::write_outputs(request.outputs, names, results);
   return success;
 }
 
@@ -211,6 +168,24 @@ ExitStatus bench_command(const Request& request) {
   const Profile steps =
       with_progress("timing each step", [&] { return profile(function.compiled, inputs); });
   std::cout << '\n' << steps;
+  return success;
+}
+
+ExitStatus build_command(const Request& request) {
+  detail::ModelState model(frontend::read_model(request.graph),
+                           {.threads = request.threads, .freeze = true}, Device());
+  const Given given = load_inputs(model, request.inputs);
+  const std::string stem = std::filesystem::path(request.graph).stem();
+  const frontend::aot::BuildOptions options{.name = request.name.empty() ? stem : request.name,
+                                            .target = request.target,
+                                            .examples = example_symbols(model, given),
+                                            .fixes_sizes = request.static_sizes,
+                                            .threads = request.threads};
+  const std::string warning = with_progress(
+      "compiling", [&] { return frontend::aot::build(model, request.outputs.front(), options); });
+  if (!warning.empty()) {
+    std::cerr << "frit: warning: " << warning << '\n';
+  }
   return success;
 }
 

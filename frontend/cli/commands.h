@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "frontend/model/model_file.h"
+#include "runtime/io/command_files.h"
 
 namespace frit::cli {
 
-enum ExitStatus : std::uint8_t { success = 0, mismatch = 1, bad_input = 2, internal_fault = 3 };
+using runtime::ExitStatus;
+using enum runtime::ExitStatus;
 
 /// What the command line says. Each command reads the part that it offers.
 struct Request {
@@ -19,6 +21,8 @@ struct Request {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::string stage = "graph";
+  std::string target = "host";
+  std::string name;
   Tolerance tolerance;
   /// Without a seed, `run` draws anew each time, and the commands that check or time use 0.
   std::optional<std::uint64_t> seed;
@@ -39,5 +43,6 @@ ExitStatus minimize_command(const Request& request);
 ExitStatus dump_command(const Request& request);
 ExitStatus explain_command(const Request& request);
 ExitStatus bench_command(const Request& request);
+ExitStatus build_command(const Request& request);
 
 }  // namespace frit::cli

@@ -4,18 +4,17 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <complex>
+#include <numeric>
 #include <random>
 
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/sandbox.h"
-#include "frontend/tensor/files.h"
 #include "ir/base/dtypes.h"
 #include "ir/format/json.h"
 #include "ir/format/node_text.h"
+#include "runtime/io/command_files.h"
 #include "runtime/io/npz.h"
-#include "runtime/io/shards.h"
 
 namespace frit::cli {
 namespace {
@@ -23,91 +22,17 @@ namespace {
 using detail::ModelState;
 using Input = ir::Interface::Input;
 
-template <class Number>
-std::optional<Scalar> parse_as(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional<Scalar>(number) : std::nullopt;
+Operand operand_of(const runtime::Array& array) {
+  const Tensor tensor = frontend::make_tensor(array);
+  if (!array.is_number) {
+    return tensor;
+  }
+  if (array.dtype == DType::boolean) {
+    return tensor.item<bool>();
+  }
+  return array.dtype == DType::i64 ? Scalar(tensor.item<std::int64_t>())
+                                   : Scalar(tensor.item<double>());
 }
-
-Operand number_or_file(const std::string& text) {
-  if (text == "true" || text == "false") {
-    return text == "true";
-  }
-  for (const auto parse : {parse_as<std::int64_t>, parse_as<double>}) {
-    if (const std::optional<Scalar> number = parse(text)) {
-      return *number;
-    }
-  }
-  return load_npy(text);
-}
-
-class InputList {
- public:
-  explicit InputList(const ModelState& model)
-      : arguments_(model.arguments), given_(arguments_.size()) {}
-
-  /// False if the source is a path that names no input.
-  bool add_by_name(const std::string& source) {
-    if (source.ends_with(".safetensors") || source.ends_with(".index.json")) {
-      add_all(source, runtime::read_checkpoint);
-      return true;
-    }
-    if (source.ends_with(".npz")) {
-      add_all(source, runtime::read_npz);
-      return true;
-    }
-    for (std::size_t index = 0; index < arguments_.size(); ++index) {
-      const std::string prefix = arguments_[index].name + "=";
-      if (source.starts_with(prefix)) {
-        set(index, number_or_file(source.substr(prefix.size())));
-        return true;
-      }
-    }
-    return false;
-  }
-
-  void add_next(const std::string& path) {
-    for (std::size_t index = 0; index < arguments_.size(); ++index) {
-      if (!given_[index] && frontend::is_tensor_or_number(arguments_[index].value)) {
-        set(index, load_npy(path));
-        return;
-      }
-    }
-    fail(Error::Kind::argument, "{}: no input is left for it; the graph has {}", path,
-         arguments_.size());
-  }
-
-  [[nodiscard]] const Given& given() const { return given_; }
-
- private:
-  /// Files of weights often hold more than a graph uses, so only a file with no match is an error.
-  void add_all(const std::string& path, frontend::FileReader read) {
-    const auto [tensors, unreadable] = read(path, [this](const std::string& name) {
-      return std::ranges::count(arguments_, name, &Input::name) > 0;
-    });
-    if (!unreadable.empty()) {
-      fail(Error::Kind::unsupported, "{}: {}", path, unreadable.begin()->second);
-    }
-    for (std::size_t index = 0; index < arguments_.size(); ++index) {
-      if (const auto found = tensors.find(arguments_[index].name); found != tensors.end()) {
-        set(index, frontend::make_tensor(found->second));
-      }
-    }
-    if (tensors.empty()) {
-      fail(Error::Kind::argument, "{}: none of its tensors has the name of an input", path);
-    }
-  }
-
-  void set(std::size_t index, Operand value) {
-    if (std::exchange(given_[index], std::move(value))) {
-      fail(Error::Kind::argument, "input {} is given twice", ir::excerpt(arguments_[index].name));
-    }
-  }
-
-  const std::vector<Input>& arguments_;
-  Given given_;
-};
 
 std::vector<std::int64_t> symbols_for(const ModelState& model, const Given& given) {
   std::vector<std::int64_t> symbols(model.saved.symbols.size());
@@ -204,17 +129,41 @@ bool passes_checks(const ModelState& model, const Given& given) {
 }  // namespace
 
 Given load_inputs(const ModelState& model, const std::vector<std::string>& sources) {
-  InputList list(model);
-  std::vector<std::string> unnamed;
-  for (const std::string& source : sources) {
-    if (!list.add_by_name(source)) {
-      unnamed.push_back(source);
+  // A file that names no input must not go to one that is None or a string.
+  std::vector<std::size_t> order(model.arguments.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](std::size_t index) {
+    return frontend::is_tensor_or_number(model.arguments[index].value);
+  });
+  std::vector<std::string> names(order.size());
+  std::ranges::transform(order, names.begin(),
+                         [&](std::size_t index) { return model.arguments[index].name; });
+  const auto arrays = runtime::read_inputs(names, sources, runtime::read_npz);
+  Given given(order.size());
+  for (std::size_t index = 0; index < order.size(); ++index) {
+    if (const std::optional<runtime::Array>& array = arrays[index]) {
+      given[order[index]] = operand_of(*array);
     }
   }
-  for (const std::string& path : unnamed) {
-    list.add_next(path);
+  return given;
+}
+
+std::vector<std::int64_t> example_symbols(const ModelState& model, const Given& given) {
+  std::vector<std::int64_t> symbols = symbols_for(model, given);
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    const Input& input = model.arguments[index];
+    const std::optional<Operand>& value = given[index];
+    if (!value || !value->is_tensor() || !input.placeholder) {
+      continue;
+    }
+    const ir::TensorType type = frontend::type_of(value->tensor());
+    if (const ir::TensorType wanted = concrete(model.type_of(input), symbols);
+        type.dtype != wanted.dtype || type.sizes != wanted.sizes) {
+      fail(Error::Kind::argument, "input '{}' must be {}, got {}", input.name,
+           to_string(model.type_of(input)), to_string(type));
+    }
   }
-  return list.given();
+  return symbols;
 }
 
 void require_inputs(const ModelState& model, const Given& given) {

@@ -17,6 +17,10 @@ using Given = detail::ModelState::Given;
 /// first input left.
 Given load_inputs(const detail::ModelState& model, const std::vector<std::string>& sources);
 
+/// A value for each of the file's symbols: from the inputs that are given, or else from the file's
+/// examples. Raises if a given tensor has the wrong type.
+std::vector<std::int64_t> example_symbols(const detail::ModelState& model, const Given& given);
+
 /// Raises, naming the inputs that are missing and that the file does not fix.
 void require_inputs(const detail::ModelState& model, const Given& given);
 

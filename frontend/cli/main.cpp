@@ -3,8 +3,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <iostream>
-#include <new>
 
 #include "frontend/cli/commands.h"
 #include "runtime/io/file_kinds.h"
@@ -28,8 +26,6 @@ void add_shared_options(CLI::App& command, Request& request) {
       .add_option("--threads", request.threads,
                   "Threads to run on; by default, all that the process may use")
       ->check(CLI::Range(1, 4096));
-  command.add_option("--seed", request.seed,
-                     "Seed of random inputs and random ops; by default 0, but none for run");
 }
 
 void add_tolerance_options(CLI::App& command, Tolerance& tolerance) {
@@ -63,6 +59,10 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   const auto add_command = [&](const char* name, const char* summary, auto* action) {
     CLI::App* command = app.add_subcommand(name, summary);
     add_shared_options(*command, request);
+    if (action != build_command) {
+      command->add_option("--seed", request.seed,
+                          "Seed of random inputs and random ops; by default 0, but none for run");
+    }
     command->callback([&, action] { status = action(request); });
     return command;
   };
@@ -113,6 +113,18 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   bench->add_option("--seconds", request.seconds, "How long to keep calling")
       ->check(CLI::Range(0.0, 600.0));
 
+  CLI::App* build =
+      add_command("build", "Compile ahead of time, for a program without LLVM", build_command);
+  build->add_option("-o,--output", request.outputs, "The folder to write")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->type_name("DIR");
+  build->add_option("--target", request.target, "host, x86-64-v3, x86-64-v4 or aarch64")
+      ->capture_default_str();
+  build->add_option("--name", request.name,
+                    "Of the files and the library; by default, the model's");
+
   CLI::App* info = app.add_subcommand("info", "Describe a model's inputs, outputs and weights");
   info->add_option("graph", request.graph, "A saved model, or a graph as JSON")
       ->required()
@@ -129,21 +141,13 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
   convert->callback([&] { run_in_python("convert", convert->remaining()); });
 
   app.footer(
-      "All but run make up random values for the inputs that are not given.\n"
+      "All but run and build make up random values for the inputs that are not given.\n"
       "Exit status: 0 success, 1 mismatch, 2 bad input, 3 a fault in frit.");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? success : bad_input;
   }
-  if (!std::cout.flush()) {
-    throw Error(Error::Kind::io, "cannot write to standard output");
-  }
-  return status;
-}
-
-ExitStatus report(const char* message, ExitStatus status) {
-  std::cerr << "frit: " << message << '\n';
   return status;
 }
 
@@ -151,15 +155,6 @@ ExitStatus report(const char* message, ExitStatus status) {
 }  // namespace frit::cli
 
 int main(int argc, char** argv) {
-  using namespace frit::cli;
-  try {
-    return parse_and_run(argc, argv);
-  } catch (const frit::Error& error) {
-    const bool is_ours = error.kind() == frit::Error::Kind::internal;
-    return report(error.what(), is_ours ? internal_fault : bad_input);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory", bad_input);
-  } catch (const std::exception& error) {
-    return report(error.what(), internal_fault);
-  }
+  return frit::runtime::exit_status_of("frit",
+                                       [&] { return frit::cli::parse_and_run(argc, argv); });
 }

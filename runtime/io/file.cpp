@@ -1,6 +1,7 @@
 #include "runtime/io/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -137,6 +138,13 @@ std::string Input::read(std::int64_t offset, std::int64_t count) const {
 InputFile::InputFile(const fs::path& path) : InputFile(open_regular(path)) {}
 
 InputFile::InputFile(FileHandle file) : Input(size_of(file.get())), file_(std::move(file)) {}
+
+std::shared_ptr<std::byte> InputFile::map() const {
+  const auto bytes = static_cast<std::size_t>(size());
+  void* const start = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, fileno(file_.get()), 0);
+  check(start != MAP_FAILED, "map");
+  return {static_cast<std::byte*>(start), [bytes](std::byte* pages) { munmap(pages, bytes); }};
+}
 
 void InputFile::fill(std::int64_t offset, std::span<std::byte> bytes) const {
   check(fseeko(file_.get(), offset, SEEK_SET) == 0, "read");

@@ -43,6 +43,9 @@ class InputFile : public Input {
  public:
   explicit InputFile(const std::filesystem::path& path);
 
+  /// All of it, as read-only memory that processes share. It must not be empty.
+  [[nodiscard]] std::shared_ptr<std::byte> map() const;
+
  private:
   explicit InputFile(FileHandle file);
   void fill(std::int64_t offset, std::span<std::byte> bytes) const override;

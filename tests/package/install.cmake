@@ -12,6 +12,8 @@ file(RENAME ${work}/staged ${prefix})
 
 # Our dependencies are installed on this machine too, so a leak would not fail to compile.
 file(GLOB_RECURSE installed ${prefix}/*.h ${prefix}/*.cmake)
+# The sources of the static runtime bring their own copies.
+list(FILTER installed EXCLUDE REGEX /frit-runtime/)
 foreach(file IN LISTS installed)
   file(STRINGS ${file} leaks REGEX "#include .(llvm|fmt|nlohmann|omp)|fmt::|OpenMP::|LLVM[A-Z]")
   if(leaks)

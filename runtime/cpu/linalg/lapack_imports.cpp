@@ -1,5 +1,5 @@
 // What LAPACK calls. The linker sends its calls of the costly BLAS routines here (see
-// cmake/Dependencies.cmake), where the large ones go to frit's microkernel, threads and
+// cmake/package/RuntimeSources.cmake), where the large ones go to frit's microkernel, threads and
 // vectors, and the rest to the reference BLAS.
 
 #include <cmath>

@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 MARKS = {
+    "c": {"from"},
     "cpp": {"from", "gpu", "norun"},
     "python": {"from", "file", "gpu", "norun"},
     "sh": {"from", "fails", "norun"},
@@ -67,7 +68,7 @@ def snippets_of(page):
             raise PageError(f"{snippet.place}: the language must be one of {list(MARKS)}")
         if not marks.keys() <= MARKS[language]:
             raise PageError(f"{snippet.place}: {language} may be marked {sorted(MARKS[language])}")
-        if language == "cmake" and snippet.is_code:
-            raise PageError(f"{snippet.place}: CMake must be quoted from= a file that is tested")
+        if language in ("c", "cmake") and snippet.is_code:
+            raise PageError(f"{snippet.place}: {language} must be quoted from= a file that is tested")
         snippets.append(snippet)
     return snippets

@@ -1,0 +1,225 @@
+"""The folder that `frit build` writes, its file of weights, and the C API."""
+
+import ctypes
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from built import BUILD, COMMAND, ROOT, Built, Refusal, execute, on_the_host, save
+
+import frit
+
+pytestmark = on_the_host
+
+
+@pytest.fixture(scope="module")
+def linear(tmp_path_factory):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(4, 300).requires_grad_(False)
+    path = tmp_path_factory.mktemp("linear") / "linear.frit"
+    frit.export(layer, torch.randn(3, 4), path, dynamic_axes={"input": [0]})
+    return layer, Built(path)
+
+
+def test_a_c_project_links_a_model_from_an_installed_frit(linear, tmp_path):
+    layer, built = linear
+    execute("cmake", "--install", BUILD, "--prefix", tmp_path / "staged")
+    prefix = (tmp_path / "staged").rename(tmp_path / "moved prefix")
+    model, work = tmp_path / "the model", tmp_path / "work"
+    execute(prefix / "bin" / "frit", "build", built.path, "-o", model, "--name", "model")
+    execute("cmake", "-S", ROOT / "examples" / "built_model", "-B", work, f"-DMODEL={model}")
+    execute("cmake", "--build", work)
+    assert f"frit_DIR:PATH={prefix}" in (work / "CMakeCache.txt").read_text()
+    shutil.rmtree(prefix)
+
+    printed = execute(work / "classify", model / "model.weights").stdout
+    expected = layer(torch.arange(1.0, 9).view(2, 4)).flatten()
+    torch.testing.assert_close(torch.tensor(list(map(float, printed.split()))), expected)
+    assert (work / "classify").stat().st_size < 3e6
+    assert b"llvm" not in (work / "classify").read_bytes().lower()
+
+
+def test_the_runtime_needs_nothing_from_libfrit(linear, tmp_path):
+    _, built = linear
+    whole = ["-Wl,--whole-archive", BUILD / "libfrit_linalg.a", BUILD / "libfrit_runtime.a"]
+    options = ["-shared", "-Wl,--no-undefined", "-o", tmp_path / "whole.so"]
+    built.link(*options, *whole, "-Wl,--no-whole-archive")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "not a file of weights"),
+        (lambda data: data[:-100], "incomplete"),
+        (lambda data: data + b"\0", "belongs to another build"),
+        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "another build than the program"),
+        (lambda data: data[:900] + bytes([data[900] ^ 1]) + data[901:], "checksum is wrong"),
+    ],
+)
+def test_damaged_weights_are_refused(damage, message, linear, tmp_path):
+    _, built = linear
+    damaged = tmp_path / "damaged.weights"
+    damaged.write_bytes(damage(built.weights.read_bytes()))
+    with pytest.raises(Refusal, match=f"damaged.weights: .*{message}"):
+        built(torch.ones(1, 4), options=["--weights", damaged])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--weights", "missing"], "missing: cannot read"),
+        (["--threads", "0"], "--threads takes an integer from 1"),
+        (["--eager"], "'--eager' is not an option"),
+        (["x.npy"], "give inputs with -i"),
+        (["-i", "x.npz"], "reads .npy and .safetensors"),
+    ],
+)
+def test_run_refuses_bad_options(options, message, linear):
+    with pytest.raises(Refusal, match=message):
+        linear[1](torch.ones(1, 4), options=options)
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [("arm", "no architecture 'arm'"), ("cuda", "only code for a CPU"), ("aarch64,avx2", "x86")],
+)
+def test_a_bad_target_is_refused(target, message, linear, tmp_path):
+    with pytest.raises(Refusal, match=message):
+        execute(COMMAND, "build", linear[1].path, "-o", tmp_path / "out", "--target", target)
+    assert not (tmp_path / "out").exists()
+
+
+def test_aarch64_gives_an_object_for_aarch64(linear, tmp_path):
+    execute(COMMAND, "build", linear[1].path, "-o", tmp_path, "--target", "aarch64")
+    assert "AArch64" in execute("readelf", "--file-header", tmp_path / "linear.o").stdout
+
+
+@pytest.mark.parametrize("name", ["CMakeLists.txt", "linear.h"])
+def test_only_a_builds_own_files_are_replaced(name, linear, tmp_path):
+    def contents():
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    build = [COMMAND, "build", linear[1].path, "-o", tmp_path]
+    execute(*build)
+    first = contents()
+    execute(*build)
+    assert contents() == first
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(Refusal, match="frit did not write this file"):
+        execute(*build)
+    assert contents() == first | {name: b"mine"}
+
+
+def test_names_stay_text(tmp_path):
+    name = '*/ #error "x" \\\n ??/ é'
+    path = save(lambda d: {name: d[name] + 1}, [{name: torch.ones(2)}], tmp_path / '9 $a"; b.frit')
+    execute(COMMAND, "build", path, "-o", tmp_path / "out")
+    header = tmp_path / "out" / "model_9__a___b.h"
+    include = f"-I{ROOT / 'runtime' / 'include'}"
+    execute("cc", "-fsyntax-only", "-std=c99", "-Wall", "-Wpedantic", "-Werror", include, header)
+
+
+class CTensor(ctypes.Structure):
+    _fields_ = (
+        ("dtype", ctypes.c_int),
+        ("rank", ctypes.c_int),
+        ("sizes", ctypes.POINTER(ctypes.c_int64)),
+        ("data", ctypes.c_void_p),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("owner", ctypes.c_void_p),
+    )
+
+
+F32 = 8
+BAD_INPUT = 1
+
+
+def c_tensor(array, **changes):
+    extents = ctypes.c_int64 * array.ndim
+    strides = extents(*(stride // array.itemsize for stride in array.strides))
+    tensor = CTensor(F32, array.ndim, extents(*array.shape), array.ctypes.data, strides)
+    for field, value in changes.items():
+        setattr(tensor, field, value)
+    return tensor
+
+
+class Opened:
+    """A model with one result in f32, in a shared library."""
+
+    def __init__(self, built):
+        path = built.folder / "model.so"
+        if not path.exists():
+            built.link("-shared", "-Wl,--undefined=frit_open,-Bsymbolic", "-o", path)
+        self.library, self.model = ctypes.CDLL(str(path)), ctypes.c_void_p()
+        self.library.frit_error.restype = ctypes.c_char_p
+        program = ctypes.byref(ctypes.c_char.in_dll(self.library, "model_program"))
+        weights = bytes(built.weights)
+        assert self.library.frit_open(program, weights, None, ctypes.byref(self.model)) == 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.library.frit_close(self.model)
+
+    def __call__(self, *inputs):
+        tensors = [c_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
+        given, output = (CTensor * len(inputs))(*tensors), (CTensor * 1)()
+        count, one = ctypes.c_size_t(len(inputs)), ctypes.c_size_t(1)
+        if status := self.library.frit_call(self.model, given, count, output, one):
+            assert status == BAD_INPUT
+            raise Refusal(self.library.frit_error().decode())
+        data = ctypes.cast(output[0].data, ctypes.POINTER(ctypes.c_float))
+        result = np.ctypeslib.as_array(data, output[0].sizes[: output[0].rank]).copy()
+        self.library.frit_release(output, one)
+        return result
+
+
+def test_threads_share_a_model_whose_weights_are_mapped(linear):
+    layer, built = linear
+    with Opened(built) as model, ThreadPoolExecutor(4) as pool:
+        inputs = [torch.randn(4, rows).T for rows in range(1, 200, 3)]
+        for x, y in zip(inputs, pool.map(model, map(np.asarray, inputs)), strict=True):
+            torch.testing.assert_close(torch.from_numpy(y), layer(x))
+        maps = Path("/proc/self/maps").read_text().splitlines()
+        assert [line.split()[1] for line in maps if str(built.weights) in line] == ["r--s"]
+    assert str(built.weights) not in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"dtype": 99}, "no valid dtype"),
+        ({"rank": -1}, "no valid rank"),
+        ({"sizes": None}, "null sizes"),
+        ({"sizes": (ctypes.c_int64 * 2)(-1, 4)}, "a negative size"),
+        ({"sizes": (ctypes.c_int64 * 2)(2**62, 4)}, "too many elements"),
+        ({"data": None}, "null data"),
+    ],
+)
+def test_the_c_api_refuses_a_bad_tensor(changes, message, linear):
+    x = np.ones((2, 4), "f4")
+    with Opened(linear[1]) as model, pytest.raises(Refusal, match=message):
+        model(c_tensor(x, **changes))
+
+
+def test_inputs_and_weights_are_written(tmp_path):
+    total, count = frit.ones(3, 2), frit.zeros(1)
+
+    def step(x, y):
+        x.mul_(2)
+        return total.add_(x + y) * count.add_(1)
+
+    built = Built(save(step, [frit.ones(3, 2), frit.ones(3, 2)], tmp_path / "step.frit"))
+    x, y = np.ones((2, 3), "f4").T, np.ones((3, 2), "f4")
+    with Opened(built) as model, Opened(built) as other:
+        assert (model(x, y) == 4).all() and (x == 2).all()
+        assert (model(x, y) == 18).all() and (x == 4).all()
+        assert (other(y.copy(), y) == 4).all()
+        with pytest.raises(Refusal, match="writes 'x', and needs it to be apart from 'y'"):
+            model(y, y)
+        with pytest.raises(Refusal, match="has 2 inputs"):
+            model(y)

@@ -1,4 +1,4 @@
-"""A decoder like Llama's, in PyTorch alone, since the machine with the GPU may have nothing else."""
+"""A decoder like Llama's, in PyTorch alone, since the GPU's machine may have nothing else."""
 
 import torch
 import torch.nn.functional as F

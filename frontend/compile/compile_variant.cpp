@@ -1,7 +1,5 @@
 // From a function and example arguments to a variant: trace, run the passes, generate code.
 
-#include <frit/gpu.h>
-
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -15,6 +13,7 @@
 #include "frontend/compile/timings.h"
 #include "frontend/compile/variant_cache.h"
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/determinism.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/eager.h"
 #include "frontend/trace/example_values.h"
@@ -231,7 +230,7 @@ Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
 
 void compile_traced(Variant& variant, int threads) {
   const ir::SymbolScope& scope = *ir::SymbolScope::current();
-  variant.is_deterministic = are_deterministic_algorithms_enabled();
+  variant.is_deterministic = requires_determinism();
   variant.guards_before_passes = scope.guards().size();
   variant.merged = std::make_shared<VariantCache>(Options{.threads = threads});
   variant.last_timings = std::make_shared<LastTimings>();

@@ -141,7 +141,7 @@ runtime::Results Frozen::compute(const Entry& entry, std::span<const Array* cons
   runtime::Results own;
   for (const Recipe& recipe : recipes_) {
     std::vector<Ingredient> ingredients = entry.ingredients(recipe, inputs);
-    std::optional<Array> value = find_shared(recipe, ingredients);
+    std::optional<Array> value = find_shared(recipe, ingredients, device());
     if (!value) {
       if (own.empty()) {
         own = run_setup(inputs, symbols, threads);
@@ -154,6 +154,11 @@ runtime::Results Frozen::compute(const Entry& entry, std::span<const Array* cons
   return values;
 }
 
+Device Frozen::device() const {
+  const auto* on_gpu = std::get_if<std::shared_ptr<const runtime::gpu::Executable>>(&setup_);
+  return on_gpu != nullptr ? (*on_gpu)->device() : Device();
+}
+
 runtime::Results Frozen::run_setup(std::span<const Array* const> inputs,
                                    std::span<const std::int64_t> symbols, int threads) const {
   if (const auto* on_cpu = std::get_if<runtime::Executable>(&setup_)) {
@@ -162,7 +167,7 @@ runtime::Results Frozen::run_setup(std::span<const Array* const> inputs,
   const auto& on_gpu = std::get<std::shared_ptr<const runtime::gpu::Executable>>(setup_);
   runtime::Results values = on_gpu->run(inputs, symbols);
   // Later calls may read them on any stream.
-  const runtime::gpu::Queue queue(values.front().device);
+  const runtime::gpu::Queue queue(on_gpu->device());
   queue.driver().synchronize(queue.stream());
   return values;
 }

@@ -50,6 +50,7 @@ class Frozen {
   [[nodiscard]] runtime::Results compute(const Entry& entry,
                                          std::span<const runtime::Array* const> inputs,
                                          std::span<const std::int64_t> symbols, int threads) const;
+  [[nodiscard]] Device device() const;
   [[nodiscard]] runtime::Results run_setup(std::span<const runtime::Array* const> inputs,
                                            std::span<const std::int64_t> symbols,
                                            int threads) const;

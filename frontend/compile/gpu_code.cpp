@@ -1,5 +1,7 @@
 #include "frontend/compile/gpu_code.h"
 
+#include <algorithm>
+
 #include "codegen/gpu/compiler.h"
 #include "codegen/gpu/device_library.h"
 #include "frontend/compile/compiled_eager.h"
@@ -20,7 +22,14 @@ codegen::gpu::Architecture architecture_of(Device gpu) {
 }  // namespace
 
 ir::Target target_of(Device gpu, bool is_deterministic) {
-  return architecture_of(gpu).target(is_deterministic);
+  ir::Target target = architecture_of(gpu).target(is_deterministic);
+  // A few blocks are alive at once, and they should leave a small GPU room for the model.
+  constexpr std::size_t blocks_in_memory = 64;
+  if (const auto share =
+          static_cast<std::int64_t>(properties_of(gpu).memory_bytes / blocks_in_memory)) {
+    target.block_bytes = std::min(target.block_bytes, share);
+  }
+  return target;
 }
 
 std::string kernel_source(Device gpu, const ir::Program& program) {

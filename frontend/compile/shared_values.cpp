@@ -77,12 +77,14 @@ std::vector<Recipe> recipes_of(const ir::Graph& setup) {
 }
 
 std::optional<runtime::Array> find_shared(const Recipe& recipe,
-                                          const std::vector<Ingredient>& ingredients) {
+                                          const std::vector<Ingredient>& ingredients,
+                                          Device device) {
   const std::shared_lock lock(table().mutex);
   for (auto [entry, end] = table().entries.equal_range(key_of(ingredients)); entry != end;
        ++entry) {
     const Shared& shared = entry->second;
-    if (shared.ingredients == ingredients && ir::identical(*shared.graph, *recipe.graph)) {
+    if (shared.value.device == device && shared.ingredients == ingredients &&
+        ir::identical(*shared.graph, *recipe.graph)) {
       runtime::Array value = shared.value;
       value.owner = shared.owner.lock();
       if (value.owner != nullptr) {

@@ -33,8 +33,10 @@ struct Ingredient {
   bool operator==(const Ingredient&) const = default;
 };
 
+/// Finds only a value that is on `device`, since a weight on the CPU may serve any device.
 std::optional<runtime::Array> find_shared(const Recipe& recipe,
-                                          const std::vector<Ingredient>& ingredients);
+                                          const std::vector<Ingredient>& ingredients,
+                                          Device device);
 void share(const Recipe& recipe, std::vector<Ingredient> ingredients, runtime::Array value);
 
 }  // namespace frit::frontend

@@ -2,14 +2,13 @@
 
 #include "frontend/compile/variant.h"
 
-#include <frit/gpu.h>
-
 #include <algorithm>
 #include <set>
 
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/traps.h"
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/determinism.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/trace/replay.h"
@@ -122,7 +121,7 @@ bool Variant::accepts(const detail::Leaves& arguments, Symbols& symbols,
 
 bool Variant::guards_hold(const detail::Leaves& arguments, const Symbols& symbols,
                           std::string* reason) const {
-  if (device.is_gpu() && is_deterministic != are_deterministic_algorithms_enabled()) {
+  if (device.is_gpu() && is_deterministic != requires_determinism()) {
     if (reason != nullptr) {
       *reason = "use_deterministic_algorithms has changed";
     }

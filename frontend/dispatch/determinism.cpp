@@ -3,36 +3,36 @@
 #include <frit/gpu.h>
 
 #include <atomic>
-#include <utility>
 
 namespace frit {
 namespace {
 
-std::atomic<bool>& process_setting() {
-  static std::atomic<bool> setting = false;
-  return setting;
-}
+struct Settings {
+  std::atomic<bool> own = false;
+  std::atomic<bool> frameworks = false;
+};
 
-std::optional<bool>& thread_setting() {
-  thread_local std::optional<bool> setting;
-  return setting;
+Settings& settings() {
+  static Settings service;
+  return service;
 }
 
 }  // namespace
 
 void use_deterministic_algorithms(bool mode) {
-  process_setting() = mode;
+  settings().own = mode;
 }
 
 bool are_deterministic_algorithms_enabled() {
-  return thread_setting().value_or(process_setting());
+  return settings().own;
 }
 
-frontend::DeterminismScope::DeterminismScope(bool is_required)
-    : outer_(std::exchange(thread_setting(), is_required)) {}
+bool frontend::requires_determinism() {
+  return settings().own || settings().frameworks;
+}
 
-frontend::DeterminismScope::~DeterminismScope() {
-  thread_setting() = outer_;
+void frontend::follow_framework_determinism(bool is_required) {
+  settings().frameworks = is_required;
 }
 
 }  // namespace frit

@@ -1,20 +1,11 @@
 #pragma once
 
-#include <optional>
-
 namespace frit::frontend {
 
-/// While it lives, it overrides `use_deterministic_algorithms` on this thread. A framework that
-/// calls frit passes its own setting in this way.
-class DeterminismScope {
- public:
-  explicit DeterminismScope(bool is_required);
-  ~DeterminismScope();
-  DeterminismScope(const DeterminismScope&) = delete;
-  DeterminismScope& operator=(const DeterminismScope&) = delete;
+/// Whether frit's own setting or a framework's asks GPUs for the same bits in each run.
+bool requires_determinism();
 
- private:
-  std::optional<bool> outer_;
-};
+/// A binding passes on its framework's setting whenever it takes a GPU tensor from that framework.
+void follow_framework_determinism(bool is_required);
 
 }  // namespace frit::frontend

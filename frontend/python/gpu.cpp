@@ -3,7 +3,6 @@
 #include <frit/gpu.h>
 #include <nanobind/stl/string.h>
 
-#include "frontend/dispatch/determinism.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/python/values.h"
 #include "runtime/gpu/context.h"
@@ -77,10 +76,6 @@ void bind_devices(nb::module_& module) {
   });
   module.def("use_deterministic_algorithms", use_deterministic_algorithms);
   module.def("are_deterministic_algorithms_enabled", are_deterministic_algorithms_enabled);
-  module.def("with_determinism", [](bool is_required, nb::handle function) {
-    const frontend::DeterminismScope scope(is_required);
-    return function();
-  });
   module.def(
       "device_count", [](Name name) { return device_count(Device(name).kind()); }, Released());
   module.def("synchronize", [](Name name) { synchronize(name); }, Released());

@@ -9,6 +9,7 @@
 
 #include "frontend/compile/compiled_eager.h"
 #include "frontend/dispatch/access.h"
+#include "frontend/dispatch/determinism.h"
 #include "frontend/python/foreign.h"
 #include "frontend/python/gpu.h"
 #include "frontend/tensor/dlpack.h"
@@ -45,6 +46,7 @@ struct Torch {
   nb::handle tensor_class;
   nb::handle requires_grad;
   nb::handle is_neg;
+  nb::handle is_deterministic;
   const ExchangeTable* exchange = nullptr;
 };
 
@@ -61,8 +63,11 @@ const Torch* find_torch() {
     if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") == 0) {
       return nullptr;
     }
-    torch = {module.inc_ref(), tensor_class.release(), PyUnicode_InternFromString("requires_grad"),
+    torch = {module.inc_ref(),
+             tensor_class.release(),
+             PyUnicode_InternFromString("requires_grad"),
              PyUnicode_InternFromString("is_neg"),
+             nb::getattr(module.attr("_C"), "_get_deterministic_algorithms").release(),
              static_cast<ExchangeTable*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"))};
   }
   return &torch;
@@ -119,6 +124,7 @@ Imported import_torch(const Torch& torch, nb::handle object, bool is_copy = fals
   }
   if (array.device.is_gpu()) {
     borrow_from_torch(array.device.kind());
+    frontend::follow_framework_determinism(torch.is_deterministic().is(Py_True));
   }
   array.owner = share(object, Library::torch, array.data);
   array.read_only = is_copy;

@@ -34,6 +34,7 @@ class Executable {
                             std::span<const std::int64_t> symbols,
                             std::span<std::int64_t> bound = {}) const;
 
+  [[nodiscard]] Device device() const { return context_.device(); }
   [[nodiscard]] const ir::Program& program() const { return program_; }
 
  private:

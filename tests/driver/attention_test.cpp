@@ -58,7 +58,7 @@ TEST_CASE("attention that cuDNN declines runs in blocks" * doctest::skip(has_rea
 
 TEST_CASE("masked attention and its gradients run in blocks, at any length") {
   const OnGpu function(library_gpus().back(), with_gradients(false),
-                       {.dynamic_axes = {{0, {2}}, {3, {2}}, {4, {0}}}});
+                       {.dynamic_axes = {{0, {2}}, {3, {2}}, {4, {0}}}, .trace_once = true});
   for (const std::int64_t queries : {70, 64}) {
     Tensors given = heads(queries, 33, 1, DType::f32);
     given.push_back(noise({queries, 33}) > 0);
@@ -66,7 +66,7 @@ TEST_CASE("masked attention and its gradients run in blocks, at any length") {
     copy_(select(given[4], 0, 0), false);
     function.check(given, 1e-5);
   }
-  CHECK_EQ(function.compiles(), 1);
+  function.check_compiled_once();
   CHECK((has_real_gpu() || function.steps("for ") == 2));
 }
 
@@ -171,8 +171,7 @@ TEST_CASE("a bf16 Llama layer widens no weight, and takes memory linear in its l
       const passes::Compilation compiled = compiled_for(gpu, large, large.sizes(length));
       CHECK_FALSE(widens_weights(compiled.decomposed));
       // The widest activations take 28 KB for each token, and a few are alive at once.
-      MESSAGE(length, " ", arena_bytes(compiled.program), " ", compiled.program.steps.size());
-      CHECK_LE(arena_bytes(compiled.program), 160e3 * static_cast<double>(length));
+      CHECK_LE(arena_bytes(compiled.program), 120e3 * static_cast<double>(length));
     }
   }
 }
@@ -184,7 +183,6 @@ TEST_CASE("without a library, a large convolution copies only a block of its win
   // MIOpen does not take this one, since it would round the sums before the bias is added.
   const passes::Compilation compiled =
       compiled_for(library_gpus().back(), layer, {{1, 256, 1024, 1024}, {256, 256, 3, 3}, {256}});
-  MESSAGE(arena_bytes(compiled.program));
   // The sums in f32 take 1.07 GB, and all the windows would take 4.8 GB.
   CHECK_LE(arena_bytes(compiled.program), 1.7e9);
 }

@@ -30,13 +30,14 @@ Tensor grouped(const Tensor& x, const Tensor& weight) {
 
 TEST_CASE("a convolution and each of its gradients is one library call") {
   for (const Device gpu : library_gpus()) {
-    const OnGpu function(gpu, with_gradients(grouped), {.dynamic_axes = {{0, {0, 2}}}});
+    const OnGpu function(gpu, with_gradients(grouped),
+                         {.dynamic_axes = {{0, {0, 2}}}, .trace_once = true});
     for (const std::int64_t size : {7, 8}) {
       check_calls(gpu, execution_on(gpu), 3, [&] {
         function.check({noise({size - 5, 6, size, 5}), noise({4, 3, 3, 2})}, 1e-5);
       });
     }
-    CHECK_EQ(function.compiles(), 1);
+    function.check_compiled_once();
     CHECK_EQ(function.steps("kernel"), 0);
   }
 }

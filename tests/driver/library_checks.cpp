@@ -62,6 +62,11 @@ int OnGpu::steps(const std::string& start) const {
   return count;
 }
 
+void OnGpu::check_compiled_once() const {
+  const Stats stats = function_.stats();
+  CHECK_MESSAGE(stats.compiles == 1, stats.recompile_reason);
+}
+
 void check_calls(Device gpu, const std::string& part, int count,
                  const std::function<void()>& action) {
   const MockMachine& machine = MockMachine::of(gpu.kind());

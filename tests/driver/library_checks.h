@@ -31,7 +31,7 @@ class OnGpu {
   /// How many steps of the newest variant start with these words, such as "attention".
   [[nodiscard]] int steps(const std::string& start) const;
   [[nodiscard]] std::string dump(const std::string& stage) const { return function_.dump(stage); }
-  [[nodiscard]] int compiles() const { return function_.stats().compiles; }
+  void check_compiled_once() const;
 
  private:
   Device gpu_;

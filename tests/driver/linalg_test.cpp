@@ -39,6 +39,13 @@ TEST_CASE("factorisations and solves go to the vendor's solver") {
   with_parts.check({noise({2, 3, 5}, DType::f64), noise({2, 3, 5}, DType::f64)}, 1e-11);
 }
 
+TEST_CASE("a factorisation that has no routine is refused") {
+  const Tensor a = noise({8, 8}).to(test_gpu());
+  check_error(Error::Kind::unsupported, "ldl cannot run on a GPU",
+              [&] { return linalg::ldl_factor(a); });
+  check_error(Error::Kind::unsupported, "cannot run on a GPU", [&] { return linalg::eigvals(a); });
+}
+
 TEST_CASE("Fourier transforms go to the vendor's library, and leave their inputs alone") {
   for (const Device gpu : library_gpus()) {
     const DType dtype = gpu.kind() == Device::Kind::cuda ? DType::f32 : DType::f64;

@@ -33,6 +33,11 @@ TEST_CASE("sums that the user wants in f32 are not rounded") {
   });
   function.check({noise({5, 24}, DType::bf16), noise({24, 7}, DType::bf16)}, 1e-6);
   CHECK_EQ(function.steps("kernel"), 0);
+  const OnGpu both(test_gpu(), [](const Tensors& x) {
+    const Tensor sums = matmul(x[0].to(DType::f32), x[1].to(DType::f32));
+    return Tensors{sums, sums.to(DType::bf16)};
+  });
+  both.check({noise({5, 24}, DType::bf16), noise({24, 7}, DType::bf16)}, 1e-6);
 }
 
 TEST_CASE("a matmul that BLAS declines is widened" * doctest::skip(has_real_gpu())) {
@@ -89,6 +94,17 @@ TEST_CASE("what comes from frozen weights is computed once, until frit writes th
   copy_(b, b.to("cpu") * 2);
   check_calls(gpu, "gemm", 2, [&] { check_same(function(x), expected * 2); });
   check_report(compare(function, x));
+}
+
+TEST_CASE("frozen weights on the CPU give each device a value of its own") {
+  const Tensor a = counting({4, 3});
+  const Tensor b = counting({3, 2});
+  const auto body = [&](const Tensor& x) { return x + matmul(a, b).to(x.device()); };
+  const auto function = compile(body, {.freeze = true});
+  const Tensor x = counting({4, 2});
+  for (const Device device : {library_gpus().front(), Device(), library_gpus().back()}) {
+    check_same(function(x.to(device)), body(x));
+  }
 }
 
 TEST_CASE("a loop multiplies halves without widening its weights") {

@@ -9,6 +9,7 @@
 #include "driver/gpus.h"
 #include "driver/mock/machine.h"
 #include "runtime/gpu/context.h"
+#include "runtime/gpu/vendor.h"
 #include "support/tensors.h"
 
 namespace frit::testing {
@@ -62,10 +63,15 @@ TEST_SUITE("mock" * doctest::skip(has_real_gpu())) {
         const Tensor x = scaled()(counting({2, 2}).to(gpu), 2.0);
         return matmul(x, x).to("cpu");
       };
+      // Only a new driver is sure to have no handle for BLAS yet.
+      machine_of(gpu).plant_failure("blasCreate", 1);
+      check_error(Kind::device, "blasCreate", [&] {
+        return runtime::gpu::open_vendor_driver(gpu.kind())->multiply({}, nullptr);
+      });
       const bool is_cuda = gpu.kind() == Device::Kind::cuda;
-      for (const char* part : {"ModuleLoadData", "blasCreate", "LaunchKernel", "MemcpyAsync",
-                               "EventCreate", "EventRecord", "EventQuery", "StreamSynchronize",
-                               "SetStream", "Sgemm", "Free", is_cuda ? "MemAlloc" : "hipMalloc"}) {
+      for (const char* part : {"ModuleLoadData", "LaunchKernel", "MemcpyAsync", "EventCreate",
+                               "EventRecord", "EventQuery", "StreamSynchronize", "SetStream",
+                               "Sgemm", "Free", is_cuda ? "MemAlloc" : "hipMalloc"}) {
         machine_of(gpu).plant_failure(part, 1);
         check_error(Kind::device, part, work);
       }

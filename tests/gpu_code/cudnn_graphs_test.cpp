@@ -18,6 +18,8 @@ constexpr int plan_device = 407;
 
 bool has_cudnn() {
   try {
+    // The engines that compile kernels want a driver's library, but the toolkit's stub will do.
+    const SharedLibrary driver("the CUDA driver", {"libcuda.so.1", "stubs/libcuda.so"});
     return Api().version() >= 91002;
   } catch (const Error&) {
     return false;
@@ -33,7 +35,7 @@ Descriptor describe_gpu(const Api& api, int version) {
       "totalGlobalMem": 85000000000, "smClockRateKHz": 1980000, "l2CacheSize": 52428800,
       "maxThreadsPerSM": 2048, "memClockRateKHz": 2619000, "pciDeviceId": 0, "isTccDriver": 0,
       "cudaDeviceId": 0, "driverVer": 13000, "maxGridSize": [2147483647, 65535, 65535],
-      "supportCoopLaunch": 1}})",
+      "supportCoopLaunch": 1, "memoryBusWidth": 5120}})",
       version, version == 800 ? 166912 : 232448);
   return Descriptor(api, device_descriptor)
       .set(device_json, type_char, std::ssize(text) + 1, text.c_str())

@@ -3,9 +3,9 @@
 #include <frit/gpu.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "frontend/dispatch/access.h"
-#include "frontend/dispatch/determinism.h"
 #include "gpu_code/checks.h"
 #include "runtime/gpu/context.h"
 
@@ -151,7 +151,9 @@ TEST_CASE("deterministic scatters use no atomics, and give the CPU's bits") {
   for (const bool dynamic : {false, true}) {
     const Device gpu = dynamic ? wide_warps() : narrow_warps();
     const auto compiled = compile(function, {.dynamic = dynamic});
-    const frontend::DeterminismScope scope(true);
+    use_deterministic_algorithms(true);
+    const std::shared_ptr<void> restore(nullptr,
+                                        [](void*) { use_deterministic_algorithms(false); });
     for (const int updates : dynamic ? std::vector{30, 70, 0} : std::vector{200}) {
       const Tensors arguments = draw(updates);
       const Tensors results = moved(compiled(moved(arguments, gpu)), "cpu");

@@ -221,7 +221,7 @@ TEST_CASE("a decomposed graph is the same for every target") {
   }
   CHECK(selected[0] != selected[1]);
   CHECK(selected[0].find("prim.packed_convolution(") != std::string::npos);
-  CHECK(selected[2].find("convolution(") == std::string::npos);
+  CHECK(selected[2].find("prim.vendor_convolution(") != std::string::npos);
   CHECK(selected[2].find("attention(") == std::string::npos);
 }
 

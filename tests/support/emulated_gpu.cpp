@@ -240,6 +240,8 @@ class EmulatedDriver final : public gpu::Driver {
                     .warp_lanes = is_cuda_ ? 32 : 64,
                     .multiprocessors = 2,
                     .checks_bounds = true,
+                    // So that even small attentions and convolutions run in blocks on one of them.
+                    .memory_bytes = is_cuda_ ? 0 : std::size_t{1} << 14,
                     // `load` takes the source itself.
                     .compiler = [](const std::string& source) { return source; }},
         block_(properties_.warp_lanes, memory_) {}

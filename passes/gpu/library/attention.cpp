@@ -91,7 +91,11 @@ Tensors forward_in_blocks(const Candidate& call, const Values& values) {
   // A cache of halves that the user has widened is read where it lies.
   attention.key = narrowed(call.graph, call.as<prim::Attention>().key, values);
   attention.value = narrowed(call.graph, call.as<prim::Attention>().value, values);
-  return in_blocks(attention, call.target);
+  // It costs next to nothing, and the loop then merges with one that a backward pass needs.
+  attention.gives_logsumexp = !attention.gives_statistics;
+  Tensors results = in_blocks(attention, call.target);
+  results.erase(results.begin() + std::ssize(call.node.types), results.end());
+  return results;
 }
 
 Tensors backward_in_blocks(const Candidate& call, const Values& values) {

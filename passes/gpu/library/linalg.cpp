@@ -2,6 +2,8 @@
 // of interleaved complex numbers, and leave their results packed together. The nodes around each
 // call do that packing and unpacking.
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "ir/ops/reductions.h"
@@ -187,9 +189,12 @@ bool is_empty(const Value& matrices) {
 }
 
 bool has_routine(const Candidate& call) {
+  constexpr std::array served{Method::cholesky, Method::lu,       Method::permutation,
+                              Method::geqrf,    Method::qr,       Method::qr_complete,
+                              Method::eigh,     Method::eigvalsh, Method::svd,
+                              Method::svd_full, Method::svdvals};
   const Method method = prim::method_named(call.as<prim::Linalg>().method);
-  return !is_small(call.types()) && method != Method::eig && method != Method::eigvals &&
-         method != Method::exp;
+  return std::ranges::count(served, method) > 0 && !is_small(call.types());
 }
 
 Tensors by_routine(const Candidate& call, const Values& values) {

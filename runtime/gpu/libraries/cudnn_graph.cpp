@@ -230,10 +230,19 @@ void Graph::convolution(const Convolution& given) {
       .set(ATTR_CONVOLUTION_FILTER_STRIDES, given.strides);
   const ConvolutionAttributes& names = convolution_attributes[static_cast<int>(given.wanted)];
   Descriptor& made = operations_.emplace_back(api_, names.operation);
+  // A lone convolution of halves must give halves. Only the engines that fuse an operation after
+  // it can store its sums, so they get one that does nothing.
+  const bool gives_sums =
+      given.images.dtype != given.filters.dtype || given.images.dtype != given.maps.dtype;
+  std::optional<std::pair<Tensor, Tensor>> sums_and_result;
   for (const auto& [attribute, array] :
        {std::pair(names.images, &given.images), std::pair(names.filters, &given.filters),
         std::pair(names.maps, &given.maps)}) {
-    made.set(attribute, argument(array->dtype, array->sizes, array->strides).descriptor);
+    Tensor port = argument(array->dtype, array->sizes, array->strides);
+    if (gives_sums && array->dtype == DType::f32) {
+      port = sums_and_result.emplace(between(port.dtype, port.sizes, port.strides), port).first;
+    }
+    made.set(attribute, port.descriptor);
   }
   if (is_f64) {
     made.set(names.alpha, TYPE_DOUBLE, 1.0).set(names.beta, TYPE_DOUBLE, 0.0);
@@ -241,6 +250,9 @@ void Graph::convolution(const Convolution& given) {
     made.set(names.alpha, TYPE_FLOAT, 1.0F).set(names.beta, TYPE_FLOAT, 0.0F);
   }
   made.set(names.windows, windows.finalize()).finalize();
+  if (sums_and_result) {
+    pointwise(POINTWISE_IDENTITY, {sums_and_result->first}, sums_and_result->second);
+  }
 }
 
 std::vector<Descriptor> Graph::configurations(Api::Handle handle, Demands demands,

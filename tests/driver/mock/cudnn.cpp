@@ -227,16 +227,22 @@ class Interpreter {
         windows.list(ATTR_CONVOLUTION_PRE_PADDINGS), windows.list(ATTR_CONVOLUTION_POST_PADDINGS)};
     std::array<Values, 3> values;
     std::array is_in_layout{true, true};
+    std::set<DType> stored_dtypes;
     for (std::size_t index = 0; index < values.size(); ++index) {
-      const Array tensor = in_memory(operation.part(attributes[index]));
-      values[index] = Values::read(tensor);
+      const Object& port = operation.part(attributes[index]);
+      const Array tensor = array_of(port);
+      values[index] =
+          index == wanted ? Values::filled(port.list(ATTR_TENSOR_DIMENSIONS), 0) : load(port);
+      if (port.integer(ATTR_TENSOR_IS_VIRTUAL) == 0) {
+        stored_dtypes.insert(tensor.dtype);
+      }
       is_in_layout = {is_in_layout[0] && is_packed(tensor, false),
                       is_in_layout[1] && is_packed(tensor, true)};
     }
     const Object& result = operation.part(attributes[wanted]);
     const bool is_f64 = array_of(result).dtype == DType::f64;
     require(
-        (is_in_layout[0] || is_in_layout[1]) &&
+        (is_in_layout[0] || is_in_layout[1]) && stored_dtypes.size() == 1 &&
             geometry.fits(values[0].sizes, values[1].sizes, values[2].sizes) &&
             windows.integer(ATTR_CONVOLUTION_SPATIAL_DIMS) == std::ssize(geometry.strides) &&
             windows.integer(ATTR_CONVOLUTION_CONV_MODE) == CROSS_CORRELATION &&

@@ -6,18 +6,24 @@ DLPack's table of functions and `torch.empty_strided`, so those are made to say 
 
 import ctypes
 from ctypes import POINTER, PYFUNCTYPE, c_int, c_int32, c_void_p
+from unittest import mock
 
 import pytest
 import torch
 from gpus import emulator
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 import frit
+from frit.backend.decompositions import decompositions
 from frit.backend.program import build_program
 
+aten = torch.ops.aten
 CPU, CUDA = 1, 2
 SIDE_STREAM = 0x1234
+REAL_EMPTY_STRIDED = torch.empty_strided
 blocks = []
 stream_questions = []
 
@@ -82,10 +88,43 @@ def pretend():
 def trace_for_cuda(function, *arguments):
     with FakeTensorMode():
         fakes = [
-            torch.empty(each.shape, device="cuda" if is_on_gpu(each.data_ptr()) else "cpu")
+            torch.empty(
+                each.shape, dtype=each.dtype, device="cuda" if is_on_gpu(each.data_ptr()) else "cpu"
+            )
             for each in arguments
         ]
-        return make_fx(function, tracing_mode="fake")(*fakes)
+        return make_fx(function, decompositions(), tracing_mode="fake")(*fakes)
+
+
+class OwnKernels(TorchFunctionMode):
+    """Stands for PyTorch's CUDA kernels and its CUDA generator, and lists the ops that it runs."""
+
+    def __init__(self, seed=0):
+        super().__init__()
+        self.generator, self.ops = torch.Generator().manual_seed(seed), []
+
+    def __torch_function__(self, function, _types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if function is torch.empty and str(kwargs.get("device")) == "cuda:0":
+            return to_gpu(torch.empty(*args, dtype=kwargs["dtype"]))
+        if function is torch.Tensor.random_ and is_on_gpu(args[0].data_ptr()):
+            return function(*args, generator=self.generator)
+        if not isinstance(function, torch._ops.OpOverload) or function.is_view:
+            return function(*args, **kwargs)
+        self.ops.append(function)
+        if function is aten._scaled_dot_product_flash_attention.default:
+            function = aten._scaled_dot_product_flash_attention_for_cpu.default
+            return to_gpu(function(*args, **kwargs)[0]), *[None] * 8
+        return tree_map_only(torch.Tensor, to_gpu, function(*args, **kwargs))
+
+
+def program_for(function, *arguments, frozen=()):
+    """The backend's program, with its fallback off."""
+    with mock.patch("torch.empty_strided", REAL_EMPTY_STRIDED):
+        module = trace_for_cuda(function, *arguments)
+        module.graph.eliminate_dead_code()
+        inputs = module.graph.find_nodes(op="placeholder")
+        return build_program(module, False, [inputs[at] for at in frozen])
 
 
 def check_compile():
@@ -120,27 +159,99 @@ def check_a_bad_index_is_raised_by_the_call():
 
 
 def check_backend():
-    aten = torch.ops.aten
-
     def function(x, step):
         rate = aten.mul.Tensor(step, 0.5)
         ramp = aten.arange.start_step(0, 3, 1, device=x.device)
         return aten.add.Tensor(aten.mul.Tensor(x, rate), ramp), rate
 
     x, step = torch.arange(6.0).view(2, 3), torch.tensor(4.0)
-    module = trace_for_cuda(function, to_gpu(x), step)
-    real_empty_strided, torch.empty_strided = torch.empty_strided, empty_strided
-    result, rate = build_program(module, False, [])([to_gpu(x), step])
-    torch.empty_strided = real_empty_strided
+    result, rate = program_for(function, to_gpu(x), step)([to_gpu(x), step])
     torch.testing.assert_close((result, rate), function(x, step))
     assert is_on_gpu(result.data_ptr())
     assert not is_on_gpu(rate.data_ptr())
 
 
+def check_library_calls_are_pytorchs():
+    def function(attend, images, filters, weight, bias):
+        maps = torch.conv2d(images, filters).relu()
+        heads = torch.addmm(bias, maps.view(-1, 8), weight).tanh().view(maps.shape)
+        attended = attend(heads, heads, heads)[0]
+        return torch.baddbmm(bias, *attended.unbind()) * 2
+
+    sizes = (2, 3, 8, 8), (2, 3, 1, 1), (8, 8), (8,)
+    arguments = [torch.randn(each) for each in sizes]
+    there = list(map(to_gpu, arguments))
+    program = program_for(
+        lambda *given: function(aten._scaled_dot_product_flash_attention, *given), *there
+    )
+    with OwnKernels() as kernels:
+        result = program(there)
+    names = [op.overloadpacket.__name__ for op in kernels.ops]
+    assert names == ["convolution", "addmm", "_scaled_dot_product_flash_attention", "baddbmm"]
+    expected = function(aten._scaled_dot_product_flash_attention_for_cpu, *arguments)
+    torch.testing.assert_close(result, expected, rtol=1e-4, atol=1e-4)
+
+
+def check_the_ops_that_only_cuda_uses_compile():
+    def function(x, weight, statistic):
+        normed, scale = aten._fused_rms_norm(x, [4], weight, 1e-6)
+        ones = torch.ones_like(statistic)
+        batch = aten.cudnn_batch_norm(x, ones, statistic, None, None, True, 0.1, 1e-5)
+        weights = aten._softmax(x, -1, True)
+        return (
+            aten._fused_rms_norm_backward(x, normed, [4], scale, weight, [True, True]),
+            aten.cudnn_batch_norm_backward(x, x, ones, None, None, *batch[1:3], 1e-5, batch[3]),
+            aten._softmax_backward_data(weights, weights, -1, x.dtype),
+            aten._log_softmax_backward_data(weights, weights, -1, x.dtype),
+            aten.native_dropout_backward(*aten.native_dropout(batch[0], 0.5, True), 2.0),
+        )
+
+    halves = torch.ones(2, 3, 4, 4).half(), torch.ones(4).half()
+    program_for(function, *map(to_gpu, (*halves, torch.ones(3))))
+
+
+def check_keys_come_from_the_gpus_generator():
+    x = to_gpu(torch.ones(64))
+    program = program_for(lambda x: x * torch.rand_like(x), x)
+
+    def two_draws(seed):
+        with OwnKernels(seed):
+            return [program([x]).tolist() for _ in range(2)]
+
+    state = torch.get_rng_state()
+    first, second = two_draws(1)
+    assert first != second
+    assert two_draws(1) == [first, second] != two_draws(2)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def check_pytorchs_determinism_is_followed():
+    def function(x, index, values):
+        return x.index_add(0, index, values)
+
+    # In this order the ones are lost. The emulator's atomics come in another.
+    values = torch.tensor([2.0**24] + [1.0] * 63)
+    arguments = [to_gpu(each) for each in (torch.zeros(1), torch.zeros(64).long(), values)]
+    program, compiled = program_for(function, *arguments), frit.compile(function)
+    for is_deterministic in (False, True, False):
+        torch.use_deterministic_algorithms(is_deterministic)
+        for result in (program(list(arguments)), compiled(*arguments)):
+            assert (result.item() == 2**24) == is_deterministic
+
+
+def check_frozen_parameters_are_followed():
+    x, scale = to_gpu(torch.ones(64, 64)), to_gpu(torch.zeros(64))
+    program = program_for(lambda x, scale: x * scale.exp().sum(), x, scale, frozen=[1])
+    assert program([x, scale]).unique().tolist() == [64]
+    scale.data.fill_(-torch.inf)  # PyTorch does not count this write.
+    assert program([x, scale]).unique().tolist() == [64]
+    scale.add_(0)
+    assert program([x, scale]).unique().tolist() == [0]
+
+
 if __name__ == "__main__":
     kept = pretend()
-    check_backend()
     torch.empty_strided = empty_strided
-    check_compile()
-    check_streams_are_named()
-    check_a_bad_index_is_raised_by_the_call()
+    for name, check in list(globals().items()):
+        if name.startswith("check_"):
+            check()

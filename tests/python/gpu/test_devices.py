@@ -137,7 +137,6 @@ def test_determinism_is_a_setting_that_calls_follow():
     try:
         assert frit.are_deterministic_algorithms_enabled()
         assert function(*arguments).tolist() == [2**24]
-        assert not frit._core.with_determinism(False, frit.are_deterministic_algorithms_enabled)
     finally:
         frit.use_deterministic_algorithms(False)
     function(*arguments)

@@ -118,6 +118,48 @@ def test_the_backend_trains():
     torch.testing.assert_close(*gradients)
 
 
+def test_the_backend_follows_pytorchs_tf32_setting():
+    function, x, w = lambda x, w: (x @ w).relu(), randn(512, 512), randn(512, 512)
+    try:
+        for precision in ("high", "highest"):
+            torch.set_float32_matmul_precision(precision)
+            assert torch.equal(compiled(function)(x, w), function(x, w))
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_the_backend_leaves_attention_to_pytorch():
+    def function(x):
+        return F.scaled_dot_product_attention(x * 2, x, x, is_causal=True) + 1
+
+    x = randn(2, 4, 256, 64).bfloat16().requires_grad_()
+    results = [run(x) for run in (compiled(function), function)]
+    assert torch.equal(*results)
+    gradients = [torch.autograd.grad(each.sum(), x) for each in results]
+    torch.testing.assert_close(*gradients, rtol=0.05, atol=0.05)
+
+
+def test_the_backend_draws_from_the_gpus_generator():
+    function, x = compiled(lambda x: F.dropout(x, 0.5)), randn(1000)
+
+    def draw(seed):
+        torch.cuda.manual_seed(seed)
+        return function(x).tolist()
+
+    assert draw(1) == draw(1) != draw(2)
+
+
+def test_pytorchs_determinism_is_followed():
+    function = compiled(lambda x, index, values: x.index_add(0, index, values))
+    arguments = torch.zeros(8), torch.randint(8, (100_000,)), torch.randn(100_000)
+    there = [each.to(DEVICE) for each in arguments]
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert len({tuple(function(*there).tolist()) for _ in range(10)}) == 1
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def test_more_than_two_billion_elements():
     if torch.cuda.mem_get_info()[0] < 30 << 30:
         pytest.skip("needs 30 GB of GPU memory")

@@ -1,8 +1,8 @@
 """Gives each random op a key of its own, which a backward pass gets too if it repeats the op.
 
-Keys come from PyTorch's generator for the op's device, in the order of the ops. So the numbers depend
-on that generator alone, and not on how the graph was cut into regions or on what other threads draw
-from frit's.
+Keys come from PyTorch's generator for the op's device, in the order of the ops. So the numbers
+depend on that generator alone, and not on how the graph was cut into regions or on what other
+threads draw from frit's.
 """
 
 import operator

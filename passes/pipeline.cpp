@@ -257,6 +257,30 @@ Compilation compile_functional(const ir::Graph& functional, ir::Boundary boundar
   return compilation;
 }
 
+/// Empty if the graph has no loop to roll, or if a pass has assumed something of a loop's index
+/// that is false in some iteration.
+std::optional<Compilation> compile_rolled(const Functional& functional, const ir::Target& target,
+                                          const PassObserver& observe,
+                                          const std::vector<bool>& may_freeze,
+                                          Decisions* decisions) {
+  const std::optional<Decisions> before =
+      decisions != nullptr ? std::optional(*decisions) : std::nullopt;
+  std::optional<Compilation> compilation;
+  if (ir::holds_in_every_iteration([&] {
+        if (const std::optional<ir::Graph> rolled = roll_loops(functional.graph)) {
+          finished(observe, "roll_loops", *rolled);
+          compilation = compile_functional(*rolled, functional.boundary, nullptr, target, observe,
+                                           may_freeze, decisions);
+        }
+      })) {
+    return compilation;
+  }
+  if (before) {
+    *decisions = *before;
+  }
+  return std::nullopt;
+}
+
 Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
                        const PassObserver& observe, const std::vector<bool>& may_freeze,
                        Decisions* decisions) {
@@ -274,23 +298,11 @@ Compilation run_passes(const ir::Graph& traced, const ir::Target& target,
     functional.graph = reduce_under_masks(functional.graph);
     finished(observe, "reduce_under_masks", functional.graph);
   }
-  const bool binds_sizes = !ir::bound_symbols_of(functional.graph).empty();
   // Before the expensive passes. On a GPU, rolled loops would launch kernels for each iteration.
   // A rolled loop cannot bind a size.
-  if (const auto rolled =
-          target.is_cpu() && !binds_sizes ? roll_loops(functional.graph) : std::nullopt) {
-    finished(observe, "roll_loops", *rolled);
-    const std::optional<Decisions> before =
-        decisions != nullptr ? std::optional(*decisions) : std::nullopt;
-    Compilation compilation;
-    if (ir::holds_in_every_iteration([&] {
-          compilation = compile_functional(*rolled, functional.boundary, nullptr, target, observe,
-                                           may_freeze, decisions);
-        })) {
-      return compilation;
-    }
-    if (before) {
-      *decisions = *before;
+  if (target.is_cpu() && ir::bound_symbols_of(functional.graph).empty()) {
+    if (auto compilation = compile_rolled(functional, target, observe, may_freeze, decisions)) {
+      return *std::move(compilation);
     }
   }
   return compile_functional(functional.graph, std::move(functional.boundary), &traced, target,

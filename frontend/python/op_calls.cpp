@@ -202,14 +202,13 @@ class Binder {
   std::span<const ir::Parameter> parameters_;
 };
 
-/// Empty unless the object is None or a Python integer that fits.
-std::optional<std::optional<Size>> plain_bound(PyObject* object) {
-  if (object == Py_None) {
-    return std::optional<Size>();
-  }
+/// Empty unless the object is one of Python's own integers, and fits.
+std::optional<Size> plain_integer(PyObject* object) {
   std::int64_t value = 0;
-  const bool is_plain = PyLong_CheckExact(object) && nb::try_cast(nb::handle(object), value);
-  return is_plain ? std::optional(std::optional<Size>(value)) : std::nullopt;
+  if (PyLong_CheckExact(object) && nb::try_cast(nb::handle(object), value)) {
+    return value;
+  }
+  return std::nullopt;
 }
 
 /// The view by a tuple of Python's integers and of slices between them, or else None.
@@ -224,14 +223,15 @@ nb::object plain_view(const Tensor& tensor, const nb::tuple& key) {
   for (const nb::handle given : key) {
     if (PySlice_Check(given.ptr())) {
       const auto* slice = reinterpret_cast<const PySliceObject*>(given.ptr());
-      const auto start = plain_bound(slice->start);
-      const auto stop = plain_bound(slice->stop);
-      if (!start || !stop || slice->step != Py_None) {
+      const std::optional<Size> start = plain_integer(slice->start);
+      const std::optional<Size> stop = plain_integer(slice->stop);
+      if ((!start && slice->start != Py_None) || (!stop && slice->stop != Py_None) ||
+          slice->step != Py_None) {
         return nb::none();
       }
-      items.push_back({std::nullopt, *start, *stop});
-    } else if (const auto position = plain_bound(given.ptr()); position && *position) {
-      items.push_back({*position});
+      items.push_back({std::nullopt, start, stop});
+    } else if (const std::optional<Size> position = plain_integer(given.ptr())) {
+      items.push_back({position});
     } else {
       return nb::none();
     }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontend/dispatch/dispatch.h"
+#include "frontend/dispatch/eager.h"
 #include "frontend/trace/journal.h"
 #include "ir/base/fail.h"
 #include "ir/graph/converted_sizes.h"
@@ -89,6 +90,7 @@ Size Trace::size_from(const Tensor& count, const Size& likely) {
 Size Trace::bind_size(const Tensor& count, const Size& likely) {
   std::int64_t example = ir::example_of(sym_int_of(likely));
   if (const std::optional<Tensor> tensor = example_of(count)) {
+    const Entered eager(default_mode());
     const auto found = tensor->item<std::int64_t>();
     if (found < 0 && enclosing_ == nullptr) {
       fail(Error::Kind::shape, "a size cannot be negative, got {}", found);

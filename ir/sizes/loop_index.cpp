@@ -1,6 +1,9 @@
 #include "ir/sizes/loop_index.h"
 
+#include <frit/error.h>
+
 #include <algorithm>
+#include <exception>
 #include <optional>
 #include <vector>
 
@@ -83,6 +86,10 @@ SymInt loop_index(int symbol, const SymInt& extent) {
   return make_atom({.kind = Atom::Kind::symbol, .id = symbol, .left = extent, .bounds = bounds});
 }
 
+bool has_loop_index(const SymInt& value) {
+  return outermost_index(value).has_value();
+}
+
 SymInt bound_over_iterations(const SymInt& value) {
   if (!outermost_index(value)) {
     return value;
@@ -102,12 +109,22 @@ SymInt bound_over_iterations(const SymInt& value) {
 bool holds_in_every_iteration(const std::function<void()>& work) {
   const SymbolScope& outer = *SymbolScope::current();
   std::vector<Guard> recorded;
+  std::exception_ptr failure;
   {
     const SymbolScope own(&outer);
-    work();
+    try {
+      work();
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
     recorded.assign(own.guards().begin() + std::ssize(outer.guards()), own.guards().end());
   }
-  return std::ranges::all_of(recorded, holds_throughout);
+  // An error may come of a false assumption.
+  const bool holds = std::ranges::all_of(recorded, holds_throughout);
+  if (holds && failure) {
+    std::rethrow_exception(failure);
+  }
+  return holds;
 }
 
 }  // namespace frit::ir

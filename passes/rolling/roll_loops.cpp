@@ -23,16 +23,22 @@ constexpr std::uint32_t fewest_iterations_in_long_graph = 32;
 constexpr std::size_t fewest_nodes_in_huge_graph = 4000;
 constexpr int deepest_nest = 4;
 
-bool is_worth_rolling(const Graph& graph, const Repeat& repeat) {
-  const std::size_t nodes = graph.nodes().size();
+bool is_rolled_loop(const Node& node) {
+  const auto loop = ir::match<prim::For>(node.call);
+  return loop && loop->index;
+}
+
+/// `nodes` is the size of the graph before any of its loops were rolled.
+bool is_worth_rolling(const Graph& graph, const Repeat& repeat, std::size_t nodes) {
   if (nodes >= fewest_nodes_in_huge_graph ||
       (nodes >= fewest_nodes_in_long_graph && repeat.count >= fewest_iterations_in_long_graph)) {
     return true;
   }
-  // Iterations of different sizes could not even share their kernels.
+  // Loops do not fuse with each other, and iterations of different sizes share no kernels.
   return std::ranges::any_of(
-      std::views::iota(repeat.begin, repeat.begin + repeat.period),
-      [&](std::uint32_t node) { return changes_size(graph, node, repeat.period); });
+      std::views::iota(repeat.begin, repeat.begin + repeat.period), [&](std::uint32_t node) {
+        return is_rolled_loop(graph.nodes()[node]) || changes_size(graph, node, repeat.period);
+      });
 }
 
 /// Copies a graph, with loops in the place of their repeats.
@@ -70,16 +76,27 @@ class Writer {
     std::uint32_t number;
   };
 
+  /// An operand of a later loop. If that loop's body stacks it, it may exist only as a row.
+  Value operand_of_loop(ValueId value) {
+    const auto row = rows_.find(value);
+    if (row == rows_.end()) {
+      return values_(value);
+    }
+    const Value selected = call("select", row->second.ys, 0, row->second.number);
+    return graph_.type_of(value).is_number ? call("as_number", selected) : selected;
+  }
+
   /// Sets the values that are read after the loop.
   void add_loop(RolledLoop loop) {
     const Repeat& repeat = loop.repeat;
     std::vector<Value> carry;
     for (const std::optional<ValueId>& first : loop.first_values) {
       const ir::TensorType& type = graph_.type_of(loop.carried[carry.size()].first);
-      carry.push_back(first ? values_(*first) : builder_.full(type.sizes, 0, type.dtype));
+      carry.push_back(first ? operand_of_loop(*first) : builder_.full(type.sizes, 0, type.dtype));
     }
     std::vector<Value> captured;
-    std::ranges::transform(loop.captured, std::back_inserter(captured), std::cref(values_));
+    std::ranges::transform(loop.captured, std::back_inserter(captured),
+                           [this](ValueId each) { return operand_of_loop(each); });
     const std::vector<Value> results =
         emit_many(prim::For<Value>{ir::as_subgraph(std::move(loop.body)),
                                    repeat.count,
@@ -138,9 +155,9 @@ class Writer {
 };
 
 /// Rolls the innermost loops that are left.
-std::optional<Graph> roll_once(const Graph& graph, bool has_loops) {
+std::optional<Graph> roll_once(const Graph& graph, std::size_t traced_nodes) {
   const std::vector<Repeat> repeats = find_repeats(
-      graph, [&](const Repeat& repeat) { return has_loops || is_worth_rolling(graph, repeat); });
+      graph, [&](const Repeat& repeat) { return is_worth_rolling(graph, repeat, traced_nodes); });
   if (repeats.empty()) {
     return std::nullopt;
   }
@@ -161,7 +178,7 @@ std::optional<Graph> roll_once(const Graph& graph, bool has_loops) {
 std::optional<Graph> roll_loops(const Graph& graph) {
   std::optional<Graph> result;
   for (int depth = 0; depth < deepest_nest && graph.nodes().size() >= fewest_nodes; ++depth) {
-    std::optional<Graph> next = roll_once(result ? *result : graph, result.has_value());
+    std::optional<Graph> next = roll_once(result ? *result : graph, graph.nodes().size());
     if (!next) {
       break;
     }

@@ -5,6 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/program/combine.h"
+#include "ir/sizes/loop_index.h"
 #include "passes/lowering/materialize.h"
 #include "passes/serial/control_flow.h"
 
@@ -142,8 +143,12 @@ Expr Body::compute(ValueId value, Site& site) {
 Expr Body::defined(ValueId value, Site& site) {
   const ir::Node& node = graph_.node_of(value);
   switch (ir::kind_of(node.call)) {
-    case prim::Kind::check:
+    case prim::Kind::check: {
+      // The runtime words the error, and does not know in which iteration it arose.
+      const std::optional<SymInt> limit = ir::as<prim::Check>(node.call).limit;
+      decline_unless(!limit || !ir::has_loop_index(*limit));
       return when_active(Elements::compute(value, site));
+    }
     case prim::Kind::contiguous:
       return at(node.call.operands.front(), site.index, site.condition);
     case prim::Kind::matmul:

@@ -7,13 +7,21 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+import numpy_nests
+import numpy_programs
 from numpy_checks import assert_same, public_class
-from numpy_programs import World, generate, strict_casts
+from numpy_programs import World, strict_casts
 
 import frit
 
 # The limits that a kernel meets, or that concern Python's integers, are errors of other classes.
 REFUSAL = re.compile("frit cannot trace|does not fit in 64 bits")
+# One seed in so many gives a nest of loops. It is prime to the number of vector widths.
+SEEDS_PER_NEST = 25
+
+
+def generate(seed):
+    return (numpy_programs if seed % SEEDS_PER_NEST else numpy_nests).generate(seed)
 
 
 def outcome_of(function, world, arguments):
@@ -89,6 +97,9 @@ def check_program(program, wrap=frit.compile):
         counts[outcome] += 1
         if outcome != "calls":
             break
+    if counts["calls"] and hasattr(candidate, "stats") and "roll_loops" in candidate.stats().phases:
+        is_kept = "prim.for" in candidate.dump("decomposed")
+        counts["with_rolled_loops" if is_kept else "with_loops_unrolled_again"] += 1
     return counts
 
 

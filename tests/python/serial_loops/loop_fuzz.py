@@ -57,24 +57,6 @@ ON_LONG_ARRAY = [
     "a[3 : 3 + n] = v",
     "v = a[2 : 2 + n] + 0",
 ]
-# For loops of Python's own, in which `i` and `j` are integers below 40 and `g` is a grid.
-UNROLLED = [
-    "a[i + j + 1] = wrap(a[i + j] + t + 1)",
-    "a[2 * j : 2 * j + n] = v",
-    "g[i, j + 1] = wrap(g[i, j] + g[i + 1, j] + a[j])",
-    "g[j : j + 2, i] = wrap(g[j : j + 2, i + 1] + 1)",
-    "t = wrap(t + g[39 - j, i] + j)",
-    "t, u = u, wrap(t + u)",
-    "v = wrap(v @ w + table[j : j + n])",
-    "v = wrap(v + table[90 - 2 * j :: -3][:n])",
-    "v = wrap(v + g[j].sum())",
-    "m = wrap(m + v[:, None] * i)",
-    "a = wrap(np.roll(a, 1) + 1)",
-    "t = table[whole(t) * 13 + j // 4]",
-    "t = wrap(t + i * j)",
-    "last = t + 1",
-    "kept += (t + 0,) if j % 35 == 34 else ()",
-]
 
 
 @dataclass
@@ -161,32 +143,11 @@ class Writer:
         ]
 
 
-def generate_unrolled(seed):
-    draw = random.Random(seed)
-
-    def statements(indent, fewest, most):
-        return [indent + line for line in draw.choices(UNROLLED, k=draw.randint(fewest, most))]
-
-    width = draw.choice([1, 2, 4])
-    rows, columns = draw.choice([(1, 40), (2, 38), (9, 33)])
-    lines = [
-        f"n, j, u, last, kept, g = {width}, 0, t + 0, t + 0, (), wrap(a[:42, None] + table[:42])",
-        f"for i in range({rows}):",
-        *statements("    ", 0, 1),
-        f"    for j in range({columns})[::{draw.choice([1, 1, -1])}]:",
-        *statements("        ", 2, 3 if rows > 2 else 5),
-        "return v, m, t, a, u, last, g, *kept",
-    ]
-    return Program(source_of(lines), (), width, draw.choice(["f4", "f8", "i8"]), dynamic=False)
-
-
 def source_of(lines):
     return "\n    ".join(["def run(v, m, t, a, w, table, xs):", *lines])
 
 
 def generate(seed):
-    if seed % 4 == 3:
-        return generate_unrolled(seed)
     writer = Writer(seed)
     draw = writer.random
     width = draw.choice([1, 2, 3, 4])

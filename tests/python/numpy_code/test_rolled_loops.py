@@ -1,0 +1,124 @@
+"""Loops of Python's own, which the trace unrolls and the compiler rolls up again."""
+
+import collections
+
+import numpy as np
+import numpy_nests
+import pytest
+from numpy_checks import assert_same
+from numpy_fuzz import check_program
+
+import frit
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).standard_normal(shape)
+
+
+def checked(function, *arguments, scale=None, **options):
+    """Compares the compiled function with the plain one, and gives it."""
+    compiled = frit.compile(function, **options)
+    ours, theirs = ([each.copy() for each in arguments] for _ in range(2))
+    assert_same([compiled(*ours), ours], [function(*theirs), theirs], scale=scale)
+    return compiled
+
+
+def loops_in(compiled):
+    return compiled.dump("decomposed").count("prim.for")
+
+
+def steps_in(compiled):
+    steps = compiled.dump("loops").split("\n\n")[0].splitlines()
+    return [line for line in steps if not line.startswith(("slot", "return"))]
+
+
+def test_steps_are_rolled_up_with_their_last_values():
+    def leapfrog(x):
+        before = x
+        for step in range(400):
+            before, x = x, 2 * x - before - 0.01 * np.roll(x, 1) + step
+        return np.stack([before, x])
+
+    assert checked(leapfrog, normal(3)).dump("loops").count("repeat for") == 1
+
+
+def test_a_nest_becomes_one_kernel():
+    def gauss_seidel(a):
+        for i in range(1, 21):
+            for j in range(1, 35):
+                a[i, j] = (a[i - 1, j] + a[i + 1, j] + a[i, j - 1] + a[i, j + 1]) / 4
+
+    compiled = checked(gauss_seidel, normal(22, 36))
+    assert len(steps_in(compiled)) == 1
+    assert compiled.dump("loops").count("repeat for") == 2
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_sizes_may_shrink_with_the_index(dynamic):
+    def eliminate(a):
+        for k in range(29):
+            a[k + 1 :, k] /= a[k, k]
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+
+    compiled = checked(eliminate, normal(30, 30) + 30 * np.eye(30), dynamic=dynamic)
+    assert loops_in(compiled) == 1
+    assert frit.explain(compiled, normal(30, 30)) is not None
+
+
+def test_a_history_is_stacked_by_the_loop_and_may_feed_another():
+    def history(x):
+        states = [x]
+        for _ in range(150):
+            states.append(states[-1] * 0.9 + 1)
+        for step in range(40):
+            x = x * 0.5 + np.stack(states[100:120])[:, 0].max() * step
+        return np.stack(states), x
+
+    assert loops_in(checked(history, normal(3))) == 2
+
+
+def test_a_loop_of_nothing_but_checks_still_raises():
+    @frit.compile
+    def touch(table, indices):
+        for i in range(200):
+            table[indices[i]]
+        return table + 1
+
+    indices = np.zeros(200, np.int64)
+    assert touch(np.zeros(2), indices).tolist() == [1, 1]
+    indices[120] = 5
+    with pytest.raises(IndexError, match="5"):
+        touch(np.zeros(2), indices)
+
+
+def test_a_bad_index_is_reported_with_the_size_in_its_own_iteration():
+    def tails(x, indices):
+        total = x[0]
+        for i in range(100):
+            total = total + x[i:][indices[i]]
+        return total
+
+    indices = np.zeros(100, np.int64)
+    compiled = checked(tails, normal(120), indices)
+    assert loops_in(compiled) == 1
+    indices[70] = 61
+    with pytest.raises(IndexError, match=r"61.*\b50\b"):
+        compiled(normal(120), indices)
+
+
+def test_what_holds_only_in_the_first_iterations_is_not_assumed_of_the_rest():
+    def wrap_around(x):
+        total = x[0]
+        for i in range(-40, 40):
+            total = total * 0.5 + x[i] + x[: i % 50].sum() * 0
+        return total
+
+    checked(wrap_around, normal(64))
+
+
+def test_random_nests_agree_with_numpy():
+    counts = collections.Counter()
+    for seed in range(24):
+        counts.update(check_program(numpy_nests.generate(seed)))
+        assert counts["failures"] == 0, f"seed {seed}"
+    assert counts["with_rolled_loops"] >= 12

@@ -391,7 +391,7 @@ class Explainer {
 
   [[nodiscard]] std::string type_text(ir::TensorType type) const {
     for (ir::SymInt& size : type.sizes) {
-      size = ir::evaluate(size, decisions_.symbols);
+      size = static_cast<std::int64_t>(decisions_.product_of({size}));
     }
     return to_string(type);
   }

@@ -129,7 +129,9 @@ class Functionalizer {
     const std::vector<ValueId>& operands = node.call.operands;
     source_ = node.source;
     if (node.call.op->traits.writes) {
-      write(tensors(operands[0]), read(tensors(operands[1])));
+      if (!is_write_back(tensors(operands[0]), tensors(operands[1]))) {
+        write(tensors(operands[0]), read(tensors(operands[1])));
+      }
       return {tensors(operands[0])};
     }
     if (node.is_view) {
@@ -237,6 +239,13 @@ class Functionalizer {
   }
 
   // Writes.
+
+  /// Whether the source is the destination's own memory, just written, as at the end of Python's
+  /// `x[1:] += y`.
+  [[nodiscard]] bool is_write_back(ValueId destination, ValueId source) const {
+    return bases_[destination] == bases_[source] && storages_.contains(bases_[source]) &&
+           traced_.type_of(destination) == traced_.type_of(source);
+  }
 
   void write(ValueId destination, ValueId value) {
     const TensorType view = canonical_layout(traced_.type_of(destination));

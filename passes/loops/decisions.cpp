@@ -5,6 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/ops/primitives.h"
+#include "ir/sizes/loop_index.h"
 
 namespace frit::passes {
 namespace {
@@ -79,7 +80,9 @@ void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
 
 double Decisions::product_of(const ir::Shape& sizes) const {
   const ir::Replacer value_of = [this](const ir::Atom& variable) -> ir::SymInt {
-    return variable.kind == ir::Atom::Kind::symbol ? symbols.at(variable.id) : 0;
+    // Sizes that vary with a loop's index are described as in its first iteration.
+    const bool is_size = variable.kind == ir::Atom::Kind::symbol && !ir::is_loop_index(variable);
+    return is_size ? symbols.at(variable.id) : 0;
   };
   double matmul = 1;
   for (const ir::SymInt& size : sizes) {

@@ -27,11 +27,10 @@ bool is_offset(std::int64_t value) {
 }
 
 /// The value of a floating constant, if a cast of that integer gives the same.
-std::optional<std::int64_t> whole_value_of(const Node& node, bool is_nested) {
+std::optional<std::int64_t> whole_value_of(const Node& node) {
   static const ir::Op number = ir::op_named("number");
-  // A number takes its dtype from its value, and only at the top can the roller cast it back.
   const bool is_constant =
-      ir::kind_of(node.call) == ir::prim::Kind::constant || (node.call.op == number && !is_nested);
+      ir::kind_of(node.call) == ir::prim::Kind::constant || node.call.op == number;
   const auto* real = is_constant ? std::get_if<double>(&node.call.arguments.front()) : nullptr;
   const bool is_whole = real != nullptr && ir::is_floating(node.types.front().dtype) &&
                         std::abs(*real) < largest_offset && std::trunc(*real) == *real &&
@@ -44,9 +43,9 @@ class Describer {
  public:
   explicit Describer(Description& into) : into_(into) {}
 
-  void add_call(const Node& node, bool is_nested) {
+  void add_call(const Node& node) {
     note(std::bit_cast<std::intptr_t>(node.call.op));
-    const std::optional<std::int64_t> whole = whole_value_of(node, is_nested);
+    const std::optional<std::int64_t> whole = whole_value_of(node);
     if (whole) {
       into_.offsets.push_back(*whole);
     }
@@ -110,7 +109,7 @@ class Describer {
         add_kind(node.types.front());
         add(node.types.front().sizes);
       } else if (node.kind == Node::Kind::call) {
-        add_call(node, /*is_nested=*/true);
+        add_call(node);
       }
       note(node.call.operands.size());
       for (const ValueId operand : node.call.operands) {
@@ -129,9 +128,9 @@ class Advancer {
   Advancer(std::vector<std::int64_t> steps, SymInt index)
       : steps_(std::move(steps)), index_(std::move(index)) {}
 
-  ir::Call<ValueId> call_of(const Node& node, bool is_nested) {
+  ir::Call<ValueId> call_of(const Node& node) {
     ir::Call<ValueId> call = node.call;
-    const std::optional<std::int64_t> whole = whole_value_of(node, is_nested);
+    const std::optional<std::int64_t> whole = whole_value_of(node);
     if (const SymInt value = whole ? moved(*whole) : 0; !value.is_constant()) {
       call.arguments.front() = value;
     }
@@ -194,7 +193,13 @@ class Advancer {
       return result.add_placeholder(node.name, std::move(type));
     };
     const auto on_call = [&](const Node& node, const ir::Values<ValueId>& values) {
-      return result.add_call(call_of(node, /*is_nested=*/true).map(values), node.source);
+      std::vector<ValueId> made = result.add_call(call_of(node).map(values), node.source);
+      // A number takes its dtype from its value, which may have become an integer.
+      if (const DType dtype = node.types.front().dtype; result.type_of(made[0]).dtype != dtype) {
+        made = result.add_call(ir::call_of(ir::prim::Cast{made[0], dtype}), node.source);
+        made = result.add_call(ir::make_call<ValueId>("as_number", made[0]), node.source);
+      }
+      return made;
     };
     result.add_output(ir::interpret<ValueId>(graph, on_input, on_call));
     return result;
@@ -209,7 +214,7 @@ class Advancer {
 
 void describe(const ir::Graph& graph, const Node& node, Description& into) {
   Describer describer(into);
-  describer.add_call(node, /*is_nested=*/false);
+  describer.add_call(node);
   for (const ValueId operand : node.call.operands) {
     describer.add_kind(graph.type_of(operand));
   }
@@ -228,7 +233,7 @@ ir::Call<ValueId> advanced(const ir::Graph& graph, const Node& node, const Node&
     return node.call;
   }
   std::ranges::transform(after.offsets, before.offsets, after.offsets.begin(), std::minus());
-  return Advancer(std::move(after.offsets), index).call_of(node, /*is_nested=*/false);
+  return Advancer(std::move(after.offsets), index).call_of(node);
 }
 
 }  // namespace frit::passes

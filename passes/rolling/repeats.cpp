@@ -14,11 +14,14 @@ namespace frit::passes {
 namespace {
 
 using ir::ValueId;
+using IsWanted = std::function<bool(const Repeat&)>;
 using Integers = std::vector<std::int64_t>;
 
 /// Nodes are taken for the same place in two iterations if they begin this many alike.
 constexpr std::uint32_t context_length = 8;
 constexpr int periods_tried = 3;
+/// With fewer iterations, a loop inside another is better left unrolled, so that they can fuse.
+constexpr std::uint32_t shortest_inner_loop = 16;
 constexpr double prohibitive_elements = 1e12;
 constexpr std::int64_t comparisons_for_each_node = 24;
 
@@ -68,25 +71,48 @@ class Finder {
     link_contexts();
   }
 
-  std::vector<Repeat> run(const std::function<bool(const Repeat&)>& is_wanted) {
+  std::vector<Repeat> run(const IsWanted& is_wanted) {
     std::vector<Repeat> repeats;
-    std::uint32_t earliest = 0;
-    for (std::uint32_t position = 0; position < size_ && budget_ > 0; ++position) {
-      std::uint32_t next = next_alike_[position];
-      for (int tried = 0; tried < periods_tried && next != 0; ++tried, next = next_alike_[next]) {
-        const Repeat repeat = repeat_through(position, next - position, earliest);
-        if (repeat.count >= Repeat::fewest_iterations && is_wanted(repeat)) {
-          repeats.push_back(repeat);
-          earliest = repeat.end();
-          position = std::max(position, earliest - 1);
-          break;
-        }
-      }
-    }
+    find_in(0, size_, size_, is_wanted, repeats);
     return repeats;
   }
 
  private:
+  /// Adds the repeats that reach into [begin, end), and have periods below `limit`.
+  void find_in(std::uint32_t begin, std::uint32_t end, std::uint32_t limit,
+               const IsWanted& is_wanted, std::vector<Repeat>& repeats) {
+    // For each period, how far it is known to give nothing.
+    std::unordered_map<std::uint32_t, std::uint32_t> searched;
+    for (std::uint32_t position = begin; position < end && budget_ > 0; ++position) {
+      std::uint32_t next = next_alike_[position];
+      for (int tried = 0; tried < periods_tried && next != 0; ++tried, next = next_alike_[next]) {
+        const std::uint32_t period = next - position;
+        if (period >= limit || position < searched[period]) {
+          continue;
+        }
+        const std::uint32_t earliest = repeats.empty() ? 0 : repeats.back().end();
+        searched[period] = end_of_recurrence(position, period);
+        const Repeat repeat = repeat_through(position, searched[period], period, earliest);
+        if (repeat.count < Repeat::fewest_iterations || !is_wanted(repeat)) {
+          continue;
+        }
+        // A long iteration may hold loops of its own. Those go first, and this one goes next time.
+        const std::size_t found = repeats.size();
+        if (period >= shortest_inner_loop * context_length) {
+          const IsWanted is_long = [&](const Repeat& inner) {
+            return inner.count >= shortest_inner_loop && is_wanted(inner);
+          };
+          find_in(position, repeat.end(), period, is_long, repeats);
+        }
+        if (repeats.size() == found) {
+          repeats.push_back(repeat);
+        }
+        position = std::max({position + 1, repeat.end(), repeats.back().end()}) - 1;
+        break;
+      }
+    }
+  }
+
   /// Gives equal numbers to the nodes that have equal patterns, and notes their offsets.
   void classify() {
     std::unordered_map<Integers, std::uint32_t, HashOfIntegers> known;
@@ -151,11 +177,16 @@ class Finder {
     return true;
   }
 
-  Repeat repeat_through(std::uint32_t position, std::uint32_t period, std::uint32_t earliest) {
-    std::uint32_t end = position;
-    while (recurs(end, period)) {
-      ++end;
+  std::uint32_t end_of_recurrence(std::uint32_t position, std::uint32_t period) {
+    while (recurs(position, period)) {
+      ++position;
     }
+    return position;
+  }
+
+  /// The nodes from `position` to `end` recur. The repeat may start sooner, from `earliest` on.
+  Repeat repeat_through(std::uint32_t position, std::uint32_t end, std::uint32_t period,
+                        std::uint32_t earliest) {
     std::uint32_t begin = position;
     while (end > position && begin > earliest && recurs(begin - 1, period)) {
       --begin;
@@ -227,8 +258,7 @@ bool changes_size(const ir::Graph& graph, std::uint32_t position, std::uint32_t 
                              {}, &ir::TensorType::sizes, &ir::TensorType::sizes);
 }
 
-std::vector<Repeat> find_repeats(const ir::Graph& graph,
-                                 const std::function<bool(const Repeat&)>& is_wanted) {
+std::vector<Repeat> find_repeats(const ir::Graph& graph, const IsWanted& is_wanted) {
   return Finder(graph).run(is_wanted);
 }
 

@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "ir/graph/nesting.h"
 #include "ir/sizes/loop_index.h"
 #include "passes/decompositions/decompose.h"
 #include "passes/decompositions/value.h"
@@ -43,7 +42,14 @@ class Roller {
     find_collected(uses);
     try {
       bool keeps_types = false;
-      if (ir::holds_in_every_iteration([&] { keeps_types = write_body(); }) && keeps_types) {
+      const auto attempt = [&] {
+        keeps_types = write_body();
+        if (keeps_types) {
+          // This is only for its guards. Ops are more alike than primitives, for an outer loop.
+          decompose(loop_.body);
+        }
+      };
+      if (ir::holds_in_every_iteration(attempt) && keeps_types) {
         return std::move(loop_);
       }
       return std::nullopt;
@@ -128,7 +134,7 @@ class Roller {
 
   /// False if what an iteration passes on does not keep its type.
   bool write_body() {
-    Builder builder(loop_.body, Builder::Mode::decompose);
+    Builder builder(loop_.body, Builder::Mode::record);
     builder.placeholder("", TensorType::contiguous(DType::i64, {}));
     for (std::size_t number = 0; number < loop_.carried.size(); ++number) {
       const TensorType& type = graph_.type_of(loop_.carried[number].first);
@@ -170,7 +176,7 @@ class Roller {
                                              : known_.at(origin_of(operand));
         });
     ValueId value{static_cast<std::uint32_t>(graph_.position_of(node))};
-    for (Value& result : builder.emit(ir::with_graphs(call, decompose))) {
+    for (Value& result : builder.emit(call)) {
       // A whole number that advances has become an integer.
       if (const TensorType& type = graph_.type_of(value); result.dtype() != type.dtype) {
         result = passes::call("as_number", cast(result, type.dtype));

@@ -27,7 +27,6 @@ struct RolledLoop {
 
   Repeat repeat;
   ir::SymInt index;
-  /// It holds only primitives.
   ir::Graph body{ir::Graph::Form::functional};
   std::vector<Carried> carried = {};
   /// What each carry starts as. One that the body never reads has nothing.

@@ -40,6 +40,10 @@ Shape index_at(SymInt offset, const ir::TensorType& layout) {
   return index;
 }
 
+DType accumulator_dtype(ir::Reduction reduction, DType dtype) {
+  return reduction <= ir::Reduction::prod && ir::is_floating(dtype) ? DType::f64 : dtype;
+}
+
 }  // namespace
 
 Body::Body(const ir::Graph& graph, std::vector<Tensor> inputs, Expr active, KernelWriter& kernel)
@@ -152,18 +156,11 @@ Expr Body::defined(ValueId value, Site& site) {
     case prim::Kind::contiguous:
       return at(node.call.operands.front(), site.index, site.condition);
     case prim::Kind::matmul:
-      return multiplied(ir::as<prim::Matmul>(node.call), node.types[0].dtype, site);
+      return multiplied(value, site);
     case prim::Kind::scan:
       return scanned(ir::as<prim::Scan>(node.call), site);
-    case prim::Kind::reduce: {
-      const auto reduce = ir::as<prim::Reduce>(node.call);
-      std::int64_t terms = 1;
-      for (const std::int64_t axis : reduce.axes) {
-        terms *= unrolled_length(reduce.input, axis);
-        decline_unless(terms <= most_terms);
-      }
-      return Elements::compute(value, site);
-    }
+    case prim::Kind::reduce:
+      return reduced(value, site);
     case prim::Kind::concat:
       return Elements::compute(value, site);
     default:
@@ -190,18 +187,72 @@ std::int64_t Body::unrolled_length(ValueId value, std::int64_t axis) const {
   return size.constant();
 }
 
-/// The even and the odd terms are summed apart, which halves the latency of a step.
-Expr Body::multiplied(const prim::Matmul<ValueId>& matmul, DType dtype, const Site& site) {
+/// Whether the value is one element that combines a short but varying number of terms, as the
+/// product of two rows of a triangle does.
+bool Body::needs_own_loop(ValueId value, const SymInt& terms) const {
+  return !terms.is_constant() && terms.bounds().high <= most_terms && kernel_.batch().empty() &&
+         ir::product(sizes_of(value)) == 1;
+}
+
+/// Adds a recurrence that combines the terms in order, and gives its result.
+Expr Body::folded(ir::Reduction reduction, DType dtype, const SymInt& terms,
+                  const std::function<Expr(const SymInt& position, DType wide)>& term_at) {
+  const DType wide = accumulator_dtype(reduction, dtype);
+  const Expr total = kernel_.new_variable(wide, {});
+  const SymInt axis = kernel_.context().new_axis(terms);
+  ir::Recurrence loop{
+      .axis = axis,
+      .variables = {{total, ir::identity_of(reduction, wide, kernel_.context().pool)}}};
+  loop.body = kernel_.block_of(
+      [&] { kernel_.add(ir::Assign{total, ir::combined(reduction, total, term_at(axis, wide))}); });
+  kernel_.add(std::move(loop));
+  return ir::cast(total, dtype);
+}
+
+Expr Body::reduced(ValueId value, Site& site) {
+  const auto reduce = ir::as<prim::Reduce>(graph_.node_of(value).call);
+  if (reduce.axes.size() == 1 && !ir::finds_position(reduce.reduction)) {
+    const std::int64_t axis = reduce.axes.front();
+    const auto term_at = [&](const SymInt& position, DType wide) {
+      Shape index = site.index;
+      index.insert(index.begin() + axis, position);
+      return ir::cast(at(reduce.input, std::move(index), site.condition), wide);
+    };
+    if (const SymInt terms = sizes_of(reduce.input)[axis]; needs_own_loop(value, terms)) {
+      return folded(reduce.reduction, graph_.type_of(value).dtype, terms, term_at);
+    }
+  }
+  std::int64_t terms = 1;
+  for (const std::int64_t axis : reduce.axes) {
+    terms *= unrolled_length(reduce.input, axis);
+    decline_unless(terms <= most_terms);
+  }
+  return Elements::compute(value, site);
+}
+
+Expr Body::multiplied(ValueId value, const Site& site) {
   constexpr std::int64_t fewest_terms_for_two_sums = 4;
+  const auto matmul = ir::as<prim::Matmul>(graph_.node_of(value).call);
+  const DType dtype = graph_.type_of(value).dtype;
   decline_unless(ir::is_floating(dtype));
-  const std::int64_t terms = unrolled_length(matmul.left, std::ssize(site.index) - 1);
   Shape row = site.index;
   Shape column = site.index;
+  const auto factors_at = [&](const SymInt& position, DType wide) {
+    row.back() = column.end()[-2] = position;
+    return std::array{ir::cast(at(matmul.left, row, site.condition), wide),
+                      ir::cast(at(matmul.right, column, site.condition), wide)};
+  };
+  if (const SymInt terms = sizes_of(matmul.left).back(); needs_own_loop(value, terms)) {
+    return folded(ir::Reduction::sum, dtype, terms, [&](const SymInt& position, DType wide) {
+      const auto [left, right] = factors_at(position, wide);
+      return ir::apply(Primitive::mul, {left, right});
+    });
+  }
+  const std::int64_t terms = unrolled_length(matmul.left, std::ssize(site.index) - 1);
+  // The even and the odd terms are summed apart, which halves the latency of a step.
   std::array<Expr, 2> sums{kernel_.context().pool.real(dtype, 0), Expr()};
   for (std::int64_t term = 0; term < terms; ++term) {
-    row.back() = column.end()[-2] = term;
-    const Expr left = ir::cast(at(matmul.left, row, site.condition), dtype);
-    const Expr right = ir::cast(at(matmul.right, column, site.condition), dtype);
+    const auto [left, right] = factors_at(term, dtype);
     Expr& sum = sums.at(terms < fewest_terms_for_two_sums ? 0 : term % 2);
     sum = sum ? ir::apply(Primitive::fma, {left, right, sum})
               : ir::apply(Primitive::mul, {left, right});
@@ -213,8 +264,7 @@ Expr Body::scanned(const prim::Scan<ValueId>& scan, const Site& site) {
   const auto [input, reduction, axis] = scan;
   decline_unless(site.index[axis].is_constant());
   const DType dtype = graph_.type_of(input).dtype;
-  const bool is_widened = reduction <= ir::Reduction::prod && ir::is_floating(dtype);
-  const DType wide = is_widened ? DType::f64 : dtype;
+  const DType wide = accumulator_dtype(reduction, dtype);
   Expr total = ir::identity_of(reduction, wide, kernel_.context().pool);
   Shape index = site.index;
   const std::int64_t last = std::min(index[axis].constant(), unrolled_length(input, axis) - 1);

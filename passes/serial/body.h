@@ -23,7 +23,11 @@ class Body final : public Elements {
   [[nodiscard]] bool is_worth_a_table(ir::ValueId value) const;
   ir::Expr compute(ir::ValueId value, Site& site) override;
   ir::Expr defined(ir::ValueId value, Site& site);
-  ir::Expr multiplied(const ir::prim::Matmul<ir::ValueId>& matmul, DType dtype, const Site& site);
+  ir::Expr multiplied(ir::ValueId value, const Site& site);
+  [[nodiscard]] bool needs_own_loop(ir::ValueId value, const ir::SymInt& terms) const;
+  ir::Expr folded(ir::Reduction reduction, DType dtype, const ir::SymInt& terms,
+                  const std::function<ir::Expr(const ir::SymInt& position, DType wide)>& term_at);
+  ir::Expr reduced(ir::ValueId value, Site& site);
   ir::Expr scanned(const ir::prim::Scan<ir::ValueId>& scan, const Site& site);
   [[nodiscard]] ir::Expr when_active(ir::Expr checked) const;
   [[nodiscard]] std::int64_t unrolled_length(ir::ValueId value, std::int64_t axis) const;

@@ -6,6 +6,7 @@
 #include "ir/graph/match.h"
 #include "ir/ops/control_flow.h"
 #include "passes/serial/body.h"
+#include "passes/serial/forward_stores.h"
 
 namespace frit::passes::serial {
 namespace {
@@ -114,6 +115,7 @@ class Loop {
       ir::Rewriter counted(kernel_.context().pool, ir::replacing({{*index, *recurrence_.axis}}));
       recurrence_.body = counted(recurrence_.body);
     }
+    forward_stores(recurrence_, kernel_);
     kernel_.add(std::move(recurrence_));
     return std::move(carry_);
   }

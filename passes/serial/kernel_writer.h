@@ -31,8 +31,10 @@ class KernelWriter {
   /// Stores the table's elements at `leading` and then their own indices.
   void store(const Table& table, ir::BufferId buffer, const ir::Shape& leading = {});
 
+  /// A number for a state of memory, which no load has yet.
+  std::int64_t new_state() { return ++state_count_; }
   /// The tensor that the buffer holds now.
-  InMemory contents_of(ir::BufferId buffer) { return {buffer, ++states_[buffer], {}}; }
+  InMemory contents_of(ir::BufferId buffer) { return {buffer, states_[buffer] = new_state(), {}}; }
   /// Stores the pending writes. No other tensor in that buffer can be read afterwards.
   InMemory commit(const InMemory& tensor);
 
@@ -43,6 +45,7 @@ class KernelWriter {
   LoopContext& context_;
   ir::Block block_;
   std::map<ir::BufferId, std::int64_t> states_;
+  std::int64_t state_count_ = 0;
   std::uint32_t variable_count_ = 0;
   std::size_t first_expression_;
   std::int64_t requests_ = 0;

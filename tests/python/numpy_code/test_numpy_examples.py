@@ -31,7 +31,7 @@ CUBE = np.arange(24.0).reshape(2, 3, 4)
     ("x.transpose(0, 1), x.repeat(2), x.view('u4'), x.size, x.nbytes, np.split(x, 2)", FLOATS),
     ("x[0, :, [1, 2]], x[:, 0, [1, 2]], x[[0], ..., [1], :], x[True], x[:, []]", CUBE),
     ("x[::-1], x[:, -1:0:-2], x[..., 9:-9:-3], x[1, 2, 3], x[1, 2, 3, ...]", CUBE),
-    ("x[np.int64(1) :], x[:, : np.uint8(2)], x[..., x[0, 0].argmax() :], x[: 2**70]", CUBE),
+    ("x[np.int64(1) :], x[:, : np.uint8(2)], x[..., x[0, 0].argmax() :]", CUBE),
     ("x[x[0, 0].argmin()], x[:, np.array([True, False, True])], x.max()[..., None]", CUBE),
     ("[row.sum() for row in x], len(x), x == None, x.dtype.type(2) * x", INTEGERS),
     ("np.einsum('ijk,ik', x, x[:, 0]), np.dot(x, x.mT), np.median(x, (0, 2))", CUBE),

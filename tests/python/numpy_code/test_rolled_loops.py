@@ -53,6 +53,37 @@ def test_a_nest_becomes_one_kernel():
     assert compiled.dump("loops").count("repeat for") == 2
 
 
+def test_a_recurrence_does_not_load_what_it_has_just_stored():
+    def smooth(x):
+        for i in range(1, len(x)):
+            x[i] += 0.5 * x[i - 1]
+
+    body = checked(smooth, normal(300)).dump("loops").partition("repeat for")[2]
+    assert body.count("in state") == 1
+
+
+def test_a_triangular_nest_of_dot_products_becomes_one_kernel():
+    def forward_substitutions(a, b):
+        for column in range(20):
+            for i in range(2, 40):
+                b[i, column] -= a[i, :i] @ b[:i, column]
+
+    compiled = checked(forward_substitutions, normal(40, 40) / 40, normal(40, 20), scale=1)
+    assert len(steps_in(compiled)) == 1
+    assert compiled.dump("loops").count("repeat for") == 3
+
+
+def test_the_innermost_of_three_triangular_loops_is_rolled_first():
+    def eliminate(a):
+        for k in range(10):
+            for i in range(k + 1, 28):
+                a[i, k] /= a[k, k]
+                for j in range(k + 1, 28):
+                    a[i, j] -= a[i, k] * a[k, j]
+
+    assert loops_in(checked(eliminate, normal(28, 28) + 28 * np.eye(28))) == 3
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_sizes_may_shrink_with_the_index(dynamic):
     def eliminate(a):

@@ -262,9 +262,16 @@ def concatenate(
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
-    pieces = [expand_dims(array, integer(axis)) for array in _arrays(arrays)]
-    return concatenate(pieces, axis, out, **options)
+def stack(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    arrays = _arrays(arrays)
+    if out is not None and dtype is not None:
+        raise Untraceable("it takes out or dtype, and not both")
+    common = _common_dtype(arrays, dtype, casting)
+    axis = normalize_axis_index(axis, arrays[0].ndim + 1)
+    joined = _ops.stack([tensor_of(array, common) for array in arrays], axis)
+    return stored(out, new_array(joined, *arrays))
 
 
 @implements(np.vstack)

@@ -30,8 +30,7 @@ each operator that is refused, with the reason.
 
 | Family | Ops |
 |---|---|
-| Linear algebra | `ldl_factor`, `ldl_solve`, `linalg.polar`, `matrix_sqrth` |
-| Others | `hash_tensor`, and random ops that are given a `torch.Generator` |
+| Random ops | those that are given a `torch.Generator` |
 | Tensors | complex32, float8, unsigned integers wider than u8; sparse, nested and `torch.qint8` |
 
 An op that runs through the backend but has no row above has no C++ or Python function.

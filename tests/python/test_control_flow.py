@@ -213,6 +213,34 @@ def test_draws_differ_in_each_iteration_and_follow_the_seed():
     assert_same(frit.compile(run)(frit.zeros(2)), eager)
 
 
+@pytest.mark.parametrize("count", [0, 2])
+def test_random_ops_that_do_not_run_leave_later_draws_as_in_eager(count, tmp_path):
+    def run(x, count):
+        noisy = frit.cond(count > 0, lambda: x + frit.rand(2), lambda: x)
+        quiet = frit.cond(count > 1, lambda: noisy * 2, lambda: noisy)
+        walk = frit.fori_loop(0, count, lambda _, y: y + frit.rand(2), quiet)
+        last = frit.cond(count < 1, lambda: frit.rand(2), lambda: walk)
+        return walk, last, frit.rand(2)
+
+    def twice_then_a_loop(function):
+        frit.manual_seed(2)
+        results = [function(frit.zeros(2), frit.tensor(count)) for _ in range(2)]
+        return results, frit.fori_loop(0, 1, lambda *_: frit.rand(2), frit.zeros(2))
+
+    compiled = frit.compile(run)
+    eager = twice_then_a_loop(run)
+    assert_same(twice_then_a_loop(compiled), eager)
+    compiled.save(tmp_path / "draws.frit")
+    assert_same(twice_then_a_loop(frit.load(tmp_path / "draws.frit")), eager)
+
+
+def test_a_plain_scan_of_no_rows_takes_a_body_that_cannot_be_traced():
+    def step(carry, row):
+        return (carry + row if row > 0 else carry), None
+
+    assert frit.scan(step, np.float64(3), np.zeros(0)) == (3, None)
+
+
 def test_an_iteration_copies_nothing_and_repeats_nothing_invariant():
     def smooth(x, source):
         def step(_, y):

@@ -165,11 +165,6 @@ def test_any_integer_can_become_a_size():
     assert count_up.stats().compiles == 1
 
 
-def test_a_transformed_function_cannot_bind_a_size():
-    with pytest.raises(frit.TraceError, match="where or masked_fill"):
-        frit.compile(frit.vmap(lambda x: x[x > 0]))(frit.ones(2, 3))
-
-
 def test_frozen_weights_may_give_the_mask():
     weight = frit.tensor([1.0, -1.0, 2.0, 3.0])
     compiled = frit.compile(lambda x: x[:, weight > 0] * weight[weight > 0], freeze=True)

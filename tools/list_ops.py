@@ -25,13 +25,11 @@ in-place form has its op's name with an underscore added.
 MISSING = """
 ## Missing
 
-The `torch.compile` backend leaves these to PyTorch. None of them is core. `make conformance` names
-each operator that is refused, with the reason.
+The `torch.compile` backend leaves these tensors to PyTorch: complex32, float8, sparse, nested and
+`torch.qint8`. `make conformance` names each operator that is refused, with the reason.
 
-| Family | Ops |
-|---|---|
-| Random ops | those that are given a `torch.Generator` |
-| Tensors | complex32, float8, unsigned integers wider than u8; sparse, nested and `torch.qint8` |
+PyTorch's own capture stops at a random op that is given a `torch.Generator`, so no backend sees
+one. `frit.compile` takes such ops.
 
 An op that runs through the backend but has no row above has no C++ or Python function.
 

@@ -186,7 +186,7 @@ void check_derivatives(const Subject& subject, const Tensors& inputs, const Tens
 /// These are the only errors that a transform may add to a program that runs.
 void check_unless_refused(const std::function<void()>& check) {
   constexpr std::array refusals = {"cannot differentiate a while_loop",
-                                   "a size cannot depend on data", "no derivative with respect to",
+                                   "would differ across the batch", "no derivative with respect to",
                                    "polygamma: n must be"};
   try {
     check();

@@ -54,6 +54,13 @@ def inverse_from_upper(factor, upper):
     return torch.cholesky_inverse(factor.triu(), upper)
 
 
+def broadcast_ldl_solve(factors, pivots, b):
+    """PyTorch does not broadcast the pivots, and reads past their end."""
+    batch = torch.broadcast_shapes(factors.shape[:-2], b.shape[:-2])
+    factors, pivots = factors.expand(*batch, -1, -1), pivots.expand(*batch, -1).contiguous()
+    return torch.linalg.ldl_solve(factors, pivots, b)
+
+
 GENERATOR = torch.Generator().manual_seed(0)
 LU = {n: torch.linalg.lu_factor(torch.randn(2, n, n, generator=GENERATOR).double()) for n in (3, 9)}
 COMPLEX_LU = torch.linalg.lu_factor(torch.randn(4, 4, generator=GENERATOR, dtype=torch.complex128))
@@ -88,7 +95,7 @@ SAMPLES = [
     sample("linalg_ldl_factor", tensor(2, 0, 0)),
     sample("linalg_ldl_factor_ex", SINGULAR),
     Error("linalg_ldl_factor", SINGULAR),
-    sample("linalg_ldl_solve", *LDL, tensor(3, 1, 5, 2)),
+    sample("linalg_ldl_solve", *LDL, tensor(3, 1, 5, 2), reference=broadcast_ldl_solve),
     sample("linalg_ldl_solve", *HERMITIAN_LDL, tensor(4, 3), hermitian=True, dtypes=DOUBLES[1:]),
     Error("linalg_ldl_solve", LDL[0], LDL[1] + 9, tensor(5, 2)),
     sample("linalg_polar", tensor(2, 5, 3), dtypes=EVERY),

@@ -156,14 +156,14 @@ def is_comparable(sample):
 
 
 def unless_sized_by_data(test):
-    """A transformed function may refuse to bind a size, and nothing else."""
+    """vmap may refuse a size that would differ across the batch, and nothing else."""
 
     @functools.wraps(test)
     def tolerant(sample):
         try:
             test(sample)
-        except frit.TraceError as error:
-            if "a size cannot depend on data" not in str(error):
+        except frit.UnsupportedError as error:
+            if "would differ across the batch" not in str(error):
                 raise
             pytest.skip("the size of its result depends on data")
 
@@ -175,7 +175,6 @@ def is_dynamic(sample):
 
 
 @pytest.mark.parametrize("sample", [*filter(is_comparable, CHOSEN)][::STRIDE], ids=identify)
-@unless_sized_by_data
 def test_derivatives_are_pytorchs(sample):
     for case in cases_of(sample, is_inexact):
         reference = case.bound(case.reference, case.others, is_inexact)

@@ -69,6 +69,8 @@ def snippets_of(page):
         if not marks.keys() <= MARKS[language]:
             raise PageError(f"{snippet.place}: {language} may be marked {sorted(MARKS[language])}")
         if language in ("c", "cmake") and snippet.is_code:
-            raise PageError(f"{snippet.place}: {language} must be quoted from= a file that is tested")
+            raise PageError(
+                f"{snippet.place}: {language} must be quoted from= a file that is tested"
+            )
         snippets.append(snippet)
     return snippets

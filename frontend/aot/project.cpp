@@ -50,6 +50,20 @@ std::string for_comment(std::string_view text) {
   return safe;
 }
 
+/// Raises unless the file can be written, and is missing or has this text near its start.
+void check_replaceable(const fs::path& path, std::string_view text) {
+  runtime::check_writable(path);
+  if (std::error_code missing; !fs::is_regular_file(path, missing)) {
+    return;
+  }
+  runtime::with_path(path, [&] {
+    const runtime::InputFile old(path);
+    if (old.read(0, std::min<std::int64_t>(old.size(), 80)).find(text) == std::string::npos) {
+      fail(Error::Kind::io, "frit did not write this file, so it will not replace it");
+    }
+  });
+}
+
 /// The folder of frit's CMake package, which lies beside this library, as the text of a quoted
 /// argument.
 std::string package_folder() {
@@ -75,18 +89,9 @@ fs::path Project::file(std::string_view suffix) const {
 
 void Project::check_files() const {
   runtime::check_writable(file(".o"));
-  for (const fs::path& path : {file(".h"), folder_ / lists_name}) {
-    runtime::check_writable(path);
-    if (std::error_code missing; !fs::is_regular_file(path, missing)) {
-      continue;
-    }
-    runtime::with_path(path, [&] {
-      const runtime::InputFile old(path);
-      if (old.read(0, std::min<std::int64_t>(old.size(), 80)).find(mark) == std::string::npos) {
-        fail(Error::Kind::io, "frit did not write this file, so it will not replace it");
-      }
-    });
-  }
+  check_replaceable(file(".h"), mark);
+  check_replaceable(file(".weights"), runtime::aot::weights_signature);
+  check_replaceable(folder_ / lists_name, mark);
 }
 
 void Project::write(std::string_view object_file, const Description& description,
@@ -115,6 +120,7 @@ std::string Project::header(const Description& description) const {
   }
   return fmt::format(R"(/* {mark}, for {target}.
  * Give {symbol} and the path of {name}.weights to frit_open.
+ * Compiled variants: {variants}.
  *
 {table} */
 
@@ -139,8 +145,8 @@ enum {{ {name}_input_count = {inputs}, {name}_output_count = {outputs} }};
 )",
                      fmt::arg("mark", mark), fmt::arg("target", to_string(description.target)),
                      fmt::arg("symbol", symbol()), fmt::arg("name", name_),
-                     fmt::arg("table", table), fmt::arg("inputs", inputs),
-                     fmt::arg("outputs", description.outputs.size()));
+                     fmt::arg("variants", description.variants.size()), fmt::arg("table", table),
+                     fmt::arg("inputs", inputs), fmt::arg("outputs", description.outputs.size()));
 }
 
 std::string Project::cmake_lists(const ir::Target& target, bool calls_linalg) const {

@@ -18,8 +18,8 @@ class Project {
   /// Of the `frit_program`.
   [[nodiscard]] std::string symbol() const { return name_ + "_program"; }
 
-  /// Raises if a file cannot be written, or would replace a header or a CMakeLists.txt that frit
-  /// did not write.
+  /// Raises if a file cannot be written, or would replace a header, weights or a CMakeLists.txt
+  /// that frit did not write.
   void check_files() const;
   /// Writes all but the weights.
   void write(std::string_view object_file, const runtime::aot::Description& description,

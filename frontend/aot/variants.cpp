@@ -28,7 +28,11 @@ bool all_hold(std::span<const ir::Guard> guards, std::span<const std::int64_t> s
 
 /// The values on both sides of which a plan's guards are likely to change their answers.
 std::set<std::int64_t> probes_for(const Plan& plan, std::int64_t example) {
-  std::set<std::int64_t> values{0, 1, 2, 3, 64, 1024};
+  std::set<std::int64_t> values{0, 3};
+  // These find where a guard on a product of sizes changes, whatever its constants are.
+  for (std::int64_t power = 1; power < largest_probe; power *= 2) {
+    values.insert({power, -power});
+  }
   const auto add_near = [&](std::int64_t value) {
     if (value > -largest_probe && value < largest_probe) {
       values.insert({value - 1, value, value + 1, 2 * value, -value - 1});

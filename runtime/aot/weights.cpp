@@ -13,7 +13,6 @@
 namespace frit::runtime::aot {
 namespace {
 
-constexpr std::string_view signature = "frit weights\n";
 constexpr std::int64_t checksum_bytes = 8;
 /// The checksum is the sum of the hashes of such blocks, so that threads can share the work.
 constexpr std::int64_t block_bytes = 1 << 20;
@@ -36,7 +35,7 @@ std::uint64_t checksum_of(const std::byte* start, std::int64_t bytes, int thread
 
 std::shared_ptr<std::byte> map_checked(const InputFile& file, WeightFileId wanted, bool is_trusted,
                                        int threads) {
-  if (file.read(0, std::min(file.size(), std::ssize(signature))) != signature) {
+  if (file.read(0, std::min(file.size(), std::ssize(weights_signature))) != weights_signature) {
     fail(Error::Kind::format, "this is not a file of weights that `frit build` wrote");
   }
   if (file.size() != wanted.bytes) {
@@ -61,7 +60,7 @@ std::shared_ptr<std::byte> map_checked(const InputFile& file, WeightFileId wante
 
 WeightWriter::WeightWriter(const std::filesystem::path& path) : path_(path) {
   with_path(path, [&] { file_ = std::make_unique<OutputFile>(path); });
-  append(std::as_bytes(std::span(signature)));
+  append(std::as_bytes(std::span(weights_signature)));
 }
 
 std::int64_t WeightWriter::add(std::span<const std::byte> bytes) {

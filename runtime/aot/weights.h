@@ -11,10 +11,13 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "runtime/io/file.h"
 
 namespace frit::runtime::aot {
+
+inline constexpr std::string_view weights_signature = "frit weights\n";
 
 /// How a program knows its own file.
 struct WeightFileId {

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "ir/base/fail.h"
+#include "runtime/core/half.h"
 
 namespace frit::runtime::eager {
 namespace {
@@ -39,7 +40,7 @@ To convert(From value) {
     return convert<To>(value.byte != 0 ? 1 : 0);
   } else if constexpr (std::same_as<From, BFloat16>) {
     return convert<To>(std::bit_cast<float>(std::uint32_t{value.bits} << 16));
-  } else if constexpr (std::same_as<From, _Float16>) {
+  } else if constexpr (std::same_as<From, Half>) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (std::same_as<To, Bool>) {
     return {value != From{}};
@@ -51,10 +52,10 @@ To convert(From value) {
     return To(static_cast<typename To::value_type>(value));
   } else if constexpr (std::same_as<To, BFloat16>) {
     return round_to_bfloat16(static_cast<float>(value));
-  } else if constexpr (std::same_as<To, _Float16>) {
+  } else if constexpr (std::same_as<To, Half>) {
     // Volatile, because a compiler may merge the two roundings into one.
     const volatile auto single = static_cast<float>(value);
-    return static_cast<_Float16>(single);
+    return static_cast<Half>(single);
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     constexpr bool is_wide = sizeof(To) == 8 || std::same_as<To, std::uint32_t>;
     using Through = std::conditional_t<is_wide, std::int64_t, std::int32_t>;
@@ -91,7 +92,7 @@ void with_stored_type(DType dtype, const Visit& visit) {
     case DType::i64:
       return visit(std::int64_t{});
     case DType::f16:
-      return visit(_Float16{});
+      return visit(Half{});
     case DType::bf16:
       return visit(BFloat16{});
     case DType::f32:

@@ -29,13 +29,19 @@ def use_api_and_command() -> None:
 
     package = Path(frit.__file__).parent
     assert package.is_relative_to(sys.prefix)
-    (library,) = package.rglob("libfrit*")
+    (library,) = package.rglob("libfrit.so*")
     assert loaded("libfrit") == {library.resolve()}
     assert b".symtab\0" not in library.read_bytes()[-4096:], "the library is not stripped"
     assert (package / "_ops.pyi").exists()
 
     Path("layer.json").write_text(layer.dump("json"))
     subprocess.run(["frit", "compare", "layer.json"], check=True)
+    subprocess.run(["frit", "build", "layer.json", "-o", "built"], check=True)
+    cmake_package = package.resolve() / "cmake" / "frit"
+    assert f'"{cmake_package}"' in Path("built/CMakeLists.txt").read_text()
+    assert (cmake_package / "fritConfig.cmake").exists() and (
+        package / "libfrit_runtime.a"
+    ).exists()
     version = subprocess.check_output(["frit", "--version"], text=True)
     assert version == f"frit {frit.__version__}\n"
 

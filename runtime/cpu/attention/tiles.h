@@ -9,6 +9,7 @@
 
 #include "ir/base/dtypes.h"
 #include "runtime/core/allocator.h"
+#include "runtime/core/half.h"
 #include "runtime/cpu/attention/call.h"
 #include "runtime/cpu/attention/kernels.h"
 
@@ -53,7 +54,7 @@ Real read_real(const std::byte* address, DType dtype) {
     case DType::boolean:
       return *address == std::byte{0} ? excluded<Real> : 0;
     case DType::f16:
-      return static_cast<Real>(load<_Float16>(address));
+      return static_cast<Real>(load<Half>(address));
     case DType::bf16:
       return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(address)} << 16);
     default:
@@ -64,7 +65,7 @@ Real read_real(const std::byte* address, DType dtype) {
 template <class Real>
 void write_real(std::byte* address, DType dtype, Real value) {
   if (dtype == DType::f16) {
-    store(address, static_cast<_Float16>(value));
+    store(address, static_cast<Half>(value));
   } else if (dtype == DType::bf16) {
     const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
     const std::uint32_t to_even = bits + 0x7fff + ((bits >> 16) & 1);

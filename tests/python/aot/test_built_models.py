@@ -156,6 +156,15 @@ def test_control_flow_and_sizes_from_data(path):
         assert_close(built(x, steps, 0.75), [*(y.torch() for y in tensors), torch.tensor(count)])
 
 
+def test_a_variant_serves_what_the_first_one_assumes_away(path):
+    """The compiler assumes that an integer is small if the example's is."""
+    x = torch.ones(2, dtype=torch.int64)
+    built = Built(save(lambda x, k: x * (k * k), [frit.as_tensor(x), 3], path, dynamic=True))
+    assert built.warnings == ""
+    for k in (3, 2**31, -(2**20)):
+        assert_close(built(x, k), [x * k * k])
+
+
 def test_lapack_and_the_fft_are_linked_only_if_called(path):
     def function(a):
         return torch.linalg.solve(a, a[0]), torch.linalg.svdvals(a), torch.fft.rfft(a).abs()

@@ -5,10 +5,10 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from built import BUILD, COMMAND, ROOT, Built, Refusal, execute, on_the_host, save
+from c_api import Opened, c_tensor
 
 import frit
 
@@ -97,7 +97,7 @@ def test_aarch64_gives_an_object_for_aarch64(linear, tmp_path):
     assert "AArch64" in execute("readelf", "--file-header", tmp_path / "linear.o").stdout
 
 
-@pytest.mark.parametrize("name", ["CMakeLists.txt", "linear.h"])
+@pytest.mark.parametrize("name", ["CMakeLists.txt", "linear.h", "linear.weights"])
 def test_only_a_builds_own_files_are_replaced(name, linear, tmp_path):
     def contents():
         return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
@@ -122,68 +122,12 @@ def test_names_stay_text(tmp_path):
     execute("cc", "-fsyntax-only", "-std=c99", "-Wall", "-Wpedantic", "-Werror", include, header)
 
 
-class CTensor(ctypes.Structure):
-    _fields_ = (
-        ("dtype", ctypes.c_int),
-        ("rank", ctypes.c_int),
-        ("sizes", ctypes.POINTER(ctypes.c_int64)),
-        ("data", ctypes.c_void_p),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("owner", ctypes.c_void_p),
-    )
-
-
-F32 = 8
-BAD_INPUT = 1
-
-
-def c_tensor(array, **changes):
-    extents = ctypes.c_int64 * array.ndim
-    strides = extents(*(stride // array.itemsize for stride in array.strides))
-    tensor = CTensor(F32, array.ndim, extents(*array.shape), array.ctypes.data, strides)
-    for field, value in changes.items():
-        setattr(tensor, field, value)
-    return tensor
-
-
-class Opened:
-    """A model with one result in f32, in a shared library."""
-
-    def __init__(self, built):
-        path = built.folder / "model.so"
-        if not path.exists():
-            built.link("-shared", "-Wl,--undefined=frit_open,-Bsymbolic", "-o", path)
-        self.library, self.model = ctypes.CDLL(str(path)), ctypes.c_void_p()
-        self.library.frit_error.restype = ctypes.c_char_p
-        program = ctypes.byref(ctypes.c_char.in_dll(self.library, "model_program"))
-        weights = bytes(built.weights)
-        assert self.library.frit_open(program, weights, None, ctypes.byref(self.model)) == 0
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.library.frit_close(self.model)
-
-    def __call__(self, *inputs):
-        tensors = [c_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
-        given, output = (CTensor * len(inputs))(*tensors), (CTensor * 1)()
-        count, one = ctypes.c_size_t(len(inputs)), ctypes.c_size_t(1)
-        if status := self.library.frit_call(self.model, given, count, output, one):
-            assert status == BAD_INPUT
-            raise Refusal(self.library.frit_error().decode())
-        data = ctypes.cast(output[0].data, ctypes.POINTER(ctypes.c_float))
-        result = np.ctypeslib.as_array(data, output[0].sizes[: output[0].rank]).copy()
-        self.library.frit_release(output, one)
-        return result
-
-
 def test_threads_share_a_model_whose_weights_are_mapped(linear):
     layer, built = linear
     with Opened(built) as model, ThreadPoolExecutor(4) as pool:
         inputs = [torch.randn(4, rows).T for rows in range(1, 200, 3)]
-        for x, y in zip(inputs, pool.map(model, map(np.asarray, inputs)), strict=True):
-            torch.testing.assert_close(torch.from_numpy(y), layer(x))
+        for x, results in zip(inputs, pool.map(model, inputs), strict=True):
+            torch.testing.assert_close(results, [layer(x)])
         maps = Path("/proc/self/maps").read_text().splitlines()
         assert [line.split()[1] for line in maps if str(built.weights) in line] == ["r--s"]
     assert str(built.weights) not in Path("/proc/self/maps").read_text()
@@ -201,7 +145,7 @@ def test_threads_share_a_model_whose_weights_are_mapped(linear):
     ],
 )
 def test_the_c_api_refuses_a_bad_tensor(changes, message, linear):
-    x = np.ones((2, 4), "f4")
+    x = torch.ones(2, 4)
     with Opened(linear[1]) as model, pytest.raises(Refusal, match=message):
         model(c_tensor(x, **changes))
 
@@ -214,11 +158,11 @@ def test_inputs_and_weights_are_written(tmp_path):
         return total.add_(x + y) * count.add_(1)
 
     built = Built(save(step, [frit.ones(3, 2), frit.ones(3, 2)], tmp_path / "step.frit"))
-    x, y = np.ones((2, 3), "f4").T, np.ones((3, 2), "f4")
+    x, y = torch.ones(2, 3).T, torch.ones(3, 2)
     with Opened(built) as model, Opened(built) as other:
-        assert (model(x, y) == 4).all() and (x == 2).all()
-        assert (model(x, y) == 18).all() and (x == 4).all()
-        assert (other(y.copy(), y) == 4).all()
+        assert (model(x, y)[0] == 4).all() and (x == 2).all()
+        assert (model(x, y)[0] == 18).all() and (x == 4).all()
+        assert (other(y.clone(), y)[0] == 4).all()
         with pytest.raises(Refusal, match="writes 'x', and needs it to be apart from 'y'"):
             model(y, y)
         with pytest.raises(Refusal, match="has 2 inputs"):

@@ -15,13 +15,15 @@ class Program(NamedTuple):
 
 
 PROGRAMS: dict[str, Program] = {}
+# These are raced apart, because they were written to measure the rolling of loops.
+LOOP_NESTS: dict[str, Program] = {}
 
 
-def program(arguments: Arguments) -> Callable[[Function], Function]:
+def program(arguments: Arguments, among: dict[str, Program] = PROGRAMS) -> Callable[[Function], Function]:
     """Lists a function, and leaves it as it is."""
 
     def add(function: Function) -> Function:
-        PROGRAMS[function.__name__] = Program(function, arguments)
+        among[function.__name__] = Program(function, arguments)
         return function
 
     return add

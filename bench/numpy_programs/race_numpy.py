@@ -3,6 +3,7 @@
     race_numpy.py                                # every program
     race_numpy.py 'l*' viterbi                   # names, or patterns of names
     race_numpy.py --contenders numpy,frit        # without Numba
+    race_numpy.py --nests                        # the loops of loop_nests.py instead
 
 Every contender runs the same function. Numba gets it under numba.njit, and has a blank where it
 refuses it. Each call gets fresh copies of the arguments, which are not timed. A time is the
@@ -25,9 +26,10 @@ os.environ["FRIT_CACHE_MB"] = "0"
 import data_analysis  # noqa: F401
 import engineering  # noqa: F401
 import life_sciences  # noqa: F401
+import loop_nests  # noqa: F401
 import numpy as np
 import physical_sciences  # noqa: F401
-from catalog import PROGRAMS, Function, Program
+from catalog import LOOP_NESTS, PROGRAMS, Function, Program
 
 import frit
 
@@ -119,11 +121,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("patterns", nargs="*", default=["*"], help="the programs to run")
     parser.add_argument("--contenders", default="numpy,numba,frit", help="with numpy and frit")
     parser.add_argument("--seconds", type=float, default=0.1, help="the length of a turn")
+    parser.add_argument("--nests", action="store_true", help="race the loops over elements")
     options = parser.parse_args()
+    options.programs = LOOP_NESTS if options.nests else PROGRAMS
     options.contenders = options.contenders.split(",")
     if not {"numpy", "frit"} <= set(options.contenders) <= set(CONTENDERS):
         parser.error("the contenders are numpy, frit and, optionally, numba")
-    if unknown := [p for p in options.patterns if not fnmatch.filter(PROGRAMS, p)]:
+    if unknown := [p for p in options.patterns if not fnmatch.filter(options.programs, p)]:
         parser.error(f"no program matches {', '.join(unknown)}")
     return options
 
@@ -133,12 +137,12 @@ def main() -> int:
     keep_freed_memory()
     warm_up = Program(lambda x: np.cos(x) + 1, lambda rng: (rng.random(99),))
     race(warm_up, options.contenders, 0)  # The first program must not pay for loading a compiler.
-    names = [n for n in PROGRAMS if any(fnmatch.fnmatch(n, p) for p in options.patterns)]
+    names = [n for n in options.programs if any(fnmatch.fnmatch(n, p) for p in options.patterns)]
     headings = "".join(f"{name:>19}" for name in options.contenders)
     print(f"{'ms a call (first call, s)':26}{headings}  vs NumPy  vs best")
     over_numpy, over_best = {}, {}
     for name in names:
-        steady, first = race(PROGRAMS[name], options.contenders, options.seconds)
+        steady, first = race(options.programs[name], options.contenders, options.seconds)
         row = "".join(
             f"{steady[c] * 1e3:11.3f} ({first[c]:5.2f})" if c in steady else " " * 19
             for c in options.contenders

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <unordered_map>
 
 #include "ir/base/dtypes.h"
+#include "ir/graph/bound_sizes.h"
 #include "ir/graph/nesting.h"
 #include "ir/graph/same_value.h"
 #include "ir/ops/reductions.h"
+#include "ir/ops/scatter.h"
 #include "ir/ops/transforms.h"
 #include "passes/decompositions/rewrite.h"
 #include "passes/graph/dead_code.h"
@@ -84,8 +87,10 @@ class Rewriter {
     };
     const auto on_call = [&](const Node& node, const Values& values) {
       builder_.set_source(node.source);
-      if (const std::optional<Value> reduced = reduce(node, values)) {
-        return std::vector{*reduced};
+      for (const auto rewrite : {&Rewriter::reduce, &Rewriter::put_back, &Rewriter::count_in}) {
+        if (const std::optional<Value> result = (this->*rewrite)(node, values)) {
+          return std::vector{*result};
+        }
       }
       note(node, values);
       return builder_.emit(ir::with_graphs(node.call.map(values), [this](const ir::Graph& inner) {
@@ -99,7 +104,9 @@ class Rewriter {
  private:
   void note(const Node& node, const Values& values) {
     std::optional<Selection> selection;
-    if (is_selection(node)) {
+    if (const std::optional<int> symbol = ir::symbol_bound_by(node)) {
+      counts_.emplace(ir::SymInt::symbol(*symbol), node.call.operands.front());
+    } else if (is_selection(node)) {
       selection = selected(node, values);
     } else if (is_safe_pointwise(node)) {
       selection = mapped(node, values);
@@ -195,11 +202,51 @@ class Rewriter {
     return call("to", total / count, dtype);
   }
 
+  /// None unless the node writes a selection through the mask that chose it.
+  std::optional<Value> put_back(const Node& node, const Values& values) {
+    static const ir::Op index_put = ir::op_named("index_put");
+    const std::vector<ValueId>& operands = node.call.operands;
+    if (node.call.op != index_put || operands.size() != 3 || node.call.get<bool>(3) ||
+        !selections_.contains(operands[2])) {
+      return std::nullopt;
+    }
+    const auto& [whole, mask, axis] = selections_.at(operands[2]);
+    if (!ir::is_same_value(graph_, mask, operands[1])) {
+      return std::nullopt;
+    }
+    const Value& target = values(operands[0]);
+    const auto [first, sizes] = ir::plan_mask(target.sizes(), values(mask).sizes(), whole.sizes(),
+                                              node.call.get<std::optional<Axes>>(4));
+    if (first - std::ssize(sizes) != axis) {
+      return std::nullopt;
+    }
+    const Value chosen = call("reshape", call("expand", whole, sizes), target.sizes());
+    const ir::Shape mask_sizes = ir::joined(values(mask).sizes(), ir::Shape(-1 - axis, 1));
+    return where(call("reshape", values(mask), mask_sizes), chosen, target);
+  }
+
+  /// None unless the node only makes a tensor of a bound size, which its count already is.
+  std::optional<Value> count_in(const Node& node, const Values& values) {
+    static const ir::Op full = ir::op_named("full");
+    static const ir::Op number = ir::op_named("number");
+    if (node.call.op != full || node.types.front().rank() > 0 ||
+        node.types.front().dtype != DType::i64) {
+      return std::nullopt;
+    }
+    const ir::Call<ValueId>& fill = graph_.node_of(node.call.operands.front()).call;
+    const auto* size = fill.op == number ? std::get_if<ir::SymInt>(fill.arguments.data()) : nullptr;
+    const auto count = size != nullptr ? counts_.find(*size) : counts_.end();
+    return count != counts_.end() ? std::optional(cast(values(count->second), DType::i64))
+                                  : std::nullopt;
+  }
+
   const ir::Graph& graph_;
   Derivatives derivatives_;
   ir::Graph result_{ir::Graph::Form::functional};
   Builder builder_{result_, Builder::Mode::record};
   std::map<ValueId, Selection> selections_;
+  /// The value that each of the graph's own sizes is bound to.
+  std::unordered_map<ir::SymInt, ValueId> counts_;
 };
 
 }  // namespace

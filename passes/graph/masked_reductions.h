@@ -17,6 +17,10 @@ enum class Derivatives : std::uint8_t { none, may_be_taken };
 ///
 ///   sum(log(masked_select_static(x, mask)))  ->  sum(where(mask, log(x), 0))
 ///
+/// Likewise for a selection that is written back through its own mask:
+///
+///   index_put(y, [mask], log(masked_select_static(x, mask)))  ->  where(mask, log(x), y)
+///
 /// The slope of an element that is left out may be infinite, which would make NaN of its zero
 /// gradient. If derivatives may be taken, the inputs are therefore masked too.
 ir::Graph reduce_under_masks(const ir::Graph& graph, Derivatives derivatives = Derivatives::none);

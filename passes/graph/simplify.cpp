@@ -239,6 +239,12 @@ class Simplifier {
                     is_comparison(primitive) ? DType::boolean : dtype);
       }
     }
+    const bool is_own_equal = primitive == Primitive::eq && operands[0] == operands[1] &&
+                              ir::category_of(dtype) <= ir::Category::integer;
+    if (is_own_equal || (primitive == Primitive::bit_or && dtype == DType::boolean &&
+                         (is_true(operands[0]) || is_true(operands[1])))) {
+      return fill(sizes_of(operands[0]), SymInt(1), DType::boolean);
+    }
     if (right && is_neutral(primitive, dtype, *right)) {
       return operands[0];
     }

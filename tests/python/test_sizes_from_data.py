@@ -112,6 +112,25 @@ def test_a_reduction_of_a_selection_binds_no_size(convert):
     check(lambda x: (x[x > 0].mean(), x[x[:, 0] > 0].mean(0)), convert)
 
 
+@pytest.mark.parametrize("convert", [frit.as_tensor, np.asarray])
+def test_a_selection_that_is_assigned_through_its_own_mask_binds_no_size(convert):
+    def updates(x):
+        y, mask, rows, columns = x + 0, x > 0, x[:, 0] > 0, x[0] > 0
+        y[mask] = x[mask] * y[mask] + 1
+        y[y < 0] *= -2
+        y[rows] += x[0]
+        y[:, columns] = x[0][columns] - 3
+        return y
+
+    def through_another_mask(x):
+        y, column = x[:, 0] + 0, x[:, 1]
+        y[frit.flip(column > 0, [0])] = column[column > 0]
+        return y
+
+    assert "= the value of" not in check(updates, convert).dump("loops")
+    check(through_another_mask, convert)
+
+
 def test_the_extreme_of_an_empty_selection_raises_as_eager_does():
     least = frit.compile(lambda x: x[x > 0].min())
     assert least(frit.tensor([-1.0, 3.0, 2.0])).item() == 2

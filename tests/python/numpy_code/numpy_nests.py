@@ -54,6 +54,7 @@ v = wrap(np.roll(v, {k}) + 1)
 v = wrap(b @ v + 1)
 v = wrap(v + (np.arange(n) < {k}))
 v = np.where(v > x[{k}], w, wrap(v + 1))
+v[w > 3] = wrap(v[w > 3] + x[w > 3] + 1)
 v = wrap(v + np.stack(kept[-16:]).sum().astype(x.dtype))
 a[{k}] = wrap(a[{k} - 1] + v)
 a[[0, {k}]] = a[[{k}, 0]]

@@ -374,6 +374,7 @@ FAMILIES = [
         {target}[{key}] = {x}
         {target}[{key}] = {x}
         {target}[{mask}] = {x}
+        {target}[{mask}] -= {small}
         {target}[{key}] {+=|-=} {x}
         {target} {+=|+=|-=|//=|%=|&=|>>=} {x}
         {target} {+=|-=} {target}[{::-1|0|...}]

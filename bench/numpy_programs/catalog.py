@@ -19,7 +19,9 @@ PROGRAMS: dict[str, Program] = {}
 LOOP_NESTS: dict[str, Program] = {}
 
 
-def program(arguments: Arguments, among: dict[str, Program] = PROGRAMS) -> Callable[[Function], Function]:
+def program(
+    arguments: Arguments, among: dict[str, Program] = PROGRAMS
+) -> Callable[[Function], Function]:
     """Lists a function, and leaves it as it is."""
 
     def add(function: Function) -> Function:

@@ -93,7 +93,7 @@ def test_sizes_may_shrink_with_the_index(dynamic):
 
     compiled = checked(eliminate, normal(30, 30) + 30 * np.eye(30), dynamic=dynamic)
     assert loops_in(compiled) == 1
-    assert frit.explain(compiled, normal(30, 30)) is not None
+    assert "a[k + 1 :, k] /= a[k, k]" in str(frit.explain(compiled, normal(30, 30)))
 
 
 def test_a_history_is_stacked_by_the_loop_and_may_feed_another():
@@ -153,3 +153,24 @@ def test_random_nests_agree_with_numpy():
         counts.update(check_program(numpy_nests.generate(seed)))
         assert counts["failures"] == 0, f"seed {seed}"
     assert counts["with_rolled_loops"] >= 12
+
+
+STEPS = {
+    "softmax": lambda x, i: frit.softmax(x[:, :i], -1) * x[:, 1 : i + 1],
+    "attention": lambda x, i: frit.scaled_dot_product_attention(*[x[None, None, :i]] * 3),
+    "solve": lambda x, i: frit.linalg.solve(x[:i, :i] + 20 * frit.eye(i), x[0, :i]),
+    "fft": lambda x, i: frit.fft.rfft(x[:2, :i]).abs(),
+    "cond": lambda x, i: frit.cond(x[i, 0] > 0, lambda: x[:i].sum() * float(i), x[i:].max),
+    "scan": lambda x, i: frit.scan(lambda y, row: (y / 2 + row, y), x[0], x[:i], reverse=True)[1],
+    "grad": lambda x, i: frit.grad(lambda y: frit.tanh(y[:i] @ x).sum())(x),
+}
+
+
+@pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+def test_library_calls_and_control_flow_take_sizes_from_the_index(step):
+    def total(x):
+        return sum(step(x, i).sum() * 0.5 + 1 for i in range(1, 30))
+
+    x, compiled = frit.as_tensor(normal(32, 32)), frit.compile(total)
+    assert compiled(x).item() == pytest.approx(total(x).item(), rel=1e-10)
+    assert "roll_loops" in compiled.stats().phases and loops_in(compiled) < 10

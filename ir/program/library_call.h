@@ -47,6 +47,27 @@ struct Epilogue : FusedKernel {
   std::optional<SymInt> band_rows;
 };
 
+/// A right operand whose elements are `((code ^ flipped_bits) - zero) * scale` in f32. The codes of
+/// a column are adjacent, and a byte holds the earlier of two nibbles in its low bits.
+struct QuantizedColumns {
+  /// K is a multiple of this, and so is a group of codes that share a scale.
+  static constexpr std::int64_t step = 32;
+
+  /// One of the prologue's buffers, and the number of the first element in it.
+  struct Source {
+    std::size_t buffer = 0;
+    std::int64_t offset = 0;
+  };
+
+  Source codes;
+  std::optional<Source> scales;
+  /// 0 if all columns share one scale, or have none.
+  std::int64_t scales_per_column = 0;
+  int bits = 8;
+  std::int64_t flipped_bits = 0;
+  std::int64_t zero = 0;
+};
+
 /// A left and a right matrix multiplied. A GPU's matmuls have only the three sizes.
 struct Matmul {
   static constexpr std::size_t most_joined = 4;
@@ -78,6 +99,8 @@ struct Matmul {
   /// Computes the right operand, such as dequantised weights, so that it is never stored whole.
   /// Each item is a matrix of K by `tile_columns`, and the operand has the strides of those.
   std::optional<FusedKernel> prologue;
+  /// What the prologue computes, if microkernels can unpack that themselves.
+  std::optional<QuantizedColumns> quantized;
   /// The library call's result is then what this stores, in any layout.
   std::optional<Epilogue> epilogue;
   /// It runs at the same time as the step before it, which is also a matmul.

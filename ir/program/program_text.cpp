@@ -340,6 +340,10 @@ std::string to_string(const LibraryCall& call, const BufferNames& name) {
   if (matmul.narrow_left) {
     details += fmt::format(", by dot products of {}", frit::name_of(*matmul.narrow_left));
   }
+  if (matmul.quantized) {
+    details += fmt::format("\n  a few rows unpack its {}-bit codes in registers",
+                           matmul.quantized->bits);
+  }
   if (const auto& prologue = matmul.prologue) {
     details += fmt::format("\n  each tile of the right operand is b{} from {}", prologue->tile,
                            launch_text(prologue->launch, name));

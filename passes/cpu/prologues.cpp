@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "passes/cpu/quantized_columns.h"
 #include "passes/cpu/tiles.h"
 #include "passes/loops/decisions.h"
 
@@ -129,7 +130,7 @@ bool try_attach(const Stage& stage, ir::LibraryCall& call, LoopContext& context,
     return false;
   }
   const Schedule schedule =
-      schedule_tile(kernel_of(std::move(items->stage), context), items->axes, context);
+      schedule_tile(kernel_of(items->stage, context), items->axes, context);
   if (schedule.scratch_bytes.bounds().high > ir::FusedKernel::scratch_bytes) {
     return false;
   }
@@ -137,6 +138,9 @@ bool try_attach(const Stage& stage, ir::LibraryCall& call, LoopContext& context,
   std::vector<BufferId>& buffers = prologue.launch.buffers;
   prologue.tile = std::ranges::find(buffers, operand.buffer) - buffers.begin();
   prologue.tile_columns = items->columns;
+  if (items->columns == 1 && call.dtype == DType::f32 && !matmul.narrow_right) {
+    matmul.quantized = recognize_quantized_columns(items->stage, items->axes, buffers);
+  }
   // The operand's own buffer no longer exists.
   operand.buffer = buffers.at(prologue.tile) = stage.loads().front()->slot;
   std::ranges::copy(items->strides, operand.strides.end() - 2);

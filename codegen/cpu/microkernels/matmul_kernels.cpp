@@ -3,6 +3,7 @@
 #include "codegen/cpu/microkernels/dot_products.h"
 #include "codegen/cpu/microkernels/microkernel_writer.h"
 #include "codegen/cpu/microkernels/microkernels.h"
+#include "codegen/cpu/microkernels/quantized_kernels.h"
 #include "codegen/cpu/microkernels/winograd_kernels.h"
 #include "ir/base/fail.h"
 
@@ -403,6 +404,8 @@ MicrokernelSource source_of(const runtime::MatmulMicrokernel& microkernel, const
       write_winograd_input(module, tiling.lanes);
     } else if (shape.kind == Kind::winograd_output) {
       write_winograd_output(module, tiling.lanes);
+    } else if (shape.kind >= Kind::signed_byte_dots) {
+      write_quantized_dots(module, shape, tiling.lanes);
     } else {
       MatmulWriter(module, tiling, dot, shape).write();
     }

@@ -71,6 +71,8 @@ class Multiplier {
 
   /// Whether the right operand is read once, where it lies.
   [[nodiscard]] bool is_thin() const { return takes_dots_ || source_ == Panels::Source::streamed; }
+  /// Whether the microkernels read quantised columns, in place of what the prologue would make.
+  [[nodiscard]] bool unpacks_in_registers() const { return unpacks_in_registers_; }
   /// The most columns whose K block fits in L2.
   [[nodiscard]] int64_t widest_block() const;
 
@@ -94,6 +96,7 @@ class Multiplier {
   /// The elements at the end of K that do not fill a step.
   int spare_elements_;
   bool finishes_rows_;
+  bool unpacks_in_registers_;
   bool takes_dots_;
   Panels::Source source_;
   KBlocks k_blocks_;

@@ -186,7 +186,7 @@ class Job {
     const int64_t panel = call_.kernels->tiling.panel_columns;
     const int64_t grain = call_.epilogue ? call_.epilogue->tile_columns : panel;
     const auto* multiplier = std::get_if<Multiplier>(&driver_);
-    if (call_.prologue) {
+    if (call_.prologue && !multiplier->unpacks_in_registers()) {
       return std::max(call_.prologue->tile_columns, call_.epilogue ? grain : packed_block_columns);
     }
     // Very few rows take several panels at once, which also gives memory several streams to serve.

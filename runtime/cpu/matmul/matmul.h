@@ -75,6 +75,8 @@ struct MatmulCall {
   bool is_packed = false;
   std::optional<ConvolutionCall> convolution;
   std::optional<FusedCall> prologue;
+  /// Null unless microkernels can do the prologue's work.
+  const ir::QuantizedColumns* quantized = nullptr;
   std::optional<EpilogueCall> epilogue;
 };
 

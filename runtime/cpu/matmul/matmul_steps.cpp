@@ -9,6 +9,7 @@
 
 #include "runtime/cpu/matmul/matmul.h"
 #include "runtime/cpu/matmul/microkernels.h"
+#include "runtime/cpu/matmul/quantized.h"
 
 namespace frit::runtime {
 namespace {
@@ -48,6 +49,7 @@ class Binder {
     }
     if (matmul.prologue) {
       call.prologue = bind(*matmul.prologue);
+      call.quantized = matmul.quantized ? &*matmul.quantized : nullptr;
     }
     if (const auto& epilogue = matmul.epilogue) {
       call.epilogue = {bind(*epilogue), epilogue->tile_rows};
@@ -196,6 +198,9 @@ void prepare_matmul(const ir::LibraryCall& step, const MachineCode& code) {
   if (matmul.has_winograd_panels) {
     kernels.prepare({Kind::winograd_input});
     kernels.prepare({Kind::winograd_output});
+  }
+  if (matmul.quantized) {
+    matmuls::prepare_quantized_dots(kernels, *matmul.quantized, matmul.n.constant());
   }
   if (matmul.is_packed) {
     return;

@@ -38,12 +38,17 @@ struct MicrokernelShape {
     /// These two take a WinogradTile.
     winograd_input,
     winograd_output,
+    /// These take a QuantizedTile, and `rows` by `width` dot products in each of its panels. The
+    /// first reads signed bytes that have no zero point.
+    signed_byte_dots,
+    byte_dots,
+    nibble_dots,
   };
 
   static constexpr int most_rows = 6;
   static constexpr int most_width = 4;
   static constexpr int most_panels = 4;
-  static constexpr int count = 7 * most_rows * most_width * 3 * 2;
+  static constexpr int count = 10 * most_rows * most_width * 3 * 2;
 
   Kind kind = Kind::outer;
   int rows = 1;
@@ -121,6 +126,33 @@ struct WinogradTile {
   float* energy = nullptr;
 };
 
+/// A few rows of f32, against panels of ir::QuantizedColumns. Distances are in bytes.
+struct QuantizedTile {
+  /// The codes of a column that a kernel takes at a time.
+  static constexpr int step = 32;
+
+  /// How many neighbouring nibbles one lane unpacks. The left rows must be dealt out to match: of
+  /// each `lanes` times so many elements, element `i` lies in vector `i % nibbles_in_lane`.
+  static constexpr int nibbles_in_lane(int lanes) { return lanes <= 8 ? 4 : 2; }
+
+  const std::byte* left = nullptr;
+  std::int64_t left_step = 0;
+  const std::byte* codes = nullptr;
+  std::int64_t code_step = 0;
+  const std::byte* scales = nullptr;
+  std::int64_t scale_step = 0;
+  std::int64_t flipped_bits = 0;
+  std::int64_t zero = 0;
+  /// A column has a scale for each group.
+  std::int64_t groups = 0;
+  std::int64_t steps_in_group = 0;
+  std::int64_t panels = 0;
+  std::byte* sums = nullptr;
+  std::int64_t sum_step = 0;
+  /// Four floats, to which the kernel adds all its sums. They stay finite only if the sums are.
+  float* checksums = nullptr;
+};
+
 using Microkernel = void (*)(const void* arguments);
 
 /// The operands' dtypes and the sizes of register tiles. These pairs of dtypes have kernels:
@@ -151,6 +183,9 @@ struct Tiling {
   [[nodiscard]] int right_step_bytes() const { return right_bytes * step_elements; }
   [[nodiscard]] bool widens() const { return right_step_bytes() < word_bytes; }
   [[nodiscard]] bool interleaves() const { return step_elements > 1; }
+
+  /// The most rows in a tile of quantised dot products, which also needs registers to unpack in.
+  [[nodiscard]] int quantized_rows() const { return inner_rows * 2 / 3; }
 
   /// The shape that covers one panel of so many columns.
   [[nodiscard]] MicrokernelShape shape(MicrokernelShape::Kind kind, int rows,

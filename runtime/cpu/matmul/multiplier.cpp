@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/cpu/matmul/drivers.h"
+#include "runtime/cpu/matmul/quantized.h"
 
 namespace frit::runtime::matmuls {
 namespace {
@@ -65,7 +66,8 @@ Multiplier::Multiplier(const MatmulCall& call, Lines left, Lines right)
       tiling_(call.kernels->tiling),
       spare_elements_(static_cast<int>(call.k % tiling_.step_elements)),
       finishes_rows_(!call.epilogue || call.epilogue->tile_rows == 1),
-      takes_dots_(suits_dots(left, right)),
+      unpacks_in_registers_(finishes_rows_ && suits_quantized_dots(call, left.count)),
+      takes_dots_(unpacks_in_registers_ || suits_dots(left, right)),
       source_(source_for(left, right)),
       k_blocks_(call.k / tiling_.step_elements, longest_k_block(left, right)) {}
 
@@ -120,7 +122,9 @@ bool Multiplier::reuses_sums() const {
 void Multiplier::operator()(const Piece& piece, int64_t total_rows) const {
   Accumulators accumulators(call_, piece, total_rows,
                             reuses_sums() ? band_rows(piece) + Tiling::outer_rows : piece.rows);
-  if (takes_dots_) {
+  if (unpacks_in_registers_) {
+    multiply_quantized(call_, piece, accumulators.sums());
+  } else if (takes_dots_) {
     multiply_by_dots(piece, accumulators.sums());
   } else {
     Piece ready = piece;

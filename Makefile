@@ -57,7 +57,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
 .PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
-.PHONY: kalman fuzz-loops conformance-onnx generate
+.PHONY: kalman fuzz-loops conformance-onnx generate bench-generate
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
@@ -178,6 +178,13 @@ bench-built: python ## Build resnet18 ahead of time, and measure its size, its s
 bench-generation: python ## Race a language model's tokens a second. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS) torchao $(if $(findstring llama,$(ARGS)),gguf llama-cpp-python)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) bench/generation.py $(ARGS)
+
+bench-generate: WEIGHTS = bf16 int8 int4
+bench-generate: ## Race generate.cpp against llama.cpp, for each of WEIGHTS. ARGS=--help lists options.
+	for each in $(WEIGHTS); do $(MAKE) generate ARGS="--weights $$each" || exit; done
+	$(PIP_INSTALL) gguf llama-cpp-python
+	$(PYTHON) bench/generate_program.py $(BUILD)/examples/generate $(BUILD)/exported \
+	  --weights $(WEIGHTS) $(ARGS)
 
 bench-numpy: python ## Race plain NumPy programs against NumPy and Numba. ARGS=--help lists options.
 	$(PIP_INSTALL) numba scipy

@@ -4,9 +4,7 @@
     generation.py --weights int8 --llama-cpp   # torchao's weight-only int8; llama.cpp too
 
 "prompt" and "step" count the time inside the model; "decoding" adds transformers' own loop.
-llama.cpp gets the same weights in its nearest format; with integer weights it also quantises its
-activations. It needs gguf and llama-cpp-python, which pip builds for this processor in 5 minutes.
-(conda-forge's llama.cpp has no AVX, and is no fair peer.)
+llama_peer.py says how llama.cpp is run.
 """
 
 import argparse
@@ -14,14 +12,14 @@ import statistics
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import race  # First, as it sets up the environment.
 import torch
+from llama_peer import GGUF_TYPES, NAME, NEW_TOKENS, PROMPT_TOKENS, LlamaCpp
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-NAME, PROMPT_TOKENS, NEW_TOKENS = "HuggingFaceTB/SmolLM2-135M-Instruct", 128, 32
-GGUF_TYPES = {"f32": "ALL_F32", "bf16": "MOSTLY_BF16", "int8": "MOSTLY_Q8_0", "int4": "MOSTLY_Q4_0"}
 TEXT = (
     "The lighthouse keeper wrote down the weather every hour, and read the notes aloud at night. "
 )
@@ -65,67 +63,9 @@ def transformers_rates(
 
 
 def llama_cpp_rates(weights: str, ids: list[int]) -> list[float]:
-    import gguf
-    import llama_cpp as cpp
-
-    model = load("f32")
-    config, names = (
-        model.config,
-        gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, model.config.num_hidden_layers),
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        writer = gguf.GGUFWriter(f"{scratch}/whole.gguf", "llama")
-        writer.add_context_length(config.max_position_embeddings)
-        writer.add_embedding_length(config.hidden_size)
-        writer.add_block_count(config.num_hidden_layers)
-        writer.add_feed_forward_length(config.intermediate_size)
-        writer.add_head_count(config.num_attention_heads)
-        writer.add_head_count_kv(config.num_key_value_heads)
-        writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-        writer.add_vocab_size(config.vocab_size)
-        writer.add_tokenizer_model("no_vocab")
-        for (
-            name,
-            tensor,
-        ) in model.named_parameters():  # For timing only: rotary pairs are not permuted.
-            writer.add_tensor(
-                names.get_name(name, try_suffixes=(".weight",)), tensor.detach().numpy()
-            )
-        for write in (
-            writer.write_header_to_file,
-            writer.write_kv_data_to_file,
-            writer.write_tensors_to_file,
-            writer.close,
-        ):
-            write()
-        cpp.llama_backend_init()
-        cpp._logger.set_verbose(False)
-        path, how = f"{scratch}/model.gguf".encode(), cpp.llama_model_quantize_default_params()
-        how.ftype = getattr(cpp, f"LLAMA_FTYPE_{GGUF_TYPES[weights]}")
-        assert cpp.llama_model_quantize(f"{scratch}/whole.gguf".encode(), path, how) == 0
-        settings = cpp.llama_context_default_params()
-        settings.n_ctx, settings.n_threads = 256, torch.get_num_threads()
-        settings.n_threads_batch = settings.n_threads
-        context = cpp.llama_init_from_model(
-            cpp.llama_model_load_from_file(path, cpp.llama_model_default_params()), settings
-        )
-
-    def decode(tokens: list[int]) -> float:
-        array, start = (cpp.llama_token * len(tokens))(*tokens), time.perf_counter()
-        assert cpp.llama_decode(context, cpp.llama_batch_get_one(array, len(tokens))) == 0
-        cpp.llama_synchronize(context)
-        return time.perf_counter() - start
-
-    rates = []
-    for _ in range(4):
-        cpp.llama_memory_clear(cpp.llama_get_memory(context), True)
-        rates.append(
-            (
-                len(ids) / decode(ids),
-                1 / statistics.median(decode([each]) for each in ids[:NEW_TOKENS]),
-            )
-        )
-    return list(map(max, zip(*rates, strict=True)))
+    with tempfile.TemporaryDirectory() as folder:
+        peer = LlamaCpp(weights, Path(folder), torch.get_num_threads())
+    return list(map(max, zip(*(peer.rates(ids) for _ in range(4)), strict=True)))
 
 
 def main() -> int:

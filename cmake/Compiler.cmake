@@ -12,7 +12,7 @@ if(NOT frit_compiler)
   message(FATAL_ERROR "frit cannot be built without a C++20 compiler, LLVM and a few libraries.\n"
     "On Debian 12:\n"
     "  sudo apt-get install g++ llvm-22-dev zlib1g-dev libzstd-dev libfmt-dev nlohmann-json3-dev "
-    "libdlpack-dev libxxhash-dev liblapack-dev libcli11-dev doctest-dev python3-dev\n"
+    "libdlpack-dev libxxhash-dev liblapack-dev libminizip-dev libcli11-dev doctest-dev python3-dev\n"
     "See docs/install.md.")
 endif()
 

@@ -155,9 +155,10 @@ TensorType segment_reduce(TensorType input, const TensorType& offsets) {
   return like(input);
 }
 
-/// Bytes are summed in i32, and bf16 in f32, where they meet dot-product instructions.
+/// Bytes and i16 are summed in i32, and bf16 in f32, where they meet dot-product instructions.
 DType sum_dtype(DType left, DType right) {
-  return left == DType::u8 && right != DType::u8 ? DType::i32 : widened(left);
+  const bool is_dotted = (left == DType::u8 || left == DType::i16) && right != left;
+  return is_dotted ? DType::i32 : widened(left);
 }
 
 TensorType matmul(const TensorType& left, const TensorType& right) {

@@ -341,8 +341,8 @@ std::string to_string(const LibraryCall& call, const BufferNames& name) {
     details += fmt::format(", by dot products of {}", frit::name_of(*matmul.narrow_left));
   }
   if (matmul.quantized) {
-    details += fmt::format("\n  a few rows unpack its {}-bit codes in registers",
-                           matmul.quantized->bits);
+    details +=
+        fmt::format("\n  a few rows unpack its {}-bit codes in registers", matmul.quantized->bits);
   }
   if (const auto& prologue = matmul.prologue) {
     details += fmt::format("\n  each tile of the right operand is b{} from {}", prologue->tile,

@@ -129,8 +129,7 @@ bool try_attach(const Stage& stage, ir::LibraryCall& call, LoopContext& context,
   if (!items) {
     return false;
   }
-  const Schedule schedule =
-      schedule_tile(kernel_of(items->stage, context), items->axes, context);
+  const Schedule schedule = schedule_tile(kernel_of(items->stage, context), items->axes, context);
   if (schedule.scratch_bytes.bounds().high > ir::FusedKernel::scratch_bytes) {
     return false;
   }

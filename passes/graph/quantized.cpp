@@ -225,16 +225,15 @@ bool QuantizedOperand::has_byte_zero() const {
   });
 }
 
-Affine QuantizedOperand::emit(const Values& values, DType dtype, DType arithmetic) const {
-  Affine affine{values(bytes_)};
-  Builder& builder = affine.bytes.builder();
-  const DType given = affine.bytes.dtype();
-  if (given != dtype) {
-    // Before the views, so that it fuses with whatever makes the bytes.
-    const Value bits = passes::emit(prim::Bitcast{affine.bytes, DType::u8}) ^ 0x80;
-    affine.bytes = passes::emit(prim::Bitcast{bits, dtype});
-  }
+Affine QuantizedOperand::follow_steps(const Value& bytes, const Values& values,
+                                      bool centres) const {
+  Affine affine{bytes};
+  Builder& builder = bytes.builder();
   for (const Step& step : steps_) {
+    if (step.kind == Step::Kind::subtract_zero && centres) {
+      affine.bytes = affine.bytes - cast(values(step.value), bytes.dtype());
+      continue;
+    }
     if (step.kind != Step::Kind::view) {
       (step.kind == Step::Kind::scale ? affine.scale : affine.zero) = values(step.value);
       continue;
@@ -249,11 +248,27 @@ Affine QuantizedOperand::emit(const Values& values, DType dtype, DType arithmeti
     affine.change_parameters(
         [&](const Value& x) { return passes::emit(prim::Slice{x, axis, 0, 1}); });
   }
+  return affine;
+}
+
+Affine QuantizedOperand::emit_centred(const Values& values) const {
+  return follow_steps(cast(values(bytes_), DType::i16), values, /*centres=*/true);
+}
+
+Affine QuantizedOperand::emit(const Values& values, DType dtype, DType arithmetic) const {
+  Value bytes = values(bytes_);
+  const DType given = bytes.dtype();
+  if (given != dtype) {
+    // Before the views, so that it fuses with whatever makes the bytes.
+    const Value bits = passes::emit(prim::Bitcast{bytes, DType::u8}) ^ 0x80;
+    bytes = passes::emit(prim::Bitcast{bits, dtype});
+  }
+  Affine affine = follow_steps(bytes, values, /*centres=*/false);
   if (affine.zero) {
     affine.zero = cast(*affine.zero, arithmetic);
   }
   if (given != dtype) {
-    const Value shift = builder.constant(dtype == DType::u8 ? 128 : -128, arithmetic);
+    const Value shift = bytes.builder().constant(dtype == DType::u8 ? 128 : -128, arithmetic);
     affine.zero = affine.zero ? *affine.zero + shift : shift;
   }
   return affine;
@@ -302,7 +317,11 @@ Value apply_affine(const ByteSums& sums, const Affine& left, const Affine& right
     centred = left.zero ? centred - *left.zero * sums.terms : centred;
     total = like(total, *right.zero) - *right.zero * centred;
   }
-  total = cast(total, result);
+  return apply_scales(total, left, right, result);
+}
+
+Value apply_scales(const Value& sums, const Affine& left, const Affine& right, DType result) {
+  Value total = cast(sums, result);
   for (const std::optional<Value>& scale : {left.scale, right.scale}) {
     total = scale ? total * *scale : total;
   }

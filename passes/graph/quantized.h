@@ -35,6 +35,9 @@ class QuantizedOperand {
   /// has the dtype `arithmetic`.
   [[nodiscard]] Affine emit(const Values& values, DType dtype, DType arithmetic) const;
 
+  /// The bytes come out as i16, less their zero point, which must be a byte itself.
+  [[nodiscard]] Affine emit_centred(const Values& values) const;
+
   /// Whether the bytes' own dtype is known to hold the zero point.
   [[nodiscard]] bool has_byte_zero() const;
   /// Whether the form with bytes of `dtype` has a zero point.
@@ -51,6 +54,8 @@ class QuantizedOperand {
   QuantizedOperand(const ir::Graph& graph, ir::ValueId bytes) : graph_(&graph), bytes_(bytes) {}
   static std::optional<QuantizedOperand> find(const ir::Graph& graph, ir::ValueId value,
                                               const ir::Axes& summed, int budget);
+  /// Takes the bytes through the steps. With `centres`, the zero point is subtracted from them.
+  [[nodiscard]] Affine follow_steps(const Value& bytes, const Values& values, bool centres) const;
   [[nodiscard]] const Step* step_of(Step::Kind kind) const;
 
   const ir::Graph* graph_;
@@ -87,6 +92,9 @@ struct ByteSums {
 
 /// Those of a matmul, given the matmul of the bytes.
 ByteSums matmul_sums(const Value& products, const Affine& left, const Affine& right);
+
+/// Applies the scales to sums that need no zero point.
+Value apply_scales(const Value& sums, const Affine& left, const Affine& right, DType result);
 
 /// What the products of the whole operands sum to.
 Value apply_affine(const ByteSums& sums, const Affine& left, const Affine& right, DType result);

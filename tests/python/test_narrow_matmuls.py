@@ -183,7 +183,7 @@ def test_matmuls_of_bytes_use_integer_dot_products(seed, dtype):
         right = right if scale is None else right * scale
         return centred(x.view(m, k), x_zero, dtype) @ right.t()
 
-    assert "dot products of u8" in check(layer, x, pick)
+    assert re.search("dot products of (u8|i16)", check(layer, x, pick))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -201,7 +201,23 @@ def test_quantised_convolutions_use_integer_dot_products(seed):
         result = frit.conv2d(centred(x, x_zero, frit.float32) * 0.5, real_weight, **options)
         return frit.quantize(frit.relu(result), 4096.0, dtype=frit.uint8)
 
-    assert "dot products of u8" in check(layer, x, pick)
+    assert re.search("dot products of (u8|i16)", check(layer, x, pick))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_frozen_bytes_are_exact_with_the_furthest_zero_points(seed):
+    pick = start(seed)
+    images, filters, options = random_convolution(pick)
+    x, weight = any_bytes(*images, signed=False), any_bytes(*filters, signed=True)
+    zero, matrix = any_bytes(filters[0], 1, 1, 1, signed=True), any_bytes(7, 21, signed=False)
+
+    def layers(x):
+        maps = frit.conv2d(x.float() - 255, weight.float() - zero.float(), **options)
+        return frit.cat([maps.flatten(), ((x.int() - 3) @ (matrix.int() - 255)).flatten()])
+
+    compiled = frit.compile(layers, freeze=True)
+    assert frit.compare(compiled, x, atol=0, rtol=0).ok
+    assert len(re.findall("dot products of (u8|i16)", compiled.dump("loops"))) >= 2
 
 
 def test_zero_points_and_scales_that_vary_along_k_are_not_moved_out_of_the_sum():
@@ -277,6 +293,41 @@ def test_prologues_take_any_sizes_layouts_and_epilogues(seed):
         return finish(frit.linear(x, weight.to(x.dtype)))
 
     check(layer, x, pick)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_few_rows_unpack_their_weights_in_registers(bits, seed):
+    pick = start(seed)
+    n, group = pick.choice([1024, 1027]), pick.choice([32, 64, 96])
+    k = group * pick.choice([3, 4, 7])
+    values = any_bytes(n + 1, k * bits // 8, signed=seed % 2 == 0)[1:]
+    scale = pick.choice([powers_of_two(n, k // group), powers_of_two(n), frit.tensor(0.5)])
+    zero, bias = pick.choice([None, 0, 5]), pick.choice([None, integers(n)])
+
+    def layer(x):
+        return frit.quantized_linear(x, values, scale, zero, bias, bits=bits)
+
+    compiled = frit.compile(layer, dynamic_axes={0: [0]}, freeze=pick.random() < 0.5)
+    for rows in (9, 1, 2, 3, 4, 7):
+        x = in_any_layout(integers(rows, k), pick) if rows == 3 else integers(rows, k)
+        assert frit.compare(compiled, x, atol=0, rtol=0).ok
+        assert rows != 9 or f"unpack its {bits}-bit codes in registers" in compiled.dump("loops")
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_scaling_the_sums_of_codes_keeps_infinities_and_adds_none(bits):
+    start(0)
+    values = any_bytes(N, K * bits // 8, signed=True)
+    scale = frit.full((N, K // GROUP), 2.0**-20)
+    scale[3, 1], scale[4, 2], scale[5] = float("inf"), float("nan"), 0
+    layer = frit.compile(lambda x: frit.quantized_linear(x, values, scale, bits=bits))
+    x = integers(4, K)
+    x[1] *= 2.0**124
+    x[2, 7], x[3, 9] = float("inf"), float("nan")
+    assert frit.compare(layer, x, atol=0, rtol=0).ok
+    assert layer(x)[1, 6:].isfinite().all()
+    assert "in registers" in layer.dump("loops")
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -48,7 +48,7 @@ Value* sums_of_pairs(llvm::IRBuilder<>& builder, Value* left, Value* right) {
 }  // namespace
 
 DotProduct::DotProduct(DType left, const ir::Target& target, const Machine& machine)
-    : dtype_(left), is_narrow_(size_of(left) < 4) {
+    : dtype_(left), is_narrow_(left == DType::bf16 || left == DType::u8) {
   // LLVM cannot split these instructions, as it does others that are wider than the machine's
   // vectors.
   if (target.vector_bytes > machine.target().vector_bytes) {
@@ -94,6 +94,10 @@ Value* DotProduct::add(llvm::IRBuilder<>& builder, Value* sums, Value* left, Val
   }
   if (dtype_ == DType::u8) {
     return builder.CreateAdd(sums, sums_of_pairs(builder, left, right));
+  }
+  if (dtype_ == DType::i16) {
+    Value* pairs = as_integers(builder, left, 16);
+    return builder.CreateAdd(sums, sums_of_pairs(builder, pairs, as_integers(builder, right, 16)));
   }
   return builder.CreateIntrinsic(intrinsic::fma, {sums->getType()}, {left, right, sums});
 }

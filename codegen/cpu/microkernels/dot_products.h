@@ -12,11 +12,12 @@ namespace frit::codegen::cpu {
 struct DotInstruction;
 
 /// How a microkernel adds the products of two vectors of words to a vector of sums. A word is one
-/// f32 or f64, two bf16, or four bytes, which are unsigned on the left and signed on the right.
+/// f32 or f64, two bf16 or i16, or four bytes, which are unsigned on the left and signed on the
+/// right.
 ///
-/// Without an instruction for that, it takes two passes: over the even elements of each word, and
-/// over the odd ones. The sums are the same, but for bf16's subnormals, which the instruction takes
-/// as zero.
+/// Without an instruction for bf16 or bytes, it takes two passes: over the even elements of each
+/// word, and over the odd ones. The sums are the same, but for bf16's subnormals, which the
+/// instruction takes as zero.
 class DotProduct {
  public:
   enum class Side : std::uint8_t { left, right };

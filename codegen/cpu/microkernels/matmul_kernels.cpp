@@ -5,6 +5,7 @@
 #include "codegen/cpu/microkernels/microkernels.h"
 #include "codegen/cpu/microkernels/quantized_kernels.h"
 #include "codegen/cpu/microkernels/winograd_kernels.h"
+#include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
 
 namespace frit::codegen::cpu {
@@ -21,7 +22,8 @@ using Side = DotProduct::Side;
 class MatmulWriter : MicrokernelWriter {
  public:
   MatmulWriter(const Module& module, Tiling tiling, DotProduct dot, MicrokernelShape shape)
-      : MicrokernelWriter(module, tiling.word_bytes, tiling.lanes, tiling.left_dtype == DType::u8),
+      : MicrokernelWriter(module, tiling.word_bytes, tiling.lanes,
+                          ir::is_integer(tiling.left_dtype)),
         tiling_(tiling),
         dot_(dot),
         shape_(shape),

@@ -88,7 +88,8 @@ class QuantizedWriter : MicrokernelWriter {
     for (int done = 0; done < Tile::step; done += codes_in_lane_ * lanes_) {
       Values words;
       for (Value* column : codes) {
-        words.push_back(read(advance(advance(column, step, integer(step_bytes_)), done * bits_ / 8)));
+        words.push_back(
+            read(advance(advance(column, step, integer(step_bytes_)), done * bits_ / 8)));
       }
       for (int code = 0; code < codes_in_lane_; ++code) {
         Values left;

@@ -112,7 +112,7 @@ Value implicit_gemm(const Convolution& given, const ir::Target& target,
     }
     panels =
         panels_of(reshape(matrices, {plan.groups, tap_count * matrices.size(2), features}), target);
-    if (!plan.transposed && has_padding(plan) && images.dtype() != DType::u8) {
+    if (!plan.transposed && has_padding(plan) && ir::is_floating(images.dtype())) {
       padding_terms = padding_terms_of(panels, matrices.sizes());
     }
   }
@@ -196,8 +196,13 @@ bool convolves_bytes(const Candidate& call) {
 std::vector<Value> by_byte_gemm(const Candidate& call, const Values& values) {
   const ByteOperands found = find_bytes(call).value();
   const ir::Convolution plan = plan_of(call.types());
-  Affine images = found.left.emit(values, DType::u8, found.arithmetic);
-  Affine filters = found.right.emit(values, DType::i8, found.arithmetic);
+  const SymInt positions = plan.batch * ir::product(call.as<prim::Convolution>().result_sizes);
+  const bool widens = suits_pairs_of_i16(call, found, positions);
+  const auto emit_as = [&](const QuantizedOperand& operand, DType dtype) {
+    return widens ? operand.emit_centred(values) : operand.emit(values, dtype, found.arithmetic);
+  };
+  Affine images = emit_as(found.left, DType::u8);
+  Affine filters = emit_as(found.right, DType::i8);
   Convolution bytes = ir::as<prim::Convolution>(call.node.call.map(values));
   bytes.input = images.bytes;
   bytes.filters = filters.bytes;

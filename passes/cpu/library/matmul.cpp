@@ -47,6 +47,13 @@ bool multiplies_bytes(const Candidate& call) {
 
 std::vector<Value> by_byte_dot_products(const Candidate& call, const Values& values) {
   const ByteOperands found = byte_operands(call).value();
+  if (has_frozen_weight(call) &&
+      suits_pairs_of_i16(call, found, call.node.types.front().sizes.front())) {
+    const Affine left = found.left.emit_centred(values);
+    const Affine right = found.right.emit_centred(values);
+    const Value sums = multiply(call, left.bytes, right.bytes, /*packs=*/true);
+    return {apply_scales(sums, left, right, result_dtype(call))};
+  }
   const Affine left = found.left.emit(values, DType::u8, found.arithmetic);
   const Affine right = found.right.emit(values, DType::i8, found.arithmetic);
   const Value products = multiply(call, left.bytes, right.bytes, has_frozen_weight(call));

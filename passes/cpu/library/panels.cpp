@@ -39,4 +39,12 @@ Value words_of(const Value& matrices) {
   return words;
 }
 
+bool suits_pairs_of_i16(const Candidate& call, const ByteOperands& bytes, const ir::SymInt& rows) {
+  using enum ir::Target::Feature;
+  constexpr std::int64_t fewest_rows = 12;
+  return !call.target.has(avx512_vnni) && !call.target.has(avx_vnni) &&
+         call.is_frozen(call.node.call.operands[1]) && ir::example_of(rows) >= fewest_rows &&
+         bytes.left.has_byte_zero() && bytes.right.has_byte_zero();
+}
+
 }  // namespace frit::passes

@@ -161,6 +161,7 @@ using Microkernel = void (*)(const void* arguments);
 ///     f64    f64             f64   fused multiply-add
 ///     f32    f32, f16, bf16  f32   fused multiply-add
 ///     bf16   bf16            f32   dot product of pairs
+///     i16    i16             i32   dot product of pairs
 ///     u8     i8              i32   dot product of four bytes
 ///
 /// A packed panel has a row of `panel_columns` words for each step. A word is as large as a sum.

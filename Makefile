@@ -57,7 +57,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: bench cliffs bench-programs bench-training bench-engines bench-generation
 .PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
-.PHONY: kalman fuzz-loops conformance-onnx generate bench-generate
+.PHONY: kalman fuzz-loops conformance-onnx onnx-models generate bench-generate
 .PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
@@ -147,6 +147,10 @@ conformance: python ## Run PyTorch's operator samples through the backend. ARGS=
 conformance-onnx: python ## Run ONNX's operator cases. ARGS="conv resize" picks some by name.
 	$(PIP_INSTALL) $(TEST_WHEELS)
 	PYTHONPATH=$(PACKAGE) $(PYTHON) tests/python/onnx_models/operator_cases.py $(ARGS)
+
+onnx-models: python ## Fetch MiniLM and Kokoro as ONNX files, and check them against ONNX Runtime.
+	$(PIP_INSTALL) onnx onnxruntime huggingface_hub
+	PYTHONPATH=$(PACKAGE) $(PYTHON) tests/python/onnx_models/published_models.py $(ARGS)
 
 bench: python ## Race frit against PyTorch's eager mode and Inductor. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS)

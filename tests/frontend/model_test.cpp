@@ -80,7 +80,7 @@ TEST_CASE_FIXTURE(Saving,
     CHECK_EQ(results[1].item<int>(), 7 - count);
   }
   check_values(model({3, x, 2})[0], {2}, {0, 6});
-  CHECK_EQ(model.stats().compiles, 2);
+  CHECK_EQ(model.stats().compiles, 1);
 
   check_error(Kind::shape, "s1, the input 'count', is 8", [&] { return model({1.0, x, 8}); });
   check_error(Kind::argument, "an integer, got 2.0", [&] { return model({1.0, x, 2.0}); });

@@ -55,7 +55,7 @@ def test_info():
     assert model.input_type("x") == (frit.float32, (None, 3))
     assert command("info", "step.frit").stdout == model.info()
     lines = [" ".join(line.split()) for line in model.info().splitlines()]
-    expected = ["x f32[s0, 3]", "out f32[2], written in place", "y f32[s0, 4]", "s0 <= 9"]
+    expected = ["x f32[s0, 3]", "out f32[2], written in place", "y f32[s0, 4]", "s0 < 10"]
     assert {*expected, "f32 52 bytes in 2 tensors", "matmul 1"} <= set(lines)
     os.truncate("step.frit", os.path.getsize("step.frit") - 1)
     refusal = command("info", "step.frit")

@@ -50,7 +50,7 @@ def test_npz_of_any_size_and_no_pickle():
 @pytest.mark.parametrize("name", ["stored.npz", "deflated.npz"])
 def test_a_damaged_npz_is_refused_or_read_right(name):
     whole = (FIXTURES / name).read_bytes()
-    for position in range(len(whole) - 2):  # The last two only say that there is no comment.
+    for position in range(len(whole) - 4):  # The last four are zeros, which minizip can do without.
         Path("cut.npz").write_bytes(whole[:position])
         with pytest.raises(frit.FormatError, match=r"^cut\.npz: "):
             frit.load_npz("cut.npz")

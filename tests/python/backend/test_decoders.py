@@ -1,6 +1,7 @@
 """Models of the transformers library, exported with their caches."""
 
 import copy
+import re
 import warnings
 
 import pytest
@@ -68,6 +69,8 @@ def test_a_decoder_writes_its_cache_in_place_past_a_sliding_window():
         return sum(step.bytes for step in steps)
 
     assert traffic(10_000) == traffic(10)
+    # Attention reads the caller's keys and values where they lie.
+    assert re.search(r"= attention\([^\]]*\], input\d[^\]]*\], input\d", model.dump("loops"))
 
 
 def test_a_decoder_takes_padded_batches():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import fx, nn
 from torch._dynamo.exc import UserError
 from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
 from torch.export import AdditionalInputs, Dim, ExportedProgram, ShapesCollection
@@ -26,6 +26,8 @@ from frit.backend.repairs.recurrences import composites_as_scans
 from frit.backend.repairs.resizing import LINEAR_OPS, repaired
 
 Result = TypeVar("Result")
+
+ATTENTION = aten.scaled_dot_product_attention.default
 
 # Functionalization takes the pieces of an unsafe split for copies, and would lose writes to them.
 SAFE_SPLITS = {
@@ -130,6 +132,9 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
         program.example_inputs = None  # With them, PyTorch would trace its own guards again.
         composite = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
         composite |= {op.vec: repaired(composite[op.vec]) for op in LINEAR_OPS}
+        # With symbolic sizes PyTorch may write attention out, and then scales a copy of the keys.
+        if not any(map(has_dropout, program.graph.find_nodes(op="call_function", target=ATTENTION))):
+            del composite[ATTENTION]
         program = program.run_decompositions(composite | decompositions())
     expand_flex_attention(program.graph)
     fold_error_checks(program.graph)
@@ -137,6 +142,10 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
         if keeps_elements(value_of(node.args[0]), value_of(node)):
             node.target, node.args, node.kwargs = aten.alias.default, node.args[:1], {}
     return program
+
+
+def has_dropout(attention: fx.Node) -> bool:
+    return bool(any(attention.args[4:5]) or attention.kwargs.get("dropout_p"))
 
 
 def keeps_elements(input: torch.Tensor, view: torch.Tensor) -> bool:

@@ -34,9 +34,12 @@ class BufferLayer(cache_utils.DynamicLayer):  # type: ignore[misc]
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         start, self.length = self.length, self.length + keys.shape[2]
+        # A slice from a symbolic start would make PyTorch guard against one token and a full cache.
+        positions = torch.arange(keys.shape[2], device=keys.device) + start
         for name, new in (("keys", keys), ("values", values)):
-            self.buffers[name].narrow(2, start, new.shape[2]).copy_(new)
-            setattr(self, name, self.buffers[name].narrow(2, 0, self.length))
+            self.buffers[name].index_copy_(2, positions, new)
+            # Ops would guard on whether the view is contiguous. Compiling removes the copy.
+            setattr(self, name, self.buffers[name].narrow(2, 0, self.length).clone())
         return self.keys, self.values
 
     def get_seq_length(self) -> Any:
@@ -92,7 +95,8 @@ class Decoder(Wrapper):
             inputs["attention_mask"] = mask = attention_mask.narrow(1, 0, past + input_ids.shape[1])
             if "position_ids" in self.parameter_names:
                 positions = (mask.cumsum(1) - 1).clamp(min=0)
-                inputs["position_ids"] = positions.narrow(1, past, input_ids.shape[1])
+                new = torch.arange(input_ids.shape[1], device=mask.device) + past
+                inputs["position_ids"] = positions.index_select(1, new)
         return self.step(cache_of(cache, past), **inputs)
 
 

@@ -39,7 +39,8 @@ def current_place() -> Place | None:
             return Place(entry.filename, entry.lineno, entry.name)
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
+        # Code that PyTorch generates belongs to no module.
+        module = str(frame.f_globals.get("__name__", "torch"))
         if module == "frit.backend.export.capture":
             break  # The frames from here on called the model.
         if module.partition(".")[0] not in ("torch", "frit", "sympy", "contextlib"):

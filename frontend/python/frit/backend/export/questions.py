@@ -52,17 +52,21 @@ def is_asked_by_model(frame: Any) -> bool:
     return caller is not frame and (not path.startswith(TORCH) or path.startswith(DYNAMO))
 
 
-def is_settled_above_one(node: Any) -> bool:
+def is_settled_above_one(node: Any, is_the_models: bool) -> bool:
     """Whether all sizes from 2 on give the answer that the examples give."""
     form = node.expr
     if node.hint is None or not getattr(form, "is_Relational", False):
         return False
-    if not all(symbol.is_positive for symbol in form.free_symbols):
-        return False  # It speaks of an integer argument, and not of sizes alone.
+    sizes = {symbol for symbol in form.free_symbols if symbol.is_positive}
+    integers = form.free_symbols - sizes
+    # An op may ask about a size that has an integer argument in it, such as a cache's length.
+    if integers and (is_the_models or not sizes):
+        return False
     # An equality that holds may have put one size in the place of another.
     if form.rel_op == ("==" if node.hint else "!="):
         return False
-    bounds = bound_sympy(form, dict.fromkeys(form.free_symbols, ValueRanges(2, int_oo)))
+    ranges = {symbol: node.shape_env.var_to_range[symbol] for symbol in integers}
+    bounds = bound_sympy(form, ranges | dict.fromkeys(sizes, ValueRanges(2, int_oo)))
     return bool(bounds.is_singleton()) and bool(bounds.lower) == bool(node.hint)
 
 
@@ -115,7 +119,8 @@ class Questions:
         truth = None
         if is_the_models and node.hint is not None:
             self.learned.add(truth := node.expr if node.hint else ~node.expr)
-        if is_question and (self._defers or not is_the_models) and is_settled_above_one(node):
+        may_defer = is_question and (self._defers or not is_the_models)
+        if may_defer and is_settled_above_one(node, is_the_models):
             if is_the_models and truth not in self.deferred:
                 self.deferred[truth] = Condition(truth, current_place(), is_the_models)
             return bool(node.hint)

@@ -1,6 +1,6 @@
-"""Exports SmolLM2-135M-Instruct, runs generate.cpp on it, and checks the tokens against transformers.
+"""Exports SmolLM2-135M-Instruct, runs generate.cpp on it, and checks it against transformers.
 
-In f32 they must be transformers' greedy tokens. Narrower weights bring some logits close enough
+In f32 its tokens must be the greedy ones. Narrower weights bring some logits close enough
 for rounding to decide, so there each token must be within rounding of the likeliest.
 """
 

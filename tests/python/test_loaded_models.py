@@ -55,7 +55,7 @@ def test_info():
     assert model.input_type("x") == (frit.float32, (None, 3))
     assert command("info", "step.frit").stdout == model.info()
     lines = [" ".join(line.split()) for line in model.info().splitlines()]
-    expected = ["x f32[s0, 3]", "out f32[2], written in place", "y f32[s0, 4]", "s0 < 10"]
+    expected = ["x f32[s0, 3]", "out f32[2], written in place", "y f32[s0, 4]", "s0 + 1 <= 10"]
     assert {*expected, "f32 52 bytes in 2 tensors", "matmul 1"} <= set(lines)
     os.truncate("step.frit", os.path.getsize("step.frit") - 1)
     refusal = command("info", "step.frit")
@@ -90,7 +90,8 @@ def test_forked_workers_share_the_packed_weights():
         forking.Process(target=serve, daemon=True).start()
         return results.get(timeout=60) / weight.nbytes
 
-    assert growth_in_a_worker(model := frit.load("layer.frit")) > 0.9
+    model = frit.load("layer.frit")
+    assert growth_in_a_worker(model) > 0.9
     model.prepare(x)
     assert growth_in_a_worker(model) < 0.5
     (unpacked := frit.load("layer.frit", freeze=False)).prepare(x)

@@ -299,7 +299,7 @@ def test_prologues_take_any_sizes_layouts_and_epilogues(seed):
 @pytest.mark.parametrize("bits", [4, 8])
 def test_a_few_rows_unpack_their_weights_in_registers(bits, seed):
     pick = start(seed)
-    n, group = pick.choice([1024, 1027]), pick.choice([32, 64, 96])
+    n, group = pick.choice([1536, 1539]), pick.choice([32, 64, 96])
     k = group * pick.choice([3, 4, 7])
     values = any_bytes(n + 1, k * bits // 8, signed=seed % 2 == 0)[1:]
     scale = pick.choice([powers_of_two(n, k // group), powers_of_two(n), frit.tensor(0.5)])

@@ -1,4 +1,4 @@
-"""Files that hold several tensors: .npz, and safetensors in shards or with dtypes that frit lacks."""
+"""Files of several tensors: .npz, and safetensors in shards or with dtypes that frit lacks."""
 
 import json
 import os

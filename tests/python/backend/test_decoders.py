@@ -1,6 +1,7 @@
 """Models of the transformers library, exported with their caches."""
 
 import copy
+import itertools
 import re
 import warnings
 
@@ -139,7 +140,7 @@ def test_a_dynamic_cache_grows_from_nothing():
     model = frit.load("m.frit")
     for ends in [(0, 5, 6, 7), (0, 1, 2)]:
         cache = transformers.DynamicCache()
-        for start, end in zip(ends, ends[1:]):
+        for start, end in itertools.pairwise(ends):
             result = model(ids[:, start:end], torch.ones(1, end).long(), past_key_values=cache)
             assert_close(result.logits, expected[:, start:end], **CLOSE)
             assert cache in result.values()

@@ -133,7 +133,9 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
         composite = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
         composite |= {op.vec: repaired(composite[op.vec]) for op in LINEAR_OPS}
         # With symbolic sizes PyTorch may write attention out, and then scales a copy of the keys.
-        if not any(map(has_dropout, program.graph.find_nodes(op="call_function", target=ATTENTION))):
+        if not any(
+            map(has_dropout, program.graph.find_nodes(op="call_function", target=ATTENTION))
+        ):
             del composite[ATTENTION]
         program = program.run_decompositions(composite | decompositions())
     expand_flex_attention(program.graph)

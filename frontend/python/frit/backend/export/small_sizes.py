@@ -90,9 +90,9 @@ def cache_sizes(witness: Witness) -> list[frozenset[Any]]:
             if piece.identity not in grown:
                 continue
             for own, total in zip(piece.shape, whole.shape, strict=False):
-                if isinstance(own, Formula) and own != total:
-                    if (symbol := witness.environment.replace(own.form)).is_Symbol:
-                        groups.setdefault(examples[symbol], set()).add(symbol)
+                is_grown = isinstance(own, Formula) and own != total
+                if is_grown and (symbol := witness.environment.replace(own.form)).is_Symbol:
+                    groups.setdefault(examples[symbol], set()).add(symbol)
         # A cache starts by appending its first tensors to empty ones.
         if any(
             each.identity in grown for each in pytree.tree_leaves((args, kwargs)) if is_tensor(each)

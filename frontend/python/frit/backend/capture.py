@@ -15,6 +15,7 @@ from frit.backend.aliases import return_written_inputs
 from frit.backend.cache.entries import Lookup, look_up
 from frit.backend.cuts import cut_backward
 from frit.backend.decompositions import decompositions, training_decompositions
+from frit.backend.direct import Inference, trains, without_wrappers
 from frit.backend.keys import partition
 from frit.backend.nodes import is_tensor, value_of
 from frit.backend.options import Options, parse_options
@@ -78,23 +79,28 @@ def trace(
         build = functools.partial(build_forward, options, written, frozen)
         return build(module) if lookup is None else lookup.compile(build, module, False)
 
+    inference: Inference | None = None
+
+    def infer(module: fx.GraphModule, examples: Any) -> Boxed:
+        nonlocal inference
+        run = forward(module, examples, may_freeze=True)
+        inference = Inference(module.graph, TracingContext.get().fw_metadata, run)
+        return run
+
     def backward(module: fx.GraphModule, _examples: Any) -> Boxed:
         build = functools.partial(build_backward, options)
         return build(module) if lookup is None else lookup.compile(build, module, True)
 
-    trains = torch.is_grad_enabled() and any(
-        isinstance(given, torch.Tensor) and given.requires_grad for given in inputs
-    )
     backend = aot_autograd(
         fw_compiler=functools.partial(forward, may_freeze=False),
-        inference_compiler=functools.partial(forward, may_freeze=True),
+        inference_compiler=infer,
         bw_compiler=backward,
         partition_fn=split_joint_graph,
-        decompositions=training_decompositions() if trains else decompositions(),
+        decompositions=training_decompositions() if trains(inputs) else decompositions(),
         keep_inference_input_mutations=True,
     )
-    compiled: Callable[..., Any] = backend(captured, inputs)
-    return compiled
+    compiled = backend(captured, inputs)
+    return without_wrappers(compiled, inference, inputs)
 
 
 def split_joint_graph(
@@ -124,8 +130,9 @@ def build_forward(
     parameters = [inputs[at] for at in frozen]
     fold_error_checks(module.graph)
     run = build_program(module, options.fallback, parameters)
-    if written:
-        run = refuse_overlap(run, [at for at, node in enumerate(inputs) if is_plain(node)], written)
+    tensors = [at for at, node in enumerate(inputs) if is_plain(node)]
+    if written and len(tensors) > 1:
+        run = refuse_overlap(run, tensors, written)
     return mark_boxed(run)
 
 

@@ -24,6 +24,7 @@ from torch._inductor.output_code import OutputCode
 from frit import _core
 from frit.backend.cache import graphs
 from frit.backend.cache.key import key_of, require
+from frit.backend.direct import Inference, without_wrappers
 from frit.backend.overlap import Boxed
 
 log = logging.getLogger(__name__)
@@ -83,7 +84,7 @@ class Lookup:
     """The cache's part in compiling one of Dynamo's graphs."""
 
     def __init__(self, key: str, captured: fx.GraphModule, inputs: Sequence[Any]) -> None:
-        self.key = key
+        self.key, self.inputs = key, inputs
         self.shapes = TracingContext.get().fake_mode.shape_env
         self.sizes = [given for given in inputs if isinstance(given, torch.SymInt)]
         self.symbols = {size.node._expr for size in self.sizes}
@@ -109,9 +110,11 @@ class Lookup:
                     forward = entry.compiled_fw.result
                     compiled = deserialize_bundled_cache_entry(entry)
                     break
-        if compiled is not None:
-            _ = forward.function  # Its errors and warnings belong to this compile.
-        return compiled
+        if compiled is None:
+            return None
+        run = forward.function  # Its errors and warnings belong to this compile.
+        inference = Inference(forward.module.graph, entry.runtime_metadata, run)
+        return without_wrappers(compiled, None if entry.compiled_bw else inference, self.inputs)
 
     def hold(self, guards: str | None, sizes: Sequence[Any]) -> bool:
         return not guards or bool(self.shapes.evaluate_guards_expression(guards, sizes))

@@ -259,15 +259,18 @@ Values running_extreme(const Value& x, std::int64_t dim) {
 
 // Order statistics. Each finds the rank of one element in every row, and then that element.
 
+Values at_position(const Context& context, const Value& rows, const Value& position) {
+  const ir::Shape& sizes = context.result().sizes;
+  return {reshape(take_along(rows, rows.rank() - 1, position), sizes), reshape(position, sizes)};
+}
+
 template <class RankIn>
 Values ranked(const Context& context, const Value& x, std::int64_t dim, const RankIn& rank_in) {
   const Value rows = call("movedim", at_least_1d(x), dim, -1);
   const std::int64_t last = rows.rank() - 1;
   const ir::Shape column = ir::reduced_sizes(rows.sizes(), {last}, keep_dims);
-  const Value position =
-      take_along(call("argsort", rows), last, broadcast_to(rank_in(rows), column));
-  const ir::Shape& sizes = context.result().sizes;
-  return {reshape(take_along(rows, last, position), sizes), reshape(position, sizes)};
+  return at_position(context, rows,
+                     take_along(call("argsort", rows), last, broadcast_to(rank_in(rows), column)));
 }
 
 Value count_numbers(const Value& rows) {
@@ -302,10 +305,9 @@ Value overall_statistic(const Context& context, const Value& x) {
 }
 
 Values kthvalue(const Context& context, const Value& x, const ir::SymInt& k, std::int64_t dim) {
-  const auto kth = [&](const Value& /*rows*/) {
-    return context.builder.constant(k - 1, DType::i64);
-  };
-  return ranked(context, x, dim, kth);
+  const Value rows = call("movedim", at_least_1d(x), dim, -1);
+  const Value least = emit(prim::Sort{keys_of(rows), k});
+  return at_position(context, rows, emit(prim::Slice{least, rows.rank() - 1, k - 1, 1}));
 }
 
 }  // namespace

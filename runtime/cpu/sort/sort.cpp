@@ -1,8 +1,6 @@
 #include "runtime/cpu/sort/sort.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
 #include <functional>
 #include <limits>
@@ -11,6 +9,8 @@
 #include <utility>
 
 #include "runtime/core/threads.h"
+#include "runtime/core/workspace.h"
+#include "runtime/cpu/sort/digit_sorter.h"
 
 namespace frit::runtime {
 namespace {
@@ -22,13 +22,16 @@ constexpr std::int64_t keys_per_selected = 16;
 /// This few keys are kept in order while a row is read, if it has several for each of them.
 constexpr std::int64_t most_inserted = 16;
 constexpr std::int64_t keys_per_inserted = 4;
-/// Sorting ties apart pays if it saves the passes over more bits than this.
-constexpr int fewest_skipped_bits = 24;
 /// Selection passes over this many adjacent keys at once, in vectors.
 constexpr std::int64_t keys_per_glance = 32;
 
-/// Sorts one row after another in the same memory. `Word` is unsigned, and holds any key or
-/// position.
+bool selects(const SortCall& call) {
+  return call.count <=
+         call.length / (call.count <= most_inserted ? keys_per_inserted : keys_per_selected);
+}
+
+/// Ranks short rows or selects from long ones, in the same memory for each. `Word` is unsigned, and
+/// holds any key or position.
 template <class Key, class Word>
 class RowSorter {
  public:
@@ -36,9 +39,8 @@ class RowSorter {
       : length_(call.length),
         count_(call.count),
         step_(call.strides.back() * static_cast<std::int64_t>(sizeof(Key))),
-        selects_(count_ <=
-                 length_ / (count_ <= most_inserted ? keys_per_inserted : keys_per_selected)),
-        capacity_(selects_ ? (2 * count_) + 16 : 2 * length_),
+        selects_(selects(call)),
+        capacity_(selects_ ? (2 * count_) + 16 : 2 * longest_ranked_row),
         entries_(std::make_unique_for_overwrite<Entry[]>(capacity_)) {}
 
   void sort(const std::byte* row, std::byte* result) {
@@ -46,7 +48,7 @@ class RowSorter {
     if (selects_) {
       sorted = count_ <= most_inserted ? by_insertion(row) : by_selection(row);
     } else {
-      sorted = length_ <= longest_ranked_row ? by_rank(row) : by_digits(row);
+      sorted = by_rank(row);
     }
     for (std::int64_t index = 0; index < count_; ++index) {
       const auto position = static_cast<std::int64_t>(sorted[index].position);
@@ -99,63 +101,6 @@ class RowSorter {
       sorted[size] = sorted[size - 1];
     }
     sorted[size] = entry;
-  }
-
-  const Entry* by_digits(const std::byte* row) {
-    Entry* const entries = entries_.get();
-    for (std::int64_t position = 0; position < length_; ++position) {
-      entries[position] = entry_at(row, position);
-    }
-    return radix_sort(entries, entries + length_, length_);
-  }
-
-  /// Makes a stable pass for each byte, from the lowest, in which the keys differ. The result is at
-  /// `from` or at `to`. Wide keys are sorted by their leading bytes, which leave few ties.
-  static Entry* radix_sort(Entry* from, Entry* to, std::int64_t size) {
-    Word differing = 0;
-    for (const Entry entry : std::span(from, size)) {
-      differing |= entry.key ^ from->key;
-    }
-    const auto width = static_cast<int>(std::bit_width(differing));
-    const int telling = 8 * (static_cast<int>(std::bit_width(static_cast<Word>(size))) / 8 + 1);
-    const int lowest = width - telling > fewest_skipped_bits ? width - telling : 0;
-    for (int shift = lowest; shift < width; shift += 8) {
-      const auto digit_of = [shift](Word key) { return static_cast<std::uint8_t>(key >> shift); };
-      if (digit_of(differing) == 0) {
-        continue;
-      }
-      const std::span<const Entry> unsorted(from, size);
-      std::array<Word, 256> places{};
-      for (const Entry entry : unsorted) {
-        ++places[digit_of(entry.key)];
-      }
-      std::exclusive_scan(places.begin(), places.end(), places.begin(), Word{0});
-      for (const Entry entry : unsorted) {
-        to[places[digit_of(entry.key)]++] = entry;
-      }
-      std::swap(from, to);
-    }
-    if (lowest > 0) {
-      sort_ties(from, to, size, lowest);
-    }
-    return from;
-  }
-
-  /// Sorts each run of entries whose keys differ only in their lowest `bits`.
-  static void sort_ties(Entry* entries, Entry* spare, std::int64_t size, int bits) {
-    for (std::int64_t start = 0, end = 1; start < size; start = end++) {
-      while (end < size && (entries[end].key ^ entries[start].key) >> bits == 0) {
-        ++end;
-      }
-      Entry* const run = entries + start;
-      if (end - start <= longest_ranked_row) {
-        for (std::int64_t sorted = 1; sorted < end - start; ++sorted) {
-          insert(run, sorted, run[sorted]);
-        }
-      } else if (radix_sort(run, spare, end - start) != run) {
-        std::copy(spare, spare + (end - start), run);
-      }
-    }
   }
 
   /// Where the first run of adjacent keys starts that may hold one below the bar.
@@ -242,8 +187,37 @@ std::int64_t offset_of_row(const SortCall& call, std::int64_t row) {
   return offset;
 }
 
+/// A whole row is sorted where its result goes, so it needs only one more array of its length.
+template <class Key, class Count>
+void sort_range_by_digits(const SortCall& call, std::int64_t begin, std::int64_t end) {
+  constexpr auto size = static_cast<std::int64_t>(sizeof(Key));
+  const bool is_in_place =
+      call.count == call.length &&
+      reinterpret_cast<std::uintptr_t>(call.result) % sizeof(std::uint64_t) == 0;
+  const auto memory =
+      allocate_temporary((is_in_place ? 1 : 2) * call.length * sizeof(std::uint64_t));
+  auto* const spare = reinterpret_cast<std::uint64_t*>(memory.get());
+  for (std::int64_t index = begin; index < end; ++index) {
+    std::byte* const result = call.result + (index * call.count * sizeof(std::int64_t));
+    const std::span positions(
+        is_in_place ? reinterpret_cast<std::uint64_t*>(result) : spare + call.length, call.length);
+    std::iota(positions.begin(), positions.end(), std::uint64_t{0});
+    const KeyRow<Key> row{call.keys + (offset_of_row(call, index) * size),
+                          call.strides.back() * size};
+    DigitSorter<Key, Count>(row, call.length).sort(positions, spare);
+    if (!is_in_place) {
+      std::memcpy(result, positions.data(), call.count * sizeof(std::int64_t));
+    }
+  }
+}
+
 template <class Key, class Word>
 void sort_range(const SortCall& call, std::int64_t begin, std::int64_t end) {
+  if (!selects(call) && call.length > longest_ranked_row) {
+    call.length <= UINT32_MAX ? sort_range_by_digits<Key, std::uint32_t>(call, begin, end)
+                              : sort_range_by_digits<Key, std::uint64_t>(call, begin, end);
+    return;
+  }
   RowSorter<Key, Word> sorter(call);
   for (std::int64_t row = begin; row < end; ++row) {
     const std::int64_t offset = offset_of_row(call, row) * static_cast<std::int64_t>(sizeof(Key));

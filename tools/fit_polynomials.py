@@ -173,6 +173,15 @@ def precise_fits() -> Iterator[PreciseFit]:
     yield PreciseFit("erf", 25, 0, 6, erf_slope)
 
 
+def precise_erfc() -> PreciseFit:
+    def sample(u: Any) -> tuple[Any, Any, Any]:
+        x = 4 * u / (1 - u)
+        y = (1 + 2 * x) * mp.erfc(x) * mp.exp(x * x)
+        return 2 * u - 1, (y - 1) / u, u / y
+
+    return PreciseFit("erfc", 22, 0, 27.5 / (4 + 27.5), sample)
+
+
 def print_array(name: str, formula: str, literals: Iterator[str], error: float) -> None:
     print(f"/// {formula}, to a relative error of {error:.1e}.")
     print(f"inline constexpr std::array {name} = {{{', '.join(literals)}}};\n")
@@ -199,6 +208,9 @@ def main() -> None:
     for precise in precise_fits():
         coefficients, error = solve_precisely(precise)
         print_array(precise.name, formulas[precise.name], map(str, coefficients), error)
+    coefficients, error = solve_precisely(precise_erfc())
+    formula = "erfc(x) = e^(-x^2) (1 + u P(2u - 1)) / (1 + 2x), with u = x / (4 + x)"
+    print_array("erfc", formula, map(str, coefficients), error)
     print(f"{closing}\n}}  // namespace f64\n}}  // namespace frit::codegen::polynomials")
 
 

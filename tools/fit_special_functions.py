@@ -1,7 +1,7 @@
-"""Finds the Chebyshev series of passes/decompositions/special/bessel.cpp.
+"""Finds the Chebyshev series of passes/decompositions/special/.
 
-python tools/fit_special_functions.py > passes/decompositions/special/bessel_series.h
-clang-format -i passes/decompositions/special/bessel_series.h
+python tools/fit_special_functions.py > passes/decompositions/special/series.h
+clang-format -i passes/decompositions/special/series.h
 """
 
 from collections.abc import Callable, Iterator
@@ -11,8 +11,6 @@ from typing import Any
 import mpmath as mp  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
 NODES = 64
-# Terms this much smaller than the largest are left out.
-NEGLIGIBLE = 2e-17
 
 
 @dataclass
@@ -22,6 +20,8 @@ class Series:
     low: float
     high: float
     function: Callable[[Any], Any]
+    # Terms this much smaller than the largest are left out.
+    negligible: float = 2e-17
 
     def coefficients(self) -> list[float]:
         angles = [mp.pi * (node + mp.mpf(0.5)) / NODES for node in range(NODES)]
@@ -32,7 +32,7 @@ class Series:
             for degree in range(NODES)
         ]
         terms[0] /= 2
-        while abs(terms[-1]) < NEGLIGIBLE * max(map(abs, terms)):
+        while abs(terms[-1]) < self.negligible * max(map(abs, terms)):
             terms.pop()
         assert len(terms) < NODES - 8, f"{self.name} has not converged"
         return list(map(float, terms))
@@ -67,6 +67,16 @@ def in_square(name: str, formula: str, end: float, function: Callable[[Any], Any
     return Series(name, f"{formula}, in x^2", 0, end**2, lambda t: function(mp.sqrt(t)))
 
 
+def inverse_erf() -> Series:
+    def function(t: Any) -> Any:
+        y = mp.sqrt(-mp.expm1(6 - 1 / t**2))
+        return t * mp.erfinv(y) / y
+
+    formula = "t erfinv(y) / y, in t = 1 / sqrt(6 - log(1 - y^2)). It is good only to f32"
+    # The range reaches the last f64 below 1.
+    return Series("inverse_erf", formula, 43**-0.5, 6**-0.5, function, 3e-8)
+
+
 def all_series() -> Iterator[Series]:
     j, y, i, k = mp.besselj, mp.bessely, mp.besseli, mp.besselk
 
@@ -91,6 +101,7 @@ def all_series() -> Iterator[Series]:
     yield Series("airy", "Ai", -5, 2, mp.airyai)
     yield from envelopes("_third", mp.mpf(1) / 3, 7.4)
     yield scaled_k("_third", mp.mpf(1) / 3, 1.8)
+    yield inverse_erf()
 
 
 def main() -> None:

@@ -435,10 +435,29 @@ std::optional<Term> whole_power(Term x, double exponent) {
   return cast(exponent < 0 ? 1 / power : power, x.dtype());
 }
 
-Term erfc(Term x) {
-  const Term a = cast(at_most(abs(x), 15), DType::f64);
+Term erfc_of_positive_f32(Term x) {
+  const Term a = cast(at_most(x, 15), DType::f64);
   const Term t = 1 / (a + 2.5);
-  const Term tail = wide_scale(t * horner(t, polynomials::f32::wide_erfc), a * a * -log2e);
+  return wide_scale(t * horner(t, polynomials::f32::wide_erfc), a * a * -log2e);
+}
+
+/// One division serves both fractions, and the second is then corrected by its remainder.
+Term erfc_of_positive_f64(Term x) {
+  const Term a = at_most(x, 27.5);
+  const Term divisor = fma(a, 2, 1);
+  const Term common = 1 / ((a + 4) * divisor);
+  const Term u = (a * divisor) * common;
+  const Term excess = u * horner(fma(u, 2, -1), polynomials::f64::erfc);
+  const Term reciprocal = (a + 4) * common;
+  const Term rough = fma(excess, reciprocal, reciprocal);
+  const Term remainder = (fma(rough, a * -2, 1) - rough) + excess;
+  const Pair square = exact_product(a, -a);
+  return exp_of_sum(square.high, square.low) * fma(remainder, reciprocal, rough);
+}
+
+Term erfc(Term x) {
+  const Term tail =
+      x.dtype() == DType::f32 ? erfc_of_positive_f32(abs(x)) : erfc_of_positive_f64(abs(x));
   return select(x < 0, 2 - tail, tail);
 }
 
@@ -589,6 +608,16 @@ constexpr std::array<Expansion, 21> unary_expansions = {{
     {Primitive::atanh, atanh}, {Primitive::erf, erf},     {Primitive::erfc, erfc},
 }};
 
+/// An f32 that its own formula leaves to the C library first tries that of f64, which goes further.
+Term with_wide_slow_arm(const Expansion& expansion, Term x) {
+  const ir::Expr value = expansion.expand(x).expr();
+  if (value->kind != ir::ExprNode::Kind::rarely || x.dtype() != DType::f32) {
+    return Term(value);
+  }
+  const Term wide = cast(expansion.expand(cast(x, DType::f64)), DType::f32);
+  return Term(ir::rarely(value->operands[0], wide.expr(), value->operands[2]));
+}
+
 }  // namespace
 
 // Rounding can only raise the quotient, by at most one. The remainder for either quotient is a
@@ -624,9 +653,6 @@ std::optional<ir::Expr> expand_math(Primitive primitive, std::span<const ir::Exp
       return power->expr();
     }
   }
-  if (primitive == Primitive::erfc && first.dtype() == DType::f64) {
-    return std::nullopt;
-  }
   if (primitive == Primitive::pow) {
     return pow(first, Term(operands[1])).expr();
   }
@@ -638,7 +664,9 @@ std::optional<ir::Expr> expand_math(Primitive primitive, std::span<const ir::Exp
   }
   for (const Expansion& expansion : unary_expansions) {
     if (expansion.primitive == primitive) {
-      return expansion.expand(first).expr();
+      return (goal == Goal::vectors ? with_wide_slow_arm(expansion, first)
+                                    : expansion.expand(first))
+          .expr();
     }
   }
   return std::nullopt;

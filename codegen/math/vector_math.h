@@ -7,11 +7,16 @@
 
 namespace frit::codegen {
 
-/// Latency counts in a scalar recurrence, where each result is awaited by the next iteration.
-enum class Goal : std::uint8_t { throughput, latency };
+enum class Goal : std::uint8_t {
+  throughput,
+  /// The same for a CPU's vectors, where one lane that needs the C library takes all to it.
+  vectors,
+  /// For a scalar recurrence, where each result is awaited by the next iteration.
+  latency
+};
 
 /// A transcendental primitive written in exact ones, within 3.5 ULP and with the C library's
-/// special values. There is none for other primitives, nor for `erfc` of f64.
+/// special values. There is none for other primitives.
 ///
 /// An expansion may hold the primitive itself as the slow arm of a `rarely`, where it stands for a
 /// call of the C library, so it must not be expanded again.

@@ -151,16 +151,23 @@ Value constant_integer_power(Value x, std::int64_t exponent) {
   return power;
 }
 
+/// By squaring, for a third of the exponent's bits. By then the square of an even number has
+/// wrapped to 0. That of an odd one is 1 + t, where the cube of t wraps to 0, so three terms of the
+/// binomial series give the rest of the power.
 Value integer_power(const Value& x, const Value& exponent) {
+  const auto bits = static_cast<int>(8 * size_of(x.dtype()));
   const Value one = like(x, 1);
   Value power = one;
   Value square = x;
   Value rest = exponent;
-  for (std::size_t bit = 0; bit < 8 * size_of(x.dtype()); ++bit) {
+  for (int left = std::max(((bits + 2) / 3) - 2, 4); left > 0; --left) {
     power = where(cast(rest & one, DType::boolean), power * square, power);
     square = square * square;
     rest = rest >> one;
   }
+  const Value t = square - one;
+  const Value series = one + (rest * t) * (one + (rest - one) * (t >> one));
+  power = where(rest == 0, power, where(square == 0, square, power * series));
   // Only 1 and -1 have integer reciprocals, and for them the bits of a negative exponent serve.
   return where((exponent >= 0) | (abs(x) == 1), power, 0);
 }

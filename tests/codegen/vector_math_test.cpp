@@ -171,8 +171,8 @@ std::vector<double> f64_samples() {
     const double near_one = std::ldexp(uniform(random), -static_cast<int>(random() % 53));
     xs.insert(xs.end(),
               {std::bit_cast<double>(random()), std::exp2((uniform(random) * 72) - 40),
-               uniform(random) * 2, uniform(random) * 7, uniform(random) * 1100, 1 - near_one,
-               1 + near_one,
+               uniform(random) * 2, uniform(random) * 7, uniform(random) * 28,
+               uniform(random) * 1100, 1 - near_one, 1 + near_one,
                static_cast<double>(random() >> (35 + (count % 28))) * std::numbers::pi / 2});
   }
   for (const double x : std::vector(xs)) {
@@ -209,14 +209,14 @@ TEST_CASE("compiled functions of f64 are as close, where they are sampled") {
     Tensor (*function)(const Tensor&);
     long double (*reference)(long double);
   };
-  const std::array<Wide, 20> functions = {{
+  const std::array<Wide, 21> functions = {{
       {"exp", exp, std::exp},       {"exp2", exp2, std::exp2},    {"expm1", expm1, std::expm1},
       {"log", log, std::log},       {"log2", log2, std::log2},    {"log10", log10, std::log10},
       {"log1p", log1p, std::log1p}, {"sin", sin, std::sin},       {"cos", cos, std::cos},
       {"tan", tan, std::tan},       {"asin", asin, std::asin},    {"acos", acos, std::acos},
       {"atan", atan, std::atan},    {"sinh", sinh, std::sinh},    {"cosh", cosh, std::cosh},
       {"tanh", tanh, std::tanh},    {"asinh", asinh, std::asinh}, {"acosh", acosh, std::acosh},
-      {"atanh", atanh, std::atanh}, {"erf", erf, std::erf},
+      {"atanh", atanh, std::atanh}, {"erf", erf, std::erf},       {"erfc", erfc, std::erfc},
   }};
   const std::vector<double> xs = f64_samples();
   for (const Wide& wide : functions) {

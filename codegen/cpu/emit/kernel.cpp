@@ -397,7 +397,7 @@ ir::Expr inline_math(Goal goal, ir::ExprNode& node) {
 void emit_kernel(Module& module, const std::string& name, const ir::LoopNest& nest) {
   ir::ExprPool pool;
   const bool is_serial = nest.has_recurrence && nest.parallel.empty();
-  const auto expand = std::bind_front(inline_math, is_serial ? Goal::latency : Goal::throughput);
+  const auto expand = std::bind_front(inline_math, is_serial ? Goal::latency : Goal::vectors);
   const ir::Block body = ir::Rewriter(*nest.pool, pool, {}, expand)(nest.body);
 
   Builder builder(module.context());

@@ -3,9 +3,8 @@
 
 #include <limits>
 #include <numbers>
-#include <ranges>
 
-#include "passes/decompositions/special/bessel_series.h"
+#include "passes/decompositions/special/chebyshev.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -15,18 +14,6 @@ using series::Series;
 using std::numbers::pi;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-/// Clenshaw's recurrence. Points far outside the range are clamped, so no unused branch overflows.
-Value sum_of(const Series& series, const Value& point) {
-  const double radius = (series.high - series.low) / 2;
-  const Value doubled = call("clamp", (point - (series.low + radius)) * (2 / radius), -3.0, 3.0);
-  Value next = point.builder().number(0.0);
-  Value after = next;
-  for (const double term : series.terms | std::views::drop(1) | std::views::reverse) {
-    after = std::exchange(next, doubled * next - after + term);
-  }
-  return doubled * next * 0.5 - after + series.terms.front();
-}
 
 /// J and Y of one order.
 struct Oscillation {

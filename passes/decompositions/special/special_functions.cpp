@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "ir/base/dtypes.h"
+#include "passes/decompositions/special/chebyshev.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -150,14 +151,9 @@ Value erfcx(const Value& x) {
   return where(x < 4, direct, std::numbers::inv_sqrtpi / fraction);
 }
 
-/// For y from 0 to 1, with `rest` for 1 - y. Halley's method refines Winitzki's estimate, in one
-/// step more for f64.
-Value inverse_erf(const Value& y, const Value& rest, int steps) {
-  constexpr double shape = 0.147;
-  const Value logarithm = minimum(0, log(rest * (1 + y)));
-  const Value centre = logarithm / 2 + 2 / (pi * shape);
-  Value x = sqrt(sqrt(centre * centre - logarithm / shape) - centre);
-  for (int left = steps + (y.dtype() == DType::f64 ? 1 : 0); left > 0; --left) {
+/// Refines an estimate of erfinv(y) by Halley's method. y is from 0 to 1, and `rest` is 1 - y.
+Value refined_inverse_erf(Value x, const Value& y, const Value& rest, int steps) {
+  for (; steps > 0; --steps) {
     const Value excess = where(y < 0.5, call("erf", x) - y, rest - call("erfc", x));
     const Value newton = excess / exp(-x * x) * (std::sqrt(pi) / 2);
     x = where(call("isfinite", newton), x - newton / (1 + x * newton), x);
@@ -167,11 +163,22 @@ Value inverse_erf(const Value& y, const Value& rest, int steps) {
 
 Value erfinv(const Value& x) {
   const Value y = abs(x);
-  return call("copysign", inverse_erf(y, 1 - y, 2), x);
+  const Value root = sqrt(6 - log((1 - y) * (1 + y)));
+  const Value estimate =
+      where(y == 1, infinity, y * (root * sum_of(series::inverse_erf, 1 / root)));
+  const int steps = x.dtype() == DType::f64 ? 1 : 0;
+  return call("copysign", refined_inverse_erf(estimate, y, 1 - y, steps), x);
 }
 
+/// The tails go further than erfinv's series does, so this starts from Winitzki's estimate.
 Value ndtri(const Value& p) {
-  const Value size = inverse_erf(abs(2 * p - 1), 2 * minimum(p, 1 - p), 3);
+  constexpr double shape = 0.147;
+  const Value y = abs(2 * p - 1);
+  const Value rest = 2 * minimum(p, 1 - p);
+  const Value logarithm = minimum(0, log(rest * (1 + y)));
+  const Value centre = logarithm / 2 + 2 / (pi * shape);
+  const Value estimate = sqrt(sqrt(centre * centre - logarithm / shape) - centre);
+  const Value size = refined_inverse_erf(estimate, y, rest, p.dtype() == DType::f64 ? 4 : 3);
   return call("copysign", size * std::numbers::sqrt2, p - 0.5);
 }
 

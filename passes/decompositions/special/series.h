@@ -180,4 +180,14 @@ inline constexpr std::array far_k_third_terms = {
 /// sqrt(x) e^x K of order 1/3, in 1 / x.
 inline constexpr Series far_k_third = {0, 0.5555555555555556, far_k_third_terms};
 
+inline constexpr std::array inverse_erf_terms = {
+    0.6533932836373179,      -0.2819662403438049,     -0.02266992968014466,
+    0.009740219808050555,    0.00383884068703489,     4.8816143157817985e-05,
+    -0.0005304027964987354,  -0.0001361096915544819,  5.7984368584967797e-05,
+    3.400384970395624e-05,   -4.347661108428472e-06,  -6.434973896778323e-06,
+    -6.528076941493102e-08,  1.059124278853885e-06,   1.1231402990602468e-07,
+    -1.5574431132715614e-07, -2.9530892732117807e-08, 2.0113883552397397e-08};
+/// t erfinv(y) / y, in t = 1 / sqrt(6 - log(1 - y^2)). It is good only to f32.
+inline constexpr Series inverse_erf = {0.15249857033260467, 0.408248290463863, inverse_erf_terms};
+
 }  // namespace frit::passes::series

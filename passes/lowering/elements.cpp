@@ -136,7 +136,12 @@ Expr Elements::reread(ValueId value, Site& site) {
   if (!check) {
     return {};
   }
+  // Earlier checks stay stored. Looking through them too would double the work with each of a
+  // chain.
+  rereads_checked_inputs_ = false;
   const Expr given = at(check->input, site);
+  const Expr valid = at(check->valid, site);
+  rereads_checked_inputs_ = true;
   const bool is_cast =
       given->kind == ir::ExprNode::Kind::apply && given->primitive == Primitive::cast;
   const Expr load = is_cast ? given->operands[0] : given;
@@ -144,7 +149,7 @@ Expr Elements::reread(ValueId value, Site& site) {
       context_.storages[load->slot].place.kind != ir::Buffer::Kind::input) {
     return {};
   }
-  return ir::select(at(check->valid, site), given, context_.pool.integer(given->dtype, 0));
+  return ir::select(valid, given, context_.pool.integer(given->dtype, 0));
 }
 
 bool Elements::prove_check(ValueId value) {

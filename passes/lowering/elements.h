@@ -38,7 +38,7 @@ class Elements {
   /// The index need be in range only where the condition holds.
   ir::Expr at(ir::ValueId value, ir::Shape index, ir::Expr condition);
 
-  /// The index in `indexed` that a scatter's index tensors give at `index`. Their checks run in an
+  /// The index in `indexed` that a scatter's index tensors give at `index`. Most checks run in an
   /// earlier kernel. Indices that are inputs are read and tested again, so that need not copy them.
   ir::Shape indirect_index(ir::ValueId indexed, const std::vector<ir::ValueId>& indices,
                            const ir::Shape& index);

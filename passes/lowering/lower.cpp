@@ -17,6 +17,7 @@
 #include "passes/lowering/lower_matmul.h"
 #include "passes/lowering/materialize.h"
 #include "passes/lowering/overwrites.h"
+#include "passes/lowering/scatter_checks.h"
 #include "passes/lowering/segments.h"
 #include "passes/lowering/value_buffers.h"
 
@@ -95,8 +96,12 @@ class Lowering final : public OuterLowering {
     }
     reasons_ = choose_stored(graph_, required, context_.costs);
     overwrites_ = find_overwrites(graph_, boundary_, reasons_);
+    const std::vector<bool> is_deferred = context_.target.is_cpu()
+                                              ? checks_left_to_scatters(graph_, overwrites_)
+                                              : std::vector<bool>(required.size());
     for (std::uint32_t node = 0; node < required.size(); ++node) {
-      if (!reasons_[node].empty() && (!required[node].empty() || !elements_.prove_check({node}))) {
+      const auto is_inlined = [&] { return elements_.prove_check({node}) || is_deferred[node]; };
+      if (!reasons_[node].empty() && (!required[node].empty() || !is_inlined())) {
         const std::size_t first = operations_.size();
         const BufferId buffer = store({node});
         elements_.bind({node}, buffer);

@@ -113,6 +113,11 @@ bool is_float_sum(const ir::Accumulator& accumulator) {
   return accumulator.reduction == ir::Reduction::sum && ir::is_floating(accumulator.dtype);
 }
 
+/// It keeps no partial results, as those might overflow where the running product does not.
+bool is_float_product(const ir::Accumulator& accumulator) {
+  return accumulator.reduction == ir::Reduction::prod && ir::is_floating(accumulator.dtype);
+}
+
 class Scheduler {
  public:
   Scheduler(Kernel kernel, LoopContext& context) : kernel_(std::move(kernel)), context_(context) {
@@ -219,7 +224,7 @@ class Scheduler {
       if (accumulator.is_scan && accumulator.reduction <= ir::Reduction::prod &&
           ir::is_floating(accumulator.dtype)) {
         accumulator.dtype = DType::f64;
-      } else if (joins_lanes && !accumulator.is_scan) {
+      } else if (joins_lanes && !accumulator.is_scan && !is_float_product(accumulator)) {
         accumulator.lanes = vector->lanes;
         accumulator.unroll = vector->unroll;
       }

@@ -162,19 +162,25 @@ double scalar_cost(const Sweep& sweep) {
 }
 
 /// One register of the narrowest dtype from 32 bits up, so that mixed widths share their masks.
-/// Narrower dtypes get more lanes only when they are alone.
-int lanes_for(std::span<const Sweep> sweeps, const ir::Target& target) {
+/// Narrower dtypes get more lanes only when they are alone. What all lanes share does not count.
+int lanes_for(std::span<const Sweep> sweeps, const SymInt& axis, bool is_outer,
+              const ir::Target& target) {
   std::size_t widest = 1;
   bool has_32_bits = false;
   for (const Sweep& sweep : sweeps) {
-    for (const Expr value : ir::expressions_in(sweep.body)) {
-      if (value->kind != Kind::constant) {
+    const Work work(sweep.body);
+    const auto varying = work.varying(axis, is_outer);
+    for (const Expr value : work.values) {
+      if (varying.contains(value->id)) {
         widest = std::max(widest, size_of(value->dtype));
         has_32_bits = has_32_bits || size_of(value->dtype) == 4;
       }
     }
-    for (const Expr address : ir::stores_in(sweep.body)) {
+    for (const Expr address : work.stores) {
       widest = std::max(widest, size_of(address->dtype));
+    }
+    for (const ir::Accumulator& accumulator : sweep.accumulators) {
+      widest = std::max(widest, size_of(accumulator.dtype));
     }
   }
   return target.vector_bytes / static_cast<int>(has_32_bits ? 4 : widest);
@@ -226,6 +232,20 @@ int unroll_for(const Sweep& sweep, int lanes, const ir::Target& target) {
   return unroll;
 }
 
+/// Whether it only adds up rows of f32 that come from data, as a bag of embeddings does. Each row
+/// is likely to miss the cache, so it pays to take more of it at once, and the registers allow
+/// that.
+bool sums_chosen_rows(std::span<const Sweep> sweeps, const SymInt& axis) {
+  const Sweep& sweep = sweeps.front();
+  const auto is_chosen_row = [&](Expr access) {
+    return access->operands.size() > 1 && ir::stride_of(access->index, axis) == SymInt(1);
+  };
+  return sweep.accumulators.size() == 1 && !sweep.accumulators[0].is_scan &&
+         sweep.accumulators[0].reduction == ir::Reduction::sum &&
+         sweep.accumulators[0].dtype == DType::f32 &&
+         std::ranges::any_of(ir::accesses_in(sweep.body), is_chosen_row);
+}
+
 Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate,
                        const ir::Target& target) {
   Vectorized vector{candidate.axis, candidate.lanes, Costs::usual_unroll};
@@ -236,6 +256,11 @@ Vectorized with_unroll(std::span<const Sweep> sweeps, const Candidate& candidate
         ir::lane_by_lane_accesses(sweep.body, candidate.axis) >= ir::many_lane_by_lane_accesses;
     vector.unroll =
         is_lane_by_lane ? 1 : std::min(vector.unroll, unroll_for(sweep, candidate.lanes, target));
+  }
+  if (candidate.is_outer && vector.unroll == Costs::usual_unroll &&
+      typical_points({&candidate.axis, 1}) >= 2 * vector.step() &&
+      sums_chosen_rows(sweeps, candidate.axis)) {
+    vector.unroll *= 2;
   }
   return vector;
 }
@@ -316,8 +341,10 @@ bool combines_apart(const Sweep& sweep, const SymInt& axis) {
 Shape vectorizable_axes(const Sweep& sweep) {
   Shape axes = with_shared_loops(sweep.axes, {&sweep, 1});
   const bool lanes_can_join = std::ranges::all_of(sweep.accumulators, [](const auto& each) {
-    // The product of some lanes may overflow where the running one does not.
-    return each.reduction != ir::Reduction::prod || !(each.is_scan || ir::is_floating(each.dtype));
+    // The product of some lanes may overflow where the running one does not. The emitter tests for
+    // that, but only in f64, and not in a scan.
+    return each.reduction != ir::Reduction::prod ||
+           (!each.is_scan && (each.dtype == DType::f64 || !ir::is_floating(each.dtype)));
   });
   if (!sweep.ordered.empty() &&
       (sweep.accumulators.empty() ? combines_apart(sweep, sweep.ordered.back()) : lanes_can_join)) {
@@ -344,10 +371,9 @@ VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
   const double join_cost = looping > 1 ? Costs::cost_of_awaited_join : Costs::cost_of_joining_lanes;
   for (const Sweep& sweep : kernel.sweeps) {
     std::optional<Vectorized>& chosen = plan.within_sweeps.emplace_back();
-    const int lanes = lanes_for({&sweep, 1}, target);
     double least = scalar_cost(sweep);
     for (const SymInt& axis : vectorizable_axes(sweep)) {
-      const Candidate candidate{axis, lanes, false};
+      const Candidate candidate{axis, lanes_for({&sweep, 1}, axis, false, target), false};
       const double cost = sweep_cost(sweep, candidate, join_cost);
       if (cost <= least * (chosen ? 1 : Costs::scalar_penalty)) {
         least = cost;
@@ -356,9 +382,9 @@ VectorPlan plan_vectors(const Kernel& kernel, const ir::Target& target) {
     }
     best += least;
   }
-  const int lanes = lanes_for(kernel.sweeps, target);
   for (const SymInt& axis : with_shared_loops(kernel.outer, kernel.sweeps)) {
-    const Candidate candidate{axis, lanes, true, sharing_axis_for(kernel, axis)};
+    const Candidate candidate{axis, lanes_for(kernel.sweeps, axis, true, target), true,
+                              sharing_axis_for(kernel, axis)};
     double cost = 0;
     for (const Sweep& sweep : kernel.sweeps) {
       cost += sweep_cost(sweep, candidate, join_cost);

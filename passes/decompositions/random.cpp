@@ -33,7 +33,7 @@ Value as_unsigned(const Value& word) {
 
 Value join(const Words& words) {
   const Value high = cast(words.high, DType::i64) << 32;
-  return high | as_unsigned(words.low);
+  return as_unsigned(words.low) | high;
 }
 
 Value rotate_left(const Value& word, int count) {

@@ -159,3 +159,92 @@ def test_indices_that_are_always_in_range_are_not_checked():
 def test_a_position_that_shares_a_word_with_its_key_is_masked_before_it_is_an_address():
     x = frit.tensor([[1.0, 2.0], [3.0, 0.0]]).T
     assert frit.compile(lambda x: x.flatten().sort().values)(x).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("length", [33, 700, 20_000])
+def test_digit_sorts_are_stable_however_the_keys_cluster(length):
+    def order(x):
+        return x.argsort(stable=True), x.topk(length // 2).values, x.kthvalue(5).values
+
+    compiled = frit.compile(order)
+    for high, shift, low in [(1, 0, 1), (1, 0, 1000), (7, 60, 3), (50, 40, 1 << 20), (3, 20, 1)]:
+        x = (torch.randint(high, (2, length)) << shift) - torch.randint(low, (2, length))
+        for keys in (x, x.int(), x.double()):
+            assert_close(compiled(keys), order(keys), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64])
+def test_integer_powers_wrap_for_exponents_of_any_size(dtype):
+    limits = torch.iinfo(dtype)
+    x = torch.randint(limits.min, limits.max, (999,), dtype=dtype)
+    x[:200] = torch.randint(-3, 4, (200,))
+    exponents = torch.randint(limits.max, (999,), dtype=dtype) >> torch.arange(999) % limits.bits
+    exponents = exponents.to(dtype)
+    powers = [pow(*pair, 1 << 64) for pair in zip(x.tolist(), exponents.tolist(), strict=True)]
+    expected = torch.tensor(powers, dtype=torch.uint64).to(dtype)
+    assert torch.equal(frit.compile(lambda x, n: x**n)(x, exponents), expected)
+
+
+@both_sizes
+def test_positions_are_compared_with_numbers_of_any_size(dynamic):
+    def compare(x, bounds):
+        positions = torch.arange(x.shape[1]) * 3 - 20
+        masks = positions == bounds, positions != bounds, positions < bounds, bounds <= positions
+        return [torch.where(mask, x, 0) for mask in masks]
+
+    far = [1 << 30, (1 << 32) + 1, (1 << 63) - 1]
+    bounds = torch.tensor([-20, 1, 2, 277, *far, *(~each for each in far)])[:, None]
+    x = torch.randn(len(bounds), 100)
+    assert_close(frit.compile(compare, dynamic=dynamic)(x, bounds), compare(x, bounds))
+
+
+@both_sizes
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_pairs_keep_their_order_beside_plain_operands(dtype, dynamic):
+    def mix(pairs, plain):
+        first, second = pairs.unbind(1)
+        larger = torch.where(first < second, second, first * 2)
+        return torch.complex(larger, first - second), torch.complex(first, plain), larger + plain
+
+    pairs, plain = torch.randn(77, 2, dtype=dtype), torch.randn(77, dtype=dtype)
+    assert_close(
+        frit.compile(mix, dynamic=dynamic)(pairs, plain), mix(pairs, plain), rtol=0, atol=0
+    )
+
+
+@both_sizes
+def test_a_long_product_leaves_the_range_where_the_running_one_does(dynamic):
+    prod = frit.compile(frit.prod, dynamic=dynamic)
+    ordinary = 1 + torch.randn(3001, dtype=torch.float64) / 64
+    assert_close(prod(ordinary), ordinary.prod(), rtol=1e-12, atol=0)
+    up, down = torch.full((1500,), -2.0).double(), torch.full((1500,), 0.5).double()
+    for first, second in [(up, down), (down, up), (up * 0.5, down * 2), (up, down * 0)]:
+        for odd in (1, 0, 2.0**900, 2.0**-1070, math.inf, math.nan):
+            x = torch.cat(
+                [first[:1030], torch.tensor([odd], dtype=torch.float64), second, first[1030:]]
+            )
+            assert_same_bits(prod(x), torch.tensor(math.prod(x.tolist()), dtype=torch.float64))
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 1e-6), (torch.float64, 1e-11)])
+def test_erfinv_is_accurate_up_to_its_poles(dtype, bound):
+    small = torch.logspace(-17, 0, 3000, dtype=dtype)
+    x = torch.cat([small, small - 1, torch.rand(3000, dtype=dtype), torch.tensor([-0.0, 1.5])])
+    got = frit.compile(torch.erfinv)(x)
+    assert_close(got.double(), x.double().erfinv(), rtol=bound, atol=0, equal_nan=True)
+
+
+@both_sizes
+def test_a_scatter_checks_its_indices_as_it_goes_unless_it_writes_in_place(dynamic):
+    x, index, values = torch.zeros(9, 5), torch.randint(5, (9, 40)), torch.ones(9, 40)
+    fresh = frit.compile(lambda x, i, s: x.scatter_add(1, i, s), dynamic=dynamic)
+    in_place = frit.compile(lambda x, i, s: x.scatter_add_(1, i, s), dynamic=dynamic)
+    assert_close(fresh(x, index, values), x.scatter_add(1, index, values))
+    assert fresh.stats().kernels == 2
+    with pytest.raises(IndexError, match="out of range for size 0"):
+        fresh(x[:, :0], index, values)
+    index[8, 33] = 7
+    for function in (fresh, in_place):
+        with pytest.raises(IndexError, match="index 7 is out of range"):
+            function(x, index, values)
+    assert not x.any()

@@ -2,6 +2,8 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
+#include <cmath>
+
 #include "ir/base/dtypes.h"
 
 namespace frit::codegen::cpu {
@@ -109,17 +111,73 @@ Value* AccumulatorEmitter::continued(Value* earlier, Value* later, DType dtype) 
   return emit_combine(builder_, accumulator_.reduction, dtype, later, earlier);
 }
 
+/// If the factors and the product so far are far enough from the ends of f64's range, no order of
+/// multiplying them overflows or underflows, so they go through a tree. The same holds for a
+/// product that is already 0, infinite or NaN. Otherwise they are multiplied in order.
+void AccumulatorEmitter::multiply_lanes(llvm::ArrayRef<Value*> vectors) {
+  constexpr int spare_exponent = 500;
+  const auto magnitude = [&](Value* value) {
+    return builder_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value);
+  };
+  const auto is_within = [&](Value* least, Value* most, int exponent) {
+    const auto power = [&](int by) {
+      return llvm::ConstantFP::get(most->getType(), std::exp2(by));
+    };
+    return builder_.CreateAnd(builder_.CreateFCmpOLT(power(-exponent), least),
+                              builder_.CreateFCmpOLT(most, power(exponent)));
+  };
+  // A NaN may hide the extremes, but it makes the product NaN in any order.
+  Value* tree = vectors[0];
+  Value* least = magnitude(tree);
+  Value* most = least;
+  for (Value* vector : vectors.drop_front()) {
+    Value* size = magnitude(vector);
+    least = builder_.CreateSelect(builder_.CreateFCmpOLT(size, least), size, least);
+    most = builder_.CreateSelect(builder_.CreateFCmpOGT(size, most), size, most);
+    tree = builder_.CreateFMul(tree, vector);
+  }
+  const int count = lanes_of(tree) * static_cast<int>(vectors.size());
+  Value* so_far = load(0).value;
+  Value* is_settled = builder_.CreateFCmpUEQ(builder_.CreateFAdd(so_far, so_far), so_far);
+  Value* is_safe = builder_.CreateAnd(
+      builder_.CreateAndReduce(is_within(least, most, spare_exponent / count)),
+      builder_.CreateOr(is_within(magnitude(so_far), magnitude(so_far), spare_exponent),
+                        is_settled));
+  for (int half = lanes_of(tree) / 2; half > 0; half /= 2) {
+    tree = builder_.CreateFMul(
+        builder_.CreateShuffleVector(tree, llvm::createSequentialMask(0, half, 0)),
+        builder_.CreateShuffleVector(tree, llvm::createSequentialMask(half, half, 0)));
+  }
+  save(0, {builder_.CreateFMul(so_far, builder_.CreateExtractElement(tree, std::uint64_t{0}))});
+  const auto in_order = [&] {
+    Value* product = so_far;
+    for (Value* vector : vectors) {
+      product = builder_.CreateFMulReduce(product, vector);
+    }
+    save(0, {product});
+  };
+  emit_if(builder_, builder_.CreateNot(is_safe), in_order, true);
+}
+
 void AccumulatorEmitter::add(const ir::Accumulate& step) {
   const VectorStep vector = values_.step;
   const DType dtype = step.value->dtype;
   const Emitted input = values_.emit(step.value);
   const Emitted position = step.position ? values_.emit(step.position) : Emitted();
   Emitted running{.varies = vector.lanes > 1};
+  llvm::SmallVector<Value*, 4> vectors;
   for (int part = 0; part < vector.parts; ++part) {
     Value* value = values_.part_of(input, part);
-    if (Value* mask = vector.mask_of(part); mask != nullptr && !is_per_lane_) {
-      value = builder_.CreateSelect(mask, value, identity(dtype, vector.lanes));
-    }
+    Value* mask = is_per_lane_ ? nullptr : vector.mask_of(part);
+    vectors.push_back(mask ? builder_.CreateSelect(mask, value, identity(dtype, vector.lanes))
+                           : value);
+  }
+  if (vector.lanes > lanes_ && !accumulator_.is_scan) {
+    multiply_lanes(vectors);
+    return;
+  }
+  for (int part = 0; part < vector.parts; ++part) {
+    Value* value = vectors[part];
     if (vector.lanes > lanes_) {
       running.parts.push_back(scan_lanes(value, dtype));
       continue;

@@ -9,7 +9,8 @@ namespace frit::codegen::cpu {
 /// Emits one accumulator of a reduction or a scan: its start, its steps and its result.
 ///
 /// If it starts inside a vector loop, each lane reduces separately. If it starts outside, the lanes
-/// of the vector loops that feed it hold partial results, which `finish` combines.
+/// of the vector loops that feed it hold partial results, which `finish` combines. A scan and a
+/// product of floats instead take each vector into one running value.
 class AccumulatorEmitter {
  public:
   /// `positions` is the dtype in which an arg-reduction keeps its index.
@@ -33,6 +34,7 @@ class AccumulatorEmitter {
   State load(std::size_t part);
   void save(std::size_t part, State state);
   llvm::Value* scan_lanes(llvm::Value* values, DType dtype);
+  void multiply_lanes(llvm::ArrayRef<llvm::Value*> vectors);
   llvm::Value* continued(llvm::Value* earlier, llvm::Value* later, DType dtype);
 
   Builder& builder_;

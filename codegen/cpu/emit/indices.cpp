@@ -173,15 +173,16 @@ Value* ValueEmitter::scalar_index(const SymInt& index) {
 
 bool ValueEmitter::has_close_lanes(const SymInt& index) {
   constexpr std::int64_t longest_stride = 1 << 16;
-  const auto stride = fits_32_bits(index) ? std::nullopt : ir::stride_of(index, step.axis);
+  const auto stride = ir::stride_of(index, step.axis);
   return stride && stride->is_constant() && stride->constant() >= -longest_stride &&
          stride->constant() <= longest_stride && !varies(index - (*stride * step.axis));
 }
 
-Value* ValueEmitter::saturated_index(const SymInt& index, int part) {
+Value* ValueEmitter::saturated_index(const SymInt& index, int part, Value* less) {
   constexpr std::int64_t far = 1 << 30;
   const std::int64_t stride = ir::stride_of(index, step.axis).value_or(0).constant();
-  Value* first = scalar_index(index);
+  Value* first =
+      builder_.CreateBinaryIntrinsic(llvm::Intrinsic::ssub_sat, scalar_index(index), less);
   first = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, first, builder_.getInt64(far));
   first = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, first, builder_.getInt64(-far));
   llvm::SmallVector<llvm::Constant*> distances;

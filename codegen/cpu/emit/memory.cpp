@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "codegen/cpu/emit/lane_order.h"
 #include "codegen/cpu/emit/values.h"
 #include "codegen/cpu/jit/jit.h"
 #include "ir/program/accesses.h"
@@ -129,7 +130,7 @@ Value* reverse(Builder& builder, Value* vector) {
 
 /// Where a load whose condition fails is pointed, which is cheaper than a branch or a mask.
 Value* zeros(Builder& builder) {
-  constexpr int longest_step = 512;
+  constexpr int longest_step = 1024;
   llvm::Module& module = *builder.GetInsertBlock()->getModule();
   llvm::Type* type = llvm::ArrayType::get(builder.getInt8Ty(), longest_step);
   auto* global = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal("zeros", type));
@@ -229,7 +230,15 @@ Value* load_and_shuffle(Builder& builder, const Access& access, int stride) {
   for (int& position : picks) {
     position += position < last_start ? 0 : overhang;
   }
-  return builder.CreateShuffleVector(llvm::concatenateVectors(builder, vectors), picks);
+  if (stride != 2 || !has_quarters(vectors[0]->getType())) {
+    return builder.CreateShuffleVector(llvm::concatenateVectors(builder, vectors), picks);
+  }
+  llvm::SmallVector<int> cheap_picks;
+  for (int lane = 0; lane < access.lanes; ++lane) {
+    cheap_picks.push_back(picks[exchanged_lane(lane, access.lanes)]);
+  }
+  return exchange_quarters(builder,
+                           builder.CreateShuffleVector(vectors[0], vectors[1], cheap_picks));
 }
 
 Value* load_raw(Builder& builder, const Access& access) {

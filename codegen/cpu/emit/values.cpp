@@ -1,6 +1,7 @@
 #include "codegen/cpu/emit/values.h"
 
 #include <llvm/ADT/DenseSet.h>
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <bit>
 #include <cmath>
 
+#include "codegen/cpu/emit/lane_order.h"
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
 
@@ -102,6 +104,46 @@ bool has_short_nans(Expr value, int depth = 4) {
     return is_widened_bf16(operand) || (depth > 0 && has_short_nans(operand, depth - 1));
   };
   return is_f32_op(value, arithmetic) && std::ranges::all_of(value->operands, is_short);
+}
+
+/// The expression's primitive, on one vector or scalar of each operand.
+Value* apply_to(Builder& builder, Expr value, llvm::ArrayRef<Value*> arguments) {
+  const DType from = value->operands.back()->dtype;
+  Value* first = arguments[0];
+  if (value->primitive == ir::Primitive::bitcast) {
+    return builder.CreateBitCast(first, register_type(builder, value->dtype, lanes_of(first)));
+  }
+  if (value->primitive != ir::Primitive::cast) {
+    return emit_primitive(builder, value->primitive, from, arguments);
+  }
+  if (value->dtype == DType::bf16 && fits_bf16(value->operands[0])) {
+    return emit_upper_half(builder, first);
+  }
+  if (value->dtype == DType::bf16 && has_short_nans(value->operands[0])) {
+    return emit_bf16_of_short_nans(builder, first);
+  }
+  return emit_cast(builder, first, from, value->dtype);
+}
+
+/// The two i32 that make up an i64, the lower first, if it is `(low & 0xffffffff) | (high << 32)`.
+/// That is how a c64 is stored.
+std::optional<std::pair<Expr, Expr>> halves_of(Expr value) {
+  using enum ir::Primitive;
+  const auto is = [](Expr each, ir::Primitive primitive) {
+    return each->kind == Kind::apply && each->primitive == primitive && each->dtype == DType::i64;
+  };
+  const auto word_in = [&](Expr each, ir::Primitive primitive, std::int64_t constant) {
+    const bool matches = is(each, primitive) && each->operands[1]->kind == Kind::constant &&
+                         each->operands[1]->bits == constant && is(each->operands[0], cast) &&
+                         each->operands[0]->operands[0]->dtype == DType::i32;
+    return matches ? each->operands[0]->operands[0] : Expr();
+  };
+  if (!is(value, bit_or)) {
+    return std::nullopt;
+  }
+  const Expr low = word_in(value->operands[0], bit_and, UINT32_MAX);
+  const Expr high = word_in(value->operands[1], shift_left, 32);
+  return low && high ? std::optional(std::pair(low, high)) : std::nullopt;
 }
 
 }  // namespace
@@ -225,40 +267,90 @@ Emitted ValueEmitter::constant(Expr value) {
 }
 
 Emitted ValueEmitter::applied(Expr value) {
+  if (step.lanes > 1) {
+    if (std::optional<Emitted> result = joined_halves(value)) {
+      return *result;
+    }
+    if (std::optional<Emitted> result = compared_in_32_bits(value)) {
+      return *result;
+    }
+  }
   llvm::SmallVector<Emitted, 3> operands;
   Emitted result;
   for (const Expr operand : value->operands) {
     result.varies = operands.emplace_back(emit(operand)).varies || result.varies;
   }
-  const DType from = value->operands.back()->dtype;
+  const bool keeps_width = value->dtype == DType::boolean ||
+                           has_quarters(register_type(builder_, value->dtype, step.lanes));
   for (int part = 0; part < (result.varies ? step.parts : 1); ++part) {
+    const auto can_wait = [part](const Emitted& operand) {
+      return !operand.varies || before_exchange(operand.parts[part]) != nullptr;
+    };
+    const bool waits = result.varies && keeps_width && std::ranges::all_of(operands, can_wait);
     llvm::SmallVector<Value*, 3> arguments;
     for (const Emitted& operand : operands) {
-      arguments.push_back(result.varies ? part_of(operand, part) : operand.parts[0]);
+      Value* argument = result.varies ? part_of(operand, part) : operand.parts[0];
+      arguments.push_back(waits && operand.varies ? before_exchange(argument) : argument);
     }
-    Value* first = arguments[0];
-    const bool makes_bf16 = value->primitive == ir::Primitive::cast && value->dtype == DType::bf16;
-    if (makes_bf16 && fits_bf16(value->operands[0])) {
-      result.parts.push_back(emit_upper_half(builder_, first));
-    } else if (makes_bf16 && has_short_nans(value->operands[0])) {
-      result.parts.push_back(emit_bf16_of_short_nans(builder_, first));
-    } else if (value->primitive == ir::Primitive::cast) {
-      result.parts.push_back(emit_cast(builder_, first, from, value->dtype));
-    } else if (value->primitive == ir::Primitive::bitcast) {
-      result.parts.push_back(
-          builder_.CreateBitCast(first, register_type(builder_, value->dtype, lanes_of(first))));
-    } else {
-      result.parts.push_back(emit_primitive(builder_, value->primitive, from, arguments));
-    }
+    Value* own = apply_to(builder_, value, arguments);
+    result.parts.push_back(waits ? exchange_quarters(builder_, own) : own);
   }
   return result;
 }
 
+std::optional<Emitted> ValueEmitter::joined_halves(Expr value) {
+  const auto halves = halves_of(value);
+  if (!halves) {
+    return std::nullopt;
+  }
+  const Emitted low = emit(halves->first);
+  const Emitted high = emit(halves->second);
+  if (!low.varies || !high.varies) {
+    return std::nullopt;
+  }
+  Emitted result{.varies = true};
+  for (int part = 0; part < step.parts; ++part) {
+    Value* pairs = builder_.CreateShuffleVector(low.parts[part], high.parts[part],
+                                                llvm::createInterleaveMask(step.lanes, 2));
+    result.parts.push_back(
+        builder_.CreateBitCast(pairs, register_type(builder_, DType::i64, step.lanes)));
+  }
+  return result;
+}
+
+std::optional<Emitted> ValueEmitter::compared_in_32_bits(Expr value) {
+  if (!ir::is_comparison(value->primitive) || value->operands[0]->dtype != DType::i64) {
+    return std::nullopt;
+  }
+  for (const int side : {0, 1}) {
+    const Expr index = value->operands[side];
+    if (index->kind != Kind::index || !varies(index->index) || !has_close_lanes(index->index)) {
+      continue;
+    }
+    const Emitted other = emit(value->operands[1 - side]);
+    if (other.varies) {
+      break;
+    }
+    Emitted result{.varies = true};
+    for (int part = 0; part < step.parts; ++part) {
+      Value* difference = saturated_index(index->index, part, other.parts[0]);
+      std::array<Value*, 2> sides;
+      sides.fill(llvm::Constant::getNullValue(difference->getType()));
+      sides.at(side) = difference;
+      result.parts.push_back(emit_primitive(builder_, value->primitive, DType::i32, sides));
+    }
+    return result;
+  }
+  return std::nullopt;
+}
+
 Emitted ValueEmitter::index_value(Expr value) {
   Emitted result{.varies = varies(value->index)};
-  if (result.varies && value->kind == Kind::nonnegative && has_close_lanes(value->index)) {
+  if (result.varies && value->kind == Kind::nonnegative && !fits_32_bits(value->index) &&
+      has_close_lanes(value->index)) {
     for (int part = 0; part < step.parts; ++part) {
-      result.parts.push_back(builder_.CreateIsNotNeg(saturated_index(value->index, part)));
+      result.parts.push_back(
+          builder_.CreateIsNotNeg(saturated_index(value->index, part, builder_.getInt64(0))));
     }
     return result;
   }

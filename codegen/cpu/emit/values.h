@@ -89,6 +89,9 @@ class ValueEmitter {
   Emitted compute(ir::Expr value);
   Emitted constant(ir::Expr value);
   Emitted applied(ir::Expr value);
+  /// Cheaper ways to apply some primitives to vectors. Each gives nothing where it does not serve.
+  std::optional<Emitted> joined_halves(ir::Expr value);
+  std::optional<Emitted> compared_in_32_bits(ir::Expr value);
   Emitted index_value(ir::Expr value);
   Emitted load(ir::Expr address);
   Emitted rarely(ir::Expr value);
@@ -105,10 +108,10 @@ class ValueEmitter {
   int depth_of(const ir::Atom& atom) const;
   llvm::Value* pointer_to(ir::Expr address, const ir::SymInt& index);
   llvm::Value* vector_index(const ir::SymInt& index, int part);
-  /// Whether the index needs 64 bits, but steps from lane to lane by a small constant.
+  /// Whether the index steps from lane to lane by a small constant.
   bool has_close_lanes(const ir::SymInt& index);
-  /// Of such an index, a vector of i32 with the same signs.
-  llvm::Value* saturated_index(const ir::SymInt& index, int part);
+  /// For such an index less a scalar, a vector of i32 with the same signs and zeros.
+  llvm::Value* saturated_index(const ir::SymInt& index, int part, llvm::Value* less);
   llvm::Value* atom_value(const ir::Atom& atom, std::optional<int> part);
   llvm::Value* buffer(ir::BufferId number);
   llvm::Value* entry_load(llvm::Type* type, llvm::Value* array, std::size_t position);

@@ -39,7 +39,9 @@ std::vector<Tap> taps_around(const Value& point, Sampling sampling) {
 /// The nearest index that is in range. NaN gives 0.
 Value index_within(const Value& position, const SymInt& size) {
   const Value bounded = minimum(where(position > 0, position, 0), size);
-  return minimum(cast(bounded, DType::i64), size - 1);
+  // Few processors convert vectors of floats to i64.
+  const bool is_short = size.bounds().high < (1 << 30);
+  return cast(minimum(cast(bounded, is_short ? DType::i32 : DType::i64), size - 1), DType::i64);
 }
 
 /// Where along an axis of `size` each of `count` results lies.

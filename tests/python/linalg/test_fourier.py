@@ -10,13 +10,13 @@ LENGTHS = [*range(1, 40), 62, 74, 400, 441, 1009, 2 * 1009, 1 << 15, 3**9, 44_10
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("rows", [1, 5])
-def test_any_length_is_within_the_stated_bound(dtype, rows):
+@pytest.mark.parametrize(("rows", "order"), [(1, "C"), (5, "F"), (19, "C"), (19, "F")])
+def test_any_length_is_within_the_stated_bound(dtype, rows, order):
     random = np.random.default_rng(rows)
-    for n in LENGTHS:
-        real, imag = random.standard_normal((2, n, rows)).astype(dtype).mT
+    for n in (n for n in LENGTHS if n * rows < 400_000):
+        real, imag = random.standard_normal((2, rows, n)).astype(dtype)
         for name in ("fft", "ifft", "rfft", "irfft"):
-            x = real if name == "rfft" else real + 1j * imag
+            x = np.array(real if name == "rfft" else real + 1j * imag, order=order)
             got = getattr(frit.fft, name)(frit.as_tensor(x), n).numpy()
             expected = getattr(np.fft, name)(x.astype(np.result_type(x, float)), n)
             bound = np.finfo(dtype).eps * (2 + np.log2(n)) * np.linalg.norm(expected)

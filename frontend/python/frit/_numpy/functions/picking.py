@@ -120,10 +120,11 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
     axes = list(zip(multi_index, sizes, modes, strict=True))
     if order not in ("C", "F") or not axes or any(size < 1 for size in sizes):
         raise Untraceable("it needs an order of 'C' or 'F', and a shape that has elements")
-    flat: Any = 0
+    # NumPy checks the indices only once they are broadcast, which may leave none.
+    flat: Any = 0 * sum(integer_indices(index) for index, _, _ in axes)
     for index, size, own in axes if order == "C" else reversed(axes):
         message = "invalid entry in coordinates array"
-        flat = flat * size + _bounded(integer_indices(index), size, own, message)
+        flat = flat * size + _bounded(integer_indices(index).expand(flat.shape), size, own, message)
     return new_result(flat, *(index for index, _, _ in axes))
 
 

@@ -45,6 +45,12 @@ def _distinct(values: Any, assume_unique: Any) -> Any:
     return ndarray(values).flatten() if assume_unique else np.unique(ndarray(values))
 
 
+def _counted(ar1: Any, ar2: Any, assume_unique: Any) -> Any:
+    """The values of two sets, with counts. Large integers may become equal in a common dtype."""
+    both = np.concatenate([_distinct(each, assume_unique) for each in (ar1, ar2)])
+    return np.unique(both, return_counts=True, equal_nan=False)
+
+
 @implements(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Any:
     return np.unique(np.concatenate((ndarray(ar1), ndarray(ar2)), axis=None))
@@ -52,13 +58,14 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    if not return_indices:
+        values, counts = _counted(ar1, ar2, assume_unique)
+        return np.repeat(values, counts - 1)
     left, right = ndarray(ar1).flatten(), ndarray(ar2).flatten()
     dtype = np.result_type(left.dtype, right.dtype)
     values, in_left = np.unique(left.astype(dtype), return_index=True)
     is_shared = isin(values, right.astype(dtype))
     shared = values[is_shared]
-    if not return_indices:
-        return shared
     order = np.argsort(right, stable=True)
     return shared, in_left[is_shared], order[np.searchsorted(right, shared, sorter=order)]
 
@@ -71,8 +78,8 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
 
 @implements(np.setxor1d)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
-    parts = setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)
-    return np.sort(np.concatenate(parts))
+    values, counts = _counted(ar1, ar2, assume_unique)
+    return values[counts == 1]
 
 
 def _unique_with(real: Function, x: Any, /, **wanted: Any) -> Any:

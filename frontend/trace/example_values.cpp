@@ -1,5 +1,6 @@
 #include "frontend/trace/example_values.h"
 
+#include <algorithm>
 #include <set>
 
 #include "frontend/dispatch/devices.h"
@@ -40,13 +41,26 @@ std::optional<Array> ExampleValues::input_at(std::uint32_t placeholder) const {
              : std::nullopt;
 }
 
+bool ExampleValues::can_follow(std::uint32_t index) const {
+  const ir::Graph& graph = trace_.graph();
+  const auto is_overwritten = [&](ir::ValueId operand) {
+    const auto last = progress_.last_writes.find(base_of(graph, operand).node);
+    return last != progress_.last_writes.end() && last->second > index;
+  };
+  return progress_.results.contains(index) ||
+         std::ranges::none_of(graph.nodes()[index].call.operands, is_overwritten);
+}
+
 std::optional<Tensor> ExampleValues::operator()(ir::ValueId value) {
   const ir::Graph& graph = trace_.graph();
   const std::set<std::uint32_t> nodes = nodes_leading_to(graph, value);
   const std::set<std::uint32_t> written = written_by(graph, nodes);
   const Mode::Entered eager(default_mode());
-  Values fresh;
-  Values& values = written.empty() ? known_ : fresh;
+  if (std::ranges::any_of(written, [&](auto base) { return progress_.borrowed.contains(base); }) ||
+      !std::ranges::all_of(nodes, [&](std::uint32_t index) { return can_follow(index); })) {
+    progress_ = {};
+  }
+  auto& values = progress_.results;
   const auto tensor_of = [&values](ir::ValueId id) { return values.at(id.node).at(id.result); };
   for (const std::uint32_t index : nodes) {
     const ir::Node& node = graph.nodes()[index];
@@ -55,6 +69,9 @@ std::optional<Tensor> ExampleValues::operator()(ir::ValueId value) {
     }
     if (node.kind == ir::Node::Kind::call) {
       values.emplace(index, run_on_examples(node.call.map(tensor_of), trace_.device()));
+      if (is_write(node)) {
+        progress_.last_writes[base_of(graph, node.call.operands.front()).node] = index;
+      }
     } else if (const std::optional<Array> input = input_at(index); !input) {
       return std::nullopt;
     } else if (written.contains(index)) {
@@ -62,6 +79,7 @@ std::optional<Tensor> ExampleValues::operator()(ir::ValueId value) {
       values[index] = {make_tensor(copy.relocated(*input))};
     } else {
       values[index] = {make_tensor(*input)};
+      progress_.borrowed.insert(index);
     }
   }
   return tensor_of(value);

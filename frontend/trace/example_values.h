@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "frontend/trace/trace.h"
@@ -25,14 +26,22 @@ class ExampleValues {
   std::optional<Tensor> operator()(ir::ValueId value);
 
  private:
-  using Values = std::map<std::uint32_t, std::vector<Tensor>>;
+  /// The nodes that have run for earlier values. A loop would take quadratic time to run them anew.
+  struct Progress {
+    std::map<std::uint32_t, std::vector<Tensor>> results;
+    /// The inputs whose results are the caller's own memory, and so must not be written.
+    std::set<std::uint32_t> borrowed;
+    /// The last write that has run, by the node that allocated the memory.
+    std::map<std::uint32_t, std::uint32_t> last_writes;
+  };
 
+  /// Whether the node has run, or would give now what it would have given in its turn.
+  [[nodiscard]] bool can_follow(std::uint32_t index) const;
   [[nodiscard]] std::optional<runtime::Array> input_at(std::uint32_t placeholder) const;
 
   const Trace& trace_;
   ExampleOf example_of_;
-  /// The results of the nodes that earlier values needed, if none of those was a write.
-  Values known_;
+  Progress progress_;
 };
 
 }  // namespace frit::frontend

@@ -131,6 +131,21 @@ def test_a_selection_that_is_assigned_through_its_own_mask_binds_no_size(convert
     check(through_another_mask, convert)
 
 
+def test_a_count_of_values_from_before_a_write_is_not_taken_from_after_it():
+    def counts(x):
+        y = x + 0
+        before = y > 0
+        y[y < 0] = 1
+        after = len(y[y > 0])
+        x[0] = 1
+        return after + 100 * int(len(y[before])) + 10_000 * int(len(x[x > 0]))
+
+    x = np.array([-1.0, 2.0, -3.0])
+    compiled = frit.compile(counts)
+    assert compiled(x.copy()) == counts(x.copy()) == 20_103
+    assert compiled.stats().compiles == 1
+
+
 def test_the_extreme_of_an_empty_selection_raises_as_eager_does():
     least = frit.compile(lambda x: x[x > 0].min())
     assert least(frit.tensor([-1.0, 3.0, 2.0])).item() == 2

@@ -210,9 +210,12 @@ bench-scaling: configure ## Time compiles of 1,000 to 100,000 nodes. ARGS=--help
 	$(COMPILE) --target frit_scaling
 	$(BUILD)/bench/frit_scaling $(ARGS)
 
+# LLVM's AArch64 backend would take the bundle past its 60 MB, so the build goes without it meanwhile.
 gpu-bundle: python ## Pack the GPU tests and benchmark for a machine with no LLVM and no network.
-	$(COMPILE) --target test_driver test_gpu_code test_fuzz
-	scripts/pack-gpu-bundle $(BUILD) $(PYTHON)
+	cmake -S . -B $(BUILD) --log-level=WARNING -DFRIT_CROSS_BACKEND=OFF
+	$(COMPILE) --target test_driver test_gpu_code test_fuzz && \
+	  scripts/pack-gpu-bundle $(BUILD) $(PYTHON); packed=$$?; \
+	  cmake -S . -B $(BUILD) --log-level=WARNING -UFRIT_CROSS_BACKEND && exit $$packed
 
 fuzz: python ## Check random programs against eager: SEEDS=first:end, and TORCH_SEEDS through the backend.
 	$(COMPILE) --target test_fuzz

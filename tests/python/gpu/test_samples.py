@@ -2,11 +2,11 @@
 
 import os
 import random
+import re
 
 import pytest
 import torch
 from gpus import GPU, IS_REAL, has_gpu  # noqa: F401
-from samples import fourier, linalg
 from support import assert_close, tensors_in
 from test_ops import REFUSALS, SAMPLES, identify, in_torch, noting
 from torch.utils._pytree import tree_map_only
@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_map_only
 import frit
 
 VALID = [sample for sample in SAMPLES if not sample.must_raise]
-# Of these, a GPU takes only the small matrices, and must say so for the rest.
-NEEDING_CPU = [*linalg.SAMPLES, *fourier.SAMPLES]
+# A GPU has no routine for these, and must say so.
+NEEDING_CPU = re.compile("linalg_(eig|eigvals|matrix_exp|ldl_.*)")
 # The emulator compiles each with g++.
 TAKES_ALL = IS_REAL or "FRIT_GPU_SWEEP" in os.environ
 CHOSEN = VALID if TAKES_ALL else random.Random(0).sample(VALID, 6)
@@ -46,7 +46,7 @@ def test_op(sample):
                 try:
                     actual = tensors_in(on_gpu(function, sample, dtype))
                 except frit.UnsupportedError as error:
-                    assert sample in NEEDING_CPU and "cannot run on a GPU" in str(error)
+                    assert NEEDING_CPU.fullmatch(sample.op) and "cannot run on a GPU" in str(error)
                     continue
                 assert [(x.dtype, x.shape) for x in actual] == [
                     (x.dtype, x.shape) for x in expected

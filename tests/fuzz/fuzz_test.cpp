@@ -204,8 +204,10 @@ TEST_CASE("random programs give the same compiled as eager") {
 
 TEST_CASE("random programs give the same on a GPU as eager on the CPU") {
   check_seeds(chosen_seeds({.end = 900, .step = 31}), [](std::uint64_t seed) {
+    use_deterministic_algorithms(seed % 4 >= 2);
     return testing::gpu_for_tests(seed % 2 == 0 ? Device::Kind::cuda : Device::Kind::hip);
   });
+  use_deterministic_algorithms(false);
 }
 
 TEST_CASE("every op that can be compiled is generated, and most steps are exact") {

@@ -31,7 +31,7 @@ inline Tensors moved(Tensors tensors, Device device) {
 /// Returns the source.
 inline std::string check_on(Device device, bool dynamic, const TensorFunction& function,
                             In arguments) {
-  INFO(to_string(device), dynamic ? ", dynamic" : ", static");
+  INFO(to_string(device), ", dynamic: ", dynamic);
   const auto compiled = compile([&](In x) { return function(x); }, {.dynamic = dynamic});
   check_report(compare(compiled, moved(arguments, device)));
   return compiled.dump(name_of(device.kind()));

@@ -97,7 +97,8 @@ Descriptor& Descriptor::set(int attribute, std::span<const Descriptor> others) {
     handles.push_back(other.handle());
     parts_.push_back(std::make_shared<Descriptor>(other));
   }
-  return set(attribute, TYPE_BACKEND_DESCRIPTOR, std::ssize(handles), handles.data());
+  return set(attribute, TYPE_BACKEND_DESCRIPTOR, std::ssize(handles),
+             static_cast<void*>(handles.data()));
 }
 
 Descriptor& Descriptor::finalize() {
@@ -118,8 +119,9 @@ std::vector<Descriptor> Descriptor::descriptors(int attribute, int type, int cou
     handles.push_back(found.emplace_back(*api_, type).handle());
     found.back().parts_.push_back(std::make_shared<Descriptor>(*this));
   }
-  found.erase(found.begin() + get(attribute, TYPE_BACKEND_DESCRIPTOR, count, handles.data()),
-              found.end());
+  const std::int64_t filled =
+      get(attribute, TYPE_BACKEND_DESCRIPTOR, count, static_cast<void*>(handles.data()));
+  found.erase(found.begin() + filled, found.end());
   return found;
 }
 
@@ -300,7 +302,8 @@ int Graph::execute(Api::Handle handle, const Descriptor& plan,
   }
   Descriptor pack(api_, BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set(ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
-      .set(ATTR_VARIANT_PACK_DATA_POINTERS, TYPE_VOID_PTR, std::ssize(addresses), addresses.data())
+      .set(ATTR_VARIANT_PACK_DATA_POINTERS, TYPE_VOID_PTR, std::ssize(addresses),
+           static_cast<const void*>(addresses.data()))
       .set(ATTR_VARIANT_PACK_WORKSPACE, TYPE_VOID_PTR, workspace + temporary_bytes_)
       .finalize();
   return api_.execute.status_of(handle, plan.handle(), pack.handle());

@@ -21,7 +21,7 @@ class Descriptor {
   /// An enumerator, a flag or a handle, as `type` says.
   template <class Value>
   Descriptor& set(int attribute, int type, Value value) {
-    return set(attribute, type, 1, &value);
+    return set(attribute, type, 1, static_cast<const void*>(&value));
   }
   Descriptor& set(int attribute, std::span<const std::int64_t> integers);
   Descriptor& set(int attribute, std::int64_t integer) { return set(attribute, {&integer, 1}); }

@@ -45,7 +45,7 @@ class Sequence {
   std::int64_t extend(const Tokens& tokens) {
     const Tensor logits = model_(inputs_for(tokens)).at(0);
     length_ += std::ssize(tokens);
-    return frit::argmax(logits, -1).item<std::int64_t>();
+    return likeliest_(logits).item<std::int64_t>();
   }
 
  private:
@@ -59,6 +59,8 @@ class Sequence {
   const frit::Model& model_;
   std::vector<frit::Model::Input> cache_;
   std::int64_t length_ = 0;
+  frit::Compiled<Tensor(Tensor)> likeliest_ =
+      frit::compile([](const Tensor& logits) { return frit::argmax(logits, -1); });
 };
 
 double seconds_since(Clock::time_point start) {

@@ -1,5 +1,7 @@
 // The public face of a loaded model.
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -59,6 +61,8 @@ void Model::prepare(const Inputs& inputs) const {
   const auto [variant, symbols] = cache.prepare(state.body, leaves_for(*this, inputs));
   variant->prepare();
   variant->pack_weights(symbols, cache.options().threads);
+  // The compiler's freed memory lies between blocks that last, so malloc would keep it.
+  malloc_trim(0);
 }
 
 std::vector<std::string> Model::input_names() const {

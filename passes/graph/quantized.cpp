@@ -7,6 +7,7 @@
 #include "ir/graph/match.h"
 #include "ir/ops/reductions.h"
 #include "ir/sizes/guards.h"
+#include "ir/types/layout.h"
 #include "ir/types/reshape_groups.h"
 
 namespace frit::passes {
@@ -158,7 +159,7 @@ std::optional<QuantizedOperand> QuantizedOperand::find(const ir::Graph& graph, V
   const std::vector<ValueId>& operands = node.call.operands;
   const DType dtype = graph.type_of(value).dtype;
   if (is_byte(dtype)) {
-    return QuantizedOperand(graph, value);
+    return QuantizedOperand(graph, value, summed);
   }
   if (!is_wide(dtype) || budget == 0) {
     return std::nullopt;
@@ -203,6 +204,19 @@ const QuantizedOperand::Step* QuantizedOperand::step_of(Step::Kind kind) const {
 
 bool QuantizedOperand::has_zero_as(DType dtype) const {
   return step_of(Step::Kind::subtract_zero) != nullptr || graph_->type_of(bytes_).dtype != dtype;
+}
+
+bool QuantizedOperand::has_plain_rows() const {
+  ValueId source = bytes_;
+  while (ir::kind_of(graph_->node_of(source).call) == prim::Kind::reshape) {
+    source = graph_->node_of(source).call.operands.front();
+  }
+  const Step* zero = step_of(Step::Kind::subtract_zero);
+  return graph_->node_of(source).kind == ir::Node::Kind::placeholder &&
+         ir::is_contiguous(graph_->type_of(source)) &&
+         summed_in_bytes_ == Axes{graph_->type_of(bytes_).rank() - 1} &&
+         (zero == nullptr ||
+          ir::made_by<prim::Constant>(*graph_, without_views_and_casts(*graph_, zero->value)));
 }
 
 bool QuantizedOperand::has_byte_zero() const {

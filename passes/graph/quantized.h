@@ -40,6 +40,9 @@ class QuantizedOperand {
 
   /// Whether the bytes' own dtype is known to hold the zero point.
   [[nodiscard]] bool has_byte_zero() const;
+  /// Whether the bytes are a contiguous input that is summed along its last axis, and any zero
+  /// point is a constant.
+  [[nodiscard]] bool has_plain_rows() const;
   /// Whether the form with bytes of `dtype` has a zero point.
   [[nodiscard]] bool has_zero_as(DType dtype) const;
 
@@ -51,7 +54,8 @@ class QuantizedOperand {
     ir::ValueId value;
   };
 
-  QuantizedOperand(const ir::Graph& graph, ir::ValueId bytes) : graph_(&graph), bytes_(bytes) {}
+  QuantizedOperand(const ir::Graph& graph, ir::ValueId bytes, ir::Axes summed)
+      : graph_(&graph), bytes_(bytes), summed_in_bytes_(std::move(summed)) {}
   static std::optional<QuantizedOperand> find(const ir::Graph& graph, ir::ValueId value,
                                               const ir::Axes& summed, int budget);
   /// Takes the bytes through the steps. With `centres`, the zero point is subtracted from them.
@@ -60,6 +64,7 @@ class QuantizedOperand {
 
   const ir::Graph* graph_;
   ir::ValueId bytes_;
+  ir::Axes summed_in_bytes_;
   /// From the bytes to the operand.
   std::vector<Step> steps_;
   ir::Axes summed_;

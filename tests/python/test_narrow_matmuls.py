@@ -315,6 +315,17 @@ def test_a_few_rows_unpack_their_weights_in_registers(bits, seed):
         assert rows != 9 or f"unpack its {bits}-bit codes in registers" in compiled.dump("loops")
 
 
+@pytest.mark.parametrize("rows", [1, 3, 50])
+def test_an_embedding_that_is_tied_to_a_matmul_is_not_expanded(rows):
+    pick, weight = start(rows), by_channel()
+
+    def layer(ids):
+        table = weight()
+        return frit.linear(frit.sign(table[ids]), table)
+
+    assert f"{N * K * 4} bytes" not in check(layer, integers(rows, dtype=torch.int64), pick)
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 def test_scaling_the_sums_of_codes_keeps_infinities_and_adds_none(bits):
     start(0)
@@ -385,10 +396,10 @@ def test_a_call_after_prepare_compiles_nothing(tmp_path):
 
 def test_one_row_streams_its_weights_and_leaves_a_cache_to_be_copied_by_rows():
     values, scale = any_bytes(4 * N, 4 * K, signed=True), powers_of_two(4 * N, 1)
-    cache = integers(36, 150, 64)
+    zero, cache = integers(4 * N, 1), integers(36, 150, 64)
 
     def step(x):
-        row = frit.linear(x, values.float() * scale)
+        row = frit.linear(x, (values.float() - zero) * scale)
         return frit.cat([cache, row.view(36, 1, 64)], 1)
 
     compiled, x = frit.compile(step), integers(1, 4 * K)

@@ -216,8 +216,13 @@ class MatmulWriter : MicrokernelWriter {
         });
       };
       Values sums(left_rows.size() * right_columns.size(), zero_);
+      // Several tiles of rows share the next panel out, but a single row must fetch all of it.
+      const int fetched_bytes = (shape_.rows == 1 ? shape_.width : 2) * right_vector_bytes;
+      Value* next_panel = advance(upcoming, panel, right_panel_step_);
       sums = iterate(whole_vectors, sums, [&](Value* k, Values& partial) {
-        prefetch(advance(upcoming, k, integer(2 * right_vector_bytes)));
+        for (int line = 0; line < fetched_bytes; line += cache_line) {
+          prefetch(advance(advance(next_panel, k, integer(fetched_bytes)), line));
+        }
         add_vector(k, partial, nullptr);
       });
       if (shape_.ragged) {

@@ -1,6 +1,7 @@
 #include "codegen/cpu/microkernels/quantized_kernels.h"
 
 #include <bit>
+#include <span>
 
 #include "codegen/cpu/microkernels/microkernel_writer.h"
 
@@ -11,7 +12,7 @@ using runtime::MicrokernelShape;
 using Kind = MicrokernelShape::Kind;
 using Tile = runtime::QuantizedTile;
 
-/// Takes dot products of f32 rows with columns of codes, and scales the sum of each group. A sum
+/// Takes dot products of f32 rows with columns of codes, and scales the sum of each step. A sum
 /// has one order, whatever the shape of the tile.
 ///
 /// A code needs no shift and no conversion. It stays where it is in its lane, under an exponent
@@ -34,15 +35,21 @@ class QuantizedWriter : MicrokernelWriter {
     flips_ = llvm::ConstantInt::get(integers_, codes_in_lane_ == 1 ? exponent(0) : all_exponents);
     for (int code = 0; code < codes_in_lane_; ++code) {
       flips_ = builder_.CreateOr(flips_, builder_.CreateShl(flipped_bits, shift_of(code)));
-      offsets_.push_back(add(zero_point, llvm::ConstantFP::get(vector_, leading_bit(code))));
+      offsets_.push_back(
+          on_stack(add(zero_point, llvm::ConstantFP::get(vector_, leading_bit(code)))));
     }
+    flips_ = on_stack(flips_);
   }
 
   void write() {
     const Values left_rows = rows_at(offsetof(Tile, left), offsetof(Tile, left_step), shape_.rows);
     Value* code_step = integer_at(offsetof(Tile, code_step));
     Value* scale_step = integer_at(offsetof(Tile, scale_step));
-    Value* steps = integer_at(offsetof(Tile, steps_in_group));
+    Value* steps_in_group = integer_at(offsetof(Tile, steps_in_group));
+    Value* steps = builder_.CreateMul(integer_at(offsetof(Tile, groups)), steps_in_group);
+    // Multiplying by this divides any step below 2^16 exactly.
+    Value* reciprocal = builder_.CreateAdd(
+        builder_.CreateUDiv(integer(std::int64_t{1} << 32), steps_in_group), integer(1));
     repeat(integer_at(offsetof(Tile, panels)), [&](Value* panel) {
       Value* first = builder_.CreateMul(panel, integer(shape_.width));
       const auto columns_at = [&](int field, Value* step) {
@@ -51,20 +58,27 @@ class QuantizedWriter : MicrokernelWriter {
       const Values codes = columns_at(offsetof(Tile, codes), code_step);
       const Values scales = columns_at(offsetof(Tile, scales), scale_step);
       const Values zeros(left_rows.size() * codes.size(), zero_);
-      const auto add_group = [&](Value* group, Values& sums) {
-        prefetch_ahead(scales.front(), group, element_bytes_);
-        const Values unscaled = iterate(steps, zeros, [&](Value* within, Values& partial) {
-          Value* step = builder_.CreateAdd(builder_.CreateMul(group, steps), within);
-          add_step(partial, left_rows, codes, step);
-        });
-        for (int column = 0; column < shape_.width; ++column) {
-          Value* scale = broadcast(advance(scales[column], group, integer(element_bytes_)));
-          for (int at = column; at < std::ssize(sums); at += shape_.width) {
-            sums[at] = fma(unscaled[at], scale, sums[at]);
+      const auto add_step = [&](Value* step, Values& sums) {
+        keeps_load_order_ = true;
+        Value* group = builder_.CreateLShr(builder_.CreateMul(step, reciprocal), 32);
+        prefetch_ahead(codes.front(), code_step, step, step_bytes_);
+        prefetch_ahead(scales.front(), scale_step, group, element_bytes_);
+        // One row needs several columns in flight to hide the latency of its sums.
+        const int together = shape_.rows == 1 ? shape_.width : 1;
+        for (int start = 0; start < shape_.width; start += together) {
+          const Values unscaled =
+              sums_of_step(left_rows, std::span(codes).subspan(start, together), step);
+          for (int own = 0; own < together; ++own) {
+            Value* scale = broadcast(advance(scales[start + own], group, integer(element_bytes_)));
+            for (int row = 0; row < shape_.rows; ++row) {
+              Value*& sum = sums[(row * shape_.width) + start + own];
+              sum = fma(unscaled[(row * together) + own], scale, sum);
+            }
           }
         }
+        keeps_load_order_ = false;
       };
-      write_sums(iterate(integer_at(offsetof(Tile, groups)), zeros, add_group), first);
+      write_sums(iterate(steps, zeros, add_step), first);
     });
     builder_.CreateRetVoid();
   }
@@ -75,37 +89,46 @@ class QuantizedWriter : MicrokernelWriter {
   }
 
   /// The columns of a panel follow each other, so this runs evenly ahead of all of them.
-  void prefetch_ahead(Value* first_column, Value* index, int bytes_each) {
+  void prefetch_ahead(Value* first_column, Value* column_step, Value* index, int bytes_each) {
     const int panel_bytes = shape_.width * bytes_each;
-    Value* ahead = advance(advance(first_column, bytes_ahead), index, integer(panel_bytes));
+    Value* lead = builder_.CreateBinaryIntrinsic(
+        llvm::Intrinsic::smax, builder_.CreateMul(column_step, integer(shape_.width)),
+        integer(fewest_bytes_ahead));
+    Value* ahead = advance(advance(first_column, lead), index, integer(panel_bytes));
     for (int line = 0; line < panel_bytes; line += cache_line) {
       prefetch(advance(ahead, line));
     }
   }
 
-  void add_step(Values& sums, const Values& left_rows, const Values& codes, Value* step) {
-    prefetch_ahead(codes.front(), step, step_bytes_);
+  /// Keeps a value in memory. In a register, it would push out a sum.
+  Value* on_stack(Value* value) {
+    Value* slot = builder_.CreateAlloca(value->getType());
+    builder_.CreateStore(value, slot);
+    return slot;
+  }
+
+  /// For each row, its products with one step of each column.
+  Values sums_of_step(const Values& left_rows, std::span<Value* const> columns, Value* step) {
+    Values sums(left_rows.size() * columns.size());
     for (int done = 0; done < Tile::step; done += codes_in_lane_ * lanes_) {
       Values words;
-      for (Value* column : codes) {
+      for (Value* column : columns) {
         words.push_back(
             read(advance(advance(column, step, integer(step_bytes_)), done * bits_ / 8)));
       }
       for (int code = 0; code < codes_in_lane_; ++code) {
-        Values left;
-        for (Value* row : left_rows) {
+        const Values weights = values_of(words, code);
+        for (auto sum = sums.begin(); Value* row : left_rows) {
           Value* start = advance(row, step, integer(Tile::step * sizeof(float)));
-          left.push_back(load(vector_, {advance(start, (done + code * lanes_) * element_bytes_)}));
-        }
-        for (int column = 0; column < shape_.width; ++column) {
-          Value* weights = value_of(words[column], code);
-          for (int row = 0; row < shape_.rows; ++row) {
-            Value*& sum = sums[(row * shape_.width) + column];
-            sum = fma(left[row], weights, sum);
+          Value* left = load(vector_, {advance(start, (done + code * lanes_) * element_bytes_)});
+          for (Value* weight : weights) {
+            *sum = *sum == nullptr ? builder_.CreateFMul(left, weight) : fma(left, weight, *sum);
+            ++sum;
           }
         }
       }
     }
+    return sums;
   }
 
   Value* read(Value* address) {
@@ -114,17 +137,24 @@ class QuantizedWriter : MicrokernelWriter {
     if (shape_.kind == Kind::signed_byte_dots) {
       return builder_.CreateSExt(narrow, integers_);
     }
-    return builder_.CreateXor(builder_.CreateZExt(narrow, integers_), flips_);
+    return builder_.CreateXor(builder_.CreateZExt(narrow, integers_), load(integers_, {flips_}));
   }
 
-  Value* value_of(Value* word, int code) {
+  Values values_of(Values words, int code) {
     if (shape_.kind == Kind::signed_byte_dots) {
-      return builder_.CreateSIToFP(word, vector_);
+      for (Value*& word : words) {
+        word = builder_.CreateSIToFP(word, vector_);
+      }
+      return words;
     }
-    if (codes_in_lane_ > 1) {
-      word = builder_.CreateAnd(word, exponent(code) | (15U << shift_of(code)));
+    Value* offset = load(vector_, {offsets_[code]});
+    for (Value*& word : words) {
+      if (codes_in_lane_ > 1) {
+        word = builder_.CreateAnd(word, exponent(code) | (15U << shift_of(code)));
+      }
+      word = builder_.CreateFSub(builder_.CreateBitCast(word, vector_), offset);
     }
-    return builder_.CreateFSub(builder_.CreateBitCast(word, vector_), offsets_[code]);
+    return words;
   }
 
   [[nodiscard]] int shift_of(int code) const { return code * bits_; }
@@ -149,7 +179,7 @@ class QuantizedWriter : MicrokernelWriter {
     }
   }
 
-  static constexpr int bytes_ahead = 4096;
+  static constexpr int fewest_bytes_ahead = 4096;
   static constexpr int fraction_bits = 23;
   static constexpr std::uint32_t all_exponents = 0xFFU << fraction_bits;
 
@@ -158,9 +188,9 @@ class QuantizedWriter : MicrokernelWriter {
   int codes_in_lane_;
   int step_bytes_;
   llvm::Type* integers_;
-  /// Flips the codes' bits, and sets those from which each code's mask takes its exponent.
+  /// On the stack. Flips the codes' bits, and sets those from which each mask takes an exponent.
   Value* flips_ = nullptr;
-  /// For each code of a lane, its leading bit plus the zero point.
+  /// On the stack. For each code of a lane, its leading bit plus the zero point.
   Values offsets_;
 };
 

@@ -1,4 +1,5 @@
 #include "ir/base/dtypes.h"
+#include "ir/program/library_call.h"
 #include "passes/cpu/library/panels.h"
 #include "passes/cpu/library/rows.h"
 #include "passes/graph/halves.h"
@@ -66,8 +67,37 @@ bool has_dequantized_weight(const Candidate& call) {
   return is_dequantized(call.graph, call.as<prim::Matmul>().right);
 }
 
-/// One row times dequantised weights is left to a fused reduction, which unpacks each weight in a
-/// register. With more rows, the arithmetic on the weights becomes the matmul's prologue.
+/// The weight, if it is bytes with a scale for each column, which microkernels can read in place.
+std::optional<QuantizedOperand> plain_byte_weight(const Candidate& call) {
+  constexpr std::int64_t fewest_columns = 128;
+  const ValueId right = call.as<prim::Matmul>().right;
+  const ir::Shape& sizes = call.graph.type_of(right).sizes;
+  if (result_dtype(call) != DType::f32 || sizes.size() != 2 || !sizes[0].is_constant() ||
+      !sizes[1].is_constant() || sizes[0].constant() % ir::QuantizedColumns::step != 0 ||
+      sizes[1].constant() < fewest_columns) {
+    return std::nullopt;
+  }
+  auto found = QuantizedOperand::find(call.graph, right, {0});
+  return found && found->has_plain_rows() && found->has_byte_zero() ? found : std::nullopt;
+}
+
+/// For one row, a fused reduction keeps up with memory only with the widest vectors, because it
+/// scales each weight. The microkernels scale sums.
+bool has_plain_byte_weight(const Candidate& call) {
+  return (!has_one_row(call) || call.target.vector_bytes < 64) && plain_byte_weight(call);
+}
+
+/// The matmul dequantises for itself. Weights that it shared, as with a tied embedding, would have
+/// to be stored, and could not come from its prologue.
+std::vector<Value> with_own_weight(const Candidate& call, const Values& values) {
+  const Affine weight = plain_byte_weight(call).value().emit_centred(values);
+  const Value codes = cast(weight.bytes, DType::f32);
+  return {emit(prim::Matmul{values(call.as<prim::Matmul>().left),
+                            weight.scale ? codes * *weight.scale : codes})};
+}
+
+/// One row times other dequantised weights is left to a fused reduction, which unpacks each weight
+/// in a register. With more rows, the arithmetic on the weights becomes the matmul's prologue.
 bool multiplies_floats(const Candidate& call) {
   return ir::is_floating(result_dtype(call)) &&
          !(has_one_row(call) && has_dequantized_weight(call));
@@ -99,6 +129,7 @@ std::vector<Value> with_narrow_groups(const Candidate& call, const Values& value
 std::vector<LibraryRow> cpu_matmul_rows() {
   return {
       {prim::Kind::matmul, multiplies_bytes, by_byte_dot_products},
+      {prim::Kind::matmul, has_plain_byte_weight, with_own_weight},
       {prim::Kind::matmul, has_narrow_or_frozen_operand, with_narrow_operands},
       {prim::Kind::matmul, multiplies_floats},
       {prim::Kind::grouped_matmul, nullptr, with_narrow_groups},

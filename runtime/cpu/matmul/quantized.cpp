@@ -29,24 +29,42 @@ float float_at(const std::byte* address) {
   return value;
 }
 
-/// The rows as the kernels read them: contiguous, and dealt out to suit the codes in a lane.
-Lines dealt_out(Lines rows, int64_t length, int64_t lanes, int64_t codes_in_lane) {
-  if (codes_in_lane == 1 && rows.k_step == word) {
-    return rows;
-  }
-  std::byte* const copy = scratch_for(Scratch::left, rows.count * length * word);
-  std::byte* to = copy;
-  for (int64_t row = 0; row < rows.count; ++row) {
-    for (int64_t first = 0; first < length; first += lanes * codes_in_lane) {
-      for (int64_t code = 0; code < codes_in_lane; ++code) {
-        const std::byte* from = rows.part(row, row + 1).from_k(first + code).data;
-        for (int64_t lane = 0; lane < lanes; ++lane, to += word) {
-          std::memcpy(to, from + (lane * codes_in_lane * rows.k_step), word);
-        }
-      }
+/// Deals out a row in place, to suit the nibbles in a lane.
+template <int Lanes>
+void deal_out(std::byte* row, int64_t length) {
+  constexpr int nibbles = QuantizedTile::nibbles_in_lane(Lanes);
+  std::array<float, std::size_t{Lanes} * nibbles> given;
+  for (std::byte* block = row; block < row + (length * word); block += sizeof given) {
+    std::memcpy(given.data(), block, sizeof given);
+#pragma GCC unroll 32
+    for (int at = 0; at < Lanes * nibbles; ++at) {
+      std::memcpy(block + (at * word), &given[(at % Lanes * nibbles) + (at / Lanes)], word);
     }
   }
-  return {copy, rows.count, length * word, word};
+}
+
+/// The rows as the kernels read them.
+Lines arranged(const MatmulCall& call, Lines rows) {
+  const bool has_nibbles = call.quantized->bits == 4;
+  if (!has_nibbles && rows.k_step == word) {
+    return rows;
+  }
+  const int lanes = call.kernels->tiling.lanes;
+  const int64_t row_bytes = call.k * word;
+  std::byte* const copy = scratch_for(Scratch::left, rows.count * row_bytes);
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const Lines source = rows.part(row, row + 1);
+    std::byte* const own = copy + (row * row_bytes);
+    if (rows.k_step == word) {
+      std::memcpy(own, source.data, row_bytes);
+    } else {
+      gather(source, call.k, {}, own, row_bytes, word);
+    }
+    if (has_nibbles) {
+      (lanes == 4 ? deal_out<4> : lanes == 8 ? deal_out<8> : deal_out<16>)(own, call.k);
+    }
+  }
+  return {copy, rows.count, row_bytes, word};
 }
 
 /// Does all rows against some columns. `whole` stands at the first row and column.
@@ -101,8 +119,7 @@ void multiply_quantized(const MatmulCall& call, const Piece& piece, Sums sums) {
   const ir::QuantizedColumns& format = *call.quantized;
   const Tiling& tiling = call.kernels->tiling;
   const auto& buffers = call.prologue.value().buffers;
-  const Lines left = dealt_out(piece.left, call.k, tiling.lanes,
-                               format.bits == 4 ? QuantizedTile::nibbles_in_lane(tiling.lanes) : 1);
+  const Lines left = arranged(call, piece.left);
   const int64_t groups = std::max<int64_t>(format.scales_per_column, 1);
   std::array<float, Tiling::inner_columns> checksums{};
   QuantizedTile tile{

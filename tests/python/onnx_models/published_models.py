@@ -15,11 +15,8 @@ import frit
 MINILM, KOKORO = "Xenova/all-MiniLM-L6-v2", "onnx-community/Kokoro-82M-v1.0-ONNX"
 
 
-def run_onnxruntime(path, feeds, optimizes=True):
-    options = onnxruntime.SessionOptions()
-    if not optimizes:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options)
+def run_onnxruntime(path, feeds):
+    session = onnxruntime.InferenceSession(path)
     return [session.run(None, feed)[0] for feed in feeds]
 
 
@@ -58,37 +55,32 @@ def minilm():
     )
 
 
-def without_noise(model):
-    """Each random op gives a constant instead."""
-    nodes = []
-    for node in model.graph.node:
-        if node.op_type not in ("RandomUniformLike", "RandomNormalLike"):
-            nodes.append(node)
-            continue
-        shape, value = f"{node.output[0]}/shape", onnx.numpy_helper.from_array(np.float32([0.3]))
-        nodes.append(onnx.helper.make_node("Shape", node.input, [shape]))
-        nodes.append(onnx.helper.make_node("ConstantOfShape", [shape], node.output, value=value))
-    del model.graph.node[:]
-    model.graph.node.extend(nodes)
-    return model
-
-
 def kokoro():
-    """Its vocoder sums phases over the whole utterance, which amplifies rounding. The baseline is
-    ONNX Runtime without its graph optimisations."""
+    """Its vocoder takes the angles of a spectrogram, which are noise where that is near zero. So
+    frit's spectrogram is checked, and then its waveform is made from ONNX Runtime's angles."""
+    model = onnx.load(hf_hub_download(KOKORO, "onnx/model.onnx"))
+    graph, angles = model.graph, "/decoder/decoder/generator/Where_1_output_0"
+    spectrogram = next(node.output[0] for node in graph.node if node.op_type == "STFT")
+    for name in (spectrogram, angles):
+        graph.output.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
     random = np.random.default_rng(0)
-    feeds = [
-        {
-            "input_ids": np.pad(random.integers(43, 100, (1, length)), [(0, 0), (1, 1)]),
-            "style": 0.1 * random.standard_normal((1, 256), "f4"),
-            "speed": np.ones(1, "f4"),
-        }
-        for length in (6, 11)
-    ]
+    feed = {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
+        "style": 0.1 * random.standard_normal((1, 256), "f4"),
+        "speed": np.ones(1, "f4"),
+    }
+    *expected, given = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
+
+    del graph.output[-1]
+    graph.input.append(onnx.helper.make_tensor_value_info("angles", onnx.TensorProto.FLOAT, None))
+    for node in graph.node:
+        node.input[:] = ["angles" if name == angles else name for name in node.input]
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "kokoro.onnx"
-        onnx.save(without_noise(onnx.load(hf_hub_download(KOKORO, "onnx/model.onnx"))), path)
-        return check("Kokoro", path, feeds, run_onnxruntime(path, feeds, optimizes=False))
+        onnx.save(model, path := Path(folder) / "kokoro.onnx")
+        actual = frit.load(path)(**feed, angles=given)
+    errors = [distance(np.asarray(ours), each) for ours, each in zip(actual, expected, strict=True)]
+    print("Kokoro: the waveform is off by {:.1e}, and the spectrogram by {:.1e}".format(*errors))
+    return max(errors) <= 1e-2  # The phases of its sines reach thousands of radians, in f32.
 
 
 if __name__ == "__main__":

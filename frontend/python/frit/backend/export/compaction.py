@@ -12,7 +12,7 @@ import frit
 from frit.backend.bridge import Value, ops
 
 # Smaller tensors are not worth the ops that expand them.
-FEWEST_ELEMENTS = 1024
+FEWEST_ELEMENTS = 128
 
 
 @dataclasses.dataclass(frozen=True)

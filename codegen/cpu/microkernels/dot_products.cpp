@@ -1,6 +1,7 @@
 #include "codegen/cpu/microkernels/dot_products.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 namespace frit::codegen::cpu {
@@ -45,6 +46,14 @@ Value* sums_of_pairs(llvm::IRBuilder<>& builder, Value* left, Value* right) {
   return builder.CreateAdd(even, odd);
 }
 
+/// The same x86 vector, in a register, and of an origin that LLVM cannot see. LLVM would otherwise
+/// regroup a chain of integer sums, and spill the products that then wait for each other.
+Value* pinned(llvm::IRBuilder<>& builder, Value* vector) {
+  auto* type = llvm::FunctionType::get(vector->getType(), {vector->getType()}, false);
+  return builder.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/true),
+                            vector);
+}
+
 }  // namespace
 
 DotProduct::DotProduct(DType left, const ir::Target& target, const Machine& machine)
@@ -54,6 +63,7 @@ DotProduct::DotProduct(DType left, const ir::Target& target, const Machine& mach
   if (target.vector_bytes > machine.target().vector_bytes) {
     return;
   }
+  pins_sums_ = machine.has(avx2);
   for (const DotInstruction& row : instructions) {
     if (row.left == left && row.vector_bytes == target.vector_bytes && target.has(row.feature) &&
         machine.has(row.feature)) {
@@ -92,12 +102,10 @@ Value* DotProduct::add(llvm::IRBuilder<>& builder, Value* sums, Value* left, Val
         sums->getType(), instruction_->intrinsic,
         {sums, builder.CreateBitCast(left, words), builder.CreateBitCast(right, words)});
   }
-  if (dtype_ == DType::u8) {
-    return builder.CreateAdd(sums, sums_of_pairs(builder, left, right));
-  }
-  if (dtype_ == DType::i16) {
+  if (dtype_ == DType::u8 || dtype_ == DType::i16) {
     Value* pairs = as_integers(builder, left, 16);
-    return builder.CreateAdd(sums, sums_of_pairs(builder, pairs, as_integers(builder, right, 16)));
+    sums = builder.CreateAdd(sums, sums_of_pairs(builder, pairs, as_integers(builder, right, 16)));
+    return pins_sums_ ? pinned(builder, sums) : sums;
   }
   return builder.CreateIntrinsic(intrinsic::fma, {sums->getType()}, {left, right, sums});
 }

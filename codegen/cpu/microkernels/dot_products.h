@@ -37,6 +37,8 @@ class DotProduct {
  private:
   DType dtype_;
   bool is_narrow_;
+  /// Whether the sums are known to fit registers of x86.
+  bool pins_sums_ = false;
   const DotInstruction* instruction_ = nullptr;
 };
 

@@ -32,7 +32,7 @@ GROWING = {"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Til
 # rely on that: the squares in a written-out layer norm would overflow f16.
 UNROUNDED = {
     *("Add", "Sub", "Mul", "Div", "Pow", "Neg", "Reciprocal", "Sqrt", "Exp", "Log", "Erf", "Tanh"),
-    *("Sigmoid", "Softmax", "ReduceMax", "ReduceMean", "ReduceSum", "MatMul"),
+    *("Sigmoid", "Softmax", "ReduceMax", "ReduceMean", "ReduceSum", "MatMul", "Where"),
 }
 
 
@@ -120,7 +120,8 @@ class Scope:
 
     def lower(self, node: Node, operands: list[Any]) -> list[Item]:
         lowering = LOWERINGS[node.op]
-        if node.op not in UNROUNDED or operands[0].dtype is not frit.float16:
+        first = 1 if node.op == "Where" else 0  # The operand that gives the result its dtype.
+        if node.op not in UNROUNDED or operands[first].dtype is not frit.float16:
             return lowering.apply(self, node, operands)
         (result,) = lowering.apply(self, node, [each and unrounded(each) for each in operands])
         wide = tensors_of(result)

@@ -2,7 +2,8 @@
 # frontend/ops/ does not define, gets a body that forwards its arguments to the op of its name:
 #
 #   Tensor gather(const Tensor& input, const Dim& dim, const Tensor& index) {
-#     return call_op<Tensor>("gather", input, dim, index);
+#     static const ir::Op row = ir::op_named("gather");
+#     return call_op<Tensor>(row, input, dim, index);
 #   }
 #
 # - A name that ends in an underscore is the in-place form of the op.
@@ -96,10 +97,13 @@ foreach(declaration IN LISTS declarations)
 
   string(REPLACE "::" "_" name ${name})
   if(name MATCHES "(.*)_$")
-    set(call "dispatch_in_place(\"${CMAKE_MATCH_1}\"")
+    set(op ${CMAKE_MATCH_1})
+    set(call "call_op_in_place(row")
   else()
-    set(call "call_op<${returned}>(\"${name}\"")
+    set(op ${name})
+    set(call "call_op<${returned}>(row")
   endif()
+  string(APPEND prologue "  static const ir::Op row = ir::op_named(\"${op}\");\n")
   string(APPEND bodies "${prototype} {\n${prologue}  return frontend::${call}${arguments});\n}\n")
   string(APPEND listings "{\"${returned}\", \"${name}\", {${listing}}},\n")
 endforeach()

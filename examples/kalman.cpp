@@ -45,16 +45,20 @@ template <int rows, int columns>
 using Matrix = Eigen::Matrix<double, rows, columns>;
 /// A view of a tensor's elements.
 template <int rows, int columns>
-using Rows = Eigen::Map<Eigen::Matrix<double, rows, columns, Eigen::RowMajor>>;
+using RowMajor = Eigen::Matrix<double, rows, columns, Eigen::RowMajor>;
+template <int rows, int columns>
+using Rows = Eigen::Map<const RowMajor<rows, columns>>;
 
 Tensor filter_with_eigen(const Tensor& given_transition, const Tensor& given_observation,
                          const Tensor& given_readings) {
-  const Matrix<states, states> transition = Rows<states, states>(given_transition.data<double>());
+  const Matrix<states, states> transition =
+      Rows<states, states>(given_transition.data<const double>());
   const Matrix<observed, states> observation =
-      Rows<observed, states>(given_observation.data<double>());
-  const Rows<Eigen::Dynamic, observed> readings(given_readings.data<double>(), steps, observed);
+      Rows<observed, states>(given_observation.data<const double>());
+  const Rows<Eigen::Dynamic, observed> readings(given_readings.data<const double>(), steps,
+                                                observed);
   Tensor result = frit::empty({steps, states}, DType::f64);
-  Rows<Eigen::Dynamic, states> means(result.data<double>(), steps, states);
+  Eigen::Map<RowMajor<Eigen::Dynamic, states>> means(result.data<double>(), steps, states);
 
   Matrix<states, 1> mean = Matrix<states, 1>::Zero();
   Matrix<states, states> covariance = Matrix<states, states>::Identity();

@@ -176,7 +176,11 @@ Tensor write_in_place(std::string_view name, const Tensor& target, const Tensor&
   if (!Mode::current().known_same_sizes(target, result)) {
     check_same_sizes(name, type_of(target).sizes, type_of(result).sizes);
   }
-  dispatch("copy_", target, result);
+  static const ir::Op copy = ir::op_named("copy_");
+  CallBuilder call(copy);
+  call.push(target);
+  call.push(result);
+  call.dispatch();
   return target;
 }
 

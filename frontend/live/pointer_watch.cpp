@@ -51,6 +51,7 @@ std::optional<std::size_t> PointerWatch::exposed_input(const Tape& tape, Ref ten
     exposures_.push_back(is_destination(tape, next)
                              ? Exposure::none
                              : exposure_of(layout_of(tape.arguments.tensors[next])));
+    has_seen_exposure_ |= exposures_.back() != Exposure::none;
   }
   return exposures_[input] != Exposure::none ? std::optional(input) : std::nullopt;
 }
@@ -115,6 +116,7 @@ void PointerWatch::truncate(const Tape& tape) {
 void PointerWatch::clear() {
   viewed_.clear();
   exposures_.clear();
+  has_seen_exposure_ = false;
   reads_.clear();
 }
 

@@ -33,6 +33,10 @@ class PointerWatch {
     const Options& options;
   };
 
+  /// Whether it has seen every input of the tape, and none is exposed. `add` then does nothing.
+  [[nodiscard]] bool is_idle(const Tape& tape) const {
+    return !has_seen_exposure_ && exposures_.size() == tape.arguments.tensors.size();
+  }
   /// Takes each op as soon as the body has made it, and says whether the tape must run as soon as
   /// it can.
   [[nodiscard]] bool add(const Step& step);
@@ -60,6 +64,7 @@ class PointerWatch {
   std::vector<std::optional<std::size_t>> viewed_;
   /// By the position of the input.
   std::vector<Exposure> exposures_;
+  bool has_seen_exposure_ = false;
   std::vector<Read> reads_;
 };
 

@@ -377,7 +377,9 @@ std::vector<Tensor> Recorder::append(const ir::Call<Tensor>& call, Device device
   for (std::size_t result = begin.results; result < result_count(); ++result) {
     results.push_back(make_pending(result, device, is_view));
   }
-  watch_pointers(call, results, is_view);
+  if (!buffers_->watch.is_idle(tape_)) {
+    watch_pointers(call, results, is_view);
+  }
   return results;
 }
 

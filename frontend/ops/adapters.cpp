@@ -55,19 +55,19 @@ Tensor normal_(const Tensor& input, double mean, double std) {
 // Overloads, which have rows of their own.
 
 std::tuple<Tensor, Tensor> max(const Tensor& input, const Dim& dim, bool keepdim) {
-  return call_op<Pair>("max.dim", input, dim, keepdim);
+  return call_op<Pair>(ir::op_named("max.dim"), input, dim, keepdim);
 }
 
 std::tuple<Tensor, Tensor> min(const Tensor& input, const Dim& dim, bool keepdim) {
-  return call_op<Pair>("min.dim", input, dim, keepdim);
+  return call_op<Pair>(ir::op_named("min.dim"), input, dim, keepdim);
 }
 
 std::tuple<Tensor, Tensor> median(const Tensor& input, const Dim& dim, bool keepdim) {
-  return call_op<Pair>("median.dim", input, dim, keepdim);
+  return call_op<Pair>(ir::op_named("median.dim"), input, dim, keepdim);
 }
 
 std::tuple<Tensor, Tensor> nanmedian(const Tensor& input, const Dim& dim, bool keepdim) {
-  return call_op<Pair>("nanmedian.dim", input, dim, keepdim);
+  return call_op<Pair>(ir::op_named("nanmedian.dim"), input, dim, keepdim);
 }
 
 std::vector<Tensor> detail::split_in_sections(const Tensor& input, std::int64_t sections,

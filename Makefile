@@ -274,7 +274,7 @@ wheel: $(PYTHON) ## Build a wheel in dist/ that needs no compiler, LLVM or other
 	$(PIP_INSTALL) $(BUILD_WHEELS) $(PACKING_WHEELS)
 	rm -rf $(BUILD)/wheel
 	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(PYTHON) -m pip wheel . --verbose --no-deps \
-	  --no-build-isolation --wheel-dir $(BUILD)/wheel
+	  --no-build-isolation -C cmake.define.FRIT_NOTICES=ON --wheel-dir $(BUILD)/wheel
 	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m auditwheel repair $(BUILD)/wheel/*.whl \
 	  --exclude libgomp.so.1 --wheel-dir dist
 

@@ -11,6 +11,11 @@ install(TARGETS frit_command RUNTIME DESTINATION frit/bin)
 install(FILES ${PROJECT_BINARY_DIR}/python/frit/_ops.pyi DESTINATION frit)
 frit_install_package(frit)
 
+option(FRIT_NOTICES "Add the licences of the bundled libraries, from Debian's packages" OFF)
+if(FRIT_NOTICES)
+  include(${CMAKE_CURRENT_LIST_DIR}/Notices.cmake)
+endif()
+
 # For machines that lack it. It keeps its soname, so that frit and PyTorch share whichever copy is
 # loaded first: a renamed one would start a second pool of threads.
 if(OpenMP_gomp_LIBRARY)

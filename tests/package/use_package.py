@@ -27,6 +27,10 @@ def use_api_and_command() -> None:
     layer = frit.compile(lambda x: frit.softmax(x @ x, -1).half().bfloat16().float())
     assert frit.compare(layer, x).ok
 
+    # These need the LAPACK and the FFT inside the library.
+    spectrum = frit.compile(lambda x: np.fft.rfft(np.linalg.svdvals(np.linalg.inv(x))))
+    assert frit.compare(spectrum, x.astype(np.float64)).ok
+
     package = Path(frit.__file__).parent
     assert package.is_relative_to(sys.prefix)
     (library,) = package.rglob("libfrit.so*")

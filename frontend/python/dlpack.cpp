@@ -92,7 +92,8 @@ Tensor read_only(const Tensor& tensor) {
 
 bool is_dlpack_producer(nb::handle object) {
   static PyObject* const name = PyUnicode_InternFromString("__dlpack__");
-  return class_attribute(object, name) != nullptr;
+  // The scalars of recent NumPy export DLPack too, but they are numbers.
+  return class_attribute(object, name) != nullptr && !is_numpy_scalar(object);
 }
 
 ProducedTensor import_through_dlpack(nb::handle producer) {

@@ -56,6 +56,7 @@ inline std::int64_t width_of(DType dtype) {
 }
 
 bool is_ndarray(nb::handle object);
+bool is_numpy_scalar(nb::handle object);
 bool is_numpy_float(nb::handle object);
 /// NumPy's bools count as integers here.
 bool is_numpy_integer(nb::handle object);

@@ -77,6 +77,10 @@ bool is_ndarray(nb::handle object) {
   return PyArray_Check(object.ptr());
 }
 
+bool is_numpy_scalar(nb::handle object) {
+  return PyArray_IsScalar(object.ptr(), Generic);
+}
+
 bool is_numpy_float(nb::handle object) {
   return PyArray_IsScalar(object.ptr(), Floating);
 }

@@ -170,3 +170,15 @@ def test_a_capsule_that_no_one_takes_frees_its_tensor(version):
     assert alive() is not None
     del capsule
     assert alive() is None
+
+
+def test_a_numpy_scalar_that_exports_dlpack_is_still_a_scalar():
+    class Exporting(np.float64):
+        """As every scalar does in recent NumPy."""
+
+        def __dlpack__(self, **options):
+            return np.asarray(self).__dlpack__(**options)
+
+    x, scale = np.ones(3, np.float32), Exporting(0.1)
+    for function, args in ((lambda x: x * scale, [x]), (lambda x, by: x * by, [x, scale])):
+        np.testing.assert_array_equal(frit.compile(function)(*args), x * scale, strict=True)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from frit import _core, _tracing
+from frit._producers import is_producer
 
 __all__ = ["Scalar", "Size", "sym_max", "sym_min"]
 
@@ -95,7 +96,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 def _is_foreign(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__") or isinstance(value, np.number | np.bool_)
+    return is_producer(value) or isinstance(value, np.number | np.bool_)
 
 
 def _is_traced_tensor(value: object) -> bool:

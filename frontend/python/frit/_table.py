@@ -12,6 +12,7 @@ from frit import _core, _mirror
 from frit._dtypes import as_dtype, is_dtype
 from frit._errors import ArgumentError
 from frit._numbers import Size
+from frit._producers import is_producer
 
 # `Tensor.with_names` takes its names one by one, unlike the row.
 _INTERNAL = (
@@ -29,7 +30,7 @@ def is_integer(value: object) -> bool:
 
 
 def is_tensor(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__") or hasattr(type(value), "_frit_library")
+    return is_producer(value) or hasattr(type(value), "_frit_library")
 
 
 @dataclass(frozen=True)

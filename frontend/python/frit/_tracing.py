@@ -19,6 +19,7 @@ import numpy as np
 
 from frit import _core, _dtypes
 from frit._errors import TraceError, UnsupportedError
+from frit._producers import is_producer
 
 if TYPE_CHECKING:
     from frit._state.values import Values
@@ -97,7 +98,7 @@ def as_stand_in(value: Any) -> Any:
         return adapter("numpy").scalar(int(value), value.dtype)
     if isinstance(value, np.generic):
         return stand_in(_core.as_tensor(np.asarray(value)), "numpy")[()]
-    if hasattr(type(value), "__dlpack__"):
+    if is_producer(value):
         library = "torch" if hasattr(type(value), "requires_grad") else "numpy"
         return stand_in(_core.as_tensor(value), library)
     return value

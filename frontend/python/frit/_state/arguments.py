@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from frit import _trees
+from frit._producers import is_producer
 from frit._state import containers, kinds, objects
 from frit._state.guards import Place
 from frit._state.tracer import Tracer
@@ -44,7 +45,7 @@ def _adopt(tracer: Tracer, real: Any, copy: Any, place: Place) -> Any:
         if _trees.is_plain(real):
             guards.constants[copy.register - FIRST_OBJECT] = real
         return tracer.follow(real, Place(copy.register, place.name, "argument"))
-    if hasattr(type(real), "__dlpack__"):
+    if is_producer(real):
         if not tracer.history.tests_identity:
             return tracer.remember_origin(real, copy, place)
         is_known = tracer.known(real) is not None

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 import sys
 import types
 from typing import Any
@@ -31,9 +32,13 @@ def _callee_offsets(code: types.CodeType) -> frozenset[int]:
     """
     offsets = set()
     latest: dict[tuple[int | None, int], int] = {}
-    for instruction in dis.get_instructions(code):
+    instructions = [
+        each for each in dis.get_instructions(code) if each.opname not in _PREPARING_CALLS
+    ]
+    for instruction, following in itertools.pairwise(instructions):
         where = instruction.positions
-        if where is None or where.col_offset is None or instruction.opname in _PREPARING_CALLS:
+        # Since Python 3.13, the names of a call's keywords are a constant that is loaded last.
+        if where is None or where.col_offset is None or following.opname == "CALL_KW":
             continue
         start = where.lineno, where.col_offset
         if instruction.opname in _CALLS and start in latest:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _errors
+from frit._producers import is_producer
 from frit._state import containers, kinds, objects, plain
 from frit._state.kinds import ABSENT
 from frit._state.runner import Runner
@@ -36,7 +37,7 @@ class Oracle:
         )
         self.problems: list[str] = []
         self.needs_real_memory = any(
-            hasattr(type(value), "__dlpack__") and not isinstance(value, Tensor)
+            is_producer(value) and not isinstance(value, Tensor)
             for _, value in self.snapshot.names.values()
         )
         # Gives the compiled side's result and makes its assignments, with a marker for each tensor.
@@ -148,9 +149,7 @@ class Oracle:
                 if _core.is_marker(right) and _is_numeric(left):
                     position = right.shape[0]
                     self._names.setdefault(position, name)
-                    tensors.setdefault(
-                        position, left if hasattr(left, "__dlpack__") else np.asarray(left)
-                    )
+                    tensors.setdefault(position, left if is_producer(left) else np.asarray(left))
                 elif not _is_same(left, right):
                     sides = f"{_describe(left)} in eager, but {_describe(right)} when compiled"
                     self.problems.append(f"{name} is {sides}")
@@ -165,7 +164,7 @@ def _named(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> lis
 
 
 def _is_numeric(value: Any) -> bool:
-    return hasattr(type(value), "__dlpack__") or isinstance(value, float | np.number | np.bool_)
+    return is_producer(value) or isinstance(value, float | np.number | np.bool_)
 
 
 def _is_same(left: Any, right: Any) -> bool:
@@ -173,7 +172,7 @@ def _is_same(left: Any, right: Any) -> bool:
         return True
     if _core.is_marker(right):
         return False
-    if hasattr(type(left), "__dlpack__") and hasattr(type(right), "__dlpack__"):
+    if is_producer(left) and is_producer(right):
         return bool(
             np.array_equal(left, right)
             if isinstance(left, np.ndarray)
@@ -188,7 +187,7 @@ def _is_same(left: Any, right: Any) -> bool:
 def _describe(value: Any) -> str:
     if value is ABSENT:
         return "absent"
-    return "a tensor" if hasattr(type(value), "__dlpack__") else f"{value!r:.80}"
+    return "a tensor" if is_producer(value) else f"{value!r:.80}"
 
 
 def _as_frit_error(error: Exception) -> Exception:

@@ -16,6 +16,7 @@ import numpy as np
 
 from frit import _numbers, _tracing
 from frit._errors import TraceError
+from frit._producers import is_producer
 from frit._state import distributions, unfollowed
 from frit._state.guards import Draw, Place
 
@@ -111,7 +112,7 @@ class Draws:
         if is_scalar := isinstance(value, np.number | np.bool_):
             value = np.asarray(value)
             draw.make = lambda source: np.asarray(make(source))
-        if hasattr(type(value), "__dlpack__"):
+        if is_producer(value):
             _, library = _tracing.real_tensor(value)
             where = tracer.guards.constant(value, name)
             stand_in, draw.tensor = tracer.add_tensor(value, library, where)

@@ -15,6 +15,7 @@ import numpy as np
 from frit import _core, _mirror, _tracing
 from frit._errors import ArgumentError, TraceError
 from frit._numbers import Scalar, Size
+from frit._producers import is_producer
 from frit._state import files, kinds
 from frit._state.guards import Place
 
@@ -85,7 +86,7 @@ def _shows_traced(value: object) -> bool:
 def _is_tensor(value: object) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "biufc"
-    return _is_traced(value) or hasattr(type(value), "__dlpack__")
+    return _is_traced(value) or is_producer(value)
 
 
 def _is_computed_number(value: Any) -> bool:

@@ -10,6 +10,8 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
+from frit._producers import is_producer_type
+
 # What an attribute, item or variable holds when it does not exist.
 ABSENT: Any = object()
 
@@ -85,7 +87,7 @@ def is_constant(value: Any) -> bool:
         return kind.__module__ in _VALUE_MODULES or _is_library_singleton(value)
     if issubclass(kind, tuple):
         return all(map(is_constant, value))  # The result of `x.max(0)` holds tensors.
-    if hasattr(kind, "__dlpack__"):
+    if is_producer_type(kind):
         return False
     if kind.__module__ in ("torch", "torch._C") and kind.__name__ in _IMMUTABLE_IN_TORCH:
         return True

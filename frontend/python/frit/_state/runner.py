@@ -7,6 +7,7 @@ from typing import Any
 
 from frit import _core, _numbers, _tracing
 from frit._errors import ArgumentError, Error, TraceError, refusals
+from frit._producers import is_producer, is_producer_type
 from frit._state import arguments, containers, plain
 from frit._state.effects import Builder, Effects, is_plain_tree
 from frit._state.guards import Guards, Place
@@ -135,7 +136,7 @@ def _distinct(tracer: Tracer, written: list[Any]) -> list[Place]:
     written_ids = {id(holder.real) for holder in written}
     places: dict[int, Place] = {}
     at_risk: list[Any] = [holder for holder in tracer.holders if type(holder.real) in written_kinds]
-    if tensor_kinds := {kind for kind in written_kinds if hasattr(kind, "__dlpack__")}:
+    if tensor_kinds := {kind for kind in written_kinds if is_producer_type(kind)}:
         at_risk += [each for each in tracer.all_followed() if type(each.real) in tensor_kinds]
     for each in tracer.instances + at_risk:
         first = places.setdefault(id(each.real), each.place)
@@ -157,4 +158,4 @@ def _tensors_told_apart(tracer: Tracer) -> list[Place]:
     if not tracer.tests_identity:
         return []
     tracer.history.tests_identity = True
-    return [each.place for each in tracer.all_followed() if hasattr(type(each.real), "__dlpack__")]
+    return [each.place for each in tracer.all_followed() if is_producer(each.real)]

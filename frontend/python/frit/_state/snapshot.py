@@ -12,6 +12,7 @@ import numpy as np
 
 from frit import _core
 from frit._errors import Error
+from frit._producers import is_producer
 from frit._state import containers, draws, functions, kinds, objects
 from frit._state.kinds import ABSENT
 from frit._tensor import Tensor
@@ -106,7 +107,7 @@ class Snapshot:
         if id(value) in self.names:
             return
         self.names[id(value)] = name, value
-        if hasattr(type(value), "__dlpack__"):
+        if is_producer(value):
             if self._with_tensors:
                 self._save_tensor(name, value)
             if hasattr(type(value), "requires_grad"):

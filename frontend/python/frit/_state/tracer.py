@@ -12,6 +12,7 @@ import numpy as np
 
 from frit import _core, _numbers, _tracing
 from frit._errors import Error, TraceError
+from frit._producers import is_producer
 from frit._state import (
     containers,
     draws,
@@ -174,7 +175,7 @@ class Tracer:
 
 
 def _follow_tensor(tracer: Tracer, value: Any, place: Place) -> Any:
-    if not hasattr(type(value), "__dlpack__"):
+    if not is_producer(value):
         return NotImplemented
     try:
         _, library = _tracing.real_tensor(value)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from frit._errors import Error, TraceError
+from frit._producers import is_producer
 from frit._state import containers, functions, kinds
 from frit._state.guards import Place
 
@@ -51,7 +52,7 @@ def _fingerprint(value: Any, depth: int = 0) -> Any:
     """A constant that changes when anything in the value does."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
-    if hasattr(value, "__dlpack__") and hasattr(value, "tolist"):
+    if is_producer(value) and hasattr(value, "tolist"):
         return _fingerprint(value.tolist())
     if depth > 8 or kinds.is_constant(value) or isinstance(value, type | types.ModuleType):
         return value if kinds.is_constant(value) else id(value)

@@ -14,7 +14,7 @@ BUILD_PACKAGES = g++ cmake ninja-build ccache llvm-22-dev libzstd-dev zlib1g-dev
   nlohmann-json3-dev libcli11-dev doctest-dev libdlpack-dev libxxhash-dev \
   liblapack-dev libblas-dev libeigen3-dev libminizip-dev
 BROWSER_PACKAGES = chromium-headless-shell fonts-dejavu-core
-LINT_PACKAGES = clang-format-22 clang-tidy-22
+LINT_PACKAGES = clang-22 clang-format-22 clang-tidy-22
 CROSS_PACKAGES = g++-aarch64-linux-gnu qemu-user
 SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 LINT_WHEELS = ruff==0.17.8 mypy==2.5.0
@@ -283,16 +283,12 @@ test-install: $(PYTHON) ## Try each way to install the last commit. ARGS="wheel 
 	$(PIP_INSTALL) torch
 	tests/package/try-routes $(abspath $(VENV)) $(ARGS)
 
-# The build is GCC's, so clang-tidy is told where GCC keeps omp.h, and to pass over its
-# precompiled headers.
 lint: python lint-tools ## Check formatting, and run clang-tidy, ruff and mypy.
 	@clang-format-22 --dry-run --Werror $(SOURCES) $(HEADERS)
 	$(PYTHON) -m ruff format --check $(FOLDERS)
 	$(PYTHON) -m ruff check $(FOLDERS)
 	$(PYTHON) -m mypy $(PACKAGE)/frit $(TYPED_SCRIPTS)
-	@echo "clang-tidy on $(words $(SOURCES)) files"
-	@printf '%s\n' $(SOURCES) | xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p $(BUILD) \
-	  --extra-arg=-idirafter$(shell g++ -print-file-name=include) --extra-arg=-Wno-ignored-gch
+	@$(PYTHON) tools/tidy.py --jobs $(JOBS) $(BUILD) $(SOURCES)
 
 format: lint-tools ## Format the C++ and the Python.
 	@clang-format-22 -i $(SOURCES) $(HEADERS)

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from missing_op import missing_op
 
 import frit
 
@@ -222,7 +223,7 @@ def test_nothing_reads_a_traced_tensor(function):
 
 def test_other_torch_functions_point_to_the_backend():
     with pytest.raises(frit.UnsupportedError, match="backend"):
-        frit.compile(torch.linalg.ldl_factor)(torch.eye(2))
+        frit.compile(missing_op)(torch.eye(2))
 
 
 def test_numpy_takes_a_tensor_that_has_values():

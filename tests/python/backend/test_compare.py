@@ -3,6 +3,7 @@ import types
 import pytest
 import torch
 from checks import compiled
+from missing_op import missing_op
 from torch import nn, randn
 
 import frit
@@ -54,7 +55,7 @@ def test_an_error_on_both_sides_is_agreement():
 @pytest.mark.filterwarnings("ignore:frit.*falls back")
 def test_a_miscompiled_region_is_found_and_saved(planted_faults, tmp_path):
     def function(x):
-        y = torch.linalg.ldl_factor_ex(x).LD + 1  # PyTorch runs this, between two regions.
+        y = missing_op(x) + 1  # PyTorch runs this, between two regions.
         y = torch.sin(y * 2)
         return torch.tanh(y).sum(0)
 

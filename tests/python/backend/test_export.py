@@ -6,6 +6,7 @@ import struct
 import pytest
 import torch
 import torch.nn.functional as F
+from missing_op import missing_op
 from torch import nn, randn
 from torch.export import Dim
 from torch.testing import assert_close
@@ -201,7 +202,7 @@ def test_random_ops_and_assertions_run_on_every_call(exported):
 @pytest.mark.parametrize(
     ("function", "name"),
     [
-        (lambda x: torch.linalg.ldl_factor_ex(x).LD, "linalg_ldl_factor_ex"),
+        (missing_op, "frit_tests.missing"),
         (lambda x: x * x.storage_offset(), "storage_offset"),
         (lambda x: x[x > 0], "index.Tensor .*depends on the data"),
         (lambda x: x * x.sum().item(), "_local_scalar_dense"),

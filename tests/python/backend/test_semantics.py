@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from checks import assert_like_eager, check, check_gradients, compiled
+from missing_op import missing_op
 from torch import nn, randn
 
 from frit.backend import compile_graph
@@ -204,10 +205,6 @@ def test_a_thread_follows_torchs_thread_count():
     assert seen == [True, 0]
 
 
-def missing_op(x):
-    return torch.linalg.ldl_factor_ex(x.diag()).LD.diagonal()
-
-
 def with_missing_op(x):
     return missing_op(missing_op(x.exp()[1:]) + 2).sin() * x.size(0)
 
@@ -219,13 +216,13 @@ def test_a_missing_op_runs_in_pytorch_with_one_warning(dynamic, dumps):
             compiled(with_missing_op, dynamic, fallback=True), with_missing_op, randn(6)
         )
     assert [
-        "aten.linalg_ldl_factor_ex" in str(w.message) for w in caught if "frit:" in str(w.message)
+        "frit_tests.missing" in str(w.message) for w in caught if "frit:" in str(w.message)
     ] == [True]
     assert len(dumps()) == 3
 
 
 def test_without_fallback_a_missing_op_is_an_error():
-    with pytest.raises(RuntimeError, match=r"aten\.linalg_ldl_factor_ex.*fallback"):
+    with pytest.raises(RuntimeError, match=r"frit_tests\.missing.*fallback"):
         compiled(with_missing_op)(randn(6))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from browser import Browser
+from missing_op import missing_op
 
 import frit
 
@@ -208,8 +209,8 @@ def test_the_regions_of_a_torch_function(browser):
 @pytest.mark.parametrize("has_region", [False, True])
 def test_what_falls_back_is_listed(browser, has_region):
     def function(x):
-        return torch.linalg.ldl_factor_ex(x.exp() if has_region else x).LD
+        return missing_op(x.exp() if has_region else x)
 
     browser.open(frit.explain(function, torch.eye(4)))
     (card,) = browser.each(".fallback")
-    assert "linalg_ldl_factor_ex" in card and "frit has no such op" in card
+    assert "frit_tests.missing" in card and "frit has no such op" in card

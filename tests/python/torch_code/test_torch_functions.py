@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from like_plain import assert_like_plain, check, compiles_for
+from missing_op import missing_op
 
 import frit
 
@@ -193,7 +194,7 @@ def test_a_branch_on_grad_mode():
 def test_values_that_no_argument_decides_can_be_read():
     def function(x):
         steps = torch.arange(4)
-        inverse = torch.linalg.ldl_factor(torch.eye(4) / steps.sum().item()).LD
+        inverse = torch.linalg.inv(torch.eye(4) / steps.sum().item())
         return (x @ inverse)[:, steps % 2 == 0] * steps.tolist()[-1]
 
     check(function, matrix())
@@ -209,7 +210,7 @@ def set_data(x):
         (lambda x: x.sum().item(), "values"),
         (lambda x: x.tolist(), "values"),
         (lambda x: x.tensor_split(x[0].long()), "values"),
-        (lambda x: torch.linalg.ldl_factor(x[:, :3]), "linalg_ldl_factor_ex.*backend"),
+        (missing_op, "frit_tests.missing.*backend"),
         (lambda x: x.as_strided((2,), (1,)), "as_strided"),
         (lambda x: x.data_ptr(), "data_ptr"),
         (lambda x: x.unsqueeze_(0), "unsqueeze_"),

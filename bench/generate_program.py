@@ -17,7 +17,7 @@ TURNS = 6
 
 
 def race(program: str, model: Path, peer: LlamaCpp) -> list[float]:
-    """The peer's rates for the prompt and a step, then frit's, then its MB now and at the peak."""
+    """The peer's rates for the prompt and a step, then frit's, then its MB and its libraries'."""
     prompt, turns = random.Random(0).choices(range(1000, 40_000), k=PROMPT_TOKENS), []
     with subprocess.Popen(
         [program, model, str(NEW_TOKENS)],
@@ -46,17 +46,17 @@ def main() -> int:
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
     print(f"{'tokens a second':16}{'prompt':24}{'step':24}MB")
-    print(" " * 8 + f"{'llama.cpp':>10}{'frit':>7}{'ratio':>7}" * 2 + "    file  resident   peak")
+    print(" " * 8 + f"{'llama.cpp':>10}{'frit':>7}{'ratio':>7}" * 2 + "    file  resident  of which libraries")
     ratios = []
     for weights in options.weights:
         model = options.folder / f"smollm2-{weights}.frit"
         peer = LlamaCpp(weights, options.folder, options.threads)
-        their_prompt, their_step, prompt, step, resident, peak = race(options.program, model, peer)
+        their_prompt, their_step, prompt, step, resident, code = race(options.program, model, peer)
         ratios.append(step / their_step)
         print(
             f"{weights:8}{their_prompt:10.0f}{prompt:7.0f}{prompt / their_prompt:6.2f}x"
             f"{their_step:10.1f}{step:7.1f}{ratios[-1]:6.2f}x"
-            f"{model.stat().st_size / 1e6:8.0f}{resident:10.0f}{peak:7.0f}",
+            f"{model.stat().st_size / 1e6:8.0f}{resident:10.0f}{code:20.0f}",
             flush=True,
         )
     return int(min(ratios) < options.step)

@@ -67,7 +67,7 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// "VmRSS:" is the resident memory now, and "VmHWM:" is the most that it has been.
+/// "VmRSS:" is the resident memory, and "RssFile:" is the part of it that is libraries' code.
 double megabytes(const std::string& field) {
   std::ifstream status("/proc/self/status");
   std::string word;
@@ -99,8 +99,8 @@ void answer(const frit::Model& model, const Tokens& prompt, std::int64_t count,
   std::ranges::sort(steps);
   std::cerr << "tokens a second: prompt " << static_cast<double>(prompt.size()) / prompt_seconds
             << ", step " << (steps.empty() ? 0 : 1 / steps[steps.size() / 2])
-            << "; MB resident: now " << megabytes("VmRSS:") << ", peak " << megabytes("VmHWM:")
-            << '\n';
+            << "; MB resident: " << megabytes("VmRSS:") << ", of which libraries "
+            << megabytes("RssFile:") << '\n';
 }
 
 Tokens parse(const std::string& text) {

@@ -24,7 +24,8 @@ class OnnxModel:
         self, source: str | os.PathLike[str] | File, device: str = "cpu", **options: Any
     ) -> None:
         self.file = source if isinstance(source, File) else File(source)
-        self.device, self.options = device, {"freeze": True} | options
+        self.device = device
+        self.options: dict[str, Any] = {"freeze": True} | options
         self.input_names, self.output_names = self.file.graph.inputs, self.file.graph.outputs
         # The shape of a sequence or an optional is not checked.
         self.types = {

@@ -111,7 +111,8 @@ def acts_alike(example: Example, seen: Observations, small: Sizes) -> bool:
         return False
     # A size that had to follow may have become small too.
     examples = examples_of(witness.environment)
-    fixed = {each: value for each, value in values.items() if value < 2 <= examples[each]} | small
+    fixed = {each: value for each, value in values.items() if value < 2 <= examples[each]}
+    fixed.update(small)
     first = Translator(witness.environment, fixed)
     try:
         again = observe(resized(example, witness, first, values))

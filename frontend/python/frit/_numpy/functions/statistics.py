@@ -197,6 +197,9 @@ def _quantile(real: Function, whole: int, skips_nan: bool) -> Function:
         dtype = real(miniature(a), miniature(operand(q)), method=method).dtype
         message = f"{real.__name__}: q must be in the range [0, {whole}]"
         require(tensor_of((fraction >= 0) & (fraction <= whole)), message)
+        if skips_nan and a.size == 0:
+            # NumPy does this, whatever `q` and `method` are.
+            return np.nanmean(a, axis, out=out, keepdims=keepdims)
         ranked = _Ranked(a, axis, keepdims, skips_nan)
         if ranked.length == 0 or fraction.ndim > 1:
             raise Untraceable("it needs some values, and one quantile or a vector of them")

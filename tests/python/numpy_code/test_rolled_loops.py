@@ -147,6 +147,19 @@ def test_what_holds_only_in_the_first_iterations_is_not_assumed_of_the_rest():
     checked(wrap_around, normal(64))
 
 
+def test_a_recurrence_on_an_integer_argument_does_not_grow_a_formula():
+    def fibonacci(a):
+        b = a + 1
+        for _ in range(150):
+            a, b = b, (a + b) % 7
+        return b
+
+    compiled = frit.compile(fibonacci)
+    for start in map(np.int64, range(4)):
+        assert_same(compiled(start), fibonacci(start))
+    assert compiled.stats().compiles <= 2
+
+
 def test_random_nests_agree_with_numpy():
     counts = collections.Counter()
     for seed in range(24):

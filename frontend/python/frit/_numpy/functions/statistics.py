@@ -102,6 +102,7 @@ class _Ranked:
         if axis is not None and len(axes) != 1 and 0 in self.shape:
             raise ValueError("NumPy cannot merge the axes of a quantile whose result is empty")
         self.rows: Any = np.sort(a.transpose([*rest, *axes]).reshape([*self.shape, self.length]))
+        self.keepdims = keepdims
         self.skips_nan = skips_nan and a.dtype.kind == "f"
         self.count: Any = (~np.isnan(self.rows)).sum(-1) if self.skips_nan else self.length
 
@@ -117,7 +118,7 @@ class _Ranked:
     def finished(self, values: Any) -> Any:
         if self.rows.dtype.kind == "f" and not self.skips_nan:
             values = np.where(np.isnan(self.rows[..., -1]), math.nan, values)
-        return _result(values.copy())
+        return ndarray(values).copy() if self.keepdims else _result(values.copy())
 
 
 def _median(skips_nan: bool) -> Function:

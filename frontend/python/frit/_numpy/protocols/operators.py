@@ -59,6 +59,8 @@ _ON_FLOATS: dict[Any, Any] = {
 _DECIDING: dict[Any, Any] = {ufunc: getattr(operator, name) for name, ufunc in _COMPARISONS.items()}
 # No sum or product of two smaller integers overflows.
 _SMALL = 2**31
+# In a recurrence, a formula may double in size with each product or quotient.
+_DEEPEST_FORMULA = 4
 
 # The whole powers for which `**` calls another ufunc, by the kinds of dtype where that shows.
 _SHORTCUTS: dict[str, list[tuple[int, np.ufunc]]] = {
@@ -92,9 +94,17 @@ def _on_numbers(ufunc: np.ufunc, left: Any, right: Any) -> Any:
         return None
     if ufunc in (np.floor_divide, np.remainder) and numbers[1] == 0:
         return None
+    depth = max(getattr(each, "_depth", 0) for each in (left, right))
+    is_product = ufunc is np.multiply and all(type(each) is Size for each in numbers)
+    depth += is_product or ufunc in (np.floor_divide, np.remainder)
+    if depth > _DEEPEST_FORMULA:
+        return None
     result = _ON_SIZES[ufunc](*numbers)
-    is_exact = all(fits(number, dtype) for number in (*numbers, result))
-    return TracedScalar(dtype, number=result) if is_exact else None
+    if not all(fits(number, dtype) for number in (*numbers, result)):
+        return None
+    scalar = TracedScalar(dtype, number=result)
+    scalar._depth = depth if type(result) is Size else 0
+    return scalar
 
 
 def _floats_in(left: Any, right: Any) -> list[Any] | None:

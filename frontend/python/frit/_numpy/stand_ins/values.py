@@ -96,13 +96,15 @@ class TracedArray(Traced):
 class TracedScalar(Traced):
     """A value that nothing writes. One that came from a number keeps it, and needs no tensor."""
 
-    __slots__ = ("_decide", "_frit_number", "_tensor")
+    __slots__ = ("_decide", "_depth", "_frit_number", "_tensor")
     _frit_is_scalar = True
 
     def __init__(self, dtype: DType, tensor: Tensor | None = None, number: Any = None) -> None:
         self._dtype, self._shape, self._tensor, self._frit_number = dtype, (), tensor, number
         # Set for a comparison of numbers. It gives the outcome, and guards only that.
         self._decide: Callable[[], bool] | None = None
+        # For a symbolic integer: how deeply products and quotients nest in its formula.
+        self._depth = 0
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

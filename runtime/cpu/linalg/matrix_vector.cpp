@@ -5,63 +5,85 @@
 namespace frit::runtime::linalg {
 namespace {
 
-/// One walk down a column, for either or both of these: y += factor * column, and column . x.
-template <bool adds, bool dots, class Real>
+/// Columns that are walked together share their loads of the vectors, and the cost of their ends.
+constexpr int widest_walk = 4;
+
+/// One walk down a few neighbouring columns, for either or both of these: y += factor * column,
+/// and total += column . x.
+template <int width, bool adds, bool dots, class Real>
 struct Walk {
-  const Real* column;
-  int64_t length;
-  Real factor;
+  Columns<const Real> a;
   Real* y;
   const Real* x;
   int64_t row = 0;
+  std::array<Real, width> factors{};
+  std::array<Real, width> totals{};
 
+  /// Goes as far as whole steps of these vectors do, and on in shorter ones.
   template <class Vector>
-  Real run() {
-    const Vector sum = steps<Vector, 4>() + steps<Vector, 1>();
-    Real total = sum.sum() + steps<Lanes<Real>, 1>().sum();
-    for (; row < length; ++row) {
-      if constexpr (adds) {
-        y[row] += column[row] * factor;
+  void run() {
+    std::array<Vector, width> sums{};
+    for (; row + Vector::count <= a.rows; row += Vector::count) {
+      Vector target = adds ? Vector::load(y + row) : Vector();
+#pragma GCC unroll 4
+      for (int column = 0; column < width; ++column) {
+        const Vector elements = Vector::load(a[column] + row);
+        target += elements * factors[column];
+        sums[column] += dots ? elements * Vector::load(x + row) : Vector();
       }
-      if constexpr (dots) {
-        total += column[row] * x[row];
+      if constexpr (adds) {
+        target.store(y + row);
       }
     }
-    return total;
+    if constexpr (dots) {
+#pragma GCC unroll 4
+      for (int column = 0; column < width; ++column) {
+        totals[column] += sums[column].sum();
+      }
+    }
+    if constexpr (sizeof(Vector) > 32) {
+      run<Lanes<Real, 32>>();
+    } else {
+      scalars_until(a.rows);
+    }
   }
 
-  /// Goes as far as whole steps of these vectors do.
-  template <class Vector, int vectors>
-  Vector steps() {
-    std::array<Vector, vectors> sums{};
-    while (row + (vectors * Vector::count) <= length) {
+  void scalars_until(int64_t end) {
+    for (; row < end; ++row) {
+      Real target = adds ? y[row] : 0;
 #pragma GCC unroll 4
-      for (Vector& sum : sums) {
-        const Vector elements = Vector::load(column + row);
-        if constexpr (adds) {
-          (Vector::load(y + row) + elements * factor).store(y + row);
-        }
-        if constexpr (dots) {
-          sum += elements * Vector::load(x + row);
-        }
-        row += Vector::count;
+      for (int column = 0; column < width; ++column) {
+        target += a[column][row] * factors[column];
+        totals[column] += dots ? a[column][row] * x[row] : 0;
+      }
+      if constexpr (adds) {
+        y[row] = target;
       }
     }
-    if constexpr (vectors == 4) {
-      return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    }
-    return sums[0];
   }
 };
 
-template <class Vector, class Real>
-void add_scaled(Real* y, Real factor, const Real* column, int64_t length) {
-  Walk<true, false, Real>{column, length, factor, y, nullptr}.template run<Vector>();
+/// Calls `visit<Vector, width>(first, columns)` for each run of the matrix's columns.
+template <class Real>
+void for_each_run(Columns<const Real> a, const auto& visit) {
+  on_widest_lanes<Real>([&]<class Vector>() {
+    const auto from = [a](int64_t first, int64_t count) {
+      return Columns<const Real>{a[first], a.rows, count, a.stride};
+    };
+    int64_t first = 0;
+    for (; first + widest_walk <= a.count; first += widest_walk) {
+      visit.template operator()<Vector, widest_walk>(first, from(first, widest_walk));
+    }
+    for (; first < a.count; ++first) {
+      visit.template operator()<Vector, 1>(first, from(first, 1));
+    }
+  });
 }
 
 template <class Vector, class Real>
-Real dot_of(const Real* column, const Real* x, int64_t length) {
-  return Walk<false, true, Real>{column, length, 0, nullptr, x}.template run<Vector>();
+void add_scaled(Real* y, Real factor, const Real* column, int64_t length) {
+  Walk<1, true, false, Real>{.a = {column, length, 1, 0}, .y = y, .factors = {factor}}
+      .template run<Vector>();
 }
 
 }  // namespace
@@ -69,26 +91,32 @@ Real dot_of(const Real* column, const Real* x, int64_t length) {
 template <class Real>
 Real MatrixVector<Real>::dot(const Real* x, const Real* y, int64_t length) {
   Real total = 0;
-  on_widest_lanes<Real>([&]<class Vector>() { total = dot_of<Vector>(x, y, length); });
+  add_transposed_product({&total, 1}, 1, {x, length, 1, 0}, y);
   return total;
 }
 
 template <class Real>
 void MatrixVector<Real>::add_product(Real* y, Real alpha, Columns<const Real> a,
                                      Spaced<const Real> x) {
-  on_widest_lanes<Real>([&]<class Vector>() {
-    for (int64_t column = 0; column < a.count; ++column) {
-      add_scaled<Vector>(y, alpha * x[column], a[column], a.rows);
+  for_each_run(a, [=]<class Vector, int width>(int64_t first, Columns<const Real> columns) {
+    Walk<width, true, false, Real> walk{.a = columns, .y = y};
+#pragma GCC unroll 4
+    for (int column = 0; column < width; ++column) {
+      walk.factors[column] = alpha * x[first + column];
     }
+    walk.template run<Vector>();
   });
 }
 
 template <class Real>
 void MatrixVector<Real>::add_transposed_product(Spaced<Real> y, Real alpha, Columns<const Real> a,
                                                 const Real* x) {
-  on_widest_lanes<Real>([&]<class Vector>() {
-    for (int64_t column = 0; column < a.count; ++column) {
-      y[column] += alpha * dot_of<Vector>(a[column], x, a.rows);
+  for_each_run(a, [=]<class Vector, int width>(int64_t first, Columns<const Real> columns) {
+    Walk<width, false, true, Real> walk{.a = columns, .x = x};
+    walk.template run<Vector>();
+#pragma GCC unroll 4
+    for (int column = 0; column < width; ++column) {
+      y[first + column] += alpha * walk.totals[column];
     }
   });
 }
@@ -96,20 +124,22 @@ void MatrixVector<Real>::add_transposed_product(Spaced<Real> y, Real alpha, Colu
 template <class Real>
 void MatrixVector<Real>::add_symmetric_product(Real* y, Real alpha, Columns<const Real> a,
                                                const Real* x) {
-  on_widest_lanes<Real>([&]<class Vector>() {
-    for (int64_t column = 0; column < a.count; ++column) {
-      // All columns take their vectors at the same rows, so that each load of y is of one earlier
-      // store, which the processor can forward.
-      const int64_t aligned = std::min((column / Vector::count + 1) * Vector::count, a.rows);
-      const Real* const own = a[column];
-      const Real factor = alpha * x[column];
-      Real total = own[column] * x[column];
-      for (int64_t row = column + 1; row < aligned; ++row) {
-        y[row] += own[row] * factor;
-        total += own[row] * x[row];
+  for_each_run(a, [=]<class Vector, int width>(int64_t first, Columns<const Real> columns) {
+    Walk<width, true, true, Real> walk{.a = columns, .y = y, .x = x, .row = first + width};
+#pragma GCC unroll 4
+    for (int column = 0; column < width; ++column) {
+      walk.factors[column] = alpha * x[first + column];
+      // The square on the diagonal is stored only below it.
+#pragma GCC unroll 4
+      for (int row = 0; row < width; ++row) {
+        const Real element = columns[std::min(row, column)][first + std::max(row, column)];
+        walk.totals[column] += element * x[first + row];
       }
-      total += Walk<true, true, Real>{own, a.rows, factor, y, x, aligned}.template run<Vector>();
-      y[column] += alpha * total;
+    }
+    walk.template run<Vector>();
+#pragma GCC unroll 4
+    for (int column = 0; column < width; ++column) {
+      y[first + column] += alpha * walk.totals[column];
     }
   });
 }

@@ -35,7 +35,13 @@ std::optional<std::int64_t> partial_length(const Stage& stage, const LoopContext
   const double length = typical_points(stage.ordered);
   const double inner = length / typical_points({stage.ordered.data(), 1});
   const Shape all = stage.all_axes();
-  const bool is_by_columns = contains(stage.axes, all[order_by_loads(all, stage.value).back()]);
+  const SymInt& along_memory = all[order_by_loads(all, stage.value).back()];
+  if (stage.position && along_memory == stage.ordered.front() && inner >= Costs::fewest_columns &&
+      length / inner >= Costs::fewest_columns) {
+    // A search of a transposed matrix cannot be reordered, but its columns can run side by side.
+    return 1;
+  }
+  const bool is_by_columns = contains(stage.axes, along_memory);
   if (is_by_columns && rows >= Costs::fewest_banded_columns &&
       length >= Costs::shortest_banded_column && span_bytes(stage) > costs.cached_span_bytes) {
     // Walking down whole columns would fetch a cache line or two from each of thousands of pages.

@@ -319,11 +319,15 @@ class Scheduler {
     } else if (const auto across = transposed_axis(schedule.body, vector.axis, kernel_.outer)) {
       const double bytes =
           typical_points(kernel_.outer) * widest_element_bytes(ir::accesses_in(schedule.body));
-      const std::int64_t rows = rows_in_transposed_tile(schedule.body, vector.axis, *across);
+      const Costs costs(context_.target);
+      // Memory is too slow to give a line or two at a time.
+      const bool outgrows_caches = bytes >= costs.streamed_buffer_bytes;
+      const std::int64_t rows = outgrows_caches
+                                    ? Costs::transposed_tile_side
+                                    : rows_in_transposed_tile(schedule.body, vector.axis, *across);
       const SymInt along = move_inside(schedule, vector, Costs::transposed_tile_side);
       const SymInt down = move_inside(schedule, {*across}, rows);
-      if (rows == Costs::transposed_tile_side &&
-          bytes > Costs(context_.target).cached_transpose_bytes) {
+      if (rows == Costs::transposed_tile_side && bytes > costs.cached_transpose_bytes) {
         Block& tile = std::get<ir::Loop>(std::get<ir::Loop>(schedule.body[0]).body[0]).body;
         tile = with_next_tile_prefetched(std::move(tile), down, along, Costs::transposed_tile_side);
       }

@@ -95,6 +95,14 @@ def test_an_arg_reduction_in_parts_finds_the_first_winner(shape, dynamic):
 
 
 @both_sizes
+def test_a_search_of_a_transposed_matrix_finds_the_first_winner(dynamic):
+    compiled = frit.compile(lambda x: (x.T.argmax(), x.T.argmin()), dynamic=dynamic)
+    x = torch.randint(300, (70, 51)).float()
+    for given in (x, x.masked_fill(x == 7, math.nan), torch.full(x.shape, -math.inf)):
+        assert_close(compiled(given), (given.T.argmax(), given.T.argmin()))
+
+
+@both_sizes
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 @pytest.mark.parametrize("width", [1, 70])
 def test_bags_of_every_length(mode, width, dynamic):

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from checks import check_gradients, compiled
 from torch import nn
 
+from frit.backend import cuts
+
 WORDS, WIDTH, HEADS, LENGTH, STEPS = 23, 32, 4, 12, 20
 
 
@@ -174,3 +176,9 @@ def test_two_processes_follow_eagers_loss_curve(tmp_path):
 
 if __name__ == "__main__":
     train_as_rank(int(sys.argv[1]), sys.argv[2])
+
+
+def test_the_gradient_of_one_large_op_is_not_cut(dumps, monkeypatch):
+    monkeypatch.setattr(cuts, "FEWEST_FREED_BYTES", 1000)
+    check_gradients(lambda x: x.softmax(1), torch.randn(100, 10))
+    assert len(dumps()) == 2

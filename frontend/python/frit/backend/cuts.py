@@ -40,8 +40,12 @@ def cut_backward(graph: fx.Graph) -> None:
     places = (at for at, node in enumerate(nodes) if node.op == "call_function")
     for shares, group in itertools.groupby(places, lambda at: freed_before[at] // share):
         starts = [at for at in group if not is_item(nodes[at]) and not is_view(nodes[at])]
-        if shares > 0 and starts:
-            nodes[min(starts, key=crossing.__getitem__)].meta[STARTS_REGION] = True
+        if shares == 0 or not starts:
+            continue
+        start = min(starts, key=crossing.__getitem__)
+        # In the gradient of one large op, a cut would store as much as it frees, and end a fusion.
+        if crossing[start] < max(freed_before[start], freed_before[-1] // 2):
+            nodes[start].meta[STARTS_REGION] = True
 
 
 def last_uses_of_memory(nodes: list[fx.Node]) -> dict[fx.Node, int]:

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "codegen/cpu/emit/lane_order.h"
 #include "ir/base/dtypes.h"
 
 namespace frit::codegen::cpu {
@@ -189,7 +190,7 @@ void AccumulatorEmitter::add(const ir::Accumulate& step) {
       state = {builder_.CreateSelect(wins, value, state.value),
                builder_.CreateSelect(wins, here, state.position)};
     } else {
-      value = emit_cast(builder_, value, dtype, accumulator_.dtype);
+      value = emit_cast(builder_, in_own_order(value), dtype, accumulator_.dtype);
       state = accumulator_.is_scan ? State{continued(state.value, value, accumulator_.dtype)}
                                    : join(state, {value});
     }
@@ -201,13 +202,29 @@ void AccumulatorEmitter::add(const ir::Accumulate& step) {
   }
 }
 
+/// A sum keeps the order of lanes that its first term has, as lane_order.h describes.
+Value* AccumulatorEmitter::in_own_order(Value* term) {
+  if (accumulator_.is_scan || accumulator_.reduction != Reduction::sum) {
+    return term;
+  }
+  Value* exchanged = before_exchange(term);
+  is_exchanged_ = is_exchanged_.value_or(exchanged != nullptr);
+  if (!*is_exchanged_) {
+    return term;
+  }
+  return exchanged != nullptr ? exchanged : exchange_quarters(builder_, term);
+}
+
 void AccumulatorEmitter::finish() {
   if (accumulator_.is_scan) {
     return;
   }
   llvm::SmallVector<State, 4> states;
   for (std::size_t part = 0; part < slots_.size(); ++part) {
-    states.push_back(load(part));
+    State& state = states.emplace_back(load(part));
+    if (is_per_lane_ && is_exchanged_.value_or(false)) {
+      state.value = exchange_quarters(builder_, state.value);
+    }
   }
   if (!is_per_lane_) {
     for (std::size_t half = states.size() / 2; half > 0; half /= 2) {

@@ -35,6 +35,7 @@ class AccumulatorEmitter {
   void save(std::size_t part, State state);
   llvm::Value* scan_lanes(llvm::Value* values, DType dtype);
   void multiply_lanes(llvm::ArrayRef<llvm::Value*> vectors);
+  llvm::Value* in_own_order(llvm::Value* term);
   llvm::Value* continued(llvm::Value* earlier, llvm::Value* later, DType dtype);
 
   Builder& builder_;
@@ -43,6 +44,8 @@ class AccumulatorEmitter {
   DType positions_;
   bool is_per_lane_;
   int lanes_;
+  /// Unset until a sum has its first term.
+  std::optional<bool> is_exchanged_;
   /// Stack slots, which become registers.
   llvm::SmallVector<State, 4> slots_;
 };

@@ -1,6 +1,7 @@
 #include "passes/graph/unread_factors.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "passes/decompositions/linalg/matrices.h"
@@ -61,22 +62,23 @@ bool is_factorisation(const ir::Node& node) {
 }  // namespace
 
 ir::Graph drop_unread_factors(ir::Graph graph) {
-  std::unordered_map<const ir::Node*, std::unordered_set<std::uint32_t>> read;
+  std::map<std::uint32_t, std::unordered_set<std::uint32_t>> read;
   for (const ir::Node& node : graph.nodes()) {
     for (const ir::ValueId operand : node.call.operands) {
       if (is_factorisation(graph.node_of(operand))) {
-        read[&graph.node_of(operand)].insert(operand.result);
+        read[operand.node].insert(operand.result);
       }
     }
   }
   Replacements replacements;
-  for (const auto& [node, results] : read) {
+  for (const auto& entry : read) {
+    const ir::Node* const node = &graph.nodes()[entry.first];
     const auto linalg = ir::as<prim::Linalg>(node->call);
     const auto shortcut = shortcut_for(prim::method_named(linalg.method), linalg.parts.size());
     const auto is_kept = [&](std::uint32_t result) {
       return std::ranges::count(shortcut->kept, result) > 0;
     };
-    if (shortcut && std::ranges::all_of(results, is_kept)) {
+    if (shortcut && std::ranges::all_of(entry.second, is_kept)) {
       replacements[node] = std::bind_front(emit_shortcut, std::cref(*node), *shortcut);
     }
   }

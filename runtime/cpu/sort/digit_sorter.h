@@ -59,7 +59,8 @@ class DigitSorter {
       const std::uint64_t leader = sorted[start];
       do {
         entries[end] = sorted[end] & position_mask;
-      } while (++end < entries.size() && (sorted[end] ^ leader) <= position_mask);
+        ++end;
+      } while (end < entries.size() && (sorted[end] ^ leader) <= position_mask);
       if (end - start > 1) {
         sort_ties(entries.subspan(start, end - start), spare + start);
       }

@@ -63,7 +63,7 @@ DotProduct::DotProduct(DType left, const ir::Target& target, const Machine& mach
   if (target.vector_bytes > machine.target().vector_bytes) {
     return;
   }
-  pins_sums_ = machine.has(avx2);
+  pins_sums_ = machine.has(avx2) && target.vector_bytes <= 32;
   for (const DotInstruction& row : instructions) {
     if (row.left == left && row.vector_bytes == target.vector_bytes && target.has(row.feature) &&
         machine.has(row.feature)) {

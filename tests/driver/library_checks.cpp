@@ -29,7 +29,7 @@ Tensors moved_to(Device device, Tensors tensors) {
   return tensors;
 }
 
-OnGpu::OnGpu(Device gpu, Body body, Options options)
+OnGpu::OnGpu(Device gpu, Body body, const Options& options)
     : gpu_(gpu), body_(std::move(body)), function_(body_, options) {}
 
 void OnGpu::check(const Tensors& arguments, double tolerance) const {

@@ -24,7 +24,7 @@ Tensors moved_to(Device device, Tensors tensors);
 /// A body, compiled for one GPU.
 class OnGpu {
  public:
-  OnGpu(Device gpu, Body body, Options options = {});
+  OnGpu(Device gpu, Body body, const Options& options = {});
 
   /// Checks a call against the body on the CPU. The tolerance is relative to the largest element.
   void check(const Tensors& arguments, double tolerance) const;

@@ -74,6 +74,7 @@ std::vector<Complex> read(const HostMatrix& matrix) {
 void write(const HostMatrix& matrix, const std::vector<Complex>& elements) {
   for (bool is_real = true; const Array& part : parts_of(matrix)) {
     std::vector<double> values;
+    values.reserve(elements.size());
     for (const Complex& element : elements) {
       values.push_back(is_real ? element.real() : element.imag());
     }

@@ -46,7 +46,8 @@ def main() -> int:
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
     print(f"{'tokens a second':16}{'prompt':24}{'step':24}MB")
-    print(" " * 8 + f"{'llama.cpp':>10}{'frit':>7}{'ratio':>7}" * 2 + "    file  resident  of which libraries")
+    rates = f"{'llama.cpp':>10}{'frit':>7}{'ratio':>7}"
+    print(f"{'':8}{rates}{rates}    file  resident  of which libraries")
     ratios = []
     for weights in options.weights:
         model = options.folder / f"smollm2-{weights}.frit"

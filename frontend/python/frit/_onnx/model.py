@@ -36,7 +36,8 @@ class OnnxModel:
         self.dtypes = {name: dtype_for(each.elem_type) for name, each in self.types.items()}
         refuse_missing_ops(self.file)
         marks = options.get("dynamic_axes") or self.symbolic_axes()
-        self.function = _core.Function(self.interpret, **self.options | {"dynamic_axes": marks})
+        settings: dict[str, Any] = {**self.options, "dynamic_axes": marks}
+        self.function = _core.Function(self.interpret, **settings)
         self.spelled_out: frozenset[str] = frozenset()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -76,6 +76,13 @@ Expr Elements::at(ValueId value, Shape index, Expr condition) {
   return at(value, site);
 }
 
+Expr Elements::rereading_at(ValueId value, const Shape& index) {
+  rereads_checked_inputs_ = true;
+  const Expr element = at(value, index);
+  rereads_checked_inputs_ = false;
+  return element;
+}
+
 Expr Elements::at(ValueId value, Site& site) {
   if (const auto known = site.known.find(value); known != site.known.end()) {
     return known->second;

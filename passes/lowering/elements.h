@@ -38,6 +38,9 @@ class Elements {
   /// The index need be in range only where the condition holds.
   ir::Expr at(ir::ValueId value, ir::Shape index, ir::Expr condition);
 
+  /// As `at`, but checked inputs are read and tested again, so their check need not copy them.
+  ir::Expr rereading_at(ir::ValueId value, const ir::Shape& index);
+
   /// The index in `indexed` that a scatter's index tensors give at `index`. Most checks run in an
   /// earlier kernel. Indices that are inputs are read and tested again, so that need not copy them.
   ir::Shape indirect_index(ir::ValueId indexed, const std::vector<ir::ValueId>& indices,

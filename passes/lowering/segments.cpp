@@ -31,7 +31,7 @@ Stage segment_stage(const ir::prim::SegmentReduce<ir::ValueId>& reduce, const Sh
   Stage stage{.kind = Stage::Kind::reduce,
               .ordered = {step},
               .reduction = reduce.reduction,
-              .value = elements.at(reduce.input, source)};
+              .value = elements.rereading_at(reduce.input, source)};
 
   // Passes learn what a stage reads from its value, which must therefore mention the length.
   const auto is_length = [&](Expr value) { return value.is(length); };

@@ -119,9 +119,10 @@ test-transforms: python ## Check the derivatives and the vmap of every op's samp
 	  --numprocesses $(JOBS) tests/python/transforms
 
 test-built: python ## Build every op's samples ahead of time, and check their results.
+	@scripts/apt-install qemu-user
 	$(COMPILE) --target frit_command
 	$(PIP_INSTALL) $(TEST_WHEELS)
-	FRIT_BUILD_SWEEP=1 PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet \
+	FRIT_BUILD_SWEEP=1 OMP_WAIT_POLICY=passive PYTHONPATH=$(PACKAGE) $(PYTHON) -m pytest --quiet \
 	  --numprocesses $(JOBS) tests/python/aot $(ARGS)
 
 test-aarch64: CROSS = $(abspath $(BUILD))/aarch64

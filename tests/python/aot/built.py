@@ -27,6 +27,8 @@ else:
     TARGET, COMPILER, LAUNCHER = "host", os.environ.get("CXX", "c++"), []
     ARCHIVES = [BUILD / f"libfrit_{part}.a" for part in ("linalg", "runtime")]
 
+IS_SWEEP = "FRIT_BUILD_SWEEP" in os.environ
+
 on_the_host = pytest.mark.skipif(bool(CROSS_FOLDER), reason="it does not depend on the target")
 
 # `main`, in C that every C++ compiler takes. It is compiled for each model, so it includes nothing.

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from built import CROSS_FOLDER, Built, Refusal, input_options, on_the_host, save
+from built import CROSS_FOLDER, IS_SWEEP, Built, Refusal, input_options, on_the_host, save
 from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
@@ -215,3 +215,15 @@ def test_a_level_of_x86_runs_or_is_refused(target, path):
     else:
         with pytest.raises(Refusal, match=f"this processor lacks .*{target}"):
             built(x)
+
+
+@on_the_host
+@pytest.mark.skipif(not IS_SWEEP, reason="it needs qemu, which `make test-built` installs")
+def test_an_emulated_processor_runs_v3_or_refuses_it(path):
+    layer, x = nn.Sequential(nn.Linear(40, 70), nn.GELU()), torch.randn(9, 40)
+    frit.export(layer, x, path)
+    built = Built(path, target="x86-64-v3")
+    assert_close(built(x, launcher=["qemu-x86_64", "-cpu", "Haswell"]), [layer(x)])
+    for processor in ("qemu64", "Nehalem", "SandyBridge"):
+        with pytest.raises(Refusal, match="this processor lacks x86-64-v3"):
+            built(x, launcher=["qemu-x86_64", "-cpu", processor])

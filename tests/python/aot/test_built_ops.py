@@ -1,6 +1,5 @@
 """The ops' samples, built ahead of time, against PyTorch."""
 
-import os
 import random
 import shutil
 from collections import defaultdict
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from built import CROSS_FOLDER, Built, save
+from built import CROSS_FOLDER, IS_SWEEP, Built, save
 from support import Sample, assert_close, tensors_in
 from test_ops import REFUSALS, SAMPLES, in_torch, noting
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
@@ -19,7 +18,7 @@ BY_OP = defaultdict(list)
 for each in SAMPLES:
     if not each.must_raise:
         BY_OP[each.op].append(each)
-TAKES_ALL = CROSS_FOLDER or "FRIT_BUILD_SWEEP" in os.environ
+TAKES_ALL = CROSS_FOLDER or IS_SWEEP
 CHOSEN = sorted(BY_OP) if TAKES_ALL else random.Random(0).sample(sorted(BY_OP), 3)
 
 

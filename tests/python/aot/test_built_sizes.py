@@ -1,11 +1,11 @@
 """A built model serves whatever sizes the JIT would, though it cannot generate more code."""
 
-import os
+import itertools
 import random
 
 import pytest
 import torch
-from built import Built, on_the_host, save
+from built import IS_SWEEP, Built, Refusal, on_the_host, save
 from c_api import Opened
 
 import frit
@@ -93,7 +93,7 @@ PROGRAMS += [(reductions, "float32"), (factorisations, "float64")]
 TOLERANCES = {"float32": 1e-3, "float64": 1e-8, "float16": 2e-2, "bfloat16": 1e-1}
 # Any host runs the tiles of AVX-512 and of SSE.
 TARGETS = ["host", "host,vector_bits=512", "host,vector_bits=128"]
-if "FRIT_BUILD_SWEEP" not in os.environ:
+if not IS_SWEEP:
     PROGRAMS, TARGETS = [(attention, "float32"), (linear, "bfloat16")], TARGETS[:1]
 
 
@@ -119,3 +119,26 @@ def test_sizes(program, dtype, target, tmp_path):
                 rtol=TOLERANCES[dtype],
                 msg=lambda text, given=given: f"{[x.shape for x in given]}: {text}",
             )
+
+
+@pytest.mark.skipif(not IS_SWEEP, reason="exporting takes long; `make test-built` runs it")
+@torch.no_grad()
+def test_a_decoder_fills_its_cache_in_place(tmp_path):
+    import transformers
+
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 100}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.LlamaConfig(num_hidden_layers=2, **sizes, **heads)
+    llama = transformers.LlamaForCausalLM(config).eval()
+    frit.export_decoder(llama, tmp_path / "llama.frit")
+    built = Built(tmp_path / "llama.frit")
+    assert built.warnings == ""
+
+    ids, cache = torch.randint(100, (1, 80)), [torch.empty(1, 2, 80, 16) for _ in range(4)]
+    logits = llama(ids).logits
+    with Opened(built) as model:
+        for past, end in itertools.pairwise([0, 1, 6, 7, 47, 49, 79, 80]):
+            outputs = model(ids[:, past:end], torch.tensor(past), *cache)
+            torch.testing.assert_close(outputs, [logits[:, end - 1]], atol=1e-4, rtol=1e-4)
+        with pytest.raises(Refusal, match="the model needs"):
+            model(ids[:, :1], torch.tensor(80), *cache)

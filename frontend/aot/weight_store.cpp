@@ -65,6 +65,7 @@ void refuse_overlaps(const Variant& variant, std::span<const Array* const> input
 std::vector<std::optional<std::size_t>> WeightStore::add(const Plan& plan) {
   const Array not_a_weight;
   std::vector<const Array*> inputs;
+  inputs.reserve(plan.compilation.program.boundary.inputs.size());
   for (const InputSource& source : plan.variant.sources) {
     inputs.push_back(source.captured.defined() ? &array_of(source.captured) : &not_a_weight);
   }

@@ -67,6 +67,7 @@ class Coder : public Stream {
   template <class T>
   void code(T& value) {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): the cast back restores a negative value.
       auto bits = static_cast<std::uint64_t>(value);
       this->integer(bits);
       value = static_cast<T>(bits);

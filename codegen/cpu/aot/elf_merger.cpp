@@ -92,7 +92,7 @@ ElfMerger::Symbol ElfMerger::define(Definition definition) {
   return symbols_.size() - 1;
 }
 
-ElfMerger::Symbol ElfMerger::add_function(std::string name, std::string_view object_file) {
+ElfMerger::Symbol ElfMerger::add_function(const std::string& name, std::string_view object_file) {
   const Elf64_Ehdr file = records_in<Elf64_Ehdr>(object_file.substr(0, sizeof(Elf64_Ehdr))).at(0);
   const auto headers =
       records_in<Elf64_Shdr>(object_file.substr(file.e_shoff, file.e_shnum * sizeof(Elf64_Shdr)));

@@ -30,7 +30,7 @@ class ElfMerger {
   explicit ElfMerger(ir::Target::Architecture architecture);
 
   /// Adds what LLVM made of a module that has one external function, which gets this name.
-  Symbol add_function(std::string name, std::string_view object_file);
+  Symbol add_function(const std::string& name, std::string_view object_file);
   Symbol add_bytes(std::string name, std::string_view bytes);
   Symbol add_table(std::string name, std::span<const Word> words);
   /// A symbol that another file defines.

@@ -8,6 +8,7 @@ import argparse
 import re
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -53,7 +54,7 @@ def measure(folder: Path, rounds: int) -> None:
         return 1e3 * (time.perf_counter() - start)
 
     model, image = frit.load(folder / "resnet18.frit"), np.load(folder / "x.npy")
-    measures = {
+    measures: dict[str, Callable[[], float]] = {
         "start": whole_process,
         "start, with --trust-weights": lambda: whole_process("--trust-weights"),
         "call": lambda: call("build/run", "-i", "x.npy", "--time", "30"),

@@ -49,6 +49,8 @@ METHODS = """closest_observation higher inverted_cdf lower nearest averaged_inve
     ("np.setxor1d(x, [3, 1]), np.intersect1d(x, [3])", np.array([2**64 - 1, 2**64 - 2, 3], "u8")),
     ("np.nanquantile(x[:0], [0.5, 1], -1, method='lower')", WHOLE),
     ("np.median(x, keepdims=True), np.percentile(x, 50, keepdims=True)", np.array(3.0)),
+    ("np.roll(x, 2**63 - 1, 1), np.roll(x, -(2**62))", WHOLE),
+    ("np.put(x, (x[0] % 2).astype('u8'), 7)", WHOLE),
     ("np.ravel_multi_index((x[0, :0], 3), (2, 3))", WHOLE),
     ("np.ravel_multi_index(x, (6, 5)), np.ravel_multi_index(x, (2, 3), ('wrap', 'clip'))", WHOLE),
     ("np.packbits(x, 0), np.unpackbits(x.astype('u1'), 1, count=-3, bitorder='little')", WHOLE),

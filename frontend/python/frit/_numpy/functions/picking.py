@@ -56,6 +56,8 @@ def _cycled(values: Tensor, positions: Tensor) -> Tensor:
 
 @implements(np.put)
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    if isinstance(ind, np.ndarray) and not np.can_cast(ind.dtype, np.intp):
+        raise Untraceable("the indices must be integers that fit int64")
     index, values = integer_indices(ind).reshape(-1), element_of(v, a.dtype)
     if a.size == 0 or values.numel() == 0:
         if a.size == 0 and index.numel() > 0:

@@ -296,16 +296,22 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate([array_of(arr), array_of(values)], axis)
 
 
+def _modest(shift: Any, size: Any) -> Any:
+    """The same shift, but never so large that formulas of it could overflow."""
+    return shift if shift // 2**40 in (0, -1) else int(shift) % max(int(size), 1)
+
+
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> TracedArray:
     tensor, shifts = tensor_of(a), integers(shift)
     if axis is None:
-        return new_array(tensor.roll([sum(shifts)]))
+        return new_array(tensor.roll([_modest(sum(shifts), tensor.numel())]))
     axes = list(normalize_axis_tuple(axis, tensor.ndim, allow_duplicate=True))
     if tensor.ndim == 0:
         raise Untraceable("the array has no axes")
     if len(shifts) == 1 or len(axes) == 1:
         shifts, axes = shifts * len(axes), axes * len(shifts)
+    shifts = [_modest(each, tensor.shape[at]) for each, at in zip(shifts, axes, strict=True)]
     return new_array(tensor.roll(shifts, axes) if axes else tensor.clone(), a)
 
 

@@ -2,6 +2,7 @@
 
 // NumPy's and PyTorch's tensors, for values.cpp to choose between. All of it needs the GIL.
 
+#include "frontend/python/gil.h"
 #include "frontend/python/values.h"
 
 namespace frit::python {
@@ -15,7 +16,7 @@ struct Owner {
 
   void operator()(void* /*data*/) const {
     if (Py_IsInitialized() != 0) {
-      const nb::gil_scoped_acquire gil;
+      const GilHolder gil;
       Py_DECREF(object);
     }
   }

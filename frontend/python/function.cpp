@@ -19,6 +19,7 @@
 #include "frontend/dispatch/sandbox.h"
 #include "frontend/explain/page.h"
 #include "frontend/python/borrowed_arguments.h"
+#include "frontend/python/gil.h"
 #include "frontend/python/trees.h"
 #include "frontend/save/save.h"
 
@@ -147,7 +148,7 @@ class Function {
 
   detail::Body body_for(const Tree& given, bool is_compared = false) {
     return [this, &given, is_compared](const Leaves& arguments) {
-      const nb::gil_scoped_acquire gil;
+      const GilHolder gil;
       try {
         const BodyScope scope(BodyScope::View::frit_tensors);
         Tree results{Tree::Role::results};

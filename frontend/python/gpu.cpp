@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "frontend/dispatch/devices.h"
+#include "frontend/python/gil.h"
 #include "frontend/python/values.h"
 #include "runtime/gpu/context.h"
 
@@ -30,7 +31,7 @@ class TorchLender final : public runtime::gpu::Lender {
   }
 
   void allocate_for(Array& layout) const override {
-    const nb::gil_scoped_acquire gil;
+    const GilHolder gil;
     allocate_in_torch(layout);
   }
 };

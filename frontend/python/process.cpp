@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include "frontend/python/gil.h"
 #include "runtime/core/interrupts.h"
 
 namespace frit::python {
@@ -18,7 +19,7 @@ void run_signal_handlers() {
   if (syscall(SYS_gettid) != getpid() || Py_IsInitialized() == 0) {
     return;
   }
-  const nb::gil_scoped_acquire gil;
+  const GilHolder gil;
   if (PyErr_CheckSignals() != 0) {
     throw nb::python_error();
   }

@@ -11,6 +11,7 @@
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/determinism.h"
 #include "frontend/python/foreign.h"
+#include "frontend/python/gil.h"
 #include "frontend/python/gpu.h"
 #include "frontend/tensor/dlpack.h"
 #include "ir/base/dtypes.h"
@@ -315,7 +316,7 @@ void* torch_stream(Device gpu) {
   const DLDevice device = frontend::dlpack_device(gpu);
   void* stream = nullptr;
   if (find_torch()->exchange->current_stream(device.device_type, device.device_id, &stream) != 0) {
-    const nb::gil_scoped_acquire gil;
+    const GilHolder gil;
     throw nb::python_error();
   }
   return stream;

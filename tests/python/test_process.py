@@ -13,7 +13,8 @@ import frit
 
 def output_of(script):
     done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(script)],
+        # Since 3.12, Python warns of any fork in a process that has threads.
+        [sys.executable, "-W", "ignore:This process", "-c", textwrap.dedent(script)],
         capture_output=True,
         text=True,
         timeout=300,

@@ -8,6 +8,7 @@
 #include "frontend/compare/compare.h"
 #include "frontend/dispatch/access.h"
 #include "frontend/dispatch/sandbox.h"
+#include "frontend/python/gil.h"
 #include "frontend/python/state/imports.h"
 
 namespace frit::python {
@@ -54,7 +55,7 @@ Report compare_with_oracle(const frontend::VariantCache::Match& match, const Lea
   // sandbox that copies nothing, and the oracle then moves what was written to the copies.
   std::optional<Sandbox> in_place;
   const auto run_plain = [&](const Leaves& /*arguments*/) {
-    const nb::gil_scoped_acquire gil;
+    const GilHolder gil;
     try {
       std::optional<Sandbox::Entered> entered;
       if (nb::cast<bool>(oracle.attr("needs_real_memory"))) {

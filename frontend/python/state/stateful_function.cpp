@@ -10,6 +10,7 @@
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/mode.h"
 #include "frontend/explain/profiler.h"
+#include "frontend/python/gil.h"
 #include "frontend/python/state/bound_state.h"
 #include "frontend/python/state/oracle.h"
 #include "frontend/python/state/tracing.h"
@@ -336,7 +337,7 @@ std::shared_ptr<StatefulFunction::Entry> StatefulFunction::compile(const Call& c
   nb::object guards;
   nb::object effects;
   const auto body = [&](frontend::TraceArguments& arguments) {
-    const nb::gil_scoped_acquire gil;
+    const GilHolder gil;
     const BodyScope scope(BodyScope::View::stand_ins);
     nb::list roots;
     for (const nb::object& root : call.registers) {

@@ -10,7 +10,7 @@ import functools
 import inspect
 import types
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
@@ -59,11 +59,17 @@ class _Globals(dict[str, Any]):
         return _stand_in(name, self._real[name])
 
 
+def _decline(*_args: Any, **_kwargs: Any) -> NoReturn:
+    raise TypeError("frit has no such ufunc")
+
+
 def _stand_in(name: str, value: Any) -> Any:
     if name == "_array_converter":
         return _Converter
     if name == "_concatenate":  # This is `concatenate` without its dispatch.
         return np.concatenate
+    if name == "_unwrap":  # Newer NumPy tries this ufunc before its code in Python.
+        return _decline
     if isinstance(value, types.ModuleType):
         return _Module(value) if value.__name__.partition(".")[0] == "numpy" else value
     if not callable(value) or not isinstance(value, Hashable):

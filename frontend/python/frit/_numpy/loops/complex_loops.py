@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from frit import _ops
 from frit._numpy.stand_ins.dtypes import constant, dtype_of, require
 from frit._tensor import Tensor
@@ -28,7 +30,12 @@ def divide(x: Tensor, y: Tensor) -> Any:
 
 
 def reciprocal(z: Tensor) -> Tensor:
-    return _smith(constant(1, dtype_of(z)), z)
+    one = constant(1, dtype_of(z))
+    # Older NumPy gives two NaNs for 0, and newer NumPy what a division gives.
+    with np.errstate(all="ignore"):
+        divides = np.isinf(np.reciprocal(0j).real)
+    result: Tensor = divide(one, z) if divides else _smith(one, z)
+    return result
 
 
 def sign(z: Tensor) -> Any:

@@ -197,8 +197,9 @@ def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _next_after(x: Tensor, y: Tensor) -> Any:
-    # Between zeros of two signs, NumPy's halves keep the first.
-    return _ops.where(x == y, x if dtype_of(x).itemsize == 2 else y, x.nextafter(y))
+    # Between zeros of two signs, the halves of older NumPy keep the first.
+    zero = np.zeros((), dtype_of(x))
+    return _ops.where(x == y, y if np.signbit(np.nextafter(zero, -zero)) else x, x.nextafter(y))
 
 
 def _spacing(x: Tensor) -> Tensor:

@@ -31,7 +31,8 @@ class NeedsMemory(Untraceable):
 def as_dtype(given: Any) -> DType:
     if type(given) is _dtypes.dtype:
         return _numpy_dtype(given.value)
-    return _canonical(np.dtype(given))
+    is_dtype_class = isinstance(given, type) and issubclass(given, np.dtype)
+    return _canonical(np.dtype(given.type if is_dtype_class else given))
 
 
 @functools.cache

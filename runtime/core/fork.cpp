@@ -12,7 +12,9 @@ constexpr pthread_rwlock_t unlocked = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIAL
 }  // namespace
 
 /// The process's delays and mutexes. All of it is constant-initialised, as other statics use it.
-class Forks {
+/// It is hidden because a process may hold several copies of the static runtime. Each registers
+/// its handlers, which must not take the same lock twice.
+class [[gnu::visibility("hidden")]] Forks {
  public:
   static void begin_delay() {
     if (delays_++ == 0) {

@@ -1,5 +1,7 @@
 """Sizes that depend on data, against the plain function on the same arguments."""
 
+import operator
+
 import numpy as np
 import pytest
 import torch
@@ -138,7 +140,7 @@ def test_a_count_of_values_from_before_a_write_is_not_taken_from_after_it():
         y[y < 0] = 1
         after = len(y[y > 0])
         x[0] = 1
-        return after + 100 * int(len(y[before])) + 10_000 * int(len(x[x > 0]))
+        return after + 100 * operator.index(len(y[before])) + 10_000 * operator.index(len(x[x > 0]))
 
     x = np.array([-1.0, 2.0, -3.0])
     compiled = frit.compile(counts)

@@ -2,6 +2,7 @@
 
 import ctypes
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -120,6 +121,14 @@ def test_names_stay_text(tmp_path):
     header = tmp_path / "out" / "model_9__a___b.h"
     include = f"-I{ROOT / 'runtime' / 'include'}"
     execute("cc", "-fsyntax-only", "-std=c99", "-Wall", "-Wpedantic", "-Werror", include, header)
+
+
+def test_a_process_with_two_copies_of_the_runtime_can_fork(linear, tmp_path):
+    copies = [tmp_path / name for name in ("first.so", "second.so")]
+    linear[1].link("-shared", "-Wl,--undefined=frit_open", "-o", copies[0])
+    shutil.copy(*copies)
+    script = "import ctypes, os, sys; [*map(ctypes.CDLL, sys.argv[1:])]; print(os.fork() and '')"
+    assert "0" in execute(sys.executable, "-c", script, *copies, timeout=60).stdout
 
 
 def test_threads_share_a_model_whose_weights_are_mapped(linear):

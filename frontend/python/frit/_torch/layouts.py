@@ -81,7 +81,7 @@ def in_suggested_format(tensor: Tensor, like: Tensor) -> Tensor:
 def miniature(tensor: Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Real zeros with the tensor's order of axes, and at most two along each."""
     order = range(tensor.ndim) if tensor.is_contiguous() else order_of(tensor.stride())
-    sizes = [min(size, 2) if isinstance(size, int) else 2 for size in tensor.shape]
+    sizes = [min(size, 2) if type(size) is int else 2 for size in tensor.shape]
     return torch.empty_permuted(sizes, [*order], dtype=dtype, device="cpu").zero_()
 
 

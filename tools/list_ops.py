@@ -26,7 +26,8 @@ MISSING = """
 ## Missing
 
 The `torch.compile` backend leaves these tensors to PyTorch: complex32, float8, sparse, nested and
-`torch.qint8`. `make conformance` names each operator that is refused, with the reason.
+`torch.qint8`. It also lacks the chunked `linear_cross_entropy`, and `interpolate`'s `inter-area`
+mode. `make conformance` names each operator that is refused, with the reason.
 
 PyTorch's own capture stops at a random op that is given a `torch.Generator`, so no backend sees
 one. `frit.compile` takes such ops.

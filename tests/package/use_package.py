@@ -25,7 +25,7 @@ def use_api_and_command() -> None:
     assert frit.__version__ == metadata.version("frit")
     x = np.random.default_rng(0).standard_normal((64, 64), np.float32)
     layer = frit.compile(lambda x: frit.softmax(x @ x, -1).half().bfloat16().float())
-    assert frit.compare(layer, x).ok
+    assert frit.compare(layer, frit.as_tensor(x)).ok
 
     # These need the LAPACK and the FFT inside the library.
     spectrum = frit.compile(lambda x: np.fft.rfft(np.linalg.svdvals(np.linalg.inv(x))))

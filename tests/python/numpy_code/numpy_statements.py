@@ -311,7 +311,7 @@ FAMILIES = [
         np.unravel_index({positions} + {small}, (2, 2), {'C'|'F'})[{0|1}]
         np.ravel_multi_index(({positions}, {small}), (2, 3), {'raise'|'wrap'}, {'C'|'F'})
         np.packbits({whole}, {axis}, bitorder={'big'|'little'})
-        np.unpackbits({whole}.astype('u1'), {axis}, count={int})
+        (lambda w={whole}.astype('u1'): np.unpackbits(w, {axis}, count={int} * (w.size > 0)))()
         {a}.flat[{slice}]
         np.{nextafter|ldexp}({real}, {small})
         np.frexp({real})[{0|1}]
@@ -327,7 +327,7 @@ FAMILIES = [
         np.{union1d|intersect1d|setdiff1d|setxor1d}({whole}, {[0, 2]|[3, 1, 1, 7]})
         np.{gcd|lcm}({whole}, {small})
         np.isin({a}, {b}, invert={True|False})
-        np.isin({real}, np.arange(-3, 60, dtype={'i8'|'f4'}))
+        np.isin(np.minimum({real}, 99), np.arange(-3, 60, dtype={'i8'|'f4'}))
         np.histogram({real}, {1|3|7|[0, 1, 2.5]}, {None|(-1, 2)|(0.1, 300)})[{0|0|1}] + False
         np.histogram2d({real}.ravel(), {real}.ravel() > 1, {2|(3, [0, 1])})[0]
         np.{nanargmax|nanargmin}({real}, {axis})

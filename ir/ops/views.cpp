@@ -9,6 +9,7 @@
 #include "ir/ops/names.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/rows.h"
+#include "ir/sizes/clamps.h"
 #include "ir/types/layout.h"
 #include "ir/types/reshape_groups.h"
 
@@ -301,8 +302,8 @@ Results unfold(TensorType input, std::int64_t dim, const SymInt& window, const S
   return as_view(input);
 }
 
-/// A clamp repeats its operands, so a chain of slices would make forms exponentially large. Those
-/// that are large already are decided by guards.
+/// A clamp repeats its operands, so a chain of slices would make forms exponentially large. A
+/// large size first loses its own clamps to guards. If it is still large, its slice gets none.
 bool is_too_large_to_clamp(const SymInt& size) {
   return size.factor_count() > 64;
 }
@@ -410,8 +411,10 @@ TensorType without_axis(TensorType input, std::int64_t axis) {
   return input;
 }
 
-Range slice_range(const SymInt& size, const std::optional<SymInt>& start,
+Range slice_range(const SymInt& given, const std::optional<SymInt>& start,
                   const std::optional<SymInt>& end, const SymInt& step) {
+  const SymInt known = canonical(given);
+  const SymInt size = is_too_large_to_clamp(known) ? guard_clamps(known) : known;
   const SymInt first = start ? slice_bound(*start, size) : 0;
   const SymInt last = end ? slice_bound(*end, size) : size;
   if (is_too_large_to_clamp(size)) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/base/fail.h"
+#include "ir/sizes/clamps.h"
 #include "ir/sizes/loop_index.h"
 #include "ir/sizes/sym_atoms.h"
 
@@ -43,6 +44,12 @@ const Atom* solvable_symbol(const SymInt& value, const SymInt& other) {
   }
   // The replacement must keep the sign that simplification may rely on.
   return atom->bounds.low < 0 || provably_nonnegative(other) ? atom : nullptr;
+}
+
+bool mentions(const SymInt& value, const SymInt& wanted) {
+  bool is_found = false;
+  for_each_atom(value, [&](const SymInt& atom) { is_found = is_found || atom == wanted; });
+  return is_found;
 }
 
 }  // namespace
@@ -103,16 +110,30 @@ void SymbolScope::equate(const SymInt& left, const SymInt& right) {
   const bool keep_left = weight != 0 ? weight < 0 : compare(left, right) < 0;
   const SymInt& kept = keep_left ? left : right;
   const SymInt& dropped = keep_left ? right : left;
-  if (const Atom* symbol = solvable_symbol(dropped, kept)) {
-    solved_symbols_.emplace(symbol->id, kept);
-  } else if (const Atom* other = solvable_symbol(kept, dropped)) {
-    solved_symbols_.emplace(other->id, dropped);
-  } else {
+  const Atom* dropped_symbol = solvable_symbol(dropped, kept);
+  const Atom* kept_symbol = dropped_symbol == nullptr ? solvable_symbol(kept, dropped) : nullptr;
+  if (dropped_symbol == nullptr && kept_symbol == nullptr && !is_clamp(dropped)) {
     equal_forms_.emplace(dropped, kept);
     return;
   }
-  // Forms that mention the solved symbol would no longer be found.
-  for (const auto& [from, to] : std::exchange(equal_forms_, {})) {
+  // An atom is about to be replaced everywhere, so forms that mention it would no longer be found.
+  const SymInt& replaced = kept_symbol != nullptr ? kept : dropped;
+  std::vector<std::pair<SymInt, SymInt>> stale;
+  std::erase_if(equal_forms_, [&](const auto& forms) {
+    const bool is_stale = mentions(forms.first, replaced) || mentions(forms.second, replaced);
+    if (is_stale) {
+      stale.emplace_back(forms);
+    }
+    return is_stale;
+  });
+  if (dropped_symbol != nullptr) {
+    solved_symbols_.emplace(dropped_symbol->id, kept);
+  } else if (kept_symbol != nullptr) {
+    solved_symbols_.emplace(kept_symbol->id, dropped);
+  } else {
+    equal_forms_.emplace(dropped, kept);
+  }
+  for (const auto& [from, to] : stale) {
     equate(canonical(from), canonical(to));
   }
 }
@@ -129,6 +150,13 @@ SymInt SymbolScope::canonical(const SymInt& value) const {
     return substitute(solved->second, solve);
   };
   SymInt form = solved_symbols_.empty() ? value : substitute(value, solve);
+  const auto is_of_clamp = [](const auto& forms) { return is_clamp(forms.first); };
+  if (std::ranges::any_of(equal_forms_, is_of_clamp)) {
+    form = replace_clamps(form, [&](const SymInt& clamp) {
+      const auto equal = equal_forms_.find(clamp);
+      return equal == equal_forms_.end() ? clamp : equal->second;
+    });
+  }
   for (auto next = equal_forms_.find(form); next != equal_forms_.end();
        next = equal_forms_.find(form)) {
     form = next->second;

@@ -47,6 +47,27 @@ TEST_CASE("sizes stay small through a chain of slices with symbolic bounds") {
   }
 }
 
+TEST_CASE("sizes stay small through a chain of slices and concatenations") {
+  const auto shift = [](Tensor x, const Tensor& fill) {
+    for (int step = 1; step < 40; ++step) {
+      x = cat({slice(x, 0, step), slice(fill, 0, 0, step)});
+    }
+    return x;
+  };
+  const auto function = compile(shift, {.dynamic = true});
+  const auto check = [&](int length, int fill_length) {
+    const Tensor x = counting({length});
+    const Tensor fill = -counting({fill_length});
+    check_same(function(x, fill), shift(x, fill));
+  };
+  check(800, 50);
+  check(900, 45);
+  CHECK(function.stats().compiles == 1);
+  check(5, 50);
+  check(800, 3);
+  check(0, 0);
+}
+
 TEST_CASE("at scale: tensors past 2^31 elements" * doctest::skip()) {
   constexpr std::int64_t columns = 251;
   constexpr std::int64_t rows = (std::int64_t{1} << 32) / columns + 1000;

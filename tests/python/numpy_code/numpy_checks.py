@@ -45,6 +45,11 @@ def _identical(got, expected):
     return same | (np.isnan(got) & np.isnan(expected))
 
 
+def _class_of(value):
+    """NumPy has a second class for each 64-bit integer dtype, named after C's `long long`."""
+    return {np.longlong: np.int64, np.ulonglong: np.uint64}.get(type(value), type(value))
+
+
 def assert_same(got, expected, what="the result", scale=None):
     """With a scale, floats may differ by roundings of it and of their own magnitude."""
     if isinstance(expected, tuple | list):
@@ -53,7 +58,7 @@ def assert_same(got, expected, what="the result", scale=None):
             assert_same(*pair, f"{what}[{position}]", scale)
         return
     problem = f"{what} is\n{got!r}\nand should be\n{expected!r}"
-    assert type(got) is type(expected), problem
+    assert _class_of(got) is _class_of(expected), problem
     if not isinstance(expected, np.ndarray | np.generic | float):
         assert got == expected, problem
         return

@@ -326,7 +326,8 @@ FAMILIES = [
         np.lexsort([{real}, {real} > 1], {axis})
         np.{union1d|intersect1d|setdiff1d|setxor1d}({whole}, {[0, 2]|[3, 1, 1, 7]})
         np.{gcd|lcm}({whole}, {small})
-        np.isin({a}, {b}, invert={True|False})
+        np.isin({a}, np.ravel({b})[:9], invert={True|False})
+        np.isin(np.minimum({a}, 99), {b}, invert={True|False})
         np.isin(np.minimum({real}, 99), np.arange(-3, 60, dtype={'i8'|'f4'}))
         np.histogram({real}, {1|3|7|[0, 1, 2.5]}, {None|(-1, 2)|(0.1, 300)})[{0|0|1}] + False
         np.histogram2d({real}.ravel(), {real}.ravel() > 1, {2|(3, [0, 1])})[0]

@@ -40,9 +40,14 @@ def test_errors(text, x):
     check(function_of(text), x)
 
 
-def test_an_integer_never_wraps():
+@cases(
+    ("int(x[2]) * int(x[2])", WHOLE),
+    ("int(x[0])", np.array([2**63], np.uint64)),
+    ("math.floor(x[0] * 1e30)", X),
+)
+def test_an_integer_never_wraps(text, x):
     with pytest.raises(frit.Error, match="does not fit in 64 bits"):
-        frit.compile(lambda x: int(x[2]) * int(x[2]))(WHOLE)
+        frit.compile(function_of(text))(x)
 
 
 def test_a_number_is_assigned_anew_on_each_call():

@@ -111,17 +111,20 @@ def fits(integer: Any, dtype: DType) -> bool:
     return bool(limits.min <= integer <= limits.max)
 
 
-def require_fit(tensor: Tensor, dtype: DType) -> None:
-    """The check that NumPy makes where it stores one number in an array of integers."""
+def lies_within(tensor: Tensor, dtype: DType) -> Tensor:
+    """Whether an integer dtype can hold the whole part of each element."""
     given, limits = dtype_of(tensor), np.iinfo(dtype)
     if given.kind in "iu":
         own = np.iinfo(given)
         low, high = max(limits.min, own.min), min(limits.max, own.max)
-        is_inside = (tensor >= constant(low, given)) & (tensor <= constant(high, given))
-    else:
-        whole = cast(tensor, FLOAT64).trunc()
-        is_inside = (whole >= float(limits.min)) & (whole < float(limits.max + 1))
-    require(is_inside, f"a number is NaN or out of bounds for {dtype}")
+        return (tensor >= constant(low, given)) & (tensor <= constant(high, given))
+    whole = cast(tensor, FLOAT64).trunc()
+    return (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+
+
+def require_fit(tensor: Tensor, dtype: DType) -> None:
+    """The check that NumPy makes where it stores one number in an array of integers."""
+    require(lies_within(tensor, dtype), f"a number is NaN or out of bounds for {dtype}")
 
 
 def converted(number: Any, dtype: DType) -> Any:

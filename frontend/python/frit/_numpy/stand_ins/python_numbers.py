@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from frit import _ops
-from frit._numpy.stand_ins.dtypes import FLOAT64, INT64, require, weak_type
+from frit._numpy.stand_ins.dtypes import FLOAT64, INT64, cast, lies_within, require, weak_type
 from frit._numpy.stand_ins.values import (
     Traced,
     TracedScalar,
-    element_of,
     known_if_any,
     ndarray,
     new_scalar,
     tensor_of,
 )
-from frit._numpy.stand_ins.weak_scalars import CheckedScalar, is_weak
+from frit._numpy.stand_ins.weak_scalars import TOO_LARGE, CheckedScalar, is_weak
 
 _OF_THE_SAME_NAME = """cbrt copysign cos cosh degrees exp exp2 expm1 fabs fmod hypot log log10 log1p
     log2 radians sin sinh sqrt tan tanh"""
@@ -60,7 +59,12 @@ def to_int(value: Any) -> Any:
     """An integer often serves as a size, so one that is known is read."""
     if not _is_computed(value) or known_if_any(value) is not None:
         return int(value)
-    return CheckedScalar.of(element_of(new_scalar(tensor_of(value)), INT64).clone())
+    tensor = tensor_of(value)
+    if value.dtype.kind == "f":
+        require(tensor.isfinite(), "cannot convert NaN or infinity to an integer")
+    if not np.can_cast(value.dtype, INT64):
+        require(lies_within(tensor, INT64) | ~tensor.isfinite(), TOO_LARGE)
+    return CheckedScalar.of(cast(tensor, INT64).clone())
 
 
 def item(array: Any, *index: Any) -> Any:

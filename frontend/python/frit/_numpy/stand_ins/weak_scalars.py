@@ -9,6 +9,8 @@ from frit._numpy.stand_ins.dtypes import FLOAT64, cast, dtype_of, require, requi
 from frit._numpy.stand_ins.values import Traced, TracedScalar, new_scalar, tensor_of
 from frit._tensor import Tensor
 
+TOO_LARGE = "frit cannot trace a Python integer that does not fit in 64 bits"
+
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 _UNARY = ("neg", "pos", "abs")
 # The operations that may make an integer too large, as they act on floats.
@@ -70,8 +72,7 @@ def _require_as_in_python(name: str, result: TracedScalar, left: Any, right: Any
         raise ZeroDivisionError("division by zero")
     x, y = tensor_of(left, FLOAT64), tensor_of(right, FLOAT64)
     if result.dtype.kind == "i" and name in _GROWING:
-        message = "frit cannot trace a Python integer that does not fit in 64 bits"
-        require(_GROWING[name](x, y).abs() < 2.0**63, message)
+        require(_GROWING[name](x, y).abs() < 2.0**63, TOO_LARGE)
     elif name == "pow":
         message = "a power of Python floats overflows, or is not real"
         require(tensor_of(result).isfinite() | ~(x.isfinite() & y.isfinite()), message)

@@ -12,6 +12,9 @@ COMPLEX = (torch.complex64, torch.complex128)
 REALS = (*FLOATS, *INTEGERS, torch.bool)
 ALL = (*REALS, *COMPLEX)
 
+# Whether PyTorch is as new as the release that frit's own ops follow.
+IS_RECENT = torch.__version__ >= "2.16"
+
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-30, 80.0, -80.0, math.inf, -math.inf, math.nan]
 
 
@@ -60,16 +63,27 @@ def mask(*shape):
 
 
 class Sample:
-    """One call of an op. With `values=False`, only the types of the results are specified."""
+    """One call of an op. With `values=False`, only the types of the results are specified.
+
+    With `recent=True`, the oldest PyTorch lacks the function, or gives another answer.
+    """
 
     must_raise = False
 
     def __init__(
-        self, op, *args, dtypes=FLOATS[:1], reference=None, tolerance=None, values=True, **kwargs
+        self,
+        op,
+        *args,
+        dtypes=FLOATS[:1],
+        reference=None,
+        tolerance=None,
+        values=True,
+        recent=False,
+        **kwargs,
     ):
         self.op, self.args, self.kwargs = op, args, kwargs
         self.dtypes, self.reference, self.tolerance = dtypes, reference, tolerance
-        self.values = values
+        self.values, self.recent = values, recent
 
     def make(self, dtype):
         """The same arguments each time, in new memory."""

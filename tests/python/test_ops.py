@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import assert_same_outcome
+from support import IS_RECENT, assert_same_outcome
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import frit
 from frit._table import OVERLOADS
 
 FAMILIES = sorted(path.stem for path in (Path(__file__).parent / "samples").glob("*.py"))
-SAMPLES = [each for name in FAMILIES for each in importlib.import_module(f"samples.{name}").SAMPLES]
+LISTED = [each for name in FAMILIES for each in importlib.import_module(f"samples.{name}").SAMPLES]
+SAMPLES = [each for each in LISTED if IS_RECENT or not each.recent]
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError, AssertionError)
 
 
@@ -122,5 +123,5 @@ def test_in_place_form(sample):
 
 
 def test_every_op_has_samples():
-    untested = OVERLOADS.keys() - {each.op for each in SAMPLES if not each.must_raise}
+    untested = OVERLOADS.keys() - {each.op for each in LISTED if not each.must_raise}
     assert not untested, f"no samples for {sorted(untested)}"

@@ -11,8 +11,19 @@ special = torch.tensor(SPECIAL)
 transposed = tensor(5, 3, view=torch.t)
 exponents = tensor(5, low=-200, high=200, dtype=torch.int32)
 
+
+def i0e_rounded_once(x):
+    """PyTorch 2.11 computes halves in f32 only in whole vectors, and is less exact in the rest."""
+    is_half = x.dtype in (torch.float16, torch.bfloat16)
+    return torch.special.i0e(x.float()).to(x.dtype) if is_half else torch.special.i0e(x)
+
+
 SAMPLES = [
-    *[Sample(op, tensor(3, 5), dtypes=ALL) for op in [*GAMMAS, *BESSELS, "erfcx", "frexp"]],
+    *[
+        Sample(op, tensor(3, 5), dtypes=ALL)
+        for op in [*GAMMAS, "i0", "i1", "i1e", "erfcx", "frexp"]
+    ],
+    Sample("i0e", tensor(3, 5), dtypes=ALL, reference=i0e_rounded_once),
     *[Sample(op, tensor(3, 5, low=0, high=1), dtypes=ALL) for op in INVERSES],
     *[Sample(op, tensor(40, low=-40, high=40), dtypes=[torch.float64]) for op in UNARY],
     *[Sample(op, special) for op in [*UNARY, "frexp"]],

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from frit import Tensor, UnsupportedError
-from frit.backend import bridge
+from frit.backend import bridge, releases
 from frit.backend.bridge import Value, ops
 
 Lowering = Callable[..., Any]
@@ -335,6 +335,14 @@ def normal_of_size(size: list[int], dtype: Any, **arguments: Any) -> Value:
 @lowers("rsub")
 def rsub(input: Value, other: Value, alpha: float) -> Value:
     return ops.sub(other, input, alpha=alpha)
+
+
+@lowers("angle")
+@gives_layout
+def angle(input: Value) -> Value:
+    if input.dtype in (*HALVES, F32, F64) and not releases.angle_sees_sign_of_zero():
+        input = input + 0.0  # This turns -0 into 0, and changes nothing else.
+    return ops.angle(input)
 
 
 @lowers("prims::fma")

@@ -4,8 +4,9 @@ import functools
 from typing import Any
 
 import frit
+from frit.backend import releases
 from frit.backend.bridge import Value, ops
-from frit.backend.lowering.lowerings import Lowering, grid_sampler, lowers
+from frit.backend.lowering.lowerings import U8, Lowering, grid_sampler, lowers, require
 
 # ATen has these with "special_" before their names, and names their operands in several ways.
 SPECIAL = """
@@ -50,9 +51,12 @@ def histogram_by_counts(input: Value, bins: list[int], range: Any, **options: An
 
 
 def antialiased(mode: str) -> Lowering:
-    return lambda input, output_size, **options: ops.interpolate(
-        input, output_size, mode=mode, antialias=True, **options
-    )
+    def resize(input: Value, output_size: list[int], **options: Any) -> Value:
+        if input.dtype != U8 and releases.antialiasing_misreads_one_column():
+            require(output_size[1] != 1, "a result of one column, which this PyTorch gets wrong")
+        return ops.interpolate(input, output_size, mode=mode, antialias=True, **options)
+
+    return resize
 
 
 def antialiased_backward(mode: str) -> Lowering:

@@ -1,0 +1,38 @@
+"""The answers that differ between releases of PyTorch.
+
+frit's own ops follow the newest release, but PyTorch code must give what the installed one gives.
+So each function here asks the installed kernel, once.
+"""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+import torch
+
+
+@contextlib.contextmanager
+def plain_eager() -> Iterator[None]:
+    """Hides the calls from whatever is tracing or transforming."""
+    with (
+        torch._C._DisableTorchDispatch(),
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableFuncTorch(),
+    ):
+        yield
+
+
+@functools.cache
+def angle_sees_sign_of_zero() -> bool:
+    """The angle of a real -0 is 0 in PyTorch 2.11, and pi in 2.16."""
+    with plain_eager():
+        return bool(torch.tensor(-0.0, dtype=torch.float32).angle() != 0)
+
+
+@functools.cache
+def antialiasing_misreads_one_column() -> bool:
+    """If the result has one column, PyTorch 2.11 gives every row the value of the first."""
+    with plain_eager():
+        column = torch.arange(4, dtype=torch.float32).view(1, 1, 4, 1)
+        rows = torch.ops.aten._upsample_bilinear2d_aa(column, [2, 1], False).flatten()
+        return bool(rows[0] == rows[1])

@@ -1,0 +1,48 @@
+"""Where releases of PyTorch differ, PyTorch code gives what the installed one gives, or raises."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from checks import assert_like_eager, check, compiled
+from support import FLOATS
+
+import frit
+from frit.backend import releases
+
+
+def angles(tensors):
+    return [each.angle() for each in tensors]
+
+
+def shrink(image):
+    size = 5, image.shape[-1] // 4
+    return F.interpolate(image, size, mode="bicubic", antialias=True)
+
+
+def test_the_angle_of_a_negative_zero():
+    values = torch.tensor([0.0, -0.0, -1.0, 2.0, torch.nan, -torch.inf])
+    tensors = [values.to(dtype) for dtype in (*FLOATS, torch.complex64)]
+    check(angles, tensors)
+    assert_like_eager(frit.compile(angles), angles, tensors)
+
+
+def test_the_angle_follows_a_release_that_ignores_the_sign_of_zero(monkeypatch):
+    monkeypatch.setattr(releases, "angle_sees_sign_of_zero", lambda: False)
+    (result,) = frit.compile(angles)([torch.tensor([-0.0, -1.0])])
+    torch.testing.assert_close(result, torch.tensor([0, torch.pi]))
+
+
+@pytest.mark.filterwarnings("ignore:frit.*falls back")
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_antialiasing_to_one_column(dynamic):
+    ours = compiled(shrink, dynamic, fallback=True)
+    for width in (14, 6):
+        assert_like_eager(ours, shrink, torch.randn(2, 3, 11, width))
+
+
+def test_antialiasing_to_one_column_raises_under_a_release_that_misreads_it(monkeypatch):
+    monkeypatch.setattr(releases, "antialiasing_misreads_one_column", lambda: True)
+    ours = frit.compile(shrink, dynamic=True)
+    assert_like_eager(ours, shrink, torch.randn(2, 3, 11, 14))
+    with pytest.raises(frit.UnsupportedError, match="one column"):
+        ours(torch.randn(2, 3, 11, 6))

@@ -128,7 +128,8 @@ test-built: python ## Build every op's samples ahead of time, and check their re
 test-aarch64: CROSS = $(abspath $(BUILD))/aarch64
 test-aarch64: python ## Build every op's samples and some models for AArch64, and run them under qemu.
 	@scripts/apt-install $(CROSS_PACKAGES)
-	@test -d $(CROSS)/usr || scripts/apt-unpack arm64 $(CROSS) liblapack-dev libblas-dev
+	@test -d $(CROSS)/usr/include/minizip || \
+	  scripts/apt-unpack arm64 $(CROSS) liblapack-dev libblas-dev libminizip-dev zlib1g-dev
 	$(COMPILE) --target frit_command
 	$(PIP_INSTALL) $(TEST_WHEELS)
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) PYTHONPATH=$(PACKAGE) $(PYTHON) \
@@ -245,7 +246,7 @@ sanitize-threads: configure-tsan ## Run the concurrent tests under ThreadSanitiz
 	cmake --build $(BUILD)/tsan --parallel $(JOBS) --target test_serving
 	$(BUILD)/tsan/tests/test_serving --source-file='*threads_test.cpp'
 
-fuzz-readers: configure-asan ## Fuzz the readers of graphs and tensor files, for SECONDS_EACH.
+fuzz-readers: configure-asan ## Fuzz the readers of graphs, models and tensor files, for SECONDS_EACH.
 	cmake --build $(BUILD)/asan --parallel $(JOBS) --target fuzz_readers
 	tests/readers/run $(BUILD)/asan $(SECONDS_EACH)
 

@@ -24,7 +24,7 @@ frit_list_runtime_sources(${PROJECT_SOURCE_DIR} frit_runtime_sources frit_linalg
 file(GLOB_RECURSE frit_staged RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/ir/*.h ${PROJECT_SOURCE_DIR}/runtime/*.h)
 list(FILTER frit_staged EXCLUDE REGEX "^runtime/gpu/")
-list(APPEND frit_staged ${frit_runtime_sources} ${frit_linalg_sources})
+list(APPEND frit_staged ${frit_runtime_sources} ${frit_linalg_sources} runtime/io/npz.cpp)
 set(frit_runtime_id ${frit_staged_sources}/runtime/aot/runtime_id.cpp)
 add_custom_command(OUTPUT ${frit_runtime_id}
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DSTAGE=${frit_staged_sources}
@@ -61,7 +61,9 @@ endfunction()
 frit_stage_third_party(fmt::fmt fmt)
 frit_stage_third_party(nlohmann_json::nlohmann_json nlohmann)
 frit_stage_third_party(frit_xxhash xxhash.h)
-configure_file(${frit_package}/fmt.cpp ${frit_staged_sources}/fmt.cpp COPYONLY)
+foreach(file IN ITEMS fmt.cpp without_npz.cpp)
+  configure_file(${frit_package}/${file} ${frit_staged_sources}/${file} COPYONLY)
+endforeach()
 
 # Sets `variable` to the objects that libfrit has for the sources.
 function(frit_objects_of variable)
@@ -79,6 +81,17 @@ add_library(frit_static_runtime STATIC ${frit_objects} $<TARGET_OBJECTS:frit_run
 target_compile_features(frit_static_runtime PRIVATE cxx_std_20)
 target_include_directories(frit_static_runtime SYSTEM PRIVATE ${frit_staged_sources}/third_party)
 set_target_properties(frit_static_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+frit_find_zip_archives(frit_zip_archives)
+if(frit_zip_archives)
+  frit_objects_of(frit_objects runtime/io/npz.cpp)
+  frit_join_libraries(${frit_stage}/frit_npz.o "${frit_objects}" ${frit_zip_archives})
+  target_sources(frit_static_runtime PRIVATE ${frit_stage}/frit_npz.o)
+else()
+  target_sources(frit_static_runtime PRIVATE ${frit_package}/without_npz.cpp)
+  target_include_directories(frit_static_runtime PRIVATE
+    ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/ir/include)
+endif()
 
 frit_objects_of(frit_objects ${frit_linalg_sources})
 frit_add_linalg_archive(frit_static_linalg "${frit_objects}" ${FRIT_LAPACK} ${FRIT_BLAS})

@@ -42,7 +42,7 @@ built::Input fixed_input(const std::string& name, const ir::Argument& value) {
 class Describer {
  public:
   Describer(const detail::ModelState& model, const Plan& first, const ir::Target& target)
-      : description_{.target = target} {
+      : description_{.target = target, .file_guards = first.file_guards} {
     add_inputs(model, first.variant.signature);
     const std::vector<ir::Returned>& results = first.compilation.program.boundary.results;
     for (std::size_t index = 0; index < results.size(); ++index) {

@@ -8,8 +8,10 @@
 
 #include "frontend/compile/variant_cache.h"
 #include "frontend/dispatch/access.h"
+#include "frontend/trace/replay.h"
 #include "frontend/trace/subgraph.h"
 #include "ir/graph/bound_sizes.h"
+#include "ir/sizes/bound_symbols.h"
 
 namespace frit::frontend::aot {
 namespace {
@@ -170,11 +172,14 @@ class Planner {
     std::vector<std::size_t> integers(fixes_sizes_ ? 0 : arguments.scalars.size());
     std::iota(integers.begin(), integers.end(), 0);
     const Options options = fixes_sizes_ ? Options() : model_.function.cache().options();
-    const auto body = [this](const Leaves& given) {
+    std::vector<runtime::aot::FileGuard> file_guards;
+    const auto body = [&](const Leaves& given) {
       Leaves results;
-      for (const Tensor& output : model_.outputs_of(model_.body(given))) {
+      ir::Shape symbols;
+      for (const Tensor& output : model_.outputs_of(model_.replay(given, symbols))) {
         results.tensors.push_back(contiguous(output));
       }
+      file_guards = file_guards_in(symbols);
       return results;
     };
 
@@ -183,10 +188,30 @@ class Planner {
       variant.may_freeze.push_back(source.kind == InputSource::Kind::captured);
     }
     const GraphScope scope(variant.traced.symbols, variant.guards, variant.traced.exact_layouts);
-    passes::Compilation compilation =
-        passes::run_pipeline(variant.traced.graph, target_, {}, variant.may_freeze);
+    const bool freezes = model_.function.cache().options().freeze;
+    passes::Compilation compilation = passes::run_pipeline(
+        variant.traced.graph, target_, {},
+        freezes ? variant.may_freeze : std::vector<bool>(variant.may_freeze.size()));
     variant.guards = scope.guards();
-    return {std::move(variant), std::move(compilation)};
+    return {std::move(variant), std::move(compilation), std::move(file_guards)};
+  }
+
+  /// `symbols` has the trace's form of each of the file's symbols. A guard that the trace itself
+  /// breaks is on strides, which the model was free to ignore.
+  [[nodiscard]] std::vector<runtime::aot::FileGuard> file_guards_in(
+      const ir::Shape& symbols) const {
+    std::vector<runtime::aot::FileGuard> guards;
+    for (const ir::Guard& saved : model_.saved.guards) {
+      if (ir::last_needed(saved, bound_symbols_)) {
+        continue;
+      }
+      const ir::Guard guard{bound(saved.left, symbols), saved.relation,
+                            bound(saved.right, symbols)};
+      if (guard.holds(ir::SymbolScope::current()->examples())) {
+        guards.push_back({guard, std::string(model_.saved.interface->source_of(saved))});
+      }
+    }
+    return guards;
   }
 
   detail::ModelState& model_;

@@ -6,6 +6,7 @@
 #include "frontend/compile/variant.h"
 #include "frontend/model/model.h"
 #include "passes/pipeline.h"
+#include "runtime/aot/description.h"
 
 namespace frit::frontend::aot {
 
@@ -14,6 +15,8 @@ struct Plan {
   /// It has no machine code. Its guards include those that the passes added.
   Variant variant;
   passes::Compilation compilation;
+  /// Those that can be checked before the call runs.
+  std::vector<runtime::aot::FileGuard> file_guards;
 };
 
 struct Plans {

@@ -173,7 +173,7 @@ ExitStatus bench_command(const Request& request) {
 
 ExitStatus build_command(const Request& request) {
   detail::ModelState model(frontend::read_model(request.graph),
-                           {.threads = request.threads, .freeze = true}, Device());
+                           {.threads = request.threads, .freeze = request.freeze}, Device());
   const Given given = load_inputs(model, request.inputs);
   const std::string stem = std::filesystem::path(request.graph).stem();
   const frontend::aot::BuildOptions options{.name = request.name.empty() ? stem : request.name,

@@ -31,6 +31,7 @@ struct Request {
   double time_limit = 60;
   bool static_sizes = false;
   bool eager = false;
+  bool freeze = true;
 };
 
 /// Loads the file as a model, with the options that the request asks for.

@@ -124,6 +124,8 @@ ExitStatus parse_and_run(int argc, const char* const* argv) {
       ->capture_default_str();
   build->add_option("--name", request.name,
                     "Of the files and the library; by default, the model's");
+  build->add_flag("!--no-freeze", request.freeze,
+                  "Store each weight once, as it is, and not packed for the kernels");
 
   CLI::App* info = app.add_subcommand("info", "Describe a model's inputs, outputs and weights");
   info->add_option("graph", request.graph, "A saved model, or a graph as JSON")

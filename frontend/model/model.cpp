@@ -189,7 +189,10 @@ ModelState::ModelState(frontend::ModelFile file, Options options, Device place)
     : device(place),
       arguments(arguments_of(file)),
       returns(returns_of(file.saved)),
-      body([this](const Leaves& given) { return replay(given); }) {
+      body([this](const Leaves& given) {
+        ir::Shape symbols;
+        return replay(given, symbols);
+      }) {
   saved = std::move(file.saved);
   for (std::optional<runtime::Array>& weight : file.weights) {
     weights_.push_back(weight ? frontend::make_tensor(*std::move(weight)) : Tensor());
@@ -316,7 +319,7 @@ void ModelState::check_isolation(const Given& given) const {
   }
 }
 
-Leaves ModelState::replay(const Leaves& given) const {
+Leaves ModelState::replay(const Leaves& given, ir::Shape& symbols) const {
   const frontend::DefaultDevice scope(device.is_gpu() ? std::optional(device) : std::nullopt);
   frontend::Trace* const trace = frontend::Trace::current();
   const auto named = [trace](const Tensor& tensor, const std::string& name) {
@@ -346,7 +349,7 @@ Leaves ModelState::replay(const Leaves& given) const {
     }
   }
 
-  ir::Shape symbols(saved.symbols.size());
+  symbols.resize(saved.symbols.size());
   std::ranges::transform(saved.symbols, symbols.begin(), &ir::SavedSymbol::example);
   Leaves results;
   results.tensors =

@@ -31,6 +31,8 @@ struct ModelState {
   /// The body's arguments: a tensor for each placeholder, and the integers that may vary. Raises
   /// unless the rest are as the file fixes them.
   [[nodiscard]] Leaves leaves_of(const Given& given) const;
+  /// What `body` does. `symbols` receives the value of each of the file's symbols.
+  [[nodiscard]] Leaves replay(const Leaves& given, ir::Shape& symbols) const;
   /// One tensor for each tensor and number that the file returns.
   [[nodiscard]] std::vector<Tensor> outputs_of(const Leaves& results) const;
   [[nodiscard]] const ir::TensorType& type_of(const ir::Interface::Input& input) const;
@@ -52,7 +54,6 @@ struct ModelState {
   Function function;
 
  private:
-  [[nodiscard]] Leaves replay(const Leaves& given) const;
   void check_isolation(const Given& given) const;
 
   /// For each placeholder; undefined unless it is a weight that the file holds.

@@ -13,6 +13,9 @@
 
 struct frit_model : frit::runtime::aot::Model {
   using Model::Model;
+
+  /// For each input that the C API takes, an array without memory whose dynamic sizes are -1.
+  std::vector<frit::runtime::Array> input_types;
 };
 
 namespace frit::runtime::aot {
@@ -91,6 +94,19 @@ bool varies(const Input& input) {
   return !input.fixed_bits;
 }
 
+std::vector<Array> types_of(std::span<const Input> inputs) {
+  std::vector<Array> types;
+  for (const Input& input : inputs) {
+    if (varies(input)) {
+      types.push_back({.dtype = input.type.dtype});
+      for (const ir::SymInt& size : input.type.sizes) {
+        types.back().sizes.push_back(size.is_constant() ? size.constant() : -1);
+      }
+    }
+  }
+  return types;
+}
+
 void call(Model& model, std::span<const frit_tensor> inputs, std::span<frit_tensor> outputs) {
   const auto wanted = static_cast<std::size_t>(std::ranges::count_if(model.inputs(), varies));
   if (inputs.size() != wanted || outputs.size() != model.outputs().size()) {
@@ -132,7 +148,10 @@ frit_status frit_open(const frit_program* program, const char* weights, const fr
     require(program != nullptr, "the program");
     require(weights != nullptr, "the path of the weights");
     const frit_options chosen = options != nullptr ? *options : frit_options{};
-    *model = new frit_model(*program, weights, {chosen.threads, chosen.trust_weights != 0});
+    auto opened = std::make_unique<frit_model>(
+        *program, weights, Model::Options{chosen.threads, chosen.trust_weights != 0});
+    opened->input_types = types_of(opened->inputs());
+    *model = opened.release();
   });
 }
 
@@ -172,6 +191,21 @@ const char* frit_input_name(const frit_model* model, size_t index) {
 
 const char* frit_output_name(const frit_model* model, size_t index) {
   return index < model->outputs().size() ? model->outputs()[index].name.c_str() : nullptr;
+}
+
+frit_status frit_input_type(const frit_model* model, size_t index, frit_tensor* type) {
+  return catching([&] {
+    require(model != nullptr, "the model");
+    require(type != nullptr, "the place for the type");
+    if (index >= model->input_types.size()) {
+      frit::fail(frit::Error::Kind::argument, "the model has {} inputs, so none is at {}",
+                 model->input_types.size(), index);
+    }
+    const frit::runtime::Array& array = model->input_types[index];
+    *type = {.dtype = static_cast<frit_dtype>(array.dtype),
+             .rank = static_cast<int>(array.rank()),
+             .sizes = array.sizes.data()};
+  });
 }
 
 const char* frit_error() {

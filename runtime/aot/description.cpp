@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <unordered_map>
 #include <utility>
 
 #include "ir/base/fail.h"
@@ -94,11 +95,26 @@ class Coder : public Stream {
     ((index++ == chosen ? code_alternative<Types>(value) : void()), ...);
   }
 
+  /// A program repeats a few formulas thousands of times, so each is stored once, and then shared.
   void code(ir::SymInt& value) {
-    const std::int64_t constant = coded(value.constant());
-    std::vector<ir::Term> terms = coded(std::vector(value.terms().begin(), value.terms().end()));
+    if (coded(value.is_constant())) {
+      value = coded(value.constant());
+      return;
+    }
+    const auto known = numbers_.find(value);
+    const std::size_t number = coded(known != numbers_.end() ? known->second : formulas_.size());
+    if (number == formulas_.size()) {
+      formulas_.emplace_back();
+      const std::int64_t constant = coded(value.constant());
+      std::vector<ir::Term> terms = coded(std::vector(value.terms().begin(), value.terms().end()));
+      if constexpr (Stream::reads) {
+        formulas_[number] = ir::SymInt(constant, std::move(terms));
+      } else {
+        numbers_.emplace(value, number);
+      }
+    }
     if constexpr (Stream::reads) {
-      value = terms.empty() ? ir::SymInt(constant) : ir::SymInt(constant, std::move(terms));
+      value = formulas_.at(number);
     }
   }
 
@@ -150,6 +166,10 @@ class Coder : public Stream {
       code(Stream::reads ? value.template emplace<T>() : std::get<T>(value));
     }
   }
+
+  /// A reader finds formulas by their numbers, and a writer finds numbers by their formulas.
+  std::vector<ir::SymInt> formulas_;
+  std::unordered_map<ir::SymInt, std::size_t> numbers_;
 };
 
 }  // namespace

@@ -88,6 +88,13 @@ struct Microkernel {
   std::size_t function = 0;
 };
 
+/// A guard of the model's file, in the variants' symbols.
+struct FileGuard {
+  ir::Guard guard;
+  /// The place in the user's program that caused it. Empty if that is not known.
+  std::string source;
+};
+
 struct Description {
   ir::Target target;
   std::vector<Input> inputs;
@@ -99,6 +106,8 @@ struct Description {
   std::vector<Weight> weights;
   /// A call runs the first whose guards hold.
   std::vector<Variant> variants;
+  /// These only explain a call that no variant serves.
+  std::vector<FileGuard> file_guards;
   /// In ascending order of their numbers.
   std::vector<Microkernel> microkernels;
 };

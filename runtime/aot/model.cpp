@@ -50,6 +50,18 @@ Array array_of(const Weight& weight, const std::shared_ptr<std::byte>& file) {
   return {.data = own.get() + weight.origin, .owner = own};
 }
 
+/// A variant also has the compiler's guards, so one of the file's says more, if one fails too.
+std::string explain(const Arguments& arguments, const ir::Guard& failed,
+                    const Description& description) {
+  for (const auto& [guard, source] : description.file_guards) {
+    if (arguments.first_failure({&guard, 1}, {}) != nullptr) {
+      return arguments.describe_failure(guard) +
+             (source.empty() ? "" : "; the guard comes from " + source);
+    }
+  }
+  return arguments.describe_failure(failed);
+}
+
 }  // namespace
 
 Model::Model(const frit_program& program, const std::filesystem::path& weights, Options options)
@@ -124,7 +136,7 @@ Results Model::call(std::span<const std::optional<Array>> given) {
     const std::span<const std::int64_t> symbols = arguments.symbols(variant.symbol_count);
     if (const ir::Guard* failed =
             arguments.first_failure(variant.guards, executable.program().bound_symbols)) {
-      refusals.push_back(refusals.empty() ? arguments.describe_failure(*failed) : "");
+      refusals.push_back(refusals.empty() ? explain(arguments, *failed, description_) : "");
       continue;
     }
     detail::SmallVector<const Array*, 16> arrays(variant.sources.size());

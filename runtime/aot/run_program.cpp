@@ -11,6 +11,7 @@
 #include "ir/base/fail.h"
 #include "runtime/aot/model.h"
 #include "runtime/io/command_files.h"
+#include "runtime/io/npz.h"
 
 namespace frit::runtime::aot {
 namespace {
@@ -19,8 +20,8 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view usage = R"(Runs a model that frit has built ahead of time.
 
-  -i, --input FILE     FILE.npy (in order), NAME=FILE.npy, NAME=NUMBER or FILE.safetensors (by
-                       name); repeatable
+  -i, --input FILE     FILE.npy (in order), NAME=FILE.npy, NAME=NUMBER, or FILE.safetensors or
+                       FILE.npz (by name); repeatable
   -o, --output FILE    One FILE.npy for each output, or one FILE.safetensors; without it, the
                        outputs are printed
   --weights FILE       By default, the file beside this program, or else where it was built
@@ -117,7 +118,7 @@ void run(const frit_program& program, const fs::path& where_built, const Request
   std::ranges::transform(model->inputs(), std::back_inserter(inputs), &Input::name);
   std::ranges::transform(model->outputs(), std::back_inserter(outputs), &Output::name);
   check_output_paths(request.outputs, outputs.size());
-  const std::vector<std::optional<Array>> given = read_inputs(inputs, request.inputs);
+  const std::vector<std::optional<Array>> given = read_inputs(inputs, request.inputs, read_npz);
 
   Results results;
   const auto call = [&] { results = model->call(given); };

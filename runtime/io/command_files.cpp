@@ -57,10 +57,6 @@ class InputList {
       return true;
     }
     if (source.ends_with(".npz")) {
-      if (read_npz_ == nullptr) {
-        fail(Error::Kind::unsupported, "{}: this program reads .npy and .safetensors files",
-             source);
-      }
       add_all(source, read_npz_);
       return true;
     }

@@ -27,11 +27,11 @@ Array number_array(DType dtype, std::int64_t bits);
 using BundleReader = StoredTensors (*)(const std::filesystem::path&, const Wanted&);
 
 /// A value for each of the names that a source gives. A source is NAME=FILE.npy; NAME=NUMBER; a
-/// file of several tensors, matched by name; or FILE.npy, for the first name left. A built program
-/// has no reader of .npz files, which would need zlib.
+/// file of several tensors, matched by name; or FILE.npy, for the first name left. The caller names
+/// the reader of .npz files, so that only programs that read them link zlib.
 std::vector<std::optional<Array>> read_inputs(std::span<const std::string> names,
                                               std::span<const std::string> sources,
-                                              BundleReader read_npz = nullptr);
+                                              BundleReader read_npz);
 
 /// Raises now unless `write_outputs` could write so many outputs there.
 void check_output_paths(std::span<const std::string> paths, std::size_t outputs);

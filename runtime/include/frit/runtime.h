@@ -88,6 +88,10 @@ void frit_seed(frit_model* model, uint64_t seed);
 const char* frit_input_name(const frit_model* model, size_t index);
 const char* frit_output_name(const frit_model* model, size_t index);
 
+/* Fills in an input's dtype, rank and sizes, which last as long as the model. A size that may vary
+ * is -1. The other fields become null. */
+frit_status frit_input_type(const frit_model* model, size_t index, frit_tensor* type);
+
 /* The message of this thread's last failure. It lasts until the next one. */
 const char* frit_error(void);
 

@@ -23,6 +23,9 @@ EMULATOR = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"
 if CROSS_FOLDER:
     TARGET, COMPILER, LAUNCHER = "aarch64", CROSS_COMPILER, EMULATOR
     ARCHIVES = [Path(CROSS_FOLDER, f"libfrit_static_{part}.a") for part in ("linalg", "runtime")]
+    ARCHIVES += [
+        Path(CROSS_FOLDER, f"usr/lib/aarch64-linux-gnu/lib{n}.a") for n in ("minizip", "z")
+    ]
 else:
     TARGET, COMPILER, LAUNCHER = "host", os.environ.get("CXX", "c++"), []
     ARCHIVES = [BUILD / f"libfrit_{part}.a" for part in ("linalg", "runtime")]

@@ -4,6 +4,7 @@ import platform
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -227,3 +228,33 @@ def test_an_emulated_processor_runs_v3_or_refuses_it(path):
     for processor in ("qemu64", "Nehalem", "SandyBridge"):
         with pytest.raises(Refusal, match="this processor lacks x86-64-v3"):
             built(x, launcher=["qemu-x86_64", "-cpu", processor])
+
+
+class Branches(torch.nn.Module):
+    def forward(self, x):
+        return x * 2 if x.shape[0] < 100 else x
+
+
+def test_run_reads_archives_and_names_the_line_of_a_guard(path):
+    frit.export(Branches(), torch.ones(4), path, dynamic=True, sources=True)
+    built, archive = Built(path), path.with_suffix(".npz")
+    for write in (np.savez, np.savez_compressed):
+        write(archive, x=np.arange(9, dtype="f4"), unused=np.ones(2))
+        assert_close(built(options=["-i", archive])[0], torch.arange(9.0) * 2)
+    archive.write_bytes(archive.read_bytes()[:-30])
+    with pytest.raises(Refusal, match="the zip archive is damaged"):
+        built(options=["-i", archive])
+
+    line = Branches.forward.__code__.co_firstlineno + 1
+    for run in (built, built.through_jit):
+        with pytest.raises(Refusal, match=f"is 100; the guard comes from .*py:{line}: return x"):
+            run(torch.ones(100))
+
+
+def test_weights_that_are_not_frozen_are_stored_once(path):
+    table = frit.randn(300, 200)
+    save(lambda ids: table[ids] @ table.T, [torch.arange(40)], path, dynamic=True)
+    built = Built(path, "--no-freeze")
+    assert built.weights.stat().st_size < 300 * 200 * 4 + 1000
+    for ids in (torch.tensor([7]), torch.arange(70)):
+        assert_close(built(ids)[0], table.torch()[ids] @ table.torch().T, atol=1e-3, rtol=1e-5)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from built import BUILD, COMMAND, ROOT, Built, Refusal, execute, on_the_host, save
-from c_api import Opened, c_tensor
+from c_api import BAD_INPUT, DTYPES, CTensor, Opened, c_tensor
 
 import frit
 
@@ -75,12 +75,20 @@ def test_damaged_weights_are_refused(damage, message, linear, tmp_path):
         (["--threads", "0"], "--threads takes an integer from 1"),
         (["--eager"], "'--eager' is not an option"),
         (["x.npy"], "give inputs with -i"),
-        (["-i", "x.npz"], "reads .npy and .safetensors"),
+        (["-i", "x.npz"], "x.npz: cannot read"),
     ],
 )
 def test_run_refuses_bad_options(options, message, linear):
     with pytest.raises(Refusal, match=message):
         linear[1](torch.ones(1, 4), options=options)
+
+
+def test_the_c_api_gives_the_types_of_inputs(linear):
+    with Opened(linear[1]) as model:
+        found, ask = CTensor(), model.library.frit_input_type
+        assert ask(model.model, ctypes.c_size_t(0), ctypes.byref(found)) == 0
+        assert (DTYPES[found.dtype], found.sizes[: found.rank]) == (torch.float32, [-1, 4])
+        assert ask(model.model, ctypes.c_size_t(1), ctypes.byref(found)) == BAD_INPUT
 
 
 @pytest.mark.parametrize(

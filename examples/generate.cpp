@@ -1,12 +1,13 @@
 // Generates text greedily, as token ids, from a language model that frit.export_decoder wrote.
 // `make generate` exports SmolLM2-135M-Instruct, runs this, and checks it against transformers.
 //
-//     generate MODEL.frit COUNT [--stop ID] [ID...]
+//     generate MODEL COUNT [--stop ID] [ID...]
 //
 // It prints up to COUNT tokens that follow the prompt. With no prompt among the arguments, it
 // answers each line of the standard input. Speed and memory go to the standard error stream.
-
-#include <frit/frit.h>
+//
+// MODEL is a .frit file, which is compiled at the start. generation/CMakeLists.txt links the same
+// program with a model that was built ahead of time, and there MODEL is that model's weights.
 
 #include <algorithm>
 #include <chrono>
@@ -20,65 +21,35 @@
 #include <string>
 #include <vector>
 
+#ifdef GENERATE_AHEAD_OF_TIME
+#include "generation/built_decoder.h"
+#else
+#include "generation/loaded_decoder.h"
+#endif
+
 namespace {
 
-using frit::Tensor;
-using Tokens = std::vector<std::int64_t>;
+using generation::Decoder;
+using generation::Sequence;
+using generation::Tokens;
 using Clock = std::chrono::steady_clock;
-
-/// One sequence, whose keys and values the model writes in place.
-class Sequence {
- public:
-  Sequence(const frit::Model& model, std::int64_t capacity) : model_(model) {
-    for (const std::string& name : model.input_names()) {
-      if (name.starts_with("cache.")) {
-        const auto [dtype, sizes] = model.input_type(name);
-        cache_.emplace_back(name, frit::empty({1, sizes.at(1), capacity, sizes.at(3)}, dtype));
-      }
-    }
-  }
-
-  /// Compiles the model, so that no call has to.
-  void prepare(const Tokens& tokens) const { model_.prepare(inputs_for(tokens)); }
-
-  /// Appends the tokens, and returns the likeliest next one.
-  std::int64_t extend(const Tokens& tokens) {
-    const Tensor logits = model_(inputs_for(tokens)).at(0);
-    length_ += std::ssize(tokens);
-    return likeliest_(logits).item<std::int64_t>();
-  }
-
- private:
-  [[nodiscard]] frit::Model::Inputs inputs_for(const Tokens& tokens) const {
-    std::vector<frit::Model::Input> inputs = cache_;
-    inputs.emplace_back("input_ids", frit::tensor(tokens, {1, std::ssize(tokens)}));
-    inputs.emplace_back("past", length_);
-    return inputs;
-  }
-
-  const frit::Model& model_;
-  std::vector<frit::Model::Input> cache_;
-  std::int64_t length_ = 0;
-  frit::Compiled<Tensor(Tensor)> likeliest_ =
-      frit::compile([](const Tensor& logits) { return frit::argmax(logits, -1); });
-};
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// "VmRSS:" is the resident memory, and "RssFile:" is the part of it that is libraries' code.
-double megabytes(const std::string& field) {
+/// The most memory that has been resident at once, which includes mapped files and libraries.
+double peak_megabytes() {
   std::ifstream status("/proc/self/status");
   std::string word;
-  while (status >> word && word != field) {
+  while (status >> word && word != "VmHWM:") {
   }
   double kibibytes = 0;
   status >> kibibytes;
   return kibibytes * 1024 / 1e6;
 }
 
-void answer(const frit::Model& model, const Tokens& prompt, std::int64_t count,
+void answer(const Decoder& model, const Tokens& prompt, std::int64_t count,
             std::optional<std::int64_t> stop) {
   Sequence sequence(model, std::ssize(prompt) + count);
   sequence.prepare(prompt);
@@ -99,8 +70,7 @@ void answer(const frit::Model& model, const Tokens& prompt, std::int64_t count,
   std::ranges::sort(steps);
   std::cerr << "tokens a second: prompt " << static_cast<double>(prompt.size()) / prompt_seconds
             << ", step " << (steps.empty() ? 0 : 1 / steps[steps.size() / 2])
-            << "; MB resident: " << megabytes("VmRSS:") << ", of which libraries "
-            << megabytes("RssFile:") << '\n';
+            << "; peak MB resident: " << peak_megabytes() << '\n';
 }
 
 Tokens parse(const std::string& text) {
@@ -117,7 +87,7 @@ Tokens parse(const std::string& text) {
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() < 2 || parse(arguments[1]).front() < 1) {
-    throw std::runtime_error("usage: generate MODEL.frit COUNT [--stop ID] [ID...]");
+    throw std::runtime_error("usage: generate MODEL COUNT [--stop ID] [ID...]");
   }
   const std::int64_t count = parse(arguments[1]).front();
   std::optional<std::int64_t> stop;
@@ -130,8 +100,7 @@ int main(int argc, char** argv) try {
     }
   }
 
-  // A step reads each weight once, so a packed copy would only double the memory.
-  const frit::Model model = frit::load(arguments[0], {}, {.freeze = false});
+  const Decoder model = generation::open_decoder(arguments[0]);
   if (!prompt.empty()) {
     answer(model, parse(prompt), count, stop);
     return 0;

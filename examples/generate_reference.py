@@ -1,5 +1,6 @@
 """Exports SmolLM2-135M-Instruct, runs generate.cpp on it, and checks it against transformers.
 
+The program runs twice: with the model compiled at its start, and with it built ahead of time.
 In f32 its tokens must be the greedy ones. Narrower weights bring some logits close enough
 for rounding to decide, so there each token must be within rounding of the likeliest.
 """
@@ -19,6 +20,7 @@ NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WEIGHTS = ("f32", "bf16", "int8", "int4")
 # How far below the likeliest token's logit a chosen one may be. In bf16, that is two steps at 32.
 SLACK = {"bf16": 0.5, "int8": 1e-3, "int4": 1e-3}
+COMMAND = Path(frit.__file__).parent / "bin" / "frit"
 
 
 def load(weights: str) -> Any:
@@ -34,6 +36,20 @@ def load(weights: str) -> Any:
         q.quantize_(model.lm_head, eight)
         model.model.embed_tokens.weight = model.lm_head.weight
     return model
+
+
+def build(path: Path) -> list[Path]:
+    """Links generate.cpp with the model, and returns that program and its weights."""
+    folder, source = path.resolve().with_suffix(""), Path(__file__).parent / "generation"
+    commands: list[list[str | Path]] = [
+        [COMMAND, "build", path, "-o", folder, "--name", "decoder", "--no-freeze"],
+        ["cmake", "-S", source, "-B", folder / "build", f"-DMODEL={folder}"],
+        ["cmake", "--build", folder / "build"],
+    ]
+    for command in commands:
+        print(*command, flush=True)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return [folder / "build" / "generate", folder / "decoder.weights"]
 
 
 def shortfall(model: Any, prompt: list[int], tokens: list[int]) -> float:
@@ -59,19 +75,22 @@ def main() -> int:
     chat = [{"role": "user", "content": options.prompt}]
     prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
 
-    arguments = [options.program, path, options.count, "--stop", tokenizer.eos_token_id, *prompt]
-    print(*arguments, flush=True)
-    tokens = list(map(int, subprocess.check_output(list(map(str, arguments))).split()))
-    print(tokenizer.decode(tokens))
-    if options.weights == "f32":
-        greedy = model.generate(
-            torch.tensor([prompt]), do_sample=False, max_new_tokens=options.count
-        )
-        agrees = tokens == greedy[0, len(prompt) :].tolist()
-    else:
-        agrees = shortfall(model, prompt, tokens) <= SLACK[options.weights]
-    print(f"The {len(tokens)} tokens {'agree' if agrees else 'DISAGREE'} with transformers.")
-    return int(not agrees)
+    def check(program: str | Path, file: Path) -> bool:
+        arguments = [program, file, options.count, "--stop", tokenizer.eos_token_id, *prompt]
+        print(*arguments, flush=True)
+        tokens = list(map(int, subprocess.check_output(list(map(str, arguments))).split()))
+        print(tokenizer.decode(tokens))
+        if options.weights == "f32":
+            greedy = model.generate(
+                torch.tensor([prompt]), do_sample=False, max_new_tokens=options.count
+            )
+            agrees = tokens == greedy[0, len(prompt) :].tolist()
+        else:
+            agrees = shortfall(model, prompt, tokens) <= SLACK[options.weights]
+        print(f"The {len(tokens)} tokens {'agree' if agrees else 'DISAGREE'} with transformers.")
+        return bool(agrees)
+
+    return int(not check(options.program, path) & check(*build(path)))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ def minilm():
 
 
 def kokoro():
-    """Its vocoder takes the angles of a spectrogram, which are noise where that is near zero. So
+    """Its vocoder takes the angles of a spectrogram, whose signs are rounding noise where that is
+    real or near zero, and ONNX Runtime's own waveform changes with its level of optimisation. So
     frit's spectrogram is checked, and then its waveform is made from ONNX Runtime's angles."""
     model = onnx.load(hf_hub_download(KOKORO, "onnx/model.onnx"))
     graph, angles = model.graph, "/decoder/decoder/generator/Where_1_output_0"
@@ -71,6 +72,12 @@ def kokoro():
     }
     *expected, given = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
 
+    plain = onnxruntime.SessionOptions()
+    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    other = onnxruntime.InferenceSession(model.SerializeToString(), plain).run(None, feed)
+    report = "{}: the waveform is off by {:.1e}, and the spectrogram by {:.1e}"
+    print(report.format("Kokoro in ONNX Runtime, not optimised", *map(distance, other, expected)))
+
     del graph.output[-1]
     graph.input.append(onnx.helper.make_tensor_value_info("angles", onnx.TensorProto.FLOAT, None))
     for node in graph.node:
@@ -79,7 +86,7 @@ def kokoro():
         onnx.save(model, path := Path(folder) / "kokoro.onnx")
         actual = frit.load(path)(**feed, angles=given)
     errors = [distance(np.asarray(ours), each) for ours, each in zip(actual, expected, strict=True)]
-    print("Kokoro: the waveform is off by {:.1e}, and the spectrogram by {:.1e}".format(*errors))
+    print(report.format("Kokoro in frit, with the same angles", *errors))
     return max(errors) <= 1e-2  # The phases of its sines reach thousands of radians, in f32.
 
 

@@ -8,8 +8,10 @@ endif()
 
 target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
 target_compile_options(frit_ir PRIVATE -fsanitize=fuzzer-no-link)
-foreach(name IN ITEMS array_file npy npz safetensors shards)
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/runtime/io/${name}.cpp
+foreach(name IN ITEMS runtime/aot/weights runtime/io/array_file runtime/io/file_kinds runtime/io/npy
+    runtime/io/npz runtime/io/safetensors runtime/io/shards frontend/model/description
+    frontend/model/model frontend/model/model_file)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/${name}.cpp
     TARGET_DIRECTORY frit_runtime PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link
     SKIP_PRECOMPILE_HEADERS ON)
 endforeach()

@@ -1,5 +1,6 @@
-// A libFuzzer target for the reader that FRIT_READER names: graph, npy, npz, safetensors or
-// index. A file must be refused with an error of the user's, or else be fit to be written again.
+// A libFuzzer target for the reader that FRIT_READER names: graph, model, npy, npz, safetensors,
+// index, weights or target. A file must be refused with an error of the user's, or else be fit to
+// be written again.
 
 #include <fmt/ranges.h>
 #include <sys/mman.h>
@@ -7,14 +8,20 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <random>
 
+#include "frontend/model/description.h"
+#include "frontend/model/model.h"
 #include "ir/base/fail.h"
+#include "ir/base/target.h"
 #include "ir/format/graph_dot.h"
 #include "ir/format/graph_json.h"
 #include "ir/format/graph_text.h"
 #include "ir/graph/verify.h"
+#include "runtime/aot/weights.h"
+#include "runtime/io/array_file.h"
 #include "runtime/io/file.h"
 #include "runtime/io/npy.h"
 #include "runtime/io/npz.h"
@@ -93,6 +100,58 @@ void check_index(std::string_view text) {
   runtime::write_text(path, text);
   if (auto stored = unless_refused([&] { return runtime::read_checkpoint(path, wants_all); })) {
     runtime::write_safetensors("/dev/null", stored->arrays);
+  }
+}
+
+/// A weight may be a view of a stored tensor, so saving it again reads all that the view reaches.
+void check_model(std::string_view bytes) {
+  const std::string path = file_holding(bytes);
+  unless_refused([&] { return frontend::read_model_outline(path); });
+  unless_refused([&] {
+    const detail::ModelState model(frontend::read_model(path), {}, {});
+    static_cast<void>(frontend::describe(model));
+    // Strides of 0 let a few bytes stand for more elements than there is time to write.
+    const auto is_huge = [](const std::optional<runtime::Array>& weight) {
+      return weight && weight->numel() > 1'000'000;
+    };
+    if (const frontend::ModelFile file = model.file();
+        std::ranges::none_of(file.weights, is_huge)) {
+      frontend::save_model("/dev/null", file);
+    }
+    return true;
+  });
+}
+
+/// The program expects whatever the file claims to be, so only the checksum can refuse damage.
+void check_weights(std::string_view bytes) {
+  constexpr std::size_t checksum_bytes = sizeof(std::uint64_t);
+  const std::string_view body =
+      bytes.substr(0, bytes.size() - std::min(bytes.size(), checksum_bytes));
+  const runtime::aot::WeightFileId id{std::ssize(bytes),
+                                      runtime::from_little_endian(bytes.substr(body.size()))};
+  const auto opens = [&](std::string_view contents, bool is_trusted) {
+    const auto mapped = unless_refused(
+        [&] { return runtime::aot::map_weights(file_holding(contents), id, is_trusted, 1); });
+    ensure(!mapped || std::memcmp(mapped->get(), contents.data(), contents.size()) == 0,
+           "the whole file is mapped");
+    return mapped.has_value();
+  };
+  ensure(opens(bytes, true) == bytes.starts_with(runtime::aot::weights_signature),
+         "trusted weights need only their signature");
+  if (opens(bytes, false)) {
+    for (std::size_t position = 0; position < bytes.size(); ++position) {
+      std::string damaged(bytes);
+      damaged[position] ^= 1;
+      ensure(!opens(damaged, false) && !opens(bytes.substr(0, position), true),
+             "damaged weights are refused");
+    }
+  }
+}
+
+void check_target(std::string_view text) {
+  if (const auto target = unless_refused([&] { return ir::parse_target(text); })) {
+    const std::string written = to_string(*target);
+    ensure(to_string(ir::parse_target(written)) == written, "a target is read as it is written");
   }
 }
 
@@ -215,7 +274,7 @@ std::string mutated(const std::string& input, Mutator& mutator) {
   if (reader == "graph") {
     return mutator.one_in(3) ? mutator.with_other_integer(input) : mutator.graph();
   }
-  if (reader == "npz" || reader == "index") {
+  if (reader == "npz" || reader == "index" || reader == "weights" || reader == "target") {
     return mutator.with_other_integer(input);
   }
   return reader == "npy" ? with_other_header(input, 8, 10, mutator)
@@ -236,10 +295,13 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(char* data, std::size_t size, std
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   static const std::map<std::string_view, void (*)(std::string_view)> checks = {
       {"graph", check_graph},
+      {"model", check_model},
       {"npy", check_npy},
       {"npz", check_npz},
       {"safetensors", check_safetensors},
-      {"index", check_index}};
+      {"index", check_index},
+      {"weights", check_weights},
+      {"target", check_target}};
   checks.at(reader)({data, size});
   return 0;
 }

@@ -21,7 +21,7 @@ import transformers
 from memory import LIBC, peak_of, settled_megabytes
 from torch import Tensor, nn
 
-from frit.backend.region import Region
+from frit.backend.regions.region import Region
 
 Options = dict[str, bool]
 MEGABYTE = 1 << 20

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import torch
 
-from frit._table import OVERLOADS, Overload, Parameter
+from frit._calls.table import OVERLOADS, Overload, Parameter
 
 INTRODUCTION = """\
 # Ops

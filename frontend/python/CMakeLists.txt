@@ -5,6 +5,13 @@ find_package(nanobind CONFIG REQUIRED)
 set(root ${PROJECT_BINARY_DIR}/python)
 set(package ${root}/frit)
 file(MAKE_DIRECTORY ${package})
+file(GLOB links ${package}/*)
+foreach(link IN LISTS links)
+  # Its source has been moved or deleted.
+  if(NOT EXISTS ${link})
+    file(REMOVE ${link})
+  endif()
+endforeach()
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/frit frit/*)
 list(REMOVE_ITEM entries __pycache__)
 foreach(entry IN LISTS entries)
@@ -25,7 +32,7 @@ target_link_options(frit_python_module PRIVATE
 set_target_properties(frit_python_module PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
-file(GLOB python_sources CONFIGURE_DEPENDS frit/*.py)
+file(GLOB python_sources CONFIGURE_DEPENDS frit/*.py frit/_calls/*.py)
 add_custom_command(OUTPUT ${package}/_ops.pyi
   COMMAND ${CMAKE_COMMAND} -E env --modify PYTHONPATH=path_list_prepend:${root} ${Python_EXECUTABLE} -P
           ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package}/_ops.pyi

@@ -164,7 +164,7 @@ class OpCall {
 };
 
 /// Matches Python's arguments to the parameters of one row, in the calls that need no more than
-/// that. `_table.py` handles the others, and words the errors.
+/// that. `_calls/table.py` handles the others, and words the errors.
 class Binder {
  public:
   explicit Binder(const std::string& row)

@@ -58,7 +58,7 @@ bool has_text_keys(nb::handle dict) {
   return true;
 }
 
-/// Whether `frit._trees` splits such an argument.
+/// Whether `frit._tracing.trees` splits such an argument.
 bool is_container(nb::handle value) {
   PyObject* const object = value.ptr();
   if (PyDict_Check(object)) {

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from frit import Tensor
-from frit._spellings import SPELLINGS
-from frit._table import OVERLOADS, Overload, Parameter
+from frit._calls.spellings import SPELLINGS
+from frit._calls.table import OVERLOADS, Overload, Parameter
 
 # Ops such as `slice` and `complex` hide built-in names, so those are never used bare.
 HEADER = """\
@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypeAlias, overload
 
 from frit import _core
 from frit._dtypes import DTypeLike
-from frit._numbers import Scalar, Size
+from frit._tracing.symbolic import Scalar, Size
 from frit._tensor import Tensor
 
 class _Array(Protocol):

@@ -10,7 +10,7 @@ from support import IS_RECENT, assert_same_outcome
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import frit
-from frit._table import OVERLOADS
+from frit._calls.table import OVERLOADS
 
 FAMILIES = sorted(path.stem for path in (Path(__file__).parent / "samples").glob("*.py"))
 LISTED = [each for name in FAMILIES for each in importlib.import_module(f"samples.{name}").SAMPLES]

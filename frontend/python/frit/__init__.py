@@ -2,7 +2,11 @@
 
 import os as _os
 
-from frit import _core, _errors, _sources, _tracing, _trees
+from frit import _core
+from frit import _errors
+from frit._tracing import sources as _sources
+from frit import _tracing
+from frit._tracing import trees as _trees
 from frit import fft as fft
 from frit import linalg as linalg
 from frit._compile import Compiled as Compiled
@@ -19,11 +23,11 @@ from frit._errors import *
 from frit._explain import explain as explain
 from frit._explain import profile as profile
 from frit._files import *
-from frit._model import Model as Model
-from frit._model import export as export
-from frit._model import export_decoder as export_decoder
-from frit._model import load as load
-from frit._numbers import *
+from frit._models.model import Model as Model
+from frit._models.model import export as export
+from frit._models.model import export_decoder as export_decoder
+from frit._models.model import load as load
+from frit._tracing.symbolic import *
 from frit._ops import *
 from frit._tensor import Tensor as Tensor
 from frit._transforms import *

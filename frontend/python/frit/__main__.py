@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from frit import _core
 from frit._errors import Error
-from frit._model import load, onnx_module
+from frit._models.model import load, onnx_module
 
 
 def main() -> NoReturn:

@@ -11,9 +11,9 @@ from typing import Any, TypedDict, Unpack, overload
 from frit import _core
 from frit._creation import Path
 from frit._errors import ArgumentError
-from frit._model import Model
-from frit._saving import named_arguments, save
-from frit._state import comparison
+from frit._models.model import Model
+from frit._models.saving import named_arguments, save
+from frit._state.unwrapped import comparison
 from frit._state.runner import Runner
 
 

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _mirror, _ops, _tracing
+from frit import _core
+from frit._tracing import mirrors
+from frit import _ops
+from frit import _tracing
 from frit._devices import DeviceLike
 from frit._dtypes import DTypeLike, as_dtype, complex64, float32, int64, uint64
 from frit._errors import DTypeError
-from frit._numbers import Scalar, Size
-from frit._table import is_integer, is_tensor
+from frit._tracing.symbolic import Scalar, Size
+from frit._calls.table import is_integer, is_tensor
 from frit._tensor import Tensor
 
 __all__ = [
@@ -81,7 +84,7 @@ class Generator:
 def as_size(count: Any) -> Any:
     """The only element of an integer tensor, as a size that a compiled function may use."""
     tensor = _core.as_tensor(count)
-    _mirror.load(tensor)
+    mirrors.load(tensor)
     return _core.as_size(tensor)
 
 

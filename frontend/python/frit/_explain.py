@@ -9,9 +9,9 @@ from typing import Any
 from frit import _core
 from frit._compile import Compiled, _is_from_torch
 from frit._errors import ResourceError
-from frit._model import Model
-from frit._state.comparison import Oracle
-from frit._state.snapshot import Snapshot
+from frit._models.model import Model
+from frit._state.unwrapped.comparison import Oracle
+from frit._state.unwrapped.snapshot import Snapshot
 
 
 def profile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _core.Profile:

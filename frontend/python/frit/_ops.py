@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-from frit import _core, _mirror, _table
+from frit import _core
+from frit._tracing import mirrors
+from frit._calls import table
 from frit._devices import make_on
-from frit._spellings import SPELLINGS
+from frit._calls.spellings import SPELLINGS
 
 
 def _make_function(op: str, in_place: bool) -> Callable[..., Any]:
     respell = SPELLINGS.get(op)
-    overload, *others = _table.OVERLOADS[op]
+    overload, *others = table.OVERLOADS[op]
     is_plain = not (in_place or respell or others) and overload.gives_one_new_tensor
     bind = _core.Binder(overload.row).call if is_plain else None
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if bind and not _mirror.are_in_use() and (result := bind(args, kwargs)) is not None:
+        if bind and not mirrors.are_in_use() and (result := bind(args, kwargs)) is not None:
             return result
         name = op
         if (device := kwargs.pop("device", None)) is not None:
@@ -24,11 +26,11 @@ def _make_function(op: str, in_place: bool) -> Callable[..., Any]:
             return _core.with_generator(generator.state, lambda: function(*args, **kwargs))
         if respell is not None:
             name, args, kwargs = respell(op, *args, **kwargs)
-        return _table.call(name, args, kwargs, in_place)
+        return table.call(name, args, kwargs, in_place)
 
     function.__name__ = function.__qualname__ = f"{op}_" if in_place else op
     function.__module__ = "frit"
-    function.__doc__ = "\n".join(map(str, _table.OVERLOADS[op]))
+    function.__doc__ = "\n".join(map(str, table.OVERLOADS[op]))
     return function
 
 
@@ -40,7 +42,7 @@ class OpMethods(_core.TensorBase):
 
 def _define_all() -> dict[str, Callable[..., Any]]:
     functions = {}
-    for op, overloads in _table.OVERLOADS.items():
+    for op, overloads in table.OVERLOADS.items():
         forms = [_make_function(op, in_place=False)]
         if any(overload.has_in_place_form for overload in overloads):
             forms.append(_make_function(op, in_place=True))

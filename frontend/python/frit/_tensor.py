@@ -6,10 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from frit import _core, _dtypes, _indexing, _interop, _mirror, _ops, _tracing
+from frit import _core
+from frit import _dtypes
+from frit._calls import subscripts
+from frit._calls import numpy_interop
+from frit._tracing import mirrors
+from frit import _ops
+from frit import _tracing
 from frit._devices import DeviceLike, as_device, dlpack_device
 from frit._errors import ArgumentError, OutOfRangeError, ShapeError
-from frit._table import is_tensor
+from frit._calls.table import is_tensor
 
 _Operator = Callable[["Tensor", Any], "Tensor"]
 _DTYPES = {each.value: each for each in _dtypes.dtype}
@@ -48,8 +54,8 @@ class Tensor(_ops.OpMethods):
     __slots__ = ()
     __module__ = "frit"
     __array_priority__ = 1000
-    __array_ufunc__ = _interop.array_ufunc
-    __array_function__ = _interop.array_function
+    __array_ufunc__ = numpy_interop.array_ufunc
+    __array_function__ = numpy_interop.array_function
 
     @classmethod
     def __torch_function__(
@@ -127,7 +133,7 @@ class Tensor(_ops.OpMethods):
         dtype = self.dtype if dtype is None else dtype
         if device is None or (name := as_device(device)) == self.device:
             return _ops.to(self, dtype, copy=copy)
-        _mirror.load(self)
+        mirrors.load(self)
         return _ops.to(_core.to_device(self, name), dtype)
 
     def cpu(self) -> "Tensor":
@@ -158,10 +164,10 @@ class Tensor(_ops.OpMethods):
     new_full = _factory("full")
 
     def __getitem__(self, key: Any) -> "Tensor":
-        return _indexing.get_item(self, key)
+        return subscripts.get_item(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        _indexing.set_item(self, key, value)
+        subscripts.set_item(self, key, value)
 
     def __len__(self) -> builtins.int:
         if self.ndim == 0:

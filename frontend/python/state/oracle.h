@@ -12,7 +12,7 @@
 namespace frit::python {
 
 /// How a variant's tensors differ from the function's own, where it returns a view that a mirror
-/// stands for. See `frit/_mirror.py`.
+/// stands for. See `frit/_tracing/mirrors.py`.
 struct MirroredResults {
   /// The positions of the tensors that are copies of such views.
   std::vector<std::size_t> copies;

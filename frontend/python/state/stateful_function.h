@@ -26,7 +26,7 @@ class StatefulFunction {
   Profile profile(nb::handle args, nb::handle kwargs);
   /// Compiles as a call would. False if the call would run the plain function instead.
   bool has_variant_for(nb::handle args, nb::handle kwargs);
-  /// `oracle` is a `frit._state.comparison.Oracle`.
+  /// `oracle` is a `frit._state.unwrapped.comparison.Oracle`.
   Report compare(nb::handle args, nb::handle kwargs, nb::handle oracle, const Tolerance& tolerance);
   /// A saver for the newest variant with the present values of its state, and outlines of its args,
   /// kwargs and results. `instance` is the first argument, or None for that of the last call.

@@ -7,7 +7,7 @@ from missing_op import missing_op
 from torch import nn, randn
 
 import frit
-from frit.backend import mapping
+from frit.backend.aten import mapping
 
 
 def test_a_module_is_compared_and_left_as_it_was():

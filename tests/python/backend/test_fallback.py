@@ -10,7 +10,9 @@ from checks import assert_like_eager, compiled
 from torch import randn
 
 import frit
-from frit.backend import launcher, mapping, program
+from frit.backend.regions import launcher
+from frit.backend.aten import mapping
+from frit.backend.regions import program
 
 
 def step(x, total):

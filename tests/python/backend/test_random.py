@@ -8,7 +8,7 @@ from checks import compiled
 from torch.utils.checkpoint import checkpoint
 
 import frit
-from frit.backend import launcher
+from frit.backend.regions import launcher
 
 NOISES = {
     "dropout": lambda x: F.dropout(x, 0.3),

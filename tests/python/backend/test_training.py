@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from checks import check_gradients, compiled
 from torch import nn
 
-from frit.backend import cuts
+from frit.backend.rewrites import cuts
 
 WORDS, WIDTH, HEADS, LENGTH, STEPS = 23, 32, 4, 12, 20
 

@@ -17,8 +17,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 import frit
-from frit.backend.decompositions import decompositions
-from frit.backend.program import build_program
+from frit.backend.aten.decompositions import decompositions
+from frit.backend.regions.program import build_program
 
 aten = torch.ops.aten
 CPU, CUDA = 1, 2

@@ -196,7 +196,7 @@ def test_a_seed_gives_each_loaded_model_the_same_stream(tmp_path):
       free = RandomUniformLike(x)
     }"""
     path, x = saved(parsed(text), tmp_path), np.full(64, 0.5, "f4")
-    frit._model.onnx_module("convert").convert(path, tmp_path / "model.frit", {})
+    frit._models.model.onnx_module("convert").convert(path, tmp_path / "model.frit", {})
     first, *others = frit.load(path), frit.load(path), frit.load(tmp_path / "model.frit")
     start = first(x)
     for model in others:

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
-from frit import _core, _nested
+from frit import _core
+from frit._tracing import nesting
 from frit._control_flow import eager, traced
 from frit._errors import ArgumentError, DTypeError, ShapeError
 
@@ -66,7 +67,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Carry], Carry], carry
     """
     _check_callables("fori_loop", body=body)
     for bound in (lower, upper):
-        if _nested.kind_of(bound) is None or "int" not in _nested.dtype_of(bound).name:
+        if nesting.kind_of(bound) is None or "int" not in nesting.dtype_of(bound).name:
             raise DTypeError("fori_loop: the bounds must be integers")
     last: Carry = _runner().fori_loop(lower, upper, body, carry)
     return last
@@ -85,10 +86,10 @@ def scan(
     reverse: goes from the last row to the first. The ys keep the order of the rows.
     """
     _check_callables("scan", body=body)
-    for x in _nested.split(xs)[0]:
+    for x in nesting.split(xs)[0]:
         if not getattr(x, "ndim", 0):
             raise ShapeError("scan: each of xs needs an axis to go along, but one has rank 0")
-        rows = _nested.to_tensor(x).shape[0] if _core.is_tracing() else x.shape[0]
+        rows = nesting.to_tensor(x).shape[0] if _core.is_tracing() else x.shape[0]
         if length is not None and length != rows:
             raise ShapeError(f"scan: the lengths differ: {length} and {rows}")
         length = rows

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from frit import _control_flow, _core, _nested, _ops
+from frit import _control_flow
+from frit import _core
+from frit._tracing import nesting
+from frit import _ops
 from frit._compile import Compiled
 from frit._control_flow.forms import (
     BRANCHES,
@@ -20,11 +23,11 @@ from frit._control_flow.forms import (
     check_one_element,
 )
 from frit._errors import TraceError, UnsupportedError
-from frit._nested import Kind
+from frit._tracing.nesting import Kind
 
 
 def _copy(leaf: Any) -> Any:
-    kind = _nested.kind_of(leaf)
+    kind = nesting.kind_of(leaf)
     if kind is Kind.NUMPY:
         return np.array(leaf, order="C", subok=True)
     return leaf.clone().contiguous() if kind in (Kind.TORCH, Kind.FRIT) else leaf
@@ -32,7 +35,7 @@ def _copy(leaf: Any) -> Any:
 
 def _converted(leaf: Any, wanted: LeafType) -> Any:
     """The leaf itself, unless it is a Python number of another type."""
-    if _nested.kind_of(leaf) is not Kind.NUMBER:
+    if nesting.kind_of(leaf) is not Kind.NUMBER:
         return leaf
     if wanted.kind is Kind.FRIT:
         return _core.as_tensor(np.asarray(leaf)).to(wanted.dtype, copy=True)
@@ -121,7 +124,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], first: An
 def _stacked(rows: Sequence[Any], wanted: LeafType) -> Any:
     rows = [_converted(row, wanted) for row in rows]
     if wanted.kind is Kind.FRIT:
-        return _ops.stack(list(map(_nested.to_tensor, rows)))
+        return _ops.stack(list(map(nesting.to_tensor, rows)))
     if wanted.kind is Kind.TORCH:
         torch = importlib.import_module("torch")
         return torch.stack(list(map(torch.as_tensor, rows)))
@@ -137,7 +140,7 @@ def scan(
             empty: tuple[Any, Any] = Compiled(lambda: _control_flow.scan(body, first, xs, 0))()
             return empty
     carry = _Carry("scan", first, xs)
-    inputs, structure = _nested.split(xs)
+    inputs, structure = nesting.split(xs)
     forms: list[Form] = []
     ys: list[list[Any]] = [[]] * length
 

@@ -7,9 +7,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from frit import _dtypes, _nested
+from frit import _dtypes
+from frit._tracing import nesting
 from frit._errors import ArgumentError, DTypeError, ShapeError
-from frit._nested import Kind
+from frit._tracing.nesting import Kind
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class LeafType:
 
     @staticmethod
     def of(leaf: Any) -> LeafType:
-        kind = _nested.kind_of(leaf)
+        kind = nesting.kind_of(leaf)
         assert kind is not None
         # The shape of a stand-in for a torch tensor holds PyTorch's symbolic integers.
         shape = getattr(getattr(leaf, "_traced", leaf), "shape", ()) if kind else ()
-        return LeafType(kind, _nested.dtype_of(leaf), tuple(shape))
+        return LeafType(kind, nesting.dtype_of(leaf), tuple(shape))
 
     def joined(self, other: LeafType) -> LeafType | None:
         """The type that holds both, if any. A Python number takes the dtype of a tensor."""
@@ -67,7 +68,7 @@ class Form:
 
     def __init__(self, words: Words, value: Any) -> None:
         self.words = words
-        self.first_leaves, self.structure = _nested.split(value)
+        self.first_leaves, self.structure = nesting.split(value)
         self.types = list(map(LeafType.of, self.first_leaves))
 
     def library(self) -> Kind:
@@ -113,7 +114,7 @@ class _Unquoted:
 
 
 def check_one_element(value: Any, what: str) -> None:
-    if _nested.kind_of(value) is None:
+    if nesting.kind_of(value) is None:
         raise ArgumentError(f"{what} must be a tensor or a number, got {type(value).__name__}")
     if math.prod((given := LeafType.of(value)).shape) != 1:
         raise ShapeError(f"{what} must have one element, got {given}")

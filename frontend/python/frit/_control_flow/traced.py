@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from frit import _core, _nested
+from frit import _core
+from frit._tracing import nesting
 from frit._control_flow import effects
 from frit._control_flow.forms import (
     BRANCHES,
@@ -14,8 +15,8 @@ from frit._control_flow.forms import (
     carry_and_y,
     check_one_element,
 )
-from frit._nested import Kind
-from frit._numbers import Size
+from frit._tracing.nesting import Kind
+from frit._tracing.symbolic import Size
 from frit._tensor import Tensor
 
 _Result = TypeVar("_Result")
@@ -28,19 +29,19 @@ class _Widened(Exception):
 def _until_settled(trace: Callable[[], _Result]) -> _Result:
     """This ends, because a type can widen only a few times."""
     while True:
-        with contextlib.suppress(_Widened), _nested.storing_views():
+        with contextlib.suppress(_Widened), nesting.storing_views():
             return trace()
 
 
 @contextlib.contextmanager
 def _block(function: str, code: Callable[..., Any]) -> Iterator[None]:
-    with _nested.scope(), effects.refused(function, code):
+    with nesting.scope(), effects.refused(function, code):
         yield
 
 
 def _tensors(form: Form, leaves: Sequence[Any]) -> list[Tensor]:
     pairs = zip(leaves, form.types, strict=True)
-    return [_nested.to_tensor(leaf).to(wanted.dtype) for leaf, wanted in pairs]
+    return [nesting.to_tensor(leaf).to(wanted.dtype) for leaf, wanted in pairs]
 
 
 def _admitted(form: Form, value: Any) -> list[Tensor]:
@@ -52,12 +53,12 @@ def _admitted(form: Form, value: Any) -> list[Tensor]:
 
 
 def _value(form: Form, tensors: Sequence[Tensor]) -> Any:
-    return _nested.Tree(form.structure, [each.kind for each in form.types]).join(tensors)
+    return nesting.Tree(form.structure, [each.kind for each in form.types]).join(tensors)
 
 
 def _flag(value: Any, what: str) -> Tensor:
     check_one_element(value, what)
-    return _nested.to_tensor(value)
+    return nesting.to_tensor(value)
 
 
 class _Carry:
@@ -110,7 +111,7 @@ def while_loop(keep_going: Callable[[Any], Any], body: Callable[[Any], Any], fir
 def _bound(bound: Any) -> Any:
     """A plain or symbolic integer if it is one, and otherwise a tensor."""
     number = getattr(bound, "_frit_number", bound)
-    return number if type(number) in (int, Size) else _nested.to_tensor(bound)
+    return number if type(number) in (int, Size) else nesting.to_tensor(bound)
 
 
 def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], first: Any) -> Any:
@@ -118,7 +119,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], first: An
 
     def step(index: Tensor, tensors: list[Tensor]) -> list[Tensor]:
         with _block("fori_loop", body):
-            after = body(_nested.from_tensor(index, Kind.NUMBER), _value(carry.form, tensors))
+            after = body(nesting.from_tensor(index, Kind.NUMBER), _value(carry.form, tensors))
             return _admitted(carry.form, after)
 
     return carry.last(_until_settled(lambda: _core.fori_loop(*bounds, step, carry.first())))
@@ -128,21 +129,21 @@ def scan(
     body: Callable[[Any, Any], Any], first: Any, xs: Any, length: int, reverse: bool
 ) -> tuple[Any, Any]:
     carry = _Carry("scan", first, xs)
-    inputs, tree = _nested.flatten(xs)
+    inputs, tree = nesting.flatten(xs)
     row_kinds = [
         Kind.NUMPY_SCALAR if kind is Kind.NUMPY and x.ndim == 1 else kind
         for x, kind in zip(inputs, tree.kinds, strict=True)
     ]
-    outputs: list[_nested.Tree] = []
+    outputs: list[nesting.Tree] = []
 
     def step(tensors: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         with _block("scan", body):
-            x = _nested.Tree(tree.structure, row_kinds).join(rows)
+            x = nesting.Tree(tree.structure, row_kinds).join(rows)
             after, y = carry_and_y(body(_value(carry.form, tensors), x))
-            ys, y_tree = _nested.flatten(y)
+            ys, y_tree = nesting.flatten(y)
             outputs.append(y_tree)
             return _admitted(carry.form, after), ys
 
     last, ys = _until_settled(lambda: _core.scan(step, carry.first(), inputs, length, reverse))
     kinds = [max(kind or carry.library, Kind.NUMPY) for kind in outputs[-1].kinds]
-    return carry.last(last), _nested.Tree(outputs[-1].structure, kinds).join(ys)
+    return carry.last(last), nesting.Tree(outputs[-1].structure, kinds).join(ys)

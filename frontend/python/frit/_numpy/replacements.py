@@ -9,7 +9,7 @@ import numpy as np
 from frit._numpy.dispatch import ADAPTERS, VIEWING, Function, call, call_function
 from frit._numpy.stand_ins.made import are_real
 from frit._numpy.stand_ins.values import holds_traced
-from frit._sources import is_library_frame
+from frit._tracing.sources import is_library_frame
 from frit._tensor import Tensor
 
 # These have no adapter, and take no arrays. They are replaced so that their results can be written.

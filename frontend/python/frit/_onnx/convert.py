@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import frit
-from frit import _core, _saving
+from frit import _core
+from frit._models import saving
 from frit._creation import Path
 from frit._onnx.model import NeedsElements, OnnxModel, declared_sizes
 
@@ -26,7 +27,7 @@ def convert(source: Path, target: Path, sizes: Mapping[str, int]) -> None:
     saver, (*inputs, _), _, results = model.function._outline()
     if len(set(model.output_names)) < len(results):
         raise frit.UnsupportedError("two outputs have the same name")
-    leaves = list(map(_saving.tree_of, model.output_names, results))
+    leaves = list(map(saving.tree_of, model.output_names, results))
     weights = {
         name: value.tensor()
         for name, value in model.file.graph.constants.items()

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import frit
-from frit import _core, _saving
+from frit import _core
+from frit._models import saving
 from frit._onnx.dtypes import dtype_for
 from frit._onnx.graph import File
 from frit._onnx.interpreter import Scope, refuse_missing_ops
@@ -92,7 +93,7 @@ class OnnxModel:
     def constants(self) -> dict[str, Any]:
         return {}
 
-    def returns(self) -> _saving.Tree:
+    def returns(self) -> saving.Tree:
         leaves = [(name, "tensor", at) for at, name in enumerate(self.output_names)]
         return leaves[0] if len(leaves) == 1 else ("", "tuple", leaves)
 

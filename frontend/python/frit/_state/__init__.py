@@ -10,11 +10,9 @@ assigned becomes effects, which a call applies once its kernels have run.
 | `runner` | the trace of one variant, from start to end |
 | `tracer`, `kinds` | which stand-in each value gets |
 | `arguments`, `containers`, `objects`, `functions` | the stand-ins |
-| `outside`, `callees`, `files` | the library functions and built-ins that are replaced |
-| `draws`, `distributions` | random numbers and clocks |
-| `error_modes` | the guard on `np.errstate` |
+| `libraries/` | the functions that are replaced: built-ins, files, draws, clocks, `np.errstate` |
 | `references`, `unfollowed` | state that is read by a call; and state that is refused |
 | `values` | arrays that the function makes, and state whose values it reads |
 | `guards`, `effects` | what a trace leaves for its calls |
-| `comparison`, `snapshot`, `plain` | the unwrapped function, and `compare` |
+| `unwrapped/` | the unwrapped function, and `compare` |
 """

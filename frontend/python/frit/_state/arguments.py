@@ -9,8 +9,8 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from frit import _trees
-from frit._producers import is_producer
+from frit._tracing import trees
+from frit._calls.producers import is_producer
 from frit._state import containers, kinds, objects
 from frit._state.guards import Place
 from frit._state.tracer import Tracer
@@ -42,7 +42,7 @@ def _parameter_names(function: Any, count: int) -> list[str]:
 def _adopt(tracer: Tracer, real: Any, copy: Any, place: Place) -> Any:
     guards = tracer.guards
     if type(copy) is Place:
-        if _trees.is_plain(real):
+        if trees.is_plain(real):
             guards.constants[copy.register - FIRST_OBJECT] = real
         return tracer.follow(real, Place(copy.register, place.name, "argument"))
     if is_producer(real):

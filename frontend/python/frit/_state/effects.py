@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frit import _core, _mirror, _tracing
+from frit import _core
+from frit._tracing import mirrors
+from frit import _tracing
 from frit._errors import ArgumentError, TraceError
-from frit._numbers import Scalar, Size
-from frit._producers import is_producer
-from frit._state import files, kinds
+from frit._tracing.symbolic import Scalar, Size
+from frit._calls.producers import is_producer
+from frit._state.libraries import files
+from frit._state import kinds
 from frit._state.guards import Place
 
 if TYPE_CHECKING:
@@ -49,7 +52,7 @@ class Effects:
     result: int
     # The leaves that are copies of views, each with what rebuilds it from a hidden leaf. The
     # hidden leaves come last among those that were assigned.
-    views: list[tuple[int, _mirror.Rebuilder]]
+    views: list[tuple[int, mirrors.Rebuilder]]
     # For `compare`: the positions of those copies among the tensors, and how many are hidden.
     copied_tensors: list[int]
     hidden_tensors: int
@@ -75,7 +78,7 @@ def _is_traced(value: object) -> bool:
 
 def _is_mirrored(value: object) -> bool:
     is_array = _is_traced(value) and not hasattr(type(value), "_frit_is_scalar")
-    return is_array and any(_mirror.path_to(each)[1] for each in _mirror.traced_tensors(value))
+    return is_array and any(mirrors.path_to(each)[1] for each in mirrors.traced_tensors(value))
 
 
 def _shows_traced(value: object) -> bool:
@@ -177,7 +180,7 @@ class Builder:
             position(self._result),
             views,
             copied_tensors=[sum(map(_is_traced, shown[:at])) for at, _ in views],
-            hidden_tensors=len(list(_mirror.traced_tensors(hidden))),
+            hidden_tensors=len(list(mirrors.traced_tensors(hidden))),
         )
 
     def _call(self, function: Callable[..., Any], *operands: Reference) -> Reference:
@@ -201,24 +204,24 @@ class Builder:
         return self._built[key][1]
 
     def _leaf(self, value: Any) -> Reference:
-        _mirror.load(value)
+        mirrors.load(value)
         return _append(self._leaves, value if _is_traced(value) else _tracing.as_stand_in(value))
 
-    def _plan_views(self) -> list[tuple[int, _mirror.Rebuilder]]:
+    def _plan_views(self) -> list[tuple[int, mirrors.Rebuilder]]:
         """Appends a hidden leaf for each mirrored view whose base the caller can reach."""
         paths = {
-            position: _mirror.path_to(tensor)
+            position: mirrors.path_to(tensor)
             for position, leaf in enumerate(self.returned + self.assigned)
             if not hasattr(type(leaf), "_frit_is_scalar")
-            for tensor in _mirror.traced_tensors(leaf)
+            for tensor in mirrors.traced_tensors(leaf)
         }
         uses = collections.Counter(_core.Trace.memory_of(base) for base, _ in paths.values())
         views = []
         for position, (base, steps) in paths.items():
             if steps and (uses[_core.Trace.memory_of(base)] > 1 or _core.Trace.is_in_input(base)):
                 self.assigned.append((base, [step.operands for step in steps]))
-                flips = _mirror.flips_after(steps)
-                views.append((position, _mirror.Rebuilder([each.view for each in steps], flips)))
+                flips = mirrors.flips_after(steps)
+                views.append((position, mirrors.Rebuilder([each.view for each in steps], flips)))
         return views
 
     def _build(self, value: Any) -> Reference:

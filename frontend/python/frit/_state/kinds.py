@@ -10,7 +10,7 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from frit._producers import is_producer_type
+from frit._calls.producers import is_producer_type
 
 # What an attribute, item or variable holds when it does not exist.
 ABSENT: Any = object()

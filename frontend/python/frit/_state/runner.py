@@ -5,10 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from frit import _core, _numbers, _tracing
+from frit import _core
+from frit._tracing import symbolic
+from frit import _tracing
 from frit._errors import ArgumentError, Error, TraceError, refusals
-from frit._producers import is_producer, is_producer_type
-from frit._state import arguments, containers, plain
+from frit._calls.producers import is_producer, is_producer_type
+from frit._state import arguments
+from frit._state import containers
+from frit._state.unwrapped import plain
 from frit._state.effects import Builder, Effects, is_plain_tree
 from frit._state.guards import Guards, Place
 from frit._state.tracer import History, Tracer
@@ -91,8 +95,8 @@ def _name_of(function: Any) -> str:
 
 def _detach(error: Exception) -> None:
     """An error outlives the trace, and symbolic numbers do not."""
-    error.args = tuple(map(_numbers.value_of, error.args))
-    vars(error).update({key: _numbers.value_of(each) for key, each in vars(error).items()})
+    error.args = tuple(map(symbolic.value_of, error.args))
+    vars(error).update({key: symbolic.value_of(each) for key, each in vars(error).items()})
 
 
 def _has_written(tracer: Tracer) -> bool:

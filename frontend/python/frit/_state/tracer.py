@@ -10,19 +10,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from frit import _core, _numbers, _tracing
+from frit import _core
+from frit._tracing import symbolic
+from frit import _tracing
 from frit._errors import Error, TraceError
-from frit._producers import is_producer
-from frit._state import (
-    containers,
-    draws,
-    functions,
-    kinds,
-    objects,
-    outside,
-    references,
-    unfollowed,
-)
+from frit._calls.producers import is_producer
+from frit._state import containers
+from frit._state.libraries import draws
+from frit._state import functions
+from frit._state import kinds
+from frit._state import objects
+from frit._state.libraries import outside
+from frit._state import references
+from frit._state import unfollowed
 from frit._state.effects import Write
 from frit._state.guards import Guards, Place
 from frit._state.kinds import ABSENT
@@ -118,7 +118,7 @@ class Tracer:
         if getattr(type(key), "_frit_is_scalar", False):
             return key.dtype.type(key.item())
         if (origin := self.origin(key)) is None:
-            return _numbers.value_of(key)
+            return symbolic.value_of(key)
         self.guards.check(origin.place, "is", origin.real)
         return origin.real
 
@@ -218,7 +218,7 @@ def _follow_constant(tracer: Tracer, value: Any, place: Place) -> Any:
 
 
 def _model_class() -> type:
-    kind: type = sys.modules["frit._model"].Model
+    kind: type = sys.modules["frit._models.model"].Model
     return kind
 
 

@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from frit import _core, _mirror, _tracing
+from frit import _core
+from frit._tracing.mirrors import Mirrors
+from frit import _tracing
 from frit._errors import TraceError
 from frit._state.effects import Write
-from frit._state.error_modes import ErrorModes
+from frit._state.libraries.error_modes import ErrorModes
 from frit._state.guards import Place
 from frit._state.kinds import ABSENT
 from frit._state.tracer import Tracer
@@ -51,7 +53,7 @@ class Values:
         # By the identity of the tensor's stand-in.
         self._attributes: dict[int, _TensorAttributes] = {}
         self.error_modes = ErrorModes()
-        self.mirrors = _mirror.Mirrors()
+        self.mirrors = Mirrors()
 
     def constant(self, real: Any) -> Tensor:
         tensor, _ = _tracing.real_tensor(real)
@@ -71,7 +73,7 @@ class Values:
         """Surrounds code that runs in a nested trace, which has mirrors and reads of its own."""
         mirrors, read = self.mirrors, self._read
         _core.run_outside(mirrors.load_all, False)
-        self.mirrors, self._read = _mirror.Mirrors(), []
+        self.mirrors, self._read = Mirrors(), []
         try:
             yield
             captures = _core.captures()

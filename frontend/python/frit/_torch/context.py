@@ -13,7 +13,7 @@ import torch
 
 import frit
 from frit import _core, _tracing
-from frit._sources import describe_line
+from frit._tracing.sources import describe_line
 
 FRIT_FOLDER = os.path.dirname(frit.__file__) + os.sep
 TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep

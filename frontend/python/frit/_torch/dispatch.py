@@ -14,8 +14,8 @@ from frit._torch.context import is_autocast_on, setting, untraced
 from frit._torch.special_ops import HANDLERS, check_numbers
 from frit._torch.stand_in import NO_MEMORY, StandIn, map_leaves, real_values, stand_in_for
 from frit._torch.writes import functional_form, has_out, run_mutable
-from frit.backend import mapping
-from frit.backend.decompositions import decompositions
+from frit.backend.aten import mapping
+from frit.backend.aten.decompositions import decompositions
 from frit.backend.repairs import resizing
 
 aten = torch.ops.aten

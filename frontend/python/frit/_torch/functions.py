@@ -7,7 +7,12 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from frit import Tensor, TraceError, UnsupportedError, _core, _mirror, _tracing
+from frit import Tensor
+from frit import TraceError
+from frit import UnsupportedError
+from frit import _core
+from frit._tracing import mirrors
+from frit import _tracing
 from frit._torch.context import count_of_modes, is_autocast_on, setting, untraced, users_line
 from frit._torch.indexing import has_position, is_mask, select_positions
 from frit._torch.stand_in import (
@@ -87,7 +92,7 @@ class Crossing:
         if isinstance(value, StandIn) and self.gives_frit_tensors:
             tensor = self.given.get(id(value), value._frit_tensor)
             # A frit tensor has no lazy flags, so outside a trace this is a copy too.
-            is_flipped = id(value) not in self.given and _mirror.flips_of(tensor)
+            is_flipped = id(value) not in self.given and mirrors.flips_of(tensor)
             return tensor.clone() if is_flipped else tensor
         return from_torch(value)
 
@@ -161,7 +166,7 @@ for _name in ("_base", "_version"):
 
 @overrides(torch.Tensor.is_conj, torch.is_conj)
 def is_conj(input: Any) -> Any:
-    is_flipped = isinstance(input, StandIn) and "conj" in _mirror.flips_of(input._traced)
+    is_flipped = isinstance(input, StandIn) and "conj" in mirrors.flips_of(input._traced)
     return is_flipped or NotImplemented
 
 

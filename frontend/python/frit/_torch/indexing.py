@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from frit import OutOfRangeError, TraceError, _mirror
+from frit import OutOfRangeError
+from frit import TraceError
+from frit._tracing import mirrors
 from frit._torch.calls import Call, lower
 from frit._torch.stand_in import StandIn, stand_in_for
 from frit._torch.symbols import from_torch
@@ -104,6 +106,6 @@ def select_positions(tensor: torch.Tensor, key: Any) -> tuple[StandIn, tuple[Any
     for axis, bounds in slices.items():
         step = 1 if bounds.step is None else from_torch(bounds.step)
         base = base.slice(axis, frit_bound(bounds.start), frit_bound(bounds.stop), step)
-    return StandIn(_mirror.select(base, positions) if positions else base, is_local=True), tuple(
+    return StandIn(mirrors.select(base, positions) if positions else base, is_local=True), tuple(
         rest
     )

@@ -6,14 +6,17 @@ from typing import Any
 
 import torch
 
-from frit import UnsupportedError, _mirror, _ops
+from frit import UnsupportedError
+from frit._tracing import mirrors
+from frit import _ops
 from frit._devices import as_device
 from frit._torch import gradients, indexing, layouts
 from frit._torch.calls import Call, factory_dtype, frit_value, lower, plain_number, wrapped
 from frit._torch.context import untraced
 from frit._torch.stand_in import StandIn, real_values
 from frit._torch.writes import write
-from frit.backend import bridge, mapping
+from frit.backend import bridge
+from frit.backend.aten import mapping
 from frit.backend.lowering.lowerings import LOWERINGS, REDUCTIONS, require
 
 aten = torch.ops.aten
@@ -106,15 +109,15 @@ def view(call: Call) -> Any:
 
 @handles(aten._conj.default, aten._neg_view.default)
 def lazy_flip(call: Call) -> Any:
-    op: _mirror.Flip = "conj" if call.op is aten._conj.default else "neg"
-    return wrapped(call, _mirror.flip(call.args[0]._frit_tensor, op))
+    op: mirrors.Flip = "conj" if call.op is aten._conj.default else "neg"
+    return wrapped(call, mirrors.flip(call.args[0]._frit_tensor, op))
 
 
 @handles(aten.resolve_conj.default, aten.resolve_neg.default)
 def resolve_flip(call: Call) -> Any:
     input = call.args[0]
     op = "conj" if call.op is aten.resolve_conj.default else "neg"
-    return input.clone() if op in _mirror.flips_of(input._traced) else input
+    return input.clone() if op in mirrors.flips_of(input._traced) else input
 
 
 @handles(aten.view.dtype)
@@ -123,7 +126,7 @@ def view_as_dtype(call: Call) -> Any:
     if dtype == input.dtype:
         return input.detach()
     require(dtype.itemsize == input.itemsize, "a view as a dtype of another width")
-    return wrapped(call, _mirror.reinterpret(input._frit_tensor, bridge.dtype_for(dtype)))
+    return wrapped(call, mirrors.reinterpret(input._frit_tensor, bridge.dtype_for(dtype)))
 
 
 @handles(aten.detach.default)

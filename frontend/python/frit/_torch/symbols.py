@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from frit import _core
-from frit._numbers import Size, sym_max, sym_min
+from frit._tracing.symbolic import Size, sym_max, sym_min
 
 # Set while PyTorch makes a tensor with no memory. Whether that is empty then makes no difference.
 IS_WRAPPING = contextvars.ContextVar("is_wrapping", default=False)

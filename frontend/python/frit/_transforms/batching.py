@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from frit import _core, _nested, _tracing
+from frit import _core
+from frit._tracing import nesting
+from frit import _tracing
 from frit._errors import ArgumentError, TraceError
 from frit._tensor import Tensor
 from frit._transforms.calls import Function, transformed
@@ -34,7 +36,7 @@ def _vmap(
         )
     # An argument that is not mapped may be any object, so it is not taken apart.
     wanted = {position: dims for position, dims in enumerate(per_argument) if dims is not None}
-    leaves, structure = _nested.split({position: args[position] for position in wanted})
+    leaves, structure = nesting.split({position: args[position] for position in wanted})
     dims = per_leaf(wanted, structure, "vmap: in_dims does not fit the arguments' containers")
     mapped = [index for index, dim in enumerate(dims) if dim is not None]
     inputs = Tree([leaves[index] for index in mapped])
@@ -60,7 +62,7 @@ def _vmap(
         mismatch = "vmap: out_dims does not fit the result's containers"
         return per_leaf(prefix, body.values.structure, mismatch)[result]
 
-    with _nested.storing_views():
+    with nesting.storing_views():
         results = _core.vmap(
             body,
             inputs.tensors,

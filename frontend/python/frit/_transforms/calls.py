@@ -6,7 +6,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from frit import _core, _nested
+from frit import _core
+from frit._tracing import nesting
 from frit._compile import Compiled
 from frit._errors import ArgumentError
 
@@ -60,7 +61,7 @@ def call_compiled(compiled: Compiled, *arguments: Any) -> Any:
 
 def _has_frit_tensors(value: Any) -> bool:
     if isinstance(value, tuple | list | dict) or dataclasses.is_dataclass(type(value)):
-        return any(map(_has_frit_tensors, _nested.items_of(value).values()))
+        return any(map(_has_frit_tensors, nesting.items_of(value).values()))
     return isinstance(value, _core.TensorBase)
 
 

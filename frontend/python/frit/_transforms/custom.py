@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from frit import _core, _nested
+from frit import _core
+from frit._tracing import nesting
 from frit._errors import ArgumentError
 from frit._tensor import Tensor
 from frit._transforms.calls import Function, Transformed, check_callable, named_after
@@ -16,7 +17,7 @@ def _call_checkpoint(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     if not _core.is_differentiating():
         return function(*args, **kwargs)
     body = Body("checkpoint", lambda _: function(*args, **kwargs), keeps_numbers=True)
-    with _nested.storing_views():
+    with nesting.storing_views():
         results = _core.checkpoint(body)
     return body.values.as_argument(results)
 
@@ -49,15 +50,15 @@ class _Arguments:
         return list((dict(enumerate(self._args)) | own).values())
 
 
-def _leaves_or_nones(structure: _nested.Structure, value: Any, mismatch: str) -> list[Any]:
+def _leaves_or_nones(structure: nesting.Structure, value: Any, mismatch: str) -> list[Any]:
     """None stands for zeros in the whole of a subtree."""
     if value is None:
         return [None] * len(structure.paths(""))
-    if (structure.node is None) != (_nested.kind_of(value) is not None):
+    if (structure.node is None) != (nesting.kind_of(value) is not None):
         raise ArgumentError(mismatch)
     if structure.node is None:
         return [value]
-    items = _nested.items_of(value)
+    items = nesting.items_of(value)
     if items.keys() != {key for key, _ in structure.children}:
         raise ArgumentError(mismatch)
     found = (_leaves_or_nones(child, items[key], mismatch) for key, child in structure.children)
@@ -68,10 +69,10 @@ def _as_rule(call: Function, wanted: Function, mismatch: str) -> Function:
     """`call` gives a value like the tree that `wanted` gives, and may have None for zeros."""
 
     def rule(parameters: list[Tensor]) -> tuple[list[Tensor | None], list[Tensor]]:
-        with _nested.scope():
+        with nesting.scope():
             tree = wanted()
             leaves = tree.chosen(_leaves_or_nones(tree.structure, call(parameters), mismatch))
-            return [None if leaf is None else _nested.to_tensor(leaf) for leaf in leaves], []
+            return [None if leaf is None else nesting.to_tensor(leaf) for leaf in leaves], []
 
     return rule
 
@@ -168,7 +169,7 @@ def _call_custom_jvp(
     mismatch = "custom_jvp: the rule must return a pair: the result, and a tangent like it"
 
     def tangent(parameters: list[Tensor]) -> Any:
-        own = map(_nested.from_tensor, parameters[count:], tree.kinds)
+        own = map(nesting.from_tensor, parameters[count:], tree.kinds)
         tangents = tree.holding(own, [0.0] * len(tree.leaves))
         pair = rules[0](*given.fixed, tree.as_argument(parameters[:count]), tangents)
         if not isinstance(pair, tuple | list) or len(pair) != 2:

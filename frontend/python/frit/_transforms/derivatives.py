@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from frit import _core, _nested
+from frit import _core
+from frit._tracing import nesting
 from frit._compile import Compiled
 from frit._errors import ArgumentError, UnsupportedError
-from frit._nested import Kind
-from frit._numbers import Size
-from frit._state import plain
+from frit._tracing.nesting import Kind
+from frit._tracing.symbolic import Size
+from frit._state.unwrapped import plain
 from frit._tensor import Tensor
 from frit._transforms.calls import Function, call_compiled, check_callable, in_trace, transformed
 from frit._transforms.trees import Body, Tree, in_kind
@@ -61,7 +62,7 @@ def _value_and_grad(
     function: Function, argnums: Argnums, has_aux: bool, args: Args, kwargs: Kwargs
 ) -> tuple[Any, Any]:
     primals, body = _partial("grad", function, argnums, has_aux, args, kwargs)
-    with _nested.storing_views():
+    with nesting.storing_views():
         values, aux, gradients = _core.grad(body, primals.tensors)
     library = max(primals.library(), body.values.library())
     value = body.with_aux(aux, body.values.as_result(values, library))
@@ -124,7 +125,7 @@ def _in_library(tensor: Tensor, kind: Kind) -> Any:
 
 def _vjp(function: Function, primals: Args, has_aux: bool) -> Any:
     tree, body = _of_all("vjp", function, primals, has_aux)
-    with _nested.storing_views():
+    with nesting.storing_views():
         values, aux, backward = _core.vjp(body, tree.tensors)
     pullback = Pullback(backward, tree, body.values)
     return body.with_aux(aux, body.values.as_result(values, tree.library()), pullback)
@@ -161,7 +162,7 @@ def _jvp(function: Function, primals: Args, tangents: Args, has_aux: bool) -> An
     given = tree.tensors_of(
         tangents, "jvp: the tangents must be in the same containers as the primals"
     )
-    with _nested.storing_views():
+    with nesting.storing_views():
         values, aux, pushed = _core.jvp(body, tree.tensors, given)
     return body.with_aux(
         aux, *(body.values.as_result(each, tree.library()) for each in (values, pushed))
@@ -196,7 +197,7 @@ def _jacobian(
 ) -> Any:
     primals, body = _partial(name, function, argnums, has_aux, args, kwargs)
     chunk_size = None if chunk_size is None else int(chunk_size)
-    with _nested.storing_views():
+    with nesting.storing_views():
         _, aux, blocks = _core.jacobian(body, primals.tensors, name == "jacrev", chunk_size)
     remaining = iter(blocks)
     rows = [

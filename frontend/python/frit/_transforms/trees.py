@@ -7,10 +7,12 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from frit import _core, _nested, _tracing
+from frit import _core
+from frit._tracing import nesting
+from frit import _tracing
 from frit._errors import ArgumentError
-from frit._nested import Kind
-from frit._numbers import Size
+from frit._tracing.nesting import Kind
+from frit._tracing.symbolic import Size
 from frit._tensor import Tensor
 
 _PLAIN_NUMBERS = (bool, int, float, complex, Size)
@@ -20,22 +22,22 @@ def in_kind(tensor: Tensor, kind: Kind) -> Any:
     """A number has no axes, and a derivative by one is an ordinary tensor."""
     if kind <= Kind.NUMPY_SCALAR:
         kind = Kind.NUMPY if tensor.ndim else Kind.NUMPY_SCALAR
-    return _nested.from_tensor(tensor, kind)
+    return nesting.from_tensor(tensor, kind)
 
 
 class Tree:
     """A value taken apart. With `keeps_numbers`, its plain numbers stay in their places."""
 
     def __init__(self, value: Any, *, keeps_numbers: bool = False) -> None:
-        self.leaves, self.structure = _nested.split(value)
+        self.leaves, self.structure = nesting.split(value)
         self._positions = [
             position
             for position, leaf in enumerate(self.leaves)
             if not (keeps_numbers and type(leaf) in _PLAIN_NUMBERS)
         ]
         own = self.chosen(self.leaves)
-        self.kinds = [_nested.kind_of(leaf) or Kind.NUMBER for leaf in own]
-        self.tensors = list(map(_nested.to_tensor, own))
+        self.kinds = [nesting.kind_of(leaf) or Kind.NUMBER for leaf in own]
+        self.tensors = list(map(nesting.to_tensor, own))
         self._dtypes = [tensor.dtype for tensor in self.tensors]
 
     def chosen(self, per_leaf: Sequence[Any]) -> list[Any]:
@@ -50,7 +52,7 @@ class Tree:
         return self.structure.join(filled)
 
     def as_argument(self, tensors: Sequence[Tensor]) -> Any:
-        return self.holding(map(_nested.from_tensor, tensors, self.kinds))
+        return self.holding(map(nesting.from_tensor, tensors, self.kinds))
 
     def as_result(self, tensors: Sequence[Tensor], library: Kind = Kind.NUMBER) -> Any:
         """Numbers become tensors of the library."""
@@ -62,9 +64,9 @@ class Tree:
         if (leaves := self.structure.leaves_of(value)) is None:
             raise ArgumentError(mismatch)
         return [
-            _nested.to_tensor(leaf).to(dtype)
-            if _nested.kind_of(leaf) is Kind.NUMBER
-            else _nested.to_tensor(leaf)
+            nesting.to_tensor(leaf).to(dtype)
+            if nesting.kind_of(leaf) is Kind.NUMBER
+            else nesting.to_tensor(leaf)
             for leaf, dtype in zip(self.chosen(leaves), self._dtypes, strict=True)
         ]
 
@@ -72,11 +74,11 @@ class Tree:
         return max(self.kinds, default=Kind.NUMBER)
 
 
-def per_leaf(prefix: Any, structure: _nested.Structure, mismatch: str) -> list[Any]:
+def per_leaf(prefix: Any, structure: nesting.Structure, mismatch: str) -> list[Any]:
     """Spreads each integer or None in `prefix` over the leaves of the subtree in its place."""
     if prefix is None or isinstance(prefix, int | Size):
         return [None if prefix is None else int(prefix)] * len(structure.paths(""))
-    items = _nested.items_of(prefix)
+    items = nesting.items_of(prefix)
     if structure.node is None or items.keys() != {key for key, _ in structure.children}:
         raise ArgumentError(mismatch)
     return [
@@ -109,7 +111,7 @@ class Body:
         self._has_aux, self._keeps_numbers = has_aux, keeps_numbers
 
     def __call__(self, parameters: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        with _nested.scope(), _pytorch_rules():
+        with nesting.scope(), _pytorch_rules():
             values, aux = self._call(parameters), None
             if self._has_aux:
                 if not isinstance(values, tuple | list) or len(values) != 2:

@@ -12,10 +12,12 @@ import torch
 from torch import fx
 
 import frit
-from frit import _core, _mirror, _table
+from frit import _core
+from frit._tracing import mirrors
+from frit._calls import table
 from frit._devices import as_device
 from frit._dtypes import as_dtype
-from frit._sources import describe_line
+from frit._tracing.sources import describe_line
 
 # A traced tensor or number, or None for an absent operand.
 Value = Any
@@ -44,24 +46,24 @@ def dtype_for(dtype: torch.dtype) -> Any:
 
 
 @functools.cache
-def parameters_of(op: str) -> dict[str, _table.Parameter]:
+def parameters_of(op: str) -> dict[str, table.Parameter]:
     """The parameters of all the overloads of one of frit's ops. Empty if there is no such op."""
-    overloads = _table.OVERLOADS.get(op, ())
+    overloads = table.OVERLOADS.get(op, ())
     return {given.name: given for overload in overloads for given in overload.parameters}
 
 
 def call(op: str, arguments: dict[str, Any]) -> Any:
     """A random op draws from the present key or, if there is none, from frit's generator."""
     if (key := KEY.get()) is None:
-        return _table.call(op, (), arguments)
-    (overload,) = _table.OVERLOADS[op]
+        return table.call(op, (), arguments)
+    (overload,) = table.OVERLOADS[op]
     results = _core.draw(op, key, overload.completed(overload.bind((), arguments)))
     return results if overload.result_names else results[0]
 
 
 def bitcast(input: Value, dtype: Any) -> Value:
     """The same bits as another dtype of the same width."""
-    return _mirror.bitcast(input, dtype)
+    return mirrors.bitcast(input, dtype)
 
 
 def as_number(input: Value) -> Value:

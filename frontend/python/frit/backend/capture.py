@@ -10,17 +10,17 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
-from frit.backend.activations import forget_log_probabilities, save_channels_last
-from frit.backend.aliases import return_written_inputs
+from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
+from frit.backend.rewrites.aliases import return_written_inputs
 from frit.backend.cache.entries import Lookup, look_up
-from frit.backend.cuts import cut_backward
-from frit.backend.decompositions import decompositions, training_decompositions
-from frit.backend.direct import Inference, trains, without_wrappers
-from frit.backend.keys import partition
-from frit.backend.nodes import is_tensor, value_of
+from frit.backend.rewrites.cuts import cut_backward
+from frit.backend.aten.decompositions import decompositions, training_decompositions
+from frit.backend.regions.direct import Inference, trains, without_wrappers
+from frit.backend.rewrites.keys import partition
+from frit.backend.aten.nodes import is_tensor, value_of
 from frit.backend.options import Options, parse_options
-from frit.backend.overlap import Boxed, refuse_overlap, with_overlap_variants
-from frit.backend.program import build_program
+from frit.backend.regions.overlap import Boxed, refuse_overlap, with_overlap_variants
+from frit.backend.regions.program import build_program
 from frit.backend.repairs.distinct_slices import repair_distinct_slices
 from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.floats import round_compared_floats

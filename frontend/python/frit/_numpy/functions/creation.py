@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _mirror, _ops
+from frit import _core
+from frit._tracing import mirrors
+from frit import _ops
 from frit._errors import TraceError
-from frit._numbers import float_in
+from frit._tracing.symbolic import float_in
 from frit._numpy.dispatch import Function, call, implements
 from frit._numpy.functions.indexing import set_item
 from frit._numpy.functions.shapes import like_operand
@@ -118,7 +120,7 @@ def view_as(a: Any, dtype: Any = None) -> Any:
         return like_operand(a, view(source, source._frit_tensor))
     if isinstance(a, TracedScalar):
         return new_scalar(bitcast(a._frit_tensor, dtype))
-    return view(source, _mirror.reinterpret(source._frit_tensor, frit_dtype(dtype)))
+    return view(source, mirrors.reinterpret(source._frit_tensor, frit_dtype(dtype)))
 
 
 @implements(np.real, views=True)

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _mirror, _ops
+from frit import _core
+from frit._tracing import mirrors
+from frit import _ops
 from frit._errors import TraceError
-from frit._numbers import Size, sym_max
+from frit._tracing.symbolic import Size, sym_max
 from frit._numpy.dispatch import implements
 from frit._numpy.functions.grids import view_at_grid
 from frit._numpy.stand_ins.dtypes import BOOL, INT64, Untraceable, require
@@ -234,7 +236,7 @@ def get_item(array: Any, given: Any) -> Any:
     if key.gives_view:
         selection = _select(array._frit_tensor, key)
         positions = {axis: tensor_of(index) for axis, index in selection.arrays.items()}
-        return view(array, _mirror.select(selection.view, positions))
+        return view(array, mirrors.select(selection.view, positions))
     # NumPy lays the result out with the indexed axes outermost.
     is_leading = _is_array(key.items[0]) or not key.is_adjacent
     tensor = _gathered(array._frit_tensor, key)

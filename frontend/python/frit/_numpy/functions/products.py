@@ -21,7 +21,7 @@ from frit._numpy.stand_ins.values import (
     tensor_of,
     view,
 )
-from frit._spellings import equation_of
+from frit._calls.spellings import equation_of
 from frit._tensor import Tensor
 
 Labels = Sequence[Hashable]

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from frit import _interop, _ops, _tracing
+from frit._calls import numpy_interop
+from frit import _ops
+from frit import _tracing
 from frit._numpy import dispatch
 from frit._numpy.functions import indexing, reductions
 from frit._numpy.loops import special_loops
@@ -41,8 +43,8 @@ from frit._numpy.stand_ins.values import (
     write,
 )
 from frit._numpy.stand_ins.weak_scalars import promoted
-from frit._state.error_modes import reported_errors
-from frit._table import is_tensor
+from frit._state.libraries.error_modes import reported_errors
+from frit._calls.table import is_tensor
 from frit._tensor import Tensor
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -222,7 +224,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
     given = (*inputs, *kwargs.get("out", ()))
     if not _USUAL_OPERANDS.issuperset(map(type, given)):
         if any(map(_is_foreign, given)):
-            return _interop.array_ufunc(None, ufunc, method, *inputs, **kwargs)
+            return numpy_interop.array_ufunc(None, ufunc, method, *inputs, **kwargs)
         if any(dispatch.has_own_rules(type(each), "__array_ufunc__") for each in given):
             return NotImplemented
     name, adapter = f"numpy.{ufunc.__name__}", None

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _mirror
+from frit import _core
+from frit._tracing import mirrors
 from frit._errors import Error
-from frit._numbers import Scalar
+from frit._tracing.symbolic import Scalar
 from frit._numpy.functions.ufuncs import ignores_errors
 from frit._numpy.stand_ins.dtypes import FLOAT32, FLOAT64, DType, converted
 from frit._numpy.stand_ins.made import MadeArray
@@ -51,7 +52,7 @@ def _operand(value: Any, dtype: DType) -> Any:
 def _view(array: Any, key: Any) -> Tensor | None:
     tensor = _tensor_in(array)
     items = key if type(key) is tuple else (key,)
-    if tensor is None or not 0 < len(items) <= len(array._shape) or _mirror.are_in_use():
+    if tensor is None or not 0 < len(items) <= len(array._shape) or mirrors.are_in_use():
         return None
     try:
         return _core.plain_view(tensor, items)
@@ -90,7 +91,7 @@ def arithmetic(ufunc: np.ufunc, is_reflected: bool) -> Shortcut | None:
         if (dtype is not FLOAT64 and dtype is not FLOAT32) or (own := _tensor_in(this)) is None:
             return None
         second = _operand(other, dtype)
-        if second is None or _mirror.are_in_use() or not ignores_errors():
+        if second is None or mirrors.are_in_use() or not ignores_errors():
             return None
         try:
             result = op((second, own) if is_reflected else (own, second), _NO_KEYWORDS)

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core, _dtypes, _mirror, _ops
-from frit._numbers import Scalar, Size
+from frit import _core
+from frit import _dtypes
+from frit._tracing import mirrors
+from frit import _ops
+from frit._tracing.symbolic import Scalar, Size
 from frit._tensor import Tensor
 
 DType = np.dtype[Any]
@@ -86,7 +89,7 @@ def _rounded_to_odd(wide: Tensor) -> Tensor:
 
 
 def bitcast(tensor: Tensor, dtype: DType) -> Tensor:
-    return _mirror.bitcast(tensor, frit_dtype(dtype))
+    return mirrors.bitcast(tensor, frit_dtype(dtype))
 
 
 def require(condition: Tensor, message: str) -> None:

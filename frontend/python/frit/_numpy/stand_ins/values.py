@@ -12,7 +12,7 @@ import numpy as np
 
 from frit import _core, _ops, _tracing
 from frit._errors import TraceError
-from frit._numbers import Size, value_of
+from frit._tracing.symbolic import Size, value_of
 from frit._numpy.stand_ins.dtypes import (
     DType,
     Untraceable,

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 import frit
-from frit import _mirror
+from frit._tracing import mirrors
 from frit._onnx.dtypes import CODES, dtype_for
 from frit._onnx.ops.table import Numbers, Tensor, lowers, ops, widened
 from frit._onnx.values import Item, Value
@@ -170,7 +170,7 @@ def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up
 
 @lowers("BitCast")
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
-    return _mirror.bitcast(x, dtype_for(to))
+    return mirrors.bitcast(x, dtype_for(to))
 
 
 # A node's seed arrives as its generator. Without one, it draws from the process's.

@@ -24,8 +24,8 @@ from torch._inductor.output_code import OutputCode
 from frit import _core
 from frit.backend.cache import graphs
 from frit.backend.cache.key import key_of, require
-from frit.backend.direct import Inference, without_wrappers
-from frit.backend.overlap import Boxed
+from frit.backend.regions.direct import Inference, without_wrappers
+from frit.backend.regions.overlap import Boxed
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from torch._functorch._aot_autograd.autograd_cache import (
 from torch._guards import TracingContext
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from frit.backend.support import example
+from frit.backend.aten.support import example
 
 # The ops in these namespaces, and the functions in these modules, come with PyTorch or Python.
 BUILT_IN = {"aten", "prims", "quantized", "torch", "_operator", "builtins", "math"}

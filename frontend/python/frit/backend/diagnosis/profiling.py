@@ -6,7 +6,7 @@ from typing import Any
 from frit import ArgumentError, _core
 from frit.backend.bridge import setting
 from frit.backend.diagnosis.comparison import through_frit
-from frit.backend.fallback import IS_PROFILING
+from frit.backend.aten.fallback import IS_PROFILING
 
 
 def profile(

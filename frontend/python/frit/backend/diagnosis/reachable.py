@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from frit import ArgumentError
-from frit._state import snapshot
+from frit._state.unwrapped import snapshot
 
 INSTALLED = tuple(
     os.path.join(folder, "") for folder in (site.getusersitepackages(), *site.getsitepackages())

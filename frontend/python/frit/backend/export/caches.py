@@ -7,7 +7,9 @@ from typing import Any
 
 from torch.utils import _pytree as pytree
 
-from frit import ArgumentError, _caches, _saving
+from frit import ArgumentError
+from frit._models import kv_caches
+from frit._models import saving
 from frit.backend.export.capture import Example
 
 
@@ -34,7 +36,7 @@ class Hooks:
         def as_cache(place: Any, value: Any) -> Any:
             if place not in self.examples:
                 return value
-            _caches.assign(cache := _caches.copy_of(self.examples[place]), value)
+            kv_caches.assign(cache := kv_caches.copy_of(self.examples[place]), value)
             self.given[id(cache)] = cache, self.names[place], value
             return cache
 
@@ -46,19 +48,19 @@ class Hooks:
 
     def leave(self, _module: Any, _args: Any, results: Any) -> Any:
         def as_state(leaf: Any) -> Any:
-            if not _caches.is_cache(leaf):
+            if not kv_caches.is_cache(leaf):
                 return leaf
             if id(leaf) not in self.given:
-                return _caches.state_of(leaf)
+                return kv_caches.state_of(leaf)
             _, name, before = self.given[id(leaf)]
             returned.add(name)
-            return {_caches.ARGUMENT: name} | changes(before, _caches.state_of(leaf))
+            return {kv_caches.ARGUMENT: name} | changes(before, kv_caches.state_of(leaf))
 
         returned: set[str] = set()
-        if any(map(_caches.is_cache, pytree.tree_leaves(results, is_leaf=_caches.is_cache))):
-            results = pytree.tree_map(as_state, results, is_leaf=_caches.is_cache)
+        if any(map(kv_caches.is_cache, pytree.tree_leaves(results, is_leaf=kv_caches.is_cache))):
+            results = pytree.tree_map(as_state, results, is_leaf=kv_caches.is_cache)
         for cache, name, before in self.given.values():
-            if name not in returned and changes(before, _caches.state_of(cache)):
+            if name not in returned and changes(before, kv_caches.state_of(cache)):
                 raise ArgumentError(
                     f"export: the model grows '{name}', so it must return that cache"
                 )
@@ -72,7 +74,7 @@ def caches_as_tensors(example: Example) -> Iterator[Example]:
     caches = {
         place: value
         for place, value in (*enumerate(args), *kwargs.items())
-        if _caches.is_cache(value)
+        if kv_caches.is_cache(value)
     }
     # The user's dynamic_shapes then follow the form that the user registered.
     is_registered = any(type(each) in pytree.SUPPORTED_NODES for each in caches.values())
@@ -80,9 +82,9 @@ def caches_as_tensors(example: Example) -> Iterator[Example]:
         yield example
         return
     module = example.module
-    places = _saving.named_arguments(module.forward, range(len(args)), {key: key for key in kwargs})
+    places = saving.named_arguments(module.forward, range(len(args)), {key: key for key in kwargs})
     hooks = Hooks(caches, {place: name for name, place in places.items()})
-    states = {place: _caches.state_of(cache) for place, cache in caches.items()}
+    states = {place: kv_caches.state_of(cache) for place, cache in caches.items()}
     for place, state in states.items():
         leaves = pytree.tree_leaves(state)
         if not leaves or any(leaf is None for leaf in leaves):

@@ -11,7 +11,8 @@ from torch.export.dynamic_shapes import _IntWrapper
 from torch.utils import _pytree as pytree
 
 import frit
-from frit import ArgumentError, _saving
+from frit import ArgumentError
+from frit._models import saving
 from frit._creation import Path
 from frit.backend.export import capture, programs
 from frit.backend.export.assumptions import Assumptions
@@ -62,9 +63,9 @@ def save(example: Example, replay: programs.Replay | None, path: Path, sources: 
 
     # The program takes keywords in an order of its own, and the file in that of the parameters.
     forward, args = example.module.forward, example.args
-    arguments = _saving.named_arguments(forward, args, example.kwargs)
+    arguments = saving.named_arguments(forward, args, example.kwargs)
     keys = program.call_spec.in_spec.children()[1].context
-    places = _saving.named_arguments(forward, range(len(args)), {key: key for key in keys})
+    places = saving.named_arguments(forward, range(len(args)), {key: key for key in keys})
     names = {place: name for name, place in places.items()}
     order = [names[place] for place in (*range(len(args)), *keys)]
     input_names = named_leaves({name: arguments[name] for name in order})
@@ -77,7 +78,7 @@ def with_dynamic_sizes(example: Example, settings: Settings) -> Example:
     args, kwargs = with_distinct_tensors((example.args, example.kwargs))
     shapes = example.shapes
     if settings.dynamic or settings.dynamic_axes:
-        leaves = named_leaves(_saving.named_arguments(example.module.forward, args, kwargs))
+        leaves = named_leaves(saving.named_arguments(example.module.forward, args, kwargs))
         marked = marked_axes(leaves, settings.dynamic_axes or {})
         (args, kwargs), shapes = mark((args, kwargs), settings.dynamic, marked)
     return Example(example.module, args, kwargs, shapes)

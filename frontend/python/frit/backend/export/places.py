@@ -11,7 +11,7 @@ import torch
 from torch._guards import TracingContext
 from torch.fx import traceback as fx_traceback
 
-from frit._sources import describe_line
+from frit._tracing.sources import describe_line
 
 TORCH = os.path.dirname(torch.__file__) + os.sep
 

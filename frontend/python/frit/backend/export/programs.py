@@ -22,7 +22,7 @@ from frit.backend.export.places import TORCH, Place
 from frit.backend.export.questions import Condition, Questions
 from frit.backend.export.small_sizes import sizes_of
 from frit.backend.export.witness import Formula, Witness
-from frit.backend.nodes import symbolic_form
+from frit.backend.aten.nodes import symbolic_form
 
 RANGE_REASON = "the range that torch.export gave it; a Dim with min=1 would let it be 1"
 

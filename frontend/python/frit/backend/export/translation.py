@@ -10,16 +10,18 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 import frit
-from frit import UnsupportedError, _core, _saving
+from frit import UnsupportedError
+from frit import _core
+from frit._models import saving
 from frit._creation import Path
 from frit.backend import bridge
 from frit.backend.bridge import Value, ops
 from frit.backend.export.assumptions import Assumptions, GuardPlaces
 from frit.backend.export.compaction import Compact, compacted
 from frit.backend.export.places import place_in
-from frit.backend.formulas import Formulas, form_of
-from frit.backend.mapping import lower
-from frit.backend.nodes import (
+from frit.backend.aten.formulas import Formulas, form_of
+from frit.backend.aten.mapping import lower
+from frit.backend.aten.nodes import (
     aten,
     has_data_dependent_size,
     is_item,
@@ -28,9 +30,9 @@ from frit.backend.nodes import (
     symbolic_form,
     value_of,
 )
-from frit.backend.placement import is_computation
-from frit.backend.region import fresh_copy
-from frit.backend.support import find_refusals
+from frit.backend.regions.placement import is_computation
+from frit.backend.regions.region import fresh_copy
+from frit.backend.aten.support import find_refusals
 
 # Tracing has checked these, or has put what they say among the ranges.
 SETTLED = (
@@ -144,7 +146,7 @@ class Translation:
             for name, weight in self.weights.items()
         }
         places = self.guard_places.describe(sources)
-        _saving.save(saver, path, arguments, results, weights, writes_inputs, sources, places)
+        saving.save(saver, path, arguments, results, weights, writes_inputs, sources, places)
         self.assumptions.warn_of_refused_ones(self.inputs)
 
     def run(self, given: dict[fx.Node, Value]) -> Any:

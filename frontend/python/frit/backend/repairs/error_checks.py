@@ -3,7 +3,7 @@
 import torch
 from torch import fx
 
-from frit.backend.nodes import aten, is_item, is_operator
+from frit.backend.aten.nodes import aten, is_item, is_operator
 
 
 def fold_error_checks(graph: fx.Graph) -> None:

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import fx
 from torch._prims_common import suggest_memory_format
 
-from frit.backend.nodes import aten
+from frit.backend.aten.nodes import aten
 from frit.backend.repairs.interpolation import whole_interpolation
 
 LINEAR_MODES = ("linear", "bilinear", "trilinear")

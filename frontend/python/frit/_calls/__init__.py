@@ -1,0 +1,1 @@
+"""How a call, a subscript or one of NumPy's functions on a frit tensor finds its op."""

@@ -1,0 +1,1 @@
+"""Saved models: exporting, saving and loading them."""

@@ -1,0 +1,1 @@
+"""Runs the unwrapped function, and compares it with the compiled one."""

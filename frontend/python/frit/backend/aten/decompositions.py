@@ -1,0 +1,61 @@
+"""Which of PyTorch's decompositions serve for the ops that frit does not have."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import _decomp
+
+from frit.backend.aten.libraries import has_library_kernel, unless_on_gpu
+from frit.backend.aten.mapping import implementation
+from frit.backend.aten.nodes import UNDECLARED_VIEWS, aten
+
+# The ops to decompose in addition to those that PyTorch decomposes to reach Core ATen.
+ADDED = """
+    _addmm_activation _batch_norm_no_update _batch_norm_with_update_functional
+    _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training native_batch_norm batch_norm_backward
+    addmv as_strided_copy dist narrow_copy permute_copy unbind_copy
+    rrelu_with_noise_backward tril_indices triu_indices
+"""
+
+# The decompositions of these losses accept classes that eager refuses. Each has its lowest class.
+UNCHECKED = {aten.multi_margin_loss.default: 0, aten.multilabel_margin_loss_forward.default: -1}
+
+
+def with_classes_checked(loss: Callable[..., Any], lowest: int) -> Callable[..., Any]:
+    """One bad class puts them all out of range, so that the gather of their scores raises."""
+
+    def checked(input: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
+        count = input.shape[-1] if input.dim() > 0 else 1
+        has_bad_class = ((target < lowest) | (target >= count)).any()
+        return loss(input, torch.where(has_bad_class, count, target), *args, **kwargs)
+
+    return checked
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    added = [getattr(aten, name) for name in ADDED.split() if hasattr(aten, name)]
+    table = _decomp._core_aten_decompositions_post_autograd() | _decomp.get_decompositions(added)
+    table |= {op: with_classes_checked(table[op], lowest) for op, lowest in UNCHECKED.items()}
+    table = {op: function for op, function in table.items() if is_wanted(op)}
+    return table | {op: unless_on_gpu(table[op]) for op in table if has_library_kernel(op)}
+
+
+@functools.cache
+def training_decompositions() -> dict[Any, Callable[..., Any]]:
+    """With a log-softmax in parts, the backward pass can keep two numbers for each row of logits.
+
+    It would otherwise keep the log-probabilities, which a loss never has to store.
+    """
+    return {**decompositions(), **_decomp.get_decompositions([aten._log_softmax.default])}
+
+
+def is_wanted(op: torch._ops.OpOverload) -> bool:
+    if op is aten._native_batch_norm_legit.default:
+        return True  # Inference decomposes to it, and then it writes nothing.
+    if op.is_view or op in UNDECLARED_VIEWS or op._schema.is_mutable:
+        return False
+    return implementation(op) is None

@@ -1,0 +1,1 @@
+"""Cuts an ATen graph into regions that frit compiles, and calls them."""

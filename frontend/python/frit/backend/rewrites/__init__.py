@@ -1,0 +1,1 @@
+"""Passes from one ATen graph to another."""

@@ -198,11 +198,11 @@ bench-numpy: python ## Race plain NumPy programs against NumPy and Numba. ARGS=-
 
 bench-cpp: configure ## Time compiled C++ against frit's eager mode. ARGS=--help lists options.
 	$(COMPILE) --target frit_bench
-	$(BUILD)/bench/frit_bench $(ARGS)
+	$(BUILD)/bench/cpp/frit_bench $(ARGS)
 
 bench-calls: configure ## Time what running a C++ function's body adds to a warm call.
 	$(COMPILE) --target frit_calls
-	$(BUILD)/bench/frit_calls
+	$(BUILD)/bench/cpp/frit_calls
 
 bench-latency: python ## Time first calls and call overhead beside the peers. ARGS=--help lists options.
 	$(PIP_INSTALL) $(BENCH_WHEELS)
@@ -210,7 +210,7 @@ bench-latency: python ## Time first calls and call overhead beside the peers. AR
 
 bench-scaling: configure ## Time compiles of 1,000 to 100,000 nodes. ARGS=--help lists options.
 	$(COMPILE) --target frit_scaling
-	$(BUILD)/bench/frit_scaling $(ARGS)
+	$(BUILD)/bench/cpp/frit_scaling $(ARGS)
 
 # LLVM's AArch64 backend would take the bundle past its 60 MB, so the build goes without it meanwhile.
 gpu-bundle: python ## Pack the GPU tests and benchmark for a machine with no LLVM and no network.

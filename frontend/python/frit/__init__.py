@@ -2,11 +2,7 @@
 
 import os as _os
 
-from frit import _core
-from frit import _errors
-from frit._tracing import sources as _sources
-from frit import _tracing
-from frit._tracing import trees as _trees
+from frit import _core, _errors, _tracing
 from frit import fft as fft
 from frit import linalg as linalg
 from frit._compile import Compiled as Compiled
@@ -27,9 +23,11 @@ from frit._models.model import Model as Model
 from frit._models.model import export as export
 from frit._models.model import export_decoder as export_decoder
 from frit._models.model import load as load
-from frit._tracing.symbolic import *
 from frit._ops import *
 from frit._tensor import Tensor as Tensor
+from frit._tracing import sources as _sources
+from frit._tracing import trees as _trees
+from frit._tracing.symbolic import *
 from frit._transforms import *
 
 __version__ = _core.version

@@ -13,8 +13,8 @@ from frit._creation import Path
 from frit._errors import ArgumentError
 from frit._models.model import Model
 from frit._models.saving import named_arguments, save
-from frit._state.unwrapped import comparison
 from frit._state.runner import Runner
+from frit._state.unwrapped import comparison
 
 
 class Options(TypedDict, total=False):

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core
-from frit._tracing import mirrors
-from frit import _ops
-from frit import _tracing
+from frit import _core, _ops, _tracing
+from frit._calls.producers import is_frit_tensor_or_stand_in
+from frit._calls.table import is_integer, is_tensor
 from frit._devices import DeviceLike
 from frit._dtypes import DTypeLike, as_dtype, complex64, float32, int64, uint64
 from frit._errors import DTypeError
-from frit._tracing.symbolic import Scalar, Size
-from frit._calls.table import is_integer, is_tensor
 from frit._tensor import Tensor
+from frit._tracing import mirrors
+from frit._tracing.symbolic import Scalar, Size
 
 __all__ = [
     "Generator",
@@ -30,7 +29,7 @@ Path = str | os.PathLike[str]
 def _holds_traced_values(data: object) -> bool:
     if isinstance(data, list | tuple):
         return any(map(_holds_traced_values, data))
-    return isinstance(data, _core.Number | Tensor) or hasattr(type(data), "_frit_library")
+    return isinstance(data, _core.Number) or is_frit_tensor_or_stand_in(data)
 
 
 def _array_of(data: Any, dtype: DTypeLike) -> Any:

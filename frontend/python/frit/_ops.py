@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from frit import _core
-from frit._tracing import mirrors
 from frit._calls import table
-from frit._devices import make_on
 from frit._calls.spellings import SPELLINGS
+from frit._devices import make_on
+from frit._tracing import mirrors
 
 
 def _make_function(op: str, in_place: bool) -> Callable[..., Any]:

@@ -6,16 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from frit import _core
-from frit import _dtypes
-from frit._calls import subscripts
-from frit._calls import numpy_interop
-from frit._tracing import mirrors
-from frit import _ops
-from frit import _tracing
+from frit import _core, _dtypes, _ops, _tracing
+from frit._calls import numpy_interop, subscripts
+from frit._calls.table import is_tensor
 from frit._devices import DeviceLike, as_device, dlpack_device
 from frit._errors import ArgumentError, OutOfRangeError, ShapeError
-from frit._calls.table import is_tensor
+from frit._tracing import mirrors
 
 _Operator = Callable[["Tensor", Any], "Tensor"]
 _DTYPES = {each.value: each for each in _dtypes.dtype}

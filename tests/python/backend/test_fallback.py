@@ -10,9 +10,8 @@ from checks import assert_like_eager, compiled
 from torch import randn
 
 import frit
-from frit.backend.regions import launcher
 from frit.backend.aten import mapping
-from frit.backend.regions import program
+from frit.backend.regions import launcher, program
 
 
 def step(x, total):

@@ -11,8 +11,8 @@ import numpy as np
 
 import frit
 from frit import _core
-from frit._errors import ArgumentError
 from frit._calls.table import is_integer, is_tensor
+from frit._errors import ArgumentError
 
 Call = tuple[str, tuple[Any, ...], dict[str, Any]]
 

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frit import _core
-from frit import _dtypes
-from frit._tracing import mirrors
-from frit import _ops
-from frit._errors import DTypeError, OutOfRangeError
+from frit import _core, _dtypes, _ops
 from frit._calls.table import is_integer, is_tensor
+from frit._errors import DTypeError, OutOfRangeError
+from frit._tracing import mirrors
 
 if TYPE_CHECKING:
     from frit._tensor import Tensor
@@ -139,7 +137,7 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
     return tensor.alias() if selection.view is tensor else selection.view
 
 
-def _without_leading_units(value: Tensor, rank: int) -> Tensor:
+def without_leading_units(value: Tensor, rank: int) -> Tensor:
     while value.ndim > rank and value.shape[0] == 1:
         value = value.select(0, 0)
     return value
@@ -155,7 +153,7 @@ def set_item(tensor: Tensor, key: Any, value: Any) -> None:
     value = _core.as_tensor(value) if is_tensor(value) else value
     is_single = not is_tensor(value) or value.ndim == 0
     if not is_single:
-        value = _without_leading_units(value, selection.selected_rank())
+        value = without_leading_units(value, selection.selected_rank())
     if not selection.indices:
         (view.fill_ if is_single else view.copy_)(value)
     elif is_single and (mask := selection.only_mask()) is not None:

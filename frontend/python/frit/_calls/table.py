@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._tracing import mirrors
+from frit._calls.producers import is_frit_tensor_or_stand_in, is_producer, is_stand_in
 from frit._dtypes import as_dtype, is_dtype
 from frit._errors import ArgumentError
+from frit._tracing import mirrors
 from frit._tracing.symbolic import Size
-from frit._calls.producers import is_producer
 
 # `Tensor.with_names` takes its names one by one, unlike the row.
 _INTERNAL = (
@@ -31,7 +31,7 @@ def is_integer(value: object) -> bool:
 
 
 def is_tensor(value: object) -> bool:
-    return is_producer(value) or hasattr(type(value), "_frit_library")
+    return is_producer(value) or is_stand_in(value)
 
 
 @dataclass(frozen=True)
@@ -171,8 +171,7 @@ class Overload:
 
 
 def _is_foreign_in_body(value: object) -> bool:
-    is_traced = isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
-    return not is_traced and _core.is_in_body()
+    return not is_frit_tensor_or_stand_in(value) and _core.is_in_body()
 
 
 def _read_table() -> dict[str, list[Overload]]:

@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from frit import _core
-from frit._tracing import nesting
 from frit._control_flow import eager, traced
 from frit._errors import ArgumentError, DTypeError, ShapeError
+from frit._tracing import nesting
 
 __all__ = ["cond", "fori_loop", "scan", "while_loop"]
 

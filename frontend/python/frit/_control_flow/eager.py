@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from frit import _control_flow
-from frit import _core
-from frit._tracing import nesting
-from frit import _ops
+from frit import _control_flow, _core, _ops
 from frit._compile import Compiled
 from frit._control_flow.forms import (
     BRANCHES,
@@ -23,6 +20,7 @@ from frit._control_flow.forms import (
     check_one_element,
 )
 from frit._errors import TraceError, UnsupportedError
+from frit._tracing import nesting
 from frit._tracing.nesting import Kind
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from frit import _dtypes
-from frit._tracing import nesting
 from frit._errors import ArgumentError, DTypeError, ShapeError
+from frit._tracing import nesting
 from frit._tracing.nesting import Kind
 
 

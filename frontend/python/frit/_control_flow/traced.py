@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from frit import _core
-from frit._tracing import nesting
 from frit._control_flow import effects
 from frit._control_flow.forms import (
     BRANCHES,
@@ -15,9 +14,10 @@ from frit._control_flow.forms import (
     carry_and_y,
     check_one_element,
 )
+from frit._tensor import Tensor
+from frit._tracing import nesting
 from frit._tracing.nesting import Kind
 from frit._tracing.symbolic import Size
-from frit._tensor import Tensor
 
 _Result = TypeVar("_Result")
 

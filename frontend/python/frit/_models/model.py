@@ -8,14 +8,14 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from frit._models import kv_caches
 from frit import _core
-from frit._tracing import mirrors
 from frit._creation import Path
 from frit._devices import DeviceLike, as_device
 from frit._dtypes import dtype
 from frit._errors import ArgumentError, UnsupportedError
+from frit._models import kv_caches
 from frit._models.saving import Tree, as_text, items_of, leaves_of
+from frit._tracing import mirrors
 
 # Makes a result of a call's tensors and numbers.
 Builder = Callable[[list[Any], list[Any]], Any]

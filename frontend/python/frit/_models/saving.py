@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from frit import _core
-from frit._tracing import trees
 from frit._creation import Path
 from frit._dtypes import as_dtype, is_dtype
 from frit._errors import ArgumentError
 from frit._tensor import Tensor
+from frit._tracing import trees
 
 # A name, a kind, and the items or the leaf.
 Tree = tuple[str, str, Any]

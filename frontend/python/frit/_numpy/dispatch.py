@@ -15,7 +15,6 @@ import numpy as np
 
 from frit import _core
 from frit._errors import Error, TraceError
-from frit._tracing.symbolic import value_of
 from frit._numpy.stand_ins.dtypes import NeedsMemory, Untraceable
 from frit._numpy.stand_ins.made import are_real, call_real, mapped
 from frit._numpy.stand_ins.values import (
@@ -26,6 +25,7 @@ from frit._numpy.stand_ins.values import (
     tensor_of,
 )
 from frit._tracing.sources import users_line
+from frit._tracing.symbolic import value_of
 
 Function = Callable[..., Any]
 _Adapter = TypeVar("_Adapter", bound=Function)

@@ -9,8 +9,8 @@ import numpy as np
 from frit._numpy.dispatch import ADAPTERS, VIEWING, Function, call, call_function
 from frit._numpy.stand_ins.made import are_real
 from frit._numpy.stand_ins.values import holds_traced
-from frit._tracing.sources import is_library_frame
 from frit._tensor import Tensor
+from frit._tracing.sources import is_library_frame
 
 # These have no adapter, and take no arrays. They are replaced so that their results can be written.
 _MAKERS = """bartlett blackman diag_indices fromiter geomspace hamming hanning indices kaiser

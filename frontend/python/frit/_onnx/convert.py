@@ -8,8 +8,8 @@ from typing import Any
 
 import frit
 from frit import _core
-from frit._models import saving
 from frit._creation import Path
+from frit._models import saving
 from frit._onnx.model import NeedsElements, OnnxModel, declared_sizes
 
 

@@ -9,11 +9,11 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from frit._tracing import trees
 from frit._calls.producers import is_producer
 from frit._state import containers, kinds, objects
 from frit._state.guards import Place
 from frit._state.tracer import Tracer
+from frit._tracing import trees
 
 # The registers of a call's roots. Those of the objects among its arguments follow.
 FUNCTION, ARGS, KWARGS, FIRST_OBJECT = range(4)

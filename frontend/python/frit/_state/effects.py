@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frit import _core
-from frit._tracing import mirrors
-from frit import _tracing
+from frit import _core, _tracing
+from frit._calls.producers import is_frit_tensor_or_stand_in, is_producer
 from frit._errors import ArgumentError, TraceError
-from frit._tracing.symbolic import Scalar, Size
-from frit._calls.producers import is_producer
-from frit._state.libraries import files
 from frit._state import kinds
 from frit._state.guards import Place
+from frit._state.libraries import files
+from frit._tracing import mirrors
+from frit._tracing.symbolic import Scalar, Size
 
 if TYPE_CHECKING:
     from frit._state.tracer import Tracer
@@ -72,12 +71,8 @@ class Effects:
         return values[self.result]
 
 
-def _is_traced(value: object) -> bool:
-    return isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
-
-
 def _is_mirrored(value: object) -> bool:
-    is_array = _is_traced(value) and not hasattr(type(value), "_frit_is_scalar")
+    is_array = is_frit_tensor_or_stand_in(value) and not hasattr(type(value), "_frit_is_scalar")
     return is_array and any(mirrors.path_to(each)[1] for each in mirrors.traced_tensors(value))
 
 
@@ -89,12 +84,12 @@ def _shows_traced(value: object) -> bool:
 def _is_tensor(value: object) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "biufc"
-    return _is_traced(value) or is_producer(value)
+    return is_frit_tensor_or_stand_in(value) or is_producer(value)
 
 
 def _is_computed_number(value: Any) -> bool:
     """Whether it stands for a Python number, such as `float(x.sum())`."""
-    return _is_traced(value) and value.__class__ in (int, float)
+    return is_frit_tensor_or_stand_in(value) and value.__class__ in (int, float)
 
 
 def _is_number(value: Any) -> bool:
@@ -118,7 +113,12 @@ def is_plain_tree(tracer: Tracer, result: Any) -> bool:
             pending += value.values()
         elif kind in (tuple, list):
             pending += value
-        elif not (value is None or kind in (bool, str) or _is_number(value) or _is_traced(value)):
+        elif not (
+            value is None
+            or kind in (bool, str)
+            or _is_number(value)
+            or is_frit_tensor_or_stand_in(value)
+        ):
             return False
     return True
 
@@ -179,7 +179,7 @@ class Builder:
             instructions,
             position(self._result),
             views,
-            copied_tensors=[sum(map(_is_traced, shown[:at])) for at, _ in views],
+            copied_tensors=[sum(map(is_frit_tensor_or_stand_in, shown[:at])) for at, _ in views],
             hidden_tensors=len(list(mirrors.traced_tensors(hidden))),
         )
 
@@ -205,7 +205,10 @@ class Builder:
 
     def _leaf(self, value: Any) -> Reference:
         mirrors.load(value)
-        return _append(self._leaves, value if _is_traced(value) else _tracing.as_stand_in(value))
+        return _append(
+            self._leaves,
+            value if is_frit_tensor_or_stand_in(value) else _tracing.as_stand_in(value),
+        )
 
     def _plan_views(self) -> list[tuple[int, mirrors.Rebuilder]]:
         """Appends a hidden leaf for each mirrored view whose base the caller can reach."""

@@ -5,18 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from frit import _core
-from frit._tracing import symbolic
-from frit import _tracing
-from frit._errors import ArgumentError, Error, TraceError, refusals
+from frit import _core, _tracing
 from frit._calls.producers import is_producer, is_producer_type
-from frit._state import arguments
-from frit._state import containers
-from frit._state.unwrapped import plain
+from frit._errors import ArgumentError, Error, TraceError, refusals
+from frit._state import arguments, containers
 from frit._state.effects import Builder, Effects, is_plain_tree
 from frit._state.guards import Guards, Place
 from frit._state.tracer import History, Tracer
+from frit._state.unwrapped import plain
 from frit._state.values import Values
+from frit._tracing import symbolic
 
 _FOLLOWS_WRITES = "_frit_follows_writes"
 

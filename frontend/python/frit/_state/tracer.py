@@ -10,22 +10,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from frit import _core
-from frit._tracing import symbolic
-from frit import _tracing
-from frit._errors import Error, TraceError
+from frit import _core, _tracing
 from frit._calls.producers import is_producer
-from frit._state import containers
-from frit._state.libraries import draws
-from frit._state import functions
-from frit._state import kinds
-from frit._state import objects
-from frit._state.libraries import outside
-from frit._state import references
-from frit._state import unfollowed
+from frit._errors import Error, TraceError
+from frit._state import containers, functions, kinds, objects, references, unfollowed
 from frit._state.effects import Write
 from frit._state.guards import Guards, Place
 from frit._state.kinds import ABSENT
+from frit._state.libraries import draws, outside
+from frit._tracing import symbolic
 
 
 @dataclass

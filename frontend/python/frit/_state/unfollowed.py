@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from frit._errors import Error, TraceError
 from frit._calls.producers import is_producer
+from frit._errors import Error, TraceError
 from frit._state import containers, functions, kinds
 from frit._state.guards import Place
 

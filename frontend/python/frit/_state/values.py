@@ -4,16 +4,15 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from frit import _core
-from frit._tracing.mirrors import Mirrors
-from frit import _tracing
+from frit import _core, _tracing
 from frit._errors import TraceError
 from frit._state.effects import Write
-from frit._state.libraries.error_modes import ErrorModes
 from frit._state.guards import Place
 from frit._state.kinds import ABSENT
+from frit._state.libraries.error_modes import ErrorModes
 from frit._state.tracer import Tracer
 from frit._tensor import Tensor
+from frit._tracing.mirrors import Mirrors
 
 
 class _TensorAttributes:

@@ -15,8 +15,8 @@ from frit._torch.stand_in import StandIn, leaves_of, map_leaves, torch_device
 from frit._torch.symbols import from_torch, pinned
 from frit.backend import bridge
 from frit.backend.aten import mapping
-from frit.backend.lowering.lowerings import LOWERINGS
 from frit.backend.aten.nodes import UNDECLARED_VIEWS
+from frit.backend.lowering.lowerings import LOWERINGS
 
 aten = torch.ops.aten
 

@@ -7,12 +7,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from frit import Tensor
-from frit import TraceError
-from frit import UnsupportedError
-from frit import _core
-from frit._tracing import mirrors
-from frit import _tracing
+from frit import Tensor, TraceError, UnsupportedError, _core, _tracing
 from frit._torch.context import count_of_modes, is_autocast_on, setting, untraced, users_line
 from frit._torch.indexing import has_position, is_mask, select_positions
 from frit._torch.stand_in import (
@@ -24,6 +19,7 @@ from frit._torch.stand_in import (
     stand_in_for,
 )
 from frit._torch.symbols import from_torch, to_torch
+from frit._tracing import mirrors
 
 # Each takes the function's arguments. One that returns NotImplemented leaves the call to PyTorch.
 Override = Callable[..., Any]

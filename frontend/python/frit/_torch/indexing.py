@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from frit import OutOfRangeError
-from frit import TraceError
-from frit._tracing import mirrors
+from frit import OutOfRangeError, TraceError
 from frit._torch.calls import Call, lower
 from frit._torch.stand_in import StandIn, stand_in_for
 from frit._torch.symbols import from_torch
+from frit._tracing import mirrors
 from frit.backend.lowering.lowerings import LOWERINGS
 
 MASKS = (torch.bool, torch.uint8)

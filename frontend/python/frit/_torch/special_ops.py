@@ -6,15 +6,14 @@ from typing import Any
 
 import torch
 
-from frit import UnsupportedError
-from frit._tracing import mirrors
-from frit import _ops
+from frit import UnsupportedError, _ops
 from frit._devices import as_device
 from frit._torch import gradients, indexing, layouts
 from frit._torch.calls import Call, factory_dtype, frit_value, lower, plain_number, wrapped
 from frit._torch.context import untraced
 from frit._torch.stand_in import StandIn, real_values
 from frit._torch.writes import write
+from frit._tracing import mirrors
 from frit.backend import bridge
 from frit.backend.aten import mapping
 from frit.backend.lowering.lowerings import LOWERINGS, REDUCTIONS, require

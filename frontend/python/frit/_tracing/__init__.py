@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from frit import _core, _dtypes
-from frit._errors import TraceError, UnsupportedError
 from frit._calls.producers import is_producer
+from frit._errors import TraceError, UnsupportedError
 
 if TYPE_CHECKING:
     from frit._state.values import Values

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from frit import _core, _dtypes, _tracing
+from frit._calls.producers import is_stand_in
 from frit._errors import TraceError
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ def are_in_use() -> bool:
 def traced_tensors(value: Any) -> Iterator[Tensor]:
     if isinstance(value, _core.TensorBase):
         yield value  # type: ignore[misc]
-    elif hasattr(type(value), "_frit_library"):
+    elif is_stand_in(value):
         if getattr(value, "_frit_number", None) is None:
             yield value._frit_tensor
     elif type(value) in (list, tuple):

@@ -15,17 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core
-from frit import _dtypes
-from frit._tracing import mirrors
-from frit import _ops
-from frit import _tracing
-from frit._tracing import trees
-from frit._errors import ArgumentError
-from frit._tracing.symbolic import Scalar, Size
-from frit._state import containers
+from frit import _core, _dtypes, _ops, _tracing
 from frit._calls.table import is_tensor
+from frit._errors import ArgumentError
+from frit._state import containers
 from frit._tensor import Tensor
+from frit._tracing import mirrors, trees
+from frit._tracing.symbolic import Scalar, Size
 
 _NUMBER_DTYPES = {
     bool: _dtypes.bool,

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from frit import _core, _tracing
-from frit._calls.producers import is_producer
+from frit._calls.producers import is_frit_tensor_or_stand_in, is_producer
 
 __all__ = ["Scalar", "Size", "sym_max", "sym_min"]
 
@@ -99,16 +99,12 @@ def _is_foreign(value: object) -> bool:
     return is_producer(value) or isinstance(value, np.number | np.bool_)
 
 
-def _is_traced_tensor(value: object) -> bool:
-    return isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
-
-
 def _both_ways(name: str, on_numbers: Callable[[Any, Any], Any] | None = None) -> tuple[Any, Any]:
     """An operator and its reflection. By default, it reads the numbers."""
     plain = getattr(operator, name)
 
     def apply(left: Any, right: Any) -> Any:
-        if _is_traced_tensor(left) or _is_traced_tensor(right):
+        if is_frit_tensor_or_stand_in(left) or is_frit_tensor_or_stand_in(right):
             return NotImplemented
         if _is_foreign(left) or _is_foreign(right):
             return plain(*map(_tracing.as_stand_in, (left, right)))

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from frit import _core
-from frit._tracing import nesting
-from frit import _tracing
+from frit import _core, _tracing
 from frit._errors import ArgumentError, TraceError
 from frit._tensor import Tensor
+from frit._tracing import nesting
 from frit._transforms.calls import Function, transformed
 from frit._transforms.trees import Body, Tree, per_leaf
 

@@ -7,9 +7,9 @@ from types import MethodType
 from typing import Any
 
 from frit import _core
-from frit._tracing import nesting
 from frit._compile import Compiled
 from frit._errors import ArgumentError
+from frit._tracing import nesting
 
 Function = Callable[..., Any]
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from frit import _core
-from frit._tracing import nesting
 from frit._errors import ArgumentError
 from frit._tensor import Tensor
+from frit._tracing import nesting
 from frit._transforms.calls import Function, Transformed, check_callable, named_after
 from frit._transforms.trees import Body, Tree
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from frit import _core
-from frit._tracing import nesting
 from frit._compile import Compiled
 from frit._errors import ArgumentError, UnsupportedError
-from frit._tracing.nesting import Kind
-from frit._tracing.symbolic import Size
 from frit._state.unwrapped import plain
 from frit._tensor import Tensor
+from frit._tracing import nesting
+from frit._tracing.nesting import Kind
+from frit._tracing.symbolic import Size
 from frit._transforms.calls import Function, call_compiled, check_callable, in_trace, transformed
 from frit._transforms.trees import Body, Tree, in_kind
 

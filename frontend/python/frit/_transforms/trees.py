@@ -7,13 +7,12 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from frit import _core
-from frit._tracing import nesting
-from frit import _tracing
+from frit import _core, _tracing
 from frit._errors import ArgumentError
+from frit._tensor import Tensor
+from frit._tracing import nesting
 from frit._tracing.nesting import Kind
 from frit._tracing.symbolic import Size
-from frit._tensor import Tensor
 
 _PLAIN_NUMBERS = (bool, int, float, complex, Size)
 

@@ -13,10 +13,10 @@ from torch import fx
 
 import frit
 from frit import _core
-from frit._tracing import mirrors
 from frit._calls import table
 from frit._devices import as_device
 from frit._dtypes import as_dtype
+from frit._tracing import mirrors
 from frit._tracing.sources import describe_line
 
 # A traced tensor or number, or None for an absent operand.

@@ -10,15 +10,11 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
-from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
-from frit.backend.rewrites.aliases import return_written_inputs
-from frit.backend.cache.entries import Lookup, look_up
-from frit.backend.rewrites.cuts import cut_backward
 from frit.backend.aten.decompositions import decompositions, training_decompositions
-from frit.backend.regions.direct import Inference, trains, without_wrappers
-from frit.backend.rewrites.keys import partition
 from frit.backend.aten.nodes import is_tensor, value_of
+from frit.backend.cache.entries import Lookup, look_up
 from frit.backend.options import Options, parse_options
+from frit.backend.regions.direct import Inference, trains, without_wrappers
 from frit.backend.regions.overlap import Boxed, refuse_overlap, with_overlap_variants
 from frit.backend.regions.program import build_program
 from frit.backend.repairs.distinct_slices import repair_distinct_slices
@@ -30,6 +26,10 @@ from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
 from frit.backend.repairs.updates import rejoin_updates
+from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
+from frit.backend.rewrites.aliases import return_written_inputs
+from frit.backend.rewrites.cuts import cut_backward
+from frit.backend.rewrites.keys import partition
 
 # Each rewrites a kind of call in Dynamo's graph that PyTorch would not capture as eager runs it.
 REPAIRS = (

@@ -19,8 +19,8 @@ from frit import _core
 from frit._numpy.dispatch import ADAPTERS, Function, call, implements
 from frit._numpy.replacements import replacement
 from frit._numpy.stand_ins.values import TracedArray, ndarray, new_array, tensor_of
-from frit._tracing.sources import users_line
 from frit._state.libraries.callees import Type
+from frit._tracing.sources import users_line
 
 _BUILTINS = vars(builtins) | {"type": Type}
 _IS_IN_NUMPY = contextvars.ContextVar("whether NumPy's own code is being traced", default=False)

@@ -5,11 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core
-from frit._tracing import mirrors
-from frit import _ops
+from frit import _core, _ops
 from frit._errors import TraceError
-from frit._tracing.symbolic import float_in
 from frit._numpy.dispatch import Function, call, implements
 from frit._numpy.functions.indexing import set_item
 from frit._numpy.functions.shapes import like_operand
@@ -36,6 +33,8 @@ from frit._numpy.stand_ins.values import (
     write,
 )
 from frit._tensor import Tensor
+from frit._tracing import mirrors
+from frit._tracing.symbolic import float_in
 
 
 def _copy_in_order(tensor: Tensor, order: Any, source: Any) -> TracedArray:

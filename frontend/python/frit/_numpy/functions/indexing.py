@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core
-from frit._tracing import mirrors
-from frit import _ops
+from frit import _core, _ops
+from frit._calls.subscripts import without_leading_units
 from frit._errors import TraceError
-from frit._tracing.symbolic import Size, sym_max
 from frit._numpy.dispatch import implements
 from frit._numpy.functions.grids import view_at_grid
 from frit._numpy.stand_ins.dtypes import BOOL, INT64, Untraceable, require
@@ -38,6 +36,8 @@ from frit._numpy.stand_ins.values import (
     write,
 )
 from frit._tensor import Tensor
+from frit._tracing import mirrors
+from frit._tracing.symbolic import Size, sym_max
 
 
 def reversed_view(tensor: Tensor, axis: int) -> Tensor:
@@ -222,7 +222,7 @@ def _gathered(tensor: Tensor, key: _Key) -> Tensor:
 def _scatter(tensor: Tensor, key: _Key, values: Tensor, accumulate: bool = False) -> None:
     target, indices, axes = _select(tensor, key).indexed()
     rank = target.ndim - len(axes) + max(index.ndim for index in indices)
-    target.index_put_(indices, _without_leading_units(values, rank), accumulate, axes)
+    target.index_put_(indices, without_leading_units(values, rank), accumulate, axes)
 
 
 def get_item(array: Any, given: Any) -> Any:
@@ -243,19 +243,13 @@ def get_item(array: Any, given: Any) -> Any:
     return new_array(tensor, array, *key.arrays, row_major=CERTAIN if is_leading else None)
 
 
-def _without_leading_units(values: Tensor, rank: int) -> Tensor:
-    while values.ndim > rank and values.shape[0] == 1:
-        values = values.select(0, 0)
-    return values
-
-
 def _assign_through_mask(target: Tensor, axis: int, mask: Tensor, values: Tensor) -> None:
     """This needs no values of the mask, and so compiles whatever the mask depends on."""
     mask = mask.unsqueeze(0) if mask.ndim == 0 else mask
     if values.ndim == 0:
         target.masked_fill_(mask[(..., *[None] * (target.ndim - axis - mask.ndim))], values)
     else:
-        values = _without_leading_units(values, target.ndim - mask.ndim + 1)
+        values = without_leading_units(values, target.ndim - mask.ndim + 1)
         counted = values.ndim - 1 - (target.ndim - axis - mask.ndim)
         if counted >= 0:
             # frit's own check would raise an IndexError, where NumPy raises a ValueError.
@@ -268,7 +262,7 @@ def _assign_through_mask(target: Tensor, axis: int, mask: Tensor, values: Tensor
 def _assign(tensor: Tensor, key: _Key, values: Tensor) -> None:
     selection = _select(tensor, key)
     if not selection.arrays:
-        selection.view.copy_(_without_leading_units(values, selection.view.ndim))
+        selection.view.copy_(without_leading_units(values, selection.view.ndim))
         return
     is_traced = isinstance(key.arrays[0], Traced)
     can_keep_order = key.is_adjacent or values.ndim == 0

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from frit import _ops
+from frit._calls.spellings import equation_of
 from frit._numpy.dispatch import implements
 from frit._numpy.functions.reductions import reduce
 from frit._numpy.functions.shapes import diagonal, flatten
@@ -21,7 +22,6 @@ from frit._numpy.stand_ins.values import (
     tensor_of,
     view,
 )
-from frit._calls.spellings import equation_of
 from frit._tensor import Tensor
 
 Labels = Sequence[Hashable]

@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
 from frit import _ops
-from frit._tracing.symbolic import sym_max, sym_min
 from frit._numpy.dispatch import Function, implements
 from frit._numpy.functions.borrowed import on_a_copy
 from frit._numpy.functions.indexing import reversed_view
@@ -42,6 +41,7 @@ from frit._numpy.stand_ins.values import (
     view_or_copy,
 )
 from frit._tensor import Tensor
+from frit._tracing.symbolic import sym_max, sym_min
 
 
 def like_operand(given: Any, result: TracedArray) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from frit import _ops, _tracing
 from frit._calls import numpy_interop
-from frit import _ops
-from frit import _tracing
+from frit._calls.table import is_tensor
 from frit._numpy import dispatch
 from frit._numpy.functions import indexing, reductions
 from frit._numpy.loops import special_loops
@@ -44,7 +44,6 @@ from frit._numpy.stand_ins.values import (
 )
 from frit._numpy.stand_ins.weak_scalars import promoted
 from frit._state.libraries.error_modes import reported_errors
-from frit._calls.table import is_tensor
 from frit._tensor import Tensor
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -217,7 +216,7 @@ def _is_foreign(value: object) -> bool:
     """Whether it is a tensor that follows PyTorch's rules."""
     if isinstance(value, Traced | np.ndarray):
         return False
-    return is_tensor(value) or hasattr(type(value), "_frit_library")
+    return is_tensor(value)
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:

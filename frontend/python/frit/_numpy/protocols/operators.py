@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._tracing.symbolic import Size, float_in
+from frit._calls.table import is_tensor
 from frit._numpy import dispatch
 from frit._numpy.dispatch import Function
 from frit._numpy.functions import (
@@ -23,7 +23,7 @@ from frit._numpy.stand_ins.values import (
     TracedScalar,
 )
 from frit._numpy.stand_ins.weak_scalars import is_weak
-from frit._calls.table import is_tensor
+from frit._tracing.symbolic import Size, float_in
 
 _ARITHMETIC = {
     "add": np.add,

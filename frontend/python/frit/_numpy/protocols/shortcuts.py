@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._tracing import mirrors
 from frit._errors import Error
-from frit._tracing.symbolic import Scalar
 from frit._numpy.functions.ufuncs import ignores_errors
 from frit._numpy.stand_ins.dtypes import FLOAT32, FLOAT64, DType, converted
 from frit._numpy.stand_ins.made import MadeArray
 from frit._numpy.stand_ins.values import TracedArray, TracedScalar, new_array, view
 from frit._tensor import Tensor
+from frit._tracing import mirrors
+from frit._tracing.symbolic import Scalar
 
 Shortcut = Callable[[Any, Any], Any]
 

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from frit import _core
-from frit import _dtypes
-from frit._tracing import mirrors
-from frit import _ops
-from frit._tracing.symbolic import Scalar, Size
+from frit import _core, _dtypes, _ops
 from frit._tensor import Tensor
+from frit._tracing import mirrors
+from frit._tracing.symbolic import Scalar, Size
 
 DType = np.dtype[Any]
 

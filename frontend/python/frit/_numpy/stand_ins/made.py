@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _ops, _tracing
+from frit._calls.table import is_tensor
 from frit._numpy.stand_ins.dtypes import Untraceable, as_dtype, constant, is_symbolic
 from frit._numpy.stand_ins.memory import CERTAIN, Memory
 from frit._numpy.stand_ins.values import SEQUENCES, Traced, TracedArray, row_major_copy
-from frit._calls.table import is_tensor
 from frit._tensor import Tensor
 
 _PLAIN = frozenset({int, float, bool, str, types.NoneType, types.EllipsisType, np.ndarray})

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _ops, _tracing
+from frit._calls.producers import is_frit_tensor_or_stand_in
 from frit._errors import TraceError
-from frit._tracing.symbolic import Size, value_of
 from frit._numpy.stand_ins.dtypes import (
     DType,
     Untraceable,
@@ -26,6 +26,7 @@ from frit._numpy.stand_ins.dtypes import (
 )
 from frit._numpy.stand_ins.memory import CERTAIN, Claim, Memory, all_of, holds
 from frit._tensor import Tensor
+from frit._tracing.symbolic import Size, value_of
 
 # NumPy takes these, and their subclasses, for the rows of an array.
 SEQUENCES = (list, tuple, collections.deque)
@@ -217,7 +218,7 @@ def operand(value: Any) -> Any:
         return value if value._real is None else value._real
     if weak_type(value) is not None:
         return value
-    if isinstance(value, Tensor) or hasattr(type(value), "_frit_library"):
+    if is_frit_tensor_or_stand_in(value):
         return adopted(_core.as_tensor(value))
     if holds_traced(value):
         return from_sequence(value, None)

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 
 import frit
-from frit._tracing import mirrors
 from frit._onnx.dtypes import CODES, dtype_for
 from frit._onnx.ops.table import Numbers, Tensor, lowers, ops, widened
 from frit._onnx.values import Item, Value
+from frit._tracing import mirrors
 
 SAME_NAMES = (
     *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Erf"),

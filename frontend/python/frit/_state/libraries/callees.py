@@ -14,10 +14,10 @@ import sys
 import types
 from typing import Any
 
-from frit import _core
-from frit._tracing import symbolic
 from frit import _tracing
+from frit._calls.producers import is_frit_tensor_or_stand_in
 from frit._state import containers
+from frit._tracing import symbolic
 
 _NUMBER_TYPES: dict[type, type] = {symbolic.Size: int, symbolic.Scalar: float}
 _CALLS = {"PRECALL", "CALL", "CALL_KW"}
@@ -81,8 +81,7 @@ def _extreme(function: Any, /, *args: Any, **options: Any) -> Any:
 
 
 def _length(value: Any, /) -> Any:
-    is_traced = isinstance(value, _core.TensorBase) or hasattr(type(value), "_frit_library")
-    if is_traced and getattr(value, "ndim", 0) > 0:
+    if is_frit_tensor_or_stand_in(value) and getattr(value, "ndim", 0) > 0:
         return value.shape[0]
     return containers.length_of(value)
 

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frit._tracing import symbolic
 from frit import _tracing
-from frit._errors import TraceError
 from frit._calls.producers import is_producer
-from frit._state.libraries import distributions
+from frit._errors import TraceError
 from frit._state import unfollowed
 from frit._state.guards import Draw, Place
+from frit._state.libraries import distributions
+from frit._tracing import symbolic
 
 if TYPE_CHECKING:
     from frit._state.tracer import Tracer

@@ -18,18 +18,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frit._tracing import symbolic_math
-from frit._tracing import symbolic
 from frit import _tracing
-from frit._state.libraries import callees
-from frit._state import containers
-from frit._state.libraries import draws
-from frit._state.libraries import files
-from frit._state import functions
-from frit._state import kinds
-from frit._state import references
-from frit._state import unfollowed
+from frit._state import containers, functions, kinds, references, unfollowed
 from frit._state.guards import Place
+from frit._state.libraries import callees, draws, files
+from frit._tracing import symbolic, symbolic_math
 
 if TYPE_CHECKING:
     from frit._state.tracer import Tracer

@@ -13,12 +13,10 @@ import numpy as np
 
 from frit import _core, _errors
 from frit._calls.producers import is_producer
-from frit._state import containers
-from frit._state import kinds
-from frit._state import objects
-from frit._state.unwrapped import plain
+from frit._state import containers, kinds, objects
 from frit._state.kinds import ABSENT
 from frit._state.runner import Runner
+from frit._state.unwrapped import plain
 from frit._state.unwrapped.snapshot import Snapshot
 from frit._tensor import Tensor
 

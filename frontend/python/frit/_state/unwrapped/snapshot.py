@@ -11,14 +11,11 @@ from typing import Any
 import numpy as np
 
 from frit import _core
-from frit._errors import Error
 from frit._calls.producers import is_producer
-from frit._state import containers
-from frit._state.libraries import draws
-from frit._state import functions
-from frit._state import kinds
-from frit._state import objects
+from frit._errors import Error
+from frit._state import containers, functions, kinds, objects
 from frit._state.kinds import ABSENT
+from frit._state.libraries import draws
 from frit._tensor import Tensor
 
 

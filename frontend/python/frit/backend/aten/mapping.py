@@ -14,11 +14,11 @@ from torch import fx
 from frit import Scalar, Tensor, UnsupportedError
 from frit.backend import bridge
 from frit.backend.aten.control_flow import is_control_flow, lower_control_flow
+from frit.backend.aten.nodes import KEY, aten, is_operator, tensors_of, value_of
 
 # Importing a family of lowerings registers them.
 from frit.backend.lowering import foreach, layers, linalg, quantization, special  # noqa: F401
 from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS, REDUCTIONS
-from frit.backend.aten.nodes import KEY, aten, is_operator, tensors_of, value_of
 
 RENAMED_OPS = {
     "__lshift__": "bitwise_left_shift",

@@ -19,8 +19,8 @@ from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.node import map_aggregate
 
-from frit.backend.cache.key import require
 from frit.backend.aten.formulas import form_of
+from frit.backend.cache.key import require
 
 # A graph's constants are literals of the program, such as `torch.tensor([1, 2])`.
 MOST_CONSTANT_BYTES = 1 << 15

@@ -18,12 +18,12 @@ from torch.utils._pytree import tree_map
 import frit
 from frit import _core
 from frit.backend import bridge
-from frit.backend.diagnosis.outcomes import Outcome, Tolerance, report_on
 from frit.backend.aten.fallback import Values, call_in_frit, call_in_pytorch
-from frit.backend.regions.launcher import INTERCEPTOR, Launcher
 from frit.backend.aten.mapping import name_of
 from frit.backend.aten.nodes import is_operator, is_random, is_view, is_write, value_of
 from frit.backend.aten.support import used_results
+from frit.backend.diagnosis.outcomes import Outcome, Tolerance, report_on
+from frit.backend.regions.launcher import INTERCEPTOR, Launcher
 
 Cause = frit.Report.Cause
 

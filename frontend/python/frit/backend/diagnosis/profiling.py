@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from frit import ArgumentError, _core
+from frit.backend.aten.fallback import IS_PROFILING
 from frit.backend.bridge import setting
 from frit.backend.diagnosis.comparison import through_frit
-from frit.backend.aten.fallback import IS_PROFILING
 
 
 def profile(

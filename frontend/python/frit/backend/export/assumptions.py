@@ -11,14 +11,14 @@ from torch.export import ExportedProgram
 
 import frit
 from frit import ArgumentError, _core
+from frit.backend.aten.formulas import Formulas
+from frit.backend.aten.nodes import is_tensor, symbolic_form, value_of
 from frit.backend.bridge import Value
 from frit.backend.export.capture import Observations
 from frit.backend.export.places import Place
 from frit.backend.export.questions import Condition
 from frit.backend.export.small_sizes import SmallSizes
 from frit.backend.export.witness import examples_of
-from frit.backend.aten.formulas import Formulas
-from frit.backend.aten.nodes import is_tensor, symbolic_form, value_of
 
 
 class GuardPlaces:

@@ -8,8 +8,7 @@ from typing import Any
 from torch.utils import _pytree as pytree
 
 from frit import ArgumentError
-from frit._models import kv_caches
-from frit._models import saving
+from frit._models import kv_caches, saving
 from frit.backend.export.capture import Example
 
 

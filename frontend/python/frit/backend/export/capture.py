@@ -17,13 +17,13 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
 from frit.backend.aten.decompositions import decompositions
+from frit.backend.aten.nodes import aten, is_same_stride, value_of
 from frit.backend.export.questions import Questions
 from frit.backend.export.witness import Witness
-from frit.backend.rewrites.flex_attention import expand_flex_attention
-from frit.backend.aten.nodes import aten, is_same_stride, value_of
 from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.recurrences import composites_as_scans
 from frit.backend.repairs.resizing import LINEAR_OPS, repaired
+from frit.backend.rewrites.flex_attention import expand_flex_attention
 
 Result = TypeVar("Result")
 

@@ -12,8 +12,8 @@ from torch.utils import _pytree as pytree
 
 import frit
 from frit import ArgumentError
-from frit._models import saving
 from frit._creation import Path
+from frit._models import saving
 from frit.backend.export import capture, programs
 from frit.backend.export.assumptions import Assumptions
 from frit.backend.export.caches import caches_as_tensors

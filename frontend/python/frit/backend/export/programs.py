@@ -15,6 +15,7 @@ from torch.fx import traceback as fx_traceback
 from torch.utils import _pytree as pytree
 
 from frit import ArgumentError, UnsupportedError
+from frit.backend.aten.nodes import symbolic_form
 from frit.backend.bridge import type_text
 from frit.backend.export.assumptions import range_conditions
 from frit.backend.export.capture import Example
@@ -22,7 +23,6 @@ from frit.backend.export.places import TORCH, Place
 from frit.backend.export.questions import Condition, Questions
 from frit.backend.export.small_sizes import sizes_of
 from frit.backend.export.witness import Formula, Witness
-from frit.backend.aten.nodes import symbolic_form
 
 RANGE_REASON = "the range that torch.export gave it; a Dim with min=1 would let it be 1"
 

@@ -10,15 +10,10 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 import frit
-from frit import UnsupportedError
-from frit import _core
-from frit._models import saving
+from frit import UnsupportedError, _core
 from frit._creation import Path
+from frit._models import saving
 from frit.backend import bridge
-from frit.backend.bridge import Value, ops
-from frit.backend.export.assumptions import Assumptions, GuardPlaces
-from frit.backend.export.compaction import Compact, compacted
-from frit.backend.export.places import place_in
 from frit.backend.aten.formulas import Formulas, form_of
 from frit.backend.aten.mapping import lower
 from frit.backend.aten.nodes import (
@@ -30,9 +25,13 @@ from frit.backend.aten.nodes import (
     symbolic_form,
     value_of,
 )
+from frit.backend.aten.support import find_refusals
+from frit.backend.bridge import Value, ops
+from frit.backend.export.assumptions import Assumptions, GuardPlaces
+from frit.backend.export.compaction import Compact, compacted
+from frit.backend.export.places import place_in
 from frit.backend.regions.placement import is_computation
 from frit.backend.regions.region import fresh_copy
-from frit.backend.aten.support import find_refusals
 
 # Tracing has checked these, or has put what they say among the ranges.
 SETTLED = (

@@ -7,7 +7,6 @@ import torch
 from torch import fx
 
 from frit.backend.aten import fallback
-from frit.backend.rewrites.keys import draw_key
 from frit.backend.aten.libraries import is_library_call
 from frit.backend.aten.nodes import (
     aten,
@@ -20,6 +19,7 @@ from frit.backend.aten.nodes import (
 )
 from frit.backend.aten.sizes import LAYOUT_QUERIES
 from frit.backend.aten.support import find_refusals
+from frit.backend.rewrites.keys import draw_key
 
 
 class Place(enum.Enum):

@@ -9,12 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit.backend.aten import fallback
-from frit.backend.regions import launcher
-from frit.backend.aten import libraries
-from frit.backend.rewrites.cuts import STARTS_REGION
-from frit.backend.rewrites.flex_attention import expand_flex_attention
-from frit.backend.rewrites.keys import add_keys
+from frit.backend.aten import fallback, libraries
 from frit.backend.aten.nodes import (
     ancestors,
     aten,
@@ -25,9 +20,13 @@ from frit.backend.aten.nodes import (
     is_write,
     value_of,
 )
+from frit.backend.aten.sizes import Symbols, resolve_layout_queries, roundings_behind
+from frit.backend.regions import launcher
 from frit.backend.regions.placement import Place, place_nodes, refusals_in, report
 from frit.backend.regions.region import Region
-from frit.backend.aten.sizes import Symbols, resolve_layout_queries, roundings_behind
+from frit.backend.rewrites.cuts import STARTS_REGION
+from frit.backend.rewrites.flex_attention import expand_flex_attention
+from frit.backend.rewrites.keys import add_keys
 
 Places = Mapping[fx.Node, Place]
 

@@ -8,7 +8,6 @@ from torch import fx
 
 from frit.backend import bridge
 from frit.backend.aten import fallback
-from frit.backend.bridge import Value, ops
 from frit.backend.aten.control_flow import module_of
 from frit.backend.aten.mapping import lower
 from frit.backend.aten.nodes import (
@@ -22,6 +21,7 @@ from frit.backend.aten.nodes import (
     value_of,
 )
 from frit.backend.aten.sizes import can_derive, derive
+from frit.backend.bridge import Value, ops
 
 
 class Region:

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, fx
 from torch.nn.attention.flex_attention import _LARGE_SPARSE_BLOCK_SIZE, _vmap_for_bhqkv
 
-from frit.backend.rewrites.inlining import inline
 from frit.backend.aten.nodes import statically_known_true
+from frit.backend.rewrites.inlining import inline
 
 # PyTorch's op gives its statistics as powers of 2.
 LN2 = math.log(2)

@@ -63,6 +63,21 @@ g (float[n] x) => (float[m] y) {
   y = Cast<to = 1>(places)
 }"""
 
+# Each branch, and then the graph around them, takes one count as a size.
+SIZES_IN_BRANCHES = """
+g (float[n] x) => (float y) <int64[1] start = {0}, float nine = {9}> {
+  total = ReduceSum(x)
+  length = Sqrt(total)
+  count = Cast<to = 7>(length)
+  is_low = Less(total, nine)
+  chosen = If(is_low) <
+    then_branch = t () => (float a) { u = Slice(x, start, count) a = ReduceSum<keepdims = 0>(u) },
+    else_branch = e () => (float b) { v = Slice(x, start, count) b = ReduceProd<keepdims = 0>(v) }>
+  w = ConstantOfShape<value = float[1] {2}>(count)
+  rest = ReduceSum<keepdims = 0>(w)
+  y = Add(chosen, rest)
+}"""
+
 
 def convert(source, target):
     command = [sys.executable, "-m", "frit", "convert", source, "-o", target]
@@ -81,7 +96,9 @@ def test_names_and_symbolic_sizes_survive_conversion(tmp_path):
         assert frit.profile(ours, normal(2, 5, 6)).steps
 
 
-@pytest.mark.parametrize("text", [CONTROL, DATA_SIZES], ids=["control", "sizes"])
+@pytest.mark.parametrize(
+    "text", [CONTROL, DATA_SIZES, SIZES_IN_BRANCHES], ids=["control", "sizes", "both"]
+)
 def test_what_depends_on_data_compiles_once(text, tmp_path):
     model = parsed(text)
     assert convert(saved(model, tmp_path), tmp_path / "model.frit").returncode == 0

@@ -113,9 +113,7 @@ class Scope:
         results = self.lower(node, operands)
         for position, result in enumerate(results if may_fold else ()):
             if isinstance(result, Value) and result not in values:
-                result.recipe = functools.cache(
-                    functools.partial(self.work_out, node, operands, position)
-                )
+                result.recipe = functools.partial(self.work_out, node, operands, position)
         return results
 
     def lower(self, node: Node, operands: list[Any]) -> list[Item]:

@@ -1,8 +1,10 @@
 """What flows along the edges of a graph while it is interpreted."""
 
+import contextlib
+import contextvars
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,9 @@ from frit._onnx.dtypes import CODES
 # while the graph is traced.
 MOST_KNOWN = 64
 
+# The values that have become known in the branch or the loop's body that is being traced.
+_LEARNED: contextvars.ContextVar[list["Value"]] = contextvars.ContextVar("learned")
+
 
 @dataclasses.dataclass(eq=False)
 class Value:
@@ -30,6 +35,8 @@ class Value:
     recipe: Callable[[], "Value"] | None = None
     # For an f16 result of arithmetic, the same in f32, before it was rounded.
     unrounded: frit.Tensor | None = None
+    # What the recipe gave.
+    _worked_out: "Value | None" = None
 
     @staticmethod
     def of(tensor: frit.Tensor) -> "Value":
@@ -90,10 +97,14 @@ class Value:
         """The same with its elements known. Those that depend on data become new sizes."""
         if self.array is not None:
             return self
+        if self._worked_out is not None:
+            return self._worked_out
         is_count = self.is_small and not self.dtype.is_floating_point and self.dtype != frit.bool
+        _LEARNED.get([]).append(self)
         if self.recipe is not None:
             try:
-                return self.recipe()
+                self._worked_out = self.recipe()
+                return self._worked_out
             except frit.TraceError:
                 if not is_count:
                     raise
@@ -109,6 +120,18 @@ class Value:
 
 # A list is a sequence of tensors, and None is an absent operand or an empty optional.
 Item = Value | list[Value] | None
+
+
+@contextlib.contextmanager
+def in_block() -> Iterator[None]:
+    """Surrounds a traced branch or loop body. The sizes that it binds mean nothing after it."""
+    token = _LEARNED.set([])
+    try:
+        yield
+    finally:
+        for value in _LEARNED.get():
+            value.array = value._worked_out = None
+        _LEARNED.reset(token)
 
 
 def is_symbolic(number: object) -> bool:

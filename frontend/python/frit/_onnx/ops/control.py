@@ -8,16 +8,22 @@ import numpy as np
 import frit
 from frit._onnx.graph import Graph
 from frit._onnx.ops.table import Numbers, Tensor, lowers, ops
-from frit._onnx.values import Item, Value, tensors_of
+from frit._onnx.values import Item, Value, in_block, tensors_of
 
 # A loop that is known to be this short is unrolled, so its tensors may change their shapes.
 MOST_UNROLLED = 8
 
 
+def run_block(scope: Any, graph: Graph, inputs: Sequence[Any]) -> tuple[Tensor, ...]:
+    """Runs a graph as a branch or as the body of a compiled loop."""
+    with in_block():
+        return tuple(map(tensors_of, scope.run(graph, inputs)))
+
+
 @lowers("If")
 def branch(condition: Value, *, then_branch: Graph, else_branch: Graph, scope: Any) -> Tensor:
     def traced(graph: Graph) -> Any:
-        return lambda: tuple(map(tensors_of, scope.run(graph, [])))
+        return lambda: run_block(scope, graph, [])
 
     if condition.array is None:
         try:
@@ -45,7 +51,7 @@ def loop(
     if is_counted and count is not None:
 
         def step(state: Any, number: Tensor) -> Any:
-            results = tuple(map(tensors_of, scope.run(body, [number, true, *state])[1:]))
+            results = run_block(scope, body, [number, true, *state])[1:]
             return results[: len(carry)], results[len(carry) :]
 
         steps = ops.arange(frit.sym_max(count.numbers()[0], 0))
@@ -58,7 +64,7 @@ def loop(
         return state[1] if count is None else state[1] & (state[0] < count.tensor().reshape([]))
 
     def advance(state: Any) -> Any:
-        flag, *rest = map(tensors_of, scope.run(body, state))
+        flag, *rest = run_block(scope, body, state)
         return state[0] + 1, flag.reshape([]), *rest
 
     first = ops.zeros([], dtype=frit.int64), (going or true).tensor().reshape([])
@@ -120,7 +126,7 @@ def scan(
         return ops.flip(x, [0]) if directions and directions[at] else x
 
     def step(state: Any, slices: Any) -> Any:
-        results = tuple(map(tensors_of, scope.run(body, [*state, *slices])))
+        results = run_block(scope, body, [*state, *slices])
         return results[:carried], results[carried:]
 
     inputs = tuple(

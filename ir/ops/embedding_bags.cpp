@@ -113,12 +113,14 @@ TensorType factors_backward(const TensorType& grad, const TensorType& weight,
   return result;
 }
 
-TensorType embedding_renorm(const TensorType& input, const TensorType& indices) {
+TensorType embedding_renorm(const TensorType& input, const TensorType& indices, double /*max_norm*/,
+                            double norm_type) {
   require_floating(input.dtype);
   require_index_dtype(indices);
   if (input.rank() != 2) {
     fail(Error::Kind::shape, "the input must be a matrix");
   }
+  require_norm(input, norm_type, {1});
   return TensorType::contiguous(input.dtype, input.sizes);
 }
 

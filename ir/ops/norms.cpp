@@ -90,9 +90,9 @@ TensorType group_norm(const TensorType& input, std::int64_t num_groups, const Op
                        : TensorType::contiguous(input.dtype, input.sizes);
 }
 
-TensorType normalize(const TensorType& input, double /*p*/, const Axes& dim) {
+TensorType normalize(const TensorType& input, double p, const Axes& dim) {
   require_floating_or_complex(input.dtype);
-  wrap_axes(dim, input.rank());
+  require_norm(input, p, reduced_axes(dim, input.rank()));
   return TensorType::dense(input.dtype, input.sizes, stride_order(input));
 }
 

@@ -180,9 +180,7 @@ TensorType vector_norm(const TensorType& input, double ord, const Dims& dim, boo
          name_of(dtype));
   }
   const Axes axes = reduced_axes(dim, input.rank());
-  if (ord < 0 || std::isinf(ord)) {
-    require_elements(input, axes);
-  }
+  require_norm(input, ord, axes);
   return reduced(real_dtype(dtype), input, axes, keepdim);
 }
 
@@ -248,6 +246,12 @@ OpRow row(std::string_view name, std::string_view signature, Rule rule) {
 }
 
 }  // namespace
+
+void require_norm(const TensorType& input, double order, const Axes& axes) {
+  if (order < 0 || std::isinf(order)) {
+    require_elements(input, axes);
+  }
+}
 
 std::vector<OpRow> reduction_rows() {
   const auto* whole = "(Tensor input) -> Tensor";

@@ -26,5 +26,7 @@ DType total_dtype(DType input, std::optional<DType> requested);
 
 void require_floating(DType dtype);
 void require_floating_or_complex(DType dtype);
+/// A norm of negative or infinite order has no value for an empty axis.
+void require_norm(const TensorType& input, double order, const Axes& axes);
 
 }  // namespace frit::ir

@@ -123,7 +123,9 @@ Value group_norm(const Value& x, std::int64_t groups, const Optional& weight, co
 }
 
 Value normalize(const Value& x, double p, const Axes& dim, double eps) {
-  return x * (1 / maximum(call("vector_norm", x, p, dim, keep_dims), eps));
+  const Value norm = maximum(call("vector_norm", x, p, dim, keep_dims), eps);
+  // The reciprocal of a subnormal norm overflows.
+  return eps < std::numeric_limits<float>::min() ? x / norm : x * (1 / norm);
 }
 
 // Until the end, a loss keeps the axis of classes with size 1.

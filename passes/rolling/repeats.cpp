@@ -4,6 +4,7 @@
 #include <numeric>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "ir/base/hash.h"
@@ -74,6 +75,12 @@ class Finder {
   std::vector<Repeat> run(const IsWanted& is_wanted) {
     std::vector<Repeat> repeats;
     find_in(0, size_, size_, is_wanted, repeats);
+    // The rows of a triangle that grows are too short until a long one has been seen.
+    if (std::ranges::any_of(too_short_, [this](auto body) { return long_.contains(body); })) {
+      repeats.clear();
+      budget_ = comparisons_for_each_node * size_;
+      find_in(0, size_, size_, is_wanted, repeats);
+    }
     return repeats;
   }
 
@@ -93,7 +100,7 @@ class Finder {
         const std::uint32_t earliest = repeats.empty() ? 0 : repeats.back().end();
         searched[period] = end_of_recurrence(position, period);
         const Repeat repeat = repeat_through(position, searched[period], period, earliest);
-        if (repeat.count < Repeat::fewest_iterations || !is_wanted(repeat)) {
+        if (repeat.count == 0 || !is_wanted(repeat) || !is_long_enough(repeat)) {
           continue;
         }
         // A long iteration may hold loops of its own. Those go first, and this one goes next time.
@@ -111,6 +118,21 @@ class Finder {
         break;
       }
     }
+  }
+
+  /// A short run of a long loop's body is rolled too, so that an outer loop can take in both.
+  bool is_long_enough(const Repeat& repeat) {
+    // A sum does not depend on the node at which an iteration is taken to start.
+    std::size_t body = 0;
+    for (const std::uint32_t each : std::span(classes_).subspan(repeat.begin, repeat.period)) {
+      body += ir::hash_of(repeat.period, each);
+    }
+    if (repeat.count >= Repeat::fewest_iterations) {
+      long_.insert(body);
+    } else if (!long_.contains(body)) {
+      too_short_.insert(body);
+    }
+    return long_.contains(body);
   }
 
   /// Gives equal numbers to the nodes that have equal patterns, and notes their offsets.
@@ -242,6 +264,9 @@ class Finder {
   std::vector<std::uint32_t> classes_;
   /// The next node that begins the same sequence of classes, or 0.
   std::vector<std::uint32_t> next_alike_;
+  /// Hashes of the bodies of the repeats so far.
+  std::unordered_set<std::size_t> long_;
+  std::unordered_set<std::size_t> too_short_;
   std::int64_t budget_;
 };
 

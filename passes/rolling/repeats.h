@@ -16,6 +16,7 @@ struct Repeat {
   /// No value is read more than this many iterations after its own, but for those of the last
   /// iterations and those that are collected.
   static constexpr std::uint32_t longest_lag = 4;
+  /// Unless a loop of this many has the same body. Then half as many are enough.
   static constexpr std::uint32_t fewest_iterations = 8;
 
   std::uint32_t begin = 0;

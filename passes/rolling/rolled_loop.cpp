@@ -214,6 +214,9 @@ std::optional<RolledLoop> roll(const Graph& graph, const Repeat& repeat, const L
   if (std::optional<RolledLoop> whole = Roller(graph, repeat, symbol).run(uses)) {
     return whole;
   }
+  if (repeat.count < Repeat::fewest_iterations) {
+    return std::nullopt;
+  }
   // The ends of a triangle have sizes of 0 and 1, which some ops treat apart.
   constexpr std::uint32_t peeled = 2;
   const Repeat middle{repeat.begin + (peeled * repeat.period), repeat.period,

@@ -336,6 +336,11 @@ class KernelEmitter {
     const auto flush = [&] { values_.store_all(std::exchange(stores, {})); };
     values_.note_loads(block);
     for (const ir::Statement& statement : block) {
+      const auto* recurrence = std::get_if<ir::Recurrence>(&statement);
+      if (recurrence != nullptr) {
+        // The first values of its variables may be loads of what has just been stored.
+        flush();
+      }
       for (const ir::Expr value : ir::values_of(statement)) {
         values_.emit(value);
       }
@@ -354,8 +359,7 @@ class KernelEmitter {
       } else if (const auto* branch = std::get_if<ir::Branch>(&statement)) {
         flush();
         emit_branch(*branch);
-      } else if (const auto* recurrence = std::get_if<ir::Recurrence>(&statement)) {
-        flush();
+      } else if (recurrence != nullptr) {
         recurrences_.emit(*recurrence, [&] { emit_block(recurrence->body); });
       } else if (const auto* assign = std::get_if<ir::Assign>(&statement)) {
         recurrences_.assign(*assign);

@@ -112,9 +112,31 @@ class Digits:
         return laid_out(np.asarray(values).astype(self.dtype), self.layout)[()]
 
 
+def stencil(random, index):
+    """A write and some reads near it or at the edges, so that iterations depend on each other."""
+    array = random.choice("aaax")
+    near = {name: [name, name, f"{name} - 1", f"{name} - 1", f"{name} - 2"] for name in "ij"}
+    rows = [*near["i"], "i", "i", "n - 1 - i", "0"]
+    columns = [*near[index], "0", "-1"] if index == "j" else ["0", "0", "1", "-1", "i", "j"]
+
+    def element():
+        if array == "x":
+            return f"x[{random.choice([*near[index], '0', '-1'])}]"
+        row, column = random.choice(rows), random.choice(columns)
+        return f"a[{row}, {column}]" if random.random() < 0.9 else f"a[{column}, {row}]"
+
+    reads = [element() for _ in range(random.randint(1, 3))]
+    target = element() if random.random() < 0.9 else "t"
+    return f"{target} = wrap({' + '.join(reads)} + {random.choice(['1', 't', 'b[j, i]'])})"
+
+
 def block(random, index, weights, fewest, most):
-    families = random.choices(STATEMENTS, weights, k=random.randint(fewest, most))
-    return [random.choice(family).format(k=index) for family in families]
+    """The last of the weights is that of stencils."""
+    families = random.choices([*STATEMENTS, None], weights, k=random.randint(fewest, most))
+    return [
+        random.choice(family).format(k=index) if family else stencil(random, index)
+        for family in families
+    ]
 
 
 def loop(index, bounds, lines):
@@ -123,7 +145,8 @@ def loop(index, bounds, lines):
 
 def nest(random, depth):
     # A loop that has only elements can become one kernel.
-    weights = random.choice([(1, 0, 0), (1, 0, 0), (6, 1, 1), (1, 1, 0), (0, 0, 1), (1, 1, 2)])
+    of_elements = [(1, 0, 0, 0), (1, 0, 0, 1), (0, 0, 0, 1), (0, 0, 0, 1)]
+    weights = random.choice([*of_elements, (3, 1, 1, 3), (1, 1, 0, 0), (0, 0, 1, 0), (1, 1, 2, 1)])
     if depth == 1:
         return loop("i", random.choice(OUTER), block(random, "i", weights, 1, 3))
     inner = loop("j", random.choice(INNER), block(random, "j", weights, 1, 2))
@@ -137,7 +160,7 @@ def generate(seed):
     ranks = {"a": 2, "b": 2, "x": 1, "y": 1, "t": 0}
     arguments = {name: Digits(dtype, rank, random.choice(LAYOUTS)) for name, rank in ranks.items()}
     arguments["p"] = Digits("i8", 1)
-    depth = random.choice([1, 1, 2])
+    depth = random.choice([1, 2])
     size = random.choice([17, 36, 41, 70] if depth == 1 else [17, 20])
     statements = [random.choice([f"n = {size}", "n = len(x)"]), PRELUDE, nest(random, depth)]
     if random.random() < 0.3:

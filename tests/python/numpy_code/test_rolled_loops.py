@@ -62,6 +62,27 @@ def test_a_recurrence_does_not_load_what_it_has_just_stored():
     assert body.count("in state") == 1
 
 
+def test_a_recurrence_starts_from_what_was_stored_just_before_it():
+    def running_sums(a):
+        for i in range(1, 30):
+            a[i, 0] = a[i - 1, -1] * 0.5
+            for j in range(1, 30):
+                a[i, j] += a[i, j - 1] / 3
+
+    assert "first acc" in checked(running_sums, normal(30, 30)).dump("loops")
+
+
+@pytest.mark.parametrize("rows", [range(40), range(39, -1, -1)], ids=["growing", "shrinking"])
+def test_only_the_very_tip_of_a_triangle_is_left_unrolled(rows):
+    def sweep(a):
+        for i in rows:
+            for j in range(i):
+                a[i, j] -= a[i, i] * a[j, i] / 3
+
+    # Rows of fewer than 4 elements, and the ends of the outer loop, are a kernel an element.
+    assert len(steps_in(checked(sweep, normal(40, 40)))) <= 12
+
+
 def test_a_triangular_nest_of_dot_products_becomes_one_kernel():
     def forward_substitutions(a, b):
         for column in range(20):

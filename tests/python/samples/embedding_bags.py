@@ -52,5 +52,6 @@ SAMPLES = [
     ],
     Sample("_embedding_bag_per_sample_weights_backward", grad, weight, chosen, offsets, bags, 0, 1),
     Sample("embedding_renorm", tensor(6, 4), torch.tensor([[0, 4], [4, 2]]), 3.0, 2.0),
+    Error("embedding_renorm", tensor(6, 0), torch.tensor([1]), 3.0, -1.0),
     Error("embedding_renorm", tensor(6, 4), torch.tensor([6]), 3.0, 2.0),
 ]

@@ -47,5 +47,7 @@ SAMPLES = [
     Error("group_norm", tensor(2, 6, 5), 4),
     Sample("normalize", block, dtypes=FLOATS),
     Sample("normalize", block, 1.0, -1),
+    Sample("normalize", torch.tensor([[1e-40, -5e-41]]), 1.0, 1, 0.0, dtypes=[torch.float32]),
     Error("normalize", block, dim=3),
+    Error("normalize", tensor(3, 0), float("inf")),
 ]

@@ -1,6 +1,7 @@
 #include "runtime/core/team.h"
 
 #include <omp.h>
+#include <sched.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
+#include <thread>
 #include <utility>
 
 #include "runtime/core/cpu_quota.h"
@@ -119,11 +121,20 @@ struct ThisThread {
   /// The team that it leads. Null while it is inside a job.
   HeldTeam* held = nullptr;
   std::uint64_t forks = 0;
+  bool has_served = false;
 };
 
 ThisThread& this_thread() {
   thread_local ThisThread state;
   return state;
+}
+
+/// Linux often starts a thread on its leader's processor, where the two would take turns to spin at
+/// OpenMP's barriers for several ticks. A thread that wakes from a sleep gets an idle processor.
+void leave_processor_if_new(int leaders_processor) {
+  if (!std::exchange(this_thread().has_served, true) && sched_getcpu() == leaders_processor) {
+    std::this_thread::sleep_for(std::chrono::microseconds(1));
+  }
 }
 
 }  // namespace
@@ -148,8 +159,15 @@ void run_on_team(int threads, const Job& job) {
     return;
   }
   ++self.forks;
+  const int processor = sched_getcpu();
 #pragma omp parallel num_threads(team_size(threads))
-  job(omp_get_thread_num());
+  {
+    const int thread = omp_get_thread_num();
+    if (thread != 0) {
+      leave_processor_if_new(processor);
+    }
+    job(thread);
+  }
 }
 
 bool holds_team() {

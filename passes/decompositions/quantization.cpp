@@ -3,6 +3,7 @@
 #include "ir/ops/quantization.h"
 
 #include "ir/base/dtypes.h"
+#include "passes/decompositions/requantization.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -35,18 +36,35 @@ Value unpacked(const Value& bytes, std::int64_t bits) {
   return reshape(pairs, ir::unpacked_sizes(bytes.sizes(), bits));
 }
 
+/// Takes whole numbers, and NaN as the least. A cast would check their range all over again, so
+/// they are moved to the low bits of an f32 instead.
+Value clamped_to_bytes(Value steps, const ir::Interval& range, DType dtype) {
+  steps = where(steps > range.low, steps, range.low);
+  steps = where(steps < range.high, steps, range.high);
+  return cast(emit(prim::Bitcast{cast(steps, DType::f32) + 0x1.8p23, DType::i32}), dtype);
+}
+
 Value quantize(const Context& context, const Value& x, const Value& scale,
                const Optional& zero_point, std::optional<DType> /*dtype*/, std::int64_t dim,
                std::int64_t bits) {
   const ir::TensorType& result = context.result();
   const ScaleBlocks blocks = ir::plan_scale_blocks(x.sizes(), scale.sizes(), dim);
-  Value steps = call("round", reshape(x, blocks.values) / by_block(scale, blocks, x.dtype()));
-  steps = where(isnan(steps), 0, steps);
-  if (zero_point) {
-    steps = steps + by_block(*zero_point, blocks, x.dtype());
+  const Value divisor = by_block(scale, blocks, x.dtype());
+  const std::optional<double> zero = zero_point ? constant_behind(*zero_point) : 0;
+  if (const Optional bytes = zero && bits == 8 ? bytes_behind(x, divisor, *zero) : std::nullopt;
+      bytes && bytes->dtype() == result.dtype) {
+    return *bytes;
   }
+  Value steps = call("round", reshape(x, blocks.values) / divisor);
   const ir::Interval range = ir::quantized_range(result.dtype, bits);
-  const Value values = cast(call("clamp", steps, range.low, range.high), result.dtype);
+  // Clamping makes NaN the least value, which after a ReLU is the zero point already.
+  if (zero != static_cast<double>(range.low)) {
+    steps = where(isnan(steps), 0, steps);
+  }
+  if (zero != 0) {
+    steps = steps + by_block(zero_point.value(), blocks, x.dtype());
+  }
+  const Value values = clamped_to_bytes(steps, range, result.dtype);
   return bits == 8 ? reshape(values, result.sizes) : packed(values, result.sizes);
 }
 

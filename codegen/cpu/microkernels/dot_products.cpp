@@ -15,6 +15,14 @@ struct DotInstruction {
   std::string_view name;
 };
 
+/// The instructions that multiply bytes, and i16, and add each pair of products.
+struct PairInstructions {
+  ir::Target::Feature feature;
+  int vector_bytes;
+  llvm::Intrinsic::ID of_bytes;
+  llvm::Intrinsic::ID of_i16;
+};
+
 namespace {
 
 using llvm::Value;
@@ -29,9 +37,25 @@ constexpr DotInstruction instructions[] = {
     {DType::u8, avx_vnni, 32, intrinsic::x86_avx512_vpdpbusd_256, "vpdpbusd"},
 };
 
+constexpr PairInstructions pair_instructions[] = {
+    {avx2, 32, intrinsic::x86_avx2_pmadd_ub_sw, intrinsic::x86_avx2_pmadd_wd},
+    {avx512, 64, intrinsic::x86_avx512_pmaddubs_w_512, intrinsic::x86_avx512_pmaddw_d_512},
+};
+
 Value* as_integers(llvm::IRBuilder<>& builder, Value* vector, unsigned bits) {
   const auto count = vector->getType()->getPrimitiveSizeInBits().getFixedValue() / bits;
   return builder.CreateBitCast(vector, llvm::FixedVectorType::get(builder.getIntNTy(bits), count));
+}
+
+/// The odd bytes in pass 0, and the even ones in pass 1, as 16-bit integers.
+Value* byte_of_each_pair(llvm::IRBuilder<>& builder, Value* words, DotProduct::Side side,
+                         int pass) {
+  Value* pairs = as_integers(builder, words, 16);
+  if (pass == 1) {
+    pairs = builder.CreateShl(pairs, 8);
+  }
+  return side == DotProduct::Side::left ? builder.CreateLShr(pairs, 8)
+                                        : builder.CreateAShr(pairs, 8);
 }
 
 /// Multiplies 16-bit integers and adds each pair of products. x86 does it in one instruction, and
@@ -70,6 +94,11 @@ DotProduct::DotProduct(DType left, const ir::Target& target, const Machine& mach
       instruction_ = &row;
     }
   }
+  for (const PairInstructions& row : pair_instructions) {
+    if (row.vector_bytes == target.vector_bytes && machine.has(row.feature)) {
+      pair_instructions_ = &row;
+    }
+  }
 }
 
 std::string_view DotProduct::name() const {
@@ -86,11 +115,7 @@ Value* DotProduct::operand(llvm::IRBuilder<>& builder, Value* words, Side side, 
     bits = pass == 0 ? builder.CreateAnd(bits, 0xffff0000) : builder.CreateShl(bits, 16);
     return builder.CreateBitCast(bits, words->getType());
   }
-  Value* pairs = as_integers(builder, words, 16);
-  if (pass == 1) {
-    pairs = builder.CreateShl(pairs, 8);
-  }
-  return side == Side::left ? builder.CreateLShr(pairs, 8) : builder.CreateAShr(pairs, 8);
+  return byte_of_each_pair(builder, words, side, pass);
 }
 
 Value* DotProduct::add(llvm::IRBuilder<>& builder, Value* sums, Value* left, Value* right) const {
@@ -103,11 +128,34 @@ Value* DotProduct::add(llvm::IRBuilder<>& builder, Value* sums, Value* left, Val
         {sums, builder.CreateBitCast(left, words), builder.CreateBitCast(right, words)});
   }
   if (dtype_ == DType::u8 || dtype_ == DType::i16) {
-    Value* pairs = as_integers(builder, left, 16);
-    sums = builder.CreateAdd(sums, sums_of_pairs(builder, pairs, as_integers(builder, right, 16)));
-    return pins_sums_ ? pinned(builder, sums) : sums;
+    return add_pairs(builder, sums, left, right);
   }
   return builder.CreateIntrinsic(intrinsic::fma, {sums->getType()}, {left, right, sums});
+}
+
+Value* DotProduct::byte_pairs(llvm::IRBuilder<>& builder, Value* left, Value* right) const {
+  if (pair_instructions_ != nullptr) {
+    Value* bytes = as_integers(builder, left, 8);
+    return builder.CreateIntrinsic(pair_instructions_->of_bytes, {},
+                                   {bytes, as_integers(builder, right, 8)});
+  }
+  const auto product = [&](int pass) {
+    Value* bytes = byte_of_each_pair(builder, left, Side::left, pass);
+    return builder.CreateMul(bytes, byte_of_each_pair(builder, right, Side::right, pass));
+  };
+  Value* odd = product(0);
+  return builder.CreateAdd(odd, product(1));
+}
+
+Value* DotProduct::add_pairs(llvm::IRBuilder<>& builder, Value* sums, Value* left,
+                             Value* right) const {
+  left = as_integers(builder, left, 16);
+  right = as_integers(builder, right, 16);
+  Value* products = pair_instructions_ != nullptr
+                        ? builder.CreateIntrinsic(pair_instructions_->of_i16, {}, {left, right})
+                        : sums_of_pairs(builder, left, right);
+  sums = builder.CreateAdd(sums, products);
+  return pins_sums_ ? pinned(builder, sums) : sums;
 }
 
 }  // namespace frit::codegen::cpu

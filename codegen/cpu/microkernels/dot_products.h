@@ -10,6 +10,7 @@
 namespace frit::codegen::cpu {
 
 struct DotInstruction;
+struct PairInstructions;
 
 /// How a microkernel adds the products of two vectors of words to a vector of sums. A word is one
 /// f32 or f64, two bf16 or i16, or four bytes, which are unsigned on the left and signed on the
@@ -34,12 +35,19 @@ class DotProduct {
   llvm::Value* add(llvm::IRBuilder<>& builder, llvm::Value* sums, llvm::Value* left,
                    llvm::Value* right) const;
 
+  /// Multiplies words of bytes, and sums each pair of products in 16 bits, where it must fit.
+  llvm::Value* byte_pairs(llvm::IRBuilder<>& builder, llvm::Value* left, llvm::Value* right) const;
+  /// Adds the dot products of words of two i16.
+  llvm::Value* add_pairs(llvm::IRBuilder<>& builder, llvm::Value* sums, llvm::Value* left,
+                         llvm::Value* right) const;
+
  private:
   DType dtype_;
   bool is_narrow_;
   /// Whether the sums are known to fit registers of x86.
   bool pins_sums_ = false;
   const DotInstruction* instruction_ = nullptr;
+  const PairInstructions* pair_instructions_ = nullptr;
 };
 
 }  // namespace frit::codegen::cpu

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "codegen/cpu/microkernels/bounded_kernels.h"
 #include "codegen/cpu/microkernels/dot_products.h"
 #include "codegen/cpu/microkernels/microkernel_writer.h"
 #include "codegen/cpu/microkernels/microkernels.h"
@@ -7,6 +8,7 @@
 #include "codegen/cpu/microkernels/winograd_kernels.h"
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
+#include "runtime/cpu/matmul/packing.h"
 
 namespace frit::codegen::cpu {
 namespace {
@@ -39,6 +41,8 @@ class MatmulWriter : MicrokernelWriter {
     switch (shape_.kind) {
       case Kind::outer:
       case Kind::converting_outer:
+      case Kind::bounded_pairs:
+      case Kind::bounded_fours:
         write_outer();
         break;
       case Kind::inner:
@@ -59,9 +63,15 @@ class MatmulWriter : MicrokernelWriter {
  private:
   // Fields are read where they are used, so that they hold no register during the inner loop.
   void write_outer() {
+    // Bounded bytes take more registers for their operands, so a tall tile is done in two halves.
+    const int rows = shape_.rows;
+    const int most = is_bounded(shape_.kind) ? MicrokernelShape::most_rows / 2 : rows;
     repeat(integer_at(offsetof(Arguments, row_tiles)), [&](Value* row_tile) {
       repeat(panels_, [&](Value* tile) {
-        write_tile(row_tile, builder_.CreateMul(tile, integer(shape_.panels)));
+        for (first_row_ = 0; first_row_ < rows; first_row_ += shape_.rows) {
+          shape_.rows = runtime::matmuls::next_tile_rows(rows - first_row_, most);
+          write_tile(row_tile, builder_.CreateMul(tile, integer(shape_.panels)));
+        }
       });
     });
   }
@@ -74,6 +84,15 @@ class MatmulWriter : MicrokernelWriter {
     Value* upcoming = advance(pointer_at(offsetof(Arguments, upcoming)), first_panel,
                               integer_at(offsetof(Arguments, upcoming_panel_step)));
     Values sums(static_cast<std::size_t>(shape_.rows) * vectors(), zero_);
+    if (is_bounded(shape_.kind)) {
+      Value* terms = pointer_at(offsetof(Arguments, terms));
+      sums = when(terms, sums, [&](Values& starts) {
+        terms = advance(terms, first_panel, integer(tiling_.panel_bytes()));
+        for (int sum = 0; Value*& start : starts) {
+          start = load(vector_, {advance(terms, sum++ % shape_.width * vector_bytes_)});
+        }
+      });
+    }
     sums.push_back(advance(upcoming, to_tile(offsetof(Arguments, upcoming_tile_step))));
     Value* left_offset = to_tile(offsetof(Arguments, left_tile_step));
     sums = iterate_any(integer_at(offsetof(Arguments, run_count)), sums,
@@ -127,11 +146,12 @@ class MatmulWriter : MicrokernelWriter {
           builder_.CreateMul(round, integer(std::int64_t{Arguments::unroll} * element_bytes_));
       Value* panel_row =
           advance(right, round, integer(std::int64_t{Arguments::unroll} * packed_step));
-      for (int step = 0; step < Arguments::unroll; ++step) {
+      const int at_once = shape_.kind == Kind::bounded_fours ? 2 : 1;
+      for (int step = 0; step < Arguments::unroll; step += at_once) {
         const auto left = [&](int row) {
           return advance(advance(left_rows[row], offset), step * element_bytes_);
         };
-        add_outer_product(sums, left, panel_row, step * packed_step);
+        add_outer_product(sums, left, panel_row, step * packed_step, at_once);
       }
       for (Value* panel : rows_of(upcoming, upcoming_panel_step, shape_.panels)) {
         prefetch(panel, Cache::l2);
@@ -145,13 +165,13 @@ class MatmulWriter : MicrokernelWriter {
     state = iterate_any(builder_.CreateSub(length, done), state, [&](Value* step, Values& sums) {
       Value* k = builder_.CreateAdd(done, step);
       const auto left = [&](int row) { return advance(left_rows[row], k, left_step); };
-      add_outer_product(sums, left, advance(right, k, right_step_), 0);
+      add_outer_product(sums, left, advance(right, k, right_step_), 0, 1);
     });
     state.push_back(upcoming);
   }
 
   void add_outer_product(Values& sums, llvm::function_ref<Value*(int row)> left_address,
-                         Value* panel_row, int offset) {
+                         Value* panel_row, int offset, int steps) {
     const auto left = [&](int row) { return broadcast(left_address(row)); };
     const auto right = [&](int part) {
       Value* panel = advance(panel_row, integer(part / shape_.width), right_panel_step_);
@@ -159,12 +179,42 @@ class MatmulWriter : MicrokernelWriter {
       return read_right(lanes_, {advance(panel, within)});
     };
     keeps_load_order_ = true;
-    if (holds_left()) {
+    if (is_bounded(shape_.kind)) {
+      add_bounded_steps(sums, left_address, advance(panel_row, offset), steps);
+    } else if (holds_left()) {
       add_tile(sums, Side::left, shape_.rows, left, right);
     } else {
       add_tile(sums, Side::right, vectors(), right, left);
     }
     keeps_load_order_ = false;
+  }
+
+  /// Sums the pairs of some dense steps in 16 bits, and then widens them.
+  void add_bounded_steps(Values& sums, llvm::function_ref<Value*(int row)> left_address,
+                         Value* panel_row, int steps) {
+    Values right;
+    for (int step = 0; step < steps; ++step) {
+      for (int part = 0; part < shape_.width; ++part) {
+        const int offset = step * tiling_.panel_bytes() + part * vector_bytes_;
+        right.push_back(load(vector_, {advance(panel_row, offset)}));
+      }
+    }
+    Value* ones = llvm::ConstantInt::get(vector_, 0x00010001);
+    for (int row = 0; row < shape_.rows; ++row) {
+      Values left;
+      for (int step = 0; step < steps; ++step) {
+        left.push_back(broadcast(advance(left_address(row), step * element_bytes_)));
+      }
+      for (int part = 0; part < shape_.width; ++part) {
+        Value* pairs = dot_.byte_pairs(builder_, left[0], right[part]);
+        for (int step = 1; step < steps; ++step) {
+          pairs =
+              add(pairs, dot_.byte_pairs(builder_, left[step], right[step * shape_.width + part]));
+        }
+        Value*& sum = sums[row * shape_.width + part];
+        sum = dot_.add_pairs(builder_, sum, pairs, ones);
+      }
+    }
   }
 
   /// Adds the products of each held vector with each of the other side's. Only one of the latter is
@@ -194,7 +244,9 @@ class MatmulWriter : MicrokernelWriter {
   }
   [[nodiscard]] int vectors() const { return shape_.width * shape_.panels; }
   /// The shorter side of a tile stays in registers.
-  [[nodiscard]] bool holds_left() const { return shape_.rows < vectors(); }
+  [[nodiscard]] bool holds_left() const {
+    return shape_.rows < vectors() && !is_bounded(shape_.kind);
+  }
 
   void write_inner() {
     Value* length = integer_at(offsetof(Arguments, length));
@@ -361,7 +413,7 @@ class MatmulWriter : MicrokernelWriter {
   Values row_pointers(int offset) {
     Values rows;
     for (int row = 0; row < shape_.rows; ++row) {
-      rows.push_back(pointer_at(offset + row * static_cast<int>(sizeof(void*))));
+      rows.push_back(pointer_at(offset + (first_row_ + row) * static_cast<int>(sizeof(void*))));
     }
     return rows;
   }
@@ -382,7 +434,9 @@ class MatmulWriter : MicrokernelWriter {
 
   Tiling tiling_;
   DotProduct dot_;
+  /// Its rows are those of the part of a tile that is being written, which starts at this row.
   MicrokernelShape shape_;
+  int first_row_ = 0;
   /// The bytes of one step of one column, as this kernel reads them.
   int right_bytes_;
   /// Whether the elements of a step come from several rows of the right operand.
@@ -408,9 +462,13 @@ MicrokernelSource source_of(const runtime::MatmulMicrokernel& microkernel, const
                   tiling.panel_columns, shape.number());
   const auto write = [=](Module& module) {
     if (shape.kind == Kind::winograd_input) {
-      write_winograd_input(module, tiling.lanes);
+      write_winograd_input(module, tiling);
     } else if (shape.kind == Kind::winograd_output) {
-      write_winograd_output(module, tiling.lanes);
+      write_winograd_output(module, tiling);
+    } else if (shape.kind == Kind::split_pairs || shape.kind == Kind::split_fours) {
+      write_byte_split(module, shape);
+    } else if (shape.kind == Kind::excess) {
+      write_excess_rows(module, shape, tiling, dot);
     } else if (shape.kind >= Kind::signed_byte_dots) {
       write_quantized_dots(module, shape, tiling.lanes);
     } else {

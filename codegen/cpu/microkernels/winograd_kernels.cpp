@@ -1,7 +1,6 @@
 #include "codegen/cpu/microkernels/winograd_kernels.h"
 
 #include "codegen/cpu/microkernels/microkernel_writer.h"
-#include "runtime/cpu/matmul/microkernels.h"
 
 namespace frit::codegen::cpu {
 namespace {
@@ -10,33 +9,11 @@ using runtime::WinogradTile;
 
 class WinogradWriter : MicrokernelWriter {
  public:
-  WinogradWriter(const Module& module, int lanes) : MicrokernelWriter(module, 4, lanes) {}
+  WinogradWriter(const Module& module, const runtime::Tiling& tiling)
+      : MicrokernelWriter(module, 4, tiling.lanes, tiling.left_dtype == DType::i16) {}
 
   void write_input() {
-    const auto transform = [&](const Values& d) {
-      return Values{subtract(d[0], d[2]), add(d[1], d[2]), subtract(d[2], d[1]),
-                    subtract(d[1], d[3])};
-    };
-    const auto add_vector = [&](Value* index, Values& energy) {
-      Value* offset = builder_.CreateMul(index, integer(vector_bytes_));
-      Values patch;
-      Values squares(4, zero_);
-      for (int point = 0; point < WinogradTile::points; ++point) {
-        Value* pixel = pointer_in(offsetof(WinogradTile, patch), point);
-        Value* element = patch.emplace_back(load(vector_, {advance(pixel, offset)}));
-        squares[point % 4] = fma(element, element, squares[point % 4]);
-      }
-      const Values addresses = point_addresses(offset);
-      for (int point = 0; Value* value : along_both_axes(patch, transform)) {
-        store(value, {addresses[point++]});
-      }
-      Value* own = add(add(squares[0], squares[1]), add(squares[2], squares[3]));
-      energy = {add(energy[0], own), greater(energy[1], own)};
-    };
-    const Values energy =
-        iterate(integer_at(offsetof(WinogradTile, vectors)), {zero_, zero_}, add_vector);
-    join_energy(energy[0], 0, [&](Value* a, Value* b) { return add(a, b); });
-    join_energy(energy[1], 1, [&](Value* a, Value* b) { return greater(a, b); });
+    element_->isIntegerTy() ? write_integer_input() : write_real_input();
     builder_.CreateRetVoid();
   }
 
@@ -51,6 +28,8 @@ class WinogradWriter : MicrokernelWriter {
         products.push_back(load(vector_, {address}));
       }
       for (int output = 0; Value* value : along_both_axes(products, transform)) {
+        // Integer filters are transformed to four times their points, which have quarters.
+        value = element_->isIntegerTy() ? builder_.CreateAShr(value, 2) : value;
         store(value, {advance(pointer_in(offsetof(WinogradTile, outputs), output++), offset)});
       }
     });
@@ -59,6 +38,50 @@ class WinogradWriter : MicrokernelWriter {
 
  private:
   using Transform = llvm::function_ref<Values(const Values&)>;
+
+  void write_integer_input() {
+    auto* channels = llvm::FixedVectorType::get(builder_.getInt16Ty(), 2 * lanes_);
+    repeat(integer_at(offsetof(WinogradTile, vectors)), [&](Value* index) {
+      Value* offset = builder_.CreateMul(index, integer(vector_bytes_));
+      Values patch;
+      for (int point = 0; point < WinogradTile::points; ++point) {
+        Value* pixel = pointer_in(offsetof(WinogradTile, patch), point);
+        patch.push_back(load(channels, {advance(pixel, offset)}));
+      }
+      store_points(patch, offset);
+    });
+  }
+
+  void write_real_input() {
+    const auto add_vector = [&](Value* index, Values& energy) {
+      Value* offset = builder_.CreateMul(index, integer(vector_bytes_));
+      Values patch;
+      Values squares(4, zero_);
+      for (int point = 0; point < WinogradTile::points; ++point) {
+        Value* pixel = pointer_in(offsetof(WinogradTile, patch), point);
+        Value* element = patch.emplace_back(load(vector_, {advance(pixel, offset)}));
+        squares[point % 4] = fma(element, element, squares[point % 4]);
+      }
+      store_points(patch, offset);
+      Value* own = add(add(squares[0], squares[1]), add(squares[2], squares[3]));
+      energy = {add(energy[0], own), greater(energy[1], own)};
+    };
+    const Values energy =
+        iterate(integer_at(offsetof(WinogradTile, vectors)), {zero_, zero_}, add_vector);
+    join_energy(energy[0], 0, [&](Value* a, Value* b) { return add(a, b); });
+    join_energy(energy[1], 1, [&](Value* a, Value* b) { return greater(a, b); });
+  }
+
+  void store_points(const Values& patch, Value* offset) {
+    const auto transform = [&](const Values& d) {
+      return Values{subtract(d[0], d[2]), add(d[1], d[2]), subtract(d[2], d[1]),
+                    subtract(d[1], d[3])};
+    };
+    const Values addresses = point_addresses(offset);
+    for (int point = 0; Value* value : along_both_axes(patch, transform)) {
+      store(value, {addresses[point++]});
+    }
+  }
 
   /// Transforms each column of a 4 x 4 matrix, and then each row. Both are in row-major order.
   static Values along_both_axes(const Values& matrix, Transform transform) {
@@ -93,7 +116,9 @@ class WinogradWriter : MicrokernelWriter {
   Value* pointer_in(int array, int index) {
     return pointer_at(array + index * static_cast<int>(sizeof(void*)));
   }
-  Value* subtract(Value* a, Value* b) { return builder_.CreateFSub(a, b); }
+  Value* subtract(Value* a, Value* b) {
+    return element_->isIntegerTy() ? builder_.CreateSub(a, b) : builder_.CreateFSub(a, b);
+  }
   Value* greater(Value* a, Value* b) {
     return builder_.CreateSelect(builder_.CreateFCmpOGT(a, b), a, b);
   }
@@ -101,12 +126,12 @@ class WinogradWriter : MicrokernelWriter {
 
 }  // namespace
 
-void write_winograd_input(const Module& module, int lanes) {
-  WinogradWriter(module, lanes).write_input();
+void write_winograd_input(const Module& module, const runtime::Tiling& tiling) {
+  WinogradWriter(module, tiling).write_input();
 }
 
-void write_winograd_output(const Module& module, int lanes) {
-  WinogradWriter(module, lanes).write_output();
+void write_winograd_output(const Module& module, const runtime::Tiling& tiling) {
+  WinogradWriter(module, tiling).write_output();
 }
 
 }  // namespace frit::codegen::cpu

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "codegen/cpu/jit/jit.h"
+#include "runtime/cpu/matmul/microkernels.h"
 
 namespace frit::codegen::cpu {
 
-/// Write the two microkernels that take a runtime::WinogradTile, for vectors of so many f32.
-void write_winograd_input(const Module& module, int lanes);
-void write_winograd_output(const Module& module, int lanes);
+/// Write the two microkernels that take a runtime::WinogradTile, for f32 or i16.
+void write_winograd_input(const Module& module, const runtime::Tiling& tiling);
+void write_winograd_output(const Module& module, const runtime::Tiling& tiling);
 
 }  // namespace frit::codegen::cpu

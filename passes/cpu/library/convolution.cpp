@@ -193,11 +193,23 @@ bool convolves_bytes(const Candidate& call) {
   return find_bytes(call).has_value();
 }
 
+/// A zero point of the filters would take a second convolution, which costs more than that gains.
+bool is_better_bounded(const Candidate& call, const ByteOperands& bytes, const SymInt& positions) {
+  const ir::Convolution plan = plan_of(call.types());
+  const ByteSizes sizes{.rows = positions,
+                        .columns = plan.transposed ? plan.channels : plan.features,
+                        .taps = ir::product(ir::extended({}, plan.windows, &Window::taps)),
+                        .channels = plan.transposed ? plan.features : plan.channels};
+  return !bytes.right.has_zero_as(DType::i8) && suits_bounded_bytes(call.target, sizes);
+}
+
 std::vector<Value> by_byte_gemm(const Candidate& call, const Values& values) {
   const ByteOperands found = find_bytes(call).value();
   const ir::Convolution plan = plan_of(call.types());
   const SymInt positions = plan.batch * ir::product(call.as<prim::Convolution>().result_sizes);
-  const bool widens = suits_pairs_of_i16(call, found, positions);
+  const bool may_widen = suits_pairs_of_i16(call, found, positions);
+  const bool is_winograd = may_widen && suits_integer_winograd(call);
+  const bool widens = is_winograd || (may_widen && !is_better_bounded(call, found, positions));
   const auto emit_as = [&](const QuantizedOperand& operand, DType dtype) {
     return widens ? operand.emit_centred(values) : operand.emit(values, dtype, found.arithmetic);
   };
@@ -210,7 +222,8 @@ std::vector<Value> by_byte_gemm(const Candidate& call, const Values& values) {
     bytes.input = padded(images.bytes, plan.windows, cast(*images.zero, DType::u8));
     bytes.padding_before = bytes.padding_after = Axes(plan.windows.size(), 0);
   }
-  ByteSums sums{.products = implicit_gemm(bytes, call.target), .terms = terms_of(plan)};
+  const Packing packing = is_winograd ? Packing::with_winograd : Packing::beforehand;
+  ByteSums sums{.products = implicit_gemm(bytes, call.target, packing), .terms = terms_of(plan)};
 
   // The other terms are worked out with the result as [batch, groups, features, sizes...].
   const Shape result = sums.products.sizes();

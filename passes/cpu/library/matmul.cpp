@@ -48,8 +48,10 @@ bool multiplies_bytes(const Candidate& call) {
 
 std::vector<Value> by_byte_dot_products(const Candidate& call, const Values& values) {
   const ByteOperands found = byte_operands(call).value();
-  if (has_frozen_weight(call) &&
-      suits_pairs_of_i16(call, found, call.node.types.front().sizes.front())) {
+  const ir::Shape& sizes = call.node.types.front().sizes;
+  const ir::SymInt& k = call.graph.type_of(call.as<prim::Matmul>().left).sizes.back();
+  if (has_frozen_weight(call) && suits_pairs_of_i16(call, found, sizes.front()) &&
+      !suits_bounded_bytes(call.target, {sizes.front(), sizes.back(), 1, k})) {
     const Affine left = found.left.emit_centred(values);
     const Affine right = found.right.emit_centred(values);
     const Value sums = multiply(call, left.bytes, right.bytes, /*packs=*/true);

@@ -1,5 +1,6 @@
 #include "passes/cpu/library/panels.h"
 
+#include "ir/base/byte_products.h"
 #include "ir/base/dtypes.h"
 #include "ir/ops/reductions.h"
 
@@ -40,11 +41,31 @@ Value words_of(const Value& matrices) {
 }
 
 bool suits_pairs_of_i16(const Candidate& call, const ByteOperands& bytes, const ir::SymInt& rows) {
-  using enum ir::Target::Feature;
   constexpr std::int64_t fewest_rows = 12;
-  return !call.target.has(avx512_vnni) && !call.target.has(avx_vnni) &&
-         call.is_frozen(call.node.call.operands[1]) && ir::example_of(rows) >= fewest_rows &&
-         bytes.left.has_byte_zero() && bytes.right.has_byte_zero();
+  return !ir::has_byte_dot_products(call.target) && call.is_frozen(call.node.call.operands[1]) &&
+         ir::example_of(rows) >= fewest_rows && bytes.left.has_byte_zero() &&
+         bytes.right.has_byte_zero();
+}
+
+bool suits_bounded_bytes(const ir::Target& target, const ByteSizes& sizes) {
+  // Splitting an element must serve many products.
+  constexpr double fewest_uses = 64;
+  // The channels of an image itself spread over all values, and would leave too much excess.
+  constexpr std::int64_t fewest_channels = 32;
+  // A small call gains only by reading half as much, if it has many weights for its rows.
+  constexpr double fewest_products = 0x1p25;
+  constexpr double fewest_k = 256;
+  constexpr double fewest_columns = 192;
+  const auto example = [](const ir::SymInt& size) {
+    return static_cast<double>(ir::example_of(size));
+  };
+  const std::int64_t channels = ir::example_of(sizes.channels);
+  const double k = example(sizes.taps * sizes.channels);
+  const double columns = example(sizes.columns);
+  return ir::saturates_byte_products(target) && example(sizes.taps) * columns >= fewest_uses &&
+         channels >= fewest_channels && channels % ir::elements_in_word(DType::u8) == 0 &&
+         (example(sizes.rows) * k * columns >= fewest_products ||
+          (k >= fewest_k && columns >= fewest_columns));
 }
 
 }  // namespace frit::passes

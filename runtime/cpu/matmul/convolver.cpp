@@ -67,8 +67,7 @@ bool is_nan_at(const std::byte* values, int64_t index) {
 Convolver::Convolver(const MatmulCall& call)
     : call_(call),
       channel_step_(call.left.strides.back() * call.kernels->tiling.word_bytes),
-      k_blocks_(call.k / call.kernels->tiling.step_elements,
-                longest_packed_k_block(call.kernels->tiling)) {
+      k_blocks_(call, longest_packed_k_block(call.kernels->tiling)) {
   const ConvolutionCall& convolution = call.convolution.value();
   for (const Slide& slide : convolution.slides) {
     const int64_t step = call.left.strides[axes_.size() + 1] * call.kernels->tiling.left_bytes;
@@ -199,6 +198,18 @@ void Convolver::multiply(Panels& panels, std::span<const Stretch> stretches,
     const int rows = next_tile_rows(std::ssize(rest), height);
     panels.multiply(rest.first(rows), channel_step_, runs);
     rest = rest.subspan(rows);
+  }
+}
+
+void Convolver::multiply_bounded(Panels& panels, Lines right, std::span<const Stretch> stretches,
+                                 std::span<const KRun> runs, Sums sums) const {
+  panels.bound(call_.bounded->kind(), floor_terms(call_, right, runs));
+  multiply(panels, stretches, runs, sums);
+  for (const Stretch& stretch : stretches) {
+    const Lines rows{stretch.window, stretch.rows, axes_.back().output_step};
+    for (const KRun& run : runs) {
+      add_excess(call_, rows, right, run, {sums.row(stretch.row), sums.step});
+    }
   }
 }
 
@@ -343,7 +354,12 @@ void Convolver::accumulate(const Piece& piece, Sums sums) const {
       } else {
         clip_channels(runs_of(border), channels_, k, end, channel_step_, clipped);
       }
-      if (!clipped.empty() || block == 0) {
+      if (clipped.empty() && block > 0) {
+        continue;
+      }
+      if (call_.bounded != nullptr) {
+        multiply_bounded(panels, piece.right.from_k(k), border.stretches, clipped, sums);
+      } else {
         multiply(panels, border.stretches, clipped, sums);
       }
     }

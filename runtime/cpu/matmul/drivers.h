@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/cpu/matmul/bounded_bytes.h"
 #include "runtime/cpu/matmul/matmul.h"
 #include "runtime/cpu/matmul/panels.h"
 
@@ -53,9 +54,15 @@ class Accumulators {
 struct KBlocks {
   int64_t length = 0;
   int64_t count = 1;
+  /// The length, and the start of each block, are multiples of this.
+  int64_t unit = 1;
 
   KBlocks(int64_t whole, int64_t longest);
-  [[nodiscard]] int64_t start(int64_t index) const { return start_of(index, count, length); }
+  /// Of a call's whole K.
+  KBlocks(const MatmulCall& call, int64_t longest);
+  [[nodiscard]] int64_t start(int64_t index) const {
+    return start_of(index, count, length / unit) * unit;
+  }
 
   /// What to prefetch during a K block of packed columns.
   [[nodiscard]] const std::byte* upcoming(const Piece& piece, int64_t index) const {
@@ -146,6 +153,8 @@ class Convolver {
   void list_stretches(const Piece& piece, std::vector<Stretch>& stretches) const;
   void multiply(Panels& panels, std::span<const Stretch> stretches, std::span<const KRun> runs,
                 Sums sums) const;
+  void multiply_bounded(Panels& panels, Lines right, std::span<const Stretch> stretches,
+                        std::span<const KRun> runs, Sums sums) const;
   void list_runs(int64_t pattern, std::vector<KRun>& runs) const;
   [[nodiscard]] Panels panels_of(const Piece& piece, int64_t block) const;
   void sum_padding_terms(Panels& panels, int64_t length, Sums terms) const;

@@ -51,7 +51,12 @@ int64_t offset_of(int64_t matrix, std::span<const int64_t> batch, const Operand&
 class Job {
  public:
   /// There must be at least one row and column.
-  explicit Job(const MatmulCall& call) : call_(call), batch_(call.batch) {
+  Job(const MatmulCall& given, const BoundedBytes* bounded) : call_(given), batch_(given.batch) {
+    if (bounded != nullptr) {
+      call_.bounded = bounded;
+      call_.left.data = bounded->data();
+    }
+    const MatmulCall& call = call_;
     const Tiling& tiling = call.kernels->tiling;
     if (call.convolution) {
       groups_ = call.convolution->groups;
@@ -239,10 +244,10 @@ class Job {
 /// The blocks of several jobs, one after another.
 class Jobs {
  public:
-  explicit Jobs(std::span<const MatmulCall> calls) {
+  Jobs(std::span<const MatmulCall> calls, const BoundedBytes* bounded) {
     for (const MatmulCall& call : calls) {
       if (count_of(call.batch) != 0 && call.m != 0 && call.n != 0) {
-        cost_ += jobs_.at(count_++).emplace(call).cost();
+        cost_ += jobs_.at(count_++).emplace(call, bounded).cost();
       }
     }
   }
@@ -285,7 +290,8 @@ class Jobs {
 }  // namespace
 
 void multiply(std::span<const MatmulCall> calls, int threads) {
-  Jobs jobs(calls);
+  const std::optional<BoundedBytes> bounded = BoundedBytes::split(calls, threads);
+  Jobs jobs(calls, bounded ? &*bounded : nullptr);
   const auto cost = static_cast<int64_t>(std::min(jobs.cost(), 1e15));
   const int workers = worker_count(cost, 1, threads);
   const int64_t blocks = jobs.cut(workers);

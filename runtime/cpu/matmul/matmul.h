@@ -11,6 +11,10 @@
 
 namespace frit::runtime {
 
+namespace matmuls {
+class BoundedBytes;
+}  // namespace matmuls
+
 /// A batch of matrices, at any alignment. There is a stride, in elements and of any sign, for each
 /// batch axis, then for rows and for columns.
 struct Operand {
@@ -78,6 +82,8 @@ struct MatmulCall {
   /// Null unless microkernels can do the prologue's work.
   const ir::QuantizedColumns* quantized = nullptr;
   std::optional<EpilogueCall> epilogue;
+  /// Set by `multiply` if it has split the left operand, which is then these bytes.
+  const matmuls::BoundedBytes* bounded = nullptr;
 };
 
 /// result = left * right, for up to `ir::Matmul::most_joined` matmuls that do not depend on each

@@ -7,6 +7,7 @@
 #include <memory_resource>
 #include <ranges>
 
+#include "runtime/cpu/matmul/bounded_bytes.h"
 #include "runtime/cpu/matmul/matmul.h"
 #include "runtime/cpu/matmul/microkernels.h"
 #include "runtime/cpu/matmul/quantized.h"
@@ -176,19 +177,29 @@ void prepare_matmul(const ir::LibraryCall& step, const MachineCode& code) {
     return remainder == divisor || !is_known || columns.constant() % divisor == remainder;
   };
   const bool converts = tiling.widens() || (tiling.interleaves() && !matmul.is_packed);
+  const bool may_bound = tiling.bounds_bytes && matmul.is_packed;
+  if (may_bound) {
+    matmuls::BoundedBytes::prepare(kernels);
+  }
   for (int rows = 1; rows <= Tiling::outer_rows; ++rows) {
     for (int width = 1; width <= tiling.panel_columns; ++width) {
       // A prologue's columns may come a few at a time.
       if (!may_leave(width, tiling.panel_columns) && !(matmul.prologue && tiling.interleaves())) {
         continue;
       }
-      const int most_panels = width == tiling.panel_columns ? Tiling::panels_at_once(rows) : 1;
+      const int most_panels =
+          width == tiling.panel_columns ? Tiling::panels_at_once(Kind::outer, rows) : 1;
       for (const int panels : {1, most_panels}) {
         for (const Kind kind : {Kind::outer, converts ? Kind::converting_outer : Kind::outer}) {
           MicrokernelShape shape = tiling.shape(kind, rows, width);
           shape.panels = panels;
           kernels.prepare(shape);
         }
+      }
+      if (may_bound) {
+        kernels.prepare(tiling.shape(Kind::bounded_pairs, rows, width));
+        kernels.prepare(tiling.shape(Kind::bounded_fours, rows, width));
+        kernels.prepare(tiling.shape(Kind::excess, 1, width));
       }
       if (!matmul.is_packed || tiling.widens()) {
         kernels.prepare(tiling.shape(Kind::copy, 1, width));

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ir/base/byte_products.h"
 #include "ir/base/target.h"
 #include "runtime/core/lazy_kernels.h"
 
@@ -28,6 +29,15 @@ struct MicrokernelShape {
     /// halves
     /// are widened, or the elements of a step are interleaved, in registers.
     converting_outer,
+    /// The same as `outer`, for bytes of which each pair, or each pair of two steps together, sums
+    /// to at most 255. See bounded_bytes.h.
+    bounded_pairs,
+    bounded_fours,
+    /// These two make such bytes, and take a ByteSplit.
+    split_pairs,
+    split_fours,
+    /// Takes ExcessRows, for `width` vectors of each of `panels` panels.
+    excess,
     /// Takes `rows` by `width` dot products. Both operands are contiguous along K, and at least a
     /// vector long.
     inner,
@@ -48,7 +58,7 @@ struct MicrokernelShape {
   static constexpr int most_rows = 6;
   static constexpr int most_width = 4;
   static constexpr int most_panels = 4;
-  static constexpr int count = 10 * most_rows * most_width * 3 * 2;
+  static constexpr int count = 15 * most_rows * most_width * 3 * 2;
 
   Kind kind = Kind::outer;
   int rows = 1;
@@ -63,6 +73,11 @@ struct MicrokernelShape {
     return (tile * 3 + std::countr_zero(static_cast<unsigned>(panels))) * 2 + (ragged ? 1 : 0);
   }
 };
+
+inline bool is_bounded(MicrokernelShape::Kind kind) {
+  using enum MicrokernelShape::Kind;
+  return kind == bounded_pairs || kind == bounded_fours;
+}
 
 /// A stretch of K along which a tile's left rows advance evenly. A convolution has several.
 struct KRun {
@@ -108,11 +123,13 @@ struct MicrokernelArguments {
   std::int64_t upcoming_panel_step = 0;
   std::int64_t upcoming_step = 0;
   std::int64_t upcoming_tile_step = 0;
+  /// Null, or a row from which the kernels for bounded bytes start each row of sums.
+  const std::byte* terms = nullptr;
 };
 
-/// One tile of Winograd's convolution, for some whole vectors of f32 channels. The input kernel
-/// turns the pixels of a 4 x 4 patch into as many points. The output kernel turns points into 2 x 2
-/// outputs.
+/// One tile of Winograd's convolution, for some whole vectors of f32 or i16 channels. The input
+/// kernel turns the pixels of a 4 x 4 patch into as many points. The output kernel turns points
+/// into 2 x 2 outputs.
 struct WinogradTile {
   static constexpr int points = 16;
 
@@ -121,9 +138,56 @@ struct WinogradTile {
   std::byte* transformed = nullptr;
   std::int64_t point_step = 0;
   std::int64_t vectors = 0;
-  /// The input kernel adds the patch's squares to the first of these two, and raises the second to
-  /// the largest sum for one channel.
+  /// For f32, the input kernel adds the patch's squares to the first of these two, and raises the
+  /// second to the largest sum for one channel.
   float* energy = nullptr;
+};
+
+/// Says which bytes of one line have an excess: they are not the floor plus their bounded byte.
+struct ExcessLine {
+  static constexpr int bytes = 64;
+
+  std::uint64_t mask;
+  /// How many bytes before the line have one.
+  std::int64_t rank;
+};
+
+/// Takes the floor off some lines of bytes, and cuts them down to bounded bytes.
+struct ByteSplit {
+  const std::byte* source = nullptr;
+  std::byte* bounded = nullptr;
+  /// Each gets its mask, and in place of its rank, how many bits that has.
+  ExcessLine* lines = nullptr;
+  std::int64_t count = 0;
+  std::int64_t floor = 0;
+};
+
+/// What the floor and a bounded byte leave of one byte.
+struct Excess {
+  /// The number of the byte's word, modulo 2^32.
+  std::uint32_t step;
+  /// A word that is 1 in that byte.
+  std::uint32_t selector;
+  /// The excess, twice.
+  std::array<std::int16_t, 2> factors;
+};
+
+/// Adds the excess of one run of some evenly spaced rows, times packed panels, to the rows' sums.
+struct ExcessRows {
+  const ExcessLine* lines = nullptr;
+  const Excess* excess = nullptr;
+  /// Bytes from the start of the left operand to the first row's run.
+  std::int64_t start = 0;
+  std::int64_t run_bytes = 0;
+  std::int64_t row_step = 0;
+  std::int64_t rows = 0;
+  /// The run's first step.
+  const std::byte* right = nullptr;
+  std::int64_t right_panel_step = 0;
+  std::byte* sums = nullptr;
+  std::int64_t sum_step = 0;
+  /// The columns of one panel.
+  std::int64_t columns = 0;
 };
 
 /// A few rows of f32, against panels of ir::QuantizedColumns. Distances are in bytes.
@@ -177,7 +241,8 @@ struct Tiling {
         panel_columns(target.panel_columns(word_bytes)),
         inner_rows(target.vector_registers() * 3 / 4 / inner_columns),
         l1_bytes(target.l1_bytes),
-        l2_bytes(target.l2_bytes) {}
+        l2_bytes(target.l2_bytes),
+        bounds_bytes(left == DType::u8 && ir::saturates_byte_products(target)) {}
 
   [[nodiscard]] int panel_bytes() const { return panel_columns * word_bytes; }
   /// The bytes of one step of one column of the right operand.
@@ -194,8 +259,9 @@ struct Tiling {
     return {kind, rows, static_cast<int>((columns + lanes - 1) / lanes), columns % lanes != 0};
   }
   /// A tile of few rows takes several panels at once, to have enough sums in flight.
-  static int panels_at_once(int rows) {
-    return static_cast<int>(std::bit_floor<unsigned>(outer_rows / rows));
+  static int panels_at_once(MicrokernelShape::Kind kind, int rows) {
+    // Bounded bytes need the registers, and an integer sum is ready for the next at once.
+    return is_bounded(kind) ? 1 : static_cast<int>(std::bit_floor<unsigned>(outer_rows / rows));
   }
 
   // Sums take three quarters of the registers, and operands the rest.
@@ -212,6 +278,8 @@ struct Tiling {
   int inner_rows;
   std::int64_t l1_bytes;
   std::int64_t l2_bytes;
+  /// Whether the kernels for bounded bytes are the faster ones.
+  bool bounds_bytes;
 };
 
 /// The microkernels for one pair of dtypes.

@@ -61,6 +61,11 @@ KBlocks::KBlocks(int64_t whole, int64_t longest)
       count(std::max<int64_t>(
           ceil_div(whole, std::max(longest, static_cast<int64_t>(std::sqrt(whole) / 4))), 1)) {}
 
+KBlocks::KBlocks(const MatmulCall& call, int64_t longest)
+    : KBlocks(call.k / call.kernels->tiling.step_elements, longest) {
+  unit = call.bounded != nullptr ? call.bounded->steps_in_group() : 1;
+}
+
 Multiplier::Multiplier(const MatmulCall& call, Lines left, Lines right)
     : call_(call),
       tiling_(call.kernels->tiling),
@@ -69,7 +74,7 @@ Multiplier::Multiplier(const MatmulCall& call, Lines left, Lines right)
       unpacks_in_registers_(finishes_rows_ && suits_quantized_dots(call, left.count)),
       takes_dots_(unpacks_in_registers_ || suits_dots(left, right)),
       source_(source_for(left, right)),
-      k_blocks_(call.k / tiling_.step_elements, longest_k_block(left, right)) {}
+      k_blocks_(call, longest_k_block(left, right)) {}
 
 bool Multiplier::suits_dots(Lines left, Lines right) const {
   const bool is_thin = left.count <= most_dotted_rows || 2 * right.count <= tiling_.lanes;
@@ -169,6 +174,9 @@ void Multiplier::multiply_by_tiles(const Piece& piece, int64_t block,
       source_ == Source::packed && upcoming != nullptr) {
     panels.prefetch(upcoming, ceil_div(piece.rows, Tiling::outer_rows) * run.length);
   }
+  if (call_.bounded != nullptr) {
+    panels.bound(call_.bounded->kind(), floor_terms(call_, piece.right.from_k(k), {&run, 1}));
+  }
   // Rows that take a cache line for each element would not stay in L1.
   const bool would_miss = piece.left.step == tiling_.left_bytes && run.length > 64 &&
                           std::abs(piece.left.k_step) > cache_line &&
@@ -188,6 +196,9 @@ void Multiplier::multiply_by_tiles(const Piece& piece, int64_t block,
     const Sums sums{kept.row(reuses_sums() ? 0 : row), kept.step};
     panels.multiply(rest.part(0, rows), sums, {&run, 1});
     packed = rest.part(rows, rest.count);
+    if (call_.bounded != nullptr) {
+      add_excess(call_, rest.part(0, rows), piece.right.from_k(k), run, sums);
+    }
     if (finishes) {
       accumulators.finish(sums, row, rows);
     }

@@ -69,6 +69,11 @@ void Panels::widen_packed(Lines right, int64_t panel_step) {
   edge_.data += whole_panels_ * panel_step;
 }
 
+void Panels::bound(Kind kind, const std::byte* terms) {
+  body_.kind = edge_.kind = kind;
+  terms_ = terms;
+}
+
 void Panels::prefetch(const std::byte* upcoming, int64_t total_length) {
   const Tiling& tiling = kernels_.tiling;
   const int64_t bytes = length_ * tiling.panel_columns * tiling.right_step_bytes();
@@ -120,7 +125,7 @@ void Panels::multiply_tiles(int rows, int64_t tiles, std::span<const KRun> runs)
   arguments_.run_count = std::ssize(runs);
   MicrokernelShape shape = tiling.shape(body_.kind, rows, tiling.panel_columns);
   int64_t done = 0;
-  for (const int at_once : {Tiling::panels_at_once(rows), 1}) {
+  for (const int at_once : {Tiling::panels_at_once(body_.kind, rows), 1}) {
     if (const int64_t count = (whole_panels_ - done) / at_once; count > 0) {
       shape.panels = at_once;
       run(body_, shape, done, count);
@@ -141,6 +146,8 @@ void Panels::run(const Part& part, MicrokernelShape shape, int64_t first_panel, 
   arguments_.right_step = part.k_step;
   arguments_.panels = tiles;
   arguments_.upcoming = upcoming_ + panels_before * arguments_.upcoming_panel_step;
+  arguments_.terms =
+      terms_ == nullptr ? nullptr : terms_ + panels_before * kernels_.tiling.panel_bytes();
   kernels_[shape](&arguments_);
   for (int row = 0; row < shape.rows; ++row) {
     arguments_.result[row] += tiles * shape.panels * kernels_.tiling.panel_bytes();

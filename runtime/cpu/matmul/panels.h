@@ -35,6 +35,10 @@ class Panels {
   Panels(const MatmulKernels& kernels, Source source, Lines right, int64_t length, int64_t rows,
          bool accumulate);
 
+  /// From now on, takes these kernels for bounded bytes, and adds `terms` to each row of sums if
+  /// there are any.
+  void bound(MicrokernelShape::Kind kind, const std::byte* terms);
+
   /// Spreads the fetching of packed panels that are laid out as these are over tiles whose lengths
   /// add up to `total_length`.
   void prefetch(const std::byte* upcoming, int64_t total_length);
@@ -66,6 +70,7 @@ class Panels {
   int64_t edge_columns_;
   Part body_;
   Part edge_;
+  const std::byte* terms_ = nullptr;
   std::uintptr_t upcoming_ = 0;
   MicrokernelArguments arguments_;
 };

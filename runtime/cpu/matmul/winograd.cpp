@@ -10,7 +10,8 @@ using Kind = MicrokernelShape::Kind;
 
 constexpr int64_t word = sizeof(float);
 constexpr int64_t points = WinogradTile::points;
-/// The channels that are transformed at a time, so that their points stay in L2.
+/// The channels that are transformed at a time, so that their points stay in L2. Channels are
+/// counted in words, each of which holds one f32 or two i16.
 constexpr int64_t block_channels = 128;
 /// What a patch reads where it falls in the padding.
 alignas(cache_line) constexpr std::array<std::byte, block_channels * word> zeros{};
@@ -36,7 +37,7 @@ struct Winograd::Tile {
 bool Winograd::suits(const MatmulCall& call) {
   const std::byte* const filters = call.convolution ? call.convolution->winograd_panels : nullptr;
   float first = 0;
-  if (filters != nullptr) {
+  if (filters != nullptr && call.kernels->tiling.left_dtype == DType::f32) {
     std::memcpy(&first, filters, sizeof first);
   }
   return filters != nullptr && !std::isnan(first);
@@ -51,7 +52,8 @@ Winograd::Winograd(const MatmulCall& call, const Convolver& direct)
       direct_(direct),
       vertical_(call.convolution.value().slides[0]),
       horizontal_(call.convolution.value().slides[1]),
-      channels_(call.k / (vertical_.taps * horizontal_.taps)) {}
+      channels_(call.k / (vertical_.taps * horizontal_.taps * call.kernels->tiling.step_elements)) {
+}
 
 void Winograd::list_tiles(const Piece& piece, std::vector<Tile>& tiles) const {
   const int64_t width = horizontal_.outputs;
@@ -88,8 +90,9 @@ void Winograd::transform_patch(Tile& tile, int64_t channel, int64_t channels, st
     const int64_t y = tile.y + point / 4 - vertical_.padding;
     const int64_t x = tile.x + point % 4 - horizontal_.padding;
     const bool is_inside = y >= 0 && y < vertical_.size && x >= 0 && x < horizontal_.size;
-    const int64_t offset = tile.sample * strides[0] + y * strides[1] + x * strides[2] + channel;
-    arguments.patch[point] = is_inside ? call_.left.data + offset * word : zeros.data();
+    const int64_t offset = tile.sample * strides[0] + y * strides[1] + x * strides[2];
+    const int64_t bytes = offset * call_.kernels->tiling.left_bytes + channel * word;
+    arguments.patch[point] = is_inside ? call_.left.data + bytes : zeros.data();
   }
   (*call_.kernels)[{Kind::winograd_input}](&arguments);
 }

@@ -12,7 +12,7 @@ namespace frit::runtime::matmuls {
 /// back.
 ///
 /// An output still depends only on its own window, but on sums of its elements. A tile in which
-/// that could lose accuracy, or an infinity, is done directly instead.
+/// that could lose accuracy, or an infinity, is done directly instead. In i16 nothing is rounded.
 class Winograd {
  public:
   /// Whether the call has transformed filters, and they are fit to use.

@@ -144,6 +144,22 @@ def test_quantised_layers(path):
         assert_close(built(x), expected, atol=1e-4, rtol=1e-4)
 
 
+def test_layers_of_bytes_are_exact_however_their_inputs_spread(path):
+    filters, matrix = (
+        frit.as_tensor(torch.randint(-128, 128, shape, dtype=torch.int8))
+        for shape in [(64, 64, 3, 3), (256, 197)]
+    )
+
+    def layers(x):
+        return frit.conv2d(x.int(), filters.int()), x.view(-1, 256).int() @ matrix.int()
+
+    example = frit.zeros(1, 64, 12, 14, dtype=frit.uint8)
+    built = Built(save(layers, [example], path))
+    for low, high in [(0, 70), (0, 140), (100, 170), (0, 256)]:
+        x = torch.randint(low, high, example.shape, dtype=torch.uint8)
+        assert_close(built(x), [y.torch() for y in layers(frit.as_tensor(x))], atol=0, rtol=0)
+
+
 def test_control_flow_and_sizes_from_data(path):
     def function(x, steps: int, gain: float):
         grown = frit.fori_loop(0, steps, lambda _, y: y * gain + 1, x)

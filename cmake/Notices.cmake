@@ -4,7 +4,8 @@
 set(notices ${SKBUILD_METADATA_DIR}/licenses)
 
 foreach(package IN ITEMS llvm-${LLVM_VERSION_MAJOR}-dev libblas-dev libcli11-dev libdlpack-dev
-    libfmt-dev libgomp1 liblapack-dev libminizip-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)
+    libfmt-dev libgomp1 liblapack-dev libminizip-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
+    zlib1g-dev)
   string(REGEX REPLACE "-dev$" "" name ${package})
   configure_file(/usr/share/doc/${package}/copyright ${notices}/${name}.txt COPYONLY)
 endforeach()

@@ -10,6 +10,8 @@ import traceback
 os.environ["SCIPY_ARRAY_API"] = "1"
 
 import numpy as np
+import pytest
+import scipy
 from scipy import fft, integrate, signal, special, stats
 
 import frit
@@ -50,22 +52,22 @@ CALLS = """
     stats.tmin(x, -1, axis=1)
     stats.tmax(x, 1, axis=1)
     stats.circmean(x, axis=1)
-    stats.circvar(x)
-    stats.circstd(x)
-    stats.kstat(x, 2)
+    stats.circvar(x, axis=1)
+    stats.circstd(x, axis=0)
+    stats.kstat(x, 2, axis=1)
     stats.gstd(y)
     stats.boxcox_llf(0.5, y)
     stats.trim_mean(x, 0.2, axis=1)
     stats.skewtest(x, axis=1)
     stats.kurtosistest(x, axis=1)
-    stats.tmean(x, (-1, 1))
+    stats.tmean(x, (-1, 1), axis=1)
     stats.tvar(x, (-1, 1), axis=1)
     stats.tstd(x)
     stats.tsem(x)
     stats.yeojohnson_llf(0.5, x)
     stats.normaltest(x, axis=1)
     stats.jarque_bera(x, axis=1)
-    stats.bartlett(x[0], x[1])
+    stats.bartlett(x, y, axis=1)
     stats.combine_pvalues(p, axis=1)
     stats.chisquare(y, axis=1)
     signal.fftconvolve(x, y[:2, :5])
@@ -80,6 +82,16 @@ CALLS = """
     integrate.trapezoid(x)
     integrate.cumulative_trapezoid(x)
 """
+
+# From SciPy 1.18 on, these test their one row for NaN with an `if`, unless the array is JAX's.
+CALLS_ON_ONE_ROW = """
+    stats.circvar(x)
+    stats.circstd(x)
+    stats.kstat(x, 2)
+    stats.tmean(x, (-1, 1))
+    stats.bartlett(x[0], x[1])
+"""
+BRANCHES_ON_ONE_ROW = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
 
 
 def check(call):
@@ -96,11 +108,21 @@ def check(call):
     assert compiled.stats().compiles == 1
 
 
+def check_refusal(call):
+    with pytest.raises(frit.TraceError, match="a branch on a value"):
+        check(call)
+
+
+def lines_of(text):
+    return [line.strip() for line in text.strip().splitlines()]
+
+
 def main():
     failures = 0
-    for call in sys.argv[1:] or map(str.strip, CALLS.strip().splitlines()):
+    refused = lines_of(CALLS_ON_ONE_ROW) if BRANCHES_ON_ONE_ROW else []
+    for call in sys.argv[1:] or lines_of(CALLS) + lines_of(CALLS_ON_ONE_ROW):
         try:
-            check(call)
+            (check_refusal if call in refused else check)(call)
         except Exception as error:
             failures += 1
             frames = [

@@ -104,13 +104,23 @@ def test_writes(text, x):
     ("x.no_such_thing", FLOATS),
     ("np.logical_and(x, 2**63)", INTEGERS),
     ("x[0, :1] = [[2]]; x", INTEGERS),
-    ("np.median(x[:0], ())", CUBE),
-    ("np.median(x[:0], (1, 2))", CUBE),
     ("np.roll(x.sum(), 0, ())", CUBE),
 )
 def test_errors(text, x):
     with pytest.raises(Exception), np.errstate(all="ignore"):  # noqa: B017
         function_of(text)(x.copy())
+    check(function_of(text), x)
+
+
+@cases(
+    ("np.median(x[:0], ())", CUBE),
+    ("np.median(x[:0], (1, 2))", CUBE),
+    ("np.quantile(x[:0], 0.3, (1, 2), keepdims=True)", CUBE),
+    ("np.percentile(x[:0], [10, 50], (1, 2))", CUBE),
+    ("np.nanmedian(x[:0], (1, 2))", CUBE),
+    ("np.nanquantile(x[:0], 0.3, (1, 2))", CUBE),
+)
+def test_empty_results_that_only_some_releases_of_numpy_refuse(text, x):
     check(function_of(text), x)
 
 

@@ -90,6 +90,15 @@ implements(np.nanargmin)(_position_of_number(np.argmin, math.inf))
 # Quantiles.
 
 
+def _merge_axes_of_empty_result() -> None:
+    """Raises if the installed NumPy cannot do that. NumPy 2.4 cannot, and 2.6 can."""
+    try:
+        np.median(np.empty((0, 1, 1)), (1, 2))
+    except ValueError:
+        message = "NumPy cannot merge the axes of a quantile whose result is empty"
+        raise ValueError(message) from None
+
+
 class _Ranked:
     """The slices that are reduced, each sorted along a last axis. NaN sorts last."""
 
@@ -100,7 +109,7 @@ class _Ranked:
         self.shape = tuple(kept if keepdims else [a.shape[each] for each in rest])
         self.length = math.prod(a.shape[each] for each in axes)
         if axis is not None and len(axes) != 1 and 0 in self.shape:
-            raise ValueError("NumPy cannot merge the axes of a quantile whose result is empty")
+            _merge_axes_of_empty_result()
         self.rows: Any = np.sort(a.transpose([*rest, *axes]).reshape([*self.shape, self.length]))
         self.keepdims = keepdims
         self.skips_nan = skips_nan and a.dtype.kind == "f"
@@ -131,6 +140,8 @@ def _median(skips_nan: bool) -> Function:
     ) -> Any:
         a = ndarray(a)
         a = a.astype(float) if a.dtype.kind in "biu" else a
+        if skips_nan and a.size == 0:
+            return np.nanmean(a, axis, out=out, keepdims=keepdims)  # NumPy does this.
         ranked = _Ranked(a, axis, keepdims, skips_nan)
         if ranked.length == 0:
             return stored(out, _result(np.full_like(a, math.nan, shape=ranked.shape)))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -14,6 +15,7 @@ ALL = (*REALS, *COMPLEX)
 
 # Whether PyTorch is as new as the release that frit's own ops follow.
 IS_RECENT = torch.__version__ >= "2.16"
+needs_recent = pytest.mark.skipif(not IS_RECENT, reason="PyTorch 2.11 lacks what this test uses")
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-30, 80.0, -80.0, math.inf, -math.inf, math.nan]
 

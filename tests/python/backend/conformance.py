@@ -122,7 +122,8 @@ def make_case(op, dtype, sample):
     state = torch.get_rng_state()
     (expected,) = run_all(on_each(op), [sample])
     is_random = not torch.equal(state, torch.get_rng_state())
-    has_values = not (is_random or op.has_nondeterministic_output or "empty" in op.name)
+    is_nondeterministic = getattr(op, "has_nondeterministic_output", False)
+    has_values = not (is_random or is_nondeterministic or "empty" in op.name)
     return Case(dtype, sample, expected, has_values, on_each(op))
 
 

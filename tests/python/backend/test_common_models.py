@@ -3,6 +3,7 @@
 import pytest
 import torch
 from checks import check, check_gradients, compiled
+from support import IS_RECENT
 from torch import nn
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
@@ -51,7 +52,8 @@ def test_foreach_ops():
             torch._foreach_mul(a, factors[0]),
             torch._foreach_div(a, 3),
             torch._foreach_addcmul(a, b, b, [2, 3]),
-            torch._foreach_addcdiv(a, b, a, factors),
+            # PyTorch 2.11 cannot capture a tensor of factors.
+            torch._foreach_addcdiv(a, b, a, factors if IS_RECENT else [0.5, 2]),
             torch._foreach_lerp(a, b, 0.3),
             torch._foreach_pow(2.0, a),
             torch._foreach_maximum(a, b),
@@ -117,9 +119,10 @@ def test_a_mixture_of_experts(dumps, dynamic):
 
     choices = torch.tensor([5, 0, 0, 3, 3, 0, 5, 1] * 3)
     x, weights = torch.randn(24, 16), torch.randn(6, 40, 16)
-    check_gradients(experts, x, choices, weights, dynamic=dynamic)
-    assert "with M in" in (dumps()[0] / "loops.txt").read_text()
+    if IS_RECENT:  # PyTorch 2.11 captures only bf16.
+        check_gradients(experts, x, choices, weights, dynamic=dynamic)
     check(experts, x.bfloat16(), choices, weights.bfloat16(), dynamic=dynamic)
+    assert "with M in" in (dumps()[0] / "loops.txt").read_text()
 
 
 RECURRENT = {

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from checks import check
+from support import IS_RECENT
 
 aten = torch.ops.aten
 
@@ -138,6 +139,8 @@ def call_of(op):
 def apply(op, name, arguments, keywords):
     if name == "resize_":  # Dynamo does not let a graph resize its inputs.
         arguments = arguments[0] * 2, *arguments[1:]
+    if name == "sym_storage_offset" and not IS_RECENT:
+        return None  # PyTorch 2.11 cannot capture it.
     if name.startswith("sym_"):  # Dynamo takes these only as methods.
         return getattr(arguments[0], name.removeprefix("sym_"))(*arguments[1:])
     if name == "scatter_reduce":  # A text among the arguments could not be compared.

@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from checks import assert_like_eager, check, check_gradients, compiled
+from support import IS_RECENT
 from torch import randn
 
 import frit
@@ -31,6 +32,9 @@ def test_gradients_choose_eagers_piece_at_a_bound(dtype):
 
     bounds = torch.tensor([0.3, 0.7, -0.3, -0.7, 3, -3, math.nan], dtype=dtype)
     points = torch.cat([bounds, bounds.nextafter(bounds + 1), bounds.nextafter(bounds - 1)])
+    if not IS_RECENT:
+        # In PyTorch 2.11, the elements after the last whole vector treat a NaN differently.
+        points = points.repeat(64)
     sides = []
     for side in (compiled(function), function):
         inputs = [points.clone().requires_grad_() for _ in PIECEWISE]
@@ -80,6 +84,7 @@ FOREACH = {
 
 @pytest.mark.filterwarnings("ignore:frit.*falls back")
 @pytest.mark.parametrize("name", FOREACH)
+@torch._dynamo.config.patch(enable_dynamo_decompositions=IS_RECENT)  # As the manual advises.
 def test_foreach_lists_may_share_tensors(name):
     a, b = randn(4), randn(4)
     sides = [(a.clone(), b.clone()), (a, b)]

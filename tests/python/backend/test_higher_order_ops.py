@@ -3,6 +3,7 @@
 import pytest
 import torch
 from checks import compiled
+from support import IS_RECENT
 from torch._higher_order_ops.scan import scan
 from torch.testing import assert_close
 
@@ -31,7 +32,9 @@ def test_gradients_through_cond_and_scan():
         return h, h * 2
 
     def run(xs, w):
-        h, ys = scan(lambda h, x: step(h, x, w), torch.zeros(3), xs)
+        # PyTorch 2.11 cannot differentiate a scan whose first state requires no gradient.
+        first = torch.zeros(3) if IS_RECENT else xs[0] * 0
+        h, ys = scan(lambda h, x: step(h, x, w), first, xs)
         return torch.cond(h.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (ys,)).sum()
 
     def plain(xs, w):

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
 from checks import check
+from support import needs_recent
 from torch import randint, randn
 from torch.testing import assert_close
 
@@ -33,7 +34,7 @@ def int8(*shape):
     return randint(-128, 128, shape, dtype=torch.int8)
 
 
-@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8])
+@pytest.mark.parametrize("dtype", [torch.int8, pytest.param(torch.uint8, marks=needs_recent)])
 def test_int_mm(check_both, dtype):
     check_both(lambda x, w: torch._int_mm(x, w.t()), int8(5, 40).view(dtype), int8(24, 40))
 

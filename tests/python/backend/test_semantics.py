@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from checks import assert_like_eager, check, check_gradients, compiled
 from missing_op import missing_op
+from support import IS_RECENT
 from torch import nn, randn
 
 from frit.backend import compile_graph
@@ -133,6 +134,7 @@ def test_halves_round_after_each_op(dtype):
     check(lambda x, y: (x * y + x) * 0.1 - y, x.clone(), y.clone(), rtol=0, atol=0)
 
 
+@torch._dynamo.config.patch(enable_dynamo_decompositions=IS_RECENT)  # As the manual advises.
 def test_scaled_updates_round_once():
     def update(x, a, b):
         return x.addcmul_(a, b, value=0.3).addcdiv_(a, b, value=0.7)

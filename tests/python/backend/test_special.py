@@ -3,7 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from checks import check, check_gradients, compiled
+from checks import assert_like_eager, check, check_gradients, compiled
+from support import IS_RECENT
 from torch import rand, randn, special
 
 
@@ -49,8 +50,9 @@ def test_the_gradient_of_grid_sample(mode, padding):
     ("loss", "classes"),
     [(F.multi_margin_loss, [2, 0]), (F.multilabel_margin_loss, [[2, 0, -1], [1, -1, 0]])],
 )
+@pytest.mark.filterwarnings("ignore:frit.*falls back")
 def test_margin_losses_check_their_classes(loss, classes):
-    classes = torch.tensor(classes)
-    check(loss, randn(2, 3), classes)
+    ours, classes = compiled(loss, fallback=not IS_RECENT), torch.tensor(classes)
+    assert_like_eager(ours, loss, randn(2, 3), classes)
     with pytest.raises((IndexError, RuntimeError), match="out of"):
-        compiled(loss)(randn(2, 3), classes - 2)
+        ours(randn(2, 3), classes - 2)

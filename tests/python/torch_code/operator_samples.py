@@ -87,7 +87,7 @@ def judge(op, form, sample, dynamic):
             run.leaves = [
                 each.clone(memory_format=torch.contiguous_format) for each in tensors_of(run)
             ]
-    has_values = not (op.has_nondeterministic_output or "empty" in op.name)
+    has_values = not (getattr(op, "has_nondeterministic_output", False) or "empty" in op.name)
     case = conformance.Case("", sample, expected, has_values, function)
     problem = conformance.difference(got, case)
     if problem and not conformance.is_more_exact(got, case):

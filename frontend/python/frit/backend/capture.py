@@ -18,9 +18,10 @@ from frit.backend.regions.direct import Inference, trains, without_wrappers
 from frit.backend.regions.overlap import Boxed, refuse_overlap, with_overlap_variants
 from frit.backend.regions.program import build_program
 from frit.backend.repairs.distinct_slices import repair_distinct_slices
-from frit.backend.repairs.error_checks import fold_error_checks
+from frit.backend.repairs.error_checks import fold_error_checks, keeping_error_checks
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
+from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.recurrences import scan_recurrences
 from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.shrinking import repair_hardshrink
@@ -99,7 +100,8 @@ def trace(
         decompositions=training_decompositions() if trains(inputs) else decompositions(),
         keep_inference_input_mutations=True,
     )
-    compiled = backend(captured, inputs)
+    with keeping_error_checks(), keeping_margin_loss_whole():
+        compiled = backend(captured, inputs)
     return without_wrappers(compiled, inference, inputs)
 
 

@@ -1,7 +1,8 @@
 """The answers that differ between releases of PyTorch.
 
 frit's own ops follow the newest release, but PyTorch code must give what the installed one gives.
-So each function here asks the installed kernel, once.
+So each function here asks the installed kernel, once. The faults of an older capture cannot be
+asked about cheaply, so their remedies go by the version.
 """
 
 import contextlib
@@ -9,6 +10,9 @@ import functools
 from collections.abc import Iterator
 
 import torch
+
+# Whether PyTorch is as new as the release that frit's own ops follow.
+IS_RECENT = torch.__version__ >= "2.16"
 
 
 @contextlib.contextmanager

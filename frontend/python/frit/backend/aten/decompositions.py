@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import _decomp
 
+from frit.backend import releases
 from frit.backend.aten.libraries import has_library_kernel, unless_on_gpu
 from frit.backend.aten.mapping import implementation
 from frit.backend.aten.nodes import UNDECLARED_VIEWS, aten
@@ -40,6 +41,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     added = [getattr(aten, name) for name in ADDED.split() if hasattr(aten, name)]
     table = _decomp._core_aten_decompositions_post_autograd() | _decomp.get_decompositions(added)
     table |= {op: with_classes_checked(table[op], lowest) for op, lowest in UNCHECKED.items()}
+    if not releases.IS_RECENT:
+        # In PyTorch 2.11, this one also counts the places that follow a row's last class.
+        del table[aten.multilabel_margin_loss_forward.default]
     table = {op: function for op, function in table.items() if is_wanted(op)}
     return table | {op: unless_on_gpu(table[op]) for op in table if has_library_kernel(op)}
 

@@ -6,18 +6,22 @@ import dataclasses
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
+from unittest import mock
 
 import torch
 from torch import fx, nn
 from torch._dynamo.exc import UserError
 from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
+from torch._subclasses import fake_impls
 from torch.export import AdditionalInputs, Dim, ExportedProgram, ShapesCollection
 from torch.fx.experimental import _config
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
+from frit.backend import releases
 from frit.backend.aten.decompositions import decompositions
 from frit.backend.aten.nodes import aten, is_same_stride, value_of
+from frit.backend.export.keywords import keywords_as_parameters
 from frit.backend.export.questions import Questions
 from frit.backend.export.witness import Witness
 from frit.backend.repairs.error_checks import fold_error_checks
@@ -47,9 +51,12 @@ class Example:
     shapes: Any
 
     def export(self, strict: bool) -> ExportedProgram:
-        with torch.no_grad():
+        with (
+            torch.no_grad(),
+            keywords_as_parameters(self.module, self.kwargs, self.shapes) as shapes,
+        ):
             return torch.export.export(
-                self.module, self.args, self.kwargs, dynamic_shapes=self.shapes, strict=strict
+                self.module, self.args, self.kwargs, dynamic_shapes=shapes, strict=strict
             )
 
 
@@ -123,9 +130,23 @@ def observe(example: Example) -> Observations:
     return seen
 
 
+@contextlib.contextmanager
+def sizes_from_zero() -> Iterator[None]:
+    """Keeps PyTorch from assuming that a symbolic size is at least 2.
+
+    An older PyTorch would then take the length of `x[:2]` to depend on the data. So its slices keep
+    the lengths that they had in the first trace, which the witness has tried at a size of 1.
+    """
+    rules = fake_impls.op_implementations_dict
+    usual = _config.patch(backed_size_oblivious=False)(rules[aten.slice.Tensor])
+    changes = {} if releases.IS_RECENT else {aten.slice.Tensor: usual}
+    with _config.patch(backed_size_oblivious=True), mock.patch.dict(rules, changes):
+        yield
+
+
 def decomposed(program: ExportedProgram) -> ExportedProgram:
     """A functional graph of the ops that the backend would be given."""
-    with _config.patch(backed_size_oblivious=True), composites_as_scans(), torch.no_grad():
+    with sizes_from_zero(), composites_as_scans(), torch.no_grad():
         for node in program.graph.nodes:
             node.target = SAFE_SPLITS.get(node.target, node.target)
         program.graph_module.recompile()

@@ -20,6 +20,8 @@ from frit.backend.export.caches import caches_as_tensors
 from frit.backend.export.capture import Example
 from frit.backend.export.small_sizes import check_small_sizes
 from frit.backend.export.translation import Translation, plain_key, refuse_unsupported
+from frit.backend.repairs.error_checks import keeping_error_checks
+from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Settings:
     sources: bool = False
 
 
+@keeping_error_checks()
+@keeping_margin_loss_whole()
 def export(
     model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], path: Path, settings: Settings
 ) -> None:

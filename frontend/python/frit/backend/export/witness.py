@@ -17,6 +17,7 @@ from typing import Any
 import sympy
 import torch
 from torch import Tensor, nn
+from torch._guards import CompileContext
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
@@ -118,6 +119,7 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
         # Each call that made or wrote a tensor, and last the module's results.
         self.history: list[Any] = []
         self.environment: Any = None
+        self._compile_context: Any = None
         self._calls: dict[str, Call] = {}
         # The tensors are kept, so that no other gets the id of one.
         self._identities: dict[int, tuple[Tensor, Any]] = {}
@@ -134,6 +136,7 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
             yield
 
     def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
+        self._compile_context = CompileContext.try_get()
         self._identify((args, kwargs), "argument")
         self._identify(tensors_in(module), "weight")
         self.arguments = self._recorded((args, kwargs), set())
@@ -160,7 +163,8 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
                 self._identify(attribute, len(self.history))
                 self.history.append(self._recorded((op.__self__, args, attribute), set()))
             return attribute
-        if name == "storage_offset":
+        # In PyTorch 2.11, Dynamo itself asks this as it guards the operands of a `torch.cond`.
+        if name == "storage_offset" and CompileContext.try_get() is self._compile_context:
             raise UnsupportedError("export: frit cannot run storage_offset (no file can guard it)")
         forms: set[Any] = set()
         arguments = self._recorded((args, kwargs), forms)

@@ -1,9 +1,24 @@
 """Lets a factorisation raise its own errors, so that no separate op has to end its region."""
 
+import contextlib
+from collections.abc import Iterator
+
 import torch
 from torch import fx
+from torch._higher_order_ops import effects
 
 from frit.backend.aten.nodes import aten, is_item, is_operator
+
+
+@contextlib.contextmanager
+def keeping_error_checks() -> Iterator[None]:
+    """PyTorch 2.11 would capture the check as dead code, and a singular matrix would not raise."""
+    check = aten._linalg_check_errors.default
+    with contextlib.ExitStack() as stack:
+        if effects._get_effect(check) is None:
+            handle = effects._register_effectful_op(check, effects._EffectType.ORDERED)
+            stack.callback(handle.destroy)
+        yield
 
 
 def fold_error_checks(graph: fx.Graph) -> None:

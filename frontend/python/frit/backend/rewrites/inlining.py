@@ -8,7 +8,7 @@ import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import detect_fake_mode
-from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
 from torch.utils._pytree import tree_map
 
 from frit.backend.aten.decompositions import decompositions
@@ -70,7 +70,8 @@ def with_type_of(result: Any, expected: Any) -> Any:
     """Later views rely on the strides that PyTorch predicted."""
     if expected is None:
         return None
-    order = dense_order(expected) or list(range(expected.dim()))
+    with disable_proxy_modes_tracing():  # The tracer has not seen these sizes.
+        order = dense_order(expected) or list(range(expected.dim()))
     packed = result.to(expected.dtype).permute(order).clone(memory_format=torch.contiguous_format)
     return packed.permute([order.index(axis) for axis in range(len(order))])
 

@@ -47,6 +47,7 @@ METHODS = """closest_observation higher inverted_cdf lower nearest averaged_inve
     ("np.putmask(x, x > 2, [7, 8, 9]); np.place(x, x < 2, [-1, -2]); list(x.flat)", WHOLE),
     ("np.unravel_index(x, (2, 3)), np.unravel_index(x.argmax(), x.shape, order='F')", WHOLE),
     ("np.setxor1d(x, [3, 1]), np.intersect1d(x, [3])", np.array([2**64 - 1, 2**64 - 2, 3], "u8")),
+    ("np.intersect1d(x, [-1, 3], return_indices=True)", np.array([2**64 - 1, 5, 3], "u8")),
     ("np.nanquantile(x[:0], [0.5, 1], -1, method='lower')", WHOLE),
     ("np.median(x, keepdims=True), np.percentile(x, 50, keepdims=True)", np.array(3.0)),
     ("np.roll(x, 2**63 - 1, 1), np.roll(x, -(2**62))", WHOLE),

@@ -58,11 +58,15 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    left, right = ndarray(ar1).flatten(), ndarray(ar2).flatten()
+    dtype = np.intersect1d(np.empty(0, left.dtype), np.empty(0, right.dtype)).dtype
+    if dtype != np.result_type(left.dtype, right.dtype):
+        # NumPy 2.6 compares uint64 with signed integers in int64, where no negative one is shared.
+        found = intersect1d(left.astype(dtype), right.astype(dtype), assume_unique, return_indices)
+        return tuple(each[found[0] >= 0] for each in found) if return_indices else found[found >= 0]
     if not return_indices:
         values, counts = _counted(ar1, ar2, assume_unique)
         return np.repeat(values, counts - 1)
-    left, right = ndarray(ar1).flatten(), ndarray(ar2).flatten()
-    dtype = np.result_type(left.dtype, right.dtype)
     values, in_left = np.unique(left.astype(dtype), return_index=True)
     is_shared = isin(values, right.astype(dtype))
     shared = values[is_shared]

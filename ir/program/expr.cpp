@@ -126,9 +126,67 @@ bool needs_no_rounding(Expr value, DType half) {
           std::ranges::all_of(value->operands, fits));
 }
 
+bool applies(Expr value, Primitive primitive) {
+  return value->kind == Kind::apply && value->primitive == primitive;
+}
+
+/// Finds x in `x < bound ? x : bound`, or in the same with `>` if it is not the upper bound. The
+/// bound is a constant.
+Expr bounded_by_select(Expr value, bool is_upper) {
+  if (!applies(value, Primitive::select) || !applies(value->operands[0], Primitive::lt)) {
+    return {};
+  }
+  const std::vector<Expr>& sides = value->operands[0]->operands;
+  const bool matches = is_constant(value->operands[2]) &&
+                       sides[is_upper ? 0 : 1].is(value->operands[1]) &&
+                       sides[is_upper ? 1 : 0].is(value->operands[2]);
+  return matches ? value->operands[1] : Expr();
+}
+
+/// `quantize` clamps an f32, adds a constant that leaves a whole number in its low bits, and takes
+/// the low byte. That byte as an f32, less a constant, is one subtraction from the sum.
+Expr fold_dequantized(Expr integer) {
+  constexpr double whole_origin = 0x1.8p23;
+  std::int64_t zero = 0;
+  if (integer->dtype == DType::i32 && applies(integer, Primitive::sub) &&
+      is_constant(integer->operands[1]) && std::abs(integer->operands[1]->bits) < 256) {
+    zero = integer->operands[1]->bits;
+    integer = integer->operands[0];
+  }
+  const bool widens = integer->dtype == DType::i32 && applies(integer, Primitive::cast);
+  const Expr byte = widens ? integer->operands[0] : integer;
+  if ((byte->dtype != DType::u8 && byte->dtype != DType::i8) || !is_cast_from(byte, DType::i32) ||
+      !applies(byte->operands[0], Primitive::bitcast)) {
+    return {};
+  }
+  const Expr sum = byte->operands[0]->operands[0];
+  if (sum->dtype != DType::f32 || !applies(sum, Primitive::add) || !is_constant(sum->operands[1])) {
+    return {};
+  }
+  const Expr clamped = sum->operands[0];
+  const Expr raised = bounded_by_select(clamped, /*is_upper=*/true);
+  if (!raised || !bounded_by_select(raised, /*is_upper=*/false)) {
+    return {};
+  }
+  const auto fits_byte = [&](Expr select) {
+    const double bound =
+        real_value(select->operands[2]) + real_value(sum->operands[1]) - whole_origin;
+    const double least = byte->dtype == DType::u8 ? 0 : -128;
+    return bound >= least && bound <= least + 255;
+  };
+  if (!fits_byte(clamped) || !fits_byte(raised)) {
+    return {};
+  }
+  return apply(Primitive::sub,
+               {sum, sum->pool->real(DType::f32, whole_origin + static_cast<double>(zero))});
+}
+
 Expr fold_cast(Expr value, DType dtype) {
   if (value->dtype == dtype) {
     return value;
+  }
+  if (const Expr simpler = dtype == DType::f32 ? fold_dequantized(value) : Expr()) {
+    return simpler;
   }
   if (dtype == DType::f32 && is_half(value->dtype) && is_cast_from(value, dtype) &&
       needs_no_rounding(value->operands[0], value->dtype)) {

@@ -36,12 +36,14 @@ Value unpacked(const Value& bytes, std::int64_t bits) {
   return reshape(pairs, ir::unpacked_sizes(bytes.sizes(), bits));
 }
 
-/// Takes whole numbers, and NaN as the least. A cast would check their range all over again, so
-/// they are moved to the low bits of an f32 instead.
-Value clamped_to_bytes(Value steps, const ir::Interval& range, DType dtype) {
-  steps = where(steps > range.low, steps, range.low);
-  steps = where(steps < range.high, steps, range.high);
-  return cast(emit(prim::Bitcast{cast(steps, DType::f32) + 0x1.8p23, DType::i32}), dtype);
+/// Adds `zero` to whole numbers, and takes NaN as the least. A cast would check their range all
+/// over again, so they are moved to the low bits of an f32 instead.
+Value clamped_to_bytes(Value steps, double zero, const ir::Interval& range, DType dtype) {
+  const double low = static_cast<double>(range.low) - zero;
+  const double high = static_cast<double>(range.high) - zero;
+  steps = where(steps > low, steps, low);
+  steps = where(steps < high, steps, high);
+  return cast(emit(prim::Bitcast{cast(steps, DType::f32) + (0x1.8p23 + zero), DType::i32}), dtype);
 }
 
 Value quantize(const Context& context, const Value& x, const Value& scale,
@@ -61,10 +63,10 @@ Value quantize(const Context& context, const Value& x, const Value& scale,
   if (zero != static_cast<double>(range.low)) {
     steps = where(isnan(steps), 0, steps);
   }
-  if (zero != 0) {
+  if (!zero) {
     steps = steps + by_block(zero_point.value(), blocks, x.dtype());
   }
-  const Value values = clamped_to_bytes(steps, range, result.dtype);
+  const Value values = clamped_to_bytes(steps, zero.value_or(0), range, result.dtype);
   return bits == 8 ? reshape(values, result.sizes) : packed(values, result.sizes);
 }
 

@@ -29,6 +29,8 @@ inline constexpr Reason is_rearranged =
     "It is a copy in the layout that a matmul, an attention or a sort needs.";
 inline constexpr Reason ends_epilogue =
     "It is the last value that a matmul can compute before a slice, a gather or a concatenation.";
+inline constexpr Reason narrows_epilogue =
+    "It is the bytes that a matmul computes, in place of wider sums for a later matmul to read.";
 inline constexpr Reason is_too_deep = "The chain of ops after it is too long for one expression.";
 inline constexpr Reason has_many_uses = "It is used in too many places to compute it in each.";
 inline constexpr Reason is_costly =

@@ -93,20 +93,38 @@ void require_epilogue_ends(const ir::Graph& graph, std::vector<Reason>& required
       ends_chain[operand.node] = ends_chain[operand.node] || !is_one_to_one(node);
     }
   }
-  // For each node of a chain, the last that computes anything.
-  std::vector<std::optional<std::size_t>> computed_at(nodes.size());
+  struct Chain {
+    std::size_t matmul;
+    /// The last node that computes anything, and the last that computes bytes.
+    std::size_t computed;
+    std::optional<std::size_t> bytes;
+  };
+  std::vector<std::optional<Chain>> chains(nodes.size());
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const ir::Node& node = nodes[id];
+    std::optional<Chain>& own = chains[id];
     if (is_matmul(node)) {
-      computed_at[id] = id;
+      own = {id, id};
     }
     for (const ir::ValueId operand : node.call.operands) {
-      const auto source = computed_at[operand.node];
+      std::optional<Chain> source = chains[operand.node];
       if (source && is_one_to_one(node) && !ends_chain[operand.node]) {
-        computed_at[id] = is_scalar(node) ? id : *source;
+        // Only the later of two matmuls can have this node in its epilogue.
+        if (!own || own->matmul <= source->matmul) {
+          std::swap(own, source);
+        }
+        if (source && source->bytes && source->matmul != own.value().matmul &&
+            required[source->computed].empty()) {
+          required[*source->bytes] = stored::narrows_epilogue;
+        }
       } else if (source && picks_elements(node)) {
-        required[*source] = stored::ends_epilogue;
+        required[source->computed] = stored::ends_epilogue;
       }
+    }
+    if (own && is_scalar(node)) {
+      const DType dtype = node.types.front().dtype;
+      own->computed = id;
+      own->bytes = dtype == DType::u8 || dtype == DType::i8 ? id : own->bytes;
     }
   }
 }

@@ -10,7 +10,9 @@ import pytest
 import frit
 
 SEEDS = range(int(os.environ.get("FRIT_BYTE_SEEDS", "6")))
-TARGET = os.environ.get("FRIT_TARGET", "")
+# Which method a layer takes is checked only for this target.
+TARGET = "x86-64-v3"
+IS_OTHER_TARGET = os.environ.get("FRIT_TARGET") != TARGET
 RANGES = [(0, 60), (0, 127), (100, 150), (60, 190), (255, 255), (0, 255)]
 
 
@@ -48,7 +50,23 @@ def test_convolutions_are_exact_however_their_inputs_spread(seed):
         return frit.conv2d(centred, filters.int(), None, stride, padding, dilation, groups)
 
     images = [activations(random, (2, groups * channels, 7, 6), *each) for each in RANGES]
-    assert "dot products of u8" in loops_if_exact(layer, images) or not TARGET
+    assert "dot products of u8" in loops_if_exact(layer, images) or IS_OTHER_TARGET
+
+
+@pytest.mark.parametrize(
+    ("channels", "taps", "stride", "padding"),
+    [(3, 7, 2, 3), (3, 4, 4, 0), (1, 3, 2, 2), (5, 2, 2, 3)],
+)
+def test_odd_channels_share_their_words_with_the_next_pixel(channels, taps, stride, padding):
+    random = np.random.default_rng(taps)
+    filters = weights(random, (24, channels, taps, taps))
+
+    def layer(x):
+        return frit.conv2d(x.int() - 131, filters.int(), None, stride, padding)
+
+    images = [activations(random, (2, channels, 13, width), 0, 255) for width in (14, 15)]
+    loops_if_exact(layer, images, dynamic=False)
+    loops_if_exact(layer, images, dynamic=True)
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -60,7 +78,7 @@ def test_transposed_convolutions_are_exact(stride):
         return frit.conv_transpose2d(x.int(), filters.int(), stride=stride, padding=1)
 
     images = [activations(random, (1, 32, 7, 6), *each) for each in RANGES]
-    assert "dot products of u8" in loops_if_exact(layer, images) or not TARGET
+    assert "dot products of u8" in loops_if_exact(layer, images) or IS_OTHER_TARGET
 
 
 def test_matmuls_that_share_their_rows_are_exact_at_any_size():
@@ -73,7 +91,7 @@ def test_matmuls_that_share_their_rows_are_exact_at_any_size():
 
     inputs = [activations(random, (m, 264), *each) for m in (31, 2, 13) for each in RANGES]
     loops = loops_if_exact(layer, inputs, dynamic_axes={0: [0]})
-    assert "dot products of u8" in loops or not TARGET
+    assert "dot products of u8" in loops or IS_OTHER_TARGET
 
 
 @pytest.mark.parametrize(("channels", "padding"), [(64, 0), (160, 2), (896, 1), (928, 1)])
@@ -95,10 +113,10 @@ def test_winograd_is_exact_up_to_the_largest_sums(channels, padding):
         windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
         expected = np.tensordot(centred, windows, ([1, 2, 3], [0, 3, 4]))
         np.testing.assert_array_equal(compiled(frit.as_tensor(x)).numpy()[0], expected)
-    assert ("Winograd" in compiled.dump("loops")) == (channels < 928) or not TARGET
+    assert ("Winograd" in compiled.dump("loops")) == (channels < 928) or IS_OTHER_TARGET
 
 
-@pytest.mark.skipif(bool(TARGET), reason="this is the run that it starts")
+@pytest.mark.skipif("FRIT_TARGET" in os.environ, reason="a target is already forced")
 def test_the_same_holds_without_vnni():
-    environment = {**os.environ, "FRIT_TARGET": "x86-64-v3"}
+    environment = {**os.environ, "FRIT_TARGET": TARGET}
     subprocess.run([sys.executable, "-m", "pytest", "-q", __file__], env=environment, check=True)

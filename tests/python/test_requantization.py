@@ -10,7 +10,9 @@ EVERY_BYTE = np.arange(256, dtype=np.uint8).reshape(16, 16)
 
 def loops_if_equal(function, x):
     compiled, x = frit.compile(function), frit.as_tensor(x)
-    np.testing.assert_array_equal(compiled(x).numpy(), function(x).numpy())
+    actual, expected = (each(x).numpy() for each in (compiled, function))
+    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(np.signbit(actual), np.signbit(expected))
     return compiled.dump("loops")
 
 
@@ -61,6 +63,31 @@ def test_other_parameters_are_applied(before, after, dtype):
         return frit.quantize(real, float(after[0]), after[1], dtype=dtype)
 
     assert "round" in loops_if_equal(requantized, EVERY_BYTE)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "zero"), [(frit.uint8, None), (frit.uint8, 131), (frit.int8, -128), (frit.int8, 5)]
+)
+def test_bytes_that_stay_in_a_register_give_the_bits_of_eager(dtype, zero):
+    x = np.concatenate([np.arange(-600, 600) / 4, [np.nan, np.inf, -np.inf, -0.0]])
+
+    def rounded(x):
+        codes = frit.quantize(x.float(), 0.5, zero, dtype=dtype)
+        reals = [codes.float(), (codes.int() - 131).float(), frit.dequantize(codes, 0.5, zero)]
+        return reals[0] * reals[1] * reals[2]
+
+    assert ": u8 =" not in loops_if_equal(rounded, x)
+
+
+def test_the_earlier_of_two_matmuls_that_meet_stores_bytes():
+    weight = frit.as_tensor(np.arange(64 * 48, dtype=np.float32).reshape(64, 48) % 5 - 2)
+
+    def joined(x):
+        first, second = (frit.quantize(each @ weight, 0.5) for each in (x, -2 * x))
+        return frit.dequantize(first, 0.5) + frit.dequantize(second, 0.25)
+
+    x = np.arange(40 * 64, dtype=np.float32).reshape(40, 64) % 7
+    assert loops_if_equal(joined, x).count("each tile of") == 2
 
 
 def test_bytes_that_wrap_are_not_taken_for_differences():

@@ -153,7 +153,9 @@ class MatmulWriter : MicrokernelWriter {
         };
         add_outer_product(sums, left, panel_row, step * packed_step, at_once);
       }
-      for (Value* panel : rows_of(upcoming, upcoming_panel_step, shape_.panels)) {
+      // The first part of a tile prefetches for all of it.
+      for (Value* panel :
+           rows_of(upcoming, upcoming_panel_step, first_row_ == 0 ? shape_.panels : 0)) {
         prefetch(panel, Cache::l2);
       }
       sums.push_back(advance(upcoming, upcoming_step));

@@ -203,6 +203,47 @@ bool is_better_bounded(const Candidate& call, const ByteOperands& bytes, const S
   return !bytes.right.has_zero_as(DType::i8) && suits_bounded_bytes(call.target, sizes);
 }
 
+/// An odd number of i16 channels, such as the 3 of an image, would waste half a word on each tap.
+/// If every window starts at the same place in a word, the last axis and the channels become one
+/// line of elements instead, whose words are pixels of 2 channels.
+Convolution with_lines_of_words(Convolution given, const ir::Convolution& plan) {
+  const Window& window = plan.windows.back();
+  if (plan.transposed || plan.groups != 1 || !plan.channels.is_constant() ||
+      plan.channels.constant() % 2 == 0 || window.taps == 1 || window.stride % 2 != 0 ||
+      window.dilation != 1 || ir::mod(window.size, 2) != 0) {
+    return given;
+  }
+  const auto as_line = [](const Value& x, std::int64_t channel_axis) {
+    Axes order = ir::other_axes({channel_axis}, x.rank());
+    order.push_back(channel_axis);
+    const Value pixels = emit(prim::Contiguous{permute(x, order)});
+    return call("flatten", pixels, -2, -1);
+  };
+  const auto as_words = [](const Value& line, std::int64_t channel_axis) {
+    Shape sizes = line.sizes();
+    sizes.back() = ir::floor_div(sizes.back(), 2);
+    sizes.emplace_back(2);
+    Axes order = ir::axis_range(0, line.rank());
+    order.insert(order.begin() + channel_axis, line.rank());
+    return permute(reshape(line, sizes), order);
+  };
+  // A window that starts in the middle of a word gets a weight of 0 in front.
+  const std::int64_t channels = plan.channels.constant();
+  const std::int64_t before = given.padding_before.back() * channels;
+  const Value weights = as_line(given.filters, 2);
+  Shape lead = weights.sizes();
+  lead.back() = before % 2;
+  const std::int64_t last = weights.rank() - 1;
+  const Value zeros = weights.builder().full(lead, 0, weights.dtype());
+  const Value aligned = emit(prim::Concat{std::vector{zeros, weights}, last});
+  given.filters = as_words(padded_to_multiple(aligned, last, 2), 2);
+  given.input = as_words(as_line(given.input, 1), 1);
+  given.strides.back() = window.stride * channels / 2;
+  given.padding_before.back() = (before + 1) / 2;
+  given.padding_after.back() = (given.padding_after.back() * channels + 1) / 2;
+  return given;
+}
+
 std::vector<Value> by_byte_gemm(const Candidate& call, const Values& values) {
   const ByteOperands found = find_bytes(call).value();
   const ir::Convolution plan = plan_of(call.types());
@@ -221,6 +262,9 @@ std::vector<Value> by_byte_gemm(const Candidate& call, const Values& values) {
   if (images.zero) {
     bytes.input = padded(images.bytes, plan.windows, cast(*images.zero, DType::u8));
     bytes.padding_before = bytes.padding_after = Axes(plan.windows.size(), 0);
+  }
+  if (widens) {
+    bytes = with_lines_of_words(bytes, plan);
   }
   const Packing packing = is_winograd ? Packing::with_winograd : Packing::beforehand;
   ByteSums sums{.products = implicit_gemm(bytes, call.target, packing), .terms = terms_of(plan)};

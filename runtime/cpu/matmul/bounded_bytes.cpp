@@ -21,10 +21,10 @@ constexpr int64_t line_bytes = ExcessLine::bytes;
 constexpr int64_t sampled_lines = 16;
 
 // Cycles on a Zen 3. These are for one word of the left operand and eight columns.
-constexpr double unbounded_cycles = 1.65;
-constexpr double pair_cycles = 1.05;
-constexpr double four_cycles = 0.85;
-constexpr double excess_cycles = 2.2;
+constexpr double unbounded_cycles = 1.85;
+constexpr double pair_cycles = 1.1;
+constexpr double four_cycles = 0.92;
+constexpr double excess_cycles = 1.8;
 constexpr double floor_cycles = 1.5;
 // And these are for splitting: a word, an excess, and a call.
 constexpr double splitting_cycles = 0.6;

@@ -11,6 +11,7 @@
 #include "passes/loops/estimates.h"
 #include "passes/lowering/elements.h"
 #include "passes/serial/control_flow.h"
+#include "passes/serial/indexed_carry.h"
 
 namespace frit::passes::serial {
 namespace {
@@ -128,7 +129,16 @@ class SerialLowering {
     carried_ = counted ? counted->carry.size() : node.types.size();
     for (std::uint32_t number = 0; number < node.types.size(); ++number) {
       results_.push_back(outer.buffer_for({position_, number}, std::nullopt));
+      if (is_indexed_carry(node, number)) {
+        indexed_.insert(number);
+      }
     }
+  }
+
+  /// From now on, every carry that fits in registers goes there. Gives whether that changes any.
+  bool prefer_registers() {
+    return std::ranges::any_of(std::exchange(indexed_, {}),
+                               [this](std::size_t carry) { return is_in_registers(carry, {}); });
   }
 
   /// The loop with batch axes of these extents, if it fits. The graph around it is left as it was.
@@ -149,7 +159,7 @@ class SerialLowering {
     // A carry that stays in memory needs a buffer that starts with its first value.
     std::map<ir::BufferId, ir::BufferId> filled;
     for (std::uint32_t number = 0; number < carried_; ++number) {
-      if (!is_small(number, loop.batch)) {
+      if (!is_in_registers(number, loop.batch)) {
         const ir::BufferId buffer =
             outer_.buffer_for({position_, number}, node_.call.operands[number]);
         filled[std::exchange(results_[number], buffer)] = buffer;
@@ -178,8 +188,9 @@ class SerialLowering {
   }
 
  private:
-  [[nodiscard]] bool is_small(std::size_t result, const Shape& batch) const {
-    return Table::blank(ir::canonical_sizes(node_.types[result].sizes), batch).has_value();
+  [[nodiscard]] bool is_in_registers(std::size_t carry, const Shape& batch) const {
+    return !(batch.empty() && indexed_.contains(carry)) &&
+           Table::blank(ir::canonical_sizes(node_.types[carry].sizes), batch).has_value();
   }
 
   void write(KernelWriter& kernel) const {
@@ -190,7 +201,7 @@ class SerialLowering {
     });
     // In both kinds of loop, the carry comes first among the operands and among the results.
     for (std::size_t number = 0; number < carried_; ++number) {
-      if (!is_small(number, kernel.batch())) {
+      if (!is_in_registers(number, kernel.batch())) {
         decline_unless(kernel.batch().empty());
         call.operands[number] = kernel.contents_of(results_[number]);
       }
@@ -211,6 +222,7 @@ class SerialLowering {
   LoopContext& context_;
   std::size_t carried_ = 0;
   std::vector<ir::BufferId> results_;
+  std::set<std::size_t> indexed_;
 };
 
 }  // namespace
@@ -220,7 +232,11 @@ bool lower_to_one_kernel(const ir::Graph& graph, const ir::Node& node, OuterLowe
   SerialLowering lowering(graph, node, outer, context);
   const ir::Graph& body = node.call.subgraphs().back()->graph();
   for (const Shape& extents : batches_to_try(largest_output(body))) {
-    if (std::optional<UnrolledLoop> loop = lowering.unrolled(extents)) {
+    std::optional<UnrolledLoop> loop = lowering.unrolled(extents);
+    if (!loop && extents.empty() && lowering.prefer_registers()) {
+      loop = lowering.unrolled(extents);
+    }
+    if (loop) {
       std::move(lowering).finish(*std::move(loop), schedule);
       return true;
     }

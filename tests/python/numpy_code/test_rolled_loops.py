@@ -62,6 +62,18 @@ def test_a_recurrence_does_not_load_what_it_has_just_stored():
     assert body.count("in state") == 1
 
 
+def test_a_short_array_that_is_written_by_elements_stays_in_memory():
+    def wave(e, h):
+        for _ in range(40):
+            for i in range(1, 40):
+                e[i] += 0.5 * (h[i - 1] - h[i])
+            for i in range(39):
+                h[i] += 0.5 * (e[i] - e[i + 1])
+
+    loops = checked(wave, normal(40), normal(40)).dump("loops")
+    assert "repeat for" in loops and loops.count("select(") < 10
+
+
 def test_a_recurrence_starts_from_what_was_stored_just_before_it():
     def running_sums(a):
         for i in range(1, 30):

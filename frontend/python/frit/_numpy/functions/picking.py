@@ -58,7 +58,7 @@ def _cycled(values: Tensor, positions: Tensor) -> Tensor:
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     if isinstance(ind, np.ndarray):
         # This raises for a dtype that the installed NumPy refuses, as 2.4 does uint64.
-        np.put(np.zeros(1), np.zeros(1, ind.dtype), 0)
+        np.put(np.zeros(1), np.zeros(1, ind.dtype), 0)  # type: ignore[arg-type]
     index, values = integer_indices(ind).reshape(-1), element_of(v, a.dtype)
     if a.size == 0 or values.numel() == 0:
         if a.size == 0 and index.numel() > 0:

@@ -7,6 +7,7 @@
 #include "ir/graph/nesting.h"
 #include "ir/ops/control_flow.h"
 #include "passes/decompositions/rewrite.h"
+#include "passes/rolling/constant_tables.h"
 #include "passes/rolling/rolled_loop.h"
 
 namespace frit::passes {
@@ -173,9 +174,7 @@ std::optional<Graph> roll_once(const Graph& graph, std::size_t traced_nodes) {
   return loops.empty() ? std::nullopt : std::optional(Writer(graph).run(std::move(loops)));
 }
 
-}  // namespace
-
-std::optional<Graph> roll_loops(const Graph& graph) {
+std::optional<Graph> roll_nests(const Graph& graph) {
   std::optional<Graph> result;
   for (int depth = 0; depth < deepest_nest && graph.nodes().size() >= fewest_nodes; ++depth) {
     std::optional<Graph> next = roll_once(result ? *result : graph, graph.nodes().size());
@@ -185,6 +184,24 @@ std::optional<Graph> roll_loops(const Graph& graph) {
     result = std::move(next);
   }
   return result;
+}
+
+}  // namespace
+
+std::optional<Graph> roll_loops(const Graph& graph) {
+  std::optional<Graph> rolled = roll_nests(graph);
+  const std::size_t nodes_left = (rolled ? *rolled : graph).nodes().size();
+  if (nodes_left < fewest_nodes_in_long_graph) {
+    return rolled;
+  }
+  // Constants fold and loads do not, so tables must earn their place by halving what is left.
+  if (const std::optional<TabulatedGraph> tabulated = tabulate_constants(graph)) {
+    std::optional<Graph> shorter = roll_nests(tabulated->graph);
+    if (shorter && shorter->nodes().size() < tabulated->entries + (nodes_left / 2)) {
+      return shorter;
+    }
+  }
+  return rolled;
 }
 
 }  // namespace frit::passes

@@ -1,6 +1,7 @@
 """Loops of Python's own, which the trace unrolls and the compiler rolls up again."""
 
 import collections
+import math
 
 import numpy as np
 import numpy_nests
@@ -40,6 +41,17 @@ def test_steps_are_rolled_up_with_their_last_values():
         return np.stack([before, x])
 
     assert checked(leapfrog, normal(3)).dump("loops").count("repeat for") == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_steps_with_numbers_that_python_computes_are_rolled(dtype):
+    def driven(y):
+        for step in range(300):
+            pulse = math.exp(-((step / 7) ** 2))
+            y = 0.9 * y + math.cos(0.01 * step) * y[::-1] / 20 - pulse
+        return y
+
+    assert loops_in(checked(driven, normal(3).astype(dtype))) >= 1
 
 
 def test_a_nest_becomes_one_kernel():

@@ -18,9 +18,10 @@ wrap = lambda v: v % 7 if v.dtype.kind == "i" else v - 7 * np.floor(v / 7)
 whole = lambda v: v.astype(np.int64)
 i = j = 0
 u, v, w, last, kept, rows, parts = t + 1, y + 0, x + 1, t, [t] * 16, [], []
-made = np.zeros((n + 1, n), x.dtype)"""
+made, records = np.zeros((n + 1, n), x.dtype), [(t, 0, 0.5)]"""
 
 RESULTS = ["t", "u", "v", "w", "last", "made", "np.stack(kept)", "rows[-3:]", "parts[-1:]"]
+RESULTS += ["np.array(records)"]
 
 OUTER = ["n", "n", "1, n", "n - 1", "n - 1, -1, -1", "2, n - 2", "0, n, 2", "n - 1, 0, -1"]
 INNER = ["n", "1, n - 1", "i", "i + 1", "i + 1, n", "i, -1, -1", "n - i"]
@@ -45,6 +46,7 @@ u = max(u, a[i, j])
 made[i + 1, j] = wrap(made[i, j] + x[j])
 last = t + 1
 kept.append(wrap(t + x[{k}]))
+records.append((t + 0, {k}, x[{k}]))
 kept += [t + 0] if {k} % 11 == 10 else []
 b[i, j:][:2] = t
 """

@@ -32,6 +32,8 @@ METHODS = """closest_observation higher inverted_cdf lower nearest averaged_inve
     ("np.searchsorted(x[0], 3, sorter=x[0].argsort()), np.lexsort(x), np.lexsort(x.T)", WHOLE),
     ("np.digitize(x, [0, 1, 4]), np.digitize(x, np.sort(x[0])[::-1], right=True)", X),
     ("np.partition(x, 2)[:, 2], np.sort(np.argpartition(x[1], 2)[:2])", X),
+    ("np.array([[x[0, 0].astype(t) for t in 'bB'], [x[0, 1].astype('f2')] * 2])", np.ones((2, 2))),
+    ("np.array([x[0].astype(t) for t in 'bBe']), np.array([(x[0], -x[1])] * 9)", np.ones((2, 2))),
     ("np.isin(x, x[0]), np.isin(x, np.arange(2, 99)), np.isin(x, [], invert=True)", GAPS),
     ("np.union1d(x, [9]), np.setdiff1d(x[0], x[1]), np.setxor1d(x[0], x[1] * 0.5)", WHOLE),
     ("np.intersect1d(x[0], x[1] + 1, return_indices=True), np.intersect1d(x, x[:0])", WHOLE),

@@ -54,6 +54,19 @@ def test_steps_with_numbers_that_python_computes_are_rolled(dtype):
     assert loops_in(checked(driven, normal(3).astype(dtype))) >= 1
 
 
+def test_a_list_of_records_is_collected_by_columns():
+    def orbit(state):
+        x, y = state
+        records = [(0, 0.5, 1)]
+        for step in range(1, 300):
+            x, y = x + 0.1 * y, y - 0.1 * x
+            records.append((step, x, y))
+        return np.array(records)
+
+    compiled = checked(orbit, normal(2).astype(np.float32))
+    assert loops_in(compiled) == 1 and len(steps_in(compiled)) < 20
+
+
 def test_a_nest_becomes_one_kernel():
     def gauss_seidel(a):
         for i in range(1, 21):

@@ -4,8 +4,10 @@ A stand-in passes `isinstance` for what it stands for, so code here asks for `Tr
 """
 
 import collections
+import functools
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ from frit._tracing.symbolic import Size, value_of
 
 # NumPy takes these, and their subclasses, for the rows of an array.
 SEQUENCES = (list, tuple, collections.deque)
+_RECORDS_PER_FIELD = 4
 
 HOW_TO_STORE = (
     "An array that another library made, or still holds, cannot meet traced values; use a copy "
@@ -263,13 +266,47 @@ def element_of(value: Any, dtype: DType) -> Tensor:
     return tensor_of(value, dtype)
 
 
+def _dtypes_in(item: Any) -> Iterator[DType]:
+    if isinstance(item, SEQUENCES):
+        for each in item:
+            yield from _dtypes_in(each)
+    else:
+        value = operand(item)
+        yield value._dtype if isinstance(value, Traced) else _own_dtype(value)
+
+
+def _is_table(items: Any) -> bool:
+    """Whether they are many short records, as a loop gives that appends `(t, x, y)`."""
+    if not all(isinstance(item, SEQUENCES) for item in items):
+        return False
+    widths = set(map(len, items))
+    return len(widths) == 1 and 0 < _RECORDS_PER_FIELD * widths.pop() <= len(items)
+
+
+def _stacked(items: Any, dtype: DType) -> Tensor:
+    """Runs of one dtype are cast after they are stacked, so that a rolled loop can collect them."""
+
+    def stacked_as(item: Any) -> DType:
+        is_safe = isinstance(item, Traced) and np.can_cast(item._dtype, dtype)
+        return item._dtype if is_safe else dtype
+
+    runs = [
+        cast(_ops.stack([element_of(item, own) for item in run]), dtype)
+        for own, run in itertools.groupby(items, stacked_as)
+    ]
+    return runs[0] if len(runs) == 1 else _ops.cat(runs)
+
+
 def from_sequence(items: Any, dtype: DType | None) -> TracedArray:
     """`np.array` of a list or tuple that holds traced values."""
     if dtype is None:
-        tensors = [tensor_of(item) for item in items]
-        dtype = np.result_type(*map(dtype_of, tensors))
-        return new_array(_ops.stack([cast(tensor, dtype) for tensor in tensors]))
-    return new_array(_ops.stack([element_of(item, dtype) for item in items]))
+        # Promotion is not associative, and NumPy takes the items in order.
+        dtype = as_dtype(functools.reduce(np.promote_types, _dtypes_in(items)))
+    if _is_table(items):
+        # A rolled loop can collect a column, but not a stack for each of its iterations.
+        columns = [element_of(column, dtype) for column in zip(*items, strict=True)]
+        return new_array(_ops.stack(columns, 1))
+    return new_array(_stacked(items, dtype))
 
 
 def array_of(value: Any) -> TracedArray:

@@ -46,3 +46,12 @@ def test_antialiasing_to_one_column_raises_under_a_release_that_misreads_it(monk
     assert_like_eager(ours, shrink, torch.randn(2, 3, 11, 14))
     with pytest.raises(frit.UnsupportedError, match="one column"):
         ours(torch.randn(2, 3, 11, 6))
+
+
+def test_the_gradient_of_clamp_follows_a_release_that_passes_it_at_a_bound(monkeypatch):
+    monkeypatch.setattr(releases, "clamp_passes_gradient_at_bound", lambda: True)
+    x = torch.tensor([-3.0, 0.0, 0.5, 1.0, 3.0])
+    slopes = frit.grad(lambda x: x.clamp(0, 1).sum())(x)
+    assert slopes.tolist() == [0, 1, 1, 1, 0]
+    slopes = frit.grad(lambda low: x.clamp_min(low).sum())(torch.zeros(5))
+    assert slopes.tolist() == [1, 0, 0, 0, 0]

@@ -11,7 +11,7 @@ import warnings
 import pytest
 import torch
 from samples import iterations
-from support import tensors_in
+from support import IS_RECENT, tensors_in
 from test_ops import REFUSALS, SAMPLES, identify, in_torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
@@ -176,6 +176,8 @@ def is_dynamic(sample):
 
 @pytest.mark.parametrize("sample", [*filter(is_comparable, CHOSEN)][::STRIDE], ids=identify)
 def test_derivatives_are_pytorchs(sample):
+    if sample.op == "ldexp" and not IS_RECENT:
+        pytest.skip("PyTorch 2.11 computes its gradient with a power of integers, which overflows")
     for case in cases_of(sample, is_inexact):
         reference = case.bound(case.reference, case.others, is_inexact)
         generator = torch.Generator().manual_seed(1)

@@ -11,9 +11,10 @@ from frit import ArgumentError, DTypeError, Error, TraceError, UnsupportedError,
 from frit._torch import draws, gradients, layouts
 from frit._torch.calls import Call, lower, plain_number, settled, wrapped
 from frit._torch.context import is_autocast_on, setting, untraced
-from frit._torch.special_ops import HANDLERS, check_numbers
+from frit._torch.special_ops import HANDLERS, IS_DECOMPOSING, check_numbers
 from frit._torch.stand_in import NO_MEMORY, StandIn, map_leaves, real_values, stand_in_for
 from frit._torch.writes import functional_form, has_out, run_mutable
+from frit.backend import bridge
 from frit.backend.aten import mapping
 from frit.backend.aten.decompositions import decompositions
 from frit.backend.repairs import resizing
@@ -196,7 +197,8 @@ def decomposition_of(op: Any) -> Any:
 
 
 def decompose(call: Call, decomposition: Any) -> Any:
-    results = call.apply(decomposition)
+    with bridge.setting(IS_DECOMPOSING, True):
+        results = call.apply(decomposition)
     if results is NotImplemented:
         raise UnsupportedError("frit has no such op")
 

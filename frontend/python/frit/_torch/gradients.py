@@ -86,6 +86,17 @@ def entr(x: torch.Tensor) -> torch.Tensor:
     return torch.where(x == 0, at_zero.sqrt(), of_rest)
 
 
+def clamp_closed_at_bounds(result: Any, x: Any, low: Any, high: Any) -> Any:
+    """Gives `result`, which is detached, the gradient that `clamp` has in PyTorch 2.11."""
+    low, high = -torch.inf if low is None else low, torch.inf if high is None else high
+    chosen = torch.where((x >= low) & (x <= high), x, result)
+    if torch.is_tensor(low):
+        chosen = torch.where((x < low) & (low < high), low, chosen)
+    if torch.is_tensor(high):
+        chosen = torch.where((x > high) | (high < low), high, chosen)
+    return torch.where(result.isnan(), result, chosen.to(result.dtype))
+
+
 FORMS: dict[Any, Callable[..., Any]] = {
     aten.celu.default: celu,
     aten.std_mean.correction: std_mean,

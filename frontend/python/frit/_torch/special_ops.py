@@ -1,5 +1,6 @@
 """The ATen ops that the backend never meets, because PyTorch's capture removes or rewrites them."""
 
+import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from frit._torch.context import untraced
 from frit._torch.stand_in import StandIn, real_values
 from frit._torch.writes import write
 from frit._tracing import mirrors
-from frit.backend import bridge
+from frit.backend import bridge, releases
 from frit.backend.aten import mapping
 from frit.backend.lowering.lowerings import LOWERINGS, REDUCTIONS, require
 
@@ -22,6 +23,8 @@ aten = torch.ops.aten
 
 Handler = Callable[[Call], Any]
 HANDLERS: dict[Any, Handler] = {}
+
+IS_DECOMPOSING = contextvars.ContextVar("is_decomposing", default=False)
 
 # PyTorch would break these up. frit's op of the same name keeps sizes symbolic, or is one kernel.
 WHOLE_OPS = """
@@ -161,6 +164,21 @@ def in_differentiable_form(call: Call) -> Any:
     return gradients.FORMS[call.op](*call.args, **call.kwargs)
 
 
+@handles(aten.clamp.default, aten.clamp_min.default, aten.clamp_max.default)
+@handles(aten.clamp.Tensor, aten.clamp_min.Tensor, aten.clamp_max.Tensor)
+def clamp(call: Call) -> Any:
+    is_differentiable = gradients.is_differentiating() and call.args[0].is_floating_point()
+    function = mapping.implementation(call.op)
+    # An op that frit decomposes has a gradient of its own in PyTorch, which is not that of clamp.
+    if IS_DECOMPOSING.get():
+        return NotImplemented
+    if not (is_differentiable and function and releases.clamp_passes_gradient_at_bound()):
+        return NotImplemented
+    result = lower(call, function).detach()
+    bounds = (call.arguments.get(name) for name in ("min", "max"))
+    return gradients.clamp_closed_at_bounds(result, call.args[0], *bounds)
+
+
 @handles(aten.as_strided_copy.default, aten.as_strided_scatter.default, aten.resize.default)
 @handles(aten.resize_.default, aten.resize_as_.default, aten.set_.source_Tensor)
 def see_storage(_call: Call) -> Any:
@@ -207,6 +225,8 @@ def check_numbers(call: Call) -> None:
         require(call.tensors[0].is_floating_point(), "integers here")
     if call.op is aten.ldexp.Tensor and torch.get_default_dtype() != torch.float32:
         require(call.tensors[0].is_floating_point(), "integers here, under this default dtype")
+    if call.op is aten.ldexp.Tensor and gradients.is_differentiating() and not releases.IS_RECENT:
+        require(call.tensors[1].is_floating_point(), "integers here, under this PyTorch")
     if call.op.overloadpacket is aten.arange:
         is_float = factory_dtype(call).is_floating_point
         kinds = (int, torch.SymInt, *((float, torch.SymFloat) if is_float else ()))

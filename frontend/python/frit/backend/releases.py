@@ -8,6 +8,7 @@ asked about cheaply, so their remedies go by the version.
 import contextlib
 import functools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
@@ -40,3 +41,18 @@ def antialiasing_misreads_one_column() -> bool:
         column = torch.arange(4, dtype=torch.float32).view(1, 1, 4, 1)
         rows = torch.ops.aten._upsample_bilinear2d_aa(column, [2, 1], False).flatten()
         return bool(rows[0] == rows[1])
+
+
+@functools.cache
+def clamp_passes_gradient_at_bound() -> bool:
+    """In PyTorch 2.11, an element that equals its bound gets the whole gradient."""
+
+    def slope() -> bool:
+        x = torch.zeros((), dtype=torch.float32, requires_grad=True)
+        return bool(torch.autograd.grad(x.clamp(min=0), x)[0] == 1)
+
+    if IS_RECENT:
+        return False  # To ask would start autograd's threads.
+    # Autograd is off in a thread that is tracing.
+    with ThreadPoolExecutor(1) as fresh:
+        return fresh.submit(slope).result()

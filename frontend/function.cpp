@@ -13,14 +13,10 @@
 #include "frontend/explain/page.h"
 #include "frontend/live/calls.h"
 #include "ir/base/fail.h"
+#include "ir/types/layout.h"
 
 namespace frit::detail {
 namespace {
-
-std::string example_text(ir::TensorType type) {
-  std::ranges::transform(type.sizes, type.sizes.begin(), ir::example_of);
-  return to_string(type);
-}
 
 void store_results(const Leaves& results, const Leaves& destinations) {
   if (results.tensors.size() != destinations.tensors.size()) {

@@ -1,4 +1,4 @@
-"""Fits the polynomials of codegen/math/vector_math.cpp.
+"""Fits the polynomials of codegen/math/polynomials.h.
 
     python tools/fit_polynomials.py > codegen/math/polynomials.h
     clang-format -i codegen/math/polynomials.h

@@ -196,25 +196,16 @@ passes::Compilation run_passes(const Variant& variant, const passes::PassObserve
 
 }  // namespace
 
-Variant compile_variant(const detail::Body& body, const Leaves& arguments,
-                        const Dynamism& dynamism) {
-  Leaves examples = arguments;
-  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
-  return compile_stateful_variant(without_state, examples, dynamism);
-}
-
 Variant trace_variant(const detail::Body& body, const Leaves& arguments, const Dynamism& dynamism) {
   Leaves examples = arguments;
-  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
   Variant variant;
   ir::SymbolScope scope;
-  trace_into(variant, without_state, examples, dynamism, scope);
+  trace_into(variant, without_state(body), examples, dynamism, scope);
   variant.guards = scope.guards();
   return variant;
 }
 
-Variant compile_stateful_variant(const StatefulBody& body, Leaves& arguments,
-                                 const Dynamism& dynamism) {
+Variant compile_variant(const StatefulBody& body, Leaves& arguments, const Dynamism& dynamism) {
   Variant variant;
   Stopwatch stopwatch(variant.phases);
   ir::SymbolScope scope;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "frontend/trace/subgraph.h"
 #include "ir/graph/equality.h"
 #include "runtime/core/fork.h"
 
@@ -31,7 +32,7 @@ Recipe recipe_of(const ir::Graph& setup, ValueId output) {
     }
     path.pop_back();
     if (node.kind == ir::Node::Kind::placeholder) {
-      inputs.push_back(std::ranges::lower_bound(setup.inputs(), value) - setup.inputs().begin());
+      inputs.push_back(input_position(setup, value.node));
       copies[value.node] = graph.add_placeholder({}, node.types.front()).node;
     } else {
       copies[value.node] = graph.add_call(node.call.map(copy_of)).front().node;

@@ -41,4 +41,9 @@ class TraceArguments {
 /// A body that may add state to its arguments.
 using StatefulBody = std::function<detail::Leaves(TraceArguments& arguments)>;
 
+/// The same body, as one that adds none. The result refers to it.
+inline StatefulBody without_state(const detail::Body& body) {
+  return [&body](TraceArguments& arguments) { return body(arguments.stand_ins()); };
+}
+
 }  // namespace frit::frontend

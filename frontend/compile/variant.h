@@ -120,13 +120,11 @@ struct Variant {
   [[nodiscard]] const std::string& input_name(std::size_t input) const;
 };
 
-/// Traces the body on stand-ins for the arguments, and compiles it.
-Variant compile_variant(const detail::Body& body, const detail::Leaves& arguments,
+/// Traces the body on stand-ins for the arguments, and compiles it. The state that the body adds is
+/// appended to `arguments`.
+Variant compile_variant(const StatefulBody& body, detail::Leaves& arguments,
                         const Dynamism& dynamism);
-/// The same for a body that may add state, which is appended to `arguments`.
-Variant compile_stateful_variant(const StatefulBody& body, detail::Leaves& arguments,
-                                 const Dynamism& dynamism);
-/// Only traces it. The variant can be saved or dumped as a graph, but cannot run.
+/// Only traces a body. The variant can be saved or dumped as a graph, but cannot run.
 Variant trace_variant(const detail::Body& body, const detail::Leaves& arguments,
                       const Dynamism& dynamism);
 /// The part of a compile that follows tracing. It needs `traced`, `device` and `may_freeze`, and

@@ -220,8 +220,8 @@ VariantCache::Match VariantCache::find_or_compile(const Body& body, const Leaves
     return match;
   }
   Leaves examples = arguments;
-  const auto without_state = [&body](TraceArguments& traced) { return body(traced.stand_ins()); };
-  return add_variant(without_state, examples, destinations, why_not_newest(arguments, misses));
+  return add_variant(without_state(body), examples, destinations,
+                     why_not_newest(arguments, misses));
 }
 
 VariantCache::Match VariantCache::compile(const StatefulBody& body, Leaves& arguments,
@@ -234,7 +234,7 @@ VariantCache::Match VariantCache::compile(const StatefulBody& body, Leaves& argu
 VariantCache::Match VariantCache::add_variant(const StatefulBody& body, Leaves& arguments,
                                               std::size_t destinations, std::string reason) {
   const std::vector<const Signature*> earlier = signatures_of(variants_);
-  const auto variant = std::make_shared<Variant>(compile_stateful_variant(
+  const auto variant = std::make_shared<Variant>(compile_variant(
       body, arguments,
       {options_, settings_.dynamic_scalars, earlier, destinations, settings_.parameters}));
   variant->recompile_reason = std::move(reason);

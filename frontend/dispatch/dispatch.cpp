@@ -11,21 +11,17 @@
 #include "frontend/dispatch/sized_by_data.h"
 #include "ir/base/dtypes.h"
 #include "ir/ops/names.h"
+#include "ir/types/layout.h"
 
 namespace frit::frontend {
 namespace {
 
 using Kind = ir::Parameter::Kind;
 
-ir::Shape example_sizes(ir::Shape sizes) {
-  std::ranges::transform(sizes, sizes.begin(), ir::example_of);
-  return sizes;
-}
-
 void check_same_sizes(std::string_view name, const ir::Shape& into, const ir::Shape& from) {
   if (!std::ranges::equal(into, from, ir::guard_equal)) {
     fail(Error::Kind::shape, "{}_: a result of shape {} cannot be stored in shape {}", name,
-         to_string(example_sizes(from)), to_string(example_sizes(into)));
+         ir::example_text(from), ir::example_text(into));
   }
 }
 

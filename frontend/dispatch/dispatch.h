@@ -68,12 +68,17 @@ class CallBuilder {
   detail::SmallVector<detail::Origin, 8> origins_;
 };
 
-/// For ops that give a list or a tuple.
+/// Calls an op with public values, and gives all of its results.
 template <class... Given>
-std::vector<Tensor> dispatch_many(std::string_view name, const Given&... given) {
-  CallBuilder call(ir::op_named(name));
+std::vector<Tensor> dispatch_many(ir::Op op, const Given&... given) {
+  CallBuilder call(op);
   (call.push(given), ...);
   return call.dispatch();
+}
+
+template <class... Given>
+std::vector<Tensor> dispatch_many(std::string_view name, const Given&... given) {
+  return dispatch_many(ir::op_named(name), given...);
 }
 
 /// `dispatch("sum", x, dims, keepdim)`
@@ -86,10 +91,10 @@ Tensor dispatch(std::string_view name, const Given&... given) {
 /// its category, and returns the target.
 Tensor write_in_place(std::string_view name, const Tensor& target, const Tensor& result);
 
-/// `dispatch_in_place("add", x, y)` is `add_`.
+/// The in-place form of an op: for the row of `add`, this is `add_`.
 template <class... Given>
-Tensor dispatch_in_place(std::string_view name, const Tensor& target, const Given&... given) {
-  return write_in_place(name, target, dispatch(name, target, given...));
+Tensor dispatch_in_place(ir::Op op, const Tensor& target, const Given&... given) {
+  return write_in_place(op->name, target, dispatch_many(op, target, given...).front());
 }
 
 }  // namespace frit::frontend

@@ -377,12 +377,12 @@ Variant compile_tape(const Tape& tape, const detail::Leaves& example, const Opti
   Options unfrozen = options;
   unfrozen.freeze = false;
   const std::vector<const Signature*> signatures = signatures_of(earlier);
-  Variant variant = compile_stateful_variant(body, arguments,
-                                             {.options = unfrozen,
-                                              .earlier = signatures,
-                                              .destinations = tape.destinations,
-                                              .parameters = frozen,
-                                              .has_symbolic_state = true});
+  Variant variant = compile_variant(body, arguments,
+                                    {.options = unfrozen,
+                                     .earlier = signatures,
+                                     .destinations = tape.destinations,
+                                     .parameters = frozen,
+                                     .has_symbolic_state = true});
   schedule_guards(variant.guards, symbol_counts, *script);
   variant.script = script;
   return variant;

@@ -11,6 +11,7 @@
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/trace/replay.h"
+#include "frontend/trace/run_graph.h"
 #include "frontend/trace/trace.h"
 #include "ir/base/dtypes.h"
 #include "ir/format/node_text.h"

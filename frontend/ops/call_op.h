@@ -11,17 +11,10 @@
 
 namespace frit::frontend {
 
-template <class... Given>
-std::vector<Tensor> results_of(ir::Op op, const Given&... given) {
-  CallBuilder call(op);
-  (call.push(given), ...);
-  return call.dispatch();
-}
-
 /// Calls an op, and gives its results as a `Tensor`, a vector of them, or a tuple.
 template <class Result, class... Given>
 Result call_op(ir::Op op, const Given&... given) {
-  std::vector<Tensor> results = results_of(op, given...);
+  std::vector<Tensor> results = dispatch_many(op, given...);
   if constexpr (std::same_as<Result, Tensor>) {
     return std::move(results.front());
   } else if constexpr (std::same_as<Result, std::vector<Tensor>>) {
@@ -36,17 +29,12 @@ Result call_op(ir::Op op, const Given&... given) {
 /// An op on two numbers gives a number, but the C++ functions return only tensors.
 template <class Result, class... Rest>
 Result call_op(ir::Op op, const Operand& left, const Operand& right, const Rest&... rest) {
-  Tensor result = std::move(results_of(op, left, right, rest...).front());
+  Tensor result = std::move(dispatch_many(op, left, right, rest...).front());
   if (left.is_tensor() || right.is_tensor()) {
     return result;
   }
   const DType dtype = ir::default_dtype(result.dtype());
   return to(result, dtype == ir::default_float ? get_default_dtype() : dtype);
-}
-
-template <class... Given>
-Tensor call_op_in_place(ir::Op op, const Tensor& target, const Given&... given) {
-  return write_in_place(op->name, target, results_of(op, target, given...).front());
 }
 
 }  // namespace frit::frontend

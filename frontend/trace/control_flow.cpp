@@ -20,6 +20,7 @@
 #include "ir/graph/bound_sizes.h"
 #include "ir/graph/nesting.h"
 #include "ir/ops/names.h"
+#include "ir/ops/signatures.h"
 #include "ir/sizes/bound_symbols.h"
 #include "passes/graph/storages.h"
 
@@ -27,12 +28,8 @@ namespace frit::frontend {
 namespace {
 
 namespace prim = ir::prim;
+using ir::joined;
 using Parameters = std::vector<NestedParameter>;
-
-Tensors joined(Tensors first, std::span<const Tensor> second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 /// The parameters for these tensors or, if there is a `first_row`, for one row of each.
 Parameters parameters_for(std::span<const Tensor> tensors,
@@ -101,7 +98,7 @@ class TracedKeys {
   /// Ends the body of a loop that has no index. The write makes the seed a part of its carry.
   void end_iteration() const {
     if (seed_.defined()) {
-      dispatch_in_place("add", seed_, iteration_step);
+      dispatch_in_place(ir::op_named("add"), seed_, iteration_step);
     }
   }
 
@@ -238,7 +235,7 @@ class FlowTracer {
     std::map<ir::ValueId, int> uses;
     const auto base_of = [this](const Tensor& tensor) { return trace_.base_of(tensor); };
     const Tensors written = captured(true);
-    for (const Tensor& tensor : joined(joined(written, captured(false)), xs)) {
+    for (const Tensor& tensor : joined(joined(written, captured(false)), {xs.begin(), xs.end()})) {
       ++uses[base_of(tensor)];
     }
     for (const Tensor& tensor : written) {

@@ -5,11 +5,18 @@
 #include <utility>
 
 #include "frontend/dispatch/sandbox.h"
+#include "ir/types/layout.h"
 
 namespace frit::frontend {
 namespace {
 
 using runtime::Array;
+
+/// Whether the elements are one run of the CPU's bytes, which starts at `data`.
+bool is_one_run(const Array& array) {
+  return !array.device.is_gpu() && array.numel() > 0 && ir::is_dense(array.type()) &&
+         std::ranges::all_of(array.strides, [](std::int64_t stride) { return stride >= 0; });
+}
 
 Array copy_of(const Array& array) {
   if (!is_one_run(array)) {
@@ -26,17 +33,7 @@ bool holds_same(const Array& copy, const Array& array) {
          std::memcmp(copy.data, array.data, byte_range(array).end) == 0;
 }
 
-bool is_constant(const ir::TensorType& type) {
-  return type.offset.is_constant() && std::ranges::all_of(type.sizes, &ir::SymInt::is_constant) &&
-         std::ranges::all_of(type.strides, &ir::SymInt::is_constant);
-}
-
 }  // namespace
-
-bool is_one_run(const Array& array) {
-  return !array.device.is_gpu() && array.numel() > 0 && ir::is_dense(array.type()) &&
-         std::ranges::all_of(array.strides, [](std::int64_t stride) { return stride >= 0; });
-}
 
 Tensor Snapshots::of(const Tensor& borrowed, bool is_read_only) {
   const Array& array = layout_of(borrowed);
@@ -61,7 +58,7 @@ std::optional<std::vector<Tensor>> borrowed_views(const ir::Call<Tensor>& call,
     return std::nullopt;
   }
   const ir::Results results = ir::infer(call.map(type_of));
-  if (!results.are_views || !std::ranges::all_of(results.types, is_constant)) {
+  if (!results.are_views || !std::ranges::all_of(results.types, ir::has_constant_layout)) {
     return std::nullopt;
   }
   std::vector<Tensor> views;

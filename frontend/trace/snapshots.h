@@ -11,9 +11,6 @@
 
 namespace frit::frontend {
 
-/// Whether the elements are one run of the CPU's bytes, which starts at `data`.
-bool is_one_run(const runtime::Array& array);
-
 /// Copies of memory that a compiled function has wrapped. Its ops run only after it returns, and by
 /// then that memory may have changed or be gone.
 class Snapshots {

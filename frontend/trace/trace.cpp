@@ -6,6 +6,7 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/eager.h"
 #include "frontend/trace/journal.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/base/fail.h"
 #include "ir/graph/converted_sizes.h"
 #include "ir/graph/interpret.h"
@@ -164,11 +165,7 @@ ir::ValueId Trace::value_of(const Tensor& tensor) {
 }
 
 ir::ValueId Trace::base_of(const Tensor& tensor) {
-  ir::ValueId value = value_of(tensor);
-  while (graph_.node_of(value).is_view) {
-    value = graph_.node_of(value).call.operands.front();
-  }
-  return value;
+  return frontend::base_of(graph_, value_of(tensor));
 }
 
 std::vector<Tensor> Trace::call(const ir::Call<Tensor>& call, Device device,

@@ -13,6 +13,7 @@
 #include "ir/ops/names.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/schema.h"
+#include "ir/types/layout.h"
 
 namespace frit::ir {
 namespace {
@@ -127,12 +128,6 @@ std::string describe(const Argument& argument) {
   return std::string(names.at(argument.index()));
 }
 
-/// With example values for symbolic sizes, so that a trace and eager give the same words.
-std::string describe(TensorType type) {
-  std::ranges::transform(type.sizes, type.sizes.begin(), example_of);
-  return to_string(type);
-}
-
 /// Such as " (input f32[3], other i64[2])", or nothing for a call without tensors.
 std::string describe_operands(const Call<TensorType>& call) {
   constexpr std::uint32_t longest_list = 8;
@@ -144,7 +139,7 @@ std::string describe_operands(const Call<TensorType>& call) {
     }
     text += (text.empty() ? " (" : ", ") + call.op->parameters.at(index).name;
     for (std::uint32_t item = 0; item < std::min(range->count, longest_list); ++item) {
-      text += " " + describe(call.operands.at(range->first + item));
+      text += " " + example_text(call.operands.at(range->first + item));
     }
     text += range->count > longest_list ? " ..." : "";
   }
@@ -158,12 +153,12 @@ void check_sizes(const TensorType& type) {
   auto bytes = static_cast<std::int64_t>(size_of(type.dtype));
   for (const SymInt& size : type.sizes) {
     if (size.is_constant() ? size.constant() < 0 : guard_less(size, 0)) {
-      fail(Error::Kind::shape, "sizes must not be negative, got {}", describe(type));
+      fail(Error::Kind::shape, "sizes must not be negative, got {}", example_text(type));
     }
     // Strides multiply the other sizes, so a 0 does not excuse them.
     const std::int64_t factor = size.is_constant() ? std::max<std::int64_t>(size.constant(), 1) : 1;
     if (__builtin_mul_overflow(bytes, factor, &bytes)) {
-      fail(Error::Kind::resource, "{} would take more than 2^63 bytes", describe(type));
+      fail(Error::Kind::resource, "{} would take more than 2^63 bytes", example_text(type));
     }
   }
 }

@@ -143,6 +143,16 @@ std::string example_text(Shape values) {
   return to_string(values);
 }
 
+std::string example_text(TensorType type) {
+  std::ranges::transform(type.sizes, type.sizes.begin(), example_of);
+  return to_string(type);
+}
+
+bool has_constant_layout(const TensorType& type) {
+  return type.offset.is_constant() && std::ranges::all_of(type.sizes, &SymInt::is_constant) &&
+         std::ranges::all_of(type.strides, &SymInt::is_constant);
+}
+
 ExactLayouts::ExactLayouts() {
   if (SymbolScope* scope = SymbolScope::current()) {
     were_exact_ = std::exchange(scope->exact_layouts, true);

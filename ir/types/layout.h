@@ -30,6 +30,10 @@ std::optional<Axes> channels_last_order(const TensorType& type);
 
 /// Sizes or strides as they are in the example call, so that a trace raises in eager's words.
 std::string example_text(Shape values);
+std::string example_text(TensorType type);
+
+/// Whether no size, stride or offset is symbolic.
+bool has_constant_layout(const TensorType& type);
 
 /// Makes every question about layouts record its answer as a guard, for as long as it lives.
 class ExactLayouts {

@@ -27,10 +27,6 @@ Value is_finite(const Value& x) {
   return abs(x) < infinity;
 }
 
-Value like(const Value& x, double value) {
-  return x.builder().full(x.sizes(), value, x.dtype());
-}
-
 /// One of two limits, by the precision of `x`.
 double by_precision(const Value& x, double for_f32, double for_f64) {
   return x.dtype() == DType::f32 ? for_f32 : for_f64;
@@ -67,7 +63,7 @@ Complex product(const Complex& z, const Complex& w) {
 Complex quotient(const Complex& dividend, const Complex& divisor) {
   const double half_range = by_precision(divisor.re, 0x1p126, 0x1p1022);
   const Value is_huge = maximum(larger_part(dividend), larger_part(divisor)) > half_range;
-  const Value scale = where(is_huge & (larger_part(divisor) > 1), like(divisor.re, 0.5), 1);
+  const Value scale = where(is_huge & (larger_part(divisor) > 1), full_like(divisor.re, 0.5), 1);
   const Complex z = scaled(dividend, scale);
   const Complex w = scaled(divisor, scale);
 
@@ -90,8 +86,8 @@ Complex square_root(const Complex& z) {
   const Value larger = larger_part(z);
   const Value is_huge = larger > 0x1p100;
   const Value is_tiny = larger < 0x1p-100;
-  const Complex w = scaled(z, where(is_huge, 0x1p-4, where(is_tiny, 0x1p60, like(larger, 1))));
-  const Value undo = where(is_huge, 0x1p2, where(is_tiny, 0x1p-30, like(larger, 1)));
+  const Complex w = scaled(z, where(is_huge, 0x1p-4, where(is_tiny, 0x1p60, full_like(larger, 1))));
+  const Value undo = where(is_huge, 0x1p2, where(is_tiny, 0x1p-30, full_like(larger, 1)));
   const Value major = sqrt((abs(w.re) + magnitude(w)) * 0.5) * undo;
   const Value minor = where(larger == 0, 0, abs(z.im) / (major * 2));
   const Complex root = choose(z.re < 0, {minor, major}, {major, minor});
@@ -142,7 +138,7 @@ Complex logarithm_of_successor(const Complex& z) {
 }
 
 Complex power(const Complex& base, const Complex& exponent) {
-  const Complex one{like(base.re, 1), like(base.re, 0)};
+  const Complex one{full_like(base.re, 1), full_like(base.re, 0)};
   return choose(larger_part(exponent) == 0, one, exponential(product(exponent, logarithm(base))));
 }
 
@@ -296,7 +292,7 @@ Complex apply_complex(Primitive primitive, const Complex& z, const Complex& w) {
     case Primitive::div:
       return quotient(z, w);
     case Primitive::abs:
-      return {magnitude(z), like(z.re, 0)};
+      return {magnitude(z), full_like(z.re, 0)};
     case Primitive::sqrt:
       return square_root(z);
     case Primitive::exp:

@@ -48,10 +48,6 @@ Value summed_over_query_heads(const Value& gradient, const Value& shared) {
   return sum(reshape(gradient, sizes), {-3});
 }
 
-Value widened(const Value& x) {
-  return cast(x, ir::widened(x.dtype()));
-}
-
 prim::AttentionBackward<Value> widened(prim::AttentionBackward<Value> given) {
   for (Value* x : {&given.query, &given.key, &given.value, &given.gradient, &given.result}) {
     *x = widened(*x);

@@ -22,14 +22,6 @@ Value row_max(const Value& x, const Axes& axes) {
   return reduce(Reduction::max, x, axes, keep_dims);
 }
 
-Value row_sum(const Value& x, const Axes& axes) {
-  return reduce(Reduction::sum, x, axes, keep_dims);
-}
-
-Value row_mean(const Value& x, const Axes& axes) {
-  return row_sum(x, axes) / row_length(x, axes);
-}
-
 // Subtracting the row maximum keeps exp from overflowing.
 Value softmax(const Context& context, const Value& input, std::int64_t dim) {
   const Value x = summand(input, context.result().dtype);

@@ -15,10 +15,6 @@ using MaybeValue = std::optional<Value>;
 using Operands = Decomposition::Operands;
 using ir::Primitive;
 
-Value like(const Value& x, const Literal& value) {
-  return x.builder().full(x.sizes(), value, x.dtype());
-}
-
 template <Primitive primitive>
 std::vector<Value> directly(const Context& context, const ir::Call<Value>& call) {
   return context.builder.emit(ir::call_of(primitive, call.operands));
@@ -116,7 +112,7 @@ struct Shortcut {
   Value (*power)(const Value& x);
 };
 constexpr std::array<Shortcut, 8> shortcuts{{
-    {0, [](const Value& x) { return like(x, 1); }},
+    {0, [](const Value& x) { return full_like(x, 1); }},
     {1, [](const Value& x) { return x; }},
     {2, [](const Value& x) { return x * x; }},
     {3, [](const Value& x) { return x * x * x; }},
@@ -143,7 +139,7 @@ Value float_power(const Value& x, const Value& exponent, const Value& given) {
 }
 
 Value constant_integer_power(Value x, std::int64_t exponent) {
-  Value power = like(x, 1);
+  Value power = full_like(x, 1);
   for (; exponent > 0; exponent /= 2) {
     power = exponent % 2 == 1 ? power * x : power;
     x = x * x;
@@ -156,7 +152,7 @@ Value constant_integer_power(Value x, std::int64_t exponent) {
 /// binomial series give the rest of the power.
 Value integer_power(const Value& x, const Value& exponent) {
   const auto bits = static_cast<int>(8 * size_of(x.dtype()));
-  const Value one = like(x, 1);
+  const Value one = full_like(x, 1);
   Value power = one;
   Value square = x;
   Value rest = exponent;
@@ -222,8 +218,8 @@ Value angle(const Value& z) {
   if (ir::is_complex(z.dtype())) {
     return call("atan2", imaginary_part(z), real_part(z));
   }
-  const Value is_negative = call("copysign", like(z, 1), z) < 0;
-  return where(isnan(z), z, where(is_negative, like(z, std::numbers::pi), 0));
+  const Value is_negative = call("copysign", full_like(z, 1), z) < 0;
+  return where(isnan(z), z, where(is_negative, full_like(z, std::numbers::pi), 0));
 }
 
 // Dividing by the larger part first keeps the magnitude in range.
@@ -270,7 +266,7 @@ Value clamp(Value x, const MaybeValue& low, const MaybeValue& high) {
 }
 
 Value hardtanh(const Value& x, double low, double high) {
-  return clamp(x, like(x, low), like(x, high));
+  return clamp(x, full_like(x, low), full_like(x, high));
 }
 
 Value relu(const Value& x) {
@@ -296,7 +292,7 @@ Value fmax(const Value& x, const Value& y) {
 }
 
 Value signbit(const Value& x) {
-  return (ir::is_floating(x.dtype()) ? call("copysign", like(x, 1), x) : x) < 0;
+  return (ir::is_floating(x.dtype()) ? call("copysign", full_like(x, 1), x) : x) < 0;
 }
 
 Value softplus(const Value& x, double beta, double threshold) {

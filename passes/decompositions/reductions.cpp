@@ -336,6 +336,14 @@ ir::SymInt row_length(const Value& x, const Axes& axes) {
   return ir::product(ir::sizes_along(x.sizes(), axes));
 }
 
+Value row_sum(const Value& x, const Axes& axes) {
+  return reduce(Reduction::sum, x, axes, keep_dims);
+}
+
+Value row_mean(const Value& x, const Axes& axes) {
+  return row_sum(x, axes) / row_length(x, axes);
+}
+
 Value summand(const Value& x, DType dtype) {
   return cast(cast(x, dtype), ir::widened(dtype));
 }

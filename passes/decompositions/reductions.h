@@ -18,6 +18,9 @@ Value identity_of(ir::Reduction reduction, DType dtype, Builder& builder);
 
 /// How many elements a reduction over `axes` combines.
 ir::SymInt row_length(const Value& x, const ir::Axes& axes);
+/// These two keep the axes, and do not promote.
+Value row_sum(const Value& x, const ir::Axes& axes);
+Value row_mean(const Value& x, const ir::Axes& axes);
 
 /// `x` rounded to `dtype`, in the dtype in which that is summed.
 Value summand(const Value& x, DType dtype);

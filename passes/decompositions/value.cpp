@@ -142,6 +142,14 @@ Value cast(const Value& x, DType dtype) {
   return x.dtype() == dtype && !x.type().is_number ? x : emit(prim::Cast{x, dtype});
 }
 
+Value widened(const Value& x) {
+  return cast(x, ir::widened(x.dtype()));
+}
+
+Value full_like(const Value& x, const Literal& value) {
+  return x.builder().full(x.sizes(), value, x.dtype());
+}
+
 Value broadcast_to(const Value& x, const Shape& sizes) {
   const std::int64_t added = std::ssize(sizes) - x.rank();
   ensure(added >= 0, "broadcasting drops no axis");
@@ -251,17 +259,11 @@ Value exp(const Value& x) {
 Value log(const Value& x) {
   return call("log", x);
 }
-Value tanh(const Value& x) {
-  return call("tanh", x);
-}
 Value isnan(const Value& x) {
   return call("isnan", x);
 }
 Value sum(const Value& x, const Axes& axes, bool keepdim) {
   return call("sum", x, axes, keepdim);
-}
-Value mean(const Value& x, const Axes& axes, bool keepdim) {
-  return call("mean", x, axes, keepdim);
 }
 Value amax(const Value& x, const Axes& axes, bool keepdim) {
   return call("amax", x, axes, keepdim);

@@ -168,6 +168,10 @@ Value Builder::call(std::string_view name, const Given&... given) {
 // These emit primitives, so any decomposition may use them.
 /// The result is a tensor, even if `x` is a number.
 Value cast(const Value& x, DType dtype);
+/// Casts f16 and bf16 to f32, and leaves other dtypes as they are.
+Value widened(const Value& x);
+/// A constant with the dtype and the sizes of `x`.
+Value full_like(const Value& x, const Literal& value);
 Value broadcast_to(const Value& x, const ir::Shape& sizes);
 /// The sizes hold no -1.
 Value reshape(const Value& x, const ir::Shape& sizes);
@@ -183,12 +187,10 @@ Value sqrt(const Value& x);
 Value rsqrt(const Value& x);
 Value exp(const Value& x);
 Value log(const Value& x);
-Value tanh(const Value& x);
 Value isnan(const Value& x);
 
 inline constexpr bool keep_dims = true;
 Value sum(const Value& x, const ir::Axes& axes, bool keepdim = false);
-Value mean(const Value& x, const ir::Axes& axes, bool keepdim = false);
 Value amax(const Value& x, const ir::Axes& axes, bool keepdim = false);
 Value amin(const Value& x, const ir::Axes& axes, bool keepdim = false);
 

@@ -5,6 +5,7 @@
 #include "ir/graph/interpret.h"
 #include "ir/graph/match.h"
 #include "ir/ops/control_flow.h"
+#include "ir/ops/signatures.h"
 #include "passes/serial/body.h"
 #include "passes/serial/forward_stores.h"
 
@@ -21,11 +22,6 @@ using Types = std::span<const ir::TensorType>;
 
 Expr both(Expr left, Expr right) {
   return ir::apply(Primitive::bit_and, {left, right});
-}
-
-Tensors joined(Tensors first, const Tensors& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 // Branches.
@@ -186,7 +182,8 @@ Tensors add_for(const prim::For<Tensor>& given, Types results, Expr active, Kern
       }));
     }
     const ir::Graph& graph = given.body.graph();
-    Tensors next = Body(graph, joined(inputs, given.captured), pool.truth(true), kernel).outputs();
+    Tensors next =
+        Body(graph, ir::joined(inputs, given.captured), pool.truth(true), kernel).outputs();
     for (std::size_t number = carried; number < next.size(); ++number) {
       const auto* y = std::get_if<Table>(&next[number]);
       decline_unless(y != nullptr);
@@ -238,7 +235,7 @@ Tensors add_while(const prim::While<Tensor>& given, Types results, Expr active,
   const std::optional<ir::Graph> flags = flags_behind(given.keep_going.graph(), kernel.batch());
   const auto test = [&](const Tensors& carry, Expr is_active) {
     const ir::Graph& graph = flags ? *flags : given.keep_going.graph();
-    Body body(graph, joined(carry, given.captured), is_active, kernel);
+    Body body(graph, ir::joined(carry, given.captured), is_active, kernel);
     Table table = body.table_of(graph.outputs().front());
     decline_unless(table.elements.size() == 1);
     return table;
@@ -252,7 +249,8 @@ Tensors add_while(const prim::While<Tensor>& given, Types results, Expr active,
   }
   const auto iterate = [&] {
     Tensors next =
-        Body(given.body.graph(), joined(loop.carry(), given.captured), always, kernel).outputs();
+        Body(given.body.graph(), ir::joined(loop.carry(), given.captured), always, kernel)
+            .outputs();
     if (flags) {
       decline_unless(is_idle_unless(test(loop.carry(), always).elements[0], loop.carry(), next));
     }

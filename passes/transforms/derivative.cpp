@@ -15,16 +15,17 @@ constexpr std::array families = {
     layer_derivatives,     higher_order_derivatives, linalg_derivatives,
 };
 
-Value widened(const Value& x) {
+/// Unlike `widened`, it leaves a number a number.
+Value f32_if_half(const Value& x) {
   return ir::is_half(x.dtype()) ? cast(x, DType::f32) : x;
 }
 
 LinearRule in_f32(const LinearRule& rule) {
   return [rule](Point at, Tangents given) {
-    at.call = at.call.map(widened);
-    std::ranges::transform(at.results, at.results.begin(), widened);
+    at.call = at.call.map(f32_if_half);
+    std::ranges::transform(at.results, at.results.begin(), f32_if_half);
     for (Tangent& tangent : given) {
-      tangent = tangent ? widened(*tangent) : tangent;
+      tangent = tangent ? f32_if_half(*tangent) : tangent;
     }
     return rule(at, given);
   };

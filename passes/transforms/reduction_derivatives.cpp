@@ -23,14 +23,6 @@ bool combines_by(const TypedCall& call) {
   return call.get<Reduction>(1) == reduction;
 }
 
-Value row_sum(const Value& x, const Axes& axes) {
-  return reduce(Reduction::sum, x, axes, keep_dims);
-}
-
-Value row_mean(const Value& x, const Axes& axes) {
-  return row_sum(x, axes) / row_length(x, axes);
-}
-
 /// The axes of an op whose parameter at `position` is `axis[]? dim`.
 Axes axes_of(const Point& at, std::size_t position) {
   return ir::reduced_axes(at.call.get<std::optional<Axes>>(position), at.operand().rank());

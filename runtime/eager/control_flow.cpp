@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/ops/control_flow.h"
+#include "ir/ops/signatures.h"
 #include "runtime/core/interrupts.h"
 #include "runtime/eager/elements.h"
 
@@ -14,11 +15,6 @@ using Arrays = std::vector<Array>;
 
 bool is_true(const Array& flag) {
   return read_elements<std::int64_t>(flag).front() != 0;
-}
-
-Arrays joined(Arrays first, const Arrays& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 /// `array[index]`, as a view.
@@ -60,8 +56,9 @@ Arrays run_by_value(const ir::Subgraph& subgraph, Arrays inputs, const RunGraph&
 Arrays run_while(const prim::While<Array>& loop, const RunGraph& run_graph) {
   Arrays carry = loop.carry;
   InterruptPoll poll;
-  while (is_true(run_by_value(loop.keep_going, joined(carry, loop.captured), run_graph).front())) {
-    carry = run_by_value(loop.body, joined(carry, loop.captured), run_graph);
+  while (
+      is_true(run_by_value(loop.keep_going, ir::joined(carry, loop.captured), run_graph).front())) {
+    carry = run_by_value(loop.body, ir::joined(carry, loop.captured), run_graph);
     poll.between_steps();
   }
   return carry;
@@ -74,12 +71,12 @@ Arrays run_for(const Arrays& outs, const prim::For<Array>& loop, const RunGraph&
   InterruptPoll poll;
   for (std::int64_t done = 0; done < count; ++done) {
     const std::int64_t index = loop.reverse ? count - 1 - done : done;
-    Arrays inputs = joined({allocate_contiguous(DType::i64, {})}, carry);
+    Arrays inputs = ir::joined({allocate_contiguous(DType::i64, {})}, carry);
     write_elements<std::int64_t>(inputs.front(), {index});
     for (const Array& x : loop.xs) {
       inputs.push_back(row_of(x, index));
     }
-    carry = run_by_value(loop.body, joined(std::move(inputs), loop.captured), run_graph);
+    carry = run_by_value(loop.body, ir::joined(std::move(inputs), loop.captured), run_graph);
     for (std::size_t result = loop.carry.size(); result < outs.size(); ++result) {
       copy_elements(row_of(outs[result], index), carry[result]);
     }

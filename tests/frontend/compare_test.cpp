@@ -42,9 +42,9 @@ TEST_CASE("compare catches a planted miscompile") {
   const detail::Body body = [](const detail::Leaves& given) {
     return detail::leaves_of(given.tensors.at(0) * 2);
   };
-  const detail::Leaves arguments = detail::leaves_of(ones({4, 8}));
+  detail::Leaves arguments = detail::leaves_of(ones({4, 8}));
   const auto variant = std::make_shared<frontend::Variant>(
-      frontend::compile_variant(body, arguments, {.options = Options{}}));
+      frontend::compile_variant(frontend::without_state(body), arguments, {.options = Options{}}));
   const auto run = [&] {
     const auto prepare = [&] { return frontend::VariantCache::Match{variant}; };
     return frontend::compare_variant(prepare, body, arguments, {}, 1);

@@ -8,7 +8,7 @@
 #include <semaphore>
 #include <thread>
 
-#include "frontend/trace/replay.h"
+#include "frontend/trace/run_graph.h"
 #include "frontend/trace/trace.h"
 #include "ir/format/graph_json.h"
 #include "support/files.h"

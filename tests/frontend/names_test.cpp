@@ -2,7 +2,7 @@
 
 #include <frit/frit.h>
 
-#include "frontend/trace/replay.h"
+#include "frontend/trace/run_graph.h"
 #include "ir/format/graph_json.h"
 #include "support/tensors.h"
 

@@ -22,7 +22,7 @@ struct VectorStep {
   ir::SymInt axis;
   int lanes = 1;
   int parts = 1;
-  /// The lanes of the last part that are within the loop. Null stands for all.
+  /// The lanes of the last part that are within the loop. It is null if all of them are.
   llvm::Value* tail_mask = nullptr;
 
   [[nodiscard]] llvm::Value* mask_of(int part) const {
@@ -38,7 +38,8 @@ struct KernelArguments {
   llvm::Value* fault;
 };
 
-/// Emits expressions and indices, each once in a scope.
+/// Emits expressions and indices, each once in a scope. The members for loads and stores are in
+/// accesses.cpp, and those for indices in indices.cpp.
 class ValueEmitter {
  public:
   /// Forgets, when it ends, whatever was emitted while it lived.
@@ -72,7 +73,7 @@ class ValueEmitter {
   llvm::Value* pointer_to(ir::Expr address);
   /// One part of a value, as a vector if a vector loop is being emitted.
   llvm::Value* part_of(const Emitted& value, int part);
-  /// Those that fill the gaps between each other's lanes are done as one.
+  /// Emits the stores. Strided ones that fill each other's gaps become one interleaved store.
   void store_all(std::vector<const ir::Store*> stores);
   void prefetch(ir::Expr address);
 
@@ -82,7 +83,7 @@ class ValueEmitter {
   /// Emits what a loop's own statements would compute afresh in each iteration to no purpose.
   void hoist_out_of(const ir::Block& body, const std::optional<ir::SymInt>& axis);
 
-  /// Has one lane outside vector loops.
+  /// The step that is being emitted. Outside a vector loop it has one lane.
   VectorStep step;
 
  private:
@@ -121,20 +122,28 @@ class ValueEmitter {
   const ir::ExprPool& pool_;
   KernelArguments arguments_;
   llvm::BasicBlock* entry_;
-  /// Each with the count of bindings up to its own.
+  /// The value of each bound axis, and the number of bindings that had been made with it.
   llvm::DenseMap<int, std::pair<llvm::Value*, int>> axes_;
   int bindings_ = 0;
   llvm::DenseMap<std::pair<llvm::Value*, std::size_t>, llvm::Value*> entry_loads_;
-  /// By expression number; accumulator `n` is under the key -1 - n.
+  /// The values that have been emitted, by expression number. Accumulator `n` is under the key -1 -
+  /// n.
   llvm::DenseMap<int, Emitted> known_;
   std::vector<int> known_order_;
-  /// By the number of a load, how far before and after it the furthest of its like read.
+  /// For each strided load, how many elements before and after it the block's other loads of that
+  /// buffer read.
   llvm::DenseMap<int, std::pair<std::int64_t, std::int64_t>> reach_;
 };
 
 /// Emits `body` under a condition, and leaves the builder after it. `is_rare` moves it out of line.
 void emit_if(Builder& builder, llvm::Value* condition, llvm::function_ref<void()> body,
              bool is_rare = false);
+
+/// The conjunction of two masks. Either may be null, which stands for true.
+llvm::Value* both(Builder& builder, llvm::Value* first, llvm::Value* second);
+
+/// The expressions that the block's own statements evaluate.
+std::vector<ir::Expr> roots_of(const ir::Block& block);
 
 bool fits_32_bits(const ir::SymInt& index);
 

@@ -11,6 +11,7 @@
 #include "frontend/save/pruning/storages.h"
 #include "frontend/trace/subgraph.h"
 #include "ir/ops/scatter.h"
+#include "ir/types/layout.h"
 #include "passes/graph/storages.h"
 #include "runtime/eager/elements.h"
 
@@ -139,7 +140,7 @@ class Walk {
       std::vector<Array*> weights;
       weights.reserve(storage.weights.size());
       for (const ValueId weight : storage.weights) {
-        weights.push_back(&*zeroed.weights[input_position(graph_, weight)]);
+        weights.push_back(&*zeroed.weights[input_position(graph_, weight.node)]);
       }
       marks.keep_needed(weights);
     }
@@ -180,7 +181,7 @@ class Walk {
   /// Whether a view of the trace may be a copy in a call with other sizes.
   [[nodiscard]] bool may_become_copy(const Node& node) const {
     return node.call.op->traits.may_copy &&
-           !has_constant_layout(graph_.type_of(node.call.operands.front()));
+           !ir::has_constant_layout(graph_.type_of(node.call.operands.front()));
   }
 
   void read(ValueId value) {
@@ -213,7 +214,7 @@ class Walk {
   /// Whether the marks can tell which elements the view has.
   [[nodiscard]] bool is_followed(ValueId view) const {
     const TensorType& type = graph_.type_of(view);
-    return has_constant_layout(type) && type.dtype == weight_under(view).dtype;
+    return ir::has_constant_layout(type) && type.dtype == weight_under(view).dtype;
   }
 
   [[nodiscard]] const Array& weight_under(ValueId view) const {

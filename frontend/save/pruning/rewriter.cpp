@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/save/pruning/storages.h"
+#include "frontend/trace/subgraph.h"
 #include "ir/types/layout.h"
 
 namespace frit::frontend::pruning {
@@ -37,7 +38,7 @@ Rewriter::Results Rewriter::copy(std::uint32_t node) {
   if (old.kind == ir::Node::Kind::call) {
     return graph_.add_copy(old, *this);
   }
-  const std::size_t position = input_position(old_graph_, {node});
+  const std::size_t position = input_position(old_graph_, node);
   positions_[position] = weights_.size();
   weights_.push_back(old_.weights[position]);
   return {graph_.add_placeholder(old.name, old.types.front())};
@@ -49,7 +50,7 @@ Rewriter::Results Rewriter::copy(std::uint32_t node, ir::Call<ValueId> call) {
 
 ValueId Rewriter::add_weight(runtime::Array array, ValueId origin, const std::string& op) {
   const auto parent =
-      std::ranges::find(old_.saved.interface->inputs, input_position(old_graph_, origin),
+      std::ranges::find(old_.saved.interface->inputs, input_position(old_graph_, origin.node),
                         &Interface::Input::placeholder);
   const std::string stem = fmt::format("{}.{}", parent->name, op);
   std::string name = stem;

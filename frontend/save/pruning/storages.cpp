@@ -81,22 +81,13 @@ void Storages::join_overlapping_weights(const ModelFile& model) {
   }
 }
 
-std::size_t input_position(const ir::Graph& graph, ValueId placeholder) {
-  return std::ranges::lower_bound(graph.inputs(), placeholder) - graph.inputs().begin();
-}
-
 const runtime::Array* weight_of(const ModelFile& model, ValueId value) {
   const ir::Graph& graph = model.saved.graph;
   if (graph.node_of(value).kind != Node::Kind::placeholder) {
     return nullptr;
   }
-  const std::optional<runtime::Array>& weight = model.weights[input_position(graph, value)];
+  const std::optional<runtime::Array>& weight = model.weights[input_position(graph, value.node)];
   return weight ? &*weight : nullptr;
-}
-
-bool has_constant_layout(const ir::TensorType& type) {
-  return type.offset.is_constant() && std::ranges::all_of(type.sizes, &ir::SymInt::is_constant) &&
-         std::ranges::all_of(type.strides, &ir::SymInt::is_constant);
 }
 
 bool has_symbolic_argument(const Node& node) {

@@ -41,12 +41,9 @@ class Storages {
   std::vector<bool> is_closed_;
 };
 
-/// The position of a placeholder among the graph's inputs.
-std::size_t input_position(const ir::Graph& graph, ir::ValueId placeholder);
 /// Null unless the value is the placeholder of a weight.
 const runtime::Array* weight_of(const ModelFile& model, ir::ValueId value);
 
-bool has_constant_layout(const ir::TensorType& type);
 bool has_symbolic_argument(const ir::Node& node);
 
 }  // namespace frit::frontend::pruning

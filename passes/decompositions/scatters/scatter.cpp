@@ -19,10 +19,6 @@ using ir::Shape;
 using ir::SymInt;
 using Positions = std::vector<Value>;
 
-Value widen(const Value& x) {
-  return cast(x, ir::widened(x.dtype()));
-}
-
 Value as_element_of(const Context& context, const Value& value) {
   return checked_cast(value, context.result().dtype, context.given.op);
 }
@@ -56,9 +52,9 @@ Value put(const Value& base, const Positions& positions, const Value& given, Com
   if (combine == Combine::replace) {
     return emit(prim::Scatter{base, broadcast_to(given, sizes), positions});
   }
-  const Value values = broadcast_to(widen(given), sizes);
+  const Value values = broadcast_to(widened(given), sizes);
   const Reduction reduction = reduction_for(combine, base.dtype());
-  Value total = widen(base);
+  Value total = widened(base);
   if (!include_self) {
     const Value start = identity_of(reduction, total.dtype(), base.builder());
     total = where(arrivals(base.sizes(), positions) > 0, start, total);
@@ -180,7 +176,7 @@ Value index_copy(const Context& context, const Value& x, std::int64_t dim, const
 
 Value index_add(const Context& context, const Value& x, std::int64_t dim, const Value& index,
                 const Value& source, const std::optional<Value>& alpha) {
-  const Value values = alpha ? widen(source) * widen(as_element_of(context, *alpha)) : source;
+  const Value values = alpha ? widened(source) * widened(as_element_of(context, *alpha)) : source;
   return put_slices(context, x, dim, index, values, Combine::sum);
 }
 

@@ -15,10 +15,6 @@ using Tensors = std::vector<Value>;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-Value filled(const Value& like, const Literal& value) {
-  return like.builder().full(like.sizes(), value, like.dtype());
-}
-
 // Euclid's algorithm. The least integer has no magnitude, and stays negative.
 
 Value gcd(const Value& input, const Value& other) {
@@ -71,7 +67,7 @@ Value polynomial_of(const Family& family, const Value& x, const Value& n,
   const auto step = [&family](const Tensors& given) -> Tensors {
     return {given[0] + 1, family.next(given[3], given[0], given[1], given[2]), given[1]};
   };
-  Tensors state{filled(x, 1), family.first(x), filled(x, 1)};
+  Tensors state{full_like(x, 1), family.first(x), full_like(x, 1)};
   if (known_degree && *known_degree <= most_unrolled) {
     for (int degree = 2; degree <= *known_degree; ++degree) {
       state.push_back(x);
@@ -125,8 +121,8 @@ Value gamma_fraction(const Value& a, const Value& x) {
     return (abs(given[3] - 1) > 5e-16) & (given[0] < large_shape);
   };
   const Value first = 1 / (x + 1 - a);
-  return iterate(is_active, step, {filled(x, 0), filled(x, infinity), first, filled(x, 0), first},
-                 {a, x})
+  return iterate(is_active, step,
+                 {full_like(x, 0), full_like(x, infinity), first, full_like(x, 0), first}, {a, x})
       .back();
 }
 
@@ -187,7 +183,7 @@ Value zeta(const Value& input, const Value& other) {
   // Past 2^53, adding 1 would get nowhere.
   const Value end = minimum(maximum(start, 0) + formula_start, 0x1p52);
   const Tensors head = iterate([](const Tensors& given) { return given[0] < given[3]; }, step,
-                               {start, filled(x, 0)}, {x, end});
+                               {start, full_like(x, 0)}, {x, end});
   const Value& base = head[0];
   const Value power = call("pow", base, -x);
   Value factor = base / (x - 1) + 0.5;

@@ -19,10 +19,6 @@ using Tensors = std::vector<Value>;
 
 constexpr double excluded = -std::numeric_limits<double>::infinity();
 
-Value widened(const Value& x) {
-  return cast(x, ir::widened(x.dtype()));
-}
-
 /// An operand for the tensor cores, if `dtype` is a half. The matmul's row finds the half again.
 Value rounded_to(DType dtype, const Value& x) {
   return widened(cast(x, dtype));

@@ -15,10 +15,6 @@ using ir::Window;
 using Block = Blocks::Block;
 using Tensors = std::vector<Value>;
 
-Value widened(const Value& x) {
-  return cast(x, ir::widened(x.dtype()));
-}
-
 /// For each group, a block has a matrix with a row for each of its output positions, which are
 /// counted across the batch.
 class WindowRows {

@@ -197,7 +197,8 @@ def main() -> None:
     print("// Written by tools/fit_polynomials.py. Coefficients start with the constant term.")
     print("#pragma once\n\n#include <array>\n#include <span>\n")
     print(
-        "namespace frit::codegen::polynomials {\n\n/// Those that both dtypes have.\nstruct Set {"
+        "namespace frit::codegen::polynomials {\n\n"
+        "/// The polynomials that f32 and f64 both have.\nstruct Set {"
     )
     print(*(f"  std::span<const double> {name};" for name in shared), "};\n", sep="\n")
     print("namespace f32 {\n")

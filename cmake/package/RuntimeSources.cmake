@@ -15,7 +15,7 @@ function(frit_list_runtime_sources root runtime linalg)
   list(FILTER of_linalg INCLUDE REGEX "^runtime/cpu/linalg")
   list(REMOVE_ITEM sources ${of_linalg})
   set(${runtime} ${sources} PARENT_SCOPE)
-  set(${linalg} ${of_linalg} ir/ops/linalg_methods.cpp PARENT_SCOPE)
+  set(${linalg} ${of_linalg} ir/ops/primitives/linalg_methods.cpp PARENT_SCOPE)
 endfunction()
 
 # See runtime/cpu/linalg/lapack_imports.cpp.

@@ -6,7 +6,7 @@
 
 namespace frit::codegen::polynomials {
 
-/// Those that both dtypes have.
+/// The polynomials that f32 and f64 both have.
 struct Set {
   std::span<const double> exp;
   std::span<const double> expm1;

@@ -17,7 +17,7 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/eager.h"
 #include "ir/format/graph_text.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/run.h"
 

@@ -27,7 +27,7 @@ class Frozen {
   /// result of the setup.
   Frozen(Setup setup, std::vector<std::size_t> inputs, std::vector<Recipe> recipes);
 
-  /// Only for a variant on the CPU.
+  /// The program that computes the frozen values. The variant must be one for the CPU.
   [[nodiscard]] const runtime::Executable& setup() const {
     return std::get<runtime::Executable>(setup_);
   }

@@ -16,9 +16,9 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/mode.h"
 #include "ir/base/dtypes.h"
-#include "ir/ops/indexing.h"
-#include "ir/ops/reductions.h"
-#include "ir/ops/scatter.h"
+#include "ir/ops/axes.h"
+#include "ir/ops/indexing/indexing.h"
+#include "ir/ops/indexing/scatter.h"
 #include "ir/ops/sized_by_data.h"
 
 namespace frit::frontend {

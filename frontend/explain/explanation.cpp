@@ -13,7 +13,7 @@
 #include "ir/base/fail.h"
 #include "ir/graph/interpret.h"
 #include "ir/graph/nesting.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "passes/loops/decisions.h"
 #include "passes/pipeline.h"
 

@@ -62,7 +62,7 @@ class PointerWatch {
 
   /// For each result that is a view of an exposed input, the position of that input.
   std::vector<std::optional<std::size_t>> viewed_;
-  /// By the position of the input.
+  /// The exposure of each input, by its position.
   std::vector<Exposure> exposures_;
   bool has_seen_exposure_ = false;
   std::vector<Read> reads_;

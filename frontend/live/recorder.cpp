@@ -10,7 +10,7 @@
 #include "frontend/dispatch/eager.h"
 #include "frontend/trace/replay.h"
 #include "ir/base/fail.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 
 namespace frit::frontend::live {
 namespace {

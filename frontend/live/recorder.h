@@ -47,7 +47,7 @@ class Recorder final : public Mode {
 
   std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
                            std::span<const detail::Origin> origins) override;
-  /// It is in blocks.cpp.
+  /// This member is defined in blocks.cpp.
   Tensors control_flow(const ControlFlow& flow) override;
   Tensor number(const Scalar& number) override;
   Tensor random_key() override;

@@ -88,7 +88,7 @@ struct Tape {
   }
 
   [[nodiscard]] ir::Op op_of(std::size_t step) const;
-  /// Empty if the step has none.
+  /// The source line of a step. It is empty if the step has none.
   [[nodiscard]] std::string source_of(std::size_t step) const {
     return step < sources.size() ? sources[step] : std::string();
   }

@@ -8,7 +8,7 @@
 
 #include "frontend/dispatch/dispatch.h"
 #include "ir/base/fail.h"
-#include "ir/ops/indexing.h"
+#include "ir/ops/indexing/indexing.h"
 
 namespace frit {
 namespace {

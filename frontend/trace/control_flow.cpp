@@ -1,4 +1,4 @@
-// Turns a branch or a loop into one of the primitives of ir/ops/control_flow.h.
+// Turns a branch or a loop into one of the primitives of ir/ops/primitives/control_flow.h.
 //
 // Each block is traced apart, and what the blocks capture becomes operands. The primitives are
 // pure, so a captured tensor that a block writes is threaded through as one more result:

@@ -9,7 +9,7 @@
 #include "frontend/trace/replay.h"
 #include "frontend/trace/subgraph.h"
 #include "ir/graph/converted_sizes.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 
 namespace frit::frontend {
 namespace {

@@ -11,7 +11,7 @@
 #include "ir/graph/bound_sizes.h"
 #include "ir/graph/converted_sizes.h"
 #include "ir/graph/interpret.h"
-#include "ir/ops/control_flow.h"
+#include "ir/ops/primitives/control_flow.h"
 #include "runtime/core/interrupts.h"
 
 namespace frit::frontend {

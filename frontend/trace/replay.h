@@ -22,8 +22,8 @@ std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> input
 std::vector<Tensor> replay(const ir::Graph& graph, std::span<const Tensor> inputs,
                            ir::Shape& symbols, const std::function<void(int symbol)>& on_bind);
 
-/// The same for one call of a primitive in ir/ops/control_flow.h. Its graphs are replayed as
-/// blocks.
+/// The same for one call of a primitive in ir/ops/primitives/control_flow.h. Its graphs are
+/// replayed as blocks.
 std::vector<Tensor> replay_control_flow(const ir::Call<Tensor>& call,
                                         std::span<const ir::SymInt> symbols);
 

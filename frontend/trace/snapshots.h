@@ -23,7 +23,7 @@ class Snapshots {
   void clear() { latest_.clear(); }
 
  private:
-  /// By the address of the first element.
+  /// The latest copy of each block of memory, by the address of its first element.
   std::unordered_map<const void*, Tensor> latest_;
 };
 

@@ -46,7 +46,7 @@ class Trace final : public Mode {
 
   std::vector<Tensor> call(const ir::Call<Tensor>& call, Device device,
                            std::span<const detail::Origin> origins) override;
-  /// It is in control_flow.cpp.
+  /// This member is defined in control_flow.cpp.
   std::vector<Tensor> control_flow(const ControlFlow& flow) override;
   Tensor number(const Scalar& number) override;
   Tensor random_key() override;
@@ -147,7 +147,7 @@ class SourceHook {
   SourceHook(const SourceHook&) = delete;
   SourceHook& operator=(const SourceHook&) = delete;
 
-  /// Empty if there is no hook.
+  /// What the innermost hook gives. It is empty if there is no hook.
   static std::string current_source();
 
  private:

@@ -15,7 +15,8 @@ namespace frit::frontend {
 using detail::Tensors;
 
 /// A function that has been traced into a graph of its own, for one of the primitives of
-/// ir/ops/transforms.h. Those are pure, so each input that the function writes is one more result:
+/// ir/ops/primitives/transforms.h. Those are pure, so each input that the function writes is one
+/// more result:
 ///
 ///   the graph:  (parameters..., captures...)  ->  (values..., aux..., written inputs...)
 class Closure {

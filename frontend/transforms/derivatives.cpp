@@ -11,7 +11,7 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/transforms/closure.h"
 #include "ir/graph/bound_sizes.h"
-#include "ir/ops/transforms.h"
+#include "ir/ops/primitives/transforms.h"
 
 namespace frit::detail {
 namespace {

@@ -8,8 +8,8 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/trace/control_flow.h"
 #include "frontend/transforms/closure.h"
-#include "ir/ops/reductions.h"
-#include "ir/ops/transforms.h"
+#include "ir/ops/axes.h"
+#include "ir/ops/primitives/transforms.h"
 
 namespace frit::detail {
 namespace {

@@ -16,7 +16,7 @@
 #include "ir/format/size_text.h"
 #include "ir/format/value_names.h"
 #include "ir/ops/names.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 
 namespace frit::ir {
 namespace {

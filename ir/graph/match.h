@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ir/graph/graph.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 
 // The pieces of which passes build their patterns. A missing value matches nothing, so that one
 // match can be passed to the next.

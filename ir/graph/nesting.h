@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
-#include "ir/ops/control_flow.h"
+#include "ir/ops/primitives/control_flow.h"
 
 namespace frit::ir {
 

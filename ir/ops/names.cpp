@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 
 namespace frit::ir {
 namespace {

@@ -6,10 +6,6 @@
 #include <unordered_map>
 
 #include "ir/ops/call.h"
-#include "ir/ops/contractions.h"
-#include "ir/ops/embedding_bags.h"
-#include "ir/ops/fourier.h"
-#include "ir/ops/linalg.h"
 #include "ir/ops/names.h"
 #include "ir/ops/rows.h"
 #include "ir/ops/schema.h"

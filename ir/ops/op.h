@@ -17,7 +17,7 @@
 
 namespace frit::ir {
 
-// Defined in ir/ops/primitives.h. Their zeros stand for an op that is not a primitive.
+// Defined in ir/ops/primitives/primitives.h. Their zeros stand for an op that is not a primitive.
 namespace prim {
 enum class Kind : std::uint8_t;
 enum class Role : std::uint8_t;

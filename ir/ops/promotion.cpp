@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "ir/base/dtypes.h"
+#include "ir/base/fail.h"
 #include "ir/sizes/guards.h"
 
 namespace frit::ir {
@@ -141,6 +142,29 @@ int significand_bits(DType dtype) {
     return dtype == DType::f16 ? 11 : 8;
   }
   return dtype == DType::f32 ? 24 : 53;
+}
+
+DType total_dtype(DType input, std::optional<DType> requested) {
+  return requested.value_or(category_of(input) <= Category::integer ? DType::i64 : input);
+}
+
+void require_floating(DType dtype) {
+  if (!is_floating(dtype)) {
+    fail(Error::Kind::dtype, "expected a floating dtype, got {}", name_of(dtype));
+  }
+}
+
+void require_floating_or_complex(DType dtype) {
+  if (!is_floating(dtype) && !is_complex(dtype)) {
+    fail(Error::Kind::dtype, "expected a floating or complex dtype, got {}", name_of(dtype));
+  }
+}
+
+void require_same_dtype(const TensorType& left, const TensorType& right) {
+  if (left.dtype != right.dtype) {
+    fail(Error::Kind::dtype, "the operands must have one dtype, got {} and {}", name_of(left.dtype),
+         name_of(right.dtype));
+  }
 }
 
 }  // namespace frit::ir

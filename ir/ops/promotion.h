@@ -7,7 +7,7 @@
 #include "ir/ops/op.h"
 #include "ir/types/tensor_type.h"
 
-// How the operands of an elementwise op decide the dtype and layout of its result.
+// Which dtypes an op takes, and how its operands decide the dtype and layout of its result.
 namespace frit::ir {
 
 inline constexpr DType default_float = DType::f32;
@@ -42,5 +42,12 @@ std::optional<FittingValues> fitting_values(const TensorType& number, DType dtyp
 
 /// The precision of a floating dtype, the leading bit included.
 int significand_bits(DType dtype);
+
+/// The result of a sum or product: `requested`, or else the input's dtype with integers as i64.
+DType total_dtype(DType input, std::optional<DType> requested);
+
+void require_floating(DType dtype);
+void require_floating_or_complex(DType dtype);
+void require_same_dtype(const TensorType& left, const TensorType& right);
 
 }  // namespace frit::ir

@@ -32,5 +32,9 @@ std::vector<OpRow> quantization_rows();
 std::vector<OpRow> sequence_rows();
 std::vector<OpRow> histogram_rows();
 std::vector<OpRow> uneven_window_rows();
+std::vector<OpRow> contraction_rows();
+std::vector<OpRow> embedding_bag_rows();
+std::vector<OpRow> fourier_rows();
+std::vector<OpRow> linalg_rows();
 
 }  // namespace frit::ir

@@ -1,6 +1,6 @@
 #include "passes/decompositions/fallbacks.h"
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 
 namespace frit::passes {
 

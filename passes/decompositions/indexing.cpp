@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/ops/indexing.h"
+#include "ir/ops/indexing/indexing.h"
 #include "passes/decompositions/value.h"
 
 // What the ops that read at indices share with those that write there.

@@ -1,6 +1,6 @@
 #include "passes/decompositions/loops.h"
 
-#include "ir/ops/control_flow.h"
+#include "ir/ops/primitives/control_flow.h"
 #include "passes/decompositions/rewrite.h"
 
 namespace frit::passes {

@@ -1,6 +1,6 @@
 #include "passes/decompositions/matmul.h"
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"

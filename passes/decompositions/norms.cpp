@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"
 

@@ -1,6 +1,6 @@
 // Quantisation, in the plain arithmetic that models write it in.
 
-#include "ir/ops/quantization.h"
+#include "ir/ops/layers/quantization.h"
 
 #include "ir/base/dtypes.h"
 #include "passes/decompositions/requantization.h"

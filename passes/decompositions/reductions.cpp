@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/table.h"
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "ir/ops/indexing.h"
+#include "ir/ops/indexing/indexing.h"
 #include "ir/ops/primitive.h"
 #include "passes/decompositions/value.h"
 

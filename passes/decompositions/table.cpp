@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/pointwise.h"
+#include "ir/ops/basic/pointwise.h"
 #include "ir/ops/promotion.h"
 
 namespace frit::passes {

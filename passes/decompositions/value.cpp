@@ -1,5 +1,6 @@
 #include "passes/decompositions/value.h"
 
+#include "ir/base/dtypes.h"
 #include "ir/ops/promotion.h"
 #include "passes/decompositions/table.h"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 
 // The vocabulary of decompositions. Operators and helpers promote and broadcast as users' ops do.
 namespace frit::passes {

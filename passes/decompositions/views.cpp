@@ -1,6 +1,6 @@
 // Views and splits, as maps from one index to another.
 
-#include "ir/ops/views.h"
+#include "ir/ops/basic/views.h"
 
 #include "ir/base/dtypes.h"
 #include "passes/decompositions/table.h"

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "ir/graph/interpret.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "passes/graph/dead_code.h"
 
 namespace frit::passes {

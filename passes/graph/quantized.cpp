@@ -5,7 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/match.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "ir/sizes/guards.h"
 #include "ir/types/layout.h"
 #include "ir/types/reshape_groups.h"

@@ -8,7 +8,7 @@
 #include "ir/graph/equality.h"
 #include "ir/graph/interpret.h"
 #include "ir/graph/match.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/graph/constants.h"
 #include "passes/graph/dead_code.h"
 

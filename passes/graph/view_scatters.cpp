@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ir/ops/primitives.h"
-#include "ir/ops/scatter.h"
+#include "ir/ops/indexing/scatter.h"
+#include "ir/ops/primitives/primitives.h"
 
 namespace frit::passes {
 

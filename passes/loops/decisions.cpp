@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "ir/sizes/loop_index.h"
 
 namespace frit::passes {

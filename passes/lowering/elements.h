@@ -6,7 +6,7 @@
 
 #include "ir/graph/graph.h"
 #include "ir/graph/value_map.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "ir/sizes/guards.h"
 #include "passes/loops/stages.h"
 

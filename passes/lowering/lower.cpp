@@ -6,7 +6,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/match.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/decisions.h"
 #include "passes/loops/stage_axes.h"

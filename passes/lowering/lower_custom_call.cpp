@@ -1,8 +1,8 @@
 #include "passes/lowering/lower_custom_call.h"
 
-#include "ir/ops/linalg_primitives.h"
-#include "ir/ops/reductions.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/axes.h"
+#include "ir/ops/primitives/linalg.h"
+#include "ir/ops/primitives/vendors.h"
 
 namespace frit::passes {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/match.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "passes/loops/estimates.h"
 #include "passes/lowering/lower_control_flow.h"
 #include "passes/lowering/sorting_network.h"

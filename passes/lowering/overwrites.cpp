@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "passes/loops/estimates.h"
 
 namespace frit::passes {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph/match.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "ir/sizes/guards.h"
 
 namespace frit::passes {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "passes/loops/stages.h"
 #include "passes/lowering/elements.h"
 

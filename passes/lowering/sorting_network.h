@@ -4,7 +4,7 @@
 #include <span>
 
 #include "ir/graph/graph.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "ir/program/expr.h"
 
 // A short row is sorted by a fixed sequence of exchanges. That is a scalar expression with no

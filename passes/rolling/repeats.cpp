@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "ir/base/hash.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "passes/rolling/offsets.h"
 
 namespace frit::passes {

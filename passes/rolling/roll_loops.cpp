@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "ir/graph/nesting.h"
-#include "ir/ops/control_flow.h"
+#include "ir/ops/primitives/control_flow.h"
 #include "passes/decompositions/rewrite.h"
 #include "passes/rolling/constant_tables.h"
 #include "passes/rolling/rolled_loop.h"

@@ -4,7 +4,7 @@
 
 #include "ir/graph/interpret.h"
 #include "ir/graph/match.h"
-#include "ir/ops/control_flow.h"
+#include "ir/ops/primitives/control_flow.h"
 #include "ir/ops/signatures.h"
 #include "passes/serial/body.h"
 #include "passes/serial/forward_stores.h"

@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "ir/ops/control_flow.h"
+#include "ir/ops/primitives/control_flow.h"
 #include "passes/loops/assemble.h"
 #include "passes/loops/estimates.h"
 #include "passes/lowering/elements.h"

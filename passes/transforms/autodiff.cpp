@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
 #include "passes/transforms/accumulate.h"
 #include "passes/transforms/derivative.h"
 #include "passes/transforms/expand.h"

@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "ir/graph/nesting.h"
-#include "ir/ops/reductions.h"
-#include "ir/ops/transforms.h"
+#include "ir/ops/axes.h"
+#include "ir/ops/primitives/transforms.h"
 #include "passes/transforms/derivative.h"
 #include "passes/transforms/linalg_rules.h"
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/windows.h"
+#include "ir/ops/layers/windows.h"
 #include "passes/transforms/linalg_rules.h"
 
 namespace frit::passes {

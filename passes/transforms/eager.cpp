@@ -3,7 +3,6 @@
 #include <map>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
 #include "passes/decompositions/decompose.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/indexing.h"

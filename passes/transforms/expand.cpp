@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph/nesting.h"
-#include "ir/ops/transforms.h"
+#include "ir/ops/primitives/transforms.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/rewrite.h"
 #include "passes/decompositions/table.h"

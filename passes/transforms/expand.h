@@ -6,7 +6,7 @@
 
 namespace frit::passes {
 
-/// Whether any call, at any depth, is one of the primitives of ir/ops/transforms.h.
+/// Whether any call, at any depth, is one of the primitives of ir/ops/primitives/transforms.h.
 bool has_transforms(const ir::Graph& graph);
 
 /// Takes a functional graph, and gives one in which each transform, at any depth, has been replaced

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "ir/graph/interpret.h"
+#include "ir/ops/primitives/transforms.h"
 #include "ir/ops/signatures.h"
-#include "ir/ops/transforms.h"
 #include "passes/decompositions/value.h"
 
 // What the transforms share: they build functional graphs of users' ops, and inline them.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ir/ops/control_flow.h"
-#include "ir/ops/transforms.h"
+#include "ir/ops/primitives/control_flow.h"
+#include "ir/ops/primitives/transforms.h"
 #include "passes/transforms/batching.h"
 
 namespace frit::passes {

@@ -7,8 +7,8 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/nesting.h"
-#include "ir/ops/control_flow.h"
-#include "ir/ops/transforms.h"
+#include "ir/ops/primitives/control_flow.h"
+#include "ir/ops/primitives/transforms.h"
 #include "passes/decompositions/rewrite.h"
 #include "passes/graph/dead_code.h"
 #include "passes/transforms/accumulate.h"

@@ -2,7 +2,7 @@
 // the ops that were written for it.
 
 #include "ir/graph/match.h"
-#include "ir/ops/windows.h"
+#include "ir/ops/layers/windows.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/matmul.h"

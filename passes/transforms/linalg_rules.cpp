@@ -4,7 +4,7 @@
 #include "passes/transforms/linalg_rules.h"
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/linalg.h"
+#include "ir/ops/linalg/linalg.h"
 #include "passes/decompositions/linalg/matrices.h"
 
 namespace frit::passes {

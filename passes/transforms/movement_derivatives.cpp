@@ -4,7 +4,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/match.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "ir/types/layout.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/transforms/accumulate.h"

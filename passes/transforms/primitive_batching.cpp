@@ -1,6 +1,5 @@
 // The batching rules of the primitives that hold no graph.
 
-#include "ir/ops/reductions.h"
 #include "passes/decompositions/matmul.h"
 #include "passes/transforms/addresses.h"
 #include "passes/transforms/batching.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "ir/types/layout.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/reductions.h"

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "ir/base/fail.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "runtime/aot/fields.h"
 
 namespace frit::runtime::aot {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "ir/program/library_call.h"
 #include "runtime/core/array.h"
 #include "runtime/core/machine_code.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/ops/control_flow.h"
+#include "ir/ops/primitives/control_flow.h"
 #include "ir/ops/signatures.h"
 #include "runtime/core/interrupts.h"
 #include "runtime/eager/elements.h"

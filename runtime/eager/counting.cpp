@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/indexing.h"
 #include "runtime/eager/rows.h"

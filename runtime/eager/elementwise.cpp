@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <concepts>
 
-#include "ir/ops/pointwise.h"
+#include "ir/ops/basic/pointwise.h"
 #include "ir/ops/promotion.h"
 
 namespace frit::runtime::eager {

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/ops/call.h"
-#include "ir/ops/indexing.h"
+#include "ir/ops/indexing/indexing.h"
 #include "runtime/core/array.h"
 
 // What the kernels that read at indices share with those that write there.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/ops/reductions.h"
 #include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
 

@@ -1,6 +1,6 @@
 // Quantisation, one element at a time.
 
-#include "ir/ops/quantization.h"
+#include "ir/ops/layers/quantization.h"
 
 #include <algorithm>
 #include <cmath>

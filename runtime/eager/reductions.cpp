@@ -1,11 +1,10 @@
 // Reductions, scans and sorts.
 
-#include "ir/ops/reductions.h"
-
 #include <algorithm>
 #include <functional>
 #include <numeric>
 
+#include "ir/ops/axes.h"
 #include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
 

@@ -1,7 +1,7 @@
 // Ops that read a tensor between its elements. Points are found in the precision that PyTorch uses,
 // `Real`, because its rounding decides which elements are read.
 
-#include "ir/ops/resampling.h"
+#include "ir/ops/layers/resampling.h"
 
 #include <algorithm>
 

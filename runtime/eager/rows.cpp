@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "ir/base/fail.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 
 namespace frit::runtime::eager {
 

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "ir/ops/indexing.h"
+#include "ir/ops/indexing/indexing.h"
 #include "runtime/eager/elements.h"
 
 // What the kernels of reductions, norms, indexing ops and products have in common.

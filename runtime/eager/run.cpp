@@ -4,7 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "runtime/eager/control_flow.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/table.h"

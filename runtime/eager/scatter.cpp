@@ -1,7 +1,7 @@
 // Ops that give a copy of their input in which chosen elements are replaced or combined. Each finds
 // its targets by reading, at its indices, an array that holds every element's own number.
 
-#include "ir/ops/scatter.h"
+#include "ir/ops/indexing/scatter.h"
 
 #include <numeric>
 

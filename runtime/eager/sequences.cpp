@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/table.h"
 

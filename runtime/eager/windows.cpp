@@ -1,10 +1,10 @@
 // Pooling and convolution. Both work on planes: the last axes of a tensor, flattened.
 
-#include "ir/ops/windows.h"
+#include "ir/ops/layers/windows.h"
 
 #include <algorithm>
 
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "runtime/eager/rows.h"
 #include "runtime/eager/table.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 
 namespace frit::runtime::gpu {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/base/fail.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 
 namespace frit::runtime::gpu {
 namespace {

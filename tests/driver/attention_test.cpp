@@ -5,7 +5,7 @@
 #include "driver/mock/machine.h"
 #include "frontend/compile/gpu_code.h"
 #include "frontend/compile/variant_cache.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "passes/pipeline.h"
 #include "support/tensors.h"
 

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "runtime/gpu/libraries/cudnn_attention.h"
 
 namespace frit::runtime::gpu::cudnn {

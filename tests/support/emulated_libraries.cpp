@@ -3,8 +3,8 @@
 #include <cmath>
 #include <complex>
 
-#include "ir/ops/linalg_primitives.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/linalg.h"
+#include "ir/ops/primitives/vendors.h"
 #include "runtime/eager/elements.h"
 #include "runtime/eager/run.h"
 #include "runtime/gpu/libraries/lapack_types.h"

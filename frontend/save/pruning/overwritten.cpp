@@ -10,7 +10,7 @@
 #include "frontend/save/pruning/rewriter.h"
 #include "frontend/save/pruning/storages.h"
 #include "frontend/trace/subgraph.h"
-#include "ir/ops/scatter.h"
+#include "ir/ops/indexing/scatter.h"
 #include "ir/types/layout.h"
 #include "passes/graph/storages.h"
 #include "runtime/eager/elements.h"

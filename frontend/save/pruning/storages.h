@@ -36,7 +36,7 @@ class Storages {
   void join_overlapping_weights(const ModelFile& model);
 
   ir::ValueMap<ir::ValueId> bases_;
-  /// By base.
+  /// Each storage is under the value that is its base.
   ir::ValueMap<Storage> storages_;
   std::vector<bool> is_closed_;
 };

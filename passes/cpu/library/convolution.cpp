@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/cpu/library/panels.h"
 #include "passes/cpu/library/rows.h"
 #include "passes/cpu/library/winograd.h"

@@ -2,7 +2,7 @@
 
 #include "ir/base/byte_products.h"
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 
 namespace frit::passes {
 

@@ -1,6 +1,6 @@
 // einsum as matmuls, in a cheap order, and the other products that are not matmuls.
 
-#include "ir/ops/contractions.h"
+#include "ir/ops/linalg/contractions.h"
 
 #include <bit>
 #include <limits>
@@ -8,7 +8,7 @@
 #include <set>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/linalg/matrices.h"
 #include "passes/decompositions/table.h"
 

@@ -1,11 +1,11 @@
 // Every Fourier transform as a prim.fft along each of its axes.
 
-#include "ir/ops/fourier.h"
+#include "ir/ops/linalg/fourier.h"
 
 #include <numbers>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/linalg/matrices.h"
 #include "passes/decompositions/table.h"
 

@@ -1,6 +1,6 @@
 // Factorisations, solves and determinants.
 
-#include "ir/ops/linalg.h"
+#include "ir/ops/linalg/linalg.h"
 
 #include "ir/base/dtypes.h"
 #include "passes/decompositions/linalg/matrices.h"

@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/linalg.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
+#include "ir/ops/linalg/linalg.h"
 #include "passes/decompositions/reductions.h"
 
 namespace frit::passes {

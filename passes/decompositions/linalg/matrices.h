@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/ops/linalg_primitives.h"
+#include "ir/ops/primitives/linalg.h"
 #include "passes/decompositions/matmul.h"
 
 // The vocabulary of linear algebra, for decompositions and derivatives. These take real or complex

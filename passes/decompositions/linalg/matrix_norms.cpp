@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/linalg.h"
+#include "ir/ops/linalg/linalg.h"
 #include "passes/decompositions/linalg/matrices.h"
 #include "passes/decompositions/table.h"
 

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "ir/ops/linalg.h"
+#include "ir/ops/linalg/linalg.h"
 
 namespace frit::passes {
 namespace {

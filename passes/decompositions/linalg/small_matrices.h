@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ops/linalg_primitives.h"
+#include "ir/ops/primitives/linalg.h"
 #include "passes/decompositions/value.h"
 
 // Factorisations and solves of small matrices, unrolled into arithmetic on their elements, with

@@ -1,6 +1,6 @@
 // Ops that look up rows and combine each run of them, which is called a bag.
 
-#include "ir/ops/embedding_bags.h"
+#include "ir/ops/indexing/embedding_bags.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/scatters/segments.h"

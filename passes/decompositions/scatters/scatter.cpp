@@ -1,9 +1,9 @@
 // Ops that give a copy of their input in which chosen elements are replaced or combined.
 
-#include "ir/ops/scatter.h"
+#include "ir/ops/indexing/scatter.h"
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"

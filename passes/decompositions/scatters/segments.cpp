@@ -1,7 +1,7 @@
 #include "passes/decompositions/scatters/segments.h"
 
-#include "ir/ops/embedding_bags.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
+#include "ir/ops/indexing/embedding_bags.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/indexing.h"
 #include "passes/decompositions/reductions.h"

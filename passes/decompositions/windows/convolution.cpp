@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"

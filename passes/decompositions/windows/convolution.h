@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ops/windows.h"
+#include "ir/ops/layers/windows.h"
 #include "passes/decompositions/value.h"
 
 // The parts of a convolution's fallback that a backend may also want.

@@ -1,9 +1,9 @@
 // Ops that read a tensor between its elements, as weighted sums of gathers.
 
-#include "ir/ops/resampling.h"
+#include "ir/ops/layers/resampling.h"
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"
 

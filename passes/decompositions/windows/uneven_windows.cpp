@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/windows.h"
+#include "ir/ops/layers/windows.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {

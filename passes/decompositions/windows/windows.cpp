@@ -1,13 +1,13 @@
 // Pooling. A small window is unrolled, as one strided slice of the padded input
 // for each tap, which fuses with its neighbours. Any other is gathered into axes of its own.
 
-#include "ir/ops/windows.h"
+#include "ir/ops/layers/windows.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/reductions.h"
+#include "ir/ops/axes.h"
 #include "passes/decompositions/reductions.h"
 #include "passes/decompositions/table.h"
 #include "passes/decompositions/windows/sliding.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "passes/gpu/library/blocked_attention.h"
 #include "passes/gpu/library/rows.h"
 #include "passes/graph/halves.h"

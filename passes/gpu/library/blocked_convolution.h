@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ir/base/target.h"
-#include "ir/ops/windows.h"
+#include "ir/ops/layers/windows.h"
 #include "passes/decompositions/value.h"
 
 namespace frit::passes::gpu {

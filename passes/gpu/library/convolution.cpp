@@ -4,7 +4,7 @@
 #include "passes/decompositions/windows/convolution.h"
 
 #include "ir/base/dtypes.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "passes/gpu/library/blocked_convolution.h"
 #include "passes/gpu/library/rows.h"
 #include "passes/graph/halves.h"

@@ -6,8 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "ir/ops/reductions.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "passes/decompositions/linalg/matrices.h"
 #include "passes/decompositions/linalg/small_matrices.h"
 #include "passes/decompositions/loops.h"

@@ -4,7 +4,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/graph/match.h"
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "passes/decompositions/fallbacks.h"
 #include "passes/gpu/library/rows.h"
 #include "passes/graph/halves.h"

@@ -9,8 +9,8 @@ namespace frit::passes::gpu {
 /// A GPU's ways to serve each library call, in order of preference.
 std::vector<LibraryRow> library_rows();
 
-// The parts of that table. A part's rows for the primitives of ir/ops/vendor_primitives.h decompose
-// them: selection meets one only after a library has declined it.
+// The parts of that table. A part's rows for the primitives of ir/ops/primitives/vendors.h
+// decompose them: selection meets one only after a library has declined it.
 std::vector<LibraryRow> matmul_rows();
 std::vector<LibraryRow> attention_rows();
 std::vector<LibraryRow> convolution_rows();

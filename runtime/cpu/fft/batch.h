@@ -41,10 +41,10 @@ class Batch {
   bool is_real_;
   /// The length of the complex transform.
   int64_t size_;
-  /// Null if that is smooth.
+  /// The tables of Bluestein's method. They are null if `size_` is smooth, and so needs none.
   std::shared_ptr<const Chirp<Real>> chirp_;
   std::shared_ptr<const Passes<Real>> passes_;
-  /// Null unless it is half the length.
+  /// The twiddles of a real transform. They are null unless `size_` is half of its length.
   std::shared_ptr<const QuarterTurn<Real>> turn_;
 };
 

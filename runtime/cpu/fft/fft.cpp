@@ -1,6 +1,6 @@
 #include "runtime/cpu/fft/fft.h"
 
-#include "ir/ops/linalg_primitives.h"
+#include "ir/ops/primitives/linalg.h"
 #include "runtime/core/batches.h"
 #include "runtime/core/lanes.h"
 #include "runtime/cpu/fft/batch.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ops/linalg_primitives.h"
+#include "ir/ops/primitives/linalg.h"
 #include "runtime/cpu/linalg/item.h"
 
 namespace frit::runtime::linalg {

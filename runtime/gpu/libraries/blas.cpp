@@ -1,6 +1,6 @@
 #include "runtime/gpu/libraries/blas.h"
 
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 
 namespace frit::runtime::gpu {
 namespace {

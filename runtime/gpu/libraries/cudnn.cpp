@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "runtime/gpu/libraries/cudnn_attention.h"
 #include "runtime/gpu/libraries/libraries.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 
 namespace frit::runtime::gpu::cudnn {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <list>
 
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "runtime/gpu/libraries/libraries.h"
 
 namespace frit::runtime::gpu {

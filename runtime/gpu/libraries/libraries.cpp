@@ -2,7 +2,7 @@
 
 #include "runtime/gpu/libraries/libraries.h"
 
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "runtime/gpu/libraries/blas.h"
 
 namespace frit::runtime::gpu {

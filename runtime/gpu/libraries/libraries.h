@@ -42,7 +42,7 @@ class Libraries {
 
  private:
   Blas& blas();
-  /// Null if it is missing.
+  /// cuDNN or MIOpen, or null if that library is missing.
   Library* for_networks();
 
   Platform platform_;

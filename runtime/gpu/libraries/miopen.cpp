@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/primitives.h"
 #include "runtime/gpu/libraries/libraries.h"
 
 namespace frit::runtime::gpu {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/ops/vendor_primitives.h"
+#include "ir/ops/primitives/vendors.h"
 #include "runtime/gpu/libraries/libraries.h"
 
 namespace frit::runtime::gpu {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "ir/ops/control_flow.h"
-#include "ir/ops/primitives.h"
+#include "ir/ops/primitives/control_flow.h"
+#include "ir/ops/primitives/primitives.h"
 
 namespace frit::passes::serial {
 namespace {

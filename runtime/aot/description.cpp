@@ -2,14 +2,16 @@
 
 #include "runtime/aot/description.h"
 
+#include <frit/detail/fields.h>
+
 #include <array>
 #include <bit>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
 #include "ir/base/fail.h"
 #include "ir/ops/primitives/primitives.h"
-#include "runtime/aot/fields.h"
 
 namespace frit::runtime::aot {
 namespace {
@@ -77,7 +79,8 @@ class Coder : public Stream {
     } else if constexpr (std::ranges::range<T>) {
       code_items(value);
     } else if constexpr (!std::is_empty_v<T>) {
-      with_fields(value, [this](auto&... fields) { (this->code(fields), ...); });
+      static_assert(detail::field_count<T>() > 0, "only aggregates are stored field by field");
+      std::apply([this](auto&... fields) { (this->code(fields), ...); }, detail::fields_of(value));
     }
   }
 
@@ -127,7 +130,7 @@ class Coder : public Stream {
   // These two have base classes.
   void code(ir::Step& step) { code(static_cast<ir::Step::variant&>(step)); }
   void code(ir::Epilogue& epilogue) {
-    static_assert(count_fields<ir::Epilogue>() == 3);
+    static_assert(detail::field_count<ir::Epilogue>() == 3);
     code(static_cast<ir::FusedKernel&>(epilogue));
     code(epilogue.tile_rows);
     code(epilogue.band_rows);

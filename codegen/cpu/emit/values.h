@@ -126,8 +126,8 @@ class ValueEmitter {
   llvm::DenseMap<int, std::pair<llvm::Value*, int>> axes_;
   int bindings_ = 0;
   llvm::DenseMap<std::pair<llvm::Value*, std::size_t>, llvm::Value*> entry_loads_;
-  /// The values that have been emitted, by expression number. Accumulator `n` is under the key -1 -
-  /// n.
+  /// The values that have been emitted, by expression number. The key of accumulator `n` is
+  /// -1 - n.
   llvm::DenseMap<int, Emitted> known_;
   std::vector<int> known_order_;
   /// For each strided load, how many elements before and after it the block's other loads of that

@@ -115,7 +115,7 @@ Type unflatten(LeafReader& reader) {
   } else if constexpr (Struct<Type>) {
     return [&]<class... Fields>(std::tuple<Fields...>*) {
       return Type{unflatten<std::remove_cvref_t<Fields>>(reader)...};
-    }(static_cast<decltype(fields_of(std::declval<Type>()))*>(nullptr));
+    }(static_cast<decltype(fields_of(std::declval<const Type&>()))*>(nullptr));
   } else if constexpr (std::same_as<Type, Generator>) {
     return Generator(unflatten<Tensor>(reader));
   } else if constexpr (Span<Type>) {

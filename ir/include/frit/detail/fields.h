@@ -30,16 +30,16 @@ consteval std::size_t field_count() {
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage): a structured binding cannot be a pack.
-#define FRIT_TIE_IF(size, ...)         \
-  if constexpr (count == (size)) {     \
-    const auto& [__VA_ARGS__] = value; \
-    return std::tie(__VA_ARGS__);      \
+#define FRIT_TIE_IF(size, ...)     \
+  if constexpr (count == (size)) { \
+    auto& [__VA_ARGS__] = value;   \
+    return std::tie(__VA_ARGS__);  \
   }
 
-/// A tuple of references.
+/// A tuple of references, which are const if the struct is.
 template <class Type>
-auto fields_of([[maybe_unused]] const Type& value) {
-  constexpr std::size_t count = field_count<Type>();
+auto fields_of([[maybe_unused]] Type& value) {
+  constexpr std::size_t count = field_count<std::remove_const_t<Type>>();
   static_assert(count <= most_fields, "a struct may have up to 24 fields; group some in another");
   if constexpr (count == 0) {
     return std::tuple();

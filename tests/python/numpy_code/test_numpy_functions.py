@@ -89,6 +89,7 @@ def test_exact_results(text, x):
     ("x.mean(1, where=x > 0), x.std(where=x > 0), np.nanstd(x * 1j, 0, ddof=1)", X),
     (f"[np.quantile(x, [0, 0.125, 0.3, 0.5, 1], 1, method=m) for m in {METHODS.split()}]", X),
     ("np.percentile(x, 30), np.percentile(x.astype('f4'), 5, 0, keepdims=True)", WHOLE),
+    (f"[np.nanquantile(x, q, 1, method=m) for m in {METHODS.split()} for q in (0, 1, 1.0)]", GAPS),
     ("np.nanpercentile(x, [10, 50], 0), np.nanquantile(x, x[0, 0], method='lower')", GAPS),
 )
 def test_rounded_results(text, x):

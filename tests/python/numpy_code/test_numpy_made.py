@@ -40,6 +40,27 @@ def test_like_numpy(text, x):
     check(function_of(text), x)
 
 
+@pytest.mark.parametrize("rows", [0, 2])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "np.put(y, np.zeros(0, int), 1)",
+        "np.putmask(y, y > 5, [])",
+        "np.fill_diagonal(y[:0], [])",
+        "np.copyto(y, 1, where=False)",
+        "y.flat[:0] = []",
+        "y.flat = []",
+        "y[y > 5] = 1",
+        "y[:, :0].sort()",
+    ],
+)
+def test_even_an_empty_write_needs_a_writeable_array(write, rows):
+    function = function_of(f"y = np.broadcast_to(x[0], ({rows}, 3)); {write}; y")
+    with pytest.raises((ValueError, frit.TraceError)):
+        frit.compile(function)(X)
+    check(function_of(f"y = x[:{rows}] * 1; {write}; y"), X)
+
+
 def test_each_call_starts_from_the_constants():
     def count(x):
         totals = np.array([1, 2, 3])

@@ -21,6 +21,7 @@ from frit._numpy.stand_ins.values import (
     stored,
     tensor_of,
     write,
+    write_nothing,
 )
 from frit._tensor import Tensor
 
@@ -63,6 +64,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     if a.size == 0 or values.numel() == 0:
         if a.size == 0 and index.numel() > 0:
             raise Untraceable("the array is empty")
+        write_nothing(a)
         return
     index = index if mode == "raise" else _bounded(index, a.size, mode, "")
     values = _cycled(values, _ops.arange(index.numel()))
@@ -88,6 +90,8 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     flags, given = tensor_of(mask, BOOL).reshape(a.shape), element_of(values, a.dtype)
     if given.numel() > 0:
         _put_where(a, flags, given, tensor_of(flat_positions(a.shape)))
+    else:
+        write_nothing(a)
 
 
 @implements(np.place)

@@ -116,13 +116,13 @@ class _Ranked:
         self.count: Any = (~np.isnan(self.rows)).sum(-1) if self.skips_nan else self.length
 
     def at(self, position: Any) -> Any:
-        """The position broadcasts against the result. A row of nothing but NaN gives NaN."""
+        """The position broadcasts, and stops at the ends. A row of nothing but NaN gives NaN."""
         if weak_type(position) is int:
             return self.rows[..., position]
-        index = ndarray(position).astype(np.intp)[..., None]
+        index = ndarray(np.minimum(ndarray(position).astype(np.intp), self.count - 1))[..., None]
         rank = max(index.ndim, self.rows.ndim)
         rows, index = (each[(None,) * (rank - each.ndim)] for each in (self.rows, index))
-        return np.take_along_axis(rows, np.clip(index, 0, self.length - 1), -1)[..., 0]
+        return np.take_along_axis(rows, np.maximum(index, 0), -1)[..., 0]
 
     def finished(self, values: Any) -> Any:
         if self.rows.dtype.kind == "f" and not self.skips_nan:
@@ -187,9 +187,8 @@ _INTERPOLATED: dict[str, Function] = {
 
 def _interpolated(ranked: _Ranked, position: Any, dtype: Any) -> Any:
     """It starts from the nearer neighbour, so that the result is monotonic."""
-    last = ranked.count - 1
     below = np.floor(position)
-    low, high = (ranked.at(np.minimum(each, last)) for each in (below, below + 1))
+    low, high = ranked.at(below), ranked.at(below + 1)
     step, weight = (high - low).astype(dtype), position - below
     upward, downward = low + step * weight.astype(dtype), high - step * (1 - weight).astype(dtype)
     return np.where(weight >= 0.5, downward, upward)

@@ -196,6 +196,12 @@ def write(target: object, change: Callable[[Tensor], object]) -> None:
     change(target._frit_tensor)
 
 
+def write_nothing(target: Any) -> None:
+    """NumPy refuses a read-only array even where there is nothing to write."""
+    if not (target._is_writeable if isinstance(target, TracedArray) else target.flags.writeable):
+        raise Untraceable("it writes to an array that may be read-only; call copy() first")
+
+
 def stored(out: object, result: Traced) -> Any:
     """For the `out` of a function that is not a ufunc, each of which casts in its own way."""
     if out is None:

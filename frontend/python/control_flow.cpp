@@ -1,4 +1,5 @@
-// Branches and loops on flat lists of frit's tensors, and what `frit._tracing.nesting` asks of a trace.
+// Branches and loops on flat lists of frit's tensors, and what `frit._tracing.nesting` asks of a
+// trace.
 
 #include "frontend/trace/control_flow.h"
 

@@ -4,9 +4,8 @@
 #include <bit>
 #include <cmath>
 #include <map>
-#include <string_view>
-#include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "passes/decompositions/rewrite.h"
 
@@ -17,7 +16,7 @@ using ir::Graph;
 using ir::Node;
 
 constexpr std::size_t fewest_values = 32;
-/// A value that makes up this share of a site's uses is taken for another constant on that line.
+/// A value that makes up this share of a site's uses is the same in every iteration.
 constexpr std::size_t constant_share = 8;
 
 /// A constant node, and its value.
@@ -32,9 +31,10 @@ const double* float_of(const Node& node) {
   return node.call.op == number ? std::get_if<double>(&node.call.arguments.front()) : nullptr;
 }
 
-/// The floats of each site: a line of the user's program, an op on it, and an operand of that op.
+/// The floats of each site, which is one operand of one op. Source lines would tell sites apart
+/// better, but a program must not depend on them.
 std::vector<Entries> floats_by_site(const Graph& graph) {
-  std::map<std::tuple<std::string_view, ir::Op, std::size_t>, std::size_t> numbers;
+  std::map<std::pair<ir::Op, std::size_t>, std::size_t> numbers;
   std::vector<Entries> sites;
   std::vector<bool> is_listed(graph.nodes().size());
   for (const Node& user : graph.nodes()) {
@@ -45,7 +45,7 @@ std::vector<Entries> floats_by_site(const Graph& graph) {
         continue;
       }
       is_listed[node] = true;
-      const auto site = numbers.try_emplace({user.source, user.call.op, position}, sites.size());
+      const auto site = numbers.try_emplace({user.call.op, position}, sites.size());
       sites.resize(numbers.size());
       sites[site.first->second].push_back({node, *value});
     }

@@ -13,9 +13,9 @@ struct TabulatedGraph {
   std::size_t entries = 0;
 };
 
-/// Where one place in the program uses many different floats, as a loop does that computes
-/// `cos(n * dt)` in Python, makes it read them from a table. The positions in the table advance
-/// evenly, so the loop can be rolled. Empty if there is no such place.
+/// Where an op is called with many different floats, as in a loop that computes `cos(n * dt)` in
+/// Python, makes it read them from a table. The positions in the table advance evenly, so the loop
+/// can be rolled. Empty if there is no such op.
 ///
 ///     y1 = y0 + 0.54        ->    table = stack(0.54, -0.42, ...)
 ///     y2 = y1 + -0.42             y1 = y0 + table[0]

@@ -51,7 +51,9 @@ def test_steps_with_numbers_that_python_computes_are_rolled(dtype):
             y = 0.9 * y + math.cos(0.01 * step) * y[::-1] / 20 - pulse
         return y
 
-    assert loops_in(checked(driven, normal(3).astype(dtype))) >= 1
+    compiled = checked(driven, normal(3).astype(dtype))
+    assert loops_in(compiled) >= 1
+    assert "math.cos" in compiled.dump("html")
 
 
 def test_a_list_of_records_is_collected_by_columns():

@@ -43,6 +43,9 @@ def check_error(error, expected):
     is_of_values = isinstance(expected, IndexError | ValueError | OverflowError | ZeroDivisionError)
     first_line = line_of(expected) + (not isinstance(expected, IndexError))
     is_either = is_of_values and (line_of(error) or 0) >= first_line
+    # Fusion may run the check of an index before that of the number which is stored there.
+    if isinstance(error, frit.OutOfRangeError) and "cannot convert float" in str(expected):
+        is_either = True
     if not isinstance(error, public_class(expected)) and not is_either:
         raise AssertionError(f"NumPy raises {expected!r}") from error
 

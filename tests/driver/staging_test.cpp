@@ -20,7 +20,7 @@ TEST_CASE("captured uploads pin no memory, and each replays its own bytes" *
   const Device gpu = mock_gpus().front();
   runtime::gpu::Driver& driver = runtime::gpu::Context::of(gpu).driver();
   const auto allocations = [&] { return MockMachine::of(gpu.kind()).calls("HostAlloc"); };
-  Staging staging(driver);
+  Staging& staging = runtime::gpu::Context::of(gpu).staging();
   const runtime::gpu::Stream stream = driver.create_stream();
   const Tensor target = zeros({Staging::slot_bytes}, DType::u8).to(gpu);
   std::byte* const memory = frontend::array_of(target).data;

@@ -187,7 +187,7 @@ void check_derivatives(const Subject& subject, const Tensors& inputs, const Tens
 void check_unless_refused(const std::function<void()>& check) {
   constexpr std::array refusals = {"cannot differentiate a while_loop",
                                    "would differ across the batch", "no derivative with respect to",
-                                   "polygamma: n must be"};
+                                   "polygamma: n must be", "needs a compiled function around it"};
   try {
     check();
   } catch (const Error& error) {

@@ -85,7 +85,7 @@ def focal_loss() -> Work:
 def dice_loss() -> Work:
     def f(logits: Tensor, labels: Tensor) -> Tensor:
         p = logits.softmax(1)
-        truth = labels[:, None] == torch.arange(21)[:, None, None]
+        truth = labels[:, None] == torch.arange(21, device=labels.device)[:, None, None]
         return 1 - (2 * (p * truth).sum((0, 2, 3)) / (p + truth).sum((0, 2, 3))).mean()
 
     return f, (randn(3, 21, 161, 161), randint(21, (3, 161, 161)))

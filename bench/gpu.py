@@ -1,27 +1,39 @@
-"""Race frit against PyTorch's eager mode and Inductor on a GPU, at sizes far past its L2 cache.
+"""Race frit against PyTorch's eager mode and Inductor on a GPU.
 
-The suites are models (a bf16 transformer and its training step), symbolic (code that was compiled
-from a tiny first call), bf16 and kernels. Every result is checked against eager. A call's traffic
-is what it must read and write once; "of copy" sets frit's traffic a second against that of a plain
-copy of as many bytes.
+The suites models (bf16 networks and a training step), symbolic (code that was compiled from a tiny
+first call), bf16, kernels and applied have sizes far past the L2 cache. The suite small has layers
+and networks at the CPU's sizes, where the host's work for each launch counts most. Every result is
+checked against eager. A call's traffic is what it must read and write once; "of copy" sets frit's
+traffic a second against that of a plain copy of as many bytes.
 """
 
 import argparse
+import contextlib
 import itertools
 import math
+import multiprocessing
+import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.synchronize import Lock
+
+# Importing Inductor asks whether there is a GPU, and a process that has asked CUDA cannot fork.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
 
 # It sets the environment in which PyTorch is to be imported.
 import race  # isort: skip  # noqa: F401
 import torch
-from gpu_contests import CONTESTS, Contest, Run
+import torch._inductor.compile_fx  # Imported once, before the processes fork.
+from gpu_contests import CONTESTS, Run
 
 CONTENDERS = ("eager", "inductor", "frit")
 ROUNDS, CALLS_A_TURN = 5, 10
 Seconds = dict[str, float]
+# A suite, and one of its workloads.
+Entry = tuple[str, str]
 
 
 def one_turn(run: Run, device: torch.device) -> float:
@@ -41,27 +53,87 @@ def one_turn(run: Run, device: torch.device) -> float:
     return float(start.elapsed_time(end)) / 1e3 / CALLS_A_TURN
 
 
-def measure(
-    name: str, build: Callable[[float], Contest], options: argparse.Namespace
-) -> tuple[Seconds, int]:
-    """Seconds for a copy and for each contender that is right, and the traffic in bytes."""
-    torch.compiler.reset()
+def compile_all(entry: Entry, options: argparse.Namespace) -> tuple[dict[str, Run], int]:
+    """A call for each contender that is right, and the traffic in bytes."""
+    suite, name = entry
+    torch.set_grad_enabled(False)
     torch.manual_seed(0)
     with options.device:
-        contest = build(options.megabytes * 1e6)
+        contest = CONTESTS[suite][name](options.megabytes * 1e6)
     runs: dict[str, Run] = {}
-    if contest.traffic:
-        source, target = (torch.ones(contest.traffic // 8, device=options.device) for _ in range(2))
-        runs["copy"] = lambda: target.copy_(source)
     for contender in options.contenders:
+        torch.cuda.empty_cache()  # The other processes need the memory.
         try:
             runs[contender] = contest.enter(contender)
         except Exception as error:
             print(f"{name}: {contender} FAILED: {str(error)[:600]}", flush=True)
-    turns = [
-        {key: one_turn(run, options.device) for key, run in runs.items()} for _ in range(ROUNDS)
+    return runs, contest.traffic
+
+
+def kernels_of(title: str, run: Run, gpu: Lock) -> str:
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities, acc_events=True) as profile, gpu:
+        for _ in range(CALLS_A_TURN):
+            run()
+        torch.cuda.synchronize()
+    kernels = [
+        (each.device_time_total / CALLS_A_TURN, each.count / CALLS_A_TURN, each.key)
+        for each in profile.key_averages()
+        if each.device_time_total > 0
     ]
-    return {key: statistics.median(turn[key] for turn in turns) for key in runs}, contest.traffic
+    lines = [f"  {title}: {sum(kernel[0] for kernel in kernels):.1f} us in kernels"]
+    for microseconds, count, name in sorted(kernels, reverse=True):
+        lines.append(f"  {microseconds:10.1f} us {count:5.0f} x {name[:100]}")
+    return "\n".join(lines)
+
+
+def time_all(runs: dict[str, Run], traffic: int, device: torch.device) -> Seconds:
+    if traffic:
+        source, target = (torch.ones(traffic // 8, device=device) for _ in range(2))
+        runs = {**runs, "copy": lambda: target.copy_(source)}
+    turns = [{key: one_turn(run, device) for key, run in runs.items()} for _ in range(ROUNDS)]
+    return {key: statistics.median(turn[key] for turn in turns) for key in runs}
+
+
+def compete(entry: Entry, options: argparse.Namespace, referee: Connection, gpu: Lock) -> None:
+    """Compiles, and then waits to have the machine to itself."""
+    if options.device.type != "cpu":
+        torch.cuda.set_device(options.device.index or 0)
+    runs, traffic = compile_all(entry, options)
+    torch.cuda.empty_cache()
+    referee.send("compiled")
+    referee.recv()
+    referee.send((time_all(runs, traffic, options.device), traffic))
+    torch.cuda.empty_cache()
+    referee.recv()
+    for contender in runs.keys() & options.profile:
+        print(kernels_of(f"{entry[1]}, {contender}", runs[contender], gpu), flush=True)
+
+
+def heat(entries: list[Entry], options: argparse.Namespace) -> list[tuple[Seconds, int]]:
+    """Compiling takes nearly all the time, so each workload does it in a process of its own."""
+    forks = multiprocessing.get_context("fork")
+    gpu = forks.Lock()
+    processes, pipes = [], []
+    for entry in entries:
+        ours, theirs = forks.Pipe()
+        processes.append(forks.Process(target=compete, args=(entry, options, theirs, gpu)))
+        processes[-1].start()
+        theirs.close()
+        pipes.append(ours)
+    for pipe in pipes:
+        pipe.poll(None)
+    outcomes = {}
+    for pipe in pipes:
+        with contextlib.suppress(EOFError):  # The process has died, and has said why.
+            pipe.recv()
+            pipe.send("time")
+            outcomes[pipe] = pipe.recv()
+    for pipe in outcomes:
+        pipe.send("profile")
+    for process in processes:
+        process.join()
+    return [outcomes.get(pipe, ({}, 0)) for pipe in pipes]
 
 
 def parse_options() -> argparse.Namespace:
@@ -72,26 +144,32 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=names, metavar="SUITE_OR_WORKLOAD")
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--seconds", type=float, default=math.inf, help="start nothing after this")
+    parser.add_argument("--jobs", type=int, default=8, help="workloads that compile at once")
+    parser.add_argument(
+        "--profile", nargs="+", choices=CONTENDERS, default=[], help="list their kernels' times"
+    )
     options = parser.parse_args()
     if options.device.type != "cpu" and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")
     if not 0 < options.megabytes < math.inf:
         parser.error("--megabytes must be positive")
+    if options.jobs < 1:
+        parser.error("--jobs must be positive")
     return options
 
 
-def chosen(only: list[str] | None) -> list[tuple[str, str]]:
-    """Suites and their workloads. They take turns, so that all have results if time runs out."""
-    each_suite = (
-        [(suite, name) for name in names if only is None or suite in only or name in only]
+def chosen(only: list[str] | None) -> list[Entry]:
+    return [
+        (suite, name)
         for suite, names in CONTESTS.items()
-    )
-    return [pair for turn in itertools.zip_longest(*each_suite) for pair in turn if pair]
+        for name in names
+        if only is None or suite in only or name in only
+    ]
 
 
 def row_of(seconds: Seconds, traffic: int, contenders: list[str]) -> str:
     cells = "".join(f"{seconds.get(each, math.nan) * 1e3:10.3f}" for each in contenders)
-    if not traffic:
+    if "copy" not in seconds:
         return cells
     rate, share = traffic / seconds["copy"] / 1e9, seconds["copy"] / seconds.get("frit", math.nan)
     return f"{cells}{traffic / 1e6:7.0f}{rate:11.0f}{share:9.0%}"
@@ -111,21 +189,20 @@ def summarise(suite: str, measured: list[Seconds]) -> None:
 def main() -> int:
     options = parse_options()
     deadline = time.monotonic() + options.seconds
-    torch.set_grad_enabled(False)
-    if options.device.type != "cpu":
-        torch.cuda.set_device(options.device.index or 0)
-        print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     headings = "".join(f"{name:>10}" for name in options.contenders)
-    print(f"{'ms a call':30}{headings}{'MB':>7}{'copy GB/s':>11}{'of copy':>9}")
+    print(f"{'ms a call':34}{headings}{'MB':>7}{'copy GB/s':>11}{'of copy':>9}", flush=True)
     measured: dict[str, list[Seconds]] = {suite: [] for suite in CONTESTS}
-    for suite, name in chosen(options.only):
-        if time.monotonic() > deadline:
-            print(f"{suite:9}{name:21}out of time")
-            measured[suite].append({})
-            continue
-        seconds, traffic = measure(name, CONTESTS[suite][name], options)
-        measured[suite].append(seconds)
-        print(f"{suite:9}{name:21}{row_of(seconds, traffic, options.contenders)}", flush=True)
+    waiting = chosen(options.only)
+    while waiting and time.monotonic() < deadline:
+        entries, waiting = waiting[: options.jobs], waiting[options.jobs :]
+        for (suite, name), (seconds, traffic) in zip(entries, heat(entries, options), strict=True):
+            measured[suite].append(seconds)
+            print(f"{suite:9}{name:25}{row_of(seconds, traffic, options.contenders)}", flush=True)
+    for suite, name in waiting:
+        print(f"{suite:9}{name:25}out of time")
+        measured[suite].append({})
+    if options.device.type != "cpu":
+        print(f"{torch.cuda.get_device_name(options.device)}, PyTorch {torch.__version__}")
     for suite, rows in measured.items():
         summarise(suite, rows)
     has_failed = any("frit" not in seconds for seconds in itertools.chain(*measured.values()))

@@ -13,10 +13,17 @@ from gpu_transformer import Transformer
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 from training import error, trainer
-from workloads import SUITES, Work
+from workloads import SUITES, LastHiddenState, Work, Workload
 
-# It does hundreds of operations for each byte, and eager stores all their results.
-BOUND_BY_ARITHMETIC = "nearest_centre"
+# These do many operations for each byte, and eager stores all their results. So their arguments
+# are smaller, by these factors.
+BOUND_BY_ARITHMETIC = {
+    "nearest_centre": 32,
+    "n_body": 4000,
+    "mixture_likelihood_f64": 32,
+    "fir_filter": 16,
+}
+FUSED = SUITES["kernels"] | SUITES["applied"]
 Run = Callable[[], object]
 
 
@@ -34,11 +41,10 @@ def bytes_in(tree: object) -> int:
 
 def enlarged(name: str, least_bytes: float) -> Work:
     """Joins draws of the workload's arguments along the batch. Those with no batch are kept."""
-    build = SUITES["kernels"][name]
+    build = FUSED[name]
     function, first = build()
-    if name == BOUND_BY_ARITHMETIC:
-        least_bytes /= 32
-    count = math.ceil(least_bytes / bytes_in(first))
+    largest = max(bytes_in(first), bytes_in(function(*copy.deepcopy(first))))
+    count = math.ceil(least_bytes / BOUND_BY_ARITHMETIC.get(name, 1) / largest)
     if name == "transposed_add":
         side = round(len(first[0]) * math.sqrt(count))
         return function, (torch.randn(side, side), torch.randn(side, side))
@@ -50,7 +56,7 @@ def enlarged(name: str, least_bytes: float) -> Work:
         return function, (table, ids, torch.rand(ids.shape).round())
     draws = zip(*(build()[1] for _ in range(count)), strict=True)
     arguments = [torch.cat(each) if len(each[0]) == len(first[0]) else each[0] for each in draws]
-    if name == BOUND_BY_ARITHMETIC:  # Exact sums, or rounding would decide near ties.
+    if name == "nearest_centre":  # Exact sums, or rounding would decide near ties.
         arguments = [(each * 64).round() / 64 for each in arguments]
     return function, tuple(arguments)
 
@@ -84,7 +90,7 @@ def checked_against_eager(
             race.check(contender, (run(), own), (expected, written))
         return run
 
-    traffic = 0 if name == BOUND_BY_ARITHMETIC else traffic_of(name, arguments, written, expected)
+    traffic = 0 if name in BOUND_BY_ARITHMETIC else traffic_of(name, arguments, written, expected)
     return Contest(enter, traffic)
 
 
@@ -155,6 +161,39 @@ def training_step(weight_bytes: float) -> Contest:
     return within_twice_eagers_error(start, start("eager", bf16=False)())
 
 
+def network(build: Callable[[int], Work], least_bytes: float) -> Contest:
+    """A public network with random weights, in bf16, on a batch of 32 at the usual size."""
+    model, (x,) = race.make(partial(build, math.ceil(32 * least_bytes / 500e6)), seed=0)
+    assert isinstance(model, torch.nn.Module)
+    model, x = model.bfloat16(), x.bfloat16() if x.is_floating_point() else x
+    exact = copy.deepcopy(model).float()(x.float() if x.is_floating_point() else x)
+
+    def start(contender: str) -> Callable[[], list[Tensor]]:
+        run = race.bind(contender, copy.deepcopy(model), (x,), dynamic=False)
+        return lambda: [run()]
+
+    return within_twice_eagers_error(start, [exact])
+
+
+def bert(batch: int) -> Work:
+    from transformers import BertConfig, BertModel
+
+    model = BertModel(BertConfig(num_hidden_layers=6))
+    return LastHiddenState(model).eval(), (torch.randint(30000, (batch, 384)),)
+
+
+def resnet50(batch: int) -> Work:
+    from transformers import ResNetConfig, ResNetModel
+
+    model = ResNetModel(ResNetConfig())
+    return LastHiddenState(model).eval(), (torch.randn(2 * batch, 3, 224, 224),)
+
+
+def small(build: Workload, _least_bytes: float) -> Contest:
+    torch.backends.cudnn.allow_tf32 = False  # Or results could not be checked to f32's precision.
+    return Contest(checked_against_eager("", race.make(build, seed=0)).enter)
+
+
 BF16_KERNELS = ("bias_gelu", "swiglu", "rotary", "add_layer_norm", "masked_softmax")
 # Each contest is made from the least number of bytes that its arguments should have.
 CONTESTS: dict[str, dict[str, Callable[[float], Contest]]] = {
@@ -162,6 +201,8 @@ CONTESTS: dict[str, dict[str, Callable[[float], Contest]]] = {
         "bf16_prompt": partial(inference, False),
         "bf16_token": partial(inference, True),
         "training_step": training_step,
+        "bf16_bert": partial(network, bert),
+        "bf16_resnet50": partial(network, resnet50),
     },
     "symbolic": {
         "sum_of_line": partial(symbolic, lambda x: x.sum(), (-1,)),
@@ -173,4 +214,8 @@ CONTESTS: dict[str, dict[str, Callable[[float], Contest]]] = {
     },
     "bf16": {f"{name}_bf16": partial(bf16_kernel, name) for name in BF16_KERNELS},
     "kernels": {name: partial(kernel, name) for name in SUITES["kernels"]},
+    "applied": {name: partial(kernel, name) for name in SUITES["applied"]},
+    "small": {
+        name: partial(small, build) for name, build in (SUITES["layers"] | SUITES["models"]).items()
+    },
 }

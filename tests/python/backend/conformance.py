@@ -117,11 +117,12 @@ def on_each(op):
     return apply
 
 
-def make_case(op, dtype, sample):
+def make_case(op, dtype, sample, device):
     torch.manual_seed(0)
-    state = torch.get_rng_state()
+    state_of_generator = torch.get_rng_state if device == "cpu" else torch.cuda.get_rng_state
+    state = state_of_generator()
     (expected,) = run_all(on_each(op), [sample])
-    is_random = not torch.equal(state, torch.get_rng_state())
+    is_random = not torch.equal(state, state_of_generator())
     is_nondeterministic = getattr(op, "has_nondeterministic_output", False)
     has_values = not (is_random or is_nondeterministic or "empty" in op.name)
     return Case(dtype, sample, expected, has_values, on_each(op))
@@ -223,15 +224,16 @@ def judge_together(op, cases, dynamic):
 
 
 def draw_cases(op, options, chance):
-    dtypes = [name for name in options.dtypes if op.supports_dtype(DTYPES[name], "cpu")]
+    device = options.device
+    dtypes = [name for name in options.dtypes if op.supports_dtype(DTYPES[name], device)]
     cases = []
     for name in chance.sample(dtypes, min(options.most_dtypes, len(dtypes))):
         torch.manual_seed(options.seed)
         # `sample_inputs` gives the same, but spends most of its time inspecting the stack.
-        offered = list(op.sample_inputs_func(op, "cpu", DTYPES[name], False))
+        offered = list(op.sample_inputs_func(op, device, DTYPES[name], False))
         for sample in chance.sample(offered, min(options.samples, len(offered))):
             with contextlib.suppress(RuntimeError, NotImplementedError):  # It cannot be copied.
-                cases.append(make_case(op, name, sample))
+                cases.append(make_case(op, name, sample, device))
     return cases
 
 
@@ -260,6 +262,7 @@ def parse_arguments(arguments):
     parser.add_argument("--only", nargs="+", help="operators, by OpInfo's names")
     parser.add_argument("--slice", type=int, help="take this many operators, chosen by the seed")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES))
     parser.add_argument(

@@ -326,7 +326,7 @@ std::string source_text(const ir::Program& program, const Architecture& architec
              "the launches of one kernel have the same parameters");
     }
   });
-  Unit unit;
+  Unit unit{.is_cuda = architecture.dialect == Dialect::cuda};
   std::string kernels;
   for (std::size_t number = 0; number < launches.size(); ++number) {
     kernels += '\n' + ir::in_standard_environment([&] {

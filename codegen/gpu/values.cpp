@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "codegen/math/vector_math.h"
@@ -99,6 +101,14 @@ std::string_view c_function_for(Primitive primitive) {
     default:
       return ir::info_of(primitive).name;
   }
+}
+
+/// CUDA computes these f32 functions within 2 ULP. The commonest start from an instruction of the
+/// hardware, and take half the time of a polynomial.
+bool is_better_in_cuda(Primitive primitive) {
+  using enum Primitive;
+  constexpr std::array better{exp, exp2, log, log2, log10, log1p, tanh, erf, atan, cosh};
+  return std::ranges::count(better, primitive) > 0;
 }
 
 std::string converted(const Index& index, bool to_wide) {
@@ -244,7 +254,8 @@ std::string ValueWriter::applied(Expr expression) {
                                 : fmt::format("{} {} {}", operands[0], sign, operands[1]);
   }
   const std::string arguments = fmt::format("{}", fmt::join(operands, ", "));
-  if (dtype == DType::f32 && ir::is_transcendental(primitive)) {
+  if (dtype == DType::f32 && ir::is_transcendental(primitive) &&
+      !(unit_.is_cuda && is_better_in_cuda(primitive))) {
     return transcendental(primitive, arguments);
   }
   if (ir::is_floating(dtype) && primitive != Primitive::min && primitive != Primitive::max) {

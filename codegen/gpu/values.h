@@ -13,6 +13,8 @@ namespace frit::codegen::gpu {
 
 /// What the functions of one source have in common.
 struct Unit {
+  /// Whether CUDA's math library is at hand.
+  bool is_cuda = false;
   /// The definitions of the f32 transcendentals that are used, by name.
   std::map<std::string, std::string> functions;
 };

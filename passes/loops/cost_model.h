@@ -18,9 +18,9 @@ struct CostModel {
   // Storing a value, or computing it again.
 
   /// The instructions for each element that a store and its loads are worth, if they hit the cache.
-  static constexpr double cost_of_storing = 6;
+  double cost_of_storing = 6;
   /// The same, if the tensor passes from one kernel to the next through memory.
-  static constexpr double cost_of_memory = 24;
+  double cost_of_memory = 24;
   /// A tensor up to this size is still in cache when the next kernel reads it.
   double cached_tensor_bytes;
 

@@ -220,7 +220,7 @@ class Chooser {
     const ir::TensorType& type = graph_.nodes()[id].types[0];
     const double bytes = elements_of(type) * static_cast<double>(size_of(type.dtype));
     const bool goes_to_memory = demand.is_scattered && bytes > model_.cached_tensor_bytes;
-    const double limit = goes_to_memory ? CostModel::cost_of_memory : CostModel::cost_of_storing;
+    const double limit = goes_to_memory ? model_.cost_of_memory : model_.cost_of_storing;
     return each > 1 && (evaluations - 1) * each > limit ? stored::is_costly : Reason();
   }
 

@@ -22,6 +22,8 @@ using ir::SymInt;
 struct Span {
   SymInt origin;
   SymInt bytes;
+  /// If not, the tensor may be empty, and then covers none of those bytes.
+  bool is_exact = true;
 };
 
 Span span_of(const ir::TensorType& layout) {
@@ -38,7 +40,7 @@ Span span_of(const ir::TensorType& layout) {
     before = before - ir::min(reach, 0);
     after = after + ir::max(reach, 0);
   }
-  return {before * element, (before + after) * element};
+  return {before * element, (before + after) * element, ir::provably_less(0, layout.numel())};
 }
 
 std::vector<BufferId> buffers_of(const ir::Step& step) {
@@ -191,8 +193,8 @@ class Liveness {
     const std::size_t number = life_of_[home].value_or(lives_.size());
     if (number == lives_.size()) {
       life_of_[home] = number;
-      const auto [origin, bytes] = span_of(storages_[home].layout);
-      lives_.push_back({home, {origin, ir::bound_over_iterations(bytes)}, time_});
+      const auto [origin, bytes, is_exact] = span_of(storages_[home].layout);
+      lives_.push_back({home, {origin, ir::bound_over_iterations(bytes), is_exact}, time_});
       owners_.push_back(region);
     }
     lives_[number].last = time_;
@@ -284,7 +286,8 @@ std::unordered_map<SymInt, Loan> find_loans(const std::vector<Life>& lives,
   std::unordered_map<SymInt, Loan> loans;
   for (const Life& life : lives) {
     const SymInt& bytes = life.span.bytes;
-    if (places[life.buffer].kind != ir::Buffer::Kind::destination || life.span.origin != 0) {
+    if (places[life.buffer].kind != ir::Buffer::Kind::destination || life.span.origin != 0 ||
+        !life.span.is_exact) {
       continue;
     }
     const SymInt whole = bytes.is_constant() ? ir::floor_div(bytes, alignment) * alignment : bytes;

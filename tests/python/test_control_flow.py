@@ -261,6 +261,18 @@ def test_an_iteration_copies_nothing_and_repeats_nothing_invariant():
     )
 
 
+def test_an_empty_result_lends_no_memory_to_a_loop():
+    def attend(queries, keys):
+        start = frit.zeros((), dtype=frit.int64), queries
+        _, queries = frit.while_loop(lambda c: c[0] < 3, lambda c: (c[0] + 1, c[1] + c[0]), start)
+        return frit.scaled_dot_product_attention(queries, keys, keys)
+
+    function = frit.compile(attend, dynamic_axes={0: [1], 1: [1]})
+    assert function(frit.ones(4, 0, 6, 7), frit.ones(4, 0, 100, 7)).shape == (4, 0, 6, 7)
+    when_empty = function.dump("loops").partition("\nif s0 == 0:")[2].partition("= attention")[0]
+    assert when_empty.count("output0") == 1
+
+
 def test_a_recurrent_layer_packs_its_weights_once():
     def run(w, xs):
         return frit.scan(lambda h, x: (np.tanh(h @ w.T + x),) * 2, xs[0] * 0, xs)

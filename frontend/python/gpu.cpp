@@ -7,6 +7,7 @@
 #include "frontend/python/gil.h"
 #include "frontend/python/values.h"
 #include "runtime/gpu/context.h"
+#include "runtime/gpu/deferred_checks.h"
 
 namespace frit::python {
 namespace {
@@ -51,6 +52,23 @@ nb::object to_device(const Tensor& tensor, const std::string& name) {
   return wrap_tensor(without_gil([&] { return tensor.to(name); }));
 }
 
+nb::object with_checks_deferred(nb::handle function, nb::handle argument) {
+  runtime::gpu::DeferredChecks checks;
+  const auto settle = [&checks] {
+    const nb::gil_scoped_release released;
+    checks.settle();
+  };
+  nb::object results;
+  try {
+    results = function(argument);
+  } catch (const nb::python_error&) {
+    settle();  // A failed check came first, and must not be left for another call to raise.
+    throw;
+  }
+  settle();
+  return results;
+}
+
 }  // namespace
 
 void borrow_from_torch(Device::Kind kind) {
@@ -75,6 +93,7 @@ void bind_devices(nb::module_& module) {
     const frontend::DefaultDevice scope{Device(name)};
     return function();
   });
+  module.def("with_checks_deferred", with_checks_deferred);
   module.def("use_deterministic_algorithms", use_deterministic_algorithms);
   module.def("are_deterministic_algorithms_enabled", are_deterministic_algorithms_enabled);
   module.def(

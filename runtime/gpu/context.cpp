@@ -7,6 +7,7 @@
 
 #include "ir/base/fail.h"
 #include "runtime/core/allocator.h"
+#include "runtime/gpu/deferred_checks.h"
 #include "runtime/gpu/vendor.h"
 
 namespace frit::runtime::gpu {
@@ -234,7 +235,12 @@ void Queue::wait() const {
 }
 
 void Queue::settle_checks() const {
-  if (lender_ != nullptr && !is_captured_) {
+  if (lender_ == nullptr || is_captured_) {
+    return;
+  }
+  if (DeferredChecks* const deferred = DeferredChecks::current()) {
+    deferred->add(*this);
+  } else {
     wait();
   }
 }

@@ -90,6 +90,8 @@ class Driver {
   /// Marks the work that has been queued on the stream so far.
   virtual Event record_event(Stream stream) = 0;
   virtual bool is_done(Event event) = 0;
+  /// Returns once it is done.
+  virtual void wait_for(Event event) = 0;
   /// The stream's later work waits for the event; the caller does not.
   virtual void wait(Stream stream, Event event) = 0;
   /// The event need not be done.

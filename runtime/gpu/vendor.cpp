@@ -130,6 +130,7 @@ class VendorDriver final : public Driver {
     const Current current(*this);
     return succeeded(api_.query_event, api_.query_event.status_of(event), DriverApi::not_ready);
   }
+  void wait_for(Event event) override { call(api_.synchronize_event, event); }
   void wait(Stream stream, Event event) override { call(api_.wait, stream, event, 0); }
   void destroy_event(Event event) override { call(api_.destroy_event, event); }
 

@@ -94,6 +94,7 @@ class DriverApi final : public VendorLibrary {
   Entry<Event*, unsigned> create_event = need("cuEventCreate", "hipEventCreateWithFlags");
   Entry<Event, Stream> record_event = need("cuEventRecord", "hipEventRecord");
   Entry<Event> query_event = need("cuEventQuery", "hipEventQuery");
+  Entry<Event> synchronize_event = need("cuEventSynchronize", "hipEventSynchronize");
   Entry<Event> destroy_event = need("cuEventDestroy_v2", "hipEventDestroy");
 
   Entry<Stream, int> begin_capture = need("cuStreamBeginCapture_v2", "hipStreamBeginCapture");

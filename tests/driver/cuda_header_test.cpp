@@ -54,6 +54,7 @@ TEST_CASE("the declarations of CUDA's functions match its headers") {
   CHECK_ENTRY(api.create_event, cuEventCreate);
   CHECK_ENTRY(api.record_event, cuEventRecord);
   CHECK_ENTRY(api.query_event, cuEventQuery);
+  CHECK_ENTRY(api.synchronize_event, cuEventSynchronize);
   CHECK_ENTRY(api.destroy_event, cuEventDestroy);
   CHECK_ENTRY(api.begin_capture, cuStreamBeginCapture);
   CHECK_ENTRY(api.end_capture, cuStreamEndCapture);

@@ -62,6 +62,7 @@ TEST_CASE("the declarations of HIP's functions match its header" *
   CHECK_ENTRY(api.create_event, hipEventCreateWithFlags);
   CHECK_ENTRY(api.record_event, hipEventRecord);
   CHECK_ENTRY(api.query_event, hipEventQuery);
+  CHECK_ENTRY(api.synchronize_event, hipEventSynchronize);
   CHECK_ENTRY(api.destroy_event, hipEventDestroy);
   CHECK_ENTRY(api.begin_capture, hipStreamBeginCapture);
   CHECK_ENTRY(api.end_capture, hipStreamEndCapture);

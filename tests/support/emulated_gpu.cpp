@@ -371,6 +371,7 @@ class EmulatedDriver final : public gpu::Driver {
   void synchronize() override {}
   gpu::Event record_event(gpu::Stream) override { return reinterpret_cast<gpu::Event>(this); }
   bool is_done(gpu::Event) override { return true; }
+  void wait_for(gpu::Event) override {}
   void wait(gpu::Stream, gpu::Event) override {}
   void destroy_event(gpu::Event) override {}
 

@@ -193,6 +193,9 @@ void record_event(MockMachine& machine, MockMachine::Event* event, void* stream)
 void query_event(MockMachine& /*machine*/, MockMachine::Event* event) {
   require(event->stream->done >= event->position, not_ready);
 }
+void synchronize_event(MockMachine& /*machine*/, MockMachine::Event* event) {
+  MockMachine::run_until(*event);
+}
 void wait_for_event(MockMachine& machine, void* stream, MockMachine::Event* event, unsigned flags) {
   require(flags == 0);
   machine.enqueue(stream, [mark = *event] { MockMachine::run_until(mark); });
@@ -282,6 +285,8 @@ BOTH(in_context, cuEventCreate, hipEventCreateWithFlags, create_event,
 BOTH(in_context, cuEventRecord, hipEventRecord, record_event,
      (MockMachine::Event* event, void* on), event, on)
 BOTH(in_context, cuEventQuery, hipEventQuery, query_event, (MockMachine::Event* event), event)
+BOTH(in_context, cuEventSynchronize, hipEventSynchronize, synchronize_event,
+     (MockMachine::Event* event), event)
 BOTH(in_context, cuEventDestroy_v2, hipEventDestroy, destroy_handle<MockMachine::Event>,
      (void* event), event)
 

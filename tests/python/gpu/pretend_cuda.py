@@ -101,7 +101,7 @@ class OwnKernels(TorchFunctionMode):
 
     def __init__(self, seed=0):
         super().__init__()
-        self.generator, self.ops = torch.Generator().manual_seed(seed), []
+        self.generator, self.ops, self.operands = torch.Generator().manual_seed(seed), [], []
 
     def __torch_function__(self, function, _types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -112,6 +112,7 @@ class OwnKernels(TorchFunctionMode):
         if not isinstance(function, torch._ops.OpOverload) or function.is_view:
             return function(*args, **kwargs)
         self.ops.append(function)
+        self.operands.append(args)
         if function is aten._scaled_dot_product_flash_attention.default:
             function = aten._scaled_dot_product_flash_attention_for_cpu.default
             return to_gpu(function(*args, **kwargs)[0]), *[None] * 8
@@ -190,6 +191,38 @@ def check_library_calls_are_pytorchs():
     assert names == ["convolution", "addmm", "_scaled_dot_product_flash_attention", "baddbmm"]
     expected = function(aten._scaled_dot_product_flash_attention_for_cpu, *arguments)
     torch.testing.assert_close(result, expected, rtol=1e-4, atol=1e-4)
+
+
+def check_convolutions_take_their_channels_last():
+    def function(images, filters, bias):
+        first = torch.conv2d(images, filters, bias, padding=1).relu()
+        second = torch.conv2d(first, filters, padding=1) + first
+        gradients = aten.convolution_backward(
+            second, first, filters, [4], [1, 1], [1, 1], [1, 1], False, [0, 0], 1, [True] * 3
+        )
+        return second, second.view(2, -1), *gradients
+
+    # Small integers, whose sums are exact in any order.
+    arguments = [torch.randint(2, each).float() for each in ((2, 4, 3, 5), (4, 4, 3, 3), (4,))]
+    program = program_for(function, *map(to_gpu, arguments))
+    with OwnKernels() as kernels:
+        results = program(list(map(to_gpu, arguments)))
+    assert [each[0].stride(1) for each in kernels.operands] == [1, 1, 1]
+    torch.testing.assert_close(results, function(*arguments), rtol=0, atol=0, check_stride=True)
+    assert results[0].data_ptr() == results[1].data_ptr()
+
+
+def check_a_bad_index_is_raised_after_the_library_calls():
+    def function(table, index):
+        return aten.embedding(table, index) @ table
+
+    table, good, bad = map(to_gpu, (torch.eye(2), torch.tensor([0, 1]), torch.tensor([0, 2])))
+    program = program_for(function, table, good)
+    with OwnKernels() as kernels:
+        with pytest.raises(IndexError, match="2"):
+            program([table, bad])
+        assert kernels.ops == [aten.mm.default]
+        assert program([table, good]).tolist() == [[1, 0], [0, 1]]
 
 
 def check_the_ops_that_only_cuda_uses_compile():

@@ -118,6 +118,32 @@ def test_the_backend_trains():
     torch.testing.assert_close(*gradients)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_backend_trains_convolutions_on_the_tensor_cores(dynamic):
+    def function(x, filters, bias):
+        first = F.conv2d(x, filters, bias, padding=1).relu()
+        return F.conv2d(first, filters, padding=1) + first
+
+    # Sums of so few zeros and ones are exact in f16.
+    sizes = (2, 8, 3, 5), (8, 8, 3, 3), (8,)
+    arguments = [(randn(*each) > 1).half().requires_grad_() for each in sizes]
+    outcomes = []
+    for run in (compiled(function, dynamic=dynamic), function):
+        result = run(*arguments)
+        outcomes.append((result, torch.autograd.grad(result.sum(), arguments)))
+    torch.testing.assert_close(*outcomes, rtol=0, atol=0, check_stride=True)
+
+
+def test_the_backend_raises_for_a_bad_index_without_waiting_for_later_work():
+    function, table = compiled(lambda table, index: table[index] @ table), randn(8192, 8192)
+    good = torch.arange(8192, device=DEVICE)
+    function(table, good)
+    with pytest.raises(IndexError, match="8192"):
+        function(table, good + 1)
+    function(table, good)
+    assert not torch.cuda.current_stream().query()
+
+
 def test_the_backend_follows_pytorchs_tf32_setting():
     function, x, w = lambda x, w: (x @ w).relu(), randn(512, 512), randn(512, 512)
     try:

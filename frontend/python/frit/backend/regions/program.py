@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from frit import _core
 from frit.backend.aten import fallback, libraries
 from frit.backend.aten.nodes import (
     ancestors,
@@ -24,11 +25,21 @@ from frit.backend.aten.sizes import Symbols, resolve_layout_queries, roundings_b
 from frit.backend.regions import launcher
 from frit.backend.regions.placement import Place, place_nodes, refusals_in, report
 from frit.backend.regions.region import Region
+from frit.backend.rewrites.convolutions import prepare_convolutions
 from frit.backend.rewrites.cuts import STARTS_REGION
 from frit.backend.rewrites.flex_attention import expand_flex_attention
 from frit.backend.rewrites.keys import add_keys
 
 Places = Mapping[fx.Node, Place]
+
+# A method takes a third of the time of its op, and a GPU's library calls need many views.
+VIEW_METHODS = {
+    op: op.overloadpacket.__name__
+    for op in (
+        *(aten.view.default, aten.expand.default, aten.permute.default, aten.t.default),
+        *(aten.transpose.int, aten.select.int, aten.unsqueeze.default),
+    )
+}
 
 
 @dataclasses.dataclass
@@ -103,7 +114,8 @@ def translate(
         if node in calls:
             writer.call(*calls[node])
     program: Callable[..., Any] = fx.GraphModule(module, writer.graph).forward
-    return program
+    # The GPU would run out of work while a region waited to hear that its indices were valid.
+    return functools.partial(_core.with_checks_deferred, program) if library_calls else program
 
 
 def tidy(graph: fx.Graph) -> None:
@@ -114,6 +126,7 @@ def tidy(graph: fx.Graph) -> None:
         elif is_write(node):
             node.replace_all_uses_with(node.args[0])
     resolve_layout_queries(graph)
+    prepare_convolutions(graph)
 
 
 def group_nodes(graph: fx.Graph, places: Places) -> list[Group]:
@@ -173,12 +186,21 @@ class Writer:
 
     def copy(self, node: fx.Node) -> None:
         if all(source in self.copies for source in node.all_input_nodes):
-            self.copies[node] = self.graph.node_copy(node, self.copies.__getitem__)
-            if node in self.fallbacks:
-                self.copies[node].target = fallback.timed(node, self.fallbacks[node])
+            self.copies[node] = self.call_again(node)
             self.symbols.add(value_of(node), self.copies[node])
         else:
             self.waiting.append(node)
+
+    def call_again(self, node: fx.Node) -> fx.Node:
+        if node.target in VIEW_METHODS and not node.kwargs:
+            source, *rest = fx.map_arg(node.args, self.copies.__getitem__)
+            if rest and rest[0] and isinstance(rest[0], list):
+                rest = rest[0]
+            return self.graph.call_method(VIEW_METHODS[node.target], (source, *rest))
+        again = self.graph.node_copy(node, self.copies.__getitem__)
+        if node in self.fallbacks:
+            again.target = fallback.timed(node, self.fallbacks[node])
+        return again
 
     def call(self, region: Region, function: Callable[..., Any]) -> None:
         inputs = [self.copies[node] for node in region.inputs]

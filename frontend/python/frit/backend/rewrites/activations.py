@@ -9,6 +9,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from frit.backend.aten.nodes import aten, dense_order, device_of, is_tensor, value_of
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+CONVOLUTIONS = aten.convolution.default, aten.convolution_backward.default
 
 # Beside the pointwise ops, the results of these are laid out as their operands are.
 KEEP_LAYOUT = {
@@ -42,7 +43,7 @@ def forget_log_probabilities(joint: fx.Graph) -> None:
 
 
 def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int) -> None:
-    """Saves images in the layout in which the CPU's convolutions make and read them.
+    """Saves images in the layout in which convolutions make and read them.
 
     Only the backward graph reads a saved activation, so it need not have eager's strides. The
     outputs of `forward` are the function's results, and then what `backward` takes.
@@ -79,7 +80,8 @@ def channels_last_nodes(graph: fx.Graph) -> set[fx.Node]:
     for node in graph.nodes:
         is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
         follows = is_pointwise or node.target in KEEP_LAYOUT
-        if is_matmul_like(node) or (follows and not found.isdisjoint(node.all_input_nodes)):
+        is_source = is_matmul_like(node) or uses_tensor_cores(node)
+        if is_source or (follows and not found.isdisjoint(node.all_input_nodes)):
             found.add(node)
     return found
 
@@ -90,6 +92,16 @@ def is_matmul_like(node: fx.Node) -> bool:
         return False
     weight, groups = node.args[1], node.args[-1]
     return groups == 1 or not is_one(value_of(weight).size(1))
+
+
+def uses_tensor_cores(node: fx.Node) -> bool:
+    """Whether it is a convolution on a GPU, or its gradient, that may."""
+    if node.target not in CONVOLUTIONS or device_of(node).type != "cuda":
+        return False
+    dtype = value_of(node.args[0]).dtype
+    if dtype == torch.float32:
+        return bool(torch.backends.cudnn.conv.fp32_precision == "tf32")
+    return dtype in (torch.float16, torch.bfloat16)
 
 
 def has_planes(node: fx.Node) -> bool:

@@ -125,6 +125,18 @@ void Arguments::check_isolation(std::size_t written) const {
   }
 }
 
+void Arguments::check_apart_from(std::span<const Array> written_weights) const {
+  for (std::size_t index = 0; index < given_.size(); ++index) {
+    const std::optional<Array>& given = given_[index];
+    const auto overlaps = [&](const Array& weight) { return given && may_overlap(*given, weight); };
+    if (std::ranges::any_of(written_weights, overlaps)) {
+      fail(Error::Kind::argument,
+           "input '{}' is a view of a weight that the model writes; pass a copy of it",
+           inputs_[index].name);
+    }
+  }
+}
+
 std::span<const std::int64_t> Arguments::symbols(std::size_t count) {
   symbols_.resize(std::max(symbols_.size(), count));
   return std::span(symbols_).first(count);

@@ -22,6 +22,9 @@ class Arguments {
   /// The first `count`, of which those that no input binds are 0.
   [[nodiscard]] std::span<const std::int64_t> symbols(std::size_t count);
 
+  /// Raises if an input shares memory with any of these weights, which the model writes.
+  void check_apart_from(std::span<const Array> written_weights) const;
+
   /// Null if all of the guards hold, but for those that wait for a size that depends on data.
   [[nodiscard]] const ir::Guard* first_failure(std::span<const ir::Guard> guards,
                                                std::span<const int> bound_symbols) const;

@@ -75,6 +75,12 @@ Model::Model(const frit_program& program, const std::filesystem::path& weights, 
       map_weights(weights, description_.weight_file, options.trusts_weights, threads_);
   for (const Weight& weight : description_.weights) {
     weights_.push_back(array_of(weight, file));
+    if (weight.is_written) {
+      written_weights_.push_back({.dtype = DType::u8,
+                                  .sizes = {weight.bytes},
+                                  .strides = {1},
+                                  .data = weights_.back().data - weight.origin});
+    }
   }
   for (Variant& variant : description_.variants) {
     MachineCode code{.has_recurrence = variant.has_recurrence,
@@ -108,6 +114,7 @@ std::vector<Array> Model::draw_keys(std::size_t count, Counter& counter, std::ui
 
 Results Model::call(std::span<const std::optional<Array>> given) {
   Arguments arguments(description_.inputs, given);
+  arguments.check_apart_from(written_weights_);
   // Every variant gets the same keys. Drawing again until guards hold would bias the draws.
   const auto random_keys = draw_keys(description_.random_keys, random_counter_, splitmix::step);
   const auto flow_keys = draw_keys(description_.flow_keys, flow_counter_, -splitmix::step);

@@ -45,6 +45,8 @@ class Model {
   MicrokernelTables microkernels_;
   /// Only their addresses and owners count.
   std::vector<Array> weights_;
+  /// The bytes of each weight that is written. A result may be a view of them.
+  std::vector<Array> written_weights_;
   /// One for each variant.
   std::vector<Executable> executables_;
   /// The two streams of frontend/dispatch/generator.h, so that a seed gives the JIT's numbers.

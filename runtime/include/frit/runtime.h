@@ -76,7 +76,8 @@ frit_status frit_open(const frit_program* program, const char* weights, const fr
 void frit_close(frit_model* model);
 
 /* Fills in `outputs`, which must be released unless the call fails. An output may be a view of an
- * input or of a weight, if the model returns one. Do not write to a view of a weight. */
+ * input or of a weight, if the model returns one. Do not write to a view of a weight. If the model
+ * writes that weight, it refuses the view as an input. */
 frit_status frit_call(frit_model* model, const frit_tensor* inputs, size_t input_count,
                       frit_tensor* outputs, size_t output_count);
 void frit_release(frit_tensor* outputs, size_t count);

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from built import BUILD, COMMAND, ROOT, Built, Refusal, execute, on_the_host, save
-from c_api import BAD_INPUT, DTYPES, CTensor, Opened, c_tensor
+from c_api import BAD_INPUT, DTYPES, CTensor, Opened, c_tensor, copy_of
 
 import frit
 
@@ -184,3 +184,22 @@ def test_inputs_and_weights_are_written(tmp_path):
             model(y, y)
         with pytest.raises(Refusal, match="has 2 inputs"):
             model(y)
+
+
+def test_a_view_of_a_written_weight_is_refused_as_an_input(tmp_path):
+    state = frit.zeros(64)
+
+    def step(x):
+        return state.copy_(x.flip(0) + 1)
+
+    built = Built(save(step, [frit.ones(64)], tmp_path / "step.frit"))
+    x, output, one = torch.arange(64.0), CTensor(), ctypes.c_size_t(1)
+    with Opened(built) as model:
+        given, taken = ctypes.byref(c_tensor(x)), ctypes.byref(output)
+        assert model.library.frit_call(model.model, given, one, taken, one) == 0
+        last_repeated = c_tensor(torch.zeros(1).expand(64), data=output.data + 63 * 4)
+        for view in (output, last_repeated):
+            with pytest.raises(Refusal, match="'x' is a view of a weight that the model writes"):
+                model(view)
+        assert torch.equal(model(copy_of(output))[0], x + 2)
+        model.library.frit_release(taken, one)

@@ -7,6 +7,7 @@
 
 #include "ir/base/fail.h"
 #include "runtime/core/allocator.h"
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/io/array_file.h"
 
@@ -29,7 +30,7 @@ std::uint64_t checksum_of(const std::byte* start, std::int64_t bytes, int thread
       sum += hash_of_block(start + first, std::min(block_bytes, bytes - first), block);
     }
   };
-  parallel_for((bytes + block_bytes - 1) / block_bytes, block_bytes / 4, threads, add_blocks);
+  parallel_for(ceil_div(bytes, block_bytes), block_bytes / 4, threads, add_blocks);
   return sum;
 }
 

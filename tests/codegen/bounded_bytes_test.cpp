@@ -11,12 +11,13 @@
 #include <vector>
 
 #include "codegen/cpu/microkernels/microkernels.h"
+#include "runtime/core/rounding.h"
 
 namespace frit::codegen::cpu {
 namespace {
 
+using runtime::ceil_div;
 using runtime::matmuls::BoundedBytes;
-using runtime::matmuls::ceil_div;
 using std::int64_t;
 using Kind = runtime::MicrokernelShape::Kind;
 using Draw = std::function<int(std::mt19937&)>;

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/cpu/attention/tiles.h"
 
@@ -32,8 +33,8 @@ class FewQueries : Tiles<Real> {
       : Tiles<Real>(kernels),
         call_(call),
         rows_(static_cast<int>(call.rows())),
-        block_keys_(round_up(divide_up(call.keys, divide_up(call.keys, most_block_keys)), lanes_)),
-        blocks_(divide_up(call.keys, block_keys_)),
+        block_keys_(round_up(ceil_div(call.keys, ceil_div(call.keys, most_block_keys)), lanes_)),
+        blocks_(ceil_div(call.keys, block_keys_)),
         partials_(call.problems() * blocks_ * rows_, call.value_width + (2 * lanes_)),
         finished_blocks_(call.problems()) {}
 
@@ -205,7 +206,7 @@ class FewQueries : Tiles<Real> {
       ScoreBlock arguments{
           .scores = scores[row].data(),
           .step = lanes_ * bytes,
-          .count = divide_up(block.count, lanes_),
+          .count = ceil_div(block.count, lanes_),
           .scale = call_.scale,
           .bias = call_.bias ? bias_line.read(bias, row_in(bias, row), block) : nullptr,
           .gate = call_.allowed ? gate_line.read(allowed, row_in(allowed, row), block) : nullptr,

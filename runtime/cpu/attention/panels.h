@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/cpu/attention/tiles.h"
 
@@ -44,7 +45,7 @@ struct KeyRange {
   /// therefore splits a pair of keys.
   KeyRange take_block() {
     constexpr std::int64_t tile = KernelShape::most_rows;
-    const std::int64_t share = divide_up(count(), divide_up(count(), block_keys));
+    const std::int64_t share = ceil_div(count(), ceil_div(count(), block_keys));
     const KeyRange block{begin, std::min(begin + round_up(share, tile), end)};
     begin = block.end;
     return block;
@@ -98,7 +99,7 @@ class Panels : public Tiles<Real> {
 
   /// The words that so many elements take along the K of a matmul.
   [[nodiscard]] std::int64_t words_in(std::int64_t count) const {
-    return uses_pairs_ ? divide_up(count, 2) : count;
+    return uses_pairs_ ? ceil_div(count, 2) : count;
   }
   /// How to pack an operand along whose rows K runs, or down whose columns it does.
   [[nodiscard]] Packing along_rows() const {
@@ -134,7 +135,7 @@ class Panels : public Tiles<Real> {
       return;
     }
     panel.count = static_cast<int>(std::min(end_row, call_.rows()) - first_row);
-    panel.vectors = static_cast<int>(divide_up(panel.count, lanes_));
+    panel.vectors = static_cast<int>(ceil_div(panel.count, lanes_));
     std::int64_t token = first_row / call_.group;
     std::int64_t head = first_row % call_.group;
     for (int lane = 0; lane < panel.vectors * lanes_; ++lane) {

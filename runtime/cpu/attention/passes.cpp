@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "runtime/core/rounding.h"
 #include "runtime/cpu/attention/blocks.h"
 #include "runtime/cpu/attention/panels.h"
 #include "runtime/cpu/attention/score_kernel.h"
@@ -44,7 +45,7 @@ template <class Real>
 class Forward : Panels<Real> {
  public:
   static std::int64_t panels_of(const AttentionKernels& kernels, const AttentionCall& call) {
-    return divide_up(call.rows(), Tiles<Real>::panel_lanes_of(kernels));
+    return ceil_div(call.rows(), Tiles<Real>::panel_lanes_of(kernels));
   }
 
   Forward(const AttentionKernels& kernels, const AttentionCall& call,
@@ -53,7 +54,7 @@ class Forward : Panels<Real> {
                      panels_of(kernels, call) > 1 || ir::is_half(kernels.dtype)),
         panels_(panels_of(kernels, call)),
         items_per_problem_(items_per_problem),
-        lines_(divide_up(panels_, items_per_problem) * (call.width + call.value_width),
+        lines_(ceil_div(panels_, items_per_problem) * (call.width + call.value_width),
                panel_lanes_),
         block_gate_(call.blocks ? Scratch<Real>(block_keys, panel_lanes_) : Scratch<Real>()) {}
 
@@ -106,7 +107,7 @@ class Forward : Panels<Real> {
     if (call_.score_kernel != nullptr) {
       return panel * panel_lanes_;
     }
-    const std::int64_t vectors = divide_up(call_.rows(), lanes_);
+    const std::int64_t vectors = ceil_div(call_.rows(), lanes_);
     return ((panel * (vectors / panels_)) + std::min(panel, vectors % panels_)) * lanes_;
   }
 
@@ -407,8 +408,8 @@ std::int64_t items_per_problem(const AttentionCall& call, std::int64_t panels, i
   constexpr std::int64_t plenty = 1 << 20;
   const std::int64_t workers = worker_count(plenty, plenty, threads);
   const std::int64_t problems = std::max<std::int64_t>(call.problems(), 1);
-  const std::int64_t even = workers == 1 ? 1 : divide_up(workers * items_per_worker, problems);
-  return std::clamp(even, divide_up(panels, panels_per_item), panels);
+  const std::int64_t even = workers == 1 ? 1 : ceil_div(workers * items_per_worker, problems);
+  return std::clamp(even, ceil_div(panels, panels_per_item), panels);
 }
 
 template <class Real>
@@ -416,7 +417,7 @@ void forward(const AttentionKernels& kernels, const AttentionCall& call, int thr
   const std::int64_t parts =
       items_per_problem(call, Forward<Real>::panels_of(kernels, call), threads);
   const double cost =
-      cost_of(call, divide_up(call.rows(), parts), call.keys, Tiles<Real>::lanes_of(kernels));
+      cost_of(call, ceil_div(call.rows(), parts), call.keys, Tiles<Real>::lanes_of(kernels));
   share_out<Forward<Real>>(call.problems() * parts, cost, threads, kernels, call, parts);
 }
 

@@ -10,6 +10,7 @@
 #include "ir/base/dtypes.h"
 #include "runtime/core/allocator.h"
 #include "runtime/core/half.h"
+#include "runtime/core/rounding.h"
 #include "runtime/cpu/attention/call.h"
 #include "runtime/cpu/attention/kernels.h"
 
@@ -17,14 +18,6 @@
 namespace frit::runtime::attention {
 
 using KernelShape = AttentionKernelShape;
-
-constexpr std::int64_t divide_up(std::int64_t count, std::int64_t step) {
-  return (count + step - 1) / step;
-}
-
-constexpr std::int64_t round_up(std::int64_t count, std::int64_t step) {
-  return divide_up(count, step) * step;
-}
 
 constexpr unsigned flag_if(bool holds, unsigned flag) {
   return holds ? flag : 0;
@@ -96,7 +89,7 @@ class Scratch {
   /// An odd number of cache lines apart, rows spread over all of the cache's sets.
   static Scratch for_rows(std::int64_t rows, std::int64_t columns) {
     constexpr std::int64_t cache_line = 64 / sizeof(Real);
-    return {rows, (divide_up(columns, cache_line) | 1) * cache_line};
+    return {rows, (ceil_div(columns, cache_line) | 1) * cache_line};
   }
 
  private:
@@ -199,7 +192,7 @@ class Tiles {
     const std::int64_t right_bytes = (flags & KernelShape::halves) != 0 ? 2 : bytes;
     for (; n > 0; n -= panel_lanes_) {
       const std::int64_t columns = std::min<std::int64_t>(n, panel_lanes_);
-      multiply(tiles, m, static_cast<int>(divide_up(columns, lanes_)), flags);
+      multiply(tiles, m, static_cast<int>(ceil_div(columns, lanes_)), flags);
       tiles.right = static_cast<const std::byte*>(tiles.right) + (columns * right_bytes);
       tiles.result = static_cast<Real*>(tiles.result) + columns;
     }
@@ -251,7 +244,7 @@ class Tiles {
   [[nodiscard]] bool pack_elements(const Matrices& source, std::int64_t rows, std::int64_t columns,
                                    Packing packing, const Matrices& lines) const {
     constexpr std::int64_t half = 2;
-    const std::int64_t words = packing == Packing::column_pairs ? divide_up(columns, 2) : columns;
+    const std::int64_t words = packing == Packing::column_pairs ? ceil_div(columns, 2) : columns;
     const std::int64_t rows_per_line = packing == Packing::row_pairs ? 2 : 1;
     const std::int64_t step = packing == Packing::column_pairs ? half : bytes;
     bool is_finite = true;

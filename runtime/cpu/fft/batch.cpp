@@ -4,6 +4,7 @@
 
 #include "runtime/core/batches.h"
 #include "runtime/core/lanes.h"
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/core/workspace.h"
 #include "runtime/cpu/fft/butterflies.h"
@@ -93,7 +94,7 @@ void Batch<Real>::transform(std::span<const Array> operands, std::span<const Arr
     }
   };
   const int64_t cost = 8 * term_count * (2 + std::bit_width<std::uint64_t>(size_));
-  parallel_for((count + lanes - 1) / lanes, cost, threads, run_groups);
+  parallel_for(ceil_div(count, lanes), cost, threads, run_groups);
 }
 
 template <class Real>

@@ -4,6 +4,7 @@
 
 #include "runtime/core/batches.h"
 #include "runtime/core/lanes.h"
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/core/workspace.h"
 #include "runtime/cpu/fft/butterflies.h"
@@ -31,7 +32,7 @@ class Planes {
         multiply<Vector>(factors, begin * block, std::min(end * block, count));
       });
     };
-    parallel_for((count + block - 1) / block, block, threads, run_blocks);
+    parallel_for(ceil_div(count, block), block, threads, run_blocks);
   }
 
  private:

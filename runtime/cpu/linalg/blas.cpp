@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/core/lanes.h"
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/cpu/matmul/microkernels.h"
 
@@ -14,10 +15,6 @@ constexpr int64_t tile_rows = Tiling::outer_rows;
 constexpr int64_t deepest_panel = 256;
 /// The rows of a product that one thread takes at a time, with one panel.
 constexpr int64_t block_rows = 64 * tile_rows;
-
-int64_t ceil_div(int64_t dividend, int64_t divisor) {
-  return (dividend + divisor - 1) / divisor;
-}
 
 /// The multiply-adds of an M x K by K x N product.
 double work_of(int64_t m, int64_t n, int64_t k) {

@@ -6,6 +6,7 @@
 
 #include "runtime/core/float_state.h"
 #include "runtime/core/lanes.h"
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/cpu/linalg/lapack.h"
 #include "runtime/cpu/linalg/methods.h"
@@ -158,7 +159,7 @@ void for_each_group(const ir::Call<Array>& call, std::span<const Array> results,
     }
   };
   const int64_t cost = 10 * lanes * matrices.sizes.back() * matrices.sizes.back();
-  parallel_for((count + lanes - 1) / lanes, cost, resources.threads, run_groups);
+  parallel_for(ceil_div(count, lanes), cost, resources.threads, run_groups);
 }
 
 template <class T>

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/core/allocator.h"
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 
 namespace frit::runtime::matmuls {

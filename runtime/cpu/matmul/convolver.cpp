@@ -8,6 +8,8 @@
 
 #include "runtime/cpu/matmul/drivers.h"
 
+#include "runtime/core/rounding.h"
+
 namespace frit::runtime::matmuls {
 
 /// Consecutive outputs that have the same valid taps, and evenly spaced windows.

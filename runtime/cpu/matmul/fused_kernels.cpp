@@ -2,6 +2,8 @@
 
 #include "runtime/cpu/matmul/drivers.h"
 
+#include "runtime/core/rounding.h"
+
 namespace frit::runtime {
 
 void FusedCall::run(std::int64_t begin, std::int64_t end, std::byte* memory, std::int64_t offset) {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <variant>
 
+#include "runtime/core/rounding.h"
 #include "runtime/core/threads.h"
 #include "runtime/cpu/matmul/drivers.h"
 #include "runtime/cpu/matmul/winograd.h"
@@ -24,10 +25,6 @@ constexpr int64_t unpacked_block_rows = 528;
 
 int64_t count_of(std::span<const int64_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies{});
-}
-
-int64_t round_up(int64_t value, int64_t multiple) {
-  return ceil_div(value, multiple) * multiple;
 }
 
 Lines lines_of(const Operand& operand, int64_t count, int64_t stride, int64_t k, int64_t k_stride,

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runtime/core/rounding.h"
 #include "runtime/cpu/matmul/drivers.h"
 #include "runtime/cpu/matmul/quantized.h"
 

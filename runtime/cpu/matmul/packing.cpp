@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/core/rounding.h"
+
 namespace frit::runtime::matmuls {
 namespace {
 

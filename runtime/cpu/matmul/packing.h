@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/core/rounding.h"
 #include "runtime/cpu/matmul/microkernels.h"
 
 namespace frit::runtime::matmuls {
@@ -13,10 +14,6 @@ namespace frit::runtime::matmuls {
 using std::int64_t;
 
 inline constexpr int64_t cache_line = 64;
-
-inline int64_t ceil_div(int64_t dividend, int64_t divisor) {
-  return (dividend + divisor - 1) / divisor;
-}
 
 /// Full tiles, except that the last two share what is left: a thin tile cannot hide FMA latency.
 inline int next_tile_rows(int64_t remaining, int most) {

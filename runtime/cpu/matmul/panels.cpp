@@ -1,5 +1,7 @@
 #include "runtime/cpu/matmul/panels.h"
 
+#include "runtime/core/rounding.h"
+
 namespace frit::runtime::matmuls {
 namespace {
 

@@ -8,6 +8,7 @@
 #include "ir/graph/verify.h"
 #include "ir/program/verify.h"
 #include "ir/sizes/loop_index.h"
+#include "ir/sizes/symbols.h"
 #include "passes/complex/split_complex.h"
 #include "passes/cpu/backend.h"
 #include "passes/decompositions/decompose.h"
@@ -179,7 +180,7 @@ class ProgramMaker {
       choice.condition.guards.assign(fixed.guards().begin() + std::ssize(scope.guards()),
                                      fixed.guards().end());
     }
-    scope.atypical_symbols = symbols_in(sizes);
+    scope.atypical_symbols = ir::symbols_in(ir::canonical_sizes(sizes));
     choice.if_false = steps_for(graph, decisions);
     scope.atypical_symbols.clear();
     if (when_fixed && choice.condition.holds(decisions->symbols)) {

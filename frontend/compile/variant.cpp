@@ -3,7 +3,6 @@
 #include "frontend/compile/variant.h"
 
 #include <algorithm>
-#include <set>
 
 #include "frontend/compile/frozen.h"
 #include "frontend/compile/traps.h"
@@ -14,6 +13,7 @@
 #include "frontend/trace/replay.h"
 #include "ir/base/fail.h"
 #include "ir/sizes/bound_symbols.h"
+#include "ir/sizes/symbols.h"
 #include "runtime/core/write_watch.h"
 #include "runtime/gpu/executable.h"
 
@@ -24,16 +24,8 @@ using runtime::Array;
 
 std::string describe_failure(const ir::Guard& guard, const Signature& signature,
                              std::span<const std::int64_t> symbols) {
-  std::set<int> mentioned;
-  for (const ir::SymInt& side : {guard.left, guard.right}) {
-    ir::for_each_atom(side, [&mentioned](const ir::SymInt& part) {
-      if (part.as_atom()->is_variable()) {
-        mentioned.insert(part.as_atom()->id);
-      }
-    });
-  }
   std::string text = fmt::format("the guard {} failed", to_string(guard));
-  for (const int symbol : mentioned) {
+  for (const int symbol : ir::symbols_in(guard)) {
     text += fmt::format("; s{} is {}, now {}", symbol, describe_symbol(signature, symbol),
                         symbols[symbol]);
   }

@@ -12,6 +12,7 @@
 #include "frontend/live/script.h"
 #include "frontend/live/tape_player.h"
 #include "ir/base/hash.h"
+#include "ir/sizes/symbols.h"
 
 namespace frit::frontend::live {
 namespace {
@@ -316,15 +317,8 @@ class TapeTracer final : public TapePlayer {
 
 /// How many symbols must be bound before the guard can be checked.
 std::size_t symbols_needed(const ir::Guard& guard) {
-  std::size_t count = 0;
-  for (const ir::SymInt& side : {guard.left, guard.right}) {
-    ir::for_each_atom(side, [&count](const ir::SymInt& part) {
-      if (part.as_atom()->is_variable()) {
-        count = std::max<std::size_t>(count, part.as_atom()->id + 1);
-      }
-    });
-  }
-  return count;
+  const std::vector<int> symbols = ir::symbols_in(guard);
+  return symbols.empty() ? 0 : symbols.back() + 1;
 }
 
 /// A guard is checked as early as it can be, so that the body sees no type that rests on a false

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 
 #include "frontend/dispatch/access.h"
 #include "frontend/trace/replay.h"
@@ -11,6 +10,7 @@
 #include "ir/format/size_text.h"
 #include "ir/graph/bound_sizes.h"
 #include "ir/sizes/bound_symbols.h"
+#include "ir/sizes/symbols.h"
 #include "ir/types/layout.h"
 
 namespace frit::frontend {
@@ -61,7 +61,7 @@ class Binding {
   }
 
   [[nodiscard]] bool mentions_stride(const ir::Guard& guard) const {
-    return std::ranges::any_of(symbols_in({guard.left, guard.right}), [this](int symbol) {
+    return std::ranges::any_of(ir::symbols_in(guard), [this](int symbol) {
       return origins_.at(symbol).kind == Kind::stride;
     });
   }
@@ -69,7 +69,7 @@ class Binding {
   /// Such as "; s0, size 1 of 'x', is 7", for each symbol in the forms.
   [[nodiscard]] std::string describe_symbols(const ir::Shape& forms) const {
     std::string text;
-    for (const int symbol : symbols_in(forms)) {
+    for (const int symbol : ir::symbols_in(forms)) {
       text += fmt::format("; s{}, {}, is {}", symbol, describe(origins_.at(symbol)),
                           ir::example_of(values_[symbol]));
     }
@@ -96,18 +96,6 @@ class Binding {
     }
     return fmt::format("{} {} of '{}'", origin.kind == Kind::size ? "size" : "stride", origin.axis,
                        origin.input);
-  }
-
-  static std::set<int> symbols_in(const ir::Shape& forms) {
-    std::set<int> symbols;
-    for (const SymInt& form : forms) {
-      ir::for_each_atom(form, [&](const SymInt& part) {
-        if (part.as_atom()->is_variable()) {
-          symbols.insert(part.as_atom()->id);
-        }
-      });
-    }
-    return symbols;
   }
 
   void bind_axes(const ir::Shape& forms, const ir::Shape& given, Kind kind, std::string_view name) {

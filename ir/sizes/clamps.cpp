@@ -11,30 +11,19 @@ bool is_clamp(const SymInt& value) {
 }
 
 SymInt replace_clamps(const SymInt& value, const std::function<SymInt(const SymInt&)>& replace) {
-  const auto rebuilt = [&](const AtomPtr& atom) {
+  return replace_factors(value, [&replace](const AtomPtr& atom) -> std::optional<SymInt> {
     if (atom->is_variable()) {
-      return from_atom(atom);
+      return std::nullopt;
     }
     const SymInt left = replace_clamps(atom->left, replace);
     const SymInt right = replace_clamps(atom->right, replace);
-    if (left == atom->left && right == atom->right) {
-      return from_atom(atom);
+    const std::optional<SymInt> rebuilt = with_operands(*atom, left, right);
+    if (!rebuilt && atom->kind == Atom::Kind::quotient) {
+      return std::nullopt;
     }
-    if (atom->kind == Atom::Kind::quotient) {
-      return floor_div(left, right);
-    }
-    return atom->kind == Atom::Kind::min ? min(left, right) : max(left, right);
-  };
-  SymInt total = value.constant();
-  for (const Term& term : value.terms()) {
-    SymInt part = term.coefficient;
-    for (const AtomPtr& atom : term.factors) {
-      const SymInt factor = rebuilt(atom);
-      part = part * (is_clamp(factor) ? replace(factor) : factor);
-    }
-    total = total + part;
-  }
-  return total;
+    const SymInt factor = rebuilt ? *rebuilt : from_atom(atom);
+    return is_clamp(factor) ? replace(factor) : factor;
+  });
 }
 
 SymInt guard_clamps(const SymInt& value) {

@@ -150,8 +150,7 @@ SymInt SymbolScope::canonical(const SymInt& value) const {
     return substitute(solved->second, solve);
   };
   SymInt form = solved_symbols_.empty() ? value : substitute(value, solve);
-  const auto is_of_clamp = [](const auto& forms) { return is_clamp(forms.first); };
-  if (std::ranges::any_of(equal_forms_, is_of_clamp)) {
+  if (!equal_forms_.empty()) {
     form = replace_clamps(form, [&](const SymInt& clamp) {
       const auto equal = equal_forms_.find(clamp);
       return equal == equal_forms_.end() ? clamp : equal->second;

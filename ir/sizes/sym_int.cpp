@@ -148,32 +148,6 @@ SymInt bounded_variable(Atom::Kind kind, int id, const SymInt& extent) {
   return make_atom({.kind = kind, .id = id, .left = extent, .bounds = {0, high}});
 }
 
-/// Null if nothing in the atom is replaced.
-std::optional<SymInt> substitute_atom(const Atom& atom, const Replacer& replace) {
-  if (atom.is_variable()) {
-    if (auto replacement = replace(atom)) {
-      return replacement;
-    }
-  }
-  const SymInt left = substitute(atom.left, replace);
-  const SymInt right = substitute(atom.right, replace);
-  if (left == atom.left && right == atom.right) {
-    return std::nullopt;
-  }
-  switch (atom.kind) {
-    case Atom::Kind::quotient:
-      return floor_div(left, right);
-    case Atom::Kind::min:
-      return min(left, right);
-    case Atom::Kind::max:
-      return max(left, right);
-    case Atom::Kind::symbol:
-      return loop_index(atom.id, left);
-    default:
-      return bounded_variable(atom.kind, atom.id, left);
-  }
-}
-
 std::int64_t evaluate_atom(const Atom& atom, std::span<const std::int64_t> symbols) {
   if (atom.is_variable()) {
     ensure(atom.kind == Atom::Kind::symbol && static_cast<std::size_t>(atom.id) < symbols.size(),
@@ -351,7 +325,25 @@ SymInt product(std::span<const SymInt> factors) {
   return result;
 }
 
-SymInt substitute(const SymInt& value, const Replacer& replace) {
+std::optional<SymInt> with_operands(const Atom& atom, const SymInt& left, const SymInt& right) {
+  if (left == atom.left && right == atom.right) {
+    return std::nullopt;
+  }
+  switch (atom.kind) {
+    case Atom::Kind::quotient:
+      return floor_div(left, right);
+    case Atom::Kind::min:
+      return min(left, right);
+    case Atom::Kind::max:
+      return max(left, right);
+    case Atom::Kind::symbol:
+      return loop_index(atom.id, left);
+    default:
+      return bounded_variable(atom.kind, atom.id, left);
+  }
+}
+
+SymInt replace_factors(const SymInt& value, const FactorReplacer& replace) {
   // It stays empty until a term changes, which in most calls none does.
   std::optional<Total> total;
   const std::span<const Term> terms = value.terms();
@@ -360,7 +352,7 @@ SymInt substitute(const SymInt& value, const Replacer& replace) {
     std::optional<SymInt> replaced;
     std::vector<AtomPtr> kept;
     for (auto factor = term.factors.begin(); factor != term.factors.end(); ++factor) {
-      const std::optional<SymInt> replacement = substitute_atom(**factor, replace);
+      const std::optional<SymInt> replacement = replace(*factor);
       if (replacement && !replaced) {
         kept.assign(term.factors.begin(), factor);
       }
@@ -381,6 +373,23 @@ SymInt substitute(const SymInt& value, const Replacer& replace) {
     }
   }
   return total ? std::move(*total).value() : value;
+}
+
+SymInt substitute(const SymInt& value, const Replacer& replace) {
+  if (value.is_constant()) {
+    return value;
+  }
+  return replace_factors(value, [&replace](const AtomPtr& atom) {
+    if (atom->is_variable()) {
+      if (std::optional<SymInt> replacement = replace(*atom)) {
+        return replacement;
+      }
+    }
+    // In this order, because `replace` may number the variables as it meets them.
+    const SymInt left = substitute(atom->left, replace);
+    const SymInt right = substitute(atom->right, replace);
+    return with_operands(*atom, left, right);
+  });
 }
 
 void for_each_atom(const SymInt& value, const std::function<void(const SymInt&)>& visit) {

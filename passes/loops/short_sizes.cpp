@@ -91,16 +91,4 @@ ir::Shape find_short_sizes(const ir::Graph& traced, const ir::Graph& decomposed)
   return sizes;
 }
 
-std::vector<int> symbols_in(const ir::Shape& sizes) {
-  std::vector<int> symbols;
-  for (const ir::SymInt& size : sizes) {
-    ir::for_each_atom(ir::canonical(size), [&](const ir::SymInt& atom) {
-      if (atom.as_atom()->kind == ir::Atom::Kind::symbol) {
-        symbols.push_back(atom.as_atom()->id);
-      }
-    });
-  }
-  return symbols;
-}
-
 }  // namespace frit::passes

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "ir/graph/graph.h"
 
 namespace frit::passes {
@@ -12,8 +10,5 @@ namespace frit::passes {
 /// sides of many tiny matmuls, and the sizes of a loop's small state, which are found in
 /// `decomposed`. The result is empty for a graph that is too large to compile twice.
 ir::Shape find_short_sizes(const ir::Graph& traced, const ir::Graph& decomposed);
-
-/// The numbers of the symbols on which the sizes depend.
-std::vector<int> symbols_in(const ir::Shape& sizes);
 
 }  // namespace frit::passes

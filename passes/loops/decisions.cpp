@@ -84,11 +84,11 @@ double Decisions::product_of(const ir::Shape& sizes) const {
     const bool is_size = variable.kind == ir::Atom::Kind::symbol && !ir::is_loop_index(variable);
     return is_size ? symbols.at(variable.id) : 0;
   };
-  double matmul = 1;
+  double product = 1;
   for (const ir::SymInt& size : sizes) {
-    matmul *= std::max(static_cast<double>(ir::substitute(size, value_of).constant()), 0.0);
+    product *= std::max(static_cast<double>(ir::substitute(size, value_of).constant()), 0.0);
   }
-  return matmul;
+  return product;
 }
 
 void Decisions::add(const Stage& stage) {

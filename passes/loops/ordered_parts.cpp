@@ -11,21 +11,6 @@ using ir::Reduction;
 using ir::Shape;
 using ir::SymInt;
 
-/// The stage on fresh axes, the first of which numbers the parts.
-Stage in_parts(Stage stage, std::int64_t length, LoopContext& context) {
-  const SymInt whole = stage.ordered.front();
-  const SymInt part = context.new_axis(ir::ceil_div(ir::extent_of(whole), length));
-  stage.ordered.front() = context.new_axis(ir::min(length, ir::extent_of(whole) - part * length));
-  ir::AxisMap fresh{{whole, part * length + stage.ordered.front()}};
-  for (const SymInt& axis : stage.axes) {
-    fresh.emplace_back(axis, context.new_axis(ir::extent_of(axis)));
-  }
-  ir::Rewriter rewrite(context.pool, ir::replacing(fresh));
-  rename(stage, rewrite);
-  stage.axes.insert(stage.axes.begin(), part);
-  return stage;
-}
-
 /// Gives the stage a new buffer, with an element for each point of `axes`.
 void store_apart(Stage& stage, DType dtype, const Shape& axes, LoopContext& context) {
   const auto layout = ir::TensorType::contiguous(dtype, extents_of(axes));
@@ -99,6 +84,20 @@ std::vector<Stage> split_scan(const Stage& stage, std::int64_t length, LoopConte
 }
 
 }  // namespace
+
+Stage in_parts(Stage stage, std::int64_t length, LoopContext& context) {
+  const SymInt whole = stage.ordered.front();
+  const SymInt part = context.new_axis(ir::ceil_div(ir::extent_of(whole), length));
+  stage.ordered.front() = context.new_axis(ir::min(length, ir::extent_of(whole) - part * length));
+  ir::AxisMap fresh{{whole, part * length + stage.ordered.front()}};
+  for (const SymInt& axis : stage.axes) {
+    fresh.emplace_back(axis, context.new_axis(ir::extent_of(axis)));
+  }
+  ir::Rewriter rewrite(context.pool, ir::replacing(fresh));
+  rename(stage, rewrite);
+  stage.axes.insert(stage.axes.begin(), part);
+  return stage;
+}
 
 std::vector<Stage> split_into_ordered_parts(Stage stage, std::optional<std::int64_t> length,
                                             LoopContext& context) {

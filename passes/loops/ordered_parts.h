@@ -7,6 +7,10 @@
 
 namespace frit::passes {
 
+/// The stage on fresh axes, the first of which numbers the parts. Each part has `length` steps of
+/// the outermost ordered axis, or what is left of them.
+Stage in_parts(Stage stage, std::int64_t length, LoopContext& context);
+
 /// Cuts a scan or an arg-reduction into stages over parts, each of which has `length` steps of the
 /// outermost ordered axis. With no length, or one that covers the axis, the stage stays whole.
 ///

@@ -7,6 +7,7 @@
 #include "ir/sizes/guards.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/ordered_parts.h"
 
 namespace frit::passes {
 namespace {
@@ -60,31 +61,16 @@ void split_divided_axes(Stage& stage, LoopContext& context) {
 }
 
 std::vector<Stage> split_reduction(Stage stage, std::int64_t length, LoopContext& context) {
-  const SymInt whole = stage.ordered.front();
-  const SymInt& extent = ir::extent_of(whole);
   Shape sizes = extents_of(stage.axes);
-  sizes.insert(sizes.begin(), ir::ceil_div(extent, length));
+  sizes.insert(sizes.begin(), ir::ceil_div(ir::extent_of(stage.ordered.front()), length));
   const ir::BufferId partials =
       context.new_storage(ir::TensorType::contiguous(stage.value->dtype, sizes));
 
   Stage total = stage;
   total.ordered = {context.new_axis(sizes[0])};
-  total.value = context.element(partials, [&] {
-    Shape index = total.axes;
-    index.insert(index.begin(), total.ordered[0]);
-    return index;
-  }());
+  total.value = context.element(partials, ir::joined(total.ordered, total.axes));
 
-  const SymInt part = context.new_axis(sizes[0]);
-  const SymInt step = context.new_axis(ir::min(length, extent - part * length));
-  ir::AxisMap fresh{{whole, part * length + step}};
-  for (const SymInt& axis : stage.axes) {
-    fresh.emplace_back(axis, context.new_axis(ir::extent_of(axis)));
-  }
-  ir::Rewriter rewrite(context.pool, ir::replacing(fresh));
-  stage.ordered.front() = step;
-  rename(stage, rewrite);
-  stage.axes.insert(stage.axes.begin(), part);
+  stage = in_parts(std::move(stage), length, context);
   stage.address = context.element(partials, stage.axes);
 
   std::vector<Stage> stages{std::move(stage)};

@@ -13,8 +13,8 @@ namespace frit::passes {
 /// Also checks that each stage has the fields that its kind needs.
 void verify(const std::vector<Operation>& stages, const LoopContext& context);
 
-/// Also checks that every member of a group has the group's outer axes, and that an update is
-/// alone.
+/// Also checks that every member of a group has the group's outer axes, and that an update
+/// shares its group only with updates of the same buffer.
 void verify(const std::vector<FusedOperation>& groups, const LoopContext& context);
 
 /// Also checks that sweeps hold no loops, and that scratch is written before it is read.

@@ -384,8 +384,7 @@ class Lowering final : public OuterLowering {
   }
 
   ir::Strided row_major_copy(ValueId value) {
-    const auto layout =
-        TensorType::contiguous(graph_.type_of(value).dtype, elements_.sizes_of(value));
+    const TensorType layout = row_major(graph_.type_of(value));
     const BufferId buffer = context_.new_storage(layout);
     copy_into(buffer, value, stored::is_rearranged);
     return {buffer, 0, layout.strides};

@@ -8,6 +8,7 @@
 #include "ir/graph/nesting.h"
 #include "ir/sizes/loop_index.h"
 #include "passes/loops/backend.h"
+#include "passes/lowering/value_buffers.h"
 
 namespace frit::passes {
 namespace {
@@ -19,10 +20,6 @@ using ir::SymInt;
 using ir::TensorType;
 using ir::ValueId;
 using Parts = ir::ControlParts<ValueId>;
-
-TensorType row_major(const TensorType& type) {
-  return TensorType::contiguous(type.dtype, canonical_sizes(type.sizes));
-}
 
 SymInt in_bytes(const SymInt& elements, DType dtype) {
   return elements * static_cast<std::int64_t>(size_of(dtype));

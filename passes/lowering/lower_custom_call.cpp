@@ -3,15 +3,12 @@
 #include "ir/ops/axes.h"
 #include "ir/ops/primitives/linalg.h"
 #include "ir/ops/primitives/vendors.h"
+#include "passes/lowering/value_buffers.h"
 
 namespace frit::passes {
 namespace {
 
 namespace prim = ir::prim;
-
-ir::TensorType with_canonical_sizes(const ir::TensorType& type) {
-  return ir::TensorType::contiguous(type.dtype, ir::canonical_sizes(type.sizes));
-}
 
 std::string name_of(const ir::Call<ir::ValueId>& call) {
   if (const auto linalg = ir::match<prim::Linalg>(call)) {
@@ -48,11 +45,9 @@ bool is_custom_call(const ir::Node& node) {
 }
 
 ir::CustomCall custom_call(const ir::Graph& graph, const ir::Node& node) {
-  const auto type_of = [&](ir::ValueId value) {
-    return with_canonical_sizes(graph.type_of(value));
-  };
+  const auto type_of = [&](ir::ValueId value) { return row_major(graph.type_of(value)); };
   ir::CustomCall work{.name = name_of(node.call), .call = node.call.map(type_of)};
-  std::ranges::transform(node.types, std::back_inserter(work.result_types), with_canonical_sizes);
+  std::ranges::transform(node.types, std::back_inserter(work.result_types), row_major);
   return work;
 }
 

@@ -44,6 +44,10 @@ bool can_have(const ir::Graph& graph, ValueId value, const TensorType& layout) {
 
 }  // namespace
 
+TensorType row_major(const TensorType& type) {
+  return TensorType::contiguous(type.dtype, canonical_sizes(type.sizes));
+}
+
 bool is_row_major(const TensorType& type) {
   return same_layout(type, TensorType::contiguous(type.dtype, type.sizes));
 }

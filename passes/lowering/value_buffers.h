@@ -13,6 +13,8 @@ ir::TensorType buffer_layout(const ir::TensorType& type);
 
 /// Whether two layouts put each element at the same place.
 bool same_layout(const ir::TensorType& left, const ir::TensorType& right);
+/// A contiguous layout with the type's dtype and sizes.
+ir::TensorType row_major(const ir::TensorType& type);
 bool is_row_major(const ir::TensorType& type);
 
 /// Chooses the buffer and the layout of each stored value of a graph. A value that the function

@@ -97,23 +97,18 @@ std::optional<TabulatedGraph> tabulate_constants(const Graph& functional) {
   }
   result.entries = result.graph.nodes().size();
 
-  Values values(functional);
-  for (std::uint32_t position = 0; position + 1 < functional.nodes().size(); ++position) {
-    const Node& node = functional.nodes()[position];
+  const auto copy_input = [&builder](const Node& node, std::size_t /*position*/) {
+    return builder.placeholder(node.name, node.types.front());
+  };
+  const auto copy_call = [&](const Node& node, const Values& values) -> std::vector<Value> {
     builder.set_source(node.source);
-    if (const auto place = places.find(position); place != places.end()) {
-      const Value entry = call("select", place->second.table, 0, place->second.position);
-      values.set({position}, call("as_number", entry));
-    } else if (node.kind == Node::Kind::placeholder) {
-      values.set({position}, builder.placeholder(node.name, node.types.front()));
-    } else {
-      for (ir::ValueId value{position}; const Value& each : builder.emit(node.call.map(values))) {
-        values.set(value, each);
-        ++value.result;
-      }
+    const auto place = places.find(static_cast<std::uint32_t>(functional.position_of(node)));
+    if (place == places.end()) {
+      return builder.emit(node.call.map(values));
     }
-  }
-  result.graph.add_output(ids_of(functional.nodes().back().call.map(values).operands));
+    return {call("as_number", call("select", place->second.table, 0, place->second.position))};
+  };
+  result.graph.add_output(ids_of(ir::interpret<Value>(functional, copy_input, copy_call)));
   return result;
 }
 

@@ -5,8 +5,8 @@
 
 #include "ir/base/dtypes.h"
 #include "passes/cpu/cost_model.h"
+#include "passes/cpu/partials.h"
 #include "passes/loops/estimates.h"
-#include "passes/loops/ordered_parts.h"
 #include "passes/loops/stage_axes.h"
 
 namespace frit::passes {
@@ -92,7 +92,7 @@ std::vector<Stage> split_by_rows(Stage stage, std::size_t row_axes, LoopContext&
 std::vector<Stage> split_long_reduction(Stage stage, LoopContext& context) {
   if (stage.position && !stage.ordered.empty()) {
     const std::optional<std::int64_t> length = partial_length(stage, context);
-    return split_into_ordered_parts(std::move(stage), length, context);
+    return split_into_partials(std::move(stage), length, context);
   }
   // Part of a product of floats may overflow where the running product does not.
   if (!is_reorderable(stage) ||

@@ -7,7 +7,6 @@
 #include "ir/sizes/guards.h"
 #include "passes/loops/backend.h"
 #include "passes/loops/estimates.h"
-#include "passes/loops/ordered_parts.h"
 
 namespace frit::passes {
 namespace {
@@ -58,26 +57,6 @@ void split_divided_axes(Stage& stage, LoopContext& context) {
     const SymInt high = context.new_axis(split->high_extent);
     split_axis(stage, split->axis, high, context.new_axis(split->low_extent));
   }
-}
-
-std::vector<Stage> split_reduction(Stage stage, std::int64_t length, LoopContext& context) {
-  Shape sizes = extents_of(stage.axes);
-  sizes.insert(sizes.begin(), ir::ceil_div(ir::extent_of(stage.ordered.front()), length));
-  const ir::BufferId partials =
-      context.new_storage(ir::TensorType::contiguous(stage.value->dtype, sizes));
-
-  Stage total = stage;
-  total.ordered = {context.new_axis(sizes[0])};
-  total.value = context.element(partials, ir::joined(total.ordered, total.axes));
-
-  stage = in_parts(std::move(stage), length, context);
-  stage.address = context.element(partials, stage.axes);
-
-  std::vector<Stage> stages{std::move(stage)};
-  for (Stage& rest : shape_stage(std::move(total), context)) {
-    stages.push_back(std::move(rest));
-  }
-  return stages;
 }
 
 }  // namespace
@@ -137,14 +116,6 @@ void order_reduced_axes(Stage& stage) {
   const Shape reduced = stage.ordered;
   std::ranges::transform(order_by_loads(reduced, stage.value), stage.ordered.begin(),
                          [&](std::int64_t axis) { return reduced[axis]; });
-}
-
-std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> length,
-                                       LoopContext& context) {
-  if (length && typical(ir::extent_of(stage.ordered.front())) > static_cast<double>(*length)) {
-    return split_reduction(std::move(stage), *length, context);
-  }
-  return {std::move(stage)};
 }
 
 std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "passes/loops/stages.h"
@@ -19,12 +17,6 @@ ir::Axes order_by_loads(const ir::Shape& index, ir::Expr value);
 bool is_reorderable(const Stage& stage);
 /// Orders the reduced axes of such a stage by their strides.
 void order_reduced_axes(Stage& stage);
-/// Turns such a stage into one that reduces each `length` steps of its outermost reduced axis, and
-/// one that combines those results. With no length, or one that covers the axis, the stage stays
-/// whole.
-std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> length,
-                                       LoopContext& context);
-
 /// Prepares a stage for fusion. It splits each axis that an index divides, and lets the backend
 /// split a reduction that would leave the device idle.
 ///

@@ -59,41 +59,6 @@ void split_divided_axes(Stage& stage, LoopContext& context) {
   }
 }
 
-std::vector<Stage> split_reduction(Stage stage, std::int64_t length, LoopContext& context) {
-  const SymInt whole = stage.ordered.front();
-  const SymInt& extent = ir::extent_of(whole);
-  Shape sizes = extents_of(stage.axes);
-  sizes.insert(sizes.begin(), ir::ceil_div(extent, length));
-  const ir::BufferId partials =
-      context.new_storage(ir::TensorType::contiguous(stage.value->dtype, sizes));
-
-  Stage total = stage;
-  total.ordered = {context.new_axis(sizes[0])};
-  total.value = context.element(partials, [&] {
-    Shape index = total.axes;
-    index.insert(index.begin(), total.ordered[0]);
-    return index;
-  }());
-
-  const SymInt part = context.new_axis(sizes[0]);
-  const SymInt step = context.new_axis(ir::min(length, extent - part * length));
-  ir::AxisMap fresh{{whole, part * length + step}};
-  for (const SymInt& axis : stage.axes) {
-    fresh.emplace_back(axis, context.new_axis(ir::extent_of(axis)));
-  }
-  ir::Rewriter rewrite(context.pool, ir::replacing(fresh));
-  stage.ordered.front() = step;
-  rename(stage, rewrite);
-  stage.axes.insert(stage.axes.begin(), part);
-  stage.address = context.element(partials, stage.axes);
-
-  std::vector<Stage> stages{std::move(stage)};
-  for (Stage& rest : shape_stage(std::move(total), context)) {
-    stages.push_back(std::move(rest));
-  }
-  return stages;
-}
-
 }  // namespace
 
 std::vector<std::vector<double>> load_strides(const Shape& index, Expr value) {
@@ -151,14 +116,6 @@ void order_reduced_axes(Stage& stage) {
   const Shape reduced = stage.ordered;
   std::ranges::transform(order_by_loads(reduced, stage.value), stage.ordered.begin(),
                          [&](std::int64_t axis) { return reduced[axis]; });
-}
-
-std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> length,
-                                       LoopContext& context) {
-  if (length && typical(ir::extent_of(stage.ordered.front())) > static_cast<double>(*length)) {
-    return split_reduction(std::move(stage), *length, context);
-  }
-  return {std::move(stage)};
 }
 
 std::vector<Stage> shape_stage(Stage stage, LoopContext& context) {

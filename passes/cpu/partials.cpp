@@ -1,12 +1,11 @@
-#include "passes/loops/ordered_parts.h"
+#include "passes/cpu/partials.h"
 
-#include "ir/program/combine.h"
 #include "passes/loops/estimates.h"
+#include "passes/loops/stage_axes.h"
 
 namespace frit::passes {
 namespace {
 
-using ir::Expr;
 using ir::Reduction;
 using ir::Shape;
 using ir::SymInt;
@@ -32,17 +31,6 @@ void store_apart(Stage& stage, DType dtype, const Shape& axes, LoopContext& cont
   stage.address = context.element(context.new_storage(layout), axes);
 }
 
-/// The reduction of each part's values.
-Stage part_totals(const Stage& stage, Reduction reduction, std::int64_t length,
-                  LoopContext& context) {
-  Stage totals = in_parts(stage, length, context);
-  totals.kind = Stage::Kind::reduce;
-  totals.reduction = reduction;
-  totals.position = {};
-  store_apart(totals, stage.value->dtype, totals.axes, context);
-  return totals;
-}
-
 Shape starting_with(const SymInt& first, Shape rest) {
   rest.insert(rest.begin(), first);
   return rest;
@@ -62,8 +50,10 @@ Stage across_parts(const Stage& stage, const Stage& totals, LoopContext& context
 
 /// The winner is that of the first part with the best value.
 std::vector<Stage> split_search(const Stage& stage, std::int64_t length, LoopContext& context) {
-  const Reduction best = stage.reduction == Reduction::argmax ? Reduction::max : Reduction::min;
-  const Stage values = part_totals(stage, best, length, context);
+  Stage values = in_parts(stage, length, context);
+  values.reduction = stage.reduction == Reduction::argmax ? Reduction::max : Reduction::min;
+  values.position = {};
+  store_apart(values, stage.value->dtype, values.axes, context);
   Stage positions = in_parts(stage, length, context);
   store_apart(positions, DType::i64, positions.axes, context);
 
@@ -79,34 +69,35 @@ std::vector<Stage> split_search(const Stage& stage, std::int64_t length, LoopCon
   return {values, positions, winner, result};
 }
 
-/// Each part starts from the total of those before it.
-std::vector<Stage> split_scan(const Stage& stage, std::int64_t length, LoopContext& context) {
-  const Reduction reduction = stage.reduction.value_or(Reduction::sum);
-  const Stage totals = part_totals(stage, reduction, length, context);
-  Stage carries = across_parts(stage, totals, context);
-  store_apart(carries, stage.value->dtype, starting_with(carries.ordered[0], carries.axes),
-              context);
+std::vector<Stage> split_reduction(Stage stage, std::int64_t length, LoopContext& context) {
+  Shape sizes = extents_of(stage.axes);
+  sizes.insert(sizes.begin(), ir::ceil_div(ir::extent_of(stage.ordered.front()), length));
+  const ir::BufferId partials =
+      context.new_storage(ir::TensorType::contiguous(stage.value->dtype, sizes));
 
-  Stage parts = in_parts(stage, length, context);
-  Shape previous = parts.axes;
-  previous[0] = previous[0] - 1;
-  const Expr takes_carry = ir::apply(
-      ir::Primitive::bit_and,
-      {context.pool.nonnegative(previous[0]), context.pool.nonnegative(-parts.ordered[0])});
-  const Expr carry = context.element(carries.buffer(), previous, takes_carry);
-  parts.value = ir::select(takes_carry, ir::combined(reduction, carry, parts.value), parts.value);
-  return {totals, carries, parts};
+  Stage total = stage;
+  total.ordered = {context.new_axis(sizes[0])};
+  total.value = context.element(partials, ir::joined(total.ordered, total.axes));
+
+  stage = in_parts(std::move(stage), length, context);
+  stage.address = context.element(partials, stage.axes);
+
+  std::vector<Stage> stages{std::move(stage)};
+  for (Stage& rest : shape_stage(std::move(total), context)) {
+    stages.push_back(std::move(rest));
+  }
+  return stages;
 }
 
 }  // namespace
 
-std::vector<Stage> split_into_ordered_parts(Stage stage, std::optional<std::int64_t> length,
-                                            LoopContext& context) {
+std::vector<Stage> split_into_partials(Stage stage, std::optional<std::int64_t> length,
+                                       LoopContext& context) {
   if (!length || typical(ir::extent_of(stage.ordered.front())) <= static_cast<double>(*length)) {
     return {std::move(stage)};
   }
   return stage.position ? split_search(stage, *length, context)
-                        : split_scan(stage, *length, context);
+                        : split_reduction(std::move(stage), *length, context);
 }
 
 }  // namespace frit::passes

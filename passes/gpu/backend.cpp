@@ -1,6 +1,7 @@
 #include "passes/gpu/backend.h"
 
 #include "passes/gpu/cost_model.h"
+#include "passes/gpu/exponential_sums.h"
 #include "passes/gpu/library/rows.h"
 #include "passes/gpu/schedule.h"
 #include "passes/loops/stage_axes.h"
@@ -25,6 +26,10 @@ class GpuBackend final : public Backend {
 
   [[nodiscard]] CostModel costs_for(const ir::Target& target) const override {
     return GpuCostModel(target);
+  }
+
+  [[nodiscard]] std::optional<ir::Graph> before_lowering(const ir::Graph& graph) const override {
+    return split_exponential_sums(graph);
   }
 
   /// Long rows are cut after fusion, by `split_rows`.

@@ -29,6 +29,8 @@ struct GpuCostModel : CostModel {
   static constexpr double sector_bytes = 32;
   /// The cost of an access that has a memory transaction to itself.
   static constexpr double scattered_bytes = 64;
+  /// A tensor of this many elements stays in the L2 from one pass to the next.
+  static constexpr std::int64_t cached_elements = 1 << 22;
   /// What fits in the 4 KiB that every GPU allows for a kernel's parameters.
   static constexpr std::size_t most_arguments = 508;
   /// More loads might pass that limit.
@@ -54,6 +56,8 @@ struct GpuCostModel : CostModel {
 
   static constexpr std::int64_t blocks_wanted = 2048;
   static constexpr std::int64_t least_block_work = 8192;
+  /// The longest part of a row in a sum of exponentials, which stays in registers.
+  static constexpr std::int64_t exponential_part = 4096;
 
   // Symbolic sizes. The example call plays no part, because any size may follow it.
 

@@ -178,6 +178,7 @@ class Planner {
       plan_.sweeps.push_back({{.axes = sweep.axes}, {.axes = sweep.ordered}});
       longest_ = std::max(longest_, traffic_.back().points);
       has_loops_ = has_loops_ || !sweep.all_axes().empty();
+      has_scans_ = has_scans_ || std::ranges::any_of(sweep.accumulators, &ir::Accumulator::is_scan);
     }
     likely_.add(plan_.rows.axes,
                 std::max<double>(Costs::likely_points / longest_, Costs::blocks_to_fill_gpu));
@@ -242,7 +243,9 @@ class Planner {
       const bool is_only_axis = std::ranges::all_of(kernel_.outer, numbers_parts) &&
                                 kernel_.sweeps[index].all_axes().size() == 1;
       if (own) {
-        lanes = fitted_lanes(std::min(*own, lanes.value_or(*own)), *axis, is_only_axis);
+        lanes = std::min(*own, lanes.value_or(*own));
+        // A team's scan costs the same for a vector as for an element, and far more than a load.
+        lanes = has_scans_ ? *lanes : fitted_lanes(*lanes, *axis, is_only_axis);
       }
     }
     return lanes.value_or(1);
@@ -372,6 +375,7 @@ class Planner {
   double longest_ = 1;
   bool is_serial_;
   bool has_loops_ = false;
+  bool has_scans_ = false;
   ThreadPlan plan_;
 };
 

@@ -73,6 +73,22 @@ TEST_CASE("rows of every length stay in registers or are read again") {
   CHECK_FALSE(has(source, ")scratch)"));
 }
 
+TEST_CASE("a long row's exponentials are summed in parts, whatever is masked or infinite") {
+  const TensorFunction function = on_each(
+      [](const Tensor& x) { return Tensors{logsumexp(x, -1), softmax(x, -1), log_softmax(x, -1)}; });
+  const Tensor x = randn({6, 70001}) * 30;
+  fill_(narrow(select(x, 0, 1), 0, 0, 60000), -INFINITY);
+  fill_(select(x, 0, 2), -INFINITY);
+  fill_(narrow(select(x, 0, 3), 0, 70000, 1), INFINITY);
+  fill_(narrow(select(x, 0, 4), 0, 5000, 1), NAN);
+  sub_(select(x, 0, 5), 1000);
+  check_on(narrow_warps(), false, function, {x});
+
+  const auto reads_once = compile([](const Tensor& rows) { return logsumexp(rows, -1); });
+  reads_once(x);
+  CHECK_EQ(kernels_in(reads_once.dump("cuda")), 2);
+}
+
 TEST_CASE("a row that threads pass to one another is in shared memory, or in scratch if long") {
   const TensorFunction function = on_each([](const Tensor& x) {
     const Tensor running = cumsum(x, -1);

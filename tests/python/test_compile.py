@@ -181,7 +181,7 @@ def test_captured_tensors_are_live(make):
 
 def test_a_captured_tensor_that_moves_is_noticed():
     weight = torch.ones(3)
-    weigh = frit.compile(lambda x: x * weight[:])
+    weigh = frit.compile(lambda x: weight[:] * x)
     weigh(ones())
     weight.data = torch.full((3,), 2.0)
     assert weigh(ones()).tolist() == [2] * 3
@@ -206,9 +206,9 @@ def test_an_array_made_while_tracing_cannot_carry_values_between_calls(zeros):
     def total(x):
         result = zeros(3)
         result += x
-        return x * result
+        return result * x
 
-    assert frit.compile(lambda x: x + zeros(3))(ones()).tolist() == [1] * 3
+    assert frit.compile(lambda x: zeros(3) + x)(ones()).tolist() == [1] * 3
     fresh = frit.compile(lambda x: zeros(3))
     fresh(ones())[0] = 1
     assert fresh(ones()).tolist() == [0] * 3

@@ -84,7 +84,6 @@ FOREACH = {
 
 @pytest.mark.filterwarnings("ignore:frit.*falls back")
 @pytest.mark.parametrize("name", FOREACH)
-@torch._dynamo.config.patch(enable_dynamo_decompositions=IS_RECENT)  # As the manual advises.
 def test_foreach_lists_may_share_tensors(name):
     a, b = randn(4), randn(4)
     sides = [(a.clone(), b.clone()), (a, b)]

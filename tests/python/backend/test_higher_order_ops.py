@@ -3,7 +3,6 @@
 import pytest
 import torch
 from checks import compiled
-from support import IS_RECENT
 from torch._higher_order_ops.scan import scan
 from torch.testing import assert_close
 
@@ -32,9 +31,7 @@ def test_gradients_through_cond_and_scan():
         return h, h * 2
 
     def run(xs, w):
-        # PyTorch 2.11 cannot differentiate a scan whose first state requires no gradient.
-        first = torch.zeros(3) if IS_RECENT else xs[0] * 0
-        h, ys = scan(lambda h, x: step(h, x, w), first, xs)
+        h, ys = scan(lambda h, x: step(h, x, w), torch.zeros(3), xs)
         return torch.cond(h.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (ys,)).sum()
 
     def plain(xs, w):
@@ -46,6 +43,22 @@ def test_gradients_through_cond_and_scan():
 
     args = torch.randn(5, 3, requires_grad=True), torch.randn(3, 3, requires_grad=True)
     assert_close(*(torch.autograd.grad(each(*args), args) for each in (compiled(run), plain)))
+
+
+def test_a_scan_in_a_branch_whose_weight_alone_requires_a_gradient():
+    def run(first, xs, w):
+        def steps():
+            return scan(lambda h, x: (torch.tanh(h @ w + x), h * 2), first, xs)[0].sum()
+
+        return torch.cond(first.sum() > 0, steps, lambda: w.sum())
+
+    first, xs, w = torch.ones(3), torch.randn(5, 3), torch.randn(3, 3, requires_grad=True)
+    last = first
+    for x in xs:
+        last = torch.tanh(last @ w + x)
+    totals = compiled(run)(first, xs, w), last.sum()
+    assert_close(*(torch.autograd.grad(total, w) for total in totals))
+    assert not first.requires_grad
 
 
 def test_an_exported_branch(tmp_path):

@@ -55,3 +55,17 @@ def test_the_gradient_of_clamp_follows_a_release_that_passes_it_at_a_bound(monke
     assert slopes.tolist() == [0, 1, 1, 1, 0]
     slopes = frit.grad(lambda low: x.clamp_min(low).sum())(torch.zeros(5))
     assert slopes.tolist() == [1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_transforms_and_unpooling_have_eagers_strides(dynamic):
+    def function(image, pooled, places):
+        spectrum = torch.fft.rfftn(image)
+        others = torch.fft.rfftn(image, dim=(2, 0, 1)), torch.fft.fftn(image)
+        unpooled = F.max_unpool2d(pooled, places, 2)
+        return spectrum, torch.fft.irfftn(spectrum * 2, image.shape), others, unpooled
+
+    image = torch.randn(2, 3, 4, 6).contiguous(memory_format=torch.channels_last)
+    given = image, *F.max_pool2d(image, 2, return_indices=True)
+    check(function, *given, dynamic=dynamic)
+    assert_like_eager(frit.compile(function, dynamic=dynamic), function, *given)

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from checks import assert_like_eager, check, check_gradients, compiled
 from missing_op import missing_op
-from support import IS_RECENT
 from torch import nn, randn
 
 from frit.backend import compile_graph
@@ -132,14 +131,6 @@ def test_float_arguments_compile_once(dumps):
 def test_halves_round_after_each_op(dtype):
     x, y = randn(2, 999).to(dtype)
     check(lambda x, y: (x * y + x) * 0.1 - y, x.clone(), y.clone(), rtol=0, atol=0)
-
-
-@torch._dynamo.config.patch(enable_dynamo_decompositions=IS_RECENT)  # As the manual advises.
-def test_scaled_updates_round_once():
-    def update(x, a, b):
-        return x.addcmul_(a, b, value=0.3).addcdiv_(a, b, value=0.7)
-
-    check(update, *(randn(999).bfloat16() for _ in range(3)), rtol=0, atol=0)
 
 
 def test_indices_are_checked():

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 import subprocess
 import sys
 import threading
@@ -288,6 +289,35 @@ def test_numpys_scalars_are_numbers(number):
         return x.long() * number, number - x, x > number, x.new_ones(np.int64(2), 1)
 
     assert compiles_for(function, [(matrix(), number), (matrix(), number + 1)]) <= 2
+
+
+OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+@pytest.mark.parametrize("is_reflected", [False, True])
+@pytest.mark.parametrize("other", [np.array([5, 2, 3], "i4"), np.array(5.0), np.int32(2), np.True_])
+def test_operators_between_numpy_and_a_tensor_raise_where_the_plain_ones_do(other, is_reflected):
+    names = [prefix + name for name in OPERATORS.split() for prefix in ("", "i")]
+    for name in (*names, "eq", "ne", "lt", "le", "gt", "ge"):
+
+        def function(left, right, name=name):
+            return getattr(operator, f"__{name}__")(left, right)
+
+        given = (other, torch.tensor([1, 2, 3]))[:: -1 if is_reflected else 1]
+        try:
+            function(*copy.deepcopy(given))
+        except (TypeError, ValueError, RuntimeError):
+            with pytest.raises((TypeError, frit.Error)):
+                frit.compile(function)(*copy.deepcopy(given))
+        else:
+            assert_like_plain(frit.compile(function), function, *given)
+
+
+@pytest.mark.parametrize("update", [operator.ifloordiv, operator.irshift])
+def test_an_update_that_would_change_the_dtype_raises(update):
+    with pytest.raises(frit.Error):
+        frit.compile(lambda flags: update(flags, 2))(torch.tensor([True]))
 
 
 def test_a_subclass_with_rules_of_its_own_is_refused():

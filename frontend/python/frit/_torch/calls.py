@@ -171,7 +171,8 @@ def settled(call: Call, result: Any, has_layout: bool = False) -> Any:
     """A lowering or a decomposition may give a view, and any strides, where ATen does not."""
     if call.is_view or not isinstance(result, Tensor):
         return result
-    if "batch_norm" in call.op.__name__ and result.ndim == call.tensors[0].dim():
+    is_unpooling = call.op is aten.max_unpool2d.default and call.tensors[0].is_cpu
+    if is_unpooling or ("batch_norm" in call.op.__name__ and result.ndim == call.tensors[0].dim()):
         return layouts.in_suggested_format(result.clone(), call.tensors[0]._frit_tensor)
     is_plain = all(each._frit_tensor.is_contiguous() for each in call.tensors)
     return result.clone().contiguous() if is_plain and not has_layout else result.clone()

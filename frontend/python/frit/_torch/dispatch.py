@@ -21,6 +21,9 @@ from frit.backend.repairs import resizing
 
 aten = torch.ops.aten
 
+# Python's operators call these, which PyTorch does not tag as pointwise.
+UNTAGGED_OPERATORS = (aten.matmul, aten.floor_divide_, aten.__irshift__)
+
 # The tag of the ops whose results' sizes depend on values.
 SIZED_BY_VALUES = torch.Tag.dynamic_output_shape
 
@@ -72,7 +75,7 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
                 ) from None
             except (ArgumentError, DTypeError) as error:
                 # These are TypeErrors, which an operator would turn into NotImplemented.
-                if torch.Tag.pointwise in op.tags or op is aten.matmul.default:
+                if torch.Tag.pointwise in op.tags or op.overloadpacket in UNTAGGED_OPERATORS:
                     raise Error(*error.args) from None
                 raise
 

@@ -131,40 +131,47 @@ def from_numpy(stand_in: Any) -> Any:
     return StandIn(_tracing.as_operand(stand_in)) if number is None else to_torch(number)
 
 
-def _with_numpy(name: str, reflected: bool) -> Callable[[StandIn, Any], Any]:
-    """PyTorch leaves an operator to NumPy if the other side is an array, and wraps the result."""
-    inherited = getattr(torch.Tensor, f"__{'r' * reflected}{name}__")
-    apply = getattr(operator, f"__{name}__")
+def _with_numpy(name: str, with_array: Callable[[StandIn, Any], Any]) -> None:
+    """Defines an operator, which has rules of its own if the other side is an array of NumPy's."""
+    inherited = getattr(torch.Tensor, name)
 
     def method(self: StandIn, other: Any) -> Any:
         if getattr(type(other), "_frit_is_scalar", False):
-            return inherited(self, from_numpy(other))
-        if not isinstance(other, np.ndarray):
-            return inherited(self, other)
-        array = _tracing.stand_in(self._frit_tensor, "numpy")
-        result = apply(other, array) if reflected else apply(array, other)
-        return StandIn(_core.as_tensor(result), is_local=True)
+            # PyTorch takes NumPy's bool for a float.
+            return inherited(self, from_numpy(other * 1.0 if other.dtype == bool else other))
+        return (with_array if isinstance(other, np.ndarray) else inherited)(self, other)
 
-    return method
+    setattr(StandIn, name, method)
 
 
-def _in_place_with_numpy(name: str) -> Callable[[StandIn, Any], Any]:
-    """With an array on the other side, PyTorch writes nothing, and the name gets a new tensor."""
-    inherited = getattr(torch.Tensor, f"__i{name}__")
+def _by_numpy(apply: Callable[[Any, Any], Any], tensor: StandIn, array: Any) -> StandIn:
+    """PyTorch leaves `tensor + array` to NumPy, and wraps the result."""
+    result = apply(_tracing.stand_in(tensor._frit_tensor, "numpy"), array)
+    return StandIn(_core.as_tensor(result), is_local=True)
 
-    def method(self: StandIn, other: Any) -> Any:
-        if getattr(type(other), "_frit_is_scalar", False):
-            return inherited(self, from_numpy(other))
-        return NotImplemented if isinstance(other, np.ndarray) else inherited(self, other)
 
-    return method
+def _decline(_tensor: StandIn, _array: Any) -> Any:
+    """Then `tensor += array` writes nothing, and `tensor != array` compares identities."""
+    return NotImplemented
+
+
+def _refuse(_tensor: StandIn, _array: Any) -> Any:
+    raise TypeError(
+        "PyTorch does not support this operator between a NumPy array and a torch.Tensor; convert "
+        "the array with torch.from_numpy"
+    )
 
 
 for _name in OPERATORS.split():
+    _with_numpy(f"__{_name}__", partial(_by_numpy, getattr(operator, f"__{_name}__")))
+    _with_numpy(f"__r{_name}__", _refuse)
     if hasattr(torch.Tensor, f"__i{_name}__"):
-        setattr(StandIn, f"__i{_name}__", _in_place_with_numpy(_name))
-    setattr(StandIn, f"__{_name}__", _with_numpy(_name, reflected=False))
-    setattr(StandIn, f"__r{_name}__", _with_numpy(_name, reflected=True))
+        _with_numpy(f"__i{_name}__", _decline)
+for _name in ("lt", "le", "gt", "ge"):
+    _with_numpy(f"__{_name}__", _refuse)
+_with_numpy("__ne__", _decline)
+# PyTorch defines `array / tensor` as this product.
+_with_numpy("__rtruediv__", lambda tensor, array: tensor.reciprocal() * array)
 
 
 def stand_in_for(tensor: torch.Tensor) -> StandIn:

@@ -21,12 +21,14 @@ from frit.backend.repairs.distinct_slices import repair_distinct_slices
 from frit.backend.repairs.error_checks import fold_error_checks, keeping_error_checks
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
+from frit.backend.repairs.layouts import repair_layouts
 from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.recurrences import scan_recurrences
 from frit.backend.repairs.resizing import repair_resizing
+from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
-from frit.backend.repairs.updates import rejoin_updates
+from frit.backend.repairs.whole_calls import taking_whole_calls
 from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
 from frit.backend.rewrites.aliases import return_written_inputs
 from frit.backend.rewrites.cuts import cut_backward
@@ -35,16 +37,17 @@ from frit.backend.rewrites.keys import partition
 # Each rewrites a kind of call in Dynamo's graph that PyTorch would not capture as eager runs it.
 REPAIRS = (
     make_splits_safe,
-    rejoin_updates,
     order_foreach_steps,
     repair_resizing,
     repair_hardshrink,
+    repair_layouts,
     repair_distinct_slices,
     round_compared_floats,
     scan_recurrences,
 )
 
 
+@taking_whole_calls
 def compile_graph(
     captured: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -100,7 +103,7 @@ def trace(
         decompositions=training_decompositions() if trains(inputs) else decompositions(),
         keep_inference_input_mutations=True,
     )
-    with keeping_error_checks(), keeping_margin_loss_whole():
+    with keeping_error_checks(), keeping_margin_loss_whole(), differentiating_scans():
         compiled = backend(captured, inputs)
     return without_wrappers(compiled, inference, inputs)
 

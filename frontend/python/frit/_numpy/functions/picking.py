@@ -18,10 +18,10 @@ from frit._numpy.stand_ins.values import (
     ndarray,
     new_array,
     new_result,
+    require_writeable,
     stored,
     tensor_of,
     write,
-    write_nothing,
 )
 from frit._tensor import Tensor
 
@@ -64,7 +64,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     if a.size == 0 or values.numel() == 0:
         if a.size == 0 and index.numel() > 0:
             raise Untraceable("the array is empty")
-        write_nothing(a)
+        require_writeable(a)
         return
     index = index if mode == "raise" else _bounded(index, a.size, mode, "")
     values = _cycled(values, _ops.arange(index.numel()))
@@ -91,7 +91,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     if given.numel() > 0:
         _put_where(a, flags, given, tensor_of(flat_positions(a.shape)))
     else:
-        write_nothing(a)
+        require_writeable(a)
 
 
 @implements(np.place)

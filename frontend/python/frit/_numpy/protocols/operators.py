@@ -149,6 +149,11 @@ def _power(base: Any, exponent: Any, **options: Any) -> Any:
     return dispatch.call("numpy.power", adapter, np.power, (base, exponent), options)
 
 
+def _is_torch(other: Any) -> bool:
+    """NumPy leaves the operator to a torch tensor on its right, which refuses most arrays."""
+    return getattr(type(other), "_frit_library", None) == "torch"
+
+
 def _defers_to(other: Any) -> bool:
     if hasattr(type(other), "__array_ufunc__"):
         return type(other).__array_ufunc__ is None
@@ -157,7 +162,7 @@ def _defers_to(other: Any) -> bool:
 
 def _apply(ufunc: np.ufunc, this: Traced, other: Any, is_reflected: bool) -> Any:
     left, right = (other, this) if is_reflected else (this, other)
-    if _defers_to(other):
+    if _defers_to(other) or (not is_reflected and _is_torch(other)):
         return NotImplemented
     if ufunc in (np.equal, np.not_equal) and (other is None or isinstance(other, str)):
         outcome = np.bool_(ufunc is np.not_equal)
@@ -183,7 +188,12 @@ def _binary(ufunc: np.ufunc, is_reflected: bool = False) -> Function:
 
 
 def _in_place(ufunc: Function) -> Function:
-    return lambda self, other: (_power if ufunc is np.power else ufunc)(self, other, out=(self,))
+    function = _power if ufunc is np.power else ufunc
+
+    def apply(self: Traced, other: Any) -> Any:
+        return NotImplemented if _is_torch(other) else function(self, other, out=(self,))
+
+    return apply
 
 
 def _unary(ufunc: np.ufunc) -> Function:

@@ -185,21 +185,20 @@ def row_major_copy(tensor: Tensor) -> Tensor:
 # Writing.
 
 
+def require_writeable(target: Any) -> None:
+    """NumPy refuses a read-only array even where there is nothing to write."""
+    if not (target._is_writeable if isinstance(target, TracedArray) else target.flags.writeable):
+        raise Untraceable("it writes to an array that may be read-only; call copy() first")
+
+
 def write(target: object, change: Callable[[Tensor], object]) -> None:
     if isinstance(target, TracedArray):
         target._promote()
     if not isinstance(target, TracedArray) or target._real is not None:
         raise Untraceable(f"it writes traced values to a real array. {HOW_TO_STORE}")
-    if not target._is_writeable:
-        raise Untraceable("it writes to an array that may be read-only; call copy() first")
+    require_writeable(target)
     target._memory.check_write()
     change(target._frit_tensor)
-
-
-def write_nothing(target: Any) -> None:
-    """NumPy refuses a read-only array even where there is nothing to write."""
-    if not (target._is_writeable if isinstance(target, TracedArray) else target.flags.writeable):
-        raise Untraceable("it writes to an array that may be read-only; call copy() first")
 
 
 def stored(out: object, result: Traced) -> Any:

@@ -18,15 +18,17 @@ from torch.fx.experimental import _config
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
-from frit.backend import releases
+from frit.backend import bridge, releases
 from frit.backend.aten.decompositions import decompositions
 from frit.backend.aten.nodes import aten, is_same_stride, value_of
 from frit.backend.export.keywords import keywords_as_parameters
 from frit.backend.export.questions import Questions
 from frit.backend.export.witness import Witness
 from frit.backend.repairs.error_checks import fold_error_checks
+from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.recurrences import composites_as_scans
 from frit.backend.repairs.resizing import LINEAR_OPS, repaired
+from frit.backend.repairs.whole_calls import IS_EXPORTING
 from frit.backend.rewrites.flex_attention import expand_flex_attention
 
 Result = TypeVar("Result")
@@ -85,7 +87,8 @@ def trace(example: Example) -> tuple[ExportedProgram, Observations]:
 
 def trace_strictly(example: Example) -> tuple[ExportedProgram, Questions]:
     def attempt(example: Example) -> tuple[ExportedProgram, Questions]:
-        with (questions := Questions(defers=False)).answering_for_dynamo():
+        questions = Questions(defers=False)
+        with questions.answering_for_dynamo(), bridge.setting(IS_EXPORTING, True):
             return example.export(strict=True), questions
 
     return narrowing_ranges(attempt, example)
@@ -149,6 +152,7 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
     with sizes_from_zero(), composites_as_scans(), torch.no_grad():
         for node in program.graph.nodes:
             node.target = SAFE_SPLITS.get(node.target, node.target)
+        order_foreach_steps(program.graph)
         program.graph_module.recompile()
         program.example_inputs = None  # With them, PyTorch would trace its own guards again.
         composite = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}

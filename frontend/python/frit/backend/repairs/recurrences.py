@@ -14,7 +14,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx
 from torch._decomp import decomposition_table
-from torch._higher_order_ops import partitioner
 from torch._higher_order_ops.scan import scan_op
 
 # A weight, as the function that multiplies by it.
@@ -81,12 +80,7 @@ def run_direction(
         return [*after, after[0].clone()]
 
     first = [state.clone(memory_format=torch.contiguous_format) for state in states]
-    if any(each.requires_grad for each in (inputs, *first, *captured)):
-        # PyTorch 2.11 passes no gradient from step to step through a state that requires none.
-        first = [state if state.requires_grad else state.requires_grad_() for state in first]
-    # PyTorch 2.11 also logs every graph that it makes for a scan's gradient.
-    with mock.patch.object(partitioner.logger, "disabled", True):
-        *last, outputs = scan_op(step, first, [inputs], tuple(captured))
+    *last, outputs = scan_op(step, first, [inputs], tuple(captured))
     return outputs, last
 
 

@@ -36,7 +36,7 @@ def safe_form(node: fx.Node) -> str | None:
 
 
 def storage_of(node: fx.Node) -> Any:
-    value = node.meta.get("example_value")
+    value = node.meta.get("example_value", node.meta.get("val"))  # Dynamo's, or torch.export's.
     is_strided = isinstance(value, torch.Tensor) and value.layout == torch.strided
     return value.untyped_storage() if is_strided else None
 

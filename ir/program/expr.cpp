@@ -6,6 +6,7 @@
 
 #include "ir/base/dtypes.h"
 #include "ir/base/fail.h"
+#include "ir/base/halves.h"
 #include "ir/base/hash.h"
 #include "ir/sizes/sym_atoms.h"
 
@@ -181,9 +182,27 @@ Expr fold_dequantized(Expr integer) {
                {sum, sum->pool->real(DType::f32, whole_origin + static_cast<double>(zero))});
 }
 
+/// The steps of `rounded_to_odd`, for an f64.
+Expr round_to_odd(Expr value) {
+  ExprPool& pool = *value->pool;
+  if (is_constant(value)) {
+    return pool.real(DType::f64, rounded_to_odd(real_value(value)));
+  }
+  const Expr bits = bitcast(value, DType::i64);
+  const Expr below = pool.integer(DType::i64, bits_below_halves);
+  const Expr kept = pool.integer(DType::i64, ~bits_below_halves);
+  const Expr carry = apply(Primitive::add, {apply(Primitive::bit_and, {bits, below}), below});
+  return bitcast(apply(Primitive::bit_and, {apply(Primitive::bit_or, {bits, carry}), kept}),
+                 DType::f64);
+}
+
 Expr fold_cast(Expr value, DType dtype) {
   if (value->dtype == dtype) {
     return value;
+  }
+  // Code generators round to a half through f32, so they never see this cast.
+  if (value->dtype == DType::f64 && is_half(dtype)) {
+    return cast(cast(round_to_odd(value), DType::f32), dtype);
   }
   if (const Expr simpler = dtype == DType::f32 ? fold_dequantized(value) : Expr()) {
     return simpler;

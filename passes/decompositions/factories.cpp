@@ -32,7 +32,7 @@ Value arange(const Context& context, const ir::Argument& first,
     const bool truncates = real != nullptr && ir::is_integer(context.result().dtype);
     return builder.number(truncates ? ir::Argument(std::trunc(*real)) : given);
   };
-  return cast(index * number(step) + number(start), context.result().dtype);
+  return cast(index * number(step) + number(start), ir::widened(context.result().dtype));
 }
 
 // Each half counts from its own end, so both ends are exact.

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "ir/base/dtypes.h"
+#include "ir/base/halves.h"
 #include "passes/decompositions/table.h"
 
 namespace frit::passes {
@@ -265,8 +266,11 @@ Value clamp(Value x, const MaybeValue& low, const MaybeValue& high) {
   return high ? minimum(*high, x) : x;
 }
 
-Value hardtanh(const Value& x, double low, double high) {
-  return clamp(x, full_like(x, low), full_like(x, high));
+Value hardtanh(const Context& context, const Value& x, double low, double high) {
+  const auto bound = [&](double given) {
+    return full_like(x, ir::is_half(context.result().dtype) ? ir::rounded_to_odd(given) : given);
+  };
+  return clamp(x, bound(low), bound(high));
 }
 
 Value relu(const Value& x) {

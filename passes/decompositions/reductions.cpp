@@ -47,7 +47,8 @@ Value product(const Context& context, const Value& input, const Dims& dim, bool 
   const Axes axes = ir::reduced_axes(dim, input.rank());
   const bool widens = ir::is_floating(dtype) && row_length(input, axes).bounds().high > 2;
   const Value x = summand(input, dtype);
-  return cast(reduce(Reduction::prod, widens ? cast(x, DType::f64) : x, axes, keepdim), dtype);
+  const Value total = reduce(Reduction::prod, widens ? cast(x, DType::f64) : x, axes, keepdim);
+  return cast(total, ir::widened(dtype));
 }
 
 Value average(const Context& context, const Value& x, const Dims& dim, bool keepdim) {
@@ -180,7 +181,7 @@ Moments moments(const Value& input, const Dims& dim, double correction) {
 }
 
 Value conform(const Value& x, const ir::TensorType& result) {
-  return reshape(cast(x, result.dtype), result.sizes);
+  return reshape(cast(x, ir::widened(result.dtype)), result.sizes);
 }
 
 Value variance(const Context& context, const Value& x, const Dims& dim, double correction) {

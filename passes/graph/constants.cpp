@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 #include <limits>
 #include <utility>
 
@@ -15,7 +16,7 @@ using ir::Primitive;
 using ir::SymInt;
 
 /// Rounds to the nearest f16 or bf16, ties to even.
-double round_to_half(float value, DType dtype) {
+double round_to_half(double value, DType dtype) {
   const bool is_f16 = dtype == DType::f16;
   const int fraction_bits = is_f16 ? 10 : 7;
   const int max_exponent = is_f16 ? 15 : 127;
@@ -23,8 +24,7 @@ double round_to_half(float value, DType dtype) {
     return value;
   }
   const int last_place = std::max(std::ilogb(value), 1 - max_exponent) - fraction_bits;
-  const double rounded =
-      std::ldexp(std::nearbyint(std::ldexp(double{value}, -last_place)), last_place);
+  const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_place)), last_place);
   const bool overflows = std::fabs(rounded) >= std::ldexp(1.0, max_exponent + 1);
   return overflows ? std::copysign(HUGE_VAL, rounded) : rounded;
 }
@@ -35,7 +35,11 @@ double as_float(Number value, DType dtype) {
     return static_cast<double>(value);
   }
   const auto single = static_cast<float>(value);
-  return dtype == DType::f32 ? single : round_to_half(single, dtype);
+  if (dtype == DType::f32) {
+    return single;
+  }
+  // An integer goes through f32, as in PyTorch.
+  return round_to_half(std::floating_point<Number> ? static_cast<double>(value) : single, dtype);
 }
 
 template <class Integer>

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "ir/base/fail.h"
+#include "ir/base/halves.h"
 #include "runtime/core/half.h"
 
 namespace frit::runtime::eager {
@@ -67,6 +68,17 @@ To convert(From value) {
     return static_cast<To>(fits ? static_cast<Through>(value) : lowest);
   } else {
     return static_cast<To>(value);
+  }
+}
+
+/// `convert` goes through f32, as the result of an op on halves does. After this step, it gives the
+/// nearest half, as a cast must.
+template <class Wide>
+void prepare_for_halves(std::span<Wide> values) {
+  if constexpr (!std::integral<Wide>) {
+    for (Wide& value : values) {
+      value = ir::rounded_to_odd(std::real(value));
+    }
   }
 }
 
@@ -245,6 +257,9 @@ void copy_elements(const Array& out, const Array& source) {
     std::vector<Wide> values(std::min(max_run_length, out.numel()));
     for_each_run(arrays, [&](std::span<const Run> runs) {
       load(runs[1], values.data());
+      if (ir::is_half(out.dtype)) {
+        prepare_for_halves(std::span(values).first(runs[0].count));
+      }
       store(runs[0], values.data());
     });
   });

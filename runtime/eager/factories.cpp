@@ -25,8 +25,9 @@ Wide value_of(const Argument& literal) {
 }
 
 void constant(const Array& out, const Argument& literal) {
-  const Array value = allocate_contiguous(out.dtype, {});
-  if (std::holds_alternative<double>(literal)) {
+  const bool is_real = std::holds_alternative<double>(literal);
+  const Array value = allocate_contiguous(is_real ? DType::f64 : out.dtype, {});
+  if (is_real) {
     write_elements(value, std::vector{value_of<double>(literal)});
   } else {
     write_elements(value, std::vector{value_of<std::int64_t>(literal)});

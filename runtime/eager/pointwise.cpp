@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/base/halves.h"
 #include "runtime/eager/arithmetic.h"
 #include "runtime/eager/elementwise.h"
 #include "runtime/eager/table.h"
@@ -223,6 +224,14 @@ void clamp(const Outs& outs, const Call& call) {
   }
 }
 
+void hardtanh(const Outs& outs, const Call& call) {
+  Elementwise elementwise(outs[0], call);
+  for (const double bound : {call.get<double>(1), call.get<double>(2)}) {
+    elementwise.append(ir::is_half(outs[0].dtype) ? ir::rounded_to_odd(bound) : bound);
+  }
+  elementwise.apply<Unsigned, Integer, float, double>(between);
+}
+
 void gelu(const Outs& outs, const Call& call) {
   using std::numbers::pi, std::numbers::sqrt2;
   const Elementwise elementwise(outs[0], call);
@@ -339,7 +348,7 @@ std::vector<Kernel> pointwise_kernels() {
       {"fmin", on_reals([](auto x, auto y) { return std::isnan(y) || x <= y ? x : y; })},
       {"fmax", on_reals([](auto x, auto y) { return std::isnan(y) || x >= y ? x : y; })},
       {"signbit", on_reals([](auto x) { return std::signbit(x); })},
-      {"hardtanh", on_reals(between)},
+      {"hardtanh", hardtanh},
       {"clamp", clamp},
       {"minimum", on_reals([](auto x, auto y) { return lesser(x, y); })},
       {"maximum", on_reals([](auto x, auto y) { return greater(x, y); })},

@@ -107,6 +107,9 @@ TEST_CASE("simplify: constants convert as a cast does") {
   CHECK_EQ(held(65520.0, DType::f16), Argument(HUGE_VAL));
   CHECK_EQ(held(0x1.8p-24, DType::f16), Argument(0x1p-23));
   CHECK_EQ(held(259.0, DType::bf16), Argument(260.0));
+  CHECK_EQ(held(1 + 0x1p-11 + 0x1p-40, DType::f16), Argument(1 + 0x1p-10));
+  CHECK_EQ(held(1 + 0x1p-8 + 0x1p-40, DType::bf16), Argument(1 + 0x1p-7));
+  CHECK_EQ(held(SymInt(0x10100001), DType::bf16), Argument(0x1p28));
   CHECK_EQ(held(-1.9, DType::u8), Argument(SymInt(255)));
   CHECK_EQ(held(1e10, DType::i32), Argument(SymInt(INT32_MIN)));
   CHECK_EQ(held(std::nan(""), DType::i64), Argument(SymInt(INT64_MIN)));

@@ -32,6 +32,39 @@ def test_the_angle_follows_a_release_that_ignores_the_sign_of_zero(monkeypatch):
     torch.testing.assert_close(result, torch.tensor([0, torch.pi]))
 
 
+def ways_to_halves(zeros, wide, number):
+    half, mask, first = zeros.dtype, zeros == 0, torch.zeros(1, dtype=torch.int64)
+    written = zeros.clone()
+    written[0], written[1], written[2:] = number, wide[0], wide[2:]
+    return [
+        *(wide.to(half), wide[:1].sum(dtype=half), zeros.clone().add_(wide), written),
+        *(torch.full((3,), number, dtype=half), zeros.clone().fill_(number)),
+        *(zeros + wide[0], zeros + number, zeros.clamp(min=number)),
+        *(torch.where(mask, number, zeros), zeros.masked_fill(mask, number)),
+        *(F.pad(zeros, (1, 0), value=number)[:1], zeros.scatter(0, first, number)[:1]),
+        *(F.hardtanh(zeros, number, 2), F.threshold(zeros, 1, number)),
+        *((zeros / zeros).nan_to_num(number), zeros.add(zeros + 1, alpha=number)),
+    ]
+
+
+def above_tie(half):
+    number = 1 + torch.finfo(half).eps / 2 + 2**-40
+    return torch.zeros(3, dtype=half), torch.full((3,), number, dtype=torch.float64), number
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+def test_f64_rounds_to_a_half(half):
+    for ours in (compiled(ways_to_halves), frit.compile(ways_to_halves)):
+        assert_like_eager(ours, ways_to_halves, *above_tie(half), rtol=0, atol=0)
+
+
+def test_halves_follow_a_release_that_rounds_twice(monkeypatch):
+    monkeypatch.setattr(releases, "rounds_to_halves_twice", lambda: True)
+    for ours in (compiled(ways_to_halves), frit.compile(ways_to_halves)):
+        results = ours(*above_tie(torch.float16))
+        assert [set(each.flatten().tolist()) for each in results] == [{1}] * len(results)
+
+
 @pytest.mark.filterwarnings("ignore:frit.*falls back")
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_antialiasing_to_one_column(dynamic):

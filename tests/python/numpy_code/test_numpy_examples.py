@@ -260,6 +260,30 @@ def test_bfloat16_follows_its_package():
     check(lambda x: (x * 2.0, x + x, x.max(0), x + FLOATS), FLOATS.astype(ml_dtypes.bfloat16))
 
 
+@pytest.mark.parametrize(("half", "bits"), [(np.float16, 11), (ml_dtypes.bfloat16, 8)])
+def test_values_beside_a_tie_of_halves(half, bits):
+    def function(zeros, wide, number):
+        assigned, copied = zeros.copy(), zeros.copy()
+        assigned[0], assigned[1:] = number, wide[1:]
+        np.copyto(copied, number)
+        casts = wide.astype(half), wide.astype(complex).astype(half), assigned, copied
+        sums = zeros + number, zeros + float(wide[0]), zeros + (1 + 2**-bits + 2**-40)
+        return casts, sums, np.full_like(zeros, number), np.where(wide < 0, zeros, number)
+
+    number = 1 + 2**-bits + 2**-40
+    check(function, np.zeros(3, half), np.full(3, number), number)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_integers_beside_a_tie_of_bfloat16(dtype):
+    limits = np.iinfo(dtype)
+    ties = [odd << shift for odd in (257, 259) for shift in range(limits.bits - 8)]
+    near = [sign * (tie + step) for tie in ties for step in (-1, 0, 1) for sign in (1, -1)]
+    values = [each for each in near if limits.min <= each <= limits.max]
+    x = np.array([*values, limits.min, limits.max], dtype)
+    check(lambda x: x.astype(ml_dtypes.bfloat16), x)
+
+
 def test_frit_takes_traced_scalars():
     def function(x):
         return frit.as_tensor(x)[x[0].argmin()], frit.tensor([x.min(), x.max()])

@@ -1,9 +1,13 @@
 """Operators, against ONNX's expected outputs and against ONNX Runtime."""
 
+import ml_dtypes
 import numpy as np
 import operator_cases
 import pytest
-from builder import check_op, integers, normal
+from builder import check_op, integers, normal, one_op, saved
+from onnx import TensorProto
+
+import frit
 
 
 def test_onnxs_own_cases():
@@ -14,6 +18,21 @@ def test_onnxs_own_cases():
     assert counts["passes", "right"] > 0.97 * (
         counts["passes", "right"] + counts["passes", "refused"]
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "to", "nearest"),
+    [
+        (1 + 2**-11 + 2**-40, TensorProto.FLOAT16, np.float16(1 + 2**-10)),
+        (1 + 2**-8 + 2**-40, TensorProto.BFLOAT16, ml_dtypes.bfloat16(1 + 2**-7)),
+        (2**60 + 2**52 + 1, TensorProto.BFLOAT16, ml_dtypes.bfloat16(2**60 + 2**53)),
+    ],
+)
+def test_a_cast_to_a_half_rounds_once(tmp_path, given, to, nearest):
+    """So does ONNX's reference, while ONNX Runtime goes through f32."""
+    x = np.array([given])
+    (result,) = frit.load(saved(one_op("Cast", [x], to=to), tmp_path))(x)
+    assert (result.dtype, result) == (nearest.dtype, nearest)
 
 
 def op(name, *operands, **settings):

@@ -16,6 +16,7 @@ from frit._torch.symbols import from_torch, pinned
 from frit.backend import bridge
 from frit.backend.aten import mapping
 from frit.backend.aten.nodes import UNDECLARED_VIEWS
+from frit.backend.lowering.halves import with_operands_rounded
 from frit.backend.lowering.lowerings import LOWERINGS
 
 aten = torch.ops.aten
@@ -156,7 +157,9 @@ def lower(call: Call, function: Callable[..., Any]) -> Any:
         node.meta["val"] = predicted_results(call)
         arguments = mapping.in_default_dtype(node, arguments)
     is_lowering = is_among_lowerings(function)
-    results = _core.with_default_device(device, lambda: function(**arguments))
+    results = _core.with_default_device(
+        device, lambda: function(**with_operands_rounded(call.op, arguments))
+    )
     if is_widened and isinstance(results, Tensor):
         results = mapping.rounded(results, predicted_results(call))
     elif is_widened:

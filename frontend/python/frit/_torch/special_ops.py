@@ -17,6 +17,7 @@ from frit._torch.writes import write
 from frit._tracing import mirrors
 from frit.backend import bridge, releases
 from frit.backend.aten import mapping
+from frit.backend.lowering.halves import before_cast
 from frit.backend.lowering.lowerings import LOWERINGS, REDUCTIONS, require
 
 aten = torch.ops.aten
@@ -92,7 +93,8 @@ def fill_diagonal(call: Call) -> Any:
 def to_copy(call: Call) -> Any:
     require(call.arguments["layout"] in (None, torch.strided), "sparse tensors")
     dtype, device = bridge.dtype_for(factory_dtype(call)), as_device(call.device)
-    return wrapped(call, call.args[0]._frit_tensor.to(dtype=dtype, device=device, copy=True))
+    source = before_cast(dtype, call.args[0]._frit_tensor)
+    return wrapped(call, source.to(dtype=dtype, device=device, copy=True))
 
 
 @handles(aten.contiguous.default)

@@ -8,13 +8,15 @@ import torch
 from frit import DTypeError, ShapeError, TraceError, UnsupportedError, _ops
 from frit._torch.calls import Call
 from frit._torch.stand_in import StandIn, leaves_of
+from frit.backend.lowering.halves import before_cast
 
 aten = torch.ops.aten
 
 
 def write(destination: StandIn, source: Any) -> None:
     """Copies a traced tensor or a number, as `copy_` does."""
-    _ops.copy_(destination._frit_tensor, source)
+    traced = destination._frit_tensor
+    _ops.copy_(traced, before_cast(traced.dtype, source))
 
 
 def store(op: Any, destination: StandIn, result: StandIn) -> None:

@@ -44,6 +44,14 @@ def antialiasing_misreads_one_column() -> bool:
 
 
 @functools.cache
+def rounds_to_halves_twice() -> bool:
+    """PyTorch 2.11 takes f64 to f16 and bf16 through f32, and 2.16 rounds once."""
+    with plain_eager():
+        above_tie = torch.tensor(1 + 2**-11 + 2**-40, dtype=torch.float64, device="cpu")
+        return bool(above_tie.half() == 1)
+
+
+@functools.cache
 def clamp_passes_gradient_at_bound() -> bool:
     """In PyTorch 2.11, an element that equals its bound gets the whole gradient."""
 

@@ -32,6 +32,7 @@ from frit._numpy.stand_ins.values import (
     view_or_copy,
     write,
 )
+from frit._numpy.stand_ins.weak_scalars import before_weak_cast
 from frit._tensor import Tensor
 from frit._tracing import mirrors
 from frit._tracing.symbolic import float_in
@@ -143,6 +144,7 @@ def imag(val: Any) -> Any:
 
 def _fill_value(value: Any, dtype: Any) -> Tensor:
     """A Python float is cast as an array would be, with no check of its range."""
+    value = value if dtype is None else before_weak_cast(value, as_dtype(dtype))
     value = array_of(value) if weak_type(value) is float else value
     return tensor_of(value, None if dtype is None else as_dtype(dtype))
 
@@ -276,7 +278,7 @@ def constructor(kind: Any) -> Function:
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     sample = miniature(src)
     np.copyto(np.empty(np.shape(sample), dst.dtype), sample, casting)
-    values, mask = tensor_of(src, dst.dtype), tensor_of(where)
+    values, mask = tensor_of(before_weak_cast(src, dst.dtype), dst.dtype), tensor_of(where)
     if isinstance(dst, TracedArray) and where is True:
         set_item(dst, ..., new_array(values))
     else:

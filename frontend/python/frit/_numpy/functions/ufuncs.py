@@ -42,7 +42,7 @@ from frit._numpy.stand_ins.values import (
     view,
     write,
 )
-from frit._numpy.stand_ins.weak_scalars import promoted
+from frit._numpy.stand_ins.weak_scalars import before_weak_cast, promoted
 from frit._state.libraries.error_modes import reported_errors
 from frit._tensor import Tensor
 
@@ -89,6 +89,7 @@ def _run(ufunc: np.ufunc, loop: Loop, operands: list[Any], dtypes: Sequence[DTyp
         # On its way to a bool, NumPy reads a Python integer as an int64.
         if dtype == BOOL and weak_type(each) is int and not fits(each, INT64):
             raise OverflowError("Python int too large to convert to C long")
+    operands = list(map(before_weak_cast, operands, dtypes))
     if ufunc in TAKING_NUMBERS and dtypes[0] == dtypes[1]:
         return loop(tensor_of(operands[0], dtypes[0]), _number_or_tensor(operands[1], dtypes[1]))
     return loop(*map(tensor_of, operands, dtypes))

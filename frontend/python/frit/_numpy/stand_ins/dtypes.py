@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from frit import _core, _dtypes, _ops
+from frit._rounding import nearest_bfloat16
 from frit._tensor import Tensor
 from frit._tracing import mirrors
 from frit._tracing.symbolic import Scalar, Size
@@ -73,17 +74,23 @@ def cast(tensor: Tensor, dtype: DType) -> Tensor:
         return tensor
     if given.kind == "c" and dtype.kind not in "bc":
         return cast(tensor.real.clone(), dtype)
-    if given == FLOAT64 and dtype == np.float16:
-        tensor = _rounded_to_odd(tensor)
+    if is_bfloat16(dtype) and given.kind in "iuf" and given.itemsize >= 4 and given != FLOAT32:
+        if not _rounds_once(given, dtype):
+            tensor = tensor.float()
+        elif given.kind in "iu":
+            return nearest_bfloat16(tensor)
     return _ops.to(tensor, frit_dtype(dtype))
 
 
-def _rounded_to_odd(wide: Tensor) -> Tensor:
-    """A float32 that rounds to the same float16 as `wide`, which the nearest one may not."""
-    near = wide.float()
-    bits = bitcast(near, np.dtype(np.int32))
-    toward_zero = bits - (near.double().abs() > wide.abs()).int()
-    return bitcast(toward_zero | (near.double() != wide).int(), FLOAT32)
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.kind == "V"
+
+
+@functools.cache
+def _rounds_once(given: DType, bfloat16: DType) -> bool:
+    """Asks the installed ml_dtypes, which may go through float32."""
+    above_tie = np.array([2**28 + 2**20 + 1], given)
+    return bool(float(above_tie.astype(bfloat16)[0]) > 2**28)
 
 
 def bitcast(tensor: Tensor, dtype: DType) -> Tensor:

@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 
 from frit import _ops
-from frit._numpy.stand_ins.dtypes import FLOAT64, cast, dtype_of, require, require_fit, weak_type
+from frit._numpy.stand_ins.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    DType,
+    cast,
+    converted,
+    dtype_of,
+    is_bfloat16,
+    require,
+    require_fit,
+    weak_type,
+)
 from frit._numpy.stand_ins.values import Traced, TracedScalar, new_scalar, tensor_of
 from frit._tensor import Tensor
 
@@ -48,6 +59,18 @@ def is_weak(value: object) -> bool:
     return type(value) in (WeakScalar, CheckedScalar, bool) or weak_type(value) is not None
 
 
+def before_weak_cast(value: Any, dtype: DType) -> Any:
+    """A ufunc, `full` and `copyto` take a Python float to bfloat16 through float32."""
+    if not is_bfloat16(dtype):
+        return value
+    if type(value) is float:
+        return np.float32(converted(value, FLOAT32))
+    is_float = (
+        value.dtype == FLOAT64 if isinstance(value, WeakScalar) else weak_type(value) is float
+    )
+    return new_scalar(tensor_of(value, FLOAT32)) if is_float else value
+
+
 def promoted(operands: list[Any], is_comparison: bool = False) -> list[Any]:
     """Casts each `WeakScalar` to the dtype that the other operands would give a Python number."""
     if not any(isinstance(each, WeakScalar) for each in operands) or all(map(is_weak, operands)):
@@ -60,7 +83,7 @@ def promoted(operands: list[Any], is_comparison: bool = False) -> list[Any]:
             if is_comparison:
                 return scalar
             require_fit(scalar._frit_tensor, dtype)
-        return new_scalar(cast(scalar._frit_tensor, dtype))
+        return new_scalar(cast(before_weak_cast(scalar, dtype)._frit_tensor, dtype))
 
     return [strong(each) if isinstance(each, WeakScalar) else each for each in operands]
 

@@ -8,6 +8,7 @@ import frit
 from frit._onnx.dtypes import CODES, dtype_for
 from frit._onnx.ops.table import Numbers, Tensor, lowers, ops, widened
 from frit._onnx.values import Item, Value
+from frit._rounding import nearest_bfloat16
 from frit._tracing import mirrors
 
 SAME_NAMES = (
@@ -15,6 +16,8 @@ SAME_NAMES = (
     *("Exp", "Expm1", "Floor", "IsNaN", "Log", "Log1p", "Neg", "Reciprocal", "Relu", "Round"),
     *("Sigmoid", "Sin", "Sinh", "Sqrt", "Tan", "Tanh", "Add", "Sub", "Mul"),
 )
+
+WIDE_INTEGERS = (frit.int32, frit.int64, frit.uint32, frit.uint64)
 
 RENAMED = {
     "And": "logical_and",
@@ -160,6 +163,8 @@ def identity(x: Item) -> Item:
 
 @lowers("Cast")
 def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    if dtype_for(to) is frit.bfloat16 and x.dtype in WIDE_INTEGERS:
+        return nearest_bfloat16(x.tensor())
     return x if x.dtype is dtype_for(to) else x.tensor().to(dtype_for(to))
 
 

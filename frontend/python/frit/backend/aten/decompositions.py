@@ -1,11 +1,12 @@
 """Which of PyTorch's decompositions serve for the ops that frit does not have."""
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import _decomp
+from torch import _decomp, _refs
 
 from frit.backend import releases
 from frit.backend.aten.libraries import has_library_kernel, unless_on_gpu
@@ -36,11 +37,42 @@ def with_classes_checked(loss: Callable[..., Any], lowest: int) -> Callable[...,
     return checked
 
 
+def threshold(input: Any, threshold: Any, value: Any) -> Any:
+    """Eager compares halves in f32, but rounds the value straight to a half."""
+    return torch.where(input.float() <= threshold, value, input)
+
+
+def nan_to_num(input: Any, *values: Any, **named: Any) -> Any:
+    """Eager takes the values to a half through f32."""
+
+    def single(value: float | None) -> float | None:
+        return None if value is None else ctypes.c_float(value).value
+
+    keywords = {name: single(value) for name, value in named.items()}
+    return _refs.nan_to_num(input, *map(single, values), **keywords)
+
+
+# For halves, PyTorch's own decompositions of these round a number otherwise than eager does.
+ON_HALVES: dict[Any, Callable[..., Any]] = {
+    aten.threshold.default: threshold,
+    aten.nan_to_num.default: nan_to_num,
+}
+
+
+def with_halves_apart(usual: Callable[..., Any], own: Callable[..., Any]) -> Callable[..., Any]:
+    def choose(input: Any, *args: Any, **kwargs: Any) -> Any:
+        is_half = input.dtype in (torch.float16, torch.bfloat16)
+        return (own if is_half else usual)(input, *args, **kwargs)
+
+    return choose
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     added = [getattr(aten, name) for name in ADDED.split() if hasattr(aten, name)]
     table = _decomp._core_aten_decompositions_post_autograd() | _decomp.get_decompositions(added)
     table |= {op: with_classes_checked(table[op], lowest) for op, lowest in UNCHECKED.items()}
+    table |= {op: with_halves_apart(table[op], own) for op, own in ON_HALVES.items()}
     if not releases.IS_RECENT:
         # In PyTorch 2.11, this one also counts the places that follow a row's last class.
         del table[aten.multilabel_margin_loss_forward.default]

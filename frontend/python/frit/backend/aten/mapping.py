@@ -18,6 +18,7 @@ from frit.backend.aten.nodes import KEY, aten, is_operator, tensors_of, value_of
 
 # Importing a family of lowerings registers them.
 from frit.backend.lowering import foreach, layers, linalg, quantization, special  # noqa: F401
+from frit.backend.lowering.halves import with_operands_rounded
 from frit.backend.lowering.lowerings import COMPLEX, F32, F64, HALVES, LOWERINGS, REDUCTIONS
 
 RENAMED_OPS = {
@@ -153,6 +154,7 @@ def lower(node: fx.Node, value_for: Callable[[fx.Node], Any]) -> Any:
     arguments = {name: convert(value) for name, value in arguments_of(node).items()}
     if torch.get_default_dtype() != torch.float32:
         arguments = in_default_dtype(node, arguments)
+    arguments = with_operands_rounded(node.target, arguments)
     if getattr(function, "sees_results", False):
         arguments["results"] = value_of(node)
     if getattr(function, "sees_layout", False):

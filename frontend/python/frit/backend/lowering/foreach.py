@@ -6,6 +6,7 @@ from typing import Any
 from frit import Tensor
 from frit.backend import bridge
 from frit.backend.bridge import Value, ops
+from frit.backend.lowering.halves import before_cast
 from frit.backend.lowering.lowerings import Lowering, lowers, wide
 
 SAME_NAMES = """
@@ -15,6 +16,12 @@ SAME_NAMES = """
 """
 
 
+def with_floats_rounded(operands: tuple[Value, ...]) -> list[Value]:
+    dtypes = {each.dtype for each in operands if isinstance(each, Tensor)}
+    dtype = dtypes.pop() if len(dtypes) == 1 else None
+    return [before_cast(dtype, each) if isinstance(each, float) else each for each in operands]
+
+
 def each_of(function: Callable[..., Value]) -> Lowering:
     """A list gives each call its own item, and any other argument serves them all."""
 
@@ -22,7 +29,9 @@ def each_of(function: Callable[..., Value]) -> Lowering:
         count = next(len(given) for given in arguments.values() if isinstance(given, list))
         lists = [each if isinstance(each, list) else [each] * count for each in arguments.values()]
         keywords = {} if alpha is None else {"alpha": alpha}
-        return [function(*operands, **keywords) for operands in zip(*lists, strict=True)]
+        return [
+            function(*with_floats_rounded(each), **keywords) for each in zip(*lists, strict=True)
+        ]
 
     return apply
 
@@ -44,11 +53,15 @@ def sum_of_powers(input: Value, ord: float, dtype: Any) -> Value:
     return ops.to(ops.sum(ops.pow(wide(ops.abs(given)), ord)), ops.abs(given).dtype)
 
 
+def copy(input: Value, source: Value) -> Value:
+    return ops.expand(ops.to(before_cast(input.dtype, source), input.dtype), input.shape)
+
+
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: getattr(ops, name) for name in SAME_NAMES.split()},
     **dict.fromkeys(("clamp_min", "maximum"), lambda input, low: ops.clamp(input, min=low)),
     **dict.fromkeys(("clamp_max", "minimum"), lambda input, high: ops.clamp(input, max=high)),
-    "copy": lambda input, source: ops.expand(ops.to(source, input.dtype), input.shape),
+    "copy": copy,
     "frac": lambda input: input - ops.trunc(input),
     "max": ops.amax,
     "norm": lambda input, ord, dtype: ops.vector_norm(input, ord, dtype=dtype),

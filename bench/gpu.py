@@ -31,26 +31,28 @@ from gpu_contests import CONTESTS, Run
 
 CONTENDERS = ("eager", "inductor", "frit")
 ROUNDS, CALLS_A_TURN = 5, 10
+# A call that takes longer than this is timed only once.
+SLOW_SECONDS = 0.05
 Seconds = dict[str, float]
 # A suite, and one of its workloads.
 Entry = tuple[str, str]
 
 
-def one_turn(run: Run, device: torch.device) -> float:
+def one_turn(run: Run, device: torch.device, calls: int) -> float:
     """Seconds a call. The first is not timed: it lets the host get ahead of the GPU."""
     run()
     if device.type == "cpu":
         started = time.perf_counter()
-        for _ in range(CALLS_A_TURN):
+        for _ in range(calls):
             run()
-        return (time.perf_counter() - started) / CALLS_A_TURN
+        return (time.perf_counter() - started) / calls
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     start.record()
-    for _ in range(CALLS_A_TURN):
+    for _ in range(calls):
         run()
     end.record()
     end.synchronize()
-    return float(start.elapsed_time(end)) / 1e3 / CALLS_A_TURN
+    return float(start.elapsed_time(end)) / 1e3 / calls
 
 
 def compile_all(entry: Entry, options: argparse.Namespace) -> tuple[dict[str, Run], int]:
@@ -91,8 +93,12 @@ def time_all(runs: dict[str, Run], traffic: int, device: torch.device) -> Second
     if traffic:
         source, target = (torch.ones(traffic // 8, device=device) for _ in range(2))
         runs = {**runs, "copy": lambda: target.copy_(source)}
-    turns = [{key: one_turn(run, device) for key, run in runs.items()} for _ in range(ROUNDS)]
-    return {key: statistics.median(turn[key] for turn in turns) for key in runs}
+    once = {key: one_turn(run, device, 1) for key, run in runs.items()}
+    quick = [key for key in runs if once[key] < SLOW_SECONDS]
+    turns = [
+        {key: one_turn(runs[key], device, CALLS_A_TURN) for key in quick} for _ in range(ROUNDS)
+    ]
+    return once | {key: statistics.median(turn[key] for turn in turns) for key in quick}
 
 
 def compete(entry: Entry, options: argparse.Namespace, referee: Connection, gpu: Lock) -> None:

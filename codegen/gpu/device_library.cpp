@@ -61,9 +61,9 @@ DEVICE f16 to_f16(f32 value) {
 DEVICE f32 from_bf16(bf16 bits) { return bitcast<f32>(u32(bits) << 16); }
 DEVICE bf16 to_bf16(f32 value) {
 #if __CUDA_ARCH__ >= 800
-  bf16 bits;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
+  u32 word;  // The instruction that rounds two is the faster one.
+  asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(word) : "f"(value));
+  return bf16(word);
 #else
   const u32 bits = bitcast<u32>(value);
   return value != value ? 0x7fc0 : bf16((bits + 0x7fffu + (bits >> 16 & 1)) >> 16);

@@ -20,6 +20,9 @@ struct GpuCostModel : CostModel {
       : CostModel(cache_bytes), widest_access_bytes(target.vector_bytes) {
     // Fusion need not keep rows short, since a kernel's rows can still be cut afterwards.
     most_undivided_work = std::numeric_limits<double>::infinity();
+    // A GPU has time for about ten instructions with each byte that it moves.
+    cost_of_storing = 12;
+    cost_of_memory = 100;
   }
 
   // Memory.
@@ -40,6 +43,8 @@ struct GpuCostModel : CostModel {
 
   static constexpr int narrowest_warp = 32;
   static constexpr int usual_block = 256;
+  /// Teams share a smaller one, since each waits at the barriers of all the others.
+  static constexpr int usual_team_block = 128;
   /// Whole warps on every GPU, as shuffles need.
   static constexpr int smallest_team_block = 64;
   /// This leaves each thread 128 registers, where the largest block leaves 64.
@@ -49,6 +54,9 @@ struct GpuCostModel : CostModel {
   static constexpr double threads_to_fill_gpu = 131072;
   /// About two for each multiprocessor.
   static constexpr std::int64_t blocks_to_fill_gpu = 256;
+  /// Teams that pass over their columns again are this many times as large, so that the columns in
+  /// progress are fewer, and more of them are still in the cache.
+  static constexpr double team_growth_for_reuse = 4;
   /// One block gets through this many points in about the time that a second launch takes.
   static constexpr std::int64_t work_of_one_block = 65536;
 
@@ -95,6 +103,8 @@ struct GpuCostModel : CostModel {
       std::int64_t{largest_roomy_block} * most_held_elements;
   /// For a loop that cannot be unrolled in full.
   static constexpr int usual_unroll = 4;
+  /// A pointwise kernel is unrolled further, if a thread would otherwise move fewer bytes.
+  static constexpr double fewest_thread_bytes = 64;
   /// The most rows that one thread takes side by side, each with accumulators of its own.
   static constexpr int most_rows_in_thread = 8;
   /// The fewest threads that lie side by side across rows.

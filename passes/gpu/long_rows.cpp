@@ -145,7 +145,7 @@ class RowSplitter {
   void add_alone(Sweep sweep) {
     Kernel alone{.outer = joined(kernel_.outer, std::exchange(sweep.axes, {})),
                  .sweeps = {std::move(sweep)}};
-    if (!has_few_long_rows(alone, context_)) {
+    if (!when_to_split(alone, context_)) {
       pieces_.push_back({std::move(alone), Costs::long_row});
     } else if (alone.sweeps[0].accumulators[0].is_scan) {
       add_scans(cut(alone));
@@ -306,11 +306,17 @@ class RowSplitter {
 
 }  // namespace
 
-std::optional<ir::Condition> has_few_long_rows(const Kernel& kernel, LoopContext& context) {
+std::optional<ir::Condition> when_to_split(const Kernel& kernel, LoopContext& context) {
   const SymInt length = longest_sweep_of(kernel);
   if (is_serial(kernel) ||
       length.bounds().high <= Costs::work_of_one_block / Costs::narrowest_warp) {
     return std::nullopt;
+  }
+  // The cache cannot keep such rows for a second pass, and each pass may want a layout of its own.
+  const auto is_pass = [](const Sweep& sweep) { return !sweep.all_axes().empty(); };
+  if (length.bounds().low > Costs::work_of_one_block &&
+      std::ranges::count_if(kernel.sweeps, is_pass) > 1) {
+    return ir::Condition();
   }
   const std::int64_t together = rows_in_block(kernel, context);
   return all_at_most({{rows_of(kernel), (Costs::blocks_to_fill_gpu * together) - 1},

@@ -8,9 +8,9 @@
 // A block takes a whole row, so a few long rows must be cut into parts to fill a GPU.
 namespace frit::passes::gpu {
 
-/// The sizes for which the kernel has too few rows, and too long, for one block to take each. The
+/// The sizes for which the kernel's rows are too few, or too long, for one block to take each. The
 /// condition has no guards if it always holds, and is absent if it never does.
-std::optional<ir::Condition> has_few_long_rows(const Kernel& kernel, LoopContext& context);
+std::optional<ir::Condition> when_to_split(const Kernel& kernel, LoopContext& context);
 
 /// One of the kernels that replace another.
 struct Piece {

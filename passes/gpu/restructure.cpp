@@ -205,7 +205,9 @@ std::vector<Expr> transposed_loads(const ir::Block& body, const SymInt& along,
   std::vector<Expr> loads = loads_among(ir::expressions_in(body));
   std::erase_if(loads, [&](Expr load) {
     const auto stride = ir::stride_of(load->index, along);
-    return !stride || ir::stride_of(load->index, across) != SymInt(1) ||
+    // Complex numbers and pairs have a stride of 2.
+    const auto step = ir::stride_of(load->index, across);
+    return !stride || (step != SymInt(1) && step != SymInt(2)) ||
            std::abs(typical(*stride)) * static_cast<double>(size_of(load->dtype)) <
                Costs::sector_bytes;
   });

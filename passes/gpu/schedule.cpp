@@ -44,7 +44,7 @@ ir::Steps steps_for(Kernel kernel, KernelTable& kernels, LoopContext& context) {
   // First, while a value's producer and its readers still have the same axes.
   forward_rows(kernel, context);
   coalesce_axes(kernel, context);
-  const std::optional<ir::Condition> must_split = has_few_long_rows(kernel, context);
+  const std::optional<ir::Condition> must_split = when_to_split(kernel, context);
   if (!must_split) {
     return whole_rows(kernel, kernels, context);
   }

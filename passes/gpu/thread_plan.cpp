@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/base/dtypes.h"
@@ -185,13 +186,8 @@ class Planner {
   }
 
   ThreadPlan run() {
-    const SymInt across = cheapest(plan_.rows.axes, [&](const SymInt& axis) {
-      double bytes = 0;
-      for (const Traffic& traffic : traffic_) {
-        bytes += traffic.points * traffic.bytes_along(axis);
-      }
-      return bytes;
-    });
+    const SymInt across =
+        cheapest(plan_.rows.axes, [this](const SymInt& axis) { return bytes_along(axis); });
     double cost_across = 0;
     double cost_along = 0;
     for (std::size_t index = 0; index < traffic_.size(); ++index) {
@@ -210,6 +206,15 @@ class Planner {
   }
 
  private:
+  /// The bytes that one row moves, if neighbouring threads are neighbours along the axis.
+  [[nodiscard]] double bytes_along(const SymInt& axis) const {
+    double bytes = 0;
+    for (const Traffic& traffic : traffic_) {
+      bytes += traffic.points * traffic.bytes_along(axis);
+    }
+    return bytes;
+  }
+
   [[nodiscard]] std::optional<SymInt> fastest_axis(std::size_t index) const {
     const Shape axes = kernel_.sweeps[index].all_axes();
     if (axes.empty()) {
@@ -255,8 +260,17 @@ class Planner {
     return traffic_[index].points * Costs::short_sweep_ratio >= longest_;
   }
 
+  /// Whether some row is passed over more than once.
+  [[nodiscard]] bool reuses_rows() const {
+    const auto is_pass = [this](std::size_t index) { return is_long(index); };
+    return has_loops_ &&
+           std::ranges::count_if(std::views::iota(std::size_t{0}, traffic_.size()), is_pass) > 1;
+  }
+
   [[nodiscard]] int teams_in_block(double rows, int fewest) const {
-    const int teams = power_of_two(rows, std::max(Costs::usual_block / plan_.team, fewest));
+    const bool has_barriers = !plan_.is_across_rows && plan_.team > Costs::narrowest_warp;
+    const int block = has_barriers ? Costs::usual_team_block : Costs::usual_block;
+    const int teams = power_of_two(rows, std::max(block / plan_.team, fewest));
     return plan_.team == 1 ? teams : std::max(teams, Costs::smallest_team_block / plan_.team);
   }
 
@@ -267,9 +281,12 @@ class Planner {
     // A team within one warp needs no barrier, and each thread should have a few loads in flight.
     const double within_warp = std::min<double>(
         vectors > Costs::most_vectors_in_flight ? vectors / 2 : vectors, Costs::narrowest_warp);
-    const double for_registers =
+    double for_registers =
         vectors / std::clamp(Costs::elements_in_flight / lanes, Costs::fewest_vectors_in_flight,
                              Costs::most_vectors_in_flight);
+    if (!reuses_rows()) {
+      for_registers = std::min<double>(for_registers, Costs::usual_block);
+    }
     const double for_occupancy = std::min(Costs::threads_to_fill_gpu / rows / 2, vectors);
     const bool may_be_largest = longest_ > Costs::longest_register_row && rows < Costs::usual_block;
     plan_.team = power_of_two(std::max({within_warp, for_registers, for_occupancy}),
@@ -318,14 +335,17 @@ class Planner {
     const int narrowest = power_of_two(
         vectors, std::max(Costs::narrowest_warp / rows.lanes, Costs::fewest_threads_across));
     if (!is_serial_) {
-      plan_.team = power_of_two(
-          std::min(Costs::threads_to_fill_gpu / vectors, longest_ / Costs::elements_in_flight),
-          std::min(Costs::largest_roomy_block / narrowest, Costs::usual_block));
+      const double threads =
+          Costs::threads_to_fill_gpu * (reuses_rows() ? Costs::team_growth_for_reuse : 1);
+      plan_.team =
+          power_of_two(std::min(threads / vectors, longest_ / Costs::elements_in_flight),
+                       std::min(Costs::largest_roomy_block / narrowest, Costs::usual_block));
     }
     rows.threads = teams_in_block(vectors, narrowest);
     if (!has_loops_) {
-      const int wanted =
-          std::min(Costs::usual_unroll / (rows.lanes == 1 ? 1 : 2), most_copies / rows.lanes);
+      const int usual = Costs::usual_unroll / (rows.lanes == 1 ? 1 : 2);
+      const bool is_light = bytes_along(axis) * rows.lanes * usual < Costs::fewest_thread_bytes;
+      const int wanted = std::min(is_light ? 2 * usual : usual, most_copies / rows.lanes);
       while (rows.unroll * 2 <= wanted && vectors >= Costs::threads_to_fill_gpu * rows.unroll * 2) {
         rows.unroll *= 2;
       }
@@ -362,7 +382,7 @@ class Planner {
                                    : Costs::elements_in_flight;
       inner.unroll =
           std::min(power_of_two(std::min(likely_.vectors(inner) / inner.threads, in_flight / lanes),
-                                Costs::usual_unroll),
+                                lanes == 1 ? Costs::most_vectors_in_flight : Costs::usual_unroll),
                    most);
     }
   }

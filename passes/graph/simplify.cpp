@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <unordered_map>
 
 #include "ir/base/dtypes.h"
@@ -170,6 +171,39 @@ class Simplifier {
     return constant_of(condition) == Argument(SymInt(1));
   }
 
+  /// Whether one i64 is below another, or may also equal it, because of the constants that clamp
+  /// them. An index that was clamped then needs no check.
+  [[nodiscard]] bool is_clamped_below(ValueId low, ValueId high, bool may_equal,
+                                      int depth = 2) const {
+    const auto integer = [this](ValueId value) {
+      const std::optional<Argument> held = constant_of(value);
+      const auto* size = held ? std::get_if<SymInt>(&*held) : nullptr;
+      return size != nullptr && size->is_constant() ? std::optional(size->constant())
+                                                    : std::nullopt;
+    };
+    if (const auto left = integer(low), right = integer(high); left && right) {
+      return may_equal ? *left <= *right : *left < *right;
+    }
+    if (depth == 0) {
+      return false;
+    }
+    const auto is_below = [&](ValueId x) {
+      return is_clamped_below(x, high, may_equal, depth - 1);
+    };
+    const auto is_above = [&](ValueId x) { return is_clamped_below(low, x, may_equal, depth - 1); };
+    const auto operands = [this](Primitive primitive, ValueId value) {
+      const Call* call = ir::made_by(graph_, primitive, value);
+      return call != nullptr ? std::span(call->operands) : std::span<const ValueId>();
+    };
+    const auto holds_for_both = [](std::span<const ValueId> pair, const auto& holds) {
+      return !pair.empty() && std::ranges::all_of(pair, holds);
+    };
+    return std::ranges::any_of(operands(Primitive::min, low), is_below) ||
+           std::ranges::any_of(operands(Primitive::max, high), is_above) ||
+           holds_for_both(operands(Primitive::max, low), is_below) ||
+           holds_for_both(operands(Primitive::min, high), is_above);
+  }
+
   ValueId repeat(ValueId element, const Shape& sizes) {
     return emit(prim::Broadcast{element, sizes, Axes{}});
   }
@@ -241,8 +275,12 @@ class Simplifier {
     }
     const bool is_own_equal = primitive == Primitive::eq && operands[0] == operands[1] &&
                               ir::category_of(dtype) <= ir::Category::integer;
-    if (is_own_equal || (primitive == Primitive::bit_or && dtype == DType::boolean &&
-                         (is_true(operands[0]) || is_true(operands[1])))) {
+    const bool is_ordered = (primitive == Primitive::lt || primitive == Primitive::le) &&
+                            dtype == DType::i64 &&
+                            is_clamped_below(operands[0], operands[1], primitive == Primitive::le);
+    if (is_own_equal || is_ordered ||
+        (primitive == Primitive::bit_or && dtype == DType::boolean &&
+         (is_true(operands[0]) || is_true(operands[1])))) {
       return fill(sizes_of(operands[0]), SymInt(1), DType::boolean);
     }
     if (right && is_neutral(primitive, dtype, *right)) {

@@ -74,8 +74,9 @@ TEST_CASE("rows of every length stay in registers or are read again") {
 }
 
 TEST_CASE("a long row's exponentials are summed in parts, whatever is masked or infinite") {
-  const TensorFunction function = on_each(
-      [](const Tensor& x) { return Tensors{logsumexp(x, -1), softmax(x, -1), log_softmax(x, -1)}; });
+  const TensorFunction function = on_each([](const Tensor& x) {
+    return Tensors{logsumexp(x, -1), softmax(x, -1), log_softmax(x, -1)};
+  });
   const Tensor x = randn({6, 70001}) * 30;
   fill_(narrow(select(x, 0, 1), 0, 0, 60000), -INFINITY);
   fill_(select(x, 0, 2), -INFINITY);

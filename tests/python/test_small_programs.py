@@ -67,3 +67,15 @@ def test_the_pieces_of_a_wide_symbolic_concatenation_share_their_kernels():
         xs = [whole_numbers(5, (shift + piece) % 23) for piece in range(40)]
         np.testing.assert_array_equal(compiled(xs), np.concatenate(xs, 1))
     assert kernel_count(compiled) <= 4
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 4), (-1, 4), (0, 5), (None, 4), (0, None), (9, 4)])
+def test_an_index_is_checked_unless_a_clamp_keeps_it_in_range(low, high):
+    function = frit.compile(lambda x, index: x.index_select(0, index.clamp(low, high)))
+    x, index = frit.arange(5), frit.tensor([-7, 2, 7])
+    if low in (0, 9) and high == 4:
+        assert function(x, index).tolist() == index.clamp(low, high).tolist()
+        assert "check" not in function.dump("loops")
+    else:
+        with pytest.raises(IndexError):
+            function(x, index)

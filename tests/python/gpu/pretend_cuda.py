@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_map_only
 
 import frit
 from frit.backend.aten.decompositions import decompositions
+from frit.backend.aten.fallback import BINDINGS
 from frit.backend.regions.program import build_program
 
 aten = torch.ops.aten
@@ -109,6 +110,7 @@ class OwnKernels(TorchFunctionMode):
             return to_gpu(torch.empty(*args, dtype=kwargs["dtype"]))
         if function is torch.Tensor.random_ and is_on_gpu(args[0].data_ptr()):
             return function(*args, generator=self.generator)
+        function = {binding: op for op, binding in BINDINGS.items()}.get(function, function)
         if not isinstance(function, torch._ops.OpOverload) or function.is_view:
             return function(*args, **kwargs)
         self.ops.append(function)
@@ -223,6 +225,42 @@ def check_a_bad_index_is_raised_after_the_library_calls():
             program([table, bad])
         assert kernels.ops == [aten.mm.default]
         assert program([table, good]).tolist() == [[1, 0], [0, 1]]
+
+
+def check_an_input_is_updated_in_place_before_a_library_call():
+    def with_row(cache, row, at):
+        return aten.select_scatter(cache, row, 0, at)
+
+    def in_turn(cache, x):
+        once = with_row(cache, x[0], 0)
+        first = x @ once.T
+        twice = with_row(once, first[1], 1)
+        second = first @ twice + twice
+        aten.copy_(cache, twice)
+        return second
+
+    def old_value_read_later(cache, x):
+        once = with_row(cache, x[0], 0)
+        result = x @ once + cache
+        aten.copy_(cache, once)
+        return result
+
+    for function, is_in_place in ((in_turn, True), (old_value_read_later, False)):
+        arguments = [torch.randint(4, (3, 3)).float() for _ in range(2)]
+        there = list(map(to_gpu, arguments))
+        program = program_for(function, *there)
+        with OwnKernels() as kernels:
+            result = program(list(there))
+        torch.testing.assert_close((result, there), (function(*arguments), arguments))
+        reads = {right.data_ptr() == there[0].data_ptr() for _, right in kernels.operands}
+        assert reads == {is_in_place}
+
+
+def check_a_number_divides_as_on_a_gpu():
+    x = torch.randn(99)
+    result = program_for(lambda x: x / 127, to_gpu(x))([to_gpu(x)])
+    assert torch.equal(result, x * (1 / 127))
+    assert not torch.equal(result, x / 127)
 
 
 def check_the_ops_that_only_cuda_uses_compile():

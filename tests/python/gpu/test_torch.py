@@ -144,6 +144,58 @@ def test_the_backend_raises_for_a_bad_index_without_waiting_for_later_work():
     assert not torch.cuda.current_stream().query()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_the_backend_gives_the_bits_of_pytorchs_kernels(dtype):
+    def function(x):
+        quotients = [x / by for by in (127, 0.3, 1e-3, 255, 0.7071, 1.1)]
+        return quotients, x.exp(), x.tanh(), x.erf(), x.abs().log()
+
+    x = (randn(100_000) * 3).to(dtype)
+    torch.testing.assert_close(compiled(function)(x), function(x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_backend_updates_a_cache_in_place(dynamic):
+    def attend(x, cache, at):
+        for layer in range(2):
+            cache[layer, :, at] = x
+            x = (x @ cache[layer].mT).softmax(-1) @ cache[layer]
+        return x
+
+    function, at = compiled(attend, dynamic=dynamic), torch.tensor([5], device=DEVICE)
+    x, cache = randn(4, 1, 64), randn(2, 4, 4096, 64)
+    own = cache.clone()
+    torch.testing.assert_close((function(x, own, at), own), (attend(x, cache, at), cache))
+
+
+def test_the_backend_trains_an_embedding_without_waiting_for_its_gradient():
+    def function(table, ids):
+        return (F.embedding(ids, table) @ table).sum()
+
+    table, ids = randn(8192, 8192).requires_grad_(), torch.randperm(8192, device=DEVICE)
+    run = compiled(function)
+    expected = torch.autograd.grad(function(table, ids), table)
+    for _ in range(2):
+        actual = torch.autograd.grad(run(table, ids), table)
+    assert not torch.cuda.current_stream().query()
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-2)
+    with pytest.raises(IndexError, match="8192"):
+        run(table, ids + 1)
+
+
+def test_the_backend_fuses_attention_whose_mask_is_broadcast_along_the_keys():
+    def function(x):
+        mask = (torch.arange(4096, device=x.device) >= 0)[:, None].expand(1, 1, -1, 4096)
+        return F.scaled_dot_product_attention(x, x, x, mask)
+
+    run, x = compiled(function), randn(1, 16, 4096, 64).half()
+    torch.testing.assert_close(run(x), function(x), rtol=2e-3, atol=2e-3)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    run(x)
+    assert torch.cuda.max_memory_allocated() - before < 16 * 4096 * 4096
+
+
 def test_the_backend_follows_pytorchs_tf32_setting():
     function, x, w = lambda x, w: (x @ w).relu(), randn(512, 512), randn(512, 512)
     try:

@@ -23,13 +23,18 @@ from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.layouts import repair_layouts
 from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
+from frit.backend.repairs.masks import pack_attention_masks
 from frit.backend.repairs.recurrences import scan_recurrences
 from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
 from frit.backend.repairs.whole_calls import taking_whole_calls
-from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
+from frit.backend.rewrites.activations import (
+    forget_log_probabilities,
+    save_channels_last,
+    trust_embedded_indices,
+)
 from frit.backend.rewrites.aliases import return_written_inputs
 from frit.backend.rewrites.cuts import cut_backward
 from frit.backend.rewrites.keys import partition
@@ -41,6 +46,7 @@ REPAIRS = (
     repair_resizing,
     repair_hardshrink,
     repair_layouts,
+    pack_attention_masks,
     repair_distinct_slices,
     round_compared_floats,
     scan_recurrences,
@@ -112,6 +118,7 @@ def split_joint_graph(
     joint: fx.GraphModule, inputs: Any, **settings: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
     forget_log_probabilities(joint.graph)
+    trust_embedded_indices(joint.graph)
     forward, backward = partition(joint, inputs, **settings)
     save_channels_last(forward.graph, backward.graph, settings["num_fwd_outputs"])
     forward.recompile()

@@ -15,11 +15,17 @@ import frit
 from frit import _core
 from frit.backend import bridge
 from frit.backend.aten.mapping import lower
-from frit.backend.aten.nodes import KEY, device_of, is_operator, is_random, op_name, value_of
+from frit.backend.aten.nodes import KEY, aten, device_of, is_operator, is_random, op_name, value_of
 
 Values = dict[fx.Node, Any]
 
 IS_PROFILING = contextvars.ContextVar("is_profiling", default=False)
+
+# PyTorch's own bindings of the commonest library calls, which are quicker to call than the ops.
+BINDINGS = {
+    getattr(aten, name).default: getattr(torch, name)
+    for name in ("mm", "bmm", "addmm", "baddbmm", "convolution")
+}
 
 # An op without effects is timed this often at most, or for this long.
 MOST_TIMED_CALLS = 25
@@ -104,7 +110,7 @@ def timing(reason: str) -> Callable[[fx.Node, Values], Any]:
 
 def timed(node: fx.Node, reason: str) -> Callable[..., Any]:
     """The node's function, as one that is a step of any profile that is being taken."""
-    target = node.target
+    target = BINDINGS.get(node.target, node.target)
 
     def falls_back(*args: Any, **kwargs: Any) -> Any:
         if not IS_PROFILING.get():

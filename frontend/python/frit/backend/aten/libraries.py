@@ -3,6 +3,7 @@
 Those kernels are tuned for each GPU, and follow PyTorch's settings for TF32, cuDNN and attention.
 """
 
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +32,12 @@ def has_library_kernel(op: torch._ops.OpOverload) -> bool:
 
 def is_library_call(node: fx.Node) -> bool:
     return is_operator(node) and has_library_kernel(node.target) and device_of(node).type == "cuda"
+
+
+def calls_so_far(graph: fx.Graph) -> dict[fx.Node, int]:
+    """How many library calls each node is or follows. If two nodes differ, no region has both."""
+    counts = itertools.accumulate(map(is_library_call, graph.nodes))
+    return dict(zip(graph.nodes, counts, strict=True))
 
 
 def unless_on_gpu(decomposition: Callable[..., Any]) -> Callable[..., Any]:

@@ -157,6 +157,14 @@ def is_at_least_one(form: Any) -> bool:
     return form.func.__name__ == "Max" and len(form.args) == 2 and 1 in form.args
 
 
+def add_call(origin: fx.Node, op: Any, *args: Any, **kwargs: Any) -> fx.Node:
+    """Inserts a call that does a part of the work of `origin`."""
+    node = origin.graph.call_function(op, args, kwargs)
+    node.meta["val"] = op(*fx.map_arg(args, value_of), **kwargs)
+    node.stack_trace = origin.stack_trace
+    return node
+
+
 def ancestors(start: Iterable[fx.Node], passes: Callable[[fx.Node], bool]) -> set[fx.Node]:
     """The given nodes, and those that they reach through the inputs of nodes that pass."""
     found = set(start)

@@ -1,11 +1,11 @@
 """Tells frit when parameters are unchanged, so that it keeps what it has computed from them."""
 
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 import frit
 
@@ -18,7 +18,7 @@ def with_lasting_parameters(
 ) -> Callable[..., Any]:
     """Gives `run` the same frit tensor for each parameter until one is replaced or written."""
     # Modules of one class share a graph, so each gets an entry, which goes when it does.
-    entries: Any = WeakIdKeyDictionary()
+    entries: dict[int, tuple[Any, ...]] = {}
 
     def frozen_region(*inputs: Any) -> Any:
         parameters = [inputs[position] for position in positions]
@@ -28,10 +28,11 @@ def with_lasting_parameters(
             stamps = None
         if stamps is None:
             return run(*inputs)
-        known, wrapped = entries.get(parameters[0], (None, None))
+        key = id(parameters[0])
+        known, wrapped, _ = entries.get(key, (None, None, None))
         if stamps != known:
             wrapped = [frit.as_tensor(tensor.detach()) for tensor in parameters]
-            entries[parameters[0]] = stamps, wrapped
+            entries[key] = stamps, wrapped, weakref.ref(parameters[0], lambda _: entries.pop(key))
         given = list(inputs)
         for position, tensor in zip(positions, wrapped, strict=True):
             given[position] = tensor

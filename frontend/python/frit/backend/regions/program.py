@@ -25,8 +25,10 @@ from frit.backend.aten.sizes import Symbols, resolve_layout_queries, roundings_b
 from frit.backend.regions import launcher
 from frit.backend.regions.placement import Place, place_nodes, refusals_in, report
 from frit.backend.regions.region import Region
+from frit.backend.rewrites.aliases import write_before_library_calls
 from frit.backend.rewrites.convolutions import prepare_convolutions
 from frit.backend.rewrites.cuts import STARTS_REGION
+from frit.backend.rewrites.divisions import multiply_by_reciprocals
 from frit.backend.rewrites.flex_attention import expand_flex_attention
 from frit.backend.rewrites.keys import add_keys
 
@@ -126,7 +128,10 @@ def tidy(graph: fx.Graph) -> None:
         elif is_write(node):
             node.replace_all_uses_with(node.args[0])
     resolve_layout_queries(graph)
-    prepare_convolutions(graph)
+    multiply_by_reciprocals(graph)
+    if any(map(libraries.is_library_call, graph.nodes)):
+        prepare_convolutions(graph)
+        write_before_library_calls(graph)
 
 
 def group_nodes(graph: fx.Graph, places: Places) -> list[Group]:

@@ -6,7 +6,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from frit.backend.aten.nodes import aten, dense_order, device_of, is_tensor, value_of
+from frit.backend.aten.nodes import add_call, aten, dense_order, device_of, is_tensor, value_of
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 CONVOLUTIONS = aten.convolution.default, aten.convolution_backward.default
@@ -40,6 +40,26 @@ def forget_log_probabilities(joint: fx.Graph) -> None:
             if detached.args[0] is source and joint.output_node() not in detached.users:
                 detached.replace_all_uses_with(source)
                 joint.erase_node(detached)
+
+
+def trust_embedded_indices(joint: fx.Graph) -> None:
+    """Spares the end of a backward pass a check, for which the host would wait on a GPU.
+
+    The forward pass has raised if an index was out of range, so clamping them changes nothing.
+    """
+    op = aten.embedding_dense_backward.default
+    for node in joint.find_nodes(op="call_function", target=op):
+        indices, count = node.args[1:3]
+        is_checked = isinstance(count, int) and any(
+            user.target is aten.embedding.default
+            and user.users
+            and statically_known_true(value_of(user.args[0]).size(0) == count)
+            for user in indices.users
+        )
+        if is_checked and device_of(node).type == "cuda":
+            with joint.inserting_before(node):
+                wide = add_call(node, aten._to_copy.default, indices, dtype=torch.int64)
+                node.update_arg(1, add_call(node, aten.clamp.default, wide, 0, count - 1))
 
 
 def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int) -> None:

@@ -4,14 +4,11 @@ Tensor cores take images with their channels last, and cuDNN transposes any othe
 in and on the way out. Each copy that is added here fuses with a neighbour, and so costs nothing.
 """
 
-import itertools
-from typing import Any
-
 import torch
 from torch import fx
 
-from frit.backend.aten.libraries import is_library_call
-from frit.backend.aten.nodes import aten, dense_order, is_view, is_write, value_of
+from frit.backend.aten.libraries import calls_so_far, is_library_call
+from frit.backend.aten.nodes import add_call, aten, dense_order, is_view, is_write, value_of
 from frit.backend.rewrites.activations import (
     CHANNELS_LAST,
     channels_last_nodes,
@@ -54,13 +51,6 @@ def split_bias(call: fx.Node) -> None:
     call.update_arg(2, None)
     for user in users:
         user.replace_input_with(call, total)
-
-
-def add_call(origin: fx.Node, op: Any, *args: Any) -> fx.Node:
-    node = origin.graph.call_function(op, args)
-    node.meta["val"] = op(*fx.map_arg(args, value_of))
-    node.stack_trace = origin.stack_trace
-    return node
 
 
 def results_of(call: fx.Node) -> list[fx.Node]:
@@ -116,16 +106,14 @@ def channels_last(image: fx.Node, reader: fx.Node) -> fx.Node:
 
 def carry_across_calls(graph: fx.Graph) -> None:
     """An image that outlives a library call, as that of a skip connection does, is stored."""
-    nodes = list(graph.nodes)
-    calls_so_far = dict(zip(nodes, itertools.accumulate(map(is_library_call, nodes)), strict=True))
-    images = channels_last_nodes(graph)
-    for image in nodes:
+    counts, images = calls_so_far(graph), channels_last_nodes(graph)
+    for image in counts:
         if image not in images or not has_planes(image) or not is_row_major(value_of(image)):
             continue
-        for user in [user for user in image.users if user in calls_so_far]:
+        for user in [user for user in image.users if user in counts]:
             # Views and results must go on aliasing the image.
             is_aliased = user.op == "output" or is_view(user) or is_write(user)
-            if is_aliased or is_library_call(user) or calls_so_far[user] == calls_so_far[image]:
+            if is_aliased or is_library_call(user) or counts[user] == counts[image]:
                 continue
             stored = channels_last(image, user)
             if stored is not user:

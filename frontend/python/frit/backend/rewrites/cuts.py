@@ -10,6 +10,7 @@ import math
 import torch
 from torch import fx
 
+from frit.backend.aten.libraries import is_library_call
 from frit.backend.aten.nodes import is_item, is_view, tensors_of
 
 # The key in the `meta` of a node with which a region must start.
@@ -22,6 +23,8 @@ MOST_REGIONS = 16
 
 def cut_backward(graph: fx.Graph) -> None:
     nodes = list(graph.nodes)
+    if any(map(is_library_call, nodes)):  # Those cut it already.
+        return
     last_uses = last_uses_of_memory(nodes)
     # By position: the activations that die there, and the change in the values that are live.
     freed, born = [0] * len(nodes), [0] * len(nodes)

@@ -12,6 +12,7 @@
 #include "frontend/python/foreign.h"
 #include "frontend/python/values.h"
 #include "ir/ops/schema.h"
+#include "ir/types/layout.h"
 
 namespace frit::python {
 namespace {
@@ -277,6 +278,10 @@ nb::list op_rows() {
 void bind_ops(nb::module_& module) {
   module.def("op_rows", op_rows);
   module.def("call", [](const std::string& name, const nb::list& values) {
+    return OpCall(ir::op_named(name), values).results();
+  });
+  module.def("call_with_exact_layouts", [](const std::string& name, const nb::list& values) {
+    const ir::ExactLayouts exact;
     return OpCall(ir::op_named(name), values).results();
   });
   module.def("call_in_place", [](const std::string& name, const nb::list& values) {

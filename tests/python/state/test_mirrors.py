@@ -147,3 +147,18 @@ def test_a_saved_function_returns_the_values_of_such_a_view(tmp_path):
     function.save(tmp_path / "row.frit")
     model = frit.load(tmp_path / "row.frit")
     assert (model(frit.tensor(2)).tolist(), len(model.output_names)) == ([4, 5], 1)
+
+
+@pytest.mark.parametrize("pack", [np.ascontiguousarray, np.ravel, lambda x: x.reshape(-1)])
+def test_a_reinterpreted_array_is_viewed_at_the_sizes_at_which_numpy_views_it(pack):
+    def function(x):
+        packed = pack(x.view("u8").T)
+        packed += 1
+        return packed
+
+    compiled = frit.compile(function, dynamic=True)
+    for shape in ((4, 5), (1, 3), (3, 1), (2, 3)):
+        ours, theirs = np.ones(shape, "i8"), np.ones(shape, "i8")
+        result, expected = compiled(ours), function(theirs)
+        assert (result.tolist(), ours.tolist()) == (expected.tolist(), theirs.tolist())
+        assert np.shares_memory(result, ours) == np.shares_memory(expected, theirs)

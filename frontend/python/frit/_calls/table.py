@@ -155,6 +155,8 @@ class Overload:
             if not is_tensor(values[0]):
                 raise ArgumentError(f"{self.name}_: cannot write to {type(values[0]).__name__}")
             _core.call_in_place(self.row, values)
+        elif mirrors.may_be_viewed(self.row, values):
+            results = _core.call_with_exact_layouts(self.row, values)
         else:
             results = _core.call(self.row, values)
         if in_place or self.writes:

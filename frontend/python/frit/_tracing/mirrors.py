@@ -142,6 +142,15 @@ def load(operands: Any) -> None:
             mirrors.load(tensor)
 
 
+def may_be_viewed(op: str, operands: Sequence[Any]) -> bool:
+    """Whether the op gives a view of a mirror's copy at some sizes, and copies it at others.
+
+    The passes would settle that later, but a mirror must know now what it has to store.
+    """
+    mirrors = _active() if op in ("reshape", "flatten", "contiguous") else None
+    return mirrors is not None and any(map(mirrors.of, traced_tensors(operands[0])))
+
+
 def store(target: Any) -> None:
     """Follows each op that may write a tensor, or a list of them."""
     if (mirrors := _active()) is not None:

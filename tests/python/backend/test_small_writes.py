@@ -97,6 +97,16 @@ def test_returning_the_written_input_copies_nothing(dumps):
     assert "kernel1" not in program
 
 
+def test_a_returned_view_of_the_storage_is_taken_from_the_written_input():
+    def function(x):
+        row = x.as_strided((8,), (1,))
+        x.copy_(x.flip(0))
+        return row
+
+    storage = torch.arange(8.0)
+    assert compiled(function)(storage.as_strided((2, 0, 8), (8, 16, 1))).tolist() == list(range(8))
+
+
 def step(target, other):
     target.mul_(2).add_(1)
     return target.sum() + other, other

@@ -39,6 +39,9 @@ def return_written_inputs(graph: fx.Graph, metadata: Any) -> None:
             with graph.inserting_before(output):
                 results[position] = rebased(results[position], targets) or results[position]
     output.args = (tuple(results),)
+    for node in reversed(graph.nodes):
+        if is_view(node) and not node.users:
+            graph.erase_node(node)
 
 
 def write_before_library_calls(graph: fx.Graph) -> None:

@@ -1,4 +1,4 @@
-"""On a GPU, PyTorch divides by a number by multiplying by its reciprocal, which rounds otherwise."""
+"""To divide by a number, PyTorch on a GPU multiplies by its reciprocal. frit rounds alike."""
 
 from torch import fx
 

@@ -102,3 +102,15 @@ def test_transforms_and_unpooling_have_eagers_strides(dynamic):
     given = image, *F.max_pool2d(image, 2, return_indices=True)
     check(function, *given, dynamic=dynamic)
     assert_like_eager(frit.compile(function, dynamic=dynamic), function, *given)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_index_fill_keeps_the_layout_of_its_input(dynamic):
+    def function(x, index):
+        return (
+            x.index_fill(1, index, 3),
+            x.index_fill(0, index, x.sum()),
+            x.T.index_fill(0, index, 1),
+        )
+
+    check(function, torch.arange(20.0).view(4, 5).T, torch.tensor([1, -1]), dynamic=dynamic)

@@ -11,7 +11,7 @@ from torch import _decomp, _refs
 from frit.backend import releases
 from frit.backend.aten.libraries import has_library_kernel, unless_on_gpu
 from frit.backend.aten.mapping import implementation
-from frit.backend.aten.nodes import UNDECLARED_VIEWS, aten
+from frit.backend.aten.nodes import UNDECLARED_VIEWS, aten, dense_order
 
 # The ops to decompose in addition to those that PyTorch decomposes to reach Core ATen.
 ADDED = """
@@ -67,6 +67,15 @@ def with_halves_apart(usual: Callable[..., Any], own: Callable[..., Any]) -> Cal
     return choose
 
 
+def index_fill(input: Any, *args: Any) -> Any:
+    """The kernel keeps its input's layout, but PyTorch predicts a contiguous result."""
+    like = torch.empty_like(input)
+    if dense_order(like) in (None, list(range(input.dim()))):
+        return NotImplemented
+    packed = input.clone(memory_format=torch.contiguous_format)
+    return aten.copy(like, aten.index_fill(packed, *args))
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     added = [getattr(aten, name) for name in ADDED.split() if hasattr(aten, name)]
@@ -77,6 +86,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         # In PyTorch 2.11, this one also counts the places that follow a row's last class.
         del table[aten.multilabel_margin_loss_forward.default]
     table = {op: function for op, function in table.items() if is_wanted(op)}
+    table |= dict.fromkeys((aten.index_fill.int_Scalar, aten.index_fill.int_Tensor), index_fill)
     return table | {op: unless_on_gpu(table[op]) for op in table if has_library_kernel(op)}
 
 

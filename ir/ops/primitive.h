@@ -46,7 +46,7 @@ enum class Primitive : std::uint8_t {
   select,  ///< The first operand is bool.
   /// Floats become integers by truncation to the `truncation_dtype`; NaN and values out of its
   /// range give its lowest value. For u64, a float of 2^63 or more is first lowered by 2^64.
-  /// Converting an integer wraps. The halves go through f32.
+  /// Converting an integer wraps. An f64 rounds once to a half, and an integer goes through f32.
   cast,
   bitcast,
 

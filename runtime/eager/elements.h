@@ -12,7 +12,7 @@
 
 // Moves elements between arrays, of any dtype and layout, and the few wide types in which kernels
 // compute: std::int64_t, std::uint64_t, float, double and Complex. Every conversion is that of
-// prim.cast.
+// prim.cast, but `store` and `write_elements` reach a half through f32, as an op's result does.
 namespace frit::runtime::eager {
 
 using Complex = std::complex<double>;

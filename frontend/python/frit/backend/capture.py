@@ -10,6 +10,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
+from frit.backend.aten import fallback
 from frit.backend.aten.decompositions import decompositions, training_decompositions
 from frit.backend.aten.nodes import is_tensor, value_of
 from frit.backend.cache.entries import Lookup, look_up
@@ -22,6 +23,7 @@ from frit.backend.repairs.error_checks import fold_error_checks, keeping_error_c
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.layouts import repair_layouts
+from frit.backend.repairs.lost_gaps import LostGapsError, refuse_lost_gaps
 from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.masks import pack_attention_masks
 from frit.backend.repairs.recurrences import scan_recurrences
@@ -67,8 +69,14 @@ def compile_graph(
     lookup = look_up(captured, example_inputs, settings)
     compiled = None if lookup is None else lookup.load()
     if compiled is None:
-        with contextlib.nullcontext() if lookup is None else lookup.storing():
-            compiled = trace(captured, example_inputs, settings, lookup)
+        try:
+            with contextlib.nullcontext() if lookup is None else lookup.storing():
+                compiled = trace(captured, example_inputs, settings, lookup)
+        except LostGapsError as error:
+            if not settings.fallback:
+                raise
+            fallback.warn("a whole graph", str(error))
+            return captured
     return with_overlap_variants(compiled, captured, options or {})
 
 
@@ -85,6 +93,7 @@ def trace(
         written, static = written_and_static_inputs()
         if written:
             return_written_inputs(module.graph, TracingContext.get().fw_metadata)
+            refuse_lost_gaps(module.graph, written)
         frozen = static if options.freeze and may_freeze else set()
         build = functools.partial(build_forward, options, written, frozen)
         return build(module) if lookup is None else lookup.compile(build, module, False)
@@ -118,9 +127,9 @@ def split_joint_graph(
     joint: fx.GraphModule, inputs: Any, **settings: Any
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
     forget_log_probabilities(joint.graph)
-    trust_embedded_indices(joint.graph)
     forward, backward = partition(joint, inputs, **settings)
     save_channels_last(forward.graph, backward.graph, settings["num_fwd_outputs"])
+    trust_embedded_indices(forward.graph, backward.graph)
     forward.recompile()
     backward.recompile()
     return forward, backward

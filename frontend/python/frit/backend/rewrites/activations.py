@@ -42,22 +42,20 @@ def forget_log_probabilities(joint: fx.Graph) -> None:
                 joint.erase_node(detached)
 
 
-def trust_embedded_indices(joint: fx.Graph) -> None:
+def trust_embedded_indices(forward: fx.Graph, backward: fx.Graph) -> None:
     """Spares the end of a backward pass a check, for which the host would wait on a GPU.
 
     The forward pass has raised if an index was out of range, so clamping them changes nothing.
+    A value has the same name in both graphs.
     """
+    lookups = forward.find_nodes(op="call_function", target=aten.embedding.default)
+    row_counts = {node.args[1].name: value_of(node.args[0]).size(0) for node in lookups}
     op = aten.embedding_dense_backward.default
-    for node in joint.find_nodes(op="call_function", target=op):
+    for node in backward.find_nodes(op="call_function", target=op):
         indices, count = node.args[1:3]
-        is_checked = isinstance(count, int) and any(
-            user.target is aten.embedding.default
-            and user.users
-            and statically_known_true(value_of(user.args[0]).size(0) == count)
-            for user in indices.users
-        )
-        if is_checked and device_of(node).type == "cuda":
-            with joint.inserting_before(node):
+        checked = row_counts.get(indices.name)
+        if device_of(node).type == "cuda" and isinstance(checked, int) and checked == count:
+            with backward.inserting_before(node):
                 wide = add_call(node, aten._to_copy.default, indices, dtype=torch.int64)
                 node.update_arg(1, add_call(node, aten.clamp.default, wide, 0, count - 1))
 

@@ -76,7 +76,8 @@ def compile_graph(
             if not settings.fallback:
                 raise
             fallback.warn("a whole graph", str(error))
-            return captured
+            in_pytorch: Callable[..., Any] = captured
+            return in_pytorch
     return with_overlap_variants(compiled, captured, options or {})
 
 

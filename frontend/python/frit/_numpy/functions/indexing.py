@@ -50,7 +50,9 @@ def _bound(value: Any) -> Any:
     if isinstance(value, Traced) and _is_integer(value) and value.dtype.kind in "iu":
         is_number = isinstance(value, TracedScalar) and value._frit_number is not None
         if not is_number and known_if_any(value) is None:
-            return tensor_of(value, INT64)
+            bound = tensor_of(value, INT64)
+            # A slice clips a uint64 that is too large, where the cast would make it negative.
+            return _ops.where(bound < 0, 2**63 - 1, bound) if value.dtype.kind == "u" else bound
     return None if value is None else integer(value)
 
 

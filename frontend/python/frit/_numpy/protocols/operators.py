@@ -21,8 +21,9 @@ from frit._numpy.stand_ins.values import (
     Traced,
     TracedArray,
     TracedScalar,
+    tensor_of,
 )
-from frit._numpy.stand_ins.weak_scalars import is_weak
+from frit._numpy.stand_ins.weak_scalars import CheckedScalar, is_done_by_python, is_weak
 from frit._tracing.symbolic import Size, float_in
 
 _ARITHMETIC = {
@@ -174,7 +175,8 @@ def _apply(ufunc: np.ufunc, this: Traced, other: Any, is_reflected: bool) -> Any
         for compute in (_on_numbers, _on_floats):
             if (result := compute(ufunc, left, right)) is not None:
                 return result
-    return _power(left, right) if ufunc is np.power else ufunc(left, right)
+    result = _power(left, right) if ufunc is np.power else ufunc(left, right)
+    return CheckedScalar.of(tensor_of(result)) if is_done_by_python(left, right) else result
 
 
 def _binary(ufunc: np.ufunc, is_reflected: bool = False) -> Function:

@@ -1,4 +1,4 @@
-"""The stand-ins for a Python int or float that the compiled code computes, such as an index."""
+"""The stand-ins for a Python number that the compiled code computes, such as an index."""
 
 from typing import Any
 
@@ -23,6 +23,7 @@ from frit._tensor import Tensor
 TOO_LARGE = "frit cannot trace a Python integer that does not fit in 64 bits"
 
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
+_WEAK_DTYPES = np.int64, np.float64, np.complex128
 _UNARY = ("neg", "pos", "abs")
 # The operations that may make an integer too large, as they act on floats.
 _GROWING: dict[str, Any] = {
@@ -35,7 +36,7 @@ _GROWING: dict[str, Any] = {
 
 
 class WeakScalar(TracedScalar):
-    """An int64 or a float64 whose dtype, like a Python number's, gives way to an array's."""
+    """A scalar whose dtype, like a Python number's, gives way to an array's."""
 
     __slots__ = ()
     _frit_is_weak = True
@@ -46,17 +47,23 @@ class WeakScalar(TracedScalar):
 
 
 class CheckedScalar(WeakScalar):
-    """One that `float`, `int` or `math` gave. Its arithmetic raises where Python's does."""
+    """One that Python gave, as `float` and `math` do. Its arithmetic raises where Python's does."""
 
     __slots__ = ()
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return float if self._dtype.kind == "f" else int
+        return type(self._dtype.type(0).item())
 
 
 def is_weak(value: object) -> bool:
     return type(value) in (WeakScalar, CheckedScalar, bool) or weak_type(value) is not None
+
+
+def is_done_by_python(left: Any, right: Any) -> bool:
+    """NumPy's float64 is a float, so a Python complex to its left keeps the operator to itself."""
+    is_complex = type(left) is complex or (isinstance(left, WeakScalar) and left.dtype.kind == "c")
+    return is_complex and isinstance(right, TracedScalar) and right.dtype == FLOAT64
 
 
 def before_weak_cast(value: Any, dtype: DType) -> Any:
@@ -93,6 +100,8 @@ def _require_as_in_python(name: str, result: TracedScalar, left: Any, right: Any
         require(tensor_of(right) != 0, "division by zero")
     elif name in ("truediv", "floordiv", "mod") and right == 0:
         raise ZeroDivisionError("division by zero")
+    if result.dtype.kind == "c":
+        return
     x, y = tensor_of(left, FLOAT64), tensor_of(right, FLOAT64)
     if result.dtype.kind == "i" and name in _GROWING:
         require(_GROWING[name](x, y).abs() < 2.0**63, TOO_LARGE)
@@ -109,7 +118,7 @@ def _staying_weak(name: str) -> Any:
 
     def apply(self: WeakScalar, *others: Any) -> Any:
         result = getattr(TracedScalar, name)(self, *others)
-        is_number = type(result) is TracedScalar and result.dtype in (np.int64, np.float64)
+        is_number = type(result) is TracedScalar and result.dtype in _WEAK_DTYPES
         if not is_number or not all(map(is_weak, others)):
             return result
         if CheckedScalar not in map(type, (self, *others)):

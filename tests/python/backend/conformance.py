@@ -117,12 +117,15 @@ def on_each(op):
     return apply
 
 
+def generator_states(device):
+    return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if device == "cuda" else [])]
+
+
 def make_case(op, dtype, sample, device):
     torch.manual_seed(0)
-    state_of_generator = torch.get_rng_state if device == "cpu" else torch.cuda.get_rng_state
-    state = state_of_generator()
+    states = generator_states(device)
     (expected,) = run_all(on_each(op), [sample])
-    is_random = not torch.equal(state, state_of_generator())
+    is_random = not all(map(torch.equal, states, generator_states(device)))
     is_nondeterministic = getattr(op, "has_nondeterministic_output", False)
     has_values = not (is_random or is_nondeterministic or "empty" in op.name)
     return Case(dtype, sample, expected, has_values, on_each(op))

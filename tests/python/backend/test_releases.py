@@ -114,3 +114,7 @@ def test_index_fill_keeps_the_layout_of_its_input(dynamic):
         )
 
     check(function, torch.arange(20.0).view(4, 5).T, torch.tensor([1, -1]), dynamic=dynamic)
+
+
+def test_take_with_an_index_of_rank_zero():
+    check(torch.take, torch.randn(3, 2), torch.tensor(-2))

@@ -153,3 +153,18 @@ def test_overlap_that_moves_needs_few_compiles():
         assert_close((ours(*views[0]), flat), (step(*views[1]), expected))
     assert (ours.stats().compiles, ours.stats().eager_calls) == (3, 0)
     assert frit.compare(ours, *views[0]).ok
+
+
+def test_a_returned_view_of_an_input_that_comes_to_overlap():
+    def function(first, second):
+        second.add_(first.sum())
+        return second.tensor_split(3, -2)[0]
+
+    def arguments(overlap):
+        storage = torch.arange(24.0)
+        return (storage if overlap else storage.clone())[5:17].view(6, 2), storage[:12].view(6, 2)
+
+    run = compiled(function)
+    for overlap in (False, True):
+        ours, theirs = arguments(overlap), arguments(overlap)
+        torch.testing.assert_close((run(*ours), ours), (function(*theirs), theirs))

@@ -82,6 +82,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = _decomp._core_aten_decompositions_post_autograd() | _decomp.get_decompositions(added)
     table |= {op: with_classes_checked(table[op], lowest) for op, lowest in UNCHECKED.items()}
     table |= {op: with_halves_apart(table[op], own) for op, own in ON_HALVES.items()}
+    # PyTorch's own takes an index of rank 0 for a number, and then gives a view, or fails.
+    table[aten.take.default] = lambda input, index: aten.index(input.reshape(-1), [index])
     if not releases.IS_RECENT:
         # In PyTorch 2.11, this one also counts the places that follow a row's last class.
         del table[aten.multilabel_margin_loss_forward.default]

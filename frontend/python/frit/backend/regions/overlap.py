@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import fx
+from torch._functorch import config as functorch_config
 
 from frit.backend.aten import fallback
 
@@ -105,7 +106,9 @@ def with_overlap_variants(
         if pattern in variants and not IS_IN_VARIANT.get():
             token = IS_IN_VARIANT.set(True)
             try:
-                return variants[pattern](*arguments)
+                # PyTorch would replay a result's views on the merged base, and not on its input.
+                with functorch_config.patch(view_replay_for_aliased_outputs=False):
+                    return variants[pattern](*arguments)
             finally:
                 IS_IN_VARIANT.reset(token)
         if not options.get("fallback", True):

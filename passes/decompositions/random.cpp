@@ -106,7 +106,8 @@ Value normal(const Value& key, const ir::TensorType& type, double variance) {
   const Words words = threefry(key, type.sizes);
   const Value radius = sqrt(logarithm(fraction(words.low)) * (-2 * variance));
   const Value turns = abs(fraction(words.high) - 0.5) - 0.25;
-  return cast(radius * sine(turns * (2 * std::numbers::pi)), type.dtype);
+  return cast(cast(radius * sine(turns * (2 * std::numbers::pi)), ir::widened(type.dtype)),
+              type.dtype);
 }
 
 Value from_parts(const Value& parts) {

@@ -104,3 +104,12 @@ def test_integers_and_the_results_of_ops_go_through_f32():
     arguments = frit.tensor([2**28 + 2**20 + 1]), frit.tensor([-7.0]).half()
     for each in (function, frit.compile(function)):
         assert [result.item() for result in each(*arguments)] == [2**28, 1, 1]
+
+
+@each_half
+def test_normal_numbers_are_those_of_f32_rounded(half):
+    def draw(dtype):
+        frit.manual_seed(0)
+        return frit.compile(lambda: frit.randn(400_000, dtype=dtype))()
+
+    assert bool((draw(half) == draw(frit.float32).to(half)).all())

@@ -1,4 +1,4 @@
-"""A decoder like Llama's, in PyTorch alone, since the GPU's machine may have nothing else."""
+"""A decoder like Llama's, in plain PyTorch, with a cache that it writes in place."""
 
 import torch
 import torch.nn.functional as F

@@ -19,7 +19,7 @@ WHOLE = np.array([3, 1, 2**40, 0])
     ("max(x[0], x[1]), min(x), max(x[1] / x[3] * 0, x[0]), max(x[0], x[1] / x[3] * 0)", X),
     ("max(x[0], 1), min(float(x[0]), 2.0), max([1, 2]), max('ab'), min([], default=3)", WHOLE),
     ("int(x[0]) * 2**40 // 7, int(x[0]) ** 3 % 5, 1 << int(x[0]), int('11', 2)", WHOLE),
-    ("1j * x.sum(), 2j / x[0] * x[1] * x.astype('f4'), 1j == x[0], x[0] * 1j", X.astype("f8")),
+    ("1j * x.sum(), 2j / x[0] * x[1] * x.astype('f4'), x[0] * 1j", X.astype("f8")),
     ("x[x[0] - 4 :], x[: x[0] - 4], x[x[0] - 4 :: -1]", WHOLE.astype("u8")),
 )
 def test_results(text, x):

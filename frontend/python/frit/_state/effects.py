@@ -89,7 +89,7 @@ def _is_tensor(value: object) -> bool:
 
 def _is_computed_number(value: Any) -> bool:
     """Whether it stands for a Python number, such as `float(x.sum())`."""
-    return is_frit_tensor_or_stand_in(value) and value.__class__ in (bool, int, float, complex)
+    return is_frit_tensor_or_stand_in(value) and value.__class__ in (int, float, complex)
 
 
 def _is_number(value: Any) -> bool:

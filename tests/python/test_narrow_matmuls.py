@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -406,3 +407,17 @@ def test_one_row_streams_its_weights_and_leaves_a_cache_to_be_copied_by_rows():
     assert frit.compare(compiled, x, atol=0, rtol=0).ok
     assert compiled.stats().kernels == 2
     assert "prefetch" in compiled.dump("loops")
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_transposing_epilogue_takes_any_number_of_rows(freeze, threads):
+    random = np.random.default_rng(0)
+    weight = frit.as_tensor(random.integers(-3, 4, (127, 300)).astype("f4"))
+    options = {"freeze": freeze, "threads": threads, "dynamic_axes": {0: [0]}}
+    function = frit.compile(lambda x: (x @ weight).T.contiguous(), **options)
+    function.prepare(frit.empty(20000, 127))
+    assert "each tile of 48 x" in function.dump("loops")
+    for rows in (*range(15), 47, 48, 49):
+        x = random.integers(-3, 4, (rows, 127)).astype("f4")
+        assert np.array_equal(function(frit.as_tensor(x)).numpy(), (x @ weight.numpy()).T)

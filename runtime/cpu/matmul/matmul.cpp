@@ -193,7 +193,9 @@ class Job {
     }
     // Very few rows take several panels at once, which also gives memory several streams to serve.
     const bool takes_many_panels = call_.is_packed && 2 * left_.count <= Tiling::outer_rows;
-    if (multiplier != nullptr && (multiplier->is_thin() || takes_many_panels)) {
+    // An epilogue that takes several rows at once needs them one tile's width apart.
+    const bool may_span_tiles = !call_.epilogue || call_.epilogue->tile_rows == 1;
+    if (multiplier != nullptr && may_span_tiles && (multiplier->is_thin() || takes_many_panels)) {
       // A spare block for each worker evens out delays, unless rounding makes the blocks unequal.
       const int64_t each = workers > 1 && right_.count >= 16 * grain * workers ? 2 : 1;
       const int64_t blocks = ceil_div(each * workers, count_of(batch_) * row_blocks_);

@@ -32,13 +32,10 @@ from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
 from frit.backend.repairs.whole_calls import taking_whole_calls
-from frit.backend.rewrites.activations import (
-    forget_log_probabilities,
-    save_channels_last,
-    trust_embedded_indices,
-)
+from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
 from frit.backend.rewrites.aliases import return_written_inputs
 from frit.backend.rewrites.cuts import cut_backward
+from frit.backend.rewrites.embeddings import trust_embedded_indices
 from frit.backend.rewrites.keys import partition
 
 # Each rewrites a kind of call in Dynamo's graph that PyTorch would not capture as eager runs it.

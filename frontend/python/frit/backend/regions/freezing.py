@@ -18,6 +18,7 @@ def with_lasting_parameters(
 ) -> Callable[..., Any]:
     """Gives `run` the same frit tensor for each parameter until one is replaced or written."""
     # Modules of one class share a graph, so each gets an entry, which goes when it does.
+    # They are found by id, since a weak dictionary would make a reference in every call.
     entries: dict[int, tuple[Any, ...]] = {}
 
     def frozen_region(*inputs: Any) -> Any:

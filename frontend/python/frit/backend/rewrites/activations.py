@@ -6,7 +6,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from frit.backend.aten.nodes import add_call, aten, dense_order, device_of, is_tensor, value_of
+from frit.backend.aten.nodes import aten, dense_order, device_of, is_tensor, value_of
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 CONVOLUTIONS = aten.convolution.default, aten.convolution_backward.default
@@ -40,24 +40,6 @@ def forget_log_probabilities(joint: fx.Graph) -> None:
             if detached.args[0] is source and joint.output_node() not in detached.users:
                 detached.replace_all_uses_with(source)
                 joint.erase_node(detached)
-
-
-def trust_embedded_indices(forward: fx.Graph, backward: fx.Graph) -> None:
-    """Spares the end of a backward pass a check, for which the host would wait on a GPU.
-
-    The forward pass has raised if an index was out of range, so clamping them changes nothing.
-    A value has the same name in both graphs.
-    """
-    lookups = forward.find_nodes(op="call_function", target=aten.embedding.default)
-    row_counts = {node.args[1].name: value_of(node.args[0]).size(0) for node in lookups}
-    op = aten.embedding_dense_backward.default
-    for node in backward.find_nodes(op="call_function", target=op):
-        indices, count = node.args[1:3]
-        checked = row_counts.get(indices.name)
-        if device_of(node).type == "cuda" and isinstance(checked, int) and checked == count:
-            with backward.inserting_before(node):
-                wide = add_call(node, aten._to_copy.default, indices, dtype=torch.int64)
-                node.update_arg(1, add_call(node, aten.clamp.default, wide, 0, count - 1))
 
 
 def save_channels_last(forward: fx.Graph, backward: fx.Graph, result_count: int) -> None:

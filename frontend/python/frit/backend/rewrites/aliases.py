@@ -50,10 +50,10 @@ def write_before_library_calls(graph: fx.Graph) -> None:
     PyTorch writes it at the end of the graph. All of the updated value would then have to be
     copied, to pass it from one region to a later one.
     """
-    for write in [node for node in graph.nodes if is_write(node)]:
+    counts = calls_so_far(graph)
+    for write in filter(is_write, counts):
         target = write.args[0]
         for update in updates_behind(write):
-            counts = calls_so_far(graph)
             later = [
                 (view, reader)
                 for view, reader in readers_of(update)

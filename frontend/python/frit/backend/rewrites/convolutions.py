@@ -86,8 +86,7 @@ def restore_results(call: fx.Node) -> None:
 
 
 def is_channels_last(node: fx.Node) -> bool:
-    image = value_of(node)
-    return dense_order(image.movedim(1, -1)) == list(range(image.dim()))
+    return is_row_major(value_of(node).movedim(1, -1))
 
 
 def channels_last(image: fx.Node, reader: fx.Node) -> fx.Node:

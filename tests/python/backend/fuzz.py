@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from checks import aliasing, compiled, layout
 from random_programs import function_of, generate
+from torch._dynamo.exc import BackendCompilerFailed, TorchDynamoException
 from torch._subclasses import FakeTensorMode
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 8e-2}
@@ -65,34 +66,23 @@ def check_call(program, call, candidate):
         assert_equal(ours, theirs, "a gradient", is_rounded=True)
 
 
-def fails_without_frit(program, call_count):
-    """Whether PyTorch's capture alone, with eager's kernels, fails too."""
-    torch.compiler.reset()
-    # The backend keeps the writes through these, which AOTAutograd loses.
-    function = function_of(program.source().replace("unsafe_", ""))
-    captured = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=program.dynamic)
-    try:
-        for call in program.calls[:call_count]:
-            check_call(program, call, captured)
-    except Exception:
-        return True
-    return False
+def is_dynamos(error):
+    """Whether Dynamo gave up on the program before any backend saw it."""
+    return isinstance(error, TorchDynamoException) and not isinstance(error, BackendCompilerFailed)
 
 
 def check_program(program):
     """Gives counts, and prints any failure."""
     torch.compiler.reset()
     candidate = compiled(function_of(program.source()), program.dynamic, fallback=True)
-    counts = collections.Counter(calls=0, refusals=0, failures_of_capture=0, failures=0)
+    counts = collections.Counter(calls=0, refusals=0, failures=0)
     for number, call in enumerate(program.calls):
         try:
             check_call(program, call, candidate)
             counts["calls"] += 1
         except Exception as error:
-            if "compiled for inputs that are apart" in str(error):
+            if is_dynamos(error):
                 counts["refusals"] += 1
-            elif fails_without_frit(program, number + 1):
-                counts["failures_of_capture"] += 1
             else:
                 counts["failures"] += 1
                 print(f"call {number} fails:", *traceback.format_exception(error, limit=-4))

@@ -26,7 +26,9 @@ VIEWS = """
 {x}.diagonal({k} - 2, {a}, {b}); {x}.unfold({a}, {k}, 2); {x}.contiguous(); {x}.detach()
 {x}.chunk({k}, {a})[-1]; {x}.unsafe_chunk(2, {a})[-1]; {x}.tensor_split(3, {a})[{k} - 1]
 {x}.split([1, {x}.size({a}) - 1], {a})[1]; {x}.real; {x}.imag; {x}.conj(); torch.view_as_real({x})
-{x}.as_strided(({x}.size(-1),), ({x}.stride(-1),))
+{x}.as_strided(({x}.size(-1),), ({x}.stride(-1),)); {x}.unbind({a})[-1]; {x}.ravel(); {x}.data
+{x}.view({d}); {x}.type_as({y}); torch.atleast_2d({x}); torch.einsum('...ij->...ji', {x}); +{x}
+F.dropout({x}, training=False); torch.broadcast_tensors({x}, {y})[0]; {x}.reshape_as({y}); {x}.mH
 """
 VALUES = """
 {x} + {y}; {x} - {y}; {x} * {y}; {x} + {y}; {x} * {y}; {x}.add({y}, alpha={k}); {x} * s; {x} + n
@@ -42,7 +44,7 @@ F.pad({x}, (1, {k}, 0, 1), 'replicate'); F.pad({x}, ({k}, 1), 'circular'); {x}.d
 {x}.max({a}, keepdim=True)[0]; {x}.argmax({a}); {x}.any({a}); {x}.all(); {x}.cumsum({a})
 {x}.cummax({a})[1]; {x}.sort(dim={a}, stable=True)[1]; {x}.detach().topk(1, {a})[0]
 {x}.diff(dim={a})
-{x} - {x}.amax({a}, keepdim=True); {x}.count_nonzero({a}); {x}.median({a})[0]
+{x} - {x}.amax({a}, keepdim=True); {x}.count_nonzero({a}); {x}.clone().median({a})[0]
 {x} @ {y}.mT; {x} @ {y}; F.linear({x}, {y}); torch.einsum('...i,...j->...ij', {x}, {y})
 F.conv1d({x}, {y}[..., :{k}], padding=1); F.max_pool1d({x}, {k}, 2); F.max_pool2d({x}, {k}, 1)
 F.interpolate({x}, scale_factor=2.0); F.unfold({x}, {k}, padding=1)
@@ -52,6 +54,9 @@ F.interpolate({x}, scale_factor=2.0); F.unfold({x}, {k}, padding=1)
 {x}.slice_scatter({x}.narrow({a}, 1, 1) * 2, {a}, 0, 1); {x}.new_ones({y}.shape)
 torch.zeros_like({x}); torch.full_like({x}, n); {x} + torch.arange({x}.size(-1))
 {x} * torch.eye({x}.size(-2), {x}.size(-1), dtype={x}.dtype); {x} + torch.tensor([{k}])
+F.pad({x}, (0, 0)); {x}.roll(0); {x}.tile(1); {x}.floor(); {x}**1; torch.cat([{x}]); {x} * 1
+{x}.rot90({k}, ({a}, {b})); {x}.index_select({a}, torch.tensor([1, 0])); {x}.nan_to_num()
+{x}.select_scatter({x}.sum({a}, dtype={x}.dtype), {a}, 0); {x}.conj_physical(); {x}.round()
 """
 # Nothing is computed from these, nor from any other result that is not coarse.
 ROUNDED = """
@@ -70,6 +75,12 @@ WRITES = """
 {x}.index_put_(({x} > 0,), {x}.new_ones(())); {x}.scatter_({a}, {y}.long() % {x}.size({a}), {k})
 {x}.index_put_(({y}.long() % {x}.size(0),), {x}.new_ones(()), accumulate=True)
 {x}.index_fill_({a}, {y}.flatten().long() % {x}.size({a}), {k})
+{x}.index_add_({a}, torch.tensor([1, 0, 1]), {x}.narrow({a}, 0, 3).clone()); {x}.triu_({k} - 2)
+{x}.index_copy_({a}, torch.tensor([1]), {x}.narrow({a}, 0, 1) * 2); {x}.copysign_({y})
+{x}.div_({y}.abs() + 1, rounding_mode='floor'); {x}.fill_diagonal_({k}); {x}.lerp_({y}, 0.5)
+(torch._foreach_add_([{x}], {k}), {x})[1]; ({x}.__setitem__({x} < 0, {k}), {x})[1]
+({x}.__setitem__((..., [1, 0]), {k}), {x})[1]; F.hardtanh({x}, inplace=True)
+{x}.transpose_({a}, {b}); {x}.unsqueeze_({a}); {x}.squeeze_()
 """
 KINDS = [VIEWS] * 7 + [VALUES] * 8 + [WRITES] * 5 + [ROUNDED]
 

@@ -115,16 +115,7 @@ def test_profiles_time_and_name_what_falls_back():
     assert "slow(x)" in fallback["source"]
 
 
-def test_strides_of_a_written_input_with_gaps_pick_eagers_elements():
-    def function(x):
-        x.mul_(2)
-        return x.as_strided((2,), (x.stride(0),)) + 1
-
-    def given():
-        return torch.arange(12.0).view(3, 4)[:, :3]
-
-    with pytest.warns(UserWarning, match="as_strided of an input that has gaps"):
-        assert compiled(function, fallback=True)(given()).tolist() == [1, 9]
-    torch.compiler.reset()
-    with pytest.raises(Exception, match="as_strided of an input that has gaps"):
-        compiled(function)(given())
+def test_a_graph_that_pytorch_cannot_trace():
+    x = randn(5, requires_grad=True)
+    with pytest.warns(UserWarning, match="whole graph.*derivative for aten::floor_divide"):
+        assert compiled(lambda x: x // 2, fallback=True)(x).equal(x // 2)

@@ -52,6 +52,13 @@ def test_an_integer_never_wraps(text, x):
         frit.compile(function_of(text))(x)
 
 
+def test_a_comparison_whose_class_depends_on_the_order_is_refused():
+    x = X.astype("f8")
+    with pytest.raises(frit.TraceError, match=r"write np\.equal"):
+        frit.compile(lambda x: ~(1j == x[0]))(x)
+    check(function_of("~np.equal(1j, x[0]), ~(1j == x), ~(1j != x.astype('f4')[0])"), x)
+
+
 def test_a_number_is_assigned_anew_on_each_call():
     losses = []
     record = frit.compile(lambda x: losses.append(float(x.sum())))

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import TorchDynamoException
 from torch._guards import TracingContext
 
 from frit.backend.aten import fallback
@@ -16,14 +17,18 @@ from frit.backend.aten.nodes import is_tensor, value_of
 from frit.backend.cache.entries import Lookup, look_up
 from frit.backend.options import Options, parse_options
 from frit.backend.regions.direct import Inference, trains, without_wrappers
-from frit.backend.regions.overlap import Boxed, refuse_overlap, with_overlap_variants
+from frit.backend.regions.overlap import (
+    Boxed,
+    refuse_overlap,
+    with_overlap_variants,
+    without_view_replay_if_merged,
+)
 from frit.backend.regions.program import build_program
 from frit.backend.repairs.distinct_slices import repair_distinct_slices
 from frit.backend.repairs.error_checks import fold_error_checks, keeping_error_checks
 from frit.backend.repairs.floats import round_compared_floats
 from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.layouts import repair_layouts
-from frit.backend.repairs.lost_gaps import LostGapsError, refuse_lost_gaps
 from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.masks import pack_attention_masks
 from frit.backend.repairs.recurrences import scan_recurrences
@@ -32,6 +37,8 @@ from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
 from frit.backend.repairs.whole_calls import taking_whole_calls
+from frit.backend.repairs.written_layouts import keeping_written_layouts
+from frit.backend.repairs.written_storages import refuse_lost_memory
 from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
 from frit.backend.rewrites.aliases import return_written_inputs
 from frit.backend.rewrites.cuts import cut_backward
@@ -69,10 +76,11 @@ def compile_graph(
         try:
             with contextlib.nullcontext() if lookup is None else lookup.storing():
                 compiled = trace(captured, example_inputs, settings, lookup)
-        except LostGapsError as error:
-            if not settings.fallback:
+        except Exception as error:
+            # Dynamo's own exceptions tell it how to go on, and the user may make warnings errors.
+            if not settings.fallback or isinstance(error, TorchDynamoException | Warning):
                 raise
-            fallback.warn("a whole graph", str(error))
+            fallback.warn("a whole graph", fallback.reason_from(error))
             in_pytorch: Callable[..., Any] = captured
             return in_pytorch
     return with_overlap_variants(compiled, captured, options or {})
@@ -90,8 +98,8 @@ def trace(
     def forward(module: fx.GraphModule, _examples: Any, may_freeze: bool) -> Boxed:
         written, static = written_and_static_inputs()
         if written:
+            refuse_lost_memory(captured.graph)
             return_written_inputs(module.graph, TracingContext.get().fw_metadata)
-            refuse_lost_gaps(module.graph, written)
         frozen = static if options.freeze and may_freeze else set()
         build = functools.partial(build_forward, options, written, frozen)
         return build(module) if lookup is None else lookup.compile(build, module, False)
@@ -116,7 +124,13 @@ def trace(
         decompositions=training_decompositions() if trains(inputs) else decompositions(),
         keep_inference_input_mutations=True,
     )
-    with keeping_error_checks(), keeping_margin_loss_whole(), differentiating_scans():
+    with (
+        keeping_error_checks(),
+        keeping_margin_loss_whole(),
+        keeping_written_layouts(),
+        differentiating_scans(),
+        without_view_replay_if_merged(inputs),
+    ):
         compiled = backend(captured, inputs)
     return without_wrappers(compiled, inference, inputs)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from frit import _core
 from frit._calls.table import is_tensor
+from frit._errors import TraceError
 from frit._numpy import dispatch
 from frit._numpy.dispatch import Function
 from frit._numpy.functions import (
@@ -168,6 +169,11 @@ def _apply(ufunc: np.ufunc, this: Traced, other: Any, is_reflected: bool) -> Any
     if ufunc in (np.equal, np.not_equal) and (other is None or isinstance(other, str)):
         outcome = np.bool_(ufunc is np.not_equal)
         return np.full_like(this, outcome, bool) if this.ndim else outcome
+    if ufunc in (np.equal, np.not_equal) and is_done_by_python(other, this):
+        raise TraceError(
+            "comparing a float64 scalar with a Python complex gives Python's bool or NumPy's, "
+            "depending on their order; write np.equal or np.not_equal"
+        )
     if isinstance(this, TracedScalar):
         # `[0] * n` repeats the list.
         if ufunc is np.multiply and isinstance(other, list | tuple | str):

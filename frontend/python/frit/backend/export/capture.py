@@ -29,6 +29,7 @@ from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.recurrences import composites_as_scans
 from frit.backend.repairs.resizing import LINEAR_OPS, repaired
 from frit.backend.repairs.whole_calls import IS_EXPORTING
+from frit.backend.repairs.written_layouts import keeping_written_layouts
 from frit.backend.rewrites.flex_attention import expand_flex_attention
 
 Result = TypeVar("Result")
@@ -149,7 +150,7 @@ def sizes_from_zero() -> Iterator[None]:
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
     """A functional graph of the ops that the backend would be given."""
-    with sizes_from_zero(), composites_as_scans(), torch.no_grad():
+    with sizes_from_zero(), composites_as_scans(), keeping_written_layouts(), torch.no_grad():
         for node in program.graph.nodes:
             node.target = SAFE_SPLITS.get(node.target, node.target)
         order_foreach_steps(program.graph)

@@ -7,6 +7,7 @@ import contextvars
 import copy
 import types
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,18 @@ def refuse_overlap(run: Boxed, tensors: Collection[int], written: Collection[int
     return checked
 
 
+def without_view_replay_if_merged(inputs: Sequence[Any]) -> AbstractContextManager[Any]:
+    """PyTorch merges views of one storage, and would then replay a result's views on their base."""
+    tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+    storages = [each.untyped_storage() for each in tensors if each.layout == torch.strided]
+    if len(set(map(id, storages))) == len(storages):
+        return nullcontext()
+    patch: AbstractContextManager[Any] = functorch_config.patch(
+        view_replay_for_aliased_outputs=False
+    )
+    return patch
+
+
 def pattern_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
     """For each tensor that shares its storage, the first that has it, and its place in it."""
     sharers: dict[int, list[int]] = {}
@@ -106,9 +119,7 @@ def with_overlap_variants(
         if pattern in variants and not IS_IN_VARIANT.get():
             token = IS_IN_VARIANT.set(True)
             try:
-                # PyTorch would replay a result's views on the merged base, and not on its input.
-                with functorch_config.patch(view_replay_for_aliased_outputs=False):
-                    return variants[pattern](*arguments)
+                return variants[pattern](*arguments)
             finally:
                 IS_IN_VARIANT.reset(token)
         if not options.get("fallback", True):

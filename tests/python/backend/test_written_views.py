@@ -106,6 +106,7 @@ def test_a_write_through_windows_leaves_the_other_elements(size, step):
 
 def test_windows_that_tile_an_axis_are_compiled_and_so_are_gradients_of_any():
     check(lambda x: x.unfold(1, 2, 2).mul_(2) + x.sum(), numbers(2, 6))
+    check(lambda x: (x.unfold(0, 2, 2).mul_(2), x + 1), numbers(3, 4).T)
     check_gradients(lambda x: x.unfold(1, 2, 3) * 2, randn(2, 9))
 
 
@@ -143,3 +144,15 @@ def test_a_returned_view_of_an_input_that_overlaps_another():
         return lambda storage: call(storage[5:], storage[:9])
 
     check_on_storage(on_parts(compiled(function)), on_parts(function), lambda storage: storage)
+
+
+@pytest.mark.parametrize(("shape", "wrap"), [((7, 3), False), ((7, 3), True), ((3, 3, 3), False)])
+def test_fill_diagonal_fills_each_matrix_of_a_batch(shape, wrap):
+    def function(x):
+        x[1:].mul_(2)
+        return x.fill_diagonal_(-1, wrap=wrap) + 1
+
+    ours, batches = compiled(function), (numbers(3, *shape), numbers(3, *shape))
+    for index in (1, 0, 2):
+        assert_close(ours(batches[0][index]), function(batches[1][index]))
+    assert_close(*batches)

@@ -55,7 +55,7 @@ def test_an_integer_never_wraps(text, x):
 def test_a_comparison_whose_class_depends_on_the_order_is_refused():
     x = X.astype("f8")
     with pytest.raises(frit.TraceError, match=r"write np\.equal"):
-        frit.compile(lambda x: ~(1j == x[0]))(x)
+        frit.compile(function_of("~(1j == x[0])"))(x)
     check(function_of("~np.equal(1j, x[0]), ~(1j == x), ~(1j != x.astype('f4')[0])"), x)
 
 

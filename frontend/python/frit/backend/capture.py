@@ -24,6 +24,7 @@ from frit.backend.regions.overlap import (
     without_view_replay_if_merged,
 )
 from frit.backend.regions.program import build_program
+from frit.backend.repairs.diagonals import repair_diagonals
 from frit.backend.repairs.distinct_slices import repair_distinct_slices
 from frit.backend.repairs.error_checks import fold_error_checks, keeping_error_checks
 from frit.backend.repairs.floats import round_compared_floats
@@ -51,6 +52,7 @@ REPAIRS = (
     order_foreach_steps,
     repair_resizing,
     repair_hardshrink,
+    repair_diagonals,
     repair_layouts,
     pack_attention_masks,
     repair_distinct_slices,

@@ -12,7 +12,7 @@ from frit.backend import releases
 from frit.backend.aten.libraries import has_library_kernel, unless_on_gpu
 from frit.backend.aten.mapping import implementation
 from frit.backend.aten.nodes import UNDECLARED_VIEWS, aten, dense_order
-from frit.backend.repairs.written_windows import refuse_lost_elements
+from frit.backend.repairs.written_windows import write_windows_back
 
 # The ops to decompose in addition to those that PyTorch decomposes to reach Core ATen.
 ADDED = """
@@ -90,7 +90,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         del table[aten.multilabel_margin_loss_forward.default]
     table = {op: function for op, function in table.items() if is_wanted(op)}
     table |= dict.fromkeys((aten.index_fill.int_Scalar, aten.index_fill.int_Tensor), index_fill)
-    table[aten.unfold_backward.default] = refuse_lost_elements
+    table[aten.unfold_backward.default] = write_windows_back
     return table | {op: unless_on_gpu(table[op]) for op in table if has_library_kernel(op)}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from frit.backend.repairs.splits import storage_of
+from frit.backend.repairs.calls import storage_of
 
 
 def part_for(step: int, argument: Any) -> Any:

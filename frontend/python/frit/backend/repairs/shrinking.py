@@ -3,6 +3,8 @@
 import torch
 from torch import fx
 
+from frit.backend.repairs.calls import name_of
+
 
 def hardshrink(input: torch.Tensor, lambd: float = 0.5) -> torch.Tensor:
     return torch.where(input.abs() > lambd, input, torch.hardshrink(input.detach(), lambd))
@@ -10,8 +12,5 @@ def hardshrink(input: torch.Tensor, lambd: float = 0.5) -> torch.Tensor:
 
 def repair_hardshrink(graph: fx.Graph) -> None:
     for node in graph.nodes:
-        if node.target is torch.hardshrink or (node.op, node.target) == (
-            "call_method",
-            "hardshrink",
-        ):
+        if name_of(node) == "hardshrink":
             node.op, node.target = "call_function", hardshrink

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import fx
 
+from frit.backend.repairs.calls import name_of, storage_of
+
 SAFE_FORMS = {
     "unsafe_chunk": "chunk",
     "unsafe_split": "split",
@@ -24,21 +26,7 @@ def split_into_views(method: str, input: torch.Tensor, *args: Any, **kwargs: Any
 
 
 def safe_form(node: fx.Node) -> str | None:
-    if node.op == "call_method":
-        return SAFE_FORMS.get(node.target)
-    if node.op != "call_function":
-        return None
-    target = getattr(node.target, "overloadpacket", node.target)
-    for name, safe in SAFE_FORMS.items():
-        if any(target is getattr(owner, name) for owner in (torch, torch.Tensor, torch.ops.aten)):
-            return safe
-    return None
-
-
-def storage_of(node: fx.Node) -> Any:
-    value = node.meta.get("example_value", node.meta.get("val"))  # Dynamo's, or torch.export's.
-    is_strided = isinstance(value, torch.Tensor) and value.layout == torch.strided
-    return value.untyped_storage() if is_strided else None
+    return SAFE_FORMS.get(name_of(node))
 
 
 def is_private(base: fx.Node) -> bool:

@@ -9,16 +9,10 @@ from torch import fx
 
 from frit import UnsupportedError
 from frit.backend.aten.support import example
-from frit.backend.repairs.splits import storage_of
+from frit.backend.repairs.calls import name_of, storage_of
 
 # The position of each call's `storage_offset`.
 OFFSETS = {"as_strided": 3, "as_strided_": 3, "as_strided_copy": 3, "as_strided_scatter": 4}
-
-
-def name_of(node: fx.Node) -> str:
-    if node.op == "call_method":
-        return str(node.target)
-    return str(getattr(node.target, "__name__", "")).partition(".")[0]
 
 
 def has_offset(call: fx.Node) -> bool:

@@ -1,6 +1,6 @@
-"""Finds a write through `unfold` after which PyTorch's capture would zero other elements.
+"""Writes the windows of `unfold` back to their base.
 
-To write windows back to their base, it takes their gradient, which is 0 wherever no window lies.
+For that, PyTorch's capture takes their gradient, which is contiguous, and 0 where no window lies.
 """
 
 from typing import Any
@@ -10,12 +10,13 @@ import torch
 from frit import UnsupportedError
 
 
-def refuse_lost_elements(windows: Any, input_sizes: Any, dim: int, size: int, step: int) -> Any:
-    """Takes the place of a decomposition of `unfold_backward`, and leaves the op as it is."""
+def write_windows_back(windows: Any, input_sizes: Any, dim: int, size: int, step: int) -> Any:
+    """A decomposition of `unfold_backward`, which leaves a true gradient as it is."""
     is_gradient = torch._C._current_autograd_node() is not None
     if is_gradient or not input_sizes:
         return NotImplemented
-    count, length = windows.size(dim % len(input_sizes)), input_sizes[dim]
+    dim %= len(input_sizes)
+    count, length = windows.size(dim), input_sizes[dim]
     if count * size != length or (count - 1) * step + size != length:
         raise UnsupportedError("a write through unfold needs windows that tile the whole axis")
-    return NotImplemented
+    return windows.movedim(-1, dim + 1).flatten(dim, dim + 1)

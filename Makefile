@@ -58,7 +58,7 @@ export CCACHE_SLOPPINESS = pch_defines,time_macros,include_file_mtime,include_fi
 .PHONY: bench-numpy bench-cpp bench-calls bench-latency bench-scaling
 .PHONY: gpu-compilers gpu-sweep gpu-bundle configure configure-python lint-tools
 .PHONY: kalman fuzz-loops conformance-onnx onnx-models generate bench-generate
-.PHONY: fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
+.PHONY: fuzz-routes fuzz-numpy scale sanitize sanitize-threads fuzz-readers configure-asan configure-tsan
 .NOTPARALLEL:
 
 help: ## List these targets.
@@ -225,6 +225,11 @@ fuzz: python ## Check random programs against eager: SEEDS=first:end, and TORCH_
 	$(CAMPAIGN) --seeds $(SEEDS) -- $(BUILD)/tests/test_fuzz --test-case='*compiled as eager'; \
 	  ours=$$?; PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(TORCH_SEEDS) --batch 250 -- \
 	  $(PYTHON) tests/python/backend/fuzz.py && exit $$ours
+
+fuzz-routes: python ## Check TORCH_SEEDS through frit.compile, and then through frit.export.
+	$(PIP_INSTALL) torch
+	for route in compile export; do PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(TORCH_SEEDS) \
+	  --batch 250 -- $(PYTHON) tests/python/backend/fuzz_routes.py $$route || exit; done
 
 fuzz-numpy: python ## Check random NumPy programs against NumPy: SEEDS=first:end.
 	PYTHONPATH=$(PACKAGE) $(CAMPAIGN) --seeds $(SEEDS) -- \

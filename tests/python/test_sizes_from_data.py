@@ -234,3 +234,13 @@ def test_through_the_backend(function):
     for shift in SHIFTS:
         x = torch.from_numpy(values(shift))
         assert_same(compiled(x), function(x))
+
+
+def test_a_padded_selection_from_nothing_is_zeros():
+    def select(x):
+        values = frit.fmod(x, x)
+        return frit._core.call("masked_select_static", [values, values != 0, 0, 3, False])[0]
+
+    compiled = frit.compile(select, dynamic=True)
+    compiled(frit.ones(4))
+    assert compiled(frit.ones(0)).tolist() == select(frit.ones(0)).tolist() == [0, 0, 0]

@@ -45,12 +45,18 @@ Value nonzero_static(const Value& input, const SymInt& size, const SymInt& fill_
 }
 
 Value masked_select_static(const Context& context, const Value& input, const Value& mask,
-                           std::int64_t dim, const SymInt& size) {
+                           std::int64_t dim, const SymInt& size, bool is_whole) {
   const std::int64_t axis = ir::wrap_axis(dim, input.rank());
   const Value slices = call("flatten", input, axis, axis + mask.rank() - 1);
   const Value positions =
       emit(prim::Broadcast{true_positions(mask, size, 0), context.result().sizes, ir::Axes{axis}});
-  return emit(prim::Gather{slices, positions_along(axis, positions)});
+  Value selected = emit(prim::Gather{slices, positions_along(axis, positions)});
+  if (is_whole) {
+    return selected;
+  }
+  // The padding repeats the first slice. If there is none, a gather may give anything.
+  const Value length = input.builder().full({}, slices.size(axis), DType::i64);
+  return where(length > 0, selected, call("zeros_like", selected));
 }
 
 /// Adds each term to its slot, or to none if that is not below `count`.

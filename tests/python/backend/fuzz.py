@@ -3,6 +3,7 @@
 import collections
 import sys
 import traceback
+import typing
 import warnings
 from pathlib import Path
 
@@ -16,7 +17,8 @@ TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 8e-2}
 
 
 def gradients_of(results, inputs):
-    inputs = [tensor for tensor in inputs if tensor.requires_grad]
+    # An input that gains a history by being written is an intermediate value of the graph.
+    inputs = [tensor for tensor in inputs if tensor.requires_grad and tensor.is_leaf]
     results = [result for result in results if result.requires_grad]
     if not results:
         return []
@@ -44,25 +46,40 @@ def predicted(program, call):
         return function_of(program.source())(*inputs, call.n, call.s)
 
 
-def check_call(program, call, candidate):
+class Outcome(typing.NamedTuple):
+    inputs: list[torch.Tensor]
+    results: list[torch.Tensor]
+
+    def tensors(self):
+        return [*self.inputs, *self.results]
+
+
+def check_values(program, call, candidate):
+    """Compares results and writes. Gives the candidate's outcome and eager's."""
     inputs, storages = call.arguments()
     expected = function_of(program.source())(*inputs, call.n, call.s)
     own_inputs, own_storages = call.arguments()
     got = candidate(*own_inputs, call.n, call.s)
-    for index, (slot, ours, theirs) in enumerate(zip(program.outputs, got, expected, strict=True)):
+    for slot, ours, theirs in zip(program.outputs, got, expected, strict=True):
         assert_equal(ours, theirs, f"t{slot}", slot in program.rounded)
-        assert layout(ours) == layout(theirs) or layout(ours) == layout(
-            predicted(program, call)[index]
-        ), f"t{slot}: {ours.stride()}, not {theirs.stride()}"
     for ours, theirs in zip(own_storages, storages, strict=True):
         assert_equal(ours, theirs, "the arguments' memory", is_rounded=False)
-    assert aliasing(own_inputs + got) == aliasing(inputs + expected), "the aliasing differs"
+    return Outcome(own_inputs, got), Outcome(inputs, expected)
+
+
+def check_call(program, call, candidate):
+    got, expected = check_values(program, call, candidate)
+    for index, (ours, theirs) in enumerate(zip(got.results, expected.results, strict=True)):
+        assert layout(ours) == layout(theirs) or layout(ours) == layout(
+            predicted(program, call)[index]
+        ), f"t{program.outputs[index]}: {ours.stride()}, not {theirs.stride()}"
+    assert aliasing(got.tensors()) == aliasing(expected.tensors()), "the aliasing differs"
 
     try:
-        wanted = gradients_of(expected, inputs)
+        wanted = gradients_of(expected.results, expected.inputs)
     except RuntimeError:  # A write has spoiled what the gradient needs, or it has no formula.
         return
-    for ours, theirs in zip(gradients_of(got, own_inputs), wanted, strict=True):
+    for ours, theirs in zip(gradients_of(got.results, got.inputs), wanted, strict=True):
         assert_equal(ours, theirs, "a gradient", is_rounded=True)
 
 

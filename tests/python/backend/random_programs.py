@@ -55,7 +55,8 @@ F.interpolate({x}, scale_factor=2.0); F.unfold({x}, {k}, padding=1)
 torch.zeros_like({x}); torch.full_like({x}, n); {x} + torch.arange({x}.size(-1))
 {x} * torch.eye({x}.size(-2), {x}.size(-1), dtype={x}.dtype); {x} + torch.tensor([{k}])
 F.pad({x}, (0, 0)); {x}.roll(0); {x}.tile(1); {x}.floor(); {x}**1; torch.cat([{x}]); {x} * 1
-{x}.rot90({k}, ({a}, {b})); {x}.index_select({a}, torch.tensor([1, 0])); {x}.nan_to_num()
+{x}.rot90({k}, ({a}, {b})); {x}.nan_to_num()
+{x}.index_select({a}, torch.tensor([1, 0]) % {x}.size({a}))
 {x}.select_scatter({x}.sum({a}, dtype={x}.dtype), {a}, 0); {x}.conj_physical(); {x}.round()
 """
 # Nothing is computed from these, nor from any other result that is not coarse.
@@ -76,7 +77,7 @@ WRITES = """
 {x}.index_put_(({y}.long() % {x}.size(0),), {x}.new_ones(()), accumulate=True)
 {x}.index_fill_({a}, {y}.flatten().long() % {x}.size({a}), {k})
 {x}.index_add_({a}, torch.tensor([1, 0, 1]), {x}.narrow({a}, 0, 3).clone()); {x}.triu_({k} - 2)
-{x}.index_copy_({a}, torch.tensor([1]), {x}.narrow({a}, 0, 1) * 2); {x}.copysign_({y})
+{x}.index_copy_({a}, torch.tensor([1]), {x}.narrow({a}, 1, 1) * 2); {x}.copysign_({y})
 {x}.div_({y}.abs() + 1, rounding_mode='floor'); {x}.fill_diagonal_({k}); {x}.lerp_({y}, 0.5)
 (torch._foreach_add_([{x}], {k}), {x})[1]; ({x}.__setitem__({x} < 0, {k}), {x})[1]
 ({x}.__setitem__((..., [1, 0]), {k}), {x})[1]; F.hardtanh({x}, inplace=True)

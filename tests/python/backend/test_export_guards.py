@@ -165,3 +165,12 @@ def test_a_program_takes_the_sizes_that_it_declares():
         exported(program, (x, x))
     with pytest.raises(frit.ArgumentError, match=r"\[2, 4\]|\[s\d+, 4\]"):
         exported(program, randn(2, 5))
+
+
+def test_a_guard_may_divide_by_a_size_that_shrinks_to_0(tmp_path):
+    def function(x):
+        return x.split([1, x.size(1) - 1], 1)[1].chunk(2, 1)[-1] + 1
+
+    x = torch.randn(17, 4)
+    frit.export(function, (x,), tmp_path / "model.frit", dynamic=True)
+    assert frit.load(tmp_path / "model.frit")(x).equal(function(x))

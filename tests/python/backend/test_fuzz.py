@@ -1,3 +1,4 @@
+import fuzz_routes
 import pytest
 from fuzz import check_call, check_program
 from random_programs import function_of, generate
@@ -8,6 +9,16 @@ def test_a_random_program_gives_the_same_as_eager(seed):
     program = generate(seed)
     counts = check_program(program)
     assert counts["failures"] == 0, str(program)
+
+
+@pytest.mark.parametrize(("route", "count"), [("compile", 60), ("export", 4)])
+def test_random_programs_give_the_same_by_other_routes(route, count):
+    calls = 0
+    for program in map(generate, range(count)):
+        counts = fuzz_routes.check_program(route, program)
+        assert counts["failures"] == 0, str(program)
+        calls += counts["calls"]
+    assert calls >= count // 2
 
 
 def test_the_comparison_notices_a_wrong_write():

@@ -146,6 +146,20 @@ def test_a_returned_view_of_an_input_that_overlaps_another():
     check_on_storage(on_parts(compiled(function)), on_parts(function), lambda storage: storage)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_inputs_that_overlap_at_first_may_move_or_part(dynamic):
+    def function(first, second):
+        first.add_(1)
+        return second * 2
+
+    ours = compiled(function, dynamic)
+    for take in (lambda x: x[2:8], lambda x: x[3:9], lambda x: x[2:8] + 50, lambda x: x[2:8]):
+        storages = numbers(14), numbers(14)
+        got = ours(storages[0][:6], take(storages[0]))
+        expected = function(storages[1][:6], take(storages[1]))
+        assert_close((got, storages[0]), (expected, storages[1]))
+
+
 @pytest.mark.parametrize(("shape", "wrap"), [((7, 3), False), ((7, 3), True), ((3, 3, 3), False)])
 def test_fill_diagonal_fills_each_matrix_of_a_batch(shape, wrap):
     def function(x):
@@ -156,3 +170,16 @@ def test_fill_diagonal_fills_each_matrix_of_a_batch(shape, wrap):
     for index in (1, 0, 2):
         assert_close(ours(batches[0][index]), function(batches[1][index]))
     assert_close(*batches)
+
+
+def test_the_examples_of_an_export_may_overlap(tmp_path):
+    def function(first, second):
+        second.mul_(2)
+        return first + second
+
+    storage = numbers(12)
+    frit.export(function, (storage[:6], storage[3:9]), tmp_path / "model.frit")
+    model = frit.load(tmp_path / "model.frit")
+    assert_close(model(numbers(6), numbers(6)), numbers(6) * 3)
+    with pytest.raises(frit.ArgumentError, match="apart"):
+        model(storage[:6], storage[3:9])

@@ -215,6 +215,7 @@ def set_data(x):
         (lambda x: x.as_strided((2,), (1,)), "as_strided"),
         (lambda x: x.data_ptr(), "data_ptr"),
         (lambda x: x.unsqueeze_(0), "unsqueeze_"),
+        (lambda x: x.real.flatten(1).unsqueeze_(0), "unsqueeze_"),
         (lambda x: x.resize_(2), "resize_"),
         (set_data, "Tensor.data"),
         (lambda x: x.sum().backward(), "gradients"),

@@ -259,8 +259,20 @@ def whole(call: Call, function: Callable[..., Any]) -> Any:
         return NotImplemented
 
 
+def returns_its_input(call: Call) -> bool:
+    """PyTorch then gives the same object and no view of it, which `unsqueeze_` would show."""
+    input = call.args[0]
+    if call.op is aten.flatten.using_ints and input.dim() > 0:
+        ends = call.arguments["start_dim"], call.arguments["end_dim"]
+        first, last = (axis + input.dim() if axis < 0 else axis for axis in ends)
+        return bool(0 <= first == last < input.dim())
+    return call.op is aten.real.default and not input.is_complex()
+
+
 @handles(*map(op_named, WHOLE_OPS.split()))
 def of_the_same_name(call: Call) -> Any:
+    if returns_its_input(call):
+        return call.args[0]
     function = mapping.implementation(call.op)
     return whole(call, function) if function else NotImplemented
 

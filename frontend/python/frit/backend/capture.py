@@ -13,12 +13,13 @@ from torch._guards import TracingContext
 
 from frit.backend.aten import fallback
 from frit.backend.aten.decompositions import decompositions, training_decompositions
-from frit.backend.aten.nodes import is_tensor, value_of
+from frit.backend.aten.nodes import copy_of, is_tensor, value_of
 from frit.backend.cache.entries import Lookup, look_up
 from frit.backend.options import Options, parse_options
 from frit.backend.regions.direct import Inference, trains, without_wrappers
 from frit.backend.regions.overlap import (
     Boxed,
+    refuse_other_overlap,
     refuse_overlap,
     with_overlap_variants,
     without_view_replay_if_merged,
@@ -75,6 +76,7 @@ def compile_graph(
     lookup = look_up(captured, example_inputs, settings)
     compiled = None if lookup is None else lookup.load()
     if compiled is None:
+        original = copy_of(captured.graph)  # Tracing repairs the graph in place.
         try:
             with contextlib.nullcontext() if lookup is None else lookup.storing():
                 compiled = trace(captured, example_inputs, settings, lookup)
@@ -83,7 +85,7 @@ def compile_graph(
             if not settings.fallback or isinstance(error, TorchDynamoException | Warning):
                 raise
             fallback.warn("a whole graph", fallback.reason_from(error))
-            in_pytorch: Callable[..., Any] = captured
+            in_pytorch: Callable[..., Any] = fx.GraphModule(captured, original)
             return in_pytorch
     return with_overlap_variants(compiled, captured, options or {})
 
@@ -97,9 +99,13 @@ def trace(
                 repair(module.graph)
             module.recompile()
 
+    is_merged = False
+
     def forward(module: fx.GraphModule, _examples: Any, may_freeze: bool) -> Boxed:
+        nonlocal is_merged
         written, static = written_and_static_inputs()
         if written:
+            is_merged = len(TracingContext.get().fw_metadata.input_info) != len(inputs)
             refuse_lost_memory(captured.graph)
             return_written_inputs(module.graph, TracingContext.get().fw_metadata)
         frozen = static if options.freeze and may_freeze else set()
@@ -134,7 +140,8 @@ def trace(
         without_view_replay_if_merged(inputs),
     ):
         compiled = backend(captured, inputs)
-    return without_wrappers(compiled, inference, inputs)
+    compiled = without_wrappers(compiled, inference, inputs)
+    return refuse_other_overlap(compiled, inputs) if is_merged else compiled
 
 
 def split_joint_graph(

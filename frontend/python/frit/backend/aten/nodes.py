@@ -124,6 +124,12 @@ def has_data_dependent_size(node: fx.Node) -> bool:
     return bool(node.meta.get("unbacked_bindings")) and bool(tensors_of(node))
 
 
+def copy_of(graph: fx.Graph) -> fx.Graph:
+    copy = fx.Graph()
+    copy.output(copy.graph_copy(graph, {}))
+    return copy
+
+
 def dense_order(value: torch.Tensor) -> list[int] | None:
     """The axes from outermost to innermost, if the tensor has no gaps and no overlap."""
     order = [axis for axis in range(value.dim()) if statically_known_true(value.size(axis) == 1)]

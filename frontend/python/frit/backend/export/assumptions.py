@@ -18,7 +18,7 @@ from frit.backend.export.capture import Observations
 from frit.backend.export.places import Place
 from frit.backend.export.questions import Condition
 from frit.backend.export.small_sizes import SmallSizes
-from frit.backend.export.witness import examples_of
+from frit.backend.export.witness import examples_of, holds
 
 
 class GuardPlaces:
@@ -123,7 +123,9 @@ class Assumptions:
             symbols = form.free_symbols
             if not symbols or not symbols <= names.keys():
                 continue
-            at_one, at_two = (form.subs(dict.fromkeys(symbols, size)) for size in (1, 2))
+            at_one, at_two = (
+                holds(form, dict.fromkeys(symbols, sympy.Integer(size))) for size in (1, 2)
+            )
             is_alone = condition.is_the_models and len(symbols) == 1
             if condition.reason and not at_one and (at_two or is_alone):
                 sizes = " and ".join(sorted(names.pop(symbol) for symbol in symbols))

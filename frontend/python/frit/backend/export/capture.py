@@ -24,6 +24,7 @@ from frit.backend.aten.nodes import aten, is_same_stride, value_of
 from frit.backend.export.keywords import keywords_as_parameters
 from frit.backend.export.questions import Questions
 from frit.backend.export.witness import Witness
+from frit.backend.repairs.calls import storage_of
 from frit.backend.repairs.error_checks import fold_error_checks
 from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.recurrences import composites_as_scans
@@ -153,6 +154,7 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
     with sizes_from_zero(), composites_as_scans(), keeping_written_layouts(), torch.no_grad():
         for node in program.graph.nodes:
             node.target = SAFE_SPLITS.get(node.target, node.target)
+        set_inputs_apart(program)
         order_foreach_steps(program.graph)
         program.graph_module.recompile()
         program.example_inputs = None  # With them, PyTorch would trace its own guards again.
@@ -170,6 +172,18 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
         if keeps_elements(value_of(node.args[0]), value_of(node)):
             node.target, node.args, node.kwargs = aten.alias.default, node.args[:1], {}
     return program
+
+
+def set_inputs_apart(program: ExportedProgram) -> None:
+    """The examples may be views of one storage, but a model needs a written input to be apart."""
+    storages: list[Any] = []
+    for node in program.graph.find_nodes(op="placeholder"):
+        storage = storage_of(node)
+        if storage is not None and node.name in program.graph_signature.user_inputs:
+            if any(storage is each for each in storages):
+                value = value_of(node)
+                node.meta["val"] = value.new_empty_strided(value.shape, value.stride())
+            storages.append(storage)
 
 
 def has_dropout(attention: fx.Node) -> bool:

@@ -254,6 +254,13 @@ def examples_of(environment: Any) -> Sizes:
     return examples
 
 
+def holds(guard: Any, values: Sizes) -> bool:
+    try:
+        return bool(guard.xreplace(values))
+    except ZeroDivisionError:  # An earlier guard, which is broken too, kept the divisor from 0.
+        return False
+
+
 class Symbols:
     """Finds values for the symbols of a trace."""
 
@@ -279,13 +286,13 @@ class Symbols:
         """Values of all the symbols that pass the guards. One more symbol may have to shrink, as a
         mask's length does with the tokens."""
         values = self.changed(changes)
-        broken = [guard for guard in self.guards if not guard.xreplace(values)]
+        broken = [guard for guard in self.guards if not holds(guard, values)]
         if not broken:
             return values
         for symbol in sorted(broken[0].free_symbols - changes.keys(), key=str):
             for value in map(sympy.Integer, range(values[symbol], 0, -1)):
                 trial = {**values, symbol: value}
-                if all(guard.xreplace(trial) for guard in [*broken, *self.guards]):
+                if all(holds(guard, trial) for guard in [*broken, *self.guards]):
                     return self.changed({**changes, symbol: value})
         return None
 

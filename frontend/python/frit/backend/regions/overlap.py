@@ -1,4 +1,4 @@
-"""PyTorch compiles for arguments that are apart, and misses it if a later call's overlap.
+"""PyTorch compiles for the way in which the arguments overlap, and misses it if that changes.
 
 The compiled graph notices that before it writes anything, and Dynamo's graph is compiled again.
 """
@@ -104,6 +104,21 @@ def pattern_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
     )
 
 
+def refuse_other_overlap(
+    compiled: Callable[..., Any], examples: Sequence[Any]
+) -> Callable[..., Any]:
+    """Wraps a graph that takes some inputs as views of one base, at the places of the examples."""
+    if not (pattern := pattern_of(examples)):
+        return compiled
+
+    def checked(*arguments: Any) -> Any:
+        if pattern_of(arguments) != pattern:
+            raise OverlapError("inputs that shared a storage now lie otherwise, and one is written")
+        return compiled(*arguments)
+
+    return checked
+
+
 def with_overlap_variants(
     compiled: Callable[..., Any], captured: fx.GraphModule, options: Mapping[str, Any]
 ) -> Callable[..., Any]:
@@ -112,10 +127,10 @@ def with_overlap_variants(
 
     def run_variant(arguments: Sequence[Any], reason: str) -> Any:
         pattern = pattern_of(arguments)
-        # PyTorch can merge only views of one storage, and not tensors that wrap the same memory.
-        if pattern and pattern not in variants and len(variants) < MOST_VARIANTS:
+        if pattern not in variants and len(variants) < MOST_VARIANTS:
             module = fx.GraphModule(captured, copy.deepcopy(captured.graph))
             variants[pattern] = torch.compile(module, backend="frit", options=dict(options))
+        # A variant gets here if tensors wrap the same memory, as PyTorch merges only true views.
         if pattern in variants and not IS_IN_VARIANT.get():
             token = IS_IN_VARIANT.set(True)
             try:

@@ -14,6 +14,7 @@ from frit.backend.aten import fallback, libraries
 from frit.backend.aten.nodes import (
     ancestors,
     aten,
+    copy_of,
     dense_order,
     device_of,
     is_item,
@@ -74,8 +75,7 @@ def build_program(
     """
     if not may_fall_back:
         return translate(module, may_fall_back, set(parameters))
-    original = fx.Graph()
-    original.output(original.graph_copy(module.graph, {}))
+    original = copy_of(module.graph)
     try:
         return translate(module, may_fall_back, set(parameters))
     except Warning:  # The user has made warnings errors.

@@ -238,7 +238,7 @@ def test_through_the_backend(function):
 
 def test_a_padded_selection_from_nothing_is_zeros():
     def select(x):
-        values = frit.fmod(x, x)
+        values = x + 1
         return frit._core.call("masked_select_static", [values, values != 0, 0, 3, False])[0]
 
     compiled = frit.compile(select, dynamic=True)

@@ -212,6 +212,7 @@ def test_what_frit_cannot_run_is_named(path, function, name):
     with pytest.raises(frit.UnsupportedError, match=f"frit cannot run .*{name}"):
         frit.export(function, randn(3, 3), path)
     assert not path.exists()
+    assert not torch._C._len_torch_function_stack()
 
 
 def test_bad_requests(path):

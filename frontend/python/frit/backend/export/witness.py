@@ -119,6 +119,7 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
         # Each call that made or wrote a tensor, and last the module's results.
         self.history: list[Any] = []
         self.environment: Any = None
+        self._depth = 0
         self._compile_context: Any = None
         self._calls: dict[str, Call] = {}
         # The tensors are kept, so that no other gets the id of one.
@@ -132,17 +133,26 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
             stack.enter_context(
                 module.register_forward_pre_hook(self._enter, prepend=True, with_kwargs=True)
             )
-            stack.enter_context(module.register_forward_hook(self._leave, always_call=True))
+            stack.enter_context(module.register_forward_hook(self._leave))
+            # While PyTorch exports, it runs no hook after an error.
+            stack.push(self._pop)
             yield
+
+    def _pop(self, *error: Any) -> None:
+        while self._depth > 0:
+            self._depth -= 1
+            self.__exit__(*error)
 
     def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         self._compile_context = CompileContext.try_get()
         self._identify((args, kwargs), "argument")
         self._identify(tensors_in(module), "weight")
         self.arguments = self._recorded((args, kwargs), set())
+        self._depth += 1
         self.__enter__()
 
     def _leave(self, module: nn.Module, _: Any, results: Any) -> None:
+        self._depth -= 1
         self.__exit__(None, None, None)
         leaves, nesting = pytree.tree_flatten(results)
         self.history.append((repr(nesting), self._recorded((leaves, tensors_in(module)), set())))

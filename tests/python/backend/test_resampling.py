@@ -36,3 +36,8 @@ def test_resizing_under_a_transform():
 
     x = torch.randn(2, 2, 3, 6, 7)
     torch.testing.assert_close(compiled(function)(x), function(x))
+
+
+def test_permuted_bytes_are_resized_to_contiguous_rows():
+    x = torch.arange(30, dtype=torch.uint8).view(3, 2, 5).permute(2, 0, 1)
+    check(lambda x: F.interpolate(x, scale_factor=2.0), x)

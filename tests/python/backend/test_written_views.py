@@ -110,6 +110,11 @@ def test_windows_that_tile_an_axis_are_compiled_and_so_are_gradients_of_any():
     check_gradients(lambda x: x.unfold(1, 2, 3) * 2, randn(2, 9))
 
 
+@pytest.mark.parametrize("view", [lambda x: x.unfold(0, 3, 2), lambda x: x.expand(2, 7)])
+def test_the_gradient_of_a_result_whose_elements_overlap(view):
+    check_gradients(lambda x: view(x * 2), randn(7))
+
+
 def test_an_export_refuses_a_write_through_windows_that_leave_out_elements(tmp_path):
     def function(x):
         x.unfold(0, 2, 2).mul_(2)

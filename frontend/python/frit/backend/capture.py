@@ -38,6 +38,7 @@ from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe
+from frit.backend.repairs.tangents import keeping_tangents_dense
 from frit.backend.repairs.whole_calls import taking_whole_calls
 from frit.backend.repairs.written_layouts import keeping_written_layouts
 from frit.backend.repairs.written_storages import refuse_lost_memory
@@ -135,6 +136,7 @@ def trace(
     with (
         keeping_error_checks(),
         keeping_margin_loss_whole(),
+        keeping_tangents_dense(),
         keeping_written_layouts(),
         differentiating_scans(),
         without_view_replay_if_merged(inputs),

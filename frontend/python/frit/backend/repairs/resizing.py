@@ -77,6 +77,8 @@ def interpolate(*args: Any, **kwargs: Any) -> torch.Tensor:
         return whole
     given = SIGNATURE.bind(*args, **kwargs).arguments
     captured: torch.Tensor = F.interpolate(*args, **kwargs)
+    if captured.dim() == 3:
+        captured = captured.contiguous()  # A captured gather would follow the input's strides.
     if given.get("mode") not in LINEAR_MODES or given.get("antialias"):
         return captured
     factors = None if given.get("recompute_scale_factor") else given.get("scale_factor")

@@ -188,3 +188,13 @@ def test_the_examples_of_an_export_may_overlap(tmp_path):
     assert_close(model(numbers(6), numbers(6)), numbers(6) * 3)
     with pytest.raises(frit.ArgumentError, match="apart"):
         model(storage[:6], storage[3:9])
+
+
+def test_a_written_piece_of_a_leaf_has_a_history_of_its_own():
+    def function(x):
+        return x.unsafe_chunk(2)[1].mul_(3)
+
+    x = torch.ones(4, requires_grad=True)
+    with pytest.warns(UserWarning, match="unsafe split"):
+        compiled(function, fallback=True)(x).sum().backward()
+    assert (x.tolist(), x.grad.tolist()) == ([1, 1, 3, 3], [0, 0, 3, 3])

@@ -37,7 +37,7 @@ from frit.backend.repairs.recurrences import scan_recurrences
 from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
-from frit.backend.repairs.splits import make_splits_safe
+from frit.backend.repairs.splits import make_splits_safe, refuse_split_leaves
 from frit.backend.repairs.tangents import keeping_tangents_dense
 from frit.backend.repairs.whole_calls import taking_whole_calls
 from frit.backend.repairs.written_layouts import keeping_written_layouts
@@ -106,9 +106,11 @@ def trace(
         nonlocal is_merged
         written, static = written_and_static_inputs()
         if written:
-            is_merged = len(TracingContext.get().fw_metadata.input_info) != len(inputs)
+            metadata = TracingContext.get().fw_metadata
+            is_merged = len(metadata.input_info) != len(inputs)
             refuse_lost_memory(captured.graph)
-            return_written_inputs(module.graph, TracingContext.get().fw_metadata)
+            refuse_split_leaves(captured.graph, metadata.input_info)
+            return_written_inputs(module.graph, metadata)
         frozen = static if options.freeze and may_freeze else set()
         build = functools.partial(build_forward, options, written, frozen)
         return build(module) if lookup is None else lookup.compile(build, module, False)

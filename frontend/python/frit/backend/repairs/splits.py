@@ -1,11 +1,13 @@
 """Keeps writes through the unsafe splits, whose pieces AOTAutograd takes for copies."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import fx
 
+from frit import UnsupportedError
 from frit.backend.repairs.calls import name_of, storage_of
 
 SAFE_FORMS = {
@@ -54,3 +56,13 @@ def make_splits_safe(graph: fx.Graph) -> None:
                 safe = graph.call_function(split_into_views, (safe_form(node), base, *args), kwargs)
             node.replace_all_uses_with(safe, propagate_meta=True)
             graph.erase_node(node)
+
+
+def refuse_split_leaves(graph: fx.Graph, inputs: Sequence[Any]) -> None:
+    """In eager, a written piece of a leaf has a history of its own, which no view of it can have.
+
+    It takes the repaired graph, and what AOTAutograd has noted of each input.
+    """
+    writes_leaf = any(each.mutates_data and each.is_leaf and each.requires_grad for each in inputs)
+    if writes_leaf and graph.find_nodes(op="call_function", target=split_into_views):
+        raise UnsupportedError("it has an unsafe split, and writes a leaf that requires a gradient")

@@ -177,10 +177,15 @@ void frit_release(frit_tensor* outputs, size_t count) {
 }
 
 void frit_seed(frit_model* model, uint64_t seed) {
-  model->seed(seed);
+  if (model != nullptr) {
+    model->seed(seed);
+  }
 }
 
 const char* frit_input_name(const frit_model* model, size_t index) {
+  if (model == nullptr) {
+    return nullptr;
+  }
   for (const Input& input : model->inputs()) {
     if (varies(input) && index-- == 0) {
       return input.name.c_str();
@@ -190,7 +195,10 @@ const char* frit_input_name(const frit_model* model, size_t index) {
 }
 
 const char* frit_output_name(const frit_model* model, size_t index) {
-  return index < model->outputs().size() ? model->outputs()[index].name.c_str() : nullptr;
+  if (model == nullptr || index >= model->outputs().size()) {
+    return nullptr;
+  }
+  return model->outputs()[index].name.c_str();
 }
 
 frit_status frit_input_type(const frit_model* model, size_t index, frit_tensor* type) {

@@ -85,7 +85,7 @@ void frit_release(frit_tensor* outputs, size_t count);
 /* Makes the model's random ops repeatable. Without it they differ in each process. */
 void frit_seed(frit_model* model, uint64_t seed);
 
-/* Null past the last one. A name lasts as long as the model. */
+/* Null past the last one, or if the model is. A name lasts as long as the model. */
 const char* frit_input_name(const frit_model* model, size_t index);
 const char* frit_output_name(const frit_model* model, size_t index);
 

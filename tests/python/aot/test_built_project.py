@@ -167,6 +167,15 @@ def test_the_c_api_refuses_a_bad_tensor(changes, message, linear):
         model(c_tensor(x, **changes))
 
 
+def test_the_null_model_of_a_failed_open_has_no_names(linear):
+    with Opened(linear[1]) as model:
+        model.library.frit_seed(None, ctypes.c_uint64(1))
+        for name_at in (model.library.frit_input_name, model.library.frit_output_name):
+            name_at.restype = ctypes.c_char_p
+            assert name_at(model.model, ctypes.c_size_t(0))
+            assert name_at(None, ctypes.c_size_t(0)) is None
+
+
 def test_inputs_and_weights_are_written(tmp_path):
     total, count = frit.ones(3, 2), frit.zeros(1)
 

@@ -198,3 +198,17 @@ def test_a_written_piece_of_a_leaf_has_a_history_of_its_own():
     with pytest.warns(UserWarning, match="unsafe split"):
         compiled(function, fallback=True)(x).sum().backward()
     assert (x.tolist(), x.grad.tolist()) == ([1, 1, 3, 3], [0, 0, 3, 3])
+
+
+@pytest.mark.parametrize("overlaps", [False, True])
+def test_a_returned_view_may_have_another_width(overlaps):
+    def function(first, second):
+        first.add_(1)
+        return first[second.size(0) // 4 :].view(torch.bfloat16), second + 1
+
+    def on_parts(call):
+        return lambda storage: call(storage[:6], storage[2:8] * 1 if not overlaps else storage[2:8])
+
+    ours = compiled(function, dynamic=not overlaps, fallback=True)
+    with pytest.warns(UserWarning, match="another width"):
+        check_on_storage(on_parts(ours), on_parts(function), lambda storage: storage)

@@ -9,6 +9,7 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import TorchDynamoException
+from torch._functorch import config as functorch_config
 from torch._guards import TracingContext
 
 from frit.backend.aten import fallback
@@ -19,10 +20,10 @@ from frit.backend.options import Options, parse_options
 from frit.backend.regions.direct import Inference, trains, without_wrappers
 from frit.backend.regions.overlap import (
     Boxed,
+    pattern_of,
     refuse_other_overlap,
     refuse_overlap,
     with_overlap_variants,
-    without_view_replay_if_merged,
 )
 from frit.backend.regions.program import build_program
 from frit.backend.repairs.diagonals import repair_diagonals
@@ -35,6 +36,7 @@ from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.masks import pack_attention_masks
 from frit.backend.repairs.recurrences import scan_recurrences
 from frit.backend.repairs.resizing import repair_resizing
+from frit.backend.repairs.returned_views import refuse_other_widths
 from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe, refuse_split_leaves
@@ -100,14 +102,20 @@ def trace(
                 repair(module.graph)
             module.recompile()
 
+    # Whether PyTorch passes overlapping inputs as one base, and takes them as views of that.
     is_merged = False
+    patches = contextlib.ExitStack()
 
     def forward(module: fx.GraphModule, _examples: Any, may_freeze: bool) -> Boxed:
         nonlocal is_merged
         written, static = written_and_static_inputs()
+        metadata = TracingContext.get().fw_metadata
+        is_merged = len(metadata.input_info) < len(inputs) and bool(pattern_of(inputs))
+        if is_merged:
+            # PyTorch would replay a result's views on the merged base, and not on its input.
+            patches.enter_context(functorch_config.patch(view_replay_for_aliased_outputs=False))
+        refuse_other_widths(module.graph, metadata, may_replay=not is_merged)
         if written:
-            metadata = TracingContext.get().fw_metadata
-            is_merged = len(metadata.input_info) != len(inputs)
             refuse_lost_memory(captured.graph)
             refuse_split_leaves(captured.graph, metadata.input_info)
             return_written_inputs(module.graph, metadata)
@@ -141,7 +149,7 @@ def trace(
         keeping_tangents_dense(),
         keeping_written_layouts(),
         differentiating_scans(),
-        without_view_replay_if_merged(inputs),
+        patches,
     ):
         compiled = backend(captured, inputs)
     compiled = without_wrappers(compiled, inference, inputs)

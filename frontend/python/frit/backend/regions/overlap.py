@@ -7,13 +7,11 @@ import contextvars
 import copy
 import types
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import fx
-from torch._functorch import config as functorch_config
 
 from frit.backend.aten import fallback
 
@@ -79,18 +77,6 @@ def refuse_overlap(run: Boxed, tensors: Collection[int], written: Collection[int
     return checked
 
 
-def without_view_replay_if_merged(inputs: Sequence[Any]) -> AbstractContextManager[Any]:
-    """PyTorch merges views of one storage, and would then replay a result's views on their base."""
-    tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
-    storages = [each.untyped_storage() for each in tensors if each.layout == torch.strided]
-    if len(set(map(id, storages))) == len(storages):
-        return nullcontext()
-    patch: AbstractContextManager[Any] = functorch_config.patch(
-        view_replay_for_aliased_outputs=False
-    )
-    return patch
-
-
 def pattern_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
     """For each tensor that shares its storage, the first that has it, and its place in it."""
     sharers: dict[int, list[int]] = {}
@@ -108,8 +94,7 @@ def refuse_other_overlap(
     compiled: Callable[..., Any], examples: Sequence[Any]
 ) -> Callable[..., Any]:
     """Wraps a graph that takes some inputs as views of one base, at the places of the examples."""
-    if not (pattern := pattern_of(examples)):
-        return compiled
+    pattern = pattern_of(examples)
 
     def checked(*arguments: Any) -> Any:
         if pattern_of(arguments) != pattern:

@@ -212,3 +212,20 @@ def test_a_returned_view_may_have_another_width(overlaps):
     ours = compiled(function, dynamic=not overlaps, fallback=True)
     with pytest.warns(UserWarning, match="another width"):
         check_on_storage(on_parts(ours), on_parts(function), lambda storage: storage)
+
+
+def test_the_gradient_of_a_write_to_a_view_that_was_reshaped_in_place():
+    def function(x):
+        view = (x * 1)[:, :3]
+        view.t_().unsqueeze_(0)
+        view.mul_(torch.arange(3))
+        return view
+
+    check_gradients(function, randn(3, 4))
+
+
+def test_a_detached_input_gains_a_history_by_a_write():
+    x, y = torch.ones(3), torch.ones(3, requires_grad=True)
+    with pytest.warns(UserWarning, match="another history"):
+        compiled(lambda x, y: x.detach().add_(y * 2), fallback=True)(x, y).sum().backward()
+    assert (x.requires_grad, y.grad.tolist()) == (False, [2, 2, 2])

@@ -35,8 +35,9 @@ from frit.backend.repairs.layouts import repair_layouts
 from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.masks import pack_attention_masks
 from frit.backend.repairs.recurrences import scan_recurrences
+from frit.backend.repairs.reshaped_views import repair_reshaped_views
 from frit.backend.repairs.resizing import repair_resizing
-from frit.backend.repairs.returned_views import refuse_other_widths
+from frit.backend.repairs.returned_views import refuse_other_histories, refuse_other_widths
 from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
 from frit.backend.repairs.splits import make_splits_safe, refuse_split_leaves
@@ -57,6 +58,7 @@ REPAIRS = (
     repair_resizing,
     repair_hardshrink,
     repair_diagonals,
+    repair_reshaped_views,
     repair_layouts,
     pack_attention_masks,
     repair_distinct_slices,
@@ -118,6 +120,7 @@ def trace(
         if written:
             refuse_lost_memory(captured.graph)
             refuse_split_leaves(captured.graph, metadata.input_info)
+            refuse_other_histories(captured.graph)
             return_written_inputs(module.graph, metadata)
         frozen = static if options.freeze and may_freeze else set()
         build = functools.partial(build_forward, options, written, frozen)

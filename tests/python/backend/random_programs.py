@@ -241,6 +241,9 @@ class Draft:
         rank = max(self.scopes[0][x].dim(), 1)
         a, b = rng.randrange(-rank, rank), rng.randrange(-rank, rank)
         template = rng.choice(re.split("; |\n", kind.strip()))
+        # PyTorch's own gradient is wrong if both such a piece and its base are written.
+        if "unsafe_" in template and self.program.calls[0].needs_gradients:
+            return None
         return template.format(x=x, y=y, a=a, b=b, k=rng.randint(1, 3), d=rng.choice(DTYPES))
 
     def results_of(self, line):

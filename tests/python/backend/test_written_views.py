@@ -224,6 +224,15 @@ def test_the_gradient_of_a_write_to_a_view_that_was_reshaped_in_place():
     check_gradients(function, randn(3, 4))
 
 
+def test_a_returned_view_keeps_its_shape_if_its_base_is_then_reshaped():
+    def function(x):
+        base = x * 2
+        return base.T, base.t_()
+
+    x = randn(3, 3, requires_grad=True)
+    assert_close(compiled(function)(x), function(x))
+
+
 def test_a_detached_input_gains_a_history_by_a_write():
     x, y = torch.ones(3), torch.ones(3, requires_grad=True)
     with pytest.warns(UserWarning, match="another history"):

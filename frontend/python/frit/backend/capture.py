@@ -35,7 +35,7 @@ from frit.backend.repairs.layouts import repair_layouts
 from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.masks import pack_attention_masks
 from frit.backend.repairs.recurrences import scan_recurrences
-from frit.backend.repairs.reshaped_views import repair_reshaped_views
+from frit.backend.repairs.reshaping import repair_reshaping
 from frit.backend.repairs.resizing import repair_resizing
 from frit.backend.repairs.returned_views import refuse_other_histories, refuse_other_widths
 from frit.backend.repairs.scans import differentiating_scans
@@ -58,7 +58,7 @@ REPAIRS = (
     repair_resizing,
     repair_hardshrink,
     repair_diagonals,
-    repair_reshaped_views,
+    repair_reshaping,
     repair_layouts,
     pack_attention_masks,
     repair_distinct_slices,

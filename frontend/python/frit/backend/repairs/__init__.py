@@ -1,1 +1,1 @@
-"""Corrections to Dynamo's graph, where AOTAutograd would otherwise differ from eager."""
+"""Corrections and refusals, where PyTorch's capture would otherwise differ from eager."""

@@ -26,25 +26,25 @@ from frit.backend.regions.overlap import (
     with_overlap_variants,
 )
 from frit.backend.regions.program import build_program
-from frit.backend.repairs.diagonals import repair_diagonals
+from frit.backend.repairs.aliasing.diagonals import repair_diagonals
+from frit.backend.repairs.aliasing.foreach import order_foreach_steps
+from frit.backend.repairs.aliasing.reshaping import repair_reshaping
+from frit.backend.repairs.aliasing.returned_views import refuse_other_histories, refuse_other_widths
+from frit.backend.repairs.aliasing.splits import make_splits_safe, refuse_split_leaves
+from frit.backend.repairs.aliasing.tangents import keeping_tangents_dense
+from frit.backend.repairs.aliasing.written_layouts import keeping_written_layouts
+from frit.backend.repairs.aliasing.written_storages import refuse_lost_memory
 from frit.backend.repairs.distinct_slices import repair_distinct_slices
 from frit.backend.repairs.error_checks import fold_error_checks, keeping_error_checks
 from frit.backend.repairs.floats import round_compared_floats
-from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.layouts import repair_layouts
 from frit.backend.repairs.margin_losses import keeping_margin_loss_whole
 from frit.backend.repairs.masks import pack_attention_masks
 from frit.backend.repairs.recurrences import scan_recurrences
-from frit.backend.repairs.reshaping import repair_reshaping
 from frit.backend.repairs.resizing import repair_resizing
-from frit.backend.repairs.returned_views import refuse_other_histories, refuse_other_widths
 from frit.backend.repairs.scans import differentiating_scans
 from frit.backend.repairs.shrinking import repair_hardshrink
-from frit.backend.repairs.splits import make_splits_safe, refuse_split_leaves
-from frit.backend.repairs.tangents import keeping_tangents_dense
 from frit.backend.repairs.whole_calls import taking_whole_calls
-from frit.backend.repairs.written_layouts import keeping_written_layouts
-from frit.backend.repairs.written_storages import refuse_lost_memory
 from frit.backend.rewrites.activations import forget_log_probabilities, save_channels_last
 from frit.backend.rewrites.aliases import return_written_inputs
 from frit.backend.rewrites.cuts import cut_backward

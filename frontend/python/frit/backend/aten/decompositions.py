@@ -12,7 +12,7 @@ from frit.backend import releases
 from frit.backend.aten.libraries import has_library_kernel, unless_on_gpu
 from frit.backend.aten.mapping import implementation
 from frit.backend.aten.nodes import UNDECLARED_VIEWS, aten, dense_order
-from frit.backend.repairs.written_windows import write_windows_back
+from frit.backend.repairs.aliasing.written_windows import write_windows_back
 
 # The ops to decompose in addition to those that PyTorch decomposes to reach Core ATen.
 ADDED = """

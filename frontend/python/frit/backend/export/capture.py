@@ -24,13 +24,13 @@ from frit.backend.aten.nodes import aten, is_same_stride, value_of
 from frit.backend.export.keywords import keywords_as_parameters
 from frit.backend.export.questions import Questions
 from frit.backend.export.witness import Witness
+from frit.backend.repairs.aliasing.foreach import order_foreach_steps
+from frit.backend.repairs.aliasing.written_layouts import keeping_written_layouts
 from frit.backend.repairs.calls import storage_of
 from frit.backend.repairs.error_checks import fold_error_checks
-from frit.backend.repairs.foreach import order_foreach_steps
 from frit.backend.repairs.recurrences import composites_as_scans
 from frit.backend.repairs.resizing import LINEAR_OPS, repaired
 from frit.backend.repairs.whole_calls import IS_EXPORTING
-from frit.backend.repairs.written_layouts import keeping_written_layouts
 from frit.backend.rewrites.flex_attention import expand_flex_attention
 
 Result = TypeVar("Result")

@@ -16,7 +16,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTens
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves, tree_map
 
-from frit.backend.aten.nodes import aten
+from frit.backend.aten.nodes import aten, is_same_stride
 from frit.backend.aten.support import example
 
 
@@ -48,7 +48,7 @@ def has_strides_of(trial: FunctionalTensor, target: torch.Tensor) -> bool:
     # After a write, only the tensor inside has the new strides.
     strides = zip(target.shape, trial.elem.stride(), target.stride(), strict=True)
     return all(
-        statically_known_true(size == 1) or statically_known_true(own == wanted)
+        statically_known_true(size == 1) or is_same_stride(own, wanted)
         for size, own, wanted in strides
     )
 

@@ -1,0 +1,1 @@
+"""The repairs that concern views, and writes through them."""

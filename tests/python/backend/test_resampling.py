@@ -41,3 +41,7 @@ def test_resizing_under_a_transform():
 def test_permuted_bytes_are_resized_to_contiguous_rows():
     x = torch.arange(30, dtype=torch.uint8).view(3, 2, 5).permute(2, 0, 1)
     check(lambda x: F.interpolate(x, scale_factor=2.0), x)
+
+
+def test_resizing_by_area_keeps_the_channels_last():
+    check(lambda x: F.interpolate(x, scale_factor=2.0, mode="area"), torch.randn(3, 6, 5).mT)

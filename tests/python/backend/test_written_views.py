@@ -238,3 +238,12 @@ def test_a_detached_input_gains_a_history_by_a_write():
     with pytest.warns(UserWarning, match="another history"):
         compiled(lambda x, y: x.detach().add_(y * 2), fallback=True)(x, y).sum().backward()
     assert (x.requires_grad, y.grad.tolist()) == (False, [2, 2, 2])
+
+
+def test_an_exported_dropout_that_drops_nothing_gives_a_copy(tmp_path):
+    def function(x):
+        twice = x * 2
+        return twice, torch.native_dropout(twice, 0.5, False)[0].add_(1)
+
+    frit.export(function, (numbers(4),), tmp_path / "model.frit")
+    assert_close(frit.load(tmp_path / "model.frit")(numbers(4)), function(numbers(4)))

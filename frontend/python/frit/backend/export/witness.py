@@ -178,6 +178,9 @@ class Witness(TorchFunctionMode):  # type: ignore[misc]
             raise UnsupportedError("export: frit cannot run storage_offset (no file can guard it)")
         forms: set[Any] = set()
         arguments = self._recorded((args, kwargs), forms)
+        if name == "native_dropout":
+            # Where it drops nothing, its fake kernel gives the input itself, and eager's a copy.
+            args, kwargs = pytree.tree_map_only(Tensor, Tensor.clone, (args, kwargs))
         results = op(*args, **kwargs)
         is_effect = self._identify(results, len(self.history)) or results is None
         recorded = self._recorded(results, forms)

@@ -77,7 +77,7 @@ def interpolate(*args: Any, **kwargs: Any) -> torch.Tensor:
         return whole
     given = SIGNATURE.bind(*args, **kwargs).arguments
     captured: torch.Tensor = F.interpolate(*args, **kwargs)
-    if captured.dim() == 3:
+    if captured.dim() == 3 and given.get("mode") != "area":
         captured = captured.contiguous()  # A captured gather would follow the input's strides.
     if given.get("mode") not in LINEAR_MODES or given.get("antialias"):
         return captured
